@@ -1,0 +1,240 @@
+/* Tutti: collective communication. This is the C99 interface; docs/api.md is its manual. */
+#ifndef TUTTI_TUTTI_H
+#define TUTTI_TUTTI_H
+
+#include <stddef.h>
+
+#define TUTTI_VERSION_MAJOR 0
+#define TUTTI_VERSION_MINOR 1
+#define TUTTI_VERSION_PATCH 0
+
+#define TUTTI_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each enumeration ends in a large value so that it stays an int as later releases extend it. */
+
+typedef enum tutti_status {
+  TUTTI_OK = 0,
+  /* The call was refused and had no effect. */
+  TUTTI_INVALID_ARGUMENT = 1,
+  TUTTI_UNSUPPORTED = 2,
+  /* The communicator has failed: every later call on it returns the same error. */
+  TUTTI_MISMATCH = 3,
+  TUTTI_PEER_LOST = 4,
+  TUTTI_TIMEOUT = 5,
+  TUTTI_ABORTED = 6,
+  /* The operating system refused memory, a descriptor or a thread. */
+  TUTTI_SYSTEM_ERROR = 7,
+  /* A fault in Tutti itself. */
+  TUTTI_INTERNAL_ERROR = 8,
+  TUTTI_STATUS_MAX_ENUM = 0x7fffffff
+} tutti_status;
+
+typedef enum tutti_type {
+  TUTTI_I8 = 0,
+  TUTTI_U8 = 1,
+  TUTTI_I16 = 2,
+  TUTTI_U16 = 3,
+  TUTTI_I32 = 4,
+  TUTTI_U32 = 5,
+  TUTTI_I64 = 6,
+  TUTTI_U64 = 7,
+  TUTTI_F16 = 8,
+  TUTTI_BF16 = 9,
+  TUTTI_F32 = 10,
+  TUTTI_F64 = 11,
+  TUTTI_F8_E4M3 = 12,
+  TUTTI_F8_E5M2 = 13,
+  TUTTI_TYPE_MAX_ENUM = 0x7fffffff
+} tutti_type;
+
+/* tutti_op_create_premul_sum makes further values. */
+typedef enum tutti_op {
+  TUTTI_SUM = 0,
+  TUTTI_PROD = 1,
+  TUTTI_MIN = 2,
+  TUTTI_MAX = 3,
+  TUTTI_AVG = 4,
+  TUTTI_AND = 5,
+  TUTTI_OR = 6,
+  TUTTI_XOR = 7,
+  TUTTI_OP_MAX_ENUM = 0x7fffffff
+} tutti_op;
+
+#define TUTTI_ANY_SOURCE (-1)
+
+typedef struct tutti_comm_s* tutti_comm;
+typedef struct tutti_window_s* tutti_window;
+typedef struct tutti_stream_s* tutti_stream;
+typedef struct tutti_request_s* tutti_request;
+typedef struct tutti_event_s* tutti_event;
+
+/* Plain bytes that hold a secret: copy them to every rank, and to nobody else. */
+typedef struct tutti_id {
+  unsigned char bytes[128];
+} tutti_id;
+
+/* Start from TUTTI_OPTIONS_INIT. A field left at zero takes its value from the environment. */
+typedef struct tutti_options {
+  size_t size;            /* sizeof(tutti_options) */
+  double timeout_seconds; /* TUTTI_TIMEOUT */
+  size_t staging_bytes;   /* TUTTI_BUFFSIZE */
+  const char* algorithm;  /* TUTTI_ALGO */
+} tutti_options;
+
+#define TUTTI_OPTIONS_INIT \
+  { sizeof(tutti_options), 0, 0, NULL }
+
+/* Library */
+
+TUTTI_API const char* tutti_version(void);
+TUTTI_API const char* tutti_status_name(tutti_status status);
+/* Describes this thread's latest failed call. The text lasts until this thread's next failure. */
+TUTTI_API const char* tutti_last_error(void);
+/* Bytes per element, or 0 for an unknown type. */
+TUTTI_API size_t tutti_type_size(tutti_type type);
+
+/* Communicators */
+
+TUTTI_API tutti_status tutti_id_create(tutti_id* id);
+/* Returns once all `size` ranks have joined. `options` may be NULL. */
+TUTTI_API tutti_status tutti_comm_create(tutti_comm* comm, const tutti_id* id, int rank, int size,
+                                         const tutti_options* options);
+/* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
+TUTTI_API tutti_status tutti_comm_from_env(tutti_comm* comm, const tutti_options* options);
+/* Fills comms[0..size) with all ranks of a new communicator, for threads or groups to drive. */
+TUTTI_API tutti_status tutti_comm_create_all(tutti_comm* comms, int size, const tutti_options* options);
+/* Never waits for peers, and frees the handle whatever it returns. Enqueued calls still run. */
+TUTTI_API tutti_status tutti_comm_destroy(tutti_comm comm);
+/* Makes this rank's current and later calls fail. Any thread may call it. */
+TUTTI_API tutti_status tutti_comm_abort(tutti_comm comm);
+/* The error that the communicator has failed with, or TUTTI_OK. */
+TUTTI_API tutti_status tutti_comm_status(tutti_comm comm);
+/* Both return -1 for NULL. */
+TUTTI_API int tutti_comm_rank(tutti_comm comm);
+TUTTI_API int tutti_comm_size(tutti_comm comm);
+
+/* A sum in which this rank's input is first multiplied by `*scalar`, one element of `type`. */
+TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm comm, tutti_op* op, const void* scalar,
+                                                  tutti_type type);
+TUTTI_API tutti_status tutti_op_destroy(tutti_comm comm, tutti_op op);
+
+/* Blocking collectives. Counts and offsets are in elements. */
+
+TUTTI_API tutti_status tutti_all_reduce(tutti_comm comm, const void* in, void* out, size_t count,
+                                        tutti_type type, tutti_op op);
+TUTTI_API tutti_status tutti_reduce(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type,
+                                    tutti_op op, int root);
+TUTTI_API tutti_status tutti_broadcast(tutti_comm comm, const void* in, void* out, size_t count,
+                                       tutti_type type, int root);
+TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+                                            tutti_type type, tutti_op op);
+TUTTI_API tutti_status tutti_all_gather(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+                                        tutti_type type);
+TUTTI_API tutti_status tutti_gather(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+                                    tutti_type type, int root);
+TUTTI_API tutti_status tutti_scatter(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+                                     tutti_type type, int root);
+TUTTI_API tutti_status tutti_all_to_all(tutti_comm comm, const void* in, void* out, size_t count_per_pair,
+                                        tutti_type type);
+TUTTI_API tutti_status tutti_barrier(tutti_comm comm);
+
+/* Uneven forms. Arrays have one entry per rank; NULL offsets mean packed in rank order. */
+
+/* `counts` is the same on every rank. */
+TUTTI_API tutti_status tutti_reduce_scatter_v(tutti_comm comm, const void* in, const size_t* counts,
+                                              const size_t* offsets, void* out, tutti_type type, tutti_op op);
+TUTTI_API tutti_status tutti_all_gather_v(tutti_comm comm, const void* in, void* out, const size_t* counts,
+                                          const size_t* offsets, tutti_type type);
+/* Only the root's `counts` and `offsets` are read. */
+TUTTI_API tutti_status tutti_gather_v(tutti_comm comm, const void* in, size_t count, void* out,
+                                      const size_t* counts, const size_t* offsets, tutti_type type, int root);
+TUTTI_API tutti_status tutti_scatter_v(tutti_comm comm, const void* in, const size_t* counts,
+                                       const size_t* offsets, void* out, size_t count, tutti_type type,
+                                       int root);
+TUTTI_API tutti_status tutti_all_to_all_v(tutti_comm comm, const void* in, const size_t* in_counts,
+                                          const size_t* in_offsets, void* out, const size_t* out_counts,
+                                          const size_t* out_offsets, tutti_type type);
+/* matrix[i * size + j] elements go from rank i to rank j. Both buffers are packed. */
+TUTTI_API tutti_status tutti_all_to_all_matrix(tutti_comm comm, const void* in, void* out,
+                                               const size_t* matrix, tutti_type type);
+
+/* Messages. Tags are not negative. `sender`, unless NULL, gets the rank that sent the message. */
+
+TUTTI_API tutti_status tutti_send(tutti_comm comm, const void* in, size_t count, tutti_type type, int peer,
+                                  int tag);
+TUTTI_API tutti_status tutti_recv(tutti_comm comm, void* out, size_t count, tutti_type type, int peer,
+                                  int tag, int* sender);
+
+/* Groups. Between begin and end, this thread's blocking collectives, sends and receives, on any
+ * communicators, are only recorded. The outermost end runs them so that none can block another. */
+
+TUTTI_API tutti_status tutti_group_begin(void);
+TUTTI_API tutti_status tutti_group_end(void);
+TUTTI_API tutti_status tutti_group_end_async(tutti_stream stream, tutti_request* request);
+/* Closes this thread's groups and forgets their calls. */
+TUTTI_API tutti_status tutti_group_cancel(void);
+
+/* Shareable memory and windows */
+
+/* Zeroed, page-aligned memory that can be registered with any communicator. */
+TUTTI_API tutti_status tutti_mem_alloc(void** memory, size_t bytes);
+TUTTI_API tutti_status tutti_mem_free(void* memory);
+/* Collective. The range lies in one tutti_mem_alloc block; `bytes` is the same on every rank. */
+TUTTI_API tutti_status tutti_window_register(tutti_comm comm, tutti_window* window, void* memory,
+                                             size_t bytes);
+/* Collective. Destroying the communicator also frees its windows. */
+TUTTI_API tutti_status tutti_window_deregister(tutti_comm comm, tutti_window window);
+
+/* Streams run their work in order on a thread of their own. Every `request` argument may be NULL. */
+
+TUTTI_API tutti_status tutti_stream_create(tutti_stream* stream);
+/* Waits for the enqueued work, and returns its first error since the last synchronize. */
+TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream stream);
+/* Synchronizes, then frees the stream. */
+TUTTI_API tutti_status tutti_stream_destroy(tutti_stream stream);
+TUTTI_API tutti_status tutti_stream_callback(tutti_stream stream, void (*function)(void*), void* argument);
+/* Later work on `stream` waits for the event's latest record. */
+TUTTI_API tutti_status tutti_stream_wait_event(tutti_stream stream, tutti_event event);
+
+/* Wait, and test once `*done` is 1, return the call's own status. Neither frees the request. */
+TUTTI_API tutti_status tutti_request_wait(tutti_request request);
+TUTTI_API tutti_status tutti_request_test(tutti_request request, int* done);
+/* The call goes on if it has not finished. */
+TUTTI_API tutti_status tutti_request_destroy(tutti_request request);
+
+/* An event marks a point in a stream. One that was never recorded counts as reached. */
+TUTTI_API tutti_status tutti_event_create(tutti_event* event);
+TUTTI_API tutti_status tutti_event_record(tutti_event event, tutti_stream stream);
+TUTTI_API tutti_status tutti_event_wait(tutti_event event);
+TUTTI_API tutti_status tutti_event_test(tutti_event event, int* done);
+TUTTI_API tutti_status tutti_event_destroy(tutti_event event);
+
+/* Asynchronous forms. Count arrays are copied; buffers and `sender` must last until completion. */
+
+TUTTI_API tutti_status tutti_all_reduce_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_reduce_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_broadcast_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_reduce_scatter_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_gather_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_gather_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_scatter_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_to_all_async(tutti_comm comm, const void* in, void* out, size_t count_per_pair, tutti_type type, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_barrier_async(tutti_comm comm, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_reduce_scatter_v_async(tutti_comm comm, const void* in, const size_t* counts, const size_t* offsets, void* out, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_gather_v_async(tutti_comm comm, const void* in, void* out, const size_t* counts, const size_t* offsets, tutti_type type, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_gather_v_async(tutti_comm comm, const void* in, size_t count, void* out, const size_t* counts, const size_t* offsets, tutti_type type, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_scatter_v_async(tutti_comm comm, const void* in, const size_t* counts, const size_t* offsets, void* out, size_t count, tutti_type type, int root, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_to_all_v_async(tutti_comm comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out, const size_t* out_counts, const size_t* out_offsets, tutti_type type, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_to_all_matrix_async(tutti_comm comm, const void* in, void* out, const size_t* matrix, tutti_type type, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_send_async(tutti_comm comm, const void* in, size_t count, tutti_type type, int peer, int tag, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_recv_async(tutti_comm comm, void* out, size_t count, tutti_type type, int peer, int tag, int* sender, tutti_stream stream, tutti_request* request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

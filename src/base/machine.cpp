@@ -1,0 +1,73 @@
+#include "base/machine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "base/numbers.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+// Version 2 keeps quota and period in one file, version 1 in two.
+double quota_of_group(const std::string& directory) {
+  std::string text = read_text_file(directory + "/cpu.max");
+  if (text.empty())
+    text = fmt::format("{} {}", read_text_file(directory + "/cpu.cfs_quota_us"),
+                       read_text_file(directory + "/cpu.cfs_period_us"));
+  const auto fields = split(text, ' ');
+  if (fields.size() != 2) return kUnlimited;
+  const double quota = parse_real(fields[0]).value_or(0);
+  const double period = parse_real(fields[1]).value_or(0);
+  return quota > 0 && period > 0 ? quota / period : kUnlimited;
+}
+
+double tightest_quota(const std::string& mount, std::string_view group) {
+  double quota = quota_of_group(mount);
+  for (; group.size() > 1 && group.front() == '/'; group = group.substr(0, group.rfind('/')))
+    quota = std::min(quota, quota_of_group(mount + std::string(group)));
+  return quota;
+}
+
+}  // namespace
+
+CacheSizes cache_sizes() {
+  // Typical of current servers, for kernels that do not tell.
+  CacheSizes sizes{.per_core = kMiB, .shared = 32 * kMiB};
+  for (int index = 0;; ++index) {
+    const auto directory = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
+    const auto level = parse_integer(read_text_file(directory + "level"));
+    const auto bytes = parse_bytes(read_text_file(directory + "size"));
+    if (!level || !bytes) return sizes;
+    if (*level == 2) sizes.per_core = *bytes;
+    if (*level == 3) sizes.shared = *bytes;
+  }
+}
+
+cpu_set_t allowed_processors() {
+  cpu_set_t set;
+  // The call fails only on hosts with more processors than the set has bits.
+  if (sched_getaffinity(0, sizeof set, &set) != 0) std::memset(&set, 0xff, sizeof set);
+  return set;
+}
+
+double processor_quota(const std::string& root) {
+  double quota = kUnlimited;
+  const std::string groups = read_text_file(root + "/proc/self/cgroup");
+  for (std::string_view line : split(groups, '\n')) {
+    line.remove_prefix(line.find(':') + 1);
+    const auto controllers = split(line.substr(0, line.find(':')), ',');
+    const std::string_view group = line.substr(line.find(':') + 1);
+    if (controllers.empty()) quota = std::min(quota, tightest_quota(root + "/sys/fs/cgroup", group));
+    if (std::ranges::find(controllers, "cpu") != controllers.end())
+      quota = std::min(quota, tightest_quota(root + "/sys/fs/cgroup/cpu", group));
+  }
+  return quota;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,79 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <fstream>
+#include <limits>
+
+namespace tutti::core {
+namespace {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  text = trim(text);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> parse_integer(std::string_view text) { return parse_number<std::int64_t>(text); }
+
+std::optional<double> parse_real(std::string_view text) {
+  const auto value = parse_number<double>(text);
+  return value && !std::isnan(*value) ? value : std::nullopt;
+}
+
+std::optional<std::size_t> parse_bytes(std::string_view text) {
+  text = trim(text);
+  if (text.empty()) return std::nullopt;
+  const auto suffix = static_cast<char>(std::toupper(static_cast<unsigned char>(text.back())));
+  const std::size_t unit = std::string_view("KMG").find(suffix);
+  const std::size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
+  if (shift != 0) text.remove_suffix(1);
+  const auto value = parse_number<std::size_t>(text);
+  if (!value || *value > std::numeric_limits<std::size_t>::max() >> shift) return std::nullopt;
+  return *value << shift;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> fields;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(separator), text.size());
+    if (const auto field = trim(text.substr(0, end)); !field.empty()) fields.push_back(field);
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return fields;
+}
+
+std::string name_ranks(std::span<const int> ranks) {
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0; first < ranks.size();) {
+    std::size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (first != 0) text += ", ";
+    text += std::to_string(ranks[first]);
+    if (last != first) text.append("-").append(std::to_string(ranks[last]));
+    first = last + 1;
+  }
+  return text;
+}
+
+std::string read_text_file(const std::string& path) {
+  std::ifstream file(path);
+  std::string text;
+  std::getline(file, text, '\0');
+  return text;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace tutti::core {
+
+inline constexpr int kMaxRanks = 256;
+
+struct TypeInfo {
+  std::string_view name;
+  std::uint8_t size;
+  bool integer;
+};
+
+// Indexed by tutti_type.
+inline constexpr auto kTypes = std::to_array<TypeInfo>({
+    {"i8", 1, true},
+    {"u8", 1, true},
+    {"i16", 2, true},
+    {"u16", 2, true},
+    {"i32", 4, true},
+    {"u32", 4, true},
+    {"i64", 8, true},
+    {"u64", 8, true},
+    {"f16", 2, false},
+    {"bf16", 2, false},
+    {"f32", 4, false},
+    {"f64", 8, false},
+    {"f8e4m3", 1, false},
+    {"f8e5m2", 1, false},
+});
+static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
+
+constexpr bool is_known(tutti_type type) { return static_cast<std::size_t>(type) < kTypes.size(); }
+
+// The built-in tutti_op values, then the kind behind every handle from tutti_op_create_premul_sum.
+enum class Operator : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor, premul_sum };
+static_assert(static_cast<int>(Operator::bit_xor) == TUTTI_XOR);
+
+inline constexpr auto kOperatorNames =
+    std::to_array<std::string_view>({"sum", "prod", "min", "max", "avg", "and", "or", "xor", "premul_sum"});
+
+constexpr std::string_view name_of(Operator op) { return kOperatorNames[static_cast<std::size_t>(op)]; }
+
+constexpr bool applies_to(Operator op, tutti_type type) {
+  return op < Operator::bit_and || op > Operator::bit_xor || kTypes[type].integer;
+}
+
+// One element of any type, in the first bytes.
+struct Scalar {
+  alignas(8) std::array<std::byte, 8> bytes{};
+};
+
+}  // namespace tutti::core

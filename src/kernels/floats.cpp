@@ -1,0 +1,185 @@
+// Every format packs any NaN as one positive quiet NaN, since processors differ in which they keep.
+#include <limits>
+
+#include "kernels/kernels.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/floats.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/reduce-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tutti::core::HWY_NAMESPACE {
+
+template <class D, class V>
+HWY_INLINE V pin_nan(D d, V value) {
+  return hn::IfThenElse(hn::IsNaN(value), hn::Set(d, std::numeric_limits<hn::TFromD<D>>::quiet_NaN()), value);
+}
+
+template <class Real>
+struct Native {
+  using Element = Real;
+  using Lane = Real;
+  using Single = Native;
+  static constexpr int kParts = 1;
+
+  template <int, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    return hn::LoadU(d, from);
+  }
+  template <class D, class V>
+  static HWY_INLINE V pack(D d, V value) {
+    return pin_nan(d, value);
+  }
+};
+
+// The upper half of each lane becomes the nearest bf16, ties to even. Highway's conversion truncates.
+template <class D, class V>
+HWY_INLINE auto round_to_upper_half(D d, V value) {
+  const hn::RebindToUnsigned<D> words;
+  const auto bits = hn::BitCast(words, pin_nan(d, value));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+  return hn::Add(hn::Add(bits, hn::Set(words, 0x7fff)), odd);
+}
+
+struct Bfloat {
+  using Element = std::uint16_t;
+  using Lane = float;
+  using Single = Bfloat;
+  static constexpr int kParts = 1;
+
+  template <int, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    const auto bits = hn::PromoteTo(hn::RebindToUnsigned<D>(), hn::LoadU(hn::Rebind<Element, D>(), from));
+    return hn::BitCast(d, hn::ShiftLeft<16>(bits));
+  }
+  template <class D, class V>
+  static HWY_INLINE auto pack(D d, V value) {
+    const auto bits = hn::ShiftRight<16>(round_to_upper_half(d, value));
+    return hn::DemoteTo(hn::Rebind<Element, D>(), hn::BitCast(hn::RebindToSigned<D>(), bits));
+  }
+};
+
+#if HWY_TARGET == HWY_SCALAR
+using BfloatPairs = Bfloat;
+#else
+// Even and odd elements stay in their 32-bit lanes, which spares the shuffle unit.
+struct BfloatPairs {
+  using Element = std::uint16_t;
+  using Lane = float;
+  using Single = Bfloat;
+  static constexpr int kParts = 2;
+  static constexpr std::uint32_t kUpperHalf = 0xffff0000;
+
+  template <int kPart, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    const hn::RebindToUnsigned<D> words;
+    const auto pairs = hn::BitCast(words, hn::LoadU(hn::Repartition<Element, D>(), from));
+    return hn::BitCast(d, kPart == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, kUpperHalf)));
+  }
+  template <class D, class V>
+  static HWY_INLINE auto pack(D d, V even, V odd) {
+    const auto upper = hn::And(round_to_upper_half(d, odd), hn::Set(hn::RebindToUnsigned<D>(), kUpperHalf));
+    const auto lower = hn::ShiftRight<16>(round_to_upper_half(d, even));
+    return hn::BitCast(hn::Repartition<Element, D>(), hn::Or(upper, lower));
+  }
+};
+#endif
+
+// A format with a narrower exponent than fp32. One without infinities spends only its last code on
+// NaN, and saturates.
+template <class Stored, int kMantissa, bool kHasInfinity>
+struct Minifloat {
+  using Element = Stored;
+  using Lane = float;
+  using Single = Minifloat;
+  static constexpr int kParts = 1;
+
+  static constexpr int kBits = 8 * sizeof(Stored);
+  static constexpr int kBias = (1 << (kBits - kMantissa - 2)) - 1;
+  static constexpr int kMagnitude = (1 << (kBits - 1)) - 1;
+  static constexpr int kInfinity = kMagnitude >> kMantissa << kMantissa;
+  static constexpr int kNan = kHasInfinity ? kInfinity | 1 << (kMantissa - 1) : kMagnitude;
+  static constexpr int kOverflow = kHasInfinity ? kInfinity : kMagnitude - 1;
+  static constexpr int kLargestFinite = kHasInfinity ? kInfinity - 1 : kMagnitude - 1;
+  static constexpr int kDropped = 23 - kMantissa;
+  static constexpr int kRebias = (127 - kBias) << 23;
+  static constexpr float kSmallest = std::bit_cast<float>((128 - kBias - kMantissa) << 23);
+
+  template <int, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    const hn::RebindToSigned<D> words;
+    const auto bits = hn::PromoteTo(words, hn::LoadU(hn::Rebind<Element, D>(), from));
+    const auto code = hn::And(bits, hn::Set(words, kMagnitude));
+    const auto normal = hn::Add(hn::ShiftLeft<kDropped>(code), hn::Set(words, kRebias));
+    const auto subnormal = hn::BitCast(words, hn::Mul(hn::ConvertTo(d, code), hn::Set(d, kSmallest)));
+    const auto finite = hn::IfThenElse(hn::Lt(code, hn::Set(words, 1 << kMantissa)), subnormal, normal);
+    const auto special = hn::IfThenElseZero(hn::Gt(code, hn::Set(words, kLargestFinite)), hn::Set(words, 0xff << 23));
+    const auto sign = hn::ShiftLeft<32 - kBits>(hn::Xor(bits, code));
+    return hn::BitCast(d, hn::Or(hn::Or(finite, special), sign));
+  }
+
+  template <class D, class V>
+  static HWY_INLINE auto pack(D d, V value) {
+    const hn::RebindToSigned<D> words;
+    const V magnitude = hn::Abs(value);
+    const auto bits = hn::BitCast(words, magnitude);
+    const auto odd = hn::And(hn::ShiftRight<kDropped>(bits), hn::Set(words, 1));
+    const auto nudged = hn::Add(hn::Add(bits, hn::Set(words, (1 << (kDropped - 1)) - 1 - kRebias)), odd);
+    const auto normal = hn::Min(hn::ShiftRight<kDropped>(nudged), hn::Set(words, kOverflow));
+    // Adding a number whose last bit is worth kSmallest makes the adder do the rounding.
+    const V anchor = hn::Set(d, kSmallest * (1 << 23));
+    const auto subnormal = hn::Sub(hn::BitCast(words, hn::Add(magnitude, anchor)), hn::BitCast(words, anchor));
+    const auto code = hn::IfThenElse(hn::Lt(bits, hn::Set(words, kRebias + (1 << 23))), subnormal, normal);
+    const auto sign = hn::And(hn::ShiftRight<31>(hn::BitCast(words, value)), hn::Set(words, kMagnitude + 1));
+    const auto is_nan = hn::RebindMask(words, hn::IsNaN(value));
+    return hn::DemoteTo(hn::Rebind<Element, D>(), hn::IfThenElse(is_nan, hn::Set(words, kNan), hn::Or(code, sign)));
+  }
+};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// F16C converts exactly; Highway's emulation on other targets does not.
+struct Half {
+  using Element = hwy::float16_t;
+  using Lane = float;
+  using Single = Half;
+  static constexpr int kParts = 1;
+
+  template <int, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<Element, D>(), from));
+  }
+  template <class D, class V>
+  static HWY_INLINE auto pack(D d, V value) {
+    return hn::BitCast(hn::Rebind<std::uint16_t, D>(), hn::DemoteTo(hn::Rebind<Element, D>(), pin_nan(d, value)));
+  }
+};
+#else
+using Half = Minifloat<std::uint16_t, 10, true>;
+#endif
+
+template <class Format>
+void add_format(Kernels& kernels, tutti_type type) {
+  using enum Operator;
+  add_reductions<Format, sum, prod, min, max, avg, premul_sum>(kernels, type);
+}
+
+void add_floats(Kernels& kernels) {
+  add_format<Half>(kernels, TUTTI_F16);
+  add_format<BfloatPairs>(kernels, TUTTI_BF16);
+  add_format<Native<float>>(kernels, TUTTI_F32);
+  add_format<Native<double>>(kernels, TUTTI_F64);
+  add_format<Minifloat<std::uint8_t, 3, false>>(kernels, TUTTI_F8_E4M3);
+  add_format<Minifloat<std::uint8_t, 2, true>>(kernels, TUTTI_F8_E5M2);
+}
+
+}  // namespace tutti::core::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tutti::core {
+HWY_EXPORT(add_floats);
+void add_float_kernels(Kernels& kernels) { HWY_DYNAMIC_DISPATCH(add_floats)(kernels); }
+}  // namespace tutti::core
+#endif

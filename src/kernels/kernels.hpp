@@ -1,0 +1,61 @@
+// The loops that touch payload bytes, built for several instruction sets and chosen at run time.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "base/types.hpp"
+
+namespace tutti::core {
+
+// Combines the sources element by element, in one pass. The order is fixed: n operands are split at
+// the largest power of two below n. A destination may equal a source but not overlap one otherwise.
+struct Reduction {
+  std::span<const std::byte* const> sources;
+  std::byte* out = nullptr;
+  std::byte* second_out = nullptr;
+  std::size_t bytes = 0;
+  // One per source; only premul_sum reads them.
+  const Scalar* weights = nullptr;
+  // Write `out` past the cache.
+  bool streaming = false;
+};
+
+using ReduceKernel = void (*)(const Reduction&);
+using CopyKernel = void (*)(std::byte* to, const std::byte* from, std::size_t bytes);
+
+struct Kernels {
+  CopyKernel copy = nullptr;
+  CopyKernel streaming_copy = nullptr;
+  // Null where the operator does not apply to the type.
+  std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};
+  const char* instruction_set = "";
+
+  ReduceKernel reduce(tutti_type type, Operator op) const {
+    return reductions[type][static_cast<std::size_t>(op)];
+  }
+  void set(tutti_type type, Operator op, ReduceKernel kernel) {
+    reductions[type][static_cast<std::size_t>(op)] = kernel;
+  }
+};
+
+void add_copy_kernels(Kernels& kernels);
+void add_integer_kernels(Kernels& kernels);
+void add_float_kernels(Kernels& kernels);
+
+// The kernels of the best instruction set that Highway allows at this moment.
+inline Kernels load_kernels() {
+  Kernels kernels;
+  add_copy_kernels(kernels);
+  add_integer_kernels(kernels);
+  add_float_kernels(kernels);
+  return kernels;
+}
+
+inline const Kernels& best_kernels() {
+  static const Kernels kernels = load_kernels();
+  return kernels;
+}
+
+}  // namespace tutti::core

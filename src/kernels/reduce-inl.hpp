@@ -1,0 +1,198 @@
+// The one reduction loop. Highway includes this file once per instruction set.
+//
+// A Format says how stored elements become lanes of the accumulator type and back:
+//   Element, Lane   the stored type and the accumulator type
+//   kParts          how many accumulator vectors one stored vector fills
+//   Single          a format of the same type with one part, for single elements
+//   load<part>      reads one part
+//   pack            rounds all parts into a stored vector
+#if defined(TUTTI_KERNELS_REDUCE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TUTTI_KERNELS_REDUCE_INL
+#undef TUTTI_KERNELS_REDUCE_INL
+#else
+#define TUTTI_KERNELS_REDUCE_INL
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/float_mode.hpp"
+#include "kernels/kernels.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tutti::core::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <Operator kOp, class D, class V>
+HWY_INLINE V extremum(D /*d*/, V a, V b) {
+  if constexpr (std::is_integral_v<hn::TFromD<D>>) {
+    return kOp == Operator::min ? hn::Min(a, b) : hn::Max(a, b);
+  } else {
+    // IEEE 754 minimumNumber and maximumNumber: a NaN loses, and -0 is below +0.
+    const auto a_wins = kOp == Operator::min ? hn::Lt(a, b) : hn::Gt(a, b);
+    const V tie = kOp == Operator::min ? hn::Or(a, b) : hn::And(a, b);
+    return hn::IfThenElse(hn::Eq(a, b), tie, hn::IfThenElse(hn::Or(a_wins, hn::IsNaN(b)), a, b));
+  }
+}
+
+template <Operator kOp, class D, class V>
+HWY_INLINE V combine(D d, V a, V b) {
+  if constexpr (kOp == Operator::prod) return hn::Mul(a, b);
+  else if constexpr (kOp == Operator::min || kOp == Operator::max) return extremum<kOp>(d, a, b);
+  else if constexpr (kOp == Operator::bit_and) return hn::And(a, b);
+  else if constexpr (kOp == Operator::bit_or) return hn::Or(a, b);
+  else if constexpr (kOp == Operator::bit_xor) return hn::Xor(a, b);
+  else return hn::Add(a, b);
+}
+
+// `Element` tells whether an integer sum, which wraps alike for both, is signed.
+template <class Element, class D, class V>
+HWY_INLINE V divide(D d, V sum, std::size_t divisor) {
+  using Lane = hn::TFromD<D>;
+  if constexpr (std::is_floating_point_v<Lane>) {
+    return hn::Div(sum, hn::Set(d, static_cast<Lane>(divisor)));
+  } else {
+    using Wide = std::conditional_t<std::is_signed_v<Element>, std::int64_t, std::uint64_t>;
+    std::array<Lane, hn::MaxLanes(D())> lanes;
+    hn::StoreU(sum, d, lanes.data());
+    for (Lane& lane : lanes) lane = static_cast<Lane>(static_cast<Element>(lane) / static_cast<Wide>(divisor));
+    return hn::LoadU(d, lanes.data());
+  }
+}
+
+// Reduces whole vectors of D. kPair unrolls the commonest case, two sources.
+template <class Format, Operator kOp, class D, bool kPair>
+class Pass {
+  using Element = typename Format::Element;
+  using Lane = typename Format::Lane;
+  using V = hn::Vec<D>;
+
+ public:
+  static constexpr std::size_t kStep = hn::MaxLanes(D()) * Format::kParts;
+
+  HWY_INLINE Pass(const Reduction& job, const Lane* weights)
+      : sources_(job.sources), first_(sources_.front()), last_(sources_.back()), weights_(weights) {}
+
+  HWY_INLINE void run(const Reduction& job, std::size_t begin, std::size_t end) const {
+    auto* const out = reinterpret_cast<Element*>(job.out);
+    auto* const second_out = reinterpret_cast<Element*>(job.second_out);
+    // Streaming stores exist only for 16 bytes and more.
+    const bool streaming = kStep * sizeof(Element) >= 16 && job.streaming;
+    for (std::size_t at = begin; at < end; at += kStep) {
+      const auto packed = result(at);
+      const hn::DFromV<std::remove_const_t<decltype(packed)>> stored;
+      using Stored = hn::TFromD<std::remove_const_t<decltype(stored)>>;
+      if (HWY_UNLIKELY(streaming)) hn::Stream(packed, stored, reinterpret_cast<Stored*>(out + at));
+      else hn::StoreU(packed, stored, reinterpret_cast<Stored*>(out + at));
+      if (second_out != nullptr) hn::StoreU(packed, stored, reinterpret_cast<Stored*>(second_out + at));
+    }
+  }
+
+ private:
+  HWY_INLINE auto result(std::size_t at) const {
+    if constexpr (Format::kParts == 1) return Format::pack(D(), total<0>(at));
+    else return Format::pack(D(), total<0>(at), total<1>(at));
+  }
+
+  template <int kPart>
+  HWY_INLINE V total(std::size_t at) const {
+    V value;
+    if constexpr (kPair) value = join(operand<kPart>(first_, 0, at), operand<kPart>(last_, 1, at));
+    else value = tree<kPart>(at);
+    if constexpr (kOp == Operator::avg) value = divide<Element>(D(), value, sources_.size());
+    return value;
+  }
+
+  // Counts in binary: `pending` holds one finished subtree per set bit of the pairs seen so far.
+  template <int kPart>
+  HWY_INLINE V tree(std::size_t at) const {
+    std::array<V, std::bit_width(unsigned{kMaxRanks})> pending;
+    std::size_t depth = 0;
+    for (std::size_t next = 0;; next += 2) {
+      V value = operand<kPart>(sources_[next], next, at);
+      if (next + 1 < sources_.size()) value = join(value, operand<kPart>(sources_[next + 1], next + 1, at));
+      const bool last = next + 2 >= sources_.size();
+      const std::size_t keep = last ? 0 : depth - static_cast<std::size_t>(std::countr_one(next / 2));
+      while (depth > keep) value = join(pending[--depth], value);
+      if (last) return value;
+      pending[depth++] = value;
+    }
+  }
+
+  template <int kPart>
+  HWY_INLINE V operand(const std::byte* source, std::size_t index, std::size_t at) const {
+    const V value = Format::template load<kPart>(D(), reinterpret_cast<const Element*>(source) + at);
+    if constexpr (kOp == Operator::premul_sum) return hn::Mul(value, hn::Set(D(), weights_[index]));
+    else return value;
+  }
+
+  static HWY_INLINE V join(V a, V b) { return combine<kOp>(D(), a, b); }
+
+  std::span<const std::byte* const> sources_;
+  const std::byte* first_;
+  const std::byte* last_;
+  const Lane* weights_;
+};
+
+template <class Format, Operator kOp>
+HWY_NOINLINE void reduce_elements(const Reduction& job, const typename Format::Lane* weights,
+                                  std::size_t begin, std::size_t end) {
+  using One = hn::CappedTag<typename Format::Lane, 1>;
+  Pass<typename Format::Single, kOp, One, false>(job, weights).run(job, begin, end);
+}
+
+template <class Format, Operator kOp>
+HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::Lane* weights, std::size_t count) {
+  using Element = typename Format::Element;
+  using Full = hn::ScalableTag<typename Format::Lane>;
+  constexpr std::size_t kStep = Pass<Format, kOp, Full, false>::kStep;
+
+  // Streaming stores need an aligned address.
+  const std::size_t to_aligned = (0 - reinterpret_cast<std::uintptr_t>(job.out)) / sizeof(Element) % kStep;
+  const std::size_t begin = job.streaming ? to_aligned : 0;
+  const std::size_t end = begin + (count - begin) / kStep * kStep;
+  if (begin != 0) reduce_elements<Format, kOp>(job, weights, 0, begin);
+  if (job.sources.size() == 2) Pass<Format, kOp, Full, true>(job, weights).run(job, begin, end);
+  else Pass<Format, kOp, Full, false>(job, weights).run(job, begin, end);
+  if (end != count) reduce_elements<Format, kOp>(job, weights, end, count);
+  if (job.streaming) hwy::FlushStream();
+}
+
+template <class Format, Operator kOp>
+void reduce(const Reduction& job) {
+  using Element = typename Format::Element;
+  using Lane = typename Format::Lane;
+  struct NoFloatMode {};
+  [[maybe_unused]] const std::conditional_t<std::is_floating_point_v<Lane>, StandardFloatMode, NoFloatMode> mode;
+
+  std::array<Lane, kOp == Operator::premul_sum ? kMaxRanks : 1> weights;
+  if constexpr (kOp == Operator::premul_sum) {
+    for (std::size_t i = 0; i < job.sources.size(); ++i) {
+      const auto* weight = reinterpret_cast<const Element*>(job.weights[i].bytes.data());
+      weights[i] = hn::GetLane(Format::Single::template load<0>(hn::CappedTag<Lane, 1>(), weight));
+    }
+  } else {
+    weights[0] = 0;
+  }
+
+  const std::size_t count = job.bytes / sizeof(Element);
+  if (count < hn::Lanes(hn::ScalableTag<Lane>()) * Format::kParts)
+    reduce_elements<Format, kOp>(job, weights.data(), 0, count);
+  else reduce_vectors<Format, kOp>(job, weights.data(), count);
+}
+
+template <class Format, Operator... kOps>
+void add_reductions(Kernels& kernels, tutti_type type) {
+  (kernels.set(type, kOps, reduce<Format, kOps>), ...);
+}
+
+}  // namespace tutti::core::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
