@@ -66,11 +66,11 @@ typedef enum tutti_op {
 
 #define TUTTI_ANY_SOURCE (-1)
 
-typedef struct tutti_comm_s* tutti_comm;
-typedef struct tutti_window_s* tutti_window;
-typedef struct tutti_stream_s* tutti_stream;
-typedef struct tutti_request_s* tutti_request;
-typedef struct tutti_event_s* tutti_event;
+typedef struct tutti_comm tutti_comm;
+typedef struct tutti_window tutti_window;
+typedef struct tutti_stream tutti_stream;
+typedef struct tutti_request tutti_request;
+typedef struct tutti_event tutti_event;
 
 /* Plain bytes that hold a secret: copy them to every rank, and to nobody else. */
 typedef struct tutti_id {
@@ -101,72 +101,72 @@ TUTTI_API size_t tutti_type_size(tutti_type type);
 
 TUTTI_API tutti_status tutti_id_create(tutti_id* id);
 /* Returns once all `size` ranks have joined. `options` may be NULL. */
-TUTTI_API tutti_status tutti_comm_create(tutti_comm* comm, const tutti_id* id, int rank, int size,
+TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                          const tutti_options* options);
 /* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
-TUTTI_API tutti_status tutti_comm_from_env(tutti_comm* comm, const tutti_options* options);
+TUTTI_API tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options);
 /* Fills comms[0..size) with all ranks of a new communicator, for threads or groups to drive. */
-TUTTI_API tutti_status tutti_comm_create_all(tutti_comm* comms, int size, const tutti_options* options);
+TUTTI_API tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options);
 /* Never waits for peers, and frees the handle whatever it returns. Enqueued calls still run. */
-TUTTI_API tutti_status tutti_comm_destroy(tutti_comm comm);
+TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
 /* Makes this rank's current and later calls fail. Any thread may call it. */
-TUTTI_API tutti_status tutti_comm_abort(tutti_comm comm);
+TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
 /* The error that the communicator has failed with, or TUTTI_OK. */
-TUTTI_API tutti_status tutti_comm_status(tutti_comm comm);
+TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
 /* Both return -1 for NULL. */
-TUTTI_API int tutti_comm_rank(tutti_comm comm);
-TUTTI_API int tutti_comm_size(tutti_comm comm);
+TUTTI_API int tutti_comm_rank(tutti_comm* comm);
+TUTTI_API int tutti_comm_size(tutti_comm* comm);
 
 /* A sum in which this rank's input is first multiplied by `*scalar`, one element of `type`. */
-TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm comm, tutti_op* op, const void* scalar,
+TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar,
                                                   tutti_type type);
-TUTTI_API tutti_status tutti_op_destroy(tutti_comm comm, tutti_op op);
+TUTTI_API tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op);
 
 /* Blocking collectives. Counts and offsets are in elements. */
 
-TUTTI_API tutti_status tutti_all_reduce(tutti_comm comm, const void* in, void* out, size_t count,
+TUTTI_API tutti_status tutti_all_reduce(tutti_comm* comm, const void* in, void* out, size_t count,
                                         tutti_type type, tutti_op op);
-TUTTI_API tutti_status tutti_reduce(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type,
+TUTTI_API tutti_status tutti_reduce(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type,
                                     tutti_op op, int root);
-TUTTI_API tutti_status tutti_broadcast(tutti_comm comm, const void* in, void* out, size_t count,
+TUTTI_API tutti_status tutti_broadcast(tutti_comm* comm, const void* in, void* out, size_t count,
                                        tutti_type type, int root);
-TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
                                             tutti_type type, tutti_op op);
-TUTTI_API tutti_status tutti_all_gather(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+TUTTI_API tutti_status tutti_all_gather(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
                                         tutti_type type);
-TUTTI_API tutti_status tutti_gather(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+TUTTI_API tutti_status tutti_gather(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
                                     tutti_type type, int root);
-TUTTI_API tutti_status tutti_scatter(tutti_comm comm, const void* in, void* out, size_t count_per_rank,
+TUTTI_API tutti_status tutti_scatter(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
                                      tutti_type type, int root);
-TUTTI_API tutti_status tutti_all_to_all(tutti_comm comm, const void* in, void* out, size_t count_per_pair,
+TUTTI_API tutti_status tutti_all_to_all(tutti_comm* comm, const void* in, void* out, size_t count_per_pair,
                                         tutti_type type);
-TUTTI_API tutti_status tutti_barrier(tutti_comm comm);
+TUTTI_API tutti_status tutti_barrier(tutti_comm* comm);
 
 /* Uneven forms. Arrays have one entry per rank; NULL offsets mean packed in rank order. */
 
 /* `counts` is the same on every rank. */
-TUTTI_API tutti_status tutti_reduce_scatter_v(tutti_comm comm, const void* in, const size_t* counts,
+TUTTI_API tutti_status tutti_reduce_scatter_v(tutti_comm* comm, const void* in, const size_t* counts,
                                               const size_t* offsets, void* out, tutti_type type, tutti_op op);
-TUTTI_API tutti_status tutti_all_gather_v(tutti_comm comm, const void* in, void* out, const size_t* counts,
+TUTTI_API tutti_status tutti_all_gather_v(tutti_comm* comm, const void* in, void* out, const size_t* counts,
                                           const size_t* offsets, tutti_type type);
 /* Only the root's `counts` and `offsets` are read. */
-TUTTI_API tutti_status tutti_gather_v(tutti_comm comm, const void* in, size_t count, void* out,
+TUTTI_API tutti_status tutti_gather_v(tutti_comm* comm, const void* in, size_t count, void* out,
                                       const size_t* counts, const size_t* offsets, tutti_type type, int root);
-TUTTI_API tutti_status tutti_scatter_v(tutti_comm comm, const void* in, const size_t* counts,
+TUTTI_API tutti_status tutti_scatter_v(tutti_comm* comm, const void* in, const size_t* counts,
                                        const size_t* offsets, void* out, size_t count, tutti_type type,
                                        int root);
-TUTTI_API tutti_status tutti_all_to_all_v(tutti_comm comm, const void* in, const size_t* in_counts,
+TUTTI_API tutti_status tutti_all_to_all_v(tutti_comm* comm, const void* in, const size_t* in_counts,
                                           const size_t* in_offsets, void* out, const size_t* out_counts,
                                           const size_t* out_offsets, tutti_type type);
 /* matrix[i * size + j] elements go from rank i to rank j. Both buffers are packed. */
-TUTTI_API tutti_status tutti_all_to_all_matrix(tutti_comm comm, const void* in, void* out,
+TUTTI_API tutti_status tutti_all_to_all_matrix(tutti_comm* comm, const void* in, void* out,
                                                const size_t* matrix, tutti_type type);
 
 /* Messages. Tags are not negative. `sender`, unless NULL, gets the rank that sent the message. */
 
-TUTTI_API tutti_status tutti_send(tutti_comm comm, const void* in, size_t count, tutti_type type, int peer,
+TUTTI_API tutti_status tutti_send(tutti_comm* comm, const void* in, size_t count, tutti_type type, int peer,
                                   int tag);
-TUTTI_API tutti_status tutti_recv(tutti_comm comm, void* out, size_t count, tutti_type type, int peer,
+TUTTI_API tutti_status tutti_recv(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
                                   int tag, int* sender);
 
 /* Groups. Between begin and end, this thread's blocking collectives, sends and receives, on any
@@ -174,7 +174,7 @@ TUTTI_API tutti_status tutti_recv(tutti_comm comm, void* out, size_t count, tutt
 
 TUTTI_API tutti_status tutti_group_begin(void);
 TUTTI_API tutti_status tutti_group_end(void);
-TUTTI_API tutti_status tutti_group_end_async(tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request);
 /* Closes this thread's groups and forgets their calls. */
 TUTTI_API tutti_status tutti_group_cancel(void);
 
@@ -184,54 +184,54 @@ TUTTI_API tutti_status tutti_group_cancel(void);
 TUTTI_API tutti_status tutti_mem_alloc(void** memory, size_t bytes);
 TUTTI_API tutti_status tutti_mem_free(void* memory);
 /* Collective. The range lies in one tutti_mem_alloc block; `bytes` is the same on every rank. */
-TUTTI_API tutti_status tutti_window_register(tutti_comm comm, tutti_window* window, void* memory,
+TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void* memory,
                                              size_t bytes);
 /* Collective. Destroying the communicator also frees its windows. */
-TUTTI_API tutti_status tutti_window_deregister(tutti_comm comm, tutti_window window);
+TUTTI_API tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window);
 
 /* Streams run their work in order on a thread of their own. Every `request` argument may be NULL. */
 
-TUTTI_API tutti_status tutti_stream_create(tutti_stream* stream);
+TUTTI_API tutti_status tutti_stream_create(tutti_stream** stream);
 /* Waits for the enqueued work, and returns its first error since the last synchronize. */
-TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream stream);
+TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream* stream);
 /* Synchronizes, then frees the stream. */
-TUTTI_API tutti_status tutti_stream_destroy(tutti_stream stream);
-TUTTI_API tutti_status tutti_stream_callback(tutti_stream stream, void (*function)(void*), void* argument);
+TUTTI_API tutti_status tutti_stream_destroy(tutti_stream* stream);
+TUTTI_API tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*), void* argument);
 /* Later work on `stream` waits for the event's latest record. */
-TUTTI_API tutti_status tutti_stream_wait_event(tutti_stream stream, tutti_event event);
+TUTTI_API tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event);
 
 /* Wait, and test once `*done` is 1, return the call's own status. Neither frees the request. */
-TUTTI_API tutti_status tutti_request_wait(tutti_request request);
-TUTTI_API tutti_status tutti_request_test(tutti_request request, int* done);
+TUTTI_API tutti_status tutti_request_wait(tutti_request* request);
+TUTTI_API tutti_status tutti_request_test(tutti_request* request, int* done);
 /* The call goes on if it has not finished. */
-TUTTI_API tutti_status tutti_request_destroy(tutti_request request);
+TUTTI_API tutti_status tutti_request_destroy(tutti_request* request);
 
 /* An event marks a point in a stream. One that was never recorded counts as reached. */
-TUTTI_API tutti_status tutti_event_create(tutti_event* event);
-TUTTI_API tutti_status tutti_event_record(tutti_event event, tutti_stream stream);
-TUTTI_API tutti_status tutti_event_wait(tutti_event event);
-TUTTI_API tutti_status tutti_event_test(tutti_event event, int* done);
-TUTTI_API tutti_status tutti_event_destroy(tutti_event event);
+TUTTI_API tutti_status tutti_event_create(tutti_event** event);
+TUTTI_API tutti_status tutti_event_record(tutti_event* event, tutti_stream* stream);
+TUTTI_API tutti_status tutti_event_wait(tutti_event* event);
+TUTTI_API tutti_status tutti_event_test(tutti_event* event, int* done);
+TUTTI_API tutti_status tutti_event_destroy(tutti_event* event);
 
 /* Asynchronous forms. Count arrays are copied; buffers and `sender` must last until completion. */
 
-TUTTI_API tutti_status tutti_all_reduce_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_reduce_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_broadcast_async(tutti_comm comm, const void* in, void* out, size_t count, tutti_type type, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_reduce_scatter_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_all_gather_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_gather_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_scatter_async(tutti_comm comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_all_to_all_async(tutti_comm comm, const void* in, void* out, size_t count_per_pair, tutti_type type, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_barrier_async(tutti_comm comm, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_reduce_scatter_v_async(tutti_comm comm, const void* in, const size_t* counts, const size_t* offsets, void* out, tutti_type type, tutti_op op, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_all_gather_v_async(tutti_comm comm, const void* in, void* out, const size_t* counts, const size_t* offsets, tutti_type type, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_gather_v_async(tutti_comm comm, const void* in, size_t count, void* out, const size_t* counts, const size_t* offsets, tutti_type type, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_scatter_v_async(tutti_comm comm, const void* in, const size_t* counts, const size_t* offsets, void* out, size_t count, tutti_type type, int root, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_all_to_all_v_async(tutti_comm comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out, const size_t* out_counts, const size_t* out_offsets, tutti_type type, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_all_to_all_matrix_async(tutti_comm comm, const void* in, void* out, const size_t* matrix, tutti_type type, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_send_async(tutti_comm comm, const void* in, size_t count, tutti_type type, int peer, int tag, tutti_stream stream, tutti_request* request);
-TUTTI_API tutti_status tutti_recv_async(tutti_comm comm, void* out, size_t count, tutti_type type, int peer, int tag, int* sender, tutti_stream stream, tutti_request* request);
+TUTTI_API tutti_status tutti_all_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_broadcast_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_scatter_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_gather_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_gather_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_scatter_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_async(tutti_comm* comm, const void* in, void* out, size_t count_per_pair, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_barrier_async(tutti_comm* comm, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts, const size_t* offsets, void* out, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_gather_v_async(tutti_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_gather_v_async(tutti_comm* comm, const void* in, size_t count, void* out, const size_t* counts, const size_t* offsets, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts, const size_t* offsets, void* out, size_t count, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_v_async(tutti_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out, const size_t* out_counts, const size_t* out_offsets, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_matrix_async(tutti_comm* comm, const void* in, void* out, const size_t* matrix, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_send_async(tutti_comm* comm, const void* in, size_t count, tutti_type type, int peer, int tag, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_recv_async(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer, int tag, int* sender, tutti_stream* stream, tutti_request** request);
 
 #ifdef __cplusplus
 }
