@@ -1,0 +1,35 @@
+#include "plan/plan.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::core {
+namespace {
+
+std::string describe_all(std::span<const Place> places) {
+  constexpr std::size_t kShown = 4;
+  std::string text;
+  for (const Place place : places.first(std::min(kShown, places.size())))
+    text += (text.empty() ? "" : ", ") + describe(place);
+  return places.size() > kShown ? fmt::format("{} and {} more", text, places.size() - kShown) : text;
+}
+
+}  // namespace
+
+std::string describe(Place place) {
+  constexpr auto kSpaces = std::to_array<std::string_view>({"in", "out", "scratch", "arrival", "cell"});
+  return fmt::format("{}[{}] of rank {}", kSpaces[static_cast<std::size_t>(place.space)], place.block, place.rank);
+}
+
+std::string describe(const Plan& plan, const Step& step, int lap) {
+  switch (step.action) {
+    case Action::acquire: return fmt::format("acquire the slot of {} rounds ago", step.number);
+    case Action::post: return fmt::format("post stage {}", step.number);
+    case Action::wait: return fmt::format("wait for stage {} of rank {}", step.number, step.peer);
+    case Action::release: return "release";
+    default:
+      return fmt::format("{} {} into {}", step.action == Action::copy ? "copy" : "reduce",
+                         describe_all(plan.sources(step, lap)), describe_all(plan.destinations(step, lap)));
+  }
+}
+
+}  // namespace tutti::core

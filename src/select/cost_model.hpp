@@ -1,0 +1,13 @@
+#pragma once
+
+#include "plan/geometry.hpp"
+#include "plan/lowering.hpp"
+#include "plan/topology.hpp"
+
+namespace tutti::core {
+
+// The expected time of a call. It serves to rank plans; the absolute figure is rough.
+double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
+                            const Topology& topology);
+
+}  // namespace tutti::core
