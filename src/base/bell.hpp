@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/settings.hpp"
+
+namespace tutti::core {
+
+// A futex that costs the ringer one cached load while nobody sleeps. It works across processes.
+//
+// The ringer pays for no fence, so a ring may be lost if it coincides with arm(). A sleeper therefore
+// keeps its first nap after arming short; by then the ringer's stores are visible.
+class Bell {
+ public:
+  void ring() {
+    if ((word_.load(std::memory_order_relaxed) & kArmed) != 0) wake();
+  }
+
+  // Look at the condition once more between this and sleep().
+  std::uint32_t arm() { return word_.fetch_or(kArmed, std::memory_order_acq_rel) | kArmed; }
+  void sleep(std::uint32_t armed, Seconds longest);
+
+ private:
+  static constexpr std::uint32_t kArmed = 1;
+
+  void wake();
+
+  std::atomic<std::uint32_t> word_{0};
+};
+
+}  // namespace tutti::core

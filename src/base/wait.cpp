@@ -1,0 +1,57 @@
+#include "base/wait.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace tutti::core {
+namespace {
+
+// Waking a sleeper takes tens of microseconds, which is small beside a wait of this length.
+constexpr Seconds kYieldingTime{0.002};
+// Most waits end within a few yields, and those should not pay for the clock.
+constexpr std::uint64_t kYieldsPerClockReading = 4;
+constexpr Seconds kFirstNap{0.001};
+// Without a bell, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
+constexpr double kBlindNapShare = 1.0 / 16;
+constexpr Seconds kLongestBlindNap{0.01};
+
+}  // namespace
+
+void Backoff::leave_core(Operation& operation) {
+  if (pauses_ <= kSpins) {
+    pauses_ = kSpins;
+    sleepy_ = false;
+    armed_bell_ = nullptr;
+  }
+  const std::uint64_t yields = ++pauses_ - kSpins;
+  if (yields == kYieldsPerClockReading) since_ = Clock::now();
+  else if (!sleepy_ && yields % kYieldsPerClockReading == 0) sleepy_ = Clock::now() - since_ >= kYieldingTime;
+
+  if (sleepy_) nap(operation, Clock::now() - since_);
+  else sched_yield();
+}
+
+void Backoff::nap(Operation& operation, Seconds stalled) {
+  Bell* const bell = operation.bell();
+  if (bell == nullptr) {
+    operation.inspect(stalled);
+    std::this_thread::sleep_for(std::min(stalled * kBlindNapShare, kLongestBlindNap));
+    return;
+  }
+  const std::uint32_t word = bell->arm();
+  if (bell != armed_bell_ || word != armed_word_) {
+    // Inspecting here too keeps a bell that rings all the time from hiding a failure.
+    operation.inspect(stalled);
+    armed_bell_ = bell;
+    armed_word_ = word;
+    just_armed_ = true;
+    return;
+  }
+  if (!just_armed_) operation.inspect(stalled);
+  bell->sleep(word, just_armed_ ? kFirstNap : kLongestNap);
+  just_armed_ = false;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,77 @@
+// The one way in which a rank waits for its peers: spin, then yield, then sleep.
+#pragma once
+
+#include <cstdint>
+
+#include "base/bell.hpp"
+#include "base/settings.hpp"
+
+namespace tutti::core {
+
+enum class Progress : std::uint8_t { blocked, advanced, done };
+
+// Resumable work, so that one thread can drive several at once.
+class Operation {
+ public:
+  Operation() = default;
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  // Fixes its place in the order of calls. Runs once, on the thread that made the call.
+  virtual void enlist() noexcept {}
+  // Returns where it would have to wait.
+  virtual Progress progress() = 0;
+  // Rings when progress may be possible again. Null if no single bell does.
+  virtual Bell* bell() = 0;
+  // Whether a peer may need this thread's core.
+  virtual bool crowded() const = 0;
+  // Throws if waiting has become hopeless. `stalled` is the time since the latest progress.
+  virtual void inspect(Seconds stalled) = 0;
+};
+
+// The longest time between two inspections.
+inline constexpr Seconds kLongestNap{0.05};
+
+class Backoff {
+ public:
+  void reset() { pauses_ = 0; }
+
+  void pause(Operation& operation, bool crowded) {
+    if (crowded || pauses_ >= kSpins) return leave_core(operation);
+    ++pauses_;
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ __volatile__("isb");
+#endif
+  }
+
+ private:
+  // A pause takes 60 to 140 cycles, so this is about the time that a peer needs for one piece.
+  static constexpr std::uint64_t kSpins = 1500;
+
+  void leave_core(Operation& operation);
+  void nap(Operation& operation, Seconds stalled);
+
+  std::uint64_t pauses_ = 0;
+  Clock::time_point since_;
+  Bell* armed_bell_ = nullptr;
+  std::uint32_t armed_word_ = 0;
+  bool just_armed_ = false;
+  bool sleepy_ = false;
+};
+
+// Runs an enlisted operation to its end. A template, so that the calls on a final class are direct.
+template <class Op>
+void drive(Op& operation) {
+  Backoff backoff;
+  for (;;) {
+    const Progress progress = operation.progress();
+    if (progress == Progress::done) return;
+    if (progress == Progress::advanced) backoff.reset();
+    else backoff.pause(operation, operation.crowded());
+  }
+}
+
+}  // namespace tutti::core

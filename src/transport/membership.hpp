@@ -1,0 +1,55 @@
+// One rank's seat in a segment: its sign of life, and the failure that all ranks share.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/error.hpp"
+#include "plan/topology.hpp"
+#include "transport/segment.hpp"
+
+namespace tutti::core {
+
+// The first error published is the one that every rank reports. Returns that one.
+Error publish_verdict(const Segment& segment, const Error& error);
+std::optional<Error> read_verdict(const Segment& segment);
+
+class Membership {
+ public:
+  Membership(Segment segment, int rank);
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership();
+
+  const Segment& segment() const { return segment_; }
+  int rank() const { return rank_; }
+  bool inherited() const { return mark_.inherited(); }
+
+  // Valid once all ranks have joined.
+  Topology topology() const;
+
+  Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
+  bool is_gone(int rank) const { return presence(rank) > Presence::present; }
+  void leave(Presence how) const;
+
+  // Finds the ranks whose process has ended. The ranks share this duty, so it is cheap to call often.
+  void patrol() const;
+
+  // "rank 3 (pid 812)"
+  std::string name(int rank) const;
+  // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
+  std::string fate(int rank) const;
+
+ private:
+  Member& member(int rank) const { return segment_.header().members[rank]; }
+  std::uint64_t lifeline_name(int rank) const { return mix(segment_.header().nonce, rank); }
+  static void note_exit();
+
+  Segment segment_;
+  int rank_;
+  ProcessMark mark_;
+  // The kernel frees this socket's name when the process ends, however it ends.
+  Descriptor lifeline_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,39 @@
+// The token that makes a rank a member. It is never sent: names and proofs are keyed hashes of it.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace tutti::core {
+
+// Raise it whenever an id, a handshake or the shared segment changes.
+inline constexpr std::uint64_t kWireVersion = 1;
+
+using HashKey = std::array<std::uint64_t, 2>;
+
+// SipHash-2-4.
+std::uint64_t keyed_hash(const HashKey& key, std::span<const std::byte> message);
+
+std::uint64_t random_word();
+
+class Secret {
+ public:
+  static Secret random() { return Secret({random_word(), random_word()}); }
+  static Secret from_text(std::string_view text);
+  static Secret from_id(const tutti_id& id);
+
+  tutti_id to_id() const;
+  std::uint64_t sign(std::string_view purpose, std::uint64_t value = 0) const;
+  Secret derive(std::string_view purpose, std::uint64_t value) const;
+
+ private:
+  explicit Secret(const HashKey& key) : key_(key) {}
+
+  HashKey key_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,35 @@
+#include "transport/segment.hpp"
+
+#include "transport/secret.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t kHeaderBytes = round_up(sizeof(Header), kPage);
+
+}  // namespace
+
+// A rank's region holds its board, the channels that lead to it, and its staging.
+std::size_t Segment::region_bytes(const Charter& charter) {
+  return round_up(sizeof(Board) + charter.ranks * sizeof(Channel), kPage) + kShares * share_of_staging(charter.staging_bytes);
+}
+
+Descriptor Segment::create(const Charter& charter, int founder) {
+  Descriptor file = create_shared_file("tutti", kHeaderBytes + charter.ranks * region_bytes(charter));
+  const auto mapping = Mapping::of(file);
+  auto& header = *reinterpret_cast<Header*>(mapping->data());
+  header.charter = charter;
+  header.founder = founder;
+  header.caches = cache_sizes();
+  header.nonce = random_word();
+  return file;
+}
+
+Segment::Segment(const Descriptor& file)
+    : mapping_(Mapping::of(file)),
+      header_(reinterpret_cast<Header*>(mapping_->data())),
+      first_region_(mapping_->data() + kHeaderBytes),
+      region_bytes_(region_bytes(header_->charter)),
+      share_bytes_(share_of_staging(header_->charter.staging_bytes)) {}
+
+}  // namespace tutti::core

@@ -1,0 +1,172 @@
+// The memory that the ranks of one communicator share. All of it starts as zero.
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "base/bell.hpp"
+#include "base/machine.hpp"
+#include "base/numbers.hpp"
+#include "base/types.hpp"
+#include "plan/staging.hpp"
+#include "transport/shared_memory.hpp"
+
+namespace tutti::core {
+
+using Counter = std::atomic<std::uint64_t>;
+static_assert(Counter::is_always_lock_free);
+
+struct alignas(kLinePair) Flag {
+  Counter stamp;
+  Counter digest;
+  std::array<std::byte, kLinePayload> payload;
+};
+static_assert(sizeof(Flag) == kLinePair);
+
+struct CallRecord {
+  Counter sequence;
+  Counter digest;
+  Counter count;
+  Counter details;
+};
+// A rank runs at most kFlagDepth calls ahead, and may be that far again from its latest comparison.
+inline constexpr std::size_t kRecordedCalls = std::size_t{4} * kFlagDepth;
+
+// Message payloads travel in chunks of their sender's pool.
+inline constexpr int kChunks = 64;
+
+struct alignas(kCacheLine) ChunkState {
+  std::atomic<bool> busy;
+};
+
+// Written by its rank alone, but for the bells and the freeing of chunks.
+struct Board {
+  alignas(kLinePair) Counter released;
+  Counter calls;
+  // Rings when this rank posts or releases.
+  alignas(kLinePair) Bell posted;
+  // Rings when this rank's messages can move.
+  alignas(kLinePair) Bell mail;
+  std::array<Flag, kFlagDepth> flags;
+  std::array<CallRecord, kRecordedCalls> records;
+  std::array<ChunkState, kChunks> chunks;
+};
+
+struct Letter {
+  enum class Kind : std::uint8_t {
+    // A whole message, in `payload` or in one chunk.
+    whole,
+    // A longer one, whose pieces follow once the receiver grants it.
+    offer,
+    grant,
+    piece,
+  };
+  static constexpr std::int8_t kNoChunk = -1;
+
+  Kind kind;
+  std::int8_t chunk;
+  std::uint8_t type;
+  std::int32_t tag;
+  std::uint64_t serial;
+  std::uint64_t bytes;
+  std::array<std::byte, 32> payload;
+};
+
+struct alignas(kCacheLine) Envelope {
+  // One more than the number of letters before it.
+  Counter number;
+  Letter letter;
+};
+static_assert(sizeof(Envelope) == kCacheLine);
+
+// From one rank to another.
+struct Channel {
+  std::array<Envelope, 16> envelopes;
+  alignas(kLinePair) Counter consumed;
+};
+
+enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborted, exited, vanished };
+
+struct Member {
+  std::atomic<Presence> presence;
+  std::atomic<bool> exiting;
+  int pid;
+  double processor_quota;
+  cpu_set_t processors;
+};
+
+// What every rank must ask for alike.
+struct Charter {
+  int ranks;
+  std::size_t staging_bytes;
+  std::uint64_t algorithm_hash;
+};
+
+struct Verdict {
+  enum class State : std::uint8_t { none, writing, published };
+
+  std::atomic<State> state;
+  tutti_status status;
+  std::array<char, 2000> text;
+};
+
+struct Header {
+  Charter charter;
+  int founder;
+  CacheSizes caches;
+  // Tells this communicator from an earlier one with the same id.
+  std::uint64_t nonce;
+  std::atomic<int> arrived;
+  std::atomic<int> joined;
+  Bell gathering;
+  alignas(kLinePair) std::atomic<std::int64_t> last_patrol;
+  alignas(kLinePair) Verdict verdict;
+  std::array<Member, kMaxRanks> members;
+};
+
+class Segment {
+ public:
+  static Descriptor create(const Charter& charter, int founder);
+
+  explicit Segment(const Descriptor& file);
+
+  Header& header() const { return *header_; }
+  int ranks() const { return header_->charter.ranks; }
+  Board& board(int rank) const { return *reinterpret_cast<Board*>(first_region_ + rank * region_bytes_); }
+  Channel& channel(int sender, int receiver) const { return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender]; }
+
+  // The same slot of the next rank lies region_bytes() further.
+  std::byte* slot_of_first_rank(Pool pool, std::uint64_t round) const {
+    if (pool == Pool::line) return board(0).flags[round % kFlagDepth].payload.data();
+    if (pool == Pool::exchange) return slot<Pool::exchange>(0, round);
+    return slot<Pool::deep>(1, round);
+  }
+  std::size_t region_bytes() const { return region_bytes_; }
+
+  std::size_t chunk_bytes() const { return share_bytes_ / kChunks; }
+  std::byte* chunk(int rank, int index) const { return share(2) + rank * region_bytes_ + index * chunk_bytes(); }
+
+ private:
+  static constexpr std::size_t kShares = 3;
+
+  static std::size_t region_bytes(const Charter& charter);
+
+  std::byte* share(std::size_t index) const { return first_region_ + region_bytes_ - (kShares - index) * share_bytes_; }
+
+  template <Pool kPool>
+  std::byte* slot(std::size_t share_index, std::uint64_t round) const {
+    return share(share_index) + round % depth_of(kPool) * (share_bytes_ / depth_of(kPool));
+  }
+
+  std::shared_ptr<Mapping> mapping_;
+  Header* header_;
+  std::byte* first_region_;
+  std::size_t region_bytes_;
+  std::size_t share_bytes_;
+};
+
+}  // namespace tutti::core

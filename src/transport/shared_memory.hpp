@@ -1,0 +1,44 @@
+// Anonymous shared files. They have no name, so they vanish with their last user.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "base/process.hpp"
+
+namespace tutti::core {
+
+// Zeroed, untouched, and sealed so that no peer can shrink it under a mapping.
+Descriptor create_shared_file(const char* label, std::size_t bytes);
+
+struct FileIdentity {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+
+  bool operator==(const FileIdentity&) const = default;
+};
+
+// A process maps each file once, however many of its threads are ranks.
+class Mapping {
+ public:
+  static std::shared_ptr<Mapping> of(const Descriptor& file);
+  // Null unless this process has mapped the file.
+  static std::shared_ptr<Mapping> find(FileIdentity identity);
+
+  Mapping(const Descriptor& file, FileIdentity identity, std::size_t bytes);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+  FileIdentity identity() const { return identity_; }
+
+ private:
+  std::byte* data_;
+  std::size_t size_;
+  FileIdentity identity_;
+};
+
+}  // namespace tutti::core
