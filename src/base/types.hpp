@@ -7,6 +7,9 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/error.hpp"
+#include "base/numbers.hpp"
+
 namespace tutti::core {
 
 inline constexpr int kMaxRanks = 256;
@@ -37,6 +40,18 @@ inline constexpr auto kTypes = std::to_array<TypeInfo>({
 static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
 
 constexpr bool is_known(tutti_type type) { return static_cast<std::size_t>(type) < kTypes.size(); }
+
+inline std::size_t element_size(tutti_type type) {
+  if (!is_known(type)) fail(TUTTI_INVALID_ARGUMENT, "type {} is unknown; use a tutti_type constant", static_cast<int>(type));
+  return kTypes[type].size;
+}
+
+inline std::size_t bytes_of(std::size_t count, std::size_t unit) {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, unit, &bytes) || bytes > kMaxBufferBytes)
+    fail(TUTTI_INVALID_ARGUMENT, "a count or offset of {} reaches past 128 TiB; was a negative number passed?", count);
+  return bytes;
+}
 
 // The built-in tutti_op values, then the kind behind every handle from tutti_op_create_premul_sum.
 enum class Operator : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor, premul_sum };

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <set>
+#include <thread>
 
 #include "transport/local_socket.hpp"
 
@@ -14,6 +15,7 @@ namespace tutti::core {
 namespace {
 
 constexpr std::chrono::milliseconds kPatrolInterval{100};
+constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
 
 // Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
 std::set<const Membership*>& live_memberships() {
@@ -50,8 +52,13 @@ Error publish_verdict(const Segment& segment, const Error& error) {
 
 std::optional<Error> read_verdict(const Segment& segment) {
   const Verdict& verdict = segment.header().verdict;
-  if (verdict.state.load(std::memory_order_acquire) != Verdict::State::published) return std::nullopt;
-  return Error(verdict.status, verdict.text.data());
+  for (const auto start = Clock::now();; std::this_thread::yield()) {
+    const Verdict::State state = verdict.state.load(std::memory_order_acquire);
+    if (state == Verdict::State::none) return std::nullopt;
+    if (state == Verdict::State::published) return Error(verdict.status, verdict.text.data());
+    if (Clock::now() - start > kLongestVerdictWriting)
+      return Error(TUTTI_PEER_LOST, "a rank failed, and stopped before it could say why");
+  }
 }
 
 Membership::Membership(Segment segment, int rank)

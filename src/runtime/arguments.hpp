@@ -1,0 +1,64 @@
+// Checks the arguments of a collective against its meaning. A refusal here leaves no trace.
+#pragma once
+
+#include <memory_resource>
+#include <vector>
+
+#include "runtime/executor.hpp"
+#include "runtime/signature.hpp"
+#include "runtime/user_operators.hpp"
+
+namespace tutti::core {
+
+// The per-rank side of an uneven form.
+struct CountArrays {
+  const std::size_t* counts = nullptr;
+  const std::size_t* offsets = nullptr;
+};
+
+struct UnevenCounts {
+  CountArrays in;
+  CountArrays out;
+  const std::size_t* matrix = nullptr;
+};
+
+struct Arguments {
+  Routine routine;
+  const void* in = nullptr;
+  void* out = nullptr;
+  std::size_t count = 0;
+  tutti_type type = TUTTI_U8;
+  tutti_op op = TUTTI_SUM;
+  int root = 0;
+  const UnevenCounts* uneven = nullptr;
+};
+
+// A call that no longer refers to the caller's count arrays.
+class CheckedCall {
+ public:
+  // Only uneven forms take memory from `arena`.
+  CheckedCall(const Arguments& arguments, int rank, int ranks, const UserOperators& operators, std::pmr::memory_resource* arena);
+  CheckedCall(const CheckedCall&) = delete;
+  CheckedCall& operator=(const CheckedCall&) = delete;
+  ~CheckedCall() = default;
+
+  // Moves an input that the output would overwrite too early into `copy`.
+  void detach_input(std::vector<std::byte>& copy);
+
+  Signature signature;
+  Binding binding;
+  // With pairwise counts, the longest that this rank knows of.
+  std::size_t longest_block = 0;
+  Scalar weight;
+  bool in_place = false;
+  bool input_in_the_way = false;
+
+ private:
+  void lay_out_uneven(const Arguments& arguments, Operator op, int rank, int ranks);
+  void check_uneven_overlap(const Meaning& meaning, int rank, int ranks);
+
+  // The input's blocks, then the output's.
+  std::pmr::vector<Extent> extents_;
+};
+
+}  // namespace tutti::core

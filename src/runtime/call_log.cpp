@@ -1,0 +1,65 @@
+#include "runtime/call_log.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/text.hpp"
+
+namespace tutti::core {
+
+std::optional<CallLog::Entry> CallLog::entry(int rank, std::uint64_t sequence) const {
+  const CallRecord& record = segment_.board(rank).records[sequence % kRecordedCalls];
+  if (sequence == 0 || record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
+  const Entry entry{record.digest.load(std::memory_order_acquire),
+                    {record.count.load(std::memory_order_acquire), record.details.load(std::memory_order_acquire)}};
+  if (record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
+  return entry;
+}
+
+std::string CallLog::latest_call_of(int rank) const {
+  const std::uint64_t sequence = calls_of(rank);
+  const auto latest = entry(rank, sequence);
+  return latest ? fmt::format("{} #{}", latest->signature.describe(), sequence) : "none";
+}
+
+bool CallLog::differs(int peer, std::uint64_t sequence) const {
+  const auto own = entry(rank_, sequence);
+  const auto theirs = entry(peer, sequence);
+  return own && theirs && own->digest != theirs->digest;
+}
+
+std::optional<Error> CallLog::find_mismatch() const {
+  std::uint64_t earliest = UINT64_MAX;
+  for (int peer = 0; peer < segment_.ranks(); ++peer) {
+    if (peer == rank_) continue;
+    for (std::uint64_t sequence = std::min({calls_of(rank_), calls_of(peer), earliest}); differs(peer, sequence); --sequence)
+      earliest = sequence;
+  }
+  if (earliest == UINT64_MAX) return std::nullopt;
+  return describe_mismatch(earliest);
+}
+
+Error CallLog::describe_mismatch(std::uint64_t sequence) const {
+  struct Faction {
+    std::string call;
+    std::vector<int> ranks;
+  };
+  std::vector<Faction> factions;
+  for (int rank = 0; rank < segment_.ranks(); ++rank) {
+    const auto made = entry(rank, sequence);
+    if (!made) continue;
+    const std::string call = made->signature.describe();
+    auto faction = std::ranges::find(factions, call, &Faction::call);
+    if (faction == factions.end()) faction = factions.insert(faction, {call, {}});
+    faction->ranks.push_back(rank);
+  }
+
+  constexpr std::size_t kShown = 4;
+  std::string text = fmt::format("the ranks disagree about call #{}: ", sequence);
+  for (std::size_t index = 0; index < std::min(kShown, factions.size()); ++index)
+    text += fmt::format("{}{} called {}", index == 0 ? "" : ", but ", name_ranks(factions[index].ranks), factions[index].call);
+  if (factions.size() > kShown) text += fmt::format(", and there are {} more variants", factions.size() - kShown);
+  return {TUTTI_MISMATCH, text};
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,56 @@
+// Each rank publishes its latest calls, so that any rank can find where two of them disagree.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/error.hpp"
+#include "runtime/signature.hpp"
+#include "transport/segment.hpp"
+
+namespace tutti::core {
+
+class CallLog {
+ public:
+  CallLog(const Segment& segment, int rank) : segment_(segment), rank_(rank), board_(segment.board(rank)) {}
+
+  // Returns a digest of this call and all earlier ones.
+  std::uint64_t record(Signature signature) {
+    digest_ = mix(mix(digest_, signature.details()), signature.count());
+    CallRecord& record = board_.records[++sequence_ % kRecordedCalls];
+    record.sequence.store(0, std::memory_order_release);
+    record.digest.store(digest_, std::memory_order_release);
+    record.count.store(signature.count(), std::memory_order_release);
+    record.details.store(signature.details(), std::memory_order_release);
+    record.sequence.store(sequence_, std::memory_order_release);
+    board_.calls.store(sequence_, std::memory_order_release);
+    return digest_;
+  }
+
+  // The rest may be called from any thread.
+
+  std::uint64_t calls_of(int rank) const { return segment_.board(rank).calls.load(std::memory_order_acquire); }
+  // "all_reduce(count 5, f32, sum) #12"
+  std::string latest_call_of(int rank) const;
+  // Reports the earliest call in which a peer differs from this rank.
+  std::optional<Error> find_mismatch() const;
+
+ private:
+  struct Entry {
+    std::uint64_t digest;
+    Signature signature;
+  };
+
+  // Empty if the rank has not made that call, or has overwritten its record.
+  std::optional<Entry> entry(int rank, std::uint64_t sequence) const;
+  bool differs(int peer, std::uint64_t sequence) const;
+  Error describe_mismatch(std::uint64_t sequence) const;
+
+  const Segment& segment_;
+  int rank_;
+  Board& board_;
+  std::uint64_t sequence_ = 0;
+  std::uint64_t digest_ = 0;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,88 @@
+#include "runtime/collective_call.hpp"
+
+#include <utility>
+
+namespace tutti::core {
+namespace {
+
+// A rank that only sends sees no peer's digest, so now and then it compares call records instead.
+constexpr int kCallsPerAudit = kFlagDepth;
+
+}  // namespace
+
+inline void CollectiveCall::run(const Choice& choice) {
+  phase_ = Phase::running;
+  if (choice.plan->outline.everyone_hears_everyone) {
+    comm_.calls_since_audit = 0;
+  } else if (++comm_.calls_since_audit == kCallsPerAudit) {
+    comm_.calls_since_audit = 0;
+    comm_.health.audit();
+  }
+  comm_.executor.start(choice, call_.binding, digest_);
+}
+
+inline void CollectiveCall::begin() {
+  comm_.turns.begin(ticket_);
+  const Signature signature = call_.signature;
+  const RoutineInfo& info = info_of(signature.routine());
+  digest_ = comm_.calls.record(signature);
+  call_.binding.reduce = comm_.executor.kernels().reduce(signature.type(), signature.op());
+  if (call_.input_in_the_way) call_.detach_input(detached_input_);
+
+  if (info.counts != Counts::pairwise && signature.op() != Operator::premul_sum) [[likely]] {
+    const Selection& selection = comm_.selector.select(info.collective, signature.root(), call_.longest_block);
+    if (comm_.windows.empty() || selection.mapped.plan == nullptr) [[likely]]
+      return run(selection.staged);
+  }
+  phase_ = Phase::negotiating;
+  comm_.negotiation.open(call_, digest_);
+}
+
+Progress CollectiveCall::await_turn() {
+  const std::uint64_t clock = comm_.turns.clock();
+  return std::exchange(turn_clock_, clock) == clock ? Progress::blocked : Progress::advanced;
+}
+
+Progress CollectiveCall::progress() {
+  if (phase_ == Phase::queued) {
+    comm_.health.check();
+    if (!has_turn()) return await_turn();
+  }
+  // From here on peers depend on this rank, so any error is theirs too.
+  try {
+    if (phase_ == Phase::queued) begin();
+    const Progress progress = comm_.executor.progress();
+    if (progress != Progress::done) return progress;
+    if (phase_ == Phase::negotiating) {
+      run(comm_.negotiation.close(call_));
+      return Progress::advanced;
+    }
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+  comm_.turns.end(ticket_);
+  return Progress::done;
+}
+
+Bell* CollectiveCall::bell() {
+  if (phase_ == Phase::queued) return &comm_.turns.bell();
+  return &comm_.membership->segment().board(comm_.executor.blocker()).posted;
+}
+
+void CollectiveCall::inspect(Seconds stalled) {
+  if (phase_ == Phase::queued) {
+    // A call that is running watches its own deadline.
+    if (stalled > comm_.health.timeout() && comm_.turns.clock() % 2 == 0 && comm_.turns.clock() == turn_clock_)
+      comm_.health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) to start {}: the stream of an "
+                                                    "earlier call has not reached that call", comm_.rank,
+                                                    comm_.health.timeout().count(), call_.signature.describe())});
+    return;
+  }
+  try {
+    comm_.health.inspect_collective(stalled, comm_.executor.round(), comm_.executor.blocker());
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "base/wait.hpp"
+#include "runtime/arguments.hpp"
+#include "runtime/communicator.hpp"
+
+namespace tutti::core {
+
+// One collective, from its checked arguments to its last round.
+class CollectiveCall final : public Operation {
+ public:
+  CollectiveCall(Communicator& comm, const Arguments& arguments, std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
+      : comm_(comm), call_(arguments, comm.rank, comm.topology.ranks, comm.operators, arena) {}
+
+  // For routines whose signature says more than their buffers do.
+  void sign_as(Signature signature) { call_.signature = signature; }
+  bool has_turn() const { return comm_.turns.is_up(ticket_); }
+  // Says whether the calls ahead of this one have moved.
+  Progress await_turn();
+
+  void enlist() noexcept override { ticket_ = comm_.turns.take_ticket(); }
+  Progress progress() override;
+  Bell* bell() override;
+  bool crowded() const override { return comm_.topology.crowded(); }
+  void inspect(Seconds stalled) override;
+
+ private:
+  enum class Phase : std::uint8_t { queued, negotiating, running };
+
+  void begin();
+  void run(const Choice& choice);
+
+  Communicator& comm_;
+  CheckedCall call_;
+  std::uint64_t ticket_ = 0;
+  std::uint64_t turn_clock_ = 0;
+  std::uint64_t digest_ = 0;
+  Phase phase_ = Phase::queued;
+  std::vector<std::byte> detached_input_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,132 @@
+#include "runtime/executor.hpp"
+
+namespace tutti::core {
+
+Executor::Executor(const Segment& segment, int rank, Health& health)
+    : segment_(segment),
+      rank_(rank),
+      board_(segment.board(rank)),
+      health_(health),
+      kernels_(best_kernels()),
+      sources_(segment.ranks()),
+      peers_(segment.ranks()),
+      weights_(segment.ranks()) {}
+
+inline std::size_t Executor::length(const Step& step) const {
+  const std::size_t bytes = (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
+  return std::min(geometry_.piece_bytes, bytes - std::min(bytes, moved_));
+}
+
+inline std::byte* Executor::address(Place place) const {
+  if (place.space == Space::cell) return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.piece_bytes;
+  if (place.rank == rank_) [[likely]] {
+    const Layout& layout = place.space == Space::in ? binding_->in : binding_->out;
+    return layout.base + layout.offset(place.block) + moved_;
+  }
+  const PeerBuffers& peer = peers_[place.rank];
+  const std::size_t slice_offset = plan_->outline.slices > 1 ? place.block * geometry_.block_bytes : 0;
+  return (place.space == Space::in ? peer.in : peer.out) + slice_offset + moved_;
+}
+
+inline bool Executor::streams(Place destination) const {
+  return geometry_.beyond_cache && destination.space == Space::out && !binding_->overwrites_input;
+}
+
+inline void Executor::copy(const Step& step) {
+  const std::size_t bytes = length(step);
+  if (bytes == 0) return;
+  const Place* operands = operands_ + step.first_operand;
+  const std::byte* from = address(operands[step.destinations]);
+  for (const Place destination : std::span(operands, step.destinations)) {
+    std::byte* to = address(destination);
+    if (to != from) (streams(destination) ? kernels_.streaming_copy : kernels_.copy)(to, from, bytes);
+  }
+}
+
+inline void Executor::reduce(const Step& step) {
+  const std::size_t bytes = length(step);
+  if (bytes == 0) return;
+  const Place* operands = operands_ + step.first_operand;
+  for (std::size_t index = 0; index < step.sources; ++index) sources_[index] = address(operands[step.destinations + index]);
+  binding_->reduce({.sources = {sources_.data(), step.sources},
+                    .out = address(operands[0]),
+                    .second_out = step.destinations > 1 ? address(operands[1]) : nullptr,
+                    .bytes = bytes,
+                    .weights = weights_.data(),
+                    .streaming = streams(operands[0])});
+}
+
+inline bool Executor::acquire(std::uint64_t lag) {
+  if (released_by_all_ + lag >= round_) [[likely]]
+    return true;
+  std::uint64_t lowest = round_ - 1;
+  for (int peer = 0; peer < segment_.ranks(); ++peer) {
+    const std::uint64_t released = segment_.board(peer).released.load(std::memory_order_acquire);
+    if (released + lag < round_) {
+      blocker_ = peer;
+      return false;
+    }
+    lowest = std::min(lowest, released);
+  }
+  released_by_all_ = lowest;
+  return true;
+}
+
+inline void Executor::post(int stage) {
+  Flag& own = flag(rank_);
+  own.digest.store(digest_, std::memory_order_relaxed);
+  own.stamp.store(stamp(stage), std::memory_order_release);
+  board_.posted.ring();
+}
+
+inline bool Executor::has_posted(int peer, int stage) {
+  const Flag& theirs = flag(peer);
+  if (theirs.stamp.load(std::memory_order_acquire) < stamp(stage)) {
+    blocker_ = peer;
+    return false;
+  }
+  if (theirs.digest.load(std::memory_order_relaxed) != digest_) [[unlikely]]
+    report_disagreement(peer);
+  return true;
+}
+
+// Returns whether that was the last round.
+inline bool Executor::release() {
+  // A peer that failed has left the call, and may have changed its buffers while this rank read them.
+  if (plan_->outline.route == Route::window) health_.check();
+  board_.released.store(round_, std::memory_order_release);
+  board_.posted.ring();
+  // A rank that has posted in this round has released the one before.
+  if (plan_->outline.everyone_hears_everyone) released_by_all_ = round_ - 1;
+  moved_ += geometry_.piece_bytes;
+  return moved_ >= geometry_.block_bytes;
+}
+
+void Executor::report_disagreement(int peer) {
+  health_.audit();
+  health_.fail({TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call", rank_, peer)});
+}
+
+Progress Executor::progress() {
+  for (const Step* const first = step_;; ++step_) {
+    const Step& step = *step_;
+    switch (step.action) {
+      case Action::acquire:
+        if (acquire(step.number)) break;
+        return step_ == first ? Progress::blocked : Progress::advanced;
+      case Action::wait:
+        if (has_posted(step.peer, step.number)) break;
+        return step_ == first ? Progress::blocked : Progress::advanced;
+      case Action::copy: copy(step); break;
+      case Action::reduce: reduce(step); break;
+      case Action::post: post(step.number); break;
+      case Action::release:
+        if (release()) return Progress::done;
+        health_.check();
+        begin_round();
+        return Progress::advanced;
+    }
+  }
+}
+
+}  // namespace tutti::core

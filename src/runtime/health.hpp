@@ -1,0 +1,61 @@
+// Decides when a communicator has failed, and says whose fault it is. Any thread may use it.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "base/log.hpp"
+#include "runtime/call_log.hpp"
+#include "transport/membership.hpp"
+
+namespace tutti::core {
+
+class Health {
+ public:
+  Health(const Membership& membership, const CallLog& calls, Seconds timeout, Log log)
+      : membership_(membership),
+        calls_(calls),
+        verdict_state_(membership.segment().header().verdict.state),
+        timeout_(timeout),
+        log_(log) {}
+
+  // Throws the error that the communicator has failed with, if any.
+  void check() {
+    if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none ||
+        aborted_.load(std::memory_order_relaxed) || membership_.inherited()) [[unlikely]]
+      raise();
+  }
+
+  // Fails the communicator on every rank, and throws the error that came first.
+  [[noreturn]] void fail(const Error& error);
+  void abort();
+
+  // Fails if the ranks' calls disagree.
+  void audit();
+  // For a destroyed communicator: throws a mismatch that this rank has not yet been told of.
+  void audit_last_calls();
+
+  // What every stalled call does: looks for a failure elsewhere, for dead peers and for a mismatch.
+  void inspect(Seconds stalled);
+  // The same for a collective that waits for `blocker` in `round`; also applies the timeout.
+  void inspect_collective(Seconds stalled, std::uint64_t round, int blocker);
+
+  Seconds timeout() const { return timeout_; }
+
+ private:
+  [[noreturn]] void raise();
+  Error remember(const Error& error);
+  std::string blame(int blocker) const;
+
+  const Membership& membership_;
+  const CallLog& calls_;
+  const std::atomic<Verdict::State>& verdict_state_;
+  std::atomic<bool> aborted_{false};
+  Seconds timeout_;
+  Log log_;
+  std::mutex mutex_;
+  std::optional<Error> error_;
+};
+
+}  // namespace tutti::core

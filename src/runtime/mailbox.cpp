@@ -1,0 +1,214 @@
+#include "runtime/mailbox.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::size_t kEnvelopes = std::tuple_size_v<decltype(Channel::envelopes)>;
+
+bool accepts(const Message& receive, int sender, int tag) {
+  return receive.tag == tag && (receive.peer == sender || receive.peer == TUTTI_ANY_SOURCE);
+}
+
+void address(Letter& letter, Letter::Kind kind, const Message& message) {
+  letter.kind = kind;
+  letter.chunk = Letter::kNoChunk;
+  letter.type = static_cast<std::uint8_t>(message.type);
+  letter.tag = message.tag;
+  letter.serial = message.serial;
+  letter.bytes = message.bytes;
+}
+
+}  // namespace
+
+std::string Message::describe() const {
+  return fmt::format("{}(count {}, {}, {} {}, tag {})", outgoing ? "send" : "recv", bytes / element_size(type),
+                     kTypes[type].name, outgoing ? "to" : "from", peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer), tag);
+}
+
+Mailbox::Mailbox(const Segment& segment, int rank)
+    : segment_(segment), rank_(rank), copy_(best_kernels().copy), links_(segment.ranks()) {}
+
+void Mailbox::post(Message& message) {
+  const std::lock_guard lock(mutex_);
+  if (message.outgoing) {
+    message.serial = ++last_serial_;
+    links_[message.peer].ready.push_back(&message);
+    return;
+  }
+  const auto arrival = std::ranges::find_if(arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.letter.tag); });
+  if (arrival == arrivals_.end()) return receives_.push_back(&message);
+  match(message, arrival->sender, arrival->letter,
+        arrival->sender == rank_ ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
+  arrivals_.erase(arrival);
+}
+
+Message Mailbox::pump(const Message& message) {
+  const std::lock_guard lock(mutex_);
+  if (message.state == Message::State::done) return message;
+  deliver_to_self();
+  for (int peer = 0; peer < segment_.ranks(); ++peer) {
+    if (peer == rank_) continue;
+    read_letters(peer);
+    write_letters(peer);
+  }
+  return message;
+}
+
+void Mailbox::withdraw(Message& message) {
+  const std::lock_guard lock(mutex_);
+  std::erase(receives_, &message);
+  if (message.peer == TUTTI_ANY_SOURCE) return;
+  std::erase(links_[message.peer].ready, &message);
+  std::erase(links_[message.peer].waiting, &message);
+}
+
+void Mailbox::read_letters(int peer) {
+  Channel& channel = segment_.channel(peer, rank_);
+  std::uint64_t& read = links_[peer].read;
+  // Bounded, so that one busy peer cannot starve the others.
+  for (const std::uint64_t limit = read + kEnvelopes; read < limit;) {
+    const Envelope& envelope = channel.envelopes[read % kEnvelopes];
+    if (envelope.number.load(std::memory_order_acquire) != read + 1) return;
+    ++read;
+    open(peer, envelope.letter);
+    channel.consumed.store(read, std::memory_order_release);
+    segment_.board(peer).mail.ring();
+  }
+}
+
+void Mailbox::open(int peer, const Letter& letter) {
+  if (letter.kind == Letter::Kind::whole || letter.kind == Letter::Kind::offer) {
+    if (Message* receive = take_receive(peer, letter.tag)) match(*receive, peer, letter, contents_of(peer, letter));
+    else arrivals_.push_back({peer, letter, {}});
+    return;
+  }
+
+  Link& link = links_[peer];
+  const bool granted = letter.kind == Letter::Kind::grant;
+  const auto entry = std::ranges::find_if(
+      link.waiting, [&](const Message* waiting) { return waiting->outgoing == granted && waiting->serial == letter.serial; });
+  // Its call has failed and withdrawn it.
+  if (entry == link.waiting.end()) return;
+  Message& message = **entry;
+  if (granted) {
+    message.state = Message::State::matched;
+    link.ready.push_back(&message);
+  } else {
+    copy_(message.data + message.moved, contents_of(peer, letter), letter.bytes);
+    free_chunk(peer, letter);
+    message.moved += letter.bytes;
+    if (message.moved < message.bytes) return;
+    message.state = Message::State::done;
+  }
+  link.waiting.erase(entry);
+}
+
+Message* Mailbox::take_receive(int sender, int tag) {
+  const auto entry = std::ranges::find_if(receives_, [&](const Message* receive) { return accepts(*receive, sender, tag); });
+  if (entry == receives_.end()) return nullptr;
+  Message* receive = *entry;
+  receives_.erase(entry);
+  return receive;
+}
+
+void Mailbox::match(Message& receive, int sender, const Letter& letter, const std::byte* contents) {
+  if (letter.bytes != receive.bytes) {
+    const Message sent{true, nullptr, letter.bytes, static_cast<tutti_type>(letter.type), rank_, letter.tag};
+    fail(TUTTI_MISMATCH, "a message differs in size from its receive: rank {} called {}, but rank {} called {}", sender,
+         sent.describe(), rank_, receive.describe());
+  }
+  receive.peer = sender;
+  if (letter.kind == Letter::Kind::offer) {
+    receive.serial = letter.serial;
+    receive.state = Message::State::matched;
+    // Ahead of this rank's own pieces, so that both directions flow at once.
+    links_[sender].ready.insert(links_[sender].ready.begin(), &receive);
+    return;
+  }
+  if (receive.bytes != 0 && receive.data != contents) copy_(receive.data, contents, receive.bytes);
+  free_chunk(sender, letter);
+  receive.state = Message::State::done;
+}
+
+const std::byte* Mailbox::contents_of(int sender, const Letter& letter) const {
+  return letter.chunk == Letter::kNoChunk ? letter.payload.data() : segment_.chunk(sender, letter.chunk);
+}
+
+void Mailbox::free_chunk(int sender, const Letter& letter) const {
+  if (letter.chunk != Letter::kNoChunk) segment_.board(sender).chunks[letter.chunk].busy.store(false, std::memory_order_release);
+}
+
+void Mailbox::write_letters(int peer) {
+  Link& link = links_[peer];
+  Channel& channel = segment_.channel(rank_, peer);
+  while (!link.ready.empty()) {
+    if (link.written - link.known_consumed == kEnvelopes) link.known_consumed = channel.consumed.load(std::memory_order_acquire);
+    Message& message = *link.ready.front();
+    Envelope& envelope = channel.envelopes[link.written % kEnvelopes];
+    if (link.written - link.known_consumed == kEnvelopes || !compose(message, envelope.letter)) return;
+    const Letter::Kind kind = envelope.letter.kind;
+    envelope.number.store(++link.written, std::memory_order_release);
+    segment_.board(peer).mail.ring();
+
+    if (kind == Letter::Kind::offer || kind == Letter::Kind::grant) link.waiting.push_back(&message);
+    else if (message.moved == message.bytes) message.state = Message::State::done;
+    else continue;
+    link.ready.erase(link.ready.begin());
+  }
+}
+
+// Writes the message's next letter, unless that needs a chunk and none is free.
+bool Mailbox::compose(Message& message, Letter& letter) {
+  if (!message.outgoing) {
+    address(letter, Letter::Kind::grant, message);
+    return true;
+  }
+  if (message.state == Message::State::matched) {
+    address(letter, Letter::Kind::piece, message);
+    return load_chunk(piece_chunks_, message, letter);
+  }
+  address(letter, Letter::Kind::whole, message);
+  if (message.bytes <= letter.payload.size()) {
+    std::copy_n(message.data, message.bytes, letter.payload.data());
+    message.moved = message.bytes;
+  } else if (message.bytes > segment_.chunk_bytes() || !load_chunk(whole_chunks_, message, letter)) {
+    letter.kind = Letter::Kind::offer;
+  }
+  return true;
+}
+
+bool Mailbox::load_chunk(ChunkRing& ring, Message& message, Letter& letter) {
+  for (int tried = 0; tried < ring.count; ++tried) {
+    const int index = ring.first + ring.next;
+    ring.next = (ring.next + 1) % ring.count;
+    std::atomic<bool>& busy = segment_.board(rank_).chunks[index].busy;
+    if (busy.load(std::memory_order_acquire)) continue;
+    busy.store(true, std::memory_order_relaxed);
+    letter.chunk = static_cast<std::int8_t>(index);
+    letter.bytes = std::min(segment_.chunk_bytes(), message.bytes - message.moved);
+    copy_(segment_.chunk(rank_, index), message.data + message.moved, letter.bytes);
+    message.moved += letter.bytes;
+    return true;
+  }
+  return false;
+}
+
+// A send to oneself always completes: if no receive awaits it, it is kept as a copy.
+void Mailbox::deliver_to_self() {
+  std::vector<Message*>& ready = links_[rank_].ready;
+  for (; !ready.empty(); ready.erase(ready.begin())) {
+    Message& message = *ready.front();
+    Letter letter{};
+    address(letter, Letter::Kind::whole, message);
+    if (Message* receive = take_receive(rank_, message.tag)) match(*receive, rank_, letter, message.data);
+    else arrivals_.push_back({rank_, letter, {message.data, message.data + message.bytes}});
+    message.state = Message::State::done;
+    bell().ring();
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,94 @@
+// Tagged messages between two ranks. Any thread may use it, and moves every thread's messages.
+//
+// A short message travels whole. A longer one is offered, and its pieces follow once the receiver has
+// matched and granted it, so an unmatched message never holds up another.
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "kernels/kernels.hpp"
+#include "transport/segment.hpp"
+
+namespace tutti::core {
+
+struct Message {
+  enum class State : std::uint8_t { unmatched, matched, done };
+
+  // "send(count 5, f32, to 1, tag 0)"
+  std::string describe() const;
+
+  bool outgoing = false;
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  tutti_type type = TUTTI_U8;
+  // A receive from any source gets its sender here.
+  int peer = 0;
+  int tag = 0;
+
+  State state = State::unmatched;
+  std::uint64_t serial = 0;
+  std::size_t moved = 0;
+};
+
+class Mailbox {
+ public:
+  Mailbox(const Segment& segment, int rank);
+
+  // `message` stays in use until it is done or withdrawn.
+  void post(Message& message);
+  // Moves whatever can move, and returns a copy of `message` as it then stands.
+  Message pump(const Message& message);
+  void withdraw(Message& message);
+
+  Bell& bell() const { return segment_.board(rank_).mail; }
+
+ private:
+  struct Link {
+    std::uint64_t written = 0;
+    std::uint64_t known_consumed = 0;
+    std::uint64_t read = 0;
+    // Messages with a letter to write, and those that await one.
+    std::vector<Message*> ready;
+    std::vector<Message*> waiting;
+  };
+  // A message that came before its receive.
+  struct Arrival {
+    int sender;
+    Letter letter;
+    // The contents of a message to oneself.
+    std::vector<std::byte> copy;
+  };
+  // A range of this rank's chunks.
+  struct ChunkRing {
+    int first;
+    int count;
+    int next = 0;
+  };
+
+  void read_letters(int peer);
+  void open(int peer, const Letter& letter);
+  Message* take_receive(int sender, int tag);
+  void match(Message& receive, int sender, const Letter& letter, const std::byte* contents);
+  const std::byte* contents_of(int sender, const Letter& letter) const;
+  void free_chunk(int sender, const Letter& letter) const;
+
+  void write_letters(int peer);
+  bool compose(Message& message, Letter& letter);
+  bool load_chunk(ChunkRing& ring, Message& message, Letter& letter);
+  void deliver_to_self();
+
+  const Segment& segment_;
+  int rank_;
+  CopyKernel copy_;
+  std::mutex mutex_;
+  std::vector<Link> links_;
+  std::vector<Message*> receives_;
+  std::vector<Arrival> arrivals_;
+  std::uint64_t last_serial_ = 0;
+  // Unmatched messages hold their chunks, so granted ones need chunks of their own.
+  ChunkRing whole_chunks_{0, kChunks / 4};
+  ChunkRing piece_chunks_{kChunks / 4, kChunks - kChunks / 4};
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,79 @@
+#include "runtime/message_call.hpp"
+
+#include <utility>
+
+namespace tutti::core {
+
+MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
+    : comm_(comm),
+      message_{arguments.outgoing, static_cast<std::byte*>(const_cast<void*>(arguments.data)),
+               bytes_of(arguments.count, element_size(arguments.type)), arguments.type, arguments.peer, arguments.tag},
+      seen_(message_),
+      sender_(arguments.sender) {
+  const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
+  if (arguments.peer < lowest_peer || arguments.peer >= comm.topology.ranks)
+    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer, comm.topology.ranks - 1,
+         arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
+  if (arguments.tag < 0) fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
+  if (arguments.data == nullptr && arguments.count != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the buffer is NULL but must hold {} bytes", message_.bytes);
+}
+
+MessageCall::~MessageCall() {
+  if (posted_ && seen_.state != Message::State::done) comm_.mailbox.withdraw(message_);
+}
+
+Progress MessageCall::progress() {
+  if (!posted_) comm_.health.check();
+  try {
+    // Stopping here lets a group post all its messages before any of them moves.
+    if (!std::exchange(posted_, true)) {
+      comm_.mailbox.post(message_);
+      return Progress::advanced;
+    }
+    const Message before = std::exchange(seen_, comm_.mailbox.pump(message_));
+    if (seen_.state == Message::State::done) {
+      if (sender_ != nullptr) *sender_ = seen_.peer;
+      return Progress::done;
+    }
+    if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
+    comm_.health.check();
+    return Progress::advanced;
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+}
+
+// For a receive from any source, a rank that left in good order matters only if it was the last.
+std::optional<int> MessageCall::lost_peer() const {
+  const Membership& membership = *comm_.membership;
+  if (seen_.peer != TUTTI_ANY_SOURCE) return membership.is_gone(seen_.peer) ? std::optional(seen_.peer) : std::nullopt;
+  std::optional<int> departed;
+  bool anyone_left = false;
+  for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
+    if (peer == comm_.rank) continue;
+    const Presence presence = membership.presence(peer);
+    if (presence == Presence::vanished || presence == Presence::aborted) return peer;
+    if (presence == Presence::present) anyone_left = true;
+    else departed = peer;
+  }
+  return anyone_left ? std::nullopt : departed;
+}
+
+void MessageCall::inspect(Seconds stalled) {
+  Health& health = comm_.health;
+  const auto lost = lost_peer();
+  // What the peer wrote before it left still counts.
+  if (progress() != Progress::blocked) return;
+  health.inspect(stalled);
+  if (lost)
+    health.fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", comm_.membership->fate(*lost), comm_.rank,
+                                              seen_.describe())});
+  if (stalled > health.timeout())
+    health.fail({TUTTI_TIMEOUT,
+                 fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {} {}", comm_.rank, health.timeout().count(),
+                             seen_.describe(), seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
+                             seen_.state == Message::State::matched ? "stopped in the middle of the message" : "made no matching call")});
+}
+
+}  // namespace tutti::core

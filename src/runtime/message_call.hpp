@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/wait.hpp"
+#include "runtime/communicator.hpp"
+
+namespace tutti::core {
+
+struct MessageArguments {
+  bool outgoing;
+  const void* data;
+  std::size_t count;
+  tutti_type type;
+  int peer;
+  int tag;
+  int* sender = nullptr;
+};
+
+// One send or receive.
+class MessageCall final : public Operation {
+ public:
+  MessageCall(Communicator& comm, const MessageArguments& arguments);
+  ~MessageCall() override;
+
+  Progress progress() override;
+  Bell* bell() override { return &comm_.mailbox.bell(); }
+  bool crowded() const override { return comm_.topology.crowded(); }
+  void inspect(Seconds stalled) override;
+
+ private:
+  std::optional<int> lost_peer() const;
+
+  Communicator& comm_;
+  // Once posted, other threads change it; `seen_` is this thread's copy.
+  Message message_;
+  Message seen_;
+  int* sender_;
+  bool posted_ = false;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,97 @@
+// What identifies a collective call. All ranks must make calls with equal signatures, in one order.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/types.hpp"
+#include "plan/meaning.hpp"
+
+namespace tutti::core {
+
+enum class Routine : std::uint8_t {
+  all_reduce,
+  reduce,
+  broadcast,
+  reduce_scatter,
+  all_gather,
+  gather,
+  scatter,
+  all_to_all,
+  barrier,
+  reduce_scatter_v,
+  all_gather_v,
+  gather_v,
+  scatter_v,
+  all_to_all_v,
+  all_to_all_matrix,
+  window_register,
+  window_deregister,
+};
+
+// Who knows the length of a block.
+enum class Counts : std::uint8_t { even, shared, pairwise };
+
+struct RoutineInfo {
+  std::string_view name;
+  Collective collective;
+  Counts counts = Counts::even;
+};
+
+constexpr RoutineInfo even_form(Collective collective) { return {meaning_of(collective).name, collective}; }
+
+// Indexed by Routine.
+inline constexpr auto kRoutines = std::to_array<RoutineInfo>({
+    even_form(Collective::all_reduce),
+    even_form(Collective::reduce),
+    even_form(Collective::broadcast),
+    even_form(Collective::reduce_scatter),
+    even_form(Collective::all_gather),
+    even_form(Collective::gather),
+    even_form(Collective::scatter),
+    even_form(Collective::all_to_all),
+    even_form(Collective::barrier),
+    {"reduce_scatter_v", Collective::reduce_scatter, Counts::shared},
+    {"all_gather_v", Collective::all_gather, Counts::shared},
+    {"gather_v", Collective::gather, Counts::pairwise},
+    {"scatter_v", Collective::scatter, Counts::pairwise},
+    {"all_to_all_v", Collective::all_to_all, Counts::pairwise},
+    {"all_to_all_matrix", Collective::all_to_all, Counts::shared},
+    {"window_register", Collective::all_gather},
+    {"window_deregister", Collective::barrier},
+});
+static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::window_deregister) + 1);
+
+constexpr const RoutineInfo& info_of(Routine routine) { return kRoutines[static_cast<std::size_t>(routine)]; }
+
+// Two words, so that it is cheap to hash and to publish.
+class Signature {
+ public:
+  Signature() = default;
+  Signature(std::uint64_t count, std::uint64_t details) : count_(count), details_(details) {}
+  // With shared counts, `count` is their total and `checksum` their hash.
+  Signature(Routine routine, std::uint64_t count, tutti_type type, Operator op, int root, std::uint32_t checksum = 0)
+      : count_(count),
+        details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << 8 |
+                 static_cast<std::uint64_t>(op) << 16 | static_cast<std::uint64_t>(root) << 24 |
+                 std::uint64_t{checksum} << 32) {}
+
+  std::uint64_t count() const { return count_; }
+  std::uint64_t details() const { return details_; }
+  Routine routine() const { return static_cast<Routine>(details_ & 0xff); }
+  tutti_type type() const { return static_cast<tutti_type>(details_ >> 8 & 0xff); }
+  Operator op() const { return static_cast<Operator>(details_ >> 16 & 0xff); }
+  int root() const { return static_cast<int>(details_ >> 24 & 0xff); }
+  std::uint32_t checksum() const { return details_ >> 32; }
+
+  // "reduce(count 5, f32, sum, root 2)"
+  std::string describe() const;
+
+ private:
+  std::uint64_t count_ = 0;
+  std::uint64_t details_ = 0;
+};
+
+}  // namespace tutti::core

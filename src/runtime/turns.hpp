@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/bell.hpp"
+
+namespace tutti::core {
+
+// The collectives of a communicator run one at a time, in the order in which they were called,
+// whichever threads and streams run them.
+class Turns {
+ public:
+  std::uint64_t take_ticket() { return next_.fetch_add(1, std::memory_order_relaxed); }
+  bool is_up(std::uint64_t ticket) const { return clock_.load(std::memory_order_acquire) == 2 * ticket; }
+  void begin(std::uint64_t ticket) { clock_.store(2 * ticket + 1, std::memory_order_relaxed); }
+  void end(std::uint64_t ticket) {
+    clock_.store(2 * ticket + 2, std::memory_order_release);
+    bell_.ring();
+  }
+
+  // Grows when a call begins and when it ends, so it is odd while one runs.
+  std::uint64_t clock() const { return clock_.load(std::memory_order_relaxed); }
+  Bell& bell() { return bell_; }
+
+ private:
+  std::atomic<std::uint64_t> next_{0};
+  std::atomic<std::uint64_t> clock_{0};
+  Bell bell_;
+};
+
+}  // namespace tutti::core

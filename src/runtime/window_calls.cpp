@@ -1,0 +1,77 @@
+#include "runtime/window_calls.hpp"
+
+#include <fcntl.h>
+
+#include <thread>
+
+namespace tutti::core {
+
+WindowCall::WindowCall(Communicator& comm, Signature signature) : comm_(comm), barrier_(comm, {Routine::barrier}) {
+  barrier_.sign_as(signature);
+}
+
+Progress WindowCall::progress() {
+  if (!changed_) {
+    comm_.health.check();
+    if (!barrier_.has_turn()) return barrier_.await_turn();
+    try {
+      change_table();
+    } catch (...) {
+      comm_.health.fail(current_error());
+    }
+    changed_ = true;
+  }
+  return barrier_.progress();
+}
+
+WindowRegistration::WindowRegistration(Communicator& comm, void* memory, std::size_t bytes, std::function<void(Window*)> result)
+    : WindowCall(comm, {Routine::barrier, 0, TUTTI_U8, Operator::sum, 0}),
+      bytes_(bytes),
+      result_(std::move(result)),
+      allocation_(allocation_holding(memory, bytes)),
+      advertisements_(comm.topology.ranks),
+      gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(), sizeof(Advertisement)}) {
+  const Secret secret = Secret::random();
+  offer_ = FileOffer::open(secret, [&] {
+    return Descriptor::open("share memory", [&] { return fcntl(allocation_->file.get(), F_DUPFD_CLOEXEC, 0); });
+  });
+  const Mapping& mapping = *allocation_->mapping;
+  advertisements_[comm.rank] = {secret.to_id(), mapping.identity(),
+                                static_cast<std::size_t>(static_cast<std::byte*>(memory) - mapping.data())};
+  gather_.sign_as({Routine::window_register, bytes, TUTTI_U8, Operator::sum, 0});
+}
+
+void WindowRegistration::enlist() noexcept {
+  gather_.enlist();
+  barrier_.enlist();
+}
+
+Progress WindowRegistration::progress() {
+  if (gathered_) return WindowCall::progress();
+  const Progress progress = gather_.progress();
+  gathered_ = progress == Progress::done;
+  return gathered_ ? Progress::advanced : progress;
+}
+
+void WindowRegistration::change_table() {
+  Window window{.bytes = bytes_, .views = {}};
+  for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
+    const auto mapping = map_memory_of(peer);
+    window.views.push_back({mapping, mapping->data() + advertisements_[peer].offset});
+  }
+  result_(comm_.windows.add(std::move(window)));
+}
+
+// The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.
+std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
+  if (auto mapping = Mapping::find(advertisements_[peer].file)) return mapping;
+  const auto inspect = [&, start = Clock::now()] {
+    comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1, peer);
+  };
+  for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
+    if (const Descriptor file = fetch_file(Secret::from_id(advertisements_[peer].offer), inspect)) return Mapping::of(file);
+    inspect();
+  }
+}
+
+}  // namespace tutti::core

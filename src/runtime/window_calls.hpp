@@ -1,0 +1,72 @@
+#pragma once
+
+#include "runtime/allocations.hpp"
+#include "runtime/collective_call.hpp"
+#include "transport/handover.hpp"
+
+namespace tutti::core {
+
+// Changes the window table at the same point in the order of calls on every rank, and then meets the
+// others in a barrier.
+class WindowCall : public Operation {
+ public:
+  Progress progress() override;
+  bool crowded() const override { return barrier_.crowded(); }
+
+ protected:
+  WindowCall(Communicator& comm, Signature signature);
+  virtual void change_table() = 0;
+
+  Communicator& comm_;
+  CollectiveCall barrier_;
+
+ private:
+  bool changed_ = false;
+};
+
+class WindowRegistration final : public WindowCall {
+ public:
+  // `result` gets the window once it exists.
+  WindowRegistration(Communicator& comm, void* memory, std::size_t bytes, std::function<void(Window*)> result);
+
+  void enlist() noexcept override;
+  Progress progress() override;
+  Bell* bell() override { return current().bell(); }
+  void inspect(Seconds stalled) override { current().inspect(stalled); }
+
+ private:
+  struct Advertisement {
+    tutti_id offer;
+    FileIdentity file;
+    std::size_t offset;
+  };
+
+  CollectiveCall& current() { return gathered_ ? barrier_ : gather_; }
+  void change_table() override;
+  std::shared_ptr<Mapping> map_memory_of(int peer) const;
+
+  std::size_t bytes_;
+  std::function<void(Window*)> result_;
+  std::shared_ptr<const Allocation> allocation_;
+  std::unique_ptr<FileOffer> offer_;
+  std::vector<Advertisement> advertisements_;
+  CollectiveCall gather_;
+  bool gathered_ = false;
+};
+
+class WindowDeregistration final : public WindowCall {
+ public:
+  WindowDeregistration(Communicator& comm, std::uint64_t id)
+      : WindowCall(comm, {Routine::window_deregister, id, TUTTI_U8, Operator::sum, 0}), id_(id) {}
+
+  void enlist() noexcept override { barrier_.enlist(); }
+  Bell* bell() override { return barrier_.bell(); }
+  void inspect(Seconds stalled) override { barrier_.inspect(stalled); }
+
+ private:
+  void change_table() override { comm_.windows.remove(id_); }
+
+  std::uint64_t id_;
+};
+
+}  // namespace tutti::core
