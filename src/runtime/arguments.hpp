@@ -17,8 +17,8 @@ struct CountArrays {
 };
 
 struct UnevenCounts {
-  CountArrays in;
-  CountArrays out;
+  CountArrays in{};
+  CountArrays out{};
   const std::size_t* matrix = nullptr;
 };
 

@@ -24,11 +24,10 @@ Progress WindowCall::progress() {
   return barrier_.progress();
 }
 
-WindowRegistration::WindowRegistration(Communicator& comm, void* memory, std::size_t bytes, std::function<void(Window*)> result)
+WindowRegistration::WindowRegistration(Communicator& comm, const Request& request)
     : WindowCall(comm, {Routine::barrier, 0, TUTTI_U8, Operator::sum, 0}),
-      bytes_(bytes),
-      result_(std::move(result)),
-      allocation_(allocation_holding(memory, bytes)),
+      request_(request),
+      allocation_(allocation_holding(request.memory, request.bytes)),
       advertisements_(comm.topology.ranks),
       gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(), sizeof(Advertisement)}) {
   const Secret secret = Secret::random();
@@ -37,8 +36,8 @@ WindowRegistration::WindowRegistration(Communicator& comm, void* memory, std::si
   });
   const Mapping& mapping = *allocation_->mapping;
   advertisements_[comm.rank] = {secret.to_id(), mapping.identity(),
-                                static_cast<std::size_t>(static_cast<std::byte*>(memory) - mapping.data())};
-  gather_.sign_as({Routine::window_register, bytes, TUTTI_U8, Operator::sum, 0});
+                                static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
+  gather_.sign_as({Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0});
 }
 
 void WindowRegistration::enlist() noexcept {
@@ -54,12 +53,12 @@ Progress WindowRegistration::progress() {
 }
 
 void WindowRegistration::change_table() {
-  Window window{.bytes = bytes_, .views = {}};
+  Window window{.bytes = request_.bytes, .views = {}};
   for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
     const auto mapping = map_memory_of(peer);
     window.views.push_back({mapping, mapping->data() + advertisements_[peer].offset});
   }
-  result_(comm_.windows.add(std::move(window)));
+  request_.deliver(comm_.windows.add(std::move(window)));
 }
 
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.

@@ -26,8 +26,14 @@ class WindowCall : public Operation {
 
 class WindowRegistration final : public WindowCall {
  public:
-  // `result` gets the window once it exists.
-  WindowRegistration(Communicator& comm, void* memory, std::size_t bytes, std::function<void(Window*)> result);
+  struct Request {
+    void* memory;
+    std::size_t bytes;
+    // Gets the window once it exists.
+    std::function<void(Window*)> deliver;
+  };
+
+  WindowRegistration(Communicator& comm, const Request& request);
 
   void enlist() noexcept override;
   Progress progress() override;
@@ -45,8 +51,7 @@ class WindowRegistration final : public WindowCall {
   void change_table() override;
   std::shared_ptr<Mapping> map_memory_of(int peer) const;
 
-  std::size_t bytes_;
-  std::function<void(Window*)> result_;
+  Request request_;
   std::shared_ptr<const Allocation> allocation_;
   std::unique_ptr<FileOffer> offer_;
   std::vector<Advertisement> advertisements_;

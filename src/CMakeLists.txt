@@ -1,0 +1,39 @@
+include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
+
+tutti_layer(base
+  SOURCES bell.cpp error.cpp machine.cpp process.cpp settings.cpp text.cpp wait.cpp
+  LINKS fmt::fmt Threads::Threads)
+tutti_layer(kernels USES base
+  SOURCES copy.cpp floats.cpp integers.cpp
+  LINKS hwy::hwy)
+tutti_layer(plan USES base
+  SOURCES geometry.cpp lowering.cpp plan.cpp)
+tutti_layer(algorithms USES plan
+  SOURCES algorithms.cpp direct.cpp two_shot.cpp)
+tutti_layer(select USES algorithms
+  SOURCES cost_model.cpp preference.cpp selector.cpp)
+tutti_layer(transport USES plan
+  SOURCES handover.cpp launcher.cpp local_socket.cpp membership.cpp rendezvous.cpp secret.cpp segment.cpp
+          shared_memory.cpp)
+tutti_layer(runtime USES kernels select transport
+  SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
+          executor.cpp health.cpp mailbox.cpp message_call.cpp negotiation.cpp signature.cpp stream.cpp
+          user_operators.cpp window_calls.cpp window_table.cpp)
+tutti_layer(api USES runtime
+  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp)
+
+# SSSE3 and AVX3_DL add nothing that these loops use, and SVE vectors cannot be members of a class.
+target_compile_definitions(tutti_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+target_compile_definitions(tutti_api PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
+
+add_library(tutti SHARED $<TARGET_OBJECTS:tutti_api>)
+add_library(Tutti::tutti ALIAS tutti)
+target_link_libraries(tutti PRIVATE tutti_runtime)
+target_include_directories(tutti INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# The fork and exit hooks cannot be removed, so the library stays loaded.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_options(tutti PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+set_target_properties(tutti PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports} LINKER_LANGUAGE CXX)

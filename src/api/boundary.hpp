@@ -1,0 +1,35 @@
+// Where exceptions become status codes.
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include "base/error.hpp"
+
+namespace tutti::api {
+
+// Makes the exception being handled this thread's last error.
+tutti_status report_current_error(const char* function) noexcept;
+
+template <class Body>
+tutti_status guard(Body body, const char* function = __builtin_FUNCTION()) noexcept {
+  try {
+    body();
+    return TUTTI_OK;
+  } catch (...) {
+    return report_current_error(function);
+  }
+}
+
+template <class T>
+T& require(T* pointer, const char* name) {
+  if (pointer == nullptr) core::fail(TUTTI_INVALID_ARGUMENT, "`{}` is NULL", name);
+  return *pointer;
+}
+
+// Clears a handle that the call is to fill, so that a failure leaves it NULL.
+template <class T>
+T*& result(T** handle, const char* name) {
+  return require(handle, name) = nullptr;
+}
+
+}  // namespace tutti::api

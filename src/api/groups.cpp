@@ -1,0 +1,48 @@
+#include <utility>
+
+#include "api/submission.hpp"
+
+using namespace tutti;
+using namespace tutti::api;
+
+namespace {
+
+// Null while an outer group remains open.
+std::unique_ptr<core::Batch> close_group() {
+  if (open_group == nullptr) core::fail(TUTTI_INVALID_ARGUMENT, "no group is open on this thread; call tutti_group_begin first");
+  if (--open_group->depth > 0) return nullptr;
+  const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
+  return std::move(group->batch);
+}
+
+}  // namespace
+
+tutti_status tutti_group_begin() {
+  return guard([] {
+    if (open_group == nullptr) open_group = new Group;
+    ++open_group->depth;
+  });
+}
+
+tutti_status tutti_group_end() {
+  return guard([] {
+    const auto batch = close_group();
+    if (!batch) return;
+    batch->enlist();
+    core::drive(*batch);
+  });
+}
+
+tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request) {
+  return guard([&] {
+    if (request != nullptr) *request = nullptr;
+    tutti_stream& target = require(stream, "stream");
+    if (open_group != nullptr && open_group->depth > 1)
+      core::fail(TUTTI_INVALID_ARGUMENT, "only the outermost group can go on a stream; end this one with tutti_group_end");
+    enqueue_batch(close_group(), target, request);
+  });
+}
+
+tutti_status tutti_group_cancel() {
+  return guard([] { delete std::exchange(open_group, nullptr); });
+}

@@ -1,0 +1,104 @@
+#include "api/submission.hpp"
+
+using namespace tutti;
+using namespace tutti::api;
+
+namespace {
+
+std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
+  const std::lock_guard lock(require(event, "event").mutex);
+  return event->latest_record;
+}
+
+}  // namespace
+
+void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream, tutti_request** request) {
+  auto handle = request == nullptr ? nullptr : std::make_unique<tutti_request>();
+  auto completion = stream.queue.enqueue(std::move(batch));
+  if (request == nullptr) return;
+  handle->completion = std::move(completion);
+  *request = handle.release();
+}
+
+tutti_status tutti_stream_create(tutti_stream** stream) {
+  return guard([&] {
+    tutti_stream*& handle = result(stream, "stream");
+    handle = new tutti_stream;
+  });
+}
+
+tutti_status tutti_stream_synchronize(tutti_stream* stream) {
+  return guard([&] { require(stream, "stream").queue.synchronize(); });
+}
+
+tutti_status tutti_stream_destroy(tutti_stream* stream) {
+  return guard([&] {
+    // A forked child has no thread to join, and must leave the parent's locks alone.
+    if (stream == nullptr || stream->queue.inherited()) return;
+    stream->queue.require_other_thread();
+    const std::unique_ptr<tutti_stream> owner(stream);
+    stream->queue.synchronize();
+  });
+}
+
+tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*), void* argument) {
+  return guard([&] {
+    require(function, "function");
+    require(stream, "stream").queue.enqueue([=] { function(argument); });
+  });
+}
+
+tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event) {
+  return guard([&] {
+    core::Stream& queue = require(stream, "stream").queue;
+    if (const auto record = latest_record(event)) queue.enqueue([record] { record->wait(); });
+  });
+}
+
+tutti_status tutti_request_wait(tutti_request* request) {
+  return guard([&] { require(request, "request").completion->wait(); });
+}
+
+tutti_status tutti_request_test(tutti_request* request, int* done) {
+  return guard([&] {
+    core::Completion& completion = *require(request, "request").completion;
+    // Only a finished call throws.
+    require(done, "done") = 1;
+    *done = completion.test() ? 1 : 0;
+  });
+}
+
+tutti_status tutti_request_destroy(tutti_request* request) {
+  return guard([&] { delete request; });
+}
+
+tutti_status tutti_event_create(tutti_event** event) {
+  return guard([&] {
+    tutti_event*& handle = result(event, "event");
+    handle = new tutti_event;
+  });
+}
+
+tutti_status tutti_event_record(tutti_event* event, tutti_stream* stream) {
+  return guard([&] {
+    const std::lock_guard lock(require(event, "event").mutex);
+    event->latest_record = require(stream, "stream").queue.enqueue([] {});
+  });
+}
+
+tutti_status tutti_event_wait(tutti_event* event) {
+  return guard([&] {
+    if (const auto record = latest_record(event)) record->wait();
+  });
+}
+
+tutti_status tutti_event_test(tutti_event* event, int* done) {
+  return guard([&] {
+    const auto record = latest_record(event);
+    require(done, "done") = !record || record->test() ? 1 : 0;
+  });
+}
+
+tutti_status tutti_event_destroy(tutti_event* event) {
+  return guard([&] { delete event; });
+}
