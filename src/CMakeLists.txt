@@ -10,6 +10,8 @@ tutti_layer(plan USES base
   SOURCES geometry.cpp lowering.cpp plan.cpp)
 tutti_layer(algorithms USES plan
   SOURCES algorithms.cpp direct.cpp two_shot.cpp)
+tutti_layer(check USES algorithms
+  SOURCES builtin.cpp checker.cpp expressions.cpp reference.cpp step_rules.cpp)
 tutti_layer(select USES algorithms
   SOURCES cost_model.cpp preference.cpp selector.cpp)
 tutti_layer(transport USES plan

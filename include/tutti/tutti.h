@@ -64,6 +64,7 @@ typedef enum tutti_op {
   TUTTI_OP_MAX_ENUM = 0x7fffffff
 } tutti_op;
 
+#define TUTTI_MAX_RANKS 256
 #define TUTTI_ANY_SOURCE (-1)
 
 typedef struct tutti_comm tutti_comm;

@@ -13,7 +13,7 @@ namespace {
 
 bool assign_staging(Settings& settings, std::string_view text) {
   settings.staging_bytes = parse_bytes(text).value_or(0);
-  return settings.staging_bytes >= kMiB && settings.staging_bytes <= kGiB;
+  return settings.staging_bytes >= kMinStagingBytes && settings.staging_bytes <= kMaxStagingBytes;
 }
 
 bool assign_timeout(Settings& settings, std::string_view text) {

@@ -9,7 +9,12 @@
 #include <string>
 #include <string_view>
 
+#include "base/numbers.hpp"
+
 namespace tutti::core {
+
+inline constexpr std::size_t kMinStagingBytes = kMiB;
+inline constexpr std::size_t kMaxStagingBytes = kGiB;
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;

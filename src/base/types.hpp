@@ -12,7 +12,7 @@
 
 namespace tutti::core {
 
-inline constexpr int kMaxRanks = 256;
+inline constexpr int kMaxRanks = TUTTI_MAX_RANKS;
 
 struct TypeInfo {
   std::string_view name;

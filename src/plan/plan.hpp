@@ -57,6 +57,8 @@ struct Outline {
   // Cells in each rank's slot.
   int cells = 0;
   bool everyone_hears_everyone = false;
+
+  bool operator==(const Outline&) const = default;
 };
 
 struct Plan {

@@ -1,0 +1,253 @@
+#ifndef TUTTI_COMMUNICATOR_HPP
+#define TUTTI_COMMUNICATOR_HPP
+
+#include <tutti/tutti.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <tutti/buffer.hpp>
+#include <tutti/error.hpp>
+#include <tutti/stream.hpp>
+#include <vector>
+
+namespace tutti {
+
+using Id = tutti_id;
+
+inline Id create_id() {
+  Id id{};
+  check(tutti_id_create(&id));
+  return id;
+}
+
+// A field left at zero or empty takes its value from the environment.
+struct Options {
+  double timeout_seconds = 0;
+  std::size_t staging_bytes = 0;
+  std::string algorithm{};
+};
+
+// The blocks of an uneven buffer, one per rank. No offsets means packed in rank order.
+struct Blocks {
+  std::span<const std::size_t> counts{};
+  std::span<const std::size_t> offsets{};
+};
+
+// The calls of a communicator. They block and return nothing, or else enqueue and return a Request.
+// Counts follow from the buffers, whose sizes and types are checked.
+template <bool kAsync>
+class Calls {
+ public:
+  explicit Calls(tutti_comm* comm, tutti_stream* stream = nullptr) : comm_(comm), stream_(stream) {}
+
+  int rank() const { return tutti_comm_rank(comm_); }
+  int size() const { return tutti_comm_size(comm_); }
+  tutti_comm* get() const { return comm_; }
+
+  auto all_reduce(Input in, Output out, tutti_op op = TUTTI_SUM) const {
+    expect(out, in.count, in.type);
+    return issue<tutti_all_reduce, tutti_all_reduce_async>(in.data, out.data, in.count, in.type, op);
+  }
+  auto all_reduce(Output data, tutti_op op = TUTTI_SUM) const { return all_reduce(data, data, op); }
+
+  auto reduce(Input in, Output out, tutti_op op, int root) const {
+    if (rank() == root) expect(out, in.count, in.type);
+    return issue<tutti_reduce, tutti_reduce_async>(in.data, out.data, in.count, in.type, op, root);
+  }
+
+  auto broadcast(Input in, Output out, int root) const {
+    if (rank() == root) expect(in, out.count, out.type);
+    return issue<tutti_broadcast, tutti_broadcast_async>(in.data, out.data, out.count, out.type, root);
+  }
+  auto broadcast(Output data, int root) const { return broadcast(data, data, root); }
+
+  auto reduce_scatter(Input in, Output out, tutti_op op = TUTTI_SUM) const {
+    expect(in, out.count * ranks(), out.type);
+    return issue<tutti_reduce_scatter, tutti_reduce_scatter_async>(in.data, out.data, out.count, out.type, op);
+  }
+
+  auto all_gather(Input in, Output out) const {
+    expect(out, in.count * ranks(), in.type);
+    return issue<tutti_all_gather, tutti_all_gather_async>(in.data, out.data, in.count, in.type);
+  }
+
+  auto gather(Input in, Output out, int root) const {
+    if (rank() == root) expect(out, in.count * ranks(), in.type);
+    return issue<tutti_gather, tutti_gather_async>(in.data, out.data, in.count, in.type, root);
+  }
+
+  auto scatter(Input in, Output out, int root) const {
+    if (rank() == root) expect(in, out.count * ranks(), out.type);
+    return issue<tutti_scatter, tutti_scatter_async>(in.data, out.data, out.count, out.type, root);
+  }
+
+  auto all_to_all(Input in, Output out) const {
+    if (in.count % ranks() != 0) refuse("the input's size is no multiple of the number of ranks");
+    expect(out, in.count, in.type);
+    return issue<tutti_all_to_all, tutti_all_to_all_async>(in.data, out.data, in.count / ranks(), in.type);
+  }
+
+  auto barrier() const { return issue<tutti_barrier, tutti_barrier_async>(); }
+
+  auto reduce_scatter_v(Input in, Blocks blocks, Output out, tutti_op op = TUTTI_SUM) const {
+    expect(in, blocks, out.type);
+    expect(out, blocks.counts[own()], out.type);
+    return issue<tutti_reduce_scatter_v, tutti_reduce_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks), out.data, out.type, op);
+  }
+
+  auto all_gather_v(Input in, Output out, Blocks blocks) const {
+    expect(out, blocks, in.type);
+    expect(in, blocks.counts[own()], in.type);
+    return issue<tutti_all_gather_v, tutti_all_gather_v_async>(in.data, out.data, blocks.counts.data(), offsets(blocks), in.type);
+  }
+
+  auto gather_v(Input in, Output out, Blocks blocks, int root) const {
+    if (rank() == root) expect(out, blocks, in.type);
+    return issue<tutti_gather_v, tutti_gather_v_async>(in.data, in.count, out.data, blocks.counts.data(), offsets(blocks), in.type, root);
+  }
+
+  auto scatter_v(Input in, Blocks blocks, Output out, int root) const {
+    if (rank() == root) expect(in, blocks, out.type);
+    return issue<tutti_scatter_v, tutti_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks), out.data, out.count, out.type, root);
+  }
+
+  auto all_to_all_v(Input in, Blocks in_blocks, Output out, Blocks out_blocks) const {
+    expect(in, in_blocks, in.type);
+    expect(out, out_blocks, in.type);
+    return issue<tutti_all_to_all_v, tutti_all_to_all_v_async>(in.data, in_blocks.counts.data(), offsets(in_blocks), out.data, out_blocks.counts.data(), offsets(out_blocks), in.type);
+  }
+
+  auto all_to_all_matrix(Input in, Output out, std::span<const std::size_t> matrix) const {
+    if (matrix.size() != ranks() * ranks()) refuse("the matrix needs one count for each pair of ranks");
+    std::size_t received = 0;
+    for (std::size_t peer = 0; peer < ranks(); ++peer) received += matrix[peer * ranks() + own()];
+    expect(in, {matrix.subspan(own() * ranks(), ranks())}, in.type);
+    expect({out.data, std::min(out.count, received), out.type}, received, in.type);
+    return issue<tutti_all_to_all_matrix, tutti_all_to_all_matrix_async>(in.data, out.data, matrix.data(), in.type);
+  }
+
+  auto send(Input in, int peer, int tag = 0) const { return issue<tutti_send, tutti_send_async>(in.data, in.count, in.type, peer, tag); }
+
+  auto recv(Output out, int peer, int tag = 0, int* sender = nullptr) const {
+    return issue<tutti_recv, tutti_recv_async>(out.data, out.count, out.type, peer, tag, sender);
+  }
+
+ protected:
+  tutti_comm* comm_;
+
+ private:
+  template <auto kBlocking, auto kEnqueuing, class... Arguments>
+  auto issue(Arguments... arguments) const {
+    if constexpr (kAsync) {
+      tutti_request* request = nullptr;
+      check(kEnqueuing(comm_, arguments..., stream_, &request));
+      return Request(request);
+    } else {
+      check(kBlocking(comm_, arguments...));
+    }
+  }
+
+  std::size_t ranks() const {
+    if (comm_ == nullptr) refuse("the communicator is destroyed or moved from");
+    return static_cast<std::size_t>(size());
+  }
+  std::size_t own() const { return static_cast<std::size_t>(rank()); }
+  static const std::size_t* offsets(Blocks blocks) { return blocks.offsets.empty() ? nullptr : blocks.offsets.data(); }
+
+  [[noreturn]] static void refuse(const std::string& reason) { throw Error(TUTTI_INVALID_ARGUMENT, reason); }
+
+  static void expect(Input buffer, std::size_t count, tutti_type type) {
+    if (buffer.count != count)
+      refuse("a buffer holds " + std::to_string(buffer.count) + " elements but the call needs " + std::to_string(count));
+    if (count != 0 && buffer.type != type) refuse("the input and the output differ in type");
+  }
+
+  void expect(Input buffer, Blocks blocks, tutti_type type) const {
+    if (blocks.counts.size() != ranks() || (!blocks.offsets.empty() && blocks.offsets.size() != ranks()))
+      refuse("counts and offsets need one entry for each rank");
+    std::size_t packed = 0;
+    for (std::size_t block = 0; block < ranks(); packed += blocks.counts[block++]) {
+      const std::size_t offset = blocks.offsets.empty() ? packed : blocks.offsets[block];
+      if (blocks.counts[block] > buffer.count - std::min(buffer.count, offset))
+        refuse("block " + std::to_string(block) + " ends past the " + std::to_string(buffer.count) + " elements of its buffer");
+    }
+    expect(buffer, buffer.count, type);
+  }
+
+  tutti_stream* stream_;
+};
+
+// Converts to a tutti_op. It must not outlive its communicator.
+class PremulSum {
+ public:
+  template <Element T>
+  PremulSum(const Calls<false>& comm, T scalar) : comm_(comm.get()) {
+    check(tutti_op_create_premul_sum(comm_, &op_, &scalar, TypeOf<T>::value));
+  }
+  PremulSum(const PremulSum&) = delete;
+  PremulSum& operator=(const PremulSum&) = delete;
+  ~PremulSum() { tutti_op_destroy(comm_, op_); }
+
+  operator tutti_op() const { return op_; }
+
+ private:
+  tutti_comm* comm_;
+  tutti_op op_ = TUTTI_SUM;
+};
+
+class Communicator : public Calls<false> {
+ public:
+  // Takes ownership.
+  explicit Communicator(tutti_comm* comm) : Calls(comm) {}
+  Communicator(const Id& id, int rank, int size, const Options& options = {}) : Calls(nullptr) {
+    const tutti_options plain = to_c(options);
+    check(tutti_comm_create(&comm_, &id, rank, size, &plain));
+  }
+  Communicator(Communicator&& other) noexcept : Calls(std::exchange(other.comm_, nullptr)) {}
+  Communicator& operator=(Communicator&& other) noexcept {
+    tutti_comm_destroy(std::exchange(comm_, std::exchange(other.comm_, nullptr)));
+    return *this;
+  }
+  ~Communicator() { tutti_comm_destroy(comm_); }
+
+  static Communicator from_env(const Options& options = {}) {
+    const tutti_options plain = to_c(options);
+    return Communicator(detail::create(tutti_comm_from_env, &plain));
+  }
+
+  static std::vector<Communicator> create_all(int size, const Options& options = {}) {
+    const tutti_options plain = to_c(options);
+    std::vector<tutti_comm*> handles(static_cast<std::size_t>(std::clamp(size, 1, TUTTI_MAX_RANKS)));
+    std::vector<Communicator> all;
+    all.reserve(handles.size());
+    check(tutti_comm_create_all(handles.data(), size, &plain));
+    for (tutti_comm* handle : handles) all.emplace_back(handle);
+    return all;
+  }
+
+  // The same calls, enqueued on `stream`.
+  Calls<true> on(const Stream& stream) const { return Calls<true>(comm_, stream.get()); }
+
+  void abort() const { check(tutti_comm_abort(comm_)); }
+  tutti_status status() const { return tutti_comm_status(comm_); }
+  // Unlike the destructor, reports a mismatch in this rank's last calls.
+  void destroy() { check(tutti_comm_destroy(std::exchange(comm_, nullptr))); }
+
+  // Collective, so no destructor does it: a window lasts until it is deregistered or the communicator
+  // ends. `window` is set when the call has run, which in a group is at its end.
+  void register_window(Output memory, tutti_window*& window) const {
+    check(tutti_window_register(comm_, &window, memory.data, memory.count * tutti_type_size(memory.type)));
+  }
+  void deregister_window(tutti_window* window) const { check(tutti_window_deregister(comm_, window)); }
+
+ private:
+  static tutti_options to_c(const Options& options) {
+    return {sizeof(tutti_options), options.timeout_seconds, options.staging_bytes,
+            options.algorithm.empty() ? nullptr : options.algorithm.c_str()};
+  }
+};
+
+}  // namespace tutti
+
+#endif

@@ -1,0 +1,49 @@
+#ifndef TUTTI_ERROR_HPP
+#define TUTTI_ERROR_HPP
+
+#include <tutti/tutti.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace tutti {
+
+class Error : public std::runtime_error {
+ public:
+  Error(tutti_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  tutti_status status() const noexcept { return status_; }
+
+ private:
+  tutti_status status_;
+};
+
+// Throws unless a call of the C interface succeeded.
+inline void check(tutti_status status) {
+  if (status != TUTTI_OK) throw Error(status, tutti_last_error());
+}
+
+namespace detail {
+
+template <auto kDestroy>
+struct Destroyer {
+  template <class T>
+  void operator()(T* handle) const {
+    kDestroy(handle);
+  }
+};
+
+template <class T, auto kDestroy>
+using Handle = std::unique_ptr<T, Destroyer<kDestroy>>;
+
+template <class T, class... Parameters, class... Arguments>
+T* create(tutti_status (*function)(T**, Parameters...), Arguments... arguments) {
+  T* handle = nullptr;
+  check(function(&handle, arguments...));
+  return handle;
+}
+
+}  // namespace detail
+}  // namespace tutti
+
+#endif

@@ -1,0 +1,97 @@
+#ifndef TUTTI_STREAM_HPP
+#define TUTTI_STREAM_HPP
+
+#include <tutti/tutti.h>
+
+#include <memory>
+#include <tutti/error.hpp>
+#include <utility>
+
+namespace tutti {
+
+// Dropping a request does not stop its call.
+class Request {
+ public:
+  explicit Request(tutti_request* request) : handle_(request) {}
+
+  void wait() const { check(tutti_request_wait(get())); }
+  bool test() const {
+    int done = 0;
+    check(tutti_request_test(get(), &done));
+    return done != 0;
+  }
+  tutti_request* get() const { return handle_.get(); }
+
+ private:
+  detail::Handle<tutti_request, tutti_request_destroy> handle_;
+};
+
+class Event {
+ public:
+  Event() : handle_(detail::create(tutti_event_create)) {}
+
+  void wait() const { check(tutti_event_wait(get())); }
+  bool test() const {
+    int done = 0;
+    check(tutti_event_test(get(), &done));
+    return done != 0;
+  }
+  tutti_event* get() const { return handle_.get(); }
+
+ private:
+  detail::Handle<tutti_event, tutti_event_destroy> handle_;
+};
+
+// The destructor waits for the enqueued work.
+class Stream {
+ public:
+  Stream() : handle_(detail::create(tutti_stream_create)) {}
+
+  void synchronize() const { check(tutti_stream_synchronize(get())); }
+  void record(const Event& event) const { check(tutti_event_record(event.get(), get())); }
+  void wait(const Event& event) const { check(tutti_stream_wait_event(get(), event.get())); }
+
+  // An exception from `function` becomes the error of the next synchronize.
+  template <class Function>
+  void callback(Function function) const {
+    auto owned = std::make_unique<Function>(std::move(function));
+    const auto run = [](void* argument) { (*std::unique_ptr<Function>(static_cast<Function*>(argument)))(); };
+    check(tutti_stream_callback(get(), run, owned.get()));
+    static_cast<void>(owned.release());
+  }
+
+  tutti_stream* get() const { return handle_.get(); }
+
+ private:
+  detail::Handle<tutti_stream, tutti_stream_destroy> handle_;
+};
+
+// Records this thread's blocking calls until end(). A group that is not ended runs nothing.
+class Group {
+ public:
+  Group() { check(tutti_group_begin()); }
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  ~Group() {
+    if (open_) tutti_group_cancel();
+  }
+
+  void end() {
+    open_ = false;
+    check(tutti_group_end());
+  }
+
+  Request end(const Stream& stream) {
+    tutti_request* request = nullptr;
+    check(tutti_group_end_async(stream.get(), &request));
+    open_ = false;
+    return Request(request);
+  }
+
+ private:
+  bool open_ = true;
+};
+
+}  // namespace tutti
+
+#endif

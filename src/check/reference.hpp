@@ -1,0 +1,18 @@
+// The arithmetic of reductions, one element at a time and sharing nothing with the kernels. The
+// benchmark and the tests verify results against it.
+#pragma once
+
+#include <span>
+
+#include "base/types.hpp"
+
+namespace tutti::core {
+
+// Rounds to the nearest value, ties to even; an integer wraps.
+Scalar encode(tutti_type type, double value);
+double decode(tutti_type type, Scalar element);
+
+// `weights` matters only to premul_sum.
+Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands, std::span<const Scalar> weights = {});
+
+}  // namespace tutti::core
