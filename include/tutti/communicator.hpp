@@ -64,7 +64,8 @@ class Calls {
 
   auto reduce_scatter(Input in, Output out, tutti_op op = TUTTI_SUM) const {
     expect(in, out.count * ranks(), out.type);
-    return issue<tutti_reduce_scatter, tutti_reduce_scatter_async>(in.data, out.data, out.count, out.type, op);
+    return issue<tutti_reduce_scatter, tutti_reduce_scatter_async>(in.data, out.data, out.count, out.type,
+                                                                   op);
   }
 
   auto all_gather(Input in, Output out) const {
@@ -93,29 +94,35 @@ class Calls {
   auto reduce_scatter_v(Input in, Blocks blocks, Output out, tutti_op op = TUTTI_SUM) const {
     expect(in, blocks, out.type);
     expect(out, blocks.counts[own()], out.type);
-    return issue<tutti_reduce_scatter_v, tutti_reduce_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks), out.data, out.type, op);
+    return issue<tutti_reduce_scatter_v, tutti_reduce_scatter_v_async>(
+        in.data, blocks.counts.data(), offsets(blocks), out.data, out.type, op);
   }
 
   auto all_gather_v(Input in, Output out, Blocks blocks) const {
     expect(out, blocks, in.type);
     expect(in, blocks.counts[own()], in.type);
-    return issue<tutti_all_gather_v, tutti_all_gather_v_async>(in.data, out.data, blocks.counts.data(), offsets(blocks), in.type);
+    return issue<tutti_all_gather_v, tutti_all_gather_v_async>(in.data, out.data, blocks.counts.data(),
+                                                               offsets(blocks), in.type);
   }
 
   auto gather_v(Input in, Output out, Blocks blocks, int root) const {
     if (rank() == root) expect(out, blocks, in.type);
-    return issue<tutti_gather_v, tutti_gather_v_async>(in.data, in.count, out.data, blocks.counts.data(), offsets(blocks), in.type, root);
+    return issue<tutti_gather_v, tutti_gather_v_async>(in.data, in.count, out.data, blocks.counts.data(),
+                                                       offsets(blocks), in.type, root);
   }
 
   auto scatter_v(Input in, Blocks blocks, Output out, int root) const {
     if (rank() == root) expect(in, blocks, out.type);
-    return issue<tutti_scatter_v, tutti_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks), out.data, out.count, out.type, root);
+    return issue<tutti_scatter_v, tutti_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks),
+                                                         out.data, out.count, out.type, root);
   }
 
   auto all_to_all_v(Input in, Blocks in_blocks, Output out, Blocks out_blocks) const {
     expect(in, in_blocks, in.type);
     expect(out, out_blocks, in.type);
-    return issue<tutti_all_to_all_v, tutti_all_to_all_v_async>(in.data, in_blocks.counts.data(), offsets(in_blocks), out.data, out_blocks.counts.data(), offsets(out_blocks), in.type);
+    return issue<tutti_all_to_all_v, tutti_all_to_all_v_async>(
+        in.data, in_blocks.counts.data(), offsets(in_blocks), out.data, out_blocks.counts.data(),
+        offsets(out_blocks), in.type);
   }
 
   auto all_to_all_matrix(Input in, Output out, std::span<const std::size_t> matrix) const {
@@ -124,10 +131,13 @@ class Calls {
     for (std::size_t peer = 0; peer < ranks(); ++peer) received += matrix[peer * ranks() + own()];
     expect(in, {matrix.subspan(own() * ranks(), ranks())}, in.type);
     expect({out.data, std::min(out.count, received), out.type}, received, in.type);
-    return issue<tutti_all_to_all_matrix, tutti_all_to_all_matrix_async>(in.data, out.data, matrix.data(), in.type);
+    return issue<tutti_all_to_all_matrix, tutti_all_to_all_matrix_async>(in.data, out.data, matrix.data(),
+                                                                         in.type);
   }
 
-  auto send(Input in, int peer, int tag = 0) const { return issue<tutti_send, tutti_send_async>(in.data, in.count, in.type, peer, tag); }
+  auto send(Input in, int peer, int tag = 0) const {
+    return issue<tutti_send, tutti_send_async>(in.data, in.count, in.type, peer, tag);
+  }
 
   auto recv(Output out, int peer, int tag = 0, int* sender = nullptr) const {
     return issue<tutti_recv, tutti_recv_async>(out.data, out.count, out.type, peer, tag, sender);
@@ -153,13 +163,16 @@ class Calls {
     return static_cast<std::size_t>(size());
   }
   std::size_t own() const { return static_cast<std::size_t>(rank()); }
-  static const std::size_t* offsets(Blocks blocks) { return blocks.offsets.empty() ? nullptr : blocks.offsets.data(); }
+  static const std::size_t* offsets(Blocks blocks) {
+    return blocks.offsets.empty() ? nullptr : blocks.offsets.data();
+  }
 
   [[noreturn]] static void refuse(const std::string& reason) { throw Error(TUTTI_INVALID_ARGUMENT, reason); }
 
   static void expect(Input buffer, std::size_t count, tutti_type type) {
     if (buffer.count != count)
-      refuse("a buffer holds " + std::to_string(buffer.count) + " elements but the call needs " + std::to_string(count));
+      refuse("a buffer holds " + std::to_string(buffer.count) + " elements but the call needs " +
+             std::to_string(count));
     if (count != 0 && buffer.type != type) refuse("the input and the output differ in type");
   }
 
@@ -170,7 +183,8 @@ class Calls {
     for (std::size_t block = 0; block < ranks(); packed += blocks.counts[block++]) {
       const std::size_t offset = blocks.offsets.empty() ? packed : blocks.offsets[block];
       if (blocks.counts[block] > buffer.count - std::min(buffer.count, offset))
-        refuse("block " + std::to_string(block) + " ends past the " + std::to_string(buffer.count) + " elements of its buffer");
+        refuse("block " + std::to_string(block) + " ends past the " + std::to_string(buffer.count) +
+               " elements of its buffer");
     }
     expect(buffer, buffer.count, type);
   }

@@ -127,12 +127,12 @@ TUTTI_API tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op);
 
 TUTTI_API tutti_status tutti_all_reduce(tutti_comm* comm, const void* in, void* out, size_t count,
                                         tutti_type type, tutti_op op);
-TUTTI_API tutti_status tutti_reduce(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type,
-                                    tutti_op op, int root);
+TUTTI_API tutti_status tutti_reduce(tutti_comm* comm, const void* in, void* out, size_t count,
+                                    tutti_type type, tutti_op op, int root);
 TUTTI_API tutti_status tutti_broadcast(tutti_comm* comm, const void* in, void* out, size_t count,
                                        tutti_type type, int root);
-TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
-                                            tutti_type type, tutti_op op);
+TUTTI_API tutti_status tutti_reduce_scatter(tutti_comm* comm, const void* in, void* out,
+                                            size_t count_per_rank, tutti_type type, tutti_op op);
 TUTTI_API tutti_status tutti_all_gather(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
                                         tutti_type type);
 TUTTI_API tutti_status tutti_gather(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
@@ -216,23 +216,55 @@ TUTTI_API tutti_status tutti_event_destroy(tutti_event* event);
 
 /* Asynchronous forms. Count arrays are copied; buffers and `sender` must last until completion. */
 
-TUTTI_API tutti_status tutti_all_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, tutti_op op, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_broadcast_async(tutti_comm* comm, const void* in, void* out, size_t count, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_reduce_scatter_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_all_gather_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_gather_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_scatter_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_all_to_all_async(tutti_comm* comm, const void* in, void* out, size_t count_per_pair, tutti_type type, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count,
+                                              tutti_type type, tutti_op op, tutti_stream* stream,
+                                              tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_async(tutti_comm* comm, const void* in, void* out, size_t count,
+                                          tutti_type type, tutti_op op, int root, tutti_stream* stream,
+                                          tutti_request** request);
+TUTTI_API tutti_status tutti_broadcast_async(tutti_comm* comm, const void* in, void* out, size_t count,
+                                             tutti_type type, int root, tutti_stream* stream,
+                                             tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_scatter_async(tutti_comm* comm, const void* in, void* out,
+                                                  size_t count_per_rank, tutti_type type, tutti_op op,
+                                                  tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_gather_async(tutti_comm* comm, const void* in, void* out,
+                                              size_t count_per_rank, tutti_type type, tutti_stream* stream,
+                                              tutti_request** request);
+TUTTI_API tutti_status tutti_gather_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
+                                          tutti_type type, int root, tutti_stream* stream,
+                                          tutti_request** request);
+TUTTI_API tutti_status tutti_scatter_async(tutti_comm* comm, const void* in, void* out, size_t count_per_rank,
+                                           tutti_type type, int root, tutti_stream* stream,
+                                           tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_async(tutti_comm* comm, const void* in, void* out,
+                                              size_t count_per_pair, tutti_type type, tutti_stream* stream,
+                                              tutti_request** request);
 TUTTI_API tutti_status tutti_barrier_async(tutti_comm* comm, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_reduce_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts, const size_t* offsets, void* out, tutti_type type, tutti_op op, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_all_gather_v_async(tutti_comm* comm, const void* in, void* out, const size_t* counts, const size_t* offsets, tutti_type type, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_gather_v_async(tutti_comm* comm, const void* in, size_t count, void* out, const size_t* counts, const size_t* offsets, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts, const size_t* offsets, void* out, size_t count, tutti_type type, int root, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_all_to_all_v_async(tutti_comm* comm, const void* in, const size_t* in_counts, const size_t* in_offsets, void* out, const size_t* out_counts, const size_t* out_offsets, tutti_type type, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_all_to_all_matrix_async(tutti_comm* comm, const void* in, void* out, const size_t* matrix, tutti_type type, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_send_async(tutti_comm* comm, const void* in, size_t count, tutti_type type, int peer, int tag, tutti_stream* stream, tutti_request** request);
-TUTTI_API tutti_status tutti_recv_async(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer, int tag, int* sender, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_reduce_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts,
+                                                    const size_t* offsets, void* out, tutti_type type,
+                                                    tutti_op op, tutti_stream* stream,
+                                                    tutti_request** request);
+TUTTI_API tutti_status tutti_all_gather_v_async(tutti_comm* comm, const void* in, void* out,
+                                                const size_t* counts, const size_t* offsets, tutti_type type,
+                                                tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_gather_v_async(tutti_comm* comm, const void* in, size_t count, void* out,
+                                            const size_t* counts, const size_t* offsets, tutti_type type,
+                                            int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_scatter_v_async(tutti_comm* comm, const void* in, const size_t* counts,
+                                             const size_t* offsets, void* out, size_t count, tutti_type type,
+                                             int root, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_v_async(tutti_comm* comm, const void* in, const size_t* in_counts,
+                                                const size_t* in_offsets, void* out, const size_t* out_counts,
+                                                const size_t* out_offsets, tutti_type type,
+                                                tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_all_to_all_matrix_async(tutti_comm* comm, const void* in, void* out,
+                                                     const size_t* matrix, tutti_type type,
+                                                     tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_send_async(tutti_comm* comm, const void* in, size_t count, tutti_type type,
+                                        int peer, int tag, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_recv_async(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
+                                        int tag, int* sender, tutti_stream* stream, tutti_request** request);
 
 #ifdef __cplusplus
 }

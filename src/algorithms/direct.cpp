@@ -9,8 +9,10 @@ void direct(Schedule& schedule) {
     if (!schedule.has_output(rank)) continue;
     for (int block = 0; block < meaning.out.blocks(schedule.ranks()); ++block) {
       const Origin origin = meaning.origin(rank, block, schedule.ranks(), schedule.root());
-      if (meaning.reduces) schedule.reduce(output(rank, block), schedule.all_inputs(origin.block));
-      else schedule.copy(output(rank, block), input(origin.first_rank, origin.block));
+      if (meaning.reduces)
+        schedule.reduce(output(rank, block), schedule.all_inputs(origin.block));
+      else
+        schedule.copy(output(rank, block), input(origin.first_rank, origin.block));
     }
   }
 }

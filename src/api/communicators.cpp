@@ -19,7 +19,8 @@ class Factory {
   const Settings& settings() const { return settings_; }
 
   std::unique_ptr<tutti_comm> make(std::unique_ptr<Membership> seat) const {
-    return std::make_unique<tutti_comm>(tutti_comm{std::make_shared<Communicator>(std::move(seat), settings_, preferences_)});
+    return std::make_unique<tutti_comm>(
+        tutti_comm{std::make_shared<Communicator>(std::move(seat), settings_, preferences_)});
   }
 
  private:
@@ -30,7 +31,8 @@ class Factory {
 Secret secret_of_next_communicator(const Placement& placement, const Settings& settings) {
   if (placement.ranks == 1) return Secret::random();
   static std::atomic<std::uint64_t> made{0};
-  return Secret::from_text(settings.token).derive(placement.job, made.fetch_add(1, std::memory_order_relaxed));
+  return Secret::from_text(settings.token)
+      .derive(placement.job, made.fetch_add(1, std::memory_order_relaxed));
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ tutti_status tutti_id_create(tutti_id* id) {
   return guard([&] { require(id, "id") = Secret::random().to_id(); });
 }
 
-tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size, const tutti_options* options) {
+tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
+                               const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Factory factory(options);
@@ -93,7 +96,8 @@ int tutti_comm_size(tutti_comm* comm) { return comm == nullptr ? -1 : comm->stat
 tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type) {
   return guard([&] {
     tutti_op& handle = require(op, "op");
-    handle = require(comm, "comm").state->operators.create(&require(static_cast<const char*>(scalar), "scalar"), type);
+    handle = require(comm, "comm")
+                 .state->operators.create(&require(static_cast<const char*>(scalar), "scalar"), type);
   });
 }
 

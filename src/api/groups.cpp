@@ -9,7 +9,8 @@ namespace {
 
 // Null while an outer group remains open.
 std::unique_ptr<core::Batch> close_group() {
-  if (open_group == nullptr) core::fail(TUTTI_INVALID_ARGUMENT, "no group is open on this thread; call tutti_group_begin first");
+  if (open_group == nullptr)
+    core::fail(TUTTI_INVALID_ARGUMENT, "no group is open on this thread; call tutti_group_begin first");
   if (--open_group->depth > 0) return nullptr;
   const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
   return std::move(group->batch);
@@ -38,7 +39,8 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
     if (request != nullptr) *request = nullptr;
     tutti_stream& target = require(stream, "stream");
     if (open_group != nullptr && open_group->depth > 1)
-      core::fail(TUTTI_INVALID_ARGUMENT, "only the outermost group can go on a stream; end this one with tutti_group_end");
+      core::fail(TUTTI_INVALID_ARGUMENT,
+                 "only the outermost group can go on a stream; end this one with tutti_group_end");
     enqueue_batch(close_group(), target, request);
   });
 }

@@ -27,4 +27,6 @@ tutti_status report_current_error(const char* function) noexcept {
 const char* tutti_version() { return TUTTI_VERSION_TEXT; }
 const char* tutti_status_name(tutti_status status) { return tutti::core::status_name(status); }
 const char* tutti_last_error() { return tutti::api::last_error.data(); }
-size_t tutti_type_size(tutti_type type) { return tutti::core::is_known(type) ? tutti::core::kTypes[type].size : 0; }
+size_t tutti_type_size(tutti_type type) {
+  return tutti::core::is_known(type) ? tutti::core::kTypes[type].size : 0;
+}

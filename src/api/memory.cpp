@@ -27,6 +27,7 @@ tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void
 
 tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window) {
   return guard([&] {
-    run_or_group<WindowDeregistration>(comm, require(comm, "comm").state->windows.id_of(reinterpret_cast<Window*>(window)));
+    run_or_group<WindowDeregistration>(
+        comm, require(comm, "comm").state->windows.id_of(reinterpret_cast<Window*>(window)));
   });
 }

@@ -12,7 +12,8 @@ std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
 
 }  // namespace
 
-void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream, tutti_request** request) {
+void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream,
+                               tutti_request** request) {
   auto handle = request == nullptr ? nullptr : std::make_unique<tutti_request>();
   auto completion = stream.queue.enqueue(std::move(batch));
   if (request == nullptr) return;
@@ -44,7 +45,14 @@ tutti_status tutti_stream_destroy(tutti_stream* stream) {
 tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*), void* argument) {
   return guard([&] {
     require(function, "function");
-    require(stream, "stream").queue.enqueue([=] { function(argument); });
+    require(stream, "stream").queue.enqueue([=] {
+      try {
+        function(argument);
+      } catch (...) {
+        core::fail(TUTTI_ABORTED, "a callback threw an exception: {}",
+                   std::string(core::current_error().what()));
+      }
+    });
   });
 }
 

@@ -34,7 +34,8 @@ template <class Op, class Arguments>
 void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream, tutti_request** request) {
   if (request != nullptr) *request = nullptr;
   if (open_group != nullptr)
-    core::fail(TUTTI_INVALID_ARGUMENT, "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
+    core::fail(TUTTI_INVALID_ARGUMENT,
+               "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
   auto batch = std::make_unique<core::Batch>();
   batch->add(state, std::make_unique<Op>(*state, arguments));

@@ -11,7 +11,8 @@ namespace tutti::core {
 
 void Bell::sleep(std::uint32_t armed, Seconds longest) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(longest);
-  const timespec limit{whole.count(), std::chrono::duration_cast<std::chrono::nanoseconds>(longest - whole).count()};
+  const timespec limit{whole.count(),
+                       std::chrono::duration_cast<std::chrono::nanoseconds>(longest - whole).count()};
   syscall(SYS_futex, &word_, FUTEX_WAIT, armed, &limit, nullptr, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "base/machine.hpp"
 
 #include <fmt/core.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <cstring>
@@ -49,6 +50,11 @@ CacheSizes cache_sizes() {
   }
 }
 
+std::size_t host_memory_bytes() {
+  struct sysinfo host {};
+  return sysinfo(&host) == 0 ? (host.totalram + host.totalswap) * host.mem_unit : kMaxBufferBytes;
+}
+
 cpu_set_t allowed_processors() {
   cpu_set_t set;
   // The call fails only on hosts with more processors than the set has bits.
@@ -68,6 +74,14 @@ double processor_quota(const std::string& root) {
       quota = std::min(quota, tightest_quota(root + "/sys/fs/cgroup/cpu", group));
   }
   return quota;
+}
+
+std::optional<std::int64_t> process_statistic(int pid, ProcessField field) {
+  const std::string status = read_text_file(fmt::format("/proc/{}/stat", pid));
+  // The command's name may hold spaces and brackets.
+  const auto fields = split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
+  const auto index = static_cast<std::size_t>(field);
+  return index < fields.size() ? parse_integer(fields[index]) : std::nullopt;
 }
 
 }  // namespace tutti::core

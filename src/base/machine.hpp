@@ -3,6 +3,8 @@
 #include <sched.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tutti::core {
@@ -14,11 +16,20 @@ struct CacheSizes {
 
 CacheSizes cache_sizes();
 
+// With swap.
+std::size_t host_memory_bytes();
+
 // The processors that the calling thread may run on.
 cpu_set_t allowed_processors();
 
 // How many processors' worth of time this process's control groups allow; infinity if unlimited.
 // `root` is prepended to every path that is read.
 double processor_quota(const std::string& root = "");
+
+// Positions in /proc/PID/stat, counted from the field after the command's name.
+enum class ProcessField : std::uint8_t { parent = 1, start_time = 19 };
+
+// Empty if the process is gone.
+std::optional<std::int64_t> process_statistic(int pid, ProcessField field);
 
 }  // namespace tutti::core

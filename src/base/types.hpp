@@ -42,14 +42,16 @@ static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
 constexpr bool is_known(tutti_type type) { return static_cast<std::size_t>(type) < kTypes.size(); }
 
 inline std::size_t element_size(tutti_type type) {
-  if (!is_known(type)) fail(TUTTI_INVALID_ARGUMENT, "type {} is unknown; use a tutti_type constant", static_cast<int>(type));
+  if (!is_known(type))
+    fail(TUTTI_INVALID_ARGUMENT, "type {} is unknown; use a tutti_type constant", static_cast<int>(type));
   return kTypes[type].size;
 }
 
 inline std::size_t bytes_of(std::size_t count, std::size_t unit) {
   std::size_t bytes = 0;
   if (__builtin_mul_overflow(count, unit, &bytes) || bytes > kMaxBufferBytes)
-    fail(TUTTI_INVALID_ARGUMENT, "a count or offset of {} reaches past 128 TiB; was a negative number passed?", count);
+    fail(TUTTI_INVALID_ARGUMENT,
+         "a count or offset of {} reaches past 128 TiB; was a negative number passed?", count);
   return bytes;
 }
 

@@ -26,11 +26,15 @@ void Backoff::leave_core(Operation& operation) {
     armed_bell_ = nullptr;
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
-  if (yields == kYieldsPerClockReading) since_ = Clock::now();
-  else if (!sleepy_ && yields % kYieldsPerClockReading == 0) sleepy_ = Clock::now() - since_ >= kYieldingTime;
+  if (yields == kYieldsPerClockReading)
+    since_ = Clock::now();
+  else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
+    sleepy_ = Clock::now() - since_ >= kYieldingTime;
 
-  if (sleepy_) nap(operation, Clock::now() - since_);
-  else sched_yield();
+  if (sleepy_)
+    nap(operation, Clock::now() - since_);
+  else
+    sched_yield();
 }
 
 void Backoff::nap(Operation& operation, Seconds stalled) {

@@ -69,8 +69,10 @@ void drive(Op& operation) {
   for (;;) {
     const Progress progress = operation.progress();
     if (progress == Progress::done) return;
-    if (progress == Progress::advanced) backoff.reset();
-    else backoff.pause(operation, operation.crowded());
+    if (progress == Progress::advanced)
+      backoff.reset();
+    else
+      backoff.pause(operation, operation.crowded());
   }
 }
 

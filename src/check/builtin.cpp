@@ -19,11 +19,14 @@ std::optional<Refutation> refute_geometry(const Outline& outline) {
     for (const int processors : {1, outline.ranks}) {
       for (std::size_t bytes = 0; bytes <= kMaxBufferBytes; bytes += bytes / 4 + 1) {
         const auto geometry = fit(outline, bytes, {outline.ranks, processors, {kMiB, kGiB}, staging});
-        const bool sound = geometry ? geometry->piece_bytes * outline.cells <= slot_bytes(outline.pool, staging) &&
-                                          geometry->piece_bytes % sizeof(Scalar) == 0 &&
-                                          geometry->rounds() * geometry->piece_bytes * outline.slices >= bytes
-                                    : outline.route == Route::line;
-        if (!sound) return Refutation{Property::bounds, fmt::format("blocks of {} bytes do not fit {} bytes of staging", bytes, staging)};
+        const bool sound = geometry
+                               ? geometry->piece_bytes * outline.cells <= slot_bytes(outline.pool, staging) &&
+                                     geometry->piece_bytes % sizeof(Scalar) == 0 &&
+                                     geometry->rounds() * geometry->piece_bytes * outline.slices >= bytes
+                               : outline.route == Route::line;
+        if (!sound)
+          return Refutation{Property::bounds,
+                            fmt::format("blocks of {} bytes do not fit {} bytes of staging", bytes, staging)};
       }
     }
   }

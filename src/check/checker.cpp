@@ -68,7 +68,8 @@ class Run {
   template <class Visit>
   void for_each_block(Side side, Visit visit) const {
     for (int rank = 0; rank < ranks_; ++rank)
-      for (int block = 0; side.exists_on(rank, outline_.root) && block < side.blocks(ranks_, outline_.slices); ++block)
+      for (int block = 0; side.exists_on(rank, outline_.root) && block < side.blocks(ranks_, outline_.slices);
+           ++block)
         visit(rank, block);
   }
 
@@ -76,7 +77,8 @@ class Run {
     if (in_place_ && place.space == Space::in && meaning_.out.exists_on(place.rank, outline_.root)) {
       const Alias alias = meaning_.alias(place.rank);
       const int block = place.block - alias.in + alias.out;
-      if (block >= 0 && block < meaning_.out.blocks(ranks_, outline_.slices)) place = output(place.rank, block);
+      if (block >= 0 && block < meaning_.out.blocks(ranks_, outline_.slices))
+        place = output(place.rank, block);
     }
     const int space = place.space == Space::cell ? 2 : static_cast<int>(place.space);
     return locations_[(space * ranks_ + place.rank) * blocks_ + place.block];
@@ -93,11 +95,16 @@ class Run {
   Access next_of(int rank) const { return {rank, clocks_[rank][rank]}; }
   const Step& step_at(Access access) const { return plans_[access.rank].steps[access.step]; }
   bool finished(int rank) const { return next_of(rank).step == plans_[rank].steps.size(); }
-  bool knows(int rank, Access access) const { return access.rank == rank || clocks_[rank][access.rank] > access.step; }
-  std::string name(Access access) const { return name_step(plans_[access.rank], access.rank, access.step, lap_); }
+  bool knows(int rank, Access access) const {
+    return access.rank == rank || clocks_[rank][access.rank] > access.step;
+  }
+  std::string name(Access access) const {
+    return name_step(plans_[access.rank], access.rank, access.step, lap_);
+  }
 
   [[noreturn]] void refute(Property property, const std::string& explanation) const {
-    throw Refutation{property, fmt::format("{}{}{}", in_place_ ? "in place, " : "", lap_ == 1 ? "on odd laps, " : "", explanation)};
+    throw Refutation{property, fmt::format("{}{}{}", in_place_ ? "in place, " : "",
+                                           lap_ == 1 ? "on odd laps, " : "", explanation)};
   }
 
   bool try_step(int rank) {
@@ -105,9 +112,11 @@ class Run {
     VectorClock& clock = clocks_[rank];
     if (step.action == Action::wait) {
       // The earliest post that satisfies a wait gives the fewest guarantees.
-      const auto post = std::ranges::find_if(posts_[step.peer], [&](const Post& made) { return made.stage >= step.number; });
+      const auto post = std::ranges::find_if(posts_[step.peer],
+                                             [&](const Post& made) { return made.stage >= step.number; });
       if (post == posts_[step.peer].end()) return false;
-      std::ranges::transform(clock, post->clock, clock.begin(), [](auto a, auto b) { return std::max(a, b); });
+      std::ranges::transform(clock, post->clock, clock.begin(),
+                             [](auto a, auto b) { return std::max(a, b); });
     }
     if (step.action == Action::copy || step.action == Action::reduce) move(next_of(rank));
     ++clock[rank];
@@ -134,12 +143,17 @@ class Run {
     Location& source = location(place);
     if (place.space != Space::cell && place.rank != access.rank) {
       if (clocks_[access.rank][place.rank] == 0)
-        refute(Property::contract, fmt::format("{} may run before rank {} has entered the call", name(access), place.rank));
+        refute(Property::contract,
+               fmt::format("{} may run before rank {} has entered the call", name(access), place.rank));
       borrowings_.emplace_back(place.rank, access);
     }
     if (source.write) require_order(*source.write, access, place);
-    if (!source.contents) refute(Property::race, fmt::format("{} may read {} before anything is written there", name(access), describe(place)));
-    if (source.length != length) refute(Property::bounds, fmt::format("{} reads {} with another block's length", name(access), describe(place)));
+    if (!source.contents)
+      refute(Property::race,
+             fmt::format("{} may read {} before anything is written there", name(access), describe(place)));
+    if (source.length != length)
+      refute(Property::bounds,
+             fmt::format("{} reads {} with another block's length", name(access), describe(place)));
     source.reads.push_back(access);
     return *source.contents;
   }
@@ -147,7 +161,8 @@ class Run {
   void write(Access access, Place place, Expression value, int length) {
     Location& destination = location(place);
     if (place.space == Space::out && length_of(place) != length)
-      refute(Property::bounds, fmt::format("{} writes {} with another block's length", name(access), describe(place)));
+      refute(Property::bounds,
+             fmt::format("{} writes {} with another block's length", name(access), describe(place)));
     if (destination.write) require_order(*destination.write, access, place);
     for (const Access earlier : destination.reads) require_order(earlier, access, place);
     destination = {value, length, access, {}};
@@ -155,7 +170,8 @@ class Run {
 
   void require_order(Access earlier, Access later, Place place) const {
     if (!knows(later.rank, earlier))
-      refute(Property::race, fmt::format("{} and {} touch {} in no fixed order", name(earlier), name(later), describe(place)));
+      refute(Property::race, fmt::format("{} and {} touch {} in no fixed order", name(earlier), name(later),
+                                         describe(place)));
   }
 
   [[noreturn]] void explain_deadlock(int rank) const {
@@ -165,13 +181,15 @@ class Run {
       visited[rank] = true;
       chain += fmt::format("{}{}", chain.empty() ? "" : ", then ", name(next_of(rank)));
     }
-    refute(Property::deadlock, chain + (finished(rank) ? ", which is never posted" : ", which closes a cycle"));
+    refute(Property::deadlock,
+           chain + (finished(rank) ? ", which is never posted" : ", which closes a cycle"));
   }
 
   void check_exits() const {
     for (const auto& [owner, access] : borrowings_)
       if (!knows(owner, access))
-        refute(Property::contract, fmt::format("{} may run after rank {} has left the call", name(access), owner));
+        refute(Property::contract,
+               fmt::format("{} may run after rank {} has left the call", name(access), owner));
     const bool is_barrier = meaning_.out.shape == Shape::none;
     if (!is_barrier && !outline_.everyone_hears_everyone) return;
     for (int rank = 0; rank < ranks_; ++rank)
@@ -184,11 +202,13 @@ class Run {
   void check_output(int rank, int block) {
     const Origin origin = meaning_.origin(rank, block, ranks_, outline_.root);
     std::vector<Expression> inputs;
-    for (int source = origin.first_rank; source < origin.end_rank; ++source) inputs.push_back(expressions_.of_input(source, origin.block));
+    for (int source = origin.first_rank; source < origin.end_rank; ++source)
+      inputs.push_back(expressions_.of_input(source, origin.block));
     const Expression wanted = meaning_.reduces ? expressions_.reduction(inputs) : inputs.front();
     const std::optional<Expression> found = location(output(rank, block)).contents;
     if (found == wanted) return;
-    const Refutation fault = found ? expressions_.contrast(*found, wanted) : Refutation{Property::result, "is never written"};
+    const Refutation fault =
+        found ? expressions_.contrast(*found, wanted) : Refutation{Property::result, "is never written"};
     refute(fault.property, fmt::format("{} {}", describe(output(rank, block)), fault.explanation));
   }
 
@@ -210,15 +230,18 @@ class Run {
 }  // namespace
 
 std::string_view name_of(Property property) {
-  constexpr auto kNames = std::to_array<std::string_view>({"bounds", "deadlock", "race", "result", "order", "rounding", "contract"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"bounds", "deadlock", "race", "result", "order", "rounding", "contract"});
   return kNames[static_cast<std::size_t>(property)];
 }
 
 std::optional<Refutation> refute(std::span<const Plan> plans, bool in_place) {
-  if (plans.empty() || plans.front().outline.ranks != std::ssize(plans)) return Refutation{Property::bounds, "each rank needs one plan"};
+  if (plans.empty() || plans.front().outline.ranks != std::ssize(plans))
+    return Refutation{Property::bounds, "each rank needs one plan"};
   for (int rank = 0; rank < std::ssize(plans); ++rank)
     if (auto refutation = refute_alone(plans[rank], plans.front().outline, rank)) return refutation;
-  const bool laps_differ = std::ranges::any_of(plans, [](const Plan& plan) { return plan.operands[0] != plan.operands[1]; });
+  const bool laps_differ =
+      std::ranges::any_of(plans, [](const Plan& plan) { return plan.operands[0] != plan.operands[1]; });
   try {
     for (int lap = 0; lap < (laps_differ ? 2 : 1); ++lap) {
       Run(plans, lap, false).prove();

@@ -41,11 +41,13 @@ Refutation Expressions::contrast(Expression found, Expression wanted) {
   std::vector<bool> present(inputs_);
   std::vector<bool> needed(inputs_);
   collect_inputs(wanted, needed);
-  if (const auto repeated = collect_inputs(found, present)) return {Property::result, fmt::format("counts {} twice", name(*repeated))};
+  if (const auto repeated = collect_inputs(found, present))
+    return {Property::result, fmt::format("counts {} twice", name(*repeated))};
   for (Expression each = 0; each < inputs_; ++each)
     if (needed[each] && !present[each]) return {Property::result, fmt::format("lacks {}", name(each))};
   for (Expression each = 0; each < inputs_; ++each)
-    if (present[each] && !needed[each]) return {Property::result, fmt::format("wrongly includes {}", name(each))};
+    if (present[each] && !needed[each])
+      return {Property::result, fmt::format("wrongly includes {}", name(each))};
   if (is_input(found)) return {Property::result, "is copied, so the operator never applies"};
   if (as_pairs(found) != as_pairs(wanted)) return {Property::order, "is not summed in the fixed order"};
   return {Property::rounding, "is rounded more than once"};

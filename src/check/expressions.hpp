@@ -13,7 +13,8 @@ using Expression = int;
 
 class Expressions {
  public:
-  explicit Expressions(int blocks_per_rank, int ranks) : blocks_(blocks_per_rank), inputs_(blocks_per_rank * ranks) {}
+  explicit Expressions(int blocks_per_rank, int ranks)
+      : blocks_(blocks_per_rank), inputs_(blocks_per_rank * ranks) {}
 
   Expression of_input(int rank, int block) const { return rank * blocks_ + block; }
   // One pass of a kernel: the operands in the fixed order, then one rounding.
@@ -24,7 +25,9 @@ class Expressions {
 
  private:
   bool is_input(Expression expression) const { return expression < inputs_; }
-  const std::vector<Expression>& operands(Expression expression) const { return *operands_[expression - inputs_]; }
+  const std::vector<Expression>& operands(Expression expression) const {
+    return *operands_[expression - inputs_];
+  }
   std::string name(Expression input) const;
 
   // Returns an input that occurs twice, if there is one.

@@ -40,21 +40,35 @@ std::uint64_t bits_of(tutti_type type, Scalar element) {
 std::int64_t signed_value(tutti_type type, std::uint64_t bits) {
   return static_cast<std::int64_t>(bits << unused_bits(type)) >> unused_bits(type);
 }
-Scalar from_bits(tutti_type type, std::uint64_t bits) { return std::bit_cast<Scalar>(bits_of(type, std::bit_cast<Scalar>(bits))); }
+Scalar from_bits(tutti_type type, std::uint64_t bits) {
+  return std::bit_cast<Scalar>(bits_of(type, std::bit_cast<Scalar>(bits)));
+}
 
-Scalar reduce_integers(tutti_type type, Operator op, std::span<const Scalar> operands, std::span<const Scalar> weights) {
-  const auto less = [&](std::uint64_t a, std::uint64_t b) { return is_signed(type) ? signed_value(type, a) < signed_value(type, b) : a < b; };
+Scalar reduce_integers(tutti_type type, Operator op, std::span<const Scalar> operands,
+                       std::span<const Scalar> weights) {
+  const auto less = [&](std::uint64_t a, std::uint64_t b) {
+    return is_signed(type) ? signed_value(type, a) < signed_value(type, b) : a < b;
+  };
   std::uint64_t total = 0;
   for (std::size_t index = 0; index < operands.size(); ++index) {
-    const std::uint64_t value = bits_of(type, operands[index]) * (op == Operator::premul_sum ? bits_of(type, weights[index]) : 1);
-    if (index == 0) total = value;
-    else if (op == Operator::prod) total *= value;
-    else if (op == Operator::min) total = std::min(total, value, less);
-    else if (op == Operator::max) total = std::max(total, value, less);
-    else if (op == Operator::bit_and) total &= value;
-    else if (op == Operator::bit_or) total |= value;
-    else if (op == Operator::bit_xor) total ^= value;
-    else total += value;
+    const std::uint64_t value =
+        bits_of(type, operands[index]) * (op == Operator::premul_sum ? bits_of(type, weights[index]) : 1);
+    if (index == 0)
+      total = value;
+    else if (op == Operator::prod)
+      total *= value;
+    else if (op == Operator::min)
+      total = std::min(total, value, less);
+    else if (op == Operator::max)
+      total = std::max(total, value, less);
+    else if (op == Operator::bit_and)
+      total &= value;
+    else if (op == Operator::bit_or)
+      total |= value;
+    else if (op == Operator::bit_xor)
+      total ^= value;
+    else
+      total += value;
   }
   if (op != Operator::avg) return from_bits(type, total);
   return from_bits(type, is_signed(type) ? signed_value(type, total) / std::ssize(operands)
@@ -75,7 +89,8 @@ Real fold(Operator op, std::span<const Real> values) {
 }
 
 template <class Real>
-Scalar reduce_reals(tutti_type type, Operator op, std::span<const Scalar> operands, std::span<const Scalar> weights) {
+Scalar reduce_reals(tutti_type type, Operator op, std::span<const Scalar> operands,
+                    std::span<const Scalar> weights) {
   std::vector<Real> values(operands.size());
   for (std::size_t index = 0; index < operands.size(); ++index) {
     values[index] = static_cast<Real>(decode(type, operands[index]));
@@ -94,7 +109,8 @@ Scalar encode(tutti_type type, double value) {
   std::uint64_t code = format.overflow();
   if (std::isfinite(value)) {
     const int exponent = std::max(format.lowest_exponent(), value == 0 ? INT32_MIN : std::ilogb(value));
-    const auto units = static_cast<std::uint64_t>(std::llrint(std::ldexp(std::abs(value), format.mantissa_bits - exponent)));
+    const auto units =
+        static_cast<std::uint64_t>(std::llrint(std::ldexp(std::abs(value), format.mantissa_bits - exponent)));
     code = std::min(code, (exponent - format.lowest_exponent()) * format.one() + units);
   }
   return from_bits(type, code | (std::signbit(value) ? format.sign() : 0));
@@ -102,7 +118,8 @@ Scalar encode(tutti_type type, double value) {
 
 double decode(tutti_type type, Scalar element) {
   const std::uint64_t bits = bits_of(type, element);
-  if (kTypes[type].integer) return is_signed(type) ? static_cast<double>(signed_value(type, bits)) : static_cast<double>(bits);
+  if (kTypes[type].integer)
+    return is_signed(type) ? static_cast<double>(signed_value(type, bits)) : static_cast<double>(bits);
   const FloatFormat format = format_of(type);
   const std::uint64_t code = bits & (format.sign() - 1);
   if (code > format.overflow()) return std::numeric_limits<double>::quiet_NaN();
@@ -114,9 +131,11 @@ double decode(tutti_type type, Scalar element) {
   return bits == code ? magnitude : -magnitude;
 }
 
-Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands, std::span<const Scalar> weights) {
+Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands,
+                        std::span<const Scalar> weights) {
   if (kTypes[type].integer) return reduce_integers(type, op, operands, weights);
-  return type == TUTTI_F64 ? reduce_reals<double>(type, op, operands, weights) : reduce_reals<float>(type, op, operands, weights);
+  return type == TUTTI_F64 ? reduce_reals<double>(type, op, operands, weights)
+                           : reduce_reals<float>(type, op, operands, weights);
 }
 
 }  // namespace tutti::core

@@ -13,6 +13,7 @@ Scalar encode(tutti_type type, double value);
 double decode(tutti_type type, Scalar element);
 
 // `weights` matters only to premul_sum.
-Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands, std::span<const Scalar> weights = {});
+Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands,
+                        std::span<const Scalar> weights = {});
 
 }  // namespace tutti::core

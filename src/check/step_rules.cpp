@@ -12,17 +12,24 @@ namespace {
 class Rules {
  public:
   Rules(const Plan& plan, int rank, int lap)
-      : plan_(plan), outline_(plan.outline), meaning_(meaning_of(outline_.collective)), rank_(rank), lap_(lap) {}
+      : plan_(plan),
+        outline_(plan.outline),
+        meaning_(meaning_of(outline_.collective)),
+        rank_(rank),
+        lap_(lap) {}
 
   const char* bounds(const Step& step) const {
     if (step.action == Action::post || step.action == Action::wait) {
       if (step.number < 1 || step.number > kMaxStage) return "has a stage that no flag can hold";
-      if (step.action == Action::wait && (step.peer >= outline_.ranks || step.peer == rank_)) return "names no peer";
+      if (step.action == Action::wait && (step.peer >= outline_.ranks || step.peer == rank_))
+        return "names no peer";
     }
     if (step.action != Action::copy && step.action != Action::reduce) return nullptr;
-    if (step.action == Action::reduce && !meaning_.reduces) return "reduces in a collective that has no operator";
+    if (step.action == Action::reduce && !meaning_.reduces)
+      return "reduces in a collective that has no operator";
     if (step.destinations < 1 || step.destinations > 2) return "needs one or two destinations";
-    if (step.sources < 1 || step.sources > (step.action == Action::copy ? 1 : outline_.ranks)) return "has too few or too many sources";
+    if (step.sources < 1 || step.sources > (step.action == Action::copy ? 1 : outline_.ranks))
+      return "has too few or too many sources";
     if (step.extent.space == Space::cell || step.extent.rank != rank_ || !exists(step.extent))
       return "takes its length from a block that its rank does not have";
     for (const Place place : plan_.destinations(step, lap_)) {
@@ -36,7 +43,8 @@ class Rules {
   }
 
   const char* contract(const Step& step) {
-    if ((step.action == Action::release) != (&step == &plan_.steps.back())) return "must be a release if, and only if, it is the last";
+    if ((step.action == Action::release) != (&step == &plan_.steps.back()))
+      return "must be a release if, and only if, it is the last";
     if (step.action == Action::acquire) {
       if (step.number == 0) return "waits for the release of its own round";
       lag_ = std::min<int>(lag_, step.number);
@@ -59,7 +67,8 @@ class Rules {
     if (place.space == Space::cell) return place.block < outline_.cells;
     if (place.space != Space::in && place.space != Space::out) return false;
     const Side side = place.space == Space::in ? meaning_.in : meaning_.out;
-    return side.exists_on(place.rank, outline_.root) && place.block < side.blocks(outline_.ranks, outline_.slices);
+    return side.exists_on(place.rank, outline_.root) &&
+           place.block < side.blocks(outline_.ranks, outline_.slices);
   }
 
   // Of a peer's per-rank buffers, a rank learns only where the input block meant for it lies.
@@ -86,7 +95,8 @@ const char* fault_of_whole(const Plan& plan, const Outline& outline) {
   if (plan.steps.empty()) return "is empty";
   for (const Step& step : plan.steps)
     for (const auto& operands : plan.operands)
-      if (std::size_t{step.first_operand} + step.destinations + step.sources > operands.size()) return "lacks operands";
+      if (std::size_t{step.first_operand} + step.destinations + step.sources > operands.size())
+        return "lacks operands";
   return nullptr;
 }
 

@@ -20,8 +20,10 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   const hn::ScalableTag<std::uint8_t> d;
   for (std::size_t at = 0; at < kCacheLine; at += hn::Lanes(d)) {
     const auto vector = hn::LoadU(d, reinterpret_cast<const std::uint8_t*>(from + at));
-    if constexpr (kStreaming) hn::Stream(vector, d, reinterpret_cast<std::uint8_t*>(to + at));
-    else hn::StoreU(vector, d, reinterpret_cast<std::uint8_t*>(to + at));
+    if constexpr (kStreaming)
+      hn::Stream(vector, d, reinterpret_cast<std::uint8_t*>(to + at));
+    else
+      hn::StoreU(vector, d, reinterpret_cast<std::uint8_t*>(to + at));
   }
 }
 

@@ -115,7 +115,8 @@ struct Minifloat {
     const auto normal = hn::Add(hn::ShiftLeft<kDropped>(code), hn::Set(words, kRebias));
     const auto subnormal = hn::BitCast(words, hn::Mul(hn::ConvertTo(d, code), hn::Set(d, kSmallest)));
     const auto finite = hn::IfThenElse(hn::Lt(code, hn::Set(words, 1 << kMantissa)), subnormal, normal);
-    const auto special = hn::IfThenElseZero(hn::Gt(code, hn::Set(words, kLargestFinite)), hn::Set(words, 0xff << 23));
+    const auto special =
+        hn::IfThenElseZero(hn::Gt(code, hn::Set(words, kLargestFinite)), hn::Set(words, 0xff << 23));
     const auto sign = hn::ShiftLeft<32 - kBits>(hn::Xor(bits, code));
     return hn::BitCast(d, hn::Or(hn::Or(finite, special), sign));
   }
@@ -130,11 +131,13 @@ struct Minifloat {
     const auto normal = hn::Min(hn::ShiftRight<kDropped>(nudged), hn::Set(words, kOverflow));
     // Adding a number whose last bit is worth kSmallest makes the adder do the rounding.
     const V anchor = hn::Set(d, kSmallest * (1 << 23));
-    const auto subnormal = hn::Sub(hn::BitCast(words, hn::Add(magnitude, anchor)), hn::BitCast(words, anchor));
+    const auto subnormal =
+        hn::Sub(hn::BitCast(words, hn::Add(magnitude, anchor)), hn::BitCast(words, anchor));
     const auto code = hn::IfThenElse(hn::Lt(bits, hn::Set(words, kRebias + (1 << 23))), subnormal, normal);
     const auto sign = hn::And(hn::ShiftRight<31>(hn::BitCast(words, value)), hn::Set(words, kMagnitude + 1));
     const auto is_nan = hn::RebindMask(words, hn::IsNaN(value));
-    return hn::DemoteTo(hn::Rebind<Element, D>(), hn::IfThenElse(is_nan, hn::Set(words, kNan), hn::Or(code, sign)));
+    return hn::DemoteTo(hn::Rebind<Element, D>(),
+                        hn::IfThenElse(is_nan, hn::Set(words, kNan), hn::Or(code, sign)));
   }
 };
 
@@ -152,7 +155,8 @@ struct Half {
   }
   template <class D, class V>
   static HWY_INLINE auto pack(D d, V value) {
-    return hn::BitCast(hn::Rebind<std::uint16_t, D>(), hn::DemoteTo(hn::Rebind<Element, D>(), pin_nan(d, value)));
+    return hn::BitCast(hn::Rebind<std::uint16_t, D>(),
+                       hn::DemoteTo(hn::Rebind<Element, D>(), pin_nan(d, value)));
   }
 };
 #else

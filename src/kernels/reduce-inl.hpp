@@ -43,12 +43,18 @@ HWY_INLINE V extremum(D /*d*/, V a, V b) {
 
 template <Operator kOp, class D, class V>
 HWY_INLINE V combine(D d, V a, V b) {
-  if constexpr (kOp == Operator::prod) return hn::Mul(a, b);
-  else if constexpr (kOp == Operator::min || kOp == Operator::max) return extremum<kOp>(d, a, b);
-  else if constexpr (kOp == Operator::bit_and) return hn::And(a, b);
-  else if constexpr (kOp == Operator::bit_or) return hn::Or(a, b);
-  else if constexpr (kOp == Operator::bit_xor) return hn::Xor(a, b);
-  else return hn::Add(a, b);
+  if constexpr (kOp == Operator::prod)
+    return hn::Mul(a, b);
+  else if constexpr (kOp == Operator::min || kOp == Operator::max)
+    return extremum<kOp>(d, a, b);
+  else if constexpr (kOp == Operator::bit_and)
+    return hn::And(a, b);
+  else if constexpr (kOp == Operator::bit_or)
+    return hn::Or(a, b);
+  else if constexpr (kOp == Operator::bit_xor)
+    return hn::Xor(a, b);
+  else
+    return hn::Add(a, b);
 }
 
 // `Element` tells whether an integer sum, which wraps alike for both, is signed.
@@ -61,7 +67,8 @@ HWY_INLINE V divide(D d, V sum, std::size_t divisor) {
     using Wide = std::conditional_t<std::is_signed_v<Element>, std::int64_t, std::uint64_t>;
     std::array<Lane, hn::MaxLanes(D())> lanes;
     hn::StoreU(sum, d, lanes.data());
-    for (Lane& lane : lanes) lane = static_cast<Lane>(static_cast<Element>(lane) / static_cast<Wide>(divisor));
+    for (Lane& lane : lanes)
+      lane = static_cast<Lane>(static_cast<Element>(lane) / static_cast<Wide>(divisor));
     return hn::LoadU(d, lanes.data());
   }
 }
@@ -88,23 +95,29 @@ class Pass {
       const auto packed = result(at);
       const hn::DFromV<std::remove_const_t<decltype(packed)>> stored;
       using Stored = hn::TFromD<std::remove_const_t<decltype(stored)>>;
-      if (HWY_UNLIKELY(streaming)) hn::Stream(packed, stored, reinterpret_cast<Stored*>(out + at));
-      else hn::StoreU(packed, stored, reinterpret_cast<Stored*>(out + at));
+      if (HWY_UNLIKELY(streaming))
+        hn::Stream(packed, stored, reinterpret_cast<Stored*>(out + at));
+      else
+        hn::StoreU(packed, stored, reinterpret_cast<Stored*>(out + at));
       if (second_out != nullptr) hn::StoreU(packed, stored, reinterpret_cast<Stored*>(second_out + at));
     }
   }
 
  private:
   HWY_INLINE auto result(std::size_t at) const {
-    if constexpr (Format::kParts == 1) return Format::pack(D(), total<0>(at));
-    else return Format::pack(D(), total<0>(at), total<1>(at));
+    if constexpr (Format::kParts == 1)
+      return Format::pack(D(), total<0>(at));
+    else
+      return Format::pack(D(), total<0>(at), total<1>(at));
   }
 
   template <int kPart>
   HWY_INLINE V total(std::size_t at) const {
     V value;
-    if constexpr (kPair) value = join(operand<kPart>(first_, 0, at), operand<kPart>(last_, 1, at));
-    else value = tree<kPart>(at);
+    if constexpr (kPair)
+      value = join(operand<kPart>(first_, 0, at), operand<kPart>(last_, 1, at));
+    else
+      value = tree<kPart>(at);
     if constexpr (kOp == Operator::avg) value = divide<Element>(D(), value, sources_.size());
     return value;
   }
@@ -128,8 +141,10 @@ class Pass {
   template <int kPart>
   HWY_INLINE V operand(const std::byte* source, std::size_t index, std::size_t at) const {
     const V value = Format::template load<kPart>(D(), reinterpret_cast<const Element*>(source) + at);
-    if constexpr (kOp == Operator::premul_sum) return hn::Mul(value, hn::Set(D(), weights_[index]));
-    else return value;
+    if constexpr (kOp == Operator::premul_sum)
+      return hn::Mul(value, hn::Set(D(), weights_[index]));
+    else
+      return value;
   }
 
   static HWY_INLINE V join(V a, V b) { return combine<kOp>(D(), a, b); }
@@ -148,7 +163,8 @@ HWY_NOINLINE void reduce_elements(const Reduction& job, const typename Format::L
 }
 
 template <class Format, Operator kOp>
-HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::Lane* weights, std::size_t count) {
+HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::Lane* weights,
+                                 std::size_t count) {
   using Element = typename Format::Element;
   using Full = hn::ScalableTag<typename Format::Lane>;
   constexpr std::size_t kStep = Pass<Format, kOp, Full, false>::kStep;
@@ -158,8 +174,10 @@ HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::La
   const std::size_t begin = job.streaming ? to_aligned : 0;
   const std::size_t end = begin + (count - begin) / kStep * kStep;
   if (begin != 0) reduce_elements<Format, kOp>(job, weights, 0, begin);
-  if (job.sources.size() == 2) Pass<Format, kOp, Full, true>(job, weights).run(job, begin, end);
-  else Pass<Format, kOp, Full, false>(job, weights).run(job, begin, end);
+  if (job.sources.size() == 2)
+    Pass<Format, kOp, Full, true>(job, weights).run(job, begin, end);
+  else
+    Pass<Format, kOp, Full, false>(job, weights).run(job, begin, end);
   if (end != count) reduce_elements<Format, kOp>(job, weights, end, count);
   if (job.streaming) hwy::FlushStream();
 }
@@ -169,7 +187,8 @@ void reduce(const Reduction& job) {
   using Element = typename Format::Element;
   using Lane = typename Format::Lane;
   struct NoFloatMode {};
-  [[maybe_unused]] const std::conditional_t<std::is_floating_point_v<Lane>, StandardFloatMode, NoFloatMode> mode;
+  [[maybe_unused]] const std::conditional_t<std::is_floating_point_v<Lane>, StandardFloatMode, NoFloatMode>
+      mode;
 
   std::array<Lane, kOp == Operator::premul_sum ? kMaxRanks : 1> weights;
   if constexpr (kOp == Operator::premul_sum) {
@@ -184,7 +203,8 @@ void reduce(const Reduction& job) {
   const std::size_t count = job.bytes / sizeof(Element);
   if (count < hn::Lanes(hn::ScalableTag<Lane>()) * Format::kParts)
     reduce_elements<Format, kOp>(job, weights.data(), 0, count);
-  else reduce_vectors<Format, kOp>(job, weights.data(), count);
+  else
+    reduce_vectors<Format, kOp>(job, weights.data(), count);
 }
 
 template <class Format, Operator... kOps>

@@ -26,7 +26,9 @@ std::size_t longest_piece(const Outline& outline, const Topology& topology) {
 
 std::size_t footprint(const Outline& outline, std::size_t bytes) {
   const Meaning& meaning = meaning_of(outline.collective);
-  const auto blocks = [&](Side side) { return side.blocks(outline.ranks) * (side.root_only ? 1 : outline.ranks); };
+  const auto blocks = [&](Side side) {
+    return side.blocks(outline.ranks) * (side.root_only ? 1 : outline.ranks);
+  };
   return std::min(bytes, kGiB) * (blocks(meaning.in) + blocks(meaning.out));
 }
 

@@ -68,7 +68,8 @@ class Lowering::Writer {
   void move(const Transfer& transfer) {
     const auto sources = schedule_.sources(transfer);
     const bool to_output = transfer.to.space == Space::out;
-    begin_move(transfer.reduces ? Action::reduce : Action::copy, to_output ? transfer.to : own_input(sources));
+    begin_move(transfer.reduces ? Action::reduce : Action::copy,
+               to_output ? transfer.to : own_input(sources));
     if (to_output) add_destination({transfer.to, transfer.to});
     if (lowering_.use(transfer.to).staged) add_destination(lowering_.use(transfer.to).cell);
     for (const Place source : sources) {
@@ -175,7 +176,8 @@ void Lowering::find_readers() {
       hears[transfer.to.rank * ranks + source.rank] = true;
     }
   }
-  outline_.everyone_hears_everyone = std::cmp_equal(std::count(hears.begin(), hears.end(), true), ranks * (ranks - 1));
+  outline_.everyone_hears_everyone =
+      std::cmp_equal(std::count(hears.begin(), hears.end(), true), ranks * (ranks - 1));
 }
 
 void Lowering::assign_cells() {
@@ -220,7 +222,8 @@ void Lowering::swap_cells() {
     if (!sent.staged || sent.remote_readers != 1 || sent.overwritten) continue;
     if (Use* reply = std::exchange(unpaired[sent.last_reader * ranks + place.rank], nullptr))
       std::swap(sent.cell[1], reply->cell[1]);
-    else unpaired[place.rank * ranks + sent.last_reader] = &sent;
+    else
+      unpaired[place.rank * ranks + sent.last_reader] = &sent;
   }
 }
 
@@ -231,8 +234,10 @@ Traffic Lowering::traffic() const {
     const Use& shared = use(place);
     Work& work = traffic.by_rank[place.rank];
     const bool holds_lines = shared.written_back || shared.overwritten || shared.cell[0] != shared.cell[1];
-    if (shared.staged) ++(holds_lines ? work.reclaimed : work.pushed);
-    else if (shared.remote_readers > 0) ++work.exposed;
+    if (shared.staged)
+      ++(holds_lines ? work.reclaimed : work.pushed);
+    else if (shared.remote_readers > 0)
+      ++work.exposed;
   };
   for (const Place place : shared_inputs_) {
     count_sharing(place);
@@ -242,7 +247,8 @@ Traffic Lowering::traffic() const {
     Work& work = traffic.by_rank[transfer.to.rank];
     count_sharing(transfer.to);
     if (transfer.to.space == Space::out) ++work.local;
-    for (const Place source : schedule_.sources(transfer)) ++(source.rank == transfer.to.rank ? work.local : work.pulled);
+    for (const Place source : schedule_.sources(transfer))
+      ++(source.rank == transfer.to.rank ? work.local : work.pulled);
   }
   return traffic;
 }

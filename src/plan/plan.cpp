@@ -17,7 +17,8 @@ std::string describe_all(std::span<const Place> places) {
 
 std::string describe(Place place) {
   constexpr auto kSpaces = std::to_array<std::string_view>({"in", "out", "scratch", "arrival", "cell"});
-  return fmt::format("{}[{}] of rank {}", kSpaces[static_cast<std::size_t>(place.space)], place.block, place.rank);
+  return fmt::format("{}[{}] of rank {}", kSpaces[static_cast<std::size_t>(place.space)], place.block,
+                     place.rank);
 }
 
 std::string describe(const Plan& plan, const Step& step, int lap) {

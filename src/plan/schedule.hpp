@@ -23,7 +23,9 @@ enum class Space : std::uint8_t {
 struct Place {
   Place() = default;
   constexpr Place(Space in_space, int of_rank, int index)
-      : space(in_space), rank(static_cast<std::uint16_t>(of_rank)), block(static_cast<std::uint16_t>(index)) {}
+      : space(in_space),
+        rank(static_cast<std::uint16_t>(of_rank)),
+        block(static_cast<std::uint16_t>(index)) {}
   bool operator==(const Place&) const = default;
 
   Space space = Space::in;
@@ -47,7 +49,8 @@ struct Transfer {
 // Each place is written once, and read only in later phases.
 class Schedule {
  public:
-  Schedule(Collective collective, int ranks, int root) : collective_(collective), ranks_(ranks), root_(root) {}
+  Schedule(Collective collective, int ranks, int root)
+      : collective_(collective), ranks_(ranks), root_(root) {}
 
   Collective collective() const { return collective_; }
   const Meaning& meaning() const { return meaning_of(collective_); }

@@ -26,7 +26,9 @@ inline constexpr int kStageBits = 12;
 inline constexpr int kMaxStage = (1 << kStageBits) - 1;
 
 // Powers of two, so that finding a slot takes no division.
-constexpr int depth_of(Pool pool) { return pool == Pool::line ? kFlagDepth : pool == Pool::exchange ? 2 : 16; }
+constexpr int depth_of(Pool pool) {
+  return pool == Pool::line ? kFlagDepth : pool == Pool::exchange ? 2 : 16;
+}
 
 // Staging is shared equally by the exchange pool, the deep pool and messages.
 constexpr std::size_t share_of_staging(std::size_t staging_bytes) {

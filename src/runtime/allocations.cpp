@@ -1,10 +1,9 @@
 #include "runtime/allocations.hpp"
 
-#include <sys/sysinfo.h>
-
 #include <map>
 
 #include "base/error.hpp"
+#include "base/machine.hpp"
 
 namespace tutti::core {
 namespace {
@@ -22,8 +21,8 @@ Allocations& allocations() {
 
 void* allocate_shareable(std::size_t bytes) {
   // The kernel grants a shared file of any size, and kills the process that touches too much of it.
-  if (struct sysinfo host {}; sysinfo(&host) == 0 && bytes / host.mem_unit > host.totalram + host.totalswap)
-    fail(TUTTI_SYSTEM_ERROR, "cannot allocate {} bytes: the host has only {}", bytes, (host.totalram + host.totalswap) * host.mem_unit);
+  if (bytes > host_memory_bytes())
+    fail(TUTTI_SYSTEM_ERROR, "cannot allocate {} bytes: the host has only {}", bytes, host_memory_bytes());
   const auto allocation = std::make_shared<Allocation>();
   allocation->file = create_shared_file("tutti-memory", std::max<std::size_t>(bytes, 1));
   allocation->mapping = Mapping::of(allocation->file);
@@ -46,7 +45,8 @@ std::shared_ptr<const Allocation> allocation_holding(const void* memory, std::si
   const auto entry = allocations().lower_bound(address);
   if (entry == allocations().end() || !entry->second->file || bytes > entry->second->mapping->size() ||
       address - entry->first > entry->second->mapping->size() - bytes)
-    fail(TUTTI_INVALID_ARGUMENT, "the {} bytes do not lie in one block that this process got from tutti_mem_alloc", bytes);
+    fail(TUTTI_INVALID_ARGUMENT,
+         "the {} bytes do not lie in one block that this process got from tutti_mem_alloc", bytes);
   return entry->second;
 }
 

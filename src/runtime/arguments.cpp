@@ -32,12 +32,15 @@ inline Layout even_layout(Side side, int ranks, std::size_t count, std::size_t e
 
 // `count_of(block)` is in elements.
 template <class CountOf>
-Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_t* offsets, std::size_t element) {
+Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_t* offsets,
+                     std::size_t element) {
   Layout layout{.table = table.data()};
   for (std::size_t block = 0; block < table.size(); ++block) {
     const std::size_t bytes = bytes_of(count_of(block), element);
     // The offset of an empty block means nothing.
-    const std::size_t offset = bytes == 0 ? 0 : offsets != nullptr ? bytes_of(offsets[block], element) : layout.reach;
+    const std::size_t offset = bytes == 0           ? 0
+                               : offsets != nullptr ? bytes_of(offsets[block], element)
+                                                    : layout.reach;
     table[block] = {offset, bytes};
     layout.reach = std::max(layout.reach, bytes_of(offset + bytes, 1));
   }
@@ -46,7 +49,8 @@ Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_
 
 inline void attach(Layout& layout, const void* data, const char* name, std::size_t alignment) {
   if (layout.reach == 0) return;
-  if (data == nullptr) fail(TUTTI_INVALID_ARGUMENT, "`{}` is NULL but must hold {} bytes", name, layout.reach);
+  if (data == nullptr)
+    fail(TUTTI_INVALID_ARGUMENT, "`{}` is NULL but must hold {} bytes", name, layout.reach);
   if ((reinterpret_cast<std::uintptr_t>(data) & (alignment - 1)) != 0)
     fail(TUTTI_INVALID_ARGUMENT, "`{}` is not aligned to its {}-byte elements", name, alignment);
   layout.base = static_cast<std::byte*>(const_cast<void*>(data));
@@ -78,12 +82,15 @@ CheckedCall::CheckedCall(const Arguments& arguments, int rank, int ranks, const 
     weight = operators.weight(arguments.op, arguments.type);
   }
   if (!applies_to(op, arguments.type))
-    fail(TUTTI_INVALID_ARGUMENT, "the operator {} needs an integer type, not {}", name_of(op), kTypes[arguments.type].name);
+    fail(TUTTI_INVALID_ARGUMENT, "the operator {} needs an integer type, not {}", name_of(op),
+         kTypes[arguments.type].name);
 
   if (arguments.uneven == nullptr) [[likely]] {
     signature = {arguments.routine, arguments.count, arguments.type, op, arguments.root};
-    if (meaning.in.exists_on(rank, arguments.root)) binding.in = even_layout(meaning.in, ranks, arguments.count, element);
-    if (meaning.out.exists_on(rank, arguments.root)) binding.out = even_layout(meaning.out, ranks, arguments.count, element);
+    if (meaning.in.exists_on(rank, arguments.root))
+      binding.in = even_layout(meaning.in, ranks, arguments.count, element);
+    if (meaning.out.exists_on(rank, arguments.root))
+      binding.out = even_layout(meaning.out, ranks, arguments.count, element);
     longest_block = arguments.count * element;
   } else {
     lay_out_uneven(arguments, op, rank, ranks);
@@ -113,8 +120,12 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
   std::span<const std::size_t> shared;
   const bool has_matrix = arguments.routine == Routine::all_to_all_matrix;
   if (info.counts == Counts::shared) {
-    const std::size_t* counts = has_matrix ? uneven.matrix : meaning.reduces ? uneven.in.counts : uneven.out.counts;
-    if (counts == nullptr) fail(TUTTI_INVALID_ARGUMENT, "the counts are NULL; pass one for each {}", has_matrix ? "pair of ranks" : "rank");
+    const std::size_t* counts = has_matrix        ? uneven.matrix
+                                : meaning.reduces ? uneven.in.counts
+                                                  : uneven.out.counts;
+    if (counts == nullptr)
+      fail(TUTTI_INVALID_ARGUMENT, "the counts are NULL; pass one for each {}",
+           has_matrix ? "pair of ranks" : "rank");
     shared = {counts, has_matrix ? size * size : size};
   }
   std::uint64_t total = 0;
@@ -124,17 +135,22 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
     total += count;
     checksum = mix(checksum + 1, count);
   }
-  signature = {arguments.routine, total, arguments.type, op, arguments.root, static_cast<std::uint32_t>(checksum >> 32)};
+  signature = {arguments.routine, total,
+               arguments.type,    op,
+               arguments.root,    static_cast<std::uint32_t>(checksum >> 32)};
 
   extents_.resize(2 * size);
   const auto lay_out = [&](Side side, CountArrays arrays, bool is_input) -> Layout {
     if (!side.exists_on(rank, arguments.root)) return {};
-    if (side.shape == Shape::whole) return even_layout(side, ranks, shared.empty() ? arguments.count : shared[rank], element);
-    if (!has_matrix && arrays.counts == nullptr) fail(TUTTI_INVALID_ARGUMENT, "the counts are NULL; pass one for each rank");
+    if (side.shape == Shape::whole)
+      return even_layout(side, ranks, shared.empty() ? arguments.count : shared[rank], element);
+    if (!has_matrix && arrays.counts == nullptr)
+      fail(TUTTI_INVALID_ARGUMENT, "the counts are NULL; pass one for each rank");
     const auto count_of = [&](std::size_t peer) {
       return has_matrix ? shared[is_input ? rank * size + peer : peer * size + rank] : arrays.counts[peer];
     };
-    return uneven_layout(std::span(extents_).subspan(is_input ? 0 : size, size), count_of, arrays.offsets, element);
+    return uneven_layout(std::span(extents_).subspan(is_input ? 0 : size, size), count_of, arrays.offsets,
+                         element);
   };
   binding.in = lay_out(meaning.in, uneven.in, true);
   binding.out = lay_out(meaning.out, uneven.out, false);
@@ -146,7 +162,8 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
   const std::size_t sent = binding.in.bytes(meaning.in.shape == Shape::per_rank ? rank : 0);
   const std::size_t expected = binding.out.bytes(meaning.out.shape == Shape::per_rank ? rank : 0);
   if (sent != expected)
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} sends {} elements to itself but expects {}; make the two counts equal", rank,
+    fail(TUTTI_INVALID_ARGUMENT,
+         "rank {} sends {} elements to itself but expects {}; make the two counts equal", rank,
          sent / element, expected / element);
 }
 
@@ -159,8 +176,10 @@ void CheckedCall::check_uneven_overlap(const Meaning& meaning, int rank, int ran
       if (!in.overlaps(out)) continue;
       if (in == out && in_block - alias.in == out_block - alias.out) in_place = true;
       // The blocks of an all-to-all move about, so in place they may overlap in any way.
-      else if (meaning.in.shape == meaning.out.shape) input_in_the_way = true;
-      else refuse_overlap(meaning);
+      else if (meaning.in.shape == meaning.out.shape)
+        input_in_the_way = true;
+      else
+        refuse_overlap(meaning);
     }
   }
 }

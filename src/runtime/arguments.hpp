@@ -37,7 +37,8 @@ struct Arguments {
 class CheckedCall {
  public:
   // Only uneven forms take memory from `arena`.
-  CheckedCall(const Arguments& arguments, int rank, int ranks, const UserOperators& operators, std::pmr::memory_resource* arena);
+  CheckedCall(const Arguments& arguments, int rank, int ranks, const UserOperators& operators,
+              std::pmr::memory_resource* arena);
   CheckedCall(const CheckedCall&) = delete;
   CheckedCall& operator=(const CheckedCall&) = delete;
   ~CheckedCall() = default;

@@ -10,8 +10,9 @@ namespace tutti::core {
 std::optional<CallLog::Entry> CallLog::entry(int rank, std::uint64_t sequence) const {
   const CallRecord& record = segment_.board(rank).records[sequence % kRecordedCalls];
   if (sequence == 0 || record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
-  const Entry entry{record.digest.load(std::memory_order_acquire),
-                    {record.count.load(std::memory_order_acquire), record.details.load(std::memory_order_acquire)}};
+  const Entry entry{
+      record.digest.load(std::memory_order_acquire),
+      {record.count.load(std::memory_order_acquire), record.details.load(std::memory_order_acquire)}};
   if (record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
   return entry;
 }
@@ -32,7 +33,8 @@ std::optional<Error> CallLog::find_mismatch() const {
   std::uint64_t earliest = UINT64_MAX;
   for (int peer = 0; peer < segment_.ranks(); ++peer) {
     if (peer == rank_) continue;
-    for (std::uint64_t sequence = std::min({calls_of(rank_), calls_of(peer), earliest}); differs(peer, sequence); --sequence)
+    for (std::uint64_t sequence = std::min({calls_of(rank_), calls_of(peer), earliest});
+         differs(peer, sequence); --sequence)
       earliest = sequence;
   }
   if (earliest == UINT64_MAX) return std::nullopt;
@@ -57,8 +59,10 @@ Error CallLog::describe_mismatch(std::uint64_t sequence) const {
   constexpr std::size_t kShown = 4;
   std::string text = fmt::format("the ranks disagree about call #{}: ", sequence);
   for (std::size_t index = 0; index < std::min(kShown, factions.size()); ++index)
-    text += fmt::format("{}{} called {}", index == 0 ? "" : ", but ", name_ranks(factions[index].ranks), factions[index].call);
-  if (factions.size() > kShown) text += fmt::format(", and there are {} more variants", factions.size() - kShown);
+    text += fmt::format("{}{} called {}", index == 0 ? "" : ", but ", name_ranks(factions[index].ranks),
+                        factions[index].call);
+  if (factions.size() > kShown)
+    text += fmt::format(", and there are {} more variants", factions.size() - kShown);
   return {TUTTI_MISMATCH, text};
 }
 

@@ -29,7 +29,9 @@ class CallLog {
 
   // The rest may be called from any thread.
 
-  std::uint64_t calls_of(int rank) const { return segment_.board(rank).calls.load(std::memory_order_acquire); }
+  std::uint64_t calls_of(int rank) const {
+    return segment_.board(rank).calls.load(std::memory_order_acquire);
+  }
   // "all_reduce(count 5, f32, sum) #12"
   std::string latest_call_of(int rank) const;
   // Reports the earliest call in which a peer differs from this rank.

@@ -30,7 +30,8 @@ inline void CollectiveCall::begin() {
   if (call_.input_in_the_way) call_.detach_input(detached_input_);
 
   if (info.counts != Counts::pairwise && signature.op() != Operator::premul_sum) [[likely]] {
-    const Selection& selection = comm_.selector.select(info.collective, signature.root(), call_.longest_block);
+    const Selection& selection =
+        comm_.selector.select(info.collective, signature.root(), call_.longest_block);
     if (comm_.windows.empty() || selection.mapped.plan == nullptr) [[likely]]
       return run(selection.staged);
   }
@@ -72,10 +73,13 @@ Bell* CollectiveCall::bell() {
 void CollectiveCall::inspect(Seconds stalled) {
   if (phase_ == Phase::queued) {
     // A call that is running watches its own deadline.
-    if (stalled > comm_.health.timeout() && comm_.turns.clock() % 2 == 0 && comm_.turns.clock() == turn_clock_)
-      comm_.health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) to start {}: the stream of an "
-                                                    "earlier call has not reached that call", comm_.rank,
-                                                    comm_.health.timeout().count(), call_.signature.describe())});
+    if (stalled > comm_.health.timeout() && comm_.turns.clock() % 2 == 0 &&
+        comm_.turns.clock() == turn_clock_)
+      comm_.health.fail(
+          {TUTTI_TIMEOUT,
+           fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) to start {}: the stream of an "
+                       "earlier call has not reached that call",
+                       comm_.rank, comm_.health.timeout().count(), call_.signature.describe())});
     return;
   }
   try {

@@ -9,7 +9,8 @@ namespace tutti::core {
 // One collective, from its checked arguments to its last round.
 class CollectiveCall final : public Operation {
  public:
-  CollectiveCall(Communicator& comm, const Arguments& arguments, std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
+  CollectiveCall(Communicator& comm, const Arguments& arguments,
+                 std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
       : comm_(comm), call_(arguments, comm.rank, comm.topology.ranks, comm.operators, arena) {}
 
   // For routines whose signature says more than their buffers do.

@@ -2,7 +2,8 @@
 
 namespace tutti::core {
 
-Communicator::Communicator(std::unique_ptr<Membership> seat, const Settings& settings, const Preferences& preferences)
+Communicator::Communicator(std::unique_ptr<Membership> seat, const Settings& settings,
+                           const Preferences& preferences)
     : membership(std::move(seat)),
       rank(membership->rank()),
       topology(membership->topology()),
@@ -13,8 +14,8 @@ Communicator::Communicator(std::unique_ptr<Membership> seat, const Settings& set
       selector(topology, rank, preferences, log),
       executor(membership->segment(), rank, health),
       negotiation(rank, topology.ranks, windows, selector, executor) {
-  log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels", topology.ranks,
-            topology.processors, topology.staging_bytes, best_kernels().instruction_set);
+  log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
+            topology.ranks, topology.processors, topology.staging_bytes, best_kernels().instruction_set);
 }
 
 }  // namespace tutti::core

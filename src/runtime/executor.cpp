@@ -13,12 +13,14 @@ Executor::Executor(const Segment& segment, int rank, Health& health)
       weights_(segment.ranks()) {}
 
 inline std::size_t Executor::length(const Step& step) const {
-  const std::size_t bytes = (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
+  const std::size_t bytes =
+      (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
   return std::min(geometry_.piece_bytes, bytes - std::min(bytes, moved_));
 }
 
 inline std::byte* Executor::address(Place place) const {
-  if (place.space == Space::cell) return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.piece_bytes;
+  if (place.space == Space::cell)
+    return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.piece_bytes;
   if (place.rank == rank_) [[likely]] {
     const Layout& layout = place.space == Space::in ? binding_->in : binding_->out;
     return layout.base + layout.offset(place.block) + moved_;
@@ -47,7 +49,8 @@ inline void Executor::reduce(const Step& step) {
   const std::size_t bytes = length(step);
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;
-  for (std::size_t index = 0; index < step.sources; ++index) sources_[index] = address(operands[step.destinations + index]);
+  for (std::size_t index = 0; index < step.sources; ++index)
+    sources_[index] = address(operands[step.destinations + index]);
   binding_->reduce({.sources = {sources_.data(), step.sources},
                     .out = address(operands[0]),
                     .second_out = step.destinations > 1 ? address(operands[1]) : nullptr,
@@ -104,7 +107,8 @@ inline bool Executor::release() {
 
 void Executor::report_disagreement(int peer) {
   health_.audit();
-  health_.fail({TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call", rank_, peer)});
+  health_.fail(
+      {TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call", rank_, peer)});
 }
 
 Progress Executor::progress() {

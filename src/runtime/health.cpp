@@ -44,15 +44,18 @@ Error Health::remember(const Error& error) {
 
 void Health::raise() {
   if (membership_.inherited())
-    core::fail(TUTTI_INVALID_ARGUMENT, "the communicator belongs to the parent of this forked process; make a new one");
-  throw remember(read_verdict(membership_.segment()).value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
+    core::fail(TUTTI_INVALID_ARGUMENT,
+               "the communicator belongs to the parent of this forked process; make a new one");
+  throw remember(
+      read_verdict(membership_.segment()).value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
 }
 
 void Health::fail(const Error& error) {
   const int rank = membership_.rank();
   Error shared = error;
   if (error.status() == TUTTI_ABORTED) shared = {TUTTI_PEER_LOST, membership_.fate(rank)};
-  if (error.status() > TUTTI_ABORTED) shared = {error.status(), fmt::format("{} failed: {}", membership_.name(rank), error.what())};
+  if (error.status() > TUTTI_ABORTED)
+    shared = {error.status(), fmt::format("{} failed: {}", membership_.name(rank), error.what())};
   throw remember(publish_verdict(membership_.segment(), shared));
 }
 
@@ -70,7 +73,9 @@ void Health::audit() {
 void Health::audit_last_calls() {
   if (membership_.inherited()) return;
   if (const std::lock_guard lock(mutex_); error_) return;
-  if (const auto verdict = read_verdict(membership_.segment()); verdict && verdict->status() == TUTTI_MISMATCH) raise();
+  if (const auto verdict = read_verdict(membership_.segment());
+      verdict && verdict->status() == TUTTI_MISMATCH)
+    raise();
   if (const auto mismatch = calls_.find_mismatch()) {
     publish_verdict(membership_.segment(), *mismatch);
     throw remember(*mismatch);
@@ -89,27 +94,32 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
   const int rank = membership_.rank();
   // A rank that left after finishing its part of this round has done no harm to it.
   for (int peer = 0; peer < segment.ranks(); ++peer) {
-    if (!membership_.is_gone(peer) || segment.board(peer).released.load(std::memory_order_acquire) >= round) continue;
+    if (!membership_.is_gone(peer) || segment.board(peer).released.load(std::memory_order_acquire) >= round)
+      continue;
     check();
     audit();
-    fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}; its last call was {}", membership_.fate(peer),
-                                       rank, calls_.latest_call_of(rank), calls_.latest_call_of(peer))});
+    fail({TUTTI_PEER_LOST,
+          fmt::format("{} while rank {} needed it for {}; its last call was {}", membership_.fate(peer), rank,
+                      calls_.latest_call_of(rank), calls_.latest_call_of(peer))});
   }
   if (stalled > timeout_)
-    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", rank, timeout_.count(),
-                                     calls_.latest_call_of(rank), blame(blocker))});
+    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", rank,
+                                     timeout_.count(), calls_.latest_call_of(rank), blame(blocker))});
 }
 
 // The rank that this one waits for may itself be waiting, so blame those that are furthest behind.
 std::string Health::blame(int blocker) const {
   const Segment& segment = membership_.segment();
   const int rank = membership_.rank();
-  const auto name = [&](const std::vector<int>& ranks) { return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks); };
+  const auto name = [&](const std::vector<int>& ranks) {
+    return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks);
+  };
 
   const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
   if (calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return fmt::format("{} did not enter it (last call: {})", name(late), calls_.latest_call_of(late[0]));
-  auto stuck = hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.board(peer)); });
+  auto stuck =
+      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.board(peer)); });
   if (std::ranges::find(stuck, blocker) != stuck.end()) stuck = {blocker};
   return fmt::format("{} entered it but stopped making progress", name(stuck));
 }

@@ -25,8 +25,9 @@ void address(Letter& letter, Letter::Kind kind, const Message& message) {
 }  // namespace
 
 std::string Message::describe() const {
-  return fmt::format("{}(count {}, {}, {} {}, tag {})", outgoing ? "send" : "recv", bytes / element_size(type),
-                     kTypes[type].name, outgoing ? "to" : "from", peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer), tag);
+  return fmt::format("{}(count {}, {}, {} {}, tag {})", outgoing ? "send" : "recv",
+                     bytes / element_size(type), kTypes[type].name, outgoing ? "to" : "from",
+                     peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer), tag);
 }
 
 Mailbox::Mailbox(const Segment& segment, int rank)
@@ -39,7 +40,8 @@ void Mailbox::post(Message& message) {
     links_[message.peer].ready.push_back(&message);
     return;
   }
-  const auto arrival = std::ranges::find_if(arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.letter.tag); });
+  const auto arrival = std::ranges::find_if(
+      arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.letter.tag); });
   if (arrival == arrivals_.end()) return receives_.push_back(&message);
   match(message, arrival->sender, arrival->letter,
         arrival->sender == rank_ ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
@@ -82,15 +84,18 @@ void Mailbox::read_letters(int peer) {
 
 void Mailbox::open(int peer, const Letter& letter) {
   if (letter.kind == Letter::Kind::whole || letter.kind == Letter::Kind::offer) {
-    if (Message* receive = take_receive(peer, letter.tag)) match(*receive, peer, letter, contents_of(peer, letter));
-    else arrivals_.push_back({peer, letter, {}});
+    if (Message* receive = take_receive(peer, letter.tag))
+      match(*receive, peer, letter, contents_of(peer, letter));
+    else
+      arrivals_.push_back({peer, letter, {}});
     return;
   }
 
   Link& link = links_[peer];
   const bool granted = letter.kind == Letter::Kind::grant;
-  const auto entry = std::ranges::find_if(
-      link.waiting, [&](const Message* waiting) { return waiting->outgoing == granted && waiting->serial == letter.serial; });
+  const auto entry = std::ranges::find_if(link.waiting, [&](const Message* waiting) {
+    return waiting->outgoing == granted && waiting->serial == letter.serial;
+  });
   // Its call has failed and withdrawn it.
   if (entry == link.waiting.end()) return;
   Message& message = **entry;
@@ -108,7 +113,8 @@ void Mailbox::open(int peer, const Letter& letter) {
 }
 
 Message* Mailbox::take_receive(int sender, int tag) {
-  const auto entry = std::ranges::find_if(receives_, [&](const Message* receive) { return accepts(*receive, sender, tag); });
+  const auto entry =
+      std::ranges::find_if(receives_, [&](const Message* receive) { return accepts(*receive, sender, tag); });
   if (entry == receives_.end()) return nullptr;
   Message* receive = *entry;
   receives_.erase(entry);
@@ -118,7 +124,8 @@ Message* Mailbox::take_receive(int sender, int tag) {
 void Mailbox::match(Message& receive, int sender, const Letter& letter, const std::byte* contents) {
   if (letter.bytes != receive.bytes) {
     const Message sent{true, nullptr, letter.bytes, static_cast<tutti_type>(letter.type), rank_, letter.tag};
-    fail(TUTTI_MISMATCH, "a message differs in size from its receive: rank {} called {}, but rank {} called {}", sender,
+    fail(TUTTI_MISMATCH,
+         "a message differs in size from its receive: rank {} called {}, but rank {} called {}", sender,
          sent.describe(), rank_, receive.describe());
   }
   receive.peer = sender;
@@ -139,14 +146,16 @@ const std::byte* Mailbox::contents_of(int sender, const Letter& letter) const {
 }
 
 void Mailbox::free_chunk(int sender, const Letter& letter) const {
-  if (letter.chunk != Letter::kNoChunk) segment_.board(sender).chunks[letter.chunk].busy.store(false, std::memory_order_release);
+  if (letter.chunk != Letter::kNoChunk)
+    segment_.board(sender).chunks[letter.chunk].busy.store(false, std::memory_order_release);
 }
 
 void Mailbox::write_letters(int peer) {
   Link& link = links_[peer];
   Channel& channel = segment_.channel(rank_, peer);
   while (!link.ready.empty()) {
-    if (link.written - link.known_consumed == kEnvelopes) link.known_consumed = channel.consumed.load(std::memory_order_acquire);
+    if (link.written - link.known_consumed == kEnvelopes)
+      link.known_consumed = channel.consumed.load(std::memory_order_acquire);
     Message& message = *link.ready.front();
     Envelope& envelope = channel.envelopes[link.written % kEnvelopes];
     if (link.written - link.known_consumed == kEnvelopes || !compose(message, envelope.letter)) return;
@@ -154,9 +163,12 @@ void Mailbox::write_letters(int peer) {
     envelope.number.store(++link.written, std::memory_order_release);
     segment_.board(peer).mail.ring();
 
-    if (kind == Letter::Kind::offer || kind == Letter::Kind::grant) link.waiting.push_back(&message);
-    else if (message.moved == message.bytes) message.state = Message::State::done;
-    else continue;
+    if (kind == Letter::Kind::offer || kind == Letter::Kind::grant)
+      link.waiting.push_back(&message);
+    else if (message.moved == message.bytes)
+      message.state = Message::State::done;
+    else
+      continue;
     link.ready.erase(link.ready.begin());
   }
 }
@@ -204,8 +216,10 @@ void Mailbox::deliver_to_self() {
     Message& message = *ready.front();
     Letter letter{};
     address(letter, Letter::Kind::whole, message);
-    if (Message* receive = take_receive(rank_, message.tag)) match(*receive, rank_, letter, message.data);
-    else arrivals_.push_back({rank_, letter, {message.data, message.data + message.bytes}});
+    if (Message* receive = take_receive(rank_, message.tag))
+      match(*receive, rank_, letter, message.data);
+    else
+      arrivals_.push_back({rank_, letter, {message.data, message.data + message.bytes}});
     message.state = Message::State::done;
     bell().ring();
   }

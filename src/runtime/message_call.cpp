@@ -6,15 +6,20 @@ namespace tutti::core {
 
 MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
     : comm_(comm),
-      message_{arguments.outgoing, static_cast<std::byte*>(const_cast<void*>(arguments.data)),
-               bytes_of(arguments.count, element_size(arguments.type)), arguments.type, arguments.peer, arguments.tag},
+      message_{arguments.outgoing,
+               static_cast<std::byte*>(const_cast<void*>(arguments.data)),
+               bytes_of(arguments.count, element_size(arguments.type)),
+               arguments.type,
+               arguments.peer,
+               arguments.tag},
       seen_(message_),
       sender_(arguments.sender) {
   const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
   if (arguments.peer < lowest_peer || arguments.peer >= comm.topology.ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer, comm.topology.ranks - 1,
-         arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
-  if (arguments.tag < 0) fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
+    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer,
+         comm.topology.ranks - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
+  if (arguments.tag < 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
   if (arguments.data == nullptr && arguments.count != 0)
     fail(TUTTI_INVALID_ARGUMENT, "the buffer is NULL but must hold {} bytes", message_.bytes);
 }
@@ -47,15 +52,18 @@ Progress MessageCall::progress() {
 // For a receive from any source, a rank that left in good order matters only if it was the last.
 std::optional<int> MessageCall::lost_peer() const {
   const Membership& membership = *comm_.membership;
-  if (seen_.peer != TUTTI_ANY_SOURCE) return membership.is_gone(seen_.peer) ? std::optional(seen_.peer) : std::nullopt;
+  if (seen_.peer != TUTTI_ANY_SOURCE)
+    return membership.is_gone(seen_.peer) ? std::optional(seen_.peer) : std::nullopt;
   std::optional<int> departed;
   bool anyone_left = false;
   for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
     if (peer == comm_.rank) continue;
     const Presence presence = membership.presence(peer);
     if (presence == Presence::vanished || presence == Presence::aborted) return peer;
-    if (presence == Presence::present) anyone_left = true;
-    else departed = peer;
+    if (presence == Presence::present)
+      anyone_left = true;
+    else
+      departed = peer;
   }
   return anyone_left ? std::nullopt : departed;
 }
@@ -67,13 +75,16 @@ void MessageCall::inspect(Seconds stalled) {
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);
   if (lost)
-    health.fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", comm_.membership->fate(*lost), comm_.rank,
-                                              seen_.describe())});
+    health.fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}",
+                                              comm_.membership->fate(*lost), comm_.rank, seen_.describe())});
   if (stalled > health.timeout())
-    health.fail({TUTTI_TIMEOUT,
-                 fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {} {}", comm_.rank, health.timeout().count(),
-                             seen_.describe(), seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
-                             seen_.state == Message::State::matched ? "stopped in the middle of the message" : "made no matching call")});
+    health.fail(
+        {TUTTI_TIMEOUT,
+         fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {} {}", comm_.rank,
+                     health.timeout().count(), seen_.describe(),
+                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
+                     seen_.state == Message::State::matched ? "stopped in the middle of the message"
+                                                            : "made no matching call")});
 }
 
 }  // namespace tutti::core

@@ -6,7 +6,8 @@ namespace {
 void require_equal_lengths(Signature call, int sender, std::size_t sent, int receiver, std::size_t expected) {
   if (sent == expected) return;
   const std::size_t element = element_size(call.type());
-  fail(TUTTI_MISMATCH, "the counts of {} disagree: rank {} sends {} elements to rank {}, but rank {} expects {}",
+  fail(TUTTI_MISMATCH,
+       "the counts of {} disagree: rank {} sends {} elements to rank {}, but rank {} expects {}",
        call.describe(), sender, sent / element, receiver, receiver, expected / element);
 }
 
@@ -54,7 +55,8 @@ const Choice& Negotiation::close(const CheckedCall& call) {
     executor_.peers()[peer] = {windows_.resolve(peer, terms.in), windows_.resolve(peer, terms.out)};
   }
 
-  const Selection& selection = selector_.select(info_of(call.signature.routine()).collective, call.signature.root(), longest_block);
+  const Selection& selection =
+      selector_.select(info_of(call.signature.routine()).collective, call.signature.root(), longest_block);
   const Choice& unstaged = in_place ? selection.mapped_in_place : selection.mapped;
   return mapped && unstaged.plan != nullptr ? unstaged : selection.staged;
 }

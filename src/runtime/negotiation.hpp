@@ -12,7 +12,12 @@ namespace tutti::core {
 class Negotiation {
  public:
   Negotiation(int rank, int ranks, const WindowTable& windows, Selector& selector, Executor& executor)
-      : rank_(rank), windows_(windows), selector_(selector), executor_(executor), offered_(ranks), received_(ranks) {}
+      : rank_(rank),
+        windows_(windows),
+        selector_(selector),
+        executor_(executor),
+        offered_(ranks),
+        received_(ranks) {}
 
   // Starts the executor on the exchange.
   void open(const CheckedCall& call, std::uint64_t digest);

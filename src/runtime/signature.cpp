@@ -15,7 +15,8 @@ std::string Signature::describe() const {
 
   std::vector<std::string> parts;
   if (info.counts == Counts::even) parts.push_back(fmt::format("count {}", count_));
-  if (info.counts == Counts::shared) parts.push_back(fmt::format("counts with total {} and checksum {:08x}", count_, checksum()));
+  if (info.counts == Counts::shared)
+    parts.push_back(fmt::format("counts with total {} and checksum {:08x}", count_, checksum()));
   parts.emplace_back(kTypes[type()].name);
   if (meaning.reduces) parts.emplace_back(name_of(op()));
   if (meaning.rooted()) parts.push_back(fmt::format("root {}", root()));

@@ -72,7 +72,8 @@ class Signature {
   Signature() = default;
   Signature(std::uint64_t count, std::uint64_t details) : count_(count), details_(details) {}
   // With shared counts, `count` is their total and `checksum` their hash.
-  Signature(Routine routine, std::uint64_t count, tutti_type type, Operator op, int root, std::uint32_t checksum = 0)
+  Signature(Routine routine, std::uint64_t count, tutti_type type, Operator op, int root,
+            std::uint32_t checksum = 0)
       : count_(count),
         details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << 8 |
                  static_cast<std::uint64_t>(op) << 16 | static_cast<std::uint64_t>(root) << 24 |

@@ -84,8 +84,10 @@ void Stream::synchronize() {
 // Takes the task by value, so that it has let go of everything before anyone hears that it is done.
 std::optional<Error> Stream::run(Task task) {
   try {
-    if (task.operation) drive(*task.operation);
-    else task.function();
+    if (task.operation)
+      drive(*task.operation);
+    else
+      task.function();
     return std::nullopt;
   } catch (...) {
     return current_error();

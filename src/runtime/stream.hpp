@@ -41,8 +41,12 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
-  std::shared_ptr<Completion> enqueue(std::unique_ptr<Operation> operation) { return push({std::move(operation), {}, {}}); }
-  std::shared_ptr<Completion> enqueue(std::function<void()> function) { return push({nullptr, std::move(function), {}}); }
+  std::shared_ptr<Completion> enqueue(std::unique_ptr<Operation> operation) {
+    return push({std::move(operation), {}, {}});
+  }
+  std::shared_ptr<Completion> enqueue(std::function<void()> function) {
+    return push({nullptr, std::move(function), {}});
+  }
 
   // Throws the first error since the previous call.
   void synchronize();

@@ -29,18 +29,20 @@ tutti_op UserOperators::create(const void* scalar, tutti_type type) {
 void UserOperators::destroy(tutti_op op) {
   const std::lock_guard lock(mutex_);
   if (entries_.erase(op) == 0)
-    fail(TUTTI_INVALID_ARGUMENT, "operator {} was not created on this communicator, or is destroyed already", static_cast<int>(op));
+    fail(TUTTI_INVALID_ARGUMENT, "operator {} was not created on this communicator, or is destroyed already",
+         static_cast<int>(op));
 }
 
 Scalar UserOperators::weight(tutti_op op, tutti_type type) const {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(op);
   if (entry == entries_.end())
-    fail(TUTTI_INVALID_ARGUMENT, "operator {} is unknown; use a tutti_op constant or one created on this communicator",
+    fail(TUTTI_INVALID_ARGUMENT,
+         "operator {} is unknown; use a tutti_op constant or one created on this communicator",
          static_cast<int>(op));
   if (entry->second.type != type)
-    fail(TUTTI_INVALID_ARGUMENT, "the operator was created for {} but the call has {}", kTypes[entry->second.type].name,
-         kTypes[type].name);
+    fail(TUTTI_INVALID_ARGUMENT, "the operator was created for {} but the call has {}",
+         kTypes[entry->second.type].name, kTypes[type].name);
   return entry->second.weight;
 }
 

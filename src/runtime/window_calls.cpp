@@ -6,7 +6,8 @@
 
 namespace tutti::core {
 
-WindowCall::WindowCall(Communicator& comm, Signature signature) : comm_(comm), barrier_(comm, {Routine::barrier}) {
+WindowCall::WindowCall(Communicator& comm, Signature signature)
+    : comm_(comm), barrier_(comm, {Routine::barrier}) {
   barrier_.sign_as(signature);
 }
 
@@ -29,14 +30,17 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
       request_(request),
       allocation_(allocation_holding(request.memory, request.bytes)),
       advertisements_(comm.topology.ranks),
-      gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(), sizeof(Advertisement)}) {
+      gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(),
+                     sizeof(Advertisement)}) {
   const Secret secret = Secret::random();
   offer_ = FileOffer::open(secret, [&] {
-    return Descriptor::open("share memory", [&] { return fcntl(allocation_->file.get(), F_DUPFD_CLOEXEC, 0); });
+    return Descriptor::open("share memory",
+                            [&] { return fcntl(allocation_->file.get(), F_DUPFD_CLOEXEC, 0); });
   });
   const Mapping& mapping = *allocation_->mapping;
-  advertisements_[comm.rank] = {secret.to_id(), mapping.identity(),
-                                static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
+  advertisements_[comm.rank] = {
+      secret.to_id(), mapping.identity(),
+      static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
   gather_.sign_as({Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0});
 }
 
@@ -68,7 +72,8 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
     comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1, peer);
   };
   for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
-    if (const Descriptor file = fetch_file(Secret::from_id(advertisements_[peer].offer), inspect)) return Mapping::of(file);
+    if (const Descriptor file = fetch_file(Secret::from_id(advertisements_[peer].offer), inspect))
+      return Mapping::of(file);
     inspect();
   }
 }

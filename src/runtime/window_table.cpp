@@ -25,9 +25,10 @@ std::uint64_t WindowTable::id_of(const Window* window) const {
 std::optional<WindowAddress> WindowTable::locate(int rank, const Layout& layout) const {
   if (layout.reach == 0) return WindowAddress{};
   for (const Window& window : windows_) {
-    const std::uintptr_t offset =
-        reinterpret_cast<std::uintptr_t>(layout.base) - reinterpret_cast<std::uintptr_t>(window.views[rank].base);
-    if (offset <= window.bytes && layout.reach <= window.bytes - offset) return WindowAddress{window.id, offset};
+    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(layout.base) -
+                                  reinterpret_cast<std::uintptr_t>(window.views[rank].base);
+    if (offset <= window.bytes && layout.reach <= window.bytes - offset)
+      return WindowAddress{window.id, offset};
   }
   return std::nullopt;
 }

@@ -33,7 +33,8 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   double busiest = 0;
   double total = 0;
   for (const Work& work : traffic.by_rank) {
-    const double time = rounds * work.pulled * kFlagRead + bytes * nanoseconds_per_byte(work, geometry.beyond_cache);
+    const double time =
+        rounds * work.pulled * kFlagRead + bytes * nanoseconds_per_byte(work, geometry.beyond_cache);
     busiest = std::max(busiest, time);
     total += time;
   }

@@ -38,7 +38,8 @@ class Selector {
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Collective collective, int root, std::size_t bytes) {
     static_assert(kMaxBufferBytes < std::uint64_t{1} << 48 && kMaxRanks <= 1 << 8);
-    const std::uint64_t key = bytes << 16 | static_cast<std::uint64_t>(root) << 8 | (static_cast<std::uint64_t>(collective) + 1);
+    const std::uint64_t key =
+        bytes << 16 | static_cast<std::uint64_t>(root) << 8 | (static_cast<std::uint64_t>(collective) + 1);
     Remembered& entry = remembered_[mix(0, key) >> (64 - kRememberedBits)];
     if (entry.key != key) entry = {key, choose(collective, root, bytes)};
     return entry.selection;

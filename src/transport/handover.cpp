@@ -48,7 +48,8 @@ class Packet {
     int file = -1;
     if (recvmsg(socket.get(), &header_, MSG_CMSG_CLOEXEC) <= 0) return file;
     const cmsghdr* control = CMSG_FIRSTHDR(&header_);
-    if (control != nullptr && control->cmsg_type == SCM_RIGHTS) std::memcpy(&file, CMSG_DATA(control), sizeof file);
+    if (control != nullptr && control->cmsg_type == SCM_RIGHTS)
+      std::memcpy(&file, CMSG_DATA(control), sizeof file);
     return file;
   }
 
@@ -84,7 +85,8 @@ struct FileOffer::Visitor {
   std::uint64_t challenge;
 };
 
-std::unique_ptr<FileOffer> FileOffer::open(const Secret& secret, const std::function<Descriptor()>& make_file) {
+std::unique_ptr<FileOffer> FileOffer::open(const Secret& secret,
+                                           const std::function<Descriptor()>& make_file) {
   Descriptor listener = open_local_socket(SOCK_SEQPACKET);
   if (!bind_local(listener, secret.sign("name"))) return nullptr;
   if (listen(listener.get(), 2 * kMaxRanks) != 0) fail_system("listen on a socket");
@@ -128,10 +130,13 @@ void FileOffer::serve() const {
     if (watched[1].revents == 0) continue;
 
     if (visitors.size() == kMaxVisitors) visitors.erase(visitors.begin());
-    Visitor visitor{Descriptor::try_open([&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); }),
+    Visitor visitor{Descriptor::try_open([&] {
+                      return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+                    }),
                     random_word()};
     // Out of descriptors, the listener stays readable.
-    if (!visitor.socket) poll(watched.data(), 1, 1);
+    if (!visitor.socket)
+      poll(watched.data(), 1, 1);
     else if (is_same_user(visitor.socket) && send_note(visitor.socket, {.challenge = visitor.challenge}))
       visitors.push_back(std::move(visitor));
   }
@@ -139,7 +144,8 @@ void FileOffer::serve() const {
 
 void FileOffer::answer(const Visitor& visitor) const {
   Note request;
-  if (!receive_note(visitor.socket, request) || request.proof != secret_.sign("fetch", visitor.challenge)) return;
+  if (!receive_note(visitor.socket, request) || request.proof != secret_.sign("fetch", visitor.challenge))
+    return;
   Note reply{.proof = secret_.sign("offer", request.challenge)};
   Packet(reply).send(visitor.socket, file_.get());
 }
@@ -154,10 +160,12 @@ Descriptor fetch_file(const Secret& secret, const std::function<void()>& inspect
   await_note(socket, inspect);
   if (!receive_note(socket, greeting)) return {};
   if (greeting.version != kWireVersion)
-    fail(TUTTI_UNSUPPORTED, "a peer has wire version {} and this library {}; use one Tutti release on all ranks",
+    fail(TUTTI_UNSUPPORTED,
+         "a peer has wire version {} and this library {}; use one Tutti release on all ranks",
          greeting.version, kWireVersion);
   const std::uint64_t challenge = random_word();
-  if (!send_note(socket, {.proof = secret.sign("fetch", greeting.challenge), .challenge = challenge})) return {};
+  if (!send_note(socket, {.proof = secret.sign("fetch", greeting.challenge), .challenge = challenge}))
+    return {};
 
   Note reply;
   Packet packet(reply);
@@ -165,7 +173,8 @@ Descriptor fetch_file(const Secret& secret, const std::function<void()>& inspect
   Descriptor file = Descriptor::try_open([&] { return packet.receive(socket); });
   if (reply.proof != secret.sign("offer", challenge)) return {};
   if (packet.lost_descriptor())
-    fail(TUTTI_SYSTEM_ERROR, "cannot receive shared memory: too many open files; raise the limit with `ulimit -n`");
+    fail(TUTTI_SYSTEM_ERROR,
+         "cannot receive shared memory: too many open files; raise the limit with `ulimit -n`");
   return file;
 }
 

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "base/error.hpp"
+#include "base/machine.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "transport/local_socket.hpp"
@@ -37,14 +38,15 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
 int number_in(const char* variable) {
   const auto number = parse_integer(environment(variable));
   if (!number || *number < 0 || *number > INT_MAX)
-    fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be a whole number from 0", variable, environment(variable));
+    fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be a whole number from 0", variable,
+         environment(variable));
   return static_cast<int>(*number);
 }
 
 void require_one_host(const char* variable, int expected) {
   if (!environment(variable).empty() && number_in(variable) != expected)
-    fail(TUTTI_UNSUPPORTED, "{} is {}, so the job spans hosts; this release needs all ranks on one host", variable,
-         environment(variable));
+    fail(TUTTI_UNSUPPORTED, "{} is {}, so the job spans hosts; this release needs all ranks on one host",
+         variable, environment(variable));
 }
 
 // A PMI launcher made the other end of PMI_FD, which finds it even through wrapper scripts.
@@ -52,12 +54,7 @@ std::string launching_process() {
   const auto socket = parse_integer(environment("PMI_FD"));
   const auto peer = socket ? peer_credentials(static_cast<int>(*socket)) : std::nullopt;
   const int pid = peer ? peer->pid : getppid();
-
-  // The start time is the twentieth field after the command's name, which may hold spaces.
-  constexpr std::size_t kStartTime = 19;
-  const std::string status = read_text_file(fmt::format("/proc/{}/stat", pid));
-  const auto fields = split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
-  return fmt::format("process {} {}", pid, fields.size() > kStartTime ? fields[kStartTime] : "");
+  return fmt::format("process {} {}", pid, process_statistic(pid, ProcessField::start_time).value_or(0));
 }
 
 std::string job_of(const Launcher& launcher) {
@@ -76,13 +73,14 @@ Placement placement_from_environment() {
     if (environment(launcher.size).empty()) continue;
     Placement placement{number_in(launcher.rank), number_in(launcher.size), job_of(launcher)};
     if (placement.rank >= placement.ranks)
-      fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank, placement.rank,
-           launcher.size, placement.ranks);
+      fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank,
+           placement.rank, launcher.size, placement.ranks);
     require_one_host(launcher.local_size, placement.ranks);
     require_one_host(launcher.hosts, 1);
     return placement;
   }
-  if (!environment("TUTTI_RANK").empty()) fail(TUTTI_INVALID_ARGUMENT, "TUTTI_RANK is set; set TUTTI_WORLD_SIZE too");
+  if (!environment("TUTTI_RANK").empty())
+    fail(TUTTI_INVALID_ARGUMENT, "TUTTI_RANK is set; set TUTTI_WORLD_SIZE too");
   return {};
 }
 

@@ -8,7 +8,7 @@ namespace tutti::core {
 struct Placement {
   int rank = 0;
   int ranks = 1;
-  // Equal on the ranks of this job, and different for any other job that runs on the host.
+  // Equal on the ranks of this job, and different for any other job on the host. Empty with no launcher.
   std::string job;
 };
 

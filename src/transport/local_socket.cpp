@@ -29,7 +29,8 @@ class Address {
 }  // namespace
 
 Descriptor open_local_socket(int type) {
-  return Descriptor::open("open a socket", [&] { return socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
+  return Descriptor::open("open a socket",
+                          [&] { return socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
 }
 
 bool bind_local(const Descriptor& socket, std::uint64_t name) {

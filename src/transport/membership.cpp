@@ -93,7 +93,8 @@ Membership::~Membership() {
 void Membership::note_exit() {
   const std::lock_guard lock(process_mutex());
   for (const Membership* membership : live_memberships())
-    if (!membership->inherited()) membership->member(membership->rank_).exiting.store(true, std::memory_order_release);
+    if (!membership->inherited())
+      membership->member(membership->rank_).exiting.store(true, std::memory_order_release);
 }
 
 Topology Membership::topology() const {
@@ -126,11 +127,14 @@ void Membership::patrol() const {
   for (int rank = 0; rank < segment_.ranks(); ++rank) {
     if (rank == rank_ || presence(rank) != Presence::present) continue;
     if (connect_local(lifeline_, lifeline_name(rank)) != ECONNREFUSED) continue;
-    depart(member(rank), member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
+    depart(member(rank),
+           member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
   }
 }
 
-std::string Membership::name(int rank) const { return fmt::format("rank {} (pid {})", rank, member(rank).pid); }
+std::string Membership::name(int rank) const {
+  return fmt::format("rank {} (pid {})", rank, member(rank).pid);
+}
 
 std::string Membership::fate(int rank) const {
   switch (presence(rank)) {

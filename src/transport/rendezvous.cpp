@@ -22,13 +22,14 @@ Charter charter_for(int ranks, const Settings& settings) {
 void require_same_charter(const Header& header, const Charter& own, int rank) {
   const Charter& founders = header.charter;
   if (own.ranks != founders.ranks)
-    fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", rank, own.ranks, header.founder,
-         founders.ranks);
+    fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", rank, own.ranks,
+         header.founder, founders.ranks);
   if (own.staging_bytes != founders.staging_bytes)
     fail(TUTTI_MISMATCH, "rank {} has TUTTI_BUFFSIZE {} but rank {} has {}; set it alike on all ranks", rank,
          own.staging_bytes, header.founder, founders.staging_bytes);
   if (own.algorithm_hash != founders.algorithm_hash)
-    fail(TUTTI_MISMATCH, "rank {} and rank {} differ in TUTTI_ALGO; set it alike on all ranks", rank, header.founder);
+    fail(TUTTI_MISMATCH, "rank {} and rank {} differ in TUTTI_ALGO; set it alike on all ranks", rank,
+         header.founder);
 }
 
 bool is_complete(const Segment& segment) {
@@ -39,7 +40,9 @@ class Gathering final : public Operation {
  public:
   Gathering(const Membership& membership, Seconds timeout) : membership_(membership), timeout_(timeout) {}
 
-  Progress progress() override { return is_complete(membership_.segment()) ? Progress::done : Progress::blocked; }
+  Progress progress() override {
+    return is_complete(membership_.segment()) ? Progress::done : Progress::blocked;
+  }
   Bell* bell() override { return &membership_.segment().header().gathering; }
   bool crowded() const override { return true; }
 
@@ -54,9 +57,11 @@ class Gathering final : public Operation {
       if (membership_.presence(rank) < Presence::present) missing.push_back(rank);
     }
     if (!error && stalled > timeout_ && !missing.empty())
-      error.emplace(TUTTI_TIMEOUT,
-                    fmt::format("{} of {} did not join within {} s; all ranks need the same id, user, host and "
-                                "network namespace", name_ranks(missing), segment.ranks(), timeout_.count()));
+      error.emplace(
+          TUTTI_TIMEOUT,
+          fmt::format("{} of {} did not join within {} s; all ranks need the same id, user, host and "
+                      "network namespace",
+                      name_ranks(missing), segment.ranks(), timeout_.count()));
     // The last rank may have joined, worked and left since this rank last looked.
     if (error && !is_complete(segment)) throw Error(*error);
   }
@@ -70,7 +75,8 @@ Segment find_segment(const Secret& secret, const Charter& charter, int rank, Sec
                      std::unique_ptr<FileOffer>& offer) {
   const auto inspect = [&, start = Clock::now()] {
     if (Clock::now() - start > timeout)
-      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", rank, timeout.count());
+      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", rank,
+           timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
     offer = FileOffer::open(secret, [&] { return Segment::create(charter, rank); });

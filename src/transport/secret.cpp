@@ -87,11 +87,13 @@ Secret Secret::from_id(const tutti_id& id) {
   IdContents contents{};
   std::memcpy(&contents, id.bytes, sizeof contents);
   if (contents.magic == kIdMagic && contents.version != kWireVersion)
-    fail(TUTTI_UNSUPPORTED, "the id has wire version {} and this library {}; use one Tutti release on all ranks",
+    fail(TUTTI_UNSUPPORTED,
+         "the id has wire version {} and this library {}; use one Tutti release on all ranks",
          contents.version, kWireVersion);
   const Secret secret(contents.key);
   if (contents.magic != kIdMagic || contents.checksum != secret.sign("id"))
-    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes", sizeof id);
+    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes",
+         sizeof id);
   return secret;
 }
 

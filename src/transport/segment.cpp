@@ -11,7 +11,8 @@ constexpr std::size_t kHeaderBytes = round_up(sizeof(Header), kPage);
 
 // A rank's region holds its board, the channels that lead to it, and its staging.
 std::size_t Segment::region_bytes(const Charter& charter) {
-  return round_up(sizeof(Board) + charter.ranks * sizeof(Channel), kPage) + kShares * share_of_staging(charter.staging_bytes);
+  return round_up(sizeof(Board) + charter.ranks * sizeof(Channel), kPage) +
+         kShares * share_of_staging(charter.staging_bytes);
 }
 
 Descriptor Segment::create(const Charter& charter, int founder) {

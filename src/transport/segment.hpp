@@ -137,7 +137,9 @@ class Segment {
   Header& header() const { return *header_; }
   int ranks() const { return header_->charter.ranks; }
   Board& board(int rank) const { return *reinterpret_cast<Board*>(first_region_ + rank * region_bytes_); }
-  Channel& channel(int sender, int receiver) const { return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender]; }
+  Channel& channel(int sender, int receiver) const {
+    return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender];
+  }
 
   // The same slot of the next rank lies region_bytes() further.
   std::byte* slot_of_first_rank(Pool pool, std::uint64_t round) const {
@@ -148,14 +150,18 @@ class Segment {
   std::size_t region_bytes() const { return region_bytes_; }
 
   std::size_t chunk_bytes() const { return share_bytes_ / kChunks; }
-  std::byte* chunk(int rank, int index) const { return share(2) + rank * region_bytes_ + index * chunk_bytes(); }
+  std::byte* chunk(int rank, int index) const {
+    return share(2) + rank * region_bytes_ + index * chunk_bytes();
+  }
 
  private:
   static constexpr std::size_t kShares = 3;
 
   static std::size_t region_bytes(const Charter& charter);
 
-  std::byte* share(std::size_t index) const { return first_region_ + region_bytes_ - (kShares - index) * share_bytes_; }
+  std::byte* share(std::size_t index) const {
+    return first_region_ + region_bytes_ - (kShares - index) * share_bytes_;
+  }
 
   template <Pool kPool>
   std::byte* slot(std::size_t share_index, std::uint64_t round) const {

@@ -26,9 +26,10 @@ Mappings& mappings() {
 Descriptor create_shared_file(const char* label, std::size_t bytes) {
   // Past this limit the kernel would answer with a fatal signal.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur)
-    fail(TUTTI_SYSTEM_ERROR, "cannot create {} bytes of shared memory; raise the limit with `ulimit -f`", bytes);
-  Descriptor file =
-      Descriptor::open("create shared memory", [&] { return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
+    fail(TUTTI_SYSTEM_ERROR, "cannot create {} bytes of shared memory; raise the limit with `ulimit -f`",
+         bytes);
+  Descriptor file = Descriptor::open("create shared memory",
+                                     [&] { return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
     fail_system(fmt::format("create {} bytes of shared memory", bytes));
@@ -42,7 +43,9 @@ std::shared_ptr<Mapping> Mapping::of(const Descriptor& file) {
   std::erase_if(mappings(), [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Mapping>& known = mappings()[{status.st_dev, status.st_ino}];
   std::shared_ptr<Mapping> mapping = known.lock();
-  if (!mapping) known = mapping = std::make_shared<Mapping>(file, FileIdentity{status.st_dev, status.st_ino}, status.st_size);
+  if (!mapping)
+    known = mapping =
+        std::make_shared<Mapping>(file, FileIdentity{status.st_dev, status.st_ino}, status.st_size);
   return mapping;
 }
 

@@ -1,0 +1,5 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+
+add_executable(versus_mpi versus_mpi.cpp)
+target_link_libraries(versus_mpi PRIVATE tutti_measure MPI::MPI_CXX)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include "job/cores.hpp"
+
+namespace tutti::cli {
+
+struct Launch {
+  std::vector<std::string> command;
+  // None leaves the process unbound.
+  Cores cores;
+  // Standard input, output and error.
+  std::array<int, 3> streams;
+  sigset_t signal_mask;
+};
+
+// The process inherits the environment, and is killed if this one ends.
+pid_t spawn(const Launch& launch);
+
+// This process's children, their children and so on.
+std::vector<pid_t> descendants();
+
+// "exited with status 3", from a wait status.
+std::string describe_end(int status);
+
+}  // namespace tutti::cli

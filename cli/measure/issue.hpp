@@ -1,0 +1,12 @@
+#pragma once
+
+#include <tutti/tutti.h>
+
+#include "measure/workload.hpp"
+
+namespace tutti::cli {
+
+// Makes the task's call through the public API, or throws.
+void issue(tutti_comm* comm, const Task& task, const Workload& data, tutti_op op);
+
+}  // namespace tutti::cli

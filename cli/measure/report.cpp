@@ -1,0 +1,137 @@
+#include "measure/report.hpp"
+
+#include <fmt/format.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "measure/sweep.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using core::Collective;
+
+constexpr int kFormatVersion = 1;
+
+std::string_view operation_of(const Task& task) {
+  return task.ring ? "sendrecv" : core::meaning_of(task.collective).name;
+}
+int root_of(const Task& task) { return core::meaning_of(task.collective).rooted() ? task.root : -1; }
+
+// GB/s.
+double algorithm_bandwidth(const Task& task, const Timing& timing) {
+  return static_cast<double>(task.bytes()) / timing.microseconds / 1e3;
+}
+
+// Scaled by the share of the data that each rank must send, so that rank counts can be compared.
+double bus_bandwidth(const Task& task, const Timing& timing) {
+  const double remote_share = (task.ranks - 1.0) / task.ranks;
+  const bool all_reduce = task.collective == Collective::all_reduce && !task.ring;
+  const double factor = all_reduce                                      ? 2 * remote_share
+                        : core::meaning_of(task.collective).sliceable() ? 1
+                                                                        : remote_share;
+  return algorithm_bandwidth(task, timing) * factor;
+}
+
+std::string columns(const Task& task, const std::optional<Timing>& timing) {
+  if (!timing) return fmt::format("  {0:>7}  {0:>6}  {0:>6}  {0:>6}", "N/A");
+  const int decimals = timing->microseconds < 100 ? 2 : timing->microseconds < 10'000 ? 1 : 0;
+  return fmt::format("  {:7.{}f}  {:6.2f}  {:6.2f}  {:>6}", timing->microseconds, decimals,
+                     algorithm_bandwidth(task, *timing), bus_bandwidth(task, *timing),
+                     timing->wrong ? std::to_string(*timing->wrong) : "N/A");
+}
+
+// One flat record for each timing, the same in both files.
+Json records_of(const std::vector<Row>& rows) {
+  Json records = Json::array();
+  const auto add = [&](const Task& task, bool in_place, const Timing& timing) {
+    records.push_back({{"operation", operation_of(task)},
+                       {"ranks", task.ranks},
+                       {"size", task.bytes()},
+                       {"count", task.count},
+                       {"type", type_label(task)},
+                       {"redop", op_label(task)},
+                       {"root", root_of(task)},
+                       {"in_place", in_place},
+                       {"time_us", timing.microseconds},
+                       {"algbw_gbs", algorithm_bandwidth(task, timing)},
+                       {"busbw_gbs", bus_bandwidth(task, timing)},
+                       {"wrong", timing.wrong ? Json(*timing.wrong) : Json()}});
+  };
+  for (const Row& row : rows) {
+    add(row.task, false, row.out_of_place);
+    if (row.in_place) add(row.task, true, *row.in_place);
+  }
+  return records;
+}
+
+// Every text in a record is one of this program's own labels, so none needs quoting.
+std::string to_csv(const Json& records) {
+  std::vector<std::string> fields;
+  for (const auto& item : records.front().items()) fields.push_back(item.key());
+  std::string text = fmt::format("{}\n", fmt::join(fields, ","));
+  for (const Json& record : records) {
+    fields.clear();
+    for (const Json& value : record)
+      fields.push_back(value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump());
+    text += fmt::format("{}\n", fmt::join(fields, ","));
+  }
+  return text;
+}
+
+void write_file(const std::string& path, const std::string& text, std::ios::openmode mode = std::ios::trunc) {
+  if (path.empty() || std::ofstream(path, mode) << text << std::flush) return;
+  core::fail(TUTTI_INVALID_ARGUMENT, "cannot write '{}': {}", path, std::generic_category().message(errno));
+}
+
+}  // namespace
+
+void require_writable_outputs(const BenchOptions& options) {
+  if (!options.json_file.empty() && options.json_file == options.csv_file)
+    core::fail(TUTTI_INVALID_ARGUMENT, "--json and --csv name the same file; give each its own");
+  for (const std::string& path : {options.json_file, options.csv_file}) write_file(path, "", std::ios::app);
+}
+
+Report::Report(const BenchOptions& options, int ranks) : options_(options), ranks_(ranks) {
+  fmt::print("# tutti {} {}: {} ranks, {} warm-up and {} timed iterations, inputs rewritten before each\n#\n",
+             tutti_version(), options.operation, ranks, options.warmup, options.iterations);
+  fmt::print("#{:51}{:^33}{:>20}\n", "", "out-of-place", "in-place");
+  constexpr std::string_view kHeading =
+      "#{0:>11}  {1:>12}  {2:>8}  {3:>6}  {4:>6}  {5:>7}  {6:>6}  {7:>6}  {8:>6}  {5:>7}  {6:>6}  {7:>6}  "
+      "{8:>6}\n";
+  fmt::print(kHeading, "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong");
+  fmt::print(kHeading, "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "");
+}
+
+void Report::add(const Row& row) {
+  rows_.push_back(row);
+  const Task& task = row.task;
+  fmt::print("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}\n", task.bytes(), task.count, type_label(task),
+             op_label(task), root_of(task), columns(task, row.out_of_place), columns(task, row.in_place));
+  static_cast<void>(std::fflush(stdout));
+}
+
+void Report::finish() const {
+  const Json records = records_of(rows_);
+  std::uint64_t wrong = 0;
+  double bandwidth = 0;
+  for (const Json& record : records) {
+    wrong += record["wrong"].is_null() ? 0 : record["wrong"].get<std::uint64_t>();
+    bandwidth += record["busbw_gbs"].get<double>() / static_cast<double>(records.size());
+  }
+  fmt::print("# Out of bounds values : {}\n",
+             options_.check == 0 ? "not checked" : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED"));
+  fmt::print("# Avg bus bandwidth    : {:g}\n", bandwidth);
+
+  const Json document{{"version", kFormatVersion},
+                      {"tutti", tutti_version()},
+                      {"ranks", ranks_},
+                      {"iterations", options_.iterations},
+                      {"results", records}};
+  write_file(options_.json_file, document.dump(2) + "\n");
+  write_file(options_.csv_file, to_csv(records));
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,117 @@
+#include "measure/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include "base/machine.hpp"
+#include "base/text.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using namespace core;
+
+constexpr std::size_t kMaxRows = 1'000'000;
+
+// Indexed by tutti_type and by Operator.
+constexpr auto kTypeLabels =
+    std::to_array<std::string_view>({"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+                                     "half", "bfloat16", "float", "double", "f8e4m3", "f8e5m2"});
+static_assert(kTypeLabels.size() == kTypes.size());
+constexpr auto kOpLabels = [] {
+  auto labels = kOperatorNames;
+  labels[static_cast<std::size_t>(Operator::premul_sum)] = "mulsum";
+  return labels;
+}();
+
+// The library's own name for a value is accepted too.
+template <class Value, class OwnName>
+std::vector<Value> pick(std::string_view flag, std::string_view wanted,
+                        std::span<const std::string_view> labels, OwnName own_name) {
+  std::vector<Value> values;
+  for (std::size_t index = 0; index < labels.size(); ++index)
+    if (wanted == "all" || wanted == labels[index] || wanted == own_name(index))
+      values.push_back(static_cast<Value>(index));
+  if (values.empty())
+    fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; choose from {} or all", flag, wanted,
+         fmt::format("{}", fmt::join(labels, ", ")));
+  return values;
+}
+
+Task pick_operation(std::string_view wanted) {
+  if (wanted == "sendrecv") return {.ring = true};
+  if (const auto collective = find_collective(wanted == "alltoall" ? "all_to_all" : wanted))
+    return {.collective = *collective};
+  std::string names;
+  for (const Meaning& meaning : kMeanings) names += fmt::format("{}, ", meaning.name);
+  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}or sendrecv", wanted, names);
+}
+
+std::pair<int, int> pick_roots(std::string_view wanted, int ranks, bool rooted) {
+  if (wanted == "all") return {0, rooted ? ranks : 1};
+  const std::int64_t root = parse_integer(wanted).value_or(-1);
+  if (root < 0 || root >= ranks)
+    fail(TUTTI_INVALID_ARGUMENT, "--root is '{}'; it must be 0 to {}, or all", wanted, ranks - 1);
+  return rooted ? std::pair<int, int>(root, root + 1) : std::pair(0, 1);
+}
+
+std::vector<std::size_t> pick_sizes(const BenchOptions& options, int ranks) {
+  if (options.min_bytes > options.max_bytes)
+    fail(TUTTI_INVALID_ARGUMENT, "--minbytes ({}) is above --maxbytes ({}); raise -e or lower -b",
+         options.min_bytes, options.max_bytes);
+  if (options.max_bytes * 2 * ranks > host_memory_bytes())
+    fail(TUTTI_INVALID_ARGUMENT,
+         "{} ranks with two buffers of {} bytes need more than this host's {} bytes; lower -e", ranks,
+         options.max_bytes, host_memory_bytes());
+  std::vector<std::size_t> sizes;
+  for (std::size_t size = options.min_bytes; size <= options.max_bytes && sizes.size() <= kMaxRows;) {
+    sizes.push_back(size);
+    size = options.step_bytes != 0 ? size + options.step_bytes
+                                   : std::max<std::size_t>(1, size * options.step_factor);
+  }
+  return sizes;
+}
+
+bool reduces(const Task& task) { return !task.ring && meaning_of(task.collective).reduces; }
+
+}  // namespace
+
+std::vector<Task> plan_sweep(const BenchOptions& options, int ranks) {
+  Task task = pick_operation(options.operation);
+  task.ranks = ranks;
+  const auto types = pick<tutti_type>("--datatype", options.type, kTypeLabels,
+                                      [](std::size_t index) { return kTypes[index].name; });
+  auto ops =
+      pick<Operator>("--op", options.op, kOpLabels, [](std::size_t index) { return kOperatorNames[index]; });
+  const auto [first_root, end_root] = pick_roots(options.root, ranks, meaning_of(task.collective).rooted());
+  if (task.collective == Collective::barrier) return {task};
+  if (!reduces(task)) ops = {Operator::sum};
+  const std::vector<std::size_t> sizes = pick_sizes(options, ranks);
+  if (types.size() * ops.size() * (end_root - first_root) * sizes.size() * options.cycles > kMaxRows)
+    fail(TUTTI_INVALID_ARGUMENT, "the table would have over {} rows; take larger steps", kMaxRows);
+
+  std::vector<Task> tasks;
+  for (const tutti_type type : types) {
+    task.type = type;
+    for (const Operator op : ops) {
+      task.op = op;
+      for (task.root = first_root; task.root < end_root && applies_to(op, type); ++task.root) {
+        for (const std::size_t size : sizes) {
+          task.count = size / element_size(type) / task.blocks();
+          tasks.push_back(task);
+        }
+      }
+    }
+  }
+  if (tasks.empty())
+    fail(TUTTI_INVALID_ARGUMENT, "--op {} needs an integer --datatype, such as int32", options.op);
+  return tasks;
+}
+
+std::string_view type_label(const Task& task) {
+  return task.collective == Collective::barrier ? "none" : kTypeLabels[task.type];
+}
+std::string_view op_label(const Task& task) {
+  return reduces(task) ? kOpLabels[static_cast<std::size_t>(task.op)] : "none";
+}
+
+}  // namespace tutti::cli

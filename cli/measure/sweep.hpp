@@ -1,0 +1,19 @@
+// Turns the benchmark's flags into the rows of its table.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "commands.hpp"
+#include "measure/workload.hpp"
+
+namespace tutti::cli {
+
+// Refuses unknown names, and sweeps that are empty, endless or larger than the host's memory.
+std::vector<Task> plan_sweep(const BenchOptions& options, int ranks);
+
+// As nccl-tests spells them.
+std::string_view type_label(const Task& task);
+std::string_view op_label(const Task& task);
+
+}  // namespace tutti::cli

@@ -1,0 +1,182 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <deque>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "commands.hpp"
+#include "job/port.hpp"
+#include "job/processes.hpp"
+#include "job/relay.hpp"
+#include "transport/secret.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using core::Clock;
+using core::Descriptor;
+
+// Survivors notice a lost peer within this time, and can say so before they are told to end.
+constexpr std::chrono::milliseconds kTimeToNotice{500};
+constexpr std::chrono::seconds kTimeToEnd{3};
+constexpr int kTickMilliseconds = 20;
+
+template <class Value>
+void set_variable(const char* name, const Value& value) {
+  if (setenv(name, fmt::to_string(value).c_str(), 1) != 0) core::fail_system("set a variable");
+}
+
+std::string random_text() { return fmt::format("{:016x}{:016x}", core::random_word(), core::random_word()); }
+
+// All ranks stay in this process's group, so the terminal's signals and job control reach them directly.
+class Job {
+ public:
+  explicit Job(const RunOptions& options) : options_(options) {
+    sigset_t watched;
+    sigemptyset(&watched);
+    for (const int signal : {SIGCHLD, SIGPIPE, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
+      sigaddset(&watched, signal);
+    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+    pthread_sigmask(SIG_BLOCK, &watched, &original_mask_);
+    signals_ =
+        Descriptor::open("watch signals", [&] { return signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK); });
+    // What a rank leaves behind becomes this process's child, and so can still be ended.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+  }
+
+  void start() {
+    for (const char* name : {"TUTTI_WORLD_SIZE", "WORLD_SIZE", "LOCAL_WORLD_SIZE"})
+      set_variable(name, options_.ranks);
+    set_variable("TUTTI_JOB", random_text());
+    if (core::environment("TUTTI_TOKEN").empty()) set_variable("TUTTI_TOKEN", random_text());
+    set_variable("MASTER_ADDR", "127.0.0.1");
+    set_variable("MASTER_PORT", port_.port());
+    const std::vector<Cores> shares = share_cores(allowed_cores(), options_.ranks);
+    if (core::environment("OMP_NUM_THREADS").empty()) set_variable("OMP_NUM_THREADS", shares.front().size());
+    try {
+      for (int rank = 0; rank < options_.ranks; ++rank)
+        start_rank(rank, options_.bind ? shares[rank] : Cores{});
+    } catch (...) {
+      for (const pid_t process : descendants()) kill(process, SIGKILL);
+      throw;
+    }
+  }
+
+  int supervise() {
+    while (running() > 0 || (ending_since_ && !descendants().empty())) {
+      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}};
+      for (const Relay& relay : relays_) watched.push_back({relay.descriptor(), POLLIN, 0});
+      poll(watched.data(), watched.size(), ending_since_ ? kTickMilliseconds : -1);
+      for (std::size_t index = 0; index < relays_.size(); ++index)
+        if (watched[index + 1].revents != 0) relays_[index].pump();
+      forward_signals();
+      reap();
+      if (ending_since_) press_survivors(Clock::now() - *ending_since_);
+    }
+    for (Relay& relay : relays_) relay.drain();
+    return failed_ ? kFailure : kSuccess;
+  }
+
+ private:
+  struct Rank {
+    // 0 once it has ended.
+    pid_t pid;
+    std::vector<Relay*> relays;
+  };
+
+  void start_rank(int number, const Cores& cores) {
+    for (const char* name : {"TUTTI_RANK", "RANK", "LOCAL_RANK"}) set_variable(name, number);
+    Launch launch{options_.command, cores, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, original_mask_};
+    Rank rank{};
+    std::array<Descriptor, 3> ends;
+    if (number != 0)
+      ends[STDIN_FILENO] =
+          Descriptor::open("open /dev/null", [] { return open("/dev/null", O_RDONLY | O_CLOEXEC); });
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+      // Prompts, progress bars and debuggers need the terminal itself.
+      if (number == 0 && !options_.tag_output && isatty(stream) != 0) continue;
+      rank.relays.push_back(&relays_.emplace_back(stream == STDOUT_FILENO ? output_ : errors_,
+                                                  options_.tag_output ? fmt::format("[{}] ", number) : ""));
+      ends[stream] = rank.relays.back()->take_inlet();
+    }
+    for (std::size_t stream = 0; stream < ends.size(); ++stream)
+      if (ends[stream]) launch.streams[stream] = ends[stream].get();
+    rank.pid = spawn(launch);
+    ranks_.push_back(rank);
+  }
+
+  std::ptrdiff_t running() const {
+    return std::ranges::count_if(ranks_, [](const Rank& rank) { return rank.pid != 0; });
+  }
+
+  void forward_signals() {
+    for (signalfd_siginfo caught{}; read(signals_.get(), &caught, sizeof caught) > 0;) {
+      const auto signal = static_cast<int>(caught.ssi_signo);
+      // The terminal has sent its keys' signals to the ranks already, but a hang-up may come only here.
+      if (signal == SIGCHLD || signal == SIGPIPE || (caught.ssi_code == SI_KERNEL && signal != SIGHUP))
+        continue;
+      for (const Rank& rank : ranks_)
+        if (rank.pid != 0) kill(rank.pid, signal);
+    }
+  }
+
+  void reap() {
+    int status = 0;
+    for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      const auto rank = std::ranges::find(ranks_, pid, &Rank::pid);
+      if (rank == ranks_.end()) continue;
+      rank->pid = 0;
+      if (status == 0 || told_to_end_) continue;
+      for (Relay* relay : rank->relays) relay->drain();
+      const bool ends_job = !options_.keep_going && !ending_since_;
+      errors_.write(this, "tutti run: ",
+                    fmt::format("rank {} (pid {}) {}{}\n", rank - ranks_.begin(), pid, describe_end(status),
+                                ends_job && running() > 0 ? "; ending the other ranks" : ""));
+      failed_ = true;
+      if (ends_job) ending_since_ = Clock::now();
+    }
+  }
+
+  void press_survivors(Clock::duration since_failure) {
+    if (since_failure > kTimeToNotice + kTimeToEnd) {
+      for (const pid_t process : descendants()) kill(process, SIGKILL);
+    } else if (!told_to_end_ && (since_failure > kTimeToNotice || running() == 0)) {
+      told_to_end_ = true;
+      for (const pid_t process : descendants())
+        for (const int signal : {SIGTERM, SIGCONT}) kill(process, signal);
+    }
+  }
+
+  const RunOptions& options_;
+  PortLease port_;
+  sigset_t original_mask_{};
+  Descriptor signals_;
+  Outlet output_{STDOUT_FILENO};
+  Outlet errors_{STDERR_FILENO};
+  std::deque<Relay> relays_;
+  std::vector<Rank> ranks_;
+  std::optional<Clock::time_point> ending_since_;
+  bool told_to_end_ = false;
+  bool failed_ = false;
+};
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  // A closed standard stream would be taken by the next descriptor that this process opens.
+  for (int stream = 0; stream < 3; ++stream)
+    if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) core::fail_system("open /dev/null");
+  Job job(options);
+  job.start();
+  return job.supervise();
+}
+
+}  // namespace tutti::cli

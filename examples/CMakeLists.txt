@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.25)
+project(TuttiExamples LANGUAGES C CXX)
+
+if(NOT TARGET Tutti::tutti)
+  find_package(Tutti REQUIRED)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+
+foreach(source reduce_scatter.c average.cpp overlap.cpp ring.cpp)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE Tutti::tutti)
+endforeach()
