@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Test code is slow to optimise, and the library's speed does not depend on it.
+add_compile_options(-O1)
+
+add_library(test_support STATIC support/conformance.cpp support/interpreter.cpp support/job.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC tutti tutti_check GTest::gmock GTest::gtest_main)
+
+function(tutti_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LINKS")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support ${test_LINKS})
+  gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
+endfunction()
+
+tutti_test_program(core_tests
+  SOURCES arguments_test.cpp checker_test.cpp collectives_test.cpp faults_test.cpp kernels_test.cpp
+          machine_test.cpp messages_test.cpp mismatch_test.cpp selection_test.cpp startup_test.cpp
+          streams_test.cpp uneven_test.cpp windows_test.cpp
+  LINKS tutti_kernels tutti_select tutti_transport rapidcheck)
+
+if(NOT TUTTI_SANITIZERS)
+  tutti_test_program(resource_tests SOURCES resources_test.cpp)
+endif()
+
+if(TUTTI_BUILD_COMMAND)
+  tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS tutti_job tutti_measure)
+
+  find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+  foreach(subject bench check docs install run)
+    add_test(NAME Command.${subject}
+      COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
+    set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600
+      ENVIRONMENT "TUTTI_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+  endforeach()
+endif()

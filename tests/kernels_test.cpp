@@ -1,0 +1,156 @@
+#include "kernels/kernels.hpp"
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <cfenv>
+
+#include "support/elements.hpp"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace tutti::test {
+namespace {
+
+using namespace core;
+
+std::vector<Kernels> kernels_of_every_instruction_set() {
+  std::vector<Kernels> all;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    all.push_back(load_kernels());
+    EXPECT_STREQ(all.back().instruction_set, hwy::TargetName(target));
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return all;
+}
+
+// With `streaming` it also writes a second output, and both begin one element past an aligned address.
+Bytes run(const Kernels& kernels, tutti_type type, Operator op, const std::vector<Bytes>& arrays,
+          std::span<const Scalar> weights = {}, bool streaming = false) {
+  std::vector<const std::byte*> sources(arrays.size());
+  std::ranges::transform(arrays, sources.begin(), [](const Bytes& array) { return array.data(); });
+  const std::size_t skipped = streaming ? element_size(type) : 0;
+  Bytes out(skipped + arrays.front().size());
+  Bytes second(out.size());
+  kernels.reduce(type, op)({sources, out.data() + skipped, streaming ? second.data() + skipped : nullptr,
+                            arrays.front().size(), weights.data(), streaming});
+  EXPECT_TRUE(!streaming || out == second);
+  return {out.begin() + static_cast<std::ptrdiff_t>(skipped), out.end()};
+}
+
+void expect_reference(tutti_type type, Operator op, const std::vector<Bytes>& arrays) {
+  static const std::vector<Kernels> all = kernels_of_every_instruction_set();
+  std::vector<Scalar> weights(arrays.size());
+  for (std::size_t index = 0; index < weights.size(); ++index)
+    weights[index] = encode(type, 1.3 * static_cast<double>(index % 5) - 2.9);
+  const Bytes wanted = reduce_by_reference(type, op, arrays, weights);
+  for (const Kernels& kernels : all)
+    for (const bool streaming : {false, true})
+      EXPECT_TRUE(run(kernels, type, op, arrays, weights, streaming) == wanted)
+          << kernels.instruction_set << " " << kTypes[type].name << " " << name_of(op) << ", "
+          << arrays.size() << " sources of " << wanted.size() << " bytes" << (streaming ? ", streaming" : "");
+}
+
+TEST(Reference, KnowsTheFormats) {
+  const auto bits = [](tutti_type type, double value) {
+    return std::bit_cast<std::uint64_t>(encode(type, value));
+  };
+  EXPECT_EQ(bits(TUTTI_F16, 65504), 0x7bffU);
+  EXPECT_EQ(bits(TUTTI_F16, 65520), 0x7c00U);
+  EXPECT_EQ(bits(TUTTI_F16, -0x1p-24), 0x8001U);
+  EXPECT_EQ(bits(TUTTI_BF16, 257), 0x4380U);
+  EXPECT_EQ(bits(TUTTI_BF16, 259), 0x4382U);
+  EXPECT_EQ(bits(TUTTI_F8_E4M3, 1), 0x38U);
+  EXPECT_EQ(bits(TUTTI_F8_E4M3, 1e9), 0x7eU);
+  EXPECT_EQ(decode(TUTTI_F8_E4M3, encode(TUTTI_F8_E4M3, 1e9)), 448);
+  EXPECT_EQ(bits(TUTTI_F8_E5M2, 57344), 0x7bU);
+  EXPECT_EQ(bits(TUTTI_F8_E5M2, 61440), 0x7cU);
+  EXPECT_EQ(bits(TUTTI_I8, -3), 0xfdU);
+  for (const double value : {0.1, -1e-42, 3e38, 1e-320, 12345.678}) {
+    EXPECT_EQ(bits(TUTTI_F32, value), std::bit_cast<std::uint32_t>(static_cast<float>(value)));
+    EXPECT_EQ(bits(TUTTI_F64, value), std::bit_cast<std::uint64_t>(value));
+    EXPECT_EQ(decode(TUTTI_F64, encode(TUTTI_F64, value)), value);
+  }
+}
+
+TEST(Kernels, MatchTheReferenceOnEveryInstructionSet) {
+  for_each_reduction([](tutti_type type, Operator op) {
+    for (const std::size_t sources : {1, 2, 3, 4, 5, 7, 8, 13, 256}) {
+      for (const std::size_t count : {1, 2, 7, 15, 31, 64, 211}) {
+        if (sources == 256 && count != 64) continue;
+        std::vector<Bytes> arrays(sources);
+        for (std::size_t source = 0; source < sources; ++source)
+          arrays[source] = random_elements(type, count, count * 1000 + source);
+        expect_reference(type, op, arrays);
+      }
+    }
+  });
+}
+
+// All pairs of the one-byte types, and every two-byte value beside a scrambled one.
+TEST(Kernels, RoundEveryNarrowValue) {
+  for_each_reduction([](tutti_type type, Operator op) {
+    if (kTypes[type].integer || kTypes[type].size > 2) return;
+    std::vector<Bytes> arrays(2);
+    for (std::uint64_t code = 0; code < 1 << 16; ++code) {
+      append(arrays[0], type, std::bit_cast<Scalar>(code));
+      append(arrays[1], type,
+             std::bit_cast<Scalar>(kTypes[type].size == 1 ? code >> 8 : code ^ (mix(1, code) & 0x8fff)));
+    }
+    expect_reference(type, op, arrays);
+  });
+}
+
+TEST(Kernels, SumInTheFixedOrderAndRoundOnce) {
+  const auto sum = [](tutti_type type, const std::vector<double>& values) {
+    std::vector<Bytes> arrays(values.size());
+    for (std::size_t index = 0; index < values.size(); ++index)
+      append(arrays[index], type, encode(type, values[index]));
+    return decode(type, element_at(run(best_kernels(), type, Operator::sum, arrays), type, 0));
+  };
+  // From left to right this would be 0x1p24.
+  EXPECT_EQ(sum(TUTTI_F32, {0x1p24, 0, 1, 1}), 0x1p24 + 2);
+  // Split in the middle this would be 0x1p24 + 2.
+  EXPECT_EQ(sum(TUTTI_F32, {0x1p24, 0, 0, 1, 1, 0}), 0x1p24);
+  // Rounded after each addition this would be 256.
+  EXPECT_EQ(sum(TUTTI_BF16, {256, 1, 1}), 258);
+}
+
+TEST(Kernels, IgnoreAndKeepTheCallersFloatMode) {
+  const std::vector arrays{random_elements(TUTTI_F32, 4000, 1), random_elements(TUTTI_F32, 4000, 2)};
+  const Bytes wanted = reduce_by_reference(TUTTI_F32, Operator::sum, arrays);
+  std::fenv_t original;
+  std::fegetenv(&original);
+  std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+  constexpr unsigned kFlushDenormals = 0x8040;
+  _mm_setcsr(_mm_getcsr() | kFlushDenormals);
+#endif
+  const Bytes found = run(best_kernels(), TUTTI_F32, Operator::sum, arrays);
+#if defined(__x86_64__)
+  EXPECT_EQ(_mm_getcsr() & kFlushDenormals, kFlushDenormals);
+#endif
+  std::fesetenv(&original);
+  EXPECT_TRUE(found == wanted);
+}
+
+TEST(Kernels, CopyExactlyTheirBytes) {
+  const Bytes source = random_elements(TUTTI_U8, 700, 3);
+  for (const Kernels& kernels : kernels_of_every_instruction_set()) {
+    for (const CopyKernel copy : {kernels.copy, kernels.streaming_copy}) {
+      for (std::size_t bytes = 0; bytes < 600; ++bytes) {
+        Bytes found(source.size());
+        Bytes wanted = found;
+        copy(&found[bytes % 67], &source[bytes % 13], bytes);
+        std::memcpy(&wanted[bytes % 67], &source[bytes % 13], bytes);
+        ASSERT_TRUE(found == wanted) << kernels.instruction_set << ", " << bytes << " bytes";
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,64 @@
+// A program of its own, because it replaces the allocator.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "support/conformance.hpp"
+#include "support/process_state.hpp"
+
+namespace {
+std::atomic<long> allocations{0};
+}
+
+[[gnu::visibility("default")]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace tutti::test {
+namespace {
+
+TEST(Resources, ARepeatedCallAllocatesNothing) {
+  in_processes(3, [](Comm& comm) {
+    Words in(300'000);
+    Words out(300'000);
+    const std::array<std::size_t, 3> counts{5, 5, 5};
+    const PremulSum weighted(comm, Word{2});
+    const auto allocations_in_calls = [&] {
+      const long before = allocations;
+      for (const std::size_t count : {3, 300'000}) {
+        comm.all_reduce(std::span(in).first(count));
+        comm.broadcast(std::span(in).first(count), 1);
+        comm.all_to_all(std::span(in).first(count), std::span(out).first(count));
+      }
+      comm.all_reduce(in, weighted);
+      comm.all_to_all_v(in, {counts}, out, {counts});
+      if (comm.rank() == 0) comm.send(in, 1);
+      if (comm.rank() == 1) comm.recv(out, 0);
+      comm.barrier();
+      return allocations - before;
+    };
+    EXPECT_GT(allocations_in_calls(), 0);
+    for (int repeat = 0; repeat < 20; ++repeat) EXPECT_EQ(allocations_in_calls(), 0);
+  });
+}
+
+TEST(Resources, StagingStaysUnderEightMebibytesPerRankAndIsMappedOnce) {
+  constexpr std::size_t kLimit = 8 << 20;
+  for (const int ranks : {1, 8, TUTTI_MAX_RANKS}) {
+    const std::vector<Comm> comms = Comm::create_all(ranks);
+    EXPECT_GT(mapped_segment_bytes(), 0U);
+    EXPECT_LE(mapped_segment_bytes(), ranks * kLimit);
+    EXPECT_LT(resident_segment_bytes(), 1U << 20);
+  }
+  in_threads(3, [&](Comm& comm) {
+    expect_collectives(comm, 3'000'000);
+    EXPECT_LE(mapped_segment_bytes(), 3 * kLimit);
+  });
+}
+
+}  // namespace
+}  // namespace tutti::test

@@ -1,0 +1,105 @@
+#include "support/job.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+namespace tutti::test {
+namespace {
+
+void run_guarded(const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << "unexpected exception: " << error.what();
+  }
+}
+
+void run_rank(const Id& id, int rank, int ranks, const Body& body, const Options& options) {
+  SCOPED_TRACE("rank " + std::to_string(rank) + " of " + std::to_string(ranks));
+  run_guarded([&] {
+    Comm comm(id, rank, ranks, options);
+    body(comm);
+  });
+}
+
+}  // namespace
+
+Child::Child(const std::function<void()>& body) : pid_(std::fflush(nullptr) == 0 ? fork() : -1) {
+  if (pid_ < 0) throw std::runtime_error("cannot fork");
+  if (pid_ > 0) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  run_guarded(body);
+  _exit(std::fflush(nullptr) != 0 || testing::Test::HasFailure() ? 1 : 0);
+}
+
+Child::~Child() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void Child::expect_success() {
+  int status = -1;
+  waitpid(std::exchange(pid_, 0), &status, 0);
+  EXPECT_EQ(status, 0) << "a child process failed";
+}
+
+std::vector<Child> start_processes(int ranks, const Body& body, const Options& options) {
+  const Id id = create_id();
+  std::vector<Child> children;
+  children.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank)
+    children.emplace_back([&] { run_rank(id, rank, ranks, body, options); });
+  return children;
+}
+
+void in_processes(int ranks, const Body& body, const Options& options, const std::vector<int>& casualties) {
+  std::vector<Child> children = start_processes(ranks, body, options);
+  for (int rank = 0; rank < ranks; ++rank)
+    if (std::ranges::find(casualties, rank) == casualties.end()) children[rank].expect_success();
+}
+
+void in_threads(int ranks, const Body& body, const Options& options) {
+  const Id id = create_id();
+  std::vector<std::jthread> threads;
+  threads.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank)
+    threads.emplace_back([&, rank] { run_rank(id, rank, ranks, body, options); });
+}
+
+void on_ranks(int ranks, const Body& body, const Options& options) {
+#if defined(__SANITIZE_THREAD__)
+  in_threads(ranks, body, options);
+#else
+  in_processes(ranks, body, options);
+#endif
+}
+
+void expect_error(tutti_status status, const std::vector<std::string>& words,
+                  const std::function<void()>& action) {
+  const auto start = Clock::now();
+  try {
+    action();
+    ADD_FAILURE() << "no error where one was due: " << testing::PrintToString(words);
+  } catch (const Error& error) {
+    EXPECT_EQ(error.status(), status) << error.what();
+    for (const std::string& word : words) EXPECT_THAT(error.what(), testing::HasSubstr(word));
+    EXPECT_LT(Clock::now() - start, kPromptly) << error.what();
+  }
+}
+
+void expect_status(tutti_status found, tutti_status status, const std::vector<std::string>& words) {
+  expect_error(status, words, [&] { check(found); });
+}
+
+void expect_usable(const Comm& comm) {
+  std::array values{comm.rank(), 1};
+  comm.all_reduce(values);
+  EXPECT_THAT(values, testing::ElementsAre(comm.size() * (comm.size() - 1) / 2, comm.size()));
+}
+
+}  // namespace tutti::test

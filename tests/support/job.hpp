@@ -1,0 +1,61 @@
+// Runs a test's body on every rank, in real processes or threads. GoogleTest's checks work in both.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <tutti/tutti.hpp>
+#include <vector>
+
+namespace tutti::test {
+
+using namespace std::chrono_literals;
+using Comm = Communicator;
+using Body = std::function<void(Comm&)>;
+using Clock = std::chrono::steady_clock;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
+// The promised time in which a fault is reported.
+inline constexpr auto kPromptly = kSanitized ? 5s : 1s;
+
+// A forked process. Its exit status says whether its checks held. It never outlives this object.
+class Child {
+ public:
+  explicit Child(const std::function<void()>& body);
+  Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+  Child& operator=(Child&&) = delete;
+  ~Child();
+
+  pid_t pid() const { return pid_; }
+  void expect_success();
+
+ private:
+  pid_t pid_;
+};
+
+std::vector<Child> start_processes(int ranks, const Body& body, const Options& options = {});
+// Ranks listed as `casualties` may die or freeze.
+void in_processes(int ranks, const Body& body, const Options& options = {},
+                  const std::vector<int>& casualties = {});
+void in_threads(int ranks, const Body& body, const Options& options = {});
+// Threads under ThreadSanitizer, which cannot see across processes; otherwise processes.
+void on_ranks(int ranks, const Body& body, const Options& options = {});
+
+// Expects `action` to throw `status`, with all of `words` in the message, and to do so promptly.
+void expect_error(tutti_status status, const std::vector<std::string>& words,
+                  const std::function<void()>& action);
+// The same for a status from the C interface.
+void expect_status(tutti_status found, tutti_status status, const std::vector<std::string>& words);
+
+// Checks one all-reduce.
+void expect_usable(const Comm& comm);
+
+}  // namespace tutti::test

@@ -1,0 +1,31 @@
+// What the kernel says about this process.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+namespace tutti::test {
+
+// Sums one field of /proc/self/smaps over the segments of all communicators.
+inline std::size_t segment_bytes(const std::string& field) {
+  std::ifstream maps("/proc/self/smaps");
+  std::size_t total = 0;
+  bool in_segment = false;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find('-') < line.find(' '))
+      in_segment = line.find("memfd:tutti ") != std::string::npos;
+    else if (in_segment && line.starts_with(field))
+      total += 1024 * std::stoul(line.substr(field.size()));
+  }
+  return total;
+}
+
+inline std::size_t mapped_segment_bytes() { return segment_bytes("Size:"); }
+inline std::size_t resident_segment_bytes() { return segment_bytes("Rss:"); }
+
+inline std::ptrdiff_t open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+}  // namespace tutti::test
