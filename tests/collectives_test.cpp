@@ -1,4 +1,4 @@
-#include <rapidcheck/gtest.h>
+#include <rapidcheck.h>
 
 #include <random>
 #include <thread>
@@ -124,22 +124,22 @@ TEST(Collectives, LetARootRunAheadWithoutOverwritingAnything) {
 }
 
 // Any plan may follow any, whoever is ahead.
-RC_GTEST_PROP(Collectives, SurviveAnySequenceAndSkew, ()) {
-  const int ranks = *rc::gen::resize(100, rc::gen::inRange(2, 7));
-  const auto seed = *rc::gen::arbitrary<std::uint32_t>();
-  on_ranks(ranks,
-           [&](Comm& comm) {
-             std::mt19937 shared(seed);
-             std::mt19937 own(seed + comm.rank() + 1);
-             for (int call = 0; call < 6; ++call) {
-               if (own() % 8 == 0) std::this_thread::sleep_for(3ms);
-               const std::size_t limit = std::size_t{2} << shared() % 15;
-               const std::size_t count = shared() % limit;
-               expect_collectives(comm, count, own() % 2 == 0, static_cast<int>(shared() % ranks));
-             }
-           },
-           {.staging_bytes = kSmallStaging});
-  RC_ASSERT(!testing::Test::HasFailure());
+TEST(Collectives, SurviveAnySequenceAndSkew) {
+  const auto run = [](const Comm& comm, std::uint32_t seed) {
+    std::mt19937 shared(seed);
+    std::mt19937 own(seed + comm.rank() + 1);
+    for (int call = 0; call < 6; ++call) {
+      if (own() % 8 == 0) std::this_thread::sleep_for(3ms);
+      const std::size_t limit = std::size_t{2} << shared() % 15;
+      const std::size_t count = shared() % limit;
+      expect_collectives(comm, count, own() % 2 == 0, static_cast<int>(shared() % comm.size()));
+    }
+  };
+  EXPECT_TRUE(rc::check([&](std::uint32_t seed) {
+    const int ranks = *rc::gen::resize(100, rc::gen::inRange(2, 7));
+    on_ranks(ranks, [&](Comm& comm) { run(comm, seed); }, {.staging_bytes = kSmallStaging});
+    RC_ASSERT(!testing::Test::HasFailure());
+  }));
 }
 
 TEST(Collectives, MoveMoreThanTwoBillionElements) {

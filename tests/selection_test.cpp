@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "select/selector.hpp"
 
 namespace tutti::test {
