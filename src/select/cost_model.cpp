@@ -9,7 +9,7 @@ namespace {
 constexpr double kLineTransfer = 90;
 // Loads of several flags overlap, so each one costs less than a transfer.
 constexpr double kFlagRead = 20;
-constexpr double kContextSwitch = 900;
+constexpr double kContextSwitch = 1600;
 
 // Nanoseconds per byte.
 constexpr double kLocal = 0.012;
@@ -18,31 +18,33 @@ constexpr double kPull = 0.05;
 constexpr double kPush = 0.06;
 constexpr double kReclaim = 0.02;
 
-double nanoseconds_per_byte(const Work& work, bool beyond_cache) {
-  // A program's next write to a buffer that a peer has cached is a push, unless it was evicted since.
-  const int pushed = work.pushed + (beyond_cache ? 0 : work.exposed);
-  return work.local * kLocal + work.pulled * kPull + pushed * kPush + work.reclaimed * kReclaim;
-}
-
 }  // namespace
 
 double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
                             const Topology& topology) {
   const auto rounds = static_cast<double>(geometry.rounds());
   const auto bytes = static_cast<double>(geometry.block_bytes);
+  // Where ranks share cores, some peers have written on the reader's own core.
+  const double pull = topology.crowded() ? kPull - (kPull - kLocal) / topology.processors : kPull;
   double busiest = 0;
   double total = 0;
+  int exposed = 0;
   for (const Work& work : traffic.by_rank) {
-    const double time =
-        rounds * work.pulled * kFlagRead + bytes * nanoseconds_per_byte(work, geometry.beyond_cache);
+    const double per_byte = work.local * kLocal + work.pulled * pull + work.pushed * kPush + work.reclaimed * kReclaim;
+    const double time = rounds * work.pulled * kFlagRead + bytes * per_byte;
     busiest = std::max(busiest, time);
     total += time;
+    exposed = std::max(exposed, work.exposed);
   }
+  // The program's next write to a buffer that a peer has cached is a push, and overlaps with nothing.
+  const double sharing = std::max(1.0, static_cast<double>(topology.ranks) / topology.processors);
+  const double aftermath = geometry.beyond_cache ? 0 : bytes * exposed * kPush * sharing;
 
   // Data outside the flag's line can be asked for only once the flag has arrived.
-  double hop = kLineTransfer * (outline.route == Route::line ? 1 : 2);
-  if (topology.crowded()) hop += kContextSwitch * topology.ranks / topology.processors;
-  return rounds * traffic.hops * hop + std::max(busiest, total / topology.processors);
+  const double hop = kLineTransfer * (outline.route == Route::line ? 1 : 2) + (topology.crowded() ? kContextSwitch * sharing : 0);
+  // Ranks first tell each other where in their windows the buffers lie.
+  const double hops = rounds * traffic.hops + (outline.route == Route::window ? 1 : 0);
+  return hops * hop + std::max(busiest, total / topology.processors) + aftermath;
 }
 
 }  // namespace tutti::core
