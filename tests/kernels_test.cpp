@@ -139,10 +139,10 @@ TEST(Kernels, IgnoreAndKeepTheCallersFloatMode) {
 }
 
 TEST(Kernels, CopyExactlyTheirBytes) {
-  const Bytes source = random_elements(TUTTI_U8, 700, 3);
+  const Bytes source = random_elements(TUTTI_U8, 2200, 3);
   for (const Kernels& kernels : kernels_of_every_instruction_set()) {
     for (const CopyKernel copy : {kernels.copy, kernels.streaming_copy}) {
-      for (std::size_t bytes = 0; bytes < 600; ++bytes) {
+      for (std::size_t bytes = 0; bytes < 2100; ++bytes) {
         Bytes found(source.size());
         Bytes wanted = found;
         copy(&found[bytes % 67], &source[bytes % 13], bytes);

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/bell.hpp"
+#include "base/processor.hpp"
 #include "base/settings.hpp"
 
 namespace tutti::core {
@@ -40,11 +41,7 @@ class Backoff {
   void pause(Operation& operation, bool crowded) {
     if (crowded || pauses_ >= kSpins) return leave_core(operation);
     ++pauses_;
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    __asm__ __volatile__("isb");
-#endif
+    relax_while_spinning();
   }
 
  private:

@@ -1,6 +1,10 @@
 #include <cstdint>
 #include <cstring>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "base/numbers.hpp"
 #include "kernels/kernels.hpp"
 
@@ -27,7 +31,6 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   }
 }
 
-// memcpy switches to `rep movsb` at a few KiB, which is slow on lines that another core holds.
 template <bool kStreaming>
 void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes < 2 * kCacheLine) {
@@ -41,8 +44,28 @@ void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if constexpr (kStreaming) hwy::FlushStream();
 }
 
+#if HWY_ARCH_X86_64
+// A string move writes whole lines without first fetching them from the core that holds them. It takes
+// some cycles to start, and crawls on AMD processors if the destination is just past the source in its page.
+void copy_by_string_move(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::uintptr_t lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % kPage;
+  if (bytes < kKiB || (lead != 0 && lead < kCacheLine)) return copy<false>(to, from, bytes);
+  __asm__ __volatile__("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+}
+
+bool has_fast_string_moves() {
+  constexpr unsigned kEnhancedRepMovsb = 1U << 9;
+  unsigned ignored = 0;
+  unsigned features = 0;
+  return __get_cpuid_count(7, 0, &ignored, &features, &ignored, &ignored) != 0 && (features & kEnhancedRepMovsb) != 0;
+}
+#endif
+
 void add_copies(Kernels& kernels) {
   kernels.copy = copy<false>;
+#if HWY_ARCH_X86_64
+  if (has_fast_string_moves()) kernels.copy = copy_by_string_move;
+#endif
   kernels.streaming_copy = copy<true>;
   kernels.instruction_set = hwy::TargetName(HWY_TARGET);
 }

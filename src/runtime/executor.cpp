@@ -1,5 +1,7 @@
 #include "runtime/executor.hpp"
 
+#include "base/processor.hpp"
+
 namespace tutti::core {
 
 Executor::Executor(const Segment& segment, int rank, Health& health)
@@ -80,6 +82,8 @@ inline void Executor::post(int stage) {
   own.digest.store(digest_, std::memory_order_relaxed);
   own.stamp.store(stamp(stage), std::memory_order_release);
   board_.posted.ring();
+  // A sender that runs ahead would otherwise stall on each flag until its old readers give up the line.
+  if (!plan_->outline.everyone_hears_everyone) prefetch_for_writing(&board_.flags[(round_ + 2) % kFlagDepth]);
 }
 
 inline bool Executor::has_posted(int peer, int stage) {
