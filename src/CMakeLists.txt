@@ -34,6 +34,12 @@ add_library(Tutti::tutti ALIAS tutti)
 target_link_libraries(tutti PRIVATE tutti_runtime)
 target_include_directories(tutti INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# A small call is a few hundred instructions spread over these files, so inlining across them pays.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimise_at_link LANGUAGES CXX)
+if(can_optimise_at_link AND NOT TUTTI_SANITIZERS)
+  set_target_properties(tutti tutti_api tutti_runtime PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
 # The fork and exit hooks cannot be removed, so the library stays loaded.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 target_link_options(tutti PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)

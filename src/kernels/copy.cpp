@@ -48,7 +48,8 @@ void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
 // A string move writes whole lines without first fetching them from the core that holds them. It takes
 // some cycles to start, and crawls on AMD processors if the destination is just past the source in its page.
 void copy_by_string_move(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const std::uintptr_t lead = (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % kPage;
+  const std::uintptr_t lead =
+      (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % kPage;
   if (bytes < kKiB || (lead != 0 && lead < kCacheLine)) return copy<false>(to, from, bytes);
   __asm__ __volatile__("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
@@ -57,7 +58,8 @@ bool has_fast_string_moves() {
   constexpr unsigned kEnhancedRepMovsb = 1U << 9;
   unsigned ignored = 0;
   unsigned features = 0;
-  return __get_cpuid_count(7, 0, &ignored, &features, &ignored, &ignored) != 0 && (features & kEnhancedRepMovsb) != 0;
+  return __get_cpuid_count(7, 0, &ignored, &features, &ignored, &ignored) != 0 &&
+         (features & kEnhancedRepMovsb) != 0;
 }
 #endif
 

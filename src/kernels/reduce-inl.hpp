@@ -159,7 +159,10 @@ template <class Format, Operator kOp>
 HWY_NOINLINE void reduce_elements(const Reduction& job, const typename Format::Lane* weights,
                                   std::size_t begin, std::size_t end) {
   using One = hn::CappedTag<typename Format::Lane, 1>;
-  Pass<typename Format::Single, kOp, One, false>(job, weights).run(job, begin, end);
+  if (job.sources.size() == 2)
+    Pass<typename Format::Single, kOp, One, true>(job, weights).run(job, begin, end);
+  else
+    Pass<typename Format::Single, kOp, One, false>(job, weights).run(job, begin, end);
 }
 
 template <class Format, Operator kOp>

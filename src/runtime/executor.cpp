@@ -47,7 +47,7 @@ inline void Executor::copy(const Step& step) {
   }
 }
 
-inline void Executor::reduce(const Step& step) {
+[[gnu::always_inline]] inline void Executor::reduce(const Step& step) {
   const std::size_t bytes = length(step);
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;

@@ -30,7 +30,8 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   double total = 0;
   int exposed = 0;
   for (const Work& work : traffic.by_rank) {
-    const double per_byte = work.local * kLocal + work.pulled * pull + work.pushed * kPush + work.reclaimed * kReclaim;
+    const double per_byte =
+        work.local * kLocal + work.pulled * pull + work.pushed * kPush + work.reclaimed * kReclaim;
     const double time = rounds * work.pulled * kFlagRead + bytes * per_byte;
     busiest = std::max(busiest, time);
     total += time;
@@ -41,7 +42,8 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   const double aftermath = geometry.beyond_cache ? 0 : bytes * exposed * kPush * sharing;
 
   // Data outside the flag's line can be asked for only once the flag has arrived.
-  const double hop = kLineTransfer * (outline.route == Route::line ? 1 : 2) + (topology.crowded() ? kContextSwitch * sharing : 0);
+  const double hop = kLineTransfer * (outline.route == Route::line ? 1 : 2) +
+                     (topology.crowded() ? kContextSwitch * sharing : 0);
   // Ranks first tell each other where in their windows the buffers lie.
   const double hops = rounds * traffic.hops + (outline.route == Route::window ? 1 : 0);
   return hops * hop + std::max(busiest, total / topology.processors) + aftermath;
