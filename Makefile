@@ -21,7 +21,7 @@ demo: all
 	$(BIN)/tutti bench all_reduce -n 2 -b 8 -e 16M -f 8
 
 test:
-	$(call build,test,build test)
+	$(call build,test,build test mpi)
 	ctest --preset test
 
 install: all
@@ -37,7 +37,7 @@ versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
 
 lint:
-	$(call build,test,build test mpi lint,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
+	$(call build,test,build test mpi lint)
 	scripts/lint
 
 format:

@@ -1,5 +1,9 @@
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
+add_executable(startup startup.cpp)
+target_link_libraries(startup PRIVATE Tutti::tutti)
 
-add_executable(versus_mpi versus_mpi.cpp)
-target_link_libraries(versus_mpi PRIVATE tutti_measure MPI::MPI_CXX)
+if(TUTTI_BUILD_MPI_BENCHMARK)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  add_executable(versus_mpi versus_mpi.cpp)
+  target_link_libraries(versus_mpi PRIVATE tutti_measure MPI::MPI_CXX)
+endif()

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <span>
 #include <tutti/error.hpp>
 
 #include "base/error.hpp"
@@ -41,10 +42,23 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   add_binding(*command, options.bind);
   command->add_flag("--tag-output", options.tag_output, "Begin each line of output with its rank");
   command->add_flag("--keep-going", options.keep_going, "Let the other ranks run on when one fails");
-  command->add_option("program", options.command, "The program and its arguments")->required();
-  command->positionals_at_end();
+  command->add_option("program", "The program, followed by its arguments")->required();
   command->footer("Example: tutti run -n 8 -- ./train --epochs 3");
   return command;
+}
+
+// The program's words never go through the parser, which would read flags and lists into them.
+int index_of_program(const CLI::App& run_command, std::span<char*> words) {
+  const int count = static_cast<int>(words.size());
+  if (count < 2 || words[1] != run_command.get_name()) return count;
+  for (int index = 2; index < count; ++index) {
+    const std::string word = words[index];
+    if (word == "--") return index + 1;
+    if (!word.starts_with('-')) return index;
+    const CLI::Option* option = run_command.get_option_no_throw(word);
+    if (option != nullptr && option->get_items_expected_max() > 0) ++index;
+  }
+  return count;
 }
 
 CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
@@ -124,8 +138,10 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);
   app.footer(settings_help());
+  const int program = index_of_program(*run_command, {argv, argv + argc});
+  run_options.command.assign(argv + program, argv + argc);
   try {
-    app.parse(argc, argv);
+    app.parse(std::min(argc, program + 1), argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kBadUsage;
   }

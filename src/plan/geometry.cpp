@@ -8,7 +8,7 @@ namespace tutti::core {
 namespace {
 
 // A piece, its source and its destination should all stay in the core's own cache.
-constexpr std::size_t kPiecesPerCoreCache = 8;
+constexpr std::size_t kPiecesPerCoreCache = 4;
 // Where ranks share cores every round costs context switches, which outweigh cache misses.
 constexpr std::size_t kCrowdedSlot = 512 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.

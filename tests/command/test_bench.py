@@ -1,0 +1,90 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, shell
+
+QUICK = "--iters 2 -w 1"
+BUS_FACTORS = {
+    "all_reduce": 4 / 3,
+    "reduce": 1,
+    "broadcast": 1,
+    "reduce_scatter": 2 / 3,
+    "all_gather": 2 / 3,
+    "gather": 2 / 3,
+    "scatter": 2 / 3,
+    "alltoall": 2 / 3,
+    "sendrecv": 1,
+}
+
+
+def rows(command):
+    lines = shell(command).stdout.splitlines()
+    assert "# Out of bounds values : 0 OK" in lines
+    return [line.split() for line in lines if not line.startswith("#")]
+
+
+@pytest.mark.parametrize("operation", BUS_FACTORS)
+def test_verifies_every_operation_and_writes_equal_files(operation):
+    table = rows(f"tutti bench {operation} -n 3 -b 12 -e 1M -f 16 -r 2 {QUICK} -J out.json --csv out.csv")
+    assert [int(row[0]) for row in table] == [12 * 16**step for step in range(5)]
+    assert all(len(row) == 13 and row[8] == "0" for row in table)
+    results = json.loads(Path("out.json").read_text())["results"]
+    with Path("out.csv").open() as file:
+        for record, result in zip(csv.DictReader(file), results, strict=True):
+            assert float(record["time_us"]) == result["time_us"]
+            assert result["algbw_gbs"] == pytest.approx(result["size"] / result["time_us"] / 1000)
+            assert result["busbw_gbs"] == pytest.approx(result["algbw_gbs"] * BUS_FACTORS[operation])
+
+
+def test_covers_all_types_and_operators():
+    table = rows(f"tutti bench all_reduce -n 5 -b 9000 -e 9000 -d all -o all {QUICK}")
+    assert len({(row[2], row[3]) for row in table}) == 8 * 9 + 6 * 6
+
+
+@pytest.mark.parametrize("flags", ["-R 1", "-R 2 -u 3", "-z 0 -m 3", "-a 3 -c 2 -T 30 -g 1", "-a 0 --bind none"])
+def test_accepts_the_flags_of_nccl_tests(flags):
+    table = rows(f"tutti bench reduce -b 0 -e 200K -i 100K -r all -N 2 {QUICK} {flags}")
+    assert [(row[0], row[4]) for row in table] == 2 * [(size, root) for root in "01" for size in ("0", "102400", "204800")]
+
+
+def test_joins_the_job_of_a_launcher():
+    assert len(rows(f"tutti run -n 3 -- tutti bench barrier {QUICK} -J out.json")) == 1
+    assert json.loads(Path("out.json").read_text())["ranks"] == 3
+
+
+def test_says_when_nothing_was_verified():
+    assert "not checked" in shell(f"tutti bench all_reduce -e 8 -c 0 {QUICK}").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("allreduce", "choose from all_reduce"),
+        ("all_reduce -b 1x", "no size"),
+        ("all_reduce -b 2M -e 1M", "above --maxbytes"),
+        ("all_reduce -e 100000G", "lower -e"),
+        ("all_reduce -i 1", "larger steps"),
+        ("all_reduce -f 1", "--stepfactor"),
+        ("all_reduce -d complex", "bfloat16"),
+        ("all_reduce -o xor", "integer"),
+        ("broadcast -r 2", "0 to 1"),
+        ("all_reduce --csv absent/out.csv", "cannot write"),
+    ],
+)
+def test_refuses_bad_usage_and_keeps_earlier_results(arguments, words):
+    Path("kept.json").write_text("earlier")
+    assert words in shell(f"tutti bench {arguments} -J kept.json", status=2).stderr
+    assert Path("kept.json").read_text() == "earlier"
+
+
+def test_logs_only_on_request():
+    command = f"tutti bench all_reduce -e 8 {QUICK}"
+    assert shell(command).stderr == ""
+    assert "uses one_shot/line" in shell(f"TUTTI_LOG=debug {command}").stderr
+    assert "two_shot" in shell(f"TUTTI_ALGO=ring {command}", status=2).stderr
+
+
+def test_compares_with_mpi():
+    assert shell(f"mpirun.openmpi -np 2 {BUILD}/bin/versus_mpi 1K").stdout.count("geometric mean") == 5

@@ -1,0 +1,58 @@
+"""Runs the examples in the docs.
+
+A `console` block is run, and must print the lines that it shows; `...` stands for any text. A block in
+C, C++ or CMake must be part of a file in examples/, all of which are built and run. An `sh` block
+holds make commands, which the CI script runs for real.
+"""
+
+import re
+
+import pytest
+from conftest import BUILD, SOURCE, shell
+
+PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+BLOCKS = [
+    pytest.param(language, text, id=f"{page.stem}-{index}")
+    for page in PAGES
+    for index, (language, text) in enumerate(re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+]
+
+
+def run_session(text):
+    for exchange in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+        command, *shown = exchange.splitlines()
+        status = 1 if any(line.startswith("tutti run: rank") for line in shown) else 0
+        printed = shell(f"({command}) 2>&1", status).stdout
+        for line in shown:
+            pattern = ".*".join(map(re.escape, line.split("...")))
+            assert re.search(f"^{pattern}$", printed, re.MULTILINE), printed
+
+
+@pytest.mark.parametrize(("language", "text"), BLOCKS)
+def test_example(language, text, tmp_path, prefix, monkeypatch):
+    if language == "console":
+        (tmp_path / "examples").symlink_to(SOURCE / "examples")
+        (tmp_path / "build").mkdir()
+        (tmp_path / "build" / "release").symlink_to(BUILD)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
+        run_session(text)
+    elif language == "sh":
+        for command in text.splitlines():
+            assert command.startswith("make ")
+            shell(command.replace("make ", "make --dry-run ", 1), cwd=SOURCE)
+    elif language != "text":
+        sources = [" ".join(path.read_text().split()) for path in (SOURCE / "examples").iterdir()]
+        assert any(" ".join(text.split()) in source for source in sources)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_every_function_and_setting_is_documented():
+    manual = (SOURCE / "docs" / "api.md").read_text()
+    functions = re.findall(r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti/tutti.h").read_text())
+    settings = re.findall(r"TUTTI_\w+", shell("tutti --help").stdout)
+    assert [name for name in functions + settings if f"`{name}`" not in manual] == []

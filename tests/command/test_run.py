@@ -1,0 +1,157 @@
+import json
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, job, shell
+
+REPORT = shlex.quote(
+    "import json, os; print(json.dumps({**os.environ, 'cores': sorted(os.sched_getaffinity(0))}))"
+)
+
+
+def reports(flags, before=""):
+    lines = shell(f"{before} tutti run {flags} -- {sys.executable} -c {REPORT}").stdout.splitlines()
+    return sorted(map(json.loads, lines), key=lambda report: int(report["RANK"]))
+
+
+def start(command):
+    return subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def is_alive(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
+def test_sets_the_usual_variables():
+    ranks = reports("-n 3")
+    for number, report in enumerate(ranks):
+        assert {report[name] for name in ("RANK", "LOCAL_RANK", "TUTTI_RANK")} == {str(number)}
+        assert {report[name] for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "TUTTI_WORLD_SIZE")} == {"3"}
+        assert report["MASTER_ADDR"] == "127.0.0.1"
+    assert len({(report["MASTER_PORT"], report["TUTTI_TOKEN"]) for report in ranks}) == 1
+
+
+def test_shares_out_the_allowed_cores():
+    allowed = sorted(os.sched_getaffinity(0))
+    first, second = reports("-n 2")
+    assert 1 <= int(first["OMP_NUM_THREADS"]) <= len(first["cores"])
+    assert len(allowed) == 1 or not set(first["cores"]) & set(second["cores"])
+    assert [report["cores"] for report in reports("-n 2", f"taskset -c {allowed[-1]}")] == [allowed[-1:]] * 2
+    unbound, _ = reports("-n 2 --bind none", "OMP_NUM_THREADS=7")
+    assert (unbound["cores"], unbound["OMP_NUM_THREADS"]) == (allowed, "7")
+
+
+def test_passes_arguments_untouched():
+    assert shell("tutti run -n 1 -- printf '%s|' -n '$(a b)' '' --help '[x,y]' --").stdout == "-n|$(a b)||--help|[x,y]|--|"
+    assert shell("tutti run --tag-output -n1 --bind none printf '%s|' -n 5").stdout == "[0] -n|5|"
+
+
+def test_keeps_lines_whole():
+    script = "for i in 1 2 3; do printf a$RANK; sleep 0.02; head -c 200000 /dev/zero | tr '\\0' $RANK; echo; done"
+    lines = shell(job("-n 3", script)).stdout.splitlines()
+    assert sorted(lines) == [f"a{rank}" + rank * 200000 for rank in "000111222"]
+
+
+def test_tags_lines_and_keeps_the_streams_apart():
+    result = shell(job("-n 2 --tag-output", "echo out; echo err >&2; printf last"))
+    assert sorted(result.stdout.splitlines()) == ["[0] last", "[0] out", "[1] last", "[1] out"]
+    assert sorted(result.stderr.splitlines()) == ["[0] err", "[1] err"]
+
+
+def test_gives_input_to_rank_zero_alone():
+    lines = shell(job("-n 2", 'echo "$RANK:$(cat)"'), input="hello").stdout.splitlines()
+    assert sorted(lines) == ["0:hello", "1:"]
+
+
+def test_gives_rank_zero_the_terminal():
+    script = """trap 'echo caught $RANK; exit' INT
+        if [ $RANK = 0 ]; then sleep 0.3; test -t 1 && printf 'name? '; read name; echo "hi $name"; fi
+        while :; do sleep 0.05; done"""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.execvp("tutti", shlex.split(job("-n 2", script)))
+    seen = b""
+    for awaited, typed in [(b"name? ", b"ada\n"), (b"hi ada", b"\x03"), (b"caught 0", b""), (b"caught 1", b"")]:
+        while awaited not in seen:
+            seen += os.read(terminal, 1000)
+        if typed:
+            os.write(terminal, typed)
+    os.waitpid(pid, 0)
+
+
+def test_forwards_signals():
+    script = "trap 'echo got $RANK; exit 0' TERM; echo ready; while :; do sleep 0.05; done"
+    with start(job("-n 2", script)) as launcher:
+        assert [launcher.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
+        launcher.terminate()
+        assert sorted(launcher.stdout.read().splitlines()) == ["got 0", "got 1"]
+    assert launcher.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"), [("exit 3", "exited with status 3"), ("kill -KILL $$", "was killed by signal 9 (SIGKILL)")]
+)
+def test_names_the_failed_rank_and_ends_everything_else(failure, reason):
+    script = f"trap '' TERM; sleep 600 & echo $!; if [ $RANK = 1 ]; then {failure}; fi; wait"
+    result = shell(job("-n 3", script), status=1)
+    (message,) = result.stderr.splitlines()
+    assert message.startswith("tutti run: rank 1 (pid")
+    assert reason in message
+    assert not any(is_alive(pid) for pid in result.stdout.split())
+
+
+def test_keeps_going_if_told():
+    result = shell(job("-n 2 --keep-going", "[ $RANK = 1 ] && exit 1; sleep 1; echo finished"), status=1)
+    assert result.stdout == "finished\n"
+
+
+def test_takes_its_ranks_along_when_killed():
+    with start(job("-n 2", "echo $$; exec sleep 600")) as launcher:
+        pids = [int(launcher.stdout.readline()) for _ in range(2)]
+        launcher.kill()
+    deadline = time.monotonic() + 10
+    while any(map(is_alive, pids)):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_ends_when_nobody_reads():
+    assert shell("tutti run -n 2 -- yes | head -n 1", status=1).stdout == "y\n"
+
+
+def test_keeps_jobs_apart():
+    sizes = [2, 3, 3, 4, 4, 5]
+    script = f"echo $MASTER_PORT >&2; sleep 0.$((RANK + 3)); {BUILD}/bin/average; {BUILD}/bin/average"
+    outputs = [launcher.communicate() for launcher in [start(job(f"-n {size}", script)) for size in sizes]]
+    assert [out for out, _ in outputs] == [f"average {(size - 1) / 2:g}\n" * 2 for size in sizes]
+    assert len({ports.split()[0] for _, ports in outputs}) == len(sizes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run -n 2 -- ./absent", "cannot run './absent'"),
+        ("run -n 257 -- true", "1 to 256"),
+        ("run -n 2", "program"),
+        ("run -- true", "--ranks"),
+        ("run -n 2 --bind socket -- true", "none"),
+        ("", "subcommand"),
+    ],
+)
+def test_refuses_bad_usage(arguments, words):
+    assert words in shell(f"tutti {arguments}", status=2).stderr
+
+
+def test_programs_also_run_under_mpirun():
+    assert shell(f"mpirun.openmpi -np 3 {BUILD}/bin/average").stdout == "average 1\n"
