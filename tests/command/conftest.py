@@ -27,7 +27,9 @@ OPEN_MPI = {
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
     place = tmp_path_factory.mktemp("install")
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", place / "first"], check=True, capture_output=True)
+    subprocess.run(
+        ["cmake", "--install", BUILD, "--prefix", place / "first"], check=True, capture_output=True
+    )
     return (place / "first").rename(place / "moved")
 
 

@@ -43,10 +43,14 @@ def test_covers_all_types_and_operators():
     assert len({(row[2], row[3]) for row in table}) == 8 * 9 + 6 * 6
 
 
-@pytest.mark.parametrize("flags", ["-R 1", "-R 2 -u 3", "-z 0 -m 3", "-a 3 -c 2 -T 30 -g 1", "-a 0 --bind none"])
+@pytest.mark.parametrize(
+    "flags", ["-R 1", "-R 2 -u 3", "-z 0 -m 3", "-a 3 -c 2 -T 30 -g 1", "-a 0 --bind none"]
+)
 def test_accepts_the_flags_of_nccl_tests(flags):
     table = rows(f"tutti bench reduce -b 0 -e 200K -i 100K -r all -N 2 {QUICK} {flags}")
-    assert [(row[0], row[4]) for row in table] == 2 * [(size, root) for root in "01" for size in ("0", "102400", "204800")]
+    assert [(row[0], row[4]) for row in table] == 2 * [
+        (size, root) for root in "01" for size in ("0", "102400", "204800")
+    ]
 
 
 def test_joins_the_job_of_a_launcher():

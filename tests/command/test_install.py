@@ -4,7 +4,9 @@ from conftest import BUILD, SOURCE, shell
 
 
 def test_exports_exactly_the_public_api(prefix):
-    declared = set(re.findall(r"TUTTI_API [^(]*\b(tutti_\w+)\(", (prefix / "include/tutti/tutti.h").read_text()))
+    declared = set(
+        re.findall(r"TUTTI_API [^(]*\b(tutti_\w+)\(", (prefix / "include/tutti/tutti.h").read_text())
+    )
     symbols = shell(f"nm -D --defined-only --format=just-symbols {prefix}/lib/libtutti.so").stdout.split()
     assert {symbol.split("@")[0] for symbol in symbols} == {*declared, "TUTTI_0"}
 
@@ -16,7 +18,9 @@ def test_names_no_path_of_the_build(prefix):
 
 def test_serves_a_strict_c99_program_through_pkg_config(prefix):
     flags = f"$(pkg-config --cflags --libs tutti) -Wl,-rpath,{prefix}/lib"
-    shell(f"cc -std=c99 -pedantic -Wall -Wextra -Werror {SOURCE}/examples/reduce_scatter.c {flags} -o program")
+    shell(
+        f"cc -std=c99 -pedantic -Wall -Wextra -Werror {SOURCE}/examples/reduce_scatter.c {flags} -o program"
+    )
     assert shell("./program").stdout == "rank 0 of 1: 0 1 2 3\n"
 
 

@@ -52,12 +52,17 @@ def test_shares_out_the_allowed_cores():
 
 
 def test_passes_arguments_untouched():
-    assert shell("tutti run -n 1 -- printf '%s|' -n '$(a b)' '' --help '[x,y]' --").stdout == "-n|$(a b)||--help|[x,y]|--|"
+    assert (
+        shell("tutti run -n 1 -- printf '%s|' -n '$(a b)' '' --help '[x,y]' --").stdout
+        == "-n|$(a b)||--help|[x,y]|--|"
+    )
     assert shell("tutti run --tag-output -n1 --bind none printf '%s|' -n 5").stdout == "[0] -n|5|"
 
 
 def test_keeps_lines_whole():
-    script = "for i in 1 2 3; do printf a$RANK; sleep 0.02; head -c 200000 /dev/zero | tr '\\0' $RANK; echo; done"
+    script = (
+        "for i in 1 2 3; do printf a$RANK; sleep 0.02; head -c 200000 /dev/zero | tr '\\0' $RANK; echo; done"
+    )
     lines = shell(job("-n 3", script)).stdout.splitlines()
     assert sorted(lines) == [f"a{rank}" + rank * 200000 for rank in "000111222"]
 
@@ -82,7 +87,12 @@ def test_gives_rank_zero_the_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.execvp("tutti", shlex.split(job("-n 2", script)))
     seen = b""
-    for awaited, typed in [(b"name? ", b"ada\n"), (b"hi ada", b"\x03"), (b"caught 0", b""), (b"caught 1", b"")]:
+    for awaited, typed in [
+        (b"name? ", b"ada\n"),
+        (b"hi ada", b"\x03"),
+        (b"caught 0", b""),
+        (b"caught 1", b""),
+    ]:
         while awaited not in seen:
             seen += os.read(terminal, 1000)
         if typed:
@@ -100,7 +110,8 @@ def test_forwards_signals():
 
 
 @pytest.mark.parametrize(
-    ("failure", "reason"), [("exit 3", "exited with status 3"), ("kill -KILL $$", "was killed by signal 9 (SIGKILL)")]
+    ("failure", "reason"),
+    [("exit 3", "exited with status 3"), ("kill -KILL $$", "was killed by signal 9 (SIGKILL)")],
 )
 def test_names_the_failed_rank_and_ends_everything_else(failure, reason):
     script = f"trap '' TERM; sleep 600 & echo $!; if [ $RANK = 1 ]; then {failure}; fi; wait"
