@@ -25,8 +25,12 @@ tutti_layer(api USES runtime
   SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp)
 
 # SSSE3 and AVX3_DL add nothing that these loops use, and SVE vectors cannot be members of a class.
-target_compile_definitions(tutti_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+if(TUTTI_SANITIZERS)
+  # Each instruction set takes half a minute to instrument, and all share one source.
+  string(APPEND unused_targets "|HWY_SSE4|HWY_AVX3")
+endif()
+target_compile_definitions(tutti_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 target_compile_definitions(tutti_api PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
 
 add_library(tutti SHARED $<TARGET_OBJECTS:tutti_api>)

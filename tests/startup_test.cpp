@@ -89,6 +89,7 @@ TEST(Startup, ReusesAnIdAndLeavesNothingOpen) {
 }
 
 TEST(Startup, ReportsALackOfDescriptors) {
+  if (kSanitized) GTEST_SKIP() << "UBSan needs a pipe to inspect an exception";
   in_children(1, [](int) {
     const rlimit few{30, 30};
     setrlimit(RLIMIT_NOFILE, &few);
