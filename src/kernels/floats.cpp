@@ -34,15 +34,7 @@ struct Native {
   }
 };
 
-// The upper half of each lane becomes the nearest bf16, ties to even. Highway's conversion truncates.
-template <class D, class V>
-HWY_INLINE auto round_to_upper_half(D d, V value) {
-  const hn::RebindToUnsigned<D> words;
-  const auto bits = hn::BitCast(words, pin_nan(d, value));
-  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
-  return hn::Add(hn::Add(bits, hn::Set(words, 0x7fff)), odd);
-}
-
+// Highway's own conversion to bf16 truncates, so both formats round to nearest even themselves.
 struct Bfloat {
   using Element = std::uint16_t;
   using Lane = float;
@@ -56,8 +48,11 @@ struct Bfloat {
   }
   template <class D, class V>
   static HWY_INLINE auto pack(D d, V value) {
-    const auto bits = hn::ShiftRight<16>(round_to_upper_half(d, value));
-    return hn::DemoteTo(hn::Rebind<Element, D>(), hn::BitCast(hn::RebindToSigned<D>(), bits));
+    const hn::RebindToUnsigned<D> words;
+    const auto bits = hn::BitCast(words, pin_nan(d, value));
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(words, 0x7fff)), odd));
+    return hn::DemoteTo(hn::Rebind<Element, D>(), hn::BitCast(hn::RebindToSigned<D>(), rounded));
   }
 };
 
@@ -71,6 +66,8 @@ struct BfloatPairs {
   using Single = Bfloat;
   static constexpr int kParts = 2;
   static constexpr std::uint32_t kUpperHalf = 0xffff0000;
+  static constexpr std::int16_t kInfinity = 0x7f80;
+  static constexpr Element kQuietNan = 0x7fc0;
 
   template <int kPart, class D>
   static HWY_INLINE auto load(D d, const Element* from) {
@@ -80,9 +77,21 @@ struct BfloatPairs {
   }
   template <class D, class V>
   static HWY_INLINE auto pack(D d, V even, V odd) {
-    const auto upper = hn::And(round_to_upper_half(d, odd), hn::Set(hn::RebindToUnsigned<D>(), kUpperHalf));
-    const auto lower = hn::ShiftRight<16>(round_to_upper_half(d, even));
-    return hn::BitCast(hn::Repartition<Element, D>(), hn::Or(upper, lower));
+    const hn::RebindToUnsigned<D> words;
+    const hn::Repartition<Element, D> halves;
+    const hn::Repartition<std::int16_t, D> signed_halves;
+    const auto even_bits = hn::BitCast(words, even);
+    const auto odd_bits = hn::BitCast(words, odd);
+    const auto kept =
+        hn::OddEven(hn::BitCast(halves, odd_bits), hn::BitCast(halves, hn::ShiftRight<16>(even_bits)));
+    const auto dropped =
+        hn::OddEven(hn::BitCast(halves, hn::ShiftLeft<16>(odd_bits)), hn::BitCast(halves, even_bits));
+    // Rounds up above one half, and the kept part's last bit lifts an exact half above it.
+    const auto one = hn::Set(halves, 1);
+    const auto carry = hn::ShiftRight<15>(hn::SaturatedSub(hn::OrAnd(dropped, kept, one), one));
+    const auto magnitude = hn::BitCast(signed_halves, hn::And(kept, hn::Set(halves, 0x7fff)));
+    const auto is_nan = hn::RebindMask(halves, hn::Gt(magnitude, hn::Set(signed_halves, kInfinity)));
+    return hn::IfThenElse(is_nan, hn::Set(halves, kQuietNan), hn::Add(kept, carry));
   }
 };
 #endif

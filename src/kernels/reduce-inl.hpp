@@ -92,6 +92,11 @@ class Pass {
     // Streaming stores exist only for 16 bytes and more.
     const bool streaming = kStep * sizeof(Element) >= 16 && job.streaming;
     for (std::size_t at = begin; at < end; at += kStep) {
+      if constexpr (kPrefetches) {
+        const std::size_t ahead = std::min(at * sizeof(Element) + kPrefetchDistance, job.bytes - 1);
+        hwy::Prefetch(first_ + ahead);
+        hwy::Prefetch(last_ + ahead);
+      }
       const auto packed = result(at);
       const hn::DFromV<std::remove_const_t<decltype(packed)>> stored;
       using Stored = hn::TFromD<std::remove_const_t<decltype(stored)>>;
@@ -104,6 +109,10 @@ class Pass {
   }
 
  private:
+  // Conversions fill the processor's window with arithmetic, which leaves too few misses in flight.
+  static constexpr bool kPrefetches = kPair && kStep > 1 && sizeof(Element) < sizeof(Lane);
+  static constexpr std::size_t kPrefetchDistance = 16 * kCacheLine;
+
   HWY_INLINE auto result(std::size_t at) const {
     if constexpr (Format::kParts == 1)
       return Format::pack(D(), total<0>(at));
