@@ -105,6 +105,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   command->add_option("--csv", options.csv_file, "Also write the results to this CSV file");
   command->add_option("-g,--ngpus", "Accepted if 1")->check(CLI::IsMember({"1"}));
   command->add_option("-t,--nthreads", "Accepted if 1")->check(CLI::IsMember({"1"}));
+  for (const char* names : {"-p,--parallel_init", "-G,--cudagraph", "-C,--report_cputime"})
+    command->add_option(names, "Accepted if 0")->check(CLI::IsMember({"0"}));
   command->add_flag("--launched", options.launched)->group("");
   command->footer("Example: tutti bench all_reduce -n 2 -b 8 -e 64M");
   return command;

@@ -72,16 +72,18 @@ class Job {
 
   int supervise() {
     while (running() > 0 || (ending_since_ && !descendants().empty())) {
-      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}};
-      for (const Relay& relay : relays_) watched.push_back({relay.descriptor(), POLLIN, 0});
+      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {backlog_.blocked_descriptor(), POLLOUT, 0}};
+      for (const Relay& relay : relays_)
+        watched.push_back({backlog_.full() ? -1 : relay.descriptor(), POLLIN, 0});
       poll(watched.data(), watched.size(), ending_since_ ? kTickMilliseconds : -1);
+      backlog_.flush();
       for (std::size_t index = 0; index < relays_.size(); ++index)
-        if (watched[index + 1].revents != 0) relays_[index].pump();
+        if (watched[index + 2].revents != 0) relays_[index].pump();
       forward_signals();
       reap();
       if (ending_since_) press_survivors(Clock::now() - *ending_since_);
     }
-    for (Relay& relay : relays_) relay.drain();
+    finish_output();
     return failed_ ? kFailure : kSuccess;
   }
 
@@ -117,9 +119,21 @@ class Job {
     return std::ranges::count_if(ranks_, [](const Rank& rank) { return rank.pid != 0; });
   }
 
+  // A reader that has stalled is waited for, unless a signal has asked the job to end.
+  void finish_output() {
+    for (Relay& relay : relays_) relay.drain();
+    while (backlog_.blocked_descriptor() >= 0) {
+      pollfd writable{backlog_.blocked_descriptor(), POLLOUT, 0};
+      if (poll(&writable, 1, kTimeToNotice.count()) <= 0 && interrupted_) return;
+      backlog_.flush();
+      forward_signals();
+    }
+  }
+
   void forward_signals() {
     for (signalfd_siginfo caught{}; read(signals_.get(), &caught, sizeof caught) > 0;) {
       const auto signal = static_cast<int>(caught.ssi_signo);
+      interrupted_ |= signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
       // The terminal has sent its keys' signals to the ranks already, but a hang-up may come only here.
       if (signal == SIGCHLD || signal == SIGPIPE || (caught.ssi_code == SI_KERNEL && signal != SIGHUP))
         continue;
@@ -159,12 +173,14 @@ class Job {
   PortLease port_;
   sigset_t original_mask_{};
   Descriptor signals_;
-  Outlet output_{STDOUT_FILENO};
-  Outlet errors_{STDERR_FILENO};
+  Backlog backlog_;
+  Outlet output_{backlog_, STDOUT_FILENO};
+  Outlet errors_{backlog_, STDERR_FILENO};
   std::deque<Relay> relays_;
   std::vector<Rank> ranks_;
   std::optional<Clock::time_point> ending_since_;
   bool told_to_end_ = false;
+  bool interrupted_ = false;
   bool failed_ = false;
 };
 

@@ -63,6 +63,23 @@ TEST(Faults, AKilledPeerEndsMessagesAndRootsThatRunAhead) {
   }
 }
 
+TEST(Faults, AKilledPeerIsNamedToRanksThatNeverWait) {
+  const std::vector<std::function<void(const Comm&, Words&)>> calls{
+      [](const Comm& comm, Words& data) { comm.send(data, 1); },
+      [](const Comm& comm, Words& data) { comm.broadcast(data, 0); },
+      [](const Comm& comm, Words&) { check(comm.status()); }};
+  for (const auto& call : calls) {
+    in_processes(2,
+                 [&](Comm& comm) {
+                   if (comm.rank() == 1) suffer(SIGKILL);
+                   expect_error(TUTTI_PEER_LOST, {"rank 1 (pid", "was killed"}, [&] {
+                     for (Words data(1);; std::this_thread::sleep_for(100ms)) call(comm, data);
+                   });
+                 },
+                 {}, {1});
+  }
+}
+
 TEST(Faults, APeerThatLeavesEarlyIsNamedWithItsReason) {
   const std::vector<std::pair<std::string, Body>> ways{
       {"destroyed its communicator", [](Comm& comm) { comm.destroy(); }},
@@ -143,7 +160,7 @@ TEST(Faults, AFailureStaysWithItsCommunicator) {
   std::array<std::array<int, 1>, 2> values{{{1}, {2}}};
   Group group;
   broken[0].barrier();
-  broken[1].all_reduce(Output());
+  broken[1].all_reduce(std::span<int>());
   for (const Comm& comm : healthy) comm.all_reduce(values[comm.rank()]);
   expect_error(TUTTI_MISMATCH, {}, [&] { group.end(); });
   EXPECT_EQ(values[1][0], 3);

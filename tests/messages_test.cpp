@@ -35,6 +35,20 @@ TEST(Messages, KeepTheirOrderWithinATag) {
   });
 }
 
+TEST(Messages, KeepTheOrderOfTheirCallsAcrossStreams) {
+  on_ranks(2, [](Comm& comm) {
+    const Stream stream;
+    stream.callback([] { std::this_thread::sleep_for(30ms); });
+    std::array first{comm.rank() == 0 ? 1 : 0};
+    std::array second{comm.rank() == 0 ? 2 : 0};
+    comm.rank() == 0 ? comm.on(stream).send(first, 1) : comm.on(stream).recv(first, TUTTI_ANY_SOURCE);
+    comm.rank() == 0 ? comm.send(second, 1) : comm.recv(second, 0);
+    stream.synchronize();
+    EXPECT_EQ(first[0], 1);
+    EXPECT_EQ(second[0], 2);
+  });
+}
+
 TEST(Messages, MatchTagsOutOfOrder) {
   on_ranks(2, [](Comm& comm) {
     constexpr int kTags = 70;
@@ -58,7 +72,8 @@ TEST(Messages, ComeFromAnySourceEvenAfterItsSenderLeft) {
     on_ranks(5, [&](Comm& comm) {
       if (comm.rank() != 2) {
         std::this_thread::sleep_for(comm.rank() * 40ms);
-        return comm.send(words_of(comm.rank(), count), 2, 5);
+        const Words own = words_of(comm.rank(), count);
+        return comm.send(own, 2, 5);
       }
       std::set<int> senders;
       for (int message = 0; message < 4; ++message) {

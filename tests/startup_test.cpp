@@ -156,6 +156,21 @@ TEST(Launchers, KeepConcurrentJobsApart) {
   }
 }
 
+TEST(Launchers, AreNotHiddenByInheritedVariablesAndCanBeTriedAgain) {
+  in_children(2, [](int rank) {
+    use_only({{"TUTTI_RANK", "0"},
+              {"TUTTI_WORLD_SIZE", "1"},
+              {"WORLD_SIZE", "2"},
+              {"SLURM_PROCID", std::to_string(rank)},
+              {"SLURM_STEP_NUM_TASKS", "2"}});
+    if (rank == 0)
+      expect_error(TUTTI_TIMEOUT, {"rank 1 of 2"}, [] { Comm::from_env({.timeout_seconds = 0.01}); });
+    else
+      std::this_thread::sleep_for(kPromptly);
+    EXPECT_EQ(Comm::from_env().size(), 2);
+  });
+}
+
 TEST(Launchers, AreOptionalAndTheirVariablesAreChecked) {
   in_children(1, [](int) {
     use_only({});
@@ -164,11 +179,13 @@ TEST(Launchers, AreOptionalAndTheirVariablesAreChecked) {
       use_only(variables);
       expect_error(status, {words}, [] { Comm::from_env(); });
     };
-    expect_refused(TUTTI_INVALID_ARGUMENT, "RANK is ''", {{"WORLD_SIZE", "2"}});
+    expect_refused(TUTTI_INVALID_ARGUMENT, "set RANK too", {{"WORLD_SIZE", "2"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "WORLD_SIZE is 'two'", {{"RANK", "0"}, {"WORLD_SIZE", "two"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "must be below WORLD_SIZE", {{"RANK", "2"}, {"WORLD_SIZE", "2"}});
     expect_refused(TUTTI_UNSUPPORTED, "LOCAL_WORLD_SIZE is 2",
                    {{"RANK", "0"}, {"WORLD_SIZE", "4"}, {"LOCAL_WORLD_SIZE", "2"}});
+    expect_refused(TUTTI_UNSUPPORTED, "SLURM_STEP_NUM_NODES is 2",
+                   {{"PMI_RANK", "0"}, {"PMI_SIZE", "4"}, {"SLURM_STEP_NUM_NODES", "2"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "TUTTI_TIMEOUT is 'nan'", {{"TUTTI_TIMEOUT", "nan"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "TUTTI_BUFFSIZE is '99999999999999G'",
                    {{"TUTTI_BUFFSIZE", "99999999999999G"}});

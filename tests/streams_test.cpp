@@ -183,6 +183,33 @@ TEST(Groups, SpanCommunicatorsInAnyOrder) {
   });
 }
 
+TEST(Streams, PassAFailureOnThroughEvents) {
+  const Stream failing;
+  const Stream waiting;
+  const Event event;
+  failing.callback([] { throw std::runtime_error("broken"); });
+  failing.record(event);
+  waiting.wait(event);
+  expect_error(TUTTI_ABORTED, {"broken"}, [&] { event.wait(); });
+  expect_error(TUTTI_ABORTED, {"broken"}, [&] { waiting.synchronize(); });
+}
+
+TEST(Groups, KeepTheirCallsWhenAnInnerOneIsCancelled) {
+  const std::vector<Comm> comms = Comm::create_all(2);
+  std::array<std::array<int, 1>, 2> values{{{1}, {2}}};
+  Group outer;
+  comms[0].all_reduce(values[0]);
+  {
+    const Group inner;
+    comms[0].barrier();
+  }
+  comms[1].all_reduce(values[1]);
+  outer.end();
+  EXPECT_EQ(values[0][0], 3);
+  static_assert(!std::is_convertible_v<std::vector<int>, Input>);
+  expect_error(TUTTI_INVALID_ARGUMENT, {"has no type"}, [&] { comms[0].gather_v({}, {}, {}, 1); });
+}
+
 TEST(Groups, RunNothingIfCancelledAndRefuseMisuse) {
   on_ranks(2, [](Comm& comm) {
     const Stream stream;

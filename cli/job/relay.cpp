@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/numbers.hpp"
 
@@ -27,6 +28,31 @@ void open_pipe(core::Descriptor& read_end, core::Descriptor& write_end) {
   write_end = core::Descriptor::open("open a pipe", [&] { return ends[1]; });
 }
 
+bool Backlog::add(int descriptor, std::string text) {
+  bytes_ += text.size();
+  if (!text.empty()) entries_.push_back({descriptor, std::move(text)});
+  flush();
+  return !unread_.contains(descriptor);
+}
+
+void Backlog::flush() {
+  for (pollfd writable{blocked_descriptor(), POLLOUT, 0}; poll(&writable, 1, 0) > 0;
+       writable.fd = blocked_descriptor()) {
+    Entry& entry = entries_.front();
+    // A writable pipe takes this much without blocking.
+    const std::string_view part = std::string_view(entry.text).substr(entry.written, PIPE_BUF);
+    const ssize_t written = ::write(entry.descriptor, part.data(), part.size());
+    if (written < 0 && (errno == EAGAIN || errno == EINTR)) return;
+    if (written < 0) unread_.insert(entry.descriptor);
+    entry.written = written < 0 ? entry.text.size() : entry.written + written;
+    if (entry.written < entry.text.size()) continue;
+    bytes_ -= entry.text.size();
+    entries_.pop_front();
+  }
+}
+
+bool Backlog::full() const { return bytes_ >= kLargestPipe; }
+
 bool Outlet::write(const void* writer, std::string_view tag, std::string_view text) {
   std::string lines;
   while (!text.empty()) {
@@ -36,15 +62,7 @@ bool Outlet::write(const void* writer, std::string_view tag, std::string_view te
     text.remove_prefix(length);
     open_line_ = lines.back() == '\n' ? nullptr : writer;
   }
-  for (std::string_view rest = lines; !rest.empty();) {
-    const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
-    if (written < 0 && errno != EAGAIN && errno != EINTR) return false;
-    if (pollfd writable{descriptor_, POLLOUT, 0}; written < 0)
-      poll(&writable, 1, -1);
-    else
-      rest.remove_prefix(written);
-  }
-  return true;
+  return backlog_.add(descriptor_, std::move(lines));
 }
 
 Relay::Relay(Outlet& outlet, std::string tag) : outlet_(outlet), tag_(std::move(tag)) {

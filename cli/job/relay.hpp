@@ -1,6 +1,8 @@
 // Passes the ranks' output on in whole lines.
 #pragma once
 
+#include <deque>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -8,15 +10,39 @@
 
 namespace tutti::cli {
 
+// Text on its way out, in order. It never blocks, so a stalled reader cannot stop the supervision.
+class Backlog {
+ public:
+  // False once nobody reads `descriptor`.
+  bool add(int descriptor, std::string text);
+  void flush();
+
+  // Negative if nothing waits.
+  int blocked_descriptor() const { return entries_.empty() ? -1 : entries_.front().descriptor; }
+  bool full() const;
+
+ private:
+  struct Entry {
+    int descriptor;
+    std::string text;
+    std::size_t written = 0;
+  };
+
+  std::deque<Entry> entries_;
+  std::size_t bytes_ = 0;
+  std::set<int> unread_;
+};
+
 // This process's standard output or error.
 class Outlet {
  public:
-  explicit Outlet(int descriptor) : descriptor_(descriptor) {}
+  Outlet(Backlog& backlog, int descriptor) : backlog_(backlog), descriptor_(descriptor) {}
 
   // Ends another writer's unfinished line first, and begins each line with `tag`. False once nobody reads.
   bool write(const void* writer, std::string_view tag, std::string_view text);
 
  private:
+  Backlog& backlog_;
   int descriptor_;
   // Whose line is unfinished.
   const void* open_line_ = nullptr;

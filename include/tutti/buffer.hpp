@@ -49,7 +49,8 @@ concept Element = requires {
   TypeOf<T>::value;
 };
 
-// A view of typed elements, made from any contiguous range. `{}` stands for a buffer that the rank lacks.
+// A view of typed elements, made from any contiguous range that is no temporary container, since a call may
+// run later. `{}` stands for a buffer that the rank lacks, and has no type.
 template <class Void>
 struct BasicBuffer {
   BasicBuffer() = default;
@@ -57,9 +58,8 @@ struct BasicBuffer {
       : data(first), count(elements), type(element_type) {}
 
   template <std::ranges::contiguous_range Range>
-  requires(Element<std::ranges::range_value_t<Range>>&&
-               std::is_convertible_v<decltype(std::ranges::data(std::declval<Range&>())), Void*> &&
-           (std::is_const_v<Void> || std::ranges::borrowed_range<Range>))
+  requires(Element<std::ranges::range_value_t<Range>>&& std::is_convertible_v<
+           decltype(std::ranges::data(std::declval<Range&>())), Void*>&& std::ranges::borrowed_range<Range>)
       BasicBuffer(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): a buffer is no range.
       : BasicBuffer(std::ranges::data(range), std::ranges::size(range),
                     TypeOf<std::ranges::range_value_t<Range>>::value) {}
@@ -70,7 +70,7 @@ struct BasicBuffer {
 
   Void* data = nullptr;
   std::size_t count = 0;
-  tutti_type type = TUTTI_U8;
+  tutti_type type = TUTTI_TYPE_MAX_ENUM;
 };
 
 using Input = BasicBuffer<const void>;

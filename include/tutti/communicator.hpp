@@ -47,46 +47,47 @@ class Calls {
 
   auto all_reduce(Input in, Output out, tutti_op op = TUTTI_SUM) const {
     expect(out, in.count, in.type);
-    return issue<tutti_all_reduce, tutti_all_reduce_async>(in.data, out.data, in.count, in.type, op);
+    return issue<tutti_all_reduce, tutti_all_reduce_async>(in.data, out.data, in.count, type_of(in), op);
   }
   auto all_reduce(Output data, tutti_op op = TUTTI_SUM) const { return all_reduce(data, data, op); }
 
   auto reduce(Input in, Output out, tutti_op op, int root) const {
     if (rank() == root) expect(out, in.count, in.type);
-    return issue<tutti_reduce, tutti_reduce_async>(in.data, out.data, in.count, in.type, op, root);
+    return issue<tutti_reduce, tutti_reduce_async>(in.data, out.data, in.count, type_of(in), op, root);
   }
 
   auto broadcast(Input in, Output out, int root) const {
     if (rank() == root) expect(in, out.count, out.type);
-    return issue<tutti_broadcast, tutti_broadcast_async>(in.data, out.data, out.count, out.type, root);
+    return issue<tutti_broadcast, tutti_broadcast_async>(in.data, out.data, out.count, type_of(out), root);
   }
   auto broadcast(Output data, int root) const { return broadcast(data, data, root); }
 
   auto reduce_scatter(Input in, Output out, tutti_op op = TUTTI_SUM) const {
     expect(in, out.count * ranks(), out.type);
-    return issue<tutti_reduce_scatter, tutti_reduce_scatter_async>(in.data, out.data, out.count, out.type,
+    return issue<tutti_reduce_scatter, tutti_reduce_scatter_async>(in.data, out.data, out.count, type_of(out),
                                                                    op);
   }
 
   auto all_gather(Input in, Output out) const {
     expect(out, in.count * ranks(), in.type);
-    return issue<tutti_all_gather, tutti_all_gather_async>(in.data, out.data, in.count, in.type);
+    return issue<tutti_all_gather, tutti_all_gather_async>(in.data, out.data, in.count, type_of(in));
   }
 
   auto gather(Input in, Output out, int root) const {
     if (rank() == root) expect(out, in.count * ranks(), in.type);
-    return issue<tutti_gather, tutti_gather_async>(in.data, out.data, in.count, in.type, root);
+    return issue<tutti_gather, tutti_gather_async>(in.data, out.data, in.count, type_of(in), root);
   }
 
   auto scatter(Input in, Output out, int root) const {
     if (rank() == root) expect(in, out.count * ranks(), out.type);
-    return issue<tutti_scatter, tutti_scatter_async>(in.data, out.data, out.count, out.type, root);
+    return issue<tutti_scatter, tutti_scatter_async>(in.data, out.data, out.count, type_of(out), root);
   }
 
   auto all_to_all(Input in, Output out) const {
     if (in.count % ranks() != 0) refuse("the input's size is no multiple of the number of ranks");
     expect(out, in.count, in.type);
-    return issue<tutti_all_to_all, tutti_all_to_all_async>(in.data, out.data, in.count / ranks(), in.type);
+    return issue<tutti_all_to_all, tutti_all_to_all_async>(in.data, out.data, in.count / ranks(),
+                                                           type_of(in));
   }
 
   auto barrier() const { return issue<tutti_barrier, tutti_barrier_async>(); }
@@ -95,26 +96,26 @@ class Calls {
     expect(in, blocks, out.type);
     expect(out, blocks.counts[own()], out.type);
     return issue<tutti_reduce_scatter_v, tutti_reduce_scatter_v_async>(
-        in.data, blocks.counts.data(), offsets(blocks), out.data, out.type, op);
+        in.data, blocks.counts.data(), offsets(blocks), out.data, type_of(out), op);
   }
 
   auto all_gather_v(Input in, Output out, Blocks blocks) const {
     expect(out, blocks, in.type);
     expect(in, blocks.counts[own()], in.type);
     return issue<tutti_all_gather_v, tutti_all_gather_v_async>(in.data, out.data, blocks.counts.data(),
-                                                               offsets(blocks), in.type);
+                                                               offsets(blocks), type_of(in));
   }
 
   auto gather_v(Input in, Output out, Blocks blocks, int root) const {
     if (rank() == root) expect(out, blocks, in.type);
     return issue<tutti_gather_v, tutti_gather_v_async>(in.data, in.count, out.data, blocks.counts.data(),
-                                                       offsets(blocks), in.type, root);
+                                                       offsets(blocks), type_of(in), root);
   }
 
   auto scatter_v(Input in, Blocks blocks, Output out, int root) const {
     if (rank() == root) expect(in, blocks, out.type);
     return issue<tutti_scatter_v, tutti_scatter_v_async>(in.data, blocks.counts.data(), offsets(blocks),
-                                                         out.data, out.count, out.type, root);
+                                                         out.data, out.count, type_of(out), root);
   }
 
   auto all_to_all_v(Input in, Blocks in_blocks, Output out, Blocks out_blocks) const {
@@ -122,7 +123,7 @@ class Calls {
     expect(out, out_blocks, in.type);
     return issue<tutti_all_to_all_v, tutti_all_to_all_v_async>(
         in.data, in_blocks.counts.data(), offsets(in_blocks), out.data, out_blocks.counts.data(),
-        offsets(out_blocks), in.type);
+        offsets(out_blocks), type_of(in));
   }
 
   auto all_to_all_matrix(Input in, Output out, std::span<const std::size_t> matrix) const {
@@ -132,15 +133,15 @@ class Calls {
     expect(in, {matrix.subspan(own() * ranks(), ranks())}, in.type);
     expect({out.data, std::min(out.count, received), out.type}, received, in.type);
     return issue<tutti_all_to_all_matrix, tutti_all_to_all_matrix_async>(in.data, out.data, matrix.data(),
-                                                                         in.type);
+                                                                         type_of(in));
   }
 
   auto send(Input in, int peer, int tag = 0) const {
-    return issue<tutti_send, tutti_send_async>(in.data, in.count, in.type, peer, tag);
+    return issue<tutti_send, tutti_send_async>(in.data, in.count, type_of(in), peer, tag);
   }
 
   auto recv(Output out, int peer, int tag = 0, int* sender = nullptr) const {
-    return issue<tutti_recv, tutti_recv_async>(out.data, out.count, out.type, peer, tag, sender);
+    return issue<tutti_recv, tutti_recv_async>(out.data, out.count, type_of(out), peer, tag, sender);
   }
 
  protected:
@@ -168,6 +169,11 @@ class Calls {
   }
 
   [[noreturn]] static void refuse(const std::string& reason) { throw Error(TUTTI_INVALID_ARGUMENT, reason); }
+
+  static tutti_type type_of(Input buffer) {
+    if (buffer.type == TUTTI_TYPE_MAX_ENUM) refuse("`{}` has no type; pass an empty span of the call's type");
+    return buffer.type;
+  }
 
   static void expect(Input buffer, std::size_t count, tutti_type type) {
     if (buffer.count != count)

@@ -112,7 +112,7 @@ TUTTI_API tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const
 TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
 /* Makes this rank's current and later calls fail. Any thread may call it. */
 TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
-/* The error that the communicator has failed with, or TUTTI_OK. */
+/* Looks for dead peers and mismatches. Returns the error that the communicator has failed with, if any. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
 /* Both return -1 for NULL. */
 TUTTI_API int tutti_comm_rank(tutti_comm* comm);
@@ -176,7 +176,7 @@ TUTTI_API tutti_status tutti_recv(tutti_comm* comm, void* out, size_t count, tut
 TUTTI_API tutti_status tutti_group_begin(void);
 TUTTI_API tutti_status tutti_group_end(void);
 TUTTI_API tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request);
-/* Closes this thread's groups and forgets their calls. */
+/* Closes this thread's innermost group and forgets its calls. */
 TUTTI_API tutti_status tutti_group_cancel(void);
 
 /* Shareable memory and windows */
@@ -207,7 +207,8 @@ TUTTI_API tutti_status tutti_request_test(tutti_request* request, int* done);
 /* The call goes on if it has not finished. */
 TUTTI_API tutti_status tutti_request_destroy(tutti_request* request);
 
-/* An event marks a point in a stream. One that was never recorded counts as reached. */
+/* An event marks a point in a stream, and carries the stream's first error since its last synchronize.
+ * One that was never recorded counts as reached. */
 TUTTI_API tutti_status tutti_event_create(tutti_event** event);
 TUTTI_API tutti_status tutti_event_record(tutti_event* event, tutti_stream* stream);
 TUTTI_API tutti_status tutti_event_wait(tutti_event* event);

@@ -28,11 +28,12 @@ class Factory {
   Preferences preferences_;
 };
 
+// Tells apart the communicators of one job. A failed attempt does not count, so that it can be repeated.
+std::atomic<std::uint64_t> made_from_environment{0};
+
 Secret secret_of_next_communicator(const Placement& placement, const Settings& settings) {
   if (placement.ranks == 1) return Secret::random();
-  static std::atomic<std::uint64_t> made{0};
-  return Secret::from_text(settings.token)
-      .derive(placement.job, made.fetch_add(1, std::memory_order_relaxed));
+  return Secret::from_text(settings.token).derive(placement.job, made_from_environment);
 }
 
 }  // namespace
@@ -57,6 +58,7 @@ tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options
     const Placement placement = placement_from_environment();
     const Secret secret = secret_of_next_communicator(placement, factory.settings());
     handle = factory.make(join(secret, placement.rank, placement.ranks, factory.settings())).release();
+    ++made_from_environment;
   });
 }
 
@@ -87,7 +89,7 @@ tutti_status tutti_comm_abort(tutti_comm* comm) {
 }
 
 tutti_status tutti_comm_status(tutti_comm* comm) {
-  return guard([&] { require(comm, "comm").state->health.check(); });
+  return guard([&] { require(comm, "comm").state->health.examine(); });
 }
 
 int tutti_comm_rank(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->rank; }

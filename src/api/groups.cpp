@@ -11,7 +11,8 @@ namespace {
 std::unique_ptr<core::Batch> close_group() {
   if (open_group == nullptr)
     core::fail(TUTTI_INVALID_ARGUMENT, "no group is open on this thread; call tutti_group_begin first");
-  if (--open_group->depth > 0) return nullptr;
+  open_group->levels.pop_back();
+  if (!open_group->levels.empty()) return nullptr;
   const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
   return std::move(group->batch);
 }
@@ -21,7 +22,7 @@ std::unique_ptr<core::Batch> close_group() {
 tutti_status tutti_group_begin() {
   return guard([] {
     if (open_group == nullptr) open_group = new Group;
-    ++open_group->depth;
+    open_group->levels.push_back(open_group->batch->size());
   });
 }
 
@@ -38,7 +39,7 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
   return guard([&] {
     if (request != nullptr) *request = nullptr;
     tutti_stream& target = require(stream, "stream");
-    if (open_group != nullptr && open_group->depth > 1)
+    if (open_group != nullptr && open_group->levels.size() > 1)
       core::fail(TUTTI_INVALID_ARGUMENT,
                  "only the outermost group can go on a stream; end this one with tutti_group_end");
     enqueue_batch(close_group(), target, request);
@@ -46,5 +47,9 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
 }
 
 tutti_status tutti_group_cancel() {
-  return guard([] { delete std::exchange(open_group, nullptr); });
+  return guard([] {
+    if (open_group == nullptr) return;
+    open_group->batch->truncate(open_group->levels.back());
+    close_group();
+  });
 }

@@ -90,7 +90,7 @@ tutti_status tutti_event_create(tutti_event** event) {
 tutti_status tutti_event_record(tutti_event* event, tutti_stream* stream) {
   return guard([&] {
     const std::lock_guard lock(require(event, "event").mutex);
-    event->latest_record = require(stream, "stream").queue.enqueue([] {});
+    event->latest_record = require(stream, "stream").queue.mark();
   });
 }
 
@@ -103,7 +103,8 @@ tutti_status tutti_event_wait(tutti_event* event) {
 tutti_status tutti_event_test(tutti_event* event, int* done) {
   return guard([&] {
     const auto record = latest_record(event);
-    require(done, "done") = !record || record->test() ? 1 : 0;
+    require(done, "done") = 1;
+    *done = !record || record->test() ? 1 : 0;
   });
 }
 

@@ -11,7 +11,8 @@ namespace tutti::api {
 
 struct Group {
   std::unique_ptr<core::Batch> batch = std::make_unique<core::Batch>();
-  int depth = 0;
+  // For each open level, how many calls were recorded before it.
+  std::vector<std::size_t> levels;
 };
 
 // Null outside a group.

@@ -76,7 +76,7 @@ struct BfloatPairs {
     return hn::BitCast(d, kPart == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(words, kUpperHalf)));
   }
   template <class D, class V>
-  static HWY_INLINE auto pack(D d, V even, V odd) {
+  static HWY_INLINE auto pack(D /*d*/, V even, V odd) {
     const hn::RebindToUnsigned<D> words;
     const hn::Repartition<Element, D> halves;
     const hn::Repartition<std::int16_t, D> signed_halves;

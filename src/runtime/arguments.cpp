@@ -185,7 +185,11 @@ void CheckedCall::check_uneven_overlap(const Meaning& meaning, int rank, int ran
 }
 
 void CheckedCall::detach_input(std::vector<std::byte>& copy) {
-  for (Extent& extent : std::span(extents_).first(extents_.size() / 2)) {
+  const auto blocks = std::span(extents_).first(extents_.size() / 2);
+  std::size_t bytes = 0;
+  for (const Extent& extent : blocks) bytes += extent.bytes;
+  copy.reserve(bytes);
+  for (Extent& extent : blocks) {
     const std::byte* block = binding.in.base + std::exchange(extent.offset, copy.size());
     copy.insert(copy.end(), block, block + extent.bytes);
   }

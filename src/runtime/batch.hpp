@@ -15,6 +15,8 @@ class Batch final : public Operation {
  public:
   // `owner` keeps alive what the operation refers to.
   void add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation);
+  std::size_t size() const { return entries_.size(); }
+  void truncate(std::size_t count) { entries_.resize(count); }
 
   void enlist() noexcept override;
   Progress progress() override;

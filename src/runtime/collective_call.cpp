@@ -17,6 +17,8 @@ inline void CollectiveCall::run(const Choice& choice) {
   } else if (++comm_.calls_since_audit == kCallsPerAudit) {
     comm_.calls_since_audit = 0;
     comm_.health.audit();
+  } else if (comm_.health.is_due()) {
+    comm_.health.inspect_collective({}, comm_.executor.round() + 1, comm_.rank);
   }
   comm_.executor.start(choice, call_.binding, digest_);
 }

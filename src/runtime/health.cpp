@@ -85,7 +85,17 @@ void Health::audit_last_calls() {
 void Health::inspect(Seconds stalled) {
   check();
   membership_.patrol();
-  if (stalled > std::min(kSuspiciousWait, timeout_)) audit();
+  if (stalled > timeout_ || (stalled > kSuspiciousWait && audits_.is_due())) audit();
+}
+
+void Health::examine() {
+  check();
+  membership_.patrol();
+  audit();
+  for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
+    if (membership_.has_failed(peer))
+      fail({TUTTI_PEER_LOST,
+            fmt::format("{}; its last call was {}", membership_.fate(peer), calls_.latest_call_of(peer))});
 }
 
 void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocker) {

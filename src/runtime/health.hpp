@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/log.hpp"
+#include "base/metronome.hpp"
 #include "runtime/call_log.hpp"
 #include "transport/membership.hpp"
 
@@ -36,6 +37,11 @@ class Health {
   // For a destroyed communicator: throws a mismatch that this rank has not yet been told of.
   void audit_last_calls();
 
+  // For a watchdog: fails if a peer has died or aborted, needed or not, or if the calls disagree.
+  void examine();
+  // True a few times a second. Calls that need not wait then inspect anyway, to learn of dead peers.
+  bool is_due() { return inspections_.is_due(); }
+
   // What every stalled call does: looks for a failure elsewhere, for dead peers and for a mismatch.
   void inspect(Seconds stalled);
   // The same for a collective that waits for `blocker` in `round`; also applies the timeout.
@@ -52,6 +58,8 @@ class Health {
   const CallLog& calls_;
   const std::atomic<Verdict::State>& verdict_state_;
   std::atomic<bool> aborted_{false};
+  Metronome inspections_;
+  Metronome audits_;
   Seconds timeout_;
   Log log_;
   std::mutex mutex_;

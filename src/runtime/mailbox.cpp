@@ -1,6 +1,7 @@
 #include "runtime/mailbox.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -11,6 +12,10 @@ constexpr std::size_t kEnvelopes = std::tuple_size_v<decltype(Channel::envelopes
 
 bool accepts(const Message& receive, int sender, int tag) {
   return receive.tag == tag && (receive.peer == sender || receive.peer == TUTTI_ANY_SOURCE);
+}
+
+bool compete(const Message& a, const Message& b) {
+  return a.outgoing == b.outgoing && (accepts(a, b.peer, b.tag) || accepts(b, a.peer, a.tag));
 }
 
 void address(Letter& letter, Letter::Kind kind, const Message& message) {
@@ -33,35 +38,61 @@ std::string Message::describe() const {
 Mailbox::Mailbox(const Segment& segment, int rank)
     : segment_(segment), rank_(rank), copy_(best_kernels().copy), links_(segment.ranks()) {}
 
-void Mailbox::post(Message& message) {
+void Mailbox::enlist(Message& message) noexcept {
   const std::lock_guard lock(mutex_);
+  *std::exchange(end_of_enlisted_, &message.next_enlisted) = &message;
+}
+
+void Mailbox::strike_off(const Message& message) {
+  Message** link = &first_enlisted_;
+  while (*link != nullptr && *link != &message) link = &(*link)->next_enlisted;
+  if (*link == nullptr) return;
+  *link = message.next_enlisted;
+  if (*link == nullptr) end_of_enlisted_ = link;
+  if (first_enlisted_ != nullptr) bell().ring();
+}
+
+bool Mailbox::post(Message& message) {
+  const std::lock_guard lock(mutex_);
+  for (const Message* earlier = first_enlisted_; earlier != &message; earlier = earlier->next_enlisted)
+    if (compete(*earlier, message)) return false;
+  strike_off(message);
   if (message.outgoing) {
     message.serial = ++last_serial_;
     links_[message.peer].ready.push_back(&message);
-    return;
+    return true;
   }
   const auto arrival = std::ranges::find_if(
       arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.letter.tag); });
-  if (arrival == arrivals_.end()) return receives_.push_back(&message);
+  if (arrival == arrivals_.end()) {
+    receives_.push_back(&message);
+    return true;
+  }
   match(message, arrival->sender, arrival->letter,
         arrival->sender == rank_ ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
   arrivals_.erase(arrival);
+  return true;
 }
 
 Message Mailbox::pump(const Message& message) {
   const std::lock_guard lock(mutex_);
   if (message.state == Message::State::done) return message;
-  deliver_to_self();
-  for (int peer = 0; peer < segment_.ranks(); ++peer) {
-    if (peer == rank_) continue;
-    read_letters(peer);
-    write_letters(peer);
+  const bool from_anyone = message.peer == TUTTI_ANY_SOURCE;
+  const int last = from_anyone ? segment_.ranks() - 1 : message.peer;
+  for (int peer = from_anyone ? 0 : last; peer <= last; ++peer) {
+    if (peer == rank_) {
+      deliver_to_self();
+    } else {
+      read_letters(peer);
+      write_letters(peer);
+    }
   }
   return message;
 }
 
 void Mailbox::withdraw(Message& message) {
   const std::lock_guard lock(mutex_);
+  strike_off(message);
   std::erase(receives_, &message);
   if (message.peer == TUTTI_ANY_SOURCE) return;
   std::erase(links_[message.peer].ready, &message);

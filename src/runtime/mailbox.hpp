@@ -1,9 +1,10 @@
-// Tagged messages between two ranks. Any thread may use it, and moves every thread's messages.
+// Tagged messages between two ranks. Any thread may use it.
 //
 // A short message travels whole. A longer one is offered, and its pieces follow once the receiver has
 // matched and granted it, so an unmatched message never holds up another.
 #pragma once
 
+#include <deque>
 #include <mutex>
 #include <vector>
 
@@ -29,15 +30,19 @@ struct Message {
   State state = State::unmatched;
   std::uint64_t serial = 0;
   std::size_t moved = 0;
+  // Links the messages that are enlisted but not posted. Enlisting must not allocate.
+  Message* next_enlisted = nullptr;
 };
 
 class Mailbox {
  public:
   Mailbox(const Segment& segment, int rank);
 
-  // `message` stays in use until it is done or withdrawn.
-  void post(Message& message);
-  // Moves whatever can move, and returns a copy of `message` as it then stands.
+  // Fixes the place of `message` among those with its peer and tag. It stays in use until done or withdrawn.
+  void enlist(Message& message) noexcept;
+  // False while an earlier message that it could overtake has not been posted.
+  bool post(Message& message);
+  // Moves all messages that share its peer, and returns a copy of `message` as it then stands.
   Message pump(const Message& message);
   void withdraw(Message& message);
 
@@ -66,6 +71,7 @@ class Mailbox {
     int next = 0;
   };
 
+  void strike_off(const Message& message);
   void read_letters(int peer);
   void open(int peer, const Letter& letter);
   Message* take_receive(int sender, int tag);
@@ -84,7 +90,9 @@ class Mailbox {
   std::mutex mutex_;
   std::vector<Link> links_;
   std::vector<Message*> receives_;
-  std::vector<Arrival> arrivals_;
+  std::deque<Arrival> arrivals_;
+  Message* first_enlisted_ = nullptr;
+  Message** end_of_enlisted_ = &first_enlisted_;
   std::uint64_t last_serial_ = 0;
   // Unmatched messages hold their chunks, so granted ones need chunks of their own.
   ChunkRing whole_chunks_{0, kChunks / 4};

@@ -25,16 +25,19 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
 }
 
 MessageCall::~MessageCall() {
-  if (posted_ && seen_.state != Message::State::done) comm_.mailbox.withdraw(message_);
+  if (seen_.state != Message::State::done && !comm_.membership->inherited()) comm_.mailbox.withdraw(message_);
 }
 
 Progress MessageCall::progress() {
   if (!posted_) comm_.health.check();
   try {
     // Stopping here lets a group post all its messages before any of them moves.
-    if (!std::exchange(posted_, true)) {
-      comm_.mailbox.post(message_);
-      return Progress::advanced;
+    if (!posted_) {
+      // A short send never waits, so nothing else would tell it that its peer has died.
+      if (seen_.outgoing && comm_.health.is_due()) comm_.membership->patrol();
+      if (seen_.outgoing && comm_.membership->is_gone(seen_.peer)) report_loss(seen_.peer);
+      posted_ = comm_.mailbox.post(message_);
+      return posted_ ? Progress::advanced : Progress::blocked;
     }
     const Message before = std::exchange(seen_, comm_.mailbox.pump(message_));
     if (seen_.state == Message::State::done) {
@@ -58,14 +61,27 @@ std::optional<int> MessageCall::lost_peer() const {
   bool anyone_left = false;
   for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
     if (peer == comm_.rank) continue;
-    const Presence presence = membership.presence(peer);
-    if (presence == Presence::vanished || presence == Presence::aborted) return peer;
-    if (presence == Presence::present)
+    if (membership.has_failed(peer)) return peer;
+    if (!membership.is_gone(peer))
       anyone_left = true;
     else
       departed = peer;
   }
   return anyone_left ? std::nullopt : departed;
+}
+
+std::string MessageCall::blame() const {
+  if (!posted_) return "the stream of an earlier message with this peer and tag has not reached that message";
+  return fmt::format("{} {}",
+                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
+                     seen_.state == Message::State::matched ? "stopped in the middle of the message"
+                                                            : "made no matching call");
+}
+
+void MessageCall::report_loss(int peer) {
+  comm_.health.fail(
+      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", comm_.membership->fate(peer),
+                                    comm_.rank, seen_.describe())});
 }
 
 void MessageCall::inspect(Seconds stalled) {
@@ -74,17 +90,10 @@ void MessageCall::inspect(Seconds stalled) {
   // What the peer wrote before it left still counts.
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);
-  if (lost)
-    health.fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}",
-                                              comm_.membership->fate(*lost), comm_.rank, seen_.describe())});
+  if (lost) report_loss(*lost);
   if (stalled > health.timeout())
-    health.fail(
-        {TUTTI_TIMEOUT,
-         fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {} {}", comm_.rank,
-                     health.timeout().count(), seen_.describe(),
-                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
-                     seen_.state == Message::State::matched ? "stopped in the middle of the message"
-                                                            : "made no matching call")});
+    health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", comm_.rank,
+                                            health.timeout().count(), seen_.describe(), blame())});
 }
 
 }  // namespace tutti::core

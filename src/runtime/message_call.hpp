@@ -21,6 +21,7 @@ class MessageCall final : public Operation {
   MessageCall(Communicator& comm, const MessageArguments& arguments);
   ~MessageCall() override;
 
+  void enlist() noexcept override { comm_.mailbox.enlist(message_); }
   Progress progress() override;
   Bell* bell() override { return &comm_.mailbox.bell(); }
   bool crowded() const override { return comm_.topology.crowded(); }
@@ -28,6 +29,8 @@ class MessageCall final : public Operation {
 
  private:
   std::optional<int> lost_peer() const;
+  std::string blame() const;
+  [[noreturn]] void report_loss(int peer);
 
   Communicator& comm_;
   // Once posted, other threads change it; `seen_` is this thread's copy.

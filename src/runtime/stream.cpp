@@ -75,6 +75,13 @@ std::shared_ptr<Completion> Stream::push(Task task) {
 
 void Stream::require_other_thread() const { require_other_thread_than(worker_.get_id()); }
 
+std::shared_ptr<Completion> Stream::mark() {
+  return enqueue([this] {
+    const std::lock_guard lock(mutex_);
+    if (first_error_) throw Error(*first_error_);
+  });
+}
+
 void Stream::synchronize() {
   enqueue([] {})->wait();
   const std::lock_guard lock(mutex_);

@@ -48,6 +48,8 @@ class Stream {
     return push({nullptr, std::move(function), {}});
   }
 
+  // Completes with the first error since the latest synchronize().
+  std::shared_ptr<Completion> mark();
   // Throws the first error since the previous call.
   void synchronize();
   // Refuses a callback of this stream, which would wait for itself.

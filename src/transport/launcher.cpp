@@ -17,22 +17,21 @@ namespace {
 struct Launcher {
   const char* rank;
   const char* size;
-  // Either of these, where set, shows whether the job spans hosts.
+  // Where set, it shows whether the job spans hosts.
   const char* local_size;
-  const char* hosts;
   // Comma-separated variables that tell jobs apart.
   std::string_view identity;
 };
 
 // Inner launchers come first: torchrun is often started by mpirun, and both by srun.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "", "", "TUTTI_JOB"},
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "",
+    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_WORLD_SIZE", "TUTTI_JOB"},
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
      "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RUN_ID,TORCHELASTIC_RESTART_COUNT"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "",
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
      "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports"},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "", ""},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_STEP_NUM_NODES", "SLURM_JOB_ID,SLURM_STEP_ID"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", ""},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID"},
 });
 
 int number_in(const char* variable) {
@@ -69,19 +68,30 @@ std::string job_of(const Launcher& launcher) {
 }  // namespace
 
 Placement placement_from_environment() {
+  Placement found;
+  const Launcher* incomplete = nullptr;
   for (const Launcher& launcher : kLaunchers) {
     if (environment(launcher.size).empty()) continue;
-    Placement placement{number_in(launcher.rank), number_in(launcher.size), job_of(launcher)};
-    if (placement.rank >= placement.ranks)
-      fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank,
-           placement.rank, launcher.size, placement.ranks);
-    require_one_host(launcher.local_size, placement.ranks);
-    require_one_host(launcher.hosts, 1);
-    return placement;
+    // Batch scripts often export the size and leave the rank to the launcher.
+    if (environment(launcher.rank).empty()) {
+      incomplete = &launcher;
+      continue;
+    }
+    found = {number_in(launcher.rank), number_in(launcher.size), job_of(launcher)};
+    if (found.rank >= found.ranks)
+      fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank, found.rank,
+           launcher.size, found.ranks);
+    // A job of one rank may only be the wrapper of another launcher.
+    if (found.ranks == 1) continue;
+    require_one_host(launcher.local_size, found.ranks);
+    if (environment(launcher.local_size).empty()) require_one_host("SLURM_STEP_NUM_NODES", 1);
+    return found;
   }
-  if (!environment("TUTTI_RANK").empty())
+  if (found.job.empty() && incomplete != nullptr)
+    fail(TUTTI_INVALID_ARGUMENT, "{} is set; set {} too", incomplete->size, incomplete->rank);
+  if (found.job.empty() && !environment("TUTTI_RANK").empty())
     fail(TUTTI_INVALID_ARGUMENT, "TUTTI_RANK is set; set TUTTI_WORLD_SIZE too");
-  return {};
+  return found;
 }
 
 }  // namespace tutti::core

@@ -14,7 +14,6 @@
 namespace tutti::core {
 namespace {
 
-constexpr std::chrono::milliseconds kPatrolInterval{100};
 constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
 
 // Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
@@ -115,14 +114,7 @@ void Membership::leave(Presence how) const {
 }
 
 void Membership::patrol() const {
-  auto& last_patrol = segment_.header().last_patrol;
-  const std::int64_t now = Clock::now().time_since_epoch().count();
-  std::int64_t last = last_patrol.load(std::memory_order_relaxed);
-  // Containers may disagree about the time, hence the absolute value.
-  if (Clock::duration(std::abs(now - last)) < kPatrolInterval ||
-      !last_patrol.compare_exchange_strong(last, now, std::memory_order_relaxed))
-    return;
-
+  if (!segment_.header().patrols.is_due()) return;
   // The lifeline doubles as the probe, so that a process that is out of descriptors can still look.
   for (int rank = 0; rank < segment_.ranks(); ++rank) {
     if (rank == rank_ || presence(rank) != Presence::present) continue;

@@ -30,6 +30,9 @@ class Membership {
 
   Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
   bool is_gone(int rank) const { return presence(rank) > Presence::present; }
+  bool has_failed(int rank) const {
+    return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
+  }
   void leave(Presence how) const;
 
   // Finds the ranks whose process has ended. The ranks share this duty, so it is cheap to call often.

@@ -10,6 +10,7 @@
 
 #include "base/bell.hpp"
 #include "base/machine.hpp"
+#include "base/metronome.hpp"
 #include "base/numbers.hpp"
 #include "base/types.hpp"
 #include "plan/staging.hpp"
@@ -123,7 +124,7 @@ struct Header {
   std::atomic<int> arrived;
   std::atomic<int> joined;
   Bell gathering;
-  alignas(kLinePair) std::atomic<std::int64_t> last_patrol;
+  alignas(kLinePair) Metronome patrols;
   alignas(kLinePair) Verdict verdict;
   std::array<Member, kMaxRanks> members;
 };

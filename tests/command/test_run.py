@@ -166,3 +166,11 @@ def test_refuses_bad_usage(arguments, words):
 
 def test_programs_also_run_under_mpirun():
     assert shell(f"mpirun.openmpi -np 3 {BUILD}/bin/average").stdout == "average 1\n"
+
+
+def test_keeps_supervising_while_nobody_reads_its_output():
+    launcher = start("tutti run -n 2 -- yes")
+    launcher.stdout.read(1)
+    time.sleep(0.3)
+    launcher.terminate()
+    assert launcher.wait(timeout=20) == 1
