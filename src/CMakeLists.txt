@@ -19,7 +19,7 @@ tutti_layer(transport USES plan
           shared_memory.cpp)
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
-          executor.cpp health.cpp mailbox.cpp message_call.cpp negotiation.cpp signature.cpp stream.cpp
+          executor.cpp health.cpp mailbox.cpp message_call.cpp negotiation.cpp rangefinder.cpp signature.cpp stream.cpp
           user_operators.cpp window_calls.cpp window_table.cpp)
 tutti_layer(api USES runtime
   SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp)

@@ -15,6 +15,8 @@ constexpr std::size_t kCrowdedSlot = 512 * kKiB;
 constexpr std::size_t kShortestPiece = 16 * kKiB;
 // Rounds that stage nothing only bound the time between two looks at the communicator's health.
 constexpr std::size_t kUnstagedPiece = 16 * kMiB;
+// Below this the fence after streaming stores costs more than they save.
+constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;
 
 std::size_t longest_piece(const Outline& outline, const Topology& topology) {
   if (outline.cells == 0) return kUnstagedPiece;
@@ -46,6 +48,9 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, const Top
   const std::size_t longest = longest_piece(outline, topology);
   if (longest == 0) return std::nullopt;
   geometry.piece_bytes = std::min(longest, round_up(geometry.block_bytes, kCacheLine));
+  // Write-back and swapping spare the other plans a change of owner, unless ranks share cores.
+  geometry.streams_to_far_peers = outline.cells > 0 && geometry.piece_bytes >= kShortestStreamedPiece &&
+                                  (outline.pool == Pool::deep || topology.crowded());
   return geometry;
 }
 

@@ -17,6 +17,8 @@ struct Geometry {
   std::size_t piece_bytes = 0;
   // The call's buffers exceed the shared cache, so its output is best written past it.
   bool beyond_cache = false;
+  // Between distant cores, its cells are best written past the cache too.
+  bool streams_to_far_peers = false;
 
   std::size_t rounds() const { return block_bytes == 0 ? 1 : divide_up(block_bytes, piece_bytes); }
 };

@@ -1,5 +1,7 @@
 #include "runtime/executor.hpp"
 
+#include <numeric>
+
 #include "base/processor.hpp"
 
 namespace tutti::core {
@@ -10,6 +12,12 @@ Executor::Executor(const Segment& segment, int rank, Health& health)
       board_(segment.board(rank)),
       health_(health),
       kernels_(best_kernels()),
+      rangefinder_(segment, rank,
+                   [&] {
+                     std::vector<int> all(segment.ranks());
+                     std::iota(all.begin(), all.end(), 0);
+                     return all;
+                   }()),
       sources_(segment.ranks()),
       peers_(segment.ranks()),
       weights_(segment.ranks()) {}
@@ -33,7 +41,8 @@ inline std::byte* Executor::address(Place place) const {
 }
 
 inline bool Executor::streams(Place destination) const {
-  return geometry_.beyond_cache && destination.space == Space::out && !binding_->overwrites_input;
+  if (destination.space == Space::cell) return streams_cells_;
+  return geometry_.beyond_cache && !binding_->overwrites_input;
 }
 
 inline void Executor::copy(const Step& step) {

@@ -8,6 +8,7 @@
 #include "kernels/kernels.hpp"
 #include "runtime/health.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/rangefinder.hpp"
 #include "select/selector.hpp"
 
 namespace tutti::core {
@@ -59,6 +60,7 @@ class Executor {
     const Pool pool = plan_->outline.pool;
     operands_ = plan_->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
     slots_ = segment_.slot_of_first_rank(pool, round_);
+    streams_cells_ = geometry_.streams_to_far_peers && rangefinder_.peers_are_far();
   }
 
   bool acquire(std::uint64_t lag);
@@ -80,6 +82,7 @@ class Executor {
   Board& board_;
   Health& health_;
   const Kernels& kernels_;
+  Rangefinder rangefinder_;
 
   std::uint64_t round_ = 0;
   // Every peer is known to have released this round.
@@ -96,6 +99,7 @@ class Executor {
   const Step* step_ = nullptr;
   const Place* operands_ = nullptr;
   std::byte* slots_ = nullptr;
+  bool streams_cells_ = false;
 
   std::vector<const std::byte*> sources_;
   std::vector<PeerBuffers> peers_;

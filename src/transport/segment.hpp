@@ -48,6 +48,8 @@ struct alignas(kCacheLine) ChunkState {
 struct Board {
   alignas(kLinePair) Counter released;
   Counter calls;
+  // Rewritten often, so that a peer can time its way from this core.
+  alignas(kLinePair) Counter beacon;
   // Rings when this rank posts or releases.
   alignas(kLinePair) Bell posted;
   // Rings when this rank's messages can move.
