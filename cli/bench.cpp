@@ -122,7 +122,7 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
 }  // namespace
 
 int bench(const BenchOptions& options) {
-  const core::Placement placement = core::placement_from_environment();
+  const core::Placement placement = core::placement_from_environment(core::load_settings(nullptr));
   const bool is_rank =
       options.launched || (!placement.job.empty() && (!options.ranks || placement.ranks > 1));
   if (is_rank && options.ranks.value_or(placement.ranks) != placement.ranks)

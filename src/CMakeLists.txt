@@ -1,7 +1,8 @@
 include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
-  SOURCES bell.cpp error.cpp machine.cpp process.cpp settings.cpp text.cpp wait.cpp
+  SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp error.cpp machine.cpp network_text.cpp process.cpp
+          settings.cpp text.cpp wait.cpp
   LINKS fmt::fmt Threads::Threads)
 tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp

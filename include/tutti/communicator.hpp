@@ -26,6 +26,9 @@ struct Options {
   double timeout_seconds = 0;
   std::size_t staging_bytes = 0;
   std::string algorithm{};
+  std::string transport{};
+  std::string host{};
+  std::string pod{};
 };
 
 // The blocks of an uneven buffer, one per rank. No offsets means packed in rank order.
@@ -263,8 +266,10 @@ class Communicator : public Calls<false> {
 
  private:
   static tutti_options to_c(const Options& options) {
-    return {sizeof(tutti_options), options.timeout_seconds, options.staging_bytes,
-            options.algorithm.empty() ? nullptr : options.algorithm.c_str()};
+    const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
+    return {sizeof(tutti_options),      options.timeout_seconds,    options.staging_bytes,
+            or_null(options.algorithm), or_null(options.transport), or_null(options.host),
+            or_null(options.pod)};
   }
 };
 

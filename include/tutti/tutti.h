@@ -84,10 +84,13 @@ typedef struct tutti_options {
   double timeout_seconds; /* TUTTI_TIMEOUT */
   size_t staging_bytes;   /* TUTTI_BUFFSIZE */
   const char* algorithm;  /* TUTTI_ALGO */
+  const char* transport;  /* TUTTI_TRANSPORT */
+  const char* host;       /* TUTTI_HOST */
+  const char* pod;        /* TUTTI_POD */
 } tutti_options;
 
 #define TUTTI_OPTIONS_INIT \
-  { sizeof(tutti_options), 0, 0, NULL }
+  { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL }
 
 /* Library */
 

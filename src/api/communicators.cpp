@@ -55,7 +55,7 @@ tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Factory factory(options);
-    const Placement placement = placement_from_environment();
+    const Placement placement = placement_from_environment(factory.settings());
     const Secret secret = secret_of_next_communicator(placement, factory.settings());
     handle = factory.make(join(secret, placement.rank, placement.ranks, factory.settings())).release();
     ++made_from_environment;

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <sys/socket.h>
 #include <tutti/tutti.h>
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,19 +17,62 @@
 namespace tutti::core {
 
 inline constexpr std::size_t kMinStagingBytes = kMiB;
+inline constexpr std::size_t kDefaultStagingBytes = 6 * kMiB;
 inline constexpr std::size_t kMaxStagingBytes = kGiB;
 
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-enum class LogLevel : std::uint8_t { off, error, info, debug };
+enum class LogLevel : std::uint8_t { off, warn, info, debug };
+// With tcp and fabric, even the ranks of one host use that network.
+enum class Transport : std::uint8_t { automatic, tcp, fabric, shm_and_fabric };
+enum class Reproducible : std::uint8_t { off, by_default, insisted };
+enum class WaitPolicy : std::uint8_t { automatic, awake, sleepy };
+
+// Both ends are included. Zeros mean any port.
+struct PortRange {
+  bool operator==(const PortRange&) const = default;
+
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+};
 
 struct Settings {
+  // The variable or option that gave the value of the setting `own_name`, or that name if nothing did.
+  std::string source_of(std::string_view own_name) const;
+  // Whether an NCCL or HCCL variable gave it. Such a value falls back where it cannot be obeyed.
+  bool is_from_alias(std::string_view own_name) const;
+
   std::string algorithm;
   std::size_t staging_bytes = 0;
   Seconds timeout{};
-  LogLevel log_level = LogLevel::off;
+  Seconds connect_timeout{};
+  LogLevel log_level = LogLevel::warn;
   std::string token;
+  Transport transport = Transport::automatic;
+  Reproducible reproducible = Reproducible::by_default;
+  WaitPolicy wait = WaitPolicy::automatic;
+  // An InterfaceFilter, or one IP address.
+  std::string interfaces;
+  int family = AF_UNSPEC;
+  PortRange ports;
+  // An Endpoint.
+  std::string meeting;
+  // Labels. Ranks whose host labels differ pose as different hosts.
+  std::string host;
+  std::string pod;
+
+  std::map<std::string_view, std::string_view> sources;
+};
+
+// A value in the syntax of our own variable. Empty if it has no counterpart here; none if it is malformed.
+using Translation = std::optional<std::string>;
+
+// Another library's variable.
+struct Alias {
+  const char* variable;
+  const char* accepts;
+  Translation (*translate)(std::string_view);
 };
 
 struct SettingInfo {
@@ -35,14 +81,19 @@ struct SettingInfo {
   const char* accepts;
   const char* help;
   bool (*assign)(Settings&, std::string_view);
+  // The first that has a counterpart wins.
+  std::span<const Alias> aliases{};
 };
 
 std::span<const SettingInfo> setting_table();
 
-// Defaults, overridden by the environment, overridden by `options`, which may be null.
+// Each setting comes from `options`, which may be null, or else its own variable, an alias or its default.
 Settings load_settings(const tutti_options* options);
 
 // Empty if the variable is unset.
 std::string_view environment(const char* variable);
+
+// As TUTTI_TRANSPORT spells it.
+std::string_view name_of(Transport transport);
 
 }  // namespace tutti::core

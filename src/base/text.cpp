@@ -10,12 +10,6 @@
 namespace tutti::core {
 namespace {
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
-
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   text = trim(text);
@@ -44,6 +38,26 @@ std::optional<std::size_t> parse_bytes(std::string_view text) {
   const auto value = parse_number<std::size_t>(text);
   if (!value || *value > std::numeric_limits<std::size_t>::max() >> shift) return std::nullopt;
   return *value << shift;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lowered(text);
+  // Not std::tolower, which follows the program's locale.
+  for (char& letter : lowered)
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  return lowered;
+}
+
+std::optional<Halves> cut(std::string_view text, char separator) {
+  const std::size_t at = text.find(separator);
+  if (at == std::string_view::npos) return std::nullopt;
+  return Halves{trim(text.substr(0, at)), trim(text.substr(at + 1))};
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,6 +15,30 @@ std::optional<std::int64_t> parse_integer(std::string_view text);
 std::optional<double> parse_real(std::string_view text);
 // A whole number with an optional K, M or G, each a power of 1024.
 std::optional<std::size_t> parse_bytes(std::string_view text);
+
+template <class Meaning>
+struct Word {
+  std::string_view spelling;
+  Meaning meaning;
+};
+
+template <class Meaning, std::size_t kSize>
+std::optional<Meaning> look_up(const std::array<Word<Meaning>, kSize>& words, std::string_view text) {
+  for (const Word<Meaning>& word : words)
+    if (word.spelling == text) return word.meaning;
+  return std::nullopt;
+}
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+
+struct Halves {
+  std::string_view before;
+  std::string_view after;
+};
+
+// Divides at the first separator, and trims both halves.
+std::optional<Halves> cut(std::string_view text, char separator);
 
 // Drops empty fields and the spaces around the others.
 std::vector<std::string_view> split(std::string_view text, char separator);

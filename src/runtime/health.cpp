@@ -37,7 +37,7 @@ Error Health::remember(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;
-    log_.write(LogLevel::error, "{}: {}", status_name(error.status()), error.what());
+    log_.write(LogLevel::warn, "{}: {}", status_name(error.status()), error.what());
   }
   return *error_;
 }

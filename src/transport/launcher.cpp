@@ -67,7 +67,7 @@ std::string job_of(const Launcher& launcher) {
 
 }  // namespace
 
-Placement placement_from_environment() {
+Placement placement_from_environment(const Settings& /*settings*/) {
   Placement found;
   const Launcher* incomplete = nullptr;
   for (const Launcher& launcher : kLaunchers) {
@@ -77,7 +77,9 @@ Placement placement_from_environment() {
       incomplete = &launcher;
       continue;
     }
-    found = {number_in(launcher.rank), number_in(launcher.size), job_of(launcher)};
+    found.rank = number_in(launcher.rank);
+    found.ranks = number_in(launcher.size);
+    found.job = job_of(launcher);
     if (found.rank >= found.ranks)
       fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank, found.rank,
            launcher.size, found.ranks);

@@ -1,0 +1,24 @@
+// Translates the values of NCCL's and HCCL's variables into the syntax of ours.
+#pragma once
+
+#include <string_view>
+
+#include "base/settings.hpp"
+
+namespace tutti::core {
+
+// These two throw where a value is malformed, since they can name the word at fault.
+Translation from_hccl_algorithm(std::string_view text);
+Translation from_nccl_algorithm(std::string_view text);
+
+Translation from_hccl_buffer_size(std::string_view text);
+Translation from_nccl_buffer_size(std::string_view text);
+Translation from_hccl_execution_timeout(std::string_view text);
+Translation from_nccl_debug(std::string_view text);
+Translation from_hccl_deterministic(std::string_view text);
+Translation from_hccl_expansion_mode(std::string_view text);
+Translation from_hccl_interface_address(std::string_view text);
+Translation from_hccl_port_ranges(std::string_view text);
+Translation from_hccl_base_port(std::string_view text);
+
+}  // namespace tutti::core
