@@ -35,6 +35,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
 
 add_subdirectory(src)
 if(TUTTI_BUILD_COMMAND)

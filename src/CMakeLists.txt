@@ -17,7 +17,8 @@ tutti_layer(select USES algorithms
   SOURCES cost_model.cpp preference.cpp selector.cpp)
 tutti_layer(transport USES plan
   SOURCES handover.cpp launcher.cpp local_socket.cpp membership.cpp rendezvous.cpp secret.cpp segment.cpp
-          shared_memory.cpp)
+          shared_memory.cpp address.cpp interfaces.cpp json_file.cpp rank_table.cpp
+  LINKS nlohmann_json::nlohmann_json)
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
           executor.cpp health.cpp mailbox.cpp message_call.cpp negotiation.cpp rangefinder.cpp signature.cpp stream.cpp

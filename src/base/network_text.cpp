@@ -18,6 +18,11 @@ bool take_prefix(std::string_view& text, char prefix) {
 
 }  // namespace
 
+bool is_version_4(const IpBytes& ip) {
+  constexpr std::array<std::uint8_t, kMappedPrefixBytes> kPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  return std::equal(kPrefix.begin(), kPrefix.end(), ip.begin());
+}
+
 std::optional<IpBytes> parse_ip(std::string_view text) {
   const bool is_version_6 = text.find(':') != std::string_view::npos;
   const std::string mapped = fmt::format("{}{}", is_version_6 ? "" : "::ffff:", text);
@@ -25,6 +30,12 @@ std::optional<IpBytes> parse_ip(std::string_view text) {
   if (!is_version_6 && text.find('.') == std::string_view::npos) return std::nullopt;
   if (inet_pton(AF_INET6, mapped.c_str(), ip.data()) != 1) return std::nullopt;
   return ip;
+}
+
+std::string describe_ip(const IpBytes& ip) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return is_version_4(ip) ? inet_ntop(AF_INET, &ip[kMappedPrefixBytes], text.data(), text.size())
+                          : inet_ntop(AF_INET6, ip.data(), text.data(), text.size());
 }
 
 std::optional<std::uint16_t> parse_port(std::string_view text) {

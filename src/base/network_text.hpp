@@ -17,8 +17,12 @@ inline constexpr const char* kEndpointSyntax = "HOST:PORT or [IPV6]:PORT, with a
 
 // IPv4 addresses are held in their IPv6-mapped form.
 using IpBytes = std::array<std::uint8_t, 16>;
+inline constexpr std::size_t kMappedPrefixBytes = 12;
 
+bool is_version_4(const IpBytes& ip);
 std::optional<IpBytes> parse_ip(std::string_view text);
+std::string describe_ip(const IpBytes& ip);
+
 // Never 0.
 std::optional<std::uint16_t> parse_port(std::string_view text);
 // "PORT" or "FIRST-LAST".
@@ -42,7 +46,7 @@ struct InterfaceFilter {
 
   bool excludes = false;
   bool whole_names = false;
-  std::vector<std::string_view> names;
+  std::vector<std::string_view> names{};
 };
 
 std::optional<InterfaceFilter> parse_interface_filter(std::string_view text);

@@ -1,0 +1,212 @@
+#include "transport/json_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr bool kAllowComments = true;
+
+[[noreturn]] void refuse_file(std::string_view origin, std::string_view cause) {
+  fail(TUTTI_INVALID_ARGUMENT, "{}: {}", origin, cause);
+}
+
+// Keeps a message short, however long the text that it quotes.
+std::string abridged(std::string text, std::size_t longest) {
+  if (text.size() > longest) text.replace(longest, std::string::npos, "...");
+  for (char& letter : text)
+    if (letter < ' ' || letter > '~') letter = '?';
+  return text;
+}
+
+std::string read_bytes(const std::string& file, std::string_view origin) {
+  const auto refuse_for_errno = [&] {
+    refuse_file(origin, fmt::format("cannot read the file: {}", std::generic_category().message(errno)));
+  };
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  const auto input =
+      Descriptor::try_open([&] { return open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
+  struct stat status {};
+  if (!input || fstat(input.get(), &status) != 0) refuse_for_errno();
+  if (!S_ISREG(status.st_mode)) refuse_file(origin, "this is not a regular file");
+  if (static_cast<std::size_t>(status.st_size) > kMaxJsonBytes)
+    refuse_file(origin, fmt::format("the file has {} bytes; the limit is {} MiB", status.st_size,
+                                    kMaxJsonBytes / kMiB));
+
+  std::string bytes(status.st_size, '\0');
+  for (std::size_t filled = 0; filled < bytes.size();) {
+    const ssize_t count = read(input.get(), &bytes[filled], bytes.size() - filled);
+    if (count < 0 && errno != EINTR) refuse_for_errno();
+    if (count == 0) bytes.resize(filled);
+    if (count > 0) filled += count;
+  }
+  if (trim(bytes).empty()) refuse_file(origin, "the file is empty");
+  return bytes;
+}
+
+// Windows PowerShell saves UTF-16. Only strings and comments can hold what is not ASCII, so escapes serve.
+std::string narrowed(std::string bytes) {
+  const bool big_endian = bytes.starts_with("\xfe\xff");
+  if (!big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
+  std::string text;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
+    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
+    if (high == 0 && low < 0x80)
+      text += static_cast<char>(low);
+    else
+      text += fmt::format("\\u{:02x}{:02x}", high, low);
+  }
+  return text;
+}
+
+// Checks syntax and depth, and keeps nothing but the path to where it is.
+class Surveyor final : public Json::json_sax_t {
+ public:
+  explicit Surveyor(std::string_view origin) : origin_(origin) {}
+
+  bool null() override { return pass_value(); }
+  bool boolean(bool /*value*/) override { return pass_value(); }
+  bool number_integer(number_integer_t /*value*/) override { return pass_value(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return pass_value(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return pass_value(); }
+  bool string(string_t& /*value*/) override { return pass_value(); }
+  bool binary(binary_t& /*value*/) override { return pass_value(); }
+  bool start_object(std::size_t /*size*/) override { return enter(false); }
+  bool start_array(std::size_t /*size*/) override { return enter(true); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(string_t& name) override {
+    levels_.back().key = abridged(name, 40);
+    return true;
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    const std::string_view what = error.what();
+    // The library begins with its own error code in brackets.
+    const std::string cause(cut(what, ']').value_or(Halves{{}, what}).after);
+    refuse_file(origin_, fmt::format("invalid JSON near {}: {}", path(), abridged(cause, 240)));
+  }
+
+ private:
+  struct Level {
+    bool is_list;
+    std::size_t index = 0;
+    std::string key{};
+  };
+
+  bool pass_value() {
+    if (!levels_.empty()) ++levels_.back().index;
+    return true;
+  }
+
+  bool enter(bool is_list) {
+    if (levels_.size() == kMaxJsonDepth)
+      refuse_file(origin_,
+                  fmt::format("{} is nested too deeply; the limit is {} levels", path(), kMaxJsonDepth));
+    levels_.push_back({is_list});
+    return true;
+  }
+
+  bool leave() {
+    levels_.pop_back();
+    return pass_value();
+  }
+
+  std::string path() const {
+    std::string text = "$";
+    for (const Level& level : levels_) {
+      if (level.is_list)
+        text += fmt::format("[{}]", level.index);
+      else if (!level.key.empty())
+        text += fmt::format(".{}", level.key);
+    }
+    return text;
+  }
+
+  std::string_view origin_;
+  std::vector<Level> levels_;
+};
+
+}  // namespace
+
+struct JsonValue::Document {
+  std::string origin;
+  Json root;
+};
+
+JsonValue JsonValue::read_file(const std::string& file, const std::string& origin) {
+  const std::string text = narrowed(read_bytes(file, origin));
+  Surveyor surveyor(origin);
+  Json::sax_parse(text, &surveyor, Json::input_format_t::json, true, kAllowComments);
+  const auto document =
+      std::make_shared<const Document>(Document{origin, Json::parse(text, nullptr, true, kAllowComments)});
+  return {document, document->root, "$"};
+}
+
+std::optional<JsonValue> JsonValue::find(std::string_view key) const {
+  if (!value_->is_object()) refuse_value("it must be an object");
+  const auto member = value_->find(std::string(key));
+  if (member == value_->end() || member->is_null()) return std::nullopt;
+  if (member->is_string() && trim(member->get_ref<const std::string&>()).empty()) return std::nullopt;
+  return JsonValue(document_, *member, fmt::format("{}.{}", path_, key));
+}
+
+JsonValue JsonValue::at(std::string_view key) const {
+  if (const auto member = find(key)) return *member;
+  refuse_file(document_->origin, fmt::format("{}.{} is missing or empty", path_, key));
+}
+
+std::vector<JsonValue> JsonValue::elements(std::size_t most) const {
+  if (!value_->is_array()) refuse_value("it must be a list");
+  if (value_->size() > most) refuse(fmt::format("has {} entries; the limit is {}", value_->size(), most));
+  std::vector<JsonValue> values;
+  values.reserve(value_->size());
+  for (const Json& element : *value_) {
+    JsonValue value(document_, element, fmt::format("{}[{}]", path_, values.size()));
+    values.push_back(std::move(value));
+  }
+  return values;
+}
+
+std::string JsonValue::text() const {
+  if (value_->is_number()) return value_->dump();
+  if (!value_->is_string()) refuse_value("it must be a string or a number");
+  return std::string(trim(value_->get_ref<const std::string&>()));
+}
+
+int JsonValue::integer(int least, int most) const {
+  const auto number = value_->is_number() || value_->is_string() ? parse_real(text()) : std::nullopt;
+  if (!number || *number < least || *number > most || *number != std::floor(*number))
+    refuse_value(fmt::format("it must be a whole number from {} to {}", least, most));
+  return static_cast<int>(*number);
+}
+
+std::string JsonValue::canonical_text() const { return value_->dump(); }
+
+void JsonValue::refuse(std::string_view cause) const {
+  refuse_file(document_->origin, fmt::format("{} {}", path_, cause));
+}
+
+void JsonValue::refuse_value(std::string_view advice) const {
+  std::string shown = value_->is_array() ? "a list" : "an object";
+  if (value_->is_primitive()) shown = abridged(value_->dump(-1, ' ', true), 80);
+  refuse(fmt::format("is {}; {}", shown, advice));
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,53 @@
+// Reads a JSON file that people write, and names the place of each fault in it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/numbers.hpp"
+
+namespace tutti::core {
+
+inline constexpr std::size_t kMaxJsonBytes = 16 * kMiB;
+inline constexpr std::size_t kMaxJsonDepth = 32;
+
+// A value and its path, such as $.server_list[0]. Each accessor throws if the value is of another kind.
+class JsonValue {
+ public:
+  // `origin` begins every error message. The limits are checked before the document is built.
+  static JsonValue read_file(const std::string& file, const std::string& origin);
+
+  // A null or an empty string counts as absent.
+  std::optional<JsonValue> find(std::string_view key) const;
+  JsonValue at(std::string_view key) const;
+  std::vector<JsonValue> elements(std::size_t most) const;
+  // These two take a number or a string alike.
+  std::string text() const;
+  int integer(int least, int most) const;
+
+  const std::string& path() const { return path_; }
+  // The same whatever the file's spacing, encoding and order of keys.
+  std::string canonical_text() const;
+
+  // These complete "PATH ..." and "PATH is VALUE; ...".
+  [[noreturn]] void refuse(std::string_view cause) const;
+  [[noreturn]] void refuse_value(std::string_view advice) const;
+
+ private:
+  struct Document;
+
+  JsonValue(std::shared_ptr<const Document> document, const nlohmann::json& value, std::string path)
+      : document_(std::move(document)), value_(&value), path_(std::move(path)) {}
+
+  std::shared_ptr<const Document> document_;
+  const nlohmann::json* value_;
+  std::string path_;
+};
+
+}  // namespace tutti::core
