@@ -23,6 +23,12 @@ tutti_test_program(core_tests
           streams_test.cpp uneven_test.cpp windows_test.cpp
   LINKS tutti_kernels tutti_select tutti_transport rapidcheck)
 
+add_executable(settings_tests address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp)
+target_link_libraries(settings_tests PRIVATE tutti_transport GTest::gmock GTest::gtest_main)
+target_compile_definitions(settings_tests PRIVATE
+  TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
+gtest_discover_tests(settings_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 60)
+
 if(NOT TUTTI_SANITIZERS)
   tutti_test_program(resource_tests SOURCES resources_test.cpp)
 endif()

@@ -182,9 +182,9 @@ TEST(Launchers, AreOptionalAndTheirVariablesAreChecked) {
     expect_refused(TUTTI_INVALID_ARGUMENT, "set RANK too", {{"WORLD_SIZE", "2"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "WORLD_SIZE is 'two'", {{"RANK", "0"}, {"WORLD_SIZE", "two"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "must be below WORLD_SIZE", {{"RANK", "2"}, {"WORLD_SIZE", "2"}});
-    expect_refused(TUTTI_UNSUPPORTED, "LOCAL_WORLD_SIZE is 2",
+    expect_refused(TUTTI_INVALID_ARGUMENT, "LOCAL_WORLD_SIZE is 2",
                    {{"RANK", "0"}, {"WORLD_SIZE", "4"}, {"LOCAL_WORLD_SIZE", "2"}});
-    expect_refused(TUTTI_UNSUPPORTED, "SLURM_STEP_NUM_NODES is 2",
+    expect_refused(TUTTI_INVALID_ARGUMENT, "SLURM_STEP_NUM_NODES is 2",
                    {{"PMI_RANK", "0"}, {"PMI_SIZE", "4"}, {"SLURM_STEP_NUM_NODES", "2"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "TUTTI_TIMEOUT is 'nan'", {{"TUTTI_TIMEOUT", "nan"}});
     expect_refused(TUTTI_INVALID_ARGUMENT, "TUTTI_BUFFSIZE is '99999999999999G'",
