@@ -123,9 +123,12 @@ void add_check(CLI::App& app, CheckOptions& options) {
 
 std::string settings_help() {
   std::string text = "Environment:\n";
-  for (const core::SettingInfo& setting : core::setting_table())
-    text += fmt::format("  {:<16}{}: {}{}\n", setting.variable, setting.help, setting.accepts,
+  for (const core::SettingInfo& setting : core::setting_table()) {
+    text += fmt::format("  {:<23}{}: {}{}\n", setting.variable, setting.help, setting.accepts,
                         *setting.fallback == '\0' ? "" : fmt::format(" (default {})", setting.fallback));
+    for (const core::Alias& alias : setting.aliases)
+      text += fmt::format("{:25}alias {}\n", "", alias.variable);
+  }
   return text;
 }
 

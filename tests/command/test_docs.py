@@ -53,8 +53,21 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-def test_every_function_and_setting_is_documented():
+def test_every_function_is_documented():
     manual = (SOURCE / "docs" / "api.md").read_text()
     functions = re.findall(r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti/tutti.h").read_text())
-    settings = re.findall(r"TUTTI_\w+", shell("tutti --help").stdout)
-    assert [name for name in functions + settings if f"`{name}`" not in manual] == []
+    assert [name for name in functions if f"`{name}`" not in manual] == []
+
+
+def test_settings_page_matches_the_table():
+    defaults, aliases = {}, []
+    for line in shell("tutti --help").stdout.splitlines():
+        if setting := re.fullmatch(r"  (TUTTI_\w+) .*?(?: \(default (.+)\))?", line):
+            defaults[setting[1]] = setting[2] or ""
+        elif alias := re.fullmatch(r" +alias (\w+)", line):
+            aliases.append((alias[1], list(defaults)[-1]))
+    assert aliases
+
+    page = (SOURCE / "docs" / "settings.md").read_text()
+    assert dict(re.findall(r"^\| `(TUTTI_\w+)` \|[^|]*\| (?:`(\w+)` )?\|", page, re.MULTILINE)) == defaults
+    assert re.findall(r"^\| `([HN]CCL_\w+)` \| `(\w+)` \|", page, re.MULTILINE) == aliases
