@@ -95,8 +95,8 @@ std::vector<Address> resolve(std::string_view text, std::string_view source, con
   if (const auto ip = parse_ip(endpoint->host)) return {Address{*ip, endpoint->port}};
   std::vector<Address> addresses = look_up_name(*endpoint, source);
   const int preferred = settings.family == AF_UNSPEC ? AF_INET : settings.family;
-  std::ranges::stable_partition(addresses,
-                                [&](const Address& address) { return address.family() == preferred; });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [&](const Address& address) { return address.family() == preferred; });
   return addresses;
 }
 

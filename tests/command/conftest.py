@@ -9,7 +9,17 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TUTTI_BUILD", SOURCE / "build" / "release"))
-LAUNCHER_VARIABLES = ("TUTTI_", "NCCL_", "HCCL_", "OMP_", "RANK", "WORLD_SIZE", "SLURM_", "LD_LIBRARY_PATH", "MAKE")
+LAUNCHER_VARIABLES = (
+    "TUTTI_",
+    "NCCL_",
+    "HCCL_",
+    "OMP_",
+    "RANK",
+    "WORLD_SIZE",
+    "SLURM_",
+    "LD_LIBRARY_PATH",
+    "MAKE",
+)
 # Open MPI stays on this host's loopback interface, and runs in containers.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
