@@ -126,7 +126,7 @@ std::string settings_help() {
   for (const core::SettingInfo& setting : core::setting_table()) {
     text += fmt::format("  {:<23}{}: {}{}\n", setting.variable, setting.help, setting.accepts,
                         *setting.fallback == '\0' ? "" : fmt::format(" (default {})", setting.fallback));
-    for (const core::Alias& alias : setting.aliases)
+    for (const core::SettingAlias& alias : setting.aliases)
       text += fmt::format("{:25}alias {}\n", "", alias.variable);
   }
   return text;

@@ -75,48 +75,48 @@ Translation ignored(std::string_view /*text*/) { return ""; }
 constexpr const char* kSecondsSyntax = "seconds above 0, or inf";
 constexpr const char* kInterfaceSyntax = "[^][=]NAME[,NAME...], or an IP address";
 
-constexpr auto kAlgorithmAliases = std::to_array<Alias>({
+constexpr auto kAlgorithmAliases = std::to_array<SettingAlias>({
     {"HCCL_ALGO", "[OPERATION=]LEVEL:ALGORITHM[;...][/...]", from_hccl_algorithm},
     {"NCCL_ALGO", "[FUNCTION:][^]ALGORITHM[,...][;...]", from_nccl_algorithm},
     // Plans are always cached.
     {"HCCL_OP_BASE_FFTS_MODE_ENABLE", "any text", ignored},
 });
-constexpr auto kStagingAliases = std::to_array<Alias>({
+constexpr auto kStagingAliases = std::to_array<SettingAlias>({
     {"HCCL_BUFFSIZE", "a whole number of MiB from 1", from_hccl_buffer_size},
     {"NCCL_BUFFSIZE", "a whole number of bytes from 1", from_nccl_buffer_size},
 });
-constexpr auto kTimeoutAliases = std::to_array<Alias>({
+constexpr auto kTimeoutAliases = std::to_array<SettingAlias>({
     {"HCCL_EXEC_TIMEOUT", "seconds, or 0 for no limit", from_hccl_execution_timeout},
 });
-constexpr auto kConnectTimeoutAliases = std::to_array<Alias>({
+constexpr auto kConnectTimeoutAliases = std::to_array<SettingAlias>({
     {"HCCL_CONNECT_TIMEOUT", "seconds above 0", unchanged},
 });
-constexpr auto kLogAliases = std::to_array<Alias>({
+constexpr auto kLogAliases = std::to_array<SettingAlias>({
     {"NCCL_DEBUG", "NONE, VERSION, ERROR, WARN, INFO, ABORT or TRACE", from_nccl_debug},
 });
-constexpr auto kPromiseAliases = std::to_array<Alias>({
+constexpr auto kPromiseAliases = std::to_array<SettingAlias>({
     {"HCCL_DETERMINISTIC", "false, true or strict", from_hccl_deterministic},
 });
-constexpr auto kWaitAliases = std::to_array<Alias>({
+constexpr auto kWaitAliases = std::to_array<SettingAlias>({
     {"HCCL_OP_EXPANSION_MODE",
      "AIV, HOST, HOST_TS, AI_CPU, AICPU_TS, AICPU_CacheDisable, CCU_MS or CCU_SCHED",
      from_hccl_expansion_mode},
 });
-constexpr auto kInterfaceAliases = std::to_array<Alias>({
+constexpr auto kInterfaceAliases = std::to_array<SettingAlias>({
     {"HCCL_IF_IP", "an IPv4 or IPv6 address", from_hccl_interface_address},
     {"HCCL_SOCKET_IFNAME", kInterfaceSyntax, unchanged},
     {"NCCL_SOCKET_IFNAME", kInterfaceSyntax, unchanged},
 });
-constexpr auto kFamilyAliases = std::to_array<Alias>({
+constexpr auto kFamilyAliases = std::to_array<SettingAlias>({
     {"HCCL_SOCKET_FAMILY", "AF_INET or AF_INET6", unchanged},
     {"NCCL_SOCKET_FAMILY", "AF_INET or AF_INET6", unchanged},
 });
-constexpr auto kPortAliases = std::to_array<Alias>({
+constexpr auto kPortAliases = std::to_array<SettingAlias>({
     {"HCCL_HOST_SOCKET_PORT_RANGE", "auto, or a list of PORT and FIRST-LAST from 1 to 65535",
      from_hccl_port_ranges},
     {"HCCL_IF_BASE_PORT", "a port from 1024 to 65520", from_hccl_base_port},
 });
-constexpr auto kMeetingAliases = std::to_array<Alias>({
+constexpr auto kMeetingAliases = std::to_array<SettingAlias>({
     {"NCCL_COMM_ID", kEndpointSyntax, unchanged},
 });
 
@@ -193,7 +193,7 @@ std::string_view load(Settings& settings, const SettingInfo& setting, const Over
     return assign(found->second.field, found->second.text);
   if (const std::string_view text = environment(setting.variable); !text.empty())
     return assign(setting.variable, text);
-  for (const Alias& alias : setting.aliases) {
+  for (const SettingAlias& alias : setting.aliases) {
     const std::string_view text = trim(environment(alias.variable));
     if (text.empty()) continue;
     const Translation translation = alias.translate(text);

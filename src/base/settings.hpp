@@ -69,7 +69,7 @@ struct Settings {
 using Translation = std::optional<std::string>;
 
 // Another library's variable.
-struct Alias {
+struct SettingAlias {
   const char* variable;
   const char* accepts;
   Translation (*translate)(std::string_view);
@@ -82,7 +82,7 @@ struct SettingInfo {
   const char* help;
   bool (*assign)(Settings&, std::string_view);
   // The first that has a counterpart wins.
-  std::span<const Alias> aliases{};
+  std::span<const SettingAlias> aliases{};
 };
 
 std::span<const SettingInfo> setting_table();
