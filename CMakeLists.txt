@@ -36,6 +36,16 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0.3 REQUIRED)
 
+# Only the headers: the library is loaded when a job chooses it.
+find_path(TUTTI_LIBFABRIC_INCLUDE_DIR rdma/fabric.h)
+if(TUTTI_LIBFABRIC_INCLUDE_DIR)
+  set(libfabric_found ON)
+endif()
+option(TUTTI_WITH_LIBFABRIC "Build the libfabric transport" ${libfabric_found})
+if(TUTTI_WITH_LIBFABRIC AND NOT libfabric_found)
+  message(FATAL_ERROR "TUTTI_WITH_LIBFABRIC needs rdma/fabric.h: install libfabric-dev or set CMAKE_PREFIX_PATH")
+endif()
+
 add_subdirectory(src)
 if(TUTTI_BUILD_COMMAND)
   add_subdirectory(cli)

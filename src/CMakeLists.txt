@@ -24,6 +24,16 @@ tutti_layer(runtime USES kernels select transport
 tutti_layer(api USES runtime
   SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp)
 
+if(TUTTI_WITH_LIBFABRIC)
+  set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)
+  target_include_directories(tutti_transport SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
+  target_link_libraries(tutti_transport PRIVATE ${CMAKE_DL_LIBS})
+else()
+  set(fabric_sources absent.cpp inbox.cpp)
+endif()
+list(TRANSFORM fabric_sources PREPEND transport/fabric/)
+target_sources(tutti_transport PRIVATE ${fabric_sources})
+
 # SSSE3 and AVX3_DL add nothing that these loops use, and SVE vectors cannot be members of a class.
 set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
 if(TUTTI_SANITIZERS)

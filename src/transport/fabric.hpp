@@ -1,0 +1,37 @@
+// Links over libfabric, which is loaded only when one is opened.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "transport/link.hpp"
+
+namespace tutti::core {
+
+using FabricName = std::array<std::byte, 64>;
+
+class Fabric : public Carrier {
+ public:
+  struct Request {
+    int rank;
+    int ranks;
+    // The IP address of the interface to use, or empty to leave that to libfabric.
+    std::string address;
+    // Equal on all ranks and unknown to strangers. Traffic without it is dropped.
+    std::uint64_t key;
+    // Called only once all ranks have joined.
+    std::function<FabricName(int peer)> name_of;
+  };
+
+  // Refuses with TUTTI_UNSUPPORTED if this build or this host lacks libfabric or a usable provider.
+  static std::unique_ptr<Fabric> open(Request request);
+
+  virtual FabricName name() const = 0;
+  virtual std::string provider() const = 0;
+  // Another thread calls this now and then, so that peers get on while this rank makes no call. It never throws.
+  virtual void progress() noexcept = 0;
+};
+
+}  // namespace tutti::core

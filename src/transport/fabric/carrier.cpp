@@ -1,0 +1,60 @@
+#include <limits>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/process.hpp"
+#include "transport/fabric.hpp"
+#include "transport/fabric/fabric_link.hpp"
+#include "transport/fabric/hub.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr int kMostRanks = std::numeric_limits<decltype(ofi::FrameHeader::source)>::max() + 1;
+
+class FabricCarrier final : public Fabric {
+ public:
+  explicit FabricCarrier(Request request) : hub_(std::make_unique<ofi::Hub>(std::move(request))) {}
+
+  ~FabricCarrier() override {
+    if (mark_.inherited()) {
+      // Closing would shut down connections that the parent still uses.
+      [[maybe_unused]] const ofi::Hub* const abandoned = hub_.release();
+      return;
+    }
+    const std::lock_guard lock(hub_->mutex());
+    hub_->take_leave();
+  }
+
+  Link& link(int peer, Lane lane) override {
+    if (mark_.inherited()) fail(TUTTI_INVALID_ARGUMENT, "a forked child cannot use its parent's fabric");
+    const std::lock_guard lock(hub_->mutex());
+    return hub_->link(peer, lane);
+  }
+
+  FabricName name() const override { return hub_->endpoint().name(); }
+  std::string provider() const override { return hub_->endpoint().provider(); }
+
+  void progress() noexcept override {
+    if (mark_.inherited()) return;
+    // Whoever holds the lock polls whenever it has to wait.
+    const std::unique_lock lock(hub_->mutex(), std::try_to_lock);
+    if (lock) hub_->poll_until_quiet();
+  }
+
+ private:
+  ProcessMark mark_;
+  std::unique_ptr<ofi::Hub> hub_;
+};
+
+}  // namespace
+
+std::unique_ptr<Fabric> Fabric::open(Request request) {
+  if (request.ranks > kMostRanks)
+    fail(TUTTI_UNSUPPORTED, "links over libfabric serve at most {} ranks, not {}", kMostRanks, request.ranks);
+  // Some providers start threads.
+  const SignalShield shield;
+  return std::make_unique<FabricCarrier>(std::move(request));
+}
+
+}  // namespace tutti::core

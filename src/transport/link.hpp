@@ -1,0 +1,53 @@
+// What a network gives a rank: ordered streams of bytes to its peers.
+#pragma once
+
+#include <poll.h>
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tutti::core {
+
+// Collectives and messages have streams of their own, so that neither waits for the other.
+enum class Lane : std::uint8_t { collectives, messages };
+inline constexpr int kLanes = 2;
+
+// One thread at a time uses a link, and no call blocks. It connects when it is first written to.
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  // Both return how many bytes they have moved, which may be none.
+  virtual std::size_t write(std::span<const iovec> parts) = 0;
+  virtual std::size_t read(std::span<const iovec> parts) = 0;
+  // Whether all that was written will arrive, even if this process ends now.
+  virtual bool drained() = 0;
+  // Whether bytes that a departed peer has written may still be on their way.
+  virtual bool may_deliver() const = 0;
+
+  // Adds what to sleep on until the link can be read (POLLIN) or written (POLLOUT), if there is any such thing.
+  virtual void watch(std::vector<pollfd>& watched, short events) const = 0;
+  // Why nothing will ever move again, as in "the connection was reset". Empty while there is hope.
+  virtual std::string fault() const = 0;
+};
+
+// The links of one rank. Different threads may use different links at once.
+class Carrier {
+ public:
+  Carrier() = default;
+  Carrier(const Carrier&) = delete;
+  Carrier& operator=(const Carrier&) = delete;
+  virtual ~Carrier() = default;
+
+  // Cheap, and the link lasts as long as the carrier.
+  virtual Link& link(int peer, Lane lane) = 0;
+};
+
+}  // namespace tutti::core
