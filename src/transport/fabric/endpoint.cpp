@@ -4,7 +4,11 @@
 #include <rdma/fi_errno.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
 
 namespace tutti::core::ofi {
 namespace {
@@ -23,9 +27,16 @@ void open_into(Handle& handle, const char* action, Open open) {
   handle.reset(object);
 }
 
+// A longer message needs a rendezvous, and so would not arrive until its sender polls again. No call
+// reports the limit, so this takes the default of ofi_rxm and the variable that raises it.
+std::size_t eager_limit() {
+  const std::int64_t chosen = parse_integer(environment("FI_OFI_RXM_EAGER_LIMIT")).value_or(0);
+  return std::clamp<std::int64_t>(chosen, 16 * kKiB, kFrameBytes);
+}
+
 }  // namespace
 
-Endpoint::Endpoint(const std::string& address) : info_(find_providers(address)) {
+Endpoint::Endpoint(const std::string& address) : info_(find_providers(address)), send_limit_(eager_limit()) {
   open_into(fabric_, "open a fabric",
             [&](fid_fabric** out) { return library().fabric(info_->fabric_attr, out, nullptr); });
   open_into(domain_, "open a domain",

@@ -31,6 +31,7 @@ class Endpoint {
   const FabricName& name() const { return name_; }
   std::string provider() const { return info_->fabric_attr->prov_name; }
   std::size_t inject_limit() const { return info_->tx_attr->inject_size; }
+  std::size_t send_limit() const { return send_limit_; }
 
   // FI_ADDR_NOTAVAIL if the provider refuses the name.
   fi_addr_t insert(const FabricName& name);
@@ -89,6 +90,7 @@ class Endpoint {
   Handle<fid_ep> endpoint_;
 
   FabricName name_{};
+  std::size_t send_limit_;
   std::vector<Chunk*> idle_sends_;
   std::vector<Chunk*> idle_receives_;
   std::size_t posted_receives_ = 0;

@@ -9,7 +9,7 @@ namespace tutti::core::ofi {
 namespace {
 
 // Bounds the chunks that a stalled peer can tie up.
-constexpr int kMostSendsInFlight = kWindowBytes / kFrameBytes;
+constexpr int kMostSendsInFlight = 16;
 constexpr std::size_t kMostInjectedBytes = 512;
 // Room is granted in steps, so that small reads cause no traffic.
 constexpr Position kCreditStep = kWindowBytes / 4;
@@ -72,7 +72,7 @@ std::string FabricLink::fault() const {
   const std::lock_guard lock(hub_.mutex());
   if (inbox_.readable()) return {};
   if (peer_end_ == inbox_.arrived()) return "the connection was closed";
-  return failure_.empty() ? hub_.fault() : failure_;
+  return failure_.empty() && hub_.fault() ? hub_.fault()->what() : failure_;
 }
 
 bool FabricLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes) {
@@ -107,7 +107,7 @@ bool FabricLink::try_receipt() {
 }
 
 bool FabricLink::try_farewell() {
-  const bool connected = has_sent_ || inbox_.arrived() != kStreamStart || inbox_.consumed() != kStreamStart;
+  const bool connected = has_sent_ || inbox_.arrived() != kStreamStart;
   if (!connected || !has_address() || !can_send()) return true;
   if (!said_farewell_) said_farewell_ = send_header(FrameKind::farewell);
   return said_farewell_ && sends_in_flight_ == 0;
@@ -125,7 +125,8 @@ void FabricLink::insert_address(const FabricName& name) {
 void FabricLink::write_frames(Cursor& in) {
   for (;;) {
     const std::size_t room = kWindowBytes - (written_ - peer_consumed_);
-    const std::size_t bytes = std::min({in.remaining(), room, kPayloadBytes});
+    const std::size_t bytes =
+        std::min({in.remaining(), room, hub_.endpoint().send_limit() - sizeof(FrameHeader)});
     if (bytes == 0 || !send(FrameKind::data, in, bytes)) return;
     written_ += bytes;
   }

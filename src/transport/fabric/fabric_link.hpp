@@ -39,7 +39,7 @@ class FabricLink final : public Link {
   bool try_farewell();
 
  private:
-  bool can_send() const { return failure_.empty() && !peer_end_ && hub_.fault().empty(); }
+  bool can_send() const { return failure_.empty() && !peer_end_ && !hub_.fault(); }
   bool has_address() const { return hub_.address(peer_) != FI_ADDR_NOTAVAIL; }
   void look_up_address();
   void insert_address(const FabricName& name);

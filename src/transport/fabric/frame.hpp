@@ -9,7 +9,7 @@
 
 namespace tutti::core::ofi {
 
-// Header included. Providers send this much without a rendezvous, which would need the sender's help.
+// The most that a frame may hold, header included.
 inline constexpr std::size_t kFrameBytes = 64 * kKiB;
 // How far a writer may be ahead of its reader.
 inline constexpr std::uint32_t kWindowBytes = kMiB;
@@ -46,8 +46,6 @@ struct FrameHeader {
   FrameKind kind;
 };
 static_assert(sizeof(FrameHeader) == 24);
-
-inline constexpr std::size_t kPayloadBytes = kFrameBytes - sizeof(FrameHeader);
 
 class FabricLink;
 

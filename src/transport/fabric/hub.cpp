@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A provider may spend a poll on one segment of a frame, so an empty poll does not prove it idle.
+// A provider may spend a poll on a message of its own, so an empty poll does not prove it idle.
 constexpr int kQuietPolls = 16;
 constexpr int kMostPolls = 1024;
 // Each attempt to reach a dead peer may start a new connection.
@@ -39,7 +39,7 @@ FabricLink& Hub::link(int peer, Lane lane) {
 }
 
 bool Hub::poll() noexcept {
-  if (!fault_.empty()) return false;
+  if (fault_) return false;
   try {
     const std::span<const Completion> completions = endpoint_.poll();
     for (const Completion& completion : completions) route(completion);
@@ -49,7 +49,7 @@ bool Hub::poll() noexcept {
     if (!owing_.empty()) retry_receipts();
     return !completions.empty();
   } catch (...) {
-    fault_ = current_error().what();
+    fault_ = current_error();
     return false;
   }
 }
@@ -94,14 +94,14 @@ void Hub::retry_receipts() {
 void Hub::take_leave() noexcept {
   const Clock::time_point deadline = Clock::now() + kLongestFarewell;
   try {
-    for (poll_until_quiet(); fault_.empty() && Clock::now() < deadline; poll_until_quiet()) {
+    for (poll_until_quiet(); !fault_ && Clock::now() < deadline; poll_until_quiet()) {
       bool finished = true;
       for (const auto& link : links_) finished &= link->try_farewell();
       if (finished) return;
       std::this_thread::sleep_for(kFarewellNap);
     }
   } catch (...) {
-    fault_ = current_error().what();
+    fault_ = current_error();
   }
 }
 

@@ -3,9 +3,10 @@
 
 #include <memory>
 #include <mutex>
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "base/error.hpp"
 #include "base/settings.hpp"
 #include "transport/fabric.hpp"
 #include "transport/fabric/endpoint.hpp"
@@ -28,7 +29,7 @@ class Hub {
   // FI_ADDR_NOTAVAIL until the peer has been inserted.
   fi_addr_t& address(int peer) { return addresses_[peer]; }
   // Why the endpoint as a whole has stopped working, if it has.
-  const std::string& fault() const { return fault_; }
+  const std::optional<Error>& fault() const { return fault_; }
 
   // Handles one batch of completions, and returns whether there were any.
   bool poll() noexcept;
@@ -53,7 +54,7 @@ class Hub {
   std::vector<std::unique_ptr<FabricLink>> links_;
   std::vector<FabricLink*> owing_;
   Clock::time_point next_retry_;
-  std::string fault_;
+  std::optional<Error> fault_;
 };
 
 }  // namespace tutti::core::ofi
