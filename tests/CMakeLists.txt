@@ -23,6 +23,11 @@ tutti_test_program(core_tests
           streams_test.cpp uneven_test.cpp windows_test.cpp
   LINKS tutti_kernels tutti_select tutti_transport rapidcheck)
 
+tutti_test_program(fabric_tests
+  SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp
+  LINKS tutti_transport)
+target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
+
 if(NOT TUTTI_SANITIZERS)
   tutti_test_program(resource_tests SOURCES resources_test.cpp)
 endif()
