@@ -97,7 +97,7 @@ void Member::signal(int peer, int number) const {
     const std::string status = core::read_text_file("/proc/" + std::to_string(process) + "/status");
     const auto says = [&](const char* words) { return status.find(words) != std::string::npos; };
     // Its sockets stay open until its last thread has gone.
-    return number == SIGSTOP ? says("(stopped)") : says("(zombie)") && says("Threads:\t1\n");
+    return number == SIGSTOP ? says("stop") : says("(zombie)") && says("Threads:\t1\n");
   });
 }
 
