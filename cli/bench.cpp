@@ -4,6 +4,7 @@
 
 #include "base/settings.hpp"
 #include "commands.hpp"
+#include "job/roles.hpp"
 #include "measure/issue.hpp"
 #include "measure/report.hpp"
 #include "measure/sweep.hpp"
@@ -123,22 +124,25 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
 
 int bench(const BenchOptions& options) {
   const core::Placement placement = core::placement_from_environment(core::load_settings(nullptr));
-  const bool is_rank =
-      options.launched || (!placement.job.empty() && (!options.ranks || placement.ranks > 1));
-  if (is_rank && options.ranks.value_or(placement.ranks) != placement.ranks)
+  JobShape shape = options.shape;
+  const bool is_shaped = shape.ranks || !shape.hosts.empty();
+  const bool is_rank = options.launched || (!placement.job.empty() && (!is_shaped || placement.ranks > 1));
+  if (is_rank && !options.launched && !shape.hosts.empty())
+    core::fail(TUTTI_INVALID_ARGUMENT, "the launcher has placed the ranks already; leave --hosts out");
+  if (is_rank && shape.ranks.value_or(placement.ranks) != placement.ranks)
     core::fail(TUTTI_INVALID_ARGUMENT,
                "-n is {} but the launcher started {} ranks; leave -n out (iterations are --iters)",
-               options.ranks.value_or(0), placement.ranks);
-  const int ranks = is_rank ? placement.ranks : options.ranks.value_or(kDefaultRanks);
+               shape.ranks.value_or(0), placement.ranks);
+  if (!is_shaped) shape.ranks = kDefaultRanks;
+  const int ranks = is_rank ? placement.ranks : cluster_of(shape).ranks();
 
   // Bad usage is refused once, before any rank starts.
   const std::vector<Task> tasks = plan_sweep(options, ranks);
   core::parse_preferences(core::load_settings(nullptr).algorithm);
-  if (placement.rank == 0) require_writable_outputs(options);
+  if (placement.rank == 0 && (is_rank || shape.host_index.value_or(0) == 0)) require_writable_outputs(options);
   if (is_rank) return bench_as_rank(options, tasks);
 
-  RunOptions job{.ranks = ranks,
-                 .bind = options.bind,
+  RunOptions job{.shape = shape,
                  .command = {std::filesystem::read_symlink("/proc/self/exe"), "bench", "--launched"}};
   job.command.insert(job.command.end(), options.arguments.begin(), options.arguments.end());
   return run(job);

@@ -11,9 +11,17 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kFailure = 1;
 inline constexpr int kBadUsage = 2;
 
-struct RunOptions {
-  int ranks = 1;
+// Which ranks of which hosts to start.
+struct JobShape {
+  std::optional<int> ranks{};
+  std::string hosts{};
+  std::optional<int> host_index{};
+  std::string meeting{};
   bool bind = true;
+};
+
+struct RunOptions {
+  JobShape shape;
   bool tag_output = false;
   bool keep_going = false;
   std::vector<std::string> command;
@@ -21,8 +29,7 @@ struct RunOptions {
 
 struct BenchOptions {
   std::string operation;
-  std::optional<int> ranks;
-  bool bind = true;
+  JobShape shape;
   std::size_t min_bytes = 8;
   std::size_t max_bytes = std::size_t{64} << 20;
   std::size_t step_bytes = 0;
@@ -49,6 +56,7 @@ struct BenchOptions {
 
 struct CheckOptions {
   std::vector<int> ranks;
+  std::vector<std::string> hosts;
   std::string file;
 };
 

@@ -26,20 +26,24 @@ CLI::Validator byte_size() {
   return {convert, ""};
 }
 
-void add_binding(CLI::App& command, bool& bind) {
+void add_shape(CLI::App& command, JobShape& shape, const char* ranks_help) {
+  command.add_option_function<int>("-n,--ranks", [&shape](int ranks) { shape.ranks = ranks; }, ranks_help)
+      ->check(CLI::Range(1, core::kMaxRanks));
+  CLI::Option* hosts = command.add_option("--hosts", shape.hosts,
+      "The ranks of each host, as in 3+1, 4x2 or 2x2/2x2 (two pods); this machine poses as all of them")->type_name("LAYOUT");
+  CLI::Option* index = command.add_option_function<int>("--host-index", [&shape](int host) { shape.host_index = host; },
+      "Start only the ranks of this host, counted from 0")->check(CLI::Range(0, core::kMaxRanks - 1))->needs(hosts);
+  index->needs(command.add_option("--meet", shape.meeting, "The first host's address and a free port")->type_name("HOST:PORT")->needs(index));
   command
       .add_option_function<std::string>(
-          "--bind", [&bind](const std::string& how) { bind = how != "none"; },
+          "--bind", [&shape](const std::string& how) { shape.bind = how != "none"; },
           "Give each rank its share of the cores, or not (default: cores)")
       ->check(CLI::IsMember({"cores", "none"}));
 }
 
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App* command = app.add_subcommand("run", "Start the ranks of a job on this host");
-  command->add_option("-n,--ranks", options.ranks, "How many ranks")
-      ->required()
-      ->check(CLI::Range(1, core::kMaxRanks));
-  add_binding(*command, options.bind);
+  add_shape(*command, options.shape, "How many ranks");
   command->add_flag("--tag-output", options.tag_output, "Begin each line of output with its rank");
   command->add_flag("--keep-going", options.keep_going, "Let the other ranks run on when one fails");
   command->add_option("program", "The program, followed by its arguments")->required();
@@ -72,12 +76,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
 
   command->add_option("operation", options.operation, "A collective, such as all_reduce, or sendrecv")
       ->required();
-  command
-      ->add_option_function<int>(
-          "-n,--ranks", [&options](int ranks) { options.ranks = ranks; },
-          "Ranks to start (default: join the launcher's job, or else 2)")
-      ->check(CLI::Range(1, core::kMaxRanks));
-  add_binding(*command, options.bind);
+  add_shape(*command, options.shape, "Ranks to start (default: join the launcher's job, or else 2)");
   add_size("-b,--minbytes", options.min_bytes, "First size");
   add_size("-e,--maxbytes", options.max_bytes, "Last size");
   CLI::Option* step = add_size("-i,--stepbytes", options.step_bytes, "Add this to the size at each step");
@@ -116,7 +115,8 @@ void add_check(CLI::App& app, CheckOptions& options) {
   CLI::App* command = app.add_subcommand("check", "Prove the built-in plans");
   command->add_option("-n,--ranks", options.ranks, "Rank counts (default: 1 to 16 and several up to 256)")
       ->delimiter(',')
-      ->check(CLI::Range(1, core::kMaxRanks));
+      ->check(CLI::Range(1, core::kMaxLocalRanks));
+  command->add_option("--hosts", options.hosts, "Layouts of hosts, as in 3+1,2x2/2x2")->delimiter(',')->type_name("LAYOUT");
   command->add_option("file", options.file)->group("");
   command->footer("Example: tutti check -n 3,48");
 }

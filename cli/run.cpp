@@ -16,7 +16,7 @@
 #include "job/port.hpp"
 #include "job/processes.hpp"
 #include "job/relay.hpp"
-#include "transport/secret.hpp"
+#include "job/roles.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -33,8 +33,6 @@ template <class Value>
 void set_variable(const char* name, const Value& value) {
   if (setenv(name, fmt::to_string(value).c_str(), 1) != 0) core::fail_system("set a variable");
 }
-
-std::string random_text() { return fmt::format("{:016x}{:016x}", core::random_word(), core::random_word()); }
 
 // All ranks stay in this process's group, so the terminal's signals and job control reach them directly.
 class Job {
@@ -53,17 +51,12 @@ class Job {
   }
 
   void start() {
-    for (const char* name : {"TUTTI_WORLD_SIZE", "WORLD_SIZE", "LOCAL_WORLD_SIZE"})
-      set_variable(name, options_.ranks);
-    set_variable("TUTTI_JOB", random_text());
-    if (core::environment("TUTTI_TOKEN").empty()) set_variable("TUTTI_TOKEN", random_text());
-    set_variable("MASTER_ADDR", "127.0.0.1");
-    set_variable("MASTER_PORT", port_.port());
-    const std::vector<Cores> shares = share_cores(allowed_cores(), options_.ranks);
+    const std::vector<Role> roles = cast_roles(options_.shape, port_.port());
+    const std::vector<Cores> shares = share_cores(allowed_cores(), static_cast<int>(roles.size()));
     if (core::environment("OMP_NUM_THREADS").empty()) set_variable("OMP_NUM_THREADS", shares.front().size());
     try {
-      for (int rank = 0; rank < options_.ranks; ++rank)
-        start_rank(rank, options_.bind ? shares[rank] : Cores{});
+      for (std::size_t index = 0; index < roles.size(); ++index)
+        start_rank(roles[index], options_.shape.bind ? shares[index] : Cores{});
     } catch (...) {
       for (const pid_t process : descendants()) kill(process, SIGKILL);
       throw;
@@ -89,15 +82,17 @@ class Job {
 
  private:
   struct Rank {
+    int number;
     // 0 once it has ended.
     pid_t pid;
     std::vector<Relay*> relays;
   };
 
-  void start_rank(int number, const Cores& cores) {
-    for (const char* name : {"TUTTI_RANK", "RANK", "LOCAL_RANK"}) set_variable(name, number);
+  void start_rank(const Role& role, const Cores& cores) {
+    for (const auto& [name, value] : role.variables) set_variable(name.c_str(), value);
+    const int number = role.rank;
     Launch launch{options_.command, cores, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, original_mask_};
-    Rank rank{};
+    Rank rank{number, 0, {}};
     std::array<Descriptor, 3> ends;
     if (number != 0)
       ends[STDIN_FILENO] =
@@ -152,7 +147,7 @@ class Job {
       for (Relay* relay : rank->relays) relay->drain();
       const bool ends_job = !options_.keep_going && !ending_since_;
       errors_.write(this, "tutti run: ",
-                    fmt::format("rank {} (pid {}) {}{}\n", rank - ranks_.begin(), pid, describe_end(status),
+                    fmt::format("rank {} (pid {}) {}{}\n", rank->number, pid, describe_end(status),
                                 ends_job && running() > 0 ? "; ending the other ranks" : ""));
       failed_ = true;
       if (ends_job) ending_since_ = Clock::now();

@@ -8,23 +8,29 @@ tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp
   LINKS hwy::hwy)
 tutti_layer(plan USES base
-  SOURCES geometry.cpp lowering.cpp plan.cpp)
+  SOURCES cluster.cpp geometry.cpp lowering.cpp plan.cpp plan_writer.cpp schedule.cpp)
 tutti_layer(algorithms USES plan
-  SOURCES algorithms.cpp direct.cpp two_shot.cpp)
+  SOURCES binomial.cpp bruck.cpp composition.cpp double_tree.cpp families.cpp hypercube.cpp levels.cpp mesh.cpp
+          nhr.cpp pairwise.cpp ring.cpp team.cpp)
 tutti_layer(check USES algorithms
-  SOURCES builtin.cpp checker.cpp expressions.cpp reference.cpp step_rules.cpp)
+  SOURCES builtin.cpp checker.cpp dataflow.cpp expressions.cpp memory.cpp reference.cpp step_rules.cpp
+          symbolic_run.cpp variants.cpp)
 tutti_layer(select USES algorithms
-  SOURCES cost_model.cpp preference.cpp selector.cpp)
+  SOURCES cost_model.cpp preference.cpp selector.cpp shortlist.cpp traffic.cpp)
 tutti_layer(transport USES plan
-  SOURCES handover.cpp launcher.cpp local_socket.cpp membership.cpp rendezvous.cpp secret.cpp segment.cpp
-          shared_memory.cpp address.cpp interfaces.cpp json_file.cpp rank_table.cpp
+  SOURCES address.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
+          interfaces.cpp invitation.cpp json_file.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp
+          rank_table.cpp reception.cpp rendezvous.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
+          tcp/dial.cpp tcp/door.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
   LINKS nlohmann_json::nlohmann_json)
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
-          executor.cpp health.cpp mailbox.cpp message_call.cpp negotiation.cpp rangefinder.cpp signature.cpp stream.cpp
+          courier.cpp executor.cpp health.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp
+          negotiation.cpp partial_sums.cpp rangefinder.cpp signature.cpp stream.cpp subgroups.cpp
           user_operators.cpp window_calls.cpp window_table.cpp)
 tutti_layer(api USES runtime
-  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp)
+  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp
+          subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)

@@ -5,46 +5,68 @@ include(GoogleTest)
 # Test code is slow to optimise, and the library's speed does not depend on it.
 add_compile_options(-O1)
 
-add_library(test_support STATIC support/conformance.cpp support/interpreter.cpp support/job.cpp)
+add_library(test_support STATIC support/conformance.cpp support/job.cpp)
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC tutti tutti_check GTest::gmock GTest::gtest_main)
+target_link_libraries(test_support PUBLIC tutti tutti_check GTest::gmock)
 
 function(tutti_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LINKS")
   add_executable(${name} ${test_SOURCES})
-  target_link_libraries(${name} PRIVATE test_support ${test_LINKS})
+  target_link_libraries(${name} PRIVATE ${test_LINKS} GTest::gmock GTest::gtest_main)
+  target_include_directories(${name} PRIVATE .)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
 endfunction()
 
+tutti_test_program(plan_tests
+  SOURCES algorithms_test.cpp checker_test.cpp mutation_test.cpp support/interpreter.cpp
+  LINKS tutti_check)
 tutti_test_program(core_tests
-  SOURCES arguments_test.cpp checker_test.cpp collectives_test.cpp faults_test.cpp kernels_test.cpp
-          machine_test.cpp messages_test.cpp mismatch_test.cpp selection_test.cpp startup_test.cpp
-          streams_test.cpp uneven_test.cpp windows_test.cpp
-  LINKS tutti_kernels tutti_select tutti_transport rapidcheck)
+  SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp kernels_test.cpp
+          hosts_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp
+          selection_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
+          windows_test.cpp
+  LINKS test_support tutti_kernels tutti_select tutti_transport rapidcheck)
+target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
-<<<<<<< settings
+# The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
+function(tutti_repeat_suites name)
+  cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
+  list(JOIN repeat_WITHOUT ":" without)
+  foreach(suite Collectives Faults Messages Mismatch Streams Subgroups Uneven Windows)
+    add_test(NAME ${name}.${suite} COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:${without})
+    set_tests_properties(${name}.${suite} PROPERTIES
+      TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;${repeat_ENVIRONMENT}")
+  endforeach()
+endfunction()
+tutti_repeat_suites(Mixed ENVIRONMENT TEST_HOSTS=1+2/3 WITHOUT *TwoBillion*)
+if(NOT TUTTI_SANITIZERS)
+  tutti_repeat_suites(Tcp ENVIRONMENT TUTTI_TRANSPORT=tcp WITHOUT *LongWait*)
+endif()
+if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
+  tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric WITHOUT *TwoBillion* *LongWait* *AThousand*)
+endif()
+
 add_executable(settings_tests address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp)
 target_link_libraries(settings_tests PRIVATE tutti_transport GTest::gmock GTest::gtest_main)
 target_compile_definitions(settings_tests PRIVATE
   TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
 gtest_discover_tests(settings_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 60)
-=======
+
 tutti_test_program(fabric_tests
   SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp
-  LINKS tutti_transport)
+  LINKS test_support tutti_transport)
 target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
->>>>>>> fabric
 
 if(NOT TUTTI_SANITIZERS)
-  tutti_test_program(resource_tests SOURCES resources_test.cpp)
+  tutti_test_program(resource_tests SOURCES resources_test.cpp LINKS test_support)
 endif()
 
 if(TUTTI_BUILD_COMMAND)
-  tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS tutti_job tutti_measure)
+  tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check docs install run)
+  foreach(subject bench check docs hosts install run)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
     set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600

@@ -1,213 +1,219 @@
+// Each kind of fault, and the words in which the checker reports it.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <random>
+#include <algorithm>
+#include <utility>
 
-#include "check/builtin.hpp"
-#include "plan/lowering.hpp"
-#include "support/interpreter.hpp"
+#include "support/plans.hpp"
 
 namespace tutti::test {
 namespace {
 
 using namespace core;
-using Plans = std::vector<Plan>;
+using enum Collective;
 
-Plans builtin(Collective collective, std::string_view name, Route route, int ranks) {
-  const auto algorithm = std::ranges::find_if(algorithms(), [&](const Algorithm& each) {
-    return each.collective == collective && each.name == name;
-  });
-  return Instance{&*algorithm, route, ranks, 0}.plans();
-}
-
-Plans two_shot_plans() { return builtin(Collective::all_reduce, "two_shot", Route::staged, 3); }
+Plans two_shot_plans() { return builtin(all_reduce, {levels("mesh"), 1}, hosts("3")); }
+Plans ring_plans() { return builtin(all_reduce, {levels("ring"), 1}, network(4)); }
 
 std::vector<Step>::iterator first(Plan& plan, Action action) {
   return std::ranges::find(plan.steps, action, &Step::action);
 }
 
-void expect_refuted(const Plans& plans, Property property, const char* words, bool in_place = false) {
-  const auto refutation = refute(plans, in_place);
+std::vector<Step>::iterator last(Plan& plan, Action action) {
+  return std::find_if(plan.steps.rbegin(), plan.steps.rend(),
+                      [&](const Step& step) { return step.action == action; })
+             .base() -
+         1;
+}
+
+void set_operand(Plan& plan, const Step& step, int index, Place place) {
+  for (std::vector<Place>& operands : plan.operands) operands[step.first_operand + index] = place;
+}
+
+void claim(Plans& plans, bool Outline::*fact, bool value) {
+  for (std::vector<Plan>* variant : {&plans.separate, &plans.variant})
+    for (Plan& plan : *variant) plan.outline.*fact = value;
+}
+
+void expect_refuted(const Plans& plans, Property property, const char* words) {
+  const auto refutation = refute(plans);
   ASSERT_TRUE(refutation) << words;
   EXPECT_EQ(name_of(refutation->property), name_of(property)) << refutation->explanation;
   EXPECT_THAT(refutation->explanation, testing::HasSubstr(words));
 }
 
-TEST(Checker, ProvesTheBuiltInPlans) {
-  for (const Algorithm& algorithm : algorithms())
-    for (const int ranks : {1, 2, 3, 4, 5, 8, 13})
-      for (const Instance& instance : instances_of(algorithm, ranks))
-        if (const auto refutation = refute(instance))
-          ADD_FAILURE() << instance.describe() << ": " << refutation->explanation;
+// Changes the plan of rank 1.
+template <class Change>
+void expect_refuted(Plans plans, Property property, const char* words, Change change) {
+  change(plans.separate[1]);
+  expect_refuted(plans, property, words);
 }
 
-TEST(Checker, FindsARaceWithoutAWait) {
-  Plans plans = two_shot_plans();
-  plans[1].steps.erase(first(plans[1], Action::wait));
-  expect_refuted(plans, Property::race, "of rank 1 (reduce");
+TEST(Checker, FindsRacesWithoutAWait) {
+  expect_refuted(two_shot_plans(), Property::race, "of rank 1 (reduce",
+                 [](Plan& plan) { plan.steps.erase(first(plan, Action::wait)); });
+  expect_refuted(ring_plans(), Property::race, "while it is being received",
+                 [](Plan& plan) { plan.steps.erase(first(plan, Action::await_recv)); });
+  expect_refuted(ring_plans(), Property::race, "while it is being sent",
+                 [](Plan& plan) { plan.steps.erase(first(plan, Action::await_send)); });
+}
+
+TEST(Checker, FindsASpareThatIsReusedWhileBusy) {
+  const Plans plans = builtin(reduce_scatter, {levels("mesh")}, network(3));
+  expect_refuted(plans, Property::race, "writes spare[0] of rank 1 while it is being received",
+                 [](Plan& plan) {
+                   for (const Step& step : plan.steps)
+                     if (step.action == Action::recv) set_operand(plan, step, 0, {Space::spare, 1, 0});
+                 });
 }
 
 TEST(Checker, FindsDeadlocks) {
-  Plans plans = builtin(Collective::barrier, "direct", Route::line, 2);
-  for (Plan& plan : plans) std::iter_swap(first(plan, Action::post), first(plan, Action::wait));
+  Plans plans = builtin(barrier, {levels("mesh")}, hosts("2"), Route::line);
+  for (Plan& plan : plans.separate) std::iter_swap(first(plan, Action::post), first(plan, Action::wait));
   expect_refuted(plans, Property::deadlock, "closes a cycle");
-  plans = builtin(Collective::broadcast, "direct", Route::line, 2);
-  plans[0].steps.erase(first(plans[0], Action::post));
+  plans = builtin(broadcast, {levels("mesh")}, hosts("2"), Route::line);
+  plans.separate[0].steps.erase(first(plans.separate[0], Action::post));
   expect_refuted(plans, Property::deadlock, "never posted");
+  expect_refuted(builtin(broadcast, {levels("mesh")}, network(2)), Property::deadlock, "never received",
+                 [](Plan& plan) { plan.steps.erase(first(plan, Action::recv), plan.steps.end() - 1); });
+}
+
+TEST(Checker, ReliesOnNoBuffering) {
+  Plans plans = builtin(barrier, {levels("mesh")}, network(2), Route::line);
+  for (Plan& plan : plans.separate) {
+    const auto await = first(plan, Action::await_send);
+    std::rotate(first(plan, Action::recv), await, await + 1);
+  }
+  expect_refuted(plans, Property::deadlock, "closes a cycle");
+}
+
+TEST(Checker, LearnsNothingFromACompletedSend) {
+  for (const Topology& topology : {hosts("2"), network(2)}) {
+    Plans plans = builtin(broadcast, {levels("mesh")}, topology);
+    claim(plans, &Outline::everyone_hears_everyone, true);
+    expect_refuted(plans, Property::contract, "rank 0 may leave before rank 1");
+  }
 }
 
 TEST(Checker, FindsStepsOutOfBounds) {
+  expect_refuted(two_shot_plans(), Property::bounds, "writes out of bounds",
+                 [](Plan& plan) { plan.operands[1].front().block = 2; });
+  expect_refuted(two_shot_plans(), Property::bounds, "reads out of bounds",
+                 [](Plan& plan) { plan.operands[0][1].piece = 1; });
+  expect_refuted(two_shot_plans(), Property::bounds, "another block's length",
+                 [](Plan& plan) { first(plan, Action::copy)->extent.block = 1; });
+  expect_refuted(ring_plans(), Property::bounds, "writes out of reach", [](Plan& plan) {
+    set_operand(plan, *first(plan, Action::recv), 0, {Space::spare, 0, 0});
+  });
+}
+
+TEST(Checker, KeepsSharedMemoryWithinAHost) {
   Plans plans = two_shot_plans();
-  plans[2].operands[1].front().block = 2;
-  expect_refuted(plans, Property::bounds, "writes out of bounds");
-  plans = two_shot_plans();
-  first(plans[0], Action::copy)->extent.block = 0;
-  expect_refuted(plans, Property::bounds, "another block's length");
+  plans.topology = hosts("2+1");
+  expect_refuted(plans, Property::bounds, "cannot see that rank's flag");
+  plans = ring_plans();
+  plans.topology = hosts("4");
+  expect_refuted(plans, Property::bounds, "no network link");
+}
+
+TEST(Checker, MatchesMessagesInOrder) {
+  const Plans plans = builtin(broadcast, {levels("mesh"), 0, 2}, network(2));
+  expect_refuted(plans, Property::bounds, "another block's length",
+                 [](Plan& plan) { std::iter_swap(first(plan, Action::recv), last(plan, Action::recv)); });
+  expect_refuted(plans, Property::bounds, "a message of 2 blocks, but", [](Plan& plan) {
+    std::iter_swap(first(plan, Action::await_recv), last(plan, Action::recv));
+    first(plan, Action::recv)->number = 1;
+    plan.steps.erase(last(plan, Action::await_recv));
+  });
 }
 
 TEST(Checker, HoldsPlansToTheStagingContract) {
-  Plans plans = two_shot_plans();
-  ++first(plans[0], Action::acquire)->number;
-  expect_refuted(plans, Property::contract, "writes a slot before");
-  plans = two_shot_plans();
-  std::iter_swap(plans[0].steps.end() - 1, plans[0].steps.end() - 2);
-  expect_refuted(plans, Property::contract, "release");
-  plans = builtin(Collective::broadcast, "direct", Route::window, 2);
-  plans[0].steps.erase(first(plans[0], Action::wait));
+  expect_refuted(two_shot_plans(), Property::contract, "writes a slot before",
+                 [](Plan& plan) { ++first(plan, Action::acquire)->number; });
+  expect_refuted(two_shot_plans(), Property::contract, "release",
+                 [](Plan& plan) { std::iter_swap(plan.steps.end() - 1, plan.steps.end() - 2); });
+  expect_refuted(ring_plans(), Property::contract, "before every message is awaited",
+                 [](Plan& plan) { plan.steps.erase(last(plan, Action::await_send)); });
+  Plans plans = builtin(broadcast, {levels("mesh")}, hosts("2"), Route::window);
+  plans.separate[0].steps.erase(first(plans.separate[0], Action::wait));
   expect_refuted(plans, Property::contract, "after rank 0 has left");
-  plans = builtin(Collective::broadcast, "direct", Route::staged, 2);
-  for (Plan& plan : plans) plan.outline.everyone_hears_everyone = true;
-  expect_refuted(plans, Property::contract, "rank 0 may leave before rank 1");
 }
 
-TEST(Checker, KnowsWhichWindowPlansWorkInPlace) {
-  for (const Algorithm& algorithm : algorithms())
-    if (!algorithm.in_place_on_windows)
-      expect_refuted(Instance{&algorithm, Route::window, 3, 0}.plans(), Property::race, "in place", true);
+TEST(Checker, TracksWhichBlocksArePartialSums) {
+  expect_refuted(ring_plans(), Property::bounds, "takes plain elements for a partial sum",
+                 [](Plan& plan) { first(plan, Action::send)->partial = true; });
+  expect_refuted(ring_plans(), Property::result, "finishes a sum that lacks",
+                 [](Plan& plan) { first(plan, Action::reduce)->partial = false; });
+  expect_refuted(ring_plans(), Property::bounds, "writes a partial sum to an output",
+                 [](Plan& plan) { last(plan, Action::reduce)->partial = true; });
+  expect_refuted(ring_plans(), Property::bounds, "whether it reduces the inputs of all ranks",
+                 [](Plan& plan) { last(plan, Action::reduce)->whole = true; });
+  expect_refuted(ring_plans(), Property::result, "takes the input of rank 0 for something else",
+                 [](Plan& plan) { plan.summands[first(plan, Action::reduce)->first_operand + 1] = 2; });
 }
 
-// Rank 0 of 3 reduces `first_part` into scratch, and then `second_part` into its output.
-Plans two_step_reduce(const std::vector<Place>& first_part, const std::vector<Place>& second_part) {
-  Schedule schedule(Collective::reduce, 3, 0);
-  schedule.reduce(scratch(0), first_part);
-  schedule.next_phase();
-  schedule.reduce(output(0), second_part);
-  const Lowering lowering(schedule, Route::staged);
-  return {lowering.plan_for(0), lowering.plan_for(1), lowering.plan_for(2)};
+TEST(Checker, HoldsTheOutlineToTheTruth) {
+  Plans plans = ring_plans();
+  claim(plans, &Outline::keeps_order, true);
+  expect_refuted(plans, Property::order, "not summed in the fixed order");
+  plans = two_shot_plans();
+  claim(plans, &Outline::keeps_order, false);
+  expect_refuted(plans, Property::order, "denies it");
+  plans = ring_plans();
+  claim(plans, &Outline::has_partial_sums, false);
+  expect_refuted(plans, Property::bounds, "no room for a partial sum");
+  plans = builtin(gather, {levels("binomial")}, network(4));
+  claim(plans, &Outline::needs_even_counts, false);
+  expect_refuted(plans, Property::bounds, "another block's length");
+}
+
+TEST(Checker, KnowsWhichPlansWorkInPlace) {
+  for (const Collective collective : {all_reduce, all_to_all}) {
+    Plans plans = builtin(collective, {levels("one_shot")}, hosts("3"), Route::window);
+    EXPECT_FALSE(std::exchange(plans.works_in_place, true));
+    expect_refuted(plans, Property::race, "in place");
+  }
+  Plans plans = builtin(all_to_all, {levels("mesh")}, network(3));
+  plans.variant.clear();
+  expect_refuted(plans, Property::race, "in place");
+}
+
+TEST(Checker, RefutesVariantsThatWorkOnlyApart) {
+  // In each variant one rank finishes its send before it receives, but not the same one.
+  Plans plans = builtin(barrier, {levels("mesh")}, network(2), Route::line);
+  plans.variant = plans.separate;
+  for (Plan* plan : {&plans.separate[0], &plans.variant[1]}) {
+    const auto await = first(*plan, Action::await_send);
+    std::rotate(first(*plan, Action::recv), await, await + 1);
+  }
+  expect_refuted(plans, Property::contract, "counterpart in place");
+}
+
+// Rank 0 of 3 sums the inputs of `first_ranks`, and then adds those of `other_ranks`.
+Plans two_step_reduce(const std::vector<Value>& first_ranks, std::vector<Value> other_ranks) {
+  Schedule schedule(reduce, 3, 0);
+  for (int rank = 0; rank < 3; ++rank) schedule.take(input(rank));
+  other_ranks.insert(other_ranks.begin(), schedule.reduce(0, 0, first_ranks));
+  schedule.deliver(schedule.reduce(1, 0, other_ranks));
+  return lower_for_all(schedule, Route::staged, hosts("3"));
 }
 
 TEST(Checker, TellsWrongSumsApart) {
-  expect_refuted(two_step_reduce({input(0), input(1)}, {scratch(0), input(2)}), Property::rounding,
-                 "more than once");
-  expect_refuted(two_step_reduce({input(0), input(2)}, {scratch(0), input(1)}), Property::order,
-                 "fixed order");
-  expect_refuted(two_step_reduce({input(0), input(1)}, {scratch(0), input(0), input(2)}), Property::result,
-                 "counts in[0] of rank 0 twice");
-  expect_refuted(two_step_reduce({input(0)}, {scratch(0), input(2)}), Property::result,
-                 "lacks in[0] of rank 1");
+  EXPECT_FALSE(refute(two_step_reduce({1, 0}, {2})));
+  expect_refuted(two_step_reduce({0, 1, 2}, {}), Property::rounding, "more than once");
+  expect_refuted(two_step_reduce({0, 1}, {0, 2}), Property::result, "counts in[0] of rank 0 twice");
+  expect_refuted(two_step_reduce({0, 2}, {}), Property::result, "lacks in[0] of rank 1");
 }
 
-enum class Mutation : std::uint8_t {
-  drop_wait,
-  shift_offset,
-  swap_peer,
-  add_twice,
-  drop_step,
-  swap_steps,
-  change_number,
-  count
-};
-
-// Returns whether the mutation applies to the step.
-bool mutate(Plan& plan, std::size_t index, Mutation mutation, std::mt19937& random) {
-  Step& step = plan.steps[index];
-  const auto position = plan.steps.begin() + static_cast<std::ptrdiff_t>(index);
-  const int operands = step.destinations + step.sources;
-  std::vector<Place>& places = plan.operands[random() % 2];
-  const auto other_rank = [&](int rank) {
-    return (rank + 1 + random() % (plan.outline.ranks - 1)) % plan.outline.ranks;
-  };
-  const int nudge = random() % 2 == 0 ? 1 : -1;
-  Place* operand = operands == 0 ? nullptr : &places[step.first_operand + random() % operands];
-  switch (mutation) {
-    case Mutation::drop_wait:
-    case Mutation::drop_step:
-      if ((step.action == Action::wait) != (mutation == Mutation::drop_wait)) return false;
-      plan.steps.erase(position);
-      return true;
-    case Mutation::shift_offset:
-      if (operand != nullptr) operand->block += nudge;
-      return operand != nullptr;
-    case Mutation::swap_peer:
-      if (operand != nullptr) operand->rank = other_rank(operand->rank);
-      step.peer = other_rank(step.peer);
-      return operand != nullptr || step.action == Action::wait;
-    case Mutation::add_twice:
-      if (step.action == Action::reduce)
-        places[step.first_operand + operands - 1] = places[step.first_operand + operands - 2];
-      return step.action == Action::reduce;
-    case Mutation::swap_steps:
-      if (index > 0) std::iter_swap(position, position - 1);
-      return index > 0;
-    default: step.number += nudge; return operand == nullptr && step.action != Action::release;
+TEST(Checker, WantsTheSameBitsOnEveryRank) {
+  Schedule schedule(all_reduce, 3, 0);
+  std::vector<Value> inputs{schedule.take(input(0)), schedule.take(input(1)), schedule.take(input(2))};
+  for (int rank = 0; rank < 3; ++rank) {
+    schedule.deliver(schedule.reduce(0, rank, inputs));
+    std::rotate(inputs.begin(), inputs.begin() + 1, inputs.end());
   }
-}
-
-bool survives_interleavings(const Plans& plans, bool in_place, int seeds) {
-  for (int seed = 0; seed < seeds; ++seed)
-    if (!runs_correctly(plans, in_place && seed % 4 >= 2, seed)) return false;
-  return true;
-}
-
-struct Tally {
-  int accepted = 0;
-  int refuted = 0;
-  // Refuted, and seen to go wrong by the interpreter.
-  int confirmed = 0;
-};
-
-void judge_mutants(const Instance& instance, Mutation mutation, std::mt19937& random, Tally& tally) {
-  const Plans original = instance.plans();
-  const bool in_place = instance.algorithm->works_in_place(instance.route);
-  for (int rank = 0; rank < instance.ranks; ++rank) {
-    for (std::size_t index = 0; index < original[rank].steps.size(); ++index) {
-      Plans mutant = original;
-      if (!mutate(mutant[rank], index, mutation, random)) continue;
-      const bool refuted = refute(mutant, in_place).has_value();
-      const bool harmless = survives_interleavings(mutant, in_place, refuted ? 4 : 8);
-      ++(refuted ? tally.refuted : tally.accepted);
-      tally.confirmed += harmless ? 0 : 1;
-      EXPECT_TRUE(refuted || harmless) << "accepted a harmful mutant of " << instance.describe() << ": step "
-                                       << index << " of rank " << rank;
-    }
-  }
-}
-
-TEST(Checker, RefutesEveryHarmfulMutant) {
-  std::vector<Instance> instances;
-  for (const Algorithm& algorithm : algorithms())
-    for (const int ranks : {2, 3, 4})
-      std::ranges::copy_if(instances_of(algorithm, ranks), std::back_inserter(instances),
-                           [&](const Instance& each) { return each.root == 0 || each.root == 2; });
-  for (const Instance& instance : instances)
-    ASSERT_TRUE(
-        survives_interleavings(instance.plans(), instance.algorithm->works_in_place(instance.route), 4))
-        << instance.describe();
-
-  int accepted = 0;
-  for (int mutation = 0; mutation < static_cast<int>(Mutation::count); ++mutation) {
-    SCOPED_TRACE("mutation " + std::to_string(mutation));
-    std::mt19937 random(mutation);
-    Tally tally;
-    for (const Instance& instance : instances)
-      judge_mutants(instance, static_cast<Mutation>(mutation), random, tally);
-    std::cout << "mutation " << mutation << ": " << tally.refuted << " refuted (" << tally.confirmed
-              << " seen to fail), " << tally.accepted << " accepted\n";
-    // A judge that saw no harm would prove nothing.
-    EXPECT_GT(tally.confirmed, tally.refuted / 2);
-    accepted += tally.accepted;
-  }
-  EXPECT_GT(accepted, 0) << "the checker refutes harmless changes too";
+  expect_refuted(lower_for_all(schedule, Route::staged, hosts("3")), Property::order, "than on rank 0");
 }
 
 }  // namespace

@@ -43,13 +43,13 @@ TEST(Collectives, WorkBeyondTheCache) {
 TEST(Collectives, WorkOnTheMostRanks) {
   if (kSanitized) GTEST_SKIP() << "too slow";
   const Body body = [](Comm& comm) {
-    for (const std::size_t count : {1, 77}) expect_collectives(comm, count, count == 1, TUTTI_MAX_RANKS - 1);
+    for (const std::size_t count : {1, 77}) expect_collectives(comm, count, count == 1, TUTTI_MAX_LOCAL_RANKS - 1);
     Words large = words_of(comm.rank(), 100'003);
     comm.all_reduce(large);
     EXPECT_TRUE(comm.rank() % 100 != 0 || same(large, sums_of(comm.size(), large.size())));
   };
-  in_processes(TUTTI_MAX_RANKS, body, {.staging_bytes = kSmallStaging});
-  in_threads(TUTTI_MAX_RANKS, [](Comm& comm) { expect_usable(comm); });
+  in_processes(TUTTI_MAX_LOCAL_RANKS, body, {.staging_bytes = kSmallStaging});
+  in_threads(TUTTI_MAX_LOCAL_RANKS, [](Comm& comm) { expect_usable(comm); });
 }
 
 TEST(Collectives, ReduceEveryTypeToTheSameBitsWithEveryAlgorithm) {
@@ -64,7 +64,7 @@ TEST(Collectives, ReduceEveryTypeToTheSameBitsWithEveryAlgorithm) {
         const std::size_t all = count * comm.size();
         std::vector<Bytes> inputs(comm.size());
         for (int rank = 0; rank < comm.size(); ++rank) inputs[rank] = random_elements(type, all, rank);
-        const Bytes wanted = reduce_by_reference(type, op, inputs, weights);
+        const Bytes wanted = reduce_by_reference(type, op, inputs, weights, cluster_for(comm.size()).hosts());
         const Input in(inputs[comm.rank()].data(), all, type);
         Bytes whole(wanted.size());
         Bytes at_root(wanted.size());

@@ -19,6 +19,8 @@ void suffer_soon(int signal) {
   }).detach();
 }
 
+bool is_networked() { return cluster_for(4).hosts().size() > 1 || std::getenv("TUTTI_TRANSPORT") != nullptr; }
+
 void reduce_for_ever(const Comm& comm) {
   for (Words data(500'000);;) comm.all_reduce(data);
 }
@@ -117,10 +119,20 @@ TEST(Faults, ATimeoutNamesTheRankThatNeverCame) {
                  if (comm.rank() == 2) suffer(SIGSTOP);
                  expect_error(
                      TUTTI_TIMEOUT,
-                     {"rank 2 (pid", "did not enter", "barrier() #1", "all_reduce(count 2, i32, sum) #2"},
+                     {"rank 2 (pid", is_networked() ? "frozen" : "did not enter", "all_reduce(count 2, i32, sum) #2"},
                      [&] { expect_usable(comm); });
                },
                {.timeout_seconds = 0.5}, {2});
+}
+
+TEST(Faults, ATimeoutNamesTheRankThatIsBusyElsewhere) {
+  in_processes(5,
+               [](Comm& comm) {
+                 comm.barrier();
+                 if (comm.rank() == 3) std::this_thread::sleep_for(1h);
+                 expect_error(TUTTI_TIMEOUT, {"rank 3 (pid", "did not enter", "barrier() #1"}, [&] { expect_usable(comm); });
+               },
+               {.timeout_seconds = 0.5}, {3});
 }
 
 TEST(Faults, ATimeoutNamesTheRankThatFrozeInTheMiddle) {

@@ -48,7 +48,7 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
 
 TEST(Resources, StagingStaysUnderEightMebibytesPerRankAndIsMappedOnce) {
   constexpr std::size_t kLimit = 8 << 20;
-  for (const int ranks : {1, 8, TUTTI_MAX_RANKS}) {
+  for (const int ranks : {1, 8, TUTTI_MAX_LOCAL_RANKS}) {
     const std::vector<Comm> comms = Comm::create_all(ranks);
     EXPECT_GT(mapped_segment_bytes(), 0U);
     EXPECT_LE(mapped_segment_bytes(), ranks * kLimit);

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "select/selector.hpp"
 
@@ -11,57 +12,98 @@ using namespace core;
 
 constexpr CacheSizes kCaches{kMiB, 32 * kMiB};
 
-Selector selector_for(int ranks, int processors, std::string_view setting = "", CacheSizes caches = kCaches) {
-  return {{ranks, processors, caches, 6 * kMiB}, 0, parse_preferences(setting), Log(LogLevel::off, 0)};
-}
+class Chooser {
+ public:
+  Chooser(int ranks, int processors, std::string_view setting = "", CacheSizes caches = kCaches)
+      : Chooser({.cluster = Cluster(ranks), .processors = processors, .caches = caches, .staging_bytes = 6 * kMiB}, setting) {}
+  Chooser(const char* hosts, std::string_view setting = "", Reproducible reproducible = Reproducible::by_default)
+      : Chooser({Cluster::parse(hosts), true, kMaxRanks, kCaches, 6 * kMiB, false}, setting, reproducible) {}
+
+  const Selection& select(Collective collective, std::size_t bytes, tutti_type type = TUTTI_F32) {
+    return selector_.select({collective, static_cast<std::uint8_t>(type)}, bytes);
+  }
+
+ private:
+  Chooser(Topology topology, std::string_view setting, Reproducible reproducible = Reproducible::by_default)
+      : topology_(std::move(topology)), selector_(topology_, 0, parse_preferences(setting), reproducible, Log(LogLevel::off, 0)) {}
+
+  Topology topology_;
+  Selector selector_;
+};
 
 std::string name(const Choice& choice) {
-  return choice.plan == nullptr
-             ? "none"
-             : fmt::format("{}/{}", choice.algorithm->name, name_of(choice.plan->outline.route));
+  if (choice.plan == nullptr) return "none";
+  const Outline& outline = choice.plan->outline;
+  return fmt::format("{}/{}{}", choice.algorithm->name(), name_of(outline.route), outline.slices > 1 ? " sliced" : "");
 }
 
-std::string all_reduce_by(Selector selector, std::size_t bytes) {
-  return name(selector.select(Collective::all_reduce, 0, bytes).staged);
+std::string all_reduce_by(Chooser chooser, std::size_t bytes, tutti_type type = TUTTI_F32) {
+  return name(chooser.select(Collective::all_reduce, bytes, type).staged);
 }
 
 TEST(Selection, FollowsTheMessageSize) {
-  EXPECT_EQ(all_reduce_by(selector_for(8, 8), 8), "one_shot/line");
-  EXPECT_EQ(all_reduce_by(selector_for(8, 8), 256), "one_shot/staged");
-  EXPECT_EQ(all_reduce_by(selector_for(8, 8), kMiB), "two_shot/staged");
+  EXPECT_EQ(all_reduce_by({8, 8}, 8), "mesh/line");
+  EXPECT_EQ(all_reduce_by({8, 8}, 256), "mesh/staged");
+  EXPECT_EQ(all_reduce_by({8, 8}, kMiB), "mesh/staged sliced");
 }
 
 TEST(Selection, SavesRoundsWhenRanksOutnumberCores) {
-  EXPECT_EQ(all_reduce_by(selector_for(4, 4), 4 * kKiB), "two_shot/staged");
-  EXPECT_EQ(all_reduce_by(selector_for(4, 2), 4 * kKiB), "one_shot/staged");
+  EXPECT_EQ(all_reduce_by({4, 4}, 4 * kKiB), "mesh/staged sliced");
+  EXPECT_EQ(all_reduce_by({4, 2}, 4 * kKiB), "mesh/staged");
   const auto rounds = [](int processors) {
-    return selector_for(4, processors).select(Collective::all_gather, 0, 8 * kMiB).staged.geometry.rounds();
+    return Chooser(4, processors).select(Collective::all_gather, 8 * kMiB).staged.geometry.rounds();
   };
   EXPECT_LT(rounds(2), rounds(4));
 }
 
 TEST(Selection, UsesWindowsBeyondTheCache) {
   const auto on_windows = [](std::size_t bytes, CacheSizes caches) {
-    return name(selector_for(2, 2, "", caches).select(Collective::all_to_all, 0, bytes).mapped);
+    return name(Chooser(2, 2, "", caches).select(Collective::all_to_all, bytes).mapped);
   };
   EXPECT_EQ(on_windows(8, kCaches), "none");
-  EXPECT_EQ(on_windows(16 * kMiB, kCaches), "direct/window");
+  EXPECT_EQ(on_windows(16 * kMiB, kCaches), "mesh/window");
   EXPECT_EQ(on_windows(16 * kMiB, {kMiB, kGiB}), "none");
-  EXPECT_EQ(name(selector_for(2, 2).select(Collective::all_to_all, 0, 16 * kMiB).mapped_in_place), "none");
+  EXPECT_EQ(name(Chooser(2, 2).select(Collective::all_to_all, 16 * kMiB).mapped_in_place), "none");
 }
 
 TEST(Selection, ObeysTheSettingWhereItCan) {
-  EXPECT_EQ(all_reduce_by(selector_for(4, 4, "two_shot"), 8), "two_shot/staged");
-  EXPECT_EQ(all_reduce_by(selector_for(4, 4, "reduce:two_shot"), 8), "one_shot/line");
-  EXPECT_EQ(all_reduce_by(selector_for(4, 4, "two_shot, all_reduce:auto/staged"), 8), "one_shot/staged");
-  EXPECT_EQ(all_reduce_by(selector_for(4, 4, "one_shot/line"), kMiB), "one_shot/staged");
-  for (const char* setting : {"fast", "barrier:two_shot", "sum:direct", "direct/air", "/"})
+  EXPECT_EQ(all_reduce_by({4, 4, "two_shot"}, 8), "two_shot/staged sliced");
+  EXPECT_EQ(all_reduce_by({4, 4, "reduce:two_shot"}, 8), "mesh/line");
+  EXPECT_EQ(all_reduce_by({4, 4, "two_shot, all_reduce:auto/staged"}, 8), "mesh/staged");
+  EXPECT_EQ(all_reduce_by({4, 4, "one_shot/line"}, kMiB), "one_shot/staged");
+  EXPECT_EQ(all_reduce_by({"4x4", "ring+nhr"}, kMiB), "ring+nhr/staged sliced");
+  EXPECT_EQ(all_reduce_by({"2x2/2x2/2x2", "auto+ring+nb/pipelined"}, 64 * kMiB), "mesh+ring+bruck/pipelined/staged sliced");
+  for (const char* setting : {"fast", "sum:direct", "direct/air", "/", "ring+ring+ring+ring"})
     EXPECT_THROW(parse_preferences(setting), Error) << setting;
+}
+
+TEST(Selection, KeepsTheOrderOfSumsUnlessToldOtherwise) {
+  const auto keeps_order = [](Chooser&& chooser, Collective collective, std::size_t bytes, tutti_type type) {
+    return chooser.select(collective, bytes, type).staged.plan->outline.keeps_order;
+  };
+  for (const char* hosts : {"2x2", "3+1", "2+3+3", "7x1", "11x3", "2x2/3x2"})
+    for (const Collective collective : {Collective::all_reduce, Collective::reduce, Collective::reduce_scatter})
+      for (const std::size_t bytes : {std::size_t{4}, 64 * kKiB, 64 * kMiB})
+        EXPECT_TRUE(keeps_order({hosts}, collective, bytes, TUTTI_BF16)) << hosts << ", " << bytes;
+  EXPECT_FALSE(keeps_order({"5x2", "ring"}, Collective::all_reduce, kMiB, TUTTI_F32));
+  EXPECT_TRUE(keeps_order({"5x2", "ring", Reproducible::insisted}, Collective::all_reduce, kMiB, TUTTI_F32));
+  // Integers have the same sum in any order.
+  EXPECT_FALSE(keeps_order({"5x2", "ring", Reproducible::insisted}, Collective::all_reduce, kMiB, TUTTI_I32));
+}
+
+TEST(Selection, TalksToFewPeersOnManyHosts) {
+  for (const Collective collective : {Collective::all_reduce, Collective::all_gather, Collective::broadcast, Collective::barrier}) {
+    Chooser chooser("64x2");
+    std::set<int> peers;
+    for (const Step& step : chooser.select(collective, collective == Collective::barrier ? 0 : 64).staged.plan->steps)
+      if (step.action == Action::send || step.action == Action::recv) peers.insert(step.peer);
+    EXPECT_LE(peers.size(), 12U) << meaning_of(collective).name;
+  }
 }
 
 TEST(Lowering, WritesBackAndSwaps) {
   const auto plan_of = [](Collective collective, std::size_t bytes) {
-    return *selector_for(3, 3).select(collective, 0, bytes).staged.plan;
+    return Plan(*Chooser(3, 3).select(collective, bytes).staged.plan);
   };
   const Plan two_shot = plan_of(Collective::all_reduce, kMiB);
   const Step& sum = *std::ranges::find(two_shot.steps, Action::reduce, &Step::action);

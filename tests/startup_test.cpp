@@ -8,36 +8,31 @@
 
 #include "support/job.hpp"
 #include "support/process_state.hpp"
+#include "transport/invitation.hpp"
 #include "transport/local_socket.hpp"
-#include "transport/secret.hpp"
 
 namespace tutti::test {
 namespace {
 
 using Variables = std::map<std::string, std::string>;
 
-void in_children(int count, const std::function<void(int)>& body) {
-  std::vector<Child> children;
-  children.reserve(count);
-  for (int index = 0; index < count; ++index) children.emplace_back([&] { body(index); });
-  for (Child& child : children) child.expect_success();
-}
-
 void use_only(const Variables& variables) {
   clearenv();
+  setenv("TUTTI_LOG", "off", 1);
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
 }
 
 TEST(Startup, RefusesBadIdsRanksAndOptions) {
   Id id = create_id();
-  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 256"}, [&] { Comm(id, 0, 257); });
-  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 256"}, [&] { Comm::create_all(0); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 1024"}, [&] { Comm(id, 0, 1025); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"more than 256"}, [&] { Comm::create_all(257); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 1024"}, [&] { Comm::create_all(0); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"must be 0 to 1"}, [&] { Comm(id, 2, 2); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"staging_bytes", "1M to 1G"},
                [&] { Comm(id, 0, 1, {.staging_bytes = 5}); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"timeout_seconds"}, [&] { Comm(id, 0, 1, {.timeout_seconds = -1}); });
-  expect_error(TUTTI_INVALID_ARGUMENT, {"'ring'", "two_shot"},
-               [&] { Comm(id, 0, 1, {.algorithm = "ring"}); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"'rung'", "two_shot"},
+               [&] { Comm(id, 0, 1, {.algorithm = "rung"}); });
   tutti_comm* comm = nullptr;
   const tutti_options unsized{};
   expect_status(tutti_comm_create(&comm, &id, 0, 1, &unsized), TUTTI_INVALID_ARGUMENT,
@@ -102,7 +97,7 @@ TEST(Startup, GivesStrangersNothingAndIsNotHeldUpByThem) {
   Child founder([&] { expect_usable(Comm(id, 0, 2)); });
   const auto connect = [&] {
     core::Descriptor socket = core::open_local_socket(SOCK_SEQPACKET);
-    while (core::connect_local(socket, core::Secret::from_id(id).sign("name")) != 0)
+    while (core::connect_local(socket, core::Invitation::from_id(id).secret.sign("name")) != 0)
       std::this_thread::sleep_for(1ms);
     return socket;
   };

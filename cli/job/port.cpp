@@ -25,10 +25,10 @@ bool is_taken(int port) {
 }  // namespace
 
 PortLease::PortLease() : lock_(core::open_local_socket(SOCK_DGRAM)) {
-  const auto start = static_cast<int>(core::random_word() % kPorts);
-  for (int tried = 0; tried < kPorts; ++tried) {
+  const auto start = static_cast<int>(core::random_word() % kPorts / 2 * 2);
+  for (int tried = 0; tried < kPorts; tried += 2) {
     port_ = kFirstPort + (start + tried) % kPorts;
-    if (!is_taken(port_) && core::bind_local(lock_, port_)) return;
+    if (!is_taken(port_) && !is_taken(port_ + 1) && core::bind_local(lock_, port_)) return;
   }
   core::fail(TUTTI_SYSTEM_ERROR, "no TCP port from {} to {} is free for MASTER_PORT", kFirstPort,
              kFirstPort + kPorts - 1);

@@ -4,8 +4,8 @@
 
 namespace tutti::cli {
 
-// A free TCP port that no other job of `tutti run` will be given while this lives. The port itself
-// stays unbound, so that the job can bind it in any way.
+// A free TCP port, followed by another, that no other job of `tutti run` will be given while this lives.
+// Both stay unbound, so that the job can bind them in any way.
 class PortLease {
  public:
   PortLease();

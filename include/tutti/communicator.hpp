@@ -4,6 +4,8 @@
 #include <tutti/tutti.h>
 
 #include <algorithm>
+#include <climits>
+#include <optional>
 #include <span>
 #include <string>
 #include <tutti/buffer.hpp>
@@ -46,7 +48,18 @@ class Calls {
 
   int rank() const { return tutti_comm_rank(comm_); }
   int size() const { return tutti_comm_size(comm_); }
+  int local_rank() const { return tutti_comm_local_rank(comm_); }
+  int local_size() const { return tutti_comm_local_size(comm_); }
   tutti_comm* get() const { return comm_; }
+
+  // The same calls, enqueued on `stream`.
+  Calls<true> on(const Stream& stream) const { return Calls<true>(comm_, stream.get()); }
+
+  // The number in `other` of one of these ranks, or TUTTI_NO_RANK.
+  int translate_rank(int rank, const Calls<false>& other) const {
+    check(tutti_comm_translate_rank(comm_, rank, other.get(), &rank));
+    return rank;
+  }
 
   auto all_reduce(Input in, Output out, tutti_op op = TUTTI_SUM) const {
     expect(out, in.count, in.type);
@@ -239,6 +252,11 @@ class Communicator : public Calls<false> {
     return Communicator(detail::create(tutti_comm_from_env, &plain));
   }
 
+  static Communicator from_store(const tutti_store& store, const std::string& key, int rank, int size, const Options& options = {}) {
+    const tutti_options plain = to_c(options);
+    return Communicator(detail::create(tutti_comm_from_store, &store, key.c_str(), rank, size, &plain));
+  }
+
   static std::vector<Communicator> create_all(int size, const Options& options = {}) {
     const tutti_options plain = to_c(options);
     std::vector<tutti_comm*> handles(static_cast<std::size_t>(std::clamp(size, 1, TUTTI_MAX_RANKS)));
@@ -249,8 +267,33 @@ class Communicator : public Calls<false> {
     return all;
   }
 
-  // The same calls, enqueued on `stream`.
-  Calls<true> on(const Stream& stream) const { return Calls<true>(comm_, stream.get()); }
+  // Empty for TUTTI_NO_COLOR.
+  std::optional<Communicator> split(int color, int key = 0, const Options& options = {}) const {
+    const tutti_options plain = to_c(options);
+    tutti_comm* child = nullptr;
+    check(tutti_comm_split(comm_, &child, color, key, &plain));
+    if (child == nullptr) return std::nullopt;
+    return Communicator(child);
+  }
+
+  Communicator subset(std::span<const int> members, int tag = 0, const Options& options = {}) const {
+    const tutti_options plain = to_c(options);
+    tutti_comm* child = nullptr;
+    check(tutti_comm_subset(comm_, &child, members.data(), count_of(members), tag, &plain));
+    return Communicator(child);
+  }
+
+  // The calls of a named group last until it or this communicator is destroyed.
+  Calls<false> create_group(const std::string& name, std::span<const int> members) const {
+    check(tutti_named_group_create(comm_, name.c_str(), members.data(), count_of(members)));
+    return group(name);
+  }
+  Calls<false> group(const std::string& name) const {
+    tutti_comm* found = nullptr;
+    check(tutti_named_group_find(comm_, &found, name.c_str()));
+    return Calls<false>(found);
+  }
+  void destroy_group(const std::string& name) const { check(tutti_named_group_destroy(comm_, name.c_str())); }
 
   void abort() const { check(tutti_comm_abort(comm_)); }
   tutti_status status() const { return tutti_comm_status(comm_); }
@@ -265,6 +308,8 @@ class Communicator : public Calls<false> {
   void deregister_window(tutti_window* window) const { check(tutti_window_deregister(comm_, window)); }
 
  private:
+  static int count_of(std::span<const int> members) { return static_cast<int>(std::min<std::size_t>(members.size(), INT_MAX)); }
+
   static tutti_options to_c(const Options& options) {
     const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
     return {sizeof(tutti_options),      options.timeout_seconds,    options.staging_bytes,

@@ -64,8 +64,14 @@ typedef enum tutti_op {
   TUTTI_OP_MAX_ENUM = 0x7fffffff
 } tutti_op;
 
-#define TUTTI_MAX_RANKS 256
+#define TUTTI_MAX_RANKS 1024
+/* Of those, how many may share a host. */
+#define TUTTI_MAX_LOCAL_RANKS 256
 #define TUTTI_ANY_SOURCE (-1)
+#define TUTTI_NO_COLOR (-1)
+#define TUTTI_NO_RANK (-1)
+/* In bytes, without the final zero. */
+#define TUTTI_MAX_GROUP_NAME 127
 
 typedef struct tutti_comm tutti_comm;
 typedef struct tutti_window tutti_window;
@@ -92,6 +98,15 @@ typedef struct tutti_options {
 #define TUTTI_OPTIONS_INIT \
   { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL }
 
+/* A key-value store that all ranks can reach. Both functions return 0 unless they fail. */
+typedef struct tutti_store {
+  size_t size; /* sizeof(tutti_store) */
+  void* context;
+  int (*set)(void* context, const char* key, const void* value, size_t bytes);
+  /* Fills `value` and sets `*found` to 1, if the key exists. It is asked again until it does. */
+  int (*get)(void* context, const char* key, void* value, size_t bytes, int* found);
+} tutti_store;
+
 /* Library */
 
 TUTTI_API const char* tutti_version(void);
@@ -109,6 +124,9 @@ TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, 
                                          const tutti_options* options);
 /* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
 TUTTI_API tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options);
+/* Rank 0 puts an id in the store, and the others read it. Use each key for one communicator only. */
+TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key,
+                                             int rank, int size, const tutti_options* options);
 /* Fills comms[0..size) with all ranks of a new communicator, for threads or groups to drive. */
 TUTTI_API tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options);
 /* Never waits for peers, and frees the handle whatever it returns. Enqueued calls still run. */
@@ -117,14 +135,36 @@ TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
 TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
 /* Looks for dead peers and mismatches. Returns the error that the communicator has failed with, if any. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
-/* Both return -1 for NULL. */
+/* These four return -1 for NULL. The local forms count the ranks on this rank's host. */
 TUTTI_API int tutti_comm_rank(tutti_comm* comm);
 TUTTI_API int tutti_comm_size(tutti_comm* comm);
+TUTTI_API int tutti_comm_local_rank(tutti_comm* comm);
+TUTTI_API int tutti_comm_local_size(tutti_comm* comm);
 
 /* A sum in which this rank's input is first multiplied by `*scalar`, one element of `type`. */
 TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar,
                                                   tutti_type type);
 TUTTI_API tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op);
+
+/* Sub-communicators. They take their parent's settings, amended by `options`, and may outlive it. */
+
+/* Collective. Ranks of one color form a communicator, ordered by key and then by rank.
+ * TUTTI_NO_COLOR gives NULL. */
+TUTTI_API tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, int key,
+                                        const tutti_options* options);
+/* Only the listed ranks call it, with equal lists and tags. ranks[i] becomes rank i. Tags tell apart calls
+ * with one list that run at the same time. */
+TUTTI_API tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int* ranks, int count,
+                                         int tag, const tutti_options* options);
+/* The number in `to` of a rank of `from`, or TUTTI_NO_RANK. Both descend from one communicator, or are it. */
+TUTTI_API tutti_status tutti_comm_translate_rank(tutti_comm* from, int rank, tutti_comm* to, int* translated);
+
+/* A subset that `world` keeps under a name, until the group or the world is destroyed. */
+TUTTI_API tutti_status tutti_named_group_create(tutti_comm* world, const char* name, const int* ranks,
+                                                int count);
+/* Lends the group's handle. The name NULL stands for the world itself. */
+TUTTI_API tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name);
+TUTTI_API tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name);
 
 /* Blocking collectives. Counts and offsets are in elements. */
 

@@ -3,77 +3,114 @@
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
 #include "transport/launcher.hpp"
-#include "transport/rendezvous.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
 
 namespace {
 
-// Reads the settings before any peer is involved, so that a bad one is refused without a trace.
-class Factory {
- public:
-  explicit Factory(const tutti_options* options)
-      : settings_(load_settings(options)), preferences_(parse_preferences(settings_.algorithm)) {}
-
-  const Settings& settings() const { return settings_; }
-
-  std::unique_ptr<tutti_comm> make(std::unique_ptr<Membership> seat) const {
-    return std::make_unique<tutti_comm>(
-        tutti_comm{std::make_shared<Communicator>(std::move(seat), settings_, preferences_)});
-  }
-
- private:
-  Settings settings_;
-  Preferences preferences_;
-};
-
 // Tells apart the communicators of one job. A failed attempt does not count, so that it can be repeated.
 std::atomic<std::uint64_t> made_from_environment{0};
 
-Secret secret_of_next_communicator(const Placement& placement, const Settings& settings) {
-  if (placement.ranks == 1) return Secret::random();
-  return Secret::from_text(settings.token).derive(placement.job, made_from_environment);
+// Waits until rank 0 has put its id in the store.
+class Lookup final : public Operation {
+ public:
+  Lookup(const tutti_store& store, const std::string& key, Seconds timeout) : store_(store), key_(key), timeout_(timeout) {}
+
+  Progress progress() override {
+    int found = 0;
+    if (const int code = store_.get(store_.context, key_.c_str(), &id, sizeof id, &found); code != 0)
+      fail(TUTTI_SYSTEM_ERROR, "the store's get returned {} for the key '{}'", code, key_);
+    return found != 0 ? Progress::done : Progress::blocked;
+  }
+  Bell* bell() override { return nullptr; }
+  WaitPolicy policy() const override { return WaitPolicy::sleepy; }
+  bool crowded() const override { return true; }
+  void inspect(Seconds stalled) override {
+    if (stalled > timeout_)
+      fail(TUTTI_TIMEOUT, "rank 0 did not put the key '{}' in the store within {} s", key_, timeout_.count());
+  }
+
+  tutti_id id{};
+
+ private:
+  const tutti_store& store_;
+  const std::string& key_;
+  Seconds timeout_;
+};
+
+tutti_id share_id(const tutti_store& store, const std::string& key, int rank, const Settings& settings) {
+  if (store.size < sizeof store || store.set == nullptr || store.get == nullptr)
+    fail(TUTTI_INVALID_ARGUMENT, "the store needs `set`, `get`, and sizeof(tutti_store) as its `size`");
+  if (rank != 0) {
+    Lookup lookup(store, key, settings.connect_timeout);
+    drive(lookup);
+    return lookup.id;
+  }
+  // The store replaces the meeting address.
+  Settings own = settings;
+  own.meeting.clear();
+  const tutti_id id = Invitation::issue(own).to_id();
+  if (const int code = store.set(store.context, key.c_str(), &id, sizeof id); code != 0)
+    fail(TUTTI_SYSTEM_ERROR, "the store's set returned {} for the key '{}'", code, key);
+  return id;
 }
 
 }  // namespace
 
 tutti_status tutti_id_create(tutti_id* id) {
-  return guard([&] { require(id, "id") = Secret::random().to_id(); });
+  return guard([&] { require(id, "id") = Invitation::issue(load_settings(nullptr)).to_id(); });
 }
 
 tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Factory factory(options);
-    handle = factory.make(join(Secret::from_id(require(id, "id")), rank, size, factory.settings())).release();
+    const Settings settings = load_settings(options);
+    handle = new tutti_comm(Communicator::create({Invitation::from_id(require(id, "id")), rank, size}, settings));
   });
 }
 
 tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Factory factory(options);
-    const Placement placement = placement_from_environment(factory.settings());
-    const Secret secret = secret_of_next_communicator(placement, factory.settings());
-    handle = factory.make(join(secret, placement.rank, placement.ranks, factory.settings())).release();
+    Settings settings = load_settings(options);
+    const Placement placement = placement_from_environment(settings);
+    settings.host = placement.host;
+    settings.pod = placement.pod;
+    const Invitation invitation = Invitation::from_placement(placement, settings, made_from_environment);
+    handle = new tutti_comm(Communicator::create({invitation, placement.rank, placement.ranks}, settings));
     ++made_from_environment;
+  });
+}
+
+tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key, int rank, int size,
+                                   const tutti_options* options) {
+  return guard([&] {
+    tutti_comm*& handle = result(comm, "comm");
+    const Settings settings = load_settings(options);
+    Charter::of(rank, size, settings);
+    const tutti_id id = share_id(require(store, "store"), &require(key, "key"), rank, settings);
+    handle = new tutti_comm(Communicator::create({Invitation::from_id(id), rank, size}, settings));
   });
 }
 
 tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options) {
   return guard([&] {
     require(comms, "comms");
-    const Factory factory(options);
+    const Settings settings = load_settings(options);
+    const Invitation invitation{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
-    for (auto& seat : join_all(size, factory.settings())) made.push_back(factory.make(std::move(seat)));
+    for (Seat& seat : join_all(invitation, size, settings))
+      made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(std::move(seat), settings, Lineage{invitation})));
     for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }
 
 tutti_status tutti_comm_destroy(tutti_comm* comm) {
   return guard([&] {
+    if (comm != nullptr && comm->is_named)
+      fail(TUTTI_INVALID_ARGUMENT, "the communicator is a named group; destroy it with tutti_named_group_destroy");
     const std::unique_ptr<tutti_comm> owner(comm);
     if (owner) owner->state->health.audit_last_calls();
   });
@@ -93,7 +130,15 @@ tutti_status tutti_comm_status(tutti_comm* comm) {
 }
 
 int tutti_comm_rank(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->rank; }
-int tutti_comm_size(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->topology.ranks; }
+int tutti_comm_size(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->topology.ranks(); }
+
+int tutti_comm_local_rank(tutti_comm* comm) {
+  return comm == nullptr ? -1 : comm->state->topology.cluster.local_rank(comm->state->rank);
+}
+
+int tutti_comm_local_size(tutti_comm* comm) {
+  return comm == nullptr ? -1 : static_cast<int>(comm->state->topology.cluster.host_mates(comm->state->rank).size());
+}
 
 tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type) {
   return guard([&] {

@@ -2,15 +2,24 @@
 
 #include <tutti/tutti.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "runtime/communicator.hpp"
 #include "runtime/stream.hpp"
 
 // Enqueued calls share the communicator, so destroying the handle need not wait for them.
 struct tutti_comm {
+  explicit tutti_comm(std::shared_ptr<tutti::core::Communicator> communicator) : state(std::move(communicator)) {}
+
   std::shared_ptr<tutti::core::Communicator> state;
+  // It belongs to the table of its world.
+  bool is_named = false;
+  std::mutex mutex;
+  // A null entry reserves the name of a group that is being made.
+  std::map<std::string, std::unique_ptr<tutti_comm>, std::less<>> named_groups;
 };
 
 struct tutti_stream {

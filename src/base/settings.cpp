@@ -244,6 +244,14 @@ Settings load_settings(const tutti_options* options) {
   return settings;
 }
 
+Settings amend_settings(Settings settings, const tutti_options* options) {
+  const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
+  for (const SettingInfo& setting : kTable)
+    if (overrides.contains(setting.variable)) settings.sources[setting.variable] = load(settings, setting, overrides);
+  if (overrides.contains("TUTTI_TIMEOUT")) settings.connect_timeout = settings.timeout;
+  return settings;
+}
+
 std::string_view environment(const char* variable) {
   const char* value = std::getenv(variable);
   return value == nullptr ? "" : value;

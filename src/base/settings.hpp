@@ -90,6 +90,9 @@ std::span<const SettingInfo> setting_table();
 // Each setting comes from `options`, which may be null, or else its own variable, an alias or its default.
 Settings load_settings(const tutti_options* options);
 
+// Overrides them with `options`, which may be null.
+Settings amend_settings(Settings settings, const tutti_options* options);
+
 // Empty if the variable is unset.
 std::string_view environment(const char* variable);
 

@@ -13,6 +13,7 @@
 namespace tutti::core {
 
 inline constexpr int kMaxRanks = TUTTI_MAX_RANKS;
+inline constexpr int kMaxLocalRanks = TUTTI_MAX_LOCAL_RANKS;
 
 struct TypeInfo {
   std::string_view name;
@@ -66,6 +67,16 @@ constexpr std::string_view name_of(Operator op) { return kOperatorNames[static_c
 
 constexpr bool applies_to(Operator op, tutti_type type) {
   return op < Operator::bit_and || op > Operator::bit_xor || kTypes[type].integer;
+}
+
+// How many times larger a partial result is than an element. Narrow floats accumulate in fp32.
+constexpr int widening_of(tutti_type type, Operator op) {
+  const bool exact = kTypes[type].integer || op == Operator::min || op == Operator::max;
+  return exact || kTypes[type].size >= sizeof(float) ? 1 : static_cast<int>(sizeof(float)) / kTypes[type].size;
+}
+
+constexpr bool depends_on_order(tutti_type type, Operator op) {
+  return !kTypes[type].integer && op != Operator::min && op != Operator::max;
 }
 
 // One element of any type, in the first bytes.

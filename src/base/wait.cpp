@@ -3,13 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <thread>
 
 namespace tutti::core {
 namespace {
 
 // Waking a sleeper takes tens of microseconds, which is small beside a wait of this length.
 constexpr Seconds kYieldingTime{0.002};
+constexpr Seconds kShortYieldingTime{0.00005};
 // Most waits end within a few yields, and those should not pay for the clock.
 constexpr std::uint64_t kYieldsPerClockReading = 4;
 constexpr Seconds kFirstNap{0.001};
@@ -27,21 +27,27 @@ void Backoff::leave_core(Operation& operation) {
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
   if (yields == kYieldsPerClockReading)
-    since_ = Clock::now();
+    since_ = inspected_ = Clock::now();
   else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
-    sleepy_ = Clock::now() - since_ >= kYieldingTime;
+    sleepy_ = Clock::now() - since_ >= (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
 
-  if (sleepy_)
-    nap(operation, Clock::now() - since_);
-  else
-    sched_yield();
+  if (sleepy_ && operation.policy() != WaitPolicy::awake) return nap(operation, Clock::now() - since_);
+  if (sleepy_ && Clock::now() - inspected_ >= kLongestBlindNap) {
+    inspected_ = Clock::now();
+    operation.inspect(inspected_ - since_);
+  }
+  sched_yield();
 }
 
 void Backoff::nap(Operation& operation, Seconds stalled) {
   Bell* const bell = operation.bell();
   if (bell == nullptr) {
     operation.inspect(stalled);
-    std::this_thread::sleep_for(std::min(stalled * kBlindNapShare, kLongestBlindNap));
+    std::vector<pollfd> watched;
+    operation.watch(watched);
+    const auto longest = std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap);
+    const timespec limit{0, std::chrono::ceil<std::chrono::nanoseconds>(longest).count()};
+    ppoll(watched.data(), watched.size(), &limit, nullptr);
     return;
   }
   const std::uint32_t word = bell->arm();

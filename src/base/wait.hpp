@@ -1,7 +1,10 @@
 // The one way in which a rank waits for its peers: spin, then yield, then sleep.
 #pragma once
 
+#include <poll.h>
+
 #include <cstdint>
+#include <vector>
 
 #include "base/bell.hpp"
 #include "base/processor.hpp"
@@ -25,6 +28,9 @@ class Operation {
   virtual Progress progress() = 0;
   // Rings when progress may be possible again. Null if no single bell does.
   virtual Bell* bell() = 0;
+  // Without a bell: adds the sockets that may allow progress.
+  virtual void watch(std::vector<pollfd>& /*watched*/) {}
+  virtual WaitPolicy policy() const { return WaitPolicy::automatic; }
   // Whether a peer may need this thread's core.
   virtual bool crowded() const = 0;
   // Throws if waiting has become hopeless. `stalled` is the time since the latest progress.
@@ -53,6 +59,7 @@ class Backoff {
 
   std::uint64_t pauses_ = 0;
   Clock::time_point since_;
+  Clock::time_point inspected_;
   Bell* armed_bell_ = nullptr;
   std::uint32_t armed_word_ = 0;
   bool just_armed_ = false;

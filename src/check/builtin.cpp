@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/settings.hpp"
@@ -12,65 +13,175 @@
 namespace tutti::core {
 namespace {
 
-constexpr int kExhaustiveRanks = 16;
+constexpr int kMostRanksForEveryRoot = 16;
+constexpr int kMostRanksForEverything = 4;
+// An fp32 sum of one-byte elements.
+constexpr int kGreatestWidening = 4;
 
-std::optional<Refutation> refute_geometry(const Outline& outline) {
+bool holds(const Geometry& geometry, const Outline& outline, std::size_t bytes, int widening,
+           std::size_t staging) {
+  return geometry.cell_bytes >= geometry.piece_bytes * (outline.has_partial_sums ? widening : 1) &&
+         geometry.cell_bytes * outline.cells <= slot_bytes(outline.pool, staging) &&
+         geometry.cell_bytes * outline.spares <= share_of_staging(staging) &&
+         geometry.piece_bytes % sizeof(Scalar) == 0 &&
+         geometry.round_bytes == geometry.piece_bytes * outline.pieces &&
+         geometry.block_bytes * outline.slices >= bytes &&
+         geometry.rounds() * geometry.round_bytes >= geometry.block_bytes;
+}
+
+std::optional<Refutation> refute_geometry(const Outline& outline, Topology topology) {
+  topology.caches = {kMiB, kGiB};
   for (const std::size_t staging : {kMinStagingBytes, kMaxStagingBytes}) {
+    topology.staging_bytes = staging;
+    // Selection passes over a plan that does not fit.
+    const bool may_refuse = outline.route == Route::line || staging == kMinStagingBytes;
     for (const int processors : {1, outline.ranks}) {
-      for (std::size_t bytes = 0; bytes <= kMaxBufferBytes; bytes += bytes / 4 + 1) {
-        const auto geometry = fit(outline, bytes, {outline.ranks, processors, {kMiB, kGiB}, staging});
-        const bool sound = geometry
-                               ? geometry->piece_bytes * outline.cells <= slot_bytes(outline.pool, staging) &&
-                                     geometry->piece_bytes % sizeof(Scalar) == 0 &&
-                                     geometry->rounds() * geometry->piece_bytes * outline.slices >= bytes
-                               : outline.route == Route::line;
-        if (!sound)
-          return Refutation{Property::bounds,
-                            fmt::format("blocks of {} bytes do not fit {} bytes of staging", bytes, staging)};
+      topology.processors = processors;
+      for (const int widening : {1, kGreatestWidening}) {
+        for (std::size_t bytes = 0; bytes <= kMaxBufferBytes; bytes = 3 * bytes + 1) {
+          const auto geometry = fit(outline, bytes, widening, topology);
+          if (geometry ? !holds(*geometry, outline, bytes, widening, staging) : !may_refuse)
+            return Refutation{
+                Property::bounds,
+                fmt::format("blocks of {} bytes do not fit {} bytes of staging", bytes, staging)};
+        }
       }
     }
   }
   return std::nullopt;
 }
 
+std::vector<int> roots_of(Collective collective, int ranks, bool pipelined) {
+  if (!meaning_of(collective).rooted()) return {0};
+  if (pipelined && ranks > kMostRanksForEverything) return {ranks / 2};
+  if (ranks > kMostRanksForEveryRoot) return {0, ranks / 2, ranks - 1};
+  std::vector<int> roots(ranks);
+  std::iota(roots.begin(), roots.end(), 0);
+  return roots;
+}
+
+bool repeats_another(const Family& family, Collective collective) {
+  const bool uses_all_reduce = collective == Collective::all_reduce || collective == Collective::barrier;
+  return std::any_of(families().data(), &family, [&](const Family& earlier) {
+    return earlier.slicing == Slicing::either && earlier.reduce_scatter == family.reduce_scatter &&
+           earlier.all_gather == family.all_gather && earlier.all_to_all == family.all_to_all &&
+           (earlier.all_reduce == family.all_reduce || !uses_all_reduce);
+  });
+}
+
 }  // namespace
 
+Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology) {
+  const Lowering lowering(schedule, route, topology);
+  return {
+      topology, lowering.plans_for(0, topology.ranks(), false),
+      lowering.has_in_place_variant() ? lowering.plans_for(0, topology.ranks(), true) : std::vector<Plan>{},
+      lowering.works_in_place()};
+}
+
+std::optional<Refutation> refute(const Plans& plans) {
+  if (auto refutation = refute(plans.separate, plans.topology, plans.in_place())) return refutation;
+  return refute_geometry(plans.separate.front().outline, plans.topology);
+}
+
 std::string Instance::describe() const {
-  const Meaning& meaning = meaning_of(algorithm->collective);
-  return fmt::format("{}:{}/{} on {} ranks{}", meaning.name, algorithm->name, name_of(route), ranks,
+  const Meaning& meaning = meaning_of(collective);
+  const Outline& outline = plans.separate.front().outline;
+  return fmt::format("{}:{}/{}{} on {}{}", meaning.name, algorithm.name(), name_of(outline.route),
+                     outline.slices > 1 ? fmt::format(" in {} slices", outline.slices) : "",
+                     core::describe(plans.topology),
                      meaning.rooted() ? fmt::format(" with root {}", root) : "");
 }
 
-std::vector<Plan> Instance::plans() const {
-  const Lowering lowering(algorithm->schedule(ranks, root), route);
-  std::vector<Plan> all;
-  all.reserve(ranks);
-  for (int rank = 0; rank < ranks; ++rank) all.push_back(lowering.plan_for(rank));
-  return all;
+std::string describe(const Topology& topology) {
+  const Cluster& cluster = topology.cluster;
+  if (!topology.networked()) return fmt::format("one host of {}", cluster.ranks());
+  if (cluster.hosts().size() == 1) return fmt::format("{} on a network", cluster.ranks());
+  const bool interleaved = std::ranges::any_of(
+      cluster.hosts(), [](const auto& host) { return host.back() - host.front() >= std::ssize(host); });
+  return fmt::format("{}{}{}", cluster.describe(), interleaved ? " interleaved" : "",
+                     topology.shares_memory ? "" : " without shared memory");
 }
 
-std::vector<int> proved_rank_counts() {
-  std::vector<int> counts(kExhaustiveRanks);
-  std::iota(counts.begin(), counts.end(), 1);
-  counts.insert(counts.end(), {17, 24, 31, 32, 33, 64, 100, 129, kMaxRanks});
-  return counts;
+std::vector<Topology> topologies_of(const Cluster& cluster) {
+  std::vector<Topology> topologies{{.cluster = cluster}};
+  if (std::ssize(cluster.hosts()) < cluster.ranks())
+    topologies.push_back({.cluster = cluster, .shares_memory = false});
+  return topologies;
 }
 
-std::vector<Instance> instances_of(const Algorithm& algorithm, int ranks) {
-  std::vector<Instance> instances;
-  const Schedule schedule = algorithm.schedule(ranks, 0);
-  for (int root = 0; root < (schedule.meaning().rooted() ? ranks : 1); ++root) {
-    if (ranks > kExhaustiveRanks && root != 0 && root != ranks / 2 && root != ranks - 1) continue;
-    for (const Route route : kRoutes)
-      if (Lowering::supports(schedule, route)) instances.push_back({&algorithm, route, ranks, root});
+Cluster interleave(const Cluster& cluster) {
+  std::vector<std::uint64_t> hosts;
+  std::vector<std::uint64_t> pods;
+  for (std::size_t turn = 0; std::ssize(hosts) < cluster.ranks(); ++turn) {
+    for (const std::vector<int>& host : cluster.hosts()) {
+      if (turn >= host.size()) continue;
+      hosts.push_back(cluster.host_of(host.front()));
+      pods.push_back(cluster.pod_of(host.front()));
+    }
   }
-  return instances;
+  return {hosts, pods};
 }
 
-std::optional<Refutation> refute(const Instance& instance) {
-  const std::vector<Plan> plans = instance.plans();
-  if (auto refutation = refute(plans, instance.algorithm->works_in_place(instance.route))) return refutation;
-  return refute_geometry(plans.front().outline);
+std::vector<Combination> combinations_for(Collective collective, const Cluster& cluster) {
+  std::vector<Combination> combinations;
+  const auto add = [&](Combination levels) {
+    const auto repeats = [&](const Family* family) { return repeats_another(*family, collective); };
+    if (std::ranges::none_of(levels, repeats) &&
+        std::ranges::find(combinations, levels) == combinations.end())
+      combinations.push_back(std::move(levels));
+  };
+  const std::size_t most_levels = cluster.pods().size() > 1 ? kMaxLevels : cluster.hosts().size() > 1 ? 2 : 1;
+  for (std::size_t count = 1; count <= most_levels; ++count) {
+    for (const Family& family : families()) {
+      add(Combination(count, &family));
+      for (std::size_t level = 0; level < count; ++level) {
+        Combination levels(count, find_family("mesh"));
+        levels[level] = &family;
+        add(levels);
+      }
+      if (count == 2 && cluster.ranks() <= kMostRanksForEverything)
+        for (const Family& above : families()) add({&family, &above});
+    }
+  }
+  return combinations;
+}
+
+void for_each_instance(const Combination& levels, Collective collective, const Topology& topology,
+                       const std::function<void(const Instance&)>& visit) {
+  for (Algorithm algorithm : slicings(levels, collective, topology.cluster)) {
+    for (const int pieces : {1, kPipelineDepth}) {
+      if (pieces > 1 && !meaning_of(collective).moves_data()) continue;
+      algorithm.pieces = pieces;
+      for (const int root : roots_of(collective, topology.ranks(), pieces > 1)) {
+        const Schedule schedule = algorithm.schedule(collective, topology.cluster, root);
+        for (const Route route : kRoutes)
+          if (Lowering::supports(schedule, route, topology))
+            visit({algorithm, collective, root, lower_for_all(schedule, route, topology)});
+      }
+    }
+  }
+}
+
+std::vector<Subject> default_subjects() {
+  std::vector<Subject> subjects;
+  const auto add = [&](const std::vector<Topology>& topologies) {
+    for (const Topology& topology : topologies) subjects.push_back({topology});
+  };
+  for (int ranks = 1; ranks <= 17; ++ranks) add(topologies_of(Cluster(ranks)));
+  for (const int ranks : {24, 31, 32, 33}) add(topologies_of(Cluster(ranks)));
+  for (const char* layout : {"2x2", "3+1", "2+3+3", "2+1/3"}) add(topologies_of(Cluster::parse(layout)));
+  for (const char* layout : {"1+3", "3x2", "5x3", "5+7", "2x2/2x2", "2x2/3/1+2"})
+    add({{.cluster = Cluster::parse(layout)}});
+  for (const char* layout : {"2x2", "2+3+3", "2x2/2x2"})
+    add({{.cluster = interleave(Cluster::parse(layout))}});
+
+  const Family* mesh = find_family("mesh");
+  const Family* binomial = find_family("binomial");
+  for (const int ranks : {64, 129, kMaxLocalRanks}) subjects.push_back({{.cluster = Cluster(ranks)}, {mesh}});
+  subjects.push_back({{.cluster = Cluster(65), .shares_memory = false}, {binomial}});
+  subjects.push_back({{.cluster = Cluster::parse("13x8")}, {mesh, binomial}});
+  return subjects;
 }
 
 }  // namespace tutti::core

@@ -1,32 +1,73 @@
 // The proof of the built-in plans.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "algorithms/algorithms.hpp"
+#include "algorithms/composition.hpp"
 #include "check/checker.hpp"
 
 namespace tutti::core {
 
-struct Instance {
-  const Algorithm* algorithm;
-  Route route;
-  int ranks;
-  int root;
+// The plans of all ranks, by rank.
+struct Plans {
+  Topology topology;
+  std::vector<Plan> separate;
+  // Empty unless ranks that work in place run other steps.
+  std::vector<Plan> variant;
+  bool works_in_place = false;
 
-  // "reduce:two_shot/staged on 5 ranks with root 2"
-  std::string describe() const;
-  std::vector<Plan> plans() const;
+  std::span<const Plan> in_place() const {
+    if (!works_in_place) return {};
+    return variant.empty() ? separate : variant;
+  }
 };
 
-// 1 to 16, and larger counts around powers of two up to the limit.
-std::vector<int> proved_rank_counts();
+Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
 
-// On every route, with every root up to 16 ranks and three roots beyond.
-std::vector<Instance> instances_of(const Algorithm& algorithm, int ranks);
+// Checks the steps, and that their cells and spares fit the staging memory, however large it is.
+std::optional<Refutation> refute(const Plans& plans);
 
-// Checks the steps, and that their cells fit the staging buffer at its smallest and its largest.
-std::optional<Refutation> refute(const Instance& instance);
+struct Instance {
+  Algorithm algorithm;
+  Collective collective;
+  int root;
+  Plans plans;
+
+  // "reduce:mesh+ring/staged in 2 slices on 2x2 with root 2"
+  std::string describe() const;
+};
+
+// "one host of 5", "5 on a network", "2+3+3", "2x2 interleaved" or "2x2 without shared memory".
+std::string describe(const Topology& topology);
+
+// With and without shared memory.
+std::vector<Topology> topologies_of(const Cluster& cluster);
+// The same hosts and pods, with the ranks dealt to the hosts in turn.
+Cluster interleave(const Cluster& cluster);
+
+// One family for each level.
+using Combination = std::vector<const Family*>;
+
+// For every number of levels that suits the cluster: each family on all levels, and each on one level with
+// the mesh on the others. The smallest clusters get every pair too. A family that only repeats another's
+// plans for the collective is left out.
+std::vector<Combination> combinations_for(Collective collective, const Cluster& cluster);
+
+// Visits each slicing on each route. Plain plans get every root up to 16 ranks and three beyond, and
+// pipelined ones every root up to 4 ranks and one beyond.
+void for_each_instance(const Combination& levels, Collective collective, const Topology& topology,
+                       const std::function<void(const Instance&)>& visit);
+
+struct Subject {
+  Topology topology;
+  // Empty means all of combinations_for(), which takes minutes for hundreds of ranks.
+  Combination only{};
+};
+
+// What `tutti check` proves unless it is told otherwise.
+std::vector<Subject> default_subjects();
 
 }  // namespace tutti::core

@@ -1,8 +1,9 @@
 // Proves the steps of one round, for all ranks together.
 //
-// Flags have one writer and only grow, so every interleaving orders the steps in the same way: by each
-// rank's own order and from posts to the waits that they satisfy. If that order covers every pair of
-// conflicting accesses, all interleavings compute the same, and one symbolic run shows what.
+// Flags have one writer and only grow, and messages match in order. So every interleaving orders the steps
+// in the same way: by each rank's own order, from posts to the waits that they satisfy, and from the start
+// of a send to the await of its receive. If that order covers every pair of conflicting accesses, all
+// interleavings compute the same, and one symbolic run shows what.
 #pragma once
 
 #include <optional>
@@ -10,6 +11,7 @@
 #include <string>
 
 #include "plan/plan.hpp"
+#include "plan/topology.hpp"
 
 namespace tutti::core {
 
@@ -22,7 +24,10 @@ struct Refutation {
   std::string explanation;
 };
 
-// `plans` is indexed by rank. The proof covers both laps, separate buffers and, if `in_place`, shared ones.
-std::optional<Refutation> refute(std::span<const Plan> plans, bool in_place);
+// `plans` and `in_place` are indexed by rank. A rank whose input and output share memory runs its entry of
+// `in_place`, which may be `plans` again, or empty if none may. The proof covers both laps and any mixture
+// of the two kinds of rank.
+std::optional<Refutation> refute(std::span<const Plan> plans, const Topology& topology,
+                                 std::span<const Plan> in_place);
 
 }  // namespace tutti::core

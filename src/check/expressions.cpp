@@ -2,55 +2,49 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
+
+#include "plan/plan.hpp"
 
 namespace tutti::core {
 
-Expression Expressions::reduction(const std::vector<Expression>& operands) {
-  const auto [entry, added] = numbers_.emplace(operands, inputs_ + static_cast<int>(operands_.size()));
-  if (added) operands_.push_back(&entry->first);
+Expression Expressions::sum(std::span<const Expression> operands) {
+  if (operands.size() == 1) return operands.front();
+  const std::size_t split = std::bit_floor(operands.size() - 1);
+  const Expression left = sum(operands.first(split));
+  const Expression right = sum(operands.subspan(split));
+  // Every operator gives the same bits with its two operands swapped.
+  const std::uint64_t key = static_cast<std::uint64_t>(std::min(left, right)) << 32 | std::max(left, right);
+  const auto [entry, added] = numbers_.try_emplace(key, ranks_ + static_cast<int>(pairs_.size()));
+  if (added) pairs_.push_back({left, right});
   return entry->second;
 }
 
-std::string Expressions::name(Expression input_number) const {
-  return describe(input(input_number / blocks_, input_number % blocks_));
+Expression Expressions::in_fixed_order(const Cluster& cluster) {
+  std::vector<Expression> host_sums;
+  for (const std::vector<int>& host : cluster.hosts()) host_sums.push_back(sum(host));
+  return sum(host_sums);
 }
 
-std::optional<Expression> Expressions::collect_inputs(Expression expression, std::vector<bool>& seen) const {
-  if (is_input(expression)) {
-    if (seen[expression]) return expression;
-    seen[expression] = true;
-    return std::nullopt;
+std::optional<std::string> Expressions::find_miscount(Expression expression, int block) {
+  const bool is_pair = expression >= ranks_;
+  if (is_pair && pairs_[expression - ranks_].known_complete) return std::nullopt;
+  std::vector<bool> present(ranks_);
+  for (std::vector<Expression> unvisited{expression}; !unvisited.empty();) {
+    const Expression next = unvisited.back();
+    unvisited.pop_back();
+    if (next >= ranks_)
+      unvisited.insert(unvisited.end(), {pairs_[next - ranks_].left, pairs_[next - ranks_].right});
+    else if (present[next])
+      return fmt::format("counts {} twice", describe(input(next, block)));
+    else
+      present[next] = true;
   }
-  for (const Expression operand : operands(expression))
-    if (const auto repeated = collect_inputs(operand, seen)) return repeated;
+  for (int rank = 0; rank < ranks_; ++rank)
+    if (!present[rank]) return fmt::format("lacks {}", describe(input(rank, block)));
+  if (is_pair) pairs_[expression - ranks_].known_complete = true;
   return std::nullopt;
-}
-
-Expression Expressions::as_pairs(Expression expression) {
-  return is_input(expression) ? expression : as_pairs(operands(expression));
-}
-
-Expression Expressions::as_pairs(std::span<const Expression> operands) {
-  if (operands.size() == 1) return as_pairs(operands.front());
-  const std::size_t split = std::bit_floor(operands.size() - 1);
-  return reduction({as_pairs(operands.first(split)), as_pairs(operands.subspan(split))});
-}
-
-Refutation Expressions::contrast(Expression found, Expression wanted) {
-  std::vector<bool> present(inputs_);
-  std::vector<bool> needed(inputs_);
-  collect_inputs(wanted, needed);
-  if (const auto repeated = collect_inputs(found, present))
-    return {Property::result, fmt::format("counts {} twice", name(*repeated))};
-  for (Expression each = 0; each < inputs_; ++each)
-    if (needed[each] && !present[each]) return {Property::result, fmt::format("lacks {}", name(each))};
-  for (Expression each = 0; each < inputs_; ++each)
-    if (present[each] && !needed[each])
-      return {Property::result, fmt::format("wrongly includes {}", name(each))};
-  if (is_input(found)) return {Property::result, "is copied, so the operator never applies"};
-  if (as_pairs(found) != as_pairs(wanted)) return {Property::order, "is not summed in the fixed order"};
-  return {Property::rounding, "is rounded more than once"};
 }
 
 }  // namespace tutti::core

@@ -1,45 +1,54 @@
-// Symbolic contents of blocks. Equal expressions have equal numbers.
+// Symbolic contents of blocks.
 #pragma once
 
-#include <map>
+#include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "check/checker.hpp"
+#include "plan/cluster.hpp"
 
 namespace tutti::core {
 
+// A rank, or a sum of two expressions. Those that give the same bits have the same number.
 using Expression = int;
+
+struct Contents {
+  enum class Form : std::uint8_t { nothing, input, partial, finished };
+
+  bool operator==(const Contents&) const = default;
+
+  Form form = Form::nothing;
+  // Of which ranks' inputs it is made, and of which part of them.
+  std::uint8_t piece = 0;
+  std::uint16_t block = 0;
+  Expression ranks = 0;
+};
 
 class Expressions {
  public:
-  explicit Expressions(int blocks_per_rank, int ranks)
-      : blocks_(blocks_per_rank), inputs_(blocks_per_rank * ranks) {}
+  explicit Expressions(int ranks) : ranks_(ranks) {}
 
-  Expression of_input(int rank, int block) const { return rank * blocks_ + block; }
-  // One pass of a kernel: the operands in the fixed order, then one rounding.
-  Expression reduction(const std::vector<Expression>& operands);
+  // As a kernel sums: n operands split at the largest power of two below n.
+  Expression sum(std::span<const Expression> operands);
+  Expression in_fixed_order(const Cluster& cluster);
 
-  // Says how `found` differs from `wanted`, completing a sentence about the block that holds it.
-  Refutation contrast(Expression found, Expression wanted);
+  // Unless `expression` holds every rank once, completes a sentence about it. The ranks stand for their
+  // input block `block`.
+  std::optional<std::string> find_miscount(Expression expression, int block);
 
  private:
-  bool is_input(Expression expression) const { return expression < inputs_; }
-  const std::vector<Expression>& operands(Expression expression) const {
-    return *operands_[expression - inputs_];
-  }
-  std::string name(Expression input) const;
+  struct Pair {
+    Expression left;
+    Expression right;
+    bool known_complete = false;
+  };
 
-  // Returns an input that occurs twice, if there is one.
-  std::optional<Expression> collect_inputs(Expression expression, std::vector<bool>& seen) const;
-  // The same sum as a tree of pairs, which keeps the order and forgets the roundings.
-  Expression as_pairs(Expression expression);
-  Expression as_pairs(std::span<const Expression> operands);
-
-  int blocks_;
-  int inputs_;
-  std::map<std::vector<Expression>, Expression> numbers_;
-  std::vector<const std::vector<Expression>*> operands_;
+  int ranks_;
+  std::vector<Pair> pairs_;
+  std::unordered_map<std::uint64_t, Expression> numbers_;
 };
 
 }  // namespace tutti::core

@@ -90,13 +90,19 @@ Real fold(Operator op, std::span<const Real> values) {
 
 template <class Real>
 Scalar reduce_reals(tutti_type type, Operator op, std::span<const Scalar> operands,
-                    std::span<const Scalar> weights) {
+                    std::span<const Scalar> weights, const Groups& hosts) {
   std::vector<Real> values(operands.size());
   for (std::size_t index = 0; index < operands.size(); ++index) {
     values[index] = static_cast<Real>(decode(type, operands[index]));
     if (op == Operator::premul_sum) values[index] *= static_cast<Real>(decode(type, weights[index]));
   }
-  const Real total = fold<Real>(op, values);
+  std::vector<Real> of_hosts;
+  for (const std::vector<int>& host : hosts) {
+    std::vector<Real> own(host.size());
+    for (std::size_t index = 0; index < host.size(); ++index) own[index] = values[host[index]];
+    of_hosts.push_back(fold<Real>(op, own));
+  }
+  const Real total = fold<Real>(op, hosts.empty() ? values : of_hosts);
   return encode(type, op == Operator::avg ? total / static_cast<Real>(values.size()) : total);
 }
 
@@ -132,10 +138,10 @@ double decode(tutti_type type, Scalar element) {
 }
 
 Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands,
-                        std::span<const Scalar> weights) {
+                        std::span<const Scalar> weights, const Groups& hosts) {
   if (kTypes[type].integer) return reduce_integers(type, op, operands, weights);
-  return type == TUTTI_F64 ? reduce_reals<double>(type, op, operands, weights)
-                           : reduce_reals<float>(type, op, operands, weights);
+  return type == TUTTI_F64 ? reduce_reals<double>(type, op, operands, weights, hosts)
+                           : reduce_reals<float>(type, op, operands, weights, hosts);
 }
 
 }  // namespace tutti::core

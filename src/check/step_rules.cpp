@@ -8,38 +8,33 @@
 namespace tutti::core {
 namespace {
 
+bool is_message(const Step& step) { return step.action == Action::send || step.action == Action::recv; }
+bool is_await(const Step& step) {
+  return step.action == Action::await_send || step.action == Action::await_recv;
+}
+
 // Walks the steps of one rank. Each rule returns what is wrong, or null.
 class Rules {
  public:
-  Rules(const Plan& plan, int rank, int lap)
+  Rules(const Plan& plan, const Topology& topology, int rank, int lap)
       : plan_(plan),
         outline_(plan.outline),
         meaning_(meaning_of(outline_.collective)),
+        topology_(topology),
         rank_(rank),
-        lap_(lap) {}
+        lap_(lap),
+        messages_(2 * static_cast<std::size_t>(outline_.ranks)) {}
 
   const char* bounds(const Step& step) const {
-    if (step.action == Action::post || step.action == Action::wait) {
-      if (step.number < 1 || step.number > kMaxStage) return "has a stage that no flag can hold";
-      if (step.action == Action::wait && (step.peer >= outline_.ranks || step.peer == rank_))
-        return "names no peer";
+    const bool uses_flag = step.action == Action::post || step.action == Action::wait;
+    if (uses_flag && (step.number < 1 || step.number > kMaxStage)) return "has a stage that no flag can hold";
+    if (step.action == Action::wait || is_message(step) || is_await(step)) {
+      if (step.peer >= outline_.ranks || step.peer == rank_) return "names no peer";
+      if (topology_.near(rank_, step.peer) != uses_flag)
+        return uses_flag ? "cannot see that rank's flag" : "has no network link to that rank";
     }
-    if (step.action != Action::copy && step.action != Action::reduce) return nullptr;
-    if (step.action == Action::reduce && !meaning_.reduces)
-      return "reduces in a collective that has no operator";
-    if (step.destinations < 1 || step.destinations > 2) return "needs one or two destinations";
-    if (step.sources < 1 || step.sources > (step.action == Action::copy ? 1 : outline_.ranks))
-      return "has too few or too many sources";
-    if (step.extent.space == Space::cell || step.extent.rank != rank_ || !exists(step.extent))
-      return "takes its length from a block that its rank does not have";
-    for (const Place place : plan_.destinations(step, lap_)) {
-      if (!exists(place)) return "writes out of bounds";
-      if (place.space == Space::in) return "writes an input";
-      if (place.space == Space::out && place.rank != rank_) return "writes a peer's output";
-    }
-    for (const Place place : plan_.sources(step, lap_))
-      if (!exists(place) || !is_mapped(place)) return "reads out of bounds";
-    return nullptr;
+    if (const char* fault = arity(step)) return fault;
+    return step.destinations + step.sources == 0 ? nullptr : operands(step);
   }
 
   const char* contract(const Step& step) {
@@ -54,49 +49,114 @@ class Rules {
       if (step.number <= stage_) return "does not raise the flag";
       stage_ = step.number;
     }
-    if (step.action == Action::copy || step.action == Action::reduce)
-      for (const Place place : plan_.destinations(step, lap_))
-        if (place.space == Space::cell && lag_ > depth_of(outline_.pool))
-          return "writes a slot before its last users are known to have released it";
-    return nullptr;
+    for (const Place place : plan_.destinations(step, lap_))
+      if (place.space == Space::cell && lag_ > depth_of(outline_.pool))
+        return "writes a slot before its last users are known to have released it";
+    return count_messages(step);
   }
 
  private:
-  bool exists(Place place) const {
-    if (place.rank >= outline_.ranks) return false;
-    if (place.space == Space::cell) return place.block < outline_.cells;
-    if (place.space != Space::in && place.space != Space::out) return false;
-    const Side side = place.space == Space::in ? meaning_.in : meaning_.out;
-    return side.exists_on(place.rank, outline_.root) &&
-           place.block < side.blocks(outline_.ranks, outline_.slices);
+  struct Messages {
+    int started = 0;
+    int awaited = 0;
+  };
+
+  const char* arity(const Step& step) const {
+    if (step.action != Action::copy && step.action != Action::reduce) {
+      const int blocks = meaning_.moves_data() ? 1 : 0;
+      const bool right = step.sources == (step.action == Action::send ? blocks : 0) &&
+                         step.destinations == (step.action == Action::recv ? blocks : 0);
+      return right ? nullptr : "has too few or too many operands";
+    }
+    if (step.action == Action::reduce && !meaning_.reduces)
+      return "reduces in a collective that has no operator";
+    if (step.destinations < 1 || step.destinations > 2) return "needs one or two destinations";
+    if (step.sources < 1 || step.sources > (step.action == Action::copy ? 1 : outline_.ranks))
+      return "has too few or too many sources";
+    return nullptr;
   }
 
-  // Of a peer's per-rank buffers, a rank learns only where the input block meant for it lies.
-  bool is_mapped(Place place) const {
-    if (place.space == Space::cell || place.rank == rank_) return true;
-    if (outline_.route != Route::window) return false;
-    if (place.space == Space::out) return meaning_.out.shape == Shape::whole;
-    return meaning_.in.shape == Shape::whole || place.block == rank_;
+  const char* operands(const Step& step) const {
+    if (!step.extent.is_buffer() || step.extent.rank != rank_ || !exists(step.extent))
+      return "takes its length from a block that its rank does not have";
+    if (step.partial && !outline_.has_partial_sums) return "has no room for a partial sum";
+    if (step.whole != (step.action == Action::reduce && is_whole_reduction(plan_, step)))
+      return "is wrong about whether it reduces the inputs of all ranks";
+    for (const Place place : plan_.destinations(step, lap_)) {
+      if (!exists(place)) return "writes out of bounds";
+      if (place.space == Space::in) return "writes an input";
+      if (place.space == Space::out && place.rank != rank_) return "writes a peer's output";
+      if (place.space == Space::out && step.partial) return "writes a partial sum to an output";
+      if (!reaches(place)) return "writes out of reach";
+    }
+    for (const Place place : plan_.sources(step, lap_)) {
+      if (!exists(place)) return "reads out of bounds";
+      if (!reaches(place)) return "reads out of reach";
+      if (step.action == Action::send && place.is_buffer() && place.rank != rank_)
+        return "sends a peer's buffer";
+    }
+    return nullptr;
+  }
+
+  const char* count_messages(const Step& step) {
+    if (step.action == Action::release) {
+      const auto pending = [](Messages count) { return count.awaited < count.started; };
+      return std::ranges::any_of(messages_, pending) ? "comes before every message is awaited" : nullptr;
+    }
+    if (!is_message(step) && !is_await(step)) return nullptr;
+    const bool sends = step.action == Action::send || step.action == Action::await_send;
+    Messages& count = messages_[2 * step.peer + (sends ? 1 : 0)];
+    if (is_await(step)) {
+      count.awaited = std::max<int>(count.awaited, step.number);
+      return step.number > count.started ? "awaits a message that has not started" : nullptr;
+    }
+    if (step.number == 0) {
+      ++count.started;
+      return nullptr;
+    }
+    // The last step is a release, so there is a next.
+    const Step& next = *(&step + 1);
+    const bool continues = meaning_.moves_data() && next.action == step.action && next.peer == step.peer;
+    return continues ? nullptr : "promises more blocks, but none follows";
+  }
+
+  bool exists(Place place) const {
+    return place.rank < outline_.ranks && place.block < blocks_in(outline_, place.space, place.rank) &&
+           place.piece < (place.is_buffer() ? outline_.pieces : 1);
+  }
+
+  bool reaches(Place place) const {
+    if (place.rank == rank_) return true;
+    if (place.space == Space::spare || !topology_.near(rank_, place.rank)) return false;
+    return place.space == Space::cell ||
+           (outline_.route == Route::window && is_mapped(meaning_, place, rank_));
   }
 
   const Plan& plan_;
   const Outline& outline_;
   const Meaning& meaning_;
+  const Topology& topology_;
   int rank_;
   int lap_;
   int lag_ = INT_MAX;
   int stage_ = 0;
+  // By peer, receives and then sends.
+  std::vector<Messages> messages_;
 };
 
 const char* fault_of_whole(const Plan& plan, const Outline& outline) {
   if (plan.outline != outline) return "differs in outline from that of rank 0";
+  if (outline.root < 0 || outline.root >= outline.ranks) return "has a root that is no rank";
   if (outline.slices < 1 || (outline.slices > 1 && !meaning_of(outline.collective).sliceable()))
     return "slices buffers that cannot be sliced";
+  if (outline.pieces < 1 || outline.cells < 0 || outline.spares < 0 || !outline.is_addressable())
+    return "has a number of blocks or pieces that steps cannot name";
   if (plan.steps.empty()) return "is empty";
+  const std::size_t operands =
+      std::min({plan.operands[0].size(), plan.operands[1].size(), plan.summands.size()});
   for (const Step& step : plan.steps)
-    for (const auto& operands : plan.operands)
-      if (std::size_t{step.first_operand} + step.destinations + step.sources > operands.size())
-        return "lacks operands";
+    if (std::size_t{step.first_operand} + step.destinations + step.sources > operands)
+      return "lacks operands";
   return nullptr;
 }
 
@@ -106,11 +166,12 @@ std::string name_step(const Plan& plan, int rank, std::size_t index, int lap) {
   return fmt::format("step {} of rank {} ({})", index, rank, describe(plan, plan.steps[index], lap));
 }
 
-std::optional<Refutation> refute_alone(const Plan& plan, const Outline& outline, int rank) {
+std::optional<Refutation> refute_alone(const Plan& plan, const Outline& outline, const Topology& topology,
+                                       int rank) {
   if (const char* fault = fault_of_whole(plan, outline))
     return Refutation{Property::bounds, fmt::format("the plan of rank {} {}", rank, fault)};
-  for (const int lap : {0, 1}) {
-    Rules rules(plan, rank, lap);
+  for (int lap = 0; lap < (plan.operands[0] == plan.operands[1] ? 1 : 2); ++lap) {
+    Rules rules(plan, topology, rank, lap);
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
       const auto refuted = [&](Property property, const char* fault) {
         return Refutation{property, fmt::format("{} {}", name_step(plan, rank, index, lap), fault)};

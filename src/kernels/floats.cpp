@@ -172,10 +172,39 @@ struct Half {
 using Half = Minifloat<std::uint16_t, 10, true>;
 #endif
 
+// Calls `convert` with the tag of a whole vector, and at the end with that of one lane.
+template <class Convert>
+HWY_INLINE void for_each_vector(std::size_t count, Convert convert) {
+  const StandardFloatMode mode;
+  const hn::ScalableTag<float> full;
+  std::size_t at = 0;
+  for (; at + hn::Lanes(full) <= count; at += hn::Lanes(full)) convert(full, at);
+  for (; at < count; ++at) convert(hn::CappedTag<float, 1>(), at);
+}
+
+template <class Format>
+void widen(std::byte* to, const std::byte* from, std::size_t count) {
+  for_each_vector(count, [=](auto d, std::size_t at) HWY_ATTR {
+    const auto* elements = reinterpret_cast<const typename Format::Element*>(from);
+    hn::StoreU(Format::template load<0>(d, elements + at), d, reinterpret_cast<float*>(to) + at);
+  });
+}
+
+template <class Format>
+void narrow(std::byte* to, const std::byte* from, std::size_t count) {
+  for_each_vector(count, [=](auto d, std::size_t at) HWY_ATTR {
+    auto packed = Format::pack(d, hn::LoadU(d, reinterpret_cast<const float*>(from) + at));
+    using Stored = hn::DFromV<decltype(packed)>;
+    hn::StoreU(packed, Stored(), reinterpret_cast<hn::TFromD<Stored>*>(to) + at);
+  });
+}
+
 template <class Format>
 void add_format(Kernels& kernels, tutti_type type) {
   using enum Operator;
   add_reductions<Format, sum, prod, min, max, avg, premul_sum>(kernels, type);
+  if constexpr (sizeof(typename Format::Element) < sizeof(float))
+    kernels.conversions[type] = {widen<typename Format::Single>, narrow<typename Format::Single>};
 }
 
 void add_floats(Kernels& kernels) {

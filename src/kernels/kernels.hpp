@@ -18,6 +18,8 @@ struct Reduction {
   std::size_t bytes = 0;
   // One per source; only premul_sum reads them.
   const Scalar* weights = nullptr;
+  // Only avg reads it: how many inputs have gone into the sources.
+  std::uint32_t divisor = 1;
   // Write `out` past the cache.
   bool streaming = false;
 };
@@ -25,11 +27,19 @@ struct Reduction {
 using ReduceKernel = void (*)(const Reduction&);
 using CopyKernel = void (*)(std::byte* to, const std::byte* from, std::size_t bytes);
 
+// Between a narrow float and fp32, for `count` elements.
+struct Conversions {
+  using Kernel = void (*)(std::byte* to, const std::byte* from, std::size_t count);
+  Kernel widen = nullptr;
+  Kernel narrow = nullptr;
+};
+
 struct Kernels {
   CopyKernel copy = nullptr;
   CopyKernel streaming_copy = nullptr;
   // Null where the operator does not apply to the type.
   std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};
+  std::array<Conversions, kTypes.size()> conversions{};
   const char* instruction_set = "";
 
   ReduceKernel reduce(tutti_type type, Operator op) const {

@@ -84,7 +84,7 @@ class Pass {
   static constexpr std::size_t kStep = hn::MaxLanes(D()) * Format::kParts;
 
   HWY_INLINE Pass(const Reduction& job, const Lane* weights)
-      : sources_(job.sources), first_(sources_.front()), last_(sources_.back()), weights_(weights) {}
+      : sources_(job.sources), first_(sources_.front()), last_(sources_.back()), weights_(weights), divisor_(job.divisor) {}
 
   HWY_INLINE void run(const Reduction& job, std::size_t begin, std::size_t end) const {
     auto* const out = reinterpret_cast<Element*>(job.out);
@@ -127,7 +127,7 @@ class Pass {
       value = join(operand<kPart>(first_, 0, at), operand<kPart>(last_, 1, at));
     else
       value = tree<kPart>(at);
-    if constexpr (kOp == Operator::avg) value = divide<Element>(D(), value, sources_.size());
+    if constexpr (kOp == Operator::avg) value = divide<Element>(D(), value, divisor_);
     return value;
   }
 
@@ -162,6 +162,7 @@ class Pass {
   const std::byte* first_;
   const std::byte* last_;
   const Lane* weights_;
+  std::size_t divisor_;
 };
 
 template <class Format, Operator kOp>

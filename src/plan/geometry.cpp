@@ -17,37 +17,52 @@ constexpr std::size_t kShortestPiece = 16 * kKiB;
 constexpr std::size_t kUnstagedPiece = 16 * kMiB;
 // Below this the fence after streaming stores costs more than they save.
 constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;
+// Long enough to hide the system calls and the latency, and short enough to stay in the shared cache.
+constexpr std::size_t kNetworkPiece = 512 * kKiB;
 
-std::size_t longest_piece(const Outline& outline, const Topology& topology) {
-  if (outline.cells == 0) return kUnstagedPiece;
-  const auto cells = static_cast<std::size_t>(outline.cells);
-  const std::size_t slot = topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
-  const std::size_t room = slot_bytes(outline.pool, topology.staging_bytes) / cells;
-  return round_down(std::min(room, std::max(slot / cells, kShortestPiece)), kCacheLine);
+std::size_t longest_piece(const Outline& outline, std::size_t widening, const Topology& topology) {
+  std::size_t longest = topology.networked() ? kNetworkPiece : kUnstagedPiece;
+  if (outline.spares > 0)
+    longest = std::min(longest, share_of_staging(topology.staging_bytes) / outline.spares / widening);
+  if (outline.cells > 0) {
+    const std::size_t cells = outline.cells * widening;
+    const std::size_t slot =
+        topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
+    longest = std::min(longest, slot_bytes(outline.pool, topology.staging_bytes) / cells);
+    if (!topology.networked()) longest = std::min(longest, std::max(slot / cells, kShortestPiece));
+  }
+  return round_down(longest, kCacheLine);
 }
 
-std::size_t footprint(const Outline& outline, std::size_t bytes) {
+// On the host of the root.
+std::size_t footprint(const Outline& outline, std::size_t bytes, const Cluster& cluster) {
   const Meaning& meaning = meaning_of(outline.collective);
   const auto blocks = [&](Side side) {
-    return side.blocks(outline.ranks) * (side.root_only ? 1 : outline.ranks);
+    return side.blocks(outline.ranks) * (side.root_only ? 1 : cluster.host_mates(outline.root).size());
   };
   return std::min(bytes, kGiB) * (blocks(meaning.in) + blocks(meaning.out));
 }
 
 }  // namespace
 
-std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, const Topology& topology) {
+std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widening,
+                            const Topology& topology) {
+  if (!outline.is_addressable()) return std::nullopt;
+  if (!outline.has_partial_sums) widening = 1;
   Geometry geometry;
   geometry.block_bytes = outline.slices == 1 ? bytes : round_up(divide_up(bytes, outline.slices), kCacheLine);
-  geometry.beyond_cache = footprint(outline, bytes) >= topology.caches.shared;
+  geometry.beyond_cache = footprint(outline, bytes, topology.cluster) >= topology.caches.shared;
   if (outline.route == Route::line) {
     geometry.piece_bytes = round_up(geometry.block_bytes, sizeof(Scalar));
     if (geometry.piece_bytes * std::max(outline.cells, 1) > kLinePayload) return std::nullopt;
-    return geometry;
+  } else {
+    const std::size_t longest = longest_piece(outline, widening, topology);
+    if (longest == 0) return std::nullopt;
+    geometry.piece_bytes =
+        std::min(longest, round_up(divide_up(geometry.block_bytes, outline.pieces), kCacheLine));
   }
-  const std::size_t longest = longest_piece(outline, topology);
-  if (longest == 0) return std::nullopt;
-  geometry.piece_bytes = std::min(longest, round_up(geometry.block_bytes, kCacheLine));
+  geometry.round_bytes = geometry.piece_bytes * outline.pieces;
+  geometry.cell_bytes = geometry.piece_bytes * widening;
   // Write-back and swapping spare the other plans a change of owner, unless ranks share cores.
   geometry.streams_to_far_peers = outline.cells > 0 && geometry.piece_bytes >= kShortestStreamedPiece &&
                                   (outline.pool == Pool::deep || topology.crowded());

@@ -1,212 +1,140 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace tutti::core {
 namespace {
 
-constexpr std::size_t kScheduleSpaces = static_cast<std::size_t>(Space::arrival) + 1;
+// Hands out the spares of one rank, and takes them back.
+class SpareStock {
+ public:
+  std::uint16_t take() {
+    if (free_.empty()) return static_cast<std::uint16_t>(count_++);
+    const std::uint16_t spare = free_.back();
+    free_.pop_back();
+    return spare;
+  }
+  void give_back(std::uint16_t spare) { free_.push_back(spare); }
+  int count() const { return count_; }
 
-// Stage 1 announces a rank's inputs, and each later stage the results of one phase.
-constexpr int stage_after(int phase) { return phase + 2; }
+ private:
+  std::vector<std::uint16_t> free_;
+  int count_ = 0;
+};
+
+bool reads_only_mapped_blocks(const Schedule& schedule) {
+  return std::ranges::all_of(schedule.transfers(), [&](const Transfer& transfer) {
+    return std::ranges::all_of(schedule.sources(transfer), [&](Value source) {
+      const Place place = schedule[source].to;
+      return !place.is_buffer() || is_mapped(schedule.meaning(), place, transfer.to.rank);
+    });
+  });
+}
 
 }  // namespace
 
-// Writes the steps of one rank.
-class Lowering::Writer {
- public:
-  Writer(const Lowering& lowering, int rank)
-      : lowering_(lowering), schedule_(lowering.schedule_), rank_(rank), heard_(schedule_.ranks()) {
-    plan_.outline = lowering.outline_;
-  }
-
-  Plan write() && {
-    signal(Action::acquire, depth_of(plan_.outline.pool));
-    share_inputs();
-    for (int phase = 0; phase < schedule_.phases(); ++phase) run_phase(phase);
-    if (plan_.outline.route == Route::window) return_buffers();
-    signal(Action::release, 0);
-    return std::move(plan_);
-  }
-
- private:
-  // Inputs are staged before anything is written, which is what makes working in place safe.
-  void share_inputs() {
-    bool shared = false;
-    for (const Place place : lowering_.shared_inputs_) {
-      if (place.rank != rank_) continue;
-      shared = true;
-      if (!lowering_.use(place).staged) continue;
-      begin_move(Action::copy, place);
-      add_destination(lowering_.use(place).cell);
-      add_source({place, place});
-    }
-    if (shared) signal(Action::post, stage_after(-1));
-  }
-
-  void run_phase(int phase) {
-    std::vector<const Transfer*> own;
-    for (const Transfer& transfer : schedule_.transfers())
-      if (transfer.phase == phase && transfer.to.rank == rank_) own.push_back(&transfer);
-    // Local work hides the wait for flags, and starting at the next rank spreads the readers.
-    std::ranges::stable_sort(own, {}, [&](const Transfer* transfer) {
-      return (schedule_.sources(*transfer).front().rank + schedule_.ranks() - rank_) % schedule_.ranks();
-    });
-
-    bool shared = false;
-    for (const Transfer* transfer : own) {
-      for (const Place source : schedule_.sources(*transfer))
-        wait_for(source.rank, stage_after(lowering_.use(source).written_in_phase));
-      if (transfer->to.space == Space::arrival) continue;
-      move(*transfer);
-      shared |= lowering_.use(transfer->to).remote_readers > 0;
-    }
-    if (shared) signal(Action::post, stage_after(phase));
-  }
-
-  void move(const Transfer& transfer) {
-    const auto sources = schedule_.sources(transfer);
-    const bool to_output = transfer.to.space == Space::out;
-    begin_move(transfer.reduces ? Action::reduce : Action::copy,
-               to_output ? transfer.to : own_input(sources));
-    if (to_output) add_destination({transfer.to, transfer.to});
-    if (lowering_.use(transfer.to).staged) add_destination(lowering_.use(transfer.to).cell);
-    for (const Place source : sources) {
-      const Use& use = lowering_.use(source);
-      const bool from_cell = use.staged && (source.rank != rank_ || source.space == Space::scratch);
-      add_source(from_cell ? use.cell : std::array{source, source});
-    }
-  }
-
-  // A scratch block is as long as the input that its rank contributes to it.
-  Place own_input(std::span<const Place> sources) const {
-    const auto own = std::ranges::find(sources, rank_, &Place::rank);
-    return own == sources.end() ? sources.front() : *own;
-  }
-
-  // A rank may not leave while peers still read its buffers.
-  void return_buffers() {
-    const int last_stage = stage_after(schedule_.phases() - 1);
-    bool borrowed = false;
-    std::vector<int> borrowers;
-    for (const Transfer& transfer : schedule_.transfers()) {
-      for (const Place source : schedule_.sources(transfer)) {
-        if (source.rank == transfer.to.rank || lowering_.use(source).staged) continue;
-        borrowed |= transfer.to.rank == rank_;
-        if (source.rank == rank_) borrowers.push_back(transfer.to.rank);
-      }
-    }
-    if (borrowed) signal(Action::post, last_stage);
-    for (const int peer : borrowers) wait_for(peer, last_stage);
-  }
-
-  void wait_for(int peer, int stage) {
-    if (peer == rank_ || heard_[peer] >= stage) return;
-    heard_[peer] = stage;
-    signal(Action::wait, stage, peer);
-  }
-
-  void signal(Action action, int number, int peer = 0) {
-    Step& step = plan_.steps.emplace_back();
-    step.action = action;
-    step.number = static_cast<std::uint16_t>(number);
-    step.peer = static_cast<std::uint16_t>(peer);
-  }
-
-  void begin_move(Action action, Place extent) {
-    Step& step = plan_.steps.emplace_back();
-    step.action = action;
-    step.extent = extent;
-    step.first_operand = static_cast<std::uint32_t>(plan_.operands[0].size());
-  }
-
-  void add_destination(const std::array<Place, 2>& by_lap) {
-    ++plan_.steps.back().destinations;
-    for (const int lap : {0, 1}) plan_.operands[lap].push_back(by_lap[lap]);
-  }
-
-  void add_source(const std::array<Place, 2>& by_lap) {
-    ++plan_.steps.back().sources;
-    for (const int lap : {0, 1}) plan_.operands[lap].push_back(by_lap[lap]);
-  }
-
-  const Lowering& lowering_;
-  const Schedule& schedule_;
-  int rank_;
-  std::vector<int> heard_;
-  Plan plan_;
-};
-
-bool Lowering::supports(const Schedule& schedule, Route route) {
-  return route == Route::line ? schedule.phases() == 1 : schedule.meaning().in.shape != Shape::none;
+bool Lowering::supports(const Schedule& schedule, Route route, const Topology& topology) {
+  if (!schedule.meaning().moves_data()) return route == Route::line;
+  if (route == Route::staged) return true;
+  // A flag's payload holds one phase.
+  return !topology.networked() &&
+         (route == Route::line ? schedule.phases() == 1 : reads_only_mapped_blocks(schedule));
 }
 
-Lowering::Lowering(Schedule schedule, Route route)
-    : schedule_(std::move(schedule)),
-      outline_{.collective = schedule_.collective(),
-               .ranks = schedule_.ranks(),
-               .root = schedule_.root(),
-               .slices = schedule_.slices(),
-               .route = route},
-      uses_(kScheduleSpaces * outline_.ranks * std::max(outline_.ranks, outline_.slices)) {
+Lowering::Lowering(const Schedule& schedule, Route route, const Topology& topology)
+    : schedule_(schedule),
+      topology_(topology),
+      outline_{.collective = schedule.collective(),
+               .ranks = schedule.ranks(),
+               .root = schedule.root(),
+               .slices = schedule.slices(),
+               .pieces = schedule.pieces(),
+               .route = route,
+               .keeps_order = schedule.keeps_order(topology.cluster)},
+      shelters_inputs_(schedule.collective() == Collective::all_to_all && topology.networked()),
+      by_phase_(schedule.phases() + 1),
+      uses_(schedule.transfers().size()) {
+  for (Value value = 0; value < uses_.size(); ++value) by_phase_[schedule[value].phase + 1].push_back(value);
   find_readers();
+  if (!schedule.meaning().moves_data()) return;
   if (route != Route::line) outline_.pool = outline_.everyone_hears_everyone ? Pool::exchange : Pool::deep;
   assign_cells();
   if (outline_.pool == Pool::exchange) swap_cells();
+  assign_spares();
 }
 
-Plan Lowering::plan_for(int rank) const { return Writer(*this, rank).write(); }
+std::optional<Place> Lowering::measure_of(Place origin, int rank) const {
+  const Meaning& meaning = schedule_.meaning();
+  if (meaning.reduces || origin.rank == rank) return input(rank, origin.block, origin.piece);
+  if (meaning.out.exists_on(rank, outline_.root) &&
+      (meaning.in.shape != Shape::per_rank || origin.block == rank))
+    return schedule_.output_for(rank, origin);
+  return std::nullopt;
+}
 
-std::size_t Lowering::index_of(Place place) const {
-  const auto ranks = static_cast<std::size_t>(outline_.ranks);
-  return (place.block * kScheduleSpaces + static_cast<std::size_t>(place.space)) * ranks + place.rank;
+bool Lowering::works_in_place() const {
+  if (outline_.route != Route::window) return true;
+  // A sum cannot be finished before the one reader of each of its inputs has read it.
+  return outline_.collective != Collective::all_to_all &&
+         !(schedule_.meaning().reduces &&
+           std::ranges::any_of(inputs(), [&](Value value) { return uses_[value].readers > 1; }));
 }
 
 void Lowering::find_readers() {
   const auto ranks = static_cast<std::size_t>(outline_.ranks);
   std::vector<bool> hears(ranks * ranks);
   for (const Transfer& transfer : schedule_.transfers()) {
-    if (transfer.to.space != Space::arrival) use(transfer.to).written_in_phase = transfer.phase;
-    for (const Place source : schedule_.sources(transfer)) {
-      if (source.rank == transfer.to.rank) continue;
-      Use& read = use(source);
-      read.last_reader = transfer.to.rank;
-      if (++read.remote_readers == 1 && read.written_in_phase < 0) shared_inputs_.push_back(source);
-      hears[transfer.to.rank * ranks + source.rank] = true;
+    outline_.has_partial_sums |= schedule_.is_partial(transfer);
+    outline_.needs_even_counts |=
+        schedule_.meaning().moves_data() && !measure_of(transfer.origin, transfer.to.rank);
+    for (const Value source : schedule_.sources(transfer)) {
+      Use& read = uses_[source];
+      ++read.readers;
+      read.last_phase = std::max(read.last_phase, transfer.phase);
+      const int holder = schedule_[source].to.rank;
+      if (holder == transfer.to.rank) continue;
+      hears[transfer.to.rank * ranks + holder] = true;
+      if (is_far(source, transfer)) {
+        read.sent = true;
+      } else {
+        ++read.near_readers;
+        read.last_near_reader = transfer.to.rank;
+      }
     }
   }
+  // Without a root every output depends on every rank, if only through others.
   outline_.everyone_hears_everyone =
+      !schedule_.meaning().rooted() ||
       std::cmp_equal(std::count(hears.begin(), hears.end(), true), ranks * (ranks - 1));
 }
 
 void Lowering::assign_cells() {
-  const bool stages_buffers = outline_.route != Route::window;
   std::vector<int> cells(outline_.ranks);
-  const auto allocate = [&](Place place) {
-    use(place).staged = true;
-    use(place).cell.fill({Space::cell, place.rank, cells[place.rank]++});
-  };
-  for (const Place place : shared_inputs_)
-    if (stages_buffers && place.space == Space::in) allocate(place);
-  for (const Transfer& transfer : schedule_.transfers()) {
-    const bool shared_output = transfer.to.space == Space::out && use(transfer.to).remote_readers > 0;
-    const bool needs_cell = transfer.to.space == Space::scratch || (stages_buffers && shared_output);
-    if (needs_cell && !write_back(transfer)) allocate(transfer.to);
+  for (const std::vector<Value>& values : by_phase_) {
+    for (const Value value : values) {
+      const Place place = schedule_[value].to;
+      Use& use = uses_[value];
+      use.staged = use.near_readers > 0 && (outline_.route != Route::window || !place.is_buffer());
+      if (use.staged && !write_back(value)) use.cell.fill({Space::cell, place.rank, cells[place.rank]++});
+    }
   }
   outline_.cells = *std::max_element(cells.begin(), cells.end());
 }
 
 // The lines of a cell that only this rank reads are already on its core, so its result goes there.
-bool Lowering::write_back(const Transfer& transfer) {
+bool Lowering::write_back(Value value) {
+  const Transfer& transfer = schedule_[value];
   const auto sources = schedule_.sources(transfer);
   for (std::size_t offset = 1; offset <= sources.size(); ++offset) {
-    const Place source = sources[(transfer.to.rank + offset) % sources.size()];
-    Use& read = use(source);
-    if (source.rank == transfer.to.rank || !read.staged || read.remote_readers != 1) continue;
-    Use& result = use(transfer.to);
-    read.overwritten = result.staged = result.written_back = true;
-    result.cell = read.cell;
+    const Value source = sources[(transfer.to.rank + offset) % sources.size()];
+    Use& read = uses_[source];
+    if (!read.staged || read.readers != 1 ||
+        schedule_.is_partial(schedule_[source]) != schedule_.is_partial(transfer))
+      continue;
+    read.overwritten = uses_[value].written_back = true;
+    uses_[value].cell = read.cell;
     return true;
   }
   return false;
@@ -215,42 +143,43 @@ bool Lowering::write_back(const Transfer& transfer) {
 // Two ranks that each stage a block for the other trade cells every lap, so that each writes the
 // lines that it read last.
 void Lowering::swap_cells() {
-  const auto ranks = static_cast<std::size_t>(outline_.ranks);
-  std::vector<Use*> unpaired(ranks * ranks);
-  for (const Place place : shared_inputs_) {
-    Use& sent = use(place);
-    if (!sent.staged || sent.remote_readers != 1 || sent.overwritten) continue;
-    if (Use* reply = std::exchange(unpaired[sent.last_reader * ranks + place.rank], nullptr))
-      std::swap(sent.cell[1], reply->cell[1]);
+  std::map<std::pair<int, int>, Use*> unpaired;
+  for (const Value value : inputs()) {
+    Use& sent = uses_[value];
+    if (!sent.staged || sent.near_readers != 1 || sent.overwritten) continue;
+    const int rank = schedule_[value].to.rank;
+    if (const auto reply = unpaired.extract({sent.last_near_reader, rank}))
+      std::swap(sent.cell[1], reply.mapped()->cell[1]);
     else
-      unpaired[place.rank * ranks + sent.last_reader] = &sent;
+      unpaired[{rank, sent.last_near_reader}] = &sent;
   }
 }
 
-Traffic Lowering::traffic() const {
-  const bool mapped = outline_.route == Route::window;
-  Traffic traffic{schedule_.phases() + (mapped ? 1 : 0), std::vector<Work>(outline_.ranks)};
-  const auto count_sharing = [&](Place place) {
-    const Use& shared = use(place);
-    Work& work = traffic.by_rank[place.rank];
-    const bool holds_lines = shared.written_back || shared.overwritten || shared.cell[0] != shared.cell[1];
-    if (shared.staged)
-      ++(holds_lines ? work.reclaimed : work.pushed);
-    else if (shared.remote_readers > 0)
-      ++work.exposed;
+// A spare is free again after the phase that reads it last.
+void Lowering::assign_spares() {
+  std::vector<SpareStock> stocks(outline_.ranks);
+  std::vector<std::vector<Place>> freed_after(schedule_.phases());
+  const auto take = [&](int rank, int last_phase) {
+    return freed_after[last_phase].emplace_back(Space::spare, rank, stocks[rank].take()).block;
   };
-  for (const Place place : shared_inputs_) {
-    count_sharing(place);
-    if (use(place).staged) ++traffic.by_rank[place.rank].local;
+  for (const Value value : inputs())
+    if (Use& use = uses_[value]; shelters_inputs_ && use.sent)
+      use.spare = take(schedule_[value].to.rank, use.last_phase);
+
+  landings_.resize(schedule_.source_count());
+  for (int phase = 0; phase < schedule_.phases(); ++phase) {
+    for (const Value value : made_in(phase)) {
+      const Transfer& transfer = schedule_[value];
+      Use& use = uses_[value];
+      if (!transfer.to.is_buffer() && !use.staged)
+        use.spare = take(transfer.to.rank, std::max<int>(phase, use.last_phase));
+      for (std::size_t index = 0; transfer.reduces && index < transfer.source_count; ++index)
+        if (is_far(schedule_.sources(transfer)[index], transfer))
+          landings_[transfer.first_source + index] = take(transfer.to.rank, phase);
+    }
+    for (const Place spare : freed_after[phase]) stocks[spare.rank].give_back(spare.block);
   }
-  for (const Transfer& transfer : schedule_.transfers()) {
-    Work& work = traffic.by_rank[transfer.to.rank];
-    count_sharing(transfer.to);
-    if (transfer.to.space == Space::out) ++work.local;
-    for (const Place source : schedule_.sources(transfer))
-      ++(source.rank == transfer.to.rank ? work.local : work.pulled);
-  }
-  return traffic;
+  outline_.spares = std::ranges::max(stocks, {}, &SpareStock::count).count();
 }
 
 }  // namespace tutti::core

@@ -1,73 +1,80 @@
-// Turns a schedule into steps: it assigns staging cells and adds the flags.
+// Turns a schedule into steps: it decides where each value lies, and adds the flags and the messages.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "plan/plan.hpp"
 #include "plan/schedule.hpp"
+#include "plan/topology.hpp"
 
 namespace tutti::core {
 
-// The work of one rank in one round, in blocks.
-struct Work {
-  // Reads and writes of the rank's own buffers.
-  int local = 0;
-  // Reads of lines that another core wrote last.
-  int pulled = 0;
-  // Writes to cells whose lines another core holds.
-  int pushed = 0;
-  // Writes to cells whose lines this core has read last.
-  int reclaimed = 0;
-  // Blocks of this rank's buffers that peers read where they lie.
-  int exposed = 0;
-};
-
-struct Traffic {
-  // The longest chain of flags.
-  int hops = 0;
-  std::vector<Work> by_rank;
-};
-
 class Lowering {
  public:
-  Lowering(Schedule schedule, Route route);
-
-  // A flag's payload holds one phase. The other routes need data to move.
-  static bool supports(const Schedule& schedule, Route route);
-
-  const Outline& outline() const { return outline_; }
-  Plan plan_for(int rank) const;
-  Traffic traffic() const;
-
- private:
-  // What the schedule does with one place.
+  // What the schedule does with one value.
   struct Use {
-    int written_in_phase = -1;
-    int remote_readers = 0;
-    int last_reader = 0;
+    std::uint16_t readers = 0;
+    // Other ranks that read it through shared memory.
+    std::uint16_t near_readers = 0;
+    std::uint16_t last_near_reader = 0;
+    std::int16_t last_phase = 0;
+    bool sent = false;
     bool staged = false;
     // Its cell is one that the same step has just read.
     bool written_back = false;
-    // Another place is written back over its cell.
+    // Another value is written back over its cell.
     bool overwritten = false;
     // On even and odd laps.
     std::array<Place, 2> cell;
+    std::optional<std::uint16_t> spare;
   };
-  class Writer;
 
-  std::size_t index_of(Place place) const;
-  Use& use(Place place) { return uses_[index_of(place)]; }
-  const Use& use(Place place) const { return uses_[index_of(place)]; }
+  // Both must outlive this.
+  Lowering(const Schedule& schedule, Route route, const Topology& topology);
 
+  static bool supports(const Schedule& schedule, Route route, const Topology& topology);
+
+  const Outline& outline() const { return outline_; }
+  // The two variants exchange the same messages, so each rank picks its own.
+  Plan plan_for(int rank, bool in_place) const {
+    return std::move(plans_for(rank, rank + 1, in_place).front());
+  }
+  std::vector<Plan> plans_for(int first_rank, int end_rank, bool in_place) const;
+  bool has_in_place_variant() const { return shelters_inputs_; }
+  // False if a rank could overwrite an input that a peer still reads through a window.
+  bool works_in_place() const;
+
+  const Schedule& schedule() const { return schedule_; }
+  const Topology& topology() const { return topology_; }
+  const Use& use(Value value) const { return uses_[value]; }
+  std::span<const Value> inputs() const { return by_phase_.front(); }
+  std::span<const Value> made_in(int phase) const { return by_phase_[phase + 1]; }
+  bool is_far(Value source, const Transfer& reader) const {
+    return !topology_.near(schedule_[source].to.rank, reader.to.rank);
+  }
+  // The spare in which a reduction receives its source number `index`.
+  Place landing(const Transfer& transfer, std::size_t index) const {
+    return {Space::spare, transfer.to.rank, landings_[transfer.first_source + index]};
+  }
+  // A block of `rank` that is as long as `origin` in every call, however uneven its counts.
+  std::optional<Place> measure_of(Place origin, int rank) const;
+
+ private:
   void find_readers();
   void assign_cells();
-  bool write_back(const Transfer& transfer);
+  bool write_back(Value value);
   void swap_cells();
+  void assign_spares();
 
-  Schedule schedule_;
+  const Schedule& schedule_;
+  const Topology& topology_;
   Outline outline_;
+  // In place, an all-to-all receives over the blocks that it is sending, so it sends copies.
+  bool shelters_inputs_;
+  std::vector<std::vector<Value>> by_phase_;
   std::vector<Use> uses_;
-  std::vector<Place> shared_inputs_;
+  std::vector<std::uint16_t> landings_;
 };
 
 }  // namespace tutti::core

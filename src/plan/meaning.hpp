@@ -55,6 +55,7 @@ struct Meaning {
   bool reduces = false;
 
   constexpr bool rooted() const { return in.root_only || out.root_only; }
+  constexpr bool moves_data() const { return in.shape != Shape::none; }
   constexpr bool sliceable() const { return in.shape == Shape::whole && out.shape == Shape::whole; }
 
   constexpr Origin origin(int rank, int block, int ranks, int root) const {

@@ -1,100 +1,83 @@
-// What an algorithm emits: which blocks go where, and what is summed. Nothing of flags or staging.
+// What an algorithm emits: which blocks go where, and what is summed. Nothing of flags, sockets or staging.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "plan/cluster.hpp"
 #include "plan/meaning.hpp"
+#include "plan/place.hpp"
 
 namespace tutti::core {
 
-enum class Space : std::uint8_t {
-  in,
-  out,
-  // Schedules only: a result on its way to another rank.
-  scratch,
-  // Schedules only: the bare fact that a rank has entered the call.
-  arrival,
-  // Plans only: a part of the rank's staging slot.
-  cell,
-};
+// A block as one rank holds it. It is made once, and read only in later phases.
+using Value = std::uint32_t;
 
-struct Place {
-  Place() = default;
-  constexpr Place(Space in_space, int of_rank, int index)
-      : space(in_space),
-        rank(static_cast<std::uint16_t>(of_rank)),
-        block(static_cast<std::uint16_t>(index)) {}
-  bool operator==(const Place&) const = default;
-
-  Space space = Space::in;
-  std::uint16_t rank = 0;
-  std::uint16_t block = 0;
-};
-
-constexpr Place input(int rank, int block = 0) { return {Space::in, rank, block}; }
-constexpr Place output(int rank, int block = 0) { return {Space::out, rank, block}; }
-constexpr Place scratch(int rank, int block = 0) { return {Space::scratch, rank, block}; }
-
-// The rank that owns `to` carries it out.
+// How a value comes to be. The rank that owns `to` carries it out.
 struct Transfer {
+  static constexpr int kBeforeTheCall = -1;
+
   Place to;
+  // An input that went into it, and so is as long.
+  Place origin;
   bool reduces = false;
-  int phase = 0;
+  std::int16_t phase = kBeforeTheCall;
+  // How many inputs went into it.
+  std::uint16_t summands = 1;
+  std::uint16_t source_count = 0;
   std::uint32_t first_source = 0;
-  std::uint32_t source_count = 0;
 };
 
-// Each place is written once, and read only in later phases.
 class Schedule {
  public:
-  Schedule(Collective collective, int ranks, int root)
-      : collective_(collective), ranks_(ranks), root_(root) {}
+  // The buffers of a sliceable collective are cut into `slices` blocks. A round moves `pieces` of each block.
+  Schedule(Collective collective, int ranks, int root, int slices = 1, int pieces = 1)
+      : collective_(collective), ranks_(ranks), root_(root), slices_(slices), pieces_(pieces) {}
 
   Collective collective() const { return collective_; }
   const Meaning& meaning() const { return meaning_of(collective_); }
   int ranks() const { return ranks_; }
   int root() const { return root_; }
   int slices() const { return slices_; }
-  int phases() const { return phase_ + 1; }
-  bool has_output(int rank) const { return meaning().out.exists_on(rank, root_); }
+  int pieces() const { return pieces_; }
+  int phases() const { return phases_; }
 
-  // Cuts both buffers of a sliceable collective into `count` blocks.
-  void slice(int count) { slices_ = count; }
-  void next_phase() { ++phase_; }
+  Value take(Place input);
+  Value copy(int phase, int rank, Value from) { return add(phase, rank, {&from, 1}, false); }
+  Value reduce(int phase, int rank, std::span<const Value> from) { return add(phase, rank, from, true); }
+  // Makes a value an output of the rank that holds it.
+  void deliver(Value value);
 
-  void copy(Place to, Place from) { add(to, {&from, 1}, false); }
-  void reduce(Place to, std::span<const Place> from) { add(to, from, true); }
-  void hear(int rank, int from) { copy({Space::arrival, rank, 0}, {Space::arrival, from, 0}); }
-
-  // Input block `block` of every rank, in rank order.
-  std::vector<Place> all_inputs(int block) const {
-    std::vector<Place> places;
-    places.reserve(static_cast<std::size_t>(ranks_));
-    for (int rank = 0; rank < ranks_; ++rank) places.push_back(input(rank, block));
-    return places;
-  }
-
+  // Indexed by Value.
   std::span<const Transfer> transfers() const { return transfers_; }
-  std::span<const Place> sources(const Transfer& transfer) const {
+  const Transfer& operator[](Value value) const { return transfers_[value]; }
+  std::span<const Value> sources(const Transfer& transfer) const {
     return std::span(sources_).subspan(transfer.first_source, transfer.source_count);
   }
+  std::size_t source_count() const { return sources_.size(); }
+
+  // The output block in which `rank` would keep a copy or a sum of `origin`.
+  Place output_for(int rank, Place origin) const;
+  // An unfinished sum, which is neither rounded nor averaged yet.
+  bool is_partial(const Transfer& transfer) const {
+    return meaning().reduces && transfer.to.space != Space::out && transfer.summands > 1 &&
+           transfer.summands < ranks_;
+  }
+  // Whether every output is summed in the fixed order.
+  bool keeps_order(const Cluster& cluster) const;
 
  private:
-  void add(Place to, std::span<const Place> from, bool reduces) {
-    transfers_.push_back({to, reduces, phase_, static_cast<std::uint32_t>(sources_.size()),
-                          static_cast<std::uint32_t>(from.size())});
-    sources_.insert(sources_.end(), from.begin(), from.end());
-  }
+  Value add(int phase, int rank, std::span<const Value> from, bool reduces);
 
   Collective collective_;
   int ranks_;
   int root_;
-  int slices_ = 1;
-  int phase_ = 0;
+  int slices_;
+  int pieces_;
+  int phases_ = 1;
   std::vector<Transfer> transfers_;
-  std::vector<Place> sources_;
+  std::vector<Value> sources_;
 };
 
 }  // namespace tutti::core

@@ -30,7 +30,8 @@ constexpr int depth_of(Pool pool) {
   return pool == Pool::line ? kFlagDepth : pool == Pool::exchange ? 2 : 16;
 }
 
-// Staging is shared equally by the exchange pool, the deep pool and messages.
+// Staging is shared equally by the exchange pool, the deep pool and messages. A rank's spares
+// are as large as one share.
 constexpr std::size_t share_of_staging(std::size_t staging_bytes) {
   return round_down(staging_bytes / 3, depth_of(Pool::deep) * kPage);
 }

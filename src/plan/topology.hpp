@@ -3,18 +3,33 @@
 #include <cstddef>
 
 #include "base/machine.hpp"
+#include "plan/cluster.hpp"
 
 namespace tutti::core {
 
 // The facts that all ranks agree on when a communicator is made. Selection reads no others.
 struct Topology {
-  int ranks = 1;
-  // How many of the ranks can run at once.
+  Cluster cluster;
+  // False if even the ranks of one host talk over the network.
+  bool shares_memory = true;
+  // How many of the ranks could run at once if every machine were as full as the fullest.
   int processors = 1;
   CacheSizes caches{};
   std::size_t staging_bytes = 0;
+  // All hosts are one machine, so the network has no wire.
+  bool one_machine = true;
 
-  bool crowded() const { return ranks > processors; }
+  int ranks() const { return cluster.ranks(); }
+  bool crowded() const { return ranks() > processors; }
+  bool networked() const { return shares_memory ? cluster.hosts().size() > 1 : ranks() > 1; }
+  // Whether the two can read each other's staging.
+  bool near(int a, int b) const {
+    return a == b || (shares_memory && cluster.host_of(a) == cluster.host_of(b));
+  }
+  // All ranks near `rank`, itself included.
+  std::vector<int> neighbours(int rank) const {
+    return shares_memory ? cluster.host_mates(rank) : std::vector{rank};
+  }
 };
 
 }  // namespace tutti::core

@@ -4,6 +4,7 @@ namespace tutti::core {
 
 void Batch::add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation) {
   crowded_ |= operation->crowded();
+  if (entries_.empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
   entries_.push_back({std::move(owner), std::move(operation)});
 }
 
@@ -41,6 +42,10 @@ Bell* Batch::bell() {
   for (const Entry& entry : entries_)
     if (entry.operation->bell() != common) return nullptr;
   return common;
+}
+
+void Batch::watch(std::vector<pollfd>& watched) {
+  for (const Entry& entry : entries_) entry.operation->watch(watched);
 }
 
 void Batch::inspect(Seconds stalled) {

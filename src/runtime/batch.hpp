@@ -21,6 +21,8 @@ class Batch final : public Operation {
   void enlist() noexcept override;
   Progress progress() override;
   Bell* bell() override;
+  void watch(std::vector<pollfd>& watched) override;
+  WaitPolicy policy() const override { return policy_; }
   bool crowded() const override { return crowded_; }
   void inspect(Seconds stalled) override;
 
@@ -37,6 +39,7 @@ class Batch final : public Operation {
   std::vector<Entry> entries_;
   std::optional<Error> error_;
   bool crowded_ = false;
+  WaitPolicy policy_ = WaitPolicy::automatic;
 };
 
 }  // namespace tutti::core

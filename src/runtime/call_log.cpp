@@ -8,13 +8,9 @@
 namespace tutti::core {
 
 std::optional<CallLog::Entry> CallLog::entry(int rank, std::uint64_t sequence) const {
-  const CallRecord& record = segment_.board(rank).records[sequence % kRecordedCalls];
-  if (sequence == 0 || record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
-  const Entry entry{
-      record.digest.load(std::memory_order_acquire),
-      {record.count.load(std::memory_order_acquire), record.details.load(std::memory_order_acquire)}};
-  if (record.sequence.load(std::memory_order_acquire) != sequence) return std::nullopt;
-  return entry;
+  const auto call = segment_.board(rank).record_of(sequence).read(sequence);
+  if (!call) return std::nullopt;
+  return Entry{call->digest, {call->count, call->details}};
 }
 
 std::string CallLog::latest_call_of(int rank) const {

@@ -17,12 +17,8 @@ class CallLog {
   // Returns a digest of this call and all earlier ones.
   std::uint64_t record(Signature signature) {
     digest_ = mix(mix(digest_, signature.details()), signature.count());
-    CallRecord& record = board_.records[++sequence_ % kRecordedCalls];
-    record.sequence.store(0, std::memory_order_release);
-    record.digest.store(digest_, std::memory_order_release);
-    record.count.store(signature.count(), std::memory_order_release);
-    record.details.store(signature.details(), std::memory_order_release);
-    record.sequence.store(sequence_, std::memory_order_release);
+    ++sequence_;
+    board_.record_of(sequence_).write({sequence_, digest_, signature.count(), signature.details()});
     board_.calls.store(sequence_, std::memory_order_release);
     return digest_;
   }

@@ -16,24 +16,33 @@ inline void CollectiveCall::run(const Choice& choice) {
     comm_.calls_since_audit = 0;
   } else if (++comm_.calls_since_audit == kCallsPerAudit) {
     comm_.calls_since_audit = 0;
+    if (comm_.topology.networked()) return catch_up(choice);
     comm_.health.audit();
   } else if (comm_.health.is_due()) {
     comm_.health.inspect_collective({}, comm_.executor.round() + 1, comm_.rank);
   }
-  comm_.executor.start(choice, call_.binding, digest_);
+  comm_.executor.start(choice, call_.binding, digest_, call_.in_place);
 }
+
+// Sockets would let a sender run ahead until its records were overwritten, so it stops at a barrier.
+void CollectiveCall::catch_up(const Choice& choice) {
+  phase_ = Phase::catching_up;
+  comm_.postponed = choice;
+  comm_.executor.start(comm_.selector.select({}, 0).staged, call_.binding, digest_);
+}
+
+void CollectiveCall::end_preamble() { run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_) : comm_.postponed); }
 
 inline void CollectiveCall::begin() {
   comm_.turns.begin(ticket_);
   const Signature signature = call_.signature;
   const RoutineInfo& info = info_of(signature.routine());
   digest_ = comm_.calls.record(signature);
-  call_.binding.reduce = comm_.executor.kernels().reduce(signature.type(), signature.op());
+  call_.binding.arithmetic = {signature.type(), signature.op()};
   if (call_.input_in_the_way) call_.detach_input(detached_input_);
 
   if (info.counts != Counts::pairwise && signature.op() != Operator::premul_sum) [[likely]] {
-    const Selection& selection =
-        comm_.selector.select(info.collective, signature.root(), call_.longest_block);
+    const Selection& selection = comm_.selector.select(demand_of(signature), call_.longest_block);
     if (comm_.windows.empty() || selection.mapped.plan == nullptr) [[likely]]
       return run(selection.staged);
   }
@@ -56,8 +65,8 @@ Progress CollectiveCall::progress() {
     if (phase_ == Phase::queued) begin();
     const Progress progress = comm_.executor.progress();
     if (progress != Progress::done) return progress;
-    if (phase_ == Phase::negotiating) {
-      run(comm_.negotiation.close(call_));
+    if (phase_ != Phase::running) {
+      end_preamble();
       return Progress::advanced;
     }
   } catch (...) {
@@ -69,7 +78,12 @@ Progress CollectiveCall::progress() {
 
 Bell* CollectiveCall::bell() {
   if (phase_ == Phase::queued) return &comm_.turns.bell();
-  return &comm_.membership->segment().board(comm_.executor.blocker()).posted;
+  if (comm_.executor.courier().is_busy() || !comm_.topology.near(comm_.rank, comm_.executor.blocker())) return nullptr;
+  return &comm_.membership.segment().board(comm_.executor.blocker()).posted;
+}
+
+void CollectiveCall::watch(std::vector<pollfd>& watched) {
+  if (phase_ != Phase::queued) comm_.executor.courier().watch(watched);
 }
 
 void CollectiveCall::inspect(Seconds stalled) {
@@ -85,6 +99,9 @@ void CollectiveCall::inspect(Seconds stalled) {
     return;
   }
   try {
+    comm_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
+      if (const auto fate = comm_.health.loss_of(peer, link, stalled)) comm_.health.report_loss(peer, *fate);
+    });
     comm_.health.inspect_collective(stalled, comm_.executor.round(), comm_.executor.blocker());
   } catch (...) {
     comm_.health.fail(current_error());

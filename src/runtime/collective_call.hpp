@@ -11,10 +11,12 @@ class CollectiveCall final : public Operation {
  public:
   CollectiveCall(Communicator& comm, const Arguments& arguments,
                  std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
-      : comm_(comm), call_(arguments, comm.rank, comm.topology.ranks, comm.operators, arena) {}
+      : comm_(comm), call_(arguments, comm.rank, comm.topology.ranks(), comm.operators, arena) {}
 
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
+  // Equal on all ranks.
+  std::uint64_t ticket() const { return ticket_; }
   bool has_turn() const { return comm_.turns.is_up(ticket_); }
   // Says whether the calls ahead of this one have moved.
   Progress await_turn();
@@ -22,14 +24,18 @@ class CollectiveCall final : public Operation {
   void enlist() noexcept override { ticket_ = comm_.turns.take_ticket(); }
   Progress progress() override;
   Bell* bell() override;
+  void watch(std::vector<pollfd>& watched) override;
+  WaitPolicy policy() const override { return comm_.settings.wait; }
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
 
  private:
-  enum class Phase : std::uint8_t { queued, negotiating, running };
+  enum class Phase : std::uint8_t { queued, negotiating, catching_up, running };
 
   void begin();
   void run(const Choice& choice);
+  void catch_up(const Choice& choice);
+  void end_preamble();
 
   Communicator& comm_;
   CheckedCall call_;

@@ -2,20 +2,28 @@
 
 namespace tutti::core {
 
-Communicator::Communicator(std::unique_ptr<Membership> seat, const Settings& settings,
-                           const Preferences& preferences)
-    : membership(std::move(seat)),
-      rank(membership->rank()),
-      topology(membership->topology()),
+std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings, std::uint64_t world,
+                                                   std::vector<int> world_ranks) {
+  // A bad value is refused before any peer is involved, and so leaves no trace.
+  parse_preferences(settings.algorithm);
+  return std::make_shared<Communicator>(join(application, settings), settings, Lineage{application.invitation, world, std::move(world_ranks)});
+}
+
+Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
+    : seat(std::move(place)),
+      settings(std::move(own_settings)),
+      lineage(std::move(descent)),
       log(settings.log_level, rank),
-      calls(membership->segment(), rank),
-      health(*membership, calls, settings.timeout, log),
-      mailbox(membership->segment(), rank),
-      selector(topology, rank, preferences, log),
-      executor(membership->segment(), rank, health),
-      negotiation(rank, topology.ranks, windows, selector, executor) {
+      calls(membership.segment(), rank),
+      health(seat, calls, settings.timeout, log),
+      mailbox(seat),
+      selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
+      executor(seat, health),
+      negotiation(rank, topology.ranks(), windows, selector, executor) {
+  if (lineage.world_ranks.empty()) lineage.world = membership.card(0).host;
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
-            topology.ranks, topology.processors, topology.staging_bytes, best_kernels().instruction_set);
+            topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
+  if (seat.network) log.write(LogLevel::info, "the hosts are {}, over {}, and this rank is known to its peers as {}", topology.cluster.describe(), seat.network->describe(), membership.card(rank).dialled_address().describe());
 }
 
 }  // namespace tutti::core

@@ -11,17 +11,35 @@
 #include "runtime/user_operators.hpp"
 #include "runtime/window_table.hpp"
 #include "select/selector.hpp"
-#include "transport/membership.hpp"
+#include "transport/rendezvous.hpp"
 
 namespace tutti::core {
 
+// Where a communicator comes from, and so what those that are made from it need.
+struct Lineage {
+  Invitation invitation;
+  // Equal for all that descend from one communicator, which is their world.
+  std::uint64_t world = 0;
+  // By rank. Empty in a world itself.
+  std::vector<int> world_ranks{};
+};
+
 // The state of one rank. Calls are operations on it.
 struct Communicator {
-  Communicator(std::unique_ptr<Membership> seat, const Settings& settings, const Preferences& preferences);
+  // Returns once all ranks have joined.
+  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings, std::uint64_t world = 0,
+                                              std::vector<int> world_ranks = {});
 
-  const std::unique_ptr<Membership> membership;
-  const int rank;
-  const Topology topology;
+  Communicator(Seat place, Settings own_settings, Lineage descent);
+
+  int world_rank(int member) const { return lineage.world_ranks.empty() ? member : lineage.world_ranks[member]; }
+
+  const Seat seat;
+  const Membership& membership = *seat.membership;
+  const Topology& topology = seat.topology;
+  const int rank = membership.rank();
+  const Settings settings;
+  Lineage lineage;
   const Log log;
 
   CallLog calls;
@@ -36,6 +54,7 @@ struct Communicator {
   WindowTable windows;
   Negotiation negotiation;
   int calls_since_audit = 0;
+  Choice postponed;
 };
 
 }  // namespace tutti::core

@@ -1,52 +1,56 @@
 #include "runtime/executor.hpp"
 
-#include <numeric>
-
 #include "base/processor.hpp"
 
 namespace tutti::core {
 
-Executor::Executor(const Segment& segment, int rank, Health& health)
-    : segment_(segment),
-      rank_(rank),
-      board_(segment.board(rank)),
+Executor::Executor(const Seat& seat, Health& health)
+    : segment_(seat.membership->segment()),
+      rank_(seat.membership->rank()),
+      board_(segment_.board(rank_)),
       health_(health),
       kernels_(best_kernels()),
-      rangefinder_(segment, rank,
-                   [&] {
-                     std::vector<int> all(segment.ranks());
-                     std::iota(all.begin(), all.end(), 0);
-                     return all;
-                   }()),
-      sources_(segment.ranks()),
-      peers_(segment.ranks()),
-      weights_(segment.ranks()) {}
+      neighbours_(seat.topology.neighbours(rank_)),
+      rangefinder_(segment_, rank_, neighbours_),
+      courier_(seat.network.get(), segment_.ranks()),
+      spares_(share_of_staging(seat.topology.staging_bytes)),
+      sources_(segment_.ranks()),
+      peers_(segment_.ranks()),
+      weights_(segment_.ranks()) {}
 
 inline std::size_t Executor::length(const Step& step) const {
   const std::size_t bytes =
       (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
-  return std::min(geometry_.piece_bytes, bytes - std::min(bytes, moved_));
+  return std::min(geometry_.piece_bytes, bytes - std::min(bytes, moved_ + step.extent.piece * geometry_.piece_bytes));
+}
+
+inline std::size_t Executor::stored_length(const Step& step) const {
+  if (!step.partial) [[likely]]
+    return length(step);
+  return length(step) * widening_of(binding_->arithmetic.type, binding_->arithmetic.op);
 }
 
 inline std::byte* Executor::address(Place place) const {
   if (place.space == Space::cell)
-    return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.piece_bytes;
+    return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.cell_bytes;
+  if (place.space == Space::spare) return spares_.data() + place.block * geometry_.cell_bytes;
+  const std::size_t offset = moved_ + place.piece * geometry_.piece_bytes;
   if (place.rank == rank_) [[likely]] {
     const Layout& layout = place.space == Space::in ? binding_->in : binding_->out;
-    return layout.base + layout.offset(place.block) + moved_;
+    return layout.base + layout.offset(place.block) + offset;
   }
   const PeerBuffers& peer = peers_[place.rank];
   const std::size_t slice_offset = plan_->outline.slices > 1 ? place.block * geometry_.block_bytes : 0;
-  return (place.space == Space::in ? peer.in : peer.out) + slice_offset + moved_;
+  return (place.space == Space::in ? peer.in : peer.out) + slice_offset + offset;
 }
 
 inline bool Executor::streams(Place destination) const {
   if (destination.space == Space::cell) return streams_cells_;
-  return geometry_.beyond_cache && !binding_->overwrites_input;
+  return geometry_.beyond_cache && destination.space == Space::out && !binding_->overwrites_input;
 }
 
 inline void Executor::copy(const Step& step) {
-  const std::size_t bytes = length(step);
+  const std::size_t bytes = stored_length(step);
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;
   const std::byte* from = address(operands[step.destinations]);
@@ -62,19 +66,25 @@ inline void Executor::copy(const Step& step) {
   const Place* operands = operands_ + step.first_operand;
   for (std::size_t index = 0; index < step.sources; ++index)
     sources_[index] = address(operands[step.destinations + index]);
-  binding_->reduce({.sources = {sources_.data(), step.sources},
-                    .out = address(operands[0]),
-                    .second_out = step.destinations > 1 ? address(operands[1]) : nullptr,
-                    .bytes = bytes,
-                    .weights = weights_.data(),
-                    .streaming = streams(operands[0])});
+  const Reduction job{.sources = {sources_.data(), step.sources},
+                      .out = address(operands[0]),
+                      .second_out = step.destinations > 1 ? address(operands[1]) : nullptr,
+                      .bytes = bytes,
+                      .weights = weights_.data(),
+                      .divisor = static_cast<std::uint32_t>(plan_->outline.ranks),
+                      .streaming = streams(operands[0])};
+  const Arithmetic arithmetic = binding_->arithmetic;
+  if (step.whole) [[likely]]
+    kernels_.reduce(arithmetic.type, arithmetic.op)(job);
+  else
+    partial_sums_.reduce(job, arithmetic, plan_->summands_of(step), !step.partial);
 }
 
 inline bool Executor::acquire(std::uint64_t lag) {
   if (released_by_all_ + lag >= round_) [[likely]]
     return true;
   std::uint64_t lowest = round_ - 1;
-  for (int peer = 0; peer < segment_.ranks(); ++peer) {
+  for (const int peer : neighbours_) {
     const std::uint64_t released = segment_.board(peer).released.load(std::memory_order_acquire);
     if (released + lag < round_) {
       blocker_ = peer;
@@ -110,18 +120,40 @@ inline bool Executor::has_posted(int peer, int stage) {
 inline bool Executor::release() {
   // A peer that failed has left the call, and may have changed its buffers while this rank read them.
   if (plan_->outline.route == Route::window) health_.check();
+  if (courier_.was_used()) courier_.end_round();
   board_.released.store(round_, std::memory_order_release);
   board_.posted.ring();
   // A rank that has posted in this round has released the one before.
   if (plan_->outline.everyone_hears_everyone) released_by_all_ = round_ - 1;
-  moved_ += geometry_.piece_bytes;
+  moved_ += geometry_.round_bytes;
   return moved_ >= geometry_.block_bytes;
 }
 
 void Executor::report_disagreement(int peer) {
-  health_.audit();
+  health_.audit_with_news_of(peer);
   health_.fail(
       {TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call", rank_, peer)});
+}
+
+[[gnu::noinline]] bool Executor::use_network(const Step& step) {
+  const Direction direction = step.action == Action::send || step.action == Action::await_send ? Direction::out : Direction::in;
+  if (step.action == Action::await_send || step.action == Action::await_recv) {
+    if (courier_.completed(direction, step.peer) >= step.number) return true;
+    blocker_ = step.peer;
+    return false;
+  }
+  const std::size_t bytes = step.sources + step.destinations > 0 ? stored_length(step) : 0;
+  if (bytes > 0) courier_.add(direction, step.peer, {address(operands_[step.first_operand]), bytes});
+  if (step.number == 0) courier_.start(direction, step.peer, digest_);
+  return true;
+}
+
+[[gnu::noinline]] bool Executor::pump() {
+  try {
+    return courier_.pump();
+  } catch (const Courier::Disagreement& disagreement) {
+    report_disagreement(disagreement.peer);
+  }
 }
 
 Progress Executor::progress() {
@@ -130,10 +162,10 @@ Progress Executor::progress() {
     switch (step.action) {
       case Action::acquire:
         if (acquire(step.number)) break;
-        return step_ == first ? Progress::blocked : Progress::advanced;
+        return stop(step_ != first);
       case Action::wait:
         if (has_posted(step.peer, step.number)) break;
-        return step_ == first ? Progress::blocked : Progress::advanced;
+        return stop(step_ != first);
       case Action::copy: copy(step); break;
       case Action::reduce: reduce(step); break;
       case Action::post: post(step.number); break;
@@ -142,6 +174,9 @@ Progress Executor::progress() {
         health_.check();
         begin_round();
         return Progress::advanced;
+      default:
+        if (use_network(step)) break;
+        return stop(step_ != first);
     }
   }
 }

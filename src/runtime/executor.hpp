@@ -1,4 +1,4 @@
-// Runs one plan at a time, round after round, over shared memory.
+// Runs one plan at a time, round after round, over shared memory and links.
 #pragma once
 
 #include <array>
@@ -6,8 +6,10 @@
 
 #include "base/wait.hpp"
 #include "kernels/kernels.hpp"
+#include "runtime/courier.hpp"
 #include "runtime/health.hpp"
 #include "runtime/layout.hpp"
+#include "runtime/partial_sums.hpp"
 #include "runtime/rangefinder.hpp"
 #include "select/selector.hpp"
 
@@ -22,18 +24,18 @@ struct PeerBuffers {
 struct Binding {
   Layout in;
   Layout out;
-  ReduceKernel reduce = nullptr;
+  Arithmetic arithmetic{};
   // Each output line is read as input just before it is written, so streaming stores save nothing.
   bool overwrites_input = false;
 };
 
 class Executor {
  public:
-  Executor(const Segment& segment, int rank, Health& health);
+  Executor(const Seat& seat, Health& health);
 
   // `binding` must last until progress() is done.
-  void start(const Choice& choice, Binding& binding, std::uint64_t digest) {
-    plan_ = choice.plan;
+  void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false) {
+    plan_ = in_place ? choice.plan_in_place : choice.plan;
     binding_ = &binding;
     geometry_ = choice.geometry;
     digest_ = digest + choice.tag;
@@ -48,7 +50,7 @@ class Executor {
   std::vector<PeerBuffers>& peers() { return peers_; }
   std::vector<Scalar>& weights() { return weights_; }
 
-  const Kernels& kernels() const { return kernels_; }
+  const Courier& courier() const { return courier_; }
   std::uint64_t round() const { return round_; }
   // The rank that the latest progress() stopped for.
   int blocker() const { return blocker_; }
@@ -69,9 +71,15 @@ class Executor {
   bool release();
   void copy(const Step& step);
   void reduce(const Step& step);
+  // Returns whether the step is done.
+  bool use_network(const Step& step);
+  bool pump();
+  Progress stop(bool advanced) { return (courier_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked; }
   [[noreturn]] void report_disagreement(int peer);
 
+  // In bytes of elements, even where the step moves partial sums.
   std::size_t length(const Step& step) const;
+  std::size_t stored_length(const Step& step) const;
   std::byte* address(Place place) const;
   bool streams(Place destination) const;
   Flag& flag(int rank) const { return segment_.board(rank).flags[round_ % kFlagDepth]; }
@@ -82,7 +90,12 @@ class Executor {
   Board& board_;
   Health& health_;
   const Kernels& kernels_;
+  const std::vector<int> neighbours_;
   Rangefinder rangefinder_;
+  Courier courier_;
+  PartialSums partial_sums_{kernels_};
+  // Its pages stay untouched until a plan has spares.
+  const PrivatePages spares_;
 
   std::uint64_t round_ = 0;
   // Every peer is known to have released this round.

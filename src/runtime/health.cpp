@@ -1,15 +1,20 @@
 #include "runtime/health.hpp"
 
 #include <algorithm>
+#include <thread>
 #include <vector>
 
 #include "base/text.hpp"
+#include "base/wait.hpp"
 
 namespace tutti::core {
 namespace {
 
 // Shorter waits are routine, and a comparison reads lines of every peer.
 constexpr Seconds kSuspiciousWait{0.1};
+// Other hosts are asked for news for this long at the start of a wait, and again before its timeout.
+constexpr Seconds kInquiryTime{1};
+constexpr std::uint64_t kRollCallsToMiss = 3;
 
 // Grows with every post and release of the rank.
 std::uint64_t position_of(const Board& board) {
@@ -56,7 +61,9 @@ void Health::fail(const Error& error) {
   if (error.status() == TUTTI_ABORTED) shared = {TUTTI_PEER_LOST, membership_.fate(rank)};
   if (error.status() > TUTTI_ABORTED)
     shared = {error.status(), fmt::format("{} failed: {}", membership_.name(rank), error.what())};
-  throw remember(publish_verdict(membership_.segment(), shared));
+  const Error first = remember(publish_verdict(membership_.segment(), shared));
+  if (network_ != nullptr) network_->spread_news();
+  throw Error(first);
 }
 
 void Health::abort() {
@@ -64,10 +71,28 @@ void Health::abort() {
   remember({TUTTI_ABORTED, "the communicator was aborted"});
   membership_.leave(Presence::aborted);
   aborted_.store(true, std::memory_order_relaxed);
+  if (network_ != nullptr) network_->spread_news();
 }
 
 void Health::audit() {
   if (const auto mismatch = calls_.find_mismatch()) fail(*mismatch);
+}
+
+void Health::inquire(bool calls_roll) const {
+  Header& header = membership_.segment().header();
+  header.inquiry.fetch_add(1, std::memory_order_acq_rel);
+  if (calls_roll) header.roll_call.fetch_add(1, std::memory_order_acq_rel);
+  network_->spread_news();
+}
+
+void Health::audit_with_news_of(int peer) {
+  if (membership_.is_elsewhere(peer)) {
+    inquire(false);
+    // The first news may be older than the call at fault.
+    for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch(); check())
+      std::this_thread::sleep_for(kLongestNap / 25);
+  }
+  audit();
 }
 
 void Health::audit_last_calls() {
@@ -85,17 +110,38 @@ void Health::audit_last_calls() {
 void Health::inspect(Seconds stalled) {
   check();
   membership_.patrol();
-  if (stalled > timeout_ || (stalled > kSuspiciousWait && audits_.is_due())) audit();
+  if (stalled <= timeout_ && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
+  audit();
+  const bool ends_soon = stalled > timeout_ - kInquiryTime;
+  if (network_ != nullptr && (ends_soon || stalled < kInquiryTime) && membership_.segment().header().inquiries.is_due())
+    inquire(ends_soon);
 }
 
 void Health::examine() {
   check();
   membership_.patrol();
   audit();
+  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquire(false);
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
     if (membership_.has_failed(peer))
       fail({TUTTI_PEER_LOST,
             fmt::format("{}; its last call was {}", membership_.fate(peer), calls_.latest_call_of(peer))});
+}
+
+std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds stalled) const {
+  // A rank that has aborted keeps its sockets open.
+  if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver())) return membership_.fate(peer);
+  const std::string fault = stalled > std::min(kTimeForNews, timeout_) ? link.fault() : "";
+  if (fault.empty()) return std::nullopt;
+  return fmt::format("{} was lost ({})", membership_.name(peer), fault);
+}
+
+void Health::report_loss(int peer, const std::string& fate) {
+  check();
+  audit();
+  const int rank = membership_.rank();
+  fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}; its last {}call was {}", fate, rank, calls_.latest_call_of(rank),
+                                     membership_.is_settled(peer) ? "" : "known ", calls_.latest_call_of(peer))});
 }
 
 void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocker) {
@@ -103,18 +149,22 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
   const Segment& segment = membership_.segment();
   const int rank = membership_.rank();
   // A rank that left after finishing its part of this round has done no harm to it.
-  for (int peer = 0; peer < segment.ranks(); ++peer) {
-    if (!membership_.is_gone(peer) || segment.board(peer).released.load(std::memory_order_acquire) >= round)
-      continue;
-    check();
-    audit();
-    fail({TUTTI_PEER_LOST,
-          fmt::format("{} while rank {} needed it for {}; its last call was {}", membership_.fate(peer), rank,
-                      calls_.latest_call_of(rank), calls_.latest_call_of(peer))});
-  }
+  for (int peer = 0; peer < segment.ranks(); ++peer)
+    if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
+      report_loss(peer, membership_.fate(peer));
   if (stalled > timeout_)
     fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", rank,
                                      timeout_.count(), calls_.latest_call_of(rank), blame(blocker))});
+}
+
+std::vector<int> Health::silent_peers() const {
+  const Header& header = membership_.segment().header();
+  std::vector<int> silent;
+  for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
+    if (!membership_.is_gone(peer) && header.members[peer].answered.load(std::memory_order_acquire) + kRollCallsToMiss <=
+                                          header.roll_call.load(std::memory_order_acquire))
+      silent.push_back(peer);
+  return silent;
 }
 
 // The rank that this one waits for may itself be waiting, so blame those that are furthest behind.
@@ -125,6 +175,8 @@ std::string Health::blame(int blocker) const {
     return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks);
   };
 
+  if (const auto silent = silent_peers(); !silent.empty())
+    return fmt::format("{} does not answer, and is frozen or cut off (last known call: {})", name(silent), calls_.latest_call_of(silent[0]));
   const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
   if (calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return fmt::format("{} did not enter it (last call: {})", name(late), calls_.latest_call_of(late[0]));

@@ -8,16 +8,17 @@
 #include "base/log.hpp"
 #include "base/metronome.hpp"
 #include "runtime/call_log.hpp"
-#include "transport/membership.hpp"
+#include "transport/network.hpp"
 
 namespace tutti::core {
 
 class Health {
  public:
-  Health(const Membership& membership, const CallLog& calls, Seconds timeout, Log log)
-      : membership_(membership),
+  Health(const Seat& seat, const CallLog& calls, Seconds timeout, Log log)
+      : membership_(*seat.membership),
+        network_(seat.network.get()),
         calls_(calls),
-        verdict_state_(membership.segment().header().verdict.state),
+        verdict_state_(membership_.segment().header().verdict.state),
         timeout_(timeout),
         log_(log) {}
 
@@ -34,6 +35,8 @@ class Health {
 
   // Fails if the ranks' calls disagree.
   void audit();
+  // The same, after a moment in which the calls of `peer` can arrive from its host.
+  void audit_with_news_of(int peer);
   // For a destroyed communicator: throws a mismatch that this rank has not yet been told of.
   void audit_last_calls();
 
@@ -47,14 +50,22 @@ class Health {
   // The same for a collective that waits for `blocker` in `round`; also applies the timeout.
   void inspect_collective(Seconds stalled, std::uint64_t round, int blocker);
 
+  // Why a link that has just failed to move will never move again: "rank 3 (pid 812) exited".
+  std::optional<std::string> loss_of(int peer, const Link& link, Seconds stalled) const;
+  // For a collective.
+  [[noreturn]] void report_loss(int peer, const std::string& fate);
+
   Seconds timeout() const { return timeout_; }
 
  private:
   [[noreturn]] void raise();
   Error remember(const Error& error);
+  void inquire(bool calls_roll) const;
+  std::vector<int> silent_peers() const;
   std::string blame(int blocker) const;
 
   const Membership& membership_;
+  Network* network_;
   const CallLog& calls_;
   const std::atomic<Verdict::State>& verdict_state_;
   std::atomic<bool> aborted_{false};

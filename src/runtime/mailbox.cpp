@@ -18,16 +18,16 @@ bool compete(const Message& a, const Message& b) {
   return a.outgoing == b.outgoing && (accepts(a, b.peer, b.tag) || accepts(b, a.peer, a.tag));
 }
 
-void address(Letter& letter, Letter::Kind kind, const Message& message) {
+}  // namespace
+
+void Message::address(Letter& letter, Letter::Kind kind) const {
   letter.kind = kind;
   letter.chunk = Letter::kNoChunk;
-  letter.type = static_cast<std::uint8_t>(message.type);
-  letter.tag = message.tag;
-  letter.serial = message.serial;
-  letter.bytes = message.bytes;
+  letter.type = static_cast<std::uint8_t>(type);
+  letter.tag = tag;
+  letter.serial = serial;
+  letter.bytes = bytes;
 }
-
-}  // namespace
 
 std::string Message::describe() const {
   return fmt::format("{}(count {}, {}, {} {}, tag {})", outgoing ? "send" : "recv",
@@ -35,8 +35,8 @@ std::string Message::describe() const {
                      peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer), tag);
 }
 
-Mailbox::Mailbox(const Segment& segment, int rank)
-    : segment_(segment), rank_(rank), copy_(best_kernels().copy), links_(segment.ranks()) {}
+Mailbox::Mailbox(const Seat& seat)
+    : seat_(seat), segment_(seat.membership->segment()), rank_(seat.membership->rank()), copy_(best_kernels().copy), peers_(segment_.ranks()) {}
 
 void Mailbox::enlist(Message& message) noexcept {
   const std::lock_guard lock(mutex_);
@@ -59,7 +59,7 @@ bool Mailbox::post(Message& message) {
   strike_off(message);
   if (message.outgoing) {
     message.serial = ++last_serial_;
-    links_[message.peer].ready.push_back(&message);
+    peers_[message.peer].ready.push_back(&message);
     return true;
   }
   const auto arrival = std::ranges::find_if(
@@ -69,7 +69,7 @@ bool Mailbox::post(Message& message) {
     return true;
   }
   match(message, arrival->sender, arrival->letter,
-        arrival->sender == rank_ ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
+        !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
   arrivals_.erase(arrival);
   return true;
 }
@@ -82,6 +82,10 @@ Message Mailbox::pump(const Message& message) {
   for (int peer = from_anyone ? 0 : last; peer <= last; ++peer) {
     if (peer == rank_) {
       deliver_to_self();
+    } else if (uses_network(peer)) {
+      write_distant_letters(peer);
+      read_distant_letters(peer, message);
+      write_distant_letters(peer);
     } else {
       read_letters(peer);
       write_letters(peer);
@@ -95,52 +99,57 @@ void Mailbox::withdraw(Message& message) {
   strike_off(message);
   std::erase(receives_, &message);
   if (message.peer == TUTTI_ANY_SOURCE) return;
-  std::erase(links_[message.peer].ready, &message);
-  std::erase(links_[message.peer].waiting, &message);
+  std::erase(peers_[message.peer].ready, &message);
+  std::erase(peers_[message.peer].waiting, &message);
+  if (Distant* const far = peers_[message.peer].distant.get(); far != nullptr && far->sending == &message) far->torn = true;
 }
 
 void Mailbox::read_letters(int peer) {
   Channel& channel = segment_.channel(peer, rank_);
-  std::uint64_t& read = links_[peer].read;
+  std::uint64_t& read = peers_[peer].read;
   // Bounded, so that one busy peer cannot starve the others.
   for (const std::uint64_t limit = read + kEnvelopes; read < limit;) {
     const Envelope& envelope = channel.envelopes[read % kEnvelopes];
     if (envelope.number.load(std::memory_order_acquire) != read + 1) return;
     ++read;
-    open(peer, envelope.letter);
+    open(peer, envelope.letter, contents_of(peer, envelope.letter));
     channel.consumed.store(read, std::memory_order_release);
     segment_.board(peer).mail.ring();
   }
 }
 
-void Mailbox::open(int peer, const Letter& letter) {
+void Mailbox::open(int peer, const Letter& letter, const std::byte* contents) {
   if (letter.kind == Letter::Kind::whole || letter.kind == Letter::Kind::offer) {
-    if (Message* receive = take_receive(peer, letter.tag))
-      match(*receive, peer, letter, contents_of(peer, letter));
-    else
-      arrivals_.push_back({peer, letter, {}});
+    if (Message* receive = take_receive(peer, letter.tag)) return match(*receive, peer, letter, contents);
+    const bool needs_copy = letter.kind == Letter::Kind::whole && (peer == rank_ || uses_network(peer));
+    arrivals_.push_back({peer, letter, {contents, contents + (needs_copy ? letter.bytes : 0)}});
     return;
   }
 
-  Link& link = links_[peer];
-  const bool granted = letter.kind == Letter::Kind::grant;
-  const auto entry = std::ranges::find_if(link.waiting, [&](const Message* waiting) {
-    return waiting->outgoing == granted && waiting->serial == letter.serial;
-  });
-  // Its call has failed and withdrawn it.
-  if (entry == link.waiting.end()) return;
-  Message& message = **entry;
-  if (granted) {
-    message.state = Message::State::matched;
-    link.ready.push_back(&message);
-  } else {
-    copy_(message.data + message.moved, contents_of(peer, letter), letter.bytes);
-    free_chunk(peer, letter);
-    message.moved += letter.bytes;
-    if (message.moved < message.bytes) return;
-    message.state = Message::State::done;
+  Message* const message = addressee(peer, letter);
+  if (message == nullptr) return;
+  if (letter.kind == Letter::Kind::grant) {
+    message->state = Message::State::matched;
+    peers_[peer].ready.push_back(message);
+    std::erase(peers_[peer].waiting, message);
+    return;
   }
-  link.waiting.erase(entry);
+  copy_(message->data + message->moved, contents, letter.bytes);
+  free_chunk(peer, letter);
+  note_piece(*message, letter.bytes);
+}
+
+Message* Mailbox::addressee(int peer, const Letter& letter) {
+  for (Message* waiting : peers_[peer].waiting)
+    if (waiting->outgoing == (letter.kind == Letter::Kind::grant) && waiting->serial == letter.serial) return waiting;
+  return nullptr;
+}
+
+void Mailbox::note_piece(Message& receive, std::size_t bytes) {
+  receive.moved += bytes;
+  if (receive.moved < receive.bytes) return;
+  receive.state = Message::State::done;
+  std::erase(peers_[receive.peer].waiting, &receive);
 }
 
 Message* Mailbox::take_receive(int sender, int tag) {
@@ -164,7 +173,7 @@ void Mailbox::match(Message& receive, int sender, const Letter& letter, const st
     receive.serial = letter.serial;
     receive.state = Message::State::matched;
     // Ahead of this rank's own pieces, so that both directions flow at once.
-    links_[sender].ready.insert(links_[sender].ready.begin(), &receive);
+    peers_[sender].ready.insert(peers_[sender].ready.begin(), &receive);
     return;
   }
   if (receive.bytes != 0 && receive.data != contents) copy_(receive.data, contents, receive.bytes);
@@ -182,7 +191,7 @@ void Mailbox::free_chunk(int sender, const Letter& letter) const {
 }
 
 void Mailbox::write_letters(int peer) {
-  Link& link = links_[peer];
+  Peer& link = peers_[peer];
   Channel& channel = segment_.channel(rank_, peer);
   while (!link.ready.empty()) {
     if (link.written - link.known_consumed == kEnvelopes)
@@ -207,14 +216,14 @@ void Mailbox::write_letters(int peer) {
 // Writes the message's next letter, unless that needs a chunk and none is free.
 bool Mailbox::compose(Message& message, Letter& letter) {
   if (!message.outgoing) {
-    address(letter, Letter::Kind::grant, message);
+    message.address(letter, Letter::Kind::grant);
     return true;
   }
   if (message.state == Message::State::matched) {
-    address(letter, Letter::Kind::piece, message);
+    message.address(letter, Letter::Kind::piece);
     return load_chunk(piece_chunks_, message, letter);
   }
-  address(letter, Letter::Kind::whole, message);
+  message.address(letter, Letter::Kind::whole);
   if (message.bytes <= letter.payload.size()) {
     std::copy_n(message.data, message.bytes, letter.payload.data());
     message.moved = message.bytes;
@@ -242,15 +251,12 @@ bool Mailbox::load_chunk(ChunkRing& ring, Message& message, Letter& letter) {
 
 // A send to oneself always completes: if no receive awaits it, it is kept as a copy.
 void Mailbox::deliver_to_self() {
-  std::vector<Message*>& ready = links_[rank_].ready;
+  std::vector<Message*>& ready = peers_[rank_].ready;
   for (; !ready.empty(); ready.erase(ready.begin())) {
     Message& message = *ready.front();
     Letter letter{};
-    address(letter, Letter::Kind::whole, message);
-    if (Message* receive = take_receive(rank_, message.tag))
-      match(*receive, rank_, letter, message.data);
-    else
-      arrivals_.push_back({rank_, letter, {message.data, message.data + message.bytes}});
+    message.address(letter, Letter::Kind::whole);
+    open(rank_, letter, message.data);
     message.state = Message::State::done;
     bell().ring();
   }

@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "kernels/kernels.hpp"
-#include "transport/segment.hpp"
+#include "runtime/letter_link.hpp"
+#include "transport/network.hpp"
 
 namespace tutti::core {
 
@@ -18,6 +19,7 @@ struct Message {
 
   // "send(count 5, f32, to 1, tag 0)"
   std::string describe() const;
+  void address(Letter& letter, Letter::Kind kind) const;
 
   bool outgoing = false;
   std::byte* data = nullptr;
@@ -36,7 +38,7 @@ struct Message {
 
 class Mailbox {
  public:
-  Mailbox(const Segment& segment, int rank);
+  explicit Mailbox(const Seat& seat);
 
   // Fixes the place of `message` among those with its peer and tag. It stays in use until done or withdrawn.
   void enlist(Message& message) noexcept;
@@ -48,20 +50,43 @@ class Mailbox {
 
   Bell& bell() const { return segment_.board(rank_).mail; }
 
+  // The rest take a rank or TUTTI_ANY_SOURCE.
+  bool uses_network(int peer) const { return peer == TUTTI_ANY_SOURCE ? seat_.topology.networked() : !seat_.topology.near(rank_, peer); }
+  void watch(int peer, std::vector<pollfd>& watched);
+  // Looks at the link to a distant rank while no thread uses it.
+  template <class Visit>
+  auto visit_link(int peer, Visit visit) {
+    const std::lock_guard lock(mutex_);
+    return visit(distant(peer).letters.link());
+  }
+
  private:
-  struct Link {
+  struct Distant {
+    explicit Distant(Link& link) : letters(link) {}
+
+    LetterLink letters;
+    // Whose contents are being written.
+    Message* sending = nullptr;
+    std::size_t piece_bytes = 0;
+    // Holds a whole message until all of it has come.
+    std::vector<std::byte> parcel;
+    // A failed call has withdrawn a message that was under way.
+    bool torn = false;
+  };
+  struct Peer {
     std::uint64_t written = 0;
     std::uint64_t known_consumed = 0;
     std::uint64_t read = 0;
     // Messages with a letter to write, and those that await one.
     std::vector<Message*> ready;
     std::vector<Message*> waiting;
+    std::unique_ptr<Distant> distant;
   };
   // A message that came before its receive.
   struct Arrival {
     int sender;
     Letter letter;
-    // The contents of a message to oneself.
+    // The contents, unless they lie in shared memory.
     std::vector<std::byte> copy;
   };
   // A range of this rank's chunks.
@@ -73,7 +98,10 @@ class Mailbox {
 
   void strike_off(const Message& message);
   void read_letters(int peer);
-  void open(int peer, const Letter& letter);
+  void open(int peer, const Letter& letter, const std::byte* contents);
+  // Null if its call has failed and withdrawn it.
+  Message* addressee(int peer, const Letter& letter);
+  void note_piece(Message& receive, std::size_t bytes);
   Message* take_receive(int sender, int tag);
   void match(Message& receive, int sender, const Letter& letter, const std::byte* contents);
   const std::byte* contents_of(int sender, const Letter& letter) const;
@@ -84,11 +112,17 @@ class Mailbox {
   bool load_chunk(ChunkRing& ring, Message& message, Letter& letter);
   void deliver_to_self();
 
+  Distant& distant(int peer);
+  void read_distant_letters(int peer, const Message& wanted);
+  void write_distant_letters(int peer);
+  void begin_distant_letter(int peer, Message& message);
+
+  const Seat& seat_;
   const Segment& segment_;
   int rank_;
   CopyKernel copy_;
   std::mutex mutex_;
-  std::vector<Link> links_;
+  std::vector<Peer> peers_;
   std::vector<Message*> receives_;
   std::deque<Arrival> arrivals_;
   Message* first_enlisted_ = nullptr;

@@ -15,9 +15,9 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
       seen_(message_),
       sender_(arguments.sender) {
   const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
-  if (arguments.peer < lowest_peer || arguments.peer >= comm.topology.ranks)
+  if (arguments.peer < lowest_peer || arguments.peer >= comm.topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer,
-         comm.topology.ranks - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
+         comm.topology.ranks() - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
   if (arguments.tag < 0)
     fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
   if (arguments.data == nullptr && arguments.count != 0)
@@ -25,7 +25,7 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
 }
 
 MessageCall::~MessageCall() {
-  if (seen_.state != Message::State::done && !comm_.membership->inherited()) comm_.mailbox.withdraw(message_);
+  if (seen_.state != Message::State::done && !comm_.membership.inherited()) comm_.mailbox.withdraw(message_);
 }
 
 Progress MessageCall::progress() {
@@ -34,8 +34,8 @@ Progress MessageCall::progress() {
     // Stopping here lets a group post all its messages before any of them moves.
     if (!posted_) {
       // A short send never waits, so nothing else would tell it that its peer has died.
-      if (seen_.outgoing && comm_.health.is_due()) comm_.membership->patrol();
-      if (seen_.outgoing && comm_.membership->is_gone(seen_.peer)) report_loss(seen_.peer);
+      if (seen_.outgoing && comm_.health.is_due()) comm_.membership.patrol();
+      if (seen_.outgoing && comm_.membership.is_gone(seen_.peer)) report_loss(comm_.membership.fate(seen_.peer));
       posted_ = comm_.mailbox.post(message_);
       return posted_ ? Progress::advanced : Progress::blocked;
     }
@@ -52,20 +52,22 @@ Progress MessageCall::progress() {
   }
 }
 
+std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const {
+  if (comm_.mailbox.uses_network(peer))
+    return comm_.mailbox.visit_link(peer, [&](const Link& link) { return comm_.health.loss_of(peer, link, stalled); });
+  return comm_.membership.is_gone(peer) ? std::optional(comm_.membership.fate(peer)) : std::nullopt;
+}
+
 // For a receive from any source, a rank that left in good order matters only if it was the last.
-std::optional<int> MessageCall::lost_peer() const {
-  const Membership& membership = *comm_.membership;
-  if (seen_.peer != TUTTI_ANY_SOURCE)
-    return membership.is_gone(seen_.peer) ? std::optional(seen_.peer) : std::nullopt;
-  std::optional<int> departed;
+std::optional<std::string> MessageCall::loss(Seconds stalled) const {
+  if (seen_.peer != TUTTI_ANY_SOURCE) return loss_of(seen_.peer, stalled);
+  std::optional<std::string> departed;
   bool anyone_left = false;
-  for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
+  for (int peer = 0; peer < comm_.topology.ranks(); ++peer) {
     if (peer == comm_.rank) continue;
-    if (membership.has_failed(peer)) return peer;
-    if (!membership.is_gone(peer))
-      anyone_left = true;
-    else
-      departed = peer;
+    departed = comm_.membership.is_gone(peer) ? loss_of(peer, stalled) : std::nullopt;
+    if (departed && comm_.membership.has_failed(peer)) return departed;
+    anyone_left |= !departed;
   }
   return anyone_left ? std::nullopt : departed;
 }
@@ -73,20 +75,20 @@ std::optional<int> MessageCall::lost_peer() const {
 std::string MessageCall::blame() const {
   if (!posted_) return "the stream of an earlier message with this peer and tag has not reached that message";
   return fmt::format("{} {}",
-                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership->name(seen_.peer),
+                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership.name(seen_.peer),
                      seen_.state == Message::State::matched ? "stopped in the middle of the message"
                                                             : "made no matching call");
 }
 
-void MessageCall::report_loss(int peer) {
+void MessageCall::report_loss(const std::string& fate) {
   comm_.health.fail(
-      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", comm_.membership->fate(peer),
+      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", fate,
                                     comm_.rank, seen_.describe())});
 }
 
 void MessageCall::inspect(Seconds stalled) {
   Health& health = comm_.health;
-  const auto lost = lost_peer();
+  const auto lost = loss(stalled);
   // What the peer wrote before it left still counts.
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);

@@ -23,14 +23,18 @@ class MessageCall final : public Operation {
 
   void enlist() noexcept override { comm_.mailbox.enlist(message_); }
   Progress progress() override;
-  Bell* bell() override { return &comm_.mailbox.bell(); }
+  Bell* bell() override { return comm_.mailbox.uses_network(seen_.peer) ? nullptr : &comm_.mailbox.bell(); }
+  void watch(std::vector<pollfd>& watched) override { comm_.mailbox.watch(seen_.peer, watched); }
+  WaitPolicy policy() const override { return comm_.settings.wait; }
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
 
  private:
-  std::optional<int> lost_peer() const;
+  // "rank 3 (pid 812) exited", if nothing more can come from that rank.
+  std::optional<std::string> loss_of(int peer, Seconds stalled) const;
+  std::optional<std::string> loss(Seconds stalled) const;
   std::string blame() const;
-  [[noreturn]] void report_loss(int peer);
+  [[noreturn]] void report_loss(const std::string& fate);
 
   Communicator& comm_;
   // Once posted, other threads change it; `seen_` is this thread's copy.

@@ -37,7 +37,7 @@ void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
     return Layout{reinterpret_cast<std::byte*>(terms.data()), sizeof(Terms), terms.size() * sizeof(Terms)};
   };
   exchange_ = {layout_of(offered_), layout_of(received_)};
-  executor_.start(selector_.select(Collective::all_to_all, 0, sizeof(Terms)).staged, exchange_, digest);
+  executor_.start(selector_.select({Collective::all_to_all}, sizeof(Terms)).staged, exchange_, digest);
 }
 
 const Choice& Negotiation::close(const CheckedCall& call) {
@@ -55,8 +55,7 @@ const Choice& Negotiation::close(const CheckedCall& call) {
     executor_.peers()[peer] = {windows_.resolve(peer, terms.in), windows_.resolve(peer, terms.out)};
   }
 
-  const Selection& selection =
-      selector_.select(info_of(call.signature.routine()).collective, call.signature.root(), longest_block);
+  const Selection& selection = selector_.select(demand_of(call.signature), longest_block);
   const Choice& unstaged = in_place ? selection.mapped_in_place : selection.mapped;
   return mapped && unstaged.plan != nullptr ? unstaged : selection.staged;
 }

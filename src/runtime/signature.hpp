@@ -29,6 +29,7 @@ enum class Routine : std::uint8_t {
   all_to_all_matrix,
   window_register,
   window_deregister,
+  split,
 };
 
 // Who knows the length of a block.
@@ -61,8 +62,9 @@ inline constexpr auto kRoutines = std::to_array<RoutineInfo>({
     {"all_to_all_matrix", Collective::all_to_all, Counts::shared},
     {"window_register", Collective::all_gather},
     {"window_deregister", Collective::barrier},
+    {"comm_split", Collective::all_gather},
 });
-static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::window_deregister) + 1);
+static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::split) + 1);
 
 constexpr const RoutineInfo& info_of(Routine routine) { return kRoutines[static_cast<std::size_t>(routine)]; }
 
@@ -75,22 +77,29 @@ class Signature {
   Signature(Routine routine, std::uint64_t count, tutti_type type, Operator op, int root,
             std::uint32_t checksum = 0)
       : count_(count),
-        details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << 8 |
-                 static_cast<std::uint64_t>(op) << 16 | static_cast<std::uint64_t>(root) << 24 |
+        details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << kTypeShift |
+                 static_cast<std::uint64_t>(op) << kOperatorShift | static_cast<std::uint64_t>(root) << kRootShift |
                  std::uint64_t{checksum} << 32) {}
 
   std::uint64_t count() const { return count_; }
   std::uint64_t details() const { return details_; }
-  Routine routine() const { return static_cast<Routine>(details_ & 0xff); }
-  tutti_type type() const { return static_cast<tutti_type>(details_ >> 8 & 0xff); }
-  Operator op() const { return static_cast<Operator>(details_ >> 16 & 0xff); }
-  int root() const { return static_cast<int>(details_ >> 24 & 0xff); }
+  Routine routine() const { return static_cast<Routine>(field(0, kTypeShift)); }
+  tutti_type type() const { return static_cast<tutti_type>(field(kTypeShift, kOperatorShift)); }
+  Operator op() const { return static_cast<Operator>(field(kOperatorShift, kRootShift)); }
+  int root() const { return static_cast<int>(field(kRootShift, 32)); }
   std::uint32_t checksum() const { return details_ >> 32; }
 
   // "reduce(count 5, f32, sum, root 2)"
   std::string describe() const;
 
  private:
+  static constexpr int kTypeShift = 8;
+  static constexpr int kOperatorShift = 12;
+  static constexpr int kRootShift = 16;
+  static_assert(kTypes.size() <= 16 && kOperatorNames.size() <= 16);
+
+  std::uint64_t field(int from, int to) const { return details_ >> from & ((std::uint64_t{1} << (to - from)) - 1); }
+
   std::uint64_t count_ = 0;
   std::uint64_t details_ = 0;
 };

@@ -17,6 +17,20 @@ void require_other_thread_than(std::thread::id worker) {
     fail(TUTTI_INVALID_ARGUMENT, "a callback cannot wait for its own stream; wait from another thread");
 }
 
+// Under the policy that stays awake, a thread goes to sleep only after this long without work.
+constexpr Seconds kLongestVigil{1};
+
+template <class Condition>
+void await(std::condition_variable& signal, std::unique_lock<std::mutex>& lock, WaitPolicy policy, Condition holds) {
+  if (policy == WaitPolicy::awake) {
+    for (const auto start = Clock::now(); !holds() && Clock::now() - start < kLongestVigil; lock.lock()) {
+      lock.unlock();
+      std::this_thread::yield();
+    }
+  }
+  signal.wait(lock, holds);
+}
+
 }  // namespace
 
 void Completion::finish(const std::optional<Error>& error) {
@@ -39,7 +53,7 @@ void Completion::wait() {
   if (test()) return;
   require_other_thread_than(worker_);
   std::unique_lock lock(mutex_);
-  finished_.wait(lock, [&] { return done_; });
+  await(finished_, lock, policy_, [&] { return done_; });
   if (error_) throw Error(*error_);
 }
 
@@ -60,7 +74,7 @@ Stream::~Stream() {
 
 std::shared_ptr<Completion> Stream::push(Task task) {
   require_own_process(mark_);
-  auto completion = task.completion = std::make_shared<Completion>(worker_.get_id());
+  auto completion = task.completion = std::make_shared<Completion>(worker_.get_id(), task.operation ? task.operation->policy() : WaitPolicy::automatic);
   std::list<Task> node;
   node.push_back(std::move(task));
   {
@@ -102,15 +116,16 @@ std::optional<Error> Stream::run(Task task) {
 }
 
 void Stream::work() {
-  for (;;) {
+  for (WaitPolicy policy = WaitPolicy::automatic;;) {
     std::unique_lock lock(mutex_);
-    wakeup_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
+    await(wakeup_, lock, policy, [&] { return closing_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
 
     const auto completion = task.completion;
+    if (task.operation) policy = completion->policy();
     const auto error = run(std::move(task));
     if (error) {
       const std::lock_guard relock(mutex_);

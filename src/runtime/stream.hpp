@@ -18,7 +18,9 @@ namespace tutti::core {
 // The outcome of one piece of a stream's work.
 class Completion {
  public:
-  explicit Completion(std::thread::id worker) : worker_(worker) {}
+  Completion(std::thread::id worker, WaitPolicy policy) : worker_(worker), policy_(policy) {}
+
+  WaitPolicy policy() const { return policy_; }
 
   void finish(const std::optional<Error>& error);
   // Both throw the work's error once it is done.
@@ -27,6 +29,7 @@ class Completion {
 
  private:
   std::thread::id worker_;
+  WaitPolicy policy_;
   ProcessMark mark_;
   std::mutex mutex_;
   std::condition_variable finished_;

@@ -29,7 +29,7 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
     : WindowCall(comm, {Routine::barrier, 0, TUTTI_U8, Operator::sum, 0}),
       request_(request),
       allocation_(allocation_holding(request.memory, request.bytes)),
-      advertisements_(comm.topology.ranks),
+      advertisements_(comm.topology.ranks()),
       gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(),
                      sizeof(Advertisement)}) {
   const Secret secret = Secret::random();
@@ -39,7 +39,7 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
   });
   const Mapping& mapping = *allocation_->mapping;
   advertisements_[comm.rank] = {
-      secret.to_id(), mapping.identity(),
+      secret, mapping.identity(),
       static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
   gather_.sign_as({Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0});
 }
@@ -57,10 +57,10 @@ Progress WindowRegistration::progress() {
 }
 
 void WindowRegistration::change_table() {
-  Window window{.bytes = request_.bytes, .views = {}};
-  for (int peer = 0; peer < comm_.topology.ranks; ++peer) {
+  Window window{.bytes = request_.bytes, .views = std::vector<Window::View>(comm_.topology.ranks())};
+  for (const int peer : comm_.topology.neighbours(comm_.rank)) {
     const auto mapping = map_memory_of(peer);
-    window.views.push_back({mapping, mapping->data() + advertisements_[peer].offset});
+    window.views[peer] = {mapping, mapping->data() + advertisements_[peer].offset};
   }
   request_.deliver(comm_.windows.add(std::move(window)));
 }
@@ -72,7 +72,7 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
     comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1, peer);
   };
   for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
-    if (const Descriptor file = fetch_file(Secret::from_id(advertisements_[peer].offer), inspect))
+    if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect))
       return Mapping::of(file);
     inspect();
   }

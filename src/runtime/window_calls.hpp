@@ -11,6 +11,7 @@ namespace tutti::core {
 class WindowCall : public Operation {
  public:
   Progress progress() override;
+  WaitPolicy policy() const override { return barrier_.policy(); }
   bool crowded() const override { return barrier_.crowded(); }
 
  protected:
@@ -38,11 +39,12 @@ class WindowRegistration final : public WindowCall {
   void enlist() noexcept override;
   Progress progress() override;
   Bell* bell() override { return current().bell(); }
+  void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
   void inspect(Seconds stalled) override { current().inspect(stalled); }
 
  private:
   struct Advertisement {
-    tutti_id offer;
+    Secret offer;
     FileIdentity file;
     std::size_t offset;
   };
@@ -66,6 +68,7 @@ class WindowDeregistration final : public WindowCall {
 
   void enlist() noexcept override { barrier_.enlist(); }
   Bell* bell() override { return barrier_.bell(); }
+  void watch(std::vector<pollfd>& watched) override { barrier_.watch(watched); }
   void inspect(Seconds stalled) override { barrier_.inspect(stalled); }
 
  private:

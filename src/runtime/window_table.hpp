@@ -21,7 +21,7 @@ struct Window {
   // Equal on all ranks.
   std::uint64_t id = 0;
   std::size_t bytes = 0;
-  // By rank.
+  // By rank, and empty for those that this rank shares no memory with.
   std::vector<View> views;
 };
 

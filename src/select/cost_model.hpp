@@ -1,8 +1,7 @@
 #pragma once
 
 #include "plan/geometry.hpp"
-#include "plan/lowering.hpp"
-#include "plan/topology.hpp"
+#include "select/traffic.hpp"
 
 namespace tutti::core {
 

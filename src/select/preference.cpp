@@ -3,18 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
-#include "algorithms/algorithms.hpp"
+#include "algorithms/levels.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
 namespace {
 
-constexpr std::string_view kAnyAlgorithm = "auto";
+using Names = std::vector<std::string_view>;
 
-template <class Names>
+constexpr std::string_view kAnyFamily = "auto";
+constexpr std::string_view kPipelined = "pipelined";
+
 [[noreturn]] void refuse(std::string_view kind, std::string_view name, const Names& choices) {
   fail(TUTTI_INVALID_ARGUMENT, "TUTTI_ALGO names the {} '{}'; choose from {}", kind, name,
        fmt::format("{}", fmt::join(choices, ", ")));
@@ -26,19 +27,45 @@ std::optional<Collective> take_collective(std::string_view& entry) {
   const std::string_view name = entry.substr(0, colon);
   entry.remove_prefix(colon + 1);
   if (const auto collective = find_collective(name)) return collective;
-  std::set<std::string_view> names;
-  for (const Meaning& meaning : kMeanings) names.insert(meaning.name);
+  Names names;
+  for (const Meaning& meaning : kMeanings) names.push_back(meaning.name);
   refuse("collective", name, names);
 }
 
-std::optional<Route> take_route(std::string_view& entry) {
-  const std::size_t slash = entry.find('/');
-  if (slash == std::string_view::npos) return std::nullopt;
-  const std::string_view name = entry.substr(slash + 1);
-  entry = entry.substr(0, slash);
-  for (const Route route : kRoutes)
-    if (name_of(route) == name) return route;
-  refuse("route", name, kRouteNames);
+// What the literature and other libraries call them.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"direct", "mesh"}, {"nb", "bruck"}, {"hdr", "halving_doubling"}});
+
+const Family* family_named(std::string_view name) {
+  for (const auto& [other, own] : kOtherNames)
+    if (name == other) name = own;
+  if (const Family* family = find_family(name); family != nullptr || name == kAnyFamily) return family;
+  Names names{kAnyFamily};
+  for (const Family& family : families()) names.push_back(family.name);
+  refuse("algorithm", name, names);
+}
+
+void add_qualifier(Preference& preference, std::string_view word) {
+  if (word == kPipelined) {
+    preference.pipelined = true;
+  } else if (const auto* route = std::ranges::find(kRouteNames, word); route != kRouteNames.end()) {
+    preference.route = kRoutes[route - kRouteNames.begin()];
+  } else {
+    Names names(kRouteNames.begin(), kRouteNames.end());
+    names.push_back(kPipelined);
+    refuse("route", word, names);
+  }
+}
+
+Preference parse_preference(std::string_view entry) {
+  const std::size_t slash = std::min(entry.find('/'), entry.size());
+  Preference preference;
+  for (const std::string_view name : split(entry.substr(0, slash), '+')) preference.levels.push_back(family_named(name));
+  if (preference.levels.empty() || preference.levels.size() > kMaxLevels)
+    fail(TUTTI_INVALID_ARGUMENT, "TUTTI_ALGO has the entry '{}'; name one to three algorithms, as in mesh+ring", entry);
+  if (std::ranges::count(preference.levels, nullptr) == std::ssize(preference.levels)) preference.levels.clear();
+  for (const std::string_view word : split(entry.substr(slash), '/')) add_qualifier(preference, word);
+  return preference;
 }
 
 }  // namespace
@@ -46,17 +73,10 @@ std::optional<Route> take_route(std::string_view& entry) {
 Preferences parse_preferences(std::string_view text) {
   Preferences preferences{};
   for (std::string_view entry : split(text, ',')) {
-    const auto collective = take_collective(entry);
-    const auto route = take_route(entry);
-    std::set<std::string_view> names{kAnyAlgorithm};
-    for (const Algorithm& algorithm : algorithms()) {
-      if (collective && algorithm.collective != *collective) continue;
-      names.insert(algorithm.name);
-      Preference& preference = preferences[static_cast<std::size_t>(algorithm.collective)];
-      if (entry == kAnyAlgorithm) preference = {{}, route};
-      if (entry == algorithm.name) preference = {algorithm.name, route};
-    }
-    if (!names.contains(entry)) refuse("algorithm", entry, names);
+    if (const auto collective = take_collective(entry))
+      preferences[static_cast<std::size_t>(*collective)] = parse_preference(entry);
+    else
+      preferences.fill(parse_preference(entry));
   }
   return preferences;
 }

@@ -2,20 +2,33 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <cstdint>
 #include <map>
+#include <optional>
+#include <tuple>
 #include <vector>
 
-#include "algorithms/algorithms.hpp"
 #include "base/log.hpp"
 #include "base/types.hpp"
 #include "plan/geometry.hpp"
-#include "plan/lowering.hpp"
-#include "select/preference.hpp"
+#include "select/shortlist.hpp"
+#include "select/traffic.hpp"
 
 namespace tutti::core {
 
+// A call, but for its size.
+struct Demand {
+  Collective collective = Collective::barrier;
+  std::uint8_t type = TUTTI_U8;
+  Operator op = Operator::sum;
+  bool uneven = false;
+  int root = 0;
+};
+
 struct Choice {
   const Plan* plan = nullptr;
+  const Plan* plan_in_place = nullptr;
   const Algorithm* algorithm = nullptr;
   Geometry geometry;
   // Names the algorithm and the route in a call's digest.
@@ -32,42 +45,54 @@ struct Selection {
 
 class Selector {
  public:
-  Selector(const Topology& topology, int rank, const Preferences& preferences, Log log)
-      : topology_(topology), rank_(rank), preferences_(preferences), log_(log) {}
+  // The topology must outlive this.
+  Selector(const Topology& topology, int rank, Preferences preferences, Reproducible reproducible, Log log)
+      : topology_(topology), rank_(rank), preferences_(std::move(preferences)), reproducible_(reproducible), log_(log) {}
 
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
-  const Selection& select(Collective collective, int root, std::size_t bytes) {
-    static_assert(kMaxBufferBytes < std::uint64_t{1} << 48 && kMaxRanks <= 1 << 8);
-    const std::uint64_t key =
-        bytes << 16 | static_cast<std::uint64_t>(root) << 8 | (static_cast<std::uint64_t>(collective) + 1);
-    Remembered& entry = remembered_[mix(0, key) >> (64 - kRememberedBits)];
-    if (entry.key != key) entry = {key, choose(collective, root, bytes)};
+  const Selection& select(Demand demand, std::size_t bytes) {
+    const auto key = std::bit_cast<std::uint64_t>(demand);
+    Remembered& entry = remembered_[mix(key << 7, bytes) >> (64 - kRememberedBits)];
+    if (entry.demand != key || entry.bytes != bytes) entry = {key, bytes, choose(demand, bytes)};
     return entry.selection;
   }
 
  private:
+  // An algorithm on one route.
   struct Candidate {
-    const Algorithm* algorithm;
     Outline outline;
     Traffic traffic;
-    // By root.
-    std::map<int, Plan> plans;
+    bool works_in_place;
+    std::vector<Plan> plans;
+  };
+  struct Entrant {
+    Contender contender;
+    // Empty until it is first priced.
+    std::vector<Candidate> candidates;
   };
   struct Remembered {
-    std::uint64_t key = 0;
+    std::uint64_t demand = 0;
+    std::size_t bytes = SIZE_MAX;
     Selection selection;
   };
+  enum class Memory : std::uint8_t { any, windows, windows_in_place };
   static constexpr int kRememberedBits = 7;
 
-  Selection choose(Collective collective, int root, std::size_t bytes);
-  std::vector<Candidate>& candidates(Collective collective);
-  Choice adopt(Candidate& candidate, int root, const Geometry& geometry) const;
+  Selection choose(Demand demand, std::size_t bytes);
+  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, bool obeying);
+  std::vector<Entrant>& entrants(Demand demand, bool obeying);
+  std::vector<Candidate>& candidates(Entrant& entrant, Demand demand) const;
+  void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
+  void explain_disobedience(Demand demand);
 
-  Topology topology_;
+  const Topology& topology_;
   int rank_;
   Preferences preferences_;
+  Reproducible reproducible_;
   Log log_;
-  std::array<std::vector<Candidate>, kMeanings.size()> candidates_;
+  bool warned_ = false;
+  // By collective, root, widening, and whether they obey the preference.
+  std::map<std::tuple<Collective, int, int, bool>, std::vector<Entrant>> entrants_;
   std::array<Remembered, std::size_t{1} << kRememberedBits> remembered_;
 };
 

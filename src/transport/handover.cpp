@@ -89,7 +89,7 @@ std::unique_ptr<FileOffer> FileOffer::open(const Secret& secret,
                                            const std::function<Descriptor()>& make_file) {
   Descriptor listener = open_local_socket(SOCK_SEQPACKET);
   if (!bind_local(listener, secret.sign("name"))) return nullptr;
-  if (listen(listener.get(), 2 * kMaxRanks) != 0) fail_system("listen on a socket");
+  if (listen(listener.get(), 2 * kMaxLocalRanks) != 0) fail_system("listen on a socket");
   return std::make_unique<FileOffer>(secret, std::move(listener), make_file());
 }
 
@@ -159,10 +159,7 @@ Descriptor fetch_file(const Secret& secret, const std::function<void()>& inspect
   Note greeting;
   await_note(socket, inspect);
   if (!receive_note(socket, greeting)) return {};
-  if (greeting.version != kWireVersion)
-    fail(TUTTI_UNSUPPORTED,
-         "a peer has wire version {} and this library {}; use one Tutti release on all ranks",
-         greeting.version, kWireVersion);
+  require_wire_version("a peer", greeting.version);
   const std::uint64_t challenge = random_word();
   if (!send_note(socket, {.proof = secret.sign("fetch", greeting.challenge), .challenge = challenge}))
     return {};

@@ -27,18 +27,17 @@ struct Launcher {
   std::string_view identity;
   // More that do so, but may differ between hosts.
   std::string_view local_identity;
-  bool meets_at_master;
 };
 
 // Inner launchers come first: torchrun is often started by mpirun, and both by srun.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", "", false},
+    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", ""},
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID",
-     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RESTART_COUNT", true},
+     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RESTART_COUNT"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
-     "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", "", true},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "", "", true},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", "", true},
+     "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", ""},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "", ""},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", ""},
 });
 
 enum class Extent : std::uint8_t { unknown, one_host, many_hosts };
@@ -143,11 +142,10 @@ Placement from_launcher(const Launcher& launcher, const Settings& settings) {
          launcher.size, placement.ranks);
   const Reach reach = reach_of(launcher, placement.ranks);
   placement.spans_hosts = reach.extent == Extent::many_hosts;
-  if (placement.meeting.empty() && launcher.meets_at_master && reach.extent != Extent::one_host)
+  if (placement.meeting.empty() && reach.extent != Extent::one_host)
     meet_at_master(placement);
   if (placement.meeting.empty() && placement.spans_hosts)
-    refuse_without_meeting(reach.evidence,
-                           launcher.meets_at_master ? ", or set MASTER_ADDR and MASTER_PORT" : "");
+    refuse_without_meeting(reach.evidence, ", or set MASTER_ADDR and MASTER_PORT");
   placement.job = job_of(placement, values_of(launcher.identity), values_of(launcher.local_identity));
   return placement;
 }

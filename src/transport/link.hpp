@@ -27,7 +27,7 @@ class Link {
   // Both return how many bytes they have moved, which may be none.
   virtual std::size_t write(std::span<const iovec> parts) = 0;
   virtual std::size_t read(std::span<const iovec> parts) = 0;
-  // Whether all that was written will arrive, even if this process ends now.
+  // Whether all that was written will arrive, even if this process ends now. That may take the peer's word.
   virtual bool drained() = 0;
   // Whether bytes that a departed peer has written may still be on their way.
   virtual bool may_deliver() const = 0;

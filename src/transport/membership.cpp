@@ -1,10 +1,7 @@
 #include "transport/membership.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -25,14 +22,17 @@ std::set<const Membership*>& live_memberships() {
 void ring_all(const Segment& segment) {
   segment.header().gathering.ring();
   for (int rank = 0; rank < segment.ranks(); ++rank) {
+    // The board of a rank that is not here would be touched for nothing.
+    const Member& member = segment.header().members[rank];
+    if (member.presence.load(std::memory_order_acquire) < Presence::present || member.card.host != segment.header().nonce) continue;
     segment.board(rank).posted.ring();
     segment.board(rank).mail.ring();
   }
 }
 
-void depart(Member& member, Presence how) {
+bool depart(Member& member, Presence how) {
   Presence expected = Presence::present;
-  member.presence.compare_exchange_strong(expected, how, std::memory_order_acq_rel);
+  return member.presence.compare_exchange_strong(expected, how, std::memory_order_acq_rel);
 }
 
 }  // namespace
@@ -60,18 +60,17 @@ std::optional<Error> read_verdict(const Segment& segment) {
   }
 }
 
-Membership::Membership(Segment segment, int rank)
-    : segment_(std::move(segment)), rank_(rank), lifeline_(open_local_socket(SOCK_DGRAM)) {
-  Member& self = member(rank);
+Membership::Membership(Segment segment, const Card& card)
+    : segment_(std::move(segment)), rank_(card.rank), lifeline_(open_local_socket(SOCK_DGRAM)) {
+  Member& self = member(rank_);
   Presence expected = Presence::absent;
   if (!self.presence.compare_exchange_strong(expected, Presence::joining, std::memory_order_acq_rel) ||
-      !bind_local(lifeline_, lifeline_name(rank)))
-    fail(TUTTI_MISMATCH, "two callers joined as rank {}; give each rank from 0 to {} to exactly one", rank,
-         segment_.ranks() - 1);
+      !bind_local(lifeline_, lifeline_name(rank_)))
+    throw repeated_rank(rank_, segment_.ranks());
   shutdown(lifeline_.get(), SHUT_RD);
-  self.pid = getpid();
-  self.processor_quota = processor_quota();
-  self.processors = allowed_processors();
+  self.card = card;
+  self.card.host = segment_.header().nonce;
+  self.card.caches = segment_.header().caches;
 
   [[maybe_unused]] static const int hooked = std::atexit(note_exit);
   {
@@ -79,8 +78,13 @@ Membership::Membership(Segment segment, int rank)
     live_memberships().insert(this);
   }
   self.presence.store(Presence::present, std::memory_order_release);
-  if (segment_.header().joined.fetch_add(1, std::memory_order_acq_rel) + 1 == segment_.ranks())
-    segment_.header().gathering.ring();
+}
+
+void Membership::announce() const {
+  Header& header = segment_.header();
+  if (header.seated.fetch_add(1, std::memory_order_relaxed) >= kMaxLocalRanks)
+    fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts", kMaxLocalRanks);
+  if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == segment_.ranks()) header.gathering.ring();
 }
 
 Membership::~Membership() {
@@ -96,36 +100,31 @@ void Membership::note_exit() {
       membership->member(membership->rank_).exiting.store(true, std::memory_order_release);
 }
 
-Topology Membership::topology() const {
-  const Header& header = segment_.header();
-  cpu_set_t everyone{};
-  double quota = segment_.ranks();
-  for (int rank = 0; rank < segment_.ranks(); ++rank) {
-    CPU_OR(&everyone, &everyone, &member(rank).processors);
-    quota = std::min(quota, std::ceil(member(rank).processor_quota));
-  }
-  return {segment_.ranks(), std::min(CPU_COUNT(&everyone), static_cast<int>(quota)), header.caches,
-          header.charter.staging_bytes};
+void Membership::note_departure(int rank, Presence how, bool settled) const {
+  const bool is_news = depart(member(rank), how);
+  if (settled) member(rank).settled.store(true, std::memory_order_release);
+  if (is_news && rank == rank_) ring_all(segment_);
 }
 
-void Membership::leave(Presence how) const {
-  depart(member(rank_), how);
-  ring_all(segment_);
+void Membership::note_end(int rank) const {
+  depart(member(rank), member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
 }
 
 void Membership::patrol() const {
   if (!segment_.header().patrols.is_due()) return;
   // The lifeline doubles as the probe, so that a process that is out of descriptors can still look.
   for (int rank = 0; rank < segment_.ranks(); ++rank) {
-    if (rank == rank_ || presence(rank) != Presence::present) continue;
+    if (rank == rank_ || presence(rank) != Presence::present || is_elsewhere(rank)) continue;
     if (connect_local(lifeline_, lifeline_name(rank)) != ECONNREFUSED) continue;
-    depart(member(rank),
-           member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
+    note_end(rank);
   }
 }
 
 std::string Membership::name(int rank) const {
-  return fmt::format("rank {} (pid {})", rank, member(rank).pid);
+  bool spans_hosts = false;
+  for (int other = 0; other < segment_.ranks(); ++other)
+    spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
+  return fmt::format("rank {} (pid {}{}{:.31})", rank, card(rank).pid, spans_hosts ? " on " : "", spans_hosts ? card(rank).host_name.data() : "");
 }
 
 std::string Membership::fate(int rank) const {
@@ -133,7 +132,7 @@ std::string Membership::fate(int rank) const {
     case Presence::destroyed: return name(rank) + " destroyed its communicator";
     case Presence::aborted: return name(rank) + " aborted its communicator";
     case Presence::exited: return name(rank) + " exited";
-    default: return name(rank) + " was killed or crashed";
+    default: return name(rank) + (is_settled(rank) ? " was killed or crashed" : " was killed, crashed or cut off");
   }
 }
 

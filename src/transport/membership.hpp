@@ -5,7 +5,6 @@
 #include <string>
 
 #include "base/error.hpp"
-#include "plan/topology.hpp"
 #include "transport/segment.hpp"
 
 namespace tutti::core {
@@ -16,7 +15,8 @@ std::optional<Error> read_verdict(const Segment& segment);
 
 class Membership {
  public:
-  Membership(Segment segment, int rank);
+  // Fills in the card's host and caches.
+  Membership(Segment segment, const Card& card);
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership();
@@ -25,20 +25,31 @@ class Membership {
   int rank() const { return rank_; }
   bool inherited() const { return mark_.inherited(); }
 
-  // Valid once all ranks have joined.
-  Topology topology() const;
+  // Counts this rank among those that have joined.
+  void announce() const;
+
+  // Of a rank that has joined.
+  const Card& card(int rank) const { return member(rank).card; }
+  bool is_elsewhere(int rank) const { return card(rank).host != segment_.header().nonce; }
 
   Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
   bool is_gone(int rank) const { return presence(rank) > Presence::present; }
   bool has_failed(int rank) const {
     return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
   }
-  void leave(Presence how) const;
+  // Whether it is gone and its board is final. Of a host that has vanished whole, nothing so exact is known.
+  bool is_settled(int rank) const {
+    return is_gone(rank) && (!is_elsewhere(rank) || member(rank).settled.load(std::memory_order_acquire));
+  }
+  void leave(Presence how) const { note_departure(rank_, how, true); }
+  void note_departure(int rank, Presence how, bool settled) const;
+  // The process of `rank` has ended.
+  void note_end(int rank) const;
 
   // Finds the ranks whose process has ended. The ranks share this duty, so it is cheap to call often.
   void patrol() const;
 
-  // "rank 3 (pid 812)"
+  // "rank 3 (pid 812)", or with several hosts "rank 3 (pid 812 on b)"
   std::string name(int rank) const;
   // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
   std::string fate(int rank) const;

@@ -2,132 +2,121 @@
 
 #include <thread>
 
-#include "base/text.hpp"
-#include "base/wait.hpp"
+#include "transport/gathering.hpp"
 #include "transport/handover.hpp"
 
 namespace tutti::core {
 namespace {
 
 constexpr Seconds kRetryInterval{0.0002};
-// After a failure the founder stays this long, so that ranks on their way learn the reason.
-constexpr Seconds kGraceForLatecomers{0.5};
 
-Charter charter_for(int ranks, const Settings& settings) {
-  if (ranks < 1 || ranks > kMaxRanks)
-    fail(TUTTI_INVALID_ARGUMENT, "the size is {}; a communicator has 1 to {} ranks", ranks, kMaxRanks);
-  return {ranks, settings.staging_bytes, Secret::from_text(settings.algorithm).sign("algorithm")};
-}
-
-void require_same_charter(const Header& header, const Charter& own, int rank) {
-  const Charter& founders = header.charter;
-  if (own.ranks != founders.ranks)
-    fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", rank, own.ranks,
-         header.founder, founders.ranks);
-  if (own.staging_bytes != founders.staging_bytes)
-    fail(TUTTI_MISMATCH, "rank {} has TUTTI_BUFFSIZE {} but rank {} has {}; set it alike on all ranks", rank,
-         own.staging_bytes, header.founder, founders.staging_bytes);
-  if (own.algorithm_hash != founders.algorithm_hash)
-    fail(TUTTI_MISMATCH, "rank {} and rank {} differ in TUTTI_ALGO; set it alike on all ranks", rank,
-         header.founder);
-}
-
-bool is_complete(const Segment& segment) {
-  return segment.header().joined.load(std::memory_order_acquire) == segment.ranks();
-}
-
-class Gathering final : public Operation {
- public:
-  Gathering(const Membership& membership, Seconds timeout) : membership_(membership), timeout_(timeout) {}
-
-  Progress progress() override {
-    return is_complete(membership_.segment()) ? Progress::done : Progress::blocked;
-  }
-  Bell* bell() override { return &membership_.segment().header().gathering; }
-  bool crowded() const override { return true; }
-
-  void inspect(Seconds stalled) override {
-    const Segment& segment = membership_.segment();
-    membership_.patrol();
-    std::optional<Error> error = read_verdict(segment);
-    std::vector<int> missing;
-    for (int rank = 0; rank < segment.ranks() && !error; ++rank) {
-      if (membership_.is_gone(rank))
-        error.emplace(TUTTI_PEER_LOST, membership_.fate(rank) + " while the communicator was being made");
-      if (membership_.presence(rank) < Presence::present) missing.push_back(rank);
-    }
-    if (!error && stalled > timeout_ && !missing.empty())
-      error.emplace(
-          TUTTI_TIMEOUT,
-          fmt::format("{} of {} did not join within {} s; all ranks need the same id, user, host and "
-                      "network namespace",
-                      name_ranks(missing), segment.ranks(), timeout_.count()));
-    // The last rank may have joined, worked and left since this rank last looked.
-    if (error && !is_complete(segment)) throw Error(*error);
-  }
-
- private:
-  const Membership& membership_;
-  Seconds timeout_;
-};
-
-Segment find_segment(const Secret& secret, const Charter& charter, int rank, Seconds timeout,
-                     std::unique_ptr<FileOffer>& offer) {
+Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout, std::unique_ptr<FileOffer>& offer) {
   const auto inspect = [&, start = Clock::now()] {
     if (Clock::now() - start > timeout)
-      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", rank,
-           timeout.count());
+      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", charter.author, timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
-    offer = FileOffer::open(secret, [&] { return Segment::create(charter, rank); });
+    offer = FileOffer::open(secret, [&] { return Segment::create(charter); });
     if (offer) return Segment(offer->file());
     if (const Descriptor file = fetch_file(secret, inspect)) {
       // A complete segment belongs to an earlier use of this id, and its offer is about to close.
-      if (Segment segment(file); !is_complete(segment)) return segment;
+      if (Segment segment(file); !segment.is_complete()) return segment;
     }
     inspect();
     std::this_thread::sleep_for(pause);
   }
 }
 
-void await_latecomers(const Segment& segment) {
-  const auto start = Clock::now();
-  while (segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks() &&
-         Clock::now() - start < kGraceForLatecomers)
-    std::this_thread::sleep_for(kLongestNap / 10);
+Seat take_seat(const Segment& segment, const Application& application, const Settings& settings) {
+  Card card = describe_self(application.rank, settings);
+  card.share_of_processor = application.share_of_processor;
+  Seat seat(std::make_unique<Membership>(segment, card));
+  if (settings.transport == Transport::tcp || settings.transport == Transport::fabric)
+    seat.network = std::make_unique<Network>(*seat.membership, application.invitation, settings);
+  seat.membership->announce();
+  return seat;
 }
 
-}  // namespace
+// Until its links to other hosts are up, a rank could leave without their hearing of it.
+class Introductions final : public Operation {
+ public:
+  Introductions(const Membership& membership, Gossip& gossip, Seconds timeout)
+      : membership_(membership), gossip_(gossip), timeout_(timeout) {}
 
-std::unique_ptr<Membership> join(const Secret& secret, int rank, int ranks, const Settings& settings) {
-  const Charter charter = charter_for(ranks, settings);
-  if (rank < 0 || rank >= ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "the rank is {}; with size {} it must be 0 to {}", rank, ranks, ranks - 1);
+  // A failure of ranks that are already at work is for this rank's first call to report.
+  Progress progress() override { return gossip_.unmet() && !read_verdict(membership_.segment()) ? Progress::blocked : Progress::done; }
+  Bell* bell() override { return &gossip_.bell(); }
+  bool crowded() const override { return true; }
+
+  void inspect(Seconds stalled) override {
+    const auto stranger = gossip_.unmet();
+    if (!stranger || (stalled < timeout_ && (stranger->fault.empty() || stalled < kTimeForNews))) return;
+    const Error error(stranger->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
+                      fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check the firewall, or choose an "
+                                  "interface with TUTTI_SOCKET_IFNAME",
+                                  membership_.name(stranger->rank), membership_.rank(), stranger->fault.empty() ? "no answer" : stranger->fault));
+    throw publish_verdict(membership_.segment(), error);
+  }
+
+ private:
+  const Membership& membership_;
+  Gossip& gossip_;
+  Seconds timeout_;
+};
+
+void settle_in(Seat& seat, const Settings& settings) {
+  std::vector<Card> cards(seat.membership->segment().ranks());
+  for (int rank = 0; rank < std::ssize(cards); ++rank) cards[rank] = seat.membership->card(rank);
+  seat.topology = topology_of(cards, settings);
+  if (!seat.topology.networked()) return seat.network.reset();
+  for (const Card& card : cards)
+    if (card.provider != cards.front().provider)
+      fail(TUTTI_MISMATCH, "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
+           cards.front().provider.data(), card.provider.data(), card.rank);
+  Introductions introductions(*seat.membership, seat.network->start_gossip(seat.topology.cluster), settings.connect_timeout);
+  drive(introductions);
+}
+
+Seat gather(const Application& application, const Settings& settings) {
+  const Charter charter = Charter::of(application.rank, application.ranks, settings);
+  // An interface that does not exist is refused even if, as it turns out, the network is not needed.
+  if (application.invitation.venue.keeper != Venue::Keeper::nobody) application.invitation.frontage(settings);
 
   std::unique_ptr<FileOffer> offer;
-  const Segment segment = find_segment(secret, charter, rank, settings.timeout, offer);
+  const Secret& secret = application.invitation.secret;
+  const Segment segment = find_segment(settings.host.empty() ? secret : secret.derive("host " + settings.host, 0), charter,
+                                       settings.connect_timeout, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
-  std::unique_ptr<Membership> membership;
+  Gathering gathering(segment, application, settings, offer != nullptr);
+  // It outlasts the verdict, lest peers take this rank's leaving for the cause.
+  std::optional<Seat> seat;
   try {
     if (const auto verdict = read_verdict(segment)) throw Error(*verdict);
-    require_same_charter(segment.header(), charter, rank);
-    membership = std::make_unique<Membership>(segment, rank);
-    Gathering gathering(*membership, settings.timeout);
-    drive(gathering);
-    return membership;
+    charter.require_same(segment.header().charter);
+    gathering.complete(seat.emplace(take_seat(segment, application, settings)));
+    return std::move(*seat);
   } catch (...) {
     const Error error = publish_verdict(segment, current_error());
-    if (offer && error.status() != TUTTI_TIMEOUT) await_latecomers(segment);
+    gathering.linger(error);
     throw Error(error);
   }
 }
 
-std::vector<std::unique_ptr<Membership>> join_all(int ranks, const Settings& settings) {
-  const Segment segment(Segment::create(charter_for(ranks, settings), 0));
-  std::vector<std::unique_ptr<Membership>> memberships;
-  memberships.reserve(ranks);
-  for (int rank = 0; rank < ranks; ++rank) memberships.push_back(std::make_unique<Membership>(segment, rank));
-  return memberships;
+}  // namespace
+
+Seat join(const Application& application, const Settings& settings) {
+  Seat seat = gather(application, settings);
+  settle_in(seat, settings);
+  return seat;
+}
+
+std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settings& settings) {
+  const Segment segment(Segment::create(Charter::of(0, ranks, settings)));
+  std::vector<Seat> seats;
+  seats.reserve(ranks);
+  for (int rank = 0; rank < ranks; ++rank) seats.push_back(take_seat(segment, {invitation, rank, ranks}, settings));
+  for (Seat& seat : seats) settle_in(seat, settings);
+  return seats;
 }
 
 }  // namespace tutti::core

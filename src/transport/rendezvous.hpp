@@ -1,19 +1,28 @@
-// Brings the ranks of a communicator together. Whoever comes first makes the segment and offers it.
+// Brings the ranks of a communicator together. On each host, whoever comes first makes the segment and offers it.
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <vector>
 
 #include "base/settings.hpp"
-#include "transport/membership.hpp"
-#include "transport/secret.hpp"
+#include "transport/network.hpp"
 
 namespace tutti::core {
 
-// Returns once all `ranks` have joined.
-std::unique_ptr<Membership> join(const Secret& secret, int rank, int ranks, const Settings& settings);
+struct Application {
+  Invitation invitation;
+  int rank;
+  int ranks;
+  // For a communicator that is made from another: see Card.
+  double share_of_processor = 1;
+  // Sees the ranks that are late, and throws if one of them will never come.
+  std::function<void(std::span<const int>)> inspect_absentees{};
+};
+
+// Returns once all ranks have joined.
+Seat join(const Application& application, const Settings& settings);
 
 // Seats all ranks in this process.
-std::vector<std::unique_ptr<Membership>> join_all(int ranks, const Settings& settings);
+std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settings& settings);
 
 }  // namespace tutti::core

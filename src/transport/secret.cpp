@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <cerrno>
-#include <cstring>
 #include <utility>
 
 #include "base/error.hpp"
@@ -13,16 +12,6 @@ namespace tutti::core {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-constexpr std::array<char, 8> kIdMagic{'t', 'u', 't', 't', 'i', '-', 'i', 'd'};
-
-struct IdContents {
-  std::array<char, 8> magic;
-  std::uint64_t version;
-  HashKey key;
-  std::uint64_t checksum;
-};
-static_assert(sizeof(IdContents) <= sizeof(tutti_id));
 
 class SipState {
  public:
@@ -63,6 +52,11 @@ class SipState {
 
 }  // namespace
 
+void require_wire_version(std::string_view holder, std::uint64_t version) {
+  if (version != kWireVersion)
+    fail(TUTTI_UNSUPPORTED, "{} has wire version {} and this library {}; use one Tutti release on all ranks", holder, version, kWireVersion);
+}
+
 std::uint64_t keyed_hash(const HashKey& key, std::span<const std::byte> message) {
   SipState state(key);
   std::uint64_t word = 0;
@@ -81,28 +75,7 @@ std::uint64_t random_word() {
   return word;
 }
 
-Secret Secret::from_text(std::string_view text) { return Secret({}).derive(text, 0); }
-
-Secret Secret::from_id(const tutti_id& id) {
-  IdContents contents{};
-  std::memcpy(&contents, id.bytes, sizeof contents);
-  if (contents.magic == kIdMagic && contents.version != kWireVersion)
-    fail(TUTTI_UNSUPPORTED,
-         "the id has wire version {} and this library {}; use one Tutti release on all ranks",
-         contents.version, kWireVersion);
-  const Secret secret(contents.key);
-  if (contents.magic != kIdMagic || contents.checksum != secret.sign("id"))
-    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes",
-         sizeof id);
-  return secret;
-}
-
-tutti_id Secret::to_id() const {
-  const IdContents contents{kIdMagic, kWireVersion, key_, sign("id")};
-  tutti_id id{};
-  std::memcpy(id.bytes, &contents, sizeof contents);
-  return id;
-}
+Secret Secret::from_text(std::string_view text) { return Secret().derive(text, 0); }
 
 std::uint64_t Secret::sign(std::string_view purpose, std::uint64_t value) const {
   const std::string message = fmt::format("{}:{}", purpose, value);

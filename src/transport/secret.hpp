@@ -1,8 +1,6 @@
 // The token that makes a rank a member. It is never sent: names and proofs are keyed hashes of it.
 #pragma once
 
-#include <tutti/tutti.h>
-
 #include <array>
 #include <cstdint>
 #include <span>
@@ -11,7 +9,10 @@
 namespace tutti::core {
 
 // Raise it whenever an id, a handshake or the shared segment changes.
-inline constexpr std::uint64_t kWireVersion = 1;
+inline constexpr std::uint64_t kWireVersion = 2;
+
+// `holder` is "a peer" or "the id".
+void require_wire_version(std::string_view holder, std::uint64_t version);
 
 using HashKey = std::array<std::uint64_t, 2>;
 
@@ -22,18 +23,17 @@ std::uint64_t random_word();
 
 class Secret {
  public:
+  Secret() = default;
   static Secret random() { return Secret({random_word(), random_word()}); }
   static Secret from_text(std::string_view text);
-  static Secret from_id(const tutti_id& id);
 
-  tutti_id to_id() const;
   std::uint64_t sign(std::string_view purpose, std::uint64_t value = 0) const;
   Secret derive(std::string_view purpose, std::uint64_t value) const;
 
  private:
   explicit Secret(const HashKey& key) : key_(key) {}
 
-  HashKey key_;
+  HashKey key_{};
 };
 
 }  // namespace tutti::core

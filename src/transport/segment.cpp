@@ -15,12 +15,11 @@ std::size_t Segment::region_bytes(const Charter& charter) {
          kShares * share_of_staging(charter.staging_bytes);
 }
 
-Descriptor Segment::create(const Charter& charter, int founder) {
+Descriptor Segment::create(const Charter& charter) {
   Descriptor file = create_shared_file("tutti", kHeaderBytes + charter.ranks * region_bytes(charter));
   const auto mapping = Mapping::of(file);
   auto& header = *reinterpret_cast<Header*>(mapping->data());
   header.charter = charter;
-  header.founder = founder;
   header.caches = cache_sizes();
   header.nonce = random_word();
   return file;

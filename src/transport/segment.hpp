@@ -1,7 +1,6 @@
-// The memory that the ranks of one communicator share. All of it starts as zero.
+// The memory that the ranks of one communicator share on a host. All of it starts as zero. Ranks on other
+// hosts have their places too, untouched but for what gossip writes there.
 #pragma once
-
-#include <sched.h>
 
 #include <array>
 #include <atomic>
@@ -14,12 +13,12 @@
 #include "base/numbers.hpp"
 #include "base/types.hpp"
 #include "plan/staging.hpp"
+#include "transport/call_record.hpp"
+#include "transport/card.hpp"
+#include "transport/charter.hpp"
 #include "transport/shared_memory.hpp"
 
 namespace tutti::core {
-
-using Counter = std::atomic<std::uint64_t>;
-static_assert(Counter::is_always_lock_free);
 
 struct alignas(kLinePair) Flag {
   Counter stamp;
@@ -28,12 +27,6 @@ struct alignas(kLinePair) Flag {
 };
 static_assert(sizeof(Flag) == kLinePair);
 
-struct CallRecord {
-  Counter sequence;
-  Counter digest;
-  Counter count;
-  Counter details;
-};
 // A rank runs at most kFlagDepth calls ahead, and may be that far again from its latest comparison.
 inline constexpr std::size_t kRecordedCalls = std::size_t{4} * kFlagDepth;
 
@@ -46,6 +39,8 @@ struct alignas(kCacheLine) ChunkState {
 
 // Written by its rank alone, but for the bells and the freeing of chunks.
 struct Board {
+  CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
+
   alignas(kLinePair) Counter released;
   Counter calls;
   // Rewritten often, so that a peer can time its way from this core.
@@ -97,16 +92,15 @@ enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborte
 struct Member {
   std::atomic<Presence> presence;
   std::atomic<bool> exiting;
-  int pid;
-  double processor_quota;
-  cpu_set_t processors;
-};
-
-// What every rank must ask for alike.
-struct Charter {
-  int ranks;
-  std::size_t staging_bytes;
-  std::uint64_t algorithm_hash;
+  // Its card has an address.
+  std::atomic<bool> reachable;
+  // The next two are for ranks on other hosts.
+  std::atomic<bool> attends_meeting;
+  // It has left, and its board is known as it left it.
+  std::atomic<bool> settled;
+  // The latest roll call that it has heard.
+  Counter answered;
+  Card card;
 };
 
 struct Verdict {
@@ -119,13 +113,21 @@ struct Verdict {
 
 struct Header {
   Charter charter;
-  int founder;
   CacheSizes caches;
   // Tells this communicator from an earlier one with the same id.
   std::uint64_t nonce;
+  // Ranks of this host that have found the segment, and those of them that have taken a seat.
   std::atomic<int> arrived;
+  std::atomic<int> seated;
+  // Of all hosts.
   std::atomic<int> joined;
+  // Some ranks have not turned up on this host, so all must open their doors.
+  std::atomic<bool> reaching_out;
   Bell gathering;
+  // Raising the first asks other hosts for their calls, and the second asks every rank for a sign of life.
+  Counter inquiry;
+  Counter roll_call;
+  Metronome inquiries;
   alignas(kLinePair) Metronome patrols;
   alignas(kLinePair) Verdict verdict;
   std::array<Member, kMaxRanks> members;
@@ -133,12 +135,13 @@ struct Header {
 
 class Segment {
  public:
-  static Descriptor create(const Charter& charter, int founder);
+  static Descriptor create(const Charter& charter);
 
   explicit Segment(const Descriptor& file);
 
   Header& header() const { return *header_; }
   int ranks() const { return header_->charter.ranks; }
+  bool is_complete() const { return header_->joined.load(std::memory_order_acquire) == ranks(); }
   Board& board(int rank) const { return *reinterpret_cast<Board*>(first_region_ + rank * region_bytes_); }
   Channel& channel(int sender, int receiver) const {
     return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender];

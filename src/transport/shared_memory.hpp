@@ -41,4 +41,19 @@ class Mapping {
   FileIdentity identity_;
 };
 
+// Page-aligned memory of this process alone, which costs nothing until it is touched.
+class PrivatePages {
+ public:
+  explicit PrivatePages(std::size_t bytes);
+  PrivatePages(const PrivatePages&) = delete;
+  PrivatePages& operator=(const PrivatePages&) = delete;
+  ~PrivatePages();
+
+  std::byte* data() const { return data_; }
+
+ private:
+  std::byte* data_;
+  std::size_t size_;
+};
+
 }  // namespace tutti::core

@@ -49,6 +49,8 @@ def _user_environment(prefix, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in OPEN_MPI.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("TUTTI_SOCKET_IFNAME", "=lo")
+    monkeypatch.setenv("FI_PROVIDER", "tcp")
     monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib" / "pkgconfig"))
     monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))

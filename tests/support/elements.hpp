@@ -43,13 +43,13 @@ inline Bytes random_elements(tutti_type type, std::size_t count, std::uint64_t s
 }
 
 inline Bytes reduce_by_reference(tutti_type type, core::Operator op, const std::vector<Bytes>& arrays,
-                                 std::span<const core::Scalar> weights = {}) {
+                                 std::span<const core::Scalar> weights = {}, const core::Groups& hosts = {}) {
   Bytes result;
   std::vector<core::Scalar> operands(arrays.size());
   for (std::size_t index = 0; index < arrays.front().size() / core::element_size(type); ++index) {
     for (std::size_t source = 0; source < arrays.size(); ++source)
       operands[source] = element_at(arrays[source], type, index);
-    append(result, type, core::reduce_reference(type, op, operands, weights));
+    append(result, type, core::reduce_reference(type, op, operands, weights, hosts));
   }
   return result;
 }

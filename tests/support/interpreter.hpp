@@ -6,11 +6,14 @@
 #include <span>
 
 #include "plan/plan.hpp"
+#include "plan/topology.hpp"
 
 namespace tutti::test {
 
 // Makes calls back to back until the pool has gone round twice. Between its calls a rank scribbles over
-// its buffers, as a program may.
-bool runs_correctly(std::span<const core::Plan> plans, bool in_place, std::uint64_t seed);
+// its buffers, as a program may. The seed also decides whether the network buffers, and which ranks work in
+// place, running their entry of `in_place`; none does if that is empty.
+bool runs_correctly(std::span<const core::Plan> plans, const core::Topology& topology,
+                    std::span<const core::Plan> in_place, std::uint64_t seed);
 
 }  // namespace tutti::test

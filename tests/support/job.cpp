@@ -7,8 +7,24 @@
 #include <csignal>
 #include <thread>
 
+#include "base/settings.hpp"
+
+#if defined(__SANITIZE_THREAD__)
+// An id comes with a sleeping thread, and tests fork after making one.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "die_after_fork=0"; }
+#endif
+
 namespace tutti::test {
 namespace {
+
+// Tests keep to loopback, whatever networks the machine has.
+[[gnu::constructor]] void confine_tests() {
+  setenv("TUTTI_SOCKET_IFNAME", "=lo", 1);
+  setenv("FI_PROVIDER", "tcp", 1);
+  setenv("TUTTI_LOG", "off", 0);
+  // Its default buffers take longer to prepare than most tests take to run.
+  setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
+}
 
 void run_guarded(const std::function<void()>& body) {
   try {
@@ -18,8 +34,12 @@ void run_guarded(const std::function<void()>& body) {
   }
 }
 
-void run_rank(const Id& id, int rank, int ranks, const Body& body, const Options& options) {
+void run_rank(const Id& id, int rank, int ranks, const Body& body, Options options) {
   SCOPED_TRACE("rank " + std::to_string(rank) + " of " + std::to_string(ranks));
+  if (const core::Cluster cluster = cluster_for(ranks); cluster.hosts().size() > 1) {
+    options.host = "host" + std::to_string(cluster.host_of(rank));
+    options.pod = "pod" + std::to_string(cluster.pod_of(rank));
+  }
   run_guarded([&] {
     Comm comm(id, rank, ranks, options);
     body(comm);
@@ -46,6 +66,31 @@ void Child::expect_success() {
   int status = -1;
   waitpid(std::exchange(pid_, 0), &status, 0);
   EXPECT_EQ(status, 0) << "a child process failed";
+}
+
+core::Cluster cluster_for(int ranks) {
+  if (core::environment("TEST_HOSTS").empty()) return core::Cluster(ranks);
+  const auto pattern = core::Cluster::parse(core::environment("TEST_HOSTS"));
+  std::vector<std::uint64_t> hosts(ranks);
+  std::vector<std::uint64_t> pods(ranks);
+  for (int rank = 0; rank < ranks; ++rank) {
+    hosts[rank] = rank - rank % pattern.ranks() + pattern.host_of(rank % pattern.ranks());
+    pods[rank] = pattern.pod_of(rank % pattern.ranks());
+  }
+  return {hosts, pods};
+}
+
+Variable::Variable(const char* name, const std::string& value) : name_(name), previous_(core::environment(name)) {
+  setenv(name, value.c_str(), 1);
+}
+
+Variable::~Variable() { setenv(name_, previous_.c_str(), 1); }
+
+void in_children(int count, const std::function<void(int)>& body) {
+  std::vector<Child> children;
+  children.reserve(count);
+  for (int index = 0; index < count; ++index) children.emplace_back([&] { body(index); });
+  for (Child& child : children) child.expect_success();
 }
 
 std::vector<Child> start_processes(int ranks, const Body& body, const Options& options) {
@@ -96,7 +141,7 @@ void expect_status(tutti_status found, tutti_status status, const std::vector<st
   expect_error(status, words, [&] { check(found); });
 }
 
-void expect_usable(const Comm& comm) {
+void expect_usable(const Calls<false>& comm) {
   std::array values{comm.rank(), 1};
   comm.all_reduce(values);
   EXPECT_THAT(values, testing::ElementsAre(comm.size() * (comm.size() - 1) / 2, comm.size()));

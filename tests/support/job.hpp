@@ -10,6 +10,8 @@
 #include <tutti/tutti.hpp>
 #include <vector>
 
+#include "plan/cluster.hpp"
+
 namespace tutti::test {
 
 using namespace std::chrono_literals;
@@ -41,6 +43,25 @@ class Child {
   pid_t pid_;
 };
 
+// Where the ranks of the functions below pose. It comes from TEST_HOSTS, a layout such as "3+1" that repeats for as
+// many ranks as there are, so that one suite runs on every layout.
+core::Cluster cluster_for(int ranks);
+
+// Sets a variable while it lives.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value);
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable();
+
+ private:
+  const char* name_;
+  std::string previous_;
+};
+
+void in_children(int count, const std::function<void(int)>& body);
+
 std::vector<Child> start_processes(int ranks, const Body& body, const Options& options = {});
 // Ranks listed as `casualties` may die or freeze.
 void in_processes(int ranks, const Body& body, const Options& options = {},
@@ -56,6 +77,6 @@ void expect_error(tutti_status status, const std::vector<std::string>& words,
 void expect_status(tutti_status found, tutti_status status, const std::vector<std::string>& words);
 
 // Checks one all-reduce.
-void expect_usable(const Comm& comm);
+void expect_usable(const Calls<false>& comm);
 
 }  // namespace tutti::test

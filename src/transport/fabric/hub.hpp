@@ -26,6 +26,8 @@ class Hub {
 
   Endpoint& endpoint() { return endpoint_; }
   FabricLink& link(int peer, Lane lane);
+  // By peer and then by lane. Null for links that were never used.
+  const std::vector<FabricLink*>& directory() const { return directory_; }
   // FI_ADDR_NOTAVAIL until the peer has been inserted.
   fi_addr_t& address(int peer) { return addresses_[peer]; }
   // Why the endpoint as a whole has stopped working, if it has.

@@ -1,0 +1,27 @@
+// Every member deals directly with every other, in one phase. It keeps the fixed order.
+#include "algorithms/families.hpp"
+
+namespace tutti::core {
+
+void mesh_reduce_scatter(Team& team) {
+  for (const int owner : team.members()) team.add(owner, team.members(), owner);
+  team.next_phase();
+}
+
+void mesh_all_gather(Team& team) {
+  for (const int member : team.members())
+    for (const int owner : team.members()) team.copy(member, owner, owner);
+  team.next_phase();
+}
+
+// Unsliced, everyone sums everything in one shot.
+void mesh_all_reduce(Team& team) {
+  if (!team.is_unsliced()) {
+    mesh_reduce_scatter(team);
+    return mesh_all_gather(team);
+  }
+  for (const int member : team.members()) team.add(member, team.members(), 0);
+  team.next_phase();
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,20 @@
+// Each member hears only from the one before it, for size - 1 phases. A lone part travels down a chain.
+#include "algorithms/families.hpp"
+
+namespace tutti::core {
+
+void ring_reduce_scatter(Team& team) {
+  for (int step = 1; step < team.size(); ++step) {
+    for (const int member : team.members()) team.add(member, member - 1, member - step - 1);
+    team.next_phase();
+  }
+}
+
+void ring_all_gather(Team& team) {
+  for (int step = 1; step < team.size(); ++step) {
+    for (const int member : team.members()) team.copy(member, member - 1, member - step);
+    team.next_phase();
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,87 @@
+#include "check/memory.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::array kSpaces{Space::in, Space::out, Space::cell, Space::spare};
+
+}  // namespace
+
+Memory::Memory(const Trial& trial, const Clocks& clocks)
+    : trial_(trial), clocks_(clocks), outline_(trial.outline()), meaning_(meaning_of(outline_.collective)) {
+  std::size_t count = 0;
+  for (int rank = 0; rank < outline_.ranks; ++rank) {
+    for (const Space space : kSpaces) {
+      starts_.push_back(count);
+      const bool has_pieces = Place(space, rank, 0).is_buffer();
+      count += blocks_in(outline_, space, rank) * (has_pieces ? outline_.pieces : 1);
+    }
+  }
+  locations_.resize(count);
+}
+
+std::size_t Memory::index_of(Place place) const {
+  if (trial_.in_place && place.space == Space::in) {
+    const Alias alias = meaning_.alias(place.rank);
+    const int block = place.block - alias.in + alias.out;
+    if (block >= 0 && block < blocks_in(outline_, Space::out, place.rank))
+      place = output(place.rank, block, place.piece);
+  }
+  const std::size_t start = starts_[place.rank * kSpaces.size() + static_cast<std::size_t>(place.space)];
+  return start + (place.is_buffer() ? place.block * outline_.pieces + place.piece : place.block);
+}
+
+void Memory::require_order(Access earlier, Access later, Place place) const {
+  if (!clocks_.knows(later.rank, earlier))
+    trial_.refute(Property::race, earlier,
+                  fmt::format("and {} touch {} in no fixed order", trial_.name(later), describe(place)));
+}
+
+Contents Memory::read(Access access, Place place) {
+  Location& source = location(place);
+  if (source.receiving)
+    trial_.refute(Property::race, access,
+                  fmt::format("reads {} while it is being received", describe(place)));
+  if (source.write) require_order(*source.write, access, place);
+  if (source.contents.form == Contents::Form::nothing)
+    trial_.refute(Property::race, access,
+                  fmt::format("may read {} before anything is written there", describe(place)));
+  // Only its owner can reach a spare, or a buffer without windows, and a rank's own steps are in order.
+  if (place.space == Space::cell || outline_.route == Route::window) source.reads.push_back(access);
+  return source.contents;
+}
+
+void Memory::write(Access access, Place place, Contents contents) {
+  Location& destination = location(place);
+  if (destination.receiving || destination.sends > 0)
+    trial_.refute(Property::race, access,
+                  fmt::format("writes {} while it is being {}", describe(place),
+                              destination.receiving ? "received" : "sent"));
+  if (destination.write) require_order(*destination.write, access, place);
+  for (const Access earlier : destination.reads) require_order(earlier, access, place);
+  destination.contents = contents;
+  destination.write = access;
+  destination.reads.clear();
+}
+
+Contents Memory::begin_send(Access start, Place place) {
+  ++location(place).sends;
+  return read(start, place);
+}
+
+void Memory::end_send(Access await, Place place) {
+  --location(place).sends;
+  read(await, place);
+}
+
+void Memory::begin_receive(Access start, Place place) {
+  write(start, place, {});
+  location(place).receiving = true;
+}
+
+void Memory::end_receive(Access await, Place place, Contents contents) {
+  location(place).receiving = false;
+  write(await, place, contents);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include "check/checker.hpp"
+#include "check/step_rules.hpp"
+
+namespace tutti::core {
+
+// One step of one rank.
+struct Access {
+  int rank;
+  std::uint32_t step;
+};
+
+// The circumstances of one symbolic run. A refutation ends the run by being thrown.
+struct Trial {
+  std::span<const Plan> plans;
+  int lap;
+  bool in_place;
+
+  const Outline& outline() const { return plans.front().outline; }
+  const Step& step(Access access) const { return plans[access.rank].steps[access.step]; }
+  std::span<const Place> sources(Access access) const {
+    return plans[access.rank].sources(step(access), lap);
+  }
+  std::span<const Place> destinations(Access access) const {
+    return plans[access.rank].destinations(step(access), lap);
+  }
+  std::string name(Access access) const {
+    return name_step(plans[access.rank], access.rank, access.step, lap);
+  }
+
+  [[noreturn]] void refute(Property property, std::string_view explanation) const {
+    throw Refutation{property, fmt::format("{}{}{}", in_place ? "in place, " : "",
+                                           lap == 1 ? "on odd laps, " : "", explanation)};
+  }
+  // `fault` completes a sentence about the step.
+  [[noreturn]] void refute(Property property, Access access, std::string_view fault) const {
+    refute(property, fmt::format("{} {}", name(access), fault));
+  }
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,79 @@
+#include "plan/schedule.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/numbers.hpp"
+
+namespace tutti::core {
+namespace {
+
+std::uint64_t hash_of_rank(int rank) { return mix(mix(1, rank), 1); }
+
+// Every operator gives the same bits with its two operands swapped.
+std::uint64_t hash_of_sum(std::span<const std::uint64_t> operands) {
+  if (operands.size() == 1) return operands.front();
+  const std::size_t split = std::bit_floor(operands.size() - 1);
+  const std::uint64_t left = hash_of_sum(operands.first(split));
+  const std::uint64_t right = hash_of_sum(operands.subspan(split));
+  return mix(mix(0, std::min(left, right)), std::max(left, right));
+}
+
+}  // namespace
+
+Value Schedule::take(Place input) {
+  transfers_.push_back({.to = input, .origin = input});
+  return transfers_.size() - 1;
+}
+
+Value Schedule::add(int phase, int rank, std::span<const Value> from, bool reduces) {
+  int summands = 0;
+  for (const Value source : from) summands += transfers_[source].summands;
+  transfers_.push_back({.to = {Space::scratch, rank, 0},
+                        .origin = transfers_[from.front()].origin,
+                        .reduces = reduces,
+                        .phase = static_cast<std::int16_t>(phase),
+                        .summands = static_cast<std::uint16_t>(summands),
+                        .source_count = static_cast<std::uint16_t>(from.size()),
+                        .first_source = static_cast<std::uint32_t>(sources_.size())});
+  sources_.insert(sources_.end(), from.begin(), from.end());
+  phases_ = std::max(phases_, phase + 1);
+  return transfers_.size() - 1;
+}
+
+void Schedule::deliver(Value value) {
+  const Place holder = transfers_[value].to;
+  // Even a lone input goes through the operator, which may scale it.
+  if (holder.space == Space::in) value = add(0, holder.rank, {&value, 1}, meaning().reduces);
+  transfers_[value].to = output_for(holder.rank, transfers_[value].origin);
+}
+
+Place Schedule::output_for(int rank, Place origin) const {
+  const int block = meaning().out.shape == Shape::per_rank ? origin.rank
+                    : meaning().sliceable()                ? origin.block
+                                                           : 0;
+  return output(rank, block, origin.piece);
+}
+
+bool Schedule::keeps_order(const Cluster& cluster) const {
+  if (!meaning().reduces) return true;
+  std::vector<std::uint64_t> operands;
+  std::vector<std::uint64_t> host_sums;
+  for (const std::vector<int>& host : cluster.hosts()) {
+    operands.resize(host.size());
+    std::ranges::transform(host, operands.begin(), hash_of_rank);
+    host_sums.push_back(hash_of_sum(operands));
+  }
+  const std::uint64_t wanted = hash_of_sum(host_sums);
+
+  std::vector<std::uint64_t> hashes;
+  for (const Transfer& transfer : transfers_) {
+    operands.clear();
+    for (const Value source : sources(transfer)) operands.push_back(hashes[source]);
+    hashes.push_back(operands.empty() ? hash_of_rank(transfer.to.rank) : hash_of_sum(operands));
+    if (transfer.to.space == Space::out && hashes.back() != wanted) return false;
+  }
+  return true;
+}
+
+}  // namespace tutti::core

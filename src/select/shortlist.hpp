@@ -1,0 +1,21 @@
+// The algorithms that are worth pricing on a topology.
+#pragma once
+
+#include <vector>
+
+#include "algorithms/composition.hpp"
+#include "plan/topology.hpp"
+#include "select/preference.hpp"
+
+namespace tutti::core {
+
+struct Contender {
+  Algorithm algorithm;
+  // It cannot win for shorter blocks, so they never pay for building it.
+  std::size_t least_bytes = 0;
+};
+
+// Those that obey the families and the pipelining of `preference`.
+std::vector<Contender> shortlist(Collective collective, const Topology& topology, const Preference& preference);
+
+}  // namespace tutti::core

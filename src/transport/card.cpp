@@ -1,0 +1,76 @@
+#include "transport/card.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.hpp"
+#include "base/types.hpp"
+#include "transport/secret.hpp"
+
+namespace tutti::core {
+namespace {
+
+std::uint64_t hash_of(std::string_view text) { return Secret::from_text(text).sign("label"); }
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+struct Machine {
+  int ranks = 0;
+  cpu_set_t processors{};
+  double quota = kMaxRanks;
+};
+
+}  // namespace
+
+Card describe_self(int rank, const Settings& settings) {
+  Card card{};
+  card.rank = rank;
+  card.pid = getpid();
+  card.pod = hash_of(settings.pod);
+  const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
+  card.machine = hash_of(boot.empty() ? host_name() : boot);
+  (settings.host.empty() ? host_name() : settings.host).copy(card.host_name.data(), card.host_name.size() - 1);
+  card.processors = allowed_processors();
+  card.processor_quota = processor_quota();
+  card.share_of_processor = 1;
+  return card;
+}
+
+Topology topology_of(std::span<const Card> cards, const Settings& settings) {
+  std::vector<std::uint64_t> hosts;
+  std::vector<std::uint64_t> pods;
+  std::map<std::uint64_t, Machine> machines;
+  CacheSizes caches = cards.front().caches;
+  double share = 1;
+  for (const Card& card : cards) {
+    hosts.push_back(card.host);
+    pods.push_back(card.pod);
+    Machine& machine = machines[card.machine];
+    ++machine.ranks;
+    CPU_OR(&machine.processors, &machine.processors, &card.processors);
+    machine.quota = std::min(machine.quota, std::ceil(card.processor_quota));
+    caches = {std::min(caches.per_core, card.caches.per_core), std::min(caches.shared, card.caches.shared)};
+    share = std::min(share, card.share_of_processor);
+  }
+  const auto ranks = static_cast<int>(cards.size());
+  int processors = static_cast<int>(share * ranks);
+  for (const auto& [key, machine] : machines) {
+    const int usable = std::min(CPU_COUNT(&machine.processors), static_cast<int>(machine.quota));
+    processors = std::min(processors, usable * ranks / machine.ranks);
+  }
+  return {.cluster = {hosts, pods},
+          .shares_memory = settings.transport == Transport::automatic || settings.transport == Transport::shm_and_fabric,
+          .processors = std::max(processors, 1),
+          .caches = caches,
+          .staging_bytes = settings.staging_bytes,
+          .one_machine = machines.size() == 1};
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,46 @@
+// What a rank tells the others about itself when a communicator is made.
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <span>
+
+#include "plan/topology.hpp"
+#include "transport/fabric.hpp"
+#include "transport/tcp/socket.hpp"
+
+namespace tutti::core {
+
+struct Card {
+  // A rank that listens everywhere is on this host, or else its card would name the address that it came from.
+  Address dialled_address() const { return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address; }
+
+  int rank;
+  int pid;
+  // Equal for the ranks that share a segment, a pod and a kernel.
+  std::uint64_t host;
+  std::uint64_t pod;
+  std::uint64_t machine;
+  std::array<char, 32> host_name;
+
+  cpu_set_t processors;
+  double processor_quota;
+  // Below 1 if this rank is known to share its processor, even with ranks of other communicators.
+  double share_of_processor;
+  CacheSizes caches;
+
+  // Only where the network may be needed.
+  std::uint64_t realm;
+  Address address;
+  FabricName fabric;
+  std::array<char, 30> provider;
+};
+
+// All but the host and the contacts.
+Card describe_self(int rank, const Settings& settings);
+
+// `cards` are by rank.
+Topology topology_of(std::span<const Card> cards, const Settings& settings);
+
+}  // namespace tutti::core

@@ -1,0 +1,118 @@
+#include "transport/envoy.hpp"
+
+#include <algorithm>
+
+#include "base/wait.hpp"
+
+namespace tutti::core {
+namespace {
+
+// Packets for an address in another network may vanish without an error.
+constexpr Seconds kPatiencePerAddress{1.5};
+constexpr Seconds kFirstPause{0.0001};
+
+}  // namespace
+
+bool Envoy::advance() {
+  if (!visit_ && !reach()) return false;
+  Visit& visit = *visit_;
+  hand_in_cards(visit);
+  visit.conversation.flush();
+  bool heard = false;
+  while (const auto remark = visit.conversation.hear()) {
+    heard = true;
+    if (remark->subject == Subject::verdict) throw remark->verdict();
+    if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
+    if (remark->subject != Subject::roster) continue;
+    seat(remark->all<Card>());
+    return true;
+  }
+  if (!visit.conversation.is_over()) return heard;
+  if (visit.has_company)
+    fail(TUTTI_PEER_LOST, "{} closed the meeting at {} while the communicator was being made",
+         invitation_.venue.keeper == Venue::Keeper::id_maker ? "the process that made the id" : "rank 0",
+         address().describe());
+  visit_.reset();
+  return heard;
+}
+
+bool Envoy::reach() {
+  if (!dial_) {
+    if (Clock::now() < attempt_time_) return false;
+    attempt_time_ = Clock::now();
+    dial_.emplace(Entrance{address(), invitation_.venue.realm, invitation_.venue.topic, invitation_.secret});
+  }
+  const Dial::State state = dial_->advance();
+  const bool is_silent = state == Dial::State::connecting && addresses_.size() > 1 && Clock::now() - attempt_time_ > kPatiencePerAddress;
+  if (state < Dial::State::let_in && !is_silent) return false;
+
+  if (state == Dial::State::let_in) {
+    visit_ = std::make_unique<Visit>(dial_->take_socket());
+    visit_->handed_in.resize(segment_.ranks());
+    visit_->conversation.say(Subject::charter, bytes_in(segment_.header().charter));
+  } else {
+    if (state == Dial::State::failed) fault_ = dial_->fault();
+    const Seconds pause = std::min(kLongestNap, kFirstPause * static_cast<double>(attempts_ * attempts_));
+    attempt_time_ = Clock::now() + std::chrono::ceil<Clock::duration>(pause);
+    ++attempts_;
+  }
+  dial_.reset();
+  return visit_ != nullptr;
+}
+
+void Envoy::hand_in_cards(Visit& visit) const {
+  std::vector<Card> cards;
+  for (int rank = 0; rank < segment_.ranks(); ++rank) {
+    const Member& member = segment_.header().members[rank];
+    if (visit.handed_in[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
+    visit.handed_in[rank] = true;
+    Card& card = cards.emplace_back(member.card);
+    if (is_wildcard(card.address)) card.address.ip = visit.own_address.ip;
+  }
+  if (!cards.empty()) visit.conversation.say(Subject::cards, bytes_in(cards));
+}
+
+void Envoy::note_attendance(Visit& visit, std::span<const int> ranks) const {
+  for (const int rank : ranks) {
+    if (rank < 0 || rank >= segment_.ranks() || visit.handed_in[rank]) continue;
+    visit.has_company = true;
+    segment_.header().members[rank].attends_meeting.store(true, std::memory_order_release);
+  }
+}
+
+void Envoy::seat(std::span<const Card> roster) const {
+  Header& header = segment_.header();
+  int seated = 0;
+  for (Card card : roster) {
+    if (card.host == header.nonce) continue;
+    // That host has reached the meeting through loopback, so it is the meeting's own.
+    if (card.address.is_loopback() && !address().is_loopback()) card.address.ip = address().ip;
+    Member& member = header.members[card.rank];
+    if (Presence absent = Presence::absent; !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
+      throw repeated_rank(card.rank, segment_.ranks());
+    member.card = card;
+    member.presence.store(Presence::present, std::memory_order_release);
+    ++seated;
+  }
+  header.joined.fetch_add(seated, std::memory_order_acq_rel);
+  header.gathering.ring();
+}
+
+void Envoy::watch(std::vector<pollfd>& watched) const {
+  if (visit_) visit_->conversation.watch(watched);
+  if (dial_) watched.push_back(dial_->watched());
+}
+
+bool Envoy::report(const Error& verdict) {
+  if (!visit_ && !reach()) return false;
+  visit_->conversation.say(verdict);
+  visit_->conversation.flush();
+  return true;
+}
+
+std::string Envoy::trouble() const {
+  if (visit_) return "";
+  return fault_.empty() ? address().describe() + ": no answer" : fault_;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,56 @@
+// Speaks for one host at the meeting. It belongs to the rank that made the host's segment, and never blocks.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transport/conversation.hpp"
+#include "transport/invitation.hpp"
+#include "transport/segment.hpp"
+#include "transport/tcp/tcp_link.hpp"
+
+namespace tutti::core {
+
+class Envoy {
+ public:
+  // `addresses` are those of the venue.
+  Envoy(const Segment& segment, const Invitation& invitation, std::vector<Address> addresses)
+      : segment_(segment), invitation_(invitation), addresses_(std::move(addresses)) {}
+
+  // Hands in cards and writes what it hears into the segment. Returns whether anything has happened.
+  bool advance();
+  void watch(std::vector<pollfd>& watched) const;
+  // Tells the other hosts why this one gives up. False if it has not reached the meeting yet.
+  bool report(const Error& verdict);
+  // Why it has not reached the meeting, or empty if it has.
+  std::string trouble() const;
+
+ private:
+  struct Visit {
+    explicit Visit(Descriptor socket) : own_address(local_address(socket)), link(std::move(socket)) {}
+
+    Address own_address;
+    TcpLink link;
+    Conversation conversation{link};
+    std::vector<bool> handed_in;
+    bool has_company = false;
+  };
+
+  bool reach();
+  void hand_in_cards(Visit& visit) const;
+  void note_attendance(Visit& visit, std::span<const int> ranks) const;
+  void seat(std::span<const Card> roster) const;
+  const Address& address() const { return addresses_[attempts_ % addresses_.size()]; }
+
+  const Segment& segment_;
+  const Invitation& invitation_;
+  std::vector<Address> addresses_;
+  std::size_t attempts_ = 0;
+  // When the present attempt began, or the next may begin.
+  Clock::time_point attempt_time_;
+  std::optional<Dial> dial_;
+  std::unique_ptr<Visit> visit_;
+  std::string fault_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,48 @@
+// Waits until all ranks have joined. Only if they do not turn up on this host is the network touched.
+#pragma once
+
+#include "base/wait.hpp"
+#include "transport/envoy.hpp"
+#include "transport/reception.hpp"
+#include "transport/rendezvous.hpp"
+
+namespace tutti::core {
+
+class Gathering final : public Operation {
+ public:
+  // The founder has made the segment.
+  Gathering(const Segment& segment, const Application& application, const Settings& settings, bool is_founder)
+      : segment_(segment), application_(application), venue_(application.invitation.venue), settings_(settings), is_founder_(is_founder) {}
+
+  void complete(Seat& seat);
+  // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason.
+  void linger(const Error& verdict);
+
+  Progress progress() override;
+  Bell* bell() override { return has_duties() ? nullptr : &segment_.header().gathering; }
+  void watch(std::vector<pollfd>& watched) override;
+  bool crowded() const override { return true; }
+  void inspect(Seconds stalled) override;
+
+ private:
+  bool keeps_meeting() const { return application_.rank == 0 && venue_.keeper > Venue::Keeper::id_maker; }
+  bool has_duties() const { return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody); }
+  bool expects_other_hosts() const { return venue_.known_to_span_hosts || !settings_.host.empty(); }
+  void take_up_duties();
+  Error timeout(std::span<const int> missing) const;
+
+  const Segment& segment_;
+  const Application& application_;
+  const Venue& venue_;
+  const Settings& settings_;
+  bool is_founder_;
+  Seat* seat_ = nullptr;
+  Clock::time_point start_ = Clock::now();
+
+  std::optional<Reception> reception_;
+  std::optional<Envoy> envoy_;
+  std::string trouble_;
+  Clock::time_point next_attempt_;
+};
+
+}  // namespace tutti::core

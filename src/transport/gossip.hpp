@@ -1,0 +1,87 @@
+// Keeps what each host knows of the others' ranks up to date: who has left, what has failed, and on request,
+// what everyone has called. It all lands in the host's segment, where a distant rank then looks like a near one.
+//
+// Every rank has links to the hosts 1, 2, 4, ... places ahead of its own, and passes on whatever is new. So
+// news needs few hops, gets round any frozen rank, and a rank's death shows as a closed socket.
+#pragma once
+
+#include <list>
+
+#include "transport/conversation.hpp"
+#include "transport/membership.hpp"
+#include "transport/switchboard.hpp"
+#include "transport/tcp/tcp_carrier.hpp"
+
+namespace tutti::core {
+
+// When a link breaks, this is how long it may take to hear why.
+inline constexpr Seconds kTimeForNews{0.5};
+
+class Gossip final : public Switchboard::Client {
+ public:
+  // `fabric`, unless null, is kept moving too.
+  Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier, Fabric* fabric);
+  ~Gossip() override;
+
+  // Passes on what has changed in the segment, without waiting for the next tick.
+  void spread();
+
+  struct Stranger {
+    int rank;
+    std::string fault;
+  };
+  // A partner whose link is not up yet.
+  std::optional<Stranger> unmet();
+  // Rings whenever a partner is met or lost.
+  Bell& bell() { return membership_.segment().header().gathering; }
+
+  bool watch(std::vector<pollfd>& watched) override;
+  void attend() override;
+  void part() override;
+
+ private:
+  struct Partner {
+    int rank;
+    Conversation conversation;
+    bool met = false;
+    bool lost = false;
+  };
+  struct Report {
+    bool operator==(const Report&) const = default;
+
+    std::uint64_t calls = 0;
+    std::uint64_t released = 0;
+    std::uint64_t answered = 0;
+    std::int32_t rank = 0;
+    Presence presence = Presence::present;
+    bool exiting = false;
+    bool settled = false;
+    bool unused = false;
+  };
+  struct Inquiry {
+    bool operator==(const Inquiry&) const = default;
+
+    std::uint64_t number = 0;
+    std::uint64_t roll_call = 0;
+  };
+
+  void hear(Partner& partner);
+  void take_in(const Remark& report) const;
+  void drain_fabric();
+  void tell(bool parting);
+  Report report_on(int rank) const;
+  void say_to_all(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second = {});
+
+  const Membership& membership_;
+  Fabric* fabric_;
+  std::list<Partner> partners_;
+  // What the partners have been told.
+  std::vector<Report> told_;
+  Inquiry inquiry_;
+  bool told_verdict_ = false;
+  Clock::time_point start_ = Clock::now();
+  std::shared_ptr<Switchboard> board_ = Switchboard::of_this_process();
+  std::optional<Switchboard::Subscription> subscription_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,143 @@
+#include "transport/invitation.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+
+#include "base/network_text.hpp"
+#include "transport/reception.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::array<char, 8> kIdMagic{'t', 'u', 't', 't', 'i', '-', 'i', 'd'};
+constexpr std::size_t kAddressesPerId = 4;
+
+struct IdContents {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  Venue::Keeper keeper;
+  std::uint8_t confined;
+  std::uint16_t unused;
+  Secret secret;
+  std::uint64_t realm;
+  std::uint64_t topic;
+  std::array<Address, kAddressesPerId> addresses;
+  std::uint64_t checksum;
+
+  std::uint64_t expected_checksum() const {
+    return keyed_hash({}, bytes_in(*this).first(sizeof *this - sizeof checksum));
+  }
+};
+static_assert(sizeof(IdContents) == sizeof(tutti_id) && std::has_unique_object_representations_v<IdContents>);
+
+// A host's own name often resolves to loopback there, which says nothing about the other hosts.
+bool names_loopback(std::string_view text) {
+  const std::string host = parse_endpoint(text).value_or(Endpoint{}).host;
+  const auto literal = Address::from_literal(host);
+  return host == "localhost" || (literal && literal->is_loopback());
+}
+
+Venue venue_at(const std::string& endpoint, const std::string& source, const Secret& secret) {
+  return {.keeper = Venue::Keeper::first_rank,
+          .endpoint = endpoint,
+          .source = source,
+          .realm = secret.sign("realm"),
+          .confined = names_loopback(endpoint)};
+}
+
+// Serves all ids that this process makes. Their secrets derive from its own, so an id costs no memory.
+struct Office {
+  explicit Office(const Frontage& place)
+      : frontage(place),
+        reception(place, realm, [this](std::uint64_t topic) { return secret_of(topic); }, Reception::Use::many_times) {}
+
+  Secret secret_of(std::uint64_t topic) const { return secret.derive("id", topic); }
+
+  const ProcessMark mark;
+  const Frontage frontage;
+  const Secret secret = Secret::random();
+  const std::uint64_t realm = random_word();
+  std::atomic<std::uint64_t> issued{0};
+  Reception reception;
+  Office* older = nullptr;
+};
+
+// Nobody can tell when an id has had its last use, so an office stays until the process ends.
+Office& office_at(const Frontage& frontage) {
+  static std::atomic<Office*> newest{nullptr};
+  const auto board = Switchboard::of_this_process();
+  const auto lock = board->lock();
+  for (Office* office = newest; office != nullptr; office = office->older)
+    if (!office->mark.inherited() && office->frontage == frontage) return *office;
+  auto* const office = new Office(frontage);
+  office->older = newest;
+  newest = office;
+  return *office;
+}
+
+}  // namespace
+
+Invitation Invitation::issue(const Settings& settings) {
+  if (!settings.meeting.empty()) {
+    const Secret secret = Secret::from_text(settings.token).derive("meeting " + settings.meeting, 0);
+    Venue venue = venue_at(settings.meeting, settings.source_of("TUTTI_MEETING"), secret);
+    venue.addresses = resolve(venue.endpoint, venue.source, settings);
+    return {secret, venue};
+  }
+
+  Invitation invitation{Secret::random(), {}};
+  Venue& venue = invitation.venue;
+  try {
+    std::vector<Address> addresses = own_addresses(settings);
+    venue.confined = addresses.front().is_loopback();
+    const Frontage frontage = invitation.frontage(settings);
+    if (!is_wildcard(frontage.address)) addresses = {frontage.address};
+    Office& office = office_at(frontage);
+    for (Address& address : addresses) address.port = office.reception.address().port;
+    venue = {.keeper = Venue::Keeper::id_maker, .addresses = addresses, .realm = office.realm, .topic = ++office.issued, .confined = venue.confined};
+    invitation.secret = office.secret_of(venue.topic);
+  } catch (const Error&) {
+    // Ranks of one host need no network, so its lack is an error only for those who asked for one.
+    if (!settings.interfaces.empty() || settings.ports != PortRange{}) throw;
+  }
+  return invitation;
+}
+
+Invitation Invitation::from_id(const tutti_id& id) {
+  const auto contents = std::bit_cast<IdContents>(id);
+  if (contents.magic == kIdMagic) require_wire_version("the id", contents.version);
+  if (contents.magic != kIdMagic || contents.checksum != contents.expected_checksum())
+    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes", sizeof id);
+  Venue venue{.keeper = contents.keeper, .realm = contents.realm, .topic = contents.topic, .confined = contents.confined != 0};
+  std::ranges::copy_if(contents.addresses, std::back_inserter(venue.addresses), &Address::port);
+  return {contents.secret, venue};
+}
+
+Invitation Invitation::from_placement(const Placement& placement, const Settings& settings, std::uint64_t number) {
+  if (placement.ranks == 1) return {Secret::random(), {}};
+  Invitation invitation{Secret::from_text(settings.token).derive(placement.job, number), {}};
+  if (!placement.meeting.empty()) invitation.venue = venue_at(placement.meeting, placement.meeting_source, invitation.secret);
+  invitation.venue.known_to_span_hosts = placement.spans_hosts;
+  return invitation;
+}
+
+tutti_id Invitation::to_id() const {
+  IdContents contents{kIdMagic, kWireVersion, venue.keeper, venue.confined, 0, secret, venue.realm, venue.topic, {}, 0};
+  std::copy_n(venue.addresses.begin(), std::min(kAddressesPerId, venue.addresses.size()), contents.addresses.begin());
+  contents.checksum = contents.expected_checksum();
+  return std::bit_cast<tutti_id>(contents);
+}
+
+Frontage Invitation::frontage(const Settings& settings) const {
+  if (inherited_frontage) return *inherited_frontage;
+  PortRange ports = settings.ports;
+  // A rank table's meeting is at the first of the ports.
+  if (const auto meeting = parse_endpoint(venue.endpoint); meeting && meeting->port == ports.first && ports.first < ports.last) ++ports.first;
+  if (!settings.interfaces.empty()) return {own_addresses(settings).front(), ports};
+  if (!venue.confined) return {{}, ports};
+  const bool is_v6 = venue.addresses.empty() ? venue.endpoint.starts_with('[') : venue.addresses.front().family() == AF_INET6;
+  return {Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET), ports};
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,80 @@
+// The place where the hosts of a communicator meet. One rank of each host brings its host's cards, and all
+// get the whole roster.
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+
+#include "transport/card.hpp"
+#include "transport/charter.hpp"
+#include "transport/conversation.hpp"
+#include "transport/tcp/tcp_link.hpp"
+
+namespace tutti::core {
+
+// One meeting.
+class Desk {
+ public:
+  void admit(Descriptor socket) { guests_.emplace_back(std::move(socket)); }
+  void watch(std::vector<pollfd>& watched) const;
+  void attend();
+
+  // It has sent the roster, and takes no more guests.
+  bool has_succeeded() const { return succeeded_; }
+  // It has nobody left to tell anything.
+  bool is_finished() const;
+
+ private:
+  struct Guest {
+    explicit Guest(Descriptor socket) : link(std::move(socket)) {}
+
+    TcpLink link;
+    Conversation conversation{link};
+    std::vector<int> ranks;
+    bool knows_attendance = false;
+  };
+
+  void hear(Guest& guest);
+  void enrol(Guest& guest, const Card& card);
+  void see_off(const Guest& guest);
+  void announce();
+
+  std::list<Guest> guests_;
+  std::optional<Charter> charter_;
+  std::map<int, Card> cards_;
+  bool succeeded_ = false;
+  std::optional<Error> verdict_;
+  Clock::time_point forgets_verdict_;
+};
+
+// A door with one meeting at a time for each topic.
+class Reception final : public Switchboard::Client {
+ public:
+  enum class Use : std::uint8_t { once, many_times };
+
+  Reception(const Frontage& frontage, std::uint64_t realm, std::function<Secret(std::uint64_t topic)> secret_of, Use use);
+
+  const Address& address() const { return door_.address(); }
+  // Whether a guest has yet to be sent its roster.
+  bool owes_roster();
+
+  bool watch(std::vector<pollfd>& watched) override;
+  void attend() override;
+  void part() override { attend(); }
+
+ private:
+  void receive(std::uint64_t topic, const Door::LetIn& let_in);
+
+  std::shared_ptr<Switchboard> board_ = Switchboard::of_this_process();
+  Use use_;
+  bool used_ = false;
+  std::multimap<std::uint64_t, Desk> desks_;
+  Door door_;
+  Switchboard::Subscription subscription_{board_, *this};
+};
+
+// After a failure, ranks that come within this time are still told the reason.
+inline constexpr Seconds kGraceForLatecomers{0.5};
+
+}  // namespace tutti::core

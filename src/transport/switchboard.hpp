@@ -1,0 +1,74 @@
+// The one thread of a process that answers the network while no rank is in a call.
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/process.hpp"
+
+namespace tutti::core {
+
+class Switchboard {
+ public:
+  // Its functions run with the switchboard locked, and never block.
+  class Client {
+   public:
+    Client() = default;
+    Client(const Client&) = delete;
+    Client& operator=(const Client&) = delete;
+    virtual ~Client() = default;
+
+    // Returns whether it wants attention at every tick too.
+    virtual bool watch(std::vector<pollfd>& watched) = 0;
+    virtual void attend() = 0;
+    // The process is about to exit.
+    virtual void part() {}
+  };
+
+  // Keeps a client served. Make it the client's last member. A forked child must never destroy one.
+  class Subscription {
+   public:
+    Subscription(std::shared_ptr<Switchboard> board, Client& client);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+   private:
+    std::shared_ptr<Switchboard> board_;
+    std::uint64_t number_;
+  };
+
+  // The thread runs for as long as anyone holds this.
+  static std::shared_ptr<Switchboard> of_this_process();
+
+  Switchboard();
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  ~Switchboard();
+
+  // Take it before process_mutex(), never after.
+  std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+  // Makes the thread ask again what to watch.
+  void nudge() const;
+  bool inherited() const { return mark_.inherited(); }
+
+ private:
+  static void part_at_exit();
+  void serve();
+
+  ProcessMark mark_;
+  std::recursive_mutex mutex_;
+  std::map<std::uint64_t, Client*> clients_;
+  std::uint64_t last_number_ = 0;
+  bool closing_ = false;
+  Descriptor nudges_;
+  std::thread thread_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,88 @@
+#include "transport/tcp/socket.hpp"
+
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "base/error.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+void set_option(const Descriptor& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// Empty if the host lacks the family. Accepted sockets inherit the option.
+Descriptor open_socket(int family) {
+  Descriptor made = Descriptor::try_open([&] { return socket(family, SOCK_STREAM | kFlags, 0); });
+  if (!made && errno != EAFNOSUPPORT) fail_system("open a socket");
+  if (made) set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  return made;
+}
+
+// Empty, with the reason in errno, if the address cannot be had.
+Descriptor try_to_listen(const Address& address) {
+  sockaddr_storage storage{};
+  socklen_t length = address.to_socket_address(storage);
+  Descriptor listener = open_socket(address.family());
+  if (!listener && is_wildcard(address)) {
+    Address any = Address::from_literal("0.0.0.0").value_or(address);
+    any.port = address.port;
+    length = any.to_socket_address(storage);
+    listener = open_socket(AF_INET);
+  }
+  if (!listener) return {};
+  if (storage.ss_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  // The connections of an earlier job may still linger at a fixed port.
+  if (address.port != 0) set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0 &&
+      listen(listener.get(), SOMAXCONN) == 0)
+    return listener;
+  const int reason = errno;
+  listener = {};
+  errno = reason;
+  return {};
+}
+
+}  // namespace
+
+Descriptor listen_at(Address address, PortRange ports) {
+  for (address.port = ports.first;; ++address.port) {
+    if (Descriptor listener = try_to_listen(address)) return listener;
+    if (errno != EADDRINUSE || address.port >= ports.last) break;
+  }
+  if (ports.first == ports.last) fail_system(fmt::format("listen at {}", address.describe()));
+  fail_system(fmt::format("listen at any port from {} to {}", ports.first, address.describe()));
+}
+
+Descriptor accept_from(const Descriptor& listener) {
+  return Descriptor::try_open([&] { return accept4(listener.get(), nullptr, nullptr, kFlags); });
+}
+
+Descriptor start_connecting(const Address& address, int& error) {
+  Descriptor socket = open_socket(address.family());
+  sockaddr_storage storage{};
+  const socklen_t length = address.to_socket_address(storage);
+  const bool started = socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
+  error = started || errno == EINPROGRESS ? 0 : errno;
+  return socket;
+}
+
+Address local_address(const Descriptor& socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length) != 0)
+    fail_system("read a socket's address");
+  Address address = Address::from_socket_address(reinterpret_cast<const sockaddr*>(&storage));
+  if (storage.ss_family == AF_INET && reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr == INADDR_ANY)
+    address.ip = {};
+  return address;
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace tutti::core

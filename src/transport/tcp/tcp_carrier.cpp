@@ -1,0 +1,24 @@
+#include "transport/tcp/tcp_carrier.hpp"
+
+namespace tutti::core {
+
+TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage, std::function<Contact(int)> contact_of)
+    : rank_(rank),
+      secret_(secret),
+      contact_of_(std::move(contact_of)),
+      door_(frontage, realm_,
+            {.secret_of = [this](std::uint64_t) { return secret_; },
+             .receive = [this](std::uint64_t topic, const Door::LetIn& let_in) { find(topic).answer(let_in); }}) {}
+
+TcpLink& TcpCarrier::find(std::uint64_t topic) {
+  const auto peer = static_cast<int>(topic / (kLanes + 1));
+  const auto lane = static_cast<int>(topic % (kLanes + 1));
+  const auto entrance = [this, peer, lane] {
+    const Contact contact = contact_of_(peer);
+    return Entrance{contact.address, contact.realm, topic_of(rank_, lane), secret_};
+  };
+  const std::lock_guard lock(mutex_);
+  return links_.try_emplace(topic, entrance, rank_ < peer).first->second;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,41 @@
+// One rank's door, and its TCP links to the doors of its peers.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "transport/tcp/tcp_link.hpp"
+
+namespace tutti::core {
+
+class TcpCarrier final : public Carrier {
+ public:
+  struct Contact {
+    Address address;
+    std::uint64_t realm;
+  };
+
+  // `contact_of` is called only once all ranks have joined.
+  TcpCarrier(int rank, const Secret& secret, const Frontage& frontage, std::function<Contact(int peer)> contact_of);
+
+  Contact contact() const { return {door_.address(), realm_}; }
+
+  Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
+  // For news about the ranks themselves.
+  Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
+
+ private:
+  static std::uint64_t topic_of(int rank, int lane) { return static_cast<std::uint64_t>(rank) * (kLanes + 1) + lane; }
+  TcpLink& find(std::uint64_t topic);
+
+  int rank_;
+  Secret secret_;
+  std::function<Contact(int)> contact_of_;
+  std::uint64_t realm_ = random_word();
+  std::mutex mutex_;
+  // By the topic with which their peer would call.
+  std::map<std::uint64_t, TcpLink> links_;
+  Door door_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,113 @@
+#include "transport/tcp/tcp_link.hpp"
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace tutti::core {
+namespace {
+
+std::size_t total_bytes(std::span<const iovec> parts) {
+  std::size_t bytes = 0;
+  for (const iovec& part : parts) bytes += part.iov_len;
+  return bytes;
+}
+
+msghdr header_for(std::span<const iovec> parts) {
+  msghdr header{};
+  header.msg_iov = const_cast<iovec*>(parts.data());
+  header.msg_iovlen = parts.size();
+  return header;
+}
+
+}  // namespace
+
+TcpLink::TcpLink(Descriptor connected) : line_(Line::answered), incoming_(std::move(connected)) {}
+
+void TcpLink::answer(const Door::LetIn& let_in) {
+  Line line = Line::idle;
+  if (!line_.compare_exchange_strong(line, Line::answering, std::memory_order_acq_rel)) {
+    if (prevails_ || line != Line::calling) return;
+    line_.store(Line::answering, std::memory_order_release);
+  }
+  incoming_ = let_in();
+  line_.store(Line::answered, std::memory_order_release);
+}
+
+bool TcpLink::connect(bool wants_to_write) {
+  Line line = line_.load(std::memory_order_acquire);
+  if (line == Line::idle && wants_to_write && line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
+    dial_.emplace(entrance_());
+  if (line == Line::answered) {
+    socket_ = std::move(incoming_);
+    fault_.clear();
+  } else {
+    const Dial::State state = dial_ ? dial_->advance() : Dial::State::connecting;
+    if (!dial_ || state < Dial::State::let_in) return false;
+    if (state == Dial::State::failed) fault_ = "cannot connect to " + dial_->fault();
+    if (state == Dial::State::let_in) socket_ = dial_->take_socket();
+  }
+  dial_.reset();
+  if (socket_) inbox_ = std::make_unique<std::array<std::byte, kShort>>();
+  return connected_ = static_cast<bool>(socket_);
+}
+
+std::size_t TcpLink::write(std::span<const iovec> parts) {
+  if (!is_connected(true)) return 0;
+  const std::size_t bytes = total_bytes(parts);
+  if (bytes > kShort) {
+    const msghdr header = header_for(parts);
+    return outcome(sendmsg(socket_.get(), &header, MSG_NOSIGNAL), false);
+  }
+  std::array<std::byte, kShort> joined;
+  std::byte* end = joined.data();
+  for (const iovec& part : parts) end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
+  return outcome(send(socket_.get(), joined.data(), bytes, MSG_NOSIGNAL), false);
+}
+
+std::size_t TcpLink::read(std::span<const iovec> parts) {
+  if (!unread_.empty()) return hand_out(parts);
+  if (ended_ || !is_connected(false)) return 0;
+  if (total_bytes(parts) > kShort) {
+    msghdr header = header_for(parts);
+    return outcome(recvmsg(socket_.get(), &header, 0), true);
+  }
+  unread_ = std::span(*inbox_).first(outcome(recv(socket_.get(), inbox_->data(), kShort, 0), true));
+  return hand_out(parts);
+}
+
+std::size_t TcpLink::hand_out(std::span<const iovec> parts) {
+  const std::size_t before = unread_.size();
+  for (const iovec& part : parts) {
+    const std::size_t bytes = std::min(part.iov_len, unread_.size());
+    std::copy_n(unread_.data(), bytes, static_cast<std::byte*>(part.iov_base));
+    unread_ = unread_.subspan(bytes);
+  }
+  return before - unread_.size();
+}
+
+std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
+  if (moved > 0) return moved;
+  if (moved < 0 && would_block()) return 0;
+  if (fault_.empty())
+    fault_ = moved == 0 ? "the connection was closed" : "the connection broke: " + std::generic_category().message(errno);
+  ended_ |= reading;
+  return 0;
+}
+
+bool TcpLink::may_deliver() const {
+  return fault_.empty() && (dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_);
+}
+
+void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
+  if (connected_) {
+    // A broken socket is always ready.
+    if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
+  } else if (line_.load(std::memory_order_acquire) == Line::answered) {
+    watched.push_back({incoming_.get(), events, 0});
+  } else if (dial_) {
+    watched.push_back(dial_->watched());
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,57 @@
+// One socket for both directions. Whichever side writes first calls the other.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "transport/link.hpp"
+#include "transport/tcp/dial.hpp"
+#include "transport/tcp/door.hpp"
+
+namespace tutti::core {
+
+class TcpLink final : public Link {
+ public:
+  explicit TcpLink(Descriptor connected);
+  // If both sides call at once, the call of the one that `prevails` is kept.
+  TcpLink(std::function<Entrance()> entrance, bool prevails) : entrance_(std::move(entrance)), prevails_(prevails) {}
+
+  // The peer has called. Unlike the rest, this runs on the switchboard.
+  void answer(const Door::LetIn& let_in);
+
+  std::size_t write(std::span<const iovec> parts) override;
+  std::size_t read(std::span<const iovec> parts) override;
+  bool drained() override { return true; }
+  bool may_deliver() const override;
+  void watch(std::vector<pollfd>& watched, short events) const override;
+  std::string fault() const override { return fault_; }
+
+ private:
+  enum class Line : std::uint8_t { idle, calling, answering, answered };
+  // Below this, one plain call and a copy are quicker than a call with several parts.
+  static constexpr std::size_t kShort = 4096;
+
+  bool is_connected(bool wants_to_write) { return connected_ || connect(wants_to_write); }
+  bool connect(bool wants_to_write);
+  std::size_t outcome(ssize_t moved, bool reading);
+  std::size_t hand_out(std::span<const iovec> parts);
+
+  std::function<Entrance()> entrance_;
+  bool prevails_ = false;
+  std::atomic<Line> line_{Line::idle};
+  // Belongs to the switchboard until the line is answered.
+  Descriptor incoming_;
+  std::optional<Dial> dial_;
+
+  Descriptor socket_;
+  bool connected_ = false;
+  bool ended_ = false;
+  std::string fault_;
+
+  std::unique_ptr<std::array<std::byte, kShort>> inbox_;
+  std::span<const std::byte> unread_;
+};
+
+}  // namespace tutti::core

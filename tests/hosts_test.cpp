@@ -1,0 +1,140 @@
+// Layouts, transports and algorithm families, against one reference.
+#include <thread>
+
+#include "algorithms/families.hpp"
+#include "support/conformance.hpp"
+#include "support/elements.hpp"
+#include "support/process_state.hpp"
+
+namespace tutti::test {
+namespace {
+
+constexpr std::size_t kSmallStaging = 1 << 20;
+
+void on_hosts(const char* layout, const Body& body, const Options& options = {}) {
+  SCOPED_TRACE(std::string(layout) + " " + options.transport + " " + options.algorithm);
+  const Variable hosts("TEST_HOSTS", layout);
+  on_ranks(core::Cluster::parse(layout).ranks(), body, options);
+}
+
+std::vector<std::string> transports() {
+  if (TUTTI_WITH_LIBFABRIC == 0 || kSanitized) return {"auto", "tcp"};
+  return {"auto", "tcp", "fabric", "shm+fabric"};
+}
+
+void expect_conformance(Comm& comm) {
+  int root = 0;
+  for (const std::size_t count : {0, 1, 29, 4099, 150'001 / comm.size()})
+    for (const bool in_place : {false, comm.rank() % 3 != 1}) expect_collectives(comm, count, in_place, ++root % comm.size());
+}
+
+// The reference sums within each host and then over the hosts, one element at a time.
+void expect_reference_bits(const Comm& comm, tutti_type type, tutti_op op, std::size_t count) {
+  const std::size_t all = count * comm.size();
+  std::vector<Bytes> inputs(comm.size());
+  for (int rank = 0; rank < comm.size(); ++rank) inputs[rank] = random_elements(type, all, rank);
+  const Bytes wanted = reduce_by_reference(type, static_cast<core::Operator>(op), inputs, {}, cluster_for(comm.size()).hosts());
+  const Input in(inputs[comm.rank()].data(), all, type);
+  Bytes whole(wanted.size());
+  Bytes at_root = comm.rank() == 1 ? whole : wanted;
+  Bytes block(wanted.size() / comm.size());
+  comm.all_reduce(in, {whole.data(), all, type}, op);
+  comm.reduce(in, {at_root.data(), all, type}, op, 1);
+  comm.reduce_scatter(in, {block.data(), count, type}, op);
+  EXPECT_TRUE(whole == wanted && at_root == wanted && std::equal(block.begin(), block.end(), &wanted[comm.rank() * block.size()]))
+      << core::kTypes[type].name << " of " << count;
+}
+
+void expect_same_bits(Comm& comm) {
+  for (const std::size_t count : {1, 1001}) {
+    expect_reference_bits(comm, TUTTI_F32, TUTTI_SUM, count);
+    expect_reference_bits(comm, TUTTI_BF16, TUTTI_AVG, count);
+  }
+}
+
+class EveryLayout : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(Hosts, EveryLayout, testing::Values("2x2", "3+1", "2+3+3", "5x1", "2+1/2+2"));
+
+TEST_P(EveryLayout, GivesTheSameResultsAndBitsOnEveryTransport) {
+  for (const std::string& transport : transports()) {
+    on_hosts(GetParam(),
+             [](Comm& comm) {
+               const core::Cluster cluster = cluster_for(comm.size());
+               EXPECT_EQ(comm.local_rank(), cluster.local_rank(comm.rank()));
+               EXPECT_EQ(comm.local_size(), std::ssize(cluster.host_mates(comm.rank())));
+               expect_conformance(comm);
+               expect_same_bits(comm);
+             },
+             {.staging_bytes = kSmallStaging, .transport = transport});
+  }
+}
+
+class EveryFamily : public testing::TestWithParam<core::Family> {};
+INSTANTIATE_TEST_SUITE_P(Hosts, EveryFamily, testing::ValuesIn(core::families().begin(), core::families().end()),
+                         [](const auto& instance) { return std::string(instance.param.name); });
+
+TEST_P(EveryFamily, RunsAtEveryLevel) {
+  const std::string name(GetParam().name);
+  on_hosts("5", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name});
+  on_hosts("6", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name, .transport = "tcp"});
+  on_hosts("2+3+1", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name + "+" + name + "/pipelined"});
+  on_hosts("2+1/1/2", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = "auto+" + name + "+" + name});
+}
+
+TEST_P(EveryFamily, YieldsToAnInsistenceOnTheSameBits) {
+  const Variable insist("TUTTI_REPRODUCIBLE", "1");
+  on_hosts("2+1+3", expect_same_bits, {.algorithm = "auto+" + std::string(GetParam().name)});
+}
+
+TEST(Hosts, KeepTheBitsOfLongMessages) {
+  if (kSanitized) GTEST_SKIP() << "too slow";
+  on_hosts("2+1+2", [](Comm& comm) { expect_reference_bits(comm, TUTTI_F16, TUTTI_SUM, 90'001); });
+}
+
+TEST(Hosts, MayTakeTurnsInTheRankOrder) {
+  const Id id = create_id();
+  in_children(5, [&](int rank) {
+    const Comm comm(id, rank, 5, {.host = rank % 2 == 0 ? "even" : "odd"});
+    EXPECT_EQ(comm.local_rank(), rank / 2);
+    EXPECT_EQ(comm.local_size(), 3 - rank % 2);
+    expect_collectives(comm, 3001, false, 3);
+    // (1 + 1e8 - 1e8) + (1 + 1): in rank order, or with the odd host's ones apart, more of them would be lost.
+    std::array sum{std::array{1.0F, 1.0F, 1e8F, 1.0F, -1e8F}[rank]};
+    comm.all_reduce(sum);
+    EXPECT_EQ(sum[0], 2);
+  });
+}
+
+TEST(Hosts, ConnectOnlyWhereAnAlgorithmNeedsIt) {
+  if (kSanitized) GTEST_SKIP() << "too slow";
+  const int before = open_sockets();
+  const Variable hosts("TEST_HOSTS", "1");
+  in_processes(64, [&](Comm& comm) {
+    expect_usable(comm);
+    // Eleven for news, at most as many for the sum, a listener and a lifeline.
+    EXPECT_LE(open_sockets() - before, 24);
+    comm.barrier();
+  });
+}
+
+TEST(Hosts, SurviveEveryoneCallingEveryoneAtOnce) {
+  for (int attempt = 0; attempt < 5; ++attempt)
+    on_hosts("9", [](Comm& comm) { expect_collectives(comm, 3); }, {.algorithm = "mesh", .transport = "tcp"});
+}
+
+TEST(Hosts, WorkUnderEveryWaitPolicy) {
+  for (const char* policy : {"awake", "sleepy"}) {
+    const Variable wait("TUTTI_WAIT", policy);
+    on_hosts("2+1", [](Comm& comm) {
+      const Stream stream;
+      std::array value{comm.rank()};
+      if (comm.rank() == 0) std::this_thread::sleep_for(30ms);
+      for (int call = 0; call < 2; ++call) comm.on(stream).all_reduce(value).wait();
+      EXPECT_EQ(value[0], 9);
+      if (comm.rank() != 2) expect_error(TUTTI_PEER_LOST, {"rank 2 (pid"}, [&] { comm.barrier(); });
+    });
+  }
+}
+
+}  // namespace
+}  // namespace tutti::test

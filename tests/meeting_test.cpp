@@ -1,0 +1,242 @@
+// Start-up across hosts, and what strangers can do to it.
+#include <poll.h>
+#include <sys/mman.h>
+
+#include <cstring>
+#include <thread>
+
+#include "base/error.hpp"
+#include "support/conformance.hpp"
+#include "transport/invitation.hpp"
+#include "transport/tcp/dial.hpp"
+
+namespace tutti::test {
+namespace {
+
+using core::Address;
+using core::Descriptor;
+
+Options on_host(int index, double timeout_seconds = 20) {
+  return {.timeout_seconds = timeout_seconds, .host = "host" + std::to_string(index)};
+}
+
+int free_port() { return core::local_address(core::listen_at(Address::loopback(AF_INET), {})).port; }
+
+void pose_as_rank(int rank, int ranks, const std::string& meeting) {
+  setenv("TUTTI_RANK", std::to_string(rank).c_str(), 1);
+  setenv("TUTTI_WORLD_SIZE", std::to_string(ranks).c_str(), 1);
+  setenv("TUTTI_MEETING", meeting.c_str(), 1);
+}
+
+void await(const Descriptor& socket, short events) {
+  pollfd watched{socket.get(), events, 0};
+  ASSERT_EQ(poll(&watched, 1, 5000), 1);
+}
+
+Descriptor call(const Address& address) {
+  int error = 0;
+  Descriptor socket = core::start_connecting(address, error);
+  EXPECT_EQ(error, 0);
+  await(socket, POLLOUT);
+  return socket;
+}
+
+// Returns how many bytes came before the other side hung up.
+std::size_t hear_out(const Descriptor& socket) {
+  std::array<char, 256> bytes{};
+  for (std::size_t total = 0;;) {
+    await(socket, POLLIN);
+    const ssize_t got = recv(socket.get(), bytes.data(), bytes.size(), 0);
+    if (got <= 0) return total;
+    total += got;
+  }
+}
+
+// Leaves silent connections behind.
+std::vector<Descriptor> pester(const Address& address, std::uint64_t realm) {
+  for (const std::string& text : {std::string("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"), std::string(8, '\xff'), std::string(60'000, 'x')}) {
+    const Descriptor stranger = call(address);
+    send(stranger.get(), text.data(), text.size(), MSG_NOSIGNAL);
+    EXPECT_EQ(hear_out(stranger), 0U);
+  }
+  const Descriptor guesser = call(address);
+  core::send_whole(guesser, core::Knock{.realm = realm, .topic = UINT64_MAX});
+  await(guesser, POLLIN);
+  core::send_whole(guesser, std::uint64_t{12'345});
+  EXPECT_LE(hear_out(guesser), sizeof(core::Answer));
+
+  std::vector<Descriptor> silent(200);
+  for (Descriptor& socket : silent) socket = call(address);
+  return silent;
+}
+
+TEST(Meeting, DropsStrangersWithoutDelayingPeers) {
+  const Id id = create_id();
+  const core::Venue venue = core::Invitation::from_id(id).venue;
+  const auto silent = pester(venue.addresses.front(), venue.realm);
+  const auto start = Clock::now();
+  in_children(2, [&](int rank) { expect_usable(Comm(id, rank, 2, on_host(rank))); });
+  EXPECT_LT(Clock::now() - start, kPromptly);
+}
+
+TEST(Meeting, KeepsStrangersOutOfARunningJob) {
+  const Id id = create_id();
+  const int port = free_port();
+  in_children(2, [&](int rank) {
+    if (rank == 1) setenv("TUTTI_PORTS", std::to_string(port).c_str(), 1);
+    const Comm comm(id, rank, 2, on_host(rank));
+    const auto silent = rank == 0 ? pester(Address::loopback(AF_INET, port), 1) : std::vector<Descriptor>();
+    expect_collectives(comm, 1001);
+  });
+}
+
+TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
+  const core::Invitation invitation = core::Invitation::from_id(create_id());
+  const auto outcome = [&](const core::Secret& secret) {
+    core::Dial dial({invitation.venue.addresses.front(), invitation.venue.realm, invitation.venue.topic, secret});
+    while (dial.advance() < core::Dial::State::let_in) std::this_thread::sleep_for(1ms);
+    return dial.fault();
+  };
+  EXPECT_EQ(outcome(invitation.secret), "");
+  EXPECT_THAT(outcome(core::Secret::random()), testing::HasSubstr("another token"));
+
+  const Descriptor listener = core::listen_at(Address::loopback(AF_INET), {});
+  core::Dial dial({core::local_address(listener), 0, 0, {}});
+  await(listener, POLLIN);
+  const Descriptor newer = core::accept_from(listener);
+  core::send_whole(newer, core::Answer{.version = core::kWireVersion + 1});
+  EXPECT_THAT([&] { for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) dial.advance(); },
+              testing::ThrowsMessage<core::Error>(testing::HasSubstr("one Tutti release")));
+}
+
+TEST(Meeting, TellsEveryHostOfADisagreement) {
+  const auto expect_all_told = [](const std::vector<std::string>& words, const std::function<void(const Id&, int)>& join) {
+    const Id id = create_id();
+    in_children(3, [&](int index) { expect_error(TUTTI_MISMATCH, words, [&] { join(id, index); }); });
+  };
+  expect_all_told({"with size 3", "with size 4"}, [](const Id& id, int index) { Comm(id, index, 3 + index / 2, on_host(index)); });
+  expect_all_told({"with size 3", "with size 4"}, [](const Id& id, int index) { Comm(id, index, 3 + index % 2, on_host(index / 2)); });
+  expect_all_told({"two callers joined as rank 1"}, [](const Id& id, int index) { Comm(id, std::min(index, 1), 3, on_host(index)); });
+  for (const auto& [variable, value] : std::vector<std::pair<const char*, const char*>>{
+           {"HCCL_BUFFSIZE", "2"}, {"NCCL_ALGO", "Ring"}, {"TUTTI_TRANSPORT", "tcp"}, {"TUTTI_REPRODUCIBLE", "0"}}) {
+    expect_all_told({variable, "on rank 2"}, [&, name = variable, text = value](const Id& id, int index) {
+      if (index == 2) setenv(name, text, 1);
+      Comm(id, index, 3, on_host(index));
+    });
+  }
+}
+
+TEST(Meeting, NamesTheRanksThatNeverCame) {
+  const Id id = create_id();
+  in_children(3, [&](int index) {
+    expect_error(TUTTI_TIMEOUT, {"ranks 1, 3, 5 of 6 did not join"}, [&] { Comm(id, 2 * index, 6, on_host(index / 2, kSanitized ? 2 : 0.4)); });
+  });
+}
+
+TEST(Meeting, NamesAHostThatDiesWhileOthersGather) {
+  const Id id = create_id();
+  const Child doomed([&] {
+    ualarm(400'000, 0);
+    Comm(id, 1, 3, on_host(1));
+  });
+  in_children(1, [&](int) {
+    const auto start = Clock::now();
+    EXPECT_THAT([&] { Comm(id, 0, 3, on_host(0)); }, testing::ThrowsMessage<Error>(testing::HasSubstr("the host of rank 1 left")));
+    EXPECT_LT(Clock::now() - start, 2 * kPromptly);
+  });
+}
+
+TEST(Meeting, SaysWhyItCannotBeReached) {
+  const std::string meeting = "127.0.0.1:" + std::to_string(free_port());
+  in_children(1, [&](int) {
+    pose_as_rank(1, 2, meeting);
+    expect_error(TUTTI_TIMEOUT, {"rank 0 of 2", meeting, "Connection refused"}, [] { Comm::from_env(on_host(1, 0.1)); });
+  });
+  in_children(2, [&](int rank) {
+    pose_as_rank(rank, 2, meeting);
+    setenv("TUTTI_TOKEN", rank == 0 ? "one" : "two", 1);
+    expect_error(TUTTI_TIMEOUT, {rank == 0 ? "rank 1 of 2" : "another token"}, [&] { Comm::from_env(on_host(rank, rank == 0 ? 0.7 : 0.4)); });
+  });
+  const Descriptor squatter = core::listen_at(Address::loopback(AF_INET), {});
+  in_children(1, [&](int) {
+    pose_as_rank(0, 2, "127.0.0.1:" + std::to_string(free_port()));
+    setenv("TUTTI_SOCKET_IFNAME", "nosuch", 1);
+    expect_error(TUTTI_INVALID_ARGUMENT, {"TUTTI_SOCKET_IFNAME", "lo"}, [] { Comm::from_env(); });
+    expect_error(TUTTI_INVALID_ARGUMENT, {"TUTTI_SOCKET_IFNAME", "lo"}, [] { create_id(); });
+  });
+  const std::string taken = core::local_address(squatter).describe();
+  in_children(1, [&](int) {
+    pose_as_rank(0, 2, taken);
+    expect_error(TUTTI_SYSTEM_ERROR, {taken, "in use", "TUTTI_MEETING"}, [] { Comm::from_env(on_host(0)); });
+  });
+}
+
+TEST(Meeting, ServesOneCommunicatorAfterAnother) {
+  const Id id = create_id();
+  const int port = free_port();
+  in_children(3, [&](int rank) {
+    for (int made = 0; made < 10; ++made) expect_usable(Comm(id, rank, 3, on_host(rank / 2)));
+    pose_as_rank(rank, 3, "localhost:" + std::to_string(port));
+    for (int made = 0; made < 10; ++made) expect_usable(Comm::from_env(on_host(rank)));
+    // With a meeting address, every rank can make the id itself.
+    for (int made = 0; made < 10; ++made) expect_usable(Comm(create_id(), rank, 3, on_host(rank)));
+  });
+}
+
+TEST(Meeting, IsNotNeededByRanksOfOneHost) {
+  auto* const id = static_cast<Id*>(mmap(nullptr, sizeof(Id), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  in_children(1, [&](int) { *id = create_id(); });
+  in_children(2, [&](int rank) {
+    std::this_thread::sleep_for(rank * 100ms);
+    expect_usable(Comm(*id, rank, 2));
+  });
+  munmap(id, sizeof(Id));
+}
+
+TEST(Meeting, WorksOverIPv6) {
+  const auto loopback = Address::loopback(AF_INET6);
+  if (int error = 0; !core::start_connecting(loopback, error) || error == EADDRNOTAVAIL || error == ENETUNREACH)
+    GTEST_SKIP() << "this machine has no IPv6 loopback";
+  const int port = free_port();
+  in_children(3, [&](int rank) {
+    pose_as_rank(rank, 3, "[::1]:" + std::to_string(port));
+    unsetenv("TUTTI_SOCKET_IFNAME");
+    expect_collectives(Comm::from_env(on_host(rank / 2)), 1001);
+  });
+}
+
+// A store of one key, in shared memory.
+struct Shelf {
+  static int set(void* context, const char* key, const void* value, std::size_t bytes) {
+    auto& shelf = *static_cast<Shelf*>(context);
+    if (std::string_view(key) != "job/world" || bytes > sizeof shelf.value) return 7;
+    std::memcpy(shelf.value.data(), value, bytes);
+    shelf.full = true;
+    return 0;
+  }
+  static int get(void* context, const char* key, void* value, std::size_t bytes, int* found) {
+    const auto& shelf = *static_cast<const Shelf*>(context);
+    *found = shelf.full && std::string_view(key) == "job/world" ? 1 : 0;
+    if (*found != 0) std::memcpy(value, shelf.value.data(), bytes);
+    return 0;
+  }
+
+  std::atomic<bool> full;
+  std::array<char, 256> value;
+};
+
+TEST(Meeting, CanGoThroughACallersStore) {
+  void* const shelf = mmap(nullptr, sizeof(Shelf), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  const tutti_store store{sizeof store, shelf, Shelf::set, Shelf::get};
+  in_children(3, [&](int rank) {
+    if (rank == 0) std::this_thread::sleep_for(50ms);
+    expect_usable(Comm::from_store(store, "job/world", rank, 3, on_host(rank % 2)));
+  });
+  expect_error(TUTTI_SYSTEM_ERROR, {"set returned 7", "'other'"}, [&] { Comm::from_store(store, "other", 0, 2); });
+  expect_error(TUTTI_TIMEOUT, {"rank 0", "'other'"}, [&] { Comm::from_store(store, "other", 1, 2, {.timeout_seconds = 0.05}); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"`size`"}, [] { Comm::from_store({}, "key", 0, 2); });
+  munmap(shelf, sizeof(Shelf));
+}
+
+}  // namespace
+}  // namespace tutti::test

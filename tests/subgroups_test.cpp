@@ -1,0 +1,155 @@
+#include <malloc.h>
+
+#include <csignal>
+#include <thread>
+
+#include "support/conformance.hpp"
+#include "support/process_state.hpp"
+
+namespace tutti::test {
+namespace {
+
+using Ranks = std::vector<int>;
+
+// Checks that `group` is these ranks of `world`, in this order.
+void expect_members(const Calls<false>& group, const Comm& world, const Ranks& members) {
+  Ranks found(group.size());
+  const std::array own{world.rank()};
+  group.all_gather(own, found);
+  ASSERT_EQ(found, members);
+  EXPECT_EQ(members[group.rank()], world.rank());
+
+  const core::Cluster cluster = cluster_for(world.size());
+  const auto is_local = [&](int rank) { return cluster.host_of(rank) == cluster.host_of(world.rank()); };
+  EXPECT_EQ(group.local_size(), std::ranges::count_if(members, is_local));
+  EXPECT_EQ(group.local_rank(), std::count_if(members.begin(), members.begin() + group.rank(), is_local));
+  for (int rank = 0; rank < group.size(); ++rank) EXPECT_EQ(group.translate_rank(rank, world), members[rank]);
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const auto place = std::ranges::find(members, rank);
+    EXPECT_EQ(world.translate_rank(rank, group), place == members.end() ? TUTTI_NO_RANK : place - members.begin());
+  }
+}
+
+TEST(Subgroups, SplitByColorAndKey) {
+  on_ranks(7, [](Comm& world) {
+    const int rank = world.rank();
+    const auto half = world.split(rank == 4 ? TUTTI_NO_COLOR : rank % 2 * 1000, rank == 1 ? 5 : rank == 6 ? -5 : 0);
+    ASSERT_EQ(half.has_value(), rank != 4);
+    if (half) {
+      expect_members(*half, world, rank % 2 == 0 ? Ranks{6, 0, 2} : Ranks{3, 5, 1});
+      expect_collectives(*half, 1001, false, 2);
+      const auto quarter = half->split(half->rank() / 2, -half->rank());
+      ASSERT_TRUE(quarter);
+      const std::array<Ranks, 7> wanted{{{0, 6}, {1}, {2}, {5, 3}, {}, {5, 3}, {0, 6}}};
+      expect_members(*quarter, world, wanted[rank]);
+    }
+    expect_usable(world);
+  });
+}
+
+TEST(Subgroups, AreMadeByTheirMembersAloneAndOutliveTheirParent) {
+  on_ranks(5, [](Comm& world) {
+    const Ranks members{4, 0, 3};
+    if (world.rank() == 1 || world.rank() == 2) return;
+    const Comm group = world.subset(members, 0, {.algorithm = "ring"});
+    expect_members(group, world, members);
+    world.destroy();
+    expect_collectives(group, 70'001, true, 1);
+  });
+}
+
+TEST(Subgroups, WithOneListCanBeMadeAtOnceUnderDifferentTags) {
+  on_ranks(3, [](Comm& world) {
+    std::array<std::jthread, 3> threads;
+    for (int tag = 0; tag < 3; ++tag) {
+      threads[tag] = std::jthread([&world, tag] {
+        std::array sum{tag};
+        world.subset(Ranks{2, 1, 0}, tag).all_reduce(sum);
+        EXPECT_EQ(sum[0], 3 * tag);
+      });
+    }
+  });
+}
+
+TEST(Subgroups, GoByName) {
+  on_ranks(5, [](Comm& world) {
+    const Ranks members = world.rank() % 2 == 0 ? Ranks{4, 2, 0} : Ranks{1, 3};
+    world.create_group("tensor", members);
+    world.create_group(std::string(127, 'p'), Ranks{0, 1, 2, 3, 4});
+    expect_members(world.group("tensor"), world, members);
+    tutti_comm* found = nullptr;
+    check(tutti_named_group_find(world.get(), &found, nullptr));
+    EXPECT_EQ(found, world.get());
+
+    expect_error(TUTTI_INVALID_ARGUMENT, {"'tensor' exists"}, [&] { world.create_group("tensor", members); });
+    expect_status(tutti_comm_destroy(world.group("tensor").get()), TUTTI_INVALID_ARGUMENT, {"tutti_named_group_destroy"});
+    world.destroy_group("tensor");
+    expect_error(TUTTI_INVALID_ARGUMENT, {"no group named 'tensor'"}, [&] { world.group("tensor"); });
+    expect_usable(world.create_group("tensor", members));
+  });
+}
+
+TEST(Subgroups, RefuseBadArgumentsWithoutATrace) {
+  on_ranks(3, [](Comm& world) {
+    const int rank = world.rank();
+    const auto expect_refused = [](const char* words, const std::function<void()>& action) {
+      expect_error(TUTTI_INVALID_ARGUMENT, {words}, action);
+    };
+    expect_refused("rank 3 does not exist", [&] { world.subset(Ranks{rank, 3}); });
+    expect_refused("listed twice", [&] { world.subset(Ranks{rank, rank}); });
+    expect_refused("only the members", [&] { world.create_group("g", Ranks{(rank + 1) % 3}); });
+    expect_refused("the count is 0", [&] { world.subset({}); });
+    expect_refused("the color is -2", [&] { world.split(-2); });
+    expect_refused("'fast'", [&] { world.split(0, 0, {.algorithm = "fast"}); });
+    expect_refused("keeps its host", [&] { world.split(0, 0, {.host = "another"}); });
+    expect_refused("too long", [&] { world.create_group(std::string(128, 'x'), Ranks{rank}); });
+    expect_refused("empty", [&] { world.destroy_group(""); });
+    expect_refused("rank -1 does not exist", [&] { world.translate_rank(-1, world); });
+    expect_refused("unrelated", [&] { world.translate_rank(0, Comm::create_all(1)[0]); });
+    expect_usable(world.create_group("g", Ranks{0, 1, 2}));
+    expect_usable(world);
+  });
+}
+
+TEST(Subgroups, NameAMemberThatIsDeadAndARankThatDoesNotSplit) {
+  in_processes(4,
+               [](Comm& world) {
+                 world.barrier();
+                 if (world.rank() == 3) kill(getpid(), SIGKILL);
+                 EXPECT_THAT([&] { world.subset(Ranks{1, 3, 0, 2}); },
+                             testing::ThrowsMessage<Error>(testing::ContainsRegex("rank 3 .pid.* was killed.*as rank 1")));
+               },
+               {.timeout_seconds = 20}, {3});
+  on_ranks(3, [](Comm& world) {
+    expect_error(TUTTI_MISMATCH, {"comm_split()", "barrier()"}, [&] { world.rank() == 2 ? world.barrier() : void(world.split(0)); });
+  });
+}
+
+TEST(Subgroups, AThousandLeakNothing) {
+  in_processes(3, [](Comm& world) {
+    const auto make_and_destroy = [&](int first, int count) {
+      for (int index = first; index < first + count; ++index) {
+        const std::string name = "group " + std::to_string(index);
+        if (index % 2 == 0) {
+          expect_usable(world.create_group(name, Ranks{2, 0, 1}));
+          world.destroy_group(name);
+        } else if (const auto group = world.split(0, world.rank() * index % 3)) {
+          expect_usable(*group);
+        }
+      }
+      world.barrier();
+    };
+    const auto holdings = [] { return std::tuple(open_descriptors(), running_threads(), mapped_segment_bytes()); };
+    make_and_destroy(0, 10);
+    const auto before = holdings();
+    const std::size_t heap = mallinfo2().uordblks;
+    world.barrier();
+    make_and_destroy(10, kSanitized ? 20 : 1000);
+    EXPECT_EQ(holdings(), before);
+    EXPECT_LT(mallinfo2().uordblks, heap + 48'000);
+    world.barrier();
+  });
+}
+
+}  // namespace
+}  // namespace tutti::test
