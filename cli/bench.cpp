@@ -139,7 +139,8 @@ int bench(const BenchOptions& options) {
   // Bad usage is refused once, before any rank starts.
   const std::vector<Task> tasks = plan_sweep(options, ranks);
   core::parse_preferences(core::load_settings(nullptr).algorithm);
-  if (placement.rank == 0 && (is_rank || shape.host_index.value_or(0) == 0)) require_writable_outputs(options);
+  if (placement.rank == 0 && (is_rank || shape.host_index.value_or(0) == 0))
+    require_writable_outputs(options);
   if (is_rank) return bench_as_rank(options, tasks);
 
   RunOptions job{.shape = shape,

@@ -27,13 +27,24 @@ CLI::Validator byte_size() {
 }
 
 void add_shape(CLI::App& command, JobShape& shape, const char* ranks_help) {
-  command.add_option_function<int>("-n,--ranks", [&shape](int ranks) { shape.ranks = ranks; }, ranks_help)
+  command
+      .add_option_function<int>(
+          "-n,--ranks", [&shape](int ranks) { shape.ranks = ranks; }, ranks_help)
       ->check(CLI::Range(1, core::kMaxRanks));
-  CLI::Option* hosts = command.add_option("--hosts", shape.hosts,
-      "The ranks of each host, as in 3+1, 4x2 or 2x2/2x2 (two pods); this machine poses as all of them")->type_name("LAYOUT");
-  CLI::Option* index = command.add_option_function<int>("--host-index", [&shape](int host) { shape.host_index = host; },
-      "Start only the ranks of this host, counted from 0")->check(CLI::Range(0, core::kMaxRanks - 1))->needs(hosts);
-  index->needs(command.add_option("--meet", shape.meeting, "The first host's address and a free port")->type_name("HOST:PORT")->needs(index));
+  CLI::Option* hosts = command
+                           .add_option("--hosts", shape.hosts,
+                                       "The ranks of each host, as in 3+1, 4x2 or 2x2/2x2 (two pods); this "
+                                       "machine poses as all of them")
+                           ->type_name("LAYOUT");
+  CLI::Option* index = command
+                           .add_option_function<int>(
+                               "--host-index", [&shape](int host) { shape.host_index = host; },
+                               "Start only the ranks of this host, counted from 0")
+                           ->check(CLI::Range(0, core::kMaxRanks - 1))
+                           ->needs(hosts);
+  index->needs(command.add_option("--meet", shape.meeting, "The first host's address and a free port")
+                   ->type_name("HOST:PORT")
+                   ->needs(index));
   command
       .add_option_function<std::string>(
           "--bind", [&shape](const std::string& how) { shape.bind = how != "none"; },
@@ -113,10 +124,14 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
 
 void add_check(CLI::App& app, CheckOptions& options) {
   CLI::App* command = app.add_subcommand("check", "Prove the built-in plans");
-  command->add_option("-n,--ranks", options.ranks, "Rank counts (default: 1 to 16 and several up to 256)")
+  command
+      ->add_option("-n,--ranks", options.ranks,
+                   "Rank counts on one host (default: a sweep of counts and layouts)")
       ->delimiter(',')
       ->check(CLI::Range(1, core::kMaxLocalRanks));
-  command->add_option("--hosts", options.hosts, "Layouts of hosts, as in 3+1,2x2/2x2")->delimiter(',')->type_name("LAYOUT");
+  command->add_option("--hosts", options.hosts, "Layouts of hosts, as in 3+1,2x2/2x2")
+      ->delimiter(',')
+      ->type_name("LAYOUT");
   command->add_option("file", options.file)->group("");
   command->footer("Example: tutti check -n 3,48");
 }

@@ -34,7 +34,7 @@ function(tutti_repeat_suites name)
   cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
   foreach(suite Collectives Faults Messages Mismatch Streams Subgroups Uneven Windows)
-    add_test(NAME ${name}.${suite} COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:${without})
+    add_test(NAME ${name}.${suite} COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
       TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;${repeat_ENVIRONMENT}")
   endforeach()

@@ -10,7 +10,7 @@ namespace tutti::test {
 namespace {
 
 constexpr std::size_t kSmallStaging = 1 << 20;
-constexpr std::array kAlgorithms{"auto", "auto/staged,one_shot/staged", "two_shot"};
+constexpr std::array kAlgorithms{"auto", "one_shot+one_shot/staged", "two_shot+two_shot"};
 
 class EveryRankCount : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(Collectives, EveryRankCount, testing::Values(1, 2, 3, 4, 5, 8, 13),
@@ -43,7 +43,8 @@ TEST(Collectives, WorkBeyondTheCache) {
 TEST(Collectives, WorkOnTheMostRanks) {
   if (kSanitized) GTEST_SKIP() << "too slow";
   const Body body = [](Comm& comm) {
-    for (const std::size_t count : {1, 77}) expect_collectives(comm, count, count == 1, TUTTI_MAX_LOCAL_RANKS - 1);
+    for (const std::size_t count : {1, 77})
+      expect_collectives(comm, count, count == 1, TUTTI_MAX_LOCAL_RANKS - 1);
     Words large = words_of(comm.rank(), 100'003);
     comm.all_reduce(large);
     EXPECT_TRUE(comm.rank() % 100 != 0 || same(large, sums_of(comm.size(), large.size())));

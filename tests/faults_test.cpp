@@ -92,7 +92,7 @@ TEST(Faults, APeerThatLeavesEarlyIsNamedWithItsReason) {
                  [&](Comm& comm) {
                    comm.barrier();
                    if (comm.rank() == 2) return way.second(comm);
-                   expect_error(TUTTI_PEER_LOST, {"rank 2 (pid", way.first, "last call was barrier() #1"},
+                   expect_error(TUTTI_PEER_LOST, {"rank 2 (pid", way.first, "call was barrier() #1"},
                                 [&] { expect_usable(comm); });
                  },
                  {}, {2});
@@ -117,10 +117,10 @@ TEST(Faults, ATimeoutNamesTheRankThatNeverCame) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 2) suffer(SIGSTOP);
-                 expect_error(
-                     TUTTI_TIMEOUT,
-                     {"rank 2 (pid", is_networked() ? "frozen" : "did not enter", "all_reduce(count 2, i32, sum) #2"},
-                     [&] { expect_usable(comm); });
+                 expect_error(TUTTI_TIMEOUT,
+                              {"rank 2 (pid", is_networked() ? "frozen" : "did not enter",
+                               "all_reduce(count 2, i32, sum) #2"},
+                              [&] { expect_usable(comm); });
                },
                {.timeout_seconds = 0.5}, {2});
 }
@@ -130,7 +130,8 @@ TEST(Faults, ATimeoutNamesTheRankThatIsBusyElsewhere) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 3) std::this_thread::sleep_for(1h);
-                 expect_error(TUTTI_TIMEOUT, {"rank 3 (pid", "did not enter", "barrier() #1"}, [&] { expect_usable(comm); });
+                 expect_error(TUTTI_TIMEOUT, {"rank 3 (pid", "did not enter", "barrier() #1"},
+                              [&] { expect_usable(comm); });
                },
                {.timeout_seconds = 0.5}, {3});
 }

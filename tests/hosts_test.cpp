@@ -25,7 +25,8 @@ std::vector<std::string> transports() {
 void expect_conformance(Comm& comm) {
   int root = 0;
   for (const std::size_t count : {0, 1, 29, 4099, 150'001 / comm.size()})
-    for (const bool in_place : {false, comm.rank() % 3 != 1}) expect_collectives(comm, count, in_place, ++root % comm.size());
+    for (const bool in_place : {false, comm.rank() % 3 != 1})
+      expect_collectives(comm, count, in_place, ++root % comm.size());
 }
 
 // The reference sums within each host and then over the hosts, one element at a time.
@@ -33,7 +34,8 @@ void expect_reference_bits(const Comm& comm, tutti_type type, tutti_op op, std::
   const std::size_t all = count * comm.size();
   std::vector<Bytes> inputs(comm.size());
   for (int rank = 0; rank < comm.size(); ++rank) inputs[rank] = random_elements(type, all, rank);
-  const Bytes wanted = reduce_by_reference(type, static_cast<core::Operator>(op), inputs, {}, cluster_for(comm.size()).hosts());
+  const Bytes wanted = reduce_by_reference(type, static_cast<core::Operator>(op), inputs, {},
+                                           cluster_for(comm.size()).hosts());
   const Input in(inputs[comm.rank()].data(), all, type);
   Bytes whole(wanted.size());
   Bytes at_root = comm.rank() == 1 ? whole : wanted;
@@ -41,7 +43,8 @@ void expect_reference_bits(const Comm& comm, tutti_type type, tutti_op op, std::
   comm.all_reduce(in, {whole.data(), all, type}, op);
   comm.reduce(in, {at_root.data(), all, type}, op, 1);
   comm.reduce_scatter(in, {block.data(), count, type}, op);
-  EXPECT_TRUE(whole == wanted && at_root == wanted && std::equal(block.begin(), block.end(), &wanted[comm.rank() * block.size()]))
+  EXPECT_TRUE(whole == wanted && at_root == wanted &&
+              std::equal(block.begin(), block.end(), &wanted[comm.rank() * block.size()]))
       << core::kTypes[type].name << " of " << count;
 }
 
@@ -70,15 +73,18 @@ TEST_P(EveryLayout, GivesTheSameResultsAndBitsOnEveryTransport) {
 }
 
 class EveryFamily : public testing::TestWithParam<core::Family> {};
-INSTANTIATE_TEST_SUITE_P(Hosts, EveryFamily, testing::ValuesIn(core::families().begin(), core::families().end()),
+INSTANTIATE_TEST_SUITE_P(Hosts, EveryFamily,
+                         testing::ValuesIn(core::families().begin(), core::families().end()),
                          [](const auto& instance) { return std::string(instance.param.name); });
 
 TEST_P(EveryFamily, RunsAtEveryLevel) {
   const std::string name(GetParam().name);
   on_hosts("5", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name});
   on_hosts("6", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name, .transport = "tcp"});
-  on_hosts("2+3+1", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = name + "+" + name + "/pipelined"});
-  on_hosts("2+1/1/2", expect_conformance, {.staging_bytes = kSmallStaging, .algorithm = "auto+" + name + "+" + name});
+  on_hosts("2+3+1", expect_conformance,
+           {.staging_bytes = kSmallStaging, .algorithm = name + "+" + name + "/pipelined"});
+  on_hosts("2+1/1/2", expect_conformance,
+           {.staging_bytes = kSmallStaging, .algorithm = "auto+" + name + "+" + name});
 }
 
 TEST_P(EveryFamily, YieldsToAnInsistenceOnTheSameBits) {
@@ -98,7 +104,8 @@ TEST(Hosts, MayTakeTurnsInTheRankOrder) {
     EXPECT_EQ(comm.local_rank(), rank / 2);
     EXPECT_EQ(comm.local_size(), 3 - rank % 2);
     expect_collectives(comm, 3001, false, 3);
-    // (1 + 1e8 - 1e8) + (1 + 1): in rank order, or with the odd host's ones apart, more of them would be lost.
+    // (1 + 1e8 - 1e8) + (1 + 1): in rank order, or with the odd host's ones apart, more of them would be
+    // lost.
     std::array sum{std::array{1.0F, 1.0F, 1e8F, 1.0F, -1e8F}[rank]};
     comm.all_reduce(sum);
     EXPECT_EQ(sum[0], 2);

@@ -37,7 +37,8 @@ Bytes run(const Kernels& kernels, tutti_type type, Operator op, const std::vecto
   Bytes out(skipped + arrays.front().size());
   Bytes second(out.size());
   kernels.reduce(type, op)({sources, out.data() + skipped, streaming ? second.data() + skipped : nullptr,
-                            arrays.front().size(), weights.data(), static_cast<std::uint32_t>(arrays.size()), streaming});
+                            arrays.front().size(), weights.data(), static_cast<std::uint32_t>(arrays.size()),
+                            streaming});
   EXPECT_TRUE(!streaming || out == second);
   return {out.begin() + static_cast<std::ptrdiff_t>(skipped), out.end()};
 }

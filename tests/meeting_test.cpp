@@ -54,7 +54,8 @@ std::size_t hear_out(const Descriptor& socket) {
 
 // Leaves silent connections behind.
 std::vector<Descriptor> pester(const Address& address, std::uint64_t realm) {
-  for (const std::string& text : {std::string("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"), std::string(8, '\xff'), std::string(60'000, 'x')}) {
+  for (const std::string& text : {std::string("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+                                  std::string(8, '\xff'), std::string(60'000, 'x')}) {
     const Descriptor stranger = call(address);
     send(stranger.get(), text.data(), text.size(), MSG_NOSIGNAL);
     EXPECT_EQ(hear_out(stranger), 0U);
@@ -93,7 +94,8 @@ TEST(Meeting, KeepsStrangersOutOfARunningJob) {
 TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
   const core::Invitation invitation = core::Invitation::from_id(create_id());
   const auto outcome = [&](const core::Secret& secret) {
-    core::Dial dial({invitation.venue.addresses.front(), invitation.venue.realm, invitation.venue.topic, secret});
+    core::Dial dial(
+        {invitation.venue.addresses.front(), invitation.venue.realm, invitation.venue.topic, secret});
     while (dial.advance() < core::Dial::State::let_in) std::this_thread::sleep_for(1ms);
     return dial.fault();
   };
@@ -105,20 +107,30 @@ TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
   await(listener, POLLIN);
   const Descriptor newer = core::accept_from(listener);
   core::send_whole(newer, core::Answer{.version = core::kWireVersion + 1});
-  EXPECT_THAT([&] { for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) dial.advance(); },
-              testing::ThrowsMessage<core::Error>(testing::HasSubstr("one Tutti release")));
+  EXPECT_THAT(
+      [&] {
+        for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) dial.advance();
+      },
+      testing::ThrowsMessage<core::Error>(testing::HasSubstr("one Tutti release")));
 }
 
 TEST(Meeting, TellsEveryHostOfADisagreement) {
-  const auto expect_all_told = [](const std::vector<std::string>& words, const std::function<void(const Id&, int)>& join) {
+  const auto expect_all_told = [](const std::vector<std::string>& words,
+                                  const std::function<void(const Id&, int)>& join) {
     const Id id = create_id();
     in_children(3, [&](int index) { expect_error(TUTTI_MISMATCH, words, [&] { join(id, index); }); });
   };
-  expect_all_told({"with size 3", "with size 4"}, [](const Id& id, int index) { Comm(id, index, 3 + index / 2, on_host(index)); });
-  expect_all_told({"with size 3", "with size 4"}, [](const Id& id, int index) { Comm(id, index, 3 + index % 2, on_host(index / 2)); });
-  expect_all_told({"two callers joined as rank 1"}, [](const Id& id, int index) { Comm(id, std::min(index, 1), 3, on_host(index)); });
-  for (const auto& [variable, value] : std::vector<std::pair<const char*, const char*>>{
-           {"HCCL_BUFFSIZE", "2"}, {"NCCL_ALGO", "Ring"}, {"TUTTI_TRANSPORT", "tcp"}, {"TUTTI_REPRODUCIBLE", "0"}}) {
+  expect_all_told({"with size 3", "with size 4"},
+                  [](const Id& id, int index) { Comm(id, index, 3 + index / 2, on_host(index)); });
+  expect_all_told({"with size 3", "with size 4"},
+                  [](const Id& id, int index) { Comm(id, index, 3 + index % 2, on_host(index / 2)); });
+  expect_all_told({"two callers joined as rank 1"},
+                  [](const Id& id, int index) { Comm(id, std::min(index, 1), 3, on_host(index)); });
+  for (const auto& [variable, value] :
+       std::vector<std::pair<const char*, const char*>>{{"HCCL_BUFFSIZE", "2"},
+                                                        {"NCCL_ALGO", "Ring"},
+                                                        {"TUTTI_TRANSPORT", "tcp"},
+                                                        {"TUTTI_REPRODUCIBLE", "0"}}) {
     expect_all_told({variable, "on rank 2"}, [&, name = variable, text = value](const Id& id, int index) {
       if (index == 2) setenv(name, text, 1);
       Comm(id, index, 3, on_host(index));
@@ -129,7 +141,8 @@ TEST(Meeting, TellsEveryHostOfADisagreement) {
 TEST(Meeting, NamesTheRanksThatNeverCame) {
   const Id id = create_id();
   in_children(3, [&](int index) {
-    expect_error(TUTTI_TIMEOUT, {"ranks 1, 3, 5 of 6 did not join"}, [&] { Comm(id, 2 * index, 6, on_host(index / 2, kSanitized ? 2 : 0.4)); });
+    expect_error(TUTTI_TIMEOUT, {"ranks 1, 3, 5 of 6 did not join"},
+                 [&] { Comm(id, 2 * index, 6, on_host(index / 2, kSanitized ? 2 : 0.4)); });
   });
 }
 
@@ -141,7 +154,8 @@ TEST(Meeting, NamesAHostThatDiesWhileOthersGather) {
   });
   in_children(1, [&](int) {
     const auto start = Clock::now();
-    EXPECT_THAT([&] { Comm(id, 0, 3, on_host(0)); }, testing::ThrowsMessage<Error>(testing::HasSubstr("the host of rank 1 left")));
+    EXPECT_THAT([&] { Comm(id, 0, 3, on_host(0)); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("the host of rank 1 left")));
     EXPECT_LT(Clock::now() - start, 2 * kPromptly);
   });
 }
@@ -150,18 +164,21 @@ TEST(Meeting, SaysWhyItCannotBeReached) {
   const std::string meeting = "127.0.0.1:" + std::to_string(free_port());
   in_children(1, [&](int) {
     pose_as_rank(1, 2, meeting);
-    expect_error(TUTTI_TIMEOUT, {"rank 0 of 2", meeting, "Connection refused"}, [] { Comm::from_env(on_host(1, 0.1)); });
+    expect_error(TUTTI_TIMEOUT, {"rank 0 of 2", meeting, "Connection refused"},
+                 [] { Comm::from_env(on_host(1, 0.1)); });
   });
   in_children(2, [&](int rank) {
     pose_as_rank(rank, 2, meeting);
     setenv("TUTTI_TOKEN", rank == 0 ? "one" : "two", 1);
-    expect_error(TUTTI_TIMEOUT, {rank == 0 ? "rank 1 of 2" : "another token"}, [&] { Comm::from_env(on_host(rank, rank == 0 ? 0.7 : 0.4)); });
+    expect_error(TUTTI_TIMEOUT, {rank == 0 ? "rank 1 of 2" : "another token"},
+                 [&] { Comm::from_env(on_host(rank, rank == 0 ? 0.7 : 0.4)); });
   });
   const Descriptor squatter = core::listen_at(Address::loopback(AF_INET), {});
   in_children(1, [&](int) {
     pose_as_rank(0, 2, "127.0.0.1:" + std::to_string(free_port()));
     setenv("TUTTI_SOCKET_IFNAME", "nosuch", 1);
     expect_error(TUTTI_INVALID_ARGUMENT, {"TUTTI_SOCKET_IFNAME", "lo"}, [] { Comm::from_env(); });
+    unsetenv("TUTTI_MEETING");
     expect_error(TUTTI_INVALID_ARGUMENT, {"TUTTI_SOCKET_IFNAME", "lo"}, [] { create_id(); });
   });
   const std::string taken = core::local_address(squatter).describe();
@@ -184,7 +201,8 @@ TEST(Meeting, ServesOneCommunicatorAfterAnother) {
 }
 
 TEST(Meeting, IsNotNeededByRanksOfOneHost) {
-  auto* const id = static_cast<Id*>(mmap(nullptr, sizeof(Id), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  auto* const id =
+      static_cast<Id*>(mmap(nullptr, sizeof(Id), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   in_children(1, [&](int) { *id = create_id(); });
   in_children(2, [&](int rank) {
     std::this_thread::sleep_for(rank * 100ms);
@@ -195,7 +213,8 @@ TEST(Meeting, IsNotNeededByRanksOfOneHost) {
 
 TEST(Meeting, WorksOverIPv6) {
   const auto loopback = Address::loopback(AF_INET6);
-  if (int error = 0; !core::start_connecting(loopback, error) || error == EADDRNOTAVAIL || error == ENETUNREACH)
+  if (int error = 0;
+      !core::start_connecting(loopback, error) || error == EADDRNOTAVAIL || error == ENETUNREACH)
     GTEST_SKIP() << "this machine has no IPv6 loopback";
   const int port = free_port();
   in_children(3, [&](int rank) {
@@ -232,8 +251,10 @@ TEST(Meeting, CanGoThroughACallersStore) {
     if (rank == 0) std::this_thread::sleep_for(50ms);
     expect_usable(Comm::from_store(store, "job/world", rank, 3, on_host(rank % 2)));
   });
-  expect_error(TUTTI_SYSTEM_ERROR, {"set returned 7", "'other'"}, [&] { Comm::from_store(store, "other", 0, 2); });
-  expect_error(TUTTI_TIMEOUT, {"rank 0", "'other'"}, [&] { Comm::from_store(store, "other", 1, 2, {.timeout_seconds = 0.05}); });
+  expect_error(TUTTI_SYSTEM_ERROR, {"set returned 7", "'other'"},
+               [&] { Comm::from_store(store, "other", 0, 2); });
+  expect_error(TUTTI_TIMEOUT, {"rank 0", "'other'"},
+               [&] { Comm::from_store(store, "other", 1, 2, {.timeout_seconds = 0.05}); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"`size`"}, [] { Comm::from_store({}, "key", 0, 2); });
   munmap(shelf, sizeof(Shelf));
 }

@@ -15,8 +15,13 @@ constexpr CacheSizes kCaches{kMiB, 32 * kMiB};
 class Chooser {
  public:
   Chooser(int ranks, int processors, std::string_view setting = "", CacheSizes caches = kCaches)
-      : Chooser({.cluster = Cluster(ranks), .processors = processors, .caches = caches, .staging_bytes = 6 * kMiB}, setting) {}
-  Chooser(const char* hosts, std::string_view setting = "", Reproducible reproducible = Reproducible::by_default)
+      : Chooser({.cluster = Cluster(ranks),
+                 .processors = processors,
+                 .caches = caches,
+                 .staging_bytes = 6 * kMiB},
+                setting) {}
+  Chooser(const char* hosts, std::string_view setting = "",
+          Reproducible reproducible = Reproducible::by_default)
       : Chooser({Cluster::parse(hosts), true, kMaxRanks, kCaches, 6 * kMiB, false}, setting, reproducible) {}
 
   const Selection& select(Collective collective, std::size_t bytes, tutti_type type = TUTTI_F32) {
@@ -25,7 +30,8 @@ class Chooser {
 
  private:
   Chooser(Topology topology, std::string_view setting, Reproducible reproducible = Reproducible::by_default)
-      : topology_(std::move(topology)), selector_(topology_, 0, parse_preferences(setting), reproducible, Log(LogLevel::off, 0)) {}
+      : topology_(std::move(topology)),
+        selector_(topology_, 0, parse_preferences(setting), reproducible, Log(LogLevel::off, 0)) {}
 
   Topology topology_;
   Selector selector_;
@@ -34,7 +40,8 @@ class Chooser {
 std::string name(const Choice& choice) {
   if (choice.plan == nullptr) return "none";
   const Outline& outline = choice.plan->outline;
-  return fmt::format("{}/{}{}", choice.algorithm->name(), name_of(outline.route), outline.slices > 1 ? " sliced" : "");
+  return fmt::format("{}/{}{}", choice.algorithm->name(), name_of(outline.route),
+                     outline.slices > 1 ? " sliced" : "");
 }
 
 std::string all_reduce_by(Chooser chooser, std::size_t bytes, tutti_type type = TUTTI_F32) {
@@ -72,7 +79,8 @@ TEST(Selection, ObeysTheSettingWhereItCan) {
   EXPECT_EQ(all_reduce_by({4, 4, "two_shot, all_reduce:auto/staged"}, 8), "mesh/staged");
   EXPECT_EQ(all_reduce_by({4, 4, "one_shot/line"}, kMiB), "one_shot/staged");
   EXPECT_EQ(all_reduce_by({"4x4", "ring+nhr"}, kMiB), "ring+nhr/staged sliced");
-  EXPECT_EQ(all_reduce_by({"2x2/2x2/2x2", "auto+ring+nb/pipelined"}, 64 * kMiB), "mesh+ring+bruck/pipelined/staged sliced");
+  EXPECT_EQ(all_reduce_by({"2x2/2x2/2x2", "auto+ring+nb/pipelined"}, 64 * kMiB),
+            "mesh+ring+bruck/pipelined/staged sliced");
   for (const char* setting : {"fast", "sum:direct", "direct/air", "/", "ring+ring+ring+ring"})
     EXPECT_THROW(parse_preferences(setting), Error) << setting;
 }
@@ -82,7 +90,8 @@ TEST(Selection, KeepsTheOrderOfSumsUnlessToldOtherwise) {
     return chooser.select(collective, bytes, type).staged.plan->outline.keeps_order;
   };
   for (const char* hosts : {"2x2", "3+1", "2+3+3", "7x1", "11x3", "2x2/3x2"})
-    for (const Collective collective : {Collective::all_reduce, Collective::reduce, Collective::reduce_scatter})
+    for (const Collective collective :
+         {Collective::all_reduce, Collective::reduce, Collective::reduce_scatter})
       for (const std::size_t bytes : {std::size_t{4}, 64 * kKiB, 64 * kMiB})
         EXPECT_TRUE(keeps_order({hosts}, collective, bytes, TUTTI_BF16)) << hosts << ", " << bytes;
   EXPECT_FALSE(keeps_order({"5x2", "ring"}, Collective::all_reduce, kMiB, TUTTI_F32));
@@ -92,10 +101,12 @@ TEST(Selection, KeepsTheOrderOfSumsUnlessToldOtherwise) {
 }
 
 TEST(Selection, TalksToFewPeersOnManyHosts) {
-  for (const Collective collective : {Collective::all_reduce, Collective::all_gather, Collective::broadcast, Collective::barrier}) {
+  for (const Collective collective :
+       {Collective::all_reduce, Collective::all_gather, Collective::broadcast, Collective::barrier}) {
     Chooser chooser("64x2");
     std::set<int> peers;
-    for (const Step& step : chooser.select(collective, collective == Collective::barrier ? 0 : 64).staged.plan->steps)
+    for (const Step& step :
+         chooser.select(collective, collective == Collective::barrier ? 0 : 64).staged.plan->steps)
       if (step.action == Action::send || step.action == Action::recv) peers.insert(step.peer);
     EXPECT_LE(peers.size(), 12U) << meaning_of(collective).name;
   }

@@ -26,14 +26,17 @@ void expect_members(const Calls<false>& group, const Comm& world, const Ranks& m
   for (int rank = 0; rank < group.size(); ++rank) EXPECT_EQ(group.translate_rank(rank, world), members[rank]);
   for (int rank = 0; rank < world.size(); ++rank) {
     const auto place = std::ranges::find(members, rank);
-    EXPECT_EQ(world.translate_rank(rank, group), place == members.end() ? TUTTI_NO_RANK : place - members.begin());
+    EXPECT_EQ(world.translate_rank(rank, group),
+              place == members.end() ? TUTTI_NO_RANK : place - members.begin());
   }
 }
 
 TEST(Subgroups, SplitByColorAndKey) {
   on_ranks(7, [](Comm& world) {
     const int rank = world.rank();
-    const auto half = world.split(rank == 4 ? TUTTI_NO_COLOR : rank % 2 * 1000, rank == 1 ? 5 : rank == 6 ? -5 : 0);
+    const auto half = world.split(rank == 4 ? TUTTI_NO_COLOR : rank % 2 * 1000, rank == 1   ? 5
+                                                                                : rank == 6 ? -5
+                                                                                            : 0);
     ASSERT_EQ(half.has_value(), rank != 4);
     if (half) {
       expect_members(*half, world, rank % 2 == 0 ? Ranks{6, 0, 2} : Ranks{3, 5, 1});
@@ -82,7 +85,8 @@ TEST(Subgroups, GoByName) {
     EXPECT_EQ(found, world.get());
 
     expect_error(TUTTI_INVALID_ARGUMENT, {"'tensor' exists"}, [&] { world.create_group("tensor", members); });
-    expect_status(tutti_comm_destroy(world.group("tensor").get()), TUTTI_INVALID_ARGUMENT, {"tutti_named_group_destroy"});
+    expect_status(tutti_comm_destroy(world.group("tensor").get()), TUTTI_INVALID_ARGUMENT,
+                  {"tutti_named_group_destroy"});
     world.destroy_group("tensor");
     expect_error(TUTTI_INVALID_ARGUMENT, {"no group named 'tensor'"}, [&] { world.group("tensor"); });
     expect_usable(world.create_group("tensor", members));
@@ -112,16 +116,21 @@ TEST(Subgroups, RefuseBadArgumentsWithoutATrace) {
 }
 
 TEST(Subgroups, NameAMemberThatIsDeadAndARankThatDoesNotSplit) {
-  in_processes(4,
-               [](Comm& world) {
-                 world.barrier();
-                 if (world.rank() == 3) kill(getpid(), SIGKILL);
-                 EXPECT_THAT([&] { world.subset(Ranks{1, 3, 0, 2}); },
-                             testing::ThrowsMessage<Error>(testing::ContainsRegex("rank 3 .pid.* was killed.*as rank 1")));
-               },
-               {.timeout_seconds = 20}, {3});
+  in_processes(
+      4,
+      [](Comm& world) {
+        world.barrier();
+        if (world.rank() == 3) kill(getpid(), SIGKILL);
+        EXPECT_THAT(
+            [&] {
+              world.subset(Ranks{1, 3, 0, 2});
+            },
+            testing::ThrowsMessage<Error>(testing::ContainsRegex("rank 3 .pid.* was killed.*as rank 1")));
+      },
+      {.timeout_seconds = 20}, {3});
   on_ranks(3, [](Comm& world) {
-    expect_error(TUTTI_MISMATCH, {"comm_split()", "barrier()"}, [&] { world.rank() == 2 ? world.barrier() : void(world.split(0)); });
+    expect_error(TUTTI_MISMATCH, {"comm_split()", "barrier()"},
+                 [&] { world.rank() == 2 ? world.barrier() : void(world.split(0)); });
   });
 }
 
@@ -139,7 +148,9 @@ TEST(Subgroups, AThousandLeakNothing) {
       }
       world.barrier();
     };
-    const auto holdings = [] { return std::tuple(open_descriptors(), running_threads(), mapped_segment_bytes()); };
+    const auto holdings = [] {
+      return std::tuple(open_descriptors(), running_threads(), mapped_segment_bytes());
+    };
     make_and_destroy(0, 10);
     const auto before = holdings();
     const std::size_t heap = mallinfo2().uordblks;

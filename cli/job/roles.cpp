@@ -18,13 +18,19 @@ std::string random_text() { return fmt::format("{:016x}{:016x}", random_word(), 
 Variables variables_of_job(const JobShape& shape, int port) {
   if (!shape.host_index)
     return {{"TUTTI_JOB", random_text()},
-            {"TUTTI_TOKEN", environment("TUTTI_TOKEN").empty() ? random_text() : std::string(environment("TUTTI_TOKEN"))},
+            {"TUTTI_TOKEN",
+             environment("TUTTI_TOKEN").empty() ? random_text() : std::string(environment("TUTTI_TOKEN"))},
             {"MASTER_ADDR", "127.0.0.1"},
             {"MASTER_PORT", std::to_string(port)}};
   const auto meeting = parse_endpoint(shape.meeting);
   if (!meeting || meeting->port == 1)
-    fail(TUTTI_INVALID_ARGUMENT, "--meet is '{}'; it must be HOST:PORT or [IPV6]:PORT, with the first host and a free port from 2 to 65535", shape.meeting);
-  return {{"TUTTI_JOB", "tutti run"}, {"MASTER_ADDR", meeting->host}, {"MASTER_PORT", std::to_string(meeting->port - 1)}};
+    fail(TUTTI_INVALID_ARGUMENT,
+         "--meet is '{}'; it must be HOST:PORT or [IPV6]:PORT, with the first host and a free port from 2 to "
+         "65535",
+         shape.meeting);
+  return {{"TUTTI_JOB", "tutti run"},
+          {"MASTER_ADDR", meeting->host},
+          {"MASTER_PORT", std::to_string(meeting->port - 1)}};
 }
 
 }  // namespace
@@ -33,11 +39,14 @@ Cluster cluster_of(const JobShape& shape) {
   if (shape.hosts.empty() && !shape.ranks) fail(TUTTI_INVALID_ARGUMENT, "--ranks or --hosts is required");
   Cluster cluster = shape.hosts.empty() ? Cluster(shape.ranks.value_or(1)) : Cluster::parse(shape.hosts);
   if (shape.ranks.value_or(cluster.ranks()) != cluster.ranks())
-    fail(TUTTI_INVALID_ARGUMENT, "--hosts {} has {} ranks but -n is {}; leave -n out", shape.hosts, cluster.ranks(), shape.ranks.value_or(0));
+    fail(TUTTI_INVALID_ARGUMENT, "--hosts {} has {} ranks but -n is {}; leave -n out", shape.hosts,
+         cluster.ranks(), shape.ranks.value_or(0));
   if (shape.hosts.empty() && cluster.ranks() > kMaxLocalRanks)
-    fail(TUTTI_INVALID_ARGUMENT, "-n is {}; a host has 1 to {} ranks, so use --hosts for more", cluster.ranks(), kMaxLocalRanks);
+    fail(TUTTI_INVALID_ARGUMENT, "-n is {}; a host has 1 to {} ranks, so use --hosts for more",
+         cluster.ranks(), kMaxLocalRanks);
   if (shape.host_index.value_or(0) >= std::ssize(cluster.hosts()))
-    fail(TUTTI_INVALID_ARGUMENT, "--host-index is {}; with --hosts {} it must be 0 to {}", shape.host_index.value_or(0), shape.hosts, cluster.hosts().size() - 1);
+    fail(TUTTI_INVALID_ARGUMENT, "--host-index is {}; with --hosts {} it must be 0 to {}",
+         shape.host_index.value_or(0), shape.hosts, cluster.hosts().size() - 1);
   return cluster;
 }
 
@@ -49,7 +58,9 @@ std::vector<Role> cast_roles(const JobShape& shape, int port) {
     const int host = cluster.host_of(rank);
     if (shape.host_index.value_or(host) != host) continue;
     Variables& variables = roles.emplace_back(Role{rank, common}).variables;
-    const auto set = [&](const std::string& name, std::size_t value) { variables[name] = variables["TUTTI_" + name] = std::to_string(value); };
+    const auto set = [&](const std::string& name, std::size_t value) {
+      variables[name] = variables["TUTTI_" + name] = std::to_string(value);
+    };
     set("RANK", rank);
     set("WORLD_SIZE", cluster.ranks());
     set("LOCAL_WORLD_SIZE", cluster.host_mates(rank).size());

@@ -252,7 +252,8 @@ class Communicator : public Calls<false> {
     return Communicator(detail::create(tutti_comm_from_env, &plain));
   }
 
-  static Communicator from_store(const tutti_store& store, const std::string& key, int rank, int size, const Options& options = {}) {
+  static Communicator from_store(const tutti_store& store, const std::string& key, int rank, int size,
+                                 const Options& options = {}) {
     const tutti_options plain = to_c(options);
     return Communicator(detail::create(tutti_comm_from_store, &store, key.c_str(), rank, size, &plain));
   }
@@ -308,7 +309,9 @@ class Communicator : public Calls<false> {
   void deregister_window(tutti_window* window) const { check(tutti_window_deregister(comm_, window)); }
 
  private:
-  static int count_of(std::span<const int> members) { return static_cast<int>(std::min<std::size_t>(members.size(), INT_MAX)); }
+  static int count_of(std::span<const int> members) {
+    return static_cast<int>(std::min<std::size_t>(members.size(), INT_MAX));
+  }
 
   static tutti_options to_c(const Options& options) {
     const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };

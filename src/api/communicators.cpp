@@ -15,7 +15,8 @@ std::atomic<std::uint64_t> made_from_environment{0};
 // Waits until rank 0 has put its id in the store.
 class Lookup final : public Operation {
  public:
-  Lookup(const tutti_store& store, const std::string& key, Seconds timeout) : store_(store), key_(key), timeout_(timeout) {}
+  Lookup(const tutti_store& store, const std::string& key, Seconds timeout)
+      : store_(store), key_(key), timeout_(timeout) {}
 
   Progress progress() override {
     int found = 0;
@@ -67,7 +68,8 @@ tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, 
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Settings settings = load_settings(options);
-    handle = new tutti_comm(Communicator::create({Invitation::from_id(require(id, "id")), rank, size}, settings));
+    handle =
+        new tutti_comm(Communicator::create({Invitation::from_id(require(id, "id")), rank, size}, settings));
   });
 }
 
@@ -84,8 +86,8 @@ tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options
   });
 }
 
-tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key, int rank, int size,
-                                   const tutti_options* options) {
+tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key, int rank,
+                                   int size, const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Settings settings = load_settings(options);
@@ -102,7 +104,8 @@ tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_opt
     const Invitation invitation{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
     for (Seat& seat : join_all(invitation, size, settings))
-      made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(std::move(seat), settings, Lineage{invitation})));
+      made.push_back(std::make_unique<tutti_comm>(
+          std::make_shared<Communicator>(std::move(seat), settings, Lineage{invitation})));
     for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }
@@ -110,7 +113,8 @@ tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_opt
 tutti_status tutti_comm_destroy(tutti_comm* comm) {
   return guard([&] {
     if (comm != nullptr && comm->is_named)
-      fail(TUTTI_INVALID_ARGUMENT, "the communicator is a named group; destroy it with tutti_named_group_destroy");
+      fail(TUTTI_INVALID_ARGUMENT,
+           "the communicator is a named group; destroy it with tutti_named_group_destroy");
     const std::unique_ptr<tutti_comm> owner(comm);
     if (owner) owner->state->health.audit_last_calls();
   });
@@ -137,7 +141,9 @@ int tutti_comm_local_rank(tutti_comm* comm) {
 }
 
 int tutti_comm_local_size(tutti_comm* comm) {
-  return comm == nullptr ? -1 : static_cast<int>(comm->state->topology.cluster.host_mates(comm->state->rank).size());
+  return comm == nullptr
+             ? -1
+             : static_cast<int>(comm->state->topology.cluster.host_mates(comm->state->rank).size());
 }
 
 tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type) {

@@ -12,7 +12,8 @@
 
 // Enqueued calls share the communicator, so destroying the handle need not wait for them.
 struct tutti_comm {
-  explicit tutti_comm(std::shared_ptr<tutti::core::Communicator> communicator) : state(std::move(communicator)) {}
+  explicit tutti_comm(std::shared_ptr<tutti::core::Communicator> communicator)
+      : state(std::move(communicator)) {}
 
   std::shared_ptr<tutti::core::Communicator> state;
   // It belongs to the table of its world.

@@ -11,14 +11,16 @@ using namespace tutti::core;
 namespace {
 
 std::span<const int> members(const int* ranks, int count) {
-  if (count < 1 || count > kMaxRanks) fail(TUTTI_INVALID_ARGUMENT, "the count is {}; a group has 1 to {} ranks", count, kMaxRanks);
+  if (count < 1 || count > kMaxRanks)
+    fail(TUTTI_INVALID_ARGUMENT, "the count is {}; a group has 1 to {} ranks", count, kMaxRanks);
   return {&require(ranks, "ranks"), static_cast<std::size_t>(count)};
 }
 
 std::string_view checked_name(const char* name) {
   const std::size_t length = strnlen(&require(name, "name"), TUTTI_MAX_GROUP_NAME + 1);
   if (length == 0 || length > TUTTI_MAX_GROUP_NAME)
-    fail(TUTTI_INVALID_ARGUMENT, "the name is {}; it must have 1 to {} bytes", length == 0 ? "empty" : "too long", TUTTI_MAX_GROUP_NAME);
+    fail(TUTTI_INVALID_ARGUMENT, "the name is {}; it must have 1 to {} bytes",
+         length == 0 ? "empty" : "too long", TUTTI_MAX_GROUP_NAME);
   return {name, length};
 }
 
@@ -26,23 +28,28 @@ std::string_view checked_name(const char* name) {
 auto entry_of(tutti_comm& world, const char* name) {
   const auto entry = world.named_groups.find(checked_name(name));
   if (entry == world.named_groups.end() || !entry->second)
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} is in no group named '{}'; make it with tutti_named_group_create", world.state->rank, name);
+    fail(TUTTI_INVALID_ARGUMENT, "rank {} is in no group named '{}'; make it with tutti_named_group_create",
+         world.state->rank, name);
   return entry;
 }
 
 }  // namespace
 
-tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, int key, const tutti_options* options) {
+tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, int key,
+                              const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    if (auto state = make_split(*require(parent, "parent").state, color, key, options)) handle = new tutti_comm(std::move(state));
+    if (auto state = make_split(*require(parent, "parent").state, color, key, options))
+      handle = new tutti_comm(std::move(state));
   });
 }
 
-tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int* ranks, int count, int tag, const tutti_options* options) {
+tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int* ranks, int count, int tag,
+                               const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    handle = new tutti_comm(make_subset(*require(parent, "parent").state, members(ranks, count), fmt::format("tag {}", tag), options));
+    handle = new tutti_comm(make_subset(*require(parent, "parent").state, members(ranks, count),
+                                        fmt::format("tag {}", tag), options));
   });
 }
 
@@ -57,10 +64,13 @@ tutti_status tutti_named_group_create(tutti_comm* world, const char* name, const
   return guard([&] {
     std::unique_lock lock(require(world, "world").mutex);
     const auto [entry, is_new] = world->named_groups.emplace(checked_name(name), nullptr);
-    if (!is_new) fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name", name);
+    if (!is_new)
+      fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name",
+           name);
     lock.unlock();
     try {
-      auto group = std::make_unique<tutti_comm>(make_subset(*world->state, members(ranks, count), "name " + entry->first, nullptr));
+      auto group = std::make_unique<tutti_comm>(
+          make_subset(*world->state, members(ranks, count), "name " + entry->first, nullptr));
       group->is_named = true;
       lock.lock();
       entry->second = std::move(group);

@@ -247,7 +247,8 @@ Settings load_settings(const tutti_options* options) {
 Settings amend_settings(Settings settings, const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
   for (const SettingInfo& setting : kTable)
-    if (overrides.contains(setting.variable)) settings.sources[setting.variable] = load(settings, setting, overrides);
+    if (overrides.contains(setting.variable))
+      settings.sources[setting.variable] = load(settings, setting, overrides);
   if (overrides.contains("TUTTI_TIMEOUT")) settings.connect_timeout = settings.timeout;
   return settings;
 }

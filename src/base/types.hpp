@@ -72,7 +72,8 @@ constexpr bool applies_to(Operator op, tutti_type type) {
 // How many times larger a partial result is than an element. Narrow floats accumulate in fp32.
 constexpr int widening_of(tutti_type type, Operator op) {
   const bool exact = kTypes[type].integer || op == Operator::min || op == Operator::max;
-  return exact || kTypes[type].size >= sizeof(float) ? 1 : static_cast<int>(sizeof(float)) / kTypes[type].size;
+  return exact || kTypes[type].size >= sizeof(float) ? 1
+                                                     : static_cast<int>(sizeof(float)) / kTypes[type].size;
 }
 
 constexpr bool depends_on_order(tutti_type type, Operator op) {

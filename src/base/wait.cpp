@@ -29,7 +29,8 @@ void Backoff::leave_core(Operation& operation) {
   if (yields == kYieldsPerClockReading)
     since_ = inspected_ = Clock::now();
   else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
-    sleepy_ = Clock::now() - since_ >= (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
+    sleepy_ = Clock::now() - since_ >=
+              (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
 
   if (sleepy_ && operation.policy() != WaitPolicy::awake) return nap(operation, Clock::now() - since_);
   if (sleepy_ && Clock::now() - inspected_ >= kLongestBlindNap) {

@@ -84,7 +84,11 @@ class Pass {
   static constexpr std::size_t kStep = hn::MaxLanes(D()) * Format::kParts;
 
   HWY_INLINE Pass(const Reduction& job, const Lane* weights)
-      : sources_(job.sources), first_(sources_.front()), last_(sources_.back()), weights_(weights), divisor_(job.divisor) {}
+      : sources_(job.sources),
+        first_(sources_.front()),
+        last_(sources_.back()),
+        weights_(weights),
+        divisor_(job.divisor) {}
 
   HWY_INLINE void run(const Reduction& job, std::size_t begin, std::size_t end) const {
     auto* const out = reinterpret_cast<Element*>(job.out);

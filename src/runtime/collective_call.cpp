@@ -31,7 +31,9 @@ void CollectiveCall::catch_up(const Choice& choice) {
   comm_.executor.start(comm_.selector.select({}, 0).staged, call_.binding, digest_);
 }
 
-void CollectiveCall::end_preamble() { run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_) : comm_.postponed); }
+void CollectiveCall::end_preamble() {
+  run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_) : comm_.postponed);
+}
 
 inline void CollectiveCall::begin() {
   comm_.turns.begin(ticket_);
@@ -78,7 +80,8 @@ Progress CollectiveCall::progress() {
 
 Bell* CollectiveCall::bell() {
   if (phase_ == Phase::queued) return &comm_.turns.bell();
-  if (comm_.executor.courier().is_busy() || !comm_.topology.near(comm_.rank, comm_.executor.blocker())) return nullptr;
+  if (comm_.executor.courier().is_busy() || !comm_.topology.near(comm_.rank, comm_.executor.blocker()))
+    return nullptr;
   return &comm_.membership.segment().board(comm_.executor.blocker()).posted;
 }
 

@@ -2,11 +2,12 @@
 
 namespace tutti::core {
 
-std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings, std::uint64_t world,
-                                                   std::vector<int> world_ranks) {
+std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
+                                                   std::uint64_t world, std::vector<int> world_ranks) {
   // A bad value is refused before any peer is involved, and so leaves no trace.
   parse_preferences(settings.algorithm);
-  return std::make_shared<Communicator>(join(application, settings), settings, Lineage{application.invitation, world, std::move(world_ranks)});
+  return std::make_shared<Communicator>(join(application, settings), settings,
+                                        Lineage{application.invitation, world, std::move(world_ranks)});
 }
 
 Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
@@ -23,7 +24,10 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
   if (lineage.world_ranks.empty()) lineage.world = membership.card(0).host;
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
-  if (seat.network) log.write(LogLevel::info, "the hosts are {}, over {}, and this rank is known to its peers as {}", topology.cluster.describe(), seat.network->describe(), membership.card(rank).dialled_address().describe());
+  if (seat.network)
+    log.write(LogLevel::info, "the hosts are {}, over {}, and this rank is known to its peers as {}",
+              topology.cluster.describe(), seat.network->describe(),
+              membership.card(rank).dialled_address().describe());
 }
 
 }  // namespace tutti::core

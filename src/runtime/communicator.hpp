@@ -27,12 +27,14 @@ struct Lineage {
 // The state of one rank. Calls are operations on it.
 struct Communicator {
   // Returns once all ranks have joined.
-  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings, std::uint64_t world = 0,
-                                              std::vector<int> world_ranks = {});
+  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
+                                              std::uint64_t world = 0, std::vector<int> world_ranks = {});
 
   Communicator(Seat place, Settings own_settings, Lineage descent);
 
-  int world_rank(int member) const { return lineage.world_ranks.empty() ? member : lineage.world_ranks[member]; }
+  int world_rank(int member) const {
+    return lineage.world_ranks.empty() ? member : lineage.world_ranks[member];
+  }
 
   const Seat seat;
   const Membership& membership = *seat.membership;

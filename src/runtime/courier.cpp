@@ -48,7 +48,8 @@ void Courier::end_round() {
 bool Courier::pump() {
   bool advanced = false;
   for (Flow* flow : busy_) advanced |= pump(*flow);
-  if (advanced) std::erase_if(busy_, [](const Flow* flow) { return flow->completed == flow->messages.size(); });
+  if (advanced)
+    std::erase_if(busy_, [](const Flow* flow) { return flow->completed == flow->messages.size(); });
   return advanced;
 }
 
@@ -68,9 +69,13 @@ bool Courier::move_part(Flow& flow) {
   const std::size_t header_left = sizeof(Header) - flow.header_bytes;
   std::array<iovec, kPartsPerCall> parts;
   iovec* end = parts.data();
-  if (header_left > 0) *end++ = {reinterpret_cast<std::byte*>(sends ? &message.header : &flow.received) + flow.header_bytes, header_left};
-  end = std::copy_n(flow.blocks.data() + flow.block, std::min(message.end_of_blocks - flow.block, kPartsPerCall - 1), end);
-  const std::size_t bytes = sends ? flow.link->write({parts.data(), end}) : flow.link->read({parts.data(), end});
+  if (header_left > 0)
+    *end++ = {reinterpret_cast<std::byte*>(sends ? &message.header : &flow.received) + flow.header_bytes,
+              header_left};
+  end = std::copy_n(flow.blocks.data() + flow.block,
+                    std::min(message.end_of_blocks - flow.block, kPartsPerCall - 1), end);
+  const std::size_t bytes =
+      sends ? flow.link->write({parts.data(), end}) : flow.link->read({parts.data(), end});
   if (bytes == 0) return false;
 
   flow.header_bytes += std::min(bytes, header_left);
@@ -91,7 +96,8 @@ bool Courier::move_part(Flow& flow) {
 }
 
 void Courier::watch(std::vector<pollfd>& watched) const {
-  for (const Flow* flow : busy_) flow->link->watch(watched, flow->direction == Direction::out ? POLLOUT : POLLIN);
+  for (const Flow* flow : busy_)
+    flow->link->watch(watched, flow->direction == Direction::out ? POLLOUT : POLLIN);
 }
 
 }  // namespace tutti::core

@@ -25,7 +25,9 @@ class Courier {
   // Starts a message with the blocks that were added since the last.
   void start(Direction direction, int peer, std::uint64_t digest);
   // Of this round.
-  std::size_t completed(Direction direction, int peer) const { return flows_[peer][static_cast<std::size_t>(direction)].completed; }
+  std::size_t completed(Direction direction, int peer) const {
+    return flows_[peer][static_cast<std::size_t>(direction)].completed;
+  }
   bool was_used() const { return !used_.empty(); }
   void end_round();
 

@@ -21,7 +21,8 @@ Executor::Executor(const Seat& seat, Health& health)
 inline std::size_t Executor::length(const Step& step) const {
   const std::size_t bytes =
       (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
-  return std::min(geometry_.piece_bytes, bytes - std::min(bytes, moved_ + step.extent.piece * geometry_.piece_bytes));
+  return std::min(geometry_.piece_bytes,
+                  bytes - std::min(bytes, moved_ + step.extent.piece * geometry_.piece_bytes));
 }
 
 inline std::size_t Executor::stored_length(const Step& step) const {
@@ -136,7 +137,8 @@ void Executor::report_disagreement(int peer) {
 }
 
 [[gnu::noinline]] bool Executor::use_network(const Step& step) {
-  const Direction direction = step.action == Action::send || step.action == Action::await_send ? Direction::out : Direction::in;
+  const Direction direction =
+      step.action == Action::send || step.action == Action::await_send ? Direction::out : Direction::in;
   if (step.action == Action::await_send || step.action == Action::await_recv) {
     if (courier_.completed(direction, step.peer) >= step.number) return true;
     blocker_ = step.peer;

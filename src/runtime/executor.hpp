@@ -74,7 +74,9 @@ class Executor {
   // Returns whether the step is done.
   bool use_network(const Step& step);
   bool pump();
-  Progress stop(bool advanced) { return (courier_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked; }
+  Progress stop(bool advanced) {
+    return (courier_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked;
+  }
   [[noreturn]] void report_disagreement(int peer);
 
   // In bytes of elements, even where the step moves partial sums.

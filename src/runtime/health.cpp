@@ -89,7 +89,8 @@ void Health::audit_with_news_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
     inquire(false);
     // The first news may be older than the call at fault.
-    for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch(); check())
+    for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch();
+         check())
       std::this_thread::sleep_for(kLongestNap / 25);
   }
   audit();
@@ -113,7 +114,8 @@ void Health::inspect(Seconds stalled) {
   if (stalled <= timeout_ && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
   const bool ends_soon = stalled > timeout_ - kInquiryTime;
-  if (network_ != nullptr && (ends_soon || stalled < kInquiryTime) && membership_.segment().header().inquiries.is_due())
+  if (network_ != nullptr && (ends_soon || stalled < kInquiryTime) &&
+      membership_.segment().header().inquiries.is_due())
     inquire(ends_soon);
 }
 
@@ -130,7 +132,8 @@ void Health::examine() {
 
 std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds stalled) const {
   // A rank that has aborted keeps its sockets open.
-  if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver())) return membership_.fate(peer);
+  if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver()))
+    return membership_.fate(peer);
   const std::string fault = stalled > std::min(kTimeForNews, timeout_) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   return fmt::format("{} was lost ({})", membership_.name(peer), fault);
@@ -140,8 +143,10 @@ void Health::report_loss(int peer, const std::string& fate) {
   check();
   audit();
   const int rank = membership_.rank();
-  fail({TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}; its last {}call was {}", fate, rank, calls_.latest_call_of(rank),
-                                     membership_.is_settled(peer) ? "" : "known ", calls_.latest_call_of(peer))});
+  fail(
+      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}; its last {}call was {}", fate, rank,
+                                    calls_.latest_call_of(rank), membership_.is_settled(peer) ? "" : "known ",
+                                    calls_.latest_call_of(peer))});
 }
 
 void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocker) {
@@ -161,8 +166,9 @@ std::vector<int> Health::silent_peers() const {
   const Header& header = membership_.segment().header();
   std::vector<int> silent;
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
-    if (!membership_.is_gone(peer) && header.members[peer].answered.load(std::memory_order_acquire) + kRollCallsToMiss <=
-                                          header.roll_call.load(std::memory_order_acquire))
+    if (!membership_.is_gone(peer) &&
+        header.members[peer].answered.load(std::memory_order_acquire) + kRollCallsToMiss <=
+            header.roll_call.load(std::memory_order_acquire))
       silent.push_back(peer);
   return silent;
 }
@@ -176,7 +182,8 @@ std::string Health::blame(int blocker) const {
   };
 
   if (const auto silent = silent_peers(); !silent.empty())
-    return fmt::format("{} does not answer, and is frozen or cut off (last known call: {})", name(silent), calls_.latest_call_of(silent[0]));
+    return fmt::format("{} does not answer, and is frozen or cut off (last known call: {})", name(silent),
+                       calls_.latest_call_of(silent[0]));
   const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
   if (calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return fmt::format("{} did not enter it (last call: {})", name(late), calls_.latest_call_of(late[0]));

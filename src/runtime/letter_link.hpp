@@ -24,7 +24,9 @@ class LetterLink {
   bool read_contents(std::span<std::byte> place);
 
   const Link& link() const { return link_; }
-  void watch(std::vector<pollfd>& watched) const { link_.watch(watched, is_writing() ? POLLIN | POLLOUT : POLLIN); }
+  void watch(std::vector<pollfd>& watched) const {
+    link_.watch(watched, is_writing() ? POLLIN | POLLOUT : POLLIN);
+  }
 
  private:
   Link& link_;

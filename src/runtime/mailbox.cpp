@@ -36,7 +36,11 @@ std::string Message::describe() const {
 }
 
 Mailbox::Mailbox(const Seat& seat)
-    : seat_(seat), segment_(seat.membership->segment()), rank_(seat.membership->rank()), copy_(best_kernels().copy), peers_(segment_.ranks()) {}
+    : seat_(seat),
+      segment_(seat.membership->segment()),
+      rank_(seat.membership->rank()),
+      copy_(best_kernels().copy),
+      peers_(segment_.ranks()) {}
 
 void Mailbox::enlist(Message& message) noexcept {
   const std::lock_guard lock(mutex_);
@@ -101,7 +105,8 @@ void Mailbox::withdraw(Message& message) {
   if (message.peer == TUTTI_ANY_SOURCE) return;
   std::erase(peers_[message.peer].ready, &message);
   std::erase(peers_[message.peer].waiting, &message);
-  if (Distant* const far = peers_[message.peer].distant.get(); far != nullptr && far->sending == &message) far->torn = true;
+  if (Distant* const far = peers_[message.peer].distant.get(); far != nullptr && far->sending == &message)
+    far->torn = true;
 }
 
 void Mailbox::read_letters(int peer) {
@@ -141,7 +146,8 @@ void Mailbox::open(int peer, const Letter& letter, const std::byte* contents) {
 
 Message* Mailbox::addressee(int peer, const Letter& letter) {
   for (Message* waiting : peers_[peer].waiting)
-    if (waiting->outgoing == (letter.kind == Letter::Kind::grant) && waiting->serial == letter.serial) return waiting;
+    if (waiting->outgoing == (letter.kind == Letter::Kind::grant) && waiting->serial == letter.serial)
+      return waiting;
   return nullptr;
 }
 

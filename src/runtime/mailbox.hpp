@@ -51,7 +51,9 @@ class Mailbox {
   Bell& bell() const { return segment_.board(rank_).mail; }
 
   // The rest take a rank or TUTTI_ANY_SOURCE.
-  bool uses_network(int peer) const { return peer == TUTTI_ANY_SOURCE ? seat_.topology.networked() : !seat_.topology.near(rank_, peer); }
+  bool uses_network(int peer) const {
+    return peer == TUTTI_ANY_SOURCE ? seat_.topology.networked() : !seat_.topology.near(rank_, peer);
+  }
   void watch(int peer, std::vector<pollfd>& watched);
   // Looks at the link to a distant rank while no thread uses it.
   template <class Visit>

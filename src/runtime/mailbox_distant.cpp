@@ -18,7 +18,8 @@ Mailbox::Distant& Mailbox::distant(int peer) {
 void Mailbox::watch(int peer, std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
   for (int other = 0; other < std::ssize(peers_); ++other)
-    if (peers_[other].distant && (peer == other || peer == TUTTI_ANY_SOURCE)) peers_[other].distant->letters.watch(watched);
+    if (peers_[other].distant && (peer == other || peer == TUTTI_ANY_SOURCE))
+      peers_[other].distant->letters.watch(watched);
 }
 
 // Whatever is left unread stays in the link, which is what holds back a sender that runs ahead.
@@ -30,12 +31,15 @@ void Mailbox::read_distant_letters(int peer, const Message& wanted) {
     if (letter->kind == Letter::Kind::piece) {
       Message* const receive = addressee(peer, *letter);
       if (receive == nullptr) return;
-      if (letter->bytes > receive->bytes - receive->moved) fail(TUTTI_INTERNAL_ERROR, "rank {} sent more than it offered", peer);
-      if (far.letters.read_contents({receive->data + receive->moved, letter->bytes})) note_piece(*receive, letter->bytes);
+      if (letter->bytes > receive->bytes - receive->moved)
+        fail(TUTTI_INTERNAL_ERROR, "rank {} sent more than it offered", peer);
+      if (far.letters.read_contents({receive->data + receive->moved, letter->bytes}))
+        note_piece(*receive, letter->bytes);
       return;
     }
     const std::size_t bytes = letter->kind == Letter::Kind::whole ? letter->bytes : 0;
-    if (bytes > segment_.chunk_bytes()) fail(TUTTI_INTERNAL_ERROR, "rank {} sent a long message without offering it", peer);
+    if (bytes > segment_.chunk_bytes())
+      fail(TUTTI_INTERNAL_ERROR, "rank {} sent a long message without offering it", peer);
     far.parcel.resize(std::max(far.parcel.size(), bytes));
     if (!far.letters.read_contents(std::span(far.parcel).first(bytes))) return;
     open(peer, *letter, far.parcel.data());
@@ -69,7 +73,8 @@ void Mailbox::begin_distant_letter(int peer, Message& message) {
     return far.letters.begin(letter, {});
   }
   message.address(letter, granted ? Letter::Kind::piece : Letter::Kind::whole);
-  letter.bytes = far.piece_bytes = granted ? std::min(kDistantPiece, message.bytes - message.moved) : message.bytes;
+  letter.bytes = far.piece_bytes =
+      granted ? std::min(kDistantPiece, message.bytes - message.moved) : message.bytes;
   far.sending = &message;
   far.letters.begin(letter, {message.data + message.moved, letter.bytes});
 }

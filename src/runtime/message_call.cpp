@@ -35,7 +35,8 @@ Progress MessageCall::progress() {
     if (!posted_) {
       // A short send never waits, so nothing else would tell it that its peer has died.
       if (seen_.outgoing && comm_.health.is_due()) comm_.membership.patrol();
-      if (seen_.outgoing && comm_.membership.is_gone(seen_.peer)) report_loss(comm_.membership.fate(seen_.peer));
+      if (seen_.outgoing && comm_.membership.is_gone(seen_.peer))
+        report_loss(comm_.membership.fate(seen_.peer));
       posted_ = comm_.mailbox.post(message_);
       return posted_ ? Progress::advanced : Progress::blocked;
     }
@@ -54,7 +55,8 @@ Progress MessageCall::progress() {
 
 std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const {
   if (comm_.mailbox.uses_network(peer))
-    return comm_.mailbox.visit_link(peer, [&](const Link& link) { return comm_.health.loss_of(peer, link, stalled); });
+    return comm_.mailbox.visit_link(
+        peer, [&](const Link& link) { return comm_.health.loss_of(peer, link, stalled); });
   return comm_.membership.is_gone(peer) ? std::optional(comm_.membership.fate(peer)) : std::nullopt;
 }
 
@@ -81,9 +83,8 @@ std::string MessageCall::blame() const {
 }
 
 void MessageCall::report_loss(const std::string& fate) {
-  comm_.health.fail(
-      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", fate,
-                                    comm_.rank, seen_.describe())});
+  comm_.health.fail({TUTTI_PEER_LOST,
+                     fmt::format("{} while rank {} needed it for {}", fate, comm_.rank, seen_.describe())});
 }
 
 void MessageCall::inspect(Seconds stalled) {

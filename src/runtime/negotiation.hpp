@@ -11,7 +11,8 @@ namespace tutti::core {
 
 inline Demand demand_of(Signature call) {
   const RoutineInfo& info = info_of(call.routine());
-  return {info.collective, static_cast<std::uint8_t>(call.type()), call.op(), info.counts != Counts::even, call.root()};
+  return {info.collective, static_cast<std::uint8_t>(call.type()), call.op(), info.counts != Counts::even,
+          call.root()};
 }
 
 class Negotiation {

@@ -18,7 +18,8 @@ Scalar one(tutti_type type) {
 
 }  // namespace
 
-void PartialSums::reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands, bool finishes) {
+void PartialSums::reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands,
+                         bool finishes) {
   const auto [type, whole_op] = arithmetic;
   const Operator op = whole_op == Operator::avg && !finishes ? Operator::sum : whole_op;
   const bool widens = widening_of(type, op) > 1;
@@ -37,12 +38,15 @@ void PartialSums::reduce(Reduction job, Arithmetic arithmetic, std::span<const s
   widens ? reduce_widened(job, type, op, summands, finishes) : kernels_.reduce(type, op)(job);
 }
 
-void PartialSums::reduce_widened(const Reduction& job, tutti_type type, Operator op, std::span<const std::uint16_t> summands, bool finishes) {
+void PartialSums::reduce_widened(const Reduction& job, tutti_type type, Operator op,
+                                 std::span<const std::uint16_t> summands, bool finishes) {
   const Conversions& convert = kernels_.conversions[type];
   const std::size_t element = kTypes[type].size;
   sources_.resize(summands.size());
   strips_.resize(std::max(strips_.size(), (summands.size() + 1) * kStrip));
-  const auto strip = [&](std::size_t index) { return reinterpret_cast<std::byte*>(&strips_[index * kStrip]); };
+  const auto strip = [&](std::size_t index) {
+    return reinterpret_cast<std::byte*>(&strips_[index * kStrip]);
+  };
 
   for (std::size_t at = 0; at < job.bytes / element; at += kStrip) {
     const std::size_t count = std::min(kStrip, job.bytes / element - at);
@@ -52,11 +56,15 @@ void PartialSums::reduce_widened(const Reduction& job, tutti_type type, Operator
       sources_[index] = is_wide ? job.sources[index] + at * sizeof(float) : strip(index);
     }
     std::byte* const total = finishes ? strip(summands.size()) : job.out + at * sizeof(float);
-    kernels_.reduce(TUTTI_F32, op)(
-        {.sources = sources_, .out = total, .bytes = count * sizeof(float), .weights = job.weights, .divisor = job.divisor});
+    kernels_.reduce(TUTTI_F32, op)({.sources = sources_,
+                                    .out = total,
+                                    .bytes = count * sizeof(float),
+                                    .weights = job.weights,
+                                    .divisor = job.divisor});
     const std::size_t size = finishes ? element : sizeof(float);
     if (finishes) convert.narrow(job.out + at * size, total, count);
-    if (job.second_out != nullptr) kernels_.copy(job.second_out + at * size, job.out + at * size, count * size);
+    if (job.second_out != nullptr)
+      kernels_.copy(job.second_out + at * size, job.out + at * size, count * size);
   }
 }
 

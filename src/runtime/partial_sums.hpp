@@ -22,7 +22,8 @@ class PartialSums {
   void reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands, bool finishes);
 
  private:
-  void reduce_widened(const Reduction& job, tutti_type type, Operator op, std::span<const std::uint16_t> summands, bool finishes);
+  void reduce_widened(const Reduction& job, tutti_type type, Operator op,
+                      std::span<const std::uint16_t> summands, bool finishes);
 
   const Kernels& kernels_;
   std::vector<Scalar> weights_;

@@ -78,8 +78,8 @@ class Signature {
             std::uint32_t checksum = 0)
       : count_(count),
         details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << kTypeShift |
-                 static_cast<std::uint64_t>(op) << kOperatorShift | static_cast<std::uint64_t>(root) << kRootShift |
-                 std::uint64_t{checksum} << 32) {}
+                 static_cast<std::uint64_t>(op) << kOperatorShift |
+                 static_cast<std::uint64_t>(root) << kRootShift | std::uint64_t{checksum} << 32) {}
 
   std::uint64_t count() const { return count_; }
   std::uint64_t details() const { return details_; }
@@ -98,7 +98,9 @@ class Signature {
   static constexpr int kRootShift = 16;
   static_assert(kTypes.size() <= 16 && kOperatorNames.size() <= 16);
 
-  std::uint64_t field(int from, int to) const { return details_ >> from & ((std::uint64_t{1} << (to - from)) - 1); }
+  std::uint64_t field(int from, int to) const {
+    return details_ >> from & ((std::uint64_t{1} << (to - from)) - 1);
+  }
 
   std::uint64_t count_ = 0;
   std::uint64_t details_ = 0;

@@ -21,7 +21,8 @@ void require_other_thread_than(std::thread::id worker) {
 constexpr Seconds kLongestVigil{1};
 
 template <class Condition>
-void await(std::condition_variable& signal, std::unique_lock<std::mutex>& lock, WaitPolicy policy, Condition holds) {
+void await(std::condition_variable& signal, std::unique_lock<std::mutex>& lock, WaitPolicy policy,
+           Condition holds) {
   if (policy == WaitPolicy::awake) {
     for (const auto start = Clock::now(); !holds() && Clock::now() - start < kLongestVigil; lock.lock()) {
       lock.unlock();
@@ -74,7 +75,8 @@ Stream::~Stream() {
 
 std::shared_ptr<Completion> Stream::push(Task task) {
   require_own_process(mark_);
-  auto completion = task.completion = std::make_shared<Completion>(worker_.get_id(), task.operation ? task.operation->policy() : WaitPolicy::automatic);
+  auto completion = task.completion = std::make_shared<Completion>(
+      worker_.get_id(), task.operation ? task.operation->policy() : WaitPolicy::automatic);
   std::list<Task> node;
   node.push_back(std::move(task));
   {

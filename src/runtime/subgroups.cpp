@@ -11,7 +11,8 @@ namespace {
 
 void require_rank_of(const Communicator& comm, int rank) {
   if (rank < 0 || rank >= comm.topology.ranks())
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} does not exist; it must be 0 to {}", rank, comm.topology.ranks() - 1);
+    fail(TUTTI_INVALID_ARGUMENT, "rank {} does not exist; it must be 0 to {}", rank,
+         comm.topology.ranks() - 1);
 }
 
 int position_in(std::span<const int> ranks, const Communicator& parent) {
@@ -30,7 +31,8 @@ int position_in(std::span<const int> ranks, const Communicator& parent) {
 Settings settings_of_child(const Communicator& parent, const tutti_options* options) {
   Settings settings = amend_settings(parent.settings, options);
   if (settings.host != parent.settings.host || settings.pod != parent.settings.pod)
-    fail(TUTTI_INVALID_ARGUMENT, "a rank keeps its host and its pod; leave options->host and options->pod NULL");
+    fail(TUTTI_INVALID_ARGUMENT,
+         "a rank keeps its host and its pod; leave options->host and options->pod NULL");
   parse_preferences(settings.algorithm);
   return settings;
 }
@@ -38,10 +40,13 @@ Settings settings_of_child(const Communicator& parent, const tutti_options* opti
 // Members on different hosts meet at the first one's present address.
 Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
   const Invitation& original = parent.lineage.invitation;
-  Invitation invitation{original.secret.derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.card(0).host), {}};
+  Invitation invitation{original.secret.derive(fmt::format("{} {}", fmt::join(ranks, ","), label),
+                                               parent.membership.card(0).host),
+                        {}};
   if (parent.seat.network) invitation.inherited_frontage = original.frontage(parent.settings);
   const Cluster& cluster = parent.topology.cluster;
-  if (std::ranges::any_of(ranks, [&](int rank) { return cluster.host_of(rank) != cluster.host_of(ranks.front()); }))
+  if (std::ranges::any_of(ranks,
+                          [&](int rank) { return cluster.host_of(rank) != cluster.host_of(ranks.front()); }))
     invitation.venue = {.keeper = Venue::Keeper::first_rank_as_before,
                         .addresses = {parent.membership.card(ranks.front()).dialled_address()},
                         .realm = invitation.secret.sign("realm"),
@@ -51,31 +56,39 @@ Invitation invite(const Communicator& parent, std::span<const int> ranks, std::s
 
 }  // namespace
 
-std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks, std::string_view label, const tutti_options* options) {
+std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,
+                                          std::string_view label, const tutti_options* options) {
   const int rank = position_in(ranks, parent);
   const Settings settings = settings_of_child(parent, options);
   parent.health.check();
 
   // A member may have come and gone before this rank hears that it came, hence the wait.
-  const auto inspect_absentees = [&, since = std::optional<Clock::time_point>()](std::span<const int> late) mutable {
-    parent.membership.patrol();
-    const auto lost = std::ranges::find_if(late, [&](int member) { return parent.membership.is_gone(ranks[member]); });
-    if (lost == late.end() && !read_verdict(parent.membership.segment()) && !parent.membership.is_gone(parent.rank)) return;
-    if (!since) since = Clock::now();
-    if (Clock::now() - *since < kTimeForNews / 2) return;
-    parent.health.check();
-    if (lost != late.end())
-      fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group", parent.membership.fate(ranks[*lost]), *lost);
-  };
+  const auto inspect_absentees =
+      [&, since = std::optional<Clock::time_point>()](std::span<const int> late) mutable {
+        parent.membership.patrol();
+        const auto lost =
+            std::ranges::find_if(late, [&](int member) { return parent.membership.is_gone(ranks[member]); });
+        if (lost == late.end() && !read_verdict(parent.membership.segment()) &&
+            !parent.membership.is_gone(parent.rank))
+          return;
+        if (!since) since = Clock::now();
+        if (Clock::now() - *since < kTimeForNews / 2) return;
+        parent.health.check();
+        if (lost != late.end())
+          fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
+               parent.membership.fate(ranks[*lost]), *lost);
+      };
   const Topology& topology = parent.topology;
   const Application application{invite(parent, ranks, label), rank, static_cast<int>(ranks.size()),
-                                static_cast<double>(topology.processors) / topology.ranks(), inspect_absentees};
+                                static_cast<double>(topology.processors) / topology.ranks(),
+                                inspect_absentees};
   std::vector<int> world_ranks(ranks.size());
   std::ranges::transform(ranks, world_ranks.begin(), [&](int member) { return parent.world_rank(member); });
   return Communicator::create(application, settings, parent.lineage.world, std::move(world_ranks));
 }
 
-std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int key, const tutti_options* options) {
+std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int key,
+                                         const tutti_options* options) {
   if (color < 0 && color != TUTTI_NO_COLOR)
     fail(TUTTI_INVALID_ARGUMENT, "the color is {}; it must be 0 or more, or TUTTI_NO_COLOR", color);
   settings_of_child(parent, options);

@@ -72,8 +72,7 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
     comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1, peer);
   };
   for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
-    if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect))
-      return Mapping::of(file);
+    if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect)) return Mapping::of(file);
     inspect();
   }
 }

@@ -35,7 +35,8 @@ std::optional<WindowAddress> WindowTable::locate(int rank, const Layout& layout)
 
 std::byte* WindowTable::resolve(int rank, WindowAddress address) const {
   for (const Window& window : windows_)
-    if (window.id == address.window && window.views[rank].mapping) return window.views[rank].base + address.offset;
+    if (window.id == address.window && window.views[rank].mapping)
+      return window.views[rank].base + address.offset;
   return nullptr;
 }
 

@@ -34,7 +34,8 @@ constexpr Wire kEthernet{20'000, 0.32};
 double time_on_the_wire(const Traffic& traffic, double rounds, double bytes, const Wire& wire) {
   double time = 0;
   for (const Exchange& exchange : traffic.exchanges)
-    time += rounds * wire.latency + bytes * std::max(0.0, exchange.wire * wire.per_byte - exchange.overlapping * kPull);
+    time += rounds * wire.latency +
+            bytes * std::max(0.0, exchange.wire * wire.per_byte - exchange.overlapping * kPull);
   return time;
 }
 
@@ -50,8 +51,8 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   double total = 0;
   int exposed = 0;
   for (const Work& work : traffic.by_rank) {
-    const double per_byte =
-        work.local * kLocal + work.pulled * pull + work.pushed * kPush + work.reclaimed * kReclaim + work.networked * kSocketCopy;
+    const double per_byte = work.local * kLocal + work.pulled * pull + work.pushed * kPush +
+                            work.reclaimed * kReclaim + work.networked * kSocketCopy;
     const double time = rounds * (work.pulled * kFlagRead + work.messages * kMessage) + bytes * per_byte;
     busiest = std::max(busiest, time);
     total += time;
@@ -68,7 +69,8 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   wire.latency += switching;
   // Ranks first tell each other where in their windows the buffers lie.
   const double hops = rounds * traffic.hops + (outline.route == Route::window ? 1 : 0);
-  return hops * hop + std::max(busiest, total / topology.processors) + aftermath + time_on_the_wire(traffic, rounds, bytes, wire);
+  return hops * hop + std::max(busiest, total / topology.processors) + aftermath +
+         time_on_the_wire(traffic, rounds, bytes, wire);
 }
 
 }  // namespace tutti::core

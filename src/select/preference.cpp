@@ -60,10 +60,13 @@ void add_qualifier(Preference& preference, std::string_view word) {
 Preference parse_preference(std::string_view entry) {
   const std::size_t slash = std::min(entry.find('/'), entry.size());
   Preference preference;
-  for (const std::string_view name : split(entry.substr(0, slash), '+')) preference.levels.push_back(family_named(name));
+  for (const std::string_view name : split(entry.substr(0, slash), '+'))
+    preference.levels.push_back(family_named(name));
   if (preference.levels.empty() || preference.levels.size() > kMaxLevels)
-    fail(TUTTI_INVALID_ARGUMENT, "TUTTI_ALGO has the entry '{}'; name one to three algorithms, as in mesh+ring", entry);
-  if (std::ranges::count(preference.levels, nullptr) == std::ssize(preference.levels)) preference.levels.clear();
+    fail(TUTTI_INVALID_ARGUMENT,
+         "TUTTI_ALGO has the entry '{}'; name one to three algorithms, as in mesh+ring", entry);
+  if (std::ranges::count(preference.levels, nullptr) == std::ssize(preference.levels))
+    preference.levels.clear();
   for (const std::string_view word : split(entry.substr(slash), '/')) add_qualifier(preference, word);
   return preference;
 }

@@ -21,7 +21,8 @@ struct Preference {
 // Indexed by Collective.
 using Preferences = std::array<Preference, kMeanings.size()>;
 
-// Reads a comma-separated list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined]. Later entries win.
+// Reads a comma-separated list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined]. Later entries
+// win.
 Preferences parse_preferences(std::string_view text);
 
 }  // namespace tutti::core

@@ -10,10 +10,13 @@ namespace tutti::core {
 namespace {
 
 int widening_of(Demand demand) {
-  return meaning_of(demand.collective).reduces ? widening_of(static_cast<tutti_type>(demand.type), demand.op) : 1;
+  return meaning_of(demand.collective).reduces ? widening_of(static_cast<tutti_type>(demand.type), demand.op)
+                                               : 1;
 }
 
-bool depends_on_order(Demand demand) { return depends_on_order(static_cast<tutti_type>(demand.type), demand.op); }
+bool depends_on_order(Demand demand) {
+  return depends_on_order(static_cast<tutti_type>(demand.type), demand.op);
+}
 
 }  // namespace
 
@@ -21,8 +24,10 @@ std::vector<Selector::Entrant>& Selector::entrants(Demand demand, bool obeying) 
   std::vector<Entrant>& known = entrants_[{demand.collective, demand.root, widening_of(demand), obeying}];
   if (known.empty()) {
     std::vector<Entrant> found;
-    const Preference wanted = obeying ? preferences_[static_cast<std::size_t>(demand.collective)] : Preference{};
-    for (Contender& contender : shortlist(demand.collective, topology_, wanted)) found.push_back({std::move(contender), {}});
+    const Preference wanted =
+        obeying ? preferences_[static_cast<std::size_t>(demand.collective)] : Preference{};
+    for (Contender& contender : shortlist(demand.collective, topology_, wanted))
+      found.push_back({std::move(contender), {}});
     known = std::move(found);
   }
   return known;
@@ -30,18 +35,21 @@ std::vector<Selector::Entrant>& Selector::entrants(Demand demand, bool obeying) 
 
 std::vector<Selector::Candidate>& Selector::candidates(Entrant& entrant, Demand demand) const {
   if (!entrant.candidates.empty()) return entrant.candidates;
-  const Schedule schedule = entrant.contender.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
+  const Schedule schedule =
+      entrant.contender.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
   std::vector<Candidate> found;
   for (const Route route : kRoutes) {
     if (!Lowering::supports(schedule, route, topology_)) continue;
     const Lowering lowering(schedule, route, topology_);
-    found.push_back({lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}});
+    found.push_back(
+        {lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}});
   }
   return entrant.candidates = std::move(found);
 }
 
 void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) const {
-  const Schedule schedule = algorithm.schedule(candidate.outline.collective, topology_.cluster, candidate.outline.root);
+  const Schedule schedule =
+      algorithm.schedule(candidate.outline.collective, topology_.cluster, candidate.outline.root);
   const Lowering lowering(schedule, candidate.outline.route, topology_);
   std::vector plans{lowering.plan_for(rank_, false)};
   if (lowering.has_in_place_variant()) plans.push_back(lowering.plan_for(rank_, true));
@@ -51,7 +59,8 @@ void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) con
 Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, bool obeying) {
   const Preference& preference = preferences_[static_cast<std::size_t>(demand.collective)];
   const bool wants_order = reproducible_ != Reproducible::off && depends_on_order(demand);
-  const bool may_drop_order = obeying && !preference.levels.empty() && reproducible_ != Reproducible::insisted;
+  const bool may_drop_order =
+      obeying && !preference.levels.empty() && reproducible_ != Reproducible::insisted;
   Choice choice;
   Candidate* winner = nullptr;
   std::tuple<bool, bool, double> lowest;
@@ -62,14 +71,16 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, bool 
       const Outline& outline = candidate.outline;
       const bool drops_order = wants_order && !outline.keeps_order;
       if ((drops_order && !may_drop_order) || (demand.uneven && outline.needs_even_counts)) continue;
-      if (memory == Memory::any ? outline.route == Route::window : memory == Memory::windows_in_place && !candidate.works_in_place)
+      if (memory == Memory::any ? outline.route == Route::window
+                                : memory == Memory::windows_in_place && !candidate.works_in_place)
         continue;
       const auto geometry = fit(outline, bytes, widening_of(demand), topology_);
       if (!geometry) continue;
       const std::tuple price(drops_order, preference.route && outline.route != *preference.route,
                              estimate_nanoseconds(outline, candidate.traffic, *geometry, topology_));
       if (winner != nullptr && price >= lowest) continue;
-      std::tie(winner, lowest, choice.algorithm, choice.geometry) = std::tuple(&candidate, price, &entrant.contender.algorithm, *geometry);
+      std::tie(winner, lowest, choice.algorithm, choice.geometry) =
+          std::tuple(&candidate, price, &entrant.contender.algorithm, *geometry);
       choice.tag = (&entrant - field.data()) * std::ssize(kRoutes) + static_cast<int>(outline.route);
     }
   }
@@ -86,10 +97,13 @@ void Selector::explain_disobedience(Demand demand) {
     return !entrant.candidates.empty() && !entrant.candidates.front().outline.keeps_order;
   };
   if (reproducible_ != Reproducible::insisted || !std::ranges::any_of(entrants(demand, true), drops_order))
-    log_.write(LogLevel::info, "the algorithm that is forced for {} does not suit this call, so another runs", name);
+    log_.write(LogLevel::info, "the algorithm that is forced for {} does not suit this call, so another runs",
+               name);
   else if (rank_ == 0 && !std::exchange(warned_, true))
     log_.write(LogLevel::warn,
-               "the algorithm that is forced for {} would change the bits of a sum, so TUTTI_REPRODUCIBLE=1 overrules it", name);
+               "the algorithm that is forced for {} would change the bits of a sum, so TUTTI_REPRODUCIBLE=1 "
+               "overrules it",
+               name);
 }
 
 Selection Selector::choose(Demand demand, std::size_t bytes) {
@@ -101,14 +115,16 @@ Selection Selector::choose(Demand demand, std::size_t bytes) {
   }
   const std::string_view name = meaning_of(demand.collective).name;
   if (selection.staged.plan == nullptr)
-    fail(TUTTI_UNSUPPORTED, "no plan for {} on {} ranks fits the staging memory; raise TUTTI_BUFFSIZE", name, topology_.ranks());
+    fail(TUTTI_UNSUPPORTED, "no plan for {} on {} ranks fits the staging memory; raise TUTTI_BUFFSIZE", name,
+         topology_.ranks());
   if (!topology_.networked()) {
     selection.mapped = cheapest(demand, bytes, Memory::windows, obeying);
     selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, obeying);
   }
   const Outline& outline = selection.staged.plan->outline;
-  log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} in {} slices and {} rounds{}", name, bytes,
-             selection.staged.algorithm->name(), name_of(outline.route), outline.slices, selection.staged.geometry.rounds(),
+  log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} in {} slices and {} rounds{}", name,
+             bytes, selection.staged.algorithm->name(), name_of(outline.route), outline.slices,
+             selection.staged.geometry.rounds(),
              selection.mapped.plan == nullptr ? "" : ", or windows if it can");
   return selection;
 }

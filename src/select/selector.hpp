@@ -47,7 +47,11 @@ class Selector {
  public:
   // The topology must outlive this.
   Selector(const Topology& topology, int rank, Preferences preferences, Reproducible reproducible, Log log)
-      : topology_(topology), rank_(rank), preferences_(std::move(preferences)), reproducible_(reproducible), log_(log) {}
+      : topology_(topology),
+        rank_(rank),
+        preferences_(std::move(preferences)),
+        reproducible_(reproducible),
+        log_(log) {}
 
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Demand demand, std::size_t bytes) {

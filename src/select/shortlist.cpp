@@ -10,14 +10,18 @@ using Families = std::vector<const Family*>;
 // With more ranks, a reduction that ignores the hosts is never the quickest.
 constexpr int kMostRanksForFlatSums = 16;
 constexpr std::size_t kShortestPipelinedBlock = 256 * kKiB;
+// A schedule grows with the square of the ranks and with its pieces. Beyond this, pricing one takes seconds.
+constexpr int kMostRanksForPipelines = 256;
 
 std::vector<int> level_counts(Collective collective, const Topology& topology) {
   const Cluster& cluster = topology.cluster;
   std::vector<int> counts;
   const bool hosts_matter = cluster.hosts().size() > 1 && std::ssize(cluster.hosts()) < cluster.ranks();
-  if (!hosts_matter || !meaning_of(collective).reduces || cluster.ranks() <= kMostRanksForFlatSums) counts.push_back(1);
+  if (!hosts_matter || !meaning_of(collective).reduces || cluster.ranks() <= kMostRanksForFlatSums)
+    counts.push_back(1);
   if (hosts_matter) counts.push_back(2);
-  if (cluster.pods().size() > 1 && cluster.pods().size() < cluster.hosts().size()) counts.push_back(kMaxLevels);
+  if (cluster.pods().size() > 1 && cluster.pods().size() < cluster.hosts().size())
+    counts.push_back(kMaxLevels);
   return counts;
 }
 
@@ -39,13 +43,15 @@ Families fill_in(Families wanted, const Family* on_networks, const Topology& top
   const Levels levels(topology.cluster, static_cast<int>(wanted.size()));
   for (int level = 0; level < std::ssize(wanted); ++level)
     if (wanted[level] == nullptr)
-      wanted[level] = level >= levels.count() || wants_mesh(levels, level, topology) ? find_family("mesh") : on_networks;
+      wanted[level] =
+          level >= levels.count() || wants_mesh(levels, level, topology) ? find_family("mesh") : on_networks;
   return wanted;
 }
 
 }  // namespace
 
-std::vector<Contender> shortlist(Collective collective, const Topology& topology, const Preference& preference) {
+std::vector<Contender> shortlist(Collective collective, const Topology& topology,
+                                 const Preference& preference) {
   std::vector<Families> shapes;
   if (preference.levels.empty())
     for (const int count : level_counts(collective, topology)) shapes.emplace_back(count);
@@ -62,9 +68,11 @@ std::vector<Contender> shortlist(Collective collective, const Topology& topology
   for (const Families& shape : shapes) {
     for (const Family* family : for_networks(collective)) {
       std::size_t least_bytes = 0;
-      for (const Algorithm& algorithm : slicings(fill_in(shape, family, topology), collective, topology.cluster)) {
+      for (const Algorithm& algorithm :
+           slicings(fill_in(shape, family, topology), collective, topology.cluster)) {
         add(algorithm, can_pipeline && preference.pipelined ? kPipelineDepth : 1, least_bytes);
-        if (can_pipeline && topology.networked() && preference.levels.empty())
+        if (can_pipeline && topology.networked() && preference.levels.empty() &&
+            topology.ranks() <= kMostRanksForPipelines)
           add(algorithm, kPipelineDepth, kShortestPipelinedBlock);
         if (topology.networked()) least_bytes = kCacheLine * topology.ranks();
       }

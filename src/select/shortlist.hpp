@@ -16,6 +16,7 @@ struct Contender {
 };
 
 // Those that obey the families and the pipelining of `preference`.
-std::vector<Contender> shortlist(Collective collective, const Topology& topology, const Preference& preference);
+std::vector<Contender> shortlist(Collective collective, const Topology& topology,
+                                 const Preference& preference);
 
 }  // namespace tutti::core

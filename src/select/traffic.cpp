@@ -8,7 +8,10 @@ namespace {
 class Tally {
  public:
   Tally(const Lowering& lowering, int widening)
-      : lowering_(lowering), schedule_(lowering.schedule()), cluster_(lowering.topology().cluster), widening_(widening) {
+      : lowering_(lowering),
+        schedule_(lowering.schedule()),
+        cluster_(lowering.topology().cluster),
+        widening_(widening) {
     traffic_.by_rank.resize(schedule_.ranks());
     traffic_.hops = lowering.outline().route == Route::window ? 1 : 0;
   }

@@ -29,14 +29,16 @@ class CallRecord {
   // For a rank on another host, by any number of writers.
   void mirror(const RecordedCall& call) {
     std::uint64_t present = sequence_.load(std::memory_order_acquire);
-    if (present < call.sequence && sequence_.compare_exchange_strong(present, kBeingWritten, std::memory_order_acq_rel)) fill(call);
+    if (present < call.sequence &&
+        sequence_.compare_exchange_strong(present, kBeingWritten, std::memory_order_acq_rel))
+      fill(call);
   }
 
   // Empty unless it holds that call.
   std::optional<RecordedCall> read(std::uint64_t sequence) const {
     if (sequence == 0 || sequence_.load(std::memory_order_acquire) != sequence) return std::nullopt;
-    const RecordedCall call{sequence, digest_.load(std::memory_order_acquire), count_.load(std::memory_order_acquire),
-                            details_.load(std::memory_order_acquire)};
+    const RecordedCall call{sequence, digest_.load(std::memory_order_acquire),
+                            count_.load(std::memory_order_acquire), details_.load(std::memory_order_acquire)};
     if (sequence_.load(std::memory_order_acquire) != sequence) return std::nullopt;
     return call;
   }

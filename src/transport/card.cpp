@@ -36,7 +36,8 @@ Card describe_self(int rank, const Settings& settings) {
   card.pod = hash_of(settings.pod);
   const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);
-  (settings.host.empty() ? host_name() : settings.host).copy(card.host_name.data(), card.host_name.size() - 1);
+  (settings.host.empty() ? host_name() : settings.host)
+      .copy(card.host_name.data(), card.host_name.size() - 1);
   card.processors = allowed_processors();
   card.processor_quota = processor_quota();
   card.share_of_processor = 1;
@@ -66,7 +67,8 @@ Topology topology_of(std::span<const Card> cards, const Settings& settings) {
     processors = std::min(processors, usable * ranks / machine.ranks);
   }
   return {.cluster = {hosts, pods},
-          .shares_memory = settings.transport == Transport::automatic || settings.transport == Transport::shm_and_fabric,
+          .shares_memory =
+              settings.transport == Transport::automatic || settings.transport == Transport::shm_and_fabric,
           .processors = std::max(processors, 1),
           .caches = caches,
           .staging_bytes = settings.staging_bytes,

@@ -13,8 +13,11 @@
 namespace tutti::core {
 
 struct Card {
-  // A rank that listens everywhere is on this host, or else its card would name the address that it came from.
-  Address dialled_address() const { return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address; }
+  // A rank that listens everywhere is on this host, or else its card would name the address that it came
+  // from.
+  Address dialled_address() const {
+    return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address;
+  }
 
   int rank;
   int pid;

@@ -42,17 +42,19 @@ Charter Charter::of(int rank, int ranks, const Settings& settings) {
 
 void Charter::require_same(const Charter& earlier) const {
   if (ranks != earlier.ranks)
-    fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", author, ranks, earlier.author,
-         earlier.ranks);
+    fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", author, ranks,
+         earlier.author, earlier.ranks);
   for (std::size_t index = 0; index < kTerms.size(); ++index)
     if (clauses[index].hash != earlier.clauses[index].hash)
-      fail(TUTTI_MISMATCH, "{} is {} on rank {} but {} on rank {}; set it alike on all ranks", kTerms[index].setting,
-           clauses[index].text.data(), author, earlier.clauses[index].text.data(), earlier.author);
+      fail(TUTTI_MISMATCH, "{} is {} on rank {} but {} on rank {}; set it alike on all ranks",
+           kTerms[index].setting, clauses[index].text.data(), author, earlier.clauses[index].text.data(),
+           earlier.author);
 }
 
 Error repeated_rank(int rank, int ranks) {
   return {TUTTI_MISMATCH,
-          fmt::format("two callers joined as rank {}; give each rank from 0 to {} to exactly one", rank, ranks - 1)};
+          fmt::format("two callers joined as rank {}; give each rank from 0 to {} to exactly one", rank,
+                      ranks - 1)};
 }
 
 }  // namespace tutti::core

@@ -22,8 +22,10 @@ Error Remark::verdict() const {
 }
 
 void Conversation::say(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second) {
-  const Preamble preamble{static_cast<std::uint32_t>(subject), static_cast<std::uint32_t>(first.size() + second.size())};
-  for (const auto part : {bytes_in(preamble), first, second}) outgoing_.insert(outgoing_.end(), part.begin(), part.end());
+  const Preamble preamble{static_cast<std::uint32_t>(subject),
+                          static_cast<std::uint32_t>(first.size() + second.size())};
+  for (const auto part : {bytes_in(preamble), first, second})
+    outgoing_.insert(outgoing_.end(), part.begin(), part.end());
 }
 
 void Conversation::say(const Error& verdict) {
@@ -48,7 +50,8 @@ std::optional<Remark> Conversation::hear() {
       std::memcpy(&preamble, waiting.data(), sizeof preamble);
       if (waiting.size() - sizeof preamble >= preamble.bytes) {
         heard_ += sizeof preamble + preamble.bytes;
-        return Remark{static_cast<Subject>(preamble.subject), waiting.subspan(sizeof preamble, preamble.bytes)};
+        return Remark{static_cast<Subject>(preamble.subject),
+                      waiting.subspan(sizeof preamble, preamble.bytes)};
       }
     }
     incoming_.erase(incoming_.begin(), incoming_.begin() + static_cast<std::ptrdiff_t>(heard_));

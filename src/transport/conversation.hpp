@@ -20,7 +20,8 @@ struct Remark {
   std::vector<T> all(std::size_t offset = 0) const {
     static_assert(std::is_trivially_copyable_v<T>);
     std::vector<T> values((body.size() - std::min(offset, body.size())) / sizeof(T));
-    if (!values.empty()) std::memcpy(static_cast<void*>(values.data()), &body[offset], values.size() * sizeof(T));
+    if (!values.empty())
+      std::memcpy(static_cast<void*>(values.data()), &body[offset], values.size() * sizeof(T));
     return values;
   }
   template <class T>
@@ -61,7 +62,9 @@ class Conversation {
   bool has_begun() const { return begun_; }
   bool is_over() const { return !link_.fault().empty(); }
   const Link& link() const { return link_; }
-  void watch(std::vector<pollfd>& watched) const { link_.watch(watched, outgoing_.empty() ? POLLIN : POLLIN | POLLOUT); }
+  void watch(std::vector<pollfd>& watched) const {
+    link_.watch(watched, outgoing_.empty() ? POLLIN : POLLIN | POLLOUT);
+  }
 
  private:
   Link& link_;

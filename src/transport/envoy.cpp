@@ -43,7 +43,8 @@ bool Envoy::reach() {
     dial_.emplace(Entrance{address(), invitation_.venue.realm, invitation_.venue.topic, invitation_.secret});
   }
   const Dial::State state = dial_->advance();
-  const bool is_silent = state == Dial::State::connecting && addresses_.size() > 1 && Clock::now() - attempt_time_ > kPatiencePerAddress;
+  const bool is_silent = state == Dial::State::connecting && addresses_.size() > 1 &&
+                         Clock::now() - attempt_time_ > kPatiencePerAddress;
   if (state < Dial::State::let_in && !is_silent) return false;
 
   if (state == Dial::State::let_in) {
@@ -84,11 +85,15 @@ void Envoy::seat(std::span<const Card> roster) const {
   Header& header = segment_.header();
   int seated = 0;
   for (Card card : roster) {
-    if (card.host == header.nonce) continue;
+    if (card.host == header.nonce) {
+      header.members[card.rank].card.address = card.address;
+      continue;
+    }
     // That host has reached the meeting through loopback, so it is the meeting's own.
     if (card.address.is_loopback() && !address().is_loopback()) card.address.ip = address().ip;
     Member& member = header.members[card.rank];
-    if (Presence absent = Presence::absent; !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
+    if (Presence absent = Presence::absent;
+        !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
       throw repeated_rank(card.rank, segment_.ranks());
     member.card = card;
     member.presence.store(Presence::present, std::memory_order_release);

@@ -22,13 +22,16 @@ void Gathering::complete(Seat& seat) {
 
 Progress Gathering::progress() {
   Header& header = segment_.header();
-  if (segment_.is_complete()) return reception_ && reception_->owes_roster() ? Progress::blocked : Progress::done;
+  if (segment_.is_complete())
+    return reception_ && reception_->owes_roster() ? Progress::blocked : Progress::done;
   if (!header.reaching_out.load(std::memory_order_acquire)) {
-    if (!has_duties() || (!expects_other_hosts() && Clock::now() - start_ < kTimeForNeighbours)) return Progress::blocked;
+    if (!has_duties() || (!expects_other_hosts() && Clock::now() - start_ < kTimeForNeighbours))
+      return Progress::blocked;
     header.reaching_out.store(true, std::memory_order_release);
     header.gathering.ring();
   }
-  if (!seat_->network) seat_->network = std::make_unique<Network>(*seat_->membership, application_.invitation, settings_);
+  if (!seat_->network)
+    seat_->network = std::make_unique<Network>(*seat_->membership, application_.invitation, settings_);
   take_up_duties();
   return envoy_ && envoy_->advance() ? Progress::advanced : Progress::blocked;
 }
@@ -39,19 +42,23 @@ void Gathering::take_up_duties() {
   if ((!needs_reception && !needs_envoy) || Clock::now() < next_attempt_) return;
   try {
     const Invitation& invitation = application_.invitation;
-    const std::vector<Address> addresses = venue_.addresses.empty() ? resolve(venue_.endpoint, venue_.source, settings_) : venue_.addresses;
+    const std::vector<Address> addresses =
+        venue_.addresses.empty() ? resolve(venue_.endpoint, venue_.source, settings_) : venue_.addresses;
     if (needs_reception) {
       const std::uint16_t port = addresses.front().port;
       const Frontage frontage = venue_.keeper == Venue::Keeper::first_rank_as_before
                                     ? invitation.frontage(settings_)
                                     : Frontage{venue_.confined ? addresses.front() : Address{}, {port, port}};
-      reception_.emplace(frontage, venue_.realm, [secret = invitation.secret](std::uint64_t) { return secret; }, Reception::Use::once);
+      reception_.emplace(
+          frontage, venue_.realm, [secret = invitation.secret](std::uint64_t) { return secret; },
+          Reception::Use::once);
     }
     if (needs_envoy) envoy_.emplace(segment_, invitation, addresses);
   } catch (const Error& error) {
     trouble_ = error.what();
     if (error.status() == TUTTI_SYSTEM_ERROR && !venue_.source.empty())
-      trouble_ += fmt::format("; the meeting comes from {}, and rank 0 must be able to listen there", venue_.source);
+      trouble_ +=
+          fmt::format("; the meeting comes from {}, and rank 0 must be able to listen there", venue_.source);
     // Ranks that all turn up on this host can do without the meeting.
     if (expects_other_hosts()) throw Error(error.status(), trouble_);
     next_attempt_ = Clock::now() + kBetweenAttempts;
@@ -70,13 +77,17 @@ void Gathering::inspect(Seconds /*stalled*/) {
   for (int rank = 0; rank < segment_.ranks() && !error; ++rank) {
     if (membership.is_gone(rank))
       error.emplace(TUTTI_PEER_LOST, membership.fate(rank) + " while the communicator was being made");
-    if (membership.presence(rank) < Presence::present && !segment_.header().members[rank].attends_meeting.load(std::memory_order_acquire))
+    if (membership.presence(rank) < Presence::present &&
+        !segment_.header().members[rank].attends_meeting.load(std::memory_order_acquire))
       missing.push_back(rank);
   }
   const bool defers = !is_founder_ && segment_.header().reaching_out.load(std::memory_order_acquire);
-  const bool is_late = Clock::now() - start_ > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
+  const bool is_late =
+      Clock::now() - start_ > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
   if (is_late && reception_ && segment_.is_complete()) reception_.reset();
-  if (!error && is_late && (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire))) error = timeout(missing);
+  if (!error && is_late &&
+      (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
+    error = timeout(missing);
   // The last rank may have joined, worked and left since this rank last looked.
   if (segment_.is_complete()) return;
   if (error) throw Error(*error);
@@ -86,19 +97,22 @@ void Gathering::inspect(Seconds /*stalled*/) {
 Error Gathering::timeout(std::span<const int> missing) const {
   const std::string envoys_trouble = envoy_ ? envoy_->trouble() : trouble_;
   const std::string advice =
-      venue_.keeper == Venue::Keeper::nobody
-          ? "all ranks need the same id, user and token, and on several hosts a meeting address in TUTTI_MEETING"
-      : envoys_trouble.empty() ? "all ranks need the same id or meeting address, and the same token"
-                               : fmt::format("if they are on other hosts, this one cannot reach the meeting ({})", envoys_trouble);
-  return {TUTTI_TIMEOUT, fmt::format("{} of {} did not join within {} s; {}", missing.empty() ? "a rank" : name_ranks(missing),
-                                     segment_.ranks(), settings_.connect_timeout.count(), advice)};
+      venue_.keeper == Venue::Keeper::nobody ? "all ranks need the same id, user and token, and on several "
+                                               "hosts a meeting address in TUTTI_MEETING"
+      : envoys_trouble.empty()
+          ? "all ranks need the same id or meeting address, and the same token"
+          : fmt::format("if they are on other hosts, this one cannot reach the meeting ({})", envoys_trouble);
+  return {TUTTI_TIMEOUT, fmt::format("{} of {} did not join within {} s; {}",
+                                     missing.empty() ? "a rank" : name_ranks(missing), segment_.ranks(),
+                                     settings_.connect_timeout.count(), advice)};
 }
 
 void Gathering::linger(const Error& verdict) {
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
   bool reported = false;
-  for (const auto start = Clock::now(); is_founder_ || keeps_meeting(); std::this_thread::sleep_for(kLongestNap / 25)) {
+  for (const auto start = Clock::now(); is_founder_ || keeps_meeting();
+       std::this_thread::sleep_for(kLongestNap / 25)) {
     if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks()) return;
     try {
       if (!timed_out) take_up_duties();
@@ -107,7 +121,8 @@ void Gathering::linger(const Error& verdict) {
       return;
     }
     // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
-    if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : reception_ ? kLongestNap : Seconds{})) return;
+    if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : reception_ ? kLongestNap : Seconds{}))
+      return;
   }
 }
 

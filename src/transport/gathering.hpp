@@ -12,7 +12,11 @@ class Gathering final : public Operation {
  public:
   // The founder has made the segment.
   Gathering(const Segment& segment, const Application& application, const Settings& settings, bool is_founder)
-      : segment_(segment), application_(application), venue_(application.invitation.venue), settings_(settings), is_founder_(is_founder) {}
+      : segment_(segment),
+        application_(application),
+        venue_(application.invitation.venue),
+        settings_(settings),
+        is_founder_(is_founder) {}
 
   void complete(Seat& seat);
   // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason.
@@ -26,7 +30,9 @@ class Gathering final : public Operation {
 
  private:
   bool keeps_meeting() const { return application_.rank == 0 && venue_.keeper > Venue::Keeper::id_maker; }
-  bool has_duties() const { return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody); }
+  bool has_duties() const {
+    return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody);
+  }
   bool expects_other_hosts() const { return venue_.known_to_span_hosts || !settings_.host.empty(); }
   void take_up_duties();
   Error timeout(std::span<const int> missing) const;

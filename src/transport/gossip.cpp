@@ -24,7 +24,8 @@ std::set<int> partners_of(int rank, const Cluster& cluster) {
     const std::vector<int>& ahead = hosts[(host + distance) % hosts.size()];
     const std::vector<int>& behind = hosts[(host + hosts.size() - distance) % hosts.size()];
     partners.insert(ahead[place % ahead.size()]);
-    for (std::size_t other = place; other < behind.size(); other += hosts[host].size()) partners.insert(behind[other]);
+    for (std::size_t other = place; other < behind.size(); other += hosts[host].size())
+      partners.insert(behind[other]);
   }
   return partners;
 }
@@ -71,7 +72,8 @@ void Gossip::part() {
 void Gossip::drain_fabric() {
   if (fabric_ == nullptr || membership_.is_gone(membership_.rank())) return;
   const auto has_left = [&](int peer) { return membership_.is_gone(peer); };
-  for (const auto start = Clock::now(); !fabric_->drained(has_left) && Clock::now() - start < kLongestDrain;) {
+  for (const auto start = Clock::now();
+       !fabric_->drained(has_left) && Clock::now() - start < kLongestDrain;) {
     std::this_thread::sleep_for(kLongestNap / 250);
     const auto lock = board_->lock();
     attend();
@@ -88,7 +90,8 @@ void Gossip::spread() {
 std::optional<Gossip::Stranger> Gossip::unmet() {
   const auto lock = board_->lock();
   for (const Partner& partner : partners_)
-    if (!partner.met && !membership_.is_gone(partner.rank)) return Stranger{partner.rank, partner.conversation.link().fault()};
+    if (!partner.met && !membership_.is_gone(partner.rank))
+      return Stranger{partner.rank, partner.conversation.link().fault()};
   return std::nullopt;
 }
 
@@ -104,7 +107,9 @@ void Gossip::attend() {
     membership_.patrol();
     tell(false);
   } catch (const Error& error) {
-    publish_verdict(membership_.segment(), {error.status(), fmt::format("{} failed: {}", membership_.name(membership_.rank()), error.what())});
+    publish_verdict(
+        membership_.segment(),
+        {error.status(), fmt::format("{} failed: {}", membership_.name(membership_.rank()), error.what())});
   }
 }
 
@@ -137,7 +142,8 @@ void Gossip::take_in(const Remark& report) const {
   const Segment& segment = membership_.segment();
   if (news.rank < 0 || news.rank >= segment.ranks() || !membership_.is_elsewhere(news.rank)) return;
   Board& board = segment.board(news.rank);
-  for (const RecordedCall& call : report.all<RecordedCall>(sizeof news)) board.record_of(call.sequence).mirror(call);
+  for (const RecordedCall& call : report.all<RecordedCall>(sizeof news))
+    board.record_of(call.sequence).mirror(call);
   raise(board.calls, news.calls);
   raise(board.released, news.released);
   Member& member = segment.header().members[news.rank];
@@ -162,7 +168,8 @@ Gossip::Report Gossip::report_on(int rank) const {
 void Gossip::tell(bool parting) {
   const Segment& segment = membership_.segment();
   Header& header = segment.header();
-  const Inquiry inquiry{header.inquiry.load(std::memory_order_acquire), header.roll_call.load(std::memory_order_acquire)};
+  const Inquiry inquiry{header.inquiry.load(std::memory_order_acquire),
+                        header.roll_call.load(std::memory_order_acquire)};
   const bool asked = std::exchange(inquiry_, inquiry) != inquiry;
   Member& self = header.members[membership_.rank()];
   raise(self.answered, inquiry.roll_call);
@@ -175,7 +182,8 @@ void Gossip::tell(bool parting) {
   }
   if (asked) say_to_all(Subject::inquiry, bytes_in(inquiry));
 
-  const std::uint64_t history = std::clamp(kRecordsPerInquiry / told_.size(), kFewestRecordsPerRank, kRecordedCalls);
+  const std::uint64_t history =
+      std::clamp(kRecordsPerInquiry / told_.size(), kFewestRecordsPerRank, kRecordedCalls);
   std::vector<RecordedCall> calls;
   for (Report& told : told_) {
     // Reading a board takes its lines from the rank that is writing them.
@@ -184,20 +192,25 @@ void Gossip::tell(bool parting) {
     const Report report = wanted ? report_on(told.rank) : told;
     if (report == told) continue;
     calls.clear();
-    for (std::uint64_t sequence = report.calls; sequence > told.calls && report.calls - sequence < history; --sequence)
-      if (const auto call = segment.board(told.rank).record_of(sequence).read(sequence)) calls.push_back(*call);
+    for (std::uint64_t sequence = report.calls; sequence > told.calls && report.calls - sequence < history;
+         --sequence)
+      if (const auto call = segment.board(told.rank).record_of(sequence).read(sequence))
+        calls.push_back(*call);
     told = report;
     for (Partner& partner : partners_)
-      if (!partner.lost && (partner.conversation.backlog() < kLongestBacklog || report.presence > Presence::present))
+      if (!partner.lost &&
+          (partner.conversation.backlog() < kLongestBacklog || report.presence > Presence::present))
         partner.conversation.say(Subject::report, bytes_in(report), bytes_in(calls));
   }
   for (Partner& partner : partners_)
     if (!partner.lost) partner.conversation.flush();
 }
 
-void Gossip::say_to_all(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second) {
+void Gossip::say_to_all(Subject subject, std::span<const std::byte> first,
+                        std::span<const std::byte> second) {
   for (Partner& partner : partners_)
-    if (!partner.lost && partner.conversation.backlog() < kLongestBacklog) partner.conversation.say(subject, first, second);
+    if (!partner.lost && partner.conversation.backlog() < kLongestBacklog)
+      partner.conversation.say(subject, first, second);
 }
 
 }  // namespace tutti::core

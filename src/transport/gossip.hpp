@@ -1,5 +1,6 @@
 // Keeps what each host knows of the others' ranks up to date: who has left, what has failed, and on request,
-// what everyone has called. It all lands in the host's segment, where a distant rank then looks like a near one.
+// what everyone has called. It all lands in the host's segment, where a distant rank then looks like a near
+// one.
 //
 // Every rank has links to the hosts 1, 2, 4, ... places ahead of its own, and passes on whatever is new. So
 // news needs few hops, gets round any frozen rank, and a rank's death shows as a closed socket.

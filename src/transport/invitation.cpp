@@ -50,7 +50,9 @@ Venue venue_at(const std::string& endpoint, const std::string& source, const Sec
 struct Office {
   explicit Office(const Frontage& place)
       : frontage(place),
-        reception(place, realm, [this](std::uint64_t topic) { return secret_of(topic); }, Reception::Use::many_times) {}
+        reception(
+            place, realm, [this](std::uint64_t topic) { return secret_of(topic); },
+            Reception::Use::many_times) {}
 
   Secret secret_of(std::uint64_t topic) const { return secret.derive("id", topic); }
 
@@ -95,7 +97,11 @@ Invitation Invitation::issue(const Settings& settings) {
     if (!is_wildcard(frontage.address)) addresses = {frontage.address};
     Office& office = office_at(frontage);
     for (Address& address : addresses) address.port = office.reception.address().port;
-    venue = {.keeper = Venue::Keeper::id_maker, .addresses = addresses, .realm = office.realm, .topic = ++office.issued, .confined = venue.confined};
+    venue = {.keeper = Venue::Keeper::id_maker,
+             .addresses = addresses,
+             .realm = office.realm,
+             .topic = ++office.issued,
+             .confined = venue.confined};
     invitation.secret = office.secret_of(venue.topic);
   } catch (const Error&) {
     // Ranks of one host need no network, so its lack is an error only for those who asked for one.
@@ -108,23 +114,31 @@ Invitation Invitation::from_id(const tutti_id& id) {
   const auto contents = std::bit_cast<IdContents>(id);
   if (contents.magic == kIdMagic) require_wire_version("the id", contents.version);
   if (contents.magic != kIdMagic || contents.checksum != contents.expected_checksum())
-    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes", sizeof id);
-  Venue venue{.keeper = contents.keeper, .realm = contents.realm, .topic = contents.topic, .confined = contents.confined != 0};
+    fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes",
+         sizeof id);
+  Venue venue{.keeper = contents.keeper,
+              .realm = contents.realm,
+              .topic = contents.topic,
+              .confined = contents.confined != 0};
   std::ranges::copy_if(contents.addresses, std::back_inserter(venue.addresses), &Address::port);
   return {contents.secret, venue};
 }
 
-Invitation Invitation::from_placement(const Placement& placement, const Settings& settings, std::uint64_t number) {
+Invitation Invitation::from_placement(const Placement& placement, const Settings& settings,
+                                      std::uint64_t number) {
   if (placement.ranks == 1) return {Secret::random(), {}};
   Invitation invitation{Secret::from_text(settings.token).derive(placement.job, number), {}};
-  if (!placement.meeting.empty()) invitation.venue = venue_at(placement.meeting, placement.meeting_source, invitation.secret);
+  if (!placement.meeting.empty())
+    invitation.venue = venue_at(placement.meeting, placement.meeting_source, invitation.secret);
   invitation.venue.known_to_span_hosts = placement.spans_hosts;
   return invitation;
 }
 
 tutti_id Invitation::to_id() const {
-  IdContents contents{kIdMagic, kWireVersion, venue.keeper, venue.confined, 0, secret, venue.realm, venue.topic, {}, 0};
-  std::copy_n(venue.addresses.begin(), std::min(kAddressesPerId, venue.addresses.size()), contents.addresses.begin());
+  IdContents contents{
+      kIdMagic, kWireVersion, venue.keeper, venue.confined, 0, secret, venue.realm, venue.topic, {}, 0};
+  std::copy_n(venue.addresses.begin(), std::min(kAddressesPerId, venue.addresses.size()),
+              contents.addresses.begin());
   contents.checksum = contents.expected_checksum();
   return std::bit_cast<tutti_id>(contents);
 }
@@ -133,10 +147,13 @@ Frontage Invitation::frontage(const Settings& settings) const {
   if (inherited_frontage) return *inherited_frontage;
   PortRange ports = settings.ports;
   // A rank table's meeting is at the first of the ports.
-  if (const auto meeting = parse_endpoint(venue.endpoint); meeting && meeting->port == ports.first && ports.first < ports.last) ++ports.first;
+  if (const auto meeting = parse_endpoint(venue.endpoint);
+      meeting && meeting->port == ports.first && ports.first < ports.last)
+    ++ports.first;
   if (!settings.interfaces.empty()) return {own_addresses(settings).front(), ports};
   if (!venue.confined) return {{}, ports};
-  const bool is_v6 = venue.addresses.empty() ? venue.endpoint.starts_with('[') : venue.addresses.front().family() == AF_INET6;
+  const bool is_v6 = venue.addresses.empty() ? venue.endpoint.starts_with('[')
+                                             : venue.addresses.front().family() == AF_INET6;
   return {Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET), ports};
 }
 

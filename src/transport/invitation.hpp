@@ -41,7 +41,8 @@ struct Invitation {
   static Invitation issue(const Settings& settings);
   static Invitation from_id(const tutti_id& id);
   // For the communicator with this number among those of the job.
-  static Invitation from_placement(const Placement& placement, const Settings& settings, std::uint64_t number);
+  static Invitation from_placement(const Placement& placement, const Settings& settings,
+                                   std::uint64_t number);
 
   tutti_id to_id() const;
   // Where a rank listens for its peers.

@@ -142,8 +142,7 @@ Placement from_launcher(const Launcher& launcher, const Settings& settings) {
          launcher.size, placement.ranks);
   const Reach reach = reach_of(launcher, placement.ranks);
   placement.spans_hosts = reach.extent == Extent::many_hosts;
-  if (placement.meeting.empty() && reach.extent != Extent::one_host)
-    meet_at_master(placement);
+  if (placement.meeting.empty() && reach.extent != Extent::one_host) meet_at_master(placement);
   if (placement.meeting.empty() && placement.spans_hosts)
     refuse_without_meeting(reach.evidence, ", or set MASTER_ADDR and MASTER_PORT");
   placement.job = job_of(placement, values_of(launcher.identity), values_of(launcher.local_identity));

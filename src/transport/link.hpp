@@ -32,7 +32,8 @@ class Link {
   // Whether bytes that a departed peer has written may still be on their way.
   virtual bool may_deliver() const = 0;
 
-  // Adds what to sleep on until the link can be read (POLLIN) or written (POLLOUT), if there is any such thing.
+  // Adds what to sleep on until the link can be read (POLLIN) or written (POLLOUT), if there is any such
+  // thing.
   virtual void watch(std::vector<pollfd>& watched, short events) const = 0;
   // Why nothing will ever move again, as in "the connection was reset". Empty while there is hope.
   virtual std::string fault() const = 0;

@@ -24,7 +24,9 @@ void ring_all(const Segment& segment) {
   for (int rank = 0; rank < segment.ranks(); ++rank) {
     // The board of a rank that is not here would be touched for nothing.
     const Member& member = segment.header().members[rank];
-    if (member.presence.load(std::memory_order_acquire) < Presence::present || member.card.host != segment.header().nonce) continue;
+    if (member.presence.load(std::memory_order_acquire) < Presence::present ||
+        member.card.host != segment.header().nonce)
+      continue;
     segment.board(rank).posted.ring();
     segment.board(rank).mail.ring();
   }
@@ -83,7 +85,8 @@ Membership::Membership(Segment segment, const Card& card)
 void Membership::announce() const {
   Header& header = segment_.header();
   if (header.seated.fetch_add(1, std::memory_order_relaxed) >= kMaxLocalRanks)
-    fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts", kMaxLocalRanks);
+    fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts",
+         kMaxLocalRanks);
   if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == segment_.ranks()) header.gathering.ring();
 }
 
@@ -107,7 +110,8 @@ void Membership::note_departure(int rank, Presence how, bool settled) const {
 }
 
 void Membership::note_end(int rank) const {
-  depart(member(rank), member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
+  depart(member(rank),
+         member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
 }
 
 void Membership::patrol() const {
@@ -124,7 +128,8 @@ std::string Membership::name(int rank) const {
   bool spans_hosts = false;
   for (int other = 0; other < segment_.ranks(); ++other)
     spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
-  return fmt::format("rank {} (pid {}{}{:.31})", rank, card(rank).pid, spans_hosts ? " on " : "", spans_hosts ? card(rank).host_name.data() : "");
+  return fmt::format("rank {} (pid {}{}{:.31})", rank, card(rank).pid, spans_hosts ? " on " : "",
+                     spans_hosts ? card(rank).host_name.data() : "");
 }
 
 std::string Membership::fate(int rank) const {
@@ -132,7 +137,8 @@ std::string Membership::fate(int rank) const {
     case Presence::destroyed: return name(rank) + " destroyed its communicator";
     case Presence::aborted: return name(rank) + " aborted its communicator";
     case Presence::exited: return name(rank) + " exited";
-    default: return name(rank) + (is_settled(rank) ? " was killed or crashed" : " was killed, crashed or cut off");
+    default:
+      return name(rank) + (is_settled(rank) ? " was killed or crashed" : " was killed, crashed or cut off");
   }
 }
 

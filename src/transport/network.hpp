@@ -17,7 +17,9 @@ class Network {
   Network(const Membership& membership, const Invitation& invitation, const Settings& settings);
 
   // Once all ranks have joined.
-  Gossip& start_gossip(const Cluster& cluster) { return gossip_.emplace(membership_, cluster, tcp_, fabric_.get()); }
+  Gossip& start_gossip(const Cluster& cluster) {
+    return gossip_.emplace(membership_, cluster, tcp_, fabric_.get());
+  }
   void spread_news() {
     if (gossip_) gossip_->spread();
   }

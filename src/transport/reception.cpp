@@ -19,7 +19,8 @@ void Desk::attend() {
       verdict_ = error;
       // Those who come after a timeout are making another attempt.
       forgets_verdict_ = Clock::now();
-      if (error.status() != TUTTI_TIMEOUT) forgets_verdict_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
+      if (error.status() != TUTTI_TIMEOUT)
+        forgets_verdict_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
     }
     guest = guest->conversation.is_over() ? guests_.erase(guest) : std::next(guest);
   }
@@ -78,10 +79,12 @@ void Desk::announce() {
   }
 }
 
-Reception::Reception(const Frontage& frontage, std::uint64_t realm, std::function<Secret(std::uint64_t)> secret_of, Use use)
+Reception::Reception(const Frontage& frontage, std::uint64_t realm,
+                     std::function<Secret(std::uint64_t)> secret_of, Use use)
     : use_(use),
-      door_(frontage, realm,
-            {std::move(secret_of), [this](std::uint64_t topic, const Door::LetIn& let_in) { receive(topic, let_in); }}) {}
+      door_(frontage, realm, {std::move(secret_of), [this](std::uint64_t topic, const Door::LetIn& let_in) {
+                                receive(topic, let_in);
+                              }}) {}
 
 void Reception::receive(std::uint64_t topic, const Door::LetIn& let_in) {
   attend();

@@ -53,7 +53,8 @@ class Reception final : public Switchboard::Client {
  public:
   enum class Use : std::uint8_t { once, many_times };
 
-  Reception(const Frontage& frontage, std::uint64_t realm, std::function<Secret(std::uint64_t topic)> secret_of, Use use);
+  Reception(const Frontage& frontage, std::uint64_t realm,
+            std::function<Secret(std::uint64_t topic)> secret_of, Use use);
 
   const Address& address() const { return door_.address(); }
   // Whether a guest has yet to be sent its roster.

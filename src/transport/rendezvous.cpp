@@ -10,10 +10,12 @@ namespace {
 
 constexpr Seconds kRetryInterval{0.0002};
 
-Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout, std::unique_ptr<FileOffer>& offer) {
+Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout,
+                     std::unique_ptr<FileOffer>& offer) {
   const auto inspect = [&, start = Clock::now()] {
     if (Clock::now() - start > timeout)
-      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", charter.author, timeout.count());
+      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", charter.author,
+           timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
     offer = FileOffer::open(secret, [&] { return Segment::create(charter); });
@@ -44,7 +46,9 @@ class Introductions final : public Operation {
       : membership_(membership), gossip_(gossip), timeout_(timeout) {}
 
   // A failure of ranks that are already at work is for this rank's first call to report.
-  Progress progress() override { return gossip_.unmet() && !read_verdict(membership_.segment()) ? Progress::blocked : Progress::done; }
+  Progress progress() override {
+    return gossip_.unmet() && !read_verdict(membership_.segment()) ? Progress::blocked : Progress::done;
+  }
   Bell* bell() override { return &gossip_.bell(); }
   bool crowded() const override { return true; }
 
@@ -52,9 +56,11 @@ class Introductions final : public Operation {
     const auto stranger = gossip_.unmet();
     if (!stranger || (stalled < timeout_ && (stranger->fault.empty() || stalled < kTimeForNews))) return;
     const Error error(stranger->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
-                      fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check the firewall, or choose an "
+                      fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check "
+                                  "the firewall, or choose an "
                                   "interface with TUTTI_SOCKET_IFNAME",
-                                  membership_.name(stranger->rank), membership_.rank(), stranger->fault.empty() ? "no answer" : stranger->fault));
+                                  membership_.name(stranger->rank), membership_.rank(),
+                                  stranger->fault.empty() ? "no answer" : stranger->fault));
     throw publish_verdict(membership_.segment(), error);
   }
 
@@ -71,9 +77,11 @@ void settle_in(Seat& seat, const Settings& settings) {
   if (!seat.topology.networked()) return seat.network.reset();
   for (const Card& card : cards)
     if (card.provider != cards.front().provider)
-      fail(TUTTI_MISMATCH, "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
+      fail(TUTTI_MISMATCH,
+           "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
            cards.front().provider.data(), card.provider.data(), card.rank);
-  Introductions introductions(*seat.membership, seat.network->start_gossip(seat.topology.cluster), settings.connect_timeout);
+  Introductions introductions(*seat.membership, seat.network->start_gossip(seat.topology.cluster),
+                              settings.connect_timeout);
   drive(introductions);
 }
 
@@ -84,8 +92,9 @@ Seat gather(const Application& application, const Settings& settings) {
 
   std::unique_ptr<FileOffer> offer;
   const Secret& secret = application.invitation.secret;
-  const Segment segment = find_segment(settings.host.empty() ? secret : secret.derive("host " + settings.host, 0), charter,
-                                       settings.connect_timeout, offer);
+  const Segment segment =
+      find_segment(settings.host.empty() ? secret : secret.derive("host " + settings.host, 0), charter,
+                   settings.connect_timeout, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
   Gathering gathering(segment, application, settings, offer != nullptr);
   // It outlasts the verdict, lest peers take this rank's leaving for the cause.
@@ -114,7 +123,8 @@ std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settin
   const Segment segment(Segment::create(Charter::of(0, ranks, settings)));
   std::vector<Seat> seats;
   seats.reserve(ranks);
-  for (int rank = 0; rank < ranks; ++rank) seats.push_back(take_seat(segment, {invitation, rank, ranks}, settings));
+  for (int rank = 0; rank < ranks; ++rank)
+    seats.push_back(take_seat(segment, {invitation, rank, ranks}, settings));
   for (Seat& seat : seats) settle_in(seat, settings);
   return seats;
 }

@@ -1,4 +1,5 @@
-// Brings the ranks of a communicator together. On each host, whoever comes first makes the segment and offers it.
+// Brings the ranks of a communicator together. On each host, whoever comes first makes the segment and offers
+// it.
 #pragma once
 
 #include <functional>

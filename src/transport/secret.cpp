@@ -54,7 +54,8 @@ class SipState {
 
 void require_wire_version(std::string_view holder, std::uint64_t version) {
   if (version != kWireVersion)
-    fail(TUTTI_UNSUPPORTED, "{} has wire version {} and this library {}; use one Tutti release on all ranks", holder, version, kWireVersion);
+    fail(TUTTI_UNSUPPORTED, "{} has wire version {} and this library {}; use one Tutti release on all ranks",
+         holder, version, kWireVersion);
 }
 
 std::uint64_t keyed_hash(const HashKey& key, std::span<const std::byte> message) {

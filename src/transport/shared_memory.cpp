@@ -65,7 +65,8 @@ Mapping::Mapping(const Descriptor& file, FileIdentity identity, std::size_t byte
 Mapping::~Mapping() { munmap(data_, size_); }
 
 PrivatePages::PrivatePages(std::size_t bytes)
-    : data_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
+    : data_(static_cast<std::byte*>(
+          mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))),
       size_(bytes) {
   if (data_ == MAP_FAILED) fail_system(fmt::format("map {} bytes of memory", bytes));
 }

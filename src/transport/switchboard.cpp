@@ -119,8 +119,10 @@ void Switchboard::serve() {
     guard.lock();
 
     for (const auto& [number, first, end, ticks] : watchers) {
-      const bool fired = std::ranges::any_of(std::span(watched).subspan(first, end - first), &pollfd::revents);
-      if (const auto client = clients_.find(number); client != clients_.end() && (fired || (ticks && is_tick)))
+      const bool fired =
+          std::ranges::any_of(std::span(watched).subspan(first, end - first), &pollfd::revents);
+      if (const auto client = clients_.find(number);
+          client != clients_.end() && (fired || (ticks && is_tick)))
         client->second->attend();
     }
   }

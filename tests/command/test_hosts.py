@@ -157,7 +157,7 @@ def on_two_hosts(monkeypatch):
 @pytest.mark.parametrize(("meeting", "own"), [("10.77.0.1", "10.77.0."), ("fd77::1", "fd77::")])
 def test_real_hosts_find_each_other_without_labels(on_two_hosts, meeting, own):
     variables = f"MASTER_ADDR={meeting} MASTER_PORT=29500 WORLD_SIZE=4"
-    log, _ = on_two_hosts(f"for r in 0 2; do {variables} RANK=$((HOST_INDEX + r)) {BENCH} & done; wait %1 && wait %2")
+    log, _ = on_two_hosts(f"export {variables}; RANK=$HOST_INDEX {BENCH} & RANK=$((HOST_INDEX + 2)) {BENCH} && wait $!")
     assert layouts_in(log) == {"2x2"}
     assert {address.strip("[") for address in re.findall(r"known to its peers as (\S+)\d]?:\d+", log)} == {own}
 

@@ -80,7 +80,8 @@ core::Cluster cluster_for(int ranks) {
   return {hosts, pods};
 }
 
-Variable::Variable(const char* name, const std::string& value) : name_(name), previous_(core::environment(name)) {
+Variable::Variable(const char* name, const std::string& value)
+    : name_(name), previous_(core::environment(name)) {
   setenv(name, value.c_str(), 1);
 }
 

@@ -43,8 +43,8 @@ class Child {
   pid_t pid_;
 };
 
-// Where the ranks of the functions below pose. It comes from TEST_HOSTS, a layout such as "3+1" that repeats for as
-// many ranks as there are, so that one suite runs on every layout.
+// Where the ranks of the functions below pose. It comes from TEST_HOSTS, a layout such as "3+1" that repeats
+// for as many ranks as there are, so that one suite runs on every layout.
 core::Cluster cluster_for(int ranks);
 
 // Sets a variable while it lives.

@@ -41,7 +41,8 @@ class FabricCarrier final : public Fabric {
     lock.unlock();
     bool all = true;
     for (int index = 0; index < std::ssize(links); ++index)
-      all &= links[index] == nullptr || has_left(index / kLanes) || links[index]->drained() || !links[index]->fault().empty();
+      all &= links[index] == nullptr || has_left(index / kLanes) || links[index]->drained() ||
+             !links[index]->fault().empty();
     return all;
   }
 

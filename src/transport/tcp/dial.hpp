@@ -25,7 +25,9 @@ class Dial {
 
   // Throws if the other side is another release.
   State advance();
-  pollfd watched() const { return {socket_.get(), static_cast<short>(state_ == State::connecting ? POLLOUT : POLLIN), 0}; }
+  pollfd watched() const {
+    return {socket_.get(), static_cast<short>(state_ == State::connecting ? POLLOUT : POLLIN), 0};
+  }
 
   Descriptor take_socket() { return std::move(socket_); }
   // "192.0.2.1:80: Connection refused"

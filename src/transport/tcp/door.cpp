@@ -36,7 +36,8 @@ class Door::Listener final : public Switchboard::Client {
     static auto* const known = new std::vector<Known>;
     {
       const std::lock_guard lock(process_mutex());
-      std::erase_if(*known, [](const Known& entry) { return entry.mark.inherited() || entry.listener.expired(); });
+      std::erase_if(*known,
+                    [](const Known& entry) { return entry.mark.inherited() || entry.listener.expired(); });
       if (const auto entry = std::ranges::find(*known, frontage, &Known::frontage); entry != known->end())
         return entry->listener.lock();
     }
@@ -72,7 +73,8 @@ class Door::Listener final : public Switchboard::Client {
       if (!visitor.socket) return;
       if (!hear(visitor)) continue;
       if (visitors_.size() == kMaxVisitors) {
-        const auto silent = std::ranges::find_if(visitors_, [](const Visitor& old) { return !old.knock.is_whole(); });
+        const auto silent =
+            std::ranges::find_if(visitors_, [](const Visitor& old) { return !old.knock.is_whole(); });
         visitors_.erase(silent == visitors_.end() ? visitors_.begin() : silent);
       }
       visitors_.push_back(std::move(visitor));
@@ -83,7 +85,8 @@ class Door::Listener final : public Switchboard::Client {
   // Returns whether the visit goes on.
   bool hear(Visitor& visitor) {
     const bool had_knocked = visitor.knock.is_whole();
-    if (!(had_knocked ? visitor.proof.read(visitor.socket) : visitor.knock.read(visitor.socket))) return false;
+    if (!(had_knocked ? visitor.proof.read(visitor.socket) : visitor.knock.read(visitor.socket)))
+      return false;
     const Knock& knock = visitor.knock.message;
     if (knock.magic != kHandshakeMagic) return false;
     if (!(had_knocked ? visitor.proof.is_whole() : visitor.knock.is_whole()))

@@ -38,8 +38,12 @@ struct Answer {
 
 enum class Welcome : std::uint8_t { turned_away, let_in };
 
-inline std::uint64_t proof_of(std::string_view side, const Secret& secret, const Knock& knock, const Answer& answer) {
-  return secret.derive("realm", knock.realm).derive("topic", knock.topic).derive(side, knock.challenge).sign("proof", answer.challenge);
+inline std::uint64_t proof_of(std::string_view side, const Secret& secret, const Knock& knock,
+                              const Answer& answer) {
+  return secret.derive("realm", knock.realm)
+      .derive("topic", knock.topic)
+      .derive(side, knock.challenge)
+      .sign("proof", answer.challenge);
 }
 
 // A fresh connection always has room for these few bytes.
@@ -53,7 +57,8 @@ template <class Message>
 struct Awaited {
   // False if the connection has ended.
   bool read(const Descriptor& socket) {
-    const ssize_t got = recv(socket.get(), reinterpret_cast<char*>(&message) + bytes, sizeof message - bytes, 0);
+    const ssize_t got =
+        recv(socket.get(), reinterpret_cast<char*>(&message) + bytes, sizeof message - bytes, 0);
     if (got > 0) bytes += got;
     return got > 0 || (got < 0 && would_block());
   }

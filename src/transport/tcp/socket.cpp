@@ -67,7 +67,8 @@ Descriptor start_connecting(const Address& address, int& error) {
   Descriptor socket = open_socket(address.family());
   sockaddr_storage storage{};
   const socklen_t length = address.to_socket_address(storage);
-  const bool started = socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
+  const bool started =
+      socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
   error = started || errno == EINPROGRESS ? 0 : errno;
   return socket;
 }
@@ -78,7 +79,8 @@ Address local_address(const Descriptor& socket) {
   if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length) != 0)
     fail_system("read a socket's address");
   Address address = Address::from_socket_address(reinterpret_cast<const sockaddr*>(&storage));
-  if (storage.ss_family == AF_INET && reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr == INADDR_ANY)
+  if (storage.ss_family == AF_INET &&
+      reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr == INADDR_ANY)
     address.ip = {};
   return address;
 }

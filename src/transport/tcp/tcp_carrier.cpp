@@ -2,13 +2,15 @@
 
 namespace tutti::core {
 
-TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage, std::function<Contact(int)> contact_of)
+TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
+                       std::function<Contact(int)> contact_of)
     : rank_(rank),
       secret_(secret),
       contact_of_(std::move(contact_of)),
       door_(frontage, realm_,
             {.secret_of = [this](std::uint64_t) { return secret_; },
-             .receive = [this](std::uint64_t topic, const Door::LetIn& let_in) { find(topic).answer(let_in); }}) {}
+             .receive = [this](std::uint64_t topic,
+                               const Door::LetIn& let_in) { find(topic).answer(let_in); }}) {}
 
 TcpLink& TcpCarrier::find(std::uint64_t topic) {
   const auto peer = static_cast<int>(topic / (kLanes + 1));

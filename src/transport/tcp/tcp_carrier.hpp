@@ -16,7 +16,8 @@ class TcpCarrier final : public Carrier {
   };
 
   // `contact_of` is called only once all ranks have joined.
-  TcpCarrier(int rank, const Secret& secret, const Frontage& frontage, std::function<Contact(int peer)> contact_of);
+  TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
+             std::function<Contact(int peer)> contact_of);
 
   Contact contact() const { return {door_.address(), realm_}; }
 
@@ -25,7 +26,9 @@ class TcpCarrier final : public Carrier {
   Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
 
  private:
-  static std::uint64_t topic_of(int rank, int lane) { return static_cast<std::uint64_t>(rank) * (kLanes + 1) + lane; }
+  static std::uint64_t topic_of(int rank, int lane) {
+    return static_cast<std::uint64_t>(rank) * (kLanes + 1) + lane;
+  }
   TcpLink& find(std::uint64_t topic);
 
   int rank_;

@@ -36,7 +36,8 @@ void TcpLink::answer(const Door::LetIn& let_in) {
 
 bool TcpLink::connect(bool wants_to_write) {
   Line line = line_.load(std::memory_order_acquire);
-  if (line == Line::idle && wants_to_write && line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
+  if (line == Line::idle && wants_to_write &&
+      line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
     dial_.emplace(entrance_());
   if (line == Line::answered) {
     socket_ = std::move(incoming_);
@@ -61,7 +62,8 @@ std::size_t TcpLink::write(std::span<const iovec> parts) {
   }
   std::array<std::byte, kShort> joined;
   std::byte* end = joined.data();
-  for (const iovec& part : parts) end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
+  for (const iovec& part : parts)
+    end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
   return outcome(send(socket_.get(), joined.data(), bytes, MSG_NOSIGNAL), false);
 }
 
@@ -90,7 +92,8 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
   if (moved > 0) return moved;
   if (moved < 0 && would_block()) return 0;
   if (fault_.empty())
-    fault_ = moved == 0 ? "the connection was closed" : "the connection broke: " + std::generic_category().message(errno);
+    fault_ = moved == 0 ? "the connection was closed"
+                        : "the connection broke: " + std::generic_category().message(errno);
   ended_ |= reading;
   return 0;
 }

@@ -16,7 +16,8 @@ class TcpLink final : public Link {
  public:
   explicit TcpLink(Descriptor connected);
   // If both sides call at once, the call of the one that `prevails` is kept.
-  TcpLink(std::function<Entrance()> entrance, bool prevails) : entrance_(std::move(entrance)), prevails_(prevails) {}
+  TcpLink(std::function<Entrance()> entrance, bool prevails)
+      : entrance_(std::move(entrance)), prevails_(prevails) {}
 
   // The peer has called. Unlike the rest, this runs on the switchboard.
   void answer(const Door::LetIn& let_in);
