@@ -90,7 +90,7 @@ void Gossip::spread() {
 std::optional<Gossip::Stranger> Gossip::unmet() {
   const auto lock = board_->lock();
   for (const Partner& partner : partners_)
-    if (!partner.met && !membership_.is_gone(partner.rank))
+    if (!partner.conversation.has_begun() && !membership_.is_gone(partner.rank))
       return Stranger{partner.rank, partner.conversation.link().fault()};
   return std::nullopt;
 }
@@ -106,6 +106,8 @@ void Gossip::attend() {
     for (Partner& partner : partners_) hear(partner);
     membership_.patrol();
     tell(false);
+    for (Partner& partner : partners_)
+      if (partner.conversation.has_begun() && !std::exchange(partner.met, true)) bell().ring();
   } catch (const Error& error) {
     publish_verdict(
         membership_.segment(),
@@ -131,10 +133,8 @@ void Gossip::hear(Partner& partner) {
     raise(header.roll_call, remark->first<Inquiry>().roll_call);
   }
   partner.lost = was_over || partner.conversation.is_over();
-  const bool newly_met = !partner.met && partner.conversation.has_begun();
-  partner.met |= newly_met;
-  if (partner.lost && partner.met) membership_.note_end(partner.rank);
-  if (partner.lost || newly_met) bell().ring();
+  if (partner.lost && partner.conversation.has_begun()) membership_.note_end(partner.rank);
+  if (partner.lost) bell().ring();
 }
 
 void Gossip::take_in(const Remark& report) const {
