@@ -7,6 +7,7 @@ namespace tutti::core {
 namespace {
 
 constexpr std::size_t kPartsPerCall = 64;
+constexpr std::size_t kShortestPaddedMessage = 4 * kKiB;
 
 }  // namespace
 
@@ -29,6 +30,11 @@ void Courier::start(Direction direction, int peer, std::uint64_t digest) {
     target.direction = direction;
   }
   if (target.messages.empty()) used_.push_back(&target);
+  if (target.added_bytes >= kShortestPaddedMessage) {
+    auto& padding = padding_[static_cast<std::size_t>(direction)];
+    const std::size_t first = target.messages.empty() ? 0 : target.messages.back().end_of_blocks;
+    target.blocks.insert(target.blocks.begin() + static_cast<std::ptrdiff_t>(first), {padding.data(), padding.size()});
+  }
   const bool was_busy = target.completed < target.messages.size();
   target.messages.push_back({{digest, std::exchange(target.added_bytes, 0)}, target.blocks.size()});
   if (direction == Direction::out) pump(target);

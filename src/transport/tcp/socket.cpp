@@ -16,11 +16,15 @@ void set_option(const Descriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-// Empty if the host lacks the family. Accepted sockets inherit the option.
-Descriptor open_socket(int family) {
-  Descriptor made = Descriptor::try_open([&] { return socket(family, SOCK_STREAM | kFlags, 0); });
+// Empty if the host lacks the address's family. Accepted sockets inherit the options.
+Descriptor open_socket(const Address& address) {
+  Descriptor made = Descriptor::try_open([&] { return socket(address.family(), SOCK_STREAM | kFlags, 0); });
   if (!made && errno != EAFNOSUPPORT) fail_system("open a socket");
-  if (made) set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (!made) return made;
+  set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  // Loopback has no queue to protect, yet BBR would pace a burst after every pause. Reno is always allowed.
+  constexpr std::string_view kUnpaced = "reno";
+  if (address.is_loopback()) setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
   return made;
 }
 
@@ -28,12 +32,12 @@ Descriptor open_socket(int family) {
 Descriptor try_to_listen(const Address& address) {
   sockaddr_storage storage{};
   socklen_t length = address.to_socket_address(storage);
-  Descriptor listener = open_socket(address.family());
+  Descriptor listener = open_socket(address);
   if (!listener && is_wildcard(address)) {
     Address any = Address::from_literal("0.0.0.0").value_or(address);
     any.port = address.port;
     length = any.to_socket_address(storage);
-    listener = open_socket(AF_INET);
+    listener = open_socket(any);
   }
   if (!listener) return {};
   if (storage.ss_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -64,7 +68,7 @@ Descriptor accept_from(const Descriptor& listener) {
 }
 
 Descriptor start_connecting(const Address& address, int& error) {
-  Descriptor socket = open_socket(address.family());
+  Descriptor socket = open_socket(address);
   sockaddr_storage storage{};
   const socklen_t length = address.to_socket_address(storage);
   const bool started =
