@@ -36,7 +36,7 @@ function(tutti_repeat_suites name)
   foreach(suite Collectives Faults Messages Mismatch Streams Subgroups Uneven Windows)
     add_test(NAME ${name}.${suite} COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
-      TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;${repeat_ENVIRONMENT}")
+      TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;TUTTI_CONNECT_TIMEOUT=60;${repeat_ENVIRONMENT}")
   endforeach()
 endfunction()
 tutti_repeat_suites(Mixed ENVIRONMENT TEST_HOSTS=1+2/3 WITHOUT *TwoBillion*)

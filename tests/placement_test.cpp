@@ -62,7 +62,8 @@ TEST(Placement, MeetsAboveTheMasterPortOrNamesTheVariable) {
     EXPECT_EQ(placement.meeting, "127.0.0.2:29501");
     expect_refused({"spans hosts", "TUTTI_MEETING"}, [&] { place(launcher); });
   }
-  expect_refused({"TUTTI_LOCAL_WORLD_SIZE is 2", "TUTTI_MEETING"}, [] { place(tutti_run("2"), master()); });
+  EXPECT_EQ(place(tutti_run("2"), master()).meeting, "127.0.0.2:29501");
+  expect_refused({"TUTTI_LOCAL_WORLD_SIZE is 2", "TUTTI_MEETING"}, [] { place(tutti_run("2")); });
 }
 
 TEST(Placement, ChecksTheMasterAndPrefersTheSetting) {

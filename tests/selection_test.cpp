@@ -25,7 +25,8 @@ class Chooser {
       : Chooser({Cluster::parse(hosts), true, kMaxRanks, kCaches, 6 * kMiB, false}, setting, reproducible) {}
 
   const Selection& select(Collective collective, std::size_t bytes, tutti_type type = TUTTI_F32) {
-    return selector_.select({collective, static_cast<std::uint8_t>(type)}, bytes);
+    return selector_.select(
+        {.collective = collective, .type = static_cast<std::uint8_t>(type), .has_windows = true}, bytes);
   }
 
  private:

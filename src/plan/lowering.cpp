@@ -1,7 +1,6 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 namespace tutti::core {
@@ -85,10 +84,10 @@ bool Lowering::works_in_place() const {
 void Lowering::find_readers() {
   const auto ranks = static_cast<std::size_t>(outline_.ranks);
   std::vector<bool> hears(ranks * ranks);
+  const bool relays_blocks = schedule_.meaning().moves_data() && !schedule_.meaning().reduces;
   for (const Transfer& transfer : schedule_.transfers()) {
     outline_.has_partial_sums |= schedule_.is_partial(transfer);
-    outline_.needs_even_counts |=
-        schedule_.meaning().moves_data() && !measure_of(transfer.origin, transfer.to.rank);
+    outline_.needs_even_counts |= relays_blocks && !measure_of(transfer.origin, transfer.to.rank);
     for (const Value source : schedule_.sources(transfer)) {
       Use& read = uses_[source];
       ++read.readers;
@@ -143,15 +142,20 @@ bool Lowering::write_back(Value value) {
 // Two ranks that each stage a block for the other trade cells every lap, so that each writes the
 // lines that it read last.
 void Lowering::swap_cells() {
-  std::map<std::pair<int, int>, Use*> unpaired;
+  // By writer, and then by reader.
+  std::vector<std::vector<Use*>> unpaired(outline_.ranks);
+  const auto entry = [&](int writer, int reader) -> Use*& {
+    unpaired[writer].resize(outline_.ranks);
+    return unpaired[writer][reader];
+  };
   for (const Value value : inputs()) {
     Use& sent = uses_[value];
     if (!sent.staged || sent.near_readers != 1 || sent.overwritten) continue;
     const int rank = schedule_[value].to.rank;
-    if (const auto reply = unpaired.extract({sent.last_near_reader, rank}))
-      std::swap(sent.cell[1], reply.mapped()->cell[1]);
+    if (Use* const reply = std::exchange(entry(sent.last_near_reader, rank), nullptr))
+      std::swap(sent.cell[1], reply->cell[1]);
     else
-      unpaired[{rank, sent.last_near_reader}] = &sent;
+      entry(rank, sent.last_near_reader) = &sent;
   }
 }
 

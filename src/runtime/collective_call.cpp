@@ -44,8 +44,9 @@ inline void CollectiveCall::begin() {
   if (call_.input_in_the_way) call_.detach_input(detached_input_);
 
   if (info.counts != Counts::pairwise && signature.op() != Operator::premul_sum) [[likely]] {
-    const Selection& selection = comm_.selector.select(demand_of(signature), call_.longest_block);
-    if (comm_.windows.empty() || selection.mapped.plan == nullptr) [[likely]]
+    const Selection& selection =
+        comm_.selector.select(demand_of(signature, comm_.windows), call_.longest_block);
+    if (selection.mapped.plan == nullptr) [[likely]]
       return run(selection.staged);
   }
   phase_ = Phase::negotiating;

@@ -33,7 +33,8 @@ void Courier::start(Direction direction, int peer, std::uint64_t digest) {
   if (target.added_bytes >= kShortestPaddedMessage) {
     auto& padding = padding_[static_cast<std::size_t>(direction)];
     const std::size_t first = target.messages.empty() ? 0 : target.messages.back().end_of_blocks;
-    target.blocks.insert(target.blocks.begin() + static_cast<std::ptrdiff_t>(first), {padding.data(), padding.size()});
+    target.blocks.insert(target.blocks.begin() + static_cast<std::ptrdiff_t>(first),
+                         {padding.data(), padding.size()});
   }
   const bool was_busy = target.completed < target.messages.size();
   target.messages.push_back({{digest, std::exchange(target.added_bytes, 0)}, target.blocks.size()});

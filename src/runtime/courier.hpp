@@ -72,8 +72,9 @@ class Courier {
   static bool pump(Flow& flow);
   static bool move_part(Flow& flow);
 
-  // The kernel copies a message to the start of a page, and buffers often begin near the start of one. AMD's string
-  // move is three times slower between addresses whose low bits almost agree, so long messages have a longer header.
+  // The kernel copies a message to the start of a page, and buffers often begin near the start of one. AMD's
+  // string move is three times slower between addresses whose low bits almost agree, so long messages have a
+  // longer header.
   static constexpr std::size_t kPaddedHeader = 256;
 
   Network* network_;

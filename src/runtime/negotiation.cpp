@@ -55,7 +55,7 @@ const Choice& Negotiation::close(const CheckedCall& call) {
     executor_.peers()[peer] = {windows_.resolve(peer, terms.in), windows_.resolve(peer, terms.out)};
   }
 
-  const Selection& selection = selector_.select(demand_of(call.signature), longest_block);
+  const Selection& selection = selector_.select(demand_of(call.signature, windows_), longest_block);
   const Choice& unstaged = in_place ? selection.mapped_in_place : selection.mapped;
   return mapped && unstaged.plan != nullptr ? unstaged : selection.staged;
 }

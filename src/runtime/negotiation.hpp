@@ -9,10 +9,14 @@
 
 namespace tutti::core {
 
-inline Demand demand_of(Signature call) {
+inline Demand demand_of(Signature call, const WindowTable& windows) {
   const RoutineInfo& info = info_of(call.routine());
-  return {info.collective, static_cast<std::uint8_t>(call.type()), call.op(), info.counts != Counts::even,
-          call.root()};
+  return {info.collective,
+          static_cast<std::uint8_t>(call.type()),
+          call.op(),
+          info.counts != Counts::even,
+          static_cast<std::uint16_t>(call.root()),
+          !windows.empty()};
 }
 
 class Negotiation {

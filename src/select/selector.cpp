@@ -27,24 +27,28 @@ std::vector<Selector::Entrant>& Selector::entrants(Demand demand, bool obeying) 
     const Preference wanted =
         obeying ? preferences_[static_cast<std::size_t>(demand.collective)] : Preference{};
     for (Contender& contender : shortlist(demand.collective, topology_, wanted))
-      found.push_back({std::move(contender), {}});
+      found.push_back({std::move(contender)});
     known = std::move(found);
   }
   return known;
 }
 
-std::vector<Selector::Candidate>& Selector::candidates(Entrant& entrant, Demand demand) const {
-  if (!entrant.candidates.empty()) return entrant.candidates;
-  const Schedule schedule =
-      entrant.contender.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
-  std::vector<Candidate> found;
+void Selector::lower(Entrant& entrant, Demand demand, std::size_t bytes) const {
+  std::optional<Schedule> schedule;
   for (const Route route : kRoutes) {
-    if (!Lowering::supports(schedule, route, topology_)) continue;
-    const Lowering lowering(schedule, route, topology_);
-    found.push_back(
-        {lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}});
+    const auto index = static_cast<std::size_t>(route);
+    if (entrant.lowered[index] || (route == Route::window && !demand.has_windows) ||
+        (route == Route::line && bytes > kLinePayload))
+      continue;
+    if (!schedule)
+      schedule = entrant.contender.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
+    if (Lowering::supports(*schedule, route, topology_)) {
+      const Lowering lowering(*schedule, route, topology_);
+      entrant.candidates[index] = {
+          lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}};
+    }
+    entrant.lowered[index] = true;
   }
-  return entrant.candidates = std::move(found);
 }
 
 void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) const {
@@ -67,7 +71,10 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, bool 
   std::vector<Entrant>& field = entrants(demand, obeying);
   for (Entrant& entrant : field) {
     if (bytes < entrant.contender.least_bytes) continue;
-    for (Candidate& candidate : candidates(entrant, demand)) {
+    lower(entrant, demand, bytes);
+    for (std::optional<Candidate>& lowered : entrant.candidates) {
+      if (!lowered) continue;
+      Candidate& candidate = *lowered;
       const Outline& outline = candidate.outline;
       const bool drops_order = wants_order && !outline.keeps_order;
       if ((drops_order && !may_drop_order) || (demand.uneven && outline.needs_even_counts)) continue;
@@ -94,7 +101,8 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, bool 
 void Selector::explain_disobedience(Demand demand) {
   const std::string_view name = meaning_of(demand.collective).name;
   const auto drops_order = [](const Entrant& entrant) {
-    return !entrant.candidates.empty() && !entrant.candidates.front().outline.keeps_order;
+    const auto& staged = entrant.candidates[static_cast<std::size_t>(Route::staged)];
+    return staged && !staged->outline.keeps_order;
   };
   if (reproducible_ != Reproducible::insisted || !std::ranges::any_of(entrants(demand, true), drops_order))
     log_.write(LogLevel::info, "the algorithm that is forced for {} does not suit this call, so another runs",
@@ -117,13 +125,13 @@ Selection Selector::choose(Demand demand, std::size_t bytes) {
   if (selection.staged.plan == nullptr)
     fail(TUTTI_UNSUPPORTED, "no plan for {} on {} ranks fits the staging memory; raise TUTTI_BUFFSIZE", name,
          topology_.ranks());
-  if (!topology_.networked()) {
+  if (demand.has_windows && !topology_.networked()) {
     selection.mapped = cheapest(demand, bytes, Memory::windows, obeying);
     selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, obeying);
   }
   const Outline& outline = selection.staged.plan->outline;
-  log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} in {} slices and {} rounds{}", name,
-             bytes, selection.staged.algorithm->name(), name_of(outline.route), outline.slices,
+  log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} (slices: {}, rounds: {}){}", name, bytes,
+             selection.staged.algorithm->name(), name_of(outline.route), outline.slices,
              selection.staged.geometry.rounds(),
              selection.mapped.plan == nullptr ? "" : ", or windows if it can");
   return selection;

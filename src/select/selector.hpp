@@ -23,7 +23,9 @@ struct Demand {
   std::uint8_t type = TUTTI_U8;
   Operator op = Operator::sum;
   bool uneven = false;
-  int root = 0;
+  std::uint16_t root = 0;
+  bool has_windows = false;
+  bool unused = false;
 };
 
 struct Choice {
@@ -71,8 +73,9 @@ class Selector {
   };
   struct Entrant {
     Contender contender;
-    // Empty until it is first priced.
-    std::vector<Candidate> candidates;
+    // By route. Lowering takes milliseconds with hundreds of ranks, so it waits until a route could be used.
+    std::array<bool, kRoutes.size()> lowered{};
+    std::array<std::optional<Candidate>, kRoutes.size()> candidates{};
   };
   struct Remembered {
     std::uint64_t demand = 0;
@@ -85,7 +88,7 @@ class Selector {
   Selection choose(Demand demand, std::size_t bytes);
   Choice cheapest(Demand demand, std::size_t bytes, Memory memory, bool obeying);
   std::vector<Entrant>& entrants(Demand demand, bool obeying);
-  std::vector<Candidate>& candidates(Entrant& entrant, Demand demand) const;
+  void lower(Entrant& entrant, Demand demand, std::size_t bytes) const;
   void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
   void explain_disobedience(Demand demand);
 

@@ -77,9 +77,10 @@ void Gathering::inspect(Seconds /*stalled*/) {
   for (int rank = 0; rank < segment_.ranks() && !error; ++rank) {
     if (membership.is_gone(rank))
       error.emplace(TUTTI_PEER_LOST, membership.fate(rank) + " while the communicator was being made");
-    if (membership.presence(rank) < Presence::present &&
-        !segment_.header().members[rank].attends_meeting.load(std::memory_order_acquire))
-      missing.push_back(rank);
+    const Member& member = segment_.header().members[rank];
+    const bool is_ready = seat_->network ? member.reachable.load(std::memory_order_acquire)
+                                         : membership.presence(rank) >= Presence::present;
+    if (!is_ready && !member.attends_meeting.load(std::memory_order_acquire)) missing.push_back(rank);
   }
   const bool defers = !is_founder_ && segment_.header().reaching_out.load(std::memory_order_acquire);
   const bool is_late =

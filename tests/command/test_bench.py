@@ -86,7 +86,7 @@ def test_refuses_bad_usage_and_keeps_earlier_results(arguments, words):
 def test_logs_only_on_request():
     command = f"tutti bench all_reduce -e 8 {QUICK}"
     assert shell(command).stderr == ""
-    assert "uses one_shot/line" in shell(f"TUTTI_LOG=debug {command}").stderr
+    assert "uses mesh/line" in shell(f"TUTTI_LOG=debug {command}").stderr
     assert "two_shot" in shell(f"TUTTI_ALGO=ring {command}", status=2).stderr
 
 

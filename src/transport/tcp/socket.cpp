@@ -24,7 +24,8 @@ Descriptor open_socket(const Address& address) {
   set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
   // Loopback has no queue to protect, yet BBR would pace a burst after every pause. Reno is always allowed.
   constexpr std::string_view kUnpaced = "reno";
-  if (address.is_loopback()) setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
+  if (address.is_loopback())
+    setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
   return made;
 }
 
