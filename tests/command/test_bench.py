@@ -87,7 +87,7 @@ def test_logs_only_on_request():
     command = f"tutti bench all_reduce -e 8 {QUICK}"
     assert shell(command).stderr == ""
     assert "uses mesh/line" in shell(f"TUTTI_LOG=debug {command}").stderr
-    assert "two_shot" in shell(f"TUTTI_ALGO=ring {command}", status=2).stderr
+    assert "two_shot" in shell(f"TUTTI_ALGO=rung {command}", status=2).stderr
 
 
 def test_compares_with_mpi():
