@@ -48,6 +48,8 @@ if(TUTTI_SANITIZERS)
   # Each instruction set takes half a minute to instrument, and all share one source.
   string(APPEND unused_targets "|HWY_SSE4|HWY_AVX3")
 endif()
+# Highway includes each of these files once for every instruction set.
+set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(tutti_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 target_compile_definitions(tutti_api PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
 

@@ -18,15 +18,25 @@ function(tutti_test_program name)
     PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
 endfunction()
 
-tutti_test_program(plan_tests
-  SOURCES algorithms_test.cpp checker_test.cpp mutation_test.cpp support/interpreter.cpp
-  LINKS tutti_check)
+# These have one thread, so ThreadSanitizer has nothing to find in them.
+if(NOT TUTTI_SANITIZERS MATCHES thread)
+  tutti_test_program(plan_tests
+    SOURCES algorithms_test.cpp checker_test.cpp kernels_test.cpp mutation_test.cpp selection_test.cpp
+            support/interpreter.cpp
+    LINKS tutti_check tutti_kernels tutti_select rapidcheck)
+  tutti_test_program(settings_tests
+    SOURCES address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp
+    LINKS tutti_transport)
+  target_compile_definitions(settings_tests PRIVATE
+    TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
+endif()
+
 tutti_test_program(core_tests
-  SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp kernels_test.cpp
-          hosts_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp
-          selection_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
-          windows_test.cpp
-  LINKS test_support tutti_kernels tutti_select tutti_transport rapidcheck)
+  SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp hosts_test.cpp machine_test.cpp
+          meeting_test.cpp messages_test.cpp mismatch_test.cpp startup_test.cpp streams_test.cpp
+          subgroups_test.cpp uneven_test.cpp windows_test.cpp
+  LINKS test_support tutti_transport rapidcheck)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
@@ -34,7 +44,8 @@ function(tutti_repeat_suites name)
   cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
   foreach(suite Collectives Faults Messages Mismatch Streams Subgroups Uneven Windows)
-    add_test(NAME ${name}.${suite} COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
+    add_test(NAME ${name}.${suite}
+      COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
       TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;TUTTI_CONNECT_TIMEOUT=60;${repeat_ENVIRONMENT}")
   endforeach()
@@ -46,12 +57,6 @@ endif()
 if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
   tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric WITHOUT *TwoBillion* *LongWait* *AThousand*)
 endif()
-
-add_executable(settings_tests address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp)
-target_link_libraries(settings_tests PRIVATE tutti_transport GTest::gmock GTest::gtest_main)
-target_compile_definitions(settings_tests PRIVATE
-  TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
-gtest_discover_tests(settings_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 60)
 
 tutti_test_program(fabric_tests
   SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp

@@ -9,7 +9,6 @@
 namespace tutti::test {
 namespace {
 
-constexpr std::size_t kSmallStaging = 1 << 20;
 constexpr std::array kAlgorithms{"auto", "one_shot+one_shot/staged", "two_shot+two_shot"};
 
 class EveryRankCount : public testing::TestWithParam<int> {};

@@ -9,8 +9,6 @@
 namespace tutti::test {
 namespace {
 
-constexpr std::size_t kSmallStaging = 1 << 20;
-
 void on_hosts(const char* layout, const Body& body, const Options& options = {}) {
   SCOPED_TRACE(std::string(layout) + " " + options.transport + " " + options.algorithm);
   const Variable hosts("TEST_HOSTS", layout);

@@ -10,9 +10,9 @@
 namespace tutti::core {
 namespace {
 
-class Address {
+class AbstractName {
  public:
-  explicit Address(std::uint64_t name) {
+  explicit AbstractName(std::uint64_t name) {
     address_.sun_family = AF_UNIX;
     const char* end = fmt::format_to(&address_.sun_path[1], "tutti-{:016x}", name);
     length_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
@@ -34,14 +34,14 @@ Descriptor open_local_socket(int type) {
 }
 
 bool bind_local(const Descriptor& socket, std::uint64_t name) {
-  const Address address(name);
+  const AbstractName address(name);
   if (bind(socket.get(), address.get(), address.length()) == 0) return true;
   if (errno != EADDRINUSE) fail_system("bind a socket");
   return false;
 }
 
 int connect_local(const Descriptor& socket, std::uint64_t name) {
-  const Address address(name);
+  const AbstractName address(name);
   return connect(socket.get(), address.get(), address.length()) == 0 ? 0 : errno;
 }
 

@@ -51,7 +51,9 @@ def test_ranks_learn_their_place():
 
 def test_each_host_starts_its_own_ranks():
     flags = f"--hosts 2+1 --meet localhost:{free_port()}"
-    printed = run_together([f"TUTTI_LOG=info tutti run {flags} --host-index {index} {EXAMPLE}" for index in (1, 0)])
+    printed = run_together(
+        [f"TUTTI_LOG=info tutti run {flags} --host-index {index} {EXAMPLE}" for index in (1, 0)]
+    )
     assert layouts_in(printed) == {"2+1"}
 
 
@@ -72,14 +74,19 @@ def test_bad_shapes_are_refused(flags, words):
 
 @pytest.mark.parametrize(
     ("launcher", "rank"),
-    [("mpirun.openmpi", "OMPI_COMM_WORLD_RANK"), ("mpirun.mpich -launcher fork -hosts 127.0.0.1", "PMI_RANK")],
+    [
+        ("mpirun.openmpi", "OMPI_COMM_WORLD_RANK"),
+        ("mpirun.mpich -launcher fork -hosts 127.0.0.1", "PMI_RANK"),
+    ],
 )
 def test_mpi_launchers(launcher, rank):
     if not shutil.which(launcher.split()[0]):
         pytest.skip("that launcher is not installed")
     assert "float" in shell(f"{launcher} -n 3 {BENCH}").stdout
     posing = f"sh -c 'TUTTI_LOG=info TUTTI_HOST=h$(({rank} / 2)) exec {BENCH}'"
-    assert layouts_in(shell(f"TUTTI_MEETING=127.0.0.1:{free_port()} {launcher} -n 5 {posing}").stderr) == {"2x2+1"}
+    assert layouts_in(shell(f"TUTTI_MEETING=127.0.0.1:{free_port()} {launcher} -n 5 {posing}").stderr) == {
+        "2x2+1"
+    }
 
 
 def test_torchrun_variables_leave_the_agents_port_alone():
@@ -88,7 +95,9 @@ def test_torchrun_variables_leave_the_agents_port_alone():
         port = agent.getsockname()[1]
         agent.listen()
         common = f"TUTTI_LOG=info MASTER_ADDR=localhost MASTER_PORT={port} WORLD_SIZE=4 LOCAL_WORLD_SIZE=2"
-        printed = run_together([f"{common} RANK={rank} TUTTI_HOST=h{rank // 2} {EXAMPLE}" for rank in range(4)])
+        printed = run_together(
+            [f"{common} RANK={rank} TUTTI_HOST=h{rank // 2} {EXAMPLE}" for rank in range(4)]
+        )
         agent.setblocking(False)
         with pytest.raises(BlockingIOError):
             agent.accept()
@@ -97,7 +106,11 @@ def test_torchrun_variables_leave_the_agents_port_alone():
 
 def test_a_rank_table_places_hosts_and_pods(tmp_path):
     servers = [
-        {"server_id": name, "host_ip": "127.0.0.1", "device": [{"device_id": "0", "rank_id": str(rank)} for rank in ranks]}
+        {
+            "server_id": name,
+            "host_ip": "127.0.0.1",
+            "device": [{"device_id": "0", "rank_id": str(rank)} for rank in ranks],
+        }
         for name, ranks in {"a": [0, 3], "b": [1], "c": [2]}.items()
     ]
     pods = [
@@ -121,7 +134,9 @@ def test_a_rank_table_places_hosts_and_pods(tmp_path):
     ],
 )
 def test_forced_algorithms_take_effect(variable, algorithm):
-    log = shell(f"{variable} TUTTI_LOG=debug tutti bench all_reduce --hosts 3x3 -b 1M -e 1M --iters 1 -w 0").stderr
+    log = shell(
+        f"{variable} TUTTI_LOG=debug tutti bench all_reduce --hosts 3x3 -b 1M -e 1M --iters 1 -w 0"
+    ).stderr
     chosen = re.findall(r"all_reduce with blocks of 1048576 bytes uses (\S+)", log)
     assert len(chosen) == 9
     assert all(algorithm in name for name in chosen)
@@ -133,7 +148,10 @@ def test_insisting_on_the_same_bits_warns_once():
 
 
 def test_a_large_hccl_buffer_is_only_a_ceiling():
-    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     bench = "tutti bench all_reduce -n 16 -b 8M -e 8M --iters 2 -w 0"
     kibibytes = shell(f"HCCL_BUFFSIZE=512 {sys.executable} -c '{script}' {bench}").stdout.split()[-1]
     assert int(kibibytes) < 100_000
@@ -141,7 +159,7 @@ def test_a_large_hccl_buffer_is_only_a_ceiling():
 
 @pytest.fixture
 def on_two_hosts(monkeypatch):
-    """Runs a command on each of two hosts made of network namespaces, and counts the bytes that each sends."""
+    """Runs a command on two hosts made of network namespaces, and counts the bytes that each sends."""
     script = SOURCE / "bench" / "two-hosts"
     if subprocess.run([script, "true"], capture_output=True, check=False).returncode != 0:
         pytest.skip("this user may not create network namespaces")
@@ -157,9 +175,13 @@ def on_two_hosts(monkeypatch):
 @pytest.mark.parametrize(("meeting", "own"), [("10.77.0.1", "10.77.0."), ("fd77::1", "fd77::")])
 def test_real_hosts_find_each_other_without_labels(on_two_hosts, meeting, own):
     variables = f"MASTER_ADDR={meeting} MASTER_PORT=29500 WORLD_SIZE=4"
-    log, _ = on_two_hosts(f"export {variables}; RANK=$HOST_INDEX {BENCH} & RANK=$((HOST_INDEX + 2)) {BENCH} && wait $!")
+    log, _ = on_two_hosts(
+        f"export {variables}; RANK=$HOST_INDEX {BENCH} & RANK=$((HOST_INDEX + 2)) {BENCH} && wait $!"
+    )
     assert layouts_in(log) == {"2x2"}
-    assert {address.strip("[") for address in re.findall(r"known to its peers as (\S+)\d]?:\d+", log)} == {own}
+    assert {address.strip("[") for address in re.findall(r"known to its peers as (\S+)\d]?:\d+", log)} == {
+        own
+    }
 
 
 def test_an_id_leads_other_hosts_to_its_maker(on_two_hosts):
@@ -170,6 +192,8 @@ def test_an_id_leads_other_hosts_to_its_maker(on_two_hosts):
 def test_hosts_send_no_more_than_the_hierarchical_optimum(on_two_hosts):
     calls, size = 20, 8 << 20
     shape = "--hosts 2x2 --host-index $HOST_INDEX --meet 10.77.0.1:29500"
-    _, sent = on_two_hosts(f"tutti bench all_reduce {shape} -b {size} -e {size} --iters {calls // 2} -w 0 -c 0")
+    _, sent = on_two_hosts(
+        f"tutti bench all_reduce {shape} -b {size} -e {size} --iters {calls // 2} -w 0 -c 0"
+    )
     assert len(sent) == 2
     assert all(calls * size < count < 1.05 * calls * size for count in sent)

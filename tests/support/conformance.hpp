@@ -7,6 +7,9 @@
 
 namespace tutti::test {
 
+// So that short messages take many rounds.
+inline constexpr std::size_t kSmallStaging = 1 << 20;
+
 using Word = std::uint32_t;
 using Words = std::vector<Word>;
 
