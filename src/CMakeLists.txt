@@ -21,7 +21,7 @@ tutti_layer(transport USES plan
   SOURCES address.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
           interfaces.cpp invitation.cpp json_file.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp
           rank_table.cpp reception.cpp rendezvous.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
-          tcp/dial.cpp tcp/door.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
+          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
   LINKS nlohmann_json::nlohmann_json)
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp

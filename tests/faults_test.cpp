@@ -141,7 +141,9 @@ TEST(Faults, ATimeoutNamesTheRankThatFrozeInTheMiddle) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 1) suffer_soon(SIGSTOP);
-                 expect_error(TUTTI_TIMEOUT, {": rank 1 (pid"}, [&] { reduce_for_ever(comm); });
+                 expect_error(TUTTI_TIMEOUT,
+                              {is_networked() ? "no answer comes from rank 1 (pid" : ": rank 1 (pid"},
+                              [&] { reduce_for_ever(comm); });
                },
                {.timeout_seconds = 0.5}, {1});
 }

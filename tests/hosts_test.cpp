@@ -1,4 +1,5 @@
 // Layouts, transports and algorithm families, against one reference.
+#include <csignal>
 #include <thread>
 
 #include "algorithms/families.hpp"
@@ -125,6 +126,60 @@ TEST(Hosts, ConnectOnlyWhereAnAlgorithmNeedsIt) {
 TEST(Hosts, SurviveEveryoneCallingEveryoneAtOnce) {
   for (int attempt = 0; attempt < 5; ++attempt)
     on_hosts("9", [](Comm& comm) { expect_collectives(comm, 3); }, {.algorithm = "mesh", .transport = "tcp"});
+}
+
+// The sender leaves with a message unread, which would make its kernel drop all that it has not yet sent.
+TEST(Hosts, DeliverWhatWasSentBeforeLeaving) {
+  if (kSanitized) GTEST_SKIP() << "the leak checker cannot run in a forked child";
+  const Variable hosts("TEST_HOSTS", "1+1");
+  for (const bool destroys : {false, true}) {
+    in_processes(2, [&](Comm& comm) {
+      Words data(7500);
+      const std::array unread{1};
+      if (comm.rank() == 0) {
+        comm.send(unread, 1, 1);
+        comm.barrier();
+        for (int index = 0; index < 20; ++index) comm.send(data = words_of(index, data.size()), 1);
+        std::this_thread::sleep_for(100ms);
+        if (destroys) comm.destroy();
+        std::exit(0);
+      }
+      comm.recv(std::span(data).first(1), 0, 1);
+      comm.barrier();
+      std::this_thread::sleep_for(50ms);
+      comm.send(unread, 0);
+      std::this_thread::sleep_for(500ms);
+      for (int index = 0; index < 20; ++index) {
+        comm.recv(data, 0);
+        EXPECT_TRUE(same(data, words_of(index, data.size())));
+      }
+    });
+  }
+}
+
+TEST(Hosts, ReportAtDestroyThatAllWereTheRoot) {
+  on_hosts("1+1", [](Comm& comm) {
+    expect_error(TUTTI_MISMATCH, {"root 0", "root 1"}, [&] {
+      comm.barrier();
+      std::array value{1};
+      comm.broadcast(value, comm.rank());
+      std::this_thread::sleep_for(200ms);
+      comm.destroy();
+    });
+  });
+}
+
+TEST(Hosts, NameAFrozenRankBehindTheOneThatAMessageAwaits) {
+  const Variable hosts("TEST_HOSTS", "1");
+  const Variable patience("TUTTI_CONNECT_TIMEOUT", "60");
+  in_processes(3,
+               [](Comm& comm) {
+                 if (comm.rank() == 2) kill(getpid(), SIGSTOP);
+                 std::array value{1};
+                 expect_error(TUTTI_TIMEOUT, {"no answer comes from rank 2 (pid"},
+                              [&] { comm.recv(value, comm.rank() + 1); });
+               },
+               {.timeout_seconds = 0.2}, {2});
 }
 
 TEST(Hosts, WorkUnderEveryWaitPolicy) {

@@ -1,6 +1,7 @@
 // Start-up across hosts, and what strangers can do to it.
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <cstring>
 #include <thread>
@@ -20,7 +21,11 @@ Options on_host(int index, double timeout_seconds = 20) {
   return {.timeout_seconds = timeout_seconds, .host = "host" + std::to_string(index)};
 }
 
-int free_port() { return core::local_address(core::listen_at(Address::loopback(AF_INET), {})).port; }
+// Below the ports that the kernel gives to connections.
+int free_port() {
+  const auto first = static_cast<std::uint16_t>(10'000 + core::random_word() % 9000);
+  return core::local_address(core::listen_at({Address::loopback(AF_INET), {first, 19'500}})).port;
+}
 
 void pose_as_rank(int rank, int ranks, const std::string& meeting) {
   setenv("TUTTI_RANK", std::to_string(rank).c_str(), 1);
@@ -102,7 +107,7 @@ TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
   EXPECT_EQ(outcome(invitation.secret), "");
   EXPECT_THAT(outcome(core::Secret::random()), testing::HasSubstr("another token"));
 
-  const Descriptor listener = core::listen_at(Address::loopback(AF_INET), {});
+  const Descriptor listener = core::listen_at({Address::loopback(AF_INET)});
   core::Dial dial({core::local_address(listener), 0, 0, {}});
   await(listener, POLLIN);
   const Descriptor newer = core::accept_from(listener);
@@ -173,7 +178,7 @@ TEST(Meeting, SaysWhyItCannotBeReached) {
     expect_error(TUTTI_TIMEOUT, {rank == 0 ? "rank 1 of 2" : "another token"},
                  [&] { Comm::from_env(on_host(rank, rank == 0 ? 0.7 : 0.4)); });
   });
-  const Descriptor squatter = core::listen_at(Address::loopback(AF_INET), {});
+  const Descriptor squatter = core::listen_at({Address::loopback(AF_INET)});
   in_children(1, [&](int) {
     pose_as_rank(0, 2, "127.0.0.1:" + std::to_string(free_port()));
     setenv("TUTTI_SOCKET_IFNAME", "nosuch", 1);
@@ -209,6 +214,51 @@ TEST(Meeting, IsNotNeededByRanksOfOneHost) {
     expect_usable(Comm(*id, rank, 2));
   });
   munmap(id, sizeof(Id));
+}
+
+TEST(Meeting, KeepsJobsApartThatShareAHostAndAPort) {
+  const std::string port = std::to_string(free_port());
+  in_children(4, [&](int index) {
+    const int job = index / 2;
+    pose_as_rank(index % 2, 2, (job == 0 ? "127.0.0.1:" : "127.0.0.2:") + port);
+    // Job 0's first rank and job 1's second come first.
+    if (index == 1 || index == 2) std::this_thread::sleep_for(100ms);
+    std::array sum{job};
+    Comm::from_env({.timeout_seconds = 20}).all_reduce(sum);
+    EXPECT_EQ(sum[0], 2 * job);
+  });
+}
+
+TEST(Meeting, KeepsItsPortFromTheRanksAndTheirLackOfPortsFromOneHost) {
+  const int port = free_port();
+  in_children(2, [&](int rank) {
+    const Variable meeting("TUTTI_MEETING", "127.0.0.1:" + std::to_string(port));
+    const Variable ports("TUTTI_PORTS", std::to_string(port) + "-" + std::to_string(port + 50));
+    std::this_thread::sleep_for((1 - rank) * 50ms);
+    expect_usable(Comm(create_id(), rank, 2, on_host(rank)));
+  });
+  const Variable ports("TUTTI_PORTS", std::to_string(free_port()));
+  const Id id = create_id();
+  in_children(2, [&](int rank) {
+    std::this_thread::sleep_for(rank * 100ms);
+    expect_usable(Comm(id, rank, 2));
+  });
+}
+
+TEST(Meeting, ReportsALackOfDescriptors) {
+  if (kSanitized) GTEST_SKIP() << "UBSan needs a pipe to inspect an exception";
+  const Id id = create_id();
+  in_children(2, [&](int rank) {
+    const Comm comm(id, rank, 2, on_host(rank));
+    const rlimit few{64, 64};
+    setrlimit(RLIMIT_NOFILE, &few);
+    while (rank == 0 && dup(STDERR_FILENO) >= 0) {
+    }
+    std::this_thread::sleep_for(rank * 100ms);
+    std::array value{1};
+    EXPECT_THAT([&] { comm.broadcast(value, 1); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("ulimit -n")));
+  });
 }
 
 TEST(Meeting, WorksOverIPv6) {
@@ -255,7 +305,7 @@ TEST(Meeting, CanGoThroughACallersStore) {
                [&] { Comm::from_store(store, "other", 0, 2); });
   expect_error(TUTTI_TIMEOUT, {"rank 0", "'other'"},
                [&] { Comm::from_store(store, "other", 1, 2, {.timeout_seconds = 0.05}); });
-  expect_error(TUTTI_INVALID_ARGUMENT, {"`size`"}, [] { Comm::from_store({}, "key", 0, 2); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"TUTTI_STORE_INIT"}, [] { Comm::from_store({}, "key", 0, 2); });
   munmap(shelf, sizeof(Shelf));
 }
 

@@ -38,7 +38,8 @@ TEST(Messages, KeepTheirOrderWithinATag) {
 TEST(Messages, KeepTheOrderOfTheirCallsAcrossStreams) {
   on_ranks(2, [](Comm& comm) {
     const Stream stream;
-    stream.callback([] { std::this_thread::sleep_for(30ms); });
+    // The sender has long left when the receiver's stream wakes.
+    stream.callback([&] { std::this_thread::sleep_for(30ms + comm.rank() * 100ms); });
     std::array first{comm.rank() == 0 ? 1 : 0};
     std::array second{comm.rank() == 0 ? 2 : 0};
     comm.rank() == 0 ? comm.on(stream).send(first, 1) : comm.on(stream).recv(first, TUTTI_ANY_SOURCE);

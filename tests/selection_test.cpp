@@ -82,7 +82,8 @@ TEST(Selection, ObeysTheSettingWhereItCan) {
   EXPECT_EQ(all_reduce_by({"4x4", "ring+nhr"}, kMiB), "ring+nhr/staged sliced");
   EXPECT_EQ(all_reduce_by({"2x2/2x2/2x2", "auto+ring+nb/pipelined"}, 64 * kMiB),
             "mesh+ring+bruck/pipelined/staged sliced");
-  for (const char* setting : {"fast", "sum:direct", "direct/air", "/", "ring+ring+ring+ring"})
+  for (const char* setting :
+       {"fast", "sum:direct", "direct/air", "/", "ring+ring+ring+ring", "ring+", "ring++ring"})
     EXPECT_THROW(parse_preferences(setting), Error) << setting;
 }
 

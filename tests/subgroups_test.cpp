@@ -134,6 +134,35 @@ TEST(Subgroups, NameAMemberThatIsDeadAndARankThatDoesNotSplit) {
   });
 }
 
+TEST(Subgroups, AreNamedByTheirWorldRanksToo) {
+  on_ranks(3, [](Comm& world) {
+    if (world.rank() != 2)
+      expect_error(TUTTI_TIMEOUT, {"rank 0 of 3", "rank 2 of the world", "same list"}, [&] {
+        world.subset(Ranks{2, 0, 1}, 0, {.timeout_seconds = kSanitized ? 2 : 0.5});
+      });
+    world.barrier();
+    const Comm group = world.subset(Ranks{2, 0, 1}, 1);
+    if (world.rank() != 2)
+      expect_error(TUTTI_PEER_LOST, {"rank 0 (pid", "world rank 2"}, [&] { group.barrier(); });
+  });
+}
+
+TEST(Subgroups, ShareTheirWorldsAbortAndAuditIfNamed) {
+  on_ranks(2, [](Comm& world) {
+    const Comm group = world.create_group("both", Ranks{0, 1});
+    if (world.rank() == 0) world.abort();
+    expect_error(world.rank() == 0 ? TUTTI_ABORTED : TUTTI_PEER_LOST, {"aborted"}, [&] { group.barrier(); });
+  });
+  on_ranks(2, [](Comm& world) {
+    expect_error(TUTTI_MISMATCH, {"root 0", "root 1"}, [&] {
+      std::array value{1};
+      world.create_group("both", Ranks{0, 1}).broadcast(value, world.rank());
+      world.barrier();
+      world.destroy();
+    });
+  });
+}
+
 TEST(Subgroups, AThousandLeakNothing) {
   in_processes(3, [](Comm& world) {
     const auto make_and_destroy = [&](int first, int count) {
@@ -146,6 +175,8 @@ TEST(Subgroups, AThousandLeakNothing) {
           expect_usable(*group);
         }
       }
+      // Sockets stay open until their last bytes are acknowledged.
+      std::this_thread::sleep_for(kPromptly / 2.0);
       world.barrier();
     };
     const auto holdings = [] {

@@ -240,12 +240,17 @@ class Communicator : public Calls<false> {
     const tutti_options plain = to_c(options);
     check(tutti_comm_create(&comm_, &id, rank, size, &plain));
   }
-  Communicator(Communicator&& other) noexcept : Calls(std::exchange(other.comm_, nullptr)) {}
+  Communicator(Communicator&& other) noexcept
+      : Calls(std::exchange(other.comm_, nullptr)), borrowed_(other.borrowed_) {}
   Communicator& operator=(Communicator&& other) noexcept {
-    tutti_comm_destroy(std::exchange(comm_, std::exchange(other.comm_, nullptr)));
+    Communicator taken(std::move(other));
+    std::swap(comm_, taken.comm_);
+    std::swap(borrowed_, taken.borrowed_);
     return *this;
   }
-  ~Communicator() { tutti_comm_destroy(comm_); }
+  ~Communicator() {
+    if (!borrowed_) tutti_comm_destroy(comm_);
+  }
 
   static Communicator from_env(const Options& options = {}) {
     const tutti_options plain = to_c(options);
@@ -284,15 +289,18 @@ class Communicator : public Calls<false> {
     return Communicator(child);
   }
 
-  // The calls of a named group last until it or this communicator is destroyed.
-  Calls<false> create_group(const std::string& name, std::span<const int> members) const {
-    check(tutti_named_group_create(comm_, name.c_str(), members.data(), count_of(members)));
+  // Both borrow the group, which lasts until destroy_group() or the end of this communicator.
+  Communicator create_group(const std::string& name, std::span<const int> members,
+                            const Options& options = {}) const {
+    const tutti_options plain = to_c(options);
+    check(tutti_named_group_create(comm_, nullptr, name.c_str(), members.data(), count_of(members), &plain));
     return group(name);
   }
-  Calls<false> group(const std::string& name) const {
-    tutti_comm* found = nullptr;
-    check(tutti_named_group_find(comm_, &found, name.c_str()));
-    return Calls<false>(found);
+  Communicator group(const std::string& name) const {
+    Communicator found(nullptr);
+    found.borrowed_ = true;
+    check(tutti_named_group_find(comm_, &found.comm_, name.c_str()));
+    return found;
   }
   void destroy_group(const std::string& name) const { check(tutti_named_group_destroy(comm_, name.c_str())); }
 
@@ -319,6 +327,8 @@ class Communicator : public Calls<false> {
             or_null(options.algorithm), or_null(options.transport), or_null(options.host),
             or_null(options.pod)};
   }
+
+  bool borrowed_ = false;
 };
 
 }  // namespace tutti

@@ -103,9 +103,13 @@ typedef struct tutti_store {
   size_t size; /* sizeof(tutti_store) */
   void* context;
   int (*set)(void* context, const char* key, const void* value, size_t bytes);
-  /* Fills `value` and sets `*found` to 1, if the key exists. It is asked again until it does. */
+  /* Fills `value` and sets `*found` to 1 if the key exists, and fails if its value has another length.
+   * It may wait for the key, or else is asked again. */
   int (*get)(void* context, const char* key, void* value, size_t bytes, int* found);
 } tutti_store;
+
+#define TUTTI_STORE_INIT \
+  { sizeof(tutti_store), NULL, NULL, NULL }
 
 /* Library */
 
@@ -129,9 +133,10 @@ TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_stor
                                              int rank, int size, const tutti_options* options);
 /* Fills comms[0..size) with all ranks of a new communicator, for threads or groups to drive. */
 TUTTI_API tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options);
-/* Never waits for peers, and frees the handle whatever it returns. Enqueued calls still run. */
+/* Frees the handle and its named groups, even if it reports a mismatch, and never waits for a peer's call.
+ * Enqueued calls still run. A borrowed handle is refused. */
 TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
-/* Makes this rank's current and later calls fail. Any thread may call it. */
+/* Makes this rank's current and later calls fail, in the named groups too. Any thread may call it. */
 TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
 /* Looks for dead peers and mismatches. Returns the error that the communicator has failed with, if any. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
@@ -159,9 +164,10 @@ TUTTI_API tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, 
 /* The number in `to` of a rank of `from`, or TUTTI_NO_RANK. Both descend from one communicator, or are it. */
 TUTTI_API tutti_status tutti_comm_translate_rank(tutti_comm* from, int rank, tutti_comm* to, int* translated);
 
-/* A subset that `world` keeps under a name, until the group or the world is destroyed. */
-TUTTI_API tutti_status tutti_named_group_create(tutti_comm* world, const char* name, const int* ranks,
-                                                int count);
+/* A subset that `world` keeps under a name, until the group or the world is destroyed. `group`, unless NULL,
+ * borrows its handle. */
+TUTTI_API tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, const char* name,
+                                                const int* ranks, int count, const tutti_options* options);
 /* Lends the group's handle. The name NULL stands for the world itself. */
 TUTTI_API tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name);
 TUTTI_API tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name);

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <thread>
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
@@ -11,6 +12,23 @@ namespace {
 
 // Tells apart the communicators of one job. A failed attempt does not count, so that it can be repeated.
 std::atomic<std::uint64_t> made_from_environment{0};
+
+// The communicator, its named groups, and theirs.
+void collect(tutti_comm& comm, std::vector<std::shared_ptr<Communicator>>& states) {
+  states.push_back(comm.state);
+  if (comm.state->membership.inherited()) return;
+  const std::lock_guard lock(comm.mutex);
+  for (const auto& [name, group] : comm.named_groups)
+    if (group) collect(*group, states);
+}
+
+// An interrupted call may return, and its thread destroy the handles, before this ends.
+template <class Visit>
+void for_each_kept(tutti_comm& comm, Visit visit) {
+  std::vector<std::shared_ptr<Communicator>> states;
+  collect(comm, states);
+  for (const auto& state : states) visit(*state);
+}
 
 // Waits until rank 0 has put its id in the store.
 class Lookup final : public Operation {
@@ -30,6 +48,8 @@ class Lookup final : public Operation {
   void inspect(Seconds stalled) override {
     if (stalled > timeout_)
       fail(TUTTI_TIMEOUT, "rank 0 did not put the key '{}' in the store within {} s", key_, timeout_.count());
+    // A thousand ranks may be asking one store.
+    std::this_thread::sleep_for(std::min(stalled / 8, 5 * kLongestNap));
   }
 
   tutti_id id{};
@@ -41,8 +61,10 @@ class Lookup final : public Operation {
 };
 
 tutti_id share_id(const tutti_store& store, const std::string& key, int rank, const Settings& settings) {
-  if (store.size < sizeof store || store.set == nullptr || store.get == nullptr)
-    fail(TUTTI_INVALID_ARGUMENT, "the store needs `set`, `get`, and sizeof(tutti_store) as its `size`");
+  if (store.size < offsetof(tutti_store, get) + sizeof store.get || store.set == nullptr ||
+      store.get == nullptr)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "the store is incomplete; start from TUTTI_STORE_INIT, and give it `set` and `get`");
   if (rank != 0) {
     Lookup lookup(store, key, settings.connect_timeout);
     drive(lookup);
@@ -116,16 +138,16 @@ tutti_status tutti_comm_destroy(tutti_comm* comm) {
       fail(TUTTI_INVALID_ARGUMENT,
            "the communicator is a named group; destroy it with tutti_named_group_destroy");
     const std::unique_ptr<tutti_comm> owner(comm);
-    if (owner) owner->state->health.audit_last_calls();
+    if (owner) for_each_kept(*owner, [](Communicator& state) { state.health.audit_last_calls(); });
   });
 }
 
 tutti_status tutti_comm_abort(tutti_comm* comm) {
   return guard([&] {
-    // The call that this interrupts may return, and its thread destroy the handle, before this ends.
-    const std::shared_ptr<Communicator> state = require(comm, "comm").state;
-    state->health.abort();
-    state->turns.bell().ring();
+    for_each_kept(require(comm, "comm"), [](Communicator& state) {
+      state.health.abort();
+      state.turns.bell().ring();
+    });
   });
 }
 

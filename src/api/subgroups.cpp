@@ -60,8 +60,10 @@ tutti_status tutti_comm_translate_rank(tutti_comm* from, int rank, tutti_comm* t
   });
 }
 
-tutti_status tutti_named_group_create(tutti_comm* world, const char* name, const int* ranks, int count) {
+tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, const char* name,
+                                      const int* ranks, int count, const tutti_options* options) {
   return guard([&] {
+    if (group != nullptr) *group = nullptr;
     std::unique_lock lock(require(world, "world").mutex);
     const auto [entry, is_new] = world->named_groups.emplace(checked_name(name), nullptr);
     if (!is_new)
@@ -69,11 +71,12 @@ tutti_status tutti_named_group_create(tutti_comm* world, const char* name, const
            name);
     lock.unlock();
     try {
-      auto group = std::make_unique<tutti_comm>(
-          make_subset(*world->state, members(ranks, count), "name " + entry->first, nullptr));
-      group->is_named = true;
+      auto made = std::make_unique<tutti_comm>(
+          make_subset(*world->state, members(ranks, count), "name " + entry->first, options));
+      made->is_named = true;
+      if (group != nullptr) *group = made.get();
       lock.lock();
-      entry->second = std::move(group);
+      entry->second = std::move(made);
     } catch (...) {
       lock.lock();
       world->named_groups.erase(entry);

@@ -159,11 +159,16 @@ struct Override {
 // By the setting's own name.
 using Overrides = std::map<std::string_view, Override>;
 
-Overrides overrides_in(const tutti_options& options) {
-  if (options.size < sizeof(tutti_options) || options.size > kPage)
-    fail(TUTTI_INVALID_ARGUMENT, "options->size is {}; start from TUTTI_OPTIONS_INIT", options.size);
-  const std::span bytes(reinterpret_cast<const char*>(&options), options.size);
-  if (std::ranges::any_of(bytes.subspan(sizeof(tutti_options)), [](char byte) { return byte != 0; }))
+Overrides overrides_in(const tutti_options& given) {
+  // A program built for an earlier release has fewer fields, and one built for a later release more.
+  if (given.size < offsetof(tutti_options, transport) || given.size > kPage ||
+      given.size % alignof(tutti_options) != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "options->size is {}; start from TUTTI_OPTIONS_INIT", given.size);
+  tutti_options options{};
+  const std::span bytes(reinterpret_cast<const char*>(&given), given.size);
+  const std::size_t known = std::min(given.size, sizeof options);
+  std::copy_n(bytes.data(), known, reinterpret_cast<char*>(&options));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; }))
     fail(TUTTI_UNSUPPORTED, "the options set a field that this release lacks; install a newer Tutti");
 
   Overrides overrides;

@@ -44,9 +44,11 @@ Cluster Cluster::parse(std::string_view text) {
   };
   std::vector<std::uint64_t> host_keys;
   std::vector<std::uint64_t> pod_keys;
+  int terms = 0;
   for (const std::string_view pod : split(text, '/')) {
     const std::size_t pod_key = host_keys.size();
     for (const std::string_view term : split(pod, '+')) {
+      ++terms;
       const std::size_t cross = term.find('x');
       const auto hosts =
           cross == std::string_view::npos ? 1 : parse_integer(term.substr(0, cross)).value_or(0);
@@ -58,7 +60,8 @@ Cluster Cluster::parse(std::string_view text) {
     }
     pod_keys.resize(host_keys.size(), pod_key);
   }
-  if (host_keys.empty()) refuse();
+  // Splitting drops empty terms, which leaves a separator over.
+  if (std::ranges::count(text, '+') + std::ranges::count(text, '/') + 1 != terms) refuse();
   return {host_keys, pod_keys};
 }
 

@@ -19,6 +19,11 @@ std::string CallLog::latest_call_of(int rank) const {
   return latest ? fmt::format("{} #{}", latest->signature.describe(), sequence) : "none";
 }
 
+bool CallLog::latest_call_has_root() const {
+  const auto latest = entry(rank_, calls_of(rank_));
+  return latest && meaning_of(info_of(latest->signature.routine()).collective).rooted();
+}
+
 bool CallLog::differs(int peer, std::uint64_t sequence) const {
   const auto own = entry(rank_, sequence);
   const auto theirs = entry(peer, sequence);

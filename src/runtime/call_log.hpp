@@ -30,6 +30,7 @@ class CallLog {
   }
   // "all_reduce(count 5, f32, sum) #12"
   std::string latest_call_of(int rank) const;
+  bool latest_call_has_root() const;
   // Reports the earliest call in which a peer differs from this rank.
   std::optional<Error> find_mismatch() const;
 

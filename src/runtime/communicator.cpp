@@ -3,11 +3,11 @@
 namespace tutti::core {
 
 std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
-                                                   std::uint64_t world, std::vector<int> world_ranks) {
+                                                   std::uint64_t world) {
   // A bad value is refused before any peer is involved, and so leaves no trace.
   parse_preferences(settings.algorithm);
   return std::make_shared<Communicator>(join(application, settings), settings,
-                                        Lineage{application.invitation, world, std::move(world_ranks)});
+                                        Lineage{application.invitation, world, application.world_ranks});
 }
 
 Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)

@@ -28,7 +28,7 @@ struct Lineage {
 struct Communicator {
   // Returns once all ranks have joined.
   static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
-                                              std::uint64_t world = 0, std::vector<int> world_ranks = {});
+                                              std::uint64_t world = 0);
 
   Communicator(Seat place, Settings own_settings, Lineage descent);
 

@@ -1,6 +1,7 @@
 #include "runtime/health.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -12,9 +13,9 @@ namespace {
 
 // Shorter waits are routine, and a comparison reads lines of every peer.
 constexpr Seconds kSuspiciousWait{0.1};
-// Other hosts are asked for news for this long at the start of a wait, and again before its timeout.
+// Other hosts are asked for news for this long at the start of a wait.
 constexpr Seconds kInquiryTime{1};
-constexpr std::uint64_t kRollCallsToMiss = 3;
+constexpr Seconds kTimeToAnswer{0.3};
 
 // Grows with every post and release of the rank.
 std::uint64_t position_of(const Board& board) {
@@ -78,16 +79,30 @@ void Health::audit() {
   if (const auto mismatch = calls_.find_mismatch()) fail(*mismatch);
 }
 
-void Health::inquire(bool calls_roll) const {
-  Header& header = membership_.segment().header();
-  header.inquiry.fetch_add(1, std::memory_order_acq_rel);
-  if (calls_roll) header.roll_call.fetch_add(1, std::memory_order_acq_rel);
+void Health::inquire() const {
+  membership_.segment().header().inquiry.fetch_add(1, std::memory_order_acq_rel);
   network_->spread_news();
+}
+
+std::vector<int> Health::call_roll(bool of_neighbours_too) const {
+  if (network_ == nullptr) return {};
+  Header& header = membership_.segment().header();
+  const std::uint64_t roll_call = header.roll_call.fetch_add(1, std::memory_order_acq_rel) + 1;
+  inquire();
+  std::vector<int> silent(membership_.segment().ranks());
+  std::iota(silent.begin(), silent.end(), 0);
+  for (const auto start = Clock::now();; std::this_thread::sleep_for(kLongestNap / 250)) {
+    std::erase_if(silent, [&](int peer) {
+      return membership_.is_gone(peer) || (!of_neighbours_too && !membership_.is_elsewhere(peer)) ||
+             header.members[peer].answered.load(std::memory_order_acquire) >= roll_call;
+    });
+    if (silent.empty() || Clock::now() - start > kTimeToAnswer) return silent;
+  }
 }
 
 void Health::audit_with_news_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
-    inquire(false);
+    inquire();
     // The first news may be older than the call at fault.
     for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch();
          check())
@@ -99,6 +114,8 @@ void Health::audit_with_news_of(int peer) {
 void Health::audit_last_calls() {
   if (membership_.inherited()) return;
   if (const std::lock_guard lock(mutex_); error_) return;
+  // Only a call with a root can end without its digest having been compared.
+  if (calls_.latest_call_has_root()) call_roll(false);
   if (const auto verdict = read_verdict(membership_.segment());
       verdict && verdict->status() == TUTTI_MISMATCH)
     raise();
@@ -111,19 +128,20 @@ void Health::audit_last_calls() {
 void Health::inspect(Seconds stalled) {
   check();
   membership_.patrol();
+  if (const auto trouble =
+          network_ != nullptr && stalled > kSuspiciousWait ? network_->trouble() : std::nullopt)
+    fail(*trouble);
   if (stalled <= timeout_ && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
-  const bool ends_soon = stalled > timeout_ - kInquiryTime;
-  if (network_ != nullptr && (ends_soon || stalled < kInquiryTime) &&
-      membership_.segment().header().inquiries.is_due())
-    inquire(ends_soon);
+  if (network_ != nullptr && stalled < kInquiryTime && membership_.segment().header().inquiries.is_due())
+    inquire();
 }
 
 void Health::examine() {
   check();
   membership_.patrol();
   audit();
-  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquire(false);
+  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquire();
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
     if (membership_.has_failed(peer))
       fail({TUTTI_PEER_LOST,
@@ -133,7 +151,7 @@ void Health::examine() {
 std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds stalled) const {
   // A rank that has aborted keeps its sockets open.
   if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver()))
-    return membership_.fate(peer);
+    return membership_.fate_with_cause(peer);
   const std::string fault = stalled > std::min(kTimeForNews, timeout_) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   return fmt::format("{} was lost ({})", membership_.name(peer), fault);
@@ -156,34 +174,30 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
   // A rank that left after finishing its part of this round has done no harm to it.
   for (int peer = 0; peer < segment.ranks(); ++peer)
     if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
-      report_loss(peer, membership_.fate(peer));
+      report_loss(peer, membership_.fate_with_cause(peer));
   if (stalled > timeout_)
     fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", rank,
                                      timeout_.count(), calls_.latest_call_of(rank), blame(blocker))});
 }
 
-std::vector<int> Health::silent_peers() const {
-  const Header& header = membership_.segment().header();
-  std::vector<int> silent;
-  for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
-    if (!membership_.is_gone(peer) &&
-        header.members[peer].answered.load(std::memory_order_acquire) + kRollCallsToMiss <=
-            header.roll_call.load(std::memory_order_acquire))
-      silent.push_back(peer);
-  return silent;
+std::string Health::name(std::span<const int> ranks) const {
+  return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks);
+}
+
+std::optional<std::string> Health::blame_silence() {
+  const std::vector<int> silent = call_roll(true);
+  check();
+  audit();
+  if (silent.empty()) return std::nullopt;
+  return fmt::format("no answer comes from {}, frozen or cut off (last known call: {})", name(silent),
+                     calls_.latest_call_of(silent[0]));
 }
 
 // The rank that this one waits for may itself be waiting, so blame those that are furthest behind.
-std::string Health::blame(int blocker) const {
+std::string Health::blame(int blocker) {
   const Segment& segment = membership_.segment();
   const int rank = membership_.rank();
-  const auto name = [&](const std::vector<int>& ranks) {
-    return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks);
-  };
-
-  if (const auto silent = silent_peers(); !silent.empty())
-    return fmt::format("{} does not answer, and is frozen or cut off (last known call: {})", name(silent),
-                       calls_.latest_call_of(silent[0]));
+  if (const auto silence = blame_silence()) return *silence;
   const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
   if (calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return fmt::format("{} did not enter it (last call: {})", name(late), calls_.latest_call_of(late[0]));

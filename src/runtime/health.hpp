@@ -55,14 +55,19 @@ class Health {
   // For a collective.
   [[noreturn]] void report_loss(int peer, const std::string& fate);
 
+  // After a timeout: names the ranks that give no sign of life. Only ranks with a network give any.
+  std::optional<std::string> blame_silence();
+
   Seconds timeout() const { return timeout_; }
 
  private:
   [[noreturn]] void raise();
   Error remember(const Error& error);
-  void inquire(bool calls_roll) const;
-  std::vector<int> silent_peers() const;
-  std::string blame(int blocker) const;
+  void inquire() const;
+  // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
+  std::vector<int> call_roll(bool of_neighbours_too) const;
+  std::string name(std::span<const int> ranks) const;
+  std::string blame(int blocker);
 
   const Membership& membership_;
   Network* network_;

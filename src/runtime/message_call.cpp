@@ -76,6 +76,7 @@ std::optional<std::string> MessageCall::loss(Seconds stalled) const {
 
 std::string MessageCall::blame() const {
   if (!posted_) return "the stream of an earlier message with this peer and tag has not reached that message";
+  if (const auto silence = comm_.health.blame_silence()) return *silence;
   return fmt::format("{} {}",
                      seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership.name(seen_.peer),
                      seen_.state == Message::State::matched ? "stopped in the middle of the message"
@@ -89,7 +90,8 @@ void MessageCall::report_loss(const std::string& fate) {
 
 void MessageCall::inspect(Seconds stalled) {
   Health& health = comm_.health;
-  const auto lost = loss(stalled);
+  // Until it is posted, its message may be lying in wait.
+  const auto lost = posted_ ? loss(stalled) : std::nullopt;
   // What the peer wrote before it left still counts.
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);

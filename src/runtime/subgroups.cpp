@@ -54,6 +54,38 @@ Invitation invite(const Communicator& parent, std::span<const int> ranks, std::s
   return invitation;
 }
 
+// Gives up on a member that has left the parent without joining.
+class AbsenteeWatch {
+ public:
+  AbsenteeWatch(Communicator& parent, std::span<const int> ranks) : parent_(parent), ranks_(ranks) {}
+
+  void operator()(std::span<const int> late, bool is_founder) {
+    const Membership& membership = parent_.membership;
+    membership.patrol();
+    const auto lost = std::ranges::find_if(late, [&](int member) {
+      return membership.is_gone(ranks_[member]) && (is_founder || !membership.is_elsewhere(ranks_[member]));
+    });
+    if (lost == late.end() && !read_verdict(membership.segment()) && !membership.is_gone(parent_.rank))
+      return;
+    if (suspicions_++ == 0) since_ = Clock::now();
+    if (suspicions_ < kLooks || Clock::now() - since_ < kTimeForNews / 2) return;
+    parent_.health.check();
+    if (lost != late.end())
+      fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
+           membership.fate_with_cause(ranks_[*lost]), *lost);
+  }
+
+ private:
+  // A member may have come and gone before the news that it came. Time alone would also pass while this rank
+  // is paused.
+  static constexpr int kLooks = 8;
+
+  Communicator& parent_;
+  std::span<const int> ranks_;
+  int suspicions_ = 0;
+  Clock::time_point since_;
+};
+
 }  // namespace
 
 std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,
@@ -62,29 +94,12 @@ std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const 
   const Settings settings = settings_of_child(parent, options);
   parent.health.check();
 
-  // A member may have come and gone before this rank hears that it came, hence the wait.
-  const auto inspect_absentees =
-      [&, since = std::optional<Clock::time_point>()](std::span<const int> late) mutable {
-        parent.membership.patrol();
-        const auto lost =
-            std::ranges::find_if(late, [&](int member) { return parent.membership.is_gone(ranks[member]); });
-        if (lost == late.end() && !read_verdict(parent.membership.segment()) &&
-            !parent.membership.is_gone(parent.rank))
-          return;
-        if (!since) since = Clock::now();
-        if (Clock::now() - *since < kTimeForNews / 2) return;
-        parent.health.check();
-        if (lost != late.end())
-          fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
-               parent.membership.fate(ranks[*lost]), *lost);
-      };
-  const Topology& topology = parent.topology;
-  const Application application{invite(parent, ranks, label), rank, static_cast<int>(ranks.size()),
-                                static_cast<double>(topology.processors) / topology.ranks(),
-                                inspect_absentees};
   std::vector<int> world_ranks(ranks.size());
   std::ranges::transform(ranks, world_ranks.begin(), [&](int member) { return parent.world_rank(member); });
-  return Communicator::create(application, settings, parent.lineage.world, std::move(world_ranks));
+  const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
+  return Communicator::create({invite(parent, ranks, label), rank, static_cast<int>(ranks.size()),
+                               world_ranks, share, AbsenteeWatch(parent, ranks)},
+                              settings, parent.lineage.world);
 }
 
 std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int key,

@@ -62,7 +62,8 @@ Preference parse_preference(std::string_view entry) {
   Preference preference;
   for (const std::string_view name : split(entry.substr(0, slash), '+'))
     preference.levels.push_back(family_named(name));
-  if (preference.levels.empty() || preference.levels.size() > kMaxLevels)
+  if (preference.levels.empty() || preference.levels.size() > kMaxLevels ||
+      std::ranges::count(entry, '+') >= std::ssize(preference.levels))
     fail(TUTTI_INVALID_ARGUMENT,
          "TUTTI_ALGO has the entry '{}'; name one to three algorithms, as in mesh+ring", entry);
   if (std::ranges::count(preference.levels, nullptr) == std::ssize(preference.levels))

@@ -33,6 +33,10 @@ Card describe_self(int rank, const Settings& settings) {
   Card card{};
   card.rank = rank;
   card.pid = getpid();
+  card.world_rank = TUTTI_NO_RANK;
+  // Containers repeat process ids, and a forked child inherits the random part.
+  static const std::uint64_t ancestry = random_word();
+  card.process = mix(ancestry, card.pid);
   card.pod = hash_of(settings.pod);
   const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);

@@ -21,7 +21,10 @@ struct Card {
 
   int rank;
   int pid;
-  // Equal for the ranks that share a segment, a pod and a kernel.
+  // Of a rank in a sub-communicator, or else TUTTI_NO_RANK.
+  std::int64_t world_rank;
+  // Equal for the ranks that share a process, a segment, a pod and a kernel.
+  std::uint64_t process;
   std::uint64_t host;
   std::uint64_t pod;
   std::uint64_t machine;

@@ -30,8 +30,6 @@ class Fabric : public Carrier {
 
   virtual FabricName name() const = 0;
   virtual std::string provider() const = 0;
-  // Whether all links are drained or broken, but for those to ranks that have left. Any thread may ask.
-  virtual bool drained(const std::function<bool(int peer)>& has_left) = 0;
   // Another thread calls this now and then, so that peers get on while this rank makes no call. It never
   // throws.
   virtual void progress() noexcept = 0;

@@ -1,5 +1,6 @@
 #include "transport/gathering.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/text.hpp"
@@ -30,20 +31,20 @@ Progress Gathering::progress() {
     header.reaching_out.store(true, std::memory_order_release);
     header.gathering.ring();
   }
-  if (!seat_->network)
-    seat_->network = std::make_unique<Network>(*seat_->membership, application_.invitation, settings_);
   take_up_duties();
   return envoy_ && envoy_->advance() ? Progress::advanced : Progress::blocked;
 }
 
 void Gathering::take_up_duties() {
+  const bool needs_network = seat_ != nullptr && !seat_->network;
   const bool needs_reception = keeps_meeting() && !reception_;
   const bool needs_envoy = is_founder_ && !envoy_ && venue_.keeper != Venue::Keeper::nobody;
-  if ((!needs_reception && !needs_envoy) || Clock::now() < next_attempt_) return;
+  if ((!needs_network && !needs_reception && !needs_envoy) || Clock::now() < next_attempt_) return;
   try {
     const Invitation& invitation = application_.invitation;
-    const std::vector<Address> addresses =
-        venue_.addresses.empty() ? resolve(venue_.endpoint, venue_.source, settings_) : venue_.addresses;
+    std::vector<Address> addresses = venue_.addresses;
+    if (addresses.empty() && (needs_reception || needs_envoy))
+      addresses = resolve(venue_.endpoint, venue_.source, settings_);
     if (needs_reception) {
       const std::uint16_t port = addresses.front().port;
       const Frontage frontage = venue_.keeper == Venue::Keeper::first_rank_as_before
@@ -54,15 +55,24 @@ void Gathering::take_up_duties() {
           Reception::Use::once);
     }
     if (needs_envoy) envoy_.emplace(segment_, invitation, addresses);
+    if (needs_network) seat_->network = std::make_unique<Network>(*seat_->membership, invitation, settings_);
   } catch (const Error& error) {
     trouble_ = error.what();
-    if (error.status() == TUTTI_SYSTEM_ERROR && !venue_.source.empty())
-      trouble_ +=
-          fmt::format("; the meeting comes from {}, and rank 0 must be able to listen there", venue_.source);
-    // Ranks that all turn up on this host can do without the meeting.
+    if (keeps_meeting() && !reception_ && error.status() == TUTTI_SYSTEM_ERROR && !venue_.source.empty())
+      trouble_ += fmt::format("; the meeting comes from {}, and its port must be free for the one rank 0",
+                              venue_.source);
+    // Ranks that all turn up on this host can do without the network.
     if (expects_other_hosts()) throw Error(error.status(), trouble_);
     next_attempt_ = Clock::now() + kBetweenAttempts;
   }
+}
+
+bool Gathering::expects_other_hosts() const {
+  const auto attends = [](const Member& member) {
+    return member.attends_meeting.load(std::memory_order_acquire);
+  };
+  return venue_.known_to_span_hosts || !settings_.host.empty() ||
+         std::ranges::any_of(std::span(segment_.header().members).first(segment_.ranks()), attends);
 }
 
 void Gathering::watch(std::vector<pollfd>& watched) {
@@ -86,29 +96,51 @@ void Gathering::inspect(Seconds /*stalled*/) {
   const bool is_late =
       Clock::now() - start_ > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
   if (is_late && reception_ && segment_.is_complete()) reception_.reset();
+  // With no meeting to ask, the only rank of another host that is known to be absent is the one that keeps
+  // it.
+  if (is_late && envoy_ && !envoy_->trouble().empty() && venue_.keeper > Venue::Keeper::id_maker &&
+      expects_other_hosts() && !missing.empty() && missing.front() == 0)
+    missing.resize(1);
   if (!error && is_late &&
       (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
     error = timeout(missing);
   // The last rank may have joined, worked and left since this rank last looked.
   if (segment_.is_complete()) return;
   if (error) throw Error(*error);
-  if (application_.inspect_absentees) application_.inspect_absentees(missing);
+  if (const auto trouble = seat_->network ? seat_->network->trouble() : std::nullopt) throw Error(*trouble);
+  if (const auto trouble = reception_ ? reception_->trouble() : std::nullopt) throw Error(*trouble);
+  if (application_.inspect_absentees) application_.inspect_absentees(missing, is_founder_);
+}
+
+std::string Gathering::advice(std::span<const int> missing) const {
+  if (!application_.world_ranks.empty()) {
+    std::vector<int> in_world;
+    for (const int rank : missing) in_world.push_back(application_.world_ranks[rank]);
+    std::ranges::sort(in_world);
+    return fmt::format(
+        "that is {} of the world, and all members must call with the same list and the same tag or name",
+        name_ranks(in_world));
+  }
+  if (venue_.keeper == Venue::Keeper::nobody)
+    return "all ranks need the same id, user and token, and on several hosts a meeting address in "
+           "TUTTI_MEETING";
+  if (const std::string trouble = envoy_ ? envoy_->trouble() : ""; !trouble.empty())
+    return fmt::format("if they are on other hosts, this one cannot reach the meeting ({})", trouble);
+  if (!trouble_.empty())
+    return fmt::format("if they are on other hosts, this one cannot use the network ({})", trouble_);
+  return fmt::format(
+      "all ranks need the same id or meeting address, and the same token{}",
+      venue_.confined ? "; the meeting is at a loopback address, which other machines cannot reach" : "");
 }
 
 Error Gathering::timeout(std::span<const int> missing) const {
-  const std::string envoys_trouble = envoy_ ? envoy_->trouble() : trouble_;
-  const std::string advice =
-      venue_.keeper == Venue::Keeper::nobody ? "all ranks need the same id, user and token, and on several "
-                                               "hosts a meeting address in TUTTI_MEETING"
-      : envoys_trouble.empty()
-          ? "all ranks need the same id or meeting address, and the same token"
-          : fmt::format("if they are on other hosts, this one cannot reach the meeting ({})", envoys_trouble);
   return {TUTTI_TIMEOUT, fmt::format("{} of {} did not join within {} s; {}",
                                      missing.empty() ? "a rank" : name_ranks(missing), segment_.ranks(),
-                                     settings_.connect_timeout.count(), advice)};
+                                     settings_.connect_timeout.count(), advice(missing))};
 }
 
 void Gathering::linger(const Error& verdict) {
+  seat_ = nullptr;
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
   bool reported = false;

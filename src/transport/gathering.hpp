@@ -33,8 +33,9 @@ class Gathering final : public Operation {
   bool has_duties() const {
     return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody);
   }
-  bool expects_other_hosts() const { return venue_.known_to_span_hosts || !settings_.host.empty(); }
+  bool expects_other_hosts() const;
   void take_up_duties();
+  std::string advice(std::span<const int> missing) const;
   Error timeout(std::span<const int> missing) const;
 
   const Segment& segment_;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/wait.hpp"
-
 namespace tutti::core {
 namespace {
 
@@ -13,7 +11,6 @@ constexpr std::size_t kRecordsPerInquiry = 4096;
 constexpr std::size_t kFewestRecordsPerRank = 4;
 // A partner with this much unread is frozen, and is spared all but verdicts and departures.
 constexpr std::size_t kLongestBacklog = kMiB;
-constexpr Seconds kLongestDrain{5};
 
 std::set<int> partners_of(int rank, const Cluster& cluster) {
   const Groups& hosts = cluster.hosts();
@@ -40,8 +37,8 @@ bool raise(Counter& counter, std::uint64_t value) {
 
 }  // namespace
 
-Gossip::Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier, Fabric* fabric)
-    : membership_(membership), fabric_(fabric), told_(cluster.ranks()) {
+Gossip::Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier)
+    : membership_(membership), told_(cluster.ranks()) {
   for (int rank = 0; rank < cluster.ranks(); ++rank) told_[rank].rank = rank;
   for (const int rank : partners_of(membership.rank(), cluster)) {
     Partner& partner = partners_.emplace_back(Partner{rank, Conversation(carrier.control_link(rank))});
@@ -54,7 +51,6 @@ Gossip::Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier&
 
 Gossip::~Gossip() {
   try {
-    drain_fabric();
     subscription_.reset();
     membership_.leave(Presence::destroyed);
     tell(true);
@@ -63,22 +59,9 @@ Gossip::~Gossip() {
   }
 }
 
-void Gossip::part() {
-  drain_fabric();
+bool Gossip::may_exit(Seconds /*waited*/) {
   tell(true);
-}
-
-// Unlike a socket, libfabric loses what it still holds when its user leaves.
-void Gossip::drain_fabric() {
-  if (fabric_ == nullptr || membership_.is_gone(membership_.rank())) return;
-  const auto has_left = [&](int peer) { return membership_.is_gone(peer); };
-  for (const auto start = Clock::now();
-       !fabric_->drained(has_left) && Clock::now() - start < kLongestDrain;) {
-    std::this_thread::sleep_for(kLongestNap / 250);
-    const auto lock = board_->lock();
-    attend();
-    if (read_verdict(membership_.segment())) return;
-  }
+  return true;
 }
 
 void Gossip::spread() {
@@ -102,7 +85,6 @@ bool Gossip::watch(std::vector<pollfd>& watched) {
 
 void Gossip::attend() {
   try {
-    if (fabric_ != nullptr) fabric_->progress();
     for (Partner& partner : partners_) hear(partner);
     membership_.patrol();
     tell(false);

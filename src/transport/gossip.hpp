@@ -20,8 +20,7 @@ inline constexpr Seconds kTimeForNews{0.5};
 
 class Gossip final : public Switchboard::Client {
  public:
-  // `fabric`, unless null, is kept moving too.
-  Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier, Fabric* fabric);
+  Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier);
   ~Gossip() override;
 
   // Passes on what has changed in the segment, without waiting for the next tick.
@@ -38,7 +37,7 @@ class Gossip final : public Switchboard::Client {
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;
-  void part() override;
+  bool may_exit(Seconds waited) override;
 
  private:
   struct Partner {
@@ -68,13 +67,11 @@ class Gossip final : public Switchboard::Client {
 
   void hear(Partner& partner);
   void take_in(const Remark& report) const;
-  void drain_fabric();
   void tell(bool parting);
   Report report_on(int rank) const;
   void say_to_all(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second = {});
 
   const Membership& membership_;
-  Fabric* fabric_;
   std::list<Partner> partners_;
   // What the partners have been told.
   std::vector<Report> told_;

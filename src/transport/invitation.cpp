@@ -1,5 +1,7 @@
 #include "transport/invitation.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <bit>
@@ -143,18 +145,25 @@ tutti_id Invitation::to_id() const {
   return std::bit_cast<tutti_id>(contents);
 }
 
+Secret Invitation::secret_of_host(const Settings& settings) const {
+  const Secret own = settings.host.empty() ? secret : secret.derive("host " + settings.host, 0);
+  return venue.endpoint.empty() ? own : own.derive("meeting " + venue.endpoint, geteuid());
+}
+
 Frontage Invitation::frontage(const Settings& settings) const {
   if (inherited_frontage) return *inherited_frontage;
-  PortRange ports = settings.ports;
-  // A rank table's meeting is at the first of the ports.
-  if (const auto meeting = parse_endpoint(venue.endpoint);
-      meeting && meeting->port == ports.first && ports.first < ports.last)
-    ++ports.first;
-  if (!settings.interfaces.empty()) return {own_addresses(settings).front(), ports};
-  if (!venue.confined) return {{}, ports};
+  Frontage frontage{{}, settings.ports};
+  if (venue.keeper == Venue::Keeper::first_rank && settings.ports != PortRange{})
+    frontage.reserved_port = venue.addresses.empty()
+                                 ? parse_endpoint(venue.endpoint).value_or(Endpoint{}).port
+                                 : venue.addresses.front().port;
   const bool is_v6 = venue.addresses.empty() ? venue.endpoint.starts_with('[')
                                              : venue.addresses.front().family() == AF_INET6;
-  return {Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET), ports};
+  if (!settings.interfaces.empty())
+    frontage.address = own_addresses(settings).front();
+  else if (venue.confined)
+    frontage.address = Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET);
+  return frontage;
 }
 
 }  // namespace tutti::core

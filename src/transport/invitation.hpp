@@ -45,6 +45,8 @@ struct Invitation {
                                    std::uint64_t number);
 
   tutti_id to_id() const;
+  // What the ranks of one host meet under. Jobs with different meetings may have one secret.
+  Secret secret_of_host(const Settings& settings) const;
   // Where a rank listens for its peers.
   Frontage frontage(const Settings& settings) const;
 

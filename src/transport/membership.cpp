@@ -128,8 +128,11 @@ std::string Membership::name(int rank) const {
   bool spans_hosts = false;
   for (int other = 0; other < segment_.ranks(); ++other)
     spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
-  return fmt::format("rank {} (pid {}{}{:.31})", rank, card(rank).pid, spans_hosts ? " on " : "",
-                     spans_hosts ? card(rank).host_name.data() : "");
+  std::string details = fmt::format("pid {}", card(rank).pid);
+  if (spans_hosts) details += fmt::format(" on {:.31}", card(rank).host_name.data());
+  if (card(rank).world_rank != TUTTI_NO_RANK)
+    details += fmt::format(", world rank {}", card(rank).world_rank);
+  return fmt::format("rank {} ({})", rank, details);
 }
 
 std::string Membership::fate(int rank) const {
@@ -140,6 +143,12 @@ std::string Membership::fate(int rank) const {
     default:
       return name(rank) + (is_settled(rank) ? " was killed or crashed" : " was killed, crashed or cut off");
   }
+}
+
+std::string Membership::fate_with_cause(int rank) const {
+  for (int other = 0; other < segment_.ranks() && !has_failed(rank); ++other)
+    if (other != rank_ && has_failed(other)) return fmt::format("{}, and {}", fate(other), fate(rank));
+  return fate(rank);
 }
 
 }  // namespace tutti::core

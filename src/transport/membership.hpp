@@ -53,6 +53,8 @@ class Membership {
   std::string name(int rank) const;
   // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
   std::string fate(int rank) const;
+  // A rank that left in good order may have done so because another failed, so that one is named first.
+  std::string fate_with_cause(int rank) const;
 
  private:
   Member& member(int rank) const { return segment_.header().members[rank]; }

@@ -11,28 +11,39 @@
 namespace tutti::core {
 
 // A forked child must never destroy one.
-class Network {
+class Network final : public Switchboard::Client {
  public:
   // Starts to listen, and adds the contacts to the rank's card.
   Network(const Membership& membership, const Invitation& invitation, const Settings& settings);
+  ~Network() override;
 
   // Once all ranks have joined.
-  Gossip& start_gossip(const Cluster& cluster) {
-    return gossip_.emplace(membership_, cluster, tcp_, fabric_.get());
-  }
+  Gossip& start_gossip(const Cluster& cluster);
   void spread_news() {
     if (gossip_) gossip_->spread();
   }
 
-  Link& link(int peer, Lane lane) { return fabric_ ? fabric_->link(peer, lane) : tcp_.link(peer, lane); }
+  Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
+  // Why peers cannot connect to this rank, if they cannot.
+  std::optional<Error> trouble() const { return tcp_.trouble(); }
   // "tcp"
   std::string describe() const;
 
+  // Only a fabric needs to be kept moving.
+  bool watch(std::vector<pollfd>& /*watched*/) override { return fabric_ != nullptr; }
+  void attend() override { fabric_->progress(); }
+  bool may_exit(Seconds waited) override;
+
  private:
+  Carrier& carrier() { return fabric_ ? static_cast<Carrier&>(*fabric_) : tcp_; }
+  bool needs_nothing(int peer, bool exiting) const;
+
   const Membership& membership_;
+  Seconds timeout_;
   TcpCarrier tcp_;
   std::unique_ptr<Fabric> fabric_;
   std::optional<Gossip> gossip_;
+  std::optional<Switchboard::Subscription> subscription_;
 };
 
 // A rank's place in a communicator.

@@ -16,16 +16,21 @@ void Desk::attend() {
       hear(*guest);
       if (guest->conversation.is_over()) see_off(*guest);
     } catch (const Error& error) {
-      verdict_ = error;
-      // Those who come after a timeout are making another attempt.
-      forgets_verdict_ = Clock::now();
-      if (error.status() != TUTTI_TIMEOUT)
-        forgets_verdict_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
+      fail(error);
     }
     guest = guest->conversation.is_over() ? guests_.erase(guest) : std::next(guest);
   }
   if (!succeeded_) announce();
   guests_.remove_if([&](Guest& guest) { return guest.conversation.flush() && (succeeded_ || verdict_); });
+}
+
+void Desk::fail(const Error& verdict) {
+  if (succeeded_ || verdict_) return;
+  verdict_ = verdict;
+  // Those who come after a timeout are making another attempt.
+  forgets_verdict_ = Clock::now();
+  if (verdict.status() != TUTTI_TIMEOUT)
+    forgets_verdict_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
 }
 
 bool Desk::is_finished() const { return guests_.empty() && (!verdict_ || Clock::now() >= forgets_verdict_); }
@@ -43,7 +48,7 @@ void Desk::hear(Guest& guest) {
 
 void Desk::enrol(Guest& guest, const Card& card) {
   if (!charter_ || card.rank < 0 || card.rank >= charter_->ranks)
-    fail(TUTTI_INTERNAL_ERROR, "the meeting got a card for rank {}, which does not exist", card.rank);
+    core::fail(TUTTI_INTERNAL_ERROR, "the meeting got a card for rank {}, which does not exist", card.rank);
   if (!cards_.emplace(card.rank, card).second) throw repeated_rank(card.rank, charter_->ranks);
   guest.ranks.push_back(card.rank);
   for (Guest& other : guests_) other.knows_attendance = false;
@@ -55,7 +60,8 @@ void Desk::see_off(const Guest& guest) {
   if (!guest.ranks.empty() && guest.ranks.size() < cards_.size()) {
     std::vector<int> ranks = guest.ranks;
     std::ranges::sort(ranks);
-    fail(TUTTI_PEER_LOST, "the host of {} left while the communicator was being made", name_ranks(ranks));
+    core::fail(TUTTI_PEER_LOST, "the host of {} left while the communicator was being made",
+               name_ranks(ranks));
   }
   for (const int rank : guest.ranks) cards_.erase(rank);
   if (guests_.size() == 1) charter_.reset();
@@ -108,6 +114,7 @@ bool Reception::watch(std::vector<pollfd>& watched) {
 void Reception::attend() {
   for (auto entry = desks_.begin(); entry != desks_.end();) {
     Desk& desk = entry->second;
+    if (const auto trouble = door_.trouble()) desk.fail(*trouble);
     desk.attend();
     used_ |= desk.has_succeeded();
     entry = desk.is_finished() ? desks_.erase(entry) : std::next(entry);

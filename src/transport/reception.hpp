@@ -19,6 +19,7 @@ class Desk {
   void admit(Descriptor socket) { guests_.emplace_back(std::move(socket)); }
   void watch(std::vector<pollfd>& watched) const;
   void attend();
+  void fail(const Error& verdict);
 
   // It has sent the roster, and takes no more guests.
   bool has_succeeded() const { return succeeded_; }
@@ -57,12 +58,13 @@ class Reception final : public Switchboard::Client {
             std::function<Secret(std::uint64_t topic)> secret_of, Use use);
 
   const Address& address() const { return door_.address(); }
+  std::optional<Error> trouble() const { return door_.trouble(); }
   // Whether a guest has yet to be sent its roster.
   bool owes_roster();
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;
-  void part() override { attend(); }
+  bool may_exit(Seconds waited) override { return waited > kLongestFarewell || !owes_roster(); }
 
  private:
   void receive(std::uint64_t topic, const Door::LetIn& let_in);

@@ -31,6 +31,7 @@ Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeo
 
 Seat take_seat(const Segment& segment, const Application& application, const Settings& settings) {
   Card card = describe_self(application.rank, settings);
+  if (!application.world_ranks.empty()) card.world_rank = application.world_ranks[application.rank];
   card.share_of_processor = application.share_of_processor;
   Seat seat(std::make_unique<Membership>(segment, card));
   if (settings.transport == Transport::tcp || settings.transport == Transport::fabric)
@@ -42,8 +43,11 @@ Seat take_seat(const Segment& segment, const Application& application, const Set
 // Until its links to other hosts are up, a rank could leave without their hearing of it.
 class Introductions final : public Operation {
  public:
-  Introductions(const Membership& membership, Gossip& gossip, Seconds timeout)
-      : membership_(membership), gossip_(gossip), timeout_(timeout) {}
+  Introductions(const Seat& seat, Seconds timeout)
+      : membership_(*seat.membership),
+        network_(*seat.network),
+        gossip_(seat.network->start_gossip(seat.topology.cluster)),
+        timeout_(timeout) {}
 
   // A failure of ranks that are already at work is for this rank's first call to report.
   Progress progress() override {
@@ -53,12 +57,12 @@ class Introductions final : public Operation {
   bool crowded() const override { return true; }
 
   void inspect(Seconds stalled) override {
+    if (const auto trouble = network_.trouble()) throw publish_verdict(membership_.segment(), *trouble);
     const auto stranger = gossip_.unmet();
     if (!stranger || (stalled < timeout_ && (stranger->fault.empty() || stalled < kTimeForNews))) return;
     const Error error(stranger->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
                       fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check "
-                                  "the firewall, or choose an "
-                                  "interface with TUTTI_SOCKET_IFNAME",
+                                  "the firewall, or choose an interface with TUTTI_SOCKET_IFNAME",
                                   membership_.name(stranger->rank), membership_.rank(),
                                   stranger->fault.empty() ? "no answer" : stranger->fault));
     throw publish_verdict(membership_.segment(), error);
@@ -66,6 +70,7 @@ class Introductions final : public Operation {
 
  private:
   const Membership& membership_;
+  const Network& network_;
   Gossip& gossip_;
   Seconds timeout_;
 };
@@ -80,8 +85,7 @@ void settle_in(Seat& seat, const Settings& settings) {
       fail(TUTTI_MISMATCH,
            "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
            cards.front().provider.data(), card.provider.data(), card.rank);
-  Introductions introductions(*seat.membership, seat.network->start_gossip(seat.topology.cluster),
-                              settings.connect_timeout);
+  Introductions introductions(seat, settings.connect_timeout);
   drive(introductions);
 }
 
@@ -91,10 +95,8 @@ Seat gather(const Application& application, const Settings& settings) {
   if (application.invitation.venue.keeper != Venue::Keeper::nobody) application.invitation.frontage(settings);
 
   std::unique_ptr<FileOffer> offer;
-  const Secret& secret = application.invitation.secret;
   const Segment segment =
-      find_segment(settings.host.empty() ? secret : secret.derive("host " + settings.host, 0), charter,
-                   settings.connect_timeout, offer);
+      find_segment(application.invitation.secret_of_host(settings), charter, settings.connect_timeout, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
   Gathering gathering(segment, application, settings, offer != nullptr);
   // It outlasts the verdict, lest peers take this rank's leaving for the cause.

@@ -14,10 +14,13 @@ struct Application {
   Invitation invitation;
   int rank;
   int ranks;
-  // For a communicator that is made from another: see Card.
+  // The rest is for a communicator that is made from another.
+  std::vector<int> world_ranks{};
+  // See Card.
   double share_of_processor = 1;
-  // Sees the ranks that are late, and throws if one of them will never come.
-  std::function<void(std::span<const int>)> inspect_absentees{};
+  // Sees the ranks that are late, and throws if one of them will never come. Only a host's founder has
+  // first-hand news of other hosts.
+  std::function<void(std::span<const int> late, bool is_founder)> inspect_absentees{};
 };
 
 // Returns once all ranks have joined.

@@ -88,9 +88,13 @@ void Switchboard::nudge() const { eventfd_write(nudges_.get(), 1); }
 void Switchboard::part_at_exit() {
   const auto board = current_or(nullptr);
   if (!board) return;
-  const auto lock = board->lock();
   try {
-    for (const auto& [number, client] : board->clients_) client->part();
+    for (const auto start = Clock::now();; std::this_thread::sleep_for(kLongestNap / 50)) {
+      const auto lock = board->lock();
+      bool agreed = true;
+      for (const auto& [number, client] : board->clients_) agreed &= client->may_exit(Clock::now() - start);
+      if (agreed) return;
+    }
   } catch (...) {
     // Peers then see only that the sockets have closed.
   }

@@ -11,8 +11,12 @@
 #include <vector>
 
 #include "base/process.hpp"
+#include "base/settings.hpp"
 
 namespace tutti::core {
+
+// How long a process that leaves waits for other processes' switchboards.
+inline constexpr Seconds kLongestFarewell{5};
 
 class Switchboard {
  public:
@@ -27,8 +31,8 @@ class Switchboard {
     // Returns whether it wants attention at every tick too.
     virtual bool watch(std::vector<pollfd>& watched) = 0;
     virtual void attend() = 0;
-    // The process is about to exit.
-    virtual void part() {}
+    // The process is about to exit, and asks again and again until all clients agree.
+    virtual bool may_exit(Seconds /*waited*/) { return true; }
   };
 
   // Keeps a client served. Make it the client's last member. A forked child must never destroy one.

@@ -50,6 +50,7 @@ def _user_environment(prefix, tmp_path, monkeypatch):
     for name, value in OPEN_MPI.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("TUTTI_SOCKET_IFNAME", "=lo")
+    monkeypatch.setenv("TUTTI_CONNECT_TIMEOUT", "60")
     monkeypatch.setenv("FI_PROVIDER", "tcp")
     monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib" / "pkgconfig"))

@@ -1,6 +1,8 @@
 """Jobs on several hosts: posed, under real launchers, and in network namespaces."""
 
+import contextlib
 import json
+import random
 import re
 import shlex
 import shutil
@@ -16,9 +18,13 @@ BENCH = "tutti bench all_reduce -b 4 -e 4M -f 32 --iters 2 -w 1"
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A free port with another after it, below those that the kernel gives to connections."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 19_000)
+        with contextlib.suppress(OSError), socket.socket() as first, socket.socket() as second:
+            first.bind(("127.0.0.1", port))
+            second.bind(("127.0.0.1", port + 1))
+            return port
 
 
 def layouts_in(log):
@@ -62,6 +68,8 @@ def test_each_host_starts_its_own_ranks():
     [
         ("", "--ranks or --hosts"),
         ("--hosts 2y2", "no layout"),
+        ("--hosts 3+", "no layout"),
+        ("--hosts 2//2", "no layout"),
         ("--hosts 2x2 -n 3", "has 4 ranks"),
         ("--hosts 2x2 --host-index 1", "--meet"),
         ("--hosts 2x2 --host-index 2 --meet localhost:9", "0 to 1"),
@@ -91,8 +99,8 @@ def test_mpi_launchers(launcher, rank):
 
 def test_torchrun_variables_leave_the_agents_port_alone():
     with socket.socket() as agent:
-        agent.bind(("127.0.0.1", 0))
-        port = agent.getsockname()[1]
+        port = free_port()
+        agent.bind(("127.0.0.1", port))
         agent.listen()
         common = f"TUTTI_LOG=info MASTER_ADDR=localhost MASTER_PORT={port} WORLD_SIZE=4 LOCAL_WORLD_SIZE=2"
         printed = run_together(

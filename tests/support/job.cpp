@@ -8,10 +8,10 @@
 #include <thread>
 
 #include "base/settings.hpp"
+#include "support/process_state.hpp"
 
 #if defined(__SANITIZE_THREAD__)
-// An id comes with a sleeping thread, and tests fork after making one.
-extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "die_after_fork=0"; }
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "atexit_sleep_ms=0"; }
 #endif
 
 namespace tutti::test {
@@ -24,6 +24,17 @@ namespace {
   setenv("TUTTI_LOG", "off", 0);
   // Its default buffers take longer to prepare than most tests take to run.
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 0);
+}
+
+pid_t fork_or_skip() {
+#if defined(__SANITIZE_THREAD__)
+  // The sanitizer has one thread of its own, and an id comes with another.
+  if (running_threads() > 2) {
+    [] { GTEST_SKIP() << "ThreadSanitizer cannot follow a fork of several threads"; }();
+    throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, "skipped"});
+  }
+#endif
+  return std::fflush(nullptr) == 0 ? fork() : -1;
 }
 
 void run_guarded(const std::function<void()>& body) {
@@ -48,7 +59,7 @@ void run_rank(const Id& id, int rank, int ranks, const Body& body, Options optio
 
 }  // namespace
 
-Child::Child(const std::function<void()>& body) : pid_(std::fflush(nullptr) == 0 ? fork() : -1) {
+Child::Child(const std::function<void()>& body) : pid_(fork_or_skip()) {
   if (pid_ < 0) throw std::runtime_error("cannot fork");
   if (pid_ > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);

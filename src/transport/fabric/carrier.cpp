@@ -35,13 +35,13 @@ class FabricCarrier final : public Fabric {
   FabricName name() const override { return hub_->endpoint().name(); }
   std::string provider() const override { return hub_->endpoint().provider(); }
 
-  bool drained(const std::function<bool(int)>& has_left) override {
+  bool drained(const std::function<bool(int)>& needs_nothing) override {
     std::unique_lock lock(hub_->mutex());
     const std::vector<ofi::FabricLink*> links = hub_->directory();
     lock.unlock();
     bool all = true;
     for (int index = 0; index < std::ssize(links); ++index)
-      all &= links[index] == nullptr || has_left(index / kLanes) || links[index]->drained() ||
+      all &= links[index] == nullptr || needs_nothing(index / kLanes) || links[index]->drained() ||
              !links[index]->fault().empty();
     return all;
   }

@@ -1,6 +1,9 @@
 #include "transport/tcp/door.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <list>
 
 #include "base/error.hpp"
@@ -12,14 +15,7 @@ namespace {
 // Beyond this the oldest visitor that has not named a realm is dropped. A real one calls again.
 constexpr std::size_t kMaxVisitors = 128;
 constexpr Seconds kLongestVisit{10};
-
-struct Visitor {
-  Descriptor socket;
-  Clock::time_point since = Clock::now();
-  Awaited<Knock> knock{};
-  Answer answer{};
-  Awaited<std::uint64_t> proof{};
-};
+constexpr Seconds kLongestStarvation{0.5};
 
 }  // namespace
 
@@ -48,14 +44,13 @@ class Door::Listener final : public Switchboard::Client {
   }
 
   Listener(const Frontage& frontage, const std::shared_ptr<Switchboard>& board)
-      : socket_(listen_at(frontage.address, frontage.ports)),
-        address_(local_address(socket_)),
-        subscription_(board, *this) {}
+      : socket_(listen_at(frontage)), address_(local_address(socket_)), subscription_(board, *this) {}
 
   // Frees the port at once, even while a poll holds the socket.
   ~Listener() override { shutdown(socket_.get(), SHUT_RDWR); }
 
   const Address& address() const { return address_; }
+  bool is_overwhelmed() const { return starved_ && Clock::now() - starved_since_ > kLongestStarvation; }
   std::map<std::uint64_t, Keeper>& keepers() { return keepers_; }
 
   bool watch(std::vector<pollfd>& watched) override {
@@ -69,7 +64,11 @@ class Door::Listener final : public Switchboard::Client {
     visitors_.remove_if([&](Visitor& visitor) { return !hear(visitor); });
     for (std::size_t count = 0; count < kMaxVisitors; ++count) {
       Visitor visitor{accept_from(socket_)};
-      starved_ = !visitor.socket && !would_block();
+      const bool lacks_descriptors = !visitor.socket && (errno == EMFILE || errno == ENFILE);
+      // The kernel says so even if nobody is waiting.
+      pollfd waiting{socket_.get(), POLLIN, 0};
+      if (!std::exchange(starved_, lacks_descriptors && poll(&waiting, 1, 0) > 0))
+        starved_since_ = Clock::now();
       if (!visitor.socket) return;
       if (!hear(visitor)) continue;
       if (visitors_.size() == kMaxVisitors) {
@@ -82,6 +81,14 @@ class Door::Listener final : public Switchboard::Client {
   }
 
  private:
+  struct Visitor {
+    Descriptor socket;
+    Clock::time_point since = Clock::now();
+    Awaited<Knock> knock{};
+    Answer answer{};
+    Awaited<std::uint64_t> proof{};
+  };
+
   // Returns whether the visit goes on.
   bool hear(Visitor& visitor) {
     const bool had_knocked = visitor.knock.is_whole();
@@ -117,6 +124,7 @@ class Door::Listener final : public Switchboard::Client {
   std::map<std::uint64_t, Keeper> keepers_;
   std::list<Visitor> visitors_;
   bool starved_ = false;
+  Clock::time_point starved_since_;
   Switchboard::Subscription subscription_;
 };
 
@@ -133,6 +141,16 @@ Door::~Door() {
   const auto lock = board_->lock();
   listener_->keepers().erase(realm_);
   listener_.reset();
+}
+
+std::optional<Error> Door::trouble() const {
+  const auto lock = board_->lock();
+  if (!listener_->is_overwhelmed()) return std::nullopt;
+  return Error(
+      TUTTI_SYSTEM_ERROR,
+      fmt::format(
+          "process {} cannot accept a connection: too many open files; raise the limit with `ulimit -n`",
+          getpid()));
 }
 
 const Address& Door::address() const { return listener_->address(); }

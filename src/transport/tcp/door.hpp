@@ -3,20 +3,14 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
+#include "base/error.hpp"
 #include "transport/secret.hpp"
 #include "transport/switchboard.hpp"
 #include "transport/tcp/socket.hpp"
 
 namespace tutti::core {
-
-// Where to listen. The address's own port is ignored.
-struct Frontage {
-  bool operator==(const Frontage&) const = default;
-
-  Address address;
-  PortRange ports;
-};
 
 class Door {
  public:
@@ -36,6 +30,8 @@ class Door {
   ~Door();
 
   const Address& address() const;
+  // Why callers have been left waiting for a while now, if they have. Any thread may ask.
+  std::optional<Error> trouble() const;
 
  private:
   class Listener;

@@ -1,6 +1,8 @@
 #include "transport/tcp/socket.hpp"
 
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -22,6 +24,8 @@ Descriptor open_socket(const Address& address) {
   if (!made && errno != EAFNOSUPPORT) fail_system("open a socket");
   if (!made) return made;
   set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  // A connection lingers at its port for a minute, and keeps a listener from it unless both have this.
+  set_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
   // Loopback has no queue to protect, yet BBR would pace a burst after every pause. Reno is always allowed.
   constexpr std::string_view kUnpaced = "reno";
   if (address.is_loopback())
@@ -42,8 +46,6 @@ Descriptor try_to_listen(const Address& address) {
   }
   if (!listener) return {};
   if (storage.ss_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  // The connections of an earlier job may still linger at a fixed port.
-  if (address.port != 0) set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0 &&
       listen(listener.get(), SOMAXCONN) == 0)
     return listener;
@@ -55,8 +57,11 @@ Descriptor try_to_listen(const Address& address) {
 
 }  // namespace
 
-Descriptor listen_at(Address address, PortRange ports) {
+Descriptor listen_at(const Frontage& frontage) {
+  auto [address, ports, reserved_port] = frontage;
+  if (reserved_port == ports.last && ports.first < ports.last) --ports.last;
   for (address.port = ports.first;; ++address.port) {
+    if (address.port == reserved_port && address.port < ports.last) continue;
     if (Descriptor listener = try_to_listen(address)) return listener;
     if (errno != EADDRINUSE || address.port >= ports.last) break;
   }
@@ -88,6 +93,14 @@ Address local_address(const Descriptor& socket) {
       reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr == INADDR_ANY)
     address.ip = {};
   return address;
+}
+
+bool is_drained(const Descriptor& socket) {
+  int unacknowledged = 0;
+  sockaddr_storage peer{};
+  socklen_t length = sizeof peer;
+  return ioctl(socket.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0 ||
+         getpeername(socket.get(), reinterpret_cast<sockaddr*>(&peer), &length) != 0;
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

@@ -22,6 +22,10 @@ class TcpCarrier final : public Carrier {
   Contact contact() const { return {door_.address(), realm_}; }
 
   Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
+  bool drained(const std::function<bool(int)>& needs_nothing) override;
+  // Ends the use of the links. Those that are not drained stay open for up to `patience`.
+  void retire(const std::function<bool(int)>& needs_nothing, Seconds patience);
+  std::optional<Error> trouble() const { return door_.trouble(); }
   // For news about the ranks themselves.
   Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
 
@@ -30,6 +34,7 @@ class TcpCarrier final : public Carrier {
     return static_cast<std::uint64_t>(rank) * (kLanes + 1) + lane;
   }
   TcpLink& find(std::uint64_t topic);
+  std::vector<TcpLink*> undrained(const std::function<bool(int)>& needs_nothing);
 
   int rank_;
   Secret secret_;

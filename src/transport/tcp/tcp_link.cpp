@@ -99,7 +99,10 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
 }
 
 bool TcpLink::may_deliver() const {
-  return fault_.empty() && (dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_);
+  if (fault_.empty()) return dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
+  // A write can fail while there is still something to read.
+  char next = 0;
+  return !unread_.empty() || (connected_ && recv(socket_.get(), &next, 1, MSG_PEEK) > 0);
 }
 
 void TcpLink::watch(std::vector<pollfd>& watched, short events) const {

@@ -24,17 +24,23 @@ class TcpLink final : public Link {
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<const iovec> parts) override;
-  bool drained() override { return true; }
+  // Any thread may ask.
+  bool drained() override { return !connected_.load(std::memory_order_acquire) || is_drained(socket_); }
   bool may_deliver() const override;
   void watch(std::vector<pollfd>& watched, short events) const override;
   std::string fault() const override { return fault_; }
+
+  // Ends its use.
+  Descriptor take_socket() { return std::move(socket_); }
 
  private:
   enum class Line : std::uint8_t { idle, calling, answering, answered };
   // Below this, one plain call and a copy are quicker than a call with several parts.
   static constexpr std::size_t kShort = 4096;
 
-  bool is_connected(bool wants_to_write) { return connected_ || connect(wants_to_write); }
+  bool is_connected(bool wants_to_write) {
+    return connected_.load(std::memory_order_relaxed) || connect(wants_to_write);
+  }
   bool connect(bool wants_to_write);
   std::size_t outcome(ssize_t moved, bool reading);
   std::size_t hand_out(std::span<const iovec> parts);
@@ -47,7 +53,7 @@ class TcpLink final : public Link {
   std::optional<Dial> dial_;
 
   Descriptor socket_;
-  bool connected_ = false;
+  std::atomic<bool> connected_{false};
   bool ended_ = false;
   std::string fault_;
 
