@@ -29,6 +29,19 @@ std::shared_ptr<Switchboard> current_or(const std::shared_ptr<Switchboard>& cand
   return candidate;
 }
 
+// A fork waits until the thread is between two tasks, lest the child inherit a lock of an allocator that is
+// held.
+struct ForkPause {
+  std::shared_ptr<Switchboard> board = current_or(nullptr);
+  std::unique_lock<std::recursive_mutex> lock = board ? board->lock() : decltype(lock)();
+};
+
+void pause_for_forks() {
+  static thread_local ForkPause* pause = nullptr;
+  // The child has no thread to end, and so leaves the switchboard as it is.
+  pthread_atfork([] { pause = new (std::nothrow) ForkPause; }, [] { delete pause; }, nullptr);
+}
+
 struct Watcher {
   std::uint64_t number;
   std::size_t first;
@@ -54,15 +67,18 @@ Switchboard::Subscription::~Subscription() {
 }
 
 std::shared_ptr<Switchboard> Switchboard::of_this_process() {
-  [[maybe_unused]] static const int hooked = std::atexit(part_at_exit);
   if (auto board = current_or(nullptr)) return board;
+  // After the hooks of process_mutex(), which makes a fork take the two locks in the right order.
+  [[maybe_unused]] static const int hooked = (pause_for_forks(), std::atexit(part_at_exit));
   return current_or(std::make_shared<Switchboard>());
 }
 
 Switchboard::Switchboard()
     : nudges_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   const SignalShield shield;
-  thread_ = std::thread([this] {
+  std::atomic<bool> started{false};
+  thread_ = std::thread([this, &started] {
+    started.store(true, std::memory_order_release);
     for (;; std::this_thread::sleep_for(kTick)) {
       try {
         return serve();
@@ -71,6 +87,7 @@ Switchboard::Switchboard()
       }
     }
   });
+  while (!started.load(std::memory_order_acquire)) std::this_thread::yield();
   pthread_setname_np(thread_.native_handle(), "tutti-service");
 }
 
