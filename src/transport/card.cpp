@@ -48,21 +48,21 @@ Card describe_self(int rank, const Settings& settings) {
   return card;
 }
 
-Topology topology_of(std::span<const Card> cards, const Settings& settings) {
+Topology topology_of(std::span<const Card* const> cards, const Settings& settings) {
   std::vector<std::uint64_t> hosts;
   std::vector<std::uint64_t> pods;
   std::map<std::uint64_t, Machine> machines;
-  CacheSizes caches = cards.front().caches;
+  CacheSizes caches = cards.front()->caches;
   double share = 1;
-  for (const Card& card : cards) {
-    hosts.push_back(card.host);
-    pods.push_back(card.pod);
-    Machine& machine = machines[card.machine];
+  for (const Card* card : cards) {
+    hosts.push_back(card->host);
+    pods.push_back(card->pod);
+    Machine& machine = machines[card->machine];
     ++machine.ranks;
-    CPU_OR(&machine.processors, &machine.processors, &card.processors);
-    machine.quota = std::min(machine.quota, std::ceil(card.processor_quota));
-    caches = {std::min(caches.per_core, card.caches.per_core), std::min(caches.shared, card.caches.shared)};
-    share = std::min(share, card.share_of_processor);
+    CPU_OR(&machine.processors, &machine.processors, &card->processors);
+    machine.quota = std::min(machine.quota, std::ceil(card->processor_quota));
+    caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared)};
+    share = std::min(share, card->share_of_processor);
   }
   const auto ranks = static_cast<int>(cards.size());
   int processors = static_cast<int>(share * ranks);

@@ -46,7 +46,8 @@ struct Card {
 // All but the host and the contacts.
 Card describe_self(int rank, const Settings& settings);
 
-// `cards` are by rank.
-Topology topology_of(std::span<const Card> cards, const Settings& settings);
+// `cards` are by rank. Their contacts are not read, since a rank may still be writing one that nobody will
+// need.
+Topology topology_of(std::span<const Card* const> cards, const Settings& settings);
 
 }  // namespace tutti::core

@@ -76,15 +76,15 @@ class Introductions final : public Operation {
 };
 
 void settle_in(Seat& seat, const Settings& settings) {
-  std::vector<Card> cards(seat.membership->segment().ranks());
-  for (int rank = 0; rank < std::ssize(cards); ++rank) cards[rank] = seat.membership->card(rank);
+  std::vector<const Card*> cards(seat.membership->segment().ranks());
+  for (int rank = 0; rank < std::ssize(cards); ++rank) cards[rank] = &seat.membership->card(rank);
   seat.topology = topology_of(cards, settings);
   if (!seat.topology.networked()) return seat.network.reset();
-  for (const Card& card : cards)
-    if (card.provider != cards.front().provider)
+  for (const Card* card : cards)
+    if (card->provider != cards.front()->provider)
       fail(TUTTI_MISMATCH,
            "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
-           cards.front().provider.data(), card.provider.data(), card.rank);
+           cards.front()->provider.data(), card->provider.data(), card->rank);
   Introductions introductions(seat, settings.connect_timeout);
   drive(introductions);
 }
