@@ -42,12 +42,10 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 # Only the headers: the library is loaded when a job chooses it.
 find_path(TUTTI_LIBFABRIC_INCLUDE_DIR rdma/fabric.h)
-if(TUTTI_LIBFABRIC_INCLUDE_DIR)
-  set(libfabric_found ON)
-endif()
-option(TUTTI_WITH_LIBFABRIC "Build the libfabric transport" ${libfabric_found})
-if(TUTTI_WITH_LIBFABRIC AND NOT libfabric_found)
-  message(FATAL_ERROR "TUTTI_WITH_LIBFABRIC needs rdma/fabric.h: install libfabric-dev or set CMAKE_PREFIX_PATH")
+option(TUTTI_WITH_LIBFABRIC "Build the libfabric transport, if its headers are found" ON)
+# Not cached, so that headers which are installed later are taken up.
+if(NOT TUTTI_LIBFABRIC_INCLUDE_DIR)
+  set(TUTTI_WITH_LIBFABRIC OFF)
 endif()
 
 add_subdirectory(src)

@@ -154,6 +154,12 @@ std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds s
     return membership_.fate_with_cause(peer);
   const std::string fault = stalled > std::min(kTimeForNews, timeout_) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
+  // The link may have broken only now, with the reason still on its way.
+  for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews;
+       std::this_thread::sleep_for(kLongestNap / 25)) {
+    if (membership_.is_gone(peer)) return membership_.fate_with_cause(peer);
+    if (read_verdict(membership_.segment())) break;
+  }
   return fmt::format("{} was lost ({})", membership_.name(peer), fault);
 }
 
