@@ -123,7 +123,8 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
 }  // namespace
 
 int bench(const BenchOptions& options) {
-  const core::Placement placement = core::placement_from_environment(core::load_settings(nullptr));
+  const core::Settings settings = core::load_settings(nullptr);
+  const core::Placement placement = core::placement_from_environment(settings);
   JobShape shape = options.shape;
   const bool is_shaped = shape.ranks || !shape.hosts.empty();
   const bool is_rank = options.launched || (!placement.job.empty() && (!is_shaped || placement.ranks > 1));
@@ -138,7 +139,7 @@ int bench(const BenchOptions& options) {
 
   // Bad usage is refused once, before any rank starts.
   const std::vector<Task> tasks = plan_sweep(options, ranks);
-  core::parse_preferences(core::load_settings(nullptr).algorithm);
+  core::parse_preferences(settings.algorithm);
   if (placement.rank == 0 && (is_rank || shape.host_index.value_or(0) == 0))
     require_writable_outputs(options);
   if (is_rank) return bench_as_rank(options, tasks);

@@ -7,7 +7,7 @@ std::shared_ptr<Communicator> Communicator::create(const Application& applicatio
   // A bad value is refused before any peer is involved, and so leaves no trace.
   parse_preferences(settings.algorithm);
   return std::make_shared<Communicator>(join(application, settings), settings,
-                                        Lineage{application.invitation, world, application.world_ranks});
+                                        Lineage{application.invitation, world});
 }
 
 Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
@@ -21,7 +21,7 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),
       negotiation(rank, topology.ranks(), windows, selector, executor) {
-  if (lineage.world_ranks.empty()) lineage.world = membership.card(0).host;
+  if (membership.card(rank).world_rank == TUTTI_NO_RANK) lineage.world = membership.card(0).host;
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
   if (seat.network)

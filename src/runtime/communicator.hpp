@@ -20,8 +20,6 @@ struct Lineage {
   Invitation invitation;
   // Equal for all that descend from one communicator, which is their world.
   std::uint64_t world = 0;
-  // By rank. Empty in a world itself.
-  std::vector<int> world_ranks{};
 };
 
 // The state of one rank. Calls are operations on it.
@@ -33,7 +31,8 @@ struct Communicator {
   Communicator(Seat place, Settings own_settings, Lineage descent);
 
   int world_rank(int member) const {
-    return lineage.world_ranks.empty() ? member : lineage.world_ranks[member];
+    const std::int64_t stated = membership.card(member).world_rank;
+    return stated == TUTTI_NO_RANK ? member : static_cast<int>(stated);
   }
 
   const Seat seat;

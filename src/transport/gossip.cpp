@@ -162,7 +162,9 @@ void Gossip::tell(bool parting) {
     told_verdict_ = true;
     for (Partner& partner : partners_) partner.conversation.say(*verdict);
   }
-  if (asked) say_to_all(Subject::inquiry, bytes_in(inquiry));
+  for (Partner& partner : partners_)
+    if (asked && !partner.lost && partner.conversation.backlog() < kLongestBacklog)
+      partner.conversation.say(Subject::inquiry, bytes_in(inquiry));
 
   const std::uint64_t history =
       std::clamp(kRecordsPerInquiry / told_.size(), kFewestRecordsPerRank, kRecordedCalls);
@@ -186,13 +188,6 @@ void Gossip::tell(bool parting) {
   }
   for (Partner& partner : partners_)
     if (!partner.lost) partner.conversation.flush();
-}
-
-void Gossip::say_to_all(Subject subject, std::span<const std::byte> first,
-                        std::span<const std::byte> second) {
-  for (Partner& partner : partners_)
-    if (!partner.lost && partner.conversation.backlog() < kLongestBacklog)
-      partner.conversation.say(subject, first, second);
 }
 
 }  // namespace tutti::core

@@ -69,7 +69,6 @@ class Gossip final : public Switchboard::Client {
   void take_in(const Remark& report) const;
   void tell(bool parting);
   Report report_on(int rank) const;
-  void say_to_all(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second = {});
 
   const Membership& membership_;
   std::list<Partner> partners_;

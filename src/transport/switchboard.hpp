@@ -60,13 +60,11 @@ class Switchboard {
   std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
   // Makes the thread ask again what to watch.
   void nudge() const;
-  bool inherited() const { return mark_.inherited(); }
 
  private:
   static void part_at_exit();
   void serve();
 
-  ProcessMark mark_;
   std::recursive_mutex mutex_;
   std::map<std::uint64_t, Client*> clients_;
   std::uint64_t last_number_ = 0;
