@@ -1,7 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.1)
-
 add_library(tutti_job STATIC job/cores.cpp job/port.cpp job/processes.cpp job/relay.cpp job/roles.cpp)
 target_include_directories(tutti_job PUBLIC .)
 target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)

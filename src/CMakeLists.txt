@@ -27,7 +27,7 @@ tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
           courier.cpp executor.cpp health.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp
           negotiation.cpp partial_sums.cpp rangefinder.cpp signature.cpp stream.cpp subgroups.cpp
-          user_operators.cpp window_calls.cpp window_table.cpp)
+          user_operators.cpp window_calls.cpp window_table.cpp work_queue.cpp)
 tutti_layer(api USES runtime
   SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp
           subgroups.cpp)

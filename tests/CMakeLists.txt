@@ -34,7 +34,7 @@ endif()
 tutti_test_program(core_tests
   SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp hosts_test.cpp machine_test.cpp
           meeting_test.cpp messages_test.cpp mismatch_test.cpp startup_test.cpp streams_test.cpp
-          subgroups_test.cpp uneven_test.cpp windows_test.cpp
+          subgroups_test.cpp uneven_test.cpp waiting_test.cpp windows_test.cpp
   LINKS test_support tutti_transport rapidcheck)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)

@@ -4,6 +4,7 @@
 #include <tutti/tutti.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <optional>
 #include <span>
@@ -218,8 +219,10 @@ class Calls {
 class PremulSum {
  public:
   template <Element T>
-  PremulSum(const Calls<false>& comm, T scalar) : comm_(comm.get()) {
-    check(tutti_op_create_premul_sum(comm_, &op_, &scalar, TypeOf<T>::value));
+  PremulSum(const Calls<false>& comm, T scalar) : PremulSum(comm, Input(&scalar, 1, TypeOf<T>::value)) {}
+  // Takes the first element.
+  PremulSum(const Calls<false>& comm, Input scalar) : comm_(comm.get()) {
+    check(tutti_op_create_premul_sum(comm_, &op_, scalar.count == 0 ? nullptr : scalar.data, scalar.type));
   }
   PremulSum(const PremulSum&) = delete;
   PremulSum& operator=(const PremulSum&) = delete;
@@ -306,6 +309,19 @@ class Communicator : public Calls<false> {
 
   void abort() const { check(tutti_comm_abort(comm_)); }
   tutti_status status() const { return tutti_comm_status(comm_); }
+  void set_timeout(double seconds) const { check(tutti_comm_set_timeout(comm_, seconds)); }
+  // Which ranks hold up the current collective; empty if none is under way.
+  std::string blame() const {
+    std::array<char, 2048> text{};
+    check(tutti_comm_blame(comm_, text.data(), text.size()));
+    return text.data();
+  }
+  // The lowest rank on each rank's host.
+  std::vector<int> hosts() const {
+    std::vector<int> lowest(static_cast<std::size_t>(std::max(size(), 1)));
+    check(tutti_comm_hosts(comm_, lowest.data()));
+    return lowest;
+  }
   // Unlike the destructor, reports a mismatch in this rank's last calls.
   void destroy() { check(tutti_comm_destroy(std::exchange(comm_, nullptr))); }
 

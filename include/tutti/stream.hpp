@@ -3,6 +3,7 @@
 
 #include <tutti/tutti.h>
 
+#include <chrono>
 #include <memory>
 #include <tutti/error.hpp>
 #include <utility>
@@ -15,6 +16,12 @@ class Request {
   explicit Request(tutti_request* request) : handle_(request) {}
 
   void wait() const { check(tutti_request_wait(get())); }
+  // Says whether the call is done.
+  bool wait_for(std::chrono::duration<double> longest) const {
+    int done = 0;
+    check(tutti_request_wait_for(get(), longest.count(), &done));
+    return done != 0;
+  }
   bool test() const {
     int done = 0;
     check(tutti_request_test(get(), &done));
@@ -45,7 +52,10 @@ class Event {
 // The destructor waits for the enqueued work.
 class Stream {
  public:
-  Stream() : handle_(detail::create(tutti_stream_create)) {}
+  Stream() : Stream(detail::create(tutti_stream_create)) {}
+  // Takes ownership.
+  explicit Stream(tutti_stream* stream) : handle_(stream) {}
+  static Stream unordered() { return Stream(detail::create(tutti_stream_create_unordered)); }
 
   void synchronize() const { check(tutti_stream_synchronize(get())); }
   void record(const Event& event) const { check(tutti_event_record(event.get(), get())); }

@@ -30,6 +30,8 @@ typedef enum tutti_status {
   TUTTI_SYSTEM_ERROR = 7,
   /* A fault in Tutti itself. */
   TUTTI_INTERNAL_ERROR = 8,
+  /* The thread's interrupt check ended a wait for a stream, whose work goes on. */
+  TUTTI_INTERRUPTED = 9,
   TUTTI_STATUS_MAX_ENUM = 0x7fffffff
 } tutti_status;
 
@@ -119,6 +121,9 @@ TUTTI_API const char* tutti_status_name(tutti_status status);
 TUTTI_API const char* tutti_last_error(void);
 /* Bytes per element, or 0 for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
+/* While this thread waits in a call, `check` runs about 20 times a second, and ends the wait by returning
+ * other than 0. A blocking call then aborts its communicator. NULL removes the check. */
+TUTTI_API tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument);
 
 /* Communicators */
 
@@ -128,6 +133,9 @@ TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, 
                                          const tutti_options* options);
 /* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
 TUTTI_API tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options);
+/* What tutti_comm_from_env would join, without waiting for a peer. `hosts`, unless NULL, has room for
+ * TUTTI_MAX_RANKS, and gets the lowest rank on each rank's host, or TUTTI_NO_RANK if the launcher does not say. */
+TUTTI_API tutti_status tutti_job_from_env(int* rank, int* size, int* hosts);
 /* Rank 0 puts an id in the store, and the others read it. Use each key for one communicator only. */
 TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key,
                                              int rank, int size, const tutti_options* options);
@@ -140,6 +148,12 @@ TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
 TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
 /* Looks for dead peers and mismatches. Returns the error that the communicator has failed with, if any. */
 TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
+/* Writes which ranks hold up this rank's current collective, or an empty text. Nothing fails by it. */
+TUTTI_API tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity);
+/* Replaces the timeout, also for calls that are under way. Any thread may call it. */
+TUTTI_API tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds);
+/* Fills hosts[0..size) with the lowest rank on each rank's host. */
+TUTTI_API tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts);
 /* These four return -1 for NULL. The local forms count the ranks on this rank's host. */
 TUTTI_API int tutti_comm_rank(tutti_comm* comm);
 TUTTI_API int tutti_comm_size(tutti_comm* comm);
@@ -239,9 +253,11 @@ TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** wi
 /* Collective. Destroying the communicator also frees its windows. */
 TUTTI_API tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window);
 
-/* Streams run their work in order on a thread of their own. Every `request` argument may be NULL. */
+/* Streams run their work in order, with nobody waiting. Every `request` argument may be NULL. */
 
 TUTTI_API tutti_status tutti_stream_create(tutti_stream** stream);
+/* Its calls advance together, as in a group, but each completes by itself. */
+TUTTI_API tutti_status tutti_stream_create_unordered(tutti_stream** stream);
 /* Waits for the enqueued work, and returns its first error since the last synchronize. */
 TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream* stream);
 /* Synchronizes, then frees the stream. */
@@ -250,8 +266,9 @@ TUTTI_API tutti_status tutti_stream_callback(tutti_stream* stream, void (*functi
 /* Later work on `stream` waits for the event's latest record. */
 TUTTI_API tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event);
 
-/* Wait, and test once `*done` is 1, return the call's own status. Neither frees the request. */
+/* Once the call is done, these return its own status. None frees the request. */
 TUTTI_API tutti_status tutti_request_wait(tutti_request* request);
+TUTTI_API tutti_status tutti_request_wait_for(tutti_request* request, double seconds, int* done);
 TUTTI_API tutti_status tutti_request_test(tutti_request* request, int* done);
 /* The call goes on if it has not finished. */
 TUTTI_API tutti_status tutti_request_destroy(tutti_request* request);

@@ -108,6 +108,17 @@ tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options
   });
 }
 
+tutti_status tutti_job_from_env(int* rank, int* size, int* hosts) {
+  return guard([&] {
+    const Placement placement = placement_from_environment(load_settings(nullptr));
+    if (placement.ranks > kMaxRanks)
+      fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
+    require(rank, "rank") = placement.rank;
+    require(size, "size") = placement.ranks;
+    for (int peer = 0; hosts != nullptr && peer < placement.ranks; ++peer) hosts[peer] = placement.first_on_host_of(peer);
+  });
+}
+
 tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key, int rank,
                                    int size, const tutti_options* options) {
   return guard([&] {
@@ -144,15 +155,36 @@ tutti_status tutti_comm_destroy(tutti_comm* comm) {
 
 tutti_status tutti_comm_abort(tutti_comm* comm) {
   return guard([&] {
-    for_each_kept(require(comm, "comm"), [](Communicator& state) {
-      state.health.abort();
-      state.turns.bell().ring();
-    });
+    for_each_kept(require(comm, "comm"), [](Communicator& state) { state.abort(); });
   });
 }
 
 tutti_status tutti_comm_status(tutti_comm* comm) {
   return guard([&] { require(comm, "comm").state->health.examine(); });
+}
+
+tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
+  return guard([&] {
+    Communicator& state = *require(comm, "comm").state;
+    if (capacity == 0) fail(TUTTI_INVALID_ARGUMENT, "the capacity is 0; the text needs at least its final zero");
+    require(text, "text") = '\0';
+    state.health.check();
+    if (!state.turns.is_busy() || state.topology.ranks() == 1) return;
+    const std::string call = state.calls.latest_call_of(state.rank);
+    *fmt::format_to_n(text, capacity - 1, "rank {} waits in {}: {}", state.rank, call, state.health.blame()).out = '\0';
+  });
+}
+
+tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds) {
+  return guard([&] { require(comm, "comm").state->health.set_timeout(Seconds(seconds)); });
+}
+
+tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts) {
+  return guard([&] {
+    require(hosts, "hosts");
+    const Cluster& cluster = require(comm, "comm").state->topology.cluster;
+    for (int rank = 0; rank < cluster.ranks(); ++rank) hosts[rank] = cluster.host_mates(rank).front();
+  });
 }
 
 int tutti_comm_rank(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->rank; }

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "api/boundary.hpp"
+#include "base/interruption.hpp"
 #include "base/types.hpp"
 
 namespace tutti::api {
@@ -29,4 +30,9 @@ const char* tutti_status_name(tutti_status status) { return tutti::core::status_
 const char* tutti_last_error() { return tutti::api::last_error.data(); }
 size_t tutti_type_size(tutti_type type) {
   return tutti::core::is_known(type) ? tutti::core::kTypes[type].size : 0;
+}
+
+tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument) {
+  tutti::core::interrupt_check = {check, argument};
+  return TUTTI_OK;
 }

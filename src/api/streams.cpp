@@ -10,6 +10,23 @@ std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
   return event->latest_record;
 }
 
+void create_stream(tutti_stream** stream, core::Ordering ordering) {
+  tutti_stream*& handle = result(stream, "stream");
+  handle = new tutti_stream{core::Stream(ordering)};
+}
+
+// `ask` says whether the work is done, or throws: its error once it is done, or else that of the wait.
+template <class Ask>
+void report_whether_done(int* done, Ask ask) {
+  require(done, "done") = 0;
+  try {
+    *done = ask() ? 1 : 0;
+  } catch (const core::Error& error) {
+    *done = error.status() != TUTTI_INTERRUPTED && error.status() != TUTTI_INVALID_ARGUMENT ? 1 : 0;
+    throw;
+  }
+}
+
 }  // namespace
 
 void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream,
@@ -22,10 +39,11 @@ void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream&
 }
 
 tutti_status tutti_stream_create(tutti_stream** stream) {
-  return guard([&] {
-    tutti_stream*& handle = result(stream, "stream");
-    handle = new tutti_stream;
-  });
+  return guard([&] { create_stream(stream, core::Ordering::in_order); });
+}
+
+tutti_status tutti_stream_create_unordered(tutti_stream** stream) {
+  return guard([&] { create_stream(stream, core::Ordering::any_order); });
 }
 
 tutti_status tutti_stream_synchronize(tutti_stream* stream) {
@@ -38,7 +56,7 @@ tutti_status tutti_stream_destroy(tutti_stream* stream) {
     if (stream == nullptr || stream->queue.inherited()) return;
     stream->queue.require_other_thread();
     const std::unique_ptr<tutti_stream> owner(stream);
-    stream->queue.synchronize();
+    stream->queue.finish();
   });
 }
 
@@ -67,12 +85,17 @@ tutti_status tutti_request_wait(tutti_request* request) {
   return guard([&] { require(request, "request").completion->wait(); });
 }
 
+tutti_status tutti_request_wait_for(tutti_request* request, double seconds, int* done) {
+  return guard([&] {
+    core::Completion& completion = *require(request, "request").completion;
+    report_whether_done(done, [&] { return completion.wait_for(core::Seconds(seconds)); });
+  });
+}
+
 tutti_status tutti_request_test(tutti_request* request, int* done) {
   return guard([&] {
     core::Completion& completion = *require(request, "request").completion;
-    // Only a finished call throws.
-    require(done, "done") = 1;
-    *done = completion.test() ? 1 : 0;
+    report_whether_done(done, [&] { return completion.test(); });
   });
 }
 
@@ -103,8 +126,7 @@ tutti_status tutti_event_wait(tutti_event* event) {
 tutti_status tutti_event_test(tutti_event* event, int* done) {
   return guard([&] {
     const auto record = latest_record(event);
-    require(done, "done") = 1;
-    *done = !record || record->test() ? 1 : 0;
+    report_whether_done(done, [&] { return !record || record->test(); });
   });
 }
 

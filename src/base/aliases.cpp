@@ -61,6 +61,8 @@ Translation from_hccl_interface_address(std::string_view text) {
   return parse_ip(text) ? Translation(text) : std::nullopt;
 }
 
+Translation from_gloo_interfaces(std::string_view text) { return "=" + std::string(text); }
+
 // We hold one range, so the longest unbroken run stands for the list.
 Translation from_hccl_port_ranges(std::string_view text) {
   if (text == "auto") return "auto";

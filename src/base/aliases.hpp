@@ -1,4 +1,4 @@
-// Translates the values of NCCL's and HCCL's variables into the syntax of ours.
+// Translates the values of other libraries' variables into the syntax of ours.
 #pragma once
 
 #include <string_view>
@@ -17,6 +17,7 @@ Translation from_hccl_execution_timeout(std::string_view text);
 Translation from_nccl_debug(std::string_view text);
 Translation from_hccl_deterministic(std::string_view text);
 Translation from_hccl_expansion_mode(std::string_view text);
+Translation from_gloo_interfaces(std::string_view text);
 Translation from_hccl_interface_address(std::string_view text);
 Translation from_hccl_port_ranges(std::string_view text);
 Translation from_hccl_base_port(std::string_view text);

@@ -44,6 +44,7 @@ const char* status_name(tutti_status status) {
     case TUTTI_ABORTED: return "aborted";
     case TUTTI_SYSTEM_ERROR: return "system error";
     case TUTTI_INTERNAL_ERROR: return "internal error";
+    case TUTTI_INTERRUPTED: return "interrupted";
     default: return "unknown status";
   }
 }

@@ -106,6 +106,7 @@ constexpr auto kInterfaceAliases = std::to_array<SettingAlias>({
     {"HCCL_IF_IP", "an IPv4 or IPv6 address", from_hccl_interface_address},
     {"HCCL_SOCKET_IFNAME", kInterfaceSyntax, unchanged},
     {"NCCL_SOCKET_IFNAME", kInterfaceSyntax, unchanged},
+    {"GLOO_SOCKET_IFNAME", "NAME[,NAME...]", from_gloo_interfaces},
 });
 constexpr auto kFamilyAliases = std::to_array<SettingAlias>({
     {"HCCL_SOCKET_FAMILY", "AF_INET or AF_INET6", unchanged},

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
+#include "base/interruption.hpp"
+
 namespace tutti::core {
 namespace {
 
@@ -19,10 +22,21 @@ constexpr Seconds kLongestBlindNap{0.01};
 
 }  // namespace
 
+void Operation::abandon() { fail(TUTTI_ABORTED, "the wait was interrupted"); }
+
+void Backoff::inspect(Operation& operation, Seconds stalled) {
+  if (stalled >= interruptible_at_) {
+    interruptible_at_ = stalled + kLongestNap;
+    if (interrupt_check.asks_to_stop()) operation.abandon();
+  }
+  operation.inspect(stalled);
+}
+
 void Backoff::leave_core(Operation& operation) {
   if (pauses_ <= kSpins) {
     pauses_ = kSpins;
     sleepy_ = false;
+    interruptible_at_ = kLongestNap;
     armed_bell_ = nullptr;
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
@@ -35,7 +49,7 @@ void Backoff::leave_core(Operation& operation) {
   if (sleepy_ && operation.policy() != WaitPolicy::awake) return nap(operation, Clock::now() - since_);
   if (sleepy_ && Clock::now() - inspected_ >= kLongestBlindNap) {
     inspected_ = Clock::now();
-    operation.inspect(inspected_ - since_);
+    inspect(operation, inspected_ - since_);
   }
   sched_yield();
 }
@@ -43,7 +57,7 @@ void Backoff::leave_core(Operation& operation) {
 void Backoff::nap(Operation& operation, Seconds stalled) {
   Bell* const bell = operation.bell();
   if (bell == nullptr) {
-    operation.inspect(stalled);
+    inspect(operation, stalled);
     std::vector<pollfd> watched;
     operation.watch(watched);
     const auto longest = std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap);
@@ -54,13 +68,13 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
   const std::uint32_t word = bell->arm();
   if (bell != armed_bell_ || word != armed_word_) {
     // Inspecting here too keeps a bell that rings all the time from hiding a failure.
-    operation.inspect(stalled);
+    inspect(operation, stalled);
     armed_bell_ = bell;
     armed_word_ = word;
     just_armed_ = true;
     return;
   }
-  if (!just_armed_) operation.inspect(stalled);
+  if (!just_armed_) inspect(operation, stalled);
   bell->sleep(word, just_armed_ ? kFirstNap : kLongestNap);
   just_armed_ = false;
 }

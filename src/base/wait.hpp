@@ -35,6 +35,8 @@ class Operation {
   virtual bool crowded() const = 0;
   // Throws if waiting has become hopeless. `stalled` is the time since the latest progress.
   virtual void inspect(Seconds stalled) = 0;
+  // The thread was interrupted. Throws, or sees to it that the next inspection or progress ends the wait.
+  virtual void abandon();
 };
 
 // The longest time between two inspections.
@@ -56,10 +58,12 @@ class Backoff {
 
   void leave_core(Operation& operation);
   void nap(Operation& operation, Seconds stalled);
+  void inspect(Operation& operation, Seconds stalled);
 
   std::uint64_t pauses_ = 0;
   Clock::time_point since_;
   Clock::time_point inspected_;
+  Seconds interruptible_at_{};
   Bell* armed_bell_ = nullptr;
   std::uint32_t armed_word_ = 0;
   bool just_armed_ = false;

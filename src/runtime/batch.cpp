@@ -3,7 +3,7 @@
 namespace tutti::core {
 
 void Batch::add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation) {
-  crowded_ |= operation->crowded();
+  crowded_ = operation->crowded() || (crowded_ && !entries_.empty());
   if (entries_.empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
   entries_.push_back({std::move(owner), std::move(operation)});
 }
@@ -46,6 +46,10 @@ Bell* Batch::bell() {
 
 void Batch::watch(std::vector<pollfd>& watched) {
   for (const Entry& entry : entries_) entry.operation->watch(watched);
+}
+
+void Batch::abandon() {
+  for (const Entry& entry : entries_) entry.operation->abandon();
 }
 
 void Batch::inspect(Seconds stalled) {

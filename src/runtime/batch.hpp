@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,6 +16,8 @@ class Batch final : public Operation {
  public:
   // `owner` keeps alive what the operation refers to.
   void add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation);
+  // After this, one add() cannot fail.
+  void make_room() { entries_.reserve(std::bit_ceil(entries_.size() + 1)); }
   std::size_t size() const { return entries_.size(); }
   void truncate(std::size_t count) { entries_.resize(count); }
 
@@ -25,6 +28,7 @@ class Batch final : public Operation {
   WaitPolicy policy() const override { return policy_; }
   bool crowded() const override { return crowded_; }
   void inspect(Seconds stalled) override;
+  void abandon() override;
 
  private:
   struct Entry {

@@ -93,13 +93,13 @@ void CollectiveCall::watch(std::vector<pollfd>& watched) {
 void CollectiveCall::inspect(Seconds stalled) {
   if (phase_ == Phase::queued) {
     // A call that is running watches its own deadline.
-    if (stalled > comm_.health.timeout() && comm_.turns.clock() % 2 == 0 &&
+    if (stalled > comm_.health.timeout() && !comm_.turns.is_busy() &&
         comm_.turns.clock() == turn_clock_)
       comm_.health.fail(
           {TUTTI_TIMEOUT,
-           fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) to start {}: the stream of an "
+           fmt::format("rank {} has waited {} to start {}: the stream of an "
                        "earlier call has not reached that call",
-                       comm_.rank, comm_.health.timeout().count(), call_.signature.describe())});
+                       comm_.rank, comm_.health.describe_timeout(), call_.signature.describe())});
     return;
   }
   try {

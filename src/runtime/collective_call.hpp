@@ -28,6 +28,7 @@ class CollectiveCall final : public Operation {
   WaitPolicy policy() const override { return comm_.settings.wait; }
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
+  void abandon() override { comm_.abort(); }
 
  private:
   enum class Phase : std::uint8_t { queued, negotiating, catching_up, running };

@@ -16,7 +16,7 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
       lineage(std::move(descent)),
       log(settings.log_level, rank),
       calls(membership.segment(), rank),
-      health(seat, calls, settings.timeout, log),
+      health(seat, calls, settings, log),
       mailbox(seat),
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),

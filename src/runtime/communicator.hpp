@@ -30,6 +30,11 @@ struct Communicator {
 
   Communicator(Seat place, Settings own_settings, Lineage descent);
 
+  void abort() {
+    health.abort();
+    turns.bell().ring();
+  }
+
   int world_rank(int member) const {
     const std::int64_t stated = membership.card(member).world_rank;
     return stated == TUTTI_NO_RANK ? member : static_cast<int>(stated);

@@ -131,7 +131,7 @@ void Health::inspect(Seconds stalled) {
   if (const auto trouble =
           network_ != nullptr && stalled > kSuspiciousWait ? network_->trouble() : std::nullopt)
     fail(*trouble);
-  if (stalled <= timeout_ && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
+  if (stalled <= timeout() && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
   if (network_ != nullptr && stalled < kInquiryTime && membership_.segment().header().inquiries.is_due())
     inquire();
@@ -152,7 +152,7 @@ std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds s
   // A rank that has aborted keeps its sockets open.
   if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver()))
     return membership_.fate_with_cause(peer);
-  const std::string fault = stalled > std::min(kTimeForNews, timeout_) ? link.fault() : "";
+  const std::string fault = stalled > std::min(kTimeForNews, timeout()) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   // The link may have broken only now, with the reason still on its way.
   for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews;
@@ -181,9 +181,21 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
   for (int peer = 0; peer < segment.ranks(); ++peer)
     if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
       report_loss(peer, membership_.fate_with_cause(peer));
-  if (stalled > timeout_)
-    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", rank,
-                                     timeout_.count(), calls_.latest_call_of(rank), blame(blocker))});
+  if (stalled > timeout())
+    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank,
+                                     describe_timeout(), calls_.latest_call_of(rank), blame(blocker))});
+}
+
+void Health::set_timeout(Seconds timeout) {
+  if (!(timeout.count() > 0))
+    core::fail(TUTTI_INVALID_ARGUMENT, "the timeout is {}; it must be seconds above 0, or inf", timeout.count());
+  timeout_.store(timeout, std::memory_order_relaxed);
+  timeout_variable_.store(nullptr, std::memory_order_relaxed);
+}
+
+std::string Health::describe_timeout() const {
+  const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
+  return fmt::format("{} s ({})", timeout().count(), variable != nullptr ? variable : "the timeout that was set");
 }
 
 std::string Health::name(std::span<const int> ranks) const {

@@ -14,12 +14,13 @@ namespace tutti::core {
 
 class Health {
  public:
-  Health(const Seat& seat, const CallLog& calls, Seconds timeout, Log log)
+  Health(const Seat& seat, const CallLog& calls, const Settings& settings, Log log)
       : membership_(*seat.membership),
         network_(seat.network.get()),
         calls_(calls),
         verdict_state_(membership_.segment().header().verdict.state),
-        timeout_(timeout),
+        timeout_(settings.timeout),
+        timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr : "TUTTI_TIMEOUT"),
         log_(log) {}
 
   // Throws the error that the communicator has failed with, if any.
@@ -58,7 +59,13 @@ class Health {
   // After a timeout: names the ranks that give no sign of life. Only ranks with a network give any.
   std::optional<std::string> blame_silence();
 
-  Seconds timeout() const { return timeout_; }
+  // Who holds up this rank's latest collective. `blocker` is the rank that it waits for, if known.
+  std::string blame(int blocker = TUTTI_NO_RANK);
+
+  Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(Seconds timeout);
+  // "3 s (TUTTI_TIMEOUT)"
+  std::string describe_timeout() const;
 
  private:
   [[noreturn]] void raise();
@@ -67,7 +74,6 @@ class Health {
   // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
   std::vector<int> call_roll(bool of_neighbours_too) const;
   std::string name(std::span<const int> ranks) const;
-  std::string blame(int blocker);
 
   const Membership& membership_;
   Network* network_;
@@ -76,7 +82,9 @@ class Health {
   std::atomic<bool> aborted_{false};
   Metronome inspections_;
   Metronome audits_;
-  Seconds timeout_;
+  std::atomic<Seconds> timeout_;
+  // Null if the program itself chose the timeout.
+  std::atomic<const char*> timeout_variable_;
   Log log_;
   std::mutex mutex_;
   std::optional<Error> error_;

@@ -97,8 +97,8 @@ void MessageCall::inspect(Seconds stalled) {
   health.inspect(stalled);
   if (lost) report_loss(*lost);
   if (stalled > health.timeout())
-    health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} s (TUTTI_TIMEOUT) in {}: {}", comm_.rank,
-                                            health.timeout().count(), seen_.describe(), blame())});
+    health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", comm_.rank,
+                                            health.describe_timeout(), seen_.describe(), blame())});
 }
 
 }  // namespace tutti::core

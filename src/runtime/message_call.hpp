@@ -28,6 +28,7 @@ class MessageCall final : public Operation {
   WaitPolicy policy() const override { return comm_.settings.wait; }
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
+  void abandon() override { comm_.abort(); }
 
  private:
   // "rank 3 (pid 812) exited", if nothing more can come from that rank.

@@ -21,6 +21,7 @@ class Turns {
 
   // Grows when a call begins and when it ends, so it is odd while one runs.
   std::uint64_t clock() const { return clock_.load(std::memory_order_relaxed); }
+  bool is_busy() const { return clock() % 2 != 0; }
   Bell& bell() { return bell_; }
 
  private:

@@ -13,6 +13,7 @@ class WindowCall : public Operation {
   Progress progress() override;
   WaitPolicy policy() const override { return barrier_.policy(); }
   bool crowded() const override { return barrier_.crowded(); }
+  void abandon() override { barrier_.abandon(); }
 
  protected:
   WindowCall(Communicator& comm, Signature signature);

@@ -112,6 +112,10 @@ void Gathering::inspect(Seconds /*stalled*/) {
   if (application_.inspect_absentees) application_.inspect_absentees(missing, is_founder_);
 }
 
+void Gathering::abandon() {
+  fail(TUTTI_ABORTED, "rank {} was interrupted while the communicator was being made", application_.rank);
+}
+
 std::string Gathering::advice(std::span<const int> missing) const {
   if (!application_.world_ranks.empty()) {
     std::vector<int> in_world;

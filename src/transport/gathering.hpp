@@ -27,6 +27,7 @@ class Gathering final : public Operation {
   void watch(std::vector<pollfd>& watched) override;
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override;
+  void abandon() override;
 
  private:
   bool keeps_meeting() const { return application_.rank == 0 && venue_.keeper > Venue::Keeper::id_maker; }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <optional>
@@ -142,6 +143,7 @@ Placement from_launcher(const Launcher& launcher, const Settings& settings) {
          launcher.size, placement.ranks);
   const Reach reach = reach_of(launcher, placement.ranks);
   placement.spans_hosts = reach.extent == Extent::many_hosts;
+  placement.is_on_one_host = reach.extent == Extent::one_host && settings.host.empty();
   if (placement.meeting.empty() && reach.extent != Extent::one_host) meet_at_master(placement);
   if (placement.meeting.empty() && placement.spans_hosts)
     refuse_without_meeting(reach.evidence, ", or set MASTER_ADDR and MASTER_PORT");
@@ -160,6 +162,8 @@ Placement from_rank_table(const Settings& settings) {
   if (is_set("RANK_SIZE") && number_in("RANK_SIZE", 1) != placement.ranks)
     fail(TUTTI_INVALID_ARGUMENT, "RANK_SIZE is {}; it must be {}, the number of ranks in RANK_TABLE_FILE",
          environment("RANK_SIZE"), placement.ranks);
+  if (placement.host.empty())
+    for (const TableRank& entry : table.ranks) placement.servers.push_back(entry.server);
   if (placement.host.empty()) placement.host = table.ranks[placement.rank].server;
   if (placement.pod.empty()) placement.pod = table.ranks[placement.rank].pod;
 
@@ -189,6 +193,11 @@ void refuse_half_described_job() {
 }
 
 }  // namespace
+
+int Placement::first_on_host_of(int peer) const {
+  if (!servers.empty()) return static_cast<int>(std::ranges::find(servers, servers[peer]) - servers.begin());
+  return is_on_one_host || ranks == 1 ? 0 : TUTTI_NO_RANK;
+}
 
 Placement placement_from_environment(const Settings& settings) {
   std::optional<Placement> found;

@@ -2,18 +2,25 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/settings.hpp"
 
 namespace tutti::core {
 
 struct Placement {
+  // The lowest rank on the host of `peer`, or TUTTI_NO_RANK if the launcher does not say.
+  int first_on_host_of(int peer) const;
+
   int rank = 0;
   int ranks = 1;
   // Equal on the ranks of this job, and different for other jobs. Empty with no launcher.
   std::string job;
-  // False also where the launcher does not say.
+  // Both are false where the launcher does not say.
   bool spans_hosts = false;
+  bool is_on_one_host = false;
+  // From a rank table: each rank's server.
+  std::vector<std::string> servers;
   // "host:port". Empty if the ranks are to meet on this host.
   std::string meeting;
   // The variables that gave the meeting.

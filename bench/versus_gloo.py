@@ -1,0 +1,154 @@
+"""Times a Gloo group and a Tutti group, which take turns in the same processes.
+
+tutti run -n 2 -- python bench/versus_gloo.py all_reduce
+tutti run -n 4 -- python bench/versus_gloo.py training
+"""
+
+import argparse
+import ctypes
+import functools
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import tutticcl
+import tutticcl.torch
+from torch import nn
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import fully_shard
+
+SIZES = [8, 1 << 10, 8 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
+BATCH_SECONDS = 0.02
+
+Contender = Callable[[int], object]
+"""Does its work that many times."""
+
+
+def report(line: str) -> None:
+    if dist.get_rank() == 0:
+        print(line, flush=True)
+
+
+def slowest_time(contender: Contender, repeats: int) -> float:
+    dist.barrier()
+    start = time.perf_counter()
+    contender(repeats)
+    seconds = torch.tensor((time.perf_counter() - start) / repeats, dtype=torch.float64)
+    dist.all_reduce(seconds, dist.ReduceOp.MAX)
+    return float(seconds)
+
+
+def take_turns(contenders: Mapping[str, Contender], turns: int, batch_seconds: float) -> dict[str, float]:
+    """The median seconds of each."""
+    repeats = {}
+    for name, contender in contenders.items():
+        slowest_time(contender, 3)
+        repeats[name] = max(1, int(batch_seconds / slowest_time(contender, 3)))
+    rounds = [{name: slowest_time(contenders[name], repeats[name]) for name in contenders} for _ in range(turns)]
+    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
+
+
+def compile_c_loop() -> Any:
+    here, library = Path(__file__).resolve().parent, Path(tutticcl.__file__).parent / "lib" / "libtutti.so.0"
+    with tempfile.TemporaryDirectory() as place:
+        flags = ["-O2", "-shared", "-fPIC", f"-I{here.parent / 'include'}", "-o", f"{place}/loop.so"]
+        subprocess.run(["cc", *flags, here / "all_reduce_loop.c", library], check=True)
+        loop = ctypes.CDLL(f"{place}/loop.so").all_reduce_repeatedly
+    loop.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    return loop
+
+
+def through_torch(data: torch.Tensor, group: dist.ProcessGroup, repeats: int) -> None:
+    for _ in range(repeats):
+        dist.all_reduce(data, group=group)
+
+
+def through_package(data: torch.Tensor, comm: tutticcl.Communicator, repeats: int) -> None:
+    for _ in range(repeats):
+        comm.all_reduce(data)
+
+
+def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
+    c_loop, comm = compile_c_loop(), tutticcl.init()
+    report(f"{'bytes':>9} {'gloo us':>10} {'tutti us':>10} {'tutticcl':>10} {'C us':>10} {'speed-up':>9} {'over C':>8}")
+    for size in (size for size in SIZES if size <= largest):
+        data, pattern = torch.empty(size // 4), torch.arange(size // 4) % 1021
+        contenders: dict[str, Contender] = {
+            **{name: functools.partial(through_torch, data, group) for name, group in groups.items()},
+            "package": functools.partial(through_package, data, comm),
+            "c": functools.partial(c_loop, data.data_ptr(), data.numel()),
+        }
+        for name, contender in contenders.items():
+            data.copy_(pattern + comm.rank)
+            contender(1)
+            if not torch.equal(data, (comm.size * pattern + sum(range(comm.size))).float()):
+                raise SystemExit(f"{name} gave a wrong sum of {size} bytes")
+        # Each call rewrites its whole input, and zeros stay finite.
+        data.zero_()
+        gloo, tutti, package, c = (1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values())
+        report(f"{size:9} {gloo:10.1f} {tutti:10.1f} {package:10.1f} {c:10.1f} {gloo / tutti:9.1f} {tutti - c:8.1f}")
+
+
+class Trainer:
+    """A transformer of 3.7 million parameters, on 128 tokens for each rank."""
+
+    def __init__(self, method: str, group: dist.ProcessGroup) -> None:
+        torch.manual_seed(0)
+        layers = [nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True) for _ in range(4)]
+        self.model: nn.Module = nn.Sequential(nn.Embedding(1000, 256), *layers, nn.Linear(256, 1000))
+        if method == "DDP":
+            self.model = nn.parallel.DistributedDataParallel(self.model, process_group=group, bucket_cap_mb=4)
+        else:
+            mesh = DeviceMesh.from_group(group, "cpu")
+            for module in (*layers, self.model):
+                fully_shard(module, mesh=mesh)
+        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
+        self.tokens = torch.randint(1000, (4, 33), generator=torch.Generator().manual_seed(dist.get_rank()))
+        self.loss = 0.0
+
+    def __call__(self, steps: int) -> None:
+        for _ in range(steps):
+            self.optimizer.zero_grad()
+            logits = self.model(self.tokens[:, :-1])
+            loss: Any = nn.functional.cross_entropy(logits.transpose(1, 2), self.tokens[:, 1:])
+            loss.backward()
+            self.optimizer.step()
+            self.loss = loss.item()
+
+
+def training(groups: Mapping[str, Any], turns: int) -> None:
+    report(f"{'method':>6} {'ranks':>6} {'gloo ms':>9} {'tutti ms':>9} {'speed-up':>9}")
+    for method in ("DDP", "FSDP2"):
+        trainers = {name: Trainer(method, group) for name, group in groups.items()}
+        gloo, tutti = (1e3 * each for each in take_turns(trainers, turns, 0).values())
+        if abs(trainers["tutti"].loss / trainers["gloo"].loss - 1) > 1e-3:
+            raise SystemExit(f"{method} reached different losses: {[each.loss for each in trainers.values()]}")
+        report(f"{method:>6} {dist.get_world_size():6} {gloo:9.1f} {tutti:9.1f} {gloo / tutti:9.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("subject", choices=["all_reduce", "training"])
+    parser.add_argument("--turns", type=int, default=25, help="timed batches of each contender")
+    parser.add_argument("--largest", type=int, default=SIZES[-1], help="in bytes")
+    arguments = parser.parse_args()
+
+    dist.init_process_group("tutti")
+    groups = {name: dist.new_group(backend=name) for name in ("gloo", "tutti")}
+    if isinstance(groups["gloo"], tutticcl.torch.ProcessGroup):
+        raise SystemExit("unset TUTTI_REPLACE_GLOO, so that there is a Gloo to compare with")
+    if arguments.subject == "all_reduce":
+        all_reduce(groups, arguments.turns, arguments.largest)
+    else:
+        training(groups, arguments.turns)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

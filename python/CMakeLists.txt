@@ -1,0 +1,23 @@
+# scikit-build-core configures this. The component "wheel" is all that goes into one.
+find_package(nanobind CONFIG REQUIRED)
+
+set(CMAKE_UNITY_BUILD OFF)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/calls.cpp native/communicators.cpp native/dlpack_reader.cpp native/memory.cpp native/module.cpp
+  native/shortcut.cpp native/streams.cpp native/waiting.cpp)
+target_link_libraries(_core PRIVATE tutti)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON)
+
+# A wheel holds no links, so the library's file has the name that the loader looks for.
+set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+install(TARGETS _core DESTINATION tutticcl COMPONENT wheel)
+install(TARGETS tutti LIBRARY DESTINATION tutticcl/lib COMPONENT wheel NAMELINK_SKIP)
+install(TARGETS tutti_command DESTINATION tutticcl/bin COMPONENT wheel)
+
+# The wheel carries these libraries, or code from their headers.
+set(notices ${SKBUILD_METADATA_DIR}/licenses/bundled)
+foreach(package libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libudev1 nlohmann-json3-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${notices}/${package} COMPONENT wheel OPTIONAL)
+endforeach()
+file(GLOB nanobind_licenses ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/*)
+install(FILES ${nanobind_licenses} DESTINATION ${notices}/nanobind COMPONENT wheel)

@@ -1,0 +1,57 @@
+// The extension knows addresses and counts. The package's Python code gets them from arrays.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <optional>
+#include <tutti/tutti.hpp>
+#include <vector>
+
+#include "waiting.hpp"
+
+namespace tutti::python {
+
+namespace nb = nanobind;
+
+struct Buffer {
+  Blocks blocks() const { return {counts, offsets}; }
+  bool is_even() const { return counts.empty(); }
+
+  Output memory;
+  // These three are for the Python code.
+  nb::object element;
+  nb::object owner;
+  nb::object write_back;
+
+  std::vector<std::size_t> counts{};
+  std::vector<std::size_t> offsets{};
+};
+
+// A call shares the communicator, so that another thread or a signal handler may close it meanwhile.
+class Handle {
+ public:
+  explicit Handle(Communicator comm) : comm_(std::make_shared<Communicator>(std::move(comm))) {}
+
+  std::shared_ptr<const Communicator> share() const {
+    if (!comm_) throw Error(TUTTI_INVALID_ARGUMENT, "the communicator is closed");
+    return comm_;
+  }
+  bool is_closed() const { return !comm_; }
+  void close();
+
+ private:
+  std::shared_ptr<Communicator> comm_;
+};
+
+void bind_memory(nb::module_& module);
+void bind_dlpack_reader(nb::module_& module);
+void bind_shortcut(nb::module_& module);
+void bind_streams(nb::module_& module);
+nb::class_<Handle> bind_communicators(nb::module_& module);
+void bind_calls(nb::module_& module, nb::class_<Handle> handle);
+
+}  // namespace tutti::python

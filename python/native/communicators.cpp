@@ -1,0 +1,162 @@
+#include <nanobind/stl/tuple.h>
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+
+#include "bindings.hpp"
+
+namespace tutti::python {
+namespace {
+
+template <class Make>
+Handle join(Make make) {
+  std::optional<Communicator> comm;
+  wait_unlocked([&] { comm.emplace(make()); });
+  return Handle(std::move(comm.value()));
+}
+
+nb::bytes bytes_of(const void* data, std::size_t size) { return nb::bytes(static_cast<const char*>(data), size); }
+
+void copy_id(nb::handle source, void* target) {
+  nb::bytes bytes;
+  if (!nb::try_cast(source, bytes) || bytes.size() != sizeof(Id))
+    throw Error(TUTTI_INVALID_ARGUMENT, "an id is the 128 bytes that tutticcl.create_id() returns");
+  std::memcpy(target, bytes.c_str(), sizeof(Id));
+}
+
+// A store's own exception is more telling than the status that it causes.
+class Store {
+ public:
+  Store(nb::callable set, nb::callable get) : set_(std::move(set)), get_(std::move(get)) {}
+
+  Handle join(const std::string& key, int rank, int size, const Options& options) {
+    const tutti_store store{sizeof(tutti_store), this, set, get};
+    try {
+      return python::join([&] { return Communicator::from_store(store, key, rank, size, options); });
+    } catch (const Error&) {
+      if (failure_) std::rethrow_exception(failure_);
+      throw;
+    }
+  }
+
+ private:
+  template <class Call>
+  static int call_python(void* context, Call call) {
+    Store& store = *static_cast<Store*>(context);
+    const nb::gil_scoped_acquire locked;
+    try {
+      call(store);
+      return 0;
+    } catch (...) {
+      store.failure_ = std::current_exception();
+      return 1;
+    }
+  }
+
+  static int set(void* context, const char* key, const void* value, std::size_t bytes) {
+    return call_python(context, [&](Store& store) { store.set_(key, bytes_of(value, bytes)); });
+  }
+
+  static int get(void* context, const char* key, void* value, std::size_t /*bytes*/, int* found) {
+    return call_python(context, [&](Store& store) {
+      const nb::object stored = store.get_(key);
+      *found = stored.is_none() ? 0 : 1;
+      if (*found != 0) copy_id(stored, value);
+    });
+  }
+
+  nb::callable set_;
+  nb::callable get_;
+  std::exception_ptr failure_;
+};
+
+void bind_joining(nb::module_& module) {
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<double, std::size_t, std::string, std::string, std::string, std::string>());
+
+  module.def("create_id", [] {
+    const Id id = create_id();
+    return bytes_of(&id, sizeof id);
+  });
+  module.def("job_from_env", [] {
+    int rank = 0;
+    int size = 0;
+    std::vector<int> hosts(TUTTI_MAX_RANKS);
+    check(tutti_job_from_env(&rank, &size, hosts.data()));
+    hosts.resize(size);
+    return std::tuple(rank, hosts);
+  });
+  module.def("from_env", [](const Options& options) { return join([&] { return Communicator::from_env(options); }); });
+  module.def("from_id", [](nb::handle bytes, int rank, int size, const Options& options) {
+    Id id{};
+    copy_id(bytes, &id);
+    return join([&] { return Communicator(id, rank, size, options); });
+  });
+  module.def("from_store",
+             [](nb::callable set, nb::callable get, const std::string& key, int rank, int size, const Options& options) {
+               return Store(std::move(set), std::move(get)).join(key, rank, size, options);
+             });
+  module.def("create_all", [](int size, const Options& options) {
+    std::vector<Communicator> all;
+    wait_unlocked([&] { all = Communicator::create_all(size, options); });
+    nb::list handles;
+    for (Communicator& comm : all) handles.append(Handle(std::move(comm)));
+    return handles;
+  });
+}
+
+std::optional<Handle> split(const Handle& parent, int color, int key, const Options& options) {
+  const auto comm = parent.share();
+  std::optional<Communicator> child;
+  wait_unlocked([&] { child = comm->split(color, key, options); });
+  if (!child) return std::nullopt;
+  return Handle(std::move(*child));
+}
+
+Handle subset(const Handle& parent, const std::vector<int>& ranks, int tag, const Options& options) {
+  const auto comm = parent.share();
+  return join([&] { return comm->subset(ranks, tag, options); });
+}
+
+std::string blame(const Handle& handle) {
+  const auto comm = handle.share();
+  std::string text;
+  wait_unlocked([&] { text = comm->blame(); });
+  return text;
+}
+
+}  // namespace
+
+void Handle::close() {
+  const std::shared_ptr<Communicator> comm = std::exchange(comm_, nullptr);
+  if (!comm) return;
+  if (comm.use_count() > 1 || is_interrupting_a_wait())
+    comm->abort();
+  else
+    wait_unlocked([&] { comm->destroy(); });
+}
+
+nb::class_<Handle> bind_communicators(nb::module_& module) {
+  bind_joining(module);
+  return nb::class_<Handle>(module, "Handle")
+      .def("rank", [](const Handle& self) { return self.share()->rank(); })
+      .def("hosts", [](const Handle& self) { return self.share()->hosts(); })
+      .def("split", split)
+      .def("subset", subset)
+      .def("translate_rank",
+           [](const Handle& self, int rank, const Handle& other) {
+             return self.share()->translate_rank(rank, *other.share());
+           })
+      .def("set_timeout", [](const Handle& self, double seconds) { self.share()->set_timeout(seconds); })
+      .def("check", [](const Handle& self) { check(self.share()->status()); })
+      .def("blame", blame)
+      .def("abort",
+           [](const Handle& self) {
+             if (!self.is_closed()) self.share()->abort();
+           })
+      .def("is_closed", &Handle::is_closed)
+      .def("close", &Handle::close);
+}
+
+}  // namespace tutti::python

@@ -1,0 +1,68 @@
+#include "dlpack_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace tutti::python {
+namespace {
+
+// Empty unless the elements lie packed in row-major order.
+std::optional<std::size_t> packed_count(const nb::dlpack::dltensor& tensor) {
+  std::int64_t count = 1;
+  for (int axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
+    if (tensor.shape[axis] != 1 && tensor.strides != nullptr && tensor.strides[axis] != count) return std::nullopt;
+  return count;
+}
+
+}  // namespace
+
+// The start of DLPack's table of C functions, which a tensor's class offers in a capsule.
+struct DlpackReader::Table {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  const void* older_table;
+  std::array<void (*)(), 3> owning_functions;
+  int (*describe)(void* tensor, nb::dlpack::dltensor* description);
+};
+
+DlpackReader::DlpackReader(const nb::capsule& table, nb::callable general)
+    : table_(*static_cast<const Table*>(table.data("dlpack_exchange_api"))), general_(std::move(general)) {}
+
+std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) const {
+  nb::dlpack::dltensor tensor;
+  if (table_.major_version == 1 && table_.describe != nullptr && table_.describe(array.ptr(), &tensor) == 0) return tensor;
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+std::optional<Buffer> DlpackReader::read(nb::handle array) const {
+  const auto tensor = describe(array);
+  if (!tensor || tensor->device.device_type != nb::device::cpu::value) return std::nullopt;
+  const auto known = std::ranges::find(types_, tensor->dtype, &KnownType::dtype);
+  const auto count = packed_count(*tensor);
+  // DLPack cannot say that a negation is pending.
+  if (known == types_.end() || !count || array.attr(is_negated_)().is(Py_True)) return std::nullopt;
+  const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, *count, known->type);
+  return Buffer{memory, known->element, nb::borrow(array), nb::none()};
+}
+
+nb::object DlpackReader::locate(nb::handle array, nb::handle access) {
+  if (auto buffer = read(array)) return nb::cast(std::move(*buffer));
+  nb::object located = general_(array, access);
+  const auto& buffer = nb::cast<const Buffer&>(located);
+  // A complex tensor may have a conjugation pending, and the types without arithmetic share descriptions.
+  const bool is_plain = nb::cast<int>(buffer.element.attr("lanes")) == 1 && nb::len(nb::getattr(buffer.element, "operators")) != 0;
+  const auto tensor = is_plain ? describe(array) : std::nullopt;
+  if (tensor && std::ranges::find(types_, tensor->dtype, &KnownType::dtype) == types_.end())
+    types_.push_back({tensor->dtype, buffer.memory.type, buffer.element});
+  return located;
+}
+
+void bind_dlpack_reader(nb::module_& module) {
+  nb::class_<DlpackReader>(module, "DlpackReader")
+      .def(nb::init<nb::capsule, nb::callable>())
+      .def("locate", &DlpackReader::locate);
+}
+
+}  // namespace tutti::python

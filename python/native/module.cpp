@@ -1,0 +1,41 @@
+#include <string_view>
+
+#include "bindings.hpp"
+
+namespace tutti::python {
+namespace {
+
+// The name of a C function means nothing to a Python program.
+std::string_view without_function(std::string_view message) {
+  const std::size_t colon = message.find(": ");
+  return message.starts_with("tutti_") && colon != std::string_view::npos ? message.substr(colon + 2) : message;
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view message = without_function(error.what());
+    const nb::object kind = nb::module_::import_("tutticcl._errors").attr("class_of")(int{error.status()});
+    // A long message may be cut in the middle of a character.
+    const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+    if (text.is_valid()) PyErr_SetObject(kind.ptr(), text.ptr());
+  }
+}
+
+}  // namespace
+}  // namespace tutti::python
+
+NB_MODULE(_core, module) {
+  using namespace tutti::python;
+  // Daemon threads and other libraries may hold objects to the end.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  module.def("version", tutti_version);
+  module.def("is_interrupting_a_wait", is_interrupting_a_wait);
+  bind_memory(module);
+  bind_dlpack_reader(module);
+  bind_shortcut(module);
+  bind_streams(module);
+  bind_calls(module, bind_communicators(module));
+}

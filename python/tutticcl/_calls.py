@@ -1,0 +1,191 @@
+"""The collectives and messages, written once for blocking and nonblocking use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from ._arguments import (
+    checked_counts,
+    empty_rows,
+    is_list,
+    locate_blocks,
+    nothing_like,
+    operator_for,
+    require_one_type,
+    row_length,
+    rows_of,
+    whole_number,
+    with_counts,
+)
+from ._core import Buffer, Handle, Receipt
+from ._elements import Operator
+from ._errors import InvalidArgumentError
+from ._frameworks import READ, UPDATE, WRITE, Array, locate, framework_of
+from ._requests import Lane
+
+Result = TypeVar("Result")
+Counts = Sequence[int] | None
+_ANY_SOURCE = -1
+
+
+class Calls(ABC, Generic[Result]):
+    """Every rank makes the same collective calls in the same order.
+
+    Arrays are NumPy arrays or CPU tensors, and are used where they lie unless they are strided. Where a
+    call needs one block for each rank, it takes a list of arrays, or one array that it cuts into equal
+    parts or into `counts` rows. A collective gives back its output.
+    """
+
+    rank: int
+    """This rank's number, from 0."""
+    size: int
+    """The number of ranks."""
+    _handle: Handle
+    _collectives: Lane
+    _messages: Lane
+
+    @abstractmethod
+    def _issue(
+        self, lane: Lane, call: Callable[..., object], arguments: tuple[object, ...], target: Buffer | None, result: object
+    ) -> Result: ...
+
+    def all_reduce(self, x: Array, out: Array | None = None, op: Operator = "sum") -> Result:
+        """Combines `x` of all ranks into `out` on every rank. Without `out` it works in place."""
+        if out is None or out is x:
+            out = x
+            source = target = locate(x, UPDATE)
+        else:
+            source, target = _locate_pair(x, out)
+        how = operator_for(op, source.element, x)
+        return self._issue(self._collectives, Handle.all_reduce, (source, target, how), target, out)
+
+    def reduce(self, x: Array, out: Array | None = None, op: Operator = "sum", root: int = 0) -> Result:
+        """Combines `x` of all ranks into the root's `out`, or its `x`. The others get None."""
+        root = self._checked_rank(root, "the root")
+        if self.rank != root:
+            source = locate(x, READ)
+            target, out = nothing_like(source), None
+        elif out is None:
+            out = x
+            source = target = locate(x, UPDATE)
+        else:
+            source, target = _locate_pair(x, out)
+        how = operator_for(op, source.element, x)
+        return self._issue(self._collectives, Handle.reduce, (source, target, how, root), target, out)
+
+    def broadcast(self, x: Array, out: Array | None = None, root: int = 0) -> Result:
+        """Copies the root's `x` into `out` on every rank. Without `out` it works in place."""
+        root = self._checked_rank(root, "the root")
+        if self.rank == root and out is not None:
+            source, target = _locate_pair(x, out)
+        else:
+            out = x if out is None else out
+            source = target = locate(out, READ if self.rank == root else WRITE)
+        return self._issue(self._collectives, Handle.broadcast, (source, target, root), target, out)
+
+    def reduce_scatter(self, x: Array, out: Array | None = None, op: Operator = "sum", *, counts: Counts = None) -> Result:
+        """Combines block r of all ranks' `x` into `out` on rank r. Without `out` it makes one."""
+        source = locate_blocks(x, READ, self.size, counts)
+        if out is None:
+            out = self._empty_block(x, counts)
+        target = locate(out, WRITE)
+        require_one_type(source, target)
+        how = operator_for(op, source.element, x)
+        return self._issue(self._collectives, Handle.reduce_scatter, (source, target, how), target, out)
+
+    def all_gather(self, x: Array, out: Array | None = None, *, counts: Counts = None) -> Result:
+        """Copies rank r's `x` into block r of `out` on every rank. Without `out` it makes one."""
+        source = locate(x, READ)
+        out, target = self._gathering(x, source, out, counts)
+        return self._issue(self._collectives, Handle.all_gather, (source, target), target, out)
+
+    def gather(self, x: Array, out: Array | None = None, root: int = 0, *, counts: Counts = None) -> Result:
+        """Like `all_gather`, but only the root gets the output. The others get None."""
+        root = self._checked_rank(root, "the root")
+        source = locate(x, READ)
+        if self.rank == root:
+            out, target = self._gathering(x, source, out, counts)
+            with_counts(target, self.size)
+        else:
+            out, target = None, nothing_like(source)
+        return self._issue(self._collectives, Handle.gather, (source, target, root), target, out)
+
+    def scatter(self, x: Array | None, out: Array, root: int = 0, *, counts: Counts = None) -> Result:
+        """Copies block r of the root's `x` into `out` on rank r. The others may pass None as `x`."""
+        root = self._checked_rank(root, "the root")
+        target = locate(out, WRITE)
+        source = nothing_like(target)
+        if self.rank == root:
+            source = with_counts(locate_blocks(x, READ, self.size, counts), self.size)
+        require_one_type(source, target)
+        return self._issue(self._collectives, Handle.scatter, (source, target, root), target, out)
+
+    def all_to_all(self, x: Array, out: Array | None = None, *, counts: Counts = None, out_counts: Counts = None) -> Result:
+        """Copies block j of rank i's `x` into block i of rank j's `out`. Without `out` it works in place.
+
+        Either all ranks pass lists or counts, or none does.
+        """
+        if out is None:
+            out, out_counts = x, counts if out_counts is None else out_counts
+        source = locate_blocks(x, READ, self.size, counts)
+        target = locate_blocks(out, WRITE, self.size, out_counts)
+        require_one_type(source, target)
+        if source.counts or target.counts:
+            with_counts(source, self.size)
+            with_counts(target, self.size)
+        return self._issue(self._collectives, Handle.all_to_all, (source, target), target, out)
+
+    def all_to_all_matrix(self, x: Array, out: Array | None = None, *, matrix: Sequence[Sequence[int]]) -> Result:
+        """An uneven `all_to_all` in which all know that `matrix[i][j]` rows go from rank i to rank j.
+
+        That saves an exchange of lengths. Without `out` it makes one.
+        """
+        rows = [checked_counts(row, self.size) for row in matrix]
+        incoming = checked_counts((row[self.rank] for row in rows), self.size)
+        source = locate_blocks(x, READ, self.size, rows[self.rank])
+        out, target = self._gathering(x, source, out, incoming)
+        length = row_length(x, source.element)
+        counts = [count * length for row in rows for count in row]
+        return self._issue(self._collectives, Handle.all_to_all_matrix, (source, target, counts), target, out)
+
+    def barrier(self) -> Result:
+        """Completes once all ranks have called it."""
+        return self._issue(self._collectives, Handle.barrier, (), None, None)
+
+    def send(self, x: Array, peer: int, tag: int = 0) -> Result:
+        """Sends `x` to the `recv` of `peer` that has the same tag. It may wait for that call."""
+        arguments = locate(x, READ), self._checked_rank(peer, "the peer"), whole_number(tag, "the tag")
+        return self._issue(self._messages, Handle.send, arguments, None, None)
+
+    def recv(self, out: Array, peer: int | None = None, tag: int = 0) -> Result:
+        """Fills `out` with a message from `peer`, or from any rank, and gives back the sender's rank."""
+        target, receipt = locate(out, WRITE), Receipt()
+        peer = _ANY_SOURCE if peer is None else self._checked_rank(peer, "the peer")
+        arguments = target, peer, whole_number(tag, "the tag"), receipt
+        return self._issue(self._messages, Handle.recv, arguments, target, receipt)
+
+    def _checked_rank(self, rank: int, name: str) -> int:
+        return whole_number(rank, name, 0, self.size - 1)
+
+    def _gathering(self, x: Array, source: Buffer, out: Array | None, counts: Counts) -> tuple[Array, Buffer]:
+        if out is None:
+            out = empty_rows(x, self.size * rows_of(x) if counts is None else sum(checked_counts(counts, self.size)))
+        target = locate_blocks(out, WRITE, self.size, counts)
+        require_one_type(source, target)
+        return out, target
+
+    def _empty_block(self, x: Array, counts: Counts) -> Array:
+        if is_list(x):
+            own = x[self.rank]
+            return framework_of(own).empty(own, framework_of(own).shape_of(own))
+        if counts is not None:
+            return empty_rows(x, counts[self.rank])
+        if rows_of(x) % self.size != 0:
+            raise InvalidArgumentError(f"{rows_of(x)} rows do not make {self.size} equal blocks; give counts")
+        return empty_rows(x, rows_of(x) // self.size)
+
+
+def _locate_pair(x: Array, out: Array) -> tuple[Buffer, Buffer]:
+    source, target = locate(x, READ), locate(out, WRITE)
+    require_one_type(source, target)
+    return source, target

@@ -1,0 +1,112 @@
+"""Finds the memory of an array, whichever framework it belongs to."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._core import Buffer
+from ._elements import Element, element_named
+from ._errors import InvalidArgumentError, UnsupportedError
+
+Array: TypeAlias = Any
+"""A NumPy array, a torch tensor, or an object with the buffer protocol."""
+
+READ, WRITE, UPDATE = 1, 2, 3
+
+
+class Framework(ABC):
+    @abstractmethod
+    def locate(self, array: Array, access: int) -> Buffer:
+        """The array's own memory if it is contiguous, and otherwise that of a copy that can be written back."""
+
+    @abstractmethod
+    def shape_of(self, array: Array) -> Sequence[int]: ...
+
+    @abstractmethod
+    def empty(self, like: Array, shape: Sequence[int]) -> Array: ...
+
+    @abstractmethod
+    def scalar(self, like: Array, value: float) -> Array: ...
+
+
+class NumPy(Framework):
+    def __init__(self) -> None:
+        self._elements: dict[object, Element] = {}
+
+    def locate(self, array: Array, access: int) -> Buffer:
+        element = self._elements.get(array.dtype) or self._learn(array.dtype)
+        flags = array.flags
+        if access != READ and not flags.writeable:
+            raise InvalidArgumentError("the output is read-only; pass a writable array as `out`")
+        if flags.c_contiguous and flags.aligned:
+            return Buffer(_core.address_of(array), array.size * element.lanes, element.type, element, array)
+        copy = self.empty(array, array.shape) if access == WRITE else np.array(array, order="C")
+        buffer = self.locate(copy, access)
+        if access != READ:
+            buffer.write_back = lambda: np.copyto(array, copy)
+        return buffer
+
+    def shape_of(self, array: Array) -> Sequence[int]:
+        return np.shape(array)
+
+    def empty(self, like: Array, shape: Sequence[int]) -> Array:
+        return np.empty(shape, like.dtype)
+
+    def scalar(self, like: Array, value: float) -> Array:
+        return np.array([value], like.dtype)
+
+    def _learn(self, dtype: np.dtype[Any]) -> Element:
+        if dtype.hasobject:
+            raise UnsupportedError(f"an array of {dtype} holds pointers, which mean nothing to another rank")
+        self._elements[dtype] = element_named(str(dtype), dtype.itemsize)
+        return self._elements[dtype]
+
+
+class BufferProtocol(NumPy):
+    def locate(self, array: Array, access: int) -> Buffer:
+        return super().locate(self._viewed(array), access)
+
+    def shape_of(self, array: Array) -> Sequence[int]:
+        return super().shape_of(self._viewed(array))
+
+    def empty(self, like: Array, shape: Sequence[int]) -> Array:
+        return super().empty(self._viewed(like), shape)
+
+    def scalar(self, like: Array, value: float) -> Array:
+        return super().scalar(self._viewed(like), value)
+
+    @staticmethod
+    def _viewed(array: Array) -> Array:
+        if isinstance(array, np.generic):
+            return np.broadcast_to(array, ())
+        try:
+            return array if isinstance(array, np.ndarray) else np.asarray(memoryview(array))
+        except TypeError:
+            raise TypeError(f"expected a NumPy array or a torch tensor, not {type(array).__name__}") from None
+
+
+_BY_TYPE: dict[type, Framework] = {}
+
+
+def framework_of(array: Array) -> Framework:
+    return framework_for(type(array))
+
+
+def framework_for(kind: type) -> Framework:
+    if kind not in _BY_TYPE:
+        torch = sys.modules.get("torch")
+        if torch is not None and issubclass(kind, torch.Tensor):
+            from ._tensors import Torch
+
+            _BY_TYPE[kind] = Torch(kind)
+        else:
+            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else BufferProtocol()
+    return _BY_TYPE[kind]
+
+
+def locate(array: Array, access: int) -> Buffer:
+    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)

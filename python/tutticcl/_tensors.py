@@ -1,0 +1,67 @@
+"""Finds the memory of a torch tensor. Imported only once a tensor has been seen."""
+
+from collections.abc import Sequence
+
+import torch
+
+from ._core import Buffer, DlpackReader
+from ._elements import Element, element_named
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._frameworks import READ, WRITE, Framework
+
+
+class Torch(Framework):
+    def __init__(self, kind: type[torch.Tensor]) -> None:
+        # A subclass that handles operators itself may be only a wrapper, with no memory behind its pointer.
+        self._has_memory = kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        self._elements: dict[torch.dtype, Element] = {}
+        table = getattr(kind, "__dlpack_c_exchange_api__", None)
+        self.reader = None
+        if self._has_memory and type(table).__name__ == "PyCapsule":
+            self.reader = DlpackReader(table, self.locate)
+            vars(self)["locate"] = self.reader.locate
+
+    def locate(self, array: torch.Tensor, access: int) -> Buffer:
+        element = self._elements.get(array.dtype) or self._learn(array)
+        if not array.is_cpu or array.layout is not torch.strided:
+            raise UnsupportedError(
+                f"Tutti takes dense CPU tensors, not a {array.layout} tensor on {array.device}; move it, "
+                'or keep another backend for it, as in "cpu:tutti,cuda:nccl"'
+            )
+        # Conjugation and negation may be pending, with the memory holding other values.
+        if self._has_memory and array.is_contiguous() and not (array.is_neg() or (element.lanes == 2 and array.is_conj())):
+            return Buffer(array.data_ptr(), array.numel() * element.lanes, element.type, element, array)
+        return self._stage(array, access, element)
+
+    def shape_of(self, array: torch.Tensor) -> Sequence[int]:
+        return array.shape
+
+    def empty(self, like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+        return torch.empty(shape, dtype=like.dtype, device="cpu")
+
+    def scalar(self, like: torch.Tensor, value: float) -> torch.Tensor:
+        return torch.tensor([value], dtype=like.dtype, device="cpu")
+
+    def _stage(self, array: torch.Tensor, access: int, element: Element) -> Buffer:
+        if access != READ and any(n > 1 and step == 0 for n, step in zip(array.shape, array.stride(), strict=True)):
+            raise InvalidArgumentError("the output is expanded, so its elements share memory; clone it")
+        copy = self.empty(array, array.shape)
+        if access != WRITE:
+            _copy(copy, array)
+        buffer = Buffer(copy.data_ptr(), copy.numel() * element.lanes, element.type, element, copy)
+        if access != READ:
+            buffer.write_back = lambda: _copy(array, copy)
+        return buffer
+
+    def _learn(self, array: torch.Tensor) -> Element:
+        if array.is_quantized:
+            raise UnsupportedError("a quantized tensor keeps its scale apart; pass its int_repr()")
+        element = element_named(str(array.dtype).removeprefix("torch."), array.element_size())
+        self._elements[array.dtype] = element
+        return element
+
+
+def _copy(target: torch.Tensor, source: torch.Tensor) -> None:
+    """Autograd sees it no more than it sees a collective on contiguous memory."""
+    with torch.inference_mode(target.is_inference()):
+        target.data.copy_(source.detach())

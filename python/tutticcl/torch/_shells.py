@@ -1,0 +1,124 @@
+"""The two kinds of object that torch accepts from a backend."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.distributed as dist
+from torch._C import _distributed_c10d as c10d
+
+from .._communicator import Communicator
+from .._errors import UnsupportedError
+from .._options import Options
+from ._channel import Channel, seconds_in
+from ._collectives import Collectives
+from ._dynamo import hide_methods
+from ._meeting import join
+from ._work import Finished, Work
+
+_CPU = torch.device("cpu")
+_DEFAULT_TIMEOUT = timedelta(minutes=30)
+
+
+def open_channel(
+    store: dist.Store, rank: int, size: int, timeout: timedelta, options: Options | None, world_ranks: Sequence[int]
+) -> Channel:
+    options = options or {}
+    seconds = options.get("timeout") or seconds_in(timeout)
+    return Channel(join(store, rank, size, seconds, options), seconds, world_ranks)
+
+
+@functools.cache
+def can_subclass_backend() -> bool:
+    """True from torch 2.14."""
+    try:
+        type("Probe", (c10d.Backend,), {})(0, 1)
+    except TypeError:
+        return False
+    return True
+
+
+class Backend(Collectives, c10d.Backend):
+    """One device's part of a group that torch owns. Calls reach it through torch's dispatcher."""
+
+    def __init__(self, channel: Channel) -> None:
+        c10d.Backend.__init__(self, channel.comm.rank, channel.comm.size)
+        self._channel = channel
+        self._options = c10d.Backend.Options("tutti", timedelta(seconds=channel.timeout))
+
+    @property
+    def options(self) -> Any:
+        return self._options
+
+
+class ProcessGroup(Collectives, dist.ProcessGroup):
+    """A whole group for CPU tensors. Calls from Python reach it directly, which takes half as long.
+
+    `init_process_group("tutti")` makes one. It can also be built by itself, on any store that all its ranks
+    reach, with the keyword arguments of `tutticcl.init` as `options`.
+    """
+
+    def __init__(
+        self,
+        store: dist.Store,
+        rank: int,
+        size: int,
+        timeout: timedelta = _DEFAULT_TIMEOUT,
+        options: Options | None = None,
+        *,
+        _world_ranks: Sequence[int] = (),
+    ) -> None:
+        dist.ProcessGroup.__init__(self, rank, size)
+        self._channel = open_channel(store, rank, size, timeout, options, _world_ranks)
+        self._store = store
+        self._name = self._description = ""
+        self.options = SimpleNamespace(backend="tutti", _timeout=timeout)
+        # With a backend inside, operators that go round the group's methods work too.
+        self._backend = Backend(self._channel) if can_subclass_backend() else None
+        if self._backend is not None:
+            self._register_backend(_CPU, self.BackendType.CUSTOM, self._backend)
+            self._set_default_backend(self.BackendType.CUSTOM)
+
+    @property
+    def communicator(self) -> Communicator:
+        """For what torch has no call for, such as windows. Keep its collectives in one order with torch's."""
+        return self._channel.comm
+
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    group_name = property(getGroupName)
+    group_desc = property(getGroupDesc)
+    _set_group_name = setGroupName
+    _set_group_desc = setGroupDesc
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [_CPU]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        if torch.device(device).type != "cpu":
+            raise UnsupportedError(f"No backend type associated with device type {torch.device(device).type}: Tutti serves the CPU")
+        return self if self._backend is None else self._backend
+
+
+
+for _kind in (Collectives, Backend, ProcessGroup, Work, Finished):
+    hide_methods(_kind)
