@@ -1,9 +1,11 @@
-# Shortcuts for the CMake presets. Targets install the Debian packages that they lack.
+# Shortcuts for the CMake presets and the scripts. Targets install the packages that they lack.
 PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PYTHON ?= python3
+TORCH ?= 2.14.1
 BIN := build/release/bin
 
-.PHONY: all demo test install sanitize versus-mpi lint format clean
+.PHONY: all demo wheel test test-native test-python test-torch install sanitize versus-mpi lint format clean torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS])
@@ -13,6 +15,12 @@ define build
 	@cmake --build --preset $(1) -j $(JOBS)
 endef
 
+# Links to an environment outside the checkout, with torch and our wheel in it, and to that wheel.
+ENV := build/torch-env
+PYTEST := PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache WHEEL_UNDER_TEST=$$(readlink $(ENV).whl) \
+  $(ENV)/bin/python -m pytest -q -p no:cacheprovider -n 2 tests/python
+SUITE := $(ENV)/bin/python tests/python/torch_suite.py
+
 all:
 	$(call build,release,build,-DTUTTI_BUILD_TESTS=OFF)
 
@@ -20,9 +28,32 @@ demo: all
 	$(BIN)/tutti run -n 8 -- $(BIN)/reduce_scatter
 	$(BIN)/tutti bench all_reduce -n 2 -b 8 -e 16M -f 8
 
-test:
+wheel:
+	@scripts/install-packages build wheel
+	@scripts/build-wheel $(PYTHON)
+
+torch-env:
+	@scripts/install-packages build wheel
+	@mkdir -p build && place=$$(scripts/torch-env $(TORCH)) && ln -sfn "$$place" $(ENV)
+	@wheel=$$(scripts/build-wheel $(ENV)/bin/python) && ln -sf "$$wheel" $(ENV).whl && \
+	  PIP_ROOT_USER_ACTION=ignore $(ENV)/bin/python -m pip install -q --force-reinstall --no-deps "$$wheel"
+
+test: test-native test-python
+
+test-native: torch-env
 	$(call build,test,build test mpi)
 	ctest --preset test
+
+test-python: torch-env
+	$(PYTEST) -m 'not slow'
+	$(SUITE) _sum broadcast send_recv gather DistributedDataParallelCPU
+
+test-torch: torch-env
+	$(PYTEST)
+	$(SUITE) --ranks 3
+	$(SUITE) --ranks 8
+	$(SUITE) --ranks 3 --name gloo
+	$(SUITE) --ranks 3 --name mpi all_to_all
 
 install: all
 	cmake --install build/release --prefix "$(PREFIX)"
@@ -36,12 +67,13 @@ sanitize:
 versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
 
-lint:
+lint: torch-env
 	$(call build,test,build test mpi lint)
 	scripts/lint
 
 format:
 	git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' | xargs -0 clang-format -i
+	[ ! -e $(ENV) ] || $(ENV)/bin/ruff format --no-cache .
 
 clean:
 	rm -rf build

@@ -30,9 +30,12 @@ Contender = Callable[[int], object]
 """Does its work that many times."""
 
 
-def report(line: str) -> None:
+def report_row(*cells: object) -> None:
     if dist.get_rank() == 0:
-        print(line, flush=True)
+        print(
+            *((f"{cell:.2f}" if isinstance(cell, float) else str(cell)).rjust(11) for cell in cells),
+            flush=True,
+        )
 
 
 def slowest_time(contender: Contender, repeats: int) -> float:
@@ -50,7 +53,9 @@ def take_turns(contenders: Mapping[str, Contender], turns: int, batch_seconds: f
     for name, contender in contenders.items():
         slowest_time(contender, 3)
         repeats[name] = max(1, int(batch_seconds / slowest_time(contender, 3)))
-    rounds = [{name: slowest_time(contenders[name], repeats[name]) for name in contenders} for _ in range(turns)]
+    rounds = [
+        {name: slowest_time(contenders[name], repeats[name]) for name in contenders} for _ in range(turns)
+    ]
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 
@@ -74,9 +79,19 @@ def through_package(data: torch.Tensor, comm: tutticcl.Communicator, repeats: in
         comm.all_reduce(data)
 
 
+class IdleGroup(dist.ProcessGroup):
+    """Shows what torch itself spends on a call."""
+
+    def __init__(self) -> None:
+        super().__init__(0, 1)  # type: ignore[call-arg]
+
+    def allreduce(self, *arguments: Any, **named: Any) -> Any:
+        return None
+
+
 def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
     c_loop, comm = compile_c_loop(), tutticcl.init()
-    report(f"{'bytes':>9} {'gloo us':>10} {'tutti us':>10} {'tutticcl':>10} {'C us':>10} {'speed-up':>9} {'over C':>8}")
+    report_row("bytes", "gloo us", "tutti us", "speed-up", "C us", "over C", "torch alone", "tutticcl us")
     for size in (size for size in SIZES if size <= largest):
         data, pattern = torch.empty(size // 4), torch.arange(size // 4) % 1021
         contenders: dict[str, Contender] = {
@@ -91,8 +106,11 @@ def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
                 raise SystemExit(f"{name} gave a wrong sum of {size} bytes")
         # Each call rewrites its whole input, and zeros stay finite.
         data.zero_()
-        gloo, tutti, package, c = (1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values())
-        report(f"{size:9} {gloo:10.1f} {tutti:10.1f} {package:10.1f} {c:10.1f} {gloo / tutti:9.1f} {tutti - c:8.1f}")
+        contenders["idle"] = functools.partial(through_torch, data, IdleGroup())
+        gloo, tutti, package, c, idle = (
+            1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values()
+        )
+        report_row(size, gloo, tutti, gloo / tutti, c, tutti - c, idle, package)
 
 
 class Trainer:
@@ -101,7 +119,9 @@ class Trainer:
     def __init__(self, method: str, group: dist.ProcessGroup) -> None:
         torch.manual_seed(0)
         layers = [nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True) for _ in range(4)]
-        self.model: nn.Module = nn.Sequential(nn.Embedding(1000, 256), *layers, nn.Linear(256, 1000))
+        self.model: nn.Module = nn.Sequential(
+            nn.Embedding(1000, 256), *layers, nn.Linear(256, 1000), nn.LogSoftmax(-1)
+        )
         if method == "DDP":
             self.model = nn.parallel.DistributedDataParallel(self.model, process_group=group, bucket_cap_mb=4)
         else:
@@ -116,24 +136,28 @@ class Trainer:
         for _ in range(steps):
             self.optimizer.zero_grad()
             logits = self.model(self.tokens[:, :-1])
-            loss: Any = nn.functional.cross_entropy(logits.transpose(1, 2), self.tokens[:, 1:])
+            loss: Any = nn.functional.nll_loss(logits.transpose(1, 2), self.tokens[:, 1:])
             loss.backward()
             self.optimizer.step()
             self.loss = loss.item()
 
 
 def training(groups: Mapping[str, Any], turns: int) -> None:
-    report(f"{'method':>6} {'ranks':>6} {'gloo ms':>9} {'tutti ms':>9} {'speed-up':>9}")
+    report_row("method", "ranks", "gloo ms", "tutti ms", "speed-up")
     for method in ("DDP", "FSDP2"):
         trainers = {name: Trainer(method, group) for name, group in groups.items()}
         gloo, tutti = (1e3 * each for each in take_turns(trainers, turns, 0).values())
         if abs(trainers["tutti"].loss / trainers["gloo"].loss - 1) > 1e-3:
-            raise SystemExit(f"{method} reached different losses: {[each.loss for each in trainers.values()]}")
-        report(f"{method:>6} {dist.get_world_size():6} {gloo:9.1f} {tutti:9.1f} {gloo / tutti:9.2f}")
+            raise SystemExit(
+                f"{method} reached different losses: {[each.loss for each in trainers.values()]}"
+            )
+        report_row(method, dist.get_world_size(), gloo, tutti, gloo / tutti)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("subject", choices=["all_reduce", "training"])
     parser.add_argument("--turns", type=int, default=25, help="timed batches of each contender")
     parser.add_argument("--largest", type=int, default=SIZES[-1], help="in bytes")

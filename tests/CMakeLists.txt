@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 # Test code is slow to optimise, and the library's speed does not depend on it.
-add_compile_options(-O1)
+add_compile_options(-Og)
 
 add_library(test_support STATIC support/conformance.cpp support/job.cpp)
 target_include_directories(test_support PUBLIC .)

@@ -65,11 +65,14 @@ TEST(Streams, ServeManyWaitingThreads) {
     all.reserve(40);
     for (std::size_t call = 0; call < 40; ++call) {
       Words& data = all.emplace_back(words_of(comm.rank(), 1 + call * 500, call));
-      verdicts.push_back(std::async(std::launch::async, [&data, call, request = comm.on(stream).all_reduce(data)] {
-        while (!request.wait_for(call * 10us)) std::this_thread::yield();
-        return data == sums_of(2, data.size(), call);
-      }));
-      if (call % 7 == 0) stream.callback([waiter = std::this_thread::get_id()] { EXPECT_NE(waiter, std::this_thread::get_id()); });
+      verdicts.push_back(
+          std::async(std::launch::async, [&data, call, request = comm.on(stream).all_reduce(data)] {
+            while (!request.wait_for(call * 10us)) std::this_thread::yield();
+            return data == sums_of(2, data.size(), call);
+          }));
+      if (call % 7 == 0)
+        stream.callback(
+            [waiter = std::this_thread::get_id()] { EXPECT_NE(waiter, std::this_thread::get_id()); });
     }
     stream.synchronize();
     for (auto& verdict : verdicts) EXPECT_TRUE(verdict.get());
@@ -100,7 +103,8 @@ TEST(Faults, AnInterruptedCallAbortsItsCommunicator) {
   for (const bool in_group : {false, true}) {
     on_ranks(2, [&](Comm& comm) {
       std::array<int, 1> never{};
-      if (comm.rank() == 1) return expect_error(TUTTI_PEER_LOST, {"rank 0", "aborted"}, [&] { comm.recv(never, 0); });
+      if (comm.rank() == 1)
+        return expect_error(TUTTI_PEER_LOST, {"rank 0", "aborted"}, [&] { comm.recv(never, 0); });
       const Impatience impatience;
       std::optional<Group> group;
       if (in_group) group.emplace();

@@ -134,7 +134,8 @@ TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, 
 /* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
 TUTTI_API tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options);
 /* What tutti_comm_from_env would join, without waiting for a peer. `hosts`, unless NULL, has room for
- * TUTTI_MAX_RANKS, and gets the lowest rank on each rank's host, or TUTTI_NO_RANK if the launcher does not say. */
+ * TUTTI_MAX_RANKS, and gets the lowest rank on each rank's host, or TUTTI_NO_RANK if the launcher does not
+ * say. */
 TUTTI_API tutti_status tutti_job_from_env(int* rank, int* size, int* hosts);
 /* Rank 0 puts an id in the store, and the others read it. Use each key for one communicator only. */
 TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key,

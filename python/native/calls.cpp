@@ -28,21 +28,26 @@ Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call)
   return with(PremulSum(*comm, nb::cast<const Buffer&>(op).memory));
 }
 
-Issued all_reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, nb::handle op) {
+Issued all_reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
+                  nb::handle op) {
   return issue(handle, stream, op,
                [&](const auto& calls, tutti_op how) { return calls.all_reduce(in.memory, out.memory, how); });
 }
 
-Issued reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, nb::handle op, int root) {
-  return issue(handle, stream, op,
-               [&](const auto& calls, tutti_op how) { return calls.reduce(in.memory, out.memory, how, root); });
+Issued reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, nb::handle op,
+              int root) {
+  return issue(handle, stream, op, [&](const auto& calls, tutti_op how) {
+    return calls.reduce(in.memory, out.memory, how, root);
+  });
 }
 
 Issued broadcast(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, int root) {
-  return issue(handle, stream, [&](const auto& calls) { return calls.broadcast(in.memory, out.memory, root); });
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.broadcast(in.memory, out.memory, root); });
 }
 
-Issued reduce_scatter(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, nb::handle op) {
+Issued reduce_scatter(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
+                      nb::handle op) {
   return issue(handle, stream, op, [&](const auto& calls, tutti_op how) {
     return in.is_even() ? calls.reduce_scatter(in.memory, out.memory, how)
                         : calls.reduce_scatter_v(in.memory, in.blocks(), out.memory, how);
@@ -51,17 +56,20 @@ Issued reduce_scatter(const Handle& handle, MaybeStream stream, const Buffer& in
 
 Issued all_gather(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out) {
   return issue(handle, stream, [&](const auto& calls) {
-    return out.is_even() ? calls.all_gather(in.memory, out.memory) : calls.all_gather_v(in.memory, out.memory, out.blocks());
+    return out.is_even() ? calls.all_gather(in.memory, out.memory)
+                         : calls.all_gather_v(in.memory, out.memory, out.blocks());
   });
 }
 
 // Only the root knows whether its blocks are even, so these two always take the uneven form.
 Issued gather(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, int root) {
-  return issue(handle, stream, [&](const auto& calls) { return calls.gather_v(in.memory, out.memory, out.blocks(), root); });
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.gather_v(in.memory, out.memory, out.blocks(), root); });
 }
 
 Issued scatter(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, int root) {
-  return issue(handle, stream, [&](const auto& calls) { return calls.scatter_v(in.memory, in.blocks(), out.memory, root); });
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.scatter_v(in.memory, in.blocks(), out.memory, root); });
 }
 
 Issued all_to_all(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out) {
@@ -73,7 +81,8 @@ Issued all_to_all(const Handle& handle, MaybeStream stream, const Buffer& in, co
 
 Issued all_to_all_matrix(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
                          const std::vector<std::size_t>& matrix) {
-  return issue(handle, stream, [&](const auto& calls) { return calls.all_to_all_matrix(in.memory, out.memory, matrix); });
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.all_to_all_matrix(in.memory, out.memory, matrix); });
 }
 
 Issued barrier(const Handle& handle, MaybeStream stream) {
@@ -90,8 +99,10 @@ struct Receipt {
   tutti_window* window = nullptr;
 };
 
-Issued receive(const Handle& handle, MaybeStream stream, const Buffer& out, int peer, int tag, Receipt& receipt) {
-  return issue(handle, stream, [&](const auto& calls) { return calls.recv(out.memory, peer, tag, &receipt.sender); });
+Issued receive(const Handle& handle, MaybeStream stream, const Buffer& out, int peer, int tag,
+               Receipt& receipt) {
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.recv(out.memory, peer, tag, &receipt.sender); });
 }
 
 void register_window(const Handle& handle, MaybeStream /*never*/, const Buffer& buffer, Receipt& receipt) {

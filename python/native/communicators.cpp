@@ -16,7 +16,9 @@ Handle join(Make make) {
   return Handle(std::move(comm.value()));
 }
 
-nb::bytes bytes_of(const void* data, std::size_t size) { return nb::bytes(static_cast<const char*>(data), size); }
+nb::bytes bytes_of(const void* data, std::size_t size) {
+  return nb::bytes(static_cast<const char*>(data), size);
+}
 
 void copy_id(nb::handle source, void* target) {
   nb::bytes bytes;
@@ -87,16 +89,17 @@ void bind_joining(nb::module_& module) {
     hosts.resize(size);
     return std::tuple(rank, hosts);
   });
-  module.def("from_env", [](const Options& options) { return join([&] { return Communicator::from_env(options); }); });
+  module.def("from_env",
+             [](const Options& options) { return join([&] { return Communicator::from_env(options); }); });
   module.def("from_id", [](nb::handle bytes, int rank, int size, const Options& options) {
     Id id{};
     copy_id(bytes, &id);
     return join([&] { return Communicator(id, rank, size, options); });
   });
-  module.def("from_store",
-             [](nb::callable set, nb::callable get, const std::string& key, int rank, int size, const Options& options) {
-               return Store(std::move(set), std::move(get)).join(key, rank, size, options);
-             });
+  module.def("from_store", [](nb::callable set, nb::callable get, const std::string& key, int rank, int size,
+                              const Options& options) {
+    return Store(std::move(set), std::move(get)).join(key, rank, size, options);
+  });
   module.def("create_all", [](int size, const Options& options) {
     std::vector<Communicator> all;
     wait_unlocked([&] { all = Communicator::create_all(size, options); });

@@ -11,7 +11,8 @@ namespace {
 std::optional<std::size_t> packed_count(const nb::dlpack::dltensor& tensor) {
   std::int64_t count = 1;
   for (int axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
-    if (tensor.shape[axis] != 1 && tensor.strides != nullptr && tensor.strides[axis] != count) return std::nullopt;
+    if (tensor.shape[axis] != 1 && tensor.strides != nullptr && tensor.strides[axis] != count)
+      return std::nullopt;
   return count;
 }
 
@@ -31,7 +32,8 @@ DlpackReader::DlpackReader(const nb::capsule& table, nb::callable general)
 
 std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) const {
   nb::dlpack::dltensor tensor;
-  if (table_.major_version == 1 && table_.describe != nullptr && table_.describe(array.ptr(), &tensor) == 0) return tensor;
+  if (table_.major_version == 1 && table_.describe != nullptr && table_.describe(array.ptr(), &tensor) == 0)
+    return tensor;
   PyErr_Clear();
   return std::nullopt;
 }
@@ -52,7 +54,8 @@ nb::object DlpackReader::locate(nb::handle array, nb::handle access) {
   nb::object located = general_(array, access);
   const auto& buffer = nb::cast<const Buffer&>(located);
   // A complex tensor may have a conjugation pending, and the types without arithmetic share descriptions.
-  const bool is_plain = nb::cast<int>(buffer.element.attr("lanes")) == 1 && nb::len(nb::getattr(buffer.element, "operators")) != 0;
+  const bool is_plain = nb::cast<int>(buffer.element.attr("lanes")) == 1 &&
+                        nb::len(nb::getattr(buffer.element, "operators")) != 0;
   const auto tensor = is_plain ? describe(array) : std::nullopt;
   if (tensor && std::ranges::find(types_, tensor->dtype, &KnownType::dtype) == types_.end())
     types_.push_back({tensor->dtype, buffer.memory.type, buffer.element});

@@ -30,15 +30,15 @@ void bind_memory(nb::module_& module) {
   module.def("allocate", allocate);
 
   nb::class_<Buffer>(module, "Buffer")
-      .def(
-          "__init__",
-          [](Buffer* self, std::uintptr_t address, std::size_t count, int type, nb::object element,
-             nb::object owner) {
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python hands over memory.
-            const Output memory(reinterpret_cast<void*>(address), count, static_cast<tutti_type>(type));
-            new (self) Buffer{memory, std::move(element), std::move(owner), nb::none()};
-          })
-      .def_prop_ro("address", [](const Buffer& self) { return reinterpret_cast<std::uintptr_t>(self.memory.data); })
+      .def("__init__",
+           [](Buffer* self, std::uintptr_t address, std::size_t count, int type, nb::object element,
+              nb::object owner) {
+             // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python hands over memory.
+             const Output memory(reinterpret_cast<void*>(address), count, static_cast<tutti_type>(type));
+             new (self) Buffer{memory, std::move(element), std::move(owner), nb::none()};
+           })
+      .def_prop_ro("address",
+                   [](const Buffer& self) { return reinterpret_cast<std::uintptr_t>(self.memory.data); })
       .def_prop_ro("count", [](const Buffer& self) { return self.memory.count; })
       .def_ro("element", &Buffer::element)
       .def_rw("write_back", &Buffer::write_back)

@@ -8,7 +8,8 @@ namespace {
 // The name of a C function means nothing to a Python program.
 std::string_view without_function(std::string_view message) {
   const std::size_t colon = message.find(": ");
-  return message.starts_with("tutti_") && colon != std::string_view::npos ? message.substr(colon + 2) : message;
+  return message.starts_with("tutti_") && colon != std::string_view::npos ? message.substr(colon + 2)
+                                                                          : message;
 }
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {

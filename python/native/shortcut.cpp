@@ -18,15 +18,18 @@ class AllReduceShortcut {
 
   // Does nothing, and returns false, for any call that is not of the plainest kind.
   bool attempt(nb::handle tensors, nb::handle options) const {
-    if (!nb::isinstance<nb::list>(tensors) || nb::len(tensors) != 1 || !options.attr(is_async_).is(Py_False)) return false;
+    if (!nb::isinstance<nb::list>(tensors) || nb::len(tensors) != 1 || !options.attr(is_async_).is(Py_False))
+      return false;
     for (const nb::handle obstacle : obstacles_)
       if (nb::len(obstacle) != 0) return false;
     const nb::object tensor = nb::borrow<nb::list>(tensors)[0];
-    if (!tensor.type().is(tensor_class_) || nb::cast<int>(options.attr(timeout_).attr(days_)) >= 0) return false;
+    if (!tensor.type().is(tensor_class_) || nb::cast<int>(options.attr(timeout_).attr(days_)) >= 0)
+      return false;
     const auto buffer = reader_.read(tensor);
     if (!buffer) return false;
     const nb::object name = operators_.get(nb::int_(nb::hash(options.attr(operator_))), nb::none());
-    const nb::object op = nb::borrow<nb::dict>(buffer->element.attr(operators_of_element_)).get(name, nb::none());
+    const nb::object op =
+        nb::borrow<nb::dict>(buffer->element.attr(operators_of_element_)).get(name, nb::none());
     if (op.is_none()) return false;
 
     const auto comm = handle_.share();
@@ -52,8 +55,8 @@ class AllReduceShortcut {
 
 void bind_shortcut(nb::module_& module) {
   nb::class_<AllReduceShortcut>(module, "AllReduceShortcut")
-      .def(nb::init<const Handle&, const DlpackReader&, nb::type_object, nb::dict, nb::tuple>(), nb::keep_alive<1, 2>(),
-           nb::keep_alive<1, 3>())
+      .def(nb::init<const Handle&, const DlpackReader&, nb::type_object, nb::dict, nb::tuple>(),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("attempt", &AllReduceShortcut::attempt);
 }
 

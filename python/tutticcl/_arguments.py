@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from ._core import Buffer
 from ._elements import Element, Operator, PremulSum
 from ._errors import InvalidArgumentError
-from ._frameworks import READ, Array, locate, framework_of
+from ._frameworks import READ, Array, framework_of, locate
 
 
 def nothing_like(buffer: Buffer) -> Buffer:
@@ -36,7 +36,9 @@ def operator_for(op: Operator, element: Element, array: Array) -> int | Buffer:
         sample = array[0] if is_list(array) else array
         if "int" in element.name and op.scalar != int(op.scalar):
             raise InvalidArgumentError(f"the scalar {op.scalar} is no value of {element.name}")
-        return locate(framework_of(sample).scalar(sample, float(op.scalar) if element.lanes == 2 else op.scalar), READ)
+        return locate(
+            framework_of(sample).scalar(sample, float(op.scalar) if element.lanes == 2 else op.scalar), READ
+        )
     choices = f"use one of {', '.join(map(str, element.operators))}" if element.operators else "convert it"
     raise InvalidArgumentError(f"the operator {op!r} does not apply to {element.name}; {choices}")
 
@@ -76,7 +78,9 @@ def locate_blocks(array: Array, access: int, ranks: int, counts: Sequence[int] |
     if counts is not None:
         counts = checked_counts(counts, ranks)
         if sum(counts) != rows_of(array):
-            raise InvalidArgumentError(f"the counts add up to {sum(counts)}, but the array has {rows_of(array)} rows")
+            raise InvalidArgumentError(
+                f"the counts add up to {sum(counts)}, but the array has {rows_of(array)} rows"
+            )
         length = row_length(array, buffer.element)
         buffer.counts = [count * length for count in counts]
     elif buffer.count % (ranks * buffer.element.lanes) != 0:

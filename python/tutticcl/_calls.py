@@ -20,7 +20,7 @@ from ._arguments import (
 from ._core import Buffer, Handle, Receipt
 from ._elements import Operator
 from ._errors import InvalidArgumentError
-from ._frameworks import READ, UPDATE, WRITE, Array, locate, framework_of
+from ._frameworks import READ, UPDATE, WRITE, Array, framework_of, locate
 from ._requests import Lane
 
 Result = TypeVar("Result")
@@ -46,7 +46,12 @@ class Calls(ABC, Generic[Result]):
 
     @abstractmethod
     def _issue(
-        self, lane: Lane, call: Callable[..., object], arguments: tuple[object, ...], target: Buffer | None, result: object
+        self,
+        lane: Lane,
+        call: Callable[..., object],
+        arguments: tuple[object, ...],
+        target: Buffer | None,
+        result: object,
     ) -> Result: ...
 
     def all_reduce(self, x: Array, out: Array | None = None, op: Operator = "sum") -> Result:
@@ -83,7 +88,9 @@ class Calls(ABC, Generic[Result]):
             source = target = locate(out, READ if self.rank == root else WRITE)
         return self._issue(self._collectives, Handle.broadcast, (source, target, root), target, out)
 
-    def reduce_scatter(self, x: Array, out: Array | None = None, op: Operator = "sum", *, counts: Counts = None) -> Result:
+    def reduce_scatter(
+        self, x: Array, out: Array | None = None, op: Operator = "sum", *, counts: Counts = None
+    ) -> Result:
         """Combines block r of all ranks' `x` into `out` on rank r. Without `out` it makes one."""
         source = locate_blocks(x, READ, self.size, counts)
         if out is None:
@@ -120,7 +127,9 @@ class Calls(ABC, Generic[Result]):
         require_one_type(source, target)
         return self._issue(self._collectives, Handle.scatter, (source, target, root), target, out)
 
-    def all_to_all(self, x: Array, out: Array | None = None, *, counts: Counts = None, out_counts: Counts = None) -> Result:
+    def all_to_all(
+        self, x: Array, out: Array | None = None, *, counts: Counts = None, out_counts: Counts = None
+    ) -> Result:
         """Copies block j of rank i's `x` into block i of rank j's `out`. Without `out` it works in place.
 
         Either all ranks pass lists or counts, or none does.
@@ -135,7 +144,9 @@ class Calls(ABC, Generic[Result]):
             with_counts(target, self.size)
         return self._issue(self._collectives, Handle.all_to_all, (source, target), target, out)
 
-    def all_to_all_matrix(self, x: Array, out: Array | None = None, *, matrix: Sequence[Sequence[int]]) -> Result:
+    def all_to_all_matrix(
+        self, x: Array, out: Array | None = None, *, matrix: Sequence[Sequence[int]]
+    ) -> Result:
         """An uneven `all_to_all` in which all know that `matrix[i][j]` rows go from rank i to rank j.
 
         That saves an exchange of lengths. Without `out` it makes one.
@@ -169,7 +180,9 @@ class Calls(ABC, Generic[Result]):
 
     def _gathering(self, x: Array, source: Buffer, out: Array | None, counts: Counts) -> tuple[Array, Buffer]:
         if out is None:
-            out = empty_rows(x, self.size * rows_of(x) if counts is None else sum(checked_counts(counts, self.size)))
+            out = empty_rows(
+                x, self.size * rows_of(x) if counts is None else sum(checked_counts(counts, self.size))
+            )
         target = locate_blocks(out, WRITE, self.size, counts)
         require_one_type(source, target)
         return out, target

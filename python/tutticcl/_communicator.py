@@ -34,7 +34,12 @@ class Nonblocking(Calls[Request]):
         self._collectives, self._messages = comm._collectives, comm._messages
 
     def _issue(
-        self, lane: Lane, call: Callable[..., object], arguments: tuple[object, ...], target: Buffer | None, result: object
+        self,
+        lane: Lane,
+        call: Callable[..., object],
+        arguments: tuple[object, ...],
+        target: Buffer | None,
+        result: object,
     ) -> Request:
         if RECORDINGS and get_ident() in RECORDINGS:
             raise InvalidArgumentError("a Group is open; use the blocking form in it")
@@ -89,7 +94,10 @@ class Communicator(Calls[Any]):
     @classmethod
     def create_all(cls, size: int, **options: Unpack[Options]) -> list[Communicator]:
         """Makes all ranks in this process, for threads or a `Group` to drive."""
-        return [cls(handle) for handle in _core.create_all(whole_number(size, "the size"), native_options(options))]
+        return [
+            cls(handle)
+            for handle in _core.create_all(whole_number(size, "the size"), native_options(options))
+        ]
 
     def split(self, color: int | None, key: int = 0, **options: Unpack[Options]) -> Communicator | None:
         """Collective. Ranks of one color form a communicator, ordered by key and rank. None gives None."""
@@ -100,7 +108,9 @@ class Communicator(Calls[Any]):
     def subset(self, ranks: Iterable[int], tag: int = 0, **options: Unpack[Options]) -> Communicator:
         """Only the listed ranks call it, with equal lists and tags. `ranks[i]` becomes rank i."""
         members = [self._checked_rank(rank, "a rank") for rank in ranks]
-        return Communicator(self._handle.subset(members, whole_number(tag, "the tag", -(2**31)), native_options(options)))
+        return Communicator(
+            self._handle.subset(members, whole_number(tag, "the tag", -(2**31)), native_options(options))
+        )
 
     def translate_rank(self, rank: int, other: Communicator) -> int | None:
         """The number in `other` of one of these ranks, or None. Both descend from one communicator."""
@@ -161,7 +171,12 @@ class Communicator(Calls[Any]):
         return f"<tutticcl.Communicator, rank {self.rank} of {self.size}{', closed' if self.closed else ''}>"
 
     def _issue(
-        self, lane: Lane, call: Callable[..., object], arguments: tuple[object, ...], target: Buffer | None, result: object
+        self,
+        lane: Lane,
+        call: Callable[..., object],
+        arguments: tuple[object, ...],
+        target: Buffer | None,
+        result: object,
     ) -> Any:
         if RECORDINGS and (recorded := RECORDINGS.get(get_ident())) is not None:
             call(self._handle, None, *arguments)
@@ -193,7 +208,9 @@ class Window:
         except InvalidArgumentError as error:
             if "tutti_mem_alloc" not in str(error):
                 raise
-            raise InvalidArgumentError("only a contiguous part of a result of tutticcl.zeros can be registered") from None
+            raise InvalidArgumentError(
+                "only a contiguous part of a result of tutticcl.zeros can be registered"
+            ) from None
 
     def close(self) -> None:
         """Collective. Ends the registration."""

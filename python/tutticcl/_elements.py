@@ -15,7 +15,9 @@ class PremulSum:
 Operator: TypeAlias = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"] | PremulSum
 
 # Both in the order of the C enumerations.
-_OPERATORS = {name: code for code, name in enumerate(["sum", "prod", "min", "max", "avg", "and", "or", "xor"])}
+_OPERATORS = {
+    name: code for code, name in enumerate(["sum", "prod", "min", "max", "avg", "and", "or", "xor"])
+}
 _TYPES = [
     *("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"),

@@ -21,7 +21,7 @@ READ, WRITE, UPDATE = 1, 2, 3
 class Framework(ABC):
     @abstractmethod
     def locate(self, array: Array, access: int) -> Buffer:
-        """The array's own memory if it is contiguous, and otherwise that of a copy that can be written back."""
+        """The array's own memory if it is contiguous, or else that of a copy to write back."""
 
     @abstractmethod
     def shape_of(self, array: Array) -> Sequence[int]: ...

@@ -25,7 +25,12 @@ class Request:
     __slots__ = ("_arguments", "_lane", "_lock", "_native", "_result", "_target")
 
     def __init__(
-        self, lane: "Lane", native: _core.Request, arguments: tuple[object, ...], target: _core.Buffer | None, result: object
+        self,
+        lane: "Lane",
+        native: _core.Request,
+        arguments: tuple[object, ...],
+        target: _core.Buffer | None,
+        result: object,
     ) -> None:
         self._lane = lane
         self._native = native
@@ -91,7 +96,11 @@ class Lane:
         self._sweep_at = 1
 
     def start(
-        self, call: Callable[..., Any], arguments: tuple[object, ...], target: _core.Buffer | None, result: object
+        self,
+        call: Callable[..., Any],
+        arguments: tuple[object, ...],
+        target: _core.Buffer | None,
+        result: object,
     ) -> Request:
         if len(self.pending) >= self._sweep_at:
             self.sweep()

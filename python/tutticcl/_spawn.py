@@ -55,7 +55,9 @@ def spawn(
         for rank in range(n):
             reader, writer = context.Pipe(duplex=False)
             own = variables | dict.fromkeys(("TUTTI_RANK", "RANK", "LOCAL_RANK"), str(rank))
-            process = context.Process(target=_run_rank, args=(function, args, own, writer), name=f"rank {rank}")
+            process = context.Process(
+                target=_run_rank, args=(function, args, own, writer), name=f"rank {rank}"
+            )
             with writer:
                 process.start()
             ranks.append((process, reader))
@@ -83,7 +85,9 @@ def _variables_of_job(n: int) -> dict[str, str]:
     }
 
 
-def _run_rank(function: Callable[..., object], args: Sequence[Any], variables: Mapping[str, str], parent: Connection) -> None:
+def _run_rank(
+    function: Callable[..., object], args: Sequence[Any], variables: Mapping[str, str], parent: Connection
+) -> None:
     for name in _INHERITED:
         os.environ.pop(name, None)
     os.environ.update(variables)
@@ -91,7 +95,7 @@ def _run_rank(function: Callable[..., object], args: Sequence[Any], variables: M
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if "torch" in sys.modules:
-        # The OpenMP threads that the parent may have started do not exist here, and torch would wait for them.
+        # The parent's OpenMP threads do not exist here, and torch would wait for them.
         sys.modules["torch"].set_num_threads(1)
     comm = None
     try:

@@ -29,7 +29,11 @@ class Torch(Framework):
                 'or keep another backend for it, as in "cpu:tutti,cuda:nccl"'
             )
         # Conjugation and negation may be pending, with the memory holding other values.
-        if self._has_memory and array.is_contiguous() and not (array.is_neg() or (element.lanes == 2 and array.is_conj())):
+        if (
+            self._has_memory
+            and array.is_contiguous()
+            and not (array.is_neg() or (element.lanes == 2 and array.is_conj()))
+        ):
             return Buffer(array.data_ptr(), array.numel() * element.lanes, element.type, element, array)
         return self._stage(array, access, element)
 
@@ -43,7 +47,9 @@ class Torch(Framework):
         return torch.tensor([value], dtype=like.dtype, device="cpu")
 
     def _stage(self, array: torch.Tensor, access: int, element: Element) -> Buffer:
-        if access != READ and any(n > 1 and step == 0 for n, step in zip(array.shape, array.stride(), strict=True)):
+        if access != READ and any(
+            n > 1 and step == 0 for n, step in zip(array.shape, array.stride(), strict=True)
+        ):
             raise InvalidArgumentError("the output is expanded, so its elements share memory; clone it")
         copy = self.empty(array, array.shape)
         if access != WRITE:

@@ -42,14 +42,18 @@ def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:
     if not isinstance(rank_ids, list | tuple | range):
         raise InvalidArgumentError(f"rank_ids must be a list, not {type(rank_ids).__name__}")
     if _number(rank_num, "rank_num") != len(rank_ids) or not rank_ids:
-        raise InvalidArgumentError(f"rank_num is {rank_num} and {len(rank_ids)} ranks are listed; they must be equal, from 1")
+        raise InvalidArgumentError(
+            f"rank_num is {rank_num} and {len(rank_ids)} ranks are listed; they must be equal, from 1"
+        )
     members = sorted(_rank_in(WORLD, rank) for rank in rank_ids)
     if group == WORLD or group in _members:
         raise InvalidArgumentError(f"a group named {group!r} exists; choose another name")
     if len(set(members)) != len(members):
         raise InvalidArgumentError("a rank is listed twice; list each member once")
     if get_rank_id() not in members:
-        raise InvalidArgumentError(f"rank {get_rank_id()} is not in the list; only the members make this call")
+        raise InvalidArgumentError(
+            f"rank {get_rank_id()} is not in the list; only the members make this call"
+        )
     _members[group] = members
 
 
@@ -139,7 +143,9 @@ def _number(value: object, name: str) -> int:
 def _rank_in(group: str, rank: object) -> int:
     number = _number(rank, "a rank")
     if not 0 <= number < get_rank_size(group):
-        raise InvalidArgumentError(f"{group!r} has no rank {number}; it must be 0 to {get_rank_size(group) - 1}")
+        raise InvalidArgumentError(
+            f"{group!r} has no rank {number}; it must be 0 to {get_rank_size(group) - 1}"
+        )
     return number
 
 

@@ -115,7 +115,8 @@ tutti_status tutti_job_from_env(int* rank, int* size, int* hosts) {
       fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
     require(rank, "rank") = placement.rank;
     require(size, "size") = placement.ranks;
-    for (int peer = 0; hosts != nullptr && peer < placement.ranks; ++peer) hosts[peer] = placement.first_on_host_of(peer);
+    for (int peer = 0; hosts != nullptr && peer < placement.ranks; ++peer)
+      hosts[peer] = placement.first_on_host_of(peer);
   });
 }
 
@@ -154,9 +155,7 @@ tutti_status tutti_comm_destroy(tutti_comm* comm) {
 }
 
 tutti_status tutti_comm_abort(tutti_comm* comm) {
-  return guard([&] {
-    for_each_kept(require(comm, "comm"), [](Communicator& state) { state.abort(); });
-  });
+  return guard([&] { for_each_kept(require(comm, "comm"), [](Communicator& state) { state.abort(); }); });
 }
 
 tutti_status tutti_comm_status(tutti_comm* comm) {
@@ -166,12 +165,14 @@ tutti_status tutti_comm_status(tutti_comm* comm) {
 tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
   return guard([&] {
     Communicator& state = *require(comm, "comm").state;
-    if (capacity == 0) fail(TUTTI_INVALID_ARGUMENT, "the capacity is 0; the text needs at least its final zero");
+    if (capacity == 0)
+      fail(TUTTI_INVALID_ARGUMENT, "the capacity is 0; the text needs at least its final zero");
     require(text, "text") = '\0';
     state.health.check();
     if (!state.turns.is_busy() || state.topology.ranks() == 1) return;
     const std::string call = state.calls.latest_call_of(state.rank);
-    *fmt::format_to_n(text, capacity - 1, "rank {} waits in {}: {}", state.rank, call, state.health.blame()).out = '\0';
+    *fmt::format_to_n(text, capacity - 1, "rank {} waits in {}: {}", state.rank, call, state.health.blame())
+         .out = '\0';
   });
 }
 

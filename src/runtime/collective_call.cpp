@@ -93,13 +93,11 @@ void CollectiveCall::watch(std::vector<pollfd>& watched) {
 void CollectiveCall::inspect(Seconds stalled) {
   if (phase_ == Phase::queued) {
     // A call that is running watches its own deadline.
-    if (stalled > comm_.health.timeout() && !comm_.turns.is_busy() &&
-        comm_.turns.clock() == turn_clock_)
-      comm_.health.fail(
-          {TUTTI_TIMEOUT,
-           fmt::format("rank {} has waited {} to start {}: the stream of an "
-                       "earlier call has not reached that call",
-                       comm_.rank, comm_.health.describe_timeout(), call_.signature.describe())});
+    if (stalled > comm_.health.timeout() && !comm_.turns.is_busy() && comm_.turns.clock() == turn_clock_)
+      comm_.health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} to start {}: the stream of an "
+                                                    "earlier call has not reached that call",
+                                                    comm_.rank, comm_.health.describe_timeout(),
+                                                    call_.signature.describe())});
     return;
   }
   try {

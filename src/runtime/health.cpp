@@ -182,20 +182,22 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
     if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
       report_loss(peer, membership_.fate_with_cause(peer));
   if (stalled > timeout())
-    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank,
-                                     describe_timeout(), calls_.latest_call_of(rank), blame(blocker))});
+    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank, describe_timeout(),
+                                     calls_.latest_call_of(rank), blame(blocker))});
 }
 
 void Health::set_timeout(Seconds timeout) {
   if (!(timeout.count() > 0))
-    core::fail(TUTTI_INVALID_ARGUMENT, "the timeout is {}; it must be seconds above 0, or inf", timeout.count());
+    core::fail(TUTTI_INVALID_ARGUMENT, "the timeout is {}; it must be seconds above 0, or inf",
+               timeout.count());
   timeout_.store(timeout, std::memory_order_relaxed);
   timeout_variable_.store(nullptr, std::memory_order_relaxed);
 }
 
 std::string Health::describe_timeout() const {
   const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
-  return fmt::format("{} s ({})", timeout().count(), variable != nullptr ? variable : "the timeout that was set");
+  return fmt::format("{} s ({})", timeout().count(),
+                     variable != nullptr ? variable : "the timeout that was set");
 }
 
 std::string Health::name(std::span<const int> ranks) const {

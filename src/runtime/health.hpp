@@ -20,7 +20,8 @@ class Health {
         calls_(calls),
         verdict_state_(membership_.segment().header().verdict.state),
         timeout_(settings.timeout),
-        timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr : "TUTTI_TIMEOUT"),
+        timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
+                                                                                       : "TUTTI_TIMEOUT"),
         log_(log) {}
 
   // Throws the error that the communicator has failed with, if any.

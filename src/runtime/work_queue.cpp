@@ -38,7 +38,8 @@ void yield_unlocked(std::unique_lock<std::mutex>& lock) {
 // Gives an operation an outcome and a deadline of its own.
 class WorkQueue::Task final : public Operation {
  public:
-  Task(WorkQueue& queue, std::unique_ptr<Operation> operation, WorkKind kind, std::shared_ptr<Outcome> outcome)
+  Task(WorkQueue& queue, std::unique_ptr<Operation> operation, WorkKind kind,
+       std::shared_ptr<Outcome> outcome)
       : queue_(queue), operation_(std::move(operation)), kind_(kind), outcome_(std::move(outcome)) {}
 
   WorkKind kind() const { return kind_; }
@@ -129,7 +130,8 @@ class WorkQueue::Shift final : public Operation {
   // While nobody waits for the work, the program is probably computing and needs the core.
   WaitPolicy policy() const override {
     const bool in_background = goal_ == nullptr && queue_.bystanders_.load(std::memory_order_relaxed) == 0;
-    return in_background && running_.policy() == WaitPolicy::automatic ? WaitPolicy::sleepy : running_.policy();
+    return in_background && running_.policy() == WaitPolicy::automatic ? WaitPolicy::sleepy
+                                                                       : running_.policy();
   }
   bool crowded() const override { return running_.crowded(); }
   void inspect(Seconds stalled) override { running_.inspect(stalled); }
@@ -168,7 +170,8 @@ WorkQueue::~WorkQueue() = default;
 
 void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind, std::shared_ptr<Outcome> outcome) {
   std::list<std::unique_ptr<Task>> node;
-  Task& task = *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, std::move(outcome)));
+  Task& task =
+      *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, std::move(outcome)));
   // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
   const std::lock_guard lock(mutex_);
   task.enlist();

@@ -1,10 +1,11 @@
 """Runs the examples in the docs.
 
 A `console` block is run, and must print the lines that it shows; `...` stands for any text. A block in
-C, C++ or CMake must be part of a file in examples/, all of which are built and run. An `sh` block
-holds make commands, which the CI script runs for real.
+C, C++, Python or CMake must be part of a file in examples/, all of which are built and run. An `sh` block
+holds make commands, which the CI script runs for real, or the pip command that the package's tests try.
 """
 
+import os
 import re
 
 import pytest
@@ -24,7 +25,7 @@ def run_session(text):
     for exchange in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = exchange.splitlines()
         status = 1 if any(line.startswith("tutti run: rank") for line in shown) else 0
-        printed = shell(f"({command}) 2>&1", status).stdout
+        printed = shell(f"exec 2>&1; {command}", status).stdout
         for line in shown:
             pattern = ".*".join(map(re.escape, line.split("...")))
             assert re.search(f"^{pattern}$", printed, re.MULTILINE), printed
@@ -37,13 +38,22 @@ def test_example(language, text, tmp_path, prefix, monkeypatch):
         (tmp_path / "build").mkdir()
         (tmp_path / "build" / "release").symlink_to(BUILD)
         monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
+        if re.search(r"\bpython\b", text):
+            environment = SOURCE / "build" / "torch-env"
+            if not environment.exists():
+                pytest.skip("`make test` installs torch and the wheel")
+            (tmp_path / "bench").symlink_to(SOURCE / "bench")
+            monkeypatch.setenv("PATH", str(environment / "bin"), prepend=os.pathsep)
+            monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
         run_session(text)
     elif language == "sh":
         for command in text.splitlines():
+            if command.startswith("pip install . "):
+                continue
             assert command.startswith("make ")
             shell(command.replace("make ", "make --dry-run ", 1), cwd=SOURCE)
     elif language != "text":
-        sources = [" ".join(path.read_text().split()) for path in (SOURCE / "examples").iterdir()]
+        sources = [" ".join(path.read_text().split()) for path in (SOURCE / "examples").glob("*.*")]
         assert any(" ".join(text.split()) in source for source in sources)
 
 
@@ -70,4 +80,4 @@ def test_settings_page_matches_the_table():
 
     page = (SOURCE / "docs" / "settings.md").read_text()
     assert dict(re.findall(r"^\| `(TUTTI_\w+)` \|[^|]*\| (?:`(\w+)` )?\|", page, re.MULTILINE)) == defaults
-    assert re.findall(r"^\| `([HN]CCL_\w+)` \| `(\w+)` \|", page, re.MULTILINE) == aliases
+    assert re.findall(r"^\| `((?:[HN]CCL|GLOO)_\w+)` \| `(\w+)` \|", page, re.MULTILINE) == aliases

@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
-FOREIGN_VARIABLES = ("TUTTI_", "NCCL_", "HCCL_", "RANK", "WORLD_SIZE", "LOCAL_", "SLURM_", "LD_LIBRARY_PATH", "PYTHONPATH")
+FOREIGN_VARIABLES = (
+    "TUTTI_",
+    "NCCL_",
+    "HCCL_",
+    "RANK",
+    "WORLD_SIZE",
+    "LOCAL_",
+    "SLURM_",
+    "LD_LIBRARY_PATH",
+    "PYTHONPATH",
+)
 
 pytest.register_assert_rewrite("torch_jobs")
 
@@ -26,7 +36,9 @@ def _user_environment(tmp_path, monkeypatch):
 
 
 def run(*command, status=0, **variables):
-    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=900, env=os.environ | variables)
+    result = subprocess.run(
+        command, capture_output=True, text=True, check=False, timeout=900, env=os.environ | variables
+    )
     assert result.returncode == status, result.stdout + result.stderr
     return result
 

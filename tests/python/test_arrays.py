@@ -36,7 +36,7 @@ KINDS = {
 }
 
 
-@pytest.fixture()
+@pytest.fixture
 def alone():
     with tutticcl.init() as comm:
         yield comm
@@ -45,7 +45,10 @@ def alone():
 @pytest.mark.parametrize("name", INTEGERS + FLOATS)
 def test_types_and_operators(name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))
-    inputs = [np.random.default_rng(rank).uniform(0, 100 if name in INTEGERS else 7, 1001).astype(dtype) for rank in range(3)]
+    inputs = [
+        np.random.default_rng(rank).uniform(0, 100 if name in INTEGERS else 7, 1001).astype(dtype)
+        for rank in range(3)
+    ]
     wide = [x.astype(np.float32) if name in FLOATS and dtype.itemsize < 4 else x for x in inputs]
 
     def body(comm):
@@ -65,11 +68,17 @@ def test_bool_complex_average_and_premultiplied_sum():
             assert_array_equal(comm.all_reduce(bits[comm.rank].copy(), op=op).view(np.uint8), expected)
         numbers = [values(rank, 7) + 1j * values(rank, 7, 1) for rank in range(3)]
         assert_array_equal(comm.all_reduce(numbers[comm.rank].copy()), sum(numbers))
-        assert_array_equal(comm.all_reduce(numbers[comm.rank].copy(), op=tutticcl.PremulSum(2)), 2 * sum(numbers))
+        assert_array_equal(
+            comm.all_reduce(numbers[comm.rank].copy(), op=tutticcl.PremulSum(2)), 2 * sum(numbers)
+        )
         lazy = torch.from_numpy(numbers[comm.rank].copy()).conj()
         assert_array_equal(comm.all_reduce(lazy, torch.empty(7, dtype=lazy.dtype)), sum(numbers).conj())
-        assert_array_equal(comm.all_reduce(3 * values(comm.rank, 5), op="avg"), sum(values(r, 5) for r in range(3)))
-        weighted = comm.all_reduce(torch.from_numpy(values(comm.rank, 5)), op=tutticcl.PremulSum(comm.rank / 2))
+        assert_array_equal(
+            comm.all_reduce(3 * values(comm.rank, 5), op="avg"), sum(values(r, 5) for r in range(3))
+        )
+        weighted = comm.all_reduce(
+            torch.from_numpy(values(comm.rank, 5)), op=tutticcl.PremulSum(comm.rank / 2)
+        )
         assert_array_equal(weighted, sum(values(r, 5) * r / 2 for r in range(3)))
 
     tutticcl.spawn(body, 3)
@@ -83,7 +92,9 @@ def every_collective(comm, make, finish, calls):
     def check(result, expected):
         result = finish(result)
         assert (result is None) == (expected is None)
-        for got, wanted in zip(result, expected, strict=True) if isinstance(result, list) else [(result, expected)]:
+        for got, wanted in (
+            zip(result, expected, strict=True) if isinstance(result, list) else [(result, expected)]
+        ):
             assert_array_equal(got, wanted, strict=False)
             assert np.shape(got) == np.shape(wanted)
 
@@ -114,7 +125,10 @@ def every_collective(comm, make, finish, calls):
     check(calls.all_gather(make(parts[rank]), counts=counts), joined)
     check(calls.all_gather(make(parts[rank]), [blank(part) for part in parts]), parts)
     check(calls.gather(make(parts[rank]), root=root, counts=counts), joined if rank == root else None)
-    check(calls.gather(make(parts[rank]), [blank(part) for part in parts], root), parts if rank == root else None)
+    check(
+        calls.gather(make(parts[rank]), [blank(part) for part in parts], root),
+        parts if rank == root else None,
+    )
     check(calls.scatter(make(joined), blank(parts[rank]), root, counts=counts), parts[rank])
     check(calls.scatter([make(part) for part in parts], blank(parts[rank]), root), parts[rank])
     check(calls.reduce_scatter(make(joined + rank), counts=counts), n * parts[rank] + sum(range(n)))
@@ -125,7 +139,12 @@ def every_collective(comm, make, finish, calls):
     due = [values(i, (matrix[i][rank], 3), rank) for i in range(n)]
     packed, wanted = make(np.concatenate(sent)), np.concatenate(due)
     check(calls.all_to_all([make(part) for part in sent], [blank(part) for part in due]), due)
-    check(calls.all_to_all(packed, blank(wanted), counts=matrix[rank], out_counts=[row[rank] for row in matrix]), wanted)
+    check(
+        calls.all_to_all(
+            packed, blank(wanted), counts=matrix[rank], out_counts=[row[rank] for row in matrix]
+        ),
+        wanted,
+    )
     check(calls.all_to_all_matrix(packed, matrix=matrix), wanted)
 
     inbox = blank(total)
@@ -191,7 +210,9 @@ def test_inputs_may_lie_in_read_only_pages(algorithm, monkeypatch):
     def body(comm):
         zeros = np.frombuffer(mmap.mmap(-1, 3 << 20, prot=mmap.PROT_READ), np.float32)
         for count in (3, zeros.size):
-            assert not comm.broadcast(zeros[:count] if comm.rank == 1 else np.ones(count, np.float32), root=1).any()
+            assert not comm.broadcast(
+                zeros[:count] if comm.rank == 1 else np.ones(count, np.float32), root=1
+            ).any()
             total = comm.reduce(zeros[:count] if comm.rank else np.ones(count, np.float32))
             assert total is None or (total == 1).all()
 
@@ -218,7 +239,11 @@ def read_only(x):
         (lambda c: c.all_reduce(np.ones(3), op="xor"), ValueError, "does not apply to float64"),
         (lambda c: c.all_reduce(np.ones(3, complex), op="prod"), ValueError, "sum, avg"),
         (lambda c: c.all_reduce(np.ones(3, ">f4")), ValueError, "convert it"),
-        (lambda c: c.all_reduce(np.ones(3, int), op=tutticcl.PremulSum(0.5)), ValueError, "no value of int64"),
+        (
+            lambda c: c.all_reduce(np.ones(3, int), op=tutticcl.PremulSum(0.5)),
+            ValueError,
+            "no value of int64",
+        ),
         (lambda c: c.broadcast(np.ones(3, object)), tutticcl.UnsupportedError, "pointers"),
         (lambda c: c.broadcast(torch.ones(3, device="meta")), tutticcl.UnsupportedError, "on meta"),
         (lambda c: c.broadcast(torch.eye(3).to_sparse()), tutticcl.UnsupportedError, "dense"),

@@ -1,7 +1,8 @@
 """Making communicators, groups of calls, and windows."""
 
-import os
+import gc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,12 +24,18 @@ def test_joining_by_hand_on_unequal_hosts(way):
 
     def rank_of(rank):
         place = {"rank": rank, "size": 3, "host": "aba"[rank]}
-        comm = Communicator.from_id(secret, **place) if way == "id" else Communicator.from_store(store.__setitem__, store.get, "key", **place)
+        comm = (
+            Communicator.from_id(secret, **place)
+            if way == "id"
+            else Communicator.from_store(store.__setitem__, store.get, "key", **place)
+        )
         with comm:
             return comm.hosts, comm.local_rank, comm.local_size, int(comm.all_reduce(np.array(rank + 1)))
 
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(rank_of, range(3))) == [((0, 1, 0), *local, 6) for local in [(0, 2), (0, 1), (1, 2)]]
+        assert list(pool.map(rank_of, range(3))) == [
+            ((0, 1, 0), *local, 6) for local in [(0, 2), (0, 1), (1, 2)]
+        ]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +119,12 @@ def test_peers_read_windows_where_they_lie(dtype, monkeypatch, capfd):
 
 
 def test_shareable_memory_is_freed_with_its_last_view():
-    before = len(os.listdir("/proc/self/fd"))
+    def open_files():
+        return len(list(Path("/proc/self/fd").iterdir()))
+
+    gc.collect()
+    before = open_files()
     views = [tutticcl.zeros(5)[1:], tutticcl.zeros(0, torch.int64)]
-    assert len(os.listdir("/proc/self/fd")) == before + 2
+    assert open_files() == before + 2
     views.clear()
-    assert len(os.listdir("/proc/self/fd")) == before
+    assert open_files() == before

@@ -19,7 +19,9 @@ from torch_jobs import on_ranks, run_job
 
 
 def ddp_backward(hook=None):
-    model = DistributedDataParallel(torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 2)), bucket_cap_mb=1e-5)
+    model = DistributedDataParallel(
+        torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 2)), bucket_cap_mb=1e-5
+    )
     if hook:
         model.register_comm_hook(None, hook)
     for _ in range(2):
@@ -87,7 +89,9 @@ def test_a_wait_with_a_timeout_names_the_late_rank_and_harms_nothing(rank):
     works = [dist.all_reduce(x, async_op=True)]
     if rank == 0:
         works.append(dist.irecv(inbox, 1, tag=3))
-        for work, words in zip(works, [r"all_reduce.*rank 1 .* did not enter", "recv from rank 1 with tag 3"], strict=True):
+        for work, words in zip(
+            works, [r"all_reduce.*rank 1 .* did not enter", "recv from rank 1 with tag 3"], strict=True
+        ):
             with pytest.raises(RuntimeError, match=words):
                 work.wait(timedelta(milliseconds=50))
             assert not work.is_completed()
@@ -127,7 +131,9 @@ def test_a_wait_can_be_ended_from_outside(rank, way):
             dist.recv(torch.ones(1), 0)
         return
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.1, dist.group.WORLD.abort if way == "abort" else lambda: signal.raise_signal(signal.SIGINT)).start()
+    threading.Timer(
+        0.1, dist.group.WORLD.abort if way == "abort" else lambda: signal.raise_signal(signal.SIGINT)
+    ).start()
     with pytest.raises(tutticcl.AbortedError if way == "abort" else KeyboardInterrupt):
         dist.barrier()
 

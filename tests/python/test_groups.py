@@ -40,7 +40,8 @@ def test_local_numbers_on_unequal_hosts():
     Path("script.py").write_text(
         "from tutticcl.groups import *\n"
         "create_group('g', 4, [4, 3, 1, get_rank_id() if get_rank_id() in (0, 2) else 0])\n"
-        "print(get_rank_id(), get_local_rank_id(), get_local_rank_size(), get_local_rank_id('g'), get_local_rank_size('g'))"
+        "print(get_rank_id(), get_local_rank_id(), get_local_rank_size(),"
+        "get_local_rank_id('g'), get_local_rank_size('g'))"
     )
     lines = run("tutti", "run", "--hosts", "2+3", "--", "python", "script.py").stdout.splitlines()
     assert sorted(lines) == ["0 0 2 0 2", "1 1 2 1 2", "2 0 3 0 3", "3 1 3 0 2", "4 2 3 1 2"]
@@ -48,11 +49,20 @@ def test_local_numbers_on_unequal_hosts():
 
 def test_queries_wait_for_no_peer_where_the_environment_has_the_answer():
     servers = [
-        {"server_id": name, "host_ip": "127.0.0.1", "device": [{"device_id": str(rank), "rank_id": str(rank)} for rank in ranks]}
+        {
+            "server_id": name,
+            "host_ip": "127.0.0.1",
+            "device": [{"device_id": str(rank), "rank_id": str(rank)} for rank in ranks],
+        }
         for name, ranks in [("a", [0]), ("b", [1, 2])]
     ]
-    Path("table.json").write_text(json.dumps({"version": "1.0", "status": "completed", "server_count": "2", "server_list": servers}))
-    script = "from tutticcl.groups import *; print(get_rank_id(), get_rank_size(), get_local_rank_id(), get_local_rank_size())"
+    Path("table.json").write_text(
+        json.dumps({"version": "1.0", "status": "completed", "server_count": "2", "server_list": servers})
+    )
+    script = """
+        from tutticcl.groups import *
+        print(get_rank_id(), get_rank_size(), get_local_rank_id(), get_local_rank_size())
+    """
     assert run_script(script, RANK_TABLE_FILE="table.json", RANK_ID="2").stdout == "2 3 1 2\n"
     assert run_script(script, RANK="5", WORLD_SIZE="8", LOCAL_WORLD_SIZE="8").stdout == "5 8 5 8\n"
     assert run_script(script).stdout == "0 1 0 1\n"

@@ -18,14 +18,26 @@ def loss_in(printed):
 def test_every_launcher_gives_the_loss_of_one_process(monkeypatch):
     alone = pytest.approx(loss_in(run("tutti", "run", "-n", "1", "--", "python", SCRIPT)), rel=1e-3)
     assert loss_in(run("tutti", "run", "-n", "3", "--", "python", SCRIPT)) == alone
-    assert loss_in(run("torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", SCRIPT)) == alone
+    torchrun = [
+        "torchrun",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    assert loss_in(run(*torchrun, SCRIPT)) == alone
+    assert run(*torchrun, SOURCE / "examples" / "average.py").stdout == "average 0.5\n"
 
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    if not shutil.which("unshare") or subprocess.run(["unshare", *as_root, "--net", "true"], check=False).returncode:
+    if (
+        not shutil.which("unshare")
+        or subprocess.run(["unshare", *as_root, "--net", "true"], check=False).returncode
+    ):
         pytest.skip("network namespaces are not allowed here")
     monkeypatch.delenv("TUTTI_SOCKET_IFNAME")
     monkeypatch.delenv("GLOO_SOCKET_IFNAME")
-    torchrun = f"torchrun --nnodes=2 --node-rank=$HOST_INDEX --nproc-per-node=$((2 - HOST_INDEX)) --master-addr=10.77.0.1 {SCRIPT}"
+    shape = "--nnodes=2 --node-rank=$HOST_INDEX --nproc-per-node=$((2 - HOST_INDEX))"
+    torchrun = f"torchrun {shape} --master-addr=10.77.0.1 {SCRIPT}"
     printed = run(SOURCE / "bench" / "two-hosts", "sh", "-c", torchrun, TUTTI_LOG="info")
     assert "the hosts are 2+1" in printed.stderr
     assert loss_in(printed) == alone

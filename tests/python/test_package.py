@@ -18,8 +18,15 @@ needs_wheel = pytest.mark.skipif(not WHEEL, reason="`make test` builds the wheel
 def install_and_run_the_main_job(requirement):
     run(sys.executable, "-m", "venv", "clean")
     run("clean/bin/pip", "install", "-q", requirement)
-    assert set(re.findall(r"^(\w+)==", run("clean/bin/pip", "list", "--format=freeze").stdout, re.M)) <= {"numpy", "pip", "setuptools", "tutticcl"}
-    printed = run("clean/bin/tutti", "run", "-n", "4", "--", "clean/bin/python", SOURCE / "examples" / "average.py")
+    assert set(re.findall(r"^(\w+)==", run("clean/bin/pip", "list", "--format=freeze").stdout, re.M)) <= {
+        "numpy",
+        "pip",
+        "setuptools",
+        "tutticcl",
+    }
+    printed = run(
+        "clean/bin/tutti", "run", "-n", "4", "--", "clean/bin/python", SOURCE / "examples" / "average.py"
+    )
     assert printed.stdout == "average 1.5\n"
     assert "0 OK" in run("clean/bin/python", "-m", "tutticcl", "bench", "all_reduce", "-e", "64").stdout
 
@@ -30,7 +37,9 @@ def test_the_wheel_works_by_itself():
     install_and_run_the_main_job(WHEEL)
     (package,) = Path("clean/lib").glob("*/site-packages/tutticcl")
     linked = run("ldd", package / "bin" / "tutti", *package.glob("_core*.so")).stdout
-    from_system = {name for name, path in re.findall(r"(\w[^.\s]*)\S* => (\S+)", linked) if "site-packages" not in path}
+    from_system = {
+        name for name, path in re.findall(r"(\w[^.\s]*)\S* => (\S+)", linked) if "site-packages" not in path
+    }
     assert from_system <= {"libc", "libm", "libgcc_s", "libstdc++"}
     names = zipfile.ZipFile(WHEEL).namelist()
     assert [name for name in names if "libtutti" in name] == ["tutticcl/lib/libtutti.so.0"]
@@ -45,7 +54,10 @@ def test_a_git_url_installs():
 
 def test_a_source_install_names_the_packages_that_it_lacks():
     hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("hwy", "CLI11")]
-    assert "apt-get install libhwy-dev libcli11-dev\n" in run("cmake", "-S", SOURCE, "-B", ".", *hidden, status=1).stderr
+    assert (
+        "apt-get install libhwy-dev libcli11-dev\n"
+        in run("cmake", "-S", SOURCE, "-B", ".", *hidden, status=1).stderr
+    )
 
 
 def test_ranks_get_the_default_for_a_broken_pipe():
@@ -56,16 +68,22 @@ def test_everything_public_has_a_docstring():
     public = [getattr(module, name) for module in (tutticcl, tutticcl.groups) for name in module.__all__]
     classes = [kind for kind in public if inspect.isclass(kind)]
     methods = [
-        member for kind in classes for name, member in inspect.getmembers(kind, inspect.isfunction) if not name.startswith("_")
+        member
+        for kind in classes
+        for name, member in inspect.getmembers(kind, inspect.isfunction)
+        if not name.startswith("_")
     ]
-    assert [item for item in (*classes, *filter(inspect.isfunction, public), *methods) if not item.__doc__] == []
+    assert [
+        item for item in (*classes, *filter(inspect.isfunction, public), *methods) if not item.__doc__
+    ] == []
 
 
 def test_importing_one_loads_nothing_of_the_other():
     run_script("import sys, tutticcl; assert 'torch' not in sys.modules")
     run_script("""
         import sys, torch
-        assert [name for name in sys.modules if "tutti" in name] == ["tutticcl_entry", "tutticcl_entry.backend"]
+        ours = [name for name in sys.modules if "tutti" in name]
+        assert ours == ["tutticcl_entry", "tutticcl_entry.backend"]
         assert "libtutti" not in open("/proc/self/maps").read()
         assert "tutti" in torch.distributed.Backend.backend_list
     """)
@@ -79,4 +97,7 @@ def test_a_fault_in_registration_cannot_break_torch():
 
 @pytest.mark.parametrize(("imports", "autoload"), [("tutticcl.torch, torch", "1"), ("torch, tutticcl", "0")])
 def test_importing_the_package_registers_the_backend(imports, autoload):
-    run_script(f"import {imports}; assert 'tutti' in torch.distributed.Backend.backend_list", TORCH_DEVICE_BACKEND_AUTOLOAD=autoload)
+    run_script(
+        f"import {imports}; assert 'tutti' in torch.distributed.Backend.backend_list",
+        TORCH_DEVICE_BACKEND_AUTOLOAD=autoload,
+    )

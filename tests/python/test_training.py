@@ -68,7 +68,9 @@ def test_ddp_with_a_hook_that_communicates_in_callbacks(rank):
     """At full rank, PowerSGD loses nothing but rounding."""
     reference = network()
     model = DistributedDataParallel(copy.deepcopy(reference), bucket_cap_mb=0.0001)
-    state = powerSGD_hook.PowerSGDState(None, 24, start_powerSGD_iter=2, min_compression_rate=0, orthogonalization_epsilon=1e-8)
+    state = powerSGD_hook.PowerSGDState(
+        None, 24, start_powerSGD_iter=2, min_compression_rate=0, orthogonalization_epsilon=1e-8
+    )
     model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     assert_same_weights(train(model, rank, 3), train(reference), atol=1e-3, rtol=0)
     assert state.total_numel_after_compression > 0
@@ -142,7 +144,9 @@ def test_tensor_parallel(rank):
 
 def exchange(x, group):
     gathered = functional.all_gather_tensor(functional.all_reduce(x * 2, "sum", group), 0, group)
-    return functional.all_to_all_single(functional.reduce_scatter_tensor(gathered + 1, "max", 0, group), None, None, group)
+    return functional.all_to_all_single(
+        functional.reduce_scatter_tensor(gathered + 1, "max", 0, group), None, None, group
+    )
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -192,7 +196,9 @@ def test_distributed_checkpoint(rank, in_background, tmp_path):
 @on_ranks(2, hosts="ab")
 def test_data_loader_workers_forked_after_init(rank):
     def loaded(step, part, parts):
-        loader = torch.utils.data.DataLoader(batch(step, part, parts), 3, num_workers=2, multiprocessing_context="fork")
+        loader = torch.utils.data.DataLoader(
+            batch(step, part, parts), 3, num_workers=2, multiprocessing_context="fork"
+        )
         return torch.cat(list(loader))
 
     reference = network()

@@ -33,7 +33,8 @@ def test_a_wait_releases_the_gil():
 
 @pytest.mark.parametrize("transport", ["auto", "tcp"])
 @pytest.mark.parametrize(
-    "call", [lambda c: c.barrier(), lambda c: c.recv(np.ones(1), 1), lambda c: c.split(0), lambda c: c.symmetric(5)]
+    "call",
+    [lambda c: c.barrier(), lambda c: c.recv(np.ones(1), 1), lambda c: c.split(0), lambda c: c.symmetric(5)],
 )
 def test_ctrl_c_ends_a_blocking_call_and_tells_the_peers(call, transport, monkeypatch):
     monkeypatch.setenv("TUTTI_TRANSPORT", transport)

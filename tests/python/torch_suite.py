@@ -12,7 +12,7 @@ parser.add_argument(
     "--name",
     choices=["tutti", "gloo", "mpi"],
     default="tutti",
-    help="the backend whose tests to run, since many ask for one by name; gloo goes through TUTTI_REPLACE_GLOO",
+    help="the backend whose tests to run, since many ask for one; gloo goes through TUTTI_REPLACE_GLOO",
 )
 parser.add_argument("-v", "--verbose", action="store_true")
 parser.add_argument("patterns", nargs="*", help="parts of the tests' names")

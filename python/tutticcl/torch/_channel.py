@@ -16,12 +16,12 @@ from torch.autograd import profiler
 from .._communicator import Communicator
 from .._core import AllReduceShortcut, is_interrupting_a_wait
 from .._errors import Error
-from .._requests import GRACE_SECONDS, Request
 from .._frameworks import framework_for
 from .._group import RECORDINGS
+from .._requests import GRACE_SECONDS, Request
 from .._tensors import Torch
-from ._options import OPERATORS
 from ._clerk import Clerk
+from ._options import OPERATORS
 from ._sparse import sparse_all_reduce
 from ._work import FINISHED, Requests, Work
 
@@ -101,7 +101,9 @@ class Channel:
         """The library counts ranks within the group, but users know them by their number in the world."""
         if not self._world_ranks or "in the world" in str(error):
             return error
-        listed = ", ".join(map(str, self._world_ranks[:_LISTED_RANKS])) + ", ..." * (self.comm.size > _LISTED_RANKS)
+        listed = ", ".join(map(str, self._world_ranks[:_LISTED_RANKS])) + ", ..." * (
+            self.comm.size > _LISTED_RANKS
+        )
         return type(error)(f"{error} (this group's ranks, from 0, are {listed} in the world)")
 
     def close(self) -> None:

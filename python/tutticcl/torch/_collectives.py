@@ -10,12 +10,12 @@ from torch._C._distributed_c10d import AllreduceOptions
 from torch.autograd import profiler
 from torch.distributed import Work
 
-from .._errors import Error, InvalidArgumentError
 from .._calls import Calls
-from ._work import FINISHED
-from ._sparse import require_sum, sparse_all_reduce
+from .._errors import Error, InvalidArgumentError
 from ._channel import Channel, Job
 from ._options import only_list, only_tensor, operator_of, options_from
+from ._sparse import require_sum, sparse_all_reduce
+from ._work import FINISHED
 
 
 class Collectives:
@@ -55,25 +55,35 @@ class Collectives:
 
     def reduce(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.ReduceOptions, *more, **named), only_tensor(tensors)
-        return self._channel.collective(opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), opts.rootRank)
+        return self._channel.collective(
+            opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), opts.rootRank
+        )
 
     def allgather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, outputs = options_from(c10d.AllgatherOptions, *more, **named), only_list(output_tensors)
         return self._channel.collective(opts, outputs, Calls.all_gather, only_tensor(input_tensors), outputs)
 
-    def allgather_coalesced(self, output_lists: Sequence[Sequence[Tensor]], input_list: Sequence[Tensor], opts: Any = None) -> Work:
+    def allgather_coalesced(
+        self, output_lists: Sequence[Sequence[Tensor]], input_list: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         """`output_lists[r]` gets the tensors of rank r."""
         return self.all_gather_single_coalesced(list(zip(*output_lists, strict=True)), input_list, opts)
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self._channel.collective(opts or c10d.AllgatherOptions(), [output], Calls.all_gather, input, output)
+        return self._channel.collective(
+            opts or c10d.AllgatherOptions(), [output], Calls.all_gather, input, output
+        )
 
-    def all_gather_single_coalesced(self, outputs: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+    def all_gather_single_coalesced(
+        self, outputs: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         return self._coalesced(opts or c10d.AllgatherOptions(), Calls.all_gather, inputs, outputs)
 
     def gather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, outputs = options_from(c10d.GatherOptions, *more, **named), only_list(output_tensors)
-        return self._channel.collective(opts, outputs, Calls.gather, only_tensor(input_tensors), outputs, opts.rootRank)
+        return self._channel.collective(
+            opts, outputs, Calls.gather, only_tensor(input_tensors), outputs, opts.rootRank
+        )
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         opts = opts or c10d.GatherOptions()
@@ -81,7 +91,9 @@ class Collectives:
 
     def scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, output = options_from(c10d.ScatterOptions, *more, **named), only_tensor(output_tensors)
-        return self._channel.collective(opts, [output], Calls.scatter, only_list(input_tensors), output, opts.rootRank)
+        return self._channel.collective(
+            opts, [output], Calls.scatter, only_list(input_tensors), output, opts.rootRank
+        )
 
     def reduce_scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts = options_from(c10d.ReduceScatterOptions, *more, **named)
@@ -89,9 +101,13 @@ class Collectives:
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor | list[Tensor], opts: Any = None) -> Work:
         opts = opts or c10d.ReduceScatterOptions()
-        return self._channel.collective(opts, [output], Calls.reduce_scatter, input, output, operator_of(opts))
+        return self._channel.collective(
+            opts, [output], Calls.reduce_scatter, input, output, operator_of(opts)
+        )
 
-    def reduce_scatter_single_coalesced(self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None) -> Work:
+    def reduce_scatter_single_coalesced(
+        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         opts = opts or c10d.ReduceScatterOptions()
         return self._coalesced(opts, Calls.reduce_scatter, inputs, outputs, operator_of(opts))
 
@@ -109,11 +125,17 @@ class Collectives:
         def all_to_all(calls: Calls[Any]) -> Any:
             return calls.all_to_all(input, output, counts=counts, out_counts=out_counts)
 
-        return self._channel.collective(options_from(c10d.AllToAllOptions, *more, **named), [output], all_to_all)
+        return self._channel.collective(
+            options_from(c10d.AllToAllOptions, *more, **named), [output], all_to_all
+        )
 
-    def alltoall(self, output_tensors: Sequence[Tensor], input_tensors: Sequence[Tensor], opts: Any = None) -> Work:
+    def alltoall(
+        self, output_tensors: Sequence[Tensor], input_tensors: Sequence[Tensor], opts: Any = None
+    ) -> Work:
         outputs = list(output_tensors)
-        return self._channel.collective(opts or c10d.AllToAllOptions(), outputs, Calls.all_to_all, list(input_tensors), outputs)
+        return self._channel.collective(
+            opts or c10d.AllToAllOptions(), outputs, Calls.all_to_all, list(input_tensors), outputs
+        )
 
     def barrier(self, *more: Any, **named: Any) -> Work:
         return self._channel.collective(options_from(c10d.BarrierOptions, *more, **named), [], Calls.barrier)
@@ -156,16 +178,22 @@ class Collectives:
     def _set_sequence_number_for_group(self) -> None:
         """Every group counts from zero."""
 
-    def _coalesced(self, opts: Any, call: Job, inputs: Sequence[Tensor], outputs: Sequence[Any], *rest: Any) -> Work:
+    def _coalesced(
+        self, opts: Any, call: Job, inputs: Sequence[Tensor], outputs: Sequence[Any], *rest: Any
+    ) -> Work:
         if len(outputs) != len(inputs):
-            raise InvalidArgumentError(f"there are {len(inputs)} inputs but {len(outputs)} outputs; give one for each")
+            raise InvalidArgumentError(
+                f"there are {len(inputs)} inputs but {len(outputs)} outputs; give one for each"
+            )
         pairs = list(zip(inputs, outputs, strict=True))
 
         def each(calls: Calls[Any]) -> list[Any]:
             return [call(calls, input, output, *rest) for input, output in pairs]
 
         each.__name__ = call.__name__
-        results = [tensor for output in outputs for tensor in (output if isinstance(output, tuple) else [output])]
+        results = [
+            tensor for output in outputs for tensor in (output if isinstance(output, tuple) else [output])
+        ]
         return self._channel.collective(opts, results, each)
 
     allreduce_sparse = allreduce

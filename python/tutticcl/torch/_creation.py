@@ -5,15 +5,17 @@ from datetime import timedelta
 from typing import Any
 
 import torch
-import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 from .._errors import InvalidArgumentError, UnsupportedError
 from ._shells import Backend, ProcessGroup, can_subclass_backend, open_channel
 
 
-def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
-    if not isinstance(options, dict | None):
-        raise InvalidArgumentError(f"pg_options must be a dict of tutticcl.Options, not {type(options).__name__}")
+def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
+    if type(options) not in (dict, type(None)):
+        raise InvalidArgumentError(
+            f"pg_options must be a dict of tutticcl.Options, not {type(options).__name__}"
+        )
     request = _arguments_of_torch()
     world_ranks = request.get("global_ranks_in_group") or ()
     config = request.get("backend_config")
@@ -21,8 +23,8 @@ def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options:
         return ProcessGroup(store, rank, size, timeout, options, _world_ranks=world_ranks)
     if not can_subclass_backend():
         raise UnsupportedError(
-            f'Tutti can share a group with another backend, as in "{config}", only from torch 2.14, and this is '
-            f'{torch.__version__}; upgrade, or make a second group with new_group(backend="tutti")'
+            f'Tutti can share a group with another backend, as in "{config}", only from torch 2.14; '
+            f'upgrade from {torch.__version__}, or make a second group with new_group(backend="tutti")'
         )
     return Backend(open_channel(store, rank, size, timeout, options, world_ranks))
 

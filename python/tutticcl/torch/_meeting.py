@@ -5,8 +5,9 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Iterator
+from typing import Any
 
-from torch.distributed import Store
+from torch._C._distributed_c10d import Store
 
 from .._communicator import Communicator
 from .._errors import TimeoutError
@@ -24,7 +25,9 @@ def join(store: Store, rank: int, size: int, timeout: float, options: Options) -
     def get(key: str) -> bytes | None:
         return store.get(key) if store.check([key]) else None
 
-    return Communicator.from_store(store.set, get, f"tutti/{attempt}/id", rank, size, **options)
+    # torch's stubs say that a value is a str.
+    put: Any = store.set
+    return Communicator.from_store(put, get, f"tutti/{attempt}/id", rank, size, **options)
 
 
 # A store may outlive a group or a crashed job, and torch uses the same names again. So rank 0 offers a new

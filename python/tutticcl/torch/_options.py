@@ -47,7 +47,9 @@ def options_from(kind: type, *values: Any, **named: Any) -> Any:
         elif hasattr(value, "timeout"):
             return value
         elif value is not None:
-            raise TypeError(f"expected {kind.__name__}, a root, a ReduceOp or a timedelta, not {type(value).__name__}")
+            raise TypeError(
+                f"expected {kind.__name__}, a root, a ReduceOp or a timedelta, not {type(value).__name__}"
+            )
     return opts
 
 
@@ -56,7 +58,9 @@ def only_tensor(tensors: Any) -> torch.Tensor:
     if type(tensors) is not list and isinstance(tensors, torch.Tensor):
         return tensors
     if len(tensors) != 1:
-        raise UnsupportedError(f"a rank passes one tensor, not {len(tensors)}; use the coalesced form for several")
+        raise UnsupportedError(
+            f"a rank passes one tensor, not {len(tensors)}; use the coalesced form for several"
+        )
     tensor: torch.Tensor = tensors[0]
     return tensor
 

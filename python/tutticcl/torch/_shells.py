@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from datetime import timedelta
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -26,7 +26,12 @@ _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
 
 def open_channel(
-    store: dist.Store, rank: int, size: int, timeout: timedelta, options: Options | None, world_ranks: Sequence[int]
+    store: c10d.Store,
+    rank: int,
+    size: int,
+    timeout: timedelta,
+    options: Options | None,
+    world_ranks: Sequence[int],
 ) -> Channel:
     options = options or {}
     seconds = options.get("timeout") or seconds_in(timeout)
@@ -56,7 +61,7 @@ class Backend(Collectives, c10d.Backend):
         return self._options
 
 
-class ProcessGroup(Collectives, dist.ProcessGroup):
+class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     """A whole group for CPU tensors. Calls from Python reach it directly, which takes half as long.
 
     `init_process_group("tutti")` makes one. It can also be built by itself, on any store that all its ranks
@@ -65,7 +70,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):
 
     def __init__(
         self,
-        store: dist.Store,
+        store: c10d.Store,
         rank: int,
         size: int,
         timeout: timedelta = _DEFAULT_TIMEOUT,
@@ -73,7 +78,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):
         *,
         _world_ranks: Sequence[int] = (),
     ) -> None:
-        dist.ProcessGroup.__init__(self, rank, size)
+        dist.ProcessGroup.__init__(self, rank, size)  # type: ignore[call-arg]
         self._channel = open_channel(store, rank, size, timeout, options, _world_ranks)
         self._store = store
         self._name = self._description = ""
@@ -98,15 +103,15 @@ class ProcessGroup(Collectives, dist.ProcessGroup):
     def getGroupDesc(self) -> str:
         return self._description
 
-    def setGroupDesc(self, description: str) -> None:
-        self._description = description
+    def setGroupDesc(self, desc: str) -> None:
+        self._description = desc
 
     group_name = property(getGroupName)
     group_desc = property(getGroupDesc)
     _set_group_name = setGroupName
     _set_group_desc = setGroupDesc
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> c10d.Store:
         return self._store
 
     @property
@@ -115,9 +120,10 @@ class ProcessGroup(Collectives, dist.ProcessGroup):
 
     def _get_backend(self, device: torch.device) -> Any:
         if torch.device(device).type != "cpu":
-            raise UnsupportedError(f"No backend type associated with device type {torch.device(device).type}: Tutti serves the CPU")
+            raise UnsupportedError(
+                f"No backend type associated with device type {device}: Tutti serves the CPU"
+            )
         return self if self._backend is None else self._backend
-
 
 
 for _kind in (Collectives, Backend, ProcessGroup, Work, Finished):

@@ -23,8 +23,11 @@ def sparse_all_reduce(comm: Calls[Any], tensor: torch.Tensor) -> None:
         if others := [rank for rank, other in enumerate(forms) if other != form]:
             raise MismatchError(
                 f"the ranks disagree about a sparse all_reduce: rank {comm.rank} has the shape "
-                f"{list(tensor.shape)} with {tensor.sparse_dim()} sparse dimensions, but rank {others[0]} has not"
+                f"{list(tensor.shape)} with {tensor.sparse_dim()} sparse dimensions, "
+                f"but rank {others[0]} has not"
             )
         indices = comm.all_gather(own.indices().t(), counts=counts)
         values = comm.all_gather(own.values(), counts=counts)
-        tensor.copy_(torch.sparse_coo_tensor(indices.t(), values, tensor.shape, check_invariants=False).coalesce())
+        tensor.copy_(
+            torch.sparse_coo_tensor(indices.t(), values, tensor.shape, check_invariants=False).coalesce()
+        )

@@ -112,7 +112,9 @@ class Work(dist.Work):
         clerk = self._channel.clerk
         if self._is_message and not self.is_completed():
             self._channel.watch_message(job)
-        elif self._is_message or (self._is_issued() if clerk.is_this_thread() else not clerk.unfinished and self.is_completed()):
+        elif self._is_message or (
+            self._is_issued() if clerk.is_this_thread() else not clerk.unfinished and self.is_completed()
+        ):
             # A callback may wait for this future, and so keep the clerk from completing it.
             job()
         else:
@@ -125,9 +127,13 @@ class Work(dist.Work):
         if not isinstance(self._requests, concurrent.futures.Future):
             return self._requests
         if not self._requests.done() and self._channel.clerk.is_this_thread():
-            raise UnsupportedError("a future's callback cannot wait for a collective that was called after it")
+            raise UnsupportedError(
+                "a future's callback cannot wait for a collective that was called after it"
+            )
         if not concurrent.futures.wait([self._requests], _time_until(deadline)).done:
-            raise TimeoutError(f"the call did not end in time; {self._channel.comm.blame() or 'it has not begun'}")
+            raise TimeoutError(
+                f"the call did not end in time; {self._channel.comm.blame() or 'it has not begun'}"
+            )
         return self._requests.result()
 
 
