@@ -57,11 +57,22 @@ TEST(Settings, PreferOptionsThenOurNamesThenAliases) {
   variables = {{"HCCL_BUFFSIZE", "malformed"}, {"TUTTI_BUFFSIZE", "4M"}, {"TUTTI_HOST", "a"}};
   expect_staging(settings_with(variables), 4, "TUTTI_BUFFSIZE", false);
 
-  const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c"};
+  const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c", nullptr};
   const Settings settings = settings_with(variables, &options);
   expect_staging(settings, 5, "options->staging_bytes", false);
   EXPECT_EQ(settings.transport, Transport::tcp);
   EXPECT_EQ(settings.host + settings.pod, "bc");
+}
+
+TEST(Settings, TakeVariablesFromOptionsBeforeTheEnvironment) {
+  std::array<const char*, 3> texts{"HCCL_BUFFSIZE=3", "TUTTI_WAIT=", nullptr};
+  tutti_options options = TUTTI_OPTIONS_INIT;
+  options.variables = texts.data();
+  const Settings settings = settings_with({{"TUTTI_BUFFSIZE", "4M"}, {"TUTTI_WAIT", "awake"}}, &options);
+  EXPECT_EQ(settings.staging_bytes, 3 * kMiB);
+  EXPECT_EQ(settings.wait, WaitPolicy::awake);
+  texts[1] = "TUTTI_WIAT=awake";
+  expect_refused({"TUTTI_WIAT", "no setting"}, [&] { settings_with({}, &options); });
 }
 
 TEST(Settings, GiveStartUpADeadline) {

@@ -37,13 +37,28 @@ TEST(Startup, RefusesBadIdsRanksAndOptions) {
   const tutti_options unsized{};
   expect_status(tutti_comm_create(&comm, &id, 0, 1, &unsized), TUTTI_INVALID_ARGUMENT,
                 {"TUTTI_OPTIONS_INIT"});
-  const tutti_options older{offsetof(tutti_options, transport), 0, 0, nullptr, "not read", nullptr, nullptr};
+  const tutti_options older{
+      offsetof(tutti_options, transport), 0, 0, nullptr, "not read", nullptr, nullptr, nullptr};
   check(tutti_comm_create(&comm, &id, 0, 1, &older));
   check(tutti_comm_destroy(comm));
   id.bytes[20] ^= 1;
   expect_error(TUTTI_INVALID_ARGUMENT, {"damaged"}, [&] { Comm(id, 0, 1); });
   id.bytes[8] = 9;
   expect_error(TUTTI_UNSUPPORTED, {"wire version 9"}, [&] { Comm(id, 0, 1); });
+}
+
+TEST(Startup, MeetsUnderANameAndAToken) {
+  const auto id_of = [](const std::string& name) {
+    Id id;
+    check(tutti_id_from_name(&id, name.c_str()));
+    return id;
+  };
+  const std::string name = "test " + std::to_string(getpid());
+  in_children(3, [&](int rank) { expect_usable(Comm(id_of(name), rank, 3)); });
+  const Id plain = id_of(name);
+  EXPECT_FALSE(std::ranges::equal(plain.bytes, id_of(name + "x").bytes));
+  const Variable token("TUTTI_TOKEN", "another");
+  EXPECT_FALSE(std::ranges::equal(plain.bytes, id_of(name).bytes));
 }
 
 TEST(Startup, TellsEveryRankOfADisagreement) {

@@ -339,9 +339,10 @@ class Communicator : public Calls<false> {
 
   static tutti_options to_c(const Options& options) {
     const auto or_null = [](const std::string& text) { return text.empty() ? nullptr : text.c_str(); };
-    return {sizeof(tutti_options),      options.timeout_seconds,    options.staging_bytes,
-            or_null(options.algorithm), or_null(options.transport), or_null(options.host),
-            or_null(options.pod)};
+    return {sizeof(tutti_options),      options.timeout_seconds,
+            options.staging_bytes,      or_null(options.algorithm),
+            or_null(options.transport), or_null(options.host),
+            or_null(options.pod),       nullptr};
   }
 
   bool borrowed_ = false;

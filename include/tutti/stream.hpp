@@ -58,6 +58,11 @@ class Stream {
   static Stream unordered() { return Stream(detail::create(tutti_stream_create_unordered)); }
 
   void synchronize() const { check(tutti_stream_synchronize(get())); }
+  bool test() const {
+    int done = 0;
+    check(tutti_stream_test(get(), &done));
+    return done != 0;
+  }
   void record(const Event& event) const { check(tutti_event_record(event.get(), get())); }
   void wait(const Event& event) const { check(tutti_stream_wait_event(get(), event.get())); }
 

@@ -3,6 +3,7 @@
 #define TUTTI_TUTTI_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #define TUTTI_VERSION_MAJOR 0
 #define TUTTI_VERSION_MINOR 1
@@ -95,10 +96,23 @@ typedef struct tutti_options {
   const char* transport;  /* TUTTI_TRANSPORT */
   const char* host;       /* TUTTI_HOST */
   const char* pod;        /* TUTTI_POD */
+  /* Texts like "TUTTI_WAIT=awake" or "HCCL_ALGO=...", then NULL. They come before the environment. */
+  const char* const* variables;
 } tutti_options;
 
 #define TUTTI_OPTIONS_INIT \
-  { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL }
+  { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL, NULL }
+
+/* Set `size` first. What the launcher does not say is TUTTI_NO_RANK. */
+typedef struct tutti_job {
+  size_t size; /* sizeof(tutti_job) */
+  int rank;
+  int ranks;
+  int local_rank;
+  int local_ranks;
+  uint64_t identity;          /* equal on its ranks of one host, and different for other jobs there */
+  int hosts[TUTTI_MAX_RANKS]; /* the lowest rank on each rank's host */
+} tutti_job;
 
 /* A key-value store that all ranks can reach. Both functions return 0 unless they fail. */
 typedef struct tutti_store {
@@ -121,6 +135,11 @@ TUTTI_API const char* tutti_status_name(tutti_status status);
 TUTTI_API const char* tutti_last_error(void);
 /* Bytes per element, or 0 for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
+/* Writes a line to standard error if TUTTI_LOG allows warnings. For layers on top of this interface. */
+TUTTI_API tutti_status tutti_warn(const char* text);
+/* Combines `in` into `out` on this rank alone, with the arithmetic of a collective. */
+TUTTI_API tutti_status tutti_reduce_local(const void* in, void* out, size_t count, tutti_type type,
+                                          tutti_op op);
 /* While this thread waits in a call, `check` runs about 20 times a second, and ends the wait by returning
  * other than 0. A blocking call then aborts its communicator. NULL removes the check. */
 TUTTI_API tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument);
@@ -128,15 +147,19 @@ TUTTI_API tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argu
 /* Communicators */
 
 TUTTI_API tutti_status tutti_id_create(tutti_id* id);
+/* The same id in all of this user's processes that give this name and TUTTI_TOKEN. It serves one host. */
+TUTTI_API tutti_status tutti_id_from_name(tutti_id* id, const char* name);
 /* Returns once all `size` ranks have joined. `options` may be NULL. */
 TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                          const tutti_options* options);
 /* Takes rank and size from the launcher. With no launcher the communicator has one rank. */
 TUTTI_API tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options);
-/* What tutti_comm_from_env would join, without waiting for a peer. `hosts`, unless NULL, has room for
- * TUTTI_MAX_RANKS, and gets the lowest rank on each rank's host, or TUTTI_NO_RANK if the launcher does not
- * say. */
-TUTTI_API tutti_status tutti_job_from_env(int* rank, int* size, int* hosts);
+/* What tutti_comm_from_env would join. It waits for no peer. */
+TUTTI_API tutti_status tutti_job_from_env(tutti_job* job);
+/* Joins the ranks of one of HCCL's rank tables, as RANK_TABLE_FILE and RANK_ID would. */
+TUTTI_API tutti_status tutti_comm_from_rank_table(tutti_comm** comm, const char* file, int rank,
+                                                  const tutti_options* options);
+TUTTI_API tutti_status tutti_job_from_rank_table(tutti_job* job, const char* file, int rank);
 /* Rank 0 puts an id in the store, and the others read it. Use each key for one communicator only. */
 TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key,
                                              int rank, int size, const tutti_options* options);
@@ -151,7 +174,8 @@ TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
 TUTTI_API tutti_status tutti_comm_status(tutti_comm* comm);
 /* Writes which ranks hold up this rank's current collective, or an empty text. Nothing fails by it. */
 TUTTI_API tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity);
-/* Replaces the timeout, also for calls that are under way. Any thread may call it. */
+/* Replaces the timeout, also for calls under way, but never shortens that of a message. Any thread may call
+ * it. */
 TUTTI_API tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds);
 /* Fills hosts[0..size) with the lowest rank on each rank's host. */
 TUTTI_API tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts);
@@ -164,6 +188,9 @@ TUTTI_API int tutti_comm_local_size(tutti_comm* comm);
 /* A sum in which this rank's input is first multiplied by `*scalar`, one element of `type`. */
 TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar,
                                                   tutti_type type);
+/* The same, but each call reads `*scalar` only when it begins to run. */
+TUTTI_API tutti_status tutti_op_create_premul_sum_deferred(tutti_comm* comm, tutti_op* op, const void* scalar,
+                                                           tutti_type type);
 TUTTI_API tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op);
 
 /* Sub-communicators. They take their parent's settings, amended by `options`, and may outlive it. */
@@ -261,6 +288,8 @@ TUTTI_API tutti_status tutti_stream_create(tutti_stream** stream);
 TUTTI_API tutti_status tutti_stream_create_unordered(tutti_stream** stream);
 /* Waits for the enqueued work, and returns its first error since the last synchronize. */
 TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream* stream);
+/* Says whether all enqueued work is done. Errors are left for the next synchronize. */
+TUTTI_API tutti_status tutti_stream_test(tutti_stream* stream, int* done);
 /* Synchronizes, then frees the stream. */
 TUTTI_API tutti_status tutti_stream_destroy(tutti_stream* stream);
 TUTTI_API tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*), void* argument);

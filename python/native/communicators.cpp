@@ -82,12 +82,11 @@ void bind_joining(nb::module_& module) {
     return bytes_of(&id, sizeof id);
   });
   module.def("job_from_env", [] {
-    int rank = 0;
-    int size = 0;
-    std::vector<int> hosts(TUTTI_MAX_RANKS);
-    check(tutti_job_from_env(&rank, &size, hosts.data()));
-    hosts.resize(size);
-    return std::tuple(rank, hosts);
+    tutti_job job{};
+    job.size = sizeof job;
+    check(tutti_job_from_env(&job));
+    return std::tuple(job.rank, job.local_rank, job.local_ranks,
+                      std::vector(job.hosts, job.hosts + job.ranks));
   });
   module.def("from_env",
              [](const Options& options) { return join([&] { return Communicator::from_env(options); }); });

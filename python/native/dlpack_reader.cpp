@@ -40,7 +40,8 @@ std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) con
 
 std::optional<Buffer> DlpackReader::read(nb::handle array) const {
   const auto tensor = describe(array);
-  if (!tensor || tensor->device.device_type != nb::device::cpu::value) return std::nullopt;
+  if (!tensor || tensor->data == nullptr || tensor->device.device_type != nb::device::cpu::value)
+    return std::nullopt;
   const auto known = std::ranges::find(types_, tensor->dtype, &KnownType::dtype);
   const auto count = packed_count(*tensor);
   // DLPack cannot say that a negation is pending.

@@ -23,6 +23,22 @@ nb::ndarray<nb::numpy, std::uint8_t> allocate(std::size_t bytes) {
   return {memory, {bytes}, nb::capsule(memory, [](void* unused) noexcept { tutti_mem_free(unused); })};
 }
 
+Buffer packed_copy(const Buffer& buffer) {
+  const std::size_t element = tutti_type_size(buffer.memory.type);
+  const bool is_packed = buffer.offsets.empty();
+  const std::vector<std::size_t> counts = is_packed ? std::vector{buffer.memory.count} : buffer.counts;
+  auto bytes = std::make_unique<std::vector<std::byte>>();
+  for (std::size_t block = 0; block < counts.size(); ++block) {
+    const auto* const first =
+        static_cast<const std::byte*>(buffer.memory.data) + (is_packed ? 0 : buffer.offsets[block] * element);
+    bytes->insert(bytes->end(), first, first + counts[block] * element);
+  }
+  const Output memory(bytes->data(), bytes->size() / element, buffer.memory.type);
+  const nb::capsule owner(bytes.release(),
+                          [](void* unused) noexcept { delete static_cast<std::vector<std::byte>*>(unused); });
+  return {memory, buffer.element, owner, nb::none(), buffer.counts};
+}
+
 }  // namespace
 
 void bind_memory(nb::module_& module) {
@@ -40,6 +56,7 @@ void bind_memory(nb::module_& module) {
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<std::uintptr_t>(self.memory.data); })
       .def_prop_ro("count", [](const Buffer& self) { return self.memory.count; })
+      .def("copy", packed_copy)
       .def_ro("element", &Buffer::element)
       .def_rw("write_back", &Buffer::write_back)
       .def_rw("counts", &Buffer::counts)

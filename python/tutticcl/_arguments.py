@@ -61,6 +61,12 @@ def empty_rows(like: Array, rows: int) -> Array:
     return framework.empty(like, (rows, *framework.shape_of(like)[1:]))
 
 
+def equal_counts(array: Array, ranks: int) -> list[int]:
+    if rows_of(array) % ranks != 0:
+        raise InvalidArgumentError(f"{rows_of(array)} rows do not make {ranks} equal blocks; give counts")
+    return [rows_of(array) // ranks] * ranks
+
+
 def checked_counts(counts: Iterable[int], ranks: int) -> list[int]:
     numbers = [whole_number(count, "a count", 0, 2**47) for count in counts]
     if len(numbers) != ranks:

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from ._arguments import (
     checked_counts,
     empty_rows,
+    equal_counts,
     is_list,
     locate_blocks,
     nothing_like,
@@ -19,7 +20,6 @@ from ._arguments import (
 )
 from ._core import Buffer, Handle, Receipt
 from ._elements import Operator
-from ._errors import InvalidArgumentError
 from ._frameworks import READ, UPDATE, WRITE, Array, framework_of, locate
 from ._requests import Lane
 
@@ -191,11 +191,7 @@ class Calls(ABC, Generic[Result]):
         if is_list(x):
             own = x[self.rank]
             return framework_of(own).empty(own, framework_of(own).shape_of(own))
-        if counts is not None:
-            return empty_rows(x, counts[self.rank])
-        if rows_of(x) % self.size != 0:
-            raise InvalidArgumentError(f"{rows_of(x)} rows do not make {self.size} equal blocks; give counts")
-        return empty_rows(x, rows_of(x) // self.size)
+        return empty_rows(x, (equal_counts(x, self.size) if counts is None else counts)[self.rank])
 
 
 def _locate_pair(x: Array, out: Array) -> tuple[Buffer, Buffer]:

@@ -10,7 +10,7 @@ from . import _core
 from ._arguments import whole_number
 from ._calls import Calls
 from ._core import Buffer, Handle, Receipt
-from ._errors import InvalidArgumentError
+from ._errors import Error, InvalidArgumentError
 from ._frameworks import UPDATE, Array, locate
 from ._group import RECORDINGS
 from ._memory import zeros
@@ -43,7 +43,10 @@ class Nonblocking(Calls[Request]):
     ) -> Request:
         if RECORDINGS and get_ident() in RECORDINGS:
             raise InvalidArgumentError("a Group is open; use the blocking form in it")
-        return lane.start(call, arguments, target, result)
+        try:
+            return lane.start(call, arguments, target, result)
+        except InvalidArgumentError as error:
+            return lane.start(call, _with_input_apart(arguments, error), target, result)
 
 
 class Communicator(Calls[Any]):
@@ -126,7 +129,7 @@ class Communicator(Calls[Any]):
         return Window(self, zeros(shape, dtype))
 
     def set_timeout(self, seconds: float) -> None:
-        """Sets how long a call may make no progress, also for calls that are under way."""
+        """Sets how long a call may make no progress, also for collectives that are under way."""
         self._handle.set_timeout(seconds)
 
     def check(self) -> None:
@@ -178,13 +181,21 @@ class Communicator(Calls[Any]):
         target: Buffer | None,
         result: object,
     ) -> Any:
-        if RECORDINGS and (recorded := RECORDINGS.get(get_ident())) is not None:
+        recorded = RECORDINGS.get(get_ident()) if RECORDINGS else None
+        if lane.pending and lane.ordered and recorded is None:
+            try:
+                lane.drain()
+            except BaseException:
+                self.abort()
+                raise
+        try:
             call(self._handle, None, *arguments)
+        except InvalidArgumentError as error:
+            arguments = _with_input_apart(arguments, error)
+            call(self._handle, None, *arguments)
+        if recorded is not None:
             recorded.append((arguments, target))
             return None if lane is self._messages else result
-        if lane.pending and lane.ordered:
-            lane.drain()
-        call(self._handle, None, *arguments)
         if target is not None and target.write_back is not None:
             target.write_back()
         return result.sender if type(result) is Receipt else result
@@ -225,6 +236,13 @@ class Window:
         # After an exception the peers would not be making the same call.
         if kind is None:
             self.close()
+
+
+def _with_input_apart(arguments: tuple[Any, ...], refusal: Error) -> tuple[Any, ...]:
+    """The library allows only one overlap for each collective, so for any other the input is copied."""
+    if not str(refusal).startswith("`in` and `out` overlap"):
+        raise refusal
+    return (arguments[0].copy(), *arguments[1:])
 
 
 def _place(rank: int, size: int) -> tuple[int, int]:

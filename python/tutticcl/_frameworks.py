@@ -18,6 +18,11 @@ Array: TypeAlias = Any
 READ, WRITE, UPDATE = 1, 2, 3
 
 
+def require_distinct_elements(shape: Sequence[int], strides: Sequence[int]) -> None:
+    if any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
+        raise InvalidArgumentError("the output is expanded, so its elements share memory; copy it")
+
+
 class Framework(ABC):
     @abstractmethod
     def locate(self, array: Array, access: int) -> Buffer:
@@ -47,6 +52,7 @@ class NumPy(Framework):
         copy = self.empty(array, array.shape) if access == WRITE else np.array(array, order="C")
         buffer = self.locate(copy, access)
         if access != READ:
+            require_distinct_elements(array.shape, array.strides)
             buffer.write_back = lambda: np.copyto(array, copy)
         return buffer
 

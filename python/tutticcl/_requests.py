@@ -106,8 +106,16 @@ class Lane:
             self.sweep()
         if self._stream is None:
             self._stream = _core.Stream(self.ordered)
-        request = Request(self, call(self.handle, self._stream, *arguments), arguments, target, result)
-        self.pending[request] = _unfinished[request] = None
+        try:
+            request = Request(self, call(self.handle, self._stream, *arguments), arguments, target, result)
+            self.pending[request] = _unfinished[request] = None
+        except (Error, TypeError):
+            raise
+        except BaseException:
+            # Ctrl-C may have come after the call began, and nobody can tell when that one ends.
+            _abandoned.append(arguments)
+            self.handle.abort()
+            raise
         return request
 
     def forget(self, request: Request) -> None:
@@ -140,6 +148,7 @@ class Lane:
 
 
 _unfinished: dict[Request, None] = {}
+_abandoned: list[object] = []
 os.register_at_fork(after_in_child=_unfinished.clear)
 
 

@@ -6,8 +6,8 @@ import torch
 
 from ._core import Buffer, DlpackReader
 from ._elements import Element, element_named
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._frameworks import READ, WRITE, Framework
+from ._errors import UnsupportedError
+from ._frameworks import READ, WRITE, Framework, require_distinct_elements
 
 
 class Torch(Framework):
@@ -34,7 +34,9 @@ class Torch(Framework):
             and array.is_contiguous()
             and not (array.is_neg() or (element.lanes == 2 and array.is_conj()))
         ):
-            return Buffer(array.data_ptr(), array.numel() * element.lanes, element.type, element, array)
+            address = array.data_ptr()
+            if address or not array._is_zerotensor():
+                return Buffer(address, array.numel() * element.lanes, element.type, element, array)
         return self._stage(array, access, element)
 
     def shape_of(self, array: torch.Tensor) -> Sequence[int]:
@@ -47,10 +49,8 @@ class Torch(Framework):
         return torch.tensor([value], dtype=like.dtype, device="cpu")
 
     def _stage(self, array: torch.Tensor, access: int, element: Element) -> Buffer:
-        if access != READ and any(
-            n > 1 and step == 0 for n, step in zip(array.shape, array.stride(), strict=True)
-        ):
-            raise InvalidArgumentError("the output is expanded, so its elements share memory; clone it")
+        if access != READ:
+            require_distinct_elements(array.shape, array.stride())
         copy = self.empty(array, array.shape)
         if access != WRITE:
             _copy(copy, array)

@@ -9,6 +9,7 @@ import numbers
 import os
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from . import _core
 from ._communicator import Communicator
@@ -74,17 +75,17 @@ def get_rank_size(group: str = WORLD) -> int:
 
 def get_rank_id(group: str = WORLD) -> int:
     """This rank's number in the group."""
-    return _members_of(group).index(_job()[0])
+    return _members_of(group).index(_job().rank)
 
 
 def get_local_rank_size(group: str = WORLD) -> int:
     """The number of the group's ranks on this host."""
-    return len(_neighbours_in(group))
+    return _local_place(group)[1]
 
 
 def get_local_rank_id(group: str = WORLD) -> int:
     """This rank's number among the group's ranks on this host."""
-    return _neighbours_in(group).index(_job()[0])
+    return _local_place(group)[0]
 
 
 def get_world_rank_from_group_rank(group: str, rank: int) -> int:
@@ -113,9 +114,18 @@ def communicator(group: str = WORLD) -> Communicator:
     return _communicators[group]
 
 
+class _Job(NamedTuple):
+    """What the launcher does not say is -1."""
+
+    rank: int
+    local_rank: int
+    local_ranks: int
+    hosts: list[int]
+
+
 @functools.cache
-def _job() -> tuple[int, list[int]]:
-    return _core.job_from_env()
+def _job() -> _Job:
+    return _Job(*_core.job_from_env())
 
 
 def _check_name(group: str) -> None:
@@ -128,7 +138,7 @@ def _check_name(group: str) -> None:
 def _members_of(group: str) -> Sequence[int]:
     _check_name(group)
     if group == WORLD:
-        return range(len(_job()[1]))
+        return range(len(_job().hosts))
     if group not in _members:
         raise InvalidArgumentError(f"this rank is in no group named {group!r}; make it with create_group")
     return _members[group]
@@ -149,12 +159,14 @@ def _rank_in(group: str, rank: object) -> int:
     return number
 
 
-def _neighbours_in(group: str) -> list[int]:
-    members = _members_of(group)
-    own, known_hosts = _job()
+def _local_place(group: str) -> tuple[int, int]:
+    members, job = _members_of(group), _job()
+    if len(members) == len(job.hosts) and min(job.local_rank, job.local_ranks) >= 0:
+        return job.local_rank, job.local_ranks
     # Where the launcher does not say who shares a host, the ranks have to meet.
-    hosts = known_hosts if min(known_hosts) >= 0 and existing_world() is None else communicator().hosts
-    return [rank for rank in members if hosts[rank] == hosts[own]]
+    hosts = job.hosts if job.hosts[0] >= 0 else communicator().hosts
+    neighbours = [rank for rank in members if hosts[rank] == hosts[job.rank]]
+    return neighbours.index(job.rank), len(neighbours)
 
 
 def _forget_parent() -> None:

@@ -1,3 +1,6 @@
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -10,8 +13,46 @@ using namespace tutti::core;
 
 namespace {
 
-// Tells apart the communicators of one job. A failed attempt does not count, so that it can be repeated.
-std::atomic<std::uint64_t> made_from_environment{0};
+// Tells apart the communicators of one job. Its ranks may be threads, so each counts for itself.
+std::atomic<std::uint64_t>& made_so_far(const Placement& placement) {
+  static auto* const counts = new std::map<std::pair<std::string, int>, std::atomic<std::uint64_t>>;
+  const std::lock_guard lock(process_mutex());
+  return (*counts)[{placement.job, placement.rank}];
+}
+
+tutti_comm* join_job(const Placement& placement, Settings settings) {
+  settings.host = placement.host;
+  settings.pod = placement.pod;
+  std::atomic<std::uint64_t>& made = made_so_far(placement);
+  const Invitation invitation = Invitation::from_placement(placement, settings, made);
+  auto* const handle =
+      new tutti_comm(Communicator::create({invitation, placement.rank, placement.ranks}, settings));
+  // A failed attempt does not count, so that it can be repeated.
+  ++made;
+  return handle;
+}
+
+void describe(const Placement& placement, tutti_job& job) {
+  if (job.size < sizeof job)
+    fail(TUTTI_INVALID_ARGUMENT, "job->size is {}; set it to sizeof(tutti_job)", job.size);
+  if (placement.ranks > kMaxRanks)
+    fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
+  const std::uint64_t identity =
+      placement.job.empty() ? getpid() : Secret::from_text(placement.job).sign("job");
+  job = {job.size, placement.rank, placement.ranks, placement.local_rank, placement.local_ranks, identity,
+         {}};
+  int* const hosts = job.hosts;
+  for (int peer = 0; peer < job.ranks; ++peer) hosts[peer] = placement.first_on_host_of(peer);
+  if (hosts[0] == TUTTI_NO_RANK) return;
+  job.local_rank = static_cast<int>(std::count(hosts, hosts + job.rank, hosts[job.rank]));
+  job.local_ranks = static_cast<int>(std::count(hosts, hosts + job.ranks, hosts[job.rank]));
+}
+
+void create_operator(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type, bool deferred) {
+  tutti_op& handle = require(op, "op");
+  handle = require(comm, "comm")
+               .state->operators.create(&require(static_cast<const char*>(scalar), "scalar"), type, deferred);
+}
 
 // The communicator, its named groups, and theirs.
 void collect(tutti_comm& comm, std::vector<std::shared_ptr<Communicator>>& states) {
@@ -85,6 +126,14 @@ tutti_status tutti_id_create(tutti_id* id) {
   return guard([&] { require(id, "id") = Invitation::issue(load_settings(nullptr)).to_id(); });
 }
 
+tutti_status tutti_id_from_name(tutti_id* id, const char* name) {
+  return guard([&] {
+    const Secret token = Secret::from_text(load_settings(nullptr).token);
+    require(id, "id") =
+        Invitation{token.derive(fmt::format("name {}", &require(name, "name")), geteuid()), {}}.to_id();
+  });
+}
+
 tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                const tutti_options* options) {
   return guard([&] {
@@ -98,25 +147,28 @@ tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, 
 tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    Settings settings = load_settings(options);
-    const Placement placement = placement_from_environment(settings);
-    settings.host = placement.host;
-    settings.pod = placement.pod;
-    const Invitation invitation = Invitation::from_placement(placement, settings, made_from_environment);
-    handle = new tutti_comm(Communicator::create({invitation, placement.rank, placement.ranks}, settings));
-    ++made_from_environment;
+    const Settings settings = load_settings(options);
+    handle = join_job(placement_from_environment(settings), settings);
   });
 }
 
-tutti_status tutti_job_from_env(int* rank, int* size, int* hosts) {
+tutti_status tutti_comm_from_rank_table(tutti_comm** comm, const char* file, int rank,
+                                        const tutti_options* options) {
   return guard([&] {
-    const Placement placement = placement_from_environment(load_settings(nullptr));
-    if (placement.ranks > kMaxRanks)
-      fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
-    require(rank, "rank") = placement.rank;
-    require(size, "size") = placement.ranks;
-    for (int peer = 0; hosts != nullptr && peer < placement.ranks; ++peer)
-      hosts[peer] = placement.first_on_host_of(peer);
+    tutti_comm*& handle = result(comm, "comm");
+    const Settings settings = load_settings(options);
+    handle = join_job(placement_from_rank_table(&require(file, "file"), rank, settings), settings);
+  });
+}
+
+tutti_status tutti_job_from_env(tutti_job* job) {
+  return guard([&] { describe(placement_from_environment(load_settings(nullptr)), require(job, "job")); });
+}
+
+tutti_status tutti_job_from_rank_table(tutti_job* job, const char* file, int rank) {
+  return guard([&] {
+    describe(placement_from_rank_table(&require(file, "file"), rank, load_settings(nullptr)),
+             require(job, "job"));
   });
 }
 
@@ -202,11 +254,12 @@ int tutti_comm_local_size(tutti_comm* comm) {
 }
 
 tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type) {
-  return guard([&] {
-    tutti_op& handle = require(op, "op");
-    handle = require(comm, "comm")
-                 .state->operators.create(&require(static_cast<const char*>(scalar), "scalar"), type);
-  });
+  return guard([&] { create_operator(comm, op, scalar, type, false); });
+}
+
+tutti_status tutti_op_create_premul_sum_deferred(tutti_comm* comm, tutti_op* op, const void* scalar,
+                                                 tutti_type type) {
+  return guard([&] { create_operator(comm, op, scalar, type, true); });
 }
 
 tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op) {

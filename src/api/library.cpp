@@ -1,8 +1,12 @@
+#include <algorithm>
 #include <array>
+#include <cstdio>
 
 #include "api/boundary.hpp"
 #include "base/interruption.hpp"
+#include "base/settings.hpp"
 #include "base/types.hpp"
+#include "kernels/kernels.hpp"
 
 namespace tutti::api {
 namespace {
@@ -35,4 +39,33 @@ size_t tutti_type_size(tutti_type type) {
 tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument) {
   tutti::core::interrupt_check = {check, argument};
   return TUTTI_OK;
+}
+
+tutti_status tutti_warn(const char* text) {
+  return tutti::api::guard([&] {
+    const std::string line = fmt::format("tutti: {}\n", &tutti::api::require(text, "text"));
+    if (tutti::core::log_level_in_environment() >= tutti::core::LogLevel::warn)
+      static_cast<void>(std::fputs(line.c_str(), stderr));
+  });
+}
+
+tutti_status tutti_reduce_local(const void* in, void* out, size_t count, tutti_type type, tutti_op op) {
+  using namespace tutti::core;
+  return tutti::api::guard([&] {
+    const std::size_t bytes = bytes_of(count, element_size(type));
+    if (static_cast<unsigned>(op) > TUTTI_XOR || !applies_to(static_cast<Operator>(op), type))
+      fail(TUTTI_INVALID_ARGUMENT, "operator {} is no constant that applies to {}", static_cast<int>(op),
+           kTypes[type].name);
+    if (bytes == 0) return;
+    auto* const target = &tutti::api::require(static_cast<std::byte*>(out), "out");
+    const std::array<const std::byte*, 2> sources{
+        target, &tutti::api::require(static_cast<const std::byte*>(in), "in")};
+    const auto [low, high] =
+        std::minmax({reinterpret_cast<std::uintptr_t>(in), reinterpret_cast<std::uintptr_t>(out)});
+    if ((low != high && high - low < bytes) || (low | high) % element_size(type) != 0)
+      fail(TUTTI_INVALID_ARGUMENT,
+           "`in` and `out` must be aligned to their elements, and either equal or apart");
+    best_kernels().reduce(
+        type, static_cast<Operator>(op))({.sources = sources, .out = target, .bytes = bytes, .divisor = 2});
+  });
 }

@@ -50,6 +50,10 @@ tutti_status tutti_stream_synchronize(tutti_stream* stream) {
   return guard([&] { require(stream, "stream").queue.synchronize(); });
 }
 
+tutti_status tutti_stream_test(tutti_stream* stream, int* done) {
+  return guard([&] { report_whether_done(done, [&] { return require(stream, "stream").queue.test(); }); });
+}
+
 tutti_status tutti_stream_destroy(tutti_stream* stream) {
   return guard([&] {
     // A forked child has no thread to join, and must leave the parent's locks alone.

@@ -157,8 +157,18 @@ struct Override {
   std::string_view field;
   std::string text;
 };
-// By the setting's own name.
+// By the variable's name.
 using Overrides = std::map<std::string_view, Override>;
+
+// The table's own copy of the name, which outlives the options.
+std::string_view known_variable(std::string_view name) {
+  for (const SettingInfo& setting : kTable) {
+    if (setting.variable == name) return setting.variable;
+    for (const SettingAlias& alias : setting.aliases)
+      if (alias.variable == name) return alias.variable;
+  }
+  fail(TUTTI_INVALID_ARGUMENT, "options->variables has '{}', which is no setting; write NAME=value", name);
+}
 
 Overrides overrides_in(const tutti_options& given) {
   // A program built for an earlier release has fewer fields, and one built for a later release more.
@@ -173,6 +183,11 @@ Overrides overrides_in(const tutti_options& given) {
     fail(TUTTI_UNSUPPORTED, "the options set a field that this release lacks; install a newer Tutti");
 
   Overrides overrides;
+  for (const char* const* entry = options.variables; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string_view name = known_variable(text.substr(0, text.find('=')));
+    if (text.size() > name.size() + 1) overrides[name] = {name, std::string(text.substr(name.size() + 1))};
+  }
   const auto note = [&]<class Value>(std::string_view variable, std::string_view field, Value value) {
     if (value != Value{}) overrides[variable] = {field, fmt::format("{}", value)};
   };
@@ -189,26 +204,40 @@ Overrides overrides_in(const tutti_options& given) {
   fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be {}", source, text, accepts);
 }
 
-// Returns the source of the value, or nothing for a default.
-std::string_view load(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
-  const auto assign = [&](std::string_view source, std::string_view text) {
-    if (!setting.assign(settings, text)) refuse(source, text, setting.accepts);
-    return source;
-  };
-  if (const auto found = overrides.find(setting.variable); found != overrides.end())
-    return assign(found->second.field, found->second.text);
-  if (const std::string_view text = environment(setting.variable); !text.empty())
-    return assign(setting.variable, text);
+// `look_up` gives a variable's text and source. Returns the source of the value, if there is one.
+template <class LookUp>
+std::string_view load_from(Settings& settings, const SettingInfo& setting, LookUp look_up) {
+  if (const Override own = look_up(setting.variable); !own.text.empty()) {
+    if (!setting.assign(settings, own.text)) refuse(own.field, own.text, setting.accepts);
+    return own.field;
+  }
   for (const SettingAlias& alias : setting.aliases) {
-    const std::string_view text = trim(environment(alias.variable));
+    const std::string text(trim(look_up(alias.variable).text));
     if (text.empty()) continue;
     const Translation translation = alias.translate(text);
     if (translation && translation->empty()) continue;
     if (!translation || !setting.assign(settings, *translation)) refuse(alias.variable, text, alias.accepts);
     return alias.variable;
   }
-  if (*setting.fallback != '\0') assign(setting.variable, setting.fallback);
   return {};
+}
+
+std::string_view load_override(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
+  return load_from(settings, setting, [&](const char* variable) {
+    const auto found = overrides.find(variable);
+    return found == overrides.end() ? Override{} : found->second;
+  });
+}
+
+// Returns the source of the value, or nothing for a default.
+std::string_view load(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
+  const auto from_environment = [](const char* variable) {
+    return Override{variable, std::string(environment(variable))};
+  };
+  std::string_view source = load_override(settings, setting, overrides);
+  if (source.empty()) source = load_from(settings, setting, from_environment);
+  if (source.empty() && *setting.fallback != '\0') setting.assign(settings, setting.fallback);
+  return source;
 }
 
 void derive_connect_timeout(Settings& settings) {
@@ -253,10 +282,16 @@ Settings load_settings(const tutti_options* options) {
 Settings amend_settings(Settings settings, const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
   for (const SettingInfo& setting : kTable)
-    if (overrides.contains(setting.variable))
-      settings.sources[setting.variable] = load(settings, setting, overrides);
+    if (const std::string_view source = load_override(settings, setting, overrides); !source.empty())
+      settings.sources[setting.variable] = source;
   if (overrides.contains("TUTTI_TIMEOUT")) settings.connect_timeout = settings.timeout;
   return settings;
+}
+
+LogLevel log_level_in_environment() {
+  Settings settings;
+  load(settings, *std::ranges::find(kTable, std::string_view("TUTTI_LOG"), &SettingInfo::variable), {});
+  return settings.log_level;
 }
 
 std::string_view environment(const char* variable) {

@@ -93,6 +93,9 @@ Settings load_settings(const tutti_options* options);
 // Overrides them with `options`, which may be null.
 Settings amend_settings(Settings settings, const tutti_options* options);
 
+// Reads no other setting, so it works while one of those is malformed.
+LogLevel log_level_in_environment();
+
 // Empty if the variable is unset.
 std::string_view environment(const char* variable);
 

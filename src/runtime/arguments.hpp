@@ -50,7 +50,7 @@ class CheckedCall {
   Binding binding;
   // With pairwise counts, the longest that this rank knows of.
   std::size_t longest_block = 0;
-  Scalar weight;
+  Weight weight;
   bool in_place = false;
   bool input_in_the_way = false;
 

@@ -96,7 +96,7 @@ void CollectiveCall::inspect(Seconds stalled) {
     if (stalled > comm_.health.timeout() && !comm_.turns.is_busy() && comm_.turns.clock() == turn_clock_)
       comm_.health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} to start {}: the stream of an "
                                                     "earlier call has not reached that call",
-                                                    comm_.rank, comm_.health.describe_timeout(),
+                                                    comm_.rank, comm_.health.describe(comm_.health.timeout()),
                                                     call_.signature.describe())});
     return;
   }

@@ -182,7 +182,7 @@ void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocke
     if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
       report_loss(peer, membership_.fate_with_cause(peer));
   if (stalled > timeout())
-    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank, describe_timeout(),
+    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank, describe(timeout()),
                                      calls_.latest_call_of(rank), blame(blocker))});
 }
 
@@ -194,9 +194,9 @@ void Health::set_timeout(Seconds timeout) {
   timeout_variable_.store(nullptr, std::memory_order_relaxed);
 }
 
-std::string Health::describe_timeout() const {
+std::string Health::describe(Seconds timeout) const {
   const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
-  return fmt::format("{} s ({})", timeout().count(),
+  return fmt::format("{} s ({})", timeout.count(),
                      variable != nullptr ? variable : "the timeout that was set");
 }
 

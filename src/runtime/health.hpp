@@ -66,7 +66,7 @@ class Health {
   Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
   void set_timeout(Seconds timeout);
   // "3 s (TUTTI_TIMEOUT)"
-  std::string describe_timeout() const;
+  std::string describe(Seconds timeout) const;
 
  private:
   [[noreturn]] void raise();

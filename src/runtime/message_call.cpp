@@ -1,5 +1,6 @@
 #include "runtime/message_call.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace tutti::core {
@@ -96,9 +97,9 @@ void MessageCall::inspect(Seconds stalled) {
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);
   if (lost) report_loss(*lost);
-  if (stalled > health.timeout())
+  if (const Seconds timeout = std::max(least_timeout_, health.timeout()); stalled > timeout)
     health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", comm_.rank,
-                                            health.describe_timeout(), seen_.describe(), blame())});
+                                            health.describe(timeout), seen_.describe(), blame())});
 }
 
 }  // namespace tutti::core

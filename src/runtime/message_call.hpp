@@ -42,6 +42,8 @@ class MessageCall final : public Operation {
   Message message_;
   Message seen_;
   int* sender_;
+  // A timeout that is shortened for one collective must not end a message that was posted earlier.
+  Seconds least_timeout_ = comm_.health.timeout();
   bool posted_ = false;
 };
 

@@ -16,6 +16,7 @@ void require_equal_lengths(Signature call, int sender, std::size_t sent, int rec
 void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
   const Meaning& meaning = meaning_of(info_of(call.signature.routine()).collective);
   const int root = call.signature.root();
+  const Scalar weight = call.weight.read();
   const auto in = windows_.locate(rank_, call.binding.in);
   const auto out = windows_.locate(rank_, call.binding.out);
   for (int peer = 0; peer < std::ssize(offered_); ++peer) {
@@ -25,7 +26,7 @@ void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
     terms = {.sends = meaning.out.exists_on(peer, root) ? call.binding.in.bytes(in_block) : 0,
              .expects = meaning.in.exists_on(peer, root) ? call.binding.out.bytes(out_block) : 0,
              .longest_block = call.longest_block,
-             .weight = call.weight,
+             .weight = weight,
              .in = in.value_or(WindowAddress{}),
              .out = out.value_or(WindowAddress{}),
              .mapped = in && out,

@@ -94,9 +94,18 @@ std::shared_ptr<Completion> Stream::mark() {
   return enqueue(report, WorkKind::mark);
 }
 
+bool Stream::test() {
+  require_own_process(mark_);
+  return queue_->is_idle(true);
+}
+
 void Stream::synchronize() {
   require_own_process(mark_);
-  if (!queue_->is_idle()) enqueue([] {}, WorkKind::mark)->wait();
+  if (!queue_->is_idle(false)) {
+    require_other_thread();
+    if (queue_->ordering() == Ordering::any_order) enqueue([] {}, WorkKind::mark);
+    queue_->await_newest();
+  }
   if (const auto error = queue_->take_error()) throw Error(*error);
 }
 

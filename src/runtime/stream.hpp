@@ -43,6 +43,7 @@ class Stream {
 
   // Completes with the first error since the latest synchronize().
   std::shared_ptr<Completion> mark();
+  bool test();
   // Throws the first error since the previous call.
   void synchronize();
   // The same, but no interruption ends the wait, and no work may follow.

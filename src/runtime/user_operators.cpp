@@ -1,7 +1,6 @@
 #include "runtime/user_operators.hpp"
 
 #include <atomic>
-#include <cstring>
 
 #include "base/error.hpp"
 
@@ -18,9 +17,9 @@ tutti_op next_handle() {
 
 }  // namespace
 
-tutti_op UserOperators::create(const void* scalar, tutti_type type) {
-  Entry entry{{}, type};
-  std::memcpy(entry.weight.bytes.data(), scalar, element_size(type));
+tutti_op UserOperators::create(const void* scalar, tutti_type type, bool deferred) {
+  Entry entry{{{}, scalar, element_size(type)}, type};
+  if (!deferred) entry.weight = {entry.weight.read()};
   const std::lock_guard lock(mutex_);
   for (;;)
     if (const tutti_op op = next_handle(); entries_.emplace(op, entry).second) return op;
@@ -33,7 +32,7 @@ void UserOperators::destroy(tutti_op op) {
          static_cast<int>(op));
 }
 
-Scalar UserOperators::weight(tutti_op op, tutti_type type) const {
+Weight UserOperators::weight(tutti_op op, tutti_type type) const {
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(op);
   if (entry == entries_.end())

@@ -14,7 +14,11 @@ using namespace std::chrono_literals;
 
 // Waking a thread costs more than a short call, and is wasted if the caller waits at once. So for this long
 // after a call the stream's thread is not woken, but comes to look by itself.
-constexpr auto kDoze = 500us;
+constexpr Clock::duration kDoze = 500us;
+// Each look takes a core from a rank for about this long, and so holds up all ranks. So each call that is
+// awaited at once lengthens the doze by as much.
+constexpr auto kCostOfALook = 20us;
+constexpr Clock::duration kLongestDoze = 4ms;
 // If it then finds work that has lain this long, the next calls do wake it: enough of them that the delay,
 // spread over all, is no more than a waking.
 constexpr auto kNeglect = 50us;
@@ -79,6 +83,7 @@ class WorkQueue::Task final : public Operation {
     operation_.reset();
     lock.lock();
     *outcome_ = {true, error_};
+    --queue_.unfinished_;
     if (!queue_.first_error_) queue_.first_error_ = error_;
     lock.unlock();
     queue_.changed_.notify_all();
@@ -168,13 +173,15 @@ WorkQueue::WorkQueue(Ordering ordering) : ordering_(ordering) {
 
 WorkQueue::~WorkQueue() = default;
 
-void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind, std::shared_ptr<Outcome> outcome) {
+void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
+                     const std::shared_ptr<Outcome>& outcome) {
   std::list<std::unique_ptr<Task>> node;
-  Task& task =
-      *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, std::move(outcome)));
+  Task& task = *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, outcome));
   // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
   const std::lock_guard lock(mutex_);
   task.enlist();
+  ++unfinished_;
+  newest_ = outcome;
   if (kind == WorkKind::call) policy_ = task.policy();
   if (!driven_ && (!has_work() || kind == WorkKind::callback)) summon(kind == WorkKind::callback);
   queued_.splice(queued_.end(), node);
@@ -238,22 +245,34 @@ bool WorkQueue::test(const Outcome& outcome) {
   return result_of(outcome);
 }
 
-bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline) {
-  Lock lock(mutex_);
+void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline) {
   for (Clock::time_point next_check; !outcome.done;) {
     const auto now = Clock::now();
     if (now >= deadline) break;
+    if (next_check == Clock::time_point() && now - summoned_at_ < kNeglect)
+      extra_doze_ = std::min(extra_doze_ + kCostOfALook, kLongestDoze - kDoze);
     if (now >= next_check) next_check = now + std::chrono::ceil<Clock::duration>(kLongestNap);
     const bool goes_on = driven_ || needs_own_thread() ? stand_by(lock, std::min(next_check, deadline))
                                                        : work_shift(lock, &outcome, deadline);
     if (!goes_on) fail(TUTTI_INTERRUPTED, "the wait was interrupted; the work goes on");
   }
+}
+
+bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline) {
+  Lock lock(mutex_);
+  wait_for_end(lock, outcome, deadline);
   return result_of(outcome);
 }
 
-bool WorkQueue::is_idle() {
+void WorkQueue::await_newest() {
+  Lock lock(mutex_);
+  if (const auto newest = newest_.lock()) wait_for_end(lock, *newest, Clock::time_point::max());
+}
+
+bool WorkQueue::is_idle(bool hurries) {
   const std::lock_guard lock(mutex_);
-  return !driven_ && !has_work();
+  if (hurries && unfinished_ != 0 && !driven_) summon(true);
+  return unfinished_ == 0;
 }
 
 std::optional<Error> WorkQueue::first_error() {
@@ -269,12 +288,13 @@ std::optional<Error> WorkQueue::take_error() {
 void WorkQueue::rest(Lock& lock) {
   const auto quiet = Clock::now() - summoned_at_;
   if (policy_ == WaitPolicy::awake && quiet < kLongestVigil) return yield_unlocked(lock);
-  if (quiet >= kDoze) return summoned_.wait(lock);
+  if (quiet >= kDoze + extra_doze_) return summoned_.wait(lock);
   dozing_ = true;
-  const bool came_unasked = summoned_.wait_for(lock, kDoze) == std::cv_status::timeout;
+  const bool came_unasked = summoned_.wait_for(lock, kDoze + extra_doze_) == std::cv_status::timeout;
   dozing_ = false;
-  if (came_unasked && !driven_ && has_work() && Clock::now() - summoned_at_ > kNeglect)
-    prompt_summons_ = kPromptSummons;
+  if (!came_unasked || driven_ || !has_work() || Clock::now() - summoned_at_ <= kNeglect) return;
+  prompt_summons_ = kPromptSummons;
+  extra_doze_ = {};
 }
 
 void WorkQueue::serve() {

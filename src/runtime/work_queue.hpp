@@ -31,12 +31,16 @@ class WorkQueue {
   WorkQueue& operator=(const WorkQueue&) = delete;
   ~WorkQueue();
 
-  void push(std::unique_ptr<Operation> operation, WorkKind kind, std::shared_ptr<Outcome> outcome);
+  void push(std::unique_ptr<Operation> operation, WorkKind kind, const std::shared_ptr<Outcome>& outcome);
   // Both say whether the work is done, and throw its error.
   bool test(const Outcome& outcome);
   bool await(const Outcome& outcome, Clock::time_point deadline);
+  // Leaves its error to take_error().
+  void await_newest();
+  Ordering ordering() const { return ordering_; }
 
-  bool is_idle();
+  // One who polls will not advance the work, so it `hurries` the stream's thread.
+  bool is_idle(bool hurries);
   // The first since the latest take_error().
   std::optional<Error> first_error();
   std::optional<Error> take_error();
@@ -56,6 +60,7 @@ class WorkQueue {
   void summon(bool urgent);
   void rouse_driver();
   void rest(Lock& lock);
+  void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline);
   // Both return false if they were interrupted.
   bool work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline);
   bool stand_by(Lock& lock, Clock::time_point until);
@@ -63,6 +68,8 @@ class WorkQueue {
   const Ordering ordering_;
   std::mutex mutex_;
   std::list<std::unique_ptr<Task>> queued_;
+  std::size_t unfinished_ = 0;
+  std::weak_ptr<const Outcome> newest_;
   std::optional<Error> first_error_;
   WaitPolicy policy_ = WaitPolicy::automatic;
   bool closing_ = false;
@@ -81,6 +88,7 @@ class WorkQueue {
   std::condition_variable summoned_;
   Clock::time_point summoned_at_;
   bool dozing_ = false;
+  Clock::duration extra_doze_{};
   int prompt_summons_ = 0;
 };
 

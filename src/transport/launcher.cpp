@@ -24,6 +24,7 @@ struct Launcher {
   const char* size;
   // Where set, it shows whether the job spans hosts.
   const char* local_size;
+  const char* local_rank;
   // Comma-separated variables that tell jobs apart, and are equal on all hosts.
   std::string_view identity;
   // More that do so, but may differ between hosts.
@@ -32,13 +33,14 @@ struct Launcher {
 
 // Inner launchers come first: torchrun is often started by mpirun, and both by srun.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", ""},
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID",
+    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "LOCAL_RANK", "TUTTI_JOB", ""},
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK", "TORCHELASTIC_RUN_ID",
      "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RESTART_COUNT"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_RANK",
      "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", ""},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "", ""},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_JOB_ID,SLURM_STEP_ID", ""},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "", ""},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_LOCALID", "SLURM_JOB_ID,SLURM_STEP_ID", ""},
 });
 
 enum class Extent : std::uint8_t { unknown, one_host, many_hosts };
@@ -143,6 +145,13 @@ Placement from_launcher(const Launcher& launcher, const Settings& settings) {
          launcher.size, placement.ranks);
   const Reach reach = reach_of(launcher, placement.ranks);
   placement.spans_hosts = reach.extent == Extent::many_hosts;
+  // Only queries use these, so a strange value is no reason to refuse the job.
+  const auto stated = [&](const char* variable) {
+    const std::int64_t number = parse_integer(environment(variable)).value_or(TUTTI_NO_RANK);
+    return number >= 0 && number <= placement.ranks ? static_cast<int>(number) : TUTTI_NO_RANK;
+  };
+  placement.local_rank = stated(launcher.local_rank);
+  placement.local_ranks = stated(launcher.local_size);
   placement.is_on_one_host = reach.extent == Extent::one_host && settings.host.empty();
   if (placement.meeting.empty() && reach.extent != Extent::one_host) meet_at_master(placement);
   if (placement.meeting.empty() && placement.spans_hosts)
@@ -151,17 +160,15 @@ Placement from_launcher(const Launcher& launcher, const Settings& settings) {
   return placement;
 }
 
-Placement from_rank_table(const Settings& settings) {
-  const RankTable table = read_rank_table(std::string(environment("RANK_TABLE_FILE")), "RANK_TABLE_FILE");
+// The two sources name what gave the table and the rank.
+Placement place_in(const RankTable& table, const std::string& source, int rank, std::string_view rank_source,
+                   const Settings& settings) {
   Placement placement = from_settings(settings);
-  placement.rank = number_in("RANK_ID", 0);
+  placement.rank = rank;
   placement.ranks = static_cast<int>(table.ranks.size());
-  if (placement.rank >= placement.ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "RANK_ID is {}; it must be below {}, the number of ranks in RANK_TABLE_FILE",
-         placement.rank, placement.ranks);
-  if (is_set("RANK_SIZE") && number_in("RANK_SIZE", 1) != placement.ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "RANK_SIZE is {}; it must be {}, the number of ranks in RANK_TABLE_FILE",
-         environment("RANK_SIZE"), placement.ranks);
+  if (rank < 0 || rank >= placement.ranks)
+    fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, the number of ranks in {}", rank_source,
+         rank, placement.ranks, source);
   if (placement.host.empty())
     for (const TableRank& entry : table.ranks) placement.servers.push_back(entry.server);
   if (placement.host.empty()) placement.host = table.ranks[placement.rank].server;
@@ -171,14 +178,22 @@ Placement from_rank_table(const Settings& settings) {
   if (placement.meeting.empty() && placement.spans_hosts) {
     const TableRank& first = table.ranks.front();
     if (first.host_ip.empty())
-      refuse_without_meeting("RANK_TABLE_FILE lists several servers",
+      refuse_without_meeting(source + " lists several servers",
                              fmt::format(", or give the server '{}' a host_ip", first.server));
     const std::uint16_t base_port = settings.ports.first != 0 ? settings.ports.first : kHcclBasePort;
     placement.meeting = Endpoint{first.host_ip, first.host_port.value_or(base_port)}.describe();
-    placement.meeting_source = "RANK_TABLE_FILE";
+    placement.meeting_source = source;
   }
   placement.job = job_of(placement, fmt::format("table {:016x}", table.hash), "");
   return placement;
+}
+
+Placement from_rank_table(const Settings& settings) {
+  const RankTable table = read_rank_table(std::string(environment("RANK_TABLE_FILE")), "RANK_TABLE_FILE");
+  if (is_set("RANK_SIZE") && number_in("RANK_SIZE", 1) != std::ssize(table.ranks))
+    fail(TUTTI_INVALID_ARGUMENT, "RANK_SIZE is {}; it must be {}, the number of ranks in RANK_TABLE_FILE",
+         environment("RANK_SIZE"), table.ranks.size());
+  return place_in(table, "RANK_TABLE_FILE", number_in("RANK_ID", 0), "RANK_ID", settings);
 }
 
 // A rank that ran alone in such a job would give wrong sums without a word.
@@ -197,6 +212,10 @@ void refuse_half_described_job() {
 int Placement::first_on_host_of(int peer) const {
   if (!servers.empty()) return static_cast<int>(std::ranges::find(servers, servers[peer]) - servers.begin());
   return is_on_one_host || ranks == 1 ? 0 : TUTTI_NO_RANK;
+}
+
+Placement placement_from_rank_table(const std::string& file, int rank, const Settings& settings) {
+  return place_in(read_rank_table(file, "the rank table"), "the rank table", rank, "the rank", settings);
 }
 
 Placement placement_from_environment(const Settings& settings) {

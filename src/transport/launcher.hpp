@@ -14,6 +14,9 @@ struct Placement {
 
   int rank = 0;
   int ranks = 1;
+  // Where the launcher says so.
+  int local_rank = TUTTI_NO_RANK;
+  int local_ranks = TUTTI_NO_RANK;
   // Equal on the ranks of this job, and different for other jobs. Empty with no launcher.
   std::string job;
   // Both are false where the launcher does not say.
@@ -32,5 +35,6 @@ struct Placement {
 
 // One rank alone if no launcher is found.
 Placement placement_from_environment(const Settings& settings);
+Placement placement_from_rank_table(const std::string& file, int rank, const Settings& settings);
 
 }  // namespace tutti::core

@@ -179,6 +179,19 @@ def test_contiguous_arrays_are_not_copied():
     tutticcl.spawn(body, 2)
 
 
+def test_inputs_may_overlap_outputs_in_any_way():
+    def body(comm):
+        for calls, finish in [(comm, np.asarray), (comm.nonblocking, tutticcl.Request.wait)]:
+            x = np.arange(6.0)
+            assert finish(calls.all_reduce(x[1:], x[:-1])).tolist() == [3, 6, 9, 12, 15]
+            x = np.arange(6.0)
+            assert finish(calls.reduce_scatter([x[4:], x[2:4], x[:2]], x[1:3]))[0] == 12 - 6 * comm.rank
+            x = np.full(3, comm.rank)
+            assert finish(calls.all_gather(x[:1], x)).tolist() == [0, 1, 2]
+
+    tutticcl.spawn(body, 3)
+
+
 def test_unusual_arrays():
     def body(comm):
         assert comm.all_reduce(np.empty((0, 3))).shape == (0, 3)
@@ -194,6 +207,7 @@ def test_unusual_arrays():
         assert comm.all_reduce(backwards).tolist() == [6, 5, 4, 3]
         records = np.array([(comm.rank, "ab"[comm.rank % 2])], [("id", ">i2"), ("tag", "U1")])
         assert comm.all_gather(records).tolist() == [(0, "a"), (1, "b"), (2, "a")]
+        assert comm.all_gather(torch._efficientzerotensor(2)).tolist() == [0] * 6
         weight = torch.nn.Parameter(torch.ones(3, 2).t())
         assert comm.all_reduce(weight).tolist() == [[3] * 3] * 2
         with torch.inference_mode():
@@ -253,7 +267,11 @@ def read_only(x):
         (lambda c: c.all_gather(np.ones(3), counts=[-3]), ValueError, "a count is -3"),
         (lambda c: c.all_gather(np.ones(3), np.ones(4), counts=[3]), ValueError, "4 rows"),
         (lambda c: c.all_gather(np.ones(3), []), ValueError, "0 arrays"),
-        (lambda c: c.all_reduce((x := np.ones(4))[1:], x[:-1]), ValueError, "overlap"),
+        (
+            lambda c: c.all_reduce(np.lib.stride_tricks.as_strided(np.ones(1), [3], [0])),
+            ValueError,
+            "expanded",
+        ),
     ],
 )
 def test_bad_calls_are_refused_and_leave_no_trace(alone, call, kind, words):

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import re
 import threading
 from datetime import timedelta
 from pathlib import Path
@@ -13,6 +14,7 @@ import tutticcl
 import tutticcl.torch
 import tutticcl_entry.backend
 from torch.distributed import ReduceOp
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch_jobs import TORCH, needs_torch, on_ranks, run_job, values
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -116,6 +118,10 @@ def test_uneven_and_aliased_calls(rank):
     out = torch.empty(3 * (2 * rank), 3)
     dist.all_to_all_single(out, torch.cat(parts) + rank, [2 * rank] * 3, [0, 2, 4])
     same(out, torch.cat([parts[rank] + r for r in range(3)]))
+    dist.all_to_all_single(
+        x := torch.empty(3), torch.full((3,), float(rank)), *[[1, 1, 1]] * (2 * (rank == 1))
+    )
+    same(x, torch.arange(3))
     whole = torch.full((3, 5), float(rank))
     dist.all_gather_into_tensor(whole, whole[rank])
     same(whole[:, 4], torch.arange(3))
@@ -135,6 +141,10 @@ def test_sparse_all_reduce(rank, async_op):
     assert x.is_coalesced()
     same(x.to_dense(), sum(tensor.to_dense() for tensor in tensors))
     same(later, torch.full((2,), 3))
+    with torch.inference_mode():
+        work = dist.all_reduce(inferred := torch.eye(2).to_sparse(), async_op=async_op)
+        dist.barrier()
+        same(inferred.to_dense(), 3 * torch.eye(2))
     with pytest.raises(RuntimeError, match="only be summed"):
         dist.all_reduce(x, ReduceOp.MAX)
     with pytest.raises(tutticcl.MismatchError, match="sparse all_reduce"):
@@ -238,13 +248,51 @@ def test_collectives_in_callbacks_have_one_order_on_all_ranks(rank):
 
 
 @on_ranks(2)
+def test_a_callback_takes_its_turn_where_it_is_attached(rank):
+    """The first future is pending on one rank and complete on the other when the second call is made."""
+    first, second, third = torch.ones(1), torch.ones(1), torch.full((1,), 100.0)
+    threading.Event().wait(0.2 * rank)
+    future = dist.all_reduce(first, async_op=True).get_future()
+    if rank == 1:
+        future.wait()
+    work = dist.all_reduce(second, async_op=True)
+    future.add_done_callback(lambda _: dist.all_reduce(third))
+    dist.barrier()
+    assert work.wait()
+    assert (first, second, third) == (2, 2, 200)
+
+
+@on_ranks(2)
+def test_dispatch_modes_see_collectives(rank):
+    def summed(x):
+        dist.all_reduce(y := x + 1)
+        dist.broadcast(z := y * rank, 1)
+        return z
+
+    if TORCH < (2, 14):
+        with pytest.raises(RuntimeError, match=r"needs torch 2\.14"):
+            make_fx(summed)(torch.ones(1))
+    else:
+        assert make_fx(summed)(torch.ones(1))(torch.tensor([5.0])) == 12
+
+
+@on_ranks(2)
+def test_a_profile_may_end_before_its_collectives(rank):
+    for _ in range(20):
+        with torch.autograd.profiler.profile():
+            work = dist.all_reduce(x := torch.ones(100_001), async_op=True)
+        assert work.wait()
+        assert x[-1] == 2
+
+
+@on_ranks(2)
 def test_collectives_show_in_the_profiler(rank):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         dist.all_reduce(torch.ones(3))
         dist.broadcast(torch.ones(500_001), 0, async_op=True).wait()
         (dist.recv if rank else dist.send)(torch.ones(3), 1 - rank)
         dist.barrier()
-    names = [event.name for event in profile.events() if event.name.startswith("tutti:")]
+    names = [event.name for event in profile.events() if re.match("tutti:(?!wait)", event.name)]
     assert names == [
         "tutti:all_reduce",
         "tutti:broadcast",

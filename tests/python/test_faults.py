@@ -115,6 +115,32 @@ def test_a_call_may_have_a_longer_timeout_than_its_group(rank):
     assert dist.group.WORLD.barrier(timeout=timedelta(seconds=60)).wait()
 
 
+@on_ranks(2)
+def test_the_timeout_of_one_call_spares_an_earlier_message(rank):
+    x = torch.tensor([rank])
+    receiving = None if rank else dist.irecv(x, 1)
+    time.sleep(1.1 + 0.2 * rank)
+    dist.group.WORLD.monitored_barrier(timedelta(seconds=1))
+    assert (receiving or dist.isend(x, 0)).wait()
+    assert x == 1
+
+
+@on_ranks(2)
+def test_a_group_that_hides_a_mismatch_can_still_be_destroyed(rank):
+    if rank == 1:
+        wait_for_files("sent")
+        with pytest.raises(tutticcl.MismatchError):
+            dist.broadcast(torch.ones(2), 0)
+        return Path("refused").touch()
+    dist.broadcast(torch.ones(1), 0)
+    Path("sent").touch()
+    wait_for_files("refused")
+    with pytest.warns(RuntimeWarning, match="count 2"):
+        dist.destroy_process_group()
+    assert not dist.is_initialized()
+    return None
+
+
 @on_ranks(3)
 def test_errors_in_a_subgroup_give_world_ranks(rank):
     group = dist.new_group([1, 2])

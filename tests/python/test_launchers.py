@@ -1,5 +1,6 @@
 """An unchanged training script under real launchers."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -15,8 +16,13 @@ def loss_in(printed):
     return float(line.split()[1])
 
 
-def test_every_launcher_gives_the_loss_of_one_process(monkeypatch):
-    alone = pytest.approx(loss_in(run("tutti", "run", "-n", "1", "--", "python", SCRIPT)), rel=1e-3)
+@functools.cache
+def loss_alone():
+    return pytest.approx(loss_in(run("tutti", "run", "-n", "1", "--", "python", SCRIPT)), rel=1e-3)
+
+
+def test_every_launcher_gives_the_loss_of_one_process():
+    alone = loss_alone()
     assert loss_in(run("tutti", "run", "-n", "3", "--", "python", SCRIPT)) == alone
     torchrun = [
         "torchrun",
@@ -28,6 +34,9 @@ def test_every_launcher_gives_the_loss_of_one_process(monkeypatch):
     assert loss_in(run(*torchrun, SCRIPT)) == alone
     assert run(*torchrun, SOURCE / "examples" / "average.py").stdout == "average 0.5\n"
 
+
+def test_two_hosts_give_the_loss_of_one_process(monkeypatch):
+    alone = loss_alone()
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
     if (
         not shutil.which("unshare")

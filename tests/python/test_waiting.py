@@ -146,6 +146,22 @@ def test_dropped_requests_keep_their_arrays_until_they_end():
     assert (x == 2).all()
 
 
+def test_ctrl_c_just_after_a_call_began_keeps_its_arrays(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tutticcl.Request, "__init__", interrupt)
+    comms, x = tutticcl.Communicator.create_all(2), np.ones(LONG)
+    watched = weakref.ref(x)
+    with pytest.raises(KeyboardInterrupt):
+        comms[0].nonblocking.all_reduce(x)
+    del x
+    gc.collect()
+    assert watched() is not None
+    with pytest.raises(tutticcl.AbortedError):
+        comms[0].barrier()
+
+
 def test_a_failure_reaches_the_request_every_time():
     def body(comm):
         request = comm.nonblocking.all_reduce(np.ones(1 + comm.rank))

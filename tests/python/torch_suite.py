@@ -20,6 +20,7 @@ arguments = parser.parse_args()
 del sys.argv[1:]
 
 EXPECTING_GLOOS_WORDS = [
+    "test_ddp_logging_data_cpu",
     "test_monitored_barrier_failure_order",
     "test_monitored_barrier_gloo",
     "test_monitored_barrier_gloo_rank_0_timeout",
@@ -58,8 +59,8 @@ def load_suite():
 
     class Suite(upstream.TestDistBackend, upstream.DistributedTest._DistTestBase):
         def setUp(self):
-            if self._testMethodName in EXPECTING_GLOOS_WORDS:
-                self.skipTest("it expects the text of Gloo's errors")
+            if arguments.name == "gloo" and self._testMethodName in EXPECTING_GLOOS_WORDS:
+                self.skipTest("it expects Gloo's name, or the text of its errors")
             super().setUp()
             # Fresh interpreters would spend five seconds of each test importing torch.
             self._start_processes(multiprocessing.get_context("fork").Process)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
@@ -35,21 +36,18 @@ _LISTED_RANKS = 16
 
 
 class Channel:
-    """A callback on a future may call collectives, as PowerSGD's do, and all ranks must agree on their order.
-
-    So while callbacks may be pending, new collectives queue behind them on the clerk's thread.
-    """
+    """The clerk runs callbacks, and collectives that must wait behind them. The notifier completes futures."""
 
     def __init__(self, comm: Communicator, timeout: float, world_ranks: Sequence[int]) -> None:
         self.comm = comm
-        self.clerk = Clerk()
+        self.clerk, self.notifier = Clerk(), Clerk()
         self.timeout = timeout
         self.collectives_called = 0
         self._world_ranks = world_ranks if list(world_ranks) != list(range(len(world_ranks))) else ()
         self._earlier_messages: set[Request] = set()
         self._watchers: list[Clerk] = []
         self.shortcut = _shortcut(comm, self.clerk)
-        weakref.finalize(self, _release_threads, comm, self.clerk, self._watchers)
+        weakref.finalize(self, _release_threads, comm, (self.clerk, self.notifier), self._watchers)
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self.collectives_called += 1
@@ -111,9 +109,14 @@ class Channel:
             if not is_interrupting_a_wait():
                 self.clerk.dismiss(None)
             self.comm.close()
+        except Error as error:
+            # Raising would leave torch half way through destroying its groups.
+            warnings.warn(
+                f"a destroyed group had failed: {self.explain(error)}", RuntimeWarning, stacklevel=4
+            )
         finally:
             self.comm.abort()
-            _release_threads(self.comm, self.clerk, self._watchers)
+            _release_threads(self.comm, (self.clerk, self.notifier), self._watchers)
 
     def _start(self, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]) -> Work:
         nonblocking, timeout = getattr(opts, "asyncOp", True), opts.timeout
@@ -157,14 +160,12 @@ def _shortcut(comm: Communicator, clerk: Clerk) -> Callable[[object, object], bo
 
 
 def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], Work]) -> Work:
+    """A range that another thread ended later could outlive the profiler, which crashes torch."""
     if not profiler._is_profiler_enabled:
         return start()
     shapes = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
-    with profiler.record_function(f"tutti:{job.__name__}", shapes) as span:
-        work = start()
-        if not work.is_completed():
-            span._call_end_callbacks_on_future(work.get_future())
-        return work
+    with profiler.record_function(f"tutti:{job.__name__}", shapes):
+        return start()
 
 
 def seconds_in(timeout: timedelta) -> float:
@@ -172,9 +173,9 @@ def seconds_in(timeout: timedelta) -> float:
     return max(timeout.total_seconds(), 0.001)
 
 
-def _release_threads(comm: Communicator, clerk: Clerk, watchers: list[Clerk]) -> None:
+def _release_threads(comm: Communicator, clerks: Sequence[Clerk], watchers: Sequence[Clerk]) -> None:
     """A thread that is inside torch when the interpreter ends would crash the process."""
-    for thread in (clerk, *watchers):
+    for thread in (*clerks, *watchers):
         if not thread.dismiss(GRACE_SECONDS):
             comm.abort()
             thread.dismiss(GRACE_SECONDS)

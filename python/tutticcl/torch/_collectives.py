@@ -7,15 +7,14 @@ from typing import Any
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 from torch._C._distributed_c10d import AllreduceOptions
-from torch.autograd import profiler
 from torch.distributed import Work
 
+from .._arguments import equal_counts
 from .._calls import Calls
-from .._errors import Error, InvalidArgumentError
+from .._errors import InvalidArgumentError
 from ._channel import Channel, Job
 from ._options import only_list, only_tensor, operator_of, options_from
 from ._sparse import require_sum, sparse_all_reduce
-from ._work import FINISHED
 
 
 class Collectives:
@@ -33,12 +32,6 @@ class Collectives:
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> Work:
         if type(opts) is not AllreduceOptions:
             opts = options_from(AllreduceOptions, opts, *more, **named)
-        try:
-            if not profiler._is_profiler_enabled and self._channel.shortcut(tensors, opts):
-                self._channel.collectives_called += 1
-                return FINISHED
-        except Error as error:
-            raise self._channel.explain(error) from None
         tensor, op = only_tensor(tensors), operator_of(opts)
         if tensor.is_sparse:
             require_sum(op)
@@ -120,7 +113,10 @@ class Collectives:
         *more: Any,
         **named: Any,
     ) -> Work:
-        counts, out_counts = list(input_split_sizes or ()) or None, list(output_split_sizes or ()) or None
+        # Ranks whose splits happen to be equal may leave them out, so all take the uneven form.
+        ranks = self._channel.comm.size
+        counts = list(input_split_sizes or ()) or equal_counts(input, ranks)
+        out_counts = list(output_split_sizes or ()) or equal_counts(output, ranks)
 
         def all_to_all(calls: Calls[Any]) -> Any:
             return calls.all_to_all(input, output, counts=counts, out_counts=out_counts)
@@ -207,3 +203,15 @@ class Collectives:
     start_coalescing = _start_coalescing
     end_coalescing = _end_coalescing
     _set_default_timeout = set_timeout
+
+
+COMMUNICATING = [
+    name
+    for name, member in vars(Collectives).items()
+    if any(
+        word in name
+        for word in ("reduce", "gather", "scatter", "broadcast", "all_to_all", "alltoall", "send", "recv")
+    )
+    and member is not Collectives.allreduce
+]
+"""The methods that take tensors, but for the plain all-reduce."""

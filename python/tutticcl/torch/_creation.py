@@ -7,15 +7,13 @@ from typing import Any
 import torch
 from torch._C._distributed_c10d import Store
 
-from .._errors import InvalidArgumentError, UnsupportedError
+from .._errors import UnsupportedError
 from ._shells import Backend, ProcessGroup, can_subclass_backend, open_channel
 
 
 def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
-    if type(options) not in (dict, type(None)):
-        raise InvalidArgumentError(
-            f"pg_options must be a dict of tutticcl.Options, not {type(options).__name__}"
-        )
+    # A script that comes from another backend may still pass that one's options.
+    options = options if isinstance(options, dict) else None
     request = _arguments_of_torch()
     world_ranks = request.get("global_ranks_in_group") or ()
     config = request.get("backend_config")

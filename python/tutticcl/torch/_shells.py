@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
+from torch.autograd import profiler
+from torch.utils import _python_dispatch as modes
 
 from .._communicator import Communicator
-from .._errors import UnsupportedError
+from .._errors import Error, UnsupportedError
 from .._options import Options
 from ._channel import Channel, seconds_in
-from ._collectives import Collectives
+from ._collectives import COMMUNICATING, Collectives
 from ._dynamo import hide_methods
 from ._meeting import join
-from ._work import Finished, Work
+from ._work import FINISHED, Finished, Work
 
 _CPU = torch.device("cpu")
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
@@ -85,9 +87,23 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         self.options = SimpleNamespace(backend="tutti", _timeout=timeout)
         # With a backend inside, operators that go round the group's methods work too.
         self._backend = Backend(self._channel) if can_subclass_backend() else None
-        if self._backend is not None:
-            self._register_backend(_CPU, self.BackendType.CUSTOM, self._backend)
-            self._set_default_backend(self.BackendType.CUSTOM)
+        self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
+        for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
+            group._register_backend(_CPU, self.BackendType.CUSTOM, self._backend)
+            group._set_default_backend(self.BackendType.CUSTOM)
+
+    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:
+        if type(opts) is c10d.AllreduceOptions and not (
+            profiler._is_profiler_enabled or modes._is_in_torch_dispatch_mode
+        ):
+            try:
+                if self._channel.shortcut(tensors, opts):
+                    self._channel.collectives_called += 1
+                    return FINISHED
+            except Error as error:
+                raise self._channel.explain(error) from None
+        given = () if opts is None else (opts, *more)
+        return _all_reduce(self, tensors, *given, **named)
 
     @property
     def communicator(self) -> Communicator:
@@ -125,6 +141,26 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             )
         return self if self._backend is None else self._backend
 
+
+def _seen_by_modes(name: str) -> Callable[..., dist.Work]:
+    """make_fx, fake tensors and CommDebugMode see only calls that pass through torch's dispatcher."""
+    direct: Callable[..., dist.Work] = getattr(Collectives, name)
+
+    @functools.wraps(direct)
+    def method(group: ProcessGroup, *arguments: Any, **named: Any) -> dist.Work:
+        if modes._is_in_torch_dispatch_mode:
+            if hasattr(group._through_dispatcher, name):
+                return cast(dist.Work, getattr(group._through_dispatcher, name)(*arguments, **named))
+            if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+                raise UnsupportedError("tracing this call needs torch 2.14; use a functional collective")
+        return direct(group, *arguments, **named)
+
+    return method
+
+
+_all_reduce = _seen_by_modes("allreduce")
+for _name in COMMUNICATING:
+    setattr(ProcessGroup, _name, _seen_by_modes(_name))
 
 for _kind in (Collectives, Backend, ProcessGroup, Work, Finished):
     hide_methods(_kind)

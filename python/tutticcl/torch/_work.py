@@ -5,15 +5,17 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
+from torch.autograd import profiler
 
 from .._errors import Error, TimeoutError, UnsupportedError
 from .._requests import Request
+from ._callbacks import order_callbacks_of
 
 if TYPE_CHECKING:
     from ._channel import Channel
@@ -40,6 +42,12 @@ class Work(dist.Work):
         self._future: torch.Future[list[torch.Tensor]] | None = None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        if not profiler._is_profiler_enabled or self.is_completed():
+            return self._wait(timeout)
+        with profiler.record_function("tutti:wait"):
+            return self._wait(timeout)
+
+    def _wait(self, timeout: timedelta | None) -> bool:
         seconds = (timeout.total_seconds() if timeout else 0) or None
         deadline = None if seconds is None or seconds < 0 else time.monotonic() + seconds
         try:
@@ -97,7 +105,7 @@ class Work(dist.Work):
 
         def complete() -> None:
             try:
-                self.wait()
+                self._wait(None)
             except Exception as error:
                 outcome.append(error)
             # Callbacks keep their errors in their own futures.
@@ -105,20 +113,19 @@ class Work(dist.Work):
                 gate.set_result(None)
 
         self._future = gate.then(deliver)
-        self._run_when_done(complete)
-        return self._future
-
-    def _run_when_done(self, job: Callable[[], None]) -> None:
-        clerk = self._channel.clerk
-        if self._is_message and not self.is_completed():
-            self._channel.watch_message(job)
-        elif self._is_message or (
-            self._is_issued() if clerk.is_this_thread() else not clerk.unfinished and self.is_completed()
-        ):
-            # A callback may wait for this future, and so keep the clerk from completing it.
-            job()
+        channel = self._channel
+        if self.is_completed():
+            complete()
+        elif self._is_message:
+            channel.watch_message(complete)
+        elif isinstance(self._requests, concurrent.futures.Future):
+            # The notifier takes calls in the order in which they are issued.
+            self._requests.add_done_callback(lambda _: channel.notifier.submit(complete))
         else:
-            clerk.submit(job)
+            channel.notifier.submit(complete)
+        if not self._is_message:
+            order_callbacks_of(self._future, channel.clerk)
+        return self._future
 
     def _is_issued(self) -> bool:
         return not isinstance(self._requests, concurrent.futures.Future) or self._requests.done()
