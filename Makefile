@@ -8,11 +8,11 @@ BIN := build/release/bin
 .PHONY: all demo wheel test test-native test-python test-torch install sanitize versus-mpi lint format clean torch-env
 .NOTPARALLEL:
 
-# $(call build,PRESET,PACKAGES[,CMAKE FLAGS])
+# $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
 define build
 	@scripts/install-packages $(2)
 	@cmake --preset $(1) --log-level=WARNING $(3) >/dev/null
-	@cmake --build --preset $(1) -j $(JOBS)
+	@cmake --build --preset $(1) -j $(JOBS) $(4)
 endef
 
 # Links to an environment outside the checkout, with torch and our wheel in it, and to that wheel.
@@ -24,7 +24,8 @@ SUITE := $(ENV)/bin/python tests/python/torch_suite.py
 all:
 	$(call build,release,build,-DTUTTI_BUILD_TESTS=OFF)
 
-demo: all
+demo:
+	$(call build,release,build,-DTUTTI_BUILD_TESTS=OFF,--target tutti_command reduce_scatter)
 	$(BIN)/tutti run -n 8 -- $(BIN)/reduce_scatter
 	$(BIN)/tutti bench all_reduce -n 2 -b 8 -e 16M -f 8
 
@@ -72,7 +73,7 @@ lint: torch-env
 	scripts/lint
 
 format:
-	git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' | xargs -0 clang-format -i
+	git ls-files -z '*.c' '*.cpp' '*.cu' '*.h' '*.hpp' | xargs -0 clang-format -i
 	[ ! -e $(ENV) ] || $(ENV)/bin/ruff format --no-cache .
 
 clean:

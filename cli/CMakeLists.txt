@@ -1,4 +1,5 @@
-add_library(tutti_job STATIC job/cores.cpp job/port.cpp job/processes.cpp job/relay.cpp job/roles.cpp)
+add_library(tutti_job STATIC job/compat.cpp job/cores.cpp job/port.cpp job/processes.cpp job/relay.cpp job/roles.cpp)
+target_compile_definitions(tutti_job PRIVATE TUTTI_BIN_TO_LIB="${bin_to_lib}")
 target_include_directories(tutti_job PUBLIC .)
 target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)
 

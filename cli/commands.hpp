@@ -24,6 +24,7 @@ struct RunOptions {
   JobShape shape;
   bool tag_output = false;
   bool keep_going = false;
+  bool compat = false;
   std::vector<std::string> command;
 };
 

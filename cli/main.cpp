@@ -57,6 +57,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   add_shape(*command, options.shape, "How many ranks");
   command->add_flag("--tag-output", options.tag_output, "Begin each line of output with its rank");
   command->add_flag("--keep-going", options.keep_going, "Let the other ranks run on when one fails");
+  command->add_flag("--compat", options.compat, "Let the program find Tutti's NCCL, RCCL and HCCL");
   command->add_option("program", "The program, followed by its arguments")->required();
   command->footer("Example: tutti run -n 8 -- ./train --epochs 3");
   return command;

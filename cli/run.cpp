@@ -13,6 +13,7 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "commands.hpp"
+#include "job/compat.hpp"
 #include "job/port.hpp"
 #include "job/processes.hpp"
 #include "job/relay.hpp"
@@ -185,6 +186,8 @@ int run(const RunOptions& options) {
   // A closed standard stream would be taken by the next descriptor that this process opens.
   for (int stream = 0; stream < 3; ++stream)
     if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) core::fail_system("open /dev/null");
+  if (options.compat)
+    for (const auto& [name, value] : compat_variables()) set_variable(name.c_str(), value);
   Job job(options);
   job.start();
   return job.supervise();

@@ -1,3 +1,6 @@
+if(NOT (TUTTI_WITH_NCCL AND TUTTI_WITH_RCCL AND TUTTI_WITH_HCCL))
+  message(FATAL_ERROR "The tests need all parts. Turn on TUTTI_WITH_NCCL, TUTTI_WITH_RCCL and TUTTI_WITH_HCCL.")
+endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
@@ -65,6 +68,10 @@ tutti_test_program(fabric_tests
   LINKS test_support tutti_transport)
 target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
+tutti_test_program(compat_tests
+  SOURCES compat/acl_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp compat/runtime_test.cpp
+  LINKS test_support amdhip64 cudart hccl nccl)
+
 if(NOT TUTTI_SANITIZERS)
   tutti_test_program(resource_tests SOURCES resources_test.cpp LINKS test_support)
 endif()
@@ -73,7 +80,7 @@ if(TUTTI_BUILD_COMMAND)
   tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check docs hosts install run)
+  foreach(subject bench check compat docs hosts install run)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
     set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600

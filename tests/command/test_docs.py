@@ -37,6 +37,7 @@ def test_example(language, text, tmp_path, prefix, monkeypatch):
         (tmp_path / "examples").symlink_to(SOURCE / "examples")
         (tmp_path / "build").mkdir()
         (tmp_path / "build" / "release").symlink_to(BUILD)
+        monkeypatch.setenv("PREFIX", str(prefix))
         monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
         if re.search(r"\bpython\b", text):
             environment = SOURCE / "build" / "torch-env"

@@ -1,0 +1,133 @@
+# The build folder has the layout of an installation, so that the layer works from both.
+set(place tutti/compat)
+set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${place})
+set(installed_root ${CMAKE_INSTALL_LIBDIR}/${place})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${root}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../../..")
+# A call passes through many small functions, which this lets the compiler inline.
+add_compile_options(-fno-semantic-interposition)
+# Each library is one batch.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+include(CMakePackageConfigHelpers)
+
+# Installs a file or a link that is in the build folder.
+function(compat_install file)
+  cmake_path(GET file PARENT_PATH folder)
+  install(FILES ${root}/${file} DESTINATION ${installed_root}/${folder})
+endfunction()
+
+function(compat_copy source destination)
+  configure_file(${source} ${root}/${destination} COPYONLY)
+  compat_install(${destination})
+endfunction()
+
+function(compat_headers)
+  foreach(header IN LISTS ARGN)
+    compat_copy(include/${header} include/${header})
+  endforeach()
+endfunction()
+
+function(compat_link target link)
+  file(MAKE_DIRECTORY ${root}/lib)
+  file(CREATE_LINK ${target} ${root}/${link} SYMBOLIC)
+  compat_install(${link})
+endfunction()
+
+function(compat_library name)
+  add_library(${name} SHARED ${ARGN})
+  target_include_directories(${name} PRIVATE . PUBLIC ${root}/include)
+  target_link_libraries(${name} PRIVATE tutti fmt::fmt Threads::Threads)
+  if(NOT name STREQUAL tutti_compat)
+    target_link_libraries(${name} PRIVATE tutti_compat)
+  endif()
+  # Threads may still run its code after a program has closed it.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+  install(TARGETS ${name} DESTINATION ${installed_root}/lib)
+endfunction()
+
+function(compat_compiler compiler version_line definitions runtime_header runtime_library)
+  configure_file(tools/compiler.in ${root}/bin/${compiler} @ONLY)
+  install(PROGRAMS ${root}/bin/${compiler} DESTINATION ${installed_root}/bin)
+endfunction()
+
+# Gives the words in which the two vendors' runtime headers differ.
+function(compat_runtime_header header api error_tag attribute_type attribute multiprocessor properties pointer_attributes)
+  string(TOUPPER ${api} API)
+  string(COMPARE EQUAL ${api} hip is_hip)
+  configure_file(gpu/runtime_api.h.in ${root}/include/${header} @ONLY)
+  compat_install(include/${header})
+endfunction()
+
+compat_copy(tools/env.sh env.sh)
+compat_link(lib lib64)
+compat_headers(tutti_compat/narrow_floats.h)
+
+# All faces share its devices, memory and streams.
+compat_library(tutti_compat
+  collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/capture.cpp
+  host/devices.cpp host/event.cpp host/failure.cpp host/memory.cpp host/registry.cpp host/stream.cpp
+  host/transfers.cpp)
+
+set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
+if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
+  compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
+    tutti_compat/nccl_functions.h)
+  add_library(nccl_face OBJECT nccl/beyond_header.cpp nccl/calls.cpp nccl/communicators.cpp nccl/layout.cpp
+    nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp)
+  target_include_directories(nccl_face PRIVATE . ${root}/include)
+  target_link_libraries(nccl_face PRIVATE tutti fmt::fmt)
+  set_target_properties(nccl_face PROPERTIES UNITY_BUILD ON)
+  # The two libraries can be loaded together, and each calls its own functions.
+  set(nccl_link_options LINKER:-Bsymbolic-functions)
+endif()
+
+if(TUTTI_WITH_NCCL)
+  compat_headers(cuda.h cuda_bf16.h cuda_fp16.h cuda_runtime.h)
+  compat_runtime_header(cuda_runtime_api.h cuda cudaError cudaDeviceAttr cudaDevAttr MultiProcessor cudaDeviceProp
+    cudaPointerAttributes)
+  compat_library(cudart ${gpu_sources})
+  compat_library(nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_face>)
+  target_compile_definitions(nccl PRIVATE TUTTI_VENDOR=cuda)
+  target_link_options(nccl PRIVATE ${nccl_link_options})
+  set_target_properties(nccl PROPERTIES SOVERSION 2)
+  compat_compiler(nvcc "Cuda compilation tools, release 13.0" -DTUTTI_COMPAT cuda_runtime.h cudart)
+elseif(TUTTI_WITH_RCCL)
+  target_compile_definitions(nccl_face PRIVATE __HIP_PLATFORM_AMD__)
+endif()
+
+if(TUTTI_WITH_RCCL)
+  compat_headers(hip/hip_bf16.h hip/hip_bfloat16.h hip/hip_fp16.h hip/hip_runtime.h rccl.h rccl/rccl.h)
+  compat_runtime_header(hip/hip_runtime_api.h hip hipError_t hipDeviceAttribute_t hipDeviceAttribute Multiprocessor
+    hipDeviceProp_t hipPointerAttribute_t)
+  compat_library(amdhip64 ${gpu_sources})
+  target_compile_definitions(amdhip64 PRIVATE TUTTI_FACE_IS_HIP)
+  compat_library(rccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_face>)
+  target_compile_definitions(rccl PRIVATE TUTTI_VENDOR=hip)
+  target_link_options(rccl PRIVATE ${nccl_link_options})
+  set_target_properties(rccl PROPERTIES SOVERSION 1)
+  compat_compiler(hipcc "HIP version: 6.3.0" "-DTUTTI_COMPAT -D__HIP_PLATFORM_AMD__" hip/hip_runtime.h amdhip64)
+  foreach(package_and_version "hip;6.3.0" "rccl;2.30.7")
+    list(POP_FRONT package_and_version package package_version)
+    set(folder lib/cmake/${package})
+    compat_copy(tools/${package}-config.cmake ${folder}/${package}-config.cmake)
+    write_basic_package_version_file(${root}/${folder}/${package}-config-version.cmake VERSION ${package_version}
+      COMPATIBILITY AnyNewerVersion)
+    compat_install(${folder}/${package}-config-version.cmake)
+  endforeach()
+endif()
+
+if(TUTTI_WITH_HCCL)
+  compat_headers(acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h hccl.h hccl/hccl.h hccl/hccl_comm.h
+    hccl/hccl_types.h hccl/hcom.h)
+  # Programs look for any of its functions under any of its names.
+  set(acl_sources acl/devices.cpp acl/library.cpp acl/memory.cpp acl/pages.cpp acl/profiler.cpp acl/streams.cpp)
+  set(hccl_sources hccl/calls.cpp hccl/communicators.cpp hccl/config.cpp hccl/hcom.cpp hccl/layout.cpp hccl/library.cpp
+    hccl/memory.cpp hccl/world.cpp)
+  compat_library(hccl ${acl_sources} ${hccl_sources})
+  set_target_properties(hccl PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${acl_sources} PROPERTIES UNITY_GROUP acl)
+  set_source_files_properties(${hccl_sources} PROPERTIES UNITY_GROUP hccl)
+  foreach(name acl_rt ascendcl hcomm msprofiler)
+    compat_link(libhccl.so lib/lib${name}.so)
+  endforeach()
+endif()

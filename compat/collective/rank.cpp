@@ -1,0 +1,154 @@
+#include "collective/rank.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+namespace tutti::compat {
+namespace {
+
+int is_set(void* flag) {
+  return static_cast<std::atomic<bool>*>(flag)->load(std::memory_order_relaxed) ? 1 : 0;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<Rank>> Rank::create_all(Vendor vendor, int ranks, const int* ordinals,
+                                                    const tutti_options* options) {
+  if (ranks < 0 || ranks > TUTTI_MAX_LOCAL_RANKS)
+    fail(Fault::bad_value, "the number of devices is {}; it must be 0 to {}", ranks, TUTTI_MAX_LOCAL_RANKS);
+  std::vector<std::shared_ptr<Rank>> all;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Device device = device_at(vendor, ordinals == nullptr ? rank : ordinals[rank]);
+    if (ordinals != nullptr && std::count(ordinals, ordinals + rank, device.ordinal) != 0)
+      fail(Fault::misuse, "device {} is listed twice; list each once", device.ordinal);
+    all.push_back(std::make_shared<Rank>(device));
+  }
+  std::vector<tutti_comm*> made(all.size());
+  if (ranks != 0) require_ok(tutti_comm_create_all(made.data(), ranks, options));
+  for (int rank = 0; rank < ranks; ++rank) all[rank]->adopt(made[rank]);
+  return all;
+}
+
+std::shared_future<void> Rank::start(Errand errand) {
+  const std::lock_guard lock(mutex_);
+  if (!working_) std::thread([self = shared_from_this()] { self->run_errands(); }).detach();
+  working_ = true;
+  Job& job = errands_.emplace_back(Job{std::move(errand), {}});
+  return job.done.get_future();
+}
+
+void Rank::run_errands() {
+  std::unique_lock lock(mutex_);
+  while (!errands_.empty()) {
+    Errand errand = std::move(errands_.front().errand);
+    lock.unlock();
+    std::exception_ptr error;
+    try {
+      tutti_set_interrupt_check(is_set, &aborted_);
+      std::exchange(errand, {})();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    std::promise<void> done = std::move(errands_.front().done);
+    errands_.pop_front();
+    error ? done.set_exception(error) : done.set_value();
+    changed_.notify_all();
+  }
+  working_ = false;
+}
+
+void Rank::join(Rank& through, Make make) {
+  through.start([self = shared_from_this(), make = std::move(make)] {
+    try {
+      tutti_set_interrupt_check(is_set, &self->aborted_);
+      tutti_comm* made = nullptr;
+      require_ok(make(&made));
+      self->adopt(made);
+    } catch (...) {
+      const std::lock_guard lock(self->mutex_);
+      self->failure_ = current_failure();
+      self->state_ = State::failed;
+      self->changed_.notify_all();
+    }
+  });
+}
+
+void Rank::adopt(tutti_comm* comm) {
+  const std::lock_guard lock(mutex_);
+  comm_ = std::make_shared<Communicator>(comm);
+  if (aborted_.load(std::memory_order_relaxed)) comm_->abort();
+  state_ = State::ready;
+  changed_.notify_all();
+}
+
+bool Rank::has_errands() const {
+  const std::lock_guard lock(mutex_);
+  return state_ == State::joining || !errands_.empty();
+}
+
+void Rank::throw_failure() {
+  if (!failure_) fail(Fault::bad_handle, "the communicator is destroyed");
+  throw Failure(failure_->fault, failure_->what(), std::exchange(failure_->printed, true));
+}
+
+std::shared_ptr<const Communicator> Rank::comm() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return state_ != State::joining; });
+  if (state_ != State::ready) throw_failure();
+  return comm_;
+}
+
+bool Rank::has_joined_within(std::chrono::milliseconds longest) {
+  std::unique_lock lock(mutex_);
+  const auto has_joined = [&] { return state_ != State::joining; };
+  return longest.count() == 0 ? has_joined() : changed_.wait_for(lock, longest, has_joined);
+}
+
+void Rank::check_health() {
+  if (has_joined_within({})) require_done(comm()->status());
+}
+
+void Rank::note_work(const tutti::Stream& queue, std::shared_ptr<const Request> request) {
+  const std::lock_guard lock(mutex_);
+  latest_work_[queue.get()] = std::move(request);
+}
+
+void Rank::flush() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
+  lock.unlock();
+  await_work();
+}
+
+void Rank::await_work() {
+  std::unique_lock lock(mutex_);
+  const auto unfinished = latest_work_;
+  lock.unlock();
+  for (const auto& [queue, request] : unfinished) tutti_request_wait(request->get());
+}
+
+void Rank::abort() {
+  std::unique_lock lock(mutex_);
+  aborted_.store(true, std::memory_order_relaxed);
+  if (comm_) comm_->abort();
+  changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
+}
+
+void Rank::close() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Communicator> comm = std::exchange(comm_, nullptr);
+  if (state_ == State::ready) state_ = State::closed;
+  latest_work_.clear();
+  lock.unlock();
+  if (comm.use_count() != 1) return;
+  try {
+    comm->destroy();
+  } catch (const Error&) {
+    const Failure failure = current_failure();
+    throw Failure(failure.fault, failure.what(), true);
+  }
+}
+
+}  // namespace tutti::compat

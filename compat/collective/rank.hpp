@@ -1,0 +1,77 @@
+// One rank of a communicator, as NCCL and HCCL programs hold it: on a device, and perhaps still joining.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <map>
+#include <tutti/tutti.hpp>
+
+#include "host/stream.hpp"
+
+#pragma GCC visibility push(default)
+namespace tutti::compat {
+
+class Rank : public std::enable_shared_from_this<Rank> {
+ public:
+  using Errand = std::function<void()>;
+  using Make = std::function<tutti_status(tutti_comm** made)>;
+
+  explicit Rank(Device device) : device_(device) {}
+
+  // All ranks of one communicator, on distinct devices. Without ordinals, rank i is on device i.
+  static std::vector<std::shared_ptr<Rank>> create_all(Vendor vendor, int ranks, const int* ordinals,
+                                                       const tutti_options* options);
+
+  Device device() const { return device_; }
+
+  // Errands wait for peers, which this thread may be about to serve. So they run on another, in order.
+  std::shared_future<void> start(Errand errand);
+  // `make` runs as an errand of `through`: this rank, or the parent whose collective it is. comm() tells
+  // whether it has succeeded.
+  void join(Rank& through, Make make);
+  bool has_errands() const;
+
+  // Waits until it has joined, and throws if it could not.
+  std::shared_ptr<const Communicator> comm();
+  // Whether the joining has ended, well or badly.
+  bool has_joined_within(std::chrono::milliseconds longest);
+  // Throws what the communicator has failed with. It does not wait.
+  void check_health();
+
+  void note_work(const tutti::Stream& queue, std::shared_ptr<const Request> request);
+  // Its failures are left to the streams.
+  void await_work();
+  // Waits for its errands too.
+  void flush();
+  void abort();
+  // After either of those. Throws a mismatch that nobody has been told of.
+  void close();
+
+ private:
+  enum class State : std::uint8_t { joining, ready, failed, closed };
+  struct Job {
+    Errand errand;
+    std::promise<void> done;
+  };
+
+  void adopt(tutti_comm* comm);
+  void run_errands();
+  // Needs the lock.
+  [[noreturn]] void throw_failure();
+
+  const Device device_;
+  std::atomic<bool> aborted_{false};
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  State state_ = State::joining;
+  std::shared_ptr<Communicator> comm_;
+  std::optional<Failure> failure_;
+  std::deque<Job> errands_;
+  bool working_ = false;
+  std::map<tutti_stream*, std::shared_ptr<const Request>> latest_work_;
+};
+
+}  // namespace tutti::compat
+#pragma GCC visibility pop

@@ -1,0 +1,40 @@
+// The windows of one rank. Both vendors register them together, but let each rank drop one by itself.
+#pragma once
+
+#include "collective/group.hpp"
+#include "host/memory.hpp"
+
+#pragma GCC visibility push(default)
+namespace tutti::compat {
+
+class Windows;
+
+struct Window {
+  const Windows* owner;
+  Range range;
+  std::atomic<bool> dropped{false};
+};
+
+Registry<Window>& windows();
+
+class Windows : public std::enable_shared_from_this<Windows> {
+ public:
+  // Collective. Peers map the memory if on every rank it is shareable and equally long. Returns a handle.
+  void* add(const std::shared_ptr<Rank>& rank, void* memory, std::size_t bytes, bool waits);
+  static void drop(void* handle) { windows().take(handle)->dropped.store(true, std::memory_order_relaxed); }
+  ~Windows();
+
+ private:
+  struct Mapped {
+    std::shared_ptr<Window> window;
+    tutti_window* in_library;
+  };
+
+  void agree(const Communicator& comm, const std::shared_ptr<Window>& window, void* shared);
+
+  // Equal on all ranks. Only errands touch it.
+  std::vector<Mapped> mapped_;
+};
+
+}  // namespace tutti::compat
+#pragma GCC visibility pop

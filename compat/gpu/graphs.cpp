@@ -1,0 +1,70 @@
+#include "gpu/face.hpp"
+
+using namespace tutti::compat;
+using namespace tutti::compat::gpu;
+
+namespace {
+
+Registry<Graph>& graphs() {
+  static auto* const registry = new Registry<Graph>("graph");
+  return *registry;
+}
+
+Registry<Replayer>& replayers() {
+  static auto* const registry = new Registry<Replayer>("instantiated graph");
+  return *registry;
+}
+
+}  // namespace
+
+Status GPU(StreamBeginCapture)(GPU(Stream_t) stream, GPU(StreamCaptureMode) mode) {
+  return guard([&] { Capture::begin(*stream_of(stream), mode == GPU(StreamCaptureModeRelaxed)); });
+}
+
+Status GPU(StreamEndCapture)(GPU(Stream_t) stream, GPU(Graph_t) * graph) {
+  return guard([&] {
+    require(graph, "graph") = nullptr;
+    *graph = graphs().add<GPU(Graph_t)>(Capture::end(*stream_of(stream)));
+  });
+}
+
+Status GPU(StreamIsCapturing)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * status) {
+  return guard([&] {
+    const auto capture = stream_of(stream)->branch().capture;
+    require(status, "status") = !capture                ? GPU(StreamCaptureStatusNone)
+                                : capture->is_spoiled() ? GPU(StreamCaptureStatusInvalidated)
+                                                        : GPU(StreamCaptureStatusActive);
+  });
+}
+
+Status GPU(GraphInstantiateWithFlags)(GPU(GraphExec_t) * exec, GPU(Graph_t) graph,
+                                      unsigned long long /*flags*/) {
+  return guard([&] {
+    require(exec, "exec");
+    *exec = replayers().add<GPU(GraphExec_t)>(
+        std::make_shared<Replayer>(graphs().find(graph), current_device(kVendor)));
+  });
+}
+
+#ifdef TUTTI_FACE_IS_HIP
+Status hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* /*bad_node*/,
+                           char* /*log*/, size_t /*capacity*/) {
+  return hipGraphInstantiateWithFlags(exec, graph, 0);
+}
+#else
+Status cudaGraphInstantiate(cudaGraphExec_t* exec, cudaGraph_t graph, unsigned long long flags) {
+  return cudaGraphInstantiateWithFlags(exec, graph, flags);
+}
+#endif
+
+Status GPU(GraphLaunch)(GPU(GraphExec_t) exec, GPU(Stream_t) stream) {
+  return guard([&] { replayers().find(exec)->launch(*stream_of(stream)); });
+}
+
+Status GPU(GraphDestroy)(GPU(Graph_t) graph) {
+  return guard([&] { graphs().take(graph); });
+}
+
+Status GPU(GraphExecDestroy)(GPU(GraphExec_t) exec) {
+  return guard([&] { replayers().take(exec); });
+}

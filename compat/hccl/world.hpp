@@ -1,0 +1,61 @@
+// The job that Hcom's groups divide. Ranks meet only when a handle is asked for, or nothing else has an
+// answer.
+#pragma once
+
+#include "hccl/face.hpp"
+
+namespace tutti::compat::hccl {
+
+struct NamedGroup {
+  // Ascending world ranks.
+  std::vector<int> members;
+  std::uint64_t identity = 0;
+  HcclComm handle = nullptr;
+};
+
+struct LocalPlace {
+  int rank;
+  int ranks;
+};
+
+class World {
+ public:
+  // That of HcclCommInitClusterInfo, or else of the launcher.
+  static std::shared_ptr<World> implied();
+  // `file_owner` keeps the file readable.
+  static std::shared_ptr<World> of_table(const std::string& file, uint32_t rank,
+                                         std::shared_ptr<void> file_owner);
+
+  World(const tutti_job& job, Rank::Make join);
+
+  int rank() const { return job_.rank; }
+  int ranks() const { return job_.ranks; }
+  // Whether anything depends on it yet.
+  bool is_in_use() const;
+  // Whether `implied` would now give another.
+  bool is_outdated() const;
+
+  void create(const std::string& name, std::vector<int> members);
+  void remove(const std::string& name);
+  void remove_all();
+
+  // These fail for an unknown name.
+  std::vector<int> members(const std::string& name);
+  HcclComm handle(const std::string& name);
+  LocalPlace local_place(const std::string& name);
+
+ private:
+  // Both need the lock.
+  NamedGroup& group(const std::string& name);
+  Rank::Make way_to_join(const NamedGroup& group);
+
+  const tutti_job job_;
+  const Rank::Make join_;
+  mutable std::recursive_mutex mutex_;
+  std::map<std::string, NamedGroup> groups_;
+  Generations generations_;
+  // The world's communicator, if it is the program's own.
+  HcclComm borrowed_ = nullptr;
+};
+
+}  // namespace tutti::compat::hccl

@@ -1,0 +1,135 @@
+#include "host/capture.hpp"
+
+#include <algorithm>
+
+namespace tutti::compat {
+namespace {
+
+thread_local std::vector<std::weak_ptr<Capture>> strict_captures;
+
+using EventsByBranch = std::vector<std::vector<std::shared_ptr<const tutti::Event>>>;
+
+void replay(const Graph& graph, const tutti::Stream& first,
+            const std::vector<std::shared_ptr<Stream>>& sides) {
+  const auto start = sides.empty() ? nullptr : end_of(first);
+  EventsByBranch ends(graph.branches);
+  for (const Graph::Node& node : graph.nodes) {
+    const Work step = [&](const tutti::Stream& queue) {
+      if (node.branch != 0 && ends[node.branch].empty()) order_after(queue, start);
+      for (std::size_t other = 0; other < node.after.size(); ++other)
+        if (other != node.branch && node.after[other] != 0)
+          order_after(queue, ends[other][node.after[other] - 1]);
+      node.work(queue);
+      if (!sides.empty()) ends[node.branch].push_back(end_of(queue));
+    };
+    node.branch == 0 ? step(first) : sides[node.branch - 1]->submit(step);
+  }
+  for (std::size_t side = 1; side < ends.size(); ++side)
+    if (!ends[side].empty()) first.wait(*ends[side].back());
+}
+
+}  // namespace
+
+void Capture::begin(Stream& origin, bool relaxed) {
+  if (origin.kind() == Stream::Kind::standard)
+    fail(Fault::capture_forbids, "the default stream cannot be captured; create a stream");
+  if (origin.branch().capture) fail(Fault::misuse, "the stream is being captured already");
+  const auto capture = std::make_shared<Capture>();
+  capture->members_ = {origin.weak_from_this()};
+  capture->points_ = {{0}};
+  std::erase_if(strict_captures, [](const auto& earlier) { return earlier.expired(); });
+  if (!relaxed) strict_captures.push_back(capture);
+  origin.set_branch({capture, 0});
+}
+
+std::shared_ptr<Graph> Capture::end(Stream& origin) {
+  const auto [capture, index] = origin.branch();
+  if (!capture || index != 0) fail(Fault::misuse, "no capture began on this stream");
+  const std::lock_guard lock(capture->mutex_);
+  for (const auto& member : capture->members_)
+    if (const auto stream = member.lock()) stream->set_branch({});
+  capture->require_open();
+  capture->ended_ = true;
+  Point& joined = capture->points_[0];
+  joined.resize(capture->points_.size());
+  for (std::size_t branch = 1; branch < joined.size(); ++branch)
+    if (joined[branch] != capture->points_[branch][branch])
+      fail(Fault::capture_unjoined,
+           "a captured stream has work that the first stream does not wait for; add an event");
+  capture->graph_.branches = joined.size();
+  return std::make_shared<Graph>(std::move(capture->graph_));
+}
+
+void Capture::forbid_on_this_thread(const char* action) {
+  for (const auto& strict : strict_captures) {
+    const auto capture = strict.lock();
+    if (!capture) continue;
+    capture->spoil();
+    fail(Fault::capture_forbids, "cannot {} during a capture; do it beforehand, or capture in relaxed mode",
+         action);
+  }
+}
+
+void Capture::require_open() const {
+  if (spoiled_ || ended_)
+    fail(Fault::capture_failed, "the capture has ended, or an earlier error has spoiled it");
+}
+
+void Capture::add(std::size_t branch, Work work) {
+  const std::lock_guard lock(mutex_);
+  require_open();
+  graph_.nodes.push_back({branch, points_[branch], std::move(work)});
+  ++points_[branch][branch];
+}
+
+Point Capture::point_of(std::size_t branch) const {
+  const std::lock_guard lock(mutex_);
+  require_open();
+  return points_[branch];
+}
+
+void Capture::wait(Stream& stream, const Point& point) {
+  const std::lock_guard lock(mutex_);
+  require_open();
+  Branch branch = stream.branch();
+  if (stream.kind() == Stream::Kind::standard || (branch.capture && branch.capture.get() != this)) {
+    spoiled_ = true;
+    fail(Fault::capture_crossed,
+         "neither the default stream nor one of another capture can wait for a captured event");
+  }
+  if (!branch.capture) {
+    branch = {shared_from_this(), members_.size()};
+    members_.push_back(stream.weak_from_this());
+    points_.emplace_back();
+    stream.set_branch(branch);
+  }
+  Point& own = points_[branch.index];
+  own.resize(members_.size());
+  for (std::size_t other = 0; other < point.size(); ++other) own[other] = std::max(own[other], point[other]);
+}
+
+void Capture::spoil() {
+  const std::lock_guard lock(mutex_);
+  spoiled_ = true;
+}
+
+bool Capture::is_spoiled() const {
+  const std::lock_guard lock(mutex_);
+  return spoiled_;
+}
+
+Replayer::Replayer(std::shared_ptr<const Graph> graph, Device device) : graph_(std::move(graph)) {
+  while (sides_.size() + 1 < graph_->branches)
+    sides_.push_back(Stream::create(device, Stream::Kind::independent));
+}
+
+Replayer::~Replayer() {
+  for (const auto& side : sides_) side->retire();
+}
+
+void Replayer::launch(Stream& stream) const {
+  stream.submit(
+      [graph = graph_, sides = sides_](const tutti::Stream& queue) { replay(*graph, queue, sides); });
+}
+
+}  // namespace tutti::compat

@@ -1,0 +1,169 @@
+#include "host/memory.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "host/failure.hpp"
+
+namespace tutti::compat {
+namespace {
+
+constexpr std::size_t kAlignment = 256;
+// Windows gain nothing on buffers that fit the caches.
+constexpr std::size_t kLeastShareable = 1 << 20;
+// Each holds a descriptor, and a process usually may have 1024.
+constexpr int kMostShareable = 256;
+
+struct Entry {
+  Block block;
+  std::shared_ptr<void> owner;
+};
+
+struct Blocks {
+  // An allocation has a spare byte, so a pointer to its end belongs to no other.
+  const Block* holding(const void* pointer) const {
+    const auto entry = by_address.lower_bound(pointer);
+    if (entry == by_address.end()) return nullptr;
+    const Block& block = entry->second.block;
+    const bool is_allocation = block.place != Place::registered && block.place != Place::mapped;
+    return std::less<const void*>()(pointer, block.base + block.bytes + (is_allocation ? 1 : 0)) ? &block
+                                                                                                 : nullptr;
+  }
+
+  bool overlaps(const void* pointer, std::size_t bytes) const {
+    const auto entry = by_address.upper_bound(static_cast<const std::byte*>(pointer) + bytes);
+    return entry != by_address.end() &&
+           std::less<const void*>()(pointer, entry->second.block.base + entry->second.block.bytes);
+  }
+
+  std::mutex mutex;
+  // Highest first, so that lower_bound finds the block that an address may lie in.
+  std::map<const void*, Entry, std::greater<>> by_address;
+};
+
+Blocks& blocks() {
+  static auto* const all = new Blocks;
+  return *all;
+}
+
+std::atomic<int> shareable_blocks{0};
+
+void require_room(std::size_t bytes) {
+  if (bytes > total_memory())
+    fail(Fault::no_memory, "cannot allocate {} bytes: the host has only {}", bytes, total_memory());
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate_pages(std::size_t bytes) {
+  require_room(bytes);
+  void* memory = nullptr;
+  if (tutti_mem_alloc(&memory, bytes) != TUTTI_OK) throw Failure(Fault::no_memory, tutti_last_error());
+  shareable_blocks.fetch_add(1, std::memory_order_relaxed);
+  return {memory, [](void* pages) {
+            tutti_mem_free(pages);
+            shareable_blocks.fetch_sub(1, std::memory_order_relaxed);
+          }};
+}
+
+void* allocate(std::size_t bytes, Place place, Device device) {
+  if (bytes == 0) return nullptr;
+  require_room(bytes);
+  const std::size_t padded = (bytes / kAlignment + 1) * kAlignment;
+  const bool is_shared = place == Place::device && bytes >= kLeastShareable &&
+                         shareable_blocks.load(std::memory_order_relaxed) < kMostShareable;
+  const auto owner = is_shared ? allocate_pages(padded)
+                               : std::shared_ptr<void>(std::aligned_alloc(kAlignment, padded), std::free);
+  auto* const base = static_cast<std::byte*>(owner.get());
+  if (base == nullptr) fail(Fault::no_memory, "cannot allocate {} bytes", bytes);
+  add_block({base, bytes, place, device, is_shared ? base : nullptr}, owner);
+  return base;
+}
+
+void add_block(const Block& block, std::shared_ptr<void> owner) {
+  const std::lock_guard lock(blocks().mutex);
+  if (blocks().overlaps(block.base, block.bytes))
+    fail(Fault::already_registered, "the {} bytes overlap memory that is allocated, registered or mapped",
+         block.bytes);
+  blocks().by_address.emplace(block.base, Entry{block, std::move(owner)});
+}
+
+std::shared_ptr<void> remove_block(const void* base, Place place, Place other_place) {
+  const std::lock_guard lock(blocks().mutex);
+  const Block* const block = blocks().holding(base);
+  const Fault fault = place == Place::registered ? Fault::not_registered : Fault::bad_value;
+  if (block == nullptr)
+    fail(fault, "the memory at {} was freed already, or never came from this runtime", base);
+  if (block->base != base)
+    fail(fault, "the pointer lies {} bytes into its block; pass the start",
+         static_cast<const std::byte*>(base) - block->base);
+  if (block->place != place && block->place != other_place)
+    fail(fault, "the memory at {} is of another kind; release it with the call that matches its origin",
+         base);
+  return std::move(blocks().by_address.extract(base).mapped().owner);
+}
+
+std::shared_ptr<void> remove_blocks_of(Device device) {
+  auto owners = std::make_shared<std::vector<std::shared_ptr<void>>>();
+  const std::lock_guard lock(blocks().mutex);
+  std::erase_if(blocks().by_address, [&](const auto& entry) {
+    const bool is_removed = entry.second.block.device.physical == device.physical;
+    if (is_removed) owners->push_back(entry.second.owner);
+    return is_removed;
+  });
+  return owners;
+}
+
+std::optional<Block> block_at(const void* pointer) {
+  const std::lock_guard lock(blocks().mutex);
+  const Block* const block = blocks().holding(pointer);
+  return block == nullptr ? std::nullopt : std::optional(*block);
+}
+
+bool has_blocks_within(const void* pointer, std::size_t bytes) {
+  const std::lock_guard lock(blocks().mutex);
+  return blocks().overlaps(pointer, bytes);
+}
+
+void* accessible(const void* pointer, std::size_t bytes, const char* name) {
+  if (bytes == 0) return const_cast<void*>(pointer);
+  if (pointer == nullptr) fail(Fault::null_pointer, "{} is NULL but must hold {} bytes", name, bytes);
+  const std::lock_guard lock(blocks().mutex);
+  const Block* const block = blocks().holding(pointer);
+  if (block == nullptr) return const_cast<void*>(pointer);
+  const std::size_t offset = static_cast<const std::byte*>(pointer) - block->base;
+  std::size_t room = block->bytes - offset;
+  if (bytes <= room) return (block->shared_base != nullptr ? block->shared_base : block->base) + offset;
+
+  // Pages that are mapped side by side make one buffer.
+  for (const Block* next = block; next->place == Place::mapped && room < bytes; room += next->bytes) {
+    next = blocks().holding(next->base + next->bytes);
+    if (next == nullptr || next->place != Place::mapped) break;
+  }
+  if (bytes > room)
+    fail(Fault::bad_value, "{} must hold {} bytes, but it lies {} bytes into an allocation of {}", name,
+         bytes, offset, block->bytes);
+  return const_cast<void*>(pointer);
+}
+
+std::size_t total_memory() {
+  static const std::size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
+std::size_t free_memory(Device device) {
+  std::size_t left = total_memory();
+  const std::lock_guard lock(blocks().mutex);
+  for (const auto& [base, entry] : blocks().by_address)
+    if (entry.block.is_on_device() && entry.block.device.physical == device.physical)
+      left -= std::min(left, entry.block.bytes);
+  return left;
+}
+
+}  // namespace tutti::compat

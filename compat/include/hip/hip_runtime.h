@@ -1,0 +1,18 @@
+/* Tutti's stand-in for this header. */
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+
+/* Programs rely on the vendor's header for these. */
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __cplusplus
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <thread>
+#endif

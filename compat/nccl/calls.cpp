@@ -1,0 +1,162 @@
+#include <cstring>
+
+#include "host/memory.hpp"
+#include "nccl/face.hpp"
+
+using namespace tutti::compat;
+using namespace tutti::compat::nccl;
+
+namespace {
+
+tutti_type type_of(ncclDataType_t type) {
+  constexpr std::array<tutti_type, ncclNumTypes> kTypes{TUTTI_I8,  TUTTI_U8,   TUTTI_I32,     TUTTI_U32,
+                                                        TUTTI_I64, TUTTI_U64,  TUTTI_F16,     TUTTI_F32,
+                                                        TUTTI_F64, TUTTI_BF16, TUTTI_F8_E4M3, TUTTI_F8_E5M2};
+  if (static_cast<std::size_t>(type) >= kTypes.size())
+    fail(Fault::bad_value, "the type {} is unknown", static_cast<int>(type));
+  return kTypes[type];
+}
+
+Reduction reduction_of(ncclRedOp_t op, ncclDataType_t type, ncclComm_t handle) {
+  constexpr std::array<tutti_op, ncclNumOps> kOperators{TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN,
+                                                        TUTTI_AVG};
+  if (static_cast<std::size_t>(op) < kOperators.size()) return {kOperators[op]};
+  const auto comm = comms().find(handle);
+  const std::lock_guard lock(comm->mutex);
+  const auto found = comm->operators.find(op);
+  if (found == comm->operators.end() || found->second.type != type_of(type))
+    fail(Fault::bad_value, "the operator {} was not made for this communicator and type",
+         static_cast<int>(op));
+  return found->second.reduction;
+}
+
+Target target_of(ncclComm_t handle, cudaStream_t stream) {
+  const auto comm = ready_comm(handle);
+  if (comm->finalized.load(std::memory_order_relaxed)) fail(Fault::misuse, "the communicator is finalized");
+  return {comm->rank, Stream::of(stream, comm->rank->device())};
+}
+
+Layout layout_of(const Target& target, const size_t* counts, const size_t* offsets) {
+  return {{&require(counts, "counts"), counts + target.ranks()},
+          {&require(offsets, "offsets"), offsets + target.ranks()}};
+}
+
+}  // namespace
+
+ncclResult_t pncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
+                                       ncclScalarResidence_t residence, ncclComm_t comm) {
+  // Unique in the process, so that one used on another communicator is refused.
+  static std::atomic<int> next{ncclNumOps};
+  return guard([&] {
+    require(op, "op");
+    const auto owner = ready_comm(comm);
+    UserOperator made{type_of(type), {}};
+    const std::size_t bytes = tutti_type_size(made.type);
+    accessible(scalar, bytes, "the scalar");
+    if (residence == ncclScalarDevice)
+      made.reduction.scalar_on_device = scalar;
+    else
+      std::memcpy(made.reduction.scalar.emplace().data(), scalar, bytes);
+    const std::lock_guard lock(owner->mutex);
+    *op = static_cast<ncclRedOp_t>(owner->operators.emplace(next++, made).first->first);
+  });
+}
+
+ncclResult_t pncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
+  return guard([&] {
+    const auto owner = comms().find(comm);
+    const std::lock_guard lock(owner->mutex);
+    if (owner->operators.erase(op) == 0)
+      fail(Fault::bad_value, "the operator {} was not made for this communicator", static_cast<int>(op));
+  });
+}
+
+ncclResult_t pncclAllReduce(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+                            ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] {
+    all_reduce(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm));
+  });
+}
+
+ncclResult_t pncclAllReduceWithBias(const void* in, void* out, size_t count, ncclDataType_t type,
+                                    ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream, const void* bias) {
+  return guard([&] {
+    require(static_cast<const char*>(bias), "bias");
+    all_reduce(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm), bias);
+  });
+}
+
+ncclResult_t pncclReduce(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+                         int root, ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] {
+    reduce(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm), root);
+  });
+}
+
+ncclResult_t pncclReduceScatter(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+                                ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] {
+    reduce_scatter(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm));
+  });
+}
+
+ncclResult_t pncclBroadcast(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                            ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] { broadcast(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+}
+
+ncclResult_t pncclBcast(void* data, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
+                        cudaStream_t stream) {
+  return pncclBroadcast(data, data, count, type, root, comm, stream);
+}
+
+ncclResult_t pncclAllGather(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
+                            cudaStream_t stream) {
+  return guard([&] { all_gather(target_of(comm, stream), in, out, {count, type_of(type)}); });
+}
+
+ncclResult_t pncclGather(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                         ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] { gather(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+}
+
+ncclResult_t pncclScatter(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                          ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] { scatter(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+}
+
+ncclResult_t pncclAlltoAll(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return guard([&] { all_to_all(target_of(comm, stream), in, out, {count, type_of(type)}); });
+}
+
+ncclResult_t pncclAllToAll(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
+                           cudaStream_t stream) {
+  return pncclAlltoAll(in, out, count, type, comm, stream);
+}
+
+ncclResult_t pncclAlltoAllv(const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
+                            const size_t* out_counts, const size_t* out_offsets, ncclDataType_t type,
+                            ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] {
+    const Target target = target_of(comm, stream);
+    all_to_all_v(target, in, layout_of(target, in_counts, in_offsets), out,
+                 layout_of(target, out_counts, out_offsets), type_of(type));
+  });
+}
+
+ncclResult_t pncclAllToAllv(const void* in, const size_t* in_counts, const size_t* in_offsets, void* out,
+                            const size_t* out_counts, const size_t* out_offsets, ncclDataType_t type,
+                            ncclComm_t comm, cudaStream_t stream) {
+  return pncclAlltoAllv(in, in_counts, in_offsets, out, out_counts, out_offsets, type, comm, stream);
+}
+
+ncclResult_t pncclSend(const void* in, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                       cudaStream_t stream) {
+  return guard([&] { send(target_of(comm, stream), in, {count, type_of(type)}, peer); });
+}
+
+ncclResult_t pncclRecv(void* out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
+                       cudaStream_t stream) {
+  return guard([&] { receive(target_of(comm, stream), out, {count, type_of(type)}, peer); });
+}

@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "nccl/face.hpp"
+
+namespace tutti::compat::nccl {
+
+Registry<Comm>& comms() {
+  static auto* const registry = new Registry<Comm>("communicator");
+  return *registry;
+}
+
+std::shared_ptr<Comm> ready_comm(ncclComm_t handle) {
+  auto comm = comms().find(handle);
+  if (!comm->blocking && !is_in_group() && comm->rank->has_errands())
+    fail(Fault::bad_value,
+         "the communicator is not ready; poll ncclCommGetAsyncError until it gives ncclSuccess");
+  return comm;
+}
+
+namespace {
+
+bool is_blocking(const ncclConfig_t* given, bool by_default) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  if (given != nullptr) {
+    if (given->size < offsetof(ncclConfig_t, blocking) + sizeof given->blocking ||
+        given->magic != NCCL_API_MAGIC)
+      fail(Fault::bad_value, "the config is not initialised; start from NCCL_CONFIG_INITIALIZER");
+    // What an older version lacks may lie in its padding.
+    const std::size_t known = given->version < NCCL_VERSION(2, 17, 0) ? offsetof(ncclConfig_t, cgaClusterSize)
+                              : given->version < NCCL_VERSION(2, 18, 0)
+                                  ? offsetof(ncclConfig_t, splitShare)
+                                  : offsetof(ncclConfig_t, trafficClass);
+    std::memcpy(&config, given, std::min(given->size, known));
+  }
+  const auto require_within = [](const char* name, int value, int least, int most) {
+    if (value != NCCL_CONFIG_UNDEF_INT && (value < least || value > most))
+      fail(Fault::bad_value, "the config's {} is {}; it must be {} to {}", name, value, least, most);
+  };
+  require_within("blocking", config.blocking, 0, 1);
+  require_within("splitShare", config.splitShare, 0, 1);
+  require_within("minCTAs", config.minCTAs, 1, INT_MAX);
+  require_within("maxCTAs", config.maxCTAs, 1, INT_MAX);
+
+  const char* const forced = std::getenv("NCCL_COMM_BLOCKING");
+  if (forced != nullptr && (std::strcmp(forced, "0") == 0 || std::strcmp(forced, "1") == 0))
+    return *forced == '1';
+  return config.blocking == NCCL_CONFIG_UNDEF_INT ? by_default : config.blocking == 1;
+}
+
+bool init_rank(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, const ncclConfig_t* config) {
+  require(result, "comm") = nullptr;
+  if (ranks < 1 || rank < 0 || rank >= ranks)
+    fail(Fault::bad_value, "rank {} of {} does not exist", rank, ranks);
+  const auto comm =
+      std::make_shared<Comm>(std::make_shared<Rank>(current_device(kVendor)), is_blocking(config, true));
+  comm->rank->join(*comm->rank, [=, secret = std::bit_cast<tutti_id>(id)](tutti_comm** made) {
+    return tutti_comm_create(made, &secret, rank, ranks, nullptr);
+  });
+  // The handle exists at once, so that another thread can abort the wait.
+  *result = comms().add<ncclComm_t>(comm);
+  if (comm->blocking) await_joining(comm->rank);
+  return comm->blocking;
+}
+
+}  // namespace
+}  // namespace tutti::compat::nccl
+
+using namespace tutti::compat;
+using namespace tutti::compat::nccl;
+
+ncclResult_t pncclGetUniqueId(ncclUniqueId* id) {
+  return guard([&] { require(id, "id") = std::bit_cast<ncclUniqueId>(tutti::create_id()); });
+}
+
+ncclResult_t pncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
+  return guard_errand([&] { return init_rank(comm, ranks, id, rank, nullptr); });
+}
+
+ncclResult_t pncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
+                                     ncclConfig_t* config) {
+  return guard_errand([&] { return init_rank(comm, ranks, id, rank, config); });
+}
+
+// All ranks have the same ids, and one is enough.
+ncclResult_t pncclCommInitRankScalable(ncclComm_t* comm, int ranks, int rank, int id_count, ncclUniqueId* ids,
+                                       ncclConfig_t* config) {
+  return guard_errand([&] {
+    if (id_count < 1) fail(Fault::bad_value, "there are {} ids; give at least one", id_count);
+    return init_rank(comm, ranks, require(ids, "ids"), rank, config);
+  });
+}
+
+ncclResult_t pncclCommInitAll(ncclComm_t* results, int ranks, const int* devices) {
+  return guard([&] {
+    require(results, "comms");
+    for (const auto& rank : Rank::create_all(kVendor, ranks, devices, nullptr))
+      *results++ = comms().add<ncclComm_t>(std::make_shared<Comm>(rank, true));
+  });
+}
+
+ncclResult_t pncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config) {
+  return guard_errand([&] {
+    require(child, "child") = nullptr;
+    const auto parent = ready_comm(comm);
+    const auto made = std::make_shared<Comm>(std::make_shared<Rank>(parent->rank->device()),
+                                             is_blocking(config, parent->blocking));
+    // NCCL takes any other negative color as a color.
+    const int own_color = color == NCCL_SPLIT_NOCOLOR ? TUTTI_NO_COLOR : color & INT_MAX;
+    made->rank->join(*parent->rank, [=, whole = parent->rank->comm()](tutti_comm** part) {
+      return tutti_comm_split(whole->get(), part, own_color, key, nullptr);
+    });
+    if (color != NCCL_SPLIT_NOCOLOR) *child = comms().add<ncclComm_t>(made);
+    if (parent->blocking) await_joining(made->rank);
+    return parent->blocking;
+  });
+}
+
+ncclResult_t pncclCommFinalize(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return guard_errand([&] {
+    const auto finalized = ready_comm(comm);
+    if (finalized->finalized.exchange(true)) fail(Fault::bad_value, "the communicator is finalized already");
+    at_end_of_group([rank = finalized->rank, blocking = finalized->blocking] {
+      blocking ? rank->flush() : static_cast<void>(rank->start([rank] { rank->await_work(); }));
+    });
+    return finalized->blocking;
+  });
+}
+
+ncclResult_t pncclCommDestroy(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return guard([&] {
+    comms().find(comm);
+    // Until it has ended, a watchdog can still abort it.
+    at_end_of_group([comm] {
+      comms().find(comm)->rank->flush();
+      comms().take(comm)->rank->close();
+    });
+  });
+}
+
+ncclResult_t pncclCommAbort(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return guard([&] {
+    const auto aborted = comms().take(comm);
+    aborted->rank->abort();
+    aborted->rank->close();
+  });
+}
+
+ncclResult_t pncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
+  return guard([&] {
+    require(state, "state");
+    const auto rank = comms().find(comm)->rank;
+    const bool is_busy = rank->has_errands();
+    *state = result_of(attempt("ncclCommGetAsyncError", [&] { rank->check_health(); }));
+    if (*state == ncclSuccess && is_busy) *state = ncclInProgress;
+  });
+}
+
+ncclResult_t pncclCommCount(ncclComm_t comm, int* ranks) {
+  return guard([&] { require(ranks, "ranks") = ready_comm(comm)->rank->comm()->size(); });
+}
+
+ncclResult_t pncclCommUserRank(ncclComm_t comm, int* rank) {
+  return guard([&] { require(rank, "rank") = ready_comm(comm)->rank->comm()->rank(); });
+}
+
+ncclResult_t pncclCommCuDevice(ncclComm_t comm, int* device) {
+  return guard([&] { require(device, "device") = ready_comm(comm)->rank->device().ordinal; });
+}
