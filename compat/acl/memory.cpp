@@ -29,11 +29,11 @@ aclError aclrtMallocHost(void** memory, size_t bytes) {
 }
 
 aclError aclrtFree(void* memory) {
-  return guard([&] { release(memory, Place::device, Place::device); });
+  return guard([&] { release_later(memory, Place::device, Place::device); });
 }
 
 aclError aclrtFreeHost(void* memory) {
-  return guard([&] { release(memory, Place::pinned, Place::pinned); });
+  return guard([&] { release_later(memory, Place::pinned, Place::pinned); });
 }
 
 aclError aclrtGetMemInfo(aclrtMemAttr /*attribute*/, size_t* free_bytes, size_t* total_bytes) {

@@ -42,7 +42,7 @@ void post_unless_empty(Call call, Elements elements) {
 
 // The library's call copies the scalar or its address, so the operator need not outlive it.
 template <class Reduce>
-Issue reducing(const Reduction& reduction, tutti_type type, Reduce reduce) {
+auto reducing(const Reduction& reduction, tutti_type type, Reduce reduce) {
   return [=](tutti_comm* comm) {
     if (!reduction.scalar && reduction.scalar_on_device == nullptr) return reduce(comm, reduction.op);
     tutti_op op = TUTTI_SUM;

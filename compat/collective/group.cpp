@@ -4,6 +4,8 @@
 #include <exception>
 #include <utility>
 
+#include "host/per_thread.hpp"
+
 namespace tutti::compat {
 namespace {
 
@@ -19,10 +21,7 @@ struct OpenGroup {
   Steps last;
 };
 
-OpenGroup& open_group() {
-  thread_local OpenGroup group;
-  return group;
-}
+OpenGroup& open_group() { return of_this_thread<OpenGroup>(); }
 
 void require_paired_own_messages(const Calls& calls) {
   for (const Call& call : calls) {
@@ -50,7 +49,6 @@ void enqueue_on(const tutti::Stream& queue, const Calls& calls) {
 
 // The first stream runs all calls. It starts when the others are ready, and they wait for its end.
 void enqueue(Calls calls) {
-  if (calls.empty()) return;
   require_paired_own_messages(calls);
   const std::shared_ptr<Stream> lead = calls.front().target.stream;
   std::vector<std::shared_ptr<Stream>> others;
@@ -62,6 +60,21 @@ void enqueue(Calls calls) {
   for (const auto& other : others) lead->follow(*other, false);
   lead->submit([calls = std::move(calls)](const tutti::Stream& queue) { enqueue_on(queue, calls); });
   for (const auto& other : others) other->follow(*lead, true);
+}
+
+// One thread may capture a graph for each of its ranks.
+void enqueue_by_capture(Calls calls) {
+  std::map<const Capture*, Calls> parts;
+  std::map<const Rank*, const Capture*> captures;
+  for (Call& call : calls) {
+    const Capture* const capture = call.target.stream->branch().capture.get();
+    const bool is_split = captures.emplace(call.target.member.get(), capture).first->second != capture;
+    parts[capture].push_back(std::move(call));
+    if (is_split || (parts.size() > 1 && parts.contains(nullptr)))
+      fail(Fault::misuse,
+           "the streams of a group must all be captured or none, and those of one rank into one graph");
+  }
+  for (auto& [capture, part] : parts) enqueue(std::move(part));
 }
 
 void run_or_keep(std::function<void()> step, Steps& kept) {
@@ -91,7 +104,7 @@ void end_group() {
   };
   // After a bad call, peers that these steps wait for may never come.
   if (!group.failure) std::ranges::for_each(group.first, run);
-  if (!group.failure) run([&] { enqueue(std::move(group.calls)); });
+  if (!group.failure) run([&] { enqueue_by_capture(std::move(group.calls)); });
   std::ranges::for_each(group.last, run);
   if (group.failure) throw Failure(*group.failure);
 }

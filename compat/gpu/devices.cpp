@@ -39,6 +39,7 @@ Properties properties_of(Device device) {
           .pciBusID = device.physical % 256,
           .pciDeviceID = 0,
           .pciDomainID = device.physical / 256,
+          .clockRate = 0,
           .unifiedAddressing = 1,
           .managedMemory = 1,
           .canMapHostMemory = 1};
@@ -55,6 +56,12 @@ int attribute_of(const Properties& properties, Attribute attribute) {
     case GPU_ATTRIBUTE(ComputeCapabilityMinor): return properties.minor;
   }
   fail(Fault::bad_value, "the attribute {} is unknown here", static_cast<int>(attribute));
+}
+
+void copy_text(const std::string& value, char* text, int capacity) {
+  if (capacity < 1)
+    fail(Fault::bad_value, "the capacity is {}; the text needs {} bytes", capacity, value.size() + 1);
+  text[value.copy(&require(text, "text"), capacity - 1)] = '\0';
 }
 
 // All devices can reach all memory. Returns false if the access was in that state already.
@@ -86,6 +93,11 @@ Status GPU(SetDevice)(int device) {
   return guard([&] { chosen_device(kVendor) = device_at(kVendor, device); });
 }
 
+// They say how a thread waits, which TUTTI_WAIT does here.
+Status GPU(SetDeviceFlags)(unsigned /*flags*/) {
+  return guard([] { current_device(kVendor); });
+}
+
 Status GPU(GetDevice)(int* device) {
   return guard([&] { require(device, "device") = current_device(kVendor).ordinal; });
 }
@@ -102,10 +114,7 @@ Status GPU(DeviceGetAttribute)(int* value, Attribute attribute, int device) {
 Status GPU(DeviceGetPCIBusId)(char* text, int capacity, int device) {
   return guard([&] {
     const Properties properties = properties_of(device_at(kVendor, device));
-    if (capacity < 1) fail(Fault::bad_value, "the capacity is {}; the text needs 13 bytes", capacity);
-    *fmt::format_to_n(&require(text, "text"), capacity - 1, "{:04X}:{:02X}:00.0", properties.pciDomainID,
-                      properties.pciBusID)
-         .out = '\0';
+    copy_text(fmt::format("{:04X}:{:02X}:00.0", properties.pciDomainID, properties.pciBusID), text, capacity);
   });
 }
 
@@ -148,6 +157,10 @@ Status GPU(DeviceReset)() {
 }
 
 #ifdef TUTTI_FACE_IS_HIP
+Status hipDeviceGetName(char* text, int capacity, int device) {
+  return guard([&] { copy_text(properties_of(device_at(kVendor, device)).name, text, capacity); });
+}
+
 Status hipInit(unsigned /*flags*/) {
   return guard([] { device_count(kVendor); });
 }

@@ -74,7 +74,7 @@ Status GPU(Free)(void* memory) {
 Status GPU(FreeAsync)(void* memory, GPU(Stream_t) stream) {
   return guard([&] {
     uncaptured_stream(stream);
-    if (memory != nullptr) release_when_unused(remove_block(memory, Place::device, Place::managed));
+    release_later(memory, Place::device, Place::managed);
   });
 }
 
@@ -88,6 +88,16 @@ Status hipHostMalloc(void** memory, size_t bytes, unsigned /*flags*/) {
 }
 Status hipExtMallocWithFlags(void** memory, size_t bytes, unsigned /*flags*/) {
   return allocate_in(Place::device, memory, bytes);
+}
+Status hipMemcpyHtoD(void* to, const void* from, size_t bytes) {
+  return hipMemcpy(to, from, bytes, hipMemcpyHostToDevice);
+}
+Status hipMemcpyDtoH(void* to, const void* from, size_t bytes) {
+  return hipMemcpy(to, from, bytes, hipMemcpyDeviceToHost);
+}
+Status hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
+  const Status status = hipMemcpyAsync(to, from, bytes, kind, stream);
+  return status == hipSuccess ? hipStreamSynchronize(stream) : status;
 }
 Status hipHostFree(void* memory) { return hipFreeHost(memory); }
 #endif

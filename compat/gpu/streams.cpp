@@ -45,6 +45,14 @@ Status GPU(LaunchHostFunc)(GPU(Stream_t) stream, GPU(HostFn_t) function, void* a
   });
 }
 
+Status GPU(StreamAddCallback)(GPU(Stream_t) stream, GPU(StreamCallback_t) function, void* argument,
+                              unsigned /*flags*/) {
+  return guard([&] {
+    require(function, "function");
+    stream_of(stream)->call([=] { function(stream, GPU(Success), argument); });
+  });
+}
+
 Status GPU(EventCreate)(GPU(Event_t) * event) { return GPU(EventCreateWithFlags)(event, GPU(EventDefault)); }
 
 Status GPU(EventCreateWithFlags)(GPU(Event_t) * event, unsigned flags) {

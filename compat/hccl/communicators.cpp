@@ -140,9 +140,11 @@ Rank::Make by_rank_table(std::string file, int rank, Config config) {
 
 Rank::Make as_subset(std::shared_ptr<Rank> parent, std::vector<int> members, std::uint64_t identity,
                      Config config) {
-  return [parent = std::move(parent), members = std::move(members), identity,
+  // The program may destroy the parent as soon as it has the child's handle.
+  const auto known = parent->has_joined_within({}) ? parent->comm() : nullptr;
+  return [known, parent = std::move(parent), members = std::move(members), identity,
           config = std::move(config)](tutti_comm** made) {
-    const auto whole = parent->comm();
+    const auto whole = known ? known : parent->comm();
     return config.with_options([&](const tutti_options* options) {
       return tutti_comm_subset(whole->get(), made, members.data(), static_cast<int>(members.size()),
                                static_cast<int>(identity), options);
@@ -153,10 +155,14 @@ Rank::Make as_subset(std::shared_ptr<Rank> parent, std::vector<int> members, std
 void destroy(HcclComm handle) {
   const auto comm = comms().find(handle);
   announce(handle, HCCL_COMM_STATE_PHASE_DESTROY_PRE);
-  comm->rank->has_joined_within(kTimeForMembers) ? comm->rank->flush() : comm->rank->abort();
+  const std::shared_ptr<Rank> rank = comm->rank;
+  const bool has_joined = rank->has_joined_within(kTimeForMembers);
+  // Other members may still need this one to arrive.
+  const bool lingers = !has_joined && comm->is_sub_communicator;
+  if (!lingers) has_joined ? rank->flush() : rank->abort();
   comms().forget(handle);
   announce(handle, HCCL_COMM_STATE_PHASE_DESTROY_POST);
-  comm->rank->close();
+  lingers ? static_cast<void>(rank->start([rank] { rank->close(); })) : rank->close();
 }
 
 }  // namespace tutti::compat::hccl

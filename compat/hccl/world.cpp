@@ -28,6 +28,10 @@ World::World(const tutti_job& job, Rank::Make join) : job_(job), join_(std::move
 
 std::shared_ptr<World> World::implied() {
   if (void* const handle = world_of_program()) {
+    const int own = comms().find(handle)->number;
+    if (comms().find_if([&](const Comm& other) { return other.job && other.number != own; }) != nullptr)
+      fail(Fault::unsupported,
+           "Hcom's groups serve one rank in a process; with threads, use HcclCreateSubCommConfig");
     auto world = std::make_shared<World>(*comms().find(handle)->job, nullptr);
     world->groups_[HCCL_WORLD_GROUP].handle = world->borrowed_ = handle;
     return world;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "host/per_thread.hpp"
+
 namespace tutti::compat {
 namespace {
 
-thread_local std::vector<std::weak_ptr<Capture>> strict_captures;
+using StrictCaptures = std::vector<std::weak_ptr<Capture>>;
 
 using EventsByBranch = std::vector<std::vector<std::shared_ptr<const tutti::Event>>>;
 
@@ -37,6 +39,7 @@ void Capture::begin(Stream& origin, bool relaxed) {
   const auto capture = std::make_shared<Capture>();
   capture->members_ = {origin.weak_from_this()};
   capture->points_ = {{0}};
+  auto& strict_captures = of_this_thread<StrictCaptures>();
   std::erase_if(strict_captures, [](const auto& earlier) { return earlier.expired(); });
   if (!relaxed) strict_captures.push_back(capture);
   origin.set_branch({capture, 0});
@@ -61,7 +64,7 @@ std::shared_ptr<Graph> Capture::end(Stream& origin) {
 }
 
 void Capture::forbid_on_this_thread(const char* action) {
-  for (const auto& strict : strict_captures) {
+  for (const auto& strict : of_this_thread<StrictCaptures>()) {
     const auto capture = strict.lock();
     if (!capture) continue;
     capture->spoil();

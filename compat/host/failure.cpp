@@ -2,6 +2,7 @@
 
 #include <array>
 #include <mutex>
+#include <set>
 #include <string_view>
 #include <tutti/error.hpp>
 #include <utility>
@@ -9,10 +10,12 @@
 namespace tutti::compat {
 namespace {
 
+constexpr std::size_t kMostRemembered = 1024;
+
 struct Messages {
   std::mutex mutex;
   std::string latest;
-  std::string printed;
+  std::set<std::string> printed;
 };
 
 // Never destroyed, like all state of this layer: threads may still use it while the process exits.
@@ -68,7 +71,8 @@ Failure current_failure() {
 
 void warn(const std::string& text) {
   const std::lock_guard lock(messages().mutex);
-  if (std::exchange(messages().printed, text) != text) tutti_warn(text.c_str());
+  if (messages().printed.size() == kMostRemembered) messages().printed.clear();
+  if (messages().printed.insert(text).second) tutti_warn(text.c_str());
 }
 
 Fault report(const Failure& failure, const char* function) {

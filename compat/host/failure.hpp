@@ -71,7 +71,8 @@ inline void require_done_or_aborted(tutti_status status) {
 // The exception being handled.
 Failure current_failure();
 
-// Programs print only fixed strings for error codes, so this prints the message, unless it has just done so.
+// Programs print only fixed strings for error codes, so this prints the message, unless it has done so
+// before.
 Fault report(const Failure& failure, const char* function);
 void warn(const std::string& text);
 // Of any thread. It lasts until this thread asks again.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -20,20 +21,43 @@ constexpr std::size_t kLeastShareable = 1 << 20;
 // Each holds a descriptor, and a process usually may have 1024.
 constexpr int kMostShareable = 256;
 
+// Freed blocks keep their addresses for a while, so that a late use is found.
+constexpr std::size_t kMostRetainedBlocks = 32;
+constexpr std::size_t kMostRetainedBytes = 32 << 20;
+
+bool is_allocation(const Block& block) {
+  return block.place != Place::registered && block.place != Place::mapped;
+}
+
+// A pointer at or a little past an allocation's end belongs to no other.
+std::size_t padded_size(std::size_t bytes) { return (bytes / kAlignment + 1) * kAlignment; }
+
 struct Entry {
   Block block;
   std::shared_ptr<void> owner;
 };
 
 struct Blocks {
-  // An allocation has a spare byte, so a pointer to its end belongs to no other.
   const Block* holding(const void* pointer) const {
     const auto entry = by_address.lower_bound(pointer);
     if (entry == by_address.end()) return nullptr;
     const Block& block = entry->second.block;
-    const bool is_allocation = block.place != Place::registered && block.place != Place::mapped;
-    return std::less<const void*>()(pointer, block.base + block.bytes + (is_allocation ? 1 : 0)) ? &block
-                                                                                                 : nullptr;
+    return Range{block.base, is_allocation(block) ? padded_size(block.bytes) : block.bytes}.holds(pointer, 1)
+               ? &block
+               : nullptr;
+  }
+
+  void retain(const Entry& entry) {
+    if (!is_allocation(entry.block) || entry.block.bytes > kMostRetainedBytes) return;
+    retained_bytes += retained.emplace_back(entry).block.bytes;
+    for (; retained.size() > kMostRetainedBlocks || retained_bytes > kMostRetainedBytes; retained.pop_front())
+      retained_bytes -= retained.front().block.bytes;
+  }
+
+  bool was_freed(const void* pointer) const {
+    return std::ranges::any_of(retained, [&](const Entry& entry) {
+      return Range{entry.block.base, entry.block.bytes}.holds(pointer, 1);
+    });
   }
 
   bool overlaps(const void* pointer, std::size_t bytes) const {
@@ -45,6 +69,8 @@ struct Blocks {
   std::mutex mutex;
   // Highest first, so that lower_bound finds the block that an address may lie in.
   std::map<const void*, Entry, std::greater<>> by_address;
+  std::deque<Entry> retained;
+  std::size_t retained_bytes = 0;
 };
 
 Blocks& blocks() {
@@ -75,7 +101,7 @@ std::shared_ptr<void> allocate_pages(std::size_t bytes) {
 void* allocate(std::size_t bytes, Place place, Device device) {
   if (bytes == 0) return nullptr;
   require_room(bytes);
-  const std::size_t padded = (bytes / kAlignment + 1) * kAlignment;
+  const std::size_t padded = padded_size(bytes);
   const bool is_shared = place == Place::device && bytes >= kLeastShareable &&
                          shareable_blocks.load(std::memory_order_relaxed) < kMostShareable;
   const auto owner = is_shared ? allocate_pages(padded)
@@ -106,7 +132,9 @@ std::shared_ptr<void> remove_block(const void* base, Place place, Place other_pl
   if (block->place != place && block->place != other_place)
     fail(fault, "the memory at {} is of another kind; release it with the call that matches its origin",
          base);
-  return std::move(blocks().by_address.extract(base).mapped().owner);
+  const Entry entry = std::move(blocks().by_address.extract(base).mapped());
+  blocks().retain(entry);
+  return entry.owner;
 }
 
 std::shared_ptr<void> remove_blocks_of(Device device) {
@@ -136,9 +164,11 @@ void* accessible(const void* pointer, std::size_t bytes, const char* name) {
   if (pointer == nullptr) fail(Fault::null_pointer, "{} is NULL but must hold {} bytes", name, bytes);
   const std::lock_guard lock(blocks().mutex);
   const Block* const block = blocks().holding(pointer);
+  if (block == nullptr && blocks().was_freed(pointer))
+    fail(Fault::bad_value, "{} lies in memory that has been freed", name);
   if (block == nullptr) return const_cast<void*>(pointer);
   const std::size_t offset = static_cast<const std::byte*>(pointer) - block->base;
-  std::size_t room = block->bytes - offset;
+  std::size_t room = block->bytes - std::min(offset, block->bytes);
   if (bytes <= room) return (block->shared_base != nullptr ? block->shared_base : block->base) + offset;
 
   // Pages that are mapped side by side make one buffer.

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "host/capture.hpp"
+#include "host/per_thread.hpp"
 
 namespace tutti::compat {
 namespace {
@@ -49,8 +50,7 @@ std::shared_ptr<Stream> stream_of_thread(Device device) {
         if (stream) stream->retire();
     }
   };
-  thread_local ByDevice own;
-  std::shared_ptr<Stream>& stream = own[device.physical];
+  std::shared_ptr<Stream>& stream = of_this_thread<ByDevice>()[device.physical];
   if (!stream) stream = Stream::create(device, Stream::Kind::blocking);
   return stream;
 }

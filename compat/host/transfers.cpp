@@ -69,6 +69,10 @@ void Fill::run() const {
 
 void Fill::enqueue(Stream& stream) const { run_or_enqueue(*this, bytes_, stream); }
 
+void release_later(void* memory, Place place, Place other_place) {
+  if (memory != nullptr) release_when_unused(remove_block(memory, place, other_place));
+}
+
 void release(void* memory, Place place, Place other_place) {
   if (memory == nullptr) return;
   Capture::forbid_on_this_thread("free memory");

@@ -53,6 +53,8 @@ ncclResult_t pncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataTy
     UserOperator made{type_of(type), {}};
     const std::size_t bytes = tutti_type_size(made.type);
     accessible(scalar, bytes, "the scalar");
+    if (static_cast<unsigned>(residence) > ncclScalarHostImmediate)
+      fail(Fault::bad_value, "the residence {} is unknown", static_cast<int>(residence));
     if (residence == ncclScalarDevice)
       made.reduction.scalar_on_device = scalar;
     else

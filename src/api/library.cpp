@@ -44,8 +44,12 @@ tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument) {
 tutti_status tutti_warn(const char* text) {
   return tutti::api::guard([&] {
     const std::string line = fmt::format("tutti: {}\n", &tutti::api::require(text, "text"));
-    if (tutti::core::log_level_in_environment() >= tutti::core::LogLevel::warn)
-      static_cast<void>(std::fputs(line.c_str(), stderr));
+    try {
+      if (tutti::core::log_level_in_environment() < tutti::core::LogLevel::warn) return;
+    } catch (const tutti::core::Error&) {
+      // The text may well be about that malformed variable.
+    }
+    static_cast<void>(std::fputs(line.c_str(), stderr));
   });
 }
 

@@ -43,7 +43,9 @@ Error Health::remember(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;
-    log_.write(LogLevel::warn, "{}: {}", status_name(error.status()), error.what());
+    // Whoever aborts knows of it.
+    log_.write(error.status() == TUTTI_ABORTED ? LogLevel::info : LogLevel::warn, "{}: {}",
+               status_name(error.status()), error.what());
   }
   return *error_;
 }

@@ -129,7 +129,7 @@ def test_a_fatal_error_is_printed_once_unless_silenced(sourced):
         """ncclComm_t comms[2]; int* data[2]; ncclResult_t state; ncclCommInitAll(comms, 2, 0);
         for (int rank : {0, 1}) cudaSetDevice(rank), cudaMalloc(&data[rank], 8);
         cudaMemcpy(data[0], &state, 4, cudaMemcpyDeviceToHost);
-        for (int rank : {0, 1}) ncclAllReduce(data[rank], data[rank], rank + 1, ncclInt, ncclSum, comms[rank], 0);
+        for (int r : {0, 1}) ncclAllReduce(data[r], data[r], r + 1, ncclInt, ncclSum, comms[r], 0);
         const int failed = cudaDeviceSynchronize() != cudaSuccess;
         for (int poll = 0; poll < 3; ++poll) ncclCommGetAsyncError(comms[1], &state);
         return cudaSetDevice(8) + failed + state;""",
@@ -139,6 +139,20 @@ def test_a_fatal_error_is_printed_once_unless_silenced(sourced):
     assert "is said to go from device to host" in errors
     assert "there is no device 8; it must be 0 to 7, since TUTTI_HOST_DEVICES is 8" in errors
     assert shell("TUTTI_LOG=off ./program", status=107).stderr == ""
+    assert "NCCL_DEBUG is 'LOUD'" in shell("NCCL_DEBUG=LOUD ./program || true").stderr
+
+
+def test_global_destructors_may_use_the_runtime(sourced):
+    cuda_program(
+        sourced,
+        """static struct Late { void* memory;
+          ~Late() { _Exit(cudaStreamSynchronize(cudaStreamPerThread) + cudaFree(memory) + ncclGroupEnd()); }
+        } late;
+        cudaGraph_t graph; cudaMalloc(&late.memory, 4); ncclGroupEnd();
+        cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal);
+        cudaStreamEndCapture(cudaStreamPerThread, &graph);""",
+    )
+    assert shell("MALLOC_PERTURB_=85 ./program", status=5).stderr.count("no group is open") == 1
 
 
 def exports(library):

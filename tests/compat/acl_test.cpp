@@ -58,6 +58,9 @@ TEST(Acl, WaitsForAnEventThatIsRecordedLater) {
     EXPECT_EQ(aclrtSynchronizeStreamWithTimeout(streams[0], 20), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT);
     EXPECT_OK(aclrtStreamQuery(streams[0], &status));
     EXPECT_EQ(status, ACL_STREAM_STATUS_NOT_READY);
+    void* unrelated = nullptr;
+    EXPECT_OK(aclrtMallocHost(&unrelated, 1));
+    EXPECT_OK(aclrtFreeHost(unrelated));
     EXPECT_OK(aclrtRecordEvent(event, streams[1]));
     EXPECT_OK(aclrtSynchronizeStream(streams[0]));
     EXPECT_OK(aclrtSynchronizeStreamWithTimeout(streams[0], 0));

@@ -210,6 +210,20 @@ TEST(Hccl, MakesSubCommunicatorsWithoutWaiting) {
       named);
 }
 
+TEST(Hccl, KeepsASubCommunicatorThatOutlivesItsParent) {
+  std::array<HcclComm, 2> comms{};
+  std::array<HcclComm, 2> parts{};
+  HcclCommConfig config = default_config();
+  EXPECT_OK(HcclCommInitAll(2, std::array{0, 1}.data(), comms.data()));
+  for (const uint32_t rank : {0, 1}) {
+    EXPECT_OK(
+        HcclCreateSubCommConfig(&comms[rank], 2, std::array{0U, 1U}.data(), 1, rank, &config, &parts[rank]));
+    EXPECT_OK(HcclCommDestroy(comms[rank]));
+  }
+  in_parallel(2, [&](int rank) { EXPECT_EQ(sum_over(parts[rank], rank + 3), 7); });
+  for (HcclComm part : parts) EXPECT_OK(HcclCommDestroy(part));
+}
+
 TEST(Hccl, StartsFromARankTableOrAllAtOnce) {
   const TemporaryFile table(kThreeDevices);
   std::array<HcclComm, 3> comms{};

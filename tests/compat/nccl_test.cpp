@@ -262,6 +262,23 @@ TEST(Nccl, ReplaysCapturedCalls) {
   });
 }
 
+TEST(Nccl, LetsOneThreadCaptureAGraphForEachRank) {
+  const NcclClique clique;
+  for (const GpuStream& stream : clique.streams)
+    EXPECT_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  EXPECT_OK(ncclGroupStart());
+  for (int rank = 0; rank < kRanks; ++rank) EXPECT_OK(clique.sum(rank));
+  EXPECT_OK(ncclGroupEnd());
+  for (const GpuStream& stream : clique.streams) {
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t exec = nullptr;
+    EXPECT_OK(cudaStreamEndCapture(stream, &graph));
+    EXPECT_OK(cudaGraphInstantiate(&exec, graph));
+    EXPECT_OK(cudaGraphLaunch(exec, stream));
+  }
+  clique.expect_summed();
+}
+
 TEST(Nccl, SumsInRegisteredBuffersAndWindows) {
   on_nccl_ranks([](int rank, ncclComm_t comm, const GpuStream& stream) {
     for (const std::size_t count : {400'001, 11, 500'001}) {

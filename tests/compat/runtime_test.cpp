@@ -39,7 +39,7 @@ TEST(Runtime, FindsMisuseOfMemory) {
   EXPECT_EQ(std::bit_cast<std::uintptr_t>(memory) % 256, 0U);
   EXPECT_EQ(hipMemcpy(memory, host.data(), 101, hipMemcpyHostToDevice), hipErrorInvalidValue);
   EXPECT_EQ(hipMemcpy(host.data(), memory + 60, 41, hipMemcpyDeviceToHost), hipErrorInvalidValue);
-  EXPECT_EQ(hipMemset(memory + 100, 0, 1), hipErrorInvalidValue);
+  EXPECT_EQ(hipMemset(memory + 104, 0, 1), hipErrorInvalidValue);
   EXPECT_OK(hipMemset(memory, 9, 100));
   EXPECT_OK(hipMemcpy(host.data(), memory + 60, 40, hipMemcpyHostToDevice));
   EXPECT_EQ(std::ranges::count(host, 9), 40);
@@ -47,6 +47,7 @@ TEST(Runtime, FindsMisuseOfMemory) {
   EXPECT_EQ(hipHostFree(memory), hipErrorInvalidValue);
   EXPECT_OK(hipFree(memory));
   EXPECT_EQ(hipFree(memory), hipErrorInvalidValue);
+  EXPECT_EQ(hipMemcpyDtoH(host.data(), memory + 5, 1), hipErrorInvalidValue);
   EXPECT_OK(hipMalloc(&memory, 0));
   EXPECT_OK(hipFree(memory));
   EXPECT_EQ(hipMalloc(&memory, SIZE_MAX), hipErrorOutOfMemory);

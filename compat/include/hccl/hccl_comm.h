@@ -31,7 +31,7 @@ HcclResult HcclCommInitRootInfoConfig(uint32_t ranks, const HcclRootInfo* root, 
 HcclResult HcclCommInitClusterInfo(const char* rank_table, uint32_t rank, HcclComm* comm);
 HcclResult HcclCommInitClusterInfoConfig(const char* rank_table, uint32_t rank, HcclCommConfig* config,
                                          HcclComm* comm);
-HcclResult HcclCommInitAll(uint32_t ranks, int32_t* devices, HcclComm* comms);
+HcclResult HcclCommInitAll(uint32_t ranks, int32_t* devices, HcclComm* results);
 HcclResult HcclCreateSubCommConfig(HcclComm* parent, uint32_t ranks, uint32_t* members, uint64_t id,
                                    uint32_t rank, HcclCommConfig* config, HcclComm* child);
 HcclResult HcclCommDestroy(HcclComm comm);

@@ -71,6 +71,7 @@ using __nv_bfloat16 = tutti_compat::BFloat16;
 
 inline __half __float2half(float value) { return value; }
 inline __half __float2half_rn(float value) { return value; }
+inline __half __int2half_rn(int value) { return value; }
 inline __half __double2half(double value) { return value; }
 inline float __half2float(__half value) { return value; }
 inline unsigned short __half_as_ushort(__half value) { return value.data; }

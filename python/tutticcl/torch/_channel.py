@@ -36,7 +36,7 @@ _LISTED_RANKS = 16
 
 
 class Channel:
-    """The clerk runs callbacks, and collectives that must wait behind them. The notifier completes futures."""
+    """The clerk runs callbacks, and collectives that wait behind them. The notifier completes futures."""
 
     def __init__(self, comm: Communicator, timeout: float, world_ranks: Sequence[int]) -> None:
         self.comm = comm

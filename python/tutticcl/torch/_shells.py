@@ -92,7 +92,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             group._register_backend(_CPU, self.BackendType.CUSTOM, self._backend)
             group._set_default_backend(self.BackendType.CUSTOM)
 
-    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:
+    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:  # type: ignore[override]
         if type(opts) is c10d.AllreduceOptions and not (
             profiler._is_profiler_enabled or modes._is_in_torch_dispatch_mode
         ):

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <utility>
+
+namespace tutti::compat {
+
+// A program's global destructors call the runtime after those of its thread, so the object is then made
+// again.
+template <class T>
+T& of_this_thread() {
+  thread_local T* object = nullptr;
+  struct Owner {
+    ~Owner() { delete std::exchange(object, nullptr); }
+  };
+  thread_local const Owner owner;
+  if (object == nullptr) object = new T;
+  return *object;
+}
+
+}  // namespace tutti::compat
