@@ -1,16 +1,29 @@
-add_library(tutti_job STATIC job/compat.cpp job/cores.cpp job/port.cpp job/processes.cpp job/relay.cpp job/roles.cpp)
+add_library(tutti_job STATIC
+  job/compat.cpp job/cores.cpp job/outputs.cpp job/port.cpp job/processes.cpp job/relay.cpp
+  job/roles.cpp)
 target_compile_definitions(tutti_job PRIVATE TUTTI_BIN_TO_LIB="${bin_to_lib}")
 target_include_directories(tutti_job PUBLIC .)
 target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)
 
-add_library(tutti_measure STATIC measure/issue.cpp measure/report.cpp measure/sweep.cpp measure/workload.cpp)
+add_library(tutti_measure STATIC measure/issue.cpp measure/sweep.cpp measure/workload.cpp)
 target_include_directories(tutti_measure PUBLIC .)
-target_link_libraries(tutti_measure PUBLIC tutti tutti_check PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(tutti_measure PUBLIC tutti tutti_check)
+# Reading the output must vectorise.
+target_compile_options(tutti_measure PRIVATE -O3)
 
-add_executable(tutti_command main.cpp bench.cpp check.cpp run.cpp)
-target_link_libraries(tutti_command PRIVATE tutti_job tutti_measure tutti_select CLI11::CLI11)
+# Code that times calls is optimised. The rest only reads options and writes reports, and takes thrice as
+# long to optimise as to compile.
+set(timing bench.cpp own_ranks.cpp run.cpp tune.cpp tuning/calibration.cpp tuning/contest.cpp tuning/reading.cpp tuning/standings.cpp
+  tuning/sweeper.cpp tuning/table_maker.cpp tuning/trial_run.cpp tuning/variants.cpp)
+add_library(tutti_reports OBJECT
+  check.cpp explain.cpp measure/report.cpp workbench/census.cpp workbench/counts.cpp workbench/full_proof.cpp
+  workbench/influence.cpp workbench/links.cpp workbench/pictures.cpp workbench/refusal.cpp workbench/rival.cpp
+  workbench/scenario.cpp)
+target_compile_options(tutti_reports PRIVATE -O0)
+target_link_libraries(tutti_reports PUBLIC tutti_job tutti_measure tutti_select)
+
+add_executable(tutti_command main.cpp ${timing})
+target_link_libraries(tutti_command PRIVATE tutti_reports CLI11::CLI11 PkgConfig::pcre2)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
-
-# The two header-only libraries are slow to optimise and never hot; reading the output must vectorise.
-set_source_files_properties(main.cpp measure/report.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(measure/workload.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_target_properties(tutti_command tutti_reports PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

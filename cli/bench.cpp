@@ -1,15 +1,14 @@
 #include <algorithm>
-#include <filesystem>
-#include <tutti/tutti.hpp>
 
-#include "base/settings.hpp"
-#include "commands.hpp"
+#include "check/proved_plan.hpp"
+#include "job/outputs.hpp"
 #include "job/roles.hpp"
 #include "measure/issue.hpp"
 #include "measure/report.hpp"
 #include "measure/sweep.hpp"
-#include "select/preference.hpp"
-#include "transport/launcher.hpp"
+#include "measure/timing.hpp"
+#include "own_ranks.hpp"
+#include "select/tuning.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -52,27 +51,11 @@ class Runner {
 
  private:
   Timing measure(const Task& task, tutti_op op, Workload data) {
-    core::Seconds total{};
-    for (int iteration = -options_.warmup; iteration < options_.iterations; ++iteration) {
-      data.write_input();
-      // Otherwise a rank's time would include its peers' writing.
-      comm_.barrier();
-      const auto start = core::Clock::now();
-      call(task, op, data, options_.aggregated);
-      if (iteration >= 0) total += core::Clock::now() - start;
-      data.read_output();
-    }
-    Timing timing{combine(total.count() * 1e6 / options_.iterations / options_.aggregated), std::nullopt};
-
-    std::uint64_t wrong = 0;
-    for (int repeat = 0; repeat < options_.check; ++repeat) {
-      data.spoil_output();
-      data.write_input();
-      call(task, op, data, 1);
-      wrong += data.count_wrong();
-    }
-    comm_.all_reduce(std::span(&wrong, 1));
-    if (options_.check > 0) timing.wrong = wrong;
+    const double microseconds = mean_microseconds(comm_, data, options_.warmup, options_.iterations,
+                                                  [&] { call(task, op, data, options_.aggregated); });
+    Timing timing{combine(microseconds / options_.aggregated), std::nullopt};
+    if (options_.check > 0)
+      timing.wrong = count_wrong(comm_, data, options_.check, [&] { call(task, op, data, 1); });
     return timing;
   }
 
@@ -104,6 +87,7 @@ class Runner {
 
 int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
   Communicator comm = Communicator::from_env({.timeout_seconds = options.timeout_seconds});
+  if (!options.plan_file.empty()) ProvedPlan(Plan::load(options.plan_file), comm).use_on(comm);
   Runner runner(options, comm, std::ranges::max(tasks, {}, &Task::bytes).bytes());
   std::optional<Report> report;
   if (comm.rank() == 0) report.emplace(options, comm.size());
@@ -120,34 +104,51 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
   return correct || !report ? kSuccess : kFailure;
 }
 
+// The plan says what the call is.
+void follow_plan(const core::Blueprint& plan, BenchOptions& options) {
+  if (!options.operation.empty() && pick_operation(options.operation).collective != plan.collective())
+    core::fail(TUTTI_INVALID_ARGUMENT, "the plan is for {}; leave the operation out", plan.meaning().name);
+  if (options.root != "0" && options.root != std::to_string(plan.root()))
+    core::fail(TUTTI_INVALID_ARGUMENT, "the plan is for root {}; leave --root out", plan.root());
+  options.operation = plan.meaning().name;
+  options.root = std::to_string(plan.root());
+}
+
+// The ranks prove it again for the hosts that they find.
+void prove_early(const core::Blueprint& plan, const BenchOptions& options, const core::Settings& settings) {
+  const JobShape& shape = options.job.shape;
+  const core::Topology topology{.cluster = shape.ranks || !shape.hosts.empty() ? cluster_of(shape)
+                                                                               : core::Cluster(plan.ranks())};
+  const bool keeps_order =
+      core::ProvedPlan::prove(plan, topology).on(core::Route::staged)->outline().keeps_order;
+  if (!keeps_order && settings.reproducible == core::Reproducible::insisted)
+    core::fail(TUTTI_INVALID_ARGUMENT,
+               "the plan changes the order of sums, so {} would overrule it; unset that",
+               settings.source_of("TUTTI_REPRODUCIBLE"));
+  fmt::print("# the plan '{}' is proved{}\n", plan.name(),
+             keeps_order ? "" : "; its order of sums is not the reproducible one");
+  static_cast<void>(std::fflush(stdout));
+}
+
 }  // namespace
 
-int bench(const BenchOptions& options) {
-  const core::Settings settings = core::load_settings(nullptr);
-  const core::Placement placement = core::placement_from_environment(settings);
-  JobShape shape = options.shape;
-  const bool is_shaped = shape.ranks || !shape.hosts.empty();
-  const bool is_rank = options.launched || (!placement.job.empty() && (!is_shaped || placement.ranks > 1));
-  if (is_rank && !options.launched && !shape.hosts.empty())
-    core::fail(TUTTI_INVALID_ARGUMENT, "the launcher has placed the ranks already; leave --hosts out");
-  if (is_rank && shape.ranks.value_or(placement.ranks) != placement.ranks)
-    core::fail(TUTTI_INVALID_ARGUMENT,
-               "-n is {} but the launcher started {} ranks; leave -n out (iterations are --iters)",
-               shape.ranks.value_or(0), placement.ranks);
-  if (!is_shaped) shape.ranks = kDefaultRanks;
-  const int ranks = is_rank ? placement.ranks : cluster_of(shape).ranks();
+int bench(const BenchOptions& given) {
+  BenchOptions options = given;
+  core::Settings settings = core::load_settings(nullptr);
+  const auto plan =
+      options.plan_file.empty() ? std::nullopt : std::optional(core::load_blueprint(options.plan_file));
+  if (plan) follow_plan(*plan, options);
+  if (options.operation.empty())
+    core::fail(TUTTI_INVALID_ARGUMENT, "an operation is required, such as all_reduce, or else --plan");
+  const OwnRanks job(options.job, plan ? plan->ranks() : kDefaultRanks);
 
   // Bad usage is refused once, before any rank starts.
-  const std::vector<Task> tasks = plan_sweep(options, ranks);
+  const std::vector<Task> tasks = plan_sweep(options, job.ranks());
   core::parse_preferences(settings.algorithm);
-  if (placement.rank == 0 && (is_rank || shape.host_index.value_or(0) == 0))
-    require_writable_outputs(options);
-  if (is_rank) return bench_as_rank(options, tasks);
-
-  RunOptions job{.shape = shape,
-                 .command = {std::filesystem::read_symlink("/proc/self/exe"), "bench", "--launched"}};
-  job.command.insert(job.command.end(), options.arguments.begin(), options.arguments.end());
-  return run(job);
+  core::read_tuning(settings);
+  if (job.writes_files()) require_outputs({options.json_file, options.csv_file}, {options.plan_file});
+  if (plan && job.writes_files() && !options.job.launched) prove_early(*plan, options, settings);
+  return job.is_rank() ? bench_as_rank(options, tasks) : job.launch("bench");
 }
 
 }  // namespace tutti::cli

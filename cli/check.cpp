@@ -1,54 +1,107 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "base/error.hpp"
-#include "check/builtin.hpp"
-#include "commands.hpp"
+#include "workbench/full_proof.hpp"
+#include "workbench/refusal.hpp"
 
 namespace tutti::cli {
 namespace {
 
 using namespace core;
 
-std::vector<Subject> subjects_of(const CheckOptions& options) {
-  std::vector<Subject> subjects;
-  for (const int ranks : options.ranks)
-    for (const Topology& topology : topologies_of(Cluster(ranks))) subjects.push_back({topology});
-  for (const std::string& layout : options.hosts)
-    for (const Topology& topology : topologies_of(Cluster::parse(layout))) subjects.push_back({topology});
-  return subjects.empty() ? default_subjects() : subjects;
+int list_algorithms() {
+  fmt::print("{:<20}{:<18}{}\n", "family", "slices", "keeps the fixed order of sums on");
+  for (const Family& family : families()) {
+    std::vector<int> orderly;
+    for (int ranks = 2; ranks <= 16; ++ranks) {
+      const Cluster cluster(ranks);
+      if (slicings({&family}, Collective::all_reduce, cluster)
+              .back()
+              .schedule(Collective::all_reduce, cluster, 0)
+              .keeps_order(cluster))
+        orderly.push_back(ranks);
+    }
+    fmt::print("{:<20}{:<18}{}\n", family.name,
+               std::array{"never", "if that is faster", "always"}[static_cast<std::size_t>(family.slicing)],
+               orderly.size() == 15 ? "2 to 16 ranks"
+                                    : fmt::format("{} ranks, of 2 to 16", fmt::join(orderly, ", ")));
+  }
+  fmt::print(
+      "\nName one for each level, as in mesh+ring, and add any of /line, /staged, /window, /pipelined and "
+      "/sliced=LEVELS.\n");
+  return kSuccess;
+}
+
+void print_needs(const Json& report) {
+  const Json& needs = report["needs"];
+  const auto number = [&](const char* key) { return needs[key].get<std::size_t>(); };
+  fmt::print("proved: {} on {}\n", report["call"].get<std::string>(), report["topology"].get<std::string>());
+  fmt::print("  plan         {}, chosen by {}\n", report["plan"].get<std::string>(),
+             report["chosen_by"].get<std::string>());
+  fmt::print("  holds        {}\n", kProperties);
+  fmt::print("  covers       any {}, {}\n", needs["takes_uneven_counts"] ? "counts, even or not" : "count",
+             needs["works_in_place"] ? "in place or not"
+                                     : "with separate buffers; a call in place first copies its input");
+  fmt::print("  size         {} steps on all ranks; rounds: {}, with pieces of {} bytes\n", number("steps"),
+             number("rounds"), number("piece_bytes"));
+  if (const Json& order = needs["reproducible_order"]; !order.is_null())
+    fmt::print("  order        {}\n",
+               order ? "the reproducible one" : "not the reproducible one, though equal on all ranks");
+  fmt::print("  scratch      {} bytes shared and {} private, on each rank\n", number("shared_scratch_bytes"),
+             number("private_scratch_bytes"));
+  fmt::print("  connections  {} in all; a rank has up to {}, and up to {} peers in shared memory\n",
+             number("connections"), number("connections_of_a_rank"), number("shared_memory_peers_of_a_rank"));
+  if (report.contains("note")) fmt::print("  note         {}\n", report["note"].get<std::string>());
+}
+
+void print_details(const Json& report) {
+  for (const Json& rank : report.value("steps", Json::array())) {
+    fmt::print("\nrank {}{:>17}\n", rank["rank"].dump(), "bytes");
+    for (int index = 0; const Json& step : rank["steps"])
+      fmt::print("{:>10}{:>13}  {}\n", index++, step["bytes"] == 0 ? "" : step["bytes"].dump(),
+                 step["step"].get<std::string>());
+  }
+  if (!report.contains("traffic")) return;
+  constexpr std::string_view kRow = "{:>6}{:>7}{:>6}  {:<8}{:>16}{:>16}\n";
+  fmt::print("\n");
+  fmt::print(kRow, "rank", "phase", "peer", "link", "sent/round", "received/round");
+  for (const Json& row : report["traffic"])
+    fmt::print(kRow, row["rank"].dump(), row["phase"].dump(), row["peer"].dump(),
+               row["link"].get<std::string>(), row["sent"].dump(), row["received"].dump());
+}
+
+int check_call(const CheckOptions& options, const Scenario& scenario) {
+  if (options.rank.value_or(0) >= scenario.topology.ranks())
+    fail(TUTTI_INVALID_ARGUMENT, "--rank is {}; it must be 0 to {}", options.rank.value_or(0),
+         scenario.topology.ranks() - 1);
+  const Pick pick = pick_for(scenario);
+  if (auto refutation = scenario.blueprint ? std::nullopt : refute(pick.rival.plans))
+    throw Refuted(std::move(*refutation));
+  Json report{{"version", kReportVersion},        {"verdict", "proved"},
+              {"call", scenario.describe_call()}, {"topology", describe(scenario.topology)},
+              {"plan", pick.rival.name},          {"chosen_by", chooser_of(pick, scenario)},
+              {"needs", needs_of(pick, scenario)}};
+  if (scenario.is_batch)
+    report["note"] =
+        "the messages pair up; the plan stands in for the mailbox that carries them, which is tested and not "
+        "proved";
+  if (options.steps) report["steps"] = steps_of(pick, scenario, options.rank);
+  if (options.traffic) report["traffic"] = exchanges_of(pick, scenario, options.rank);
+  if (options.json) {
+    print_json(report);
+  } else {
+    print_needs(report);
+    print_details(report);
+  }
+  return kSuccess;
 }
 
 }  // namespace
 
 int check(const CheckOptions& options) {
-  if (!options.file.empty())
-    fail(TUTTI_UNSUPPORTED,
-         "this release reads no plan files; run `tutti check` alone to prove the built-in plans");
-
-  int proved = 0;
-  int refuted = 0;
-  const auto judge = [&](const Instance& instance) {
-    const auto refutation = refute(instance.plans);
-    ++(refutation ? refuted : proved);
-    if (refutation)
-      fmt::print("REFUTED {}\n  {}: {}\n", instance.describe(), name_of(refutation->property),
-                 refutation->explanation);
-  };
-  for (const auto& [topology, only] : subjects_of(options)) {
-    const int proved_before = proved;
-    for (std::size_t index = 0; index < kMeanings.size(); ++index) {
-      const auto collective = static_cast<Collective>(index);
-      for (const Combination& levels :
-           only.empty() ? combinations_for(collective, topology.cluster) : std::vector(1, only))
-        for_each_instance(levels, collective, topology, judge);
-    }
-    fmt::print("{:<32}{:>6} plans proved{}\n", describe(topology), proved - proved_before,
-               only.empty() ? "" : fmt::format(" ({} only)", Algorithm{only}.name()));
-    static_cast<void>(std::fflush(stdout));
-  }
-  fmt::print("{} proved, {} refuted (bounds, deadlock, races, result, order, rounding, staging contract)\n",
-             proved, refuted);
-  return refuted == 0 ? kSuccess : kFailure;
+  if (options.list) return list_algorithms();
+  if (options.scenario.subject.empty()) return prove_everything(options);
+  return with_scenario(options.scenario, options.json,
+                       [&](const Scenario& scenario) { return check_call(options, scenario); });
 }
 
 }  // namespace tutti::cli

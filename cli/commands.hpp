@@ -28,9 +28,18 @@ struct RunOptions {
   std::vector<std::string> command;
 };
 
+// The ranks of a subcommand that measures.
+struct MeasuringJob {
+  JobShape shape;
+  // Set in the ranks that it starts, which get `arguments` again.
+  bool launched = false;
+  std::vector<std::string> arguments;
+};
+
 struct BenchOptions {
   std::string operation;
-  JobShape shape;
+  std::string plan_file;
+  MeasuringJob job;
   std::size_t min_bytes = 8;
   std::size_t max_bytes = std::size_t{64} << 20;
   std::size_t step_bytes = 0;
@@ -50,19 +59,79 @@ struct BenchOptions {
   double timeout_seconds = 0;
   std::string json_file;
   std::string csv_file;
-  // Set in the ranks that `tutti bench -n` starts, which get `arguments` again.
-  bool launched = false;
-  std::vector<std::string> arguments;
+};
+
+// A call and a topology.
+struct ScenarioOptions {
+  // An operation, or a plan file.
+  std::string subject;
+  std::vector<int> ranks;
+  std::vector<std::string> hosts;
+  std::string rank_table;
+  std::vector<std::string> links;
+  int cores = 0;
+  bool here = false;
+  std::size_t staging = 0;
+  std::string algorithm;
+
+  std::string type = "float";
+  std::string op = "sum";
+  std::optional<int> root;
+  std::size_t size = std::size_t{1} << 20;
+  std::optional<std::size_t> count;
+  std::string counts;
+  std::string sends;
+  std::string receives;
+  bool in_place = false;
+  bool mapped = false;
 };
 
 struct CheckOptions {
-  std::vector<int> ranks;
-  std::vector<std::string> hosts;
-  std::string file;
+  ScenarioOptions scenario;
+  bool list = false;
+  bool steps = false;
+  bool traffic = false;
+  std::optional<int> rank;
+  bool json = false;
+};
+
+struct ExplainOptions {
+  ScenarioOptions scenario;
+  bool all = false;
+  bool json = false;
+  std::string svg_file;
+  std::string trace_file;
+};
+
+struct SweepOptions {
+  std::vector<std::string> command;
+  std::vector<std::string> grids;
+  std::vector<std::string> sets;
+  std::vector<std::string> base;
+  std::string metric;
+  bool higher = false;
+  bool lower = false;
+  std::string compared;
+  bool compares_nothing = false;
+  int warmup = 1;
+  int repeats = 5;
+  double timeout_seconds = 3600;
+  std::string csv_file;
+};
+
+struct TuneOptions {
+  MeasuringJob job;
+  std::vector<std::string> operations;
+  std::size_t min_bytes = 8;
+  std::size_t max_bytes = std::size_t{32} << 20;
+  std::string table_file = "tutti-tuning.json";
+  SweepOptions sweep;
 };
 
 int run(const RunOptions& options);
 int bench(const BenchOptions& options);
 int check(const CheckOptions& options);
+int explain(const ExplainOptions& options);
+int tune(const TuneOptions& options);
 
 }  // namespace tutti::cli

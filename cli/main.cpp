@@ -9,11 +9,13 @@
 #include "base/text.hpp"
 #include "base/types.hpp"
 #include "commands.hpp"
+#include "plan/cluster.hpp"
 
 namespace tutti::cli {
 namespace {
 
 constexpr int kManyTimes = 1'000'000'000;
+constexpr const char* kSweepGroup = "With -- COMMAND";
 
 CLI::Validator byte_size() {
   const auto convert = [](std::string& text) -> std::string {
@@ -52,6 +54,11 @@ void add_shape(CLI::App& command, JobShape& shape, const char* ranks_help) {
       ->check(CLI::IsMember({"cores", "none"}));
 }
 
+void add_measuring_job(CLI::App& command, MeasuringJob& job) {
+  add_shape(command, job.shape, "Ranks to start (default: join the launcher's job, or else 2)");
+  command.add_flag("--launched", job.launched)->group("");
+}
+
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App* command = app.add_subcommand("run", "Start the ranks of a job on this host");
   add_shape(*command, options.shape, "How many ranks");
@@ -66,6 +73,9 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
 // The program's words never go through the parser, which would read flags and lists into them.
 int index_of_program(const CLI::App& run_command, std::span<char*> words) {
   const int count = static_cast<int>(words.size());
+  if (count > 1 && words[1] == std::string_view("tune"))
+    return std::min(count,
+                    static_cast<int>(std::ranges::find(words, std::string_view("--")) - words.begin()) + 1);
   if (count < 2 || words[1] != run_command.get_name()) return count;
   for (int index = 2; index < count; ++index) {
     const std::string word = words[index];
@@ -86,9 +96,10 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
     return add(names, value, help)->transform(byte_size())->type_name("SIZE");
   };
 
-  command->add_option("operation", options.operation, "A collective, such as all_reduce, or sendrecv")
-      ->required();
-  add_shape(*command, options.shape, "Ranks to start (default: join the launcher's job, or else 2)");
+  command->add_option("operation", options.operation, "A collective, such as all_reduce, or sendrecv");
+  command->add_option("--plan", options.plan_file, "Prove this plan file, JSON or MSCCL's XML, and time it")
+      ->type_name("FILE");
+  add_measuring_job(*command, options.job);
   add_size("-b,--minbytes", options.min_bytes, "First size");
   add_size("-e,--maxbytes", options.max_bytes, "Last size");
   CLI::Option* step = add_size("-i,--stepbytes", options.step_bytes, "Add this to the size at each step");
@@ -118,23 +129,164 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   command->add_option("-t,--nthreads", "Accepted if 1")->check(CLI::IsMember({"1"}));
   for (const char* names : {"-p,--parallel_init", "-G,--cudagraph", "-C,--report_cputime"})
     command->add_option(names, "Accepted if 0")->check(CLI::IsMember({"0"}));
-  command->add_flag("--launched", options.launched)->group("");
   command->footer("Example: tutti bench all_reduce -n 2 -b 8 -e 64M");
   return command;
 }
 
-void add_check(CLI::App& app, CheckOptions& options) {
-  CLI::App* command = app.add_subcommand("check", "Prove the built-in plans");
-  command
-      ->add_option("-n,--ranks", options.ranks,
-                   "Rank counts on one host (default: a sweep of counts and layouts)")
+CLI::Option* add_scenario(CLI::App& command, ScenarioOptions& options) {
+  CLI::Option* subject = command.add_option("subject", options.subject,
+                                            "A collective, sendrecv, or a plan file in JSON or MSCCL's XML");
+  const auto on_topology = [&](const char* names, auto& value, const char* help) {
+    return command.add_option(names, value, help)->group("Topology");
+  };
+  const auto on_call = [&](const char* names, auto& value, const char* help) {
+    return command.add_option(names, value, help)->group("Call")->needs(subject);
+  };
+  on_topology("-n,--ranks", options.ranks, "Ranks on one host")
       ->delimiter(',')
+      ->allow_extra_args(false)
       ->check(CLI::Range(1, core::kMaxLocalRanks));
-  command->add_option("--hosts", options.hosts, "Layouts of hosts, as in 3+1,2x2/2x2")
+  on_topology("--hosts", options.hosts, "The ranks of each host, as in 3+1, 128x8 or 2x2/2x2 (two pods)")
       ->delimiter(',')
+      ->allow_extra_args(false)
       ->type_name("LAYOUT");
-  command->add_option("file", options.file)->group("");
-  command->footer("Example: tutti check -n 3,48");
+  on_topology("--rank-table", options.rank_table, "HCCL's description of hosts and pods")->type_name("FILE");
+  on_topology("--link", options.links, "Between ranks, hosts or pods, as in hosts=rdma:5us:400Gb/s")
+      ->allow_extra_args(false)
+      ->type_name("LEVEL=KIND:LATENCY:RATE")
+      ->needs(subject);
+  on_topology("--cores", options.cores,
+              "Of each machine (default: this one's, or one for each rank of a cluster)")
+      ->check(CLI::Range(1, 1024))
+      ->needs(subject);
+  command.add_flag("--here", options.here, "This machine poses as all hosts")
+      ->group("Topology")
+      ->needs(subject);
+  on_topology("--staging", options.staging, "Overrides TUTTI_BUFFSIZE")
+      ->transform(byte_size())
+      ->type_name("SIZE")
+      ->needs(subject);
+
+  command
+      .add_option("--algo", options.algorithm,
+                  "An algorithm as in TUTTI_ALGO (default: the selector's choice)")
+      ->group("Call");
+  on_call("-d,--datatype", options.type, "As for bench (default: float)");
+  on_call("-o,--op", options.op, "As for bench (default: sum)");
+  on_call("-r,--root", options.root, "A rank (default: 0)")->check(CLI::Range(0, core::kMostSimulatedRanks));
+  const std::array lengths{
+      on_call("-s,--size", options.size, "Bytes of a rank's larger buffer (default: 1M)")
+          ->transform(byte_size())
+          ->type_name("SIZE"),
+      on_call("--count", options.count, "Elements in a block")->transform(byte_size()),
+      on_call("--counts", options.counts,
+              "Uneven: one for each rank, or for all_to_all a row for each sender")
+          ->type_name("LIST"),
+      on_call("--sends", options.sends, "The messages of sendrecv")->type_name("FROM:TO:COUNT,...")};
+  for (CLI::Option* length : lengths)
+    for (CLI::Option* other : lengths)
+      if (length != other) length->excludes(other);
+  on_call("--receives", options.receives, "Their receives (default: those that match)")
+      ->type_name("FROM:TO:COUNT,...")
+      ->needs(lengths.back());
+  command.add_flag("--in-place", options.in_place, "Input and output share memory")
+      ->group("Call")
+      ->needs(subject);
+  command.add_flag("--mapped", options.mapped, "The buffers lie in windows")->group("Call")->needs(subject);
+  return subject;
+}
+
+CLI::App* add_check(CLI::App& app, CheckOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("check", "Prove one call's plan, a plan file, or all built-in plans");
+  CLI::Option* subject = add_scenario(*command, options.scenario);
+  command->add_flag("--list", options.list, "List the algorithms")->excludes(subject);
+  command->add_flag("--steps", options.steps, "Print each rank's steps")->needs(subject);
+  command->add_flag("--traffic", options.traffic, "Print each rank's peers and bytes in each phase")
+      ->needs(subject);
+  command->add_option("--rank", options.rank, "Print those two for this rank only")
+      ->check(CLI::Range(0, core::kMostSimulatedRanks))
+      ->needs(subject);
+  command->add_flag("--json", options.json, "Print JSON");
+  command->footer(
+      "Examples: tutti check\n          tutti check all_reduce --hosts 128x8 --algo mesh+halving_doubling\n  "
+      "        tutti check plan.json --steps");
+  return command;
+}
+
+CLI::App* add_explain(CLI::App& app, ExplainOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("explain", "Say which algorithm a call gets and why, and simulate the candidates");
+  add_scenario(*command, options.scenario)->required();
+  command->add_flag("--all", options.all, "Simulate every family, even above 128 ranks");
+  command->add_option("--svg", options.svg_file, "Draw the chosen plan's timeline")->type_name("FILE");
+  command->add_option("--trace", options.trace_file, "Write it as a Chrome trace")->type_name("FILE");
+  command->add_flag("--json", options.json, "Print JSON");
+  command->footer(
+      "Example: tutti explain all_reduce --hosts 4x8 -s 16M --link hosts=rdma:5us:200Gb/s --svg plan.svg");
+  return command;
+}
+
+void add_tune(CLI::App& app, TuneOptions& options) {
+  CLI::App* command = app.add_subcommand(
+      "tune", "Measure the algorithms and write a tuning table, or sweep settings over a command");
+  add_measuring_job(*command, options.job);
+  command->add_option("operations", options.operations, "The collectives to measure (default: all)");
+  command->add_option("-b,--minbytes", options.min_bytes, "First size (default: 8)")
+      ->transform(byte_size())
+      ->type_name("SIZE");
+  command->add_option("-e,--maxbytes", options.max_bytes, "Last size (default: 32M)")
+      ->transform(byte_size())
+      ->type_name("SIZE");
+  command->add_option("-o,--output", options.table_file, "The table to write")
+      ->capture_default_str()
+      ->type_name("FILE");
+  const std::vector<CLI::Option*> for_tables = command->get_options();
+
+  SweepOptions& sweep = options.sweep;
+  command->add_option("--grid", sweep.grids, "Values to try; all grids are crossed")
+      ->allow_extra_args(false)
+      ->type_name("NAME=A,B,...");
+  command->add_option("--set", sweep.sets, "A named set of variables to try")
+      ->allow_extra_args(false)
+      ->type_name("'LABEL: NAME=A ...'");
+  command->add_option("--base", sweep.base, "A variable of the baseline, and so of all")
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUE");
+  CLI::Option* metric =
+      command->add_option("--metric", sweep.metric, "Finds the number to rank by (default: wall time)")
+          ->type_name("PATTERN");
+  command->add_flag("--lower", sweep.lower, "A lower metric is better")
+      ->excludes(command->add_flag("--higher", sweep.higher, "A higher one is")->needs(metric));
+  command->add_flag("--no-compare", sweep.compares_nothing, "Accept any output")
+      ->excludes(command
+                     ->add_option("--compare", sweep.compared,
+                                  "Selects what must not change (default: all but the metric's lines)")
+                     ->type_name("PATTERN"));
+  command->add_option("--warmup", sweep.warmup, "Untimed runs of each")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 10'000));
+  command->add_option("--repeats", sweep.repeats, "Timed runs of each")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 10'000));
+  command->add_option("--timeout", sweep.timeout_seconds, "Seconds for one run")
+      ->capture_default_str()
+      ->check(CLI::PositiveNumber);
+  command->add_option("--csv", sweep.csv_file, "Write each run here as it ends")->type_name("FILE");
+
+  for (CLI::Option* option : command->get_options())
+    if (std::ranges::count(for_tables, option) == 0) option->group(kSweepGroup);
+  command->callback([command, &sweep] {
+    for (const CLI::Option* option : command->get_options())
+      if (option->count() > 0 && (option->get_group() == kSweepGroup) == sweep.command.empty())
+        throw CLI::ValidationError(
+            option->get_name(), sweep.command.empty()
+                                    ? "it needs a command, after --"
+                                    : "it is for making a table; to sweep, put all of the command after --");
+  });
+  command->footer(
+      "Examples: tutti tune -n 2\n          tutti tune --grid TUTTI_BUFFSIZE=1M,6M --metric 'tokens/s: "
+      "(\\S+)' --higher -- tutti run -n 2 ./train");
 }
 
 std::string settings_help() {
@@ -149,27 +301,36 @@ std::string settings_help() {
 }
 
 int dispatch(int argc, char** argv) {
-  CLI::App app("Collective communication: launch jobs, time collectives, prove plans.", "tutti");
+  CLI::App app(
+      "Collective communication: launch jobs, time collectives, and prove, explain and tune algorithms.",
+      "tutti");
   RunOptions run_options;
   BenchOptions bench_options;
   CheckOptions check_options;
+  ExplainOptions explain_options;
+  TuneOptions tune_options;
   const CLI::App* run_command = add_run(app, run_options);
   const CLI::App* bench_command = add_bench(app, bench_options);
-  add_check(app, check_options);
+  const CLI::App* check_command = add_check(app, check_options);
+  const CLI::App* explain_command = add_explain(app, explain_options);
+  add_tune(app, tune_options);
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);
   app.footer(settings_help());
   const int program = index_of_program(*run_command, {argv, argv + argc});
-  run_options.command.assign(argv + program, argv + argc);
+  run_options.command = tune_options.sweep.command = {argv + program, argv + argc};
+  // `run` requires a program, so its parser sees that word.
+  const int parsed = argc > 1 && argv[1] == run_command->get_name() ? std::min(argc, program + 1) : program;
   try {
-    app.parse(std::min(argc, program + 1), argv);
+    app.parse(parsed, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kBadUsage;
   }
   if (run_command->parsed()) return run(run_options);
-  if (!bench_command->parsed()) return check(check_options);
-  bench_options.arguments.assign(argv + 2, argv + argc);
-  return bench(bench_options);
+  if (check_command->parsed()) return check(check_options);
+  if (explain_command->parsed()) return explain(explain_options);
+  bench_options.job.arguments = tune_options.job.arguments = {argv + 2, argv + argc};
+  return bench_command->parsed() ? bench(bench_options) : tune(tune_options);
 }
 
 int report(tutti_status status, const char* message) {

@@ -90,9 +90,12 @@ class Job {
   };
 
   void start_rank(const Role& role, const Cores& cores) {
-    for (const auto& [name, value] : role.variables) set_variable(name.c_str(), value);
     const int number = role.rank;
-    Launch launch{options_.command, cores, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, original_mask_};
+    Launch launch{options_.command,
+                  cores,
+                  {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
+                  original_mask_,
+                  role.variables};
     Rank rank{number, 0, {}};
     std::array<Descriptor, 3> ends;
     if (number != 0)

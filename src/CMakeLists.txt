@@ -1,36 +1,38 @@
 include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
-  SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp error.cpp machine.cpp network_text.cpp process.cpp
-          settings.cpp text.cpp wait.cpp
-  LINKS fmt::fmt Threads::Threads)
+  SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp machine.cpp
+          network_text.cpp process.cpp settings.cpp text.cpp wait.cpp
+  LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp
   LINKS hwy::hwy)
 tutti_layer(plan USES base
-  SOURCES cluster.cpp geometry.cpp lowering.cpp plan.cpp plan_writer.cpp schedule.cpp)
+  SOURCES blueprint.cpp call_sizes.cpp cluster.cpp geometry.cpp lowering.cpp msccl_file.cpp plan.cpp plan_file.cpp
+          plan_writer.cpp schedule.cpp
+  LINKS pugixml::pugixml)
 tutti_layer(algorithms USES plan
   SOURCES binomial.cpp bruck.cpp composition.cpp double_tree.cpp families.cpp hypercube.cpp levels.cpp mesh.cpp
           nhr.cpp pairwise.cpp ring.cpp team.cpp)
 tutti_layer(check USES algorithms
-  SOURCES builtin.cpp checker.cpp dataflow.cpp expressions.cpp memory.cpp reference.cpp step_rules.cpp
-          symbolic_run.cpp variants.cpp)
-tutti_layer(select USES algorithms
-  SOURCES cost_model.cpp preference.cpp selector.cpp shortlist.cpp traffic.cpp)
+  SOURCES builtin.cpp checker.cpp dataflow.cpp expressions.cpp memory.cpp msccl_run.cpp plans.cpp
+          proved_plan.cpp reference.cpp refutation.cpp step_rules.cpp symbolic_run.cpp variants.cpp)
+tutti_layer(select USES check
+  SOURCES cost_model.cpp preference.cpp selector.cpp shortlist.cpp simulator.cpp step_costs.cpp traffic.cpp
+          tuning.cpp)
 tutti_layer(transport USES plan
   SOURCES address.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
-          interfaces.cpp invitation.cpp json_file.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp
+          interfaces.cpp invitation.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp
           rank_table.cpp reception.cpp rendezvous.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
-          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
-  LINKS nlohmann_json::nlohmann_json)
+          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp)
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
           courier.cpp executor.cpp health.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp
-          negotiation.cpp partial_sums.cpp rangefinder.cpp signature.cpp stream.cpp subgroups.cpp
-          user_operators.cpp window_calls.cpp window_table.cpp work_queue.cpp)
+          negotiation.cpp partial_sums.cpp plan_adoption.cpp rangefinder.cpp signature.cpp stream.cpp
+          subgroups.cpp user_operators.cpp window_calls.cpp window_table.cpp work_queue.cpp)
 tutti_layer(api USES runtime
-  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp streams.cpp
-          subgroups.cpp)
+  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp plans.cpp
+          streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)

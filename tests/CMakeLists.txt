@@ -36,17 +36,17 @@ endif()
 
 tutti_test_program(core_tests
   SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp hosts_test.cpp machine_test.cpp
-          meeting_test.cpp messages_test.cpp mismatch_test.cpp startup_test.cpp streams_test.cpp
-          subgroups_test.cpp uneven_test.cpp waiting_test.cpp windows_test.cpp
+          meeting_test.cpp messages_test.cpp mismatch_test.cpp plans_test.cpp startup_test.cpp
+          streams_test.cpp subgroups_test.cpp uneven_test.cpp waiting_test.cpp windows_test.cpp
   LINKS test_support tutti_transport rapidcheck)
-set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
 function(tutti_repeat_suites name)
   cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
-  foreach(suite Collectives Faults Messages Mismatch Streams Subgroups Uneven Windows)
+  foreach(suite Collectives Faults Messages Mismatch Plans Streams Subgroups Uneven Windows)
     add_test(NAME ${name}.${suite}
       COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
@@ -80,7 +80,7 @@ if(TUTTI_BUILD_COMMAND)
   tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check compat docs hosts install run)
+  foreach(subject bench check compat docs explain hosts install plan_files run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
     set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600

@@ -39,8 +39,8 @@ void claim(Plans& plans, bool Outline::*fact, bool value) {
 void expect_refuted(const Plans& plans, Property property, const char* words) {
   const auto refutation = refute(plans);
   ASSERT_TRUE(refutation) << words;
-  EXPECT_EQ(name_of(refutation->property), name_of(property)) << refutation->explanation;
-  EXPECT_THAT(refutation->explanation, testing::HasSubstr(words));
+  EXPECT_EQ(name_of(refutation->property), name_of(property)) << refutation->text();
+  EXPECT_THAT(refutation->text(), testing::HasSubstr(words));
 }
 
 // Changes the plan of rank 1.
@@ -66,6 +66,27 @@ TEST(Checker, FindsASpareThatIsReusedWhileBusy) {
                    for (const Step& step : plan.steps)
                      if (step.action == Action::recv) set_operand(plan, step, 0, {Space::spare, 1, 0});
                  });
+}
+
+TEST(Checker, FindsASignalThatIsLeftOver) {
+  expect_refuted(two_shot_plans(), Property::signals, "no rank waits for", [](Plan& plan) {
+    Step extra = *last(plan, Action::post);
+    ++extra.number;
+    plan.steps.insert(plan.steps.end() - 1, extra);
+  });
+}
+
+TEST(Checker, NamesBothRacingStepsAndTheirBytes) {
+  Plans plans = two_shot_plans();
+  plans.separate[1].steps.erase(last(plans.separate[1], Action::wait));
+  plans.topology.staging_bytes = 6 * kMiB;
+  const Refutation race = refute(plans).value_or(Refutation{});
+  EXPECT_THAT(race.steps, testing::UnorderedElementsAre(testing::HasSubstr("(reduce"),
+                                                        testing::HasSubstr("of rank 1 (copy")));
+  const ByteRange bytes =
+      race.locate({std::size_t{1024} * plans.topology.ranks()}, plans.topology).value_or(ByteRange{});
+  EXPECT_THAT(bytes.memory, testing::HasSubstr("staging slot"));
+  EXPECT_EQ(bytes.end - bytes.first, 1024U);
 }
 
 TEST(Checker, FindsDeadlocks) {

@@ -162,6 +162,7 @@ void judge_mutants(const Instance& instance, Mutation mutation, std::mt19937& ra
 TEST(Checker, RefutesEveryHarmfulMutant) {
   const std::vector<Instance> instances = subjects();
   int accepted = 0;
+  int refuted = 0;
   for (int mutation = 0; mutation < static_cast<int>(Mutation::count); ++mutation) {
     SCOPED_TRACE("mutation " + std::to_string(mutation));
     std::mt19937 random(mutation);
@@ -173,7 +174,9 @@ TEST(Checker, RefutesEveryHarmfulMutant) {
     // A judge that saw no harm would prove nothing.
     EXPECT_GT(tally.confirmed, tally.refuted / 2);
     accepted += tally.accepted;
+    refuted += tally.refuted;
   }
+  EXPECT_GE(accepted + refuted, 2000);
   EXPECT_GT(accepted, 0) << "the checker refutes harmless changes too";
 }
 

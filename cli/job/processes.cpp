@@ -26,6 +26,9 @@ Stage become(const Launch& launch, pid_t parent, const cpu_set_t& processors, ch
     if (launch.streams[stream] != stream && dup2(launch.streams[stream], stream) < 0) return Stage::prepare;
   if (!launch.cores.empty() && sched_setaffinity(0, sizeof processors, &processors) != 0) return Stage::bind;
   pthread_sigmask(SIG_SETMASK, &launch.signal_mask, nullptr);
+  // The command has one thread, so its child may allocate.
+  for (const auto& [name, value] : launch.variables)
+    if (setenv(name.c_str(), value.c_str(), 1) != 0) return Stage::prepare;
   execvp(arguments[0], arguments);
   return Stage::execute;
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <csignal>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct Launch {
   // Standard input, output and error.
   std::array<int, 3> streams;
   sigset_t signal_mask;
+  // On top of this process's own.
+  std::map<std::string, std::string> variables{};
 };
 
 // The process inherits the environment, and is killed if this one ends.

@@ -1,10 +1,10 @@
 #include "measure/report.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/document.hpp"
 #include "measure/sweep.hpp"
 
 namespace tutti::cli {
@@ -81,18 +81,7 @@ std::string to_csv(const Json& records) {
   return text;
 }
 
-void write_file(const std::string& path, const std::string& text, std::ios::openmode mode = std::ios::trunc) {
-  if (path.empty() || std::ofstream(path, mode) << text << std::flush) return;
-  core::fail(TUTTI_INVALID_ARGUMENT, "cannot write '{}': {}", path, std::generic_category().message(errno));
-}
-
 }  // namespace
-
-void require_writable_outputs(const BenchOptions& options) {
-  if (!options.json_file.empty() && options.json_file == options.csv_file)
-    core::fail(TUTTI_INVALID_ARGUMENT, "--json and --csv name the same file; give each its own");
-  for (const std::string& path : {options.json_file, options.csv_file}) write_file(path, "", std::ios::app);
-}
 
 Report::Report(const BenchOptions& options, int ranks) : options_(options), ranks_(ranks) {
   fmt::print("# tutti {} {}: {} ranks, {} warm-up and {} timed iterations, inputs rewritten before each\n#\n",
@@ -130,8 +119,8 @@ void Report::finish() const {
                       {"ranks", ranks_},
                       {"iterations", options_.iterations},
                       {"results", records}};
-  write_file(options_.json_file, document.dump(2) + "\n");
-  write_file(options_.csv_file, to_csv(records));
+  if (!options_.json_file.empty()) core::write_document(options_.json_file, document.dump(2) + "\n");
+  if (!options_.csv_file.empty()) core::write_document(options_.csv_file, to_csv(records));
 }
 
 }  // namespace tutti::cli

@@ -22,9 +22,6 @@ struct Row {
   std::optional<Timing> in_place;
 };
 
-// Refuses a file that cannot be written, without changing one that exists.
-void require_writable_outputs(const BenchOptions& options);
-
 class Report {
  public:
   // Prints the heading.

@@ -1,6 +1,6 @@
 #include "measure/sweep.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/machine.hpp"
 #include "base/text.hpp"
@@ -37,13 +37,19 @@ std::vector<Value> pick(std::string_view flag, std::string_view wanted,
   return values;
 }
 
-Task pick_operation(std::string_view wanted) {
-  if (wanted == "sendrecv") return {.ring = true};
-  if (const auto collective = find_collective(wanted == "alltoall" ? "all_to_all" : wanted))
-    return {.collective = *collective};
-  std::string names;
-  for (const Meaning& meaning : kMeanings) names += fmt::format("{}, ", meaning.name);
-  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}or sendrecv", wanted, names);
+std::vector<tutti_type> pick_types(std::string_view wanted) {
+  return pick<tutti_type>("--datatype", wanted, kTypeLabels,
+                          [](std::size_t index) { return kTypes[index].name; });
+}
+
+std::vector<Operator> pick_operators(std::string_view wanted) {
+  return pick<Operator>("--op", wanted, kOpLabels, [](std::size_t index) { return kOperatorNames[index]; });
+}
+
+template <class Value>
+Value only_one(const std::vector<Value>& values, const char* flag) {
+  if (values.size() > 1) fail(TUTTI_INVALID_ARGUMENT, "{} is all; name one", flag);
+  return values.front();
 }
 
 std::pair<int, int> pick_roots(std::string_view wanted, int ranks, bool rooted) {
@@ -75,13 +81,27 @@ bool reduces(const Task& task) { return !task.ring && meaning_of(task.collective
 
 }  // namespace
 
+bool names_operation(std::string_view word) {
+  return word == "sendrecv" || word == "alltoall" || find_collective(word);
+}
+
+Task pick_operation(std::string_view wanted) {
+  if (wanted == "sendrecv") return {.ring = true};
+  if (const auto collective = find_collective(wanted == "alltoall" ? "all_to_all" : wanted))
+    return {.collective = *collective};
+  std::string names;
+  for (const Meaning& meaning : kMeanings) names += fmt::format("{}, ", meaning.name);
+  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}or sendrecv", wanted, names);
+}
+
+tutti_type pick_type(std::string_view wanted) { return only_one(pick_types(wanted), "--datatype"); }
+Operator pick_operator(std::string_view wanted) { return only_one(pick_operators(wanted), "--op"); }
+
 std::vector<Task> plan_sweep(const BenchOptions& options, int ranks) {
   Task task = pick_operation(options.operation);
   task.ranks = ranks;
-  const auto types = pick<tutti_type>("--datatype", options.type, kTypeLabels,
-                                      [](std::size_t index) { return kTypes[index].name; });
-  auto ops =
-      pick<Operator>("--op", options.op, kOpLabels, [](std::size_t index) { return kOperatorNames[index]; });
+  const auto types = pick_types(options.type);
+  auto ops = pick_operators(options.op);
   const auto [first_root, end_root] = pick_roots(options.root, ranks, meaning_of(task.collective).rooted());
   if (task.collective == Collective::barrier) return {task};
   if (!reduces(task)) ops = {Operator::sum};

@@ -9,6 +9,12 @@
 
 namespace tutti::cli {
 
+bool names_operation(std::string_view word);
+// These three refuse unknown names.
+Task pick_operation(std::string_view wanted);
+tutti_type pick_type(std::string_view wanted);
+core::Operator pick_operator(std::string_view wanted);
+
 // Refuses unknown names, and sweeps that are empty, endless or larger than the host's memory.
 std::vector<Task> plan_sweep(const BenchOptions& options, int ranks);
 

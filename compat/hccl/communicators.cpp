@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <hccl/hcom.h>
 
 #include <algorithm>

@@ -33,6 +33,8 @@ typedef enum tutti_status {
   TUTTI_INTERNAL_ERROR = 8,
   /* The thread's interrupt check ended a wait for a stream, whose work goes on. */
   TUTTI_INTERRUPTED = 9,
+  /* The checker has found a fault in a plan. */
+  TUTTI_REFUTED = 10,
   TUTTI_STATUS_MAX_ENUM = 0x7fffffff
 } tutti_status;
 
@@ -81,6 +83,8 @@ typedef struct tutti_window tutti_window;
 typedef struct tutti_stream tutti_stream;
 typedef struct tutti_request tutti_request;
 typedef struct tutti_event tutti_event;
+typedef struct tutti_plan tutti_plan;
+typedef struct tutti_proved_plan tutti_proved_plan;
 
 /* Plain bytes that hold a secret: copy them to every rank, and to nobody else. */
 typedef struct tutti_id {
@@ -280,6 +284,26 @@ TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** wi
                                              size_t bytes);
 /* Collective. Destroying the communicator also frees its windows. */
 TUTTI_API tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window);
+
+/* Algorithms of your own. Each block of a buffer is cut into `chunks`, which are numbered through the buffer.
+ * A step makes one chunk on one rank from earlier steps, and `step` gets its number. */
+
+TUTTI_API tutti_status tutti_plan_create(tutti_plan** plan, const char* name, const char* collective,
+                                         int ranks, int chunks, int root);
+TUTTI_API tutti_status tutti_plan_input(tutti_plan* plan, int* step, int rank, int chunk);
+TUTTI_API tutti_status tutti_plan_copy(tutti_plan* plan, int* step, int rank, int from);
+TUTTI_API tutti_status tutti_plan_reduce(tutti_plan* plan, int* step, int rank, const int* from, int count);
+/* Makes what a step has made an output chunk of its rank. */
+TUTTI_API tutti_status tutti_plan_output(tutti_plan* plan, int step, int chunk);
+TUTTI_API tutti_status tutti_plan_save(const tutti_plan* plan, const char* file);
+/* Takes what tutti_plan_save writes, or MSCCL's XML. */
+TUTTI_API tutti_status tutti_plan_load(tutti_plan** plan, const char* file);
+TUTTI_API tutti_status tutti_plan_destroy(tutti_plan* plan);
+/* Proves it for the hosts of `comm`, on this rank alone. */
+TUTTI_API tutti_status tutti_plan_prove(tutti_proved_plan** proved, const tutti_plan* plan, tutti_comm* comm);
+TUTTI_API tutti_status tutti_proved_plan_destroy(tutti_proved_plan* proved);
+/* Collective. From now on the plan serves its collective and root. NULL drops all such plans. */
+TUTTI_API tutti_status tutti_comm_use_plan(tutti_comm* comm, const tutti_proved_plan* proved);
 
 /* Streams run their work in order, with nobody waiting. Every `request` argument may be NULL. */
 

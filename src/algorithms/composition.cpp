@@ -154,10 +154,18 @@ std::string Algorithm::name() const {
   return pieces > 1 ? text + "/pipelined" : text;
 }
 
+std::string Algorithm::spelling(Collective collective, Route route) const {
+  return fmt::format("{}{}/{}", name(),
+                     meaning_of(collective).sliceable() ? fmt::format("/sliced={}", sliced_levels) : "",
+                     name_of(route));
+}
+
 Schedule Algorithm::schedule(Collective collective, const Cluster& cluster, int root) const {
   const Levels groups(cluster, static_cast<int>(levels.size()));
   const Meaning& meaning = meaning_of(collective);
   const std::vector<Path> paths = paths_of_bundles(meaning, groups, cluster.ranks(), root, sliced_levels);
+  require_checkable(collective, cluster.ranks(),
+                    pieces * (meaning.sliceable() ? static_cast<int>(paths.size()) : 1));
   Schedule result(collective, cluster.ranks(), root, meaning.sliceable() ? static_cast<int>(paths.size()) : 1,
                   pieces);
   for (int piece = 0; piece < pieces; ++piece) Composer(*this, groups, paths, result, piece).compose();
@@ -171,7 +179,7 @@ std::vector<Algorithm> slicings(const std::vector<const Family*>& levels, Collec
   std::vector<Algorithm> allowed;
   for (int sliced = 0, slices = 1; sliced <= groups.count(); ++sliced) {
     if (sliced > 0) slices *= groups.slices(sliced - 1);
-    if (slices > kMostSlices) break;
+    if (slices > std::max(kMostSlices, cluster.ranks())) break;
     bool obeys = sliced == 0 || !groups.is_trivial(sliced - 1);
     for (int level = 0; level < groups.count(); ++level)
       obeys &= groups.is_trivial(level) ||

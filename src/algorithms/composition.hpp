@@ -10,6 +10,7 @@
 
 #include "algorithms/families.hpp"
 #include "algorithms/levels.hpp"
+#include "plan/plan.hpp"
 
 namespace tutti::core {
 
@@ -27,6 +28,8 @@ struct Algorithm {
   bool operator==(const Algorithm&) const = default;
   // "mesh+ring/pipelined"
   std::string name() const;
+  // What TUTTI_ALGO needs to run just this: "mesh+ring/pipelined/sliced=2/staged".
+  std::string spelling(Collective collective, Route route) const;
   Schedule schedule(Collective collective, const Cluster& cluster, int root) const;
 };
 

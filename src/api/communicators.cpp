@@ -186,7 +186,7 @@ tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, 
 tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options) {
   return guard([&] {
     require(comms, "comms");
-    const Settings settings = load_settings(options);
+    const Settings settings = Communicator::prepare(load_settings(options));
     const Invitation invitation{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
     for (Seat& seat : join_all(invitation, size, settings))

@@ -1,5 +1,5 @@
 // The grammars of HCCL_ALGO and NCCL_ALGO.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

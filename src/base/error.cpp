@@ -45,6 +45,7 @@ const char* status_name(tutti_status status) {
     case TUTTI_SYSTEM_ERROR: return "system error";
     case TUTTI_INTERNAL_ERROR: return "internal error";
     case TUTTI_INTERRUPTED: return "interrupted";
+    case TUTTI_REFUTED: return "refuted";
     default: return "unknown status";
   }
 }

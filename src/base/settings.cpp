@@ -69,6 +69,12 @@ bool assign_meeting(Settings& settings, std::string_view text) {
   return parse_endpoint(text).has_value();
 }
 
+bool assign_tuning(Settings& settings, std::string_view text) {
+  settings.tuning_file = text;
+  settings.tuning = nullptr;
+  return true;
+}
+
 Translation unchanged(std::string_view text) { return std::string(text); }
 Translation ignored(std::string_view /*text*/) { return ""; }
 
@@ -122,12 +128,13 @@ constexpr auto kMeetingAliases = std::to_array<SettingAlias>({
 });
 
 constexpr auto kTable = std::to_array<SettingInfo>({
-    {"TUTTI_ALGO", "", "a list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined]",
+    {"TUTTI_ALGO", "", "a list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined][/sliced=N]",
      "overrides the cost model", assign_text<&Settings::algorithm>, kAlgorithmAliases},
     {"TUTTI_BUFFSIZE", "6M", "a size from 1M to 1G", "staging memory per rank and communicator",
      assign_staging, kStagingAliases},
     {"TUTTI_REPRODUCIBLE", "", "0 or 1", "drops, or insists on, the fixed order of sums",
      assign_word<&Settings::reproducible, kPromises>, kPromiseAliases},
+    {"TUTTI_TUNING", "", "a file", "the choices that `tutti tune` has measured", assign_tuning},
     {"TUTTI_TIMEOUT", "600", kSecondsSyntax, "how long a call may make no progress",
      assign_seconds<&Settings::timeout>, kTimeoutAliases},
     {"TUTTI_CONNECT_TIMEOUT", "", kSecondsSyntax, "how long start-up may take, if not TUTTI_TIMEOUT",

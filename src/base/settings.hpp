@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +16,8 @@
 #include "base/numbers.hpp"
 
 namespace tutti::core {
+
+class JsonValue;
 
 inline constexpr std::size_t kMinStagingBytes = kMiB;
 inline constexpr std::size_t kDefaultStagingBytes = 6 * kMiB;
@@ -61,6 +64,9 @@ struct Settings {
   // Labels. Ranks whose host labels differ pose as different hosts.
   std::string host;
   std::string pod;
+  std::string tuning_file;
+  // Read when the first communicator of a lineage is made.
+  std::shared_ptr<const JsonValue> tuning;
 
   std::map<std::string_view, std::string_view> sources;
 };

@@ -46,6 +46,13 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
+std::string printable(std::string text, std::size_t longest) {
+  if (text.size() > longest) text.replace(longest, std::string::npos, "...");
+  for (char& letter : text)
+    if (letter < ' ' || letter > '~') letter = '?';
+  return text;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lowered(text);
   // Not std::tolower, which follows the program's locale.

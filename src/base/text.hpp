@@ -31,6 +31,8 @@ std::optional<Meaning> look_up(const std::array<Word<Meaning>, kSize>& words, st
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
+// Keeps a message short and on one line, whatever the text that it quotes.
+std::string printable(std::string text, std::size_t longest);
 
 struct Halves {
   std::string_view before;

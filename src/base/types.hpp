@@ -76,6 +76,9 @@ constexpr int widening_of(tutti_type type, Operator op) {
                                                      : static_cast<int>(sizeof(float)) / kTypes[type].size;
 }
 
+// An fp32 sum of one-byte elements.
+inline constexpr int kGreatestWidening = 4;
+
 constexpr bool depends_on_order(tutti_type type, Operator op) {
   return !kTypes[type].integer && op != Operator::min && op != Operator::max;
 }

@@ -7,28 +7,9 @@
 #include <vector>
 
 #include "algorithms/composition.hpp"
-#include "check/checker.hpp"
+#include "check/plans.hpp"
 
 namespace tutti::core {
-
-// The plans of all ranks, by rank.
-struct Plans {
-  Topology topology;
-  std::vector<Plan> separate;
-  // Empty unless ranks that work in place run other steps.
-  std::vector<Plan> variant;
-  bool works_in_place = false;
-
-  std::span<const Plan> in_place() const {
-    if (!works_in_place) return {};
-    return variant.empty() ? separate : variant;
-  }
-};
-
-Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
-
-// Checks the steps, and that their cells and spares fit the staging memory, however large it is.
-std::optional<Refutation> refute(const Plans& plans);
 
 struct Instance {
   Algorithm algorithm;
@@ -61,13 +42,13 @@ std::vector<Combination> combinations_for(Collective collective, const Cluster& 
 void for_each_instance(const Combination& levels, Collective collective, const Topology& topology,
                        const std::function<void(const Instance&)>& visit);
 
-struct Subject {
+struct ProofScope {
   Topology topology;
   // Empty means all of combinations_for(), which takes minutes for hundreds of ranks.
   Combination only{};
 };
 
 // What `tutti check` proves unless it is told otherwise.
-std::vector<Subject> default_subjects();
+std::vector<ProofScope> default_subjects();
 
 }  // namespace tutti::core

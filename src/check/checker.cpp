@@ -39,12 +39,6 @@ void prove_lap(std::span<const Plan> plans, const Cluster& cluster, std::span<co
 
 }  // namespace
 
-std::string_view name_of(Property property) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"bounds", "deadlock", "race", "result", "order", "rounding", "contract"});
-  return kNames[static_cast<std::size_t>(property)];
-}
-
 std::optional<Refutation> refute(std::span<const Plan> plans, const Topology& topology,
                                  std::span<const Plan> in_place) {
   const Outline outline = plans.empty() ? Outline{} : plans.front().outline;

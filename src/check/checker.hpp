@@ -10,19 +10,10 @@
 #include <span>
 #include <string>
 
-#include "plan/plan.hpp"
+#include "check/refutation.hpp"
 #include "plan/topology.hpp"
 
 namespace tutti::core {
-
-enum class Property : std::uint8_t { bounds, deadlock, race, result, order, rounding, contract };
-
-std::string_view name_of(Property property);
-
-struct Refutation {
-  Property property;
-  std::string explanation;
-};
 
 // `plans` and `in_place` are indexed by rank. A rank whose input and output share memory runs its entry of
 // `in_place`, which may be `plans` again, or empty if none may. The proof covers both laps and any mixture

@@ -38,7 +38,9 @@ std::int64_t Dataflow::length_of(Place place) const {
 void Dataflow::require_length(Access access, Contents contents) const {
   const Place origin = input(meaning_.reduces ? 0 : contents.ranks, contents.block, contents.piece);
   if (length_of(origin) != length_of(trial_.step(access).extent))
-    trial_.refute(Property::bounds, access, "moves a block with another block's length");
+    trial_.refute(Property::bounds, access,
+                  fmt::format("moves {} with another block's length, that of {}", describe(origin),
+                              describe(trial_.step(access).extent)));
 }
 
 void Dataflow::require_width(Access access, Contents contents) const {
@@ -50,8 +52,11 @@ void Dataflow::require_width(Access access, Contents contents) const {
 
 void Dataflow::require_room(Access access, Place destination) const {
   if (destination.is_buffer() && length_of(destination) != length_of(trial_.step(access).extent))
-    trial_.refute(Property::bounds, access,
-                  fmt::format("writes {} with another block's length", describe(destination)));
+    trial_.refute(
+        Property::bounds, access,
+        fmt::format("writes {} with another block's length, so it puts a block where another belongs",
+                    describe(destination)),
+        destination);
 }
 
 Contents Dataflow::read(Access access, Place place) {
@@ -111,8 +116,14 @@ void Dataflow::reduce(Access access) {
   result.form = step.partial ? Form::partial : Form::finished;
   result.ranks = expressions_.sum(operands_);
   if (const auto miscount =
-          step.partial ? std::nullopt : expressions_.find_miscount(result.ranks, result.block))
-    trial_.refute(Property::result, access, "finishes a sum that " + *miscount);
+          step.partial ? std::nullopt : expressions_.find_miscount(result.ranks, result.block)) {
+    const Place first = trial_.destinations(access).front();
+    trial_.refute(Property::result, access, "finishes a sum that " + *miscount,
+                  first.space == Space::out ? first
+                  : meaning_.sliceable()
+                      ? output(meaning_.rooted() ? outline_.root : access.rank, result.block, result.piece)
+                      : output(result.block, 0, result.piece));
+  }
   for (const Place destination : trial_.destinations(access)) {
     require_room(access, destination);
     memory_.write(access, destination, result);
@@ -143,7 +154,7 @@ Expression Dataflow::check_output(Place place) {
   const Origin origin = meaning_.origin(place.rank, place.block, outline_.ranks, outline_.root);
   const Contents found = memory_.contents(place);
   const auto refute = [&](std::string_view fault) {
-    trial_.refute(Property::result, fmt::format("{} {}", describe(place), fault));
+    trial_.refute(Property::result, fmt::format("{} {}", describe(place), fault), place);
   };
   if (found.form == Form::nothing) refute("is never written");
   if (meaning_.reduces && found.form != Form::finished) refute("is copied, so the operator never applies");
@@ -165,10 +176,10 @@ Imports Dataflow::check_results(const Cluster& cluster) && {
     if (!meaning_.reduces) return;
     keeps_order &= sum == fixed;
     if (outline_.keeps_order && !keeps_order)
-      trial_.refute(Property::order, describe(place) + " is not summed in the fixed order");
+      trial_.refute(Property::order, describe(place) + " is not summed in the fixed order", place);
     if (outline_.collective == Collective::all_reduce &&
         sum != memory_.contents(output(0, place.block, place.piece)).ranks)
-      trial_.refute(Property::order, describe(place) + " is summed in another order than on rank 0");
+      trial_.refute(Property::order, describe(place) + " is summed in another order than on rank 0", place);
   });
   if (keeps_order && !outline_.keeps_order)
     trial_.refute(Property::order, "the fixed order is kept, although the outline denies it");

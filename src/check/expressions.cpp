@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
-#include "plan/plan.hpp"
+#include "base/text.hpp"
 
 namespace tutti::core {
 
@@ -30,19 +31,22 @@ Expression Expressions::in_fixed_order(const Cluster& cluster) {
 std::optional<std::string> Expressions::find_miscount(Expression expression, int block) {
   const bool is_pair = expression >= ranks_;
   if (is_pair && pairs_[expression - ranks_].known_complete) return std::nullopt;
-  std::vector<bool> present(ranks_);
-  for (std::vector<Expression> unvisited{expression}; !unvisited.empty();) {
-    const Expression next = unvisited.back();
-    unvisited.pop_back();
-    if (next >= ranks_)
-      unvisited.insert(unvisited.end(), {pairs_[next - ranks_].left, pairs_[next - ranks_].right});
-    else if (present[next])
-      return fmt::format("counts {} twice", describe(input(next, block)));
-    else
-      present[next] = true;
+  // A pair is made after its parts, so going down the numbers counts each once, however often it is used.
+  std::map<Expression, int, std::greater<>> uses{{expression, 1}};
+  while (uses.begin()->first >= ranks_) {
+    const auto [pair, count] = *uses.begin();
+    uses.erase(uses.begin());
+    for (const Expression part : {pairs_[pair - ranks_].left, pairs_[pair - ranks_].right})
+      uses[part] = std::min(uses[part] + count, 2);
   }
-  for (int rank = 0; rank < ranks_; ++rank)
-    if (!present[rank]) return fmt::format("lacks {}", describe(input(rank, block)));
+  std::array<std::vector<int>, 3> by_uses;
+  for (int rank = 0; rank < ranks_; ++rank) by_uses[uses[rank]].push_back(rank);
+  std::string faults;
+  if (!by_uses[2].empty()) faults = fmt::format("counts in[{}] of {} twice", block, name_ranks(by_uses[2]));
+  if (!by_uses[0].empty())
+    faults +=
+        fmt::format("{}lacks in[{}] of {}", faults.empty() ? "" : " and ", block, name_ranks(by_uses[0]));
+  if (!faults.empty()) return faults;
   if (is_pair) pairs_[expression - ranks_].known_complete = true;
   return std::nullopt;
 }

@@ -33,39 +33,49 @@ std::size_t Memory::index_of(Place place) const {
 
 void Memory::require_order(Access earlier, Access later, Place place) const {
   if (!clocks_.knows(later.rank, earlier))
-    trial_.refute(Property::race, earlier,
-                  fmt::format("and {} touch {} in no fixed order", trial_.name(later), describe(place)));
+    trial_.refute(Property::race, fmt::format("two steps touch {} in no fixed order", describe(place)), place,
+                  {earlier, later});
 }
 
 Contents Memory::read(Access access, Place place) {
   Location& source = location(place);
   if (source.receiving)
-    trial_.refute(Property::race, access,
-                  fmt::format("reads {} while it is being received", describe(place)));
-  if (source.write) require_order(*source.write, access, place);
+    trial_.refute(Property::race, fmt::format("a step reads {} while it is being received", describe(place)),
+                  place, {source.write, access});
+  if (source.write.rank >= 0) require_order(source.write, access, place);
   if (source.contents.form == Contents::Form::nothing)
     trial_.refute(Property::race, access,
-                  fmt::format("may read {} before anything is written there", describe(place)));
+                  fmt::format("may read {} before anything is written there", describe(place)), place);
   // Only its owner can reach a spare, or a buffer without windows, and a rank's own steps are in order.
-  if (place.space == Space::cell || outline_.route == Route::window) source.reads.push_back(access);
+  if (place.space == Space::cell || outline_.route == Route::window) {
+    reads_.push_back({access, source.latest_read});
+    source.latest_read = static_cast<int>(reads_.size()) - 1;
+  }
   return source.contents;
 }
 
 void Memory::write(Access access, Place place, Contents contents) {
   Location& destination = location(place);
   if (destination.receiving || destination.sends > 0)
-    trial_.refute(Property::race, access,
-                  fmt::format("writes {} while it is being {}", describe(place),
-                              destination.receiving ? "received" : "sent"));
-  if (destination.write) require_order(*destination.write, access, place);
-  for (const Access earlier : destination.reads) require_order(earlier, access, place);
+    trial_.refute(
+        Property::race,
+        fmt::format("a step writes {} while it is being {}", describe(place),
+                    destination.receiving ? "received" : "sent"),
+        place,
+        {destination.receiving ? destination.write : Access{destination.sender, destination.latest_send},
+         access});
+  if (destination.write.rank >= 0) require_order(destination.write, access, place);
+  for (int read = destination.latest_read; read >= 0; read = reads_[read].earlier)
+    require_order(reads_[read].access, access, place);
   destination.contents = contents;
   destination.write = access;
-  destination.reads.clear();
+  destination.latest_read = -1;
 }
 
 Contents Memory::begin_send(Access start, Place place) {
   ++location(place).sends;
+  location(place).sender = static_cast<std::int16_t>(start.rank);
+  location(place).latest_send = start.step;
   return read(start, place);
 }
 

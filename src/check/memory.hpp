@@ -1,7 +1,7 @@
 // The memory of all ranks during a symbolic run. It refutes conflicting accesses that have no fixed order.
 #pragma once
 
-#include <optional>
+#include <deque>
 #include <vector>
 
 #include "check/clocks.hpp"
@@ -28,12 +28,21 @@ class Memory {
   void end_receive(Access await, Place place, Contents contents);
 
  private:
+  // Small, since a proof for thousands of ranks has tens of millions.
   struct Location {
     Contents contents;
+    // No rank until it is written.
+    Access write{-1, 0};
+    // Begins a chain in reads_ of those since that write.
+    int latest_read = -1;
     int sends = 0;
+    std::uint32_t latest_send = 0;
+    std::int16_t sender = 0;
     bool receiving = false;
-    std::optional<Access> write;
-    std::vector<Access> reads;
+  };
+  struct Read {
+    Access access;
+    int earlier;
   };
 
   std::size_t index_of(Place place) const;
@@ -47,6 +56,7 @@ class Memory {
   // By rank and then by space, where its locations begin.
   std::vector<std::size_t> starts_;
   std::vector<Location> locations_;
+  std::deque<Read> reads_;
 };
 
 }  // namespace tutti::core

@@ -174,7 +174,7 @@ std::optional<Refutation> refute_alone(const Plan& plan, const Outline& outline,
     Rules rules(plan, topology, rank, lap);
     for (std::size_t index = 0; index < plan.steps.size(); ++index) {
       const auto refuted = [&](Property property, const char* fault) {
-        return Refutation{property, fmt::format("{} {}", name_step(plan, rank, index, lap), fault)};
+        return Refutation{property, fmt::format("this step {}", fault), {name_step(plan, rank, index, lap)}};
       };
       if (const char* fault = rules.bounds(plan.steps[index])) return refuted(Property::bounds, fault);
       if (const char* fault = rules.contract(plan.steps[index])) return refuted(Property::contract, fault);

@@ -69,8 +69,10 @@ class Run {
     }
     for (int rank = 0; rank < ranks_; ++rank)
       if (!finished(rank)) explain_deadlock(rank);
+    Imports imports = std::move(dataflow_).check_results(cluster);
     check_hearing();
-    return std::move(dataflow_).check_results(cluster);
+    check_leftovers();
+    return imports;
   }
 
  private:
@@ -165,17 +167,22 @@ class Run {
   }
 
   [[noreturn]] void explain_deadlock(int rank) const {
-    std::string chain;
-    std::vector<bool> visited(ranks_);
-    Action last = Action::wait;
-    for (; !visited[rank] && !finished(rank); rank = trial_.step(clocks_.next_of(rank)).peer) {
-      visited[rank] = true;
-      last = trial_.step(clocks_.next_of(rank)).action;
-      chain += fmt::format("{}{}", chain.empty() ? "" : ", then ", trial_.name(clocks_.next_of(rank)));
-    }
+    std::vector<Access> chain;
+    for (; !finished(rank); rank = trial_.step(chain.emplace_back(clocks_.next_of(rank))).peer)
+      if (const auto known = std::ranges::find(chain, rank, &Access::rank); known != chain.end())
+        trial_.refute(Property::deadlock, "each of these steps waits for the next, which closes a cycle", {},
+                      {known, chain.end()});
+    const Action last = trial_.step(chain.back()).action;
     const char* missing = last == Action::wait ? "posted" : last == Action::await_recv ? "sent" : "received";
-    trial_.refute(Property::deadlock, finished(rank) ? fmt::format("{}, which is never {}", chain, missing)
-                                                     : chain + ", which closes a cycle");
+    trial_.refute(Property::deadlock, chain.back(), fmt::format("waits for what is never {}", missing));
+  }
+
+  // Flags only grow, so a wait for a later stage takes up the earlier posts too.
+  void check_leftovers() const {
+    for (int rank = 0; rank < ranks_; ++rank)
+      if (!posts_[rank].empty() && posts_[rank].back().knowledge.clock)
+        trial_.refute(Property::signals, posts_[rank].back().knowledge.step,
+                      "posts a signal that no rank waits for");
   }
 
   void check_hearing() const {

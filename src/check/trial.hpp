@@ -31,13 +31,21 @@ struct Trial {
     return name_step(plans[access.rank], access.rank, access.step, lap);
   }
 
-  [[noreturn]] void refute(Property property, std::string_view explanation) const {
-    throw Refutation{property, fmt::format("{}{}{}", in_place ? "in place, " : "",
-                                           lap == 1 ? "on odd laps, " : "", explanation)};
+  [[noreturn]] void refute(Property property, std::string_view explanation, std::optional<Place> place = {},
+                           const std::vector<Access>& accesses = {}) const {
+    Refutation refutation{
+        property,
+        fmt::format("{}{}{}", in_place ? "in place, " : "", lap == 1 ? "on odd laps, " : "", explanation),
+        {},
+        place,
+        outline()};
+    for (const Access access : accesses) refutation.steps.push_back(name(access));
+    throw Refutation(std::move(refutation));
   }
   // `fault` completes a sentence about the step.
-  [[noreturn]] void refute(Property property, Access access, std::string_view fault) const {
-    refute(property, fmt::format("{} {}", name(access), fault));
+  [[noreturn]] void refute(Property property, Access access, std::string_view fault,
+                           std::optional<Place> place = {}) const {
+    refute(property, fmt::format("this step {}", fault), place, {access});
   }
 };
 

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "base/types.hpp"
 
 namespace tutti::core {
 namespace {
@@ -34,13 +33,13 @@ Cluster::Cluster(std::span<const std::uint64_t> host_keys, std::span<const std::
   pod_of_ = group_by_key(pods_of_hosts, pods_);
 }
 
-Cluster Cluster::parse(std::string_view text) {
+Cluster Cluster::parse(std::string_view text, int most_ranks) {
   const auto refuse = [&] {
     fail(
         TUTTI_INVALID_ARGUMENT,
         "'{}' is no layout of hosts; write it like 3+1, 4x2 or 2x2/2x2, with up to {} ranks on a host and {} "
         "in all",
-        text, kMaxLocalRanks, kMaxRanks);
+        text, kMaxLocalRanks, most_ranks);
   };
   std::vector<std::uint64_t> host_keys;
   std::vector<std::uint64_t> pod_keys;
@@ -54,7 +53,7 @@ Cluster Cluster::parse(std::string_view text) {
           cross == std::string_view::npos ? 1 : parse_integer(term.substr(0, cross)).value_or(0);
       const auto ranks = parse_integer(term.substr(cross + 1)).value_or(0);
       if (ranks < 1 || ranks > kMaxLocalRanks || hosts < 1 ||
-          hosts > (kMaxRanks - std::ssize(host_keys)) / ranks)
+          hosts > (most_ranks - std::ssize(host_keys)) / ranks)
         refuse();
       for (int host = 0; host < hosts; ++host) host_keys.resize(host_keys.size() + ranks, host_keys.size());
     }

@@ -7,7 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/types.hpp"
+
 namespace tutti::core {
+
+// The checker and the simulator take more ranks than a communicator can have. A clock for each has this
+// square.
+inline constexpr int kMostSimulatedRanks = 8192;
 
 using Groups = std::vector<std::vector<int>>;
 
@@ -18,7 +24,7 @@ class Cluster {
   // By rank. Equal keys mean the same host or pod, and a host is in the pod of its lowest rank.
   Cluster(std::span<const std::uint64_t> host_keys, std::span<const std::uint64_t> pod_keys);
   // "3+1" is two hosts, "4x2" is four hosts of two ranks, and "/" separates pods.
-  static Cluster parse(std::string_view text);
+  static Cluster parse(std::string_view text, int most_ranks = kMaxRanks);
 
   int ranks() const { return ranks_; }
   // The ranks of each host. Hosts are ordered by their lowest rank.

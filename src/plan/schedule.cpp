@@ -19,7 +19,21 @@ std::uint64_t hash_of_sum(std::span<const std::uint64_t> operands) {
   return mix(mix(0, std::min(left, right)), std::max(left, right));
 }
 
+[[noreturn]] void refuse_size(Collective collective, int ranks) {
+  fail(TUTTI_UNSUPPORTED,
+       "this plan for {} on {} ranks has over {} million steps, which is the limit; take fewer ranks or "
+       "slices",
+       meaning_of(collective).name, ranks, kMostTransfers / 1'000'000);
+}
+
 }  // namespace
+
+// Each block of the larger buffers is taken, and moved at least twice on its way to an output.
+void require_checkable(Collective collective, int ranks, int chunks) {
+  const Meaning& meaning = meaning_of(collective);
+  const std::size_t blocks = meaning.sliceable() || meaning.rooted() ? 1 : ranks;
+  if (3 * blocks * chunks * ranks > kMostTransfers) refuse_size(collective, ranks);
+}
 
 Value Schedule::take(Place input) {
   transfers_.push_back({.to = input, .origin = input});
@@ -27,13 +41,14 @@ Value Schedule::take(Place input) {
 }
 
 Value Schedule::add(int phase, int rank, std::span<const Value> from, bool reduces) {
+  if (sources_.size() + from.size() > kMostTransfers) refuse_size(collective_, ranks_);
   int summands = 0;
   for (const Value source : from) summands += transfers_[source].summands;
   transfers_.push_back({.to = {Space::scratch, rank, 0},
                         .origin = transfers_[from.front()].origin,
                         .reduces = reduces,
                         .phase = static_cast<std::int16_t>(phase),
-                        .summands = static_cast<std::uint16_t>(summands),
+                        .summands = static_cast<std::uint16_t>(std::min(summands, UINT16_MAX)),
                         .source_count = static_cast<std::uint16_t>(from.size()),
                         .first_source = static_cast<std::uint32_t>(sources_.size())});
   sources_.insert(sources_.end(), from.begin(), from.end());

@@ -29,6 +29,12 @@ struct Transfer {
   std::uint32_t first_source = 0;
 };
 
+// Bounds the time and the memory of a proof.
+inline constexpr std::size_t kMostTransfers = 64'000'000;
+
+// Refuses at once what could not stay within kMostTransfers. A block is cut into `chunks`.
+void require_checkable(Collective collective, int ranks, int chunks);
+
 class Schedule {
  public:
   // The buffers of a sliceable collective are cut into `slices` blocks. A round moves `pieces` of each block.
@@ -48,6 +54,8 @@ class Schedule {
   Value reduce(int phase, int rank, std::span<const Value> from) { return add(phase, rank, from, true); }
   // Makes a value an output of the rank that holds it.
   void deliver(Value value);
+  // The same for a value that is no input, in any block of that rank.
+  void deliver(Value value, Place output) { transfers_[value].to = output; }
 
   // Indexed by Value.
   std::span<const Transfer> transfers() const { return transfers_; }

@@ -184,6 +184,12 @@ void CheckedCall::check_uneven_overlap(const Meaning& meaning, int rank, int ran
   }
 }
 
+void CheckedCall::copy_input(std::vector<std::byte>& copy) {
+  copy.assign(binding.in.base, binding.in.base + binding.in.reach);
+  binding.in.base = copy.data();
+  in_place = binding.overwrites_input = false;
+}
+
 void CheckedCall::detach_input(std::vector<std::byte>& copy) {
   const auto blocks = std::span(extents_).first(extents_.size() / 2);
   std::size_t bytes = 0;

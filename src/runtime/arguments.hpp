@@ -45,6 +45,8 @@ class CheckedCall {
 
   // Moves an input that the output would overwrite too early into `copy`.
   void detach_input(std::vector<std::byte>& copy);
+  // The same, with the blocks where they were.
+  void copy_input(std::vector<std::byte>& copy);
 
   Signature signature;
   Binding binding;

@@ -21,6 +21,8 @@ inline void CollectiveCall::run(const Choice& choice) {
   } else if (comm_.health.is_due()) {
     comm_.health.inspect_collective({}, comm_.executor.round() + 1, comm_.rank);
   }
+  if (choice.plan_in_place == nullptr && call_.in_place) [[unlikely]]
+    call_.copy_input(detached_input_);
   comm_.executor.start(choice, call_.binding, digest_, call_.in_place);
 }
 

@@ -2,10 +2,30 @@
 
 namespace tutti::core {
 
-std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
-                                                   std::uint64_t world) {
-  // A bad value is refused before any peer is involved, and so leaves no trace.
+namespace {
+
+// Sub-communicators have other shapes as a matter of course, and frameworks make many communicators.
+void follow_tuning(Communicator& comm, bool is_world) {
+  static std::atomic<bool> warned{false};
+  Tuning tuning = Tuning::from_json(*comm.settings.tuning);
+  const std::string difference = tuning.difference_from(comm.topology);
+  if (difference.empty()) return comm.selector.follow(std::move(tuning));
+  comm.log.write(is_world && comm.rank == 0 && !warned.exchange(true) ? LogLevel::warn : LogLevel::info,
+                 "TUTTI_TUNING is not used, since the table was made with {}; run `tutti tune` for this job",
+                 difference);
+}
+
+}  // namespace
+
+Settings Communicator::prepare(Settings settings) {
   parse_preferences(settings.algorithm);
+  read_tuning(settings);
+  return settings;
+}
+
+std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& given,
+                                                   std::uint64_t world) {
+  const Settings settings = prepare(given);
   return std::make_shared<Communicator>(join(application, settings), settings,
                                         Lineage{application.invitation, world});
 }
@@ -21,7 +41,9 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),
       negotiation(rank, topology.ranks(), windows, selector, executor) {
-  if (membership.card(rank).world_rank == TUTTI_NO_RANK) lineage.world = membership.card(0).host;
+  const bool is_world = membership.card(rank).world_rank == TUTTI_NO_RANK;
+  if (is_world) lineage.world = membership.card(0).host;
+  if (settings.tuning) follow_tuning(*this, is_world);
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
   if (seat.network)

@@ -24,8 +24,11 @@ struct Lineage {
 
 // The state of one rank. Calls are operations on it.
 struct Communicator {
+  // Reads the files that the settings name. A bad value is refused before any peer is involved, and so leaves
+  // no trace.
+  static Settings prepare(Settings settings);
   // Returns once all ranks have joined.
-  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
+  static std::shared_ptr<Communicator> create(const Application& application, const Settings& given,
                                               std::uint64_t world = 0);
 
   Communicator(Seat place, Settings own_settings, Lineage descent);

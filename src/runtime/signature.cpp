@@ -1,6 +1,6 @@
 #include "runtime/signature.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <vector>
 
@@ -11,7 +11,8 @@ std::string Signature::describe() const {
   if (routine() == Routine::window_register) return fmt::format("{}({} bytes)", info.name, count_);
   if (routine() == Routine::window_deregister) return fmt::format("{}(window {})", info.name, count_);
   const Meaning& meaning = meaning_of(info.collective);
-  if (meaning.in.shape == Shape::none || routine() == Routine::split) return fmt::format("{}()", info.name);
+  if (meaning.in.shape == Shape::none || routine() == Routine::split || routine() == Routine::use_plan)
+    return fmt::format("{}()", info.name);
 
   std::vector<std::string> parts;
   if (info.counts == Counts::even) parts.push_back(fmt::format("count {}", count_));

@@ -30,6 +30,7 @@ enum class Routine : std::uint8_t {
   window_register,
   window_deregister,
   split,
+  use_plan,
 };
 
 // Who knows the length of a block.
@@ -63,8 +64,9 @@ inline constexpr auto kRoutines = std::to_array<RoutineInfo>({
     {"window_register", Collective::all_gather},
     {"window_deregister", Collective::barrier},
     {"comm_split", Collective::all_gather},
+    {"comm_use_plan", Collective::all_gather},
 });
-static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::split) + 1);
+static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::use_plan) + 1);
 
 constexpr const RoutineInfo& info_of(Routine routine) { return kRoutines[static_cast<std::size_t>(routine)]; }
 

@@ -1,6 +1,6 @@
 #include "runtime/subgroups.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "select/machine_model.hpp"
+
 namespace tutti::core {
 namespace {
 
@@ -27,8 +29,6 @@ struct Wire {
   double per_byte;
 };
 constexpr Wire kLoopback{1500, 0};
-// Assumed, not fitted: TCP through a switch at 25 Gbit/s.
-constexpr Wire kEthernet{20'000, 0.32};
 
 // `bytes` is what one piece of a plan moves over all rounds.
 double time_on_the_wire(const Traffic& traffic, double rounds, double bytes, const Wire& wire) {
@@ -65,7 +65,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   // Data outside the flag's line can be asked for only once the flag has arrived.
   const double switching = topology.crowded() ? kContextSwitch * sharing : 0;
   const double hop = kLineTransfer * (outline.route == Route::line ? 1 : 2) + switching;
-  Wire wire = topology.one_machine ? kLoopback : kEthernet;
+  Wire wire = topology.one_machine ? kLoopback : Wire{kEthernet.latency, kEthernet.per_byte};
   wire.latency += switching;
   // Ranks first tell each other where in their windows the buffers lie.
   const double hops = rounds * traffic.hops + (outline.route == Route::window ? 1 : 0);

@@ -1,6 +1,6 @@
 #include "select/preference.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -13,12 +13,16 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
+constexpr std::string_view kVariable = "TUTTI_ALGO";
+constexpr std::array<std::string_view, kMaxLevels + 1> kSlicings{"sliced=0", "sliced=1", "sliced=2",
+                                                                 "sliced=3"};
 constexpr std::string_view kAnyFamily = "auto";
 constexpr std::string_view kPipelined = "pipelined";
 
-[[noreturn]] void refuse(std::string_view kind, std::string_view name, const Names& choices) {
-  fail(TUTTI_INVALID_ARGUMENT, "TUTTI_ALGO names the {} '{}'; choose from {}", kind, name,
-       fmt::format("{}", fmt::join(choices, ", ")));
+[[noreturn]] void refuse(std::string_view source, std::string_view kind, std::string_view name,
+                         const Names& choices) {
+  fail(TUTTI_INVALID_ARGUMENT, "{} names the {} '{}'; choose from {}", source, kind,
+       printable(std::string(name), 60), fmt::format("{}", fmt::join(choices, ", ")));
 }
 
 std::optional<Collective> take_collective(std::string_view& entry) {
@@ -29,58 +33,61 @@ std::optional<Collective> take_collective(std::string_view& entry) {
   if (const auto collective = find_collective(name)) return collective;
   Names names;
   for (const Meaning& meaning : kMeanings) names.push_back(meaning.name);
-  refuse("collective", name, names);
+  refuse(kVariable, "collective", name, names);
 }
 
 // What the literature and other libraries call them.
 constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>(
     {{"direct", "mesh"}, {"nb", "bruck"}, {"hdr", "halving_doubling"}});
 
-const Family* family_named(std::string_view name) {
+const Family* family_named(std::string_view name, std::string_view source) {
   for (const auto& [other, own] : kOtherNames)
     if (name == other) name = own;
   if (const Family* family = find_family(name); family != nullptr || name == kAnyFamily) return family;
   Names names{kAnyFamily};
   for (const Family& family : families()) names.push_back(family.name);
-  refuse("algorithm", name, names);
+  refuse(source, "algorithm", name, names);
 }
 
-void add_qualifier(Preference& preference, std::string_view word) {
+void add_qualifier(Preference& preference, std::string_view word, std::string_view source) {
   if (word == kPipelined) {
     preference.pipelined = true;
   } else if (const auto* route = std::ranges::find(kRouteNames, word); route != kRouteNames.end()) {
     preference.route = kRoutes[route - kRouteNames.begin()];
+  } else if (const auto* slicing = std::ranges::find(kSlicings, word); slicing != kSlicings.end()) {
+    preference.sliced_levels = slicing - kSlicings.begin();
   } else {
     Names names(kRouteNames.begin(), kRouteNames.end());
     names.push_back(kPipelined);
-    refuse("route", word, names);
+    names.insert(names.end(), kSlicings.begin(), kSlicings.end());
+    refuse(source, "route", word, names);
   }
 }
 
-Preference parse_preference(std::string_view entry) {
+}  // namespace
+
+Preference parse_preference(std::string_view entry, std::string_view source) {
   const std::size_t slash = std::min(entry.find('/'), entry.size());
   Preference preference;
   for (const std::string_view name : split(entry.substr(0, slash), '+'))
-    preference.levels.push_back(family_named(name));
+    preference.levels.push_back(family_named(name, source));
   if (preference.levels.empty() || preference.levels.size() > kMaxLevels ||
       std::ranges::count(entry, '+') >= std::ssize(preference.levels))
-    fail(TUTTI_INVALID_ARGUMENT,
-         "TUTTI_ALGO has the entry '{}'; name one to three algorithms, as in mesh+ring", entry);
+    fail(TUTTI_INVALID_ARGUMENT, "{} has the entry '{}'; name one to three algorithms, as in mesh+ring",
+         source, entry);
   if (std::ranges::count(preference.levels, nullptr) == std::ssize(preference.levels))
     preference.levels.clear();
-  for (const std::string_view word : split(entry.substr(slash), '/')) add_qualifier(preference, word);
+  for (const std::string_view word : split(entry.substr(slash), '/')) add_qualifier(preference, word, source);
   return preference;
 }
-
-}  // namespace
 
 Preferences parse_preferences(std::string_view text) {
   Preferences preferences{};
   for (std::string_view entry : split(text, ',')) {
     if (const auto collective = take_collective(entry))
-      preferences[static_cast<std::size_t>(*collective)] = parse_preference(entry);
+      preferences[static_cast<std::size_t>(*collective)] = parse_preference(entry, kVariable);
     else
-      preferences.fill(parse_preference(entry));
+      preferences.fill(parse_preference(entry, kVariable));
   }
   return preferences;
 }

@@ -12,17 +12,21 @@ namespace tutti::core {
 
 // What TUTTI_ALGO asks of one collective.
 struct Preference {
+  bool is_open() const { return levels.empty() && !route && !sliced_levels && !pipelined; }
+
   // Lowest level first. A null family, or no levels at all, leaves that choice to the cost model.
   std::vector<const Family*> levels;
   std::optional<Route> route;
   bool pipelined = false;
+  std::optional<int> sliced_levels;
 };
 
 // Indexed by Collective.
 using Preferences = std::array<Preference, kMeanings.size()>;
 
-// Reads a comma-separated list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined]. Later entries
-// win.
+// Reads FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined][/sliced=LEVELS]. `source` is the subject of its errors.
+Preference parse_preference(std::string_view entry, std::string_view source);
+// Reads a comma-separated list of those, each with an optional COLLECTIVE: before it. Later entries win.
 Preferences parse_preferences(std::string_view text);
 
 }  // namespace tutti::core

@@ -11,9 +11,11 @@
 
 #include "base/log.hpp"
 #include "base/types.hpp"
+#include "check/proved_plan.hpp"
 #include "plan/geometry.hpp"
 #include "select/shortlist.hpp"
 #include "select/traffic.hpp"
+#include "select/tuning.hpp"
 
 namespace tutti::core {
 
@@ -28,14 +30,30 @@ struct Demand {
   bool unused = false;
 };
 
+// How many times larger its partial sums are.
+inline int widening_of(Demand demand) {
+  return meaning_of(demand.collective).reduces ? widening_of(static_cast<tutti_type>(demand.type), demand.op)
+                                               : 1;
+}
+
+inline bool depends_on_order(Demand demand) {
+  return meaning_of(demand.collective).reduces &&
+         depends_on_order(static_cast<tutti_type>(demand.type), demand.op);
+}
+
 struct Choice {
   const Plan* plan = nullptr;
+  // Null for a user's plan that needs separate buffers.
   const Plan* plan_in_place = nullptr;
+  // Null for a user's plan.
   const Algorithm* algorithm = nullptr;
   Geometry geometry;
   // Names the algorithm and the route in a call's digest.
   std::uint32_t tag = 0;
 };
+
+// Who has had the last word.
+enum class Authority : std::uint8_t { cost_model, tuning_table, setting, adopted_plan };
 
 struct Selection {
   // Works on any memory.
@@ -43,17 +61,23 @@ struct Selection {
   // Better if every rank's buffers lie in windows; without a plan where staging wins.
   Choice mapped;
   Choice mapped_in_place;
+  Authority authority = Authority::cost_model;
 };
 
 class Selector {
  public:
-  // The topology must outlive this.
+  // The topology must outlive this. With TUTTI_NO_RANK it only chooses, and its built-in plans have no steps.
   Selector(const Topology& topology, int rank, Preferences preferences, Reproducible reproducible, Log log)
       : topology_(topology),
         rank_(rank),
         preferences_(std::move(preferences)),
         reproducible_(reproducible),
         log_(log) {}
+
+  // Before the first call. The table must be for this topology.
+  void follow(Tuning tuning) { tuning_ = std::move(tuning); }
+  // It comes before all else for its collective and root. Null drops all such plans.
+  void adopt(std::shared_ptr<const ProvedPlan> plan);
 
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Demand demand, std::size_t bytes) {
@@ -71,6 +95,12 @@ class Selector {
     bool works_in_place;
     std::vector<Plan> plans;
   };
+  // One who may narrow the field. With neither pointer, it is the cost model's own.
+  struct Wish {
+    Authority authority;
+    const Preference* preference = nullptr;
+    const ProvedPlan* adopted = nullptr;
+  };
   struct Entrant {
     Contender contender;
     // By route. Lowering takes milliseconds with hundreds of ranks, so it waits until a route could be used.
@@ -86,11 +116,14 @@ class Selector {
   static constexpr int kRememberedBits = 7;
 
   Selection choose(Demand demand, std::size_t bytes);
-  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, bool obeying);
-  std::vector<Entrant>& entrants(Demand demand, bool obeying);
+  // In the order in which they count.
+  std::vector<Wish> wishes(Demand demand, std::size_t bytes) const;
+  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Wish wish);
+  std::vector<Entrant>& entrants(Demand demand, Wish wish);
   void lower(Entrant& entrant, Demand demand, std::size_t bytes) const;
+  Entrant entrant_for(const ProvedPlan& adopted, Demand demand) const;
   void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
-  void explain_disobedience(Demand demand);
+  void explain_disobedience(Demand demand, Wish wish);
 
   const Topology& topology_;
   int rank_;
@@ -98,8 +131,11 @@ class Selector {
   Reproducible reproducible_;
   Log log_;
   bool warned_ = false;
-  // By collective, root, widening, and whether they obey the preference.
-  std::map<std::tuple<Collective, int, int, bool>, std::vector<Entrant>> entrants_;
+  std::optional<Tuning> tuning_;
+  // By collective and root.
+  std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;
+  // By collective, root, widening, and the preference or plan that they come from.
+  std::map<std::tuple<Collective, int, int, const void*>, std::vector<Entrant>> entrants_;
   std::array<Remembered, std::size_t{1} << kRememberedBits> remembered_;
 };
 

@@ -70,6 +70,9 @@ std::vector<Contender> shortlist(Collective collective, const Topology& topology
       std::size_t least_bytes = 0;
       for (const Algorithm& algorithm :
            slicings(fill_in(shape, family, topology), collective, topology.cluster)) {
+        if (meaning_of(collective).sliceable() &&
+            preference.sliced_levels.value_or(algorithm.sliced_levels) != algorithm.sliced_levels)
+          continue;
         add(algorithm, can_pipeline && preference.pipelined ? kPipelineDepth : 1, least_bytes);
         if (can_pipeline && topology.networked() && preference.levels.empty() &&
             topology.ranks() <= kMostRanksForPipelines)
@@ -79,6 +82,24 @@ std::vector<Contender> shortlist(Collective collective, const Topology& topology
     }
   }
   return contenders;
+}
+
+std::vector<Algorithm> all_rivals(Collective collective, const Topology& topology) {
+  std::vector<Preference> wishes{{}};
+  for (const bool pipelined : {false, true})
+    for (const int count : level_counts(collective, topology))
+      for (const Family& family : families()) {
+        wishes.push_back({Families(count, &family), {}, pipelined, {}});
+        if (count > 1) wishes.back().levels.front() = nullptr;
+      }
+  std::vector<Algorithm> rivals;
+  for (const Preference& wish : wishes)
+    for (const Contender& contender : wish.pipelined && !topology.networked()
+                                          ? std::vector<Contender>{}
+                                          : shortlist(collective, topology, wish))
+      if (std::ranges::find(rivals, contender.algorithm) == rivals.end())
+        rivals.push_back(contender.algorithm);
+  return rivals;
 }
 
 }  // namespace tutti::core

@@ -19,4 +19,7 @@ struct Contender {
 std::vector<Contender> shortlist(Collective collective, const Topology& topology,
                                  const Preference& preference);
 
+// The open shortlist, and then every other family on the levels that need not be a mesh.
+std::vector<Algorithm> all_rivals(Collective collective, const Topology& topology);
+
 }  // namespace tutti::core

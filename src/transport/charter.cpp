@@ -1,5 +1,6 @@
 #include "transport/charter.hpp"
 
+#include "base/json_file.hpp"
 #include "base/types.hpp"
 #include "transport/secret.hpp"
 
@@ -18,6 +19,13 @@ constexpr std::array<Term, std::tuple_size_v<decltype(Charter::clauses)>> kTerms
     {"TUTTI_REPRODUCIBLE",
      [](const Settings& settings) {
        return std::string(std::array{"0", "", "1"}[static_cast<std::size_t>(settings.reproducible)]);
+     }},
+    // Its contents count, since each host may keep the file in another place.
+    {"TUTTI_TUNING",
+     [](const Settings& settings) {
+       if (!settings.tuning) return std::string();
+       return fmt::format("a table with the checksum {:016x}",
+                          Secret::from_text(settings.tuning->canonical_text()).sign("table"));
      }},
 }};
 

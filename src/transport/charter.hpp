@@ -23,7 +23,7 @@ struct Charter {
   int author;
   int ranks;
   std::size_t staging_bytes;
-  std::array<Clause, 4> clauses;
+  std::array<Clause, 5> clauses;
 };
 
 Error repeated_rank(int rank, int ranks);

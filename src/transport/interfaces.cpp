@@ -1,6 +1,6 @@
 #include "transport/interfaces.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 

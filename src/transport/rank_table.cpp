@@ -5,10 +5,10 @@
 #include <map>
 #include <span>
 
+#include "base/json_file.hpp"
 #include "base/network_text.hpp"
 #include "base/text.hpp"
 #include "base/types.hpp"
-#include "transport/json_file.hpp"
 #include "transport/secret.hpp"
 
 namespace tutti::core {

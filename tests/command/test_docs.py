@@ -24,7 +24,7 @@ BLOCKS = [
 def run_session(text):
     for exchange in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = exchange.splitlines()
-        status = 1 if any(line.startswith("tutti run: rank") for line in shown) else 0
+        status = 1 if any(line.startswith(("tutti run: rank", "error[")) for line in shown) else 0
         printed = shell(f"exec 2>&1; {command}", status).stdout
         for line in shown:
             pattern = ".*".join(map(re.escape, line.split("...")))

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.hpp"
 #include "base/numbers.hpp"
 
 namespace tutti::core {
@@ -22,14 +23,31 @@ class JsonValue {
  public:
   // `origin` begins every error message. The limits are checked before the document is built.
   static JsonValue read_file(const std::string& file, const std::string& origin);
+  static JsonValue parse(const std::string& text, const std::string& origin);
 
   // A null or an empty string counts as absent.
   std::optional<JsonValue> find(std::string_view key) const;
   JsonValue at(std::string_view key) const;
   std::vector<JsonValue> elements(std::size_t most) const;
-  // These two take a number or a string alike.
+  // These three take a number or a string alike.
   std::string text() const;
   int integer(int least, int most) const;
+  double real(double least, double most) const;
+  std::vector<std::string> keys() const;
+
+  // In our own formats, a misspelt key must not pass for an absent one.
+  void allow_only(std::initializer_list<std::string_view> known) const;
+  // `kind` is like "a plan", and every file of that kind has `telling_key`.
+  void require_version(std::string_view kind, std::string_view telling_key, int newest) const;
+  // An error of `action` is about this value.
+  template <class Action>
+  auto blamed_for(Action action) const {
+    try {
+      return action();
+    } catch (const Error& error) {
+      refuse(fmt::format("is wrong: {}", error.what()));
+    }
+  }
 
   const std::string& path() const { return path_; }
   // The same whatever the file's spacing, encoding and order of keys.
@@ -49,5 +67,8 @@ class JsonValue {
   const nlohmann::json* value_;
   std::string path_;
 };
+
+// With its quotes.
+std::string json_string(std::string_view text);
 
 }  // namespace tutti::core

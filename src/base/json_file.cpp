@@ -1,16 +1,12 @@
-#include "transport/json_file.hpp"
+#include "base/json_file.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <fmt/ranges.h>
 
-#include <cerrno>
+#include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
-#include "base/error.hpp"
-#include "base/process.hpp"
+#include "base/document.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -19,59 +15,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr bool kAllowComments = true;
-
-[[noreturn]] void refuse_file(std::string_view origin, std::string_view cause) {
-  fail(TUTTI_INVALID_ARGUMENT, "{}: {}", origin, cause);
-}
-
-// Keeps a message short, however long the text that it quotes.
-std::string abridged(std::string text, std::size_t longest) {
-  if (text.size() > longest) text.replace(longest, std::string::npos, "...");
-  for (char& letter : text)
-    if (letter < ' ' || letter > '~') letter = '?';
-  return text;
-}
-
-std::string read_bytes(const std::string& file, std::string_view origin) {
-  const auto refuse_for_errno = [&] {
-    refuse_file(origin, fmt::format("cannot read the file: {}", std::generic_category().message(errno)));
-  };
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const auto input =
-      Descriptor::try_open([&] { return open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
-  struct stat status {};
-  if (!input || fstat(input.get(), &status) != 0) refuse_for_errno();
-  if (!S_ISREG(status.st_mode)) refuse_file(origin, "this is not a regular file");
-  if (static_cast<std::size_t>(status.st_size) > kMaxJsonBytes)
-    refuse_file(origin, fmt::format("the file has {} bytes; the limit is {} MiB", status.st_size,
-                                    kMaxJsonBytes / kMiB));
-
-  std::string bytes(status.st_size, '\0');
-  for (std::size_t filled = 0; filled < bytes.size();) {
-    const ssize_t count = read(input.get(), &bytes[filled], bytes.size() - filled);
-    if (count < 0 && errno != EINTR) refuse_for_errno();
-    if (count == 0) bytes.resize(filled);
-    if (count > 0) filled += count;
-  }
-  if (trim(bytes).empty()) refuse_file(origin, "the file is empty");
-  return bytes;
-}
-
-// Windows PowerShell saves UTF-16. Only strings and comments can hold what is not ASCII, so escapes serve.
-std::string narrowed(std::string bytes) {
-  const bool big_endian = bytes.starts_with("\xfe\xff");
-  if (!big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    if (high == 0 && low < 0x80)
-      text += static_cast<char>(low);
-    else
-      text += fmt::format("\\u{:02x}{:02x}", high, low);
-  }
-  return text;
-}
 
 // Checks syntax and depth, and keeps nothing but the path to where it is.
 class Surveyor final : public Json::json_sax_t {
@@ -91,7 +34,7 @@ class Surveyor final : public Json::json_sax_t {
   bool end_array() override { return leave(); }
 
   bool key(string_t& name) override {
-    levels_.back().key = abridged(name, 40);
+    levels_.back().key = printable(name, 40);
     return true;
   }
 
@@ -100,7 +43,7 @@ class Surveyor final : public Json::json_sax_t {
     const std::string_view what = error.what();
     // The library begins with its own error code in brackets.
     const std::string cause(cut(what, ']').value_or(Halves{{}, what}).after);
-    refuse_file(origin_, fmt::format("invalid JSON near {}: {}", path(), abridged(cause, 240)));
+    refuse_file(origin_, fmt::format("invalid JSON near {}: {}", path(), printable(cause, 240)));
   }
 
  private:
@@ -151,7 +94,10 @@ struct JsonValue::Document {
 };
 
 JsonValue JsonValue::read_file(const std::string& file, const std::string& origin) {
-  const std::string text = narrowed(read_bytes(file, origin));
+  return parse(read_document(file, origin, kMaxJsonBytes), origin);
+}
+
+JsonValue JsonValue::parse(const std::string& text, const std::string& origin) {
   Surveyor surveyor(origin);
   Json::sax_parse(text, &surveyor, Json::input_format_t::json, true, kAllowComments);
   const auto document =
@@ -197,6 +143,38 @@ int JsonValue::integer(int least, int most) const {
   return static_cast<int>(*number);
 }
 
+double JsonValue::real(double least, double most) const {
+  const auto number = value_->is_number() || value_->is_string() ? parse_real(text()) : std::nullopt;
+  if (!number || *number < least || *number > most)
+    refuse_value(fmt::format("it must be a number from {} to {}", least, most));
+  return *number;
+}
+
+std::vector<std::string> JsonValue::keys() const {
+  if (!value_->is_object()) refuse_value("it must be an object");
+  std::vector<std::string> names;
+  for (const auto& member : value_->items()) names.push_back(member.key());
+  return names;
+}
+
+void JsonValue::allow_only(std::initializer_list<std::string_view> known) const {
+  for (const std::string& key : keys())
+    if (key != "comment" && std::ranges::find(known, key) == known.end())
+      refuse(fmt::format("has the key '{}'; choose from {} and comment", printable(key, 40),
+                         fmt::join(known, ", ")));
+}
+
+void JsonValue::require_version(std::string_view kind, std::string_view telling_key, int newest) const {
+  if (!find(telling_key)) refuse(fmt::format("has no {}, so this is not {}", telling_key, kind));
+  if (const JsonValue version = at("version"); version.integer(1, INT_MAX) > newest)
+    version.refuse_value(
+        fmt::format("this release reads up to version {}, so install a newer Tutti", newest));
+}
+
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 std::string JsonValue::canonical_text() const { return value_->dump(); }
 
 void JsonValue::refuse(std::string_view cause) const {
@@ -205,7 +183,7 @@ void JsonValue::refuse(std::string_view cause) const {
 
 void JsonValue::refuse_value(std::string_view advice) const {
   std::string shown = value_->is_array() ? "a list" : "an object";
-  if (value_->is_primitive()) shown = abridged(value_->dump(-1, ' ', true), 80);
+  if (value_->is_primitive()) shown = printable(value_->dump(-1, ' ', true), 80);
   refuse(fmt::format("is {}; {}", shown, advice));
 }
 

@@ -1,0 +1,33 @@
+#include "own_ranks.hpp"
+
+#include <filesystem>
+
+#include "job/roles.hpp"
+#include "transport/launcher.hpp"
+
+namespace tutti::cli {
+
+OwnRanks::OwnRanks(const MeasuringJob& job, int unless_told) : job_(job) {
+  const core::Placement placement = core::placement_from_environment(core::load_settings(nullptr));
+  JobShape& shape = job_.shape;
+  const bool is_shaped = shape.ranks || !shape.hosts.empty();
+  is_rank_ = job.launched || (!placement.job.empty() && (!is_shaped || placement.ranks > 1));
+  if (is_rank_ && !job.launched && !shape.hosts.empty())
+    core::fail(TUTTI_INVALID_ARGUMENT, "the launcher has placed the ranks already; leave --hosts out");
+  if (is_rank_ && shape.ranks.value_or(placement.ranks) != placement.ranks)
+    core::fail(TUTTI_INVALID_ARGUMENT,
+               "-n is {} but the launcher started {} ranks; leave -n out (iterations are --iters)",
+               shape.ranks.value_or(0), placement.ranks);
+  if (!is_shaped) shape.ranks = unless_told;
+  ranks_ = is_rank_ ? placement.ranks : cluster_of(shape).ranks();
+  writes_files_ = placement.rank == 0 && (is_rank_ || shape.host_index.value_or(0) == 0);
+}
+
+int OwnRanks::launch(const char* subcommand) const {
+  RunOptions options{.shape = job_.shape,
+                     .command = {std::filesystem::read_symlink("/proc/self/exe"), subcommand, "--launched"}};
+  options.command.insert(options.command.end(), job_.arguments.begin(), job_.arguments.end());
+  return run(options);
+}
+
+}  // namespace tutti::cli

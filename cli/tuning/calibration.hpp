@@ -1,0 +1,22 @@
+// Fits the simulator's costs to measured times.
+#pragma once
+
+#include "tuning/contest.hpp"
+
+namespace tutti::cli {
+
+struct Sample {
+  Result result;
+  core::CallSizes sizes;
+};
+
+// Of |simulated - measured| / measured.
+struct Errors {
+  double median;
+  double ninth_decile;
+};
+
+Errors errors_of(const core::MachineModel& model, std::span<const Sample> samples);
+core::MachineModel calibrate(std::span<const Sample> samples);
+
+}  // namespace tutti::cli

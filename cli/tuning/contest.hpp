@@ -1,0 +1,37 @@
+// Times every algorithm for one collective, in turns. All ranks take part, and get the same figures.
+#pragma once
+
+#include <deque>
+
+#include "measure/timing.hpp"
+#include "workbench/rival.hpp"
+
+namespace tutti::cli {
+
+struct Result {
+  const Rival* rival;
+  core::Geometry geometry;
+  // The median, on the slowest rank.
+  double microseconds = 0;
+  bool is_wrong = false;
+};
+
+class Contest {
+ public:
+  // `scenario` gives the topology, the settings and the collective.
+  Contest(const Communicator& world, const Scenario& scenario);
+
+  // Between these two, each rival has a communicator that is forced to run it.
+  void open();
+  void close() { comms_.clear(); }
+  // Of those that can serve blocks so long, always in one order. The buffers hold task.bytes().
+  std::vector<Result> run(const Task& task, std::byte* in, std::byte* out) const;
+
+ private:
+  const Communicator& world_;
+  const core::Topology& topology_;
+  std::deque<Rival> rivals_;
+  std::vector<Communicator> comms_;
+};
+
+}  // namespace tutti::cli

@@ -1,0 +1,19 @@
+// How the variants of a sweep have done.
+#pragma once
+
+#include "tuning/variants.hpp"
+
+namespace tutti::cli {
+
+struct Standing {
+  Variant variant;
+  std::vector<double> metrics{};
+  // Why it is out, such as "timeout: ran for over 5 s".
+  std::string fault{};
+};
+
+// Prints the ranked table, the verdict and the line to export. The baseline comes first. Says whether any
+// variant has a result.
+bool print_standings(std::vector<Standing> standings, const SweepOptions& options);
+
+}  // namespace tutti::cli

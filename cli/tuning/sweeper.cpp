@@ -1,0 +1,128 @@
+#include "tuning/sweeper.hpp"
+
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "job/outputs.hpp"
+#include "tuning/reading.hpp"
+#include "tuning/standings.hpp"
+
+namespace tutti::cli {
+namespace {
+
+// A spreadsheet would take text with such a beginning for a formula.
+std::string csv_text(std::string text) {
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  if (text.find_first_of(",;\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+struct Verdict {
+  std::string status = "ok";
+  std::string detail{};
+  std::optional<double> metric{};
+};
+
+class Sweeper {
+ public:
+  explicit Sweeper(const SweepOptions& options)
+      : options_(options), reader_(options), runner_(options.command, options.timeout_seconds) {
+    for (Variant& variant : variants_of(options)) standings_.push_back({std::move(variant)});
+    require_outputs({options.csv_file});
+  }
+
+  int run() {
+    bool goes_on = true;
+    for (int turn = -options_.warmup; goes_on && turn < options_.repeats; ++turn) {
+      // Each turn starts one further on, so that no setting always follows the same one.
+      const std::size_t first = turn + options_.warmup;
+      for (std::size_t index = 0; goes_on && index < standings_.size(); ++index)
+        if (Standing& standing = standings_[(first + index) % standings_.size()]; standing.fault.empty())
+          goes_on = take_turn(standing, turn);
+    }
+    if (!standings_.front().fault.empty()) refuse_baseline();
+    if (!goes_on) fmt::print("Interrupted. These runs had finished:\n");
+    return print_standings(standings_, options_) && goes_on ? kSuccess : kFailure;
+  }
+
+ private:
+  // Says whether the sweep goes on.
+  bool take_turn(Standing& standing, int turn) {
+    const TrialRun run = runner_.run(standing.variant.variables);
+    if (run.end == TrialRun::End::interrupted) return false;
+    const Verdict verdict = judge(run);
+    if (verdict.status != "ok") standing.fault = fmt::format("{}: {}", verdict.status, verdict.detail);
+    if (verdict.metric && standing.fault.empty() && turn >= 0) standing.metrics.push_back(*verdict.metric);
+
+    const std::string label = turn < 0 ? "warm-up" : std::to_string(turn + 1);
+    const std::string metric = verdict.metric ? fmt::format("{}", *verdict.metric) : "";
+    record(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(standing.variant.name),
+                       csv_text(shell_assignments(standing.variant.variables)), label, verdict.status, metric,
+                       run.seconds, csv_text(verdict.detail)));
+    static_cast<void>(std::fprintf(stderr, "run %s of %s: %s\n", label.c_str(),
+                                   core::printable(standing.variant.name, 200).c_str(),
+                                   (standing.fault.empty() ? metric : standing.fault).c_str()));
+    return standings_.front().fault.empty();
+  }
+
+  // The first run is the baseline's.
+  Verdict judge(const TrialRun& run) {
+    if (run.end == TrialRun::End::timed_out) return {"timeout", run.cause};
+    const std::vector<std::string_view> complaints = core::split(run.errors, '\n');
+    if (run.end == TrialRun::End::crashed)
+      return {
+          "crash",
+          run.cause +
+              (complaints.empty() ? "" : ", after " + core::printable(std::string(complaints.front()), 200))};
+    const Reading reading = reader_.read(run);
+    if (!reading.metric) return {"no metric", "--metric finds no number in its output"};
+    if (!reference_ && !options_.compared.empty() && reading.compared.empty())
+      return {"nothing to compare", "--compare selects nothing in its output"};
+    if (!reference_ && !options_.compares_nothing && reading.compared.empty())
+      static_cast<void>(
+          std::fputs("tutti: the command prints nothing to compare, so a setting that changes its results "
+                     "would go unnoticed\n",
+                     stderr));
+    if (!reference_) reference_ = reading;
+    const std::string difference = options_.compares_nothing ? "" : difference_between(*reference_, reading);
+    return {difference.empty() ? "ok" : "changed output", difference, reading.metric};
+  }
+
+  // An earlier file lasts until there is a run to replace it with.
+  void record(const std::string& row) {
+    if (options_.csv_file.empty()) return;
+    if (!csv_.is_open()) {
+      csv_.open(options_.csv_file);
+      csv_ << "setting,variables,run,status,metric,seconds,detail\n";
+    }
+    if (!(csv_ << row << std::flush)) core::fail_system("write the CSV file");
+  }
+
+  [[noreturn]] void refuse_baseline() const {
+    const std::string& fault = standings_.front().fault;
+    core::fail(TUTTI_SYSTEM_ERROR, "the baseline itself fails, so nothing can be judged ({}){}", fault,
+               fault.starts_with("changed output")
+                   ? "; select the part that must not change with --compare, or pass --no-compare"
+                   : "");
+  }
+
+  const SweepOptions& options_;
+  const Reader reader_;
+  const TrialRunner runner_;
+  std::vector<Standing> standings_;
+  std::optional<Reading> reference_;
+  std::ofstream csv_;
+};
+
+}  // namespace
+
+int sweep_settings(const SweepOptions& options) {
+  if (!options.metric.empty() && options.higher == options.lower)
+    core::fail(TUTTI_INVALID_ARGUMENT, "say which way the metric is better, with --higher or --lower");
+  return Sweeper(options).run();
+}
+
+}  // namespace tutti::cli

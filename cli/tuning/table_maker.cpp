@@ -1,0 +1,208 @@
+#include "tuning/table_maker.hpp"
+
+#include <cmath>
+#include <filesystem>
+
+#include "base/document.hpp"
+#include "base/text.hpp"
+#include "job/outputs.hpp"
+#include "measure/sweep.hpp"
+#include "own_ranks.hpp"
+#include "transport/card.hpp"
+#include "transport/launcher.hpp"
+#include "tuning/calibration.hpp"
+#include "tuning/shell_words.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using core::Collective;
+
+// A smaller lead over the cost model's choice is mostly noise.
+constexpr double kLeadWorthKeeping = 1.05;
+// Which is fastest depends on the pages that a communicator gets, and on how near the cores are for the
+// moment.
+constexpr int kPasses = 2;
+
+// For one size, the results of each pass.
+using Passes = std::vector<std::vector<Result>>;
+
+// The geometric mean over the passes.
+double time_of(const Passes& passes, std::size_t rival) {
+  double product = 1;
+  for (const std::vector<Result>& pass : passes) product *= pass[rival].microseconds;
+  return std::pow(product, 1.0 / kPasses);
+}
+
+core::Topology topology_of_job(const Communicator& world, core::Settings settings) {
+  settings.pod = core::placement_from_environment(settings).pod;
+  core::Card own = core::describe_self(world.rank(), settings);
+  own.host = world.hosts()[world.rank()];
+  own.caches = core::cache_sizes();
+  std::vector<core::Card> cards(world.size());
+  tutti::check(tutti_all_gather(world.get(), &own, cards.data(), sizeof own, TUTTI_U8));
+  std::vector<const core::Card*> pointers(cards.size());
+  std::ranges::transform(cards, pointers.begin(), [](const core::Card& card) { return &card; });
+  return core::topology_of(pointers, settings);
+}
+
+// Each list has the rising sizes of one collective.
+std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, int ranks) {
+  std::vector<std::string> names = options.operations;
+  for (const core::Meaning& meaning :
+       std::span(core::kMeanings).first(names.empty() ? core::kMeanings.size() : 0))
+    names.emplace_back(meaning.name);
+  std::vector<std::vector<Task>> lists;
+  for (const std::string& name : names) {
+    BenchOptions sweep;
+    sweep.operation = name;
+    sweep.min_bytes = options.min_bytes;
+    sweep.max_bytes = options.max_bytes;
+    std::vector<Task>& tasks = lists.emplace_back(plan_sweep(sweep, ranks));
+    if (tasks.front().ring)
+      core::fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm, so there is nothing to tune");
+    if (tasks.front().collective != Collective::barrier)
+      std::erase_if(tasks, [](const Task& task) { return task.count == 0; });
+    if (tasks.empty())
+      core::fail(TUTTI_INVALID_ARGUMENT, "{} bytes are too few for {} on {} ranks; raise -e",
+                 options.max_bytes, name, ranks);
+  }
+  return lists;
+}
+
+class TableMaker {
+ public:
+  explicit TableMaker(std::size_t largest_bytes)
+      : world_(Communicator::from_env({.algorithm = "auto"})),
+        buffer_bytes_(core::round_up(largest_bytes + 1, core::kPage)),
+        memory_(2 * buffer_bytes_ + core::kPage) {
+    scenario_.settings = core::load_settings(nullptr);
+    scenario_.settings.algorithm.clear();
+    scenario_.tuning = read_tuning(scenario_.settings);
+    scenario_.topology = topology_of_job(world_, scenario_.settings);
+    table_.shape = shape_of(scenario_.topology);
+    say(fmt::format(
+        "Tuning f32 sums on {}. \"now\" is what runs with {}.\n\n{:<15}{:>10}{:>11}{:>11}{:>10}  {}\n",
+        describe(scenario_.topology), scenario_.tuning ? "the table in TUTTI_TUNING" : "no table",
+        "collective", "bytes", "now us", "best us", "now/best", "best"));
+  }
+
+  void measure(const std::vector<std::vector<Task>>& lists) {
+    std::byte* const in =
+        memory_.data() + (0 - reinterpret_cast<std::uintptr_t>(memory_.data())) % core::kPage;
+    std::map<const Task*, Passes> results;
+    for (int pass = 0; pass < kPasses; ++pass) {
+      for (std::size_t list = 0; list < lists.size(); ++list) {
+        scenario_.demand = {.collective = lists[list].front().collective, .type = TUTTI_F32};
+        Contest& contest = pass == 0 ? contests_.emplace_back(world_, scenario_) : contests_[list];
+        contest.open();
+        for (std::size_t previous = 0; const Task& task : lists[list]) {
+          results[&task].push_back(contest.run(task, in, in + buffer_bytes_));
+          // Each choice holds from halfway between two measured sizes.
+          const double halfway = std::sqrt(static_cast<double>(std::exchange(previous, task.block_bytes())) *
+                                           static_cast<double>(task.block_bytes()));
+          if (pass + 1 == kPasses && is_speaker_)
+            judge(task, results[&task], static_cast<std::size_t>(halfway));
+        }
+        contest.close();
+      }
+    }
+  }
+
+  int finish(const std::string& file) {
+    world_.destroy();
+    if (samples_.empty()) return kSuccess;
+    std::ranges::sort(losses_);
+    say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
+                    losses_[losses_.size() / 2], losses_.back(),
+                    std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }), losses_.size()));
+    table_.model = calibrate(samples_);
+    const Errors before =
+        errors_of(scenario_.tuning ? scenario_.tuning->model : core::MachineModel(), samples_);
+    const Errors after = errors_of(table_.model, samples_);
+    say(
+        fmt::format("The simulator's error over {} timings: median {:.0f}% and ninth decile {:.0f}% now; "
+                    "{:.0f}% and {:.0f}% once fitted to them\n",
+                    samples_.size(), 100 * before.median, 100 * before.ninth_decile, 100 * after.median,
+                    100 * after.ninth_decile));
+    if (saw_wrong_result_)
+      core::fail(TUTTI_INTERNAL_ERROR, "an algorithm gave a wrong result, so no table is written");
+    core::write_document(file, table_.to_json());
+    say(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
+    return kSuccess;
+  }
+
+ private:
+  static std::size_t choice_in(const Scenario& scenario, const std::vector<Result>& results) {
+    const auto found = std::ranges::find(results, pick_for(scenario).rival.fingerprint(),
+                                         [](const Result& result) { return result.rival->fingerprint(); });
+    if (found == results.end())
+      core::fail(TUTTI_INVALID_ARGUMENT, "TUTTI_TUNING names an algorithm that is not measured; unset it");
+    return found - results.begin();
+  }
+
+  void judge(const Task& task, const Passes& passes, std::size_t from_bytes) {
+    scenario_.sizes = {task.block_bytes()};
+    Scenario untuned = scenario_;
+    untuned.tuning.reset();
+    const std::vector<Result>& rivals = passes.front();
+    const std::size_t by_model = choice_in(untuned, rivals);
+    std::size_t best = by_model;
+    for (std::size_t rival = 0; rival < rivals.size(); ++rival)
+      if (time_of(passes, rival) < time_of(passes, best)) best = rival;
+    const bool is_worth_it = time_of(passes, by_model) > kLeadWorthKeeping * time_of(passes, best) &&
+                             std::ranges::all_of(passes, [&](const auto& pass) {
+                               return pass[best].microseconds < pass[by_model].microseconds;
+                             });
+    auto& choices = table_.choices[static_cast<std::size_t>(task.collective)];
+    if (const std::string name = is_worth_it ? rivals[best].rival->name : "auto";
+        choices.empty() || choices.rbegin()->second.algorithm != name)
+      choices[from_bytes] = {name, {}};
+
+    const double now = time_of(passes, choice_in(scenario_, rivals));
+    losses_.push_back(now / time_of(passes, best));
+    say(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
+                    task.bytes(), now, time_of(passes, best), losses_.back(), rivals[best].rival->name));
+    for (const std::vector<Result>& pass : passes)
+      for (const Result& result : pass) {
+        samples_.push_back({result, scenario_.sizes});
+        saw_wrong_result_ |= result.is_wrong;
+        if (result.is_wrong) say(fmt::format("  {} gave a wrong result\n", result.rival->name));
+      }
+  }
+
+  void say(const std::string& text) const {
+    if (!is_speaker_) return;
+    fmt::print("{}", text);
+    static_cast<void>(std::fflush(stdout));
+  }
+
+  Communicator world_;
+  const bool is_speaker_ = world_.rank() == 0;
+  std::size_t buffer_bytes_;
+  std::vector<std::byte> memory_;
+  Scenario scenario_;
+  std::deque<Contest> contests_;
+  // These are rank 0's alone.
+  core::Tuning table_;
+  std::vector<Sample> samples_;
+  std::vector<double> losses_;
+  bool saw_wrong_result_ = false;
+};
+
+}  // namespace
+
+int make_table(const TuneOptions& options) {
+  const OwnRanks job(options.job, 2);
+  const auto lists = tasks_of(options, job.ranks());
+  core::Settings settings = core::load_settings(nullptr);
+  read_tuning(settings);
+  if (job.writes_files()) require_outputs({options.table_file});
+  if (!job.is_rank()) return job.launch("tune");
+
+  TableMaker maker(options.max_bytes);
+  maker.measure(lists);
+  return maker.finish(options.table_file);
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "commands.hpp"
+
+namespace tutti::cli {
+
+// Measures the algorithms in this job, and writes a tuning table.
+int make_table(const TuneOptions& options);
+
+}  // namespace tutti::cli

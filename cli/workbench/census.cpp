@@ -1,0 +1,101 @@
+#include "workbench/census.hpp"
+
+#include <set>
+
+namespace tutti::cli {
+
+using namespace core;
+
+Json needs_of(const Pick& pick, const Scenario& scenario) {
+  std::size_t steps = 0;
+  std::size_t connections = 0;
+  std::size_t neighbours = 0;
+  std::size_t ends = 0;
+  for (const Plan& plan : pick.steps(scenario)) {
+    std::set<int> far;
+    std::set<int> near;
+    for (const Step& step : plan.steps) {
+      if (step.action == Action::wait) near.insert(step.peer);
+      if (step.action == Action::await_send || step.action == Action::await_recv) far.insert(step.peer);
+    }
+    steps += plan.steps.size();
+    ends += far.size();
+    connections = std::max(connections, far.size());
+    neighbours = std::max(neighbours, near.size());
+  }
+  const Outline& outline = pick.rival.plans.outline();
+  const bool sums = meaning_of(outline.collective).reduces;
+  return {{"steps", steps},
+          {"rounds", pick.geometry.rounds()},
+          {"piece_bytes", pick.geometry.piece_bytes},
+          {"reproducible_order", sums ? Json(outline.keeps_order) : Json()},
+          {"works_in_place", pick.rival.plans.works_in_place},
+          {"takes_uneven_counts", !outline.needs_even_counts && !meaning_of(outline.collective).sliceable()},
+          {"shared_scratch_bytes", outline.cells * pick.geometry.cell_bytes},
+          {"private_scratch_bytes", outline.spares * pick.geometry.cell_bytes},
+          {"connections_of_a_rank", connections},
+          {"connections", ends / 2},
+          {"shared_memory_peers_of_a_rank", neighbours}};
+}
+
+Json steps_of(const Pick& pick, const Scenario& scenario, std::optional<int> only) {
+  Json ranks = Json::array();
+  for (int rank = only.value_or(0); rank <= only.value_or(scenario.topology.ranks() - 1); ++rank) {
+    const Plan& plan = pick.steps(scenario)[rank];
+    Json steps = Json::array();
+    for (const Step& step : plan.steps)
+      steps.push_back({{"step", describe(plan, step, 0)},
+                       {"bytes", scenario.sizes.moved(step, plan.outline, pick.geometry, 0)}});
+    ranks.push_back({{"rank", rank}, {"steps", std::move(steps)}});
+  }
+  return ranks;
+}
+
+Json exchanges_of(const Pick& pick, const Scenario& scenario, std::optional<int> only) {
+  const Schedule schedule = pick.rival.schedule();
+  // By rank, phase and peer: the bytes that it sends, and those that it receives.
+  std::map<std::tuple<int, int, int>, std::array<std::size_t, 2>> bytes;
+  for (const Transfer& transfer : schedule.transfers()) {
+    for (const Value value : schedule.sources(transfer)) {
+      const Transfer& source = schedule[value];
+      const Step move{.sources = static_cast<std::uint16_t>(schedule.meaning().moves_data()),
+                      .extent = source.origin,
+                      .partial = schedule.is_partial(source)};
+      const std::size_t moved = scenario.sizes.moved(move, pick.rival.plans.outline(), pick.geometry, 0);
+      const int from = source.to.rank;
+      const int to = transfer.to.rank;
+      if (from == to || (moved == 0 && scenario.is_batch)) continue;
+      if (only.value_or(from) == from) bytes[{from, transfer.phase, to}][0] += moved;
+      if (only.value_or(to) == to) bytes[{to, transfer.phase, from}][1] += moved;
+    }
+  }
+  Json rows = Json::array();
+  for (const auto& [key, amounts] : bytes) {
+    const auto [rank, phase, peer] = key;
+    rows.push_back({{"rank", rank},
+                    {"phase", phase},
+                    {"peer", peer},
+                    {"link", scenario.topology.near(rank, peer) ? "shm" : "network"},
+                    {"sent", amounts[0]},
+                    {"received", amounts[1]}});
+  }
+  return rows;
+}
+
+std::string chooser_of(const Pick& pick, const Scenario& scenario) {
+  switch (pick.authority) {
+    case Authority::cost_model: return "the cost model";
+    case Authority::tuning_table: return "the table in TUTTI_TUNING";
+    case Authority::adopted_plan: return "the plan file";
+    default:
+      return scenario.is_batch                    ? "the batch"
+             : scenario.options.algorithm.empty() ? scenario.settings.source_of("TUTTI_ALGO")
+                                                  : "--algo";
+  }
+}
+
+void print_json(const Json& document) {
+  fmt::print("{}\n", document.dump(1, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace tutti::cli

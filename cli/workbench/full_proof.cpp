@@ -1,0 +1,148 @@
+#include "workbench/full_proof.hpp"
+
+#include <unistd.h>
+
+#include <future>
+#include <mutex>
+#include <numeric>
+
+#include "base/text.hpp"
+#include "workbench/refusal.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using namespace core;
+
+struct Chore {
+  std::size_t subject;
+  Collective collective;
+  Combination levels;
+};
+
+std::vector<ProofScope> subjects_of(const ScenarioOptions& options) {
+  std::vector<ProofScope> subjects;
+  for (const Cluster& cluster : clusters_of(options))
+    for (const Topology& topology : topologies_of(cluster)) subjects.push_back({topology});
+  if (subjects.empty()) subjects = default_subjects();
+  if (options.algorithm.empty()) return subjects;
+  Combination levels = parse_preference(options.algorithm, "--algo").levels;
+  std::ranges::replace(levels, nullptr, find_family("mesh"));
+  std::erase_if(subjects, [](const ProofScope& subject) { return !subject.only.empty(); });
+  for (ProofScope& subject : subjects) subject.only = levels;
+  return subjects;
+}
+
+class FullProof {
+ public:
+  explicit FullProof(const CheckOptions& options)
+      : as_json_(options.json),
+        subjects_(subjects_of(options.scenario)),
+        proved_(subjects_.size()),
+        chores_left_(subjects_.size()) {
+    for (std::size_t subject = 0; subject < subjects_.size(); ++subject) {
+      const auto& [topology, only] = subjects_[subject];
+      for (std::size_t index = 0; index < kMeanings.size(); ++index) {
+        const auto collective = static_cast<Collective>(index);
+        require_checkable(collective, topology.ranks(), kPipelineDepth);
+        for (const Combination& levels :
+             only.empty() ? combinations_for(collective, topology.cluster) : std::vector(1, only)) {
+          chores_.push_back({subject, collective, levels});
+          ++chores_left_[subject];
+        }
+      }
+    }
+  }
+
+  int run() {
+    // Each thread holds a whole plan, so large ones take turns.
+    const bool is_large = std::ranges::any_of(
+        subjects_, [](const ProofScope& subject) { return subject.topology.ranks() > kMaxLocalRanks; });
+    const cpu_set_t processors = allowed_processors();
+    std::vector<std::future<void>> workers(is_large ? 1 : std::min(CPU_COUNT(&processors), kMostWorkers));
+    for (auto& worker : workers) worker = std::async(std::launch::async, [this] { work(); });
+    for (auto& worker : workers) worker.get();
+
+    const int proved = std::reduce(proved_.begin(), proved_.end());
+    if (as_json_)
+      print_json({{"version", kReportVersion},
+                  {"verdict", refutations_.empty() ? "proved" : "refuted"},
+                  {"proved", proved},
+                  {"refutations", refutations_}});
+    else
+      fmt::print("{} proved, {} refuted ({})\n", proved, refutations_.size(), kProperties);
+    return refutations_.empty() ? kSuccess : kFailure;
+  }
+
+ private:
+  static constexpr int kMostWorkers = 8;
+  static constexpr std::size_t kBarWidth = 40;
+
+  void work() {
+    for (std::size_t index = next_++; index < chores_.size(); index = next_++) {
+      const Chore& chore = chores_[index];
+      int proved = 0;
+      for_each_instance(
+          chore.levels, chore.collective, subjects_[chore.subject].topology, [&](const Instance& instance) {
+            const auto refutation = refute(instance.plans);
+            refutation ? note(to_json(*refutation, instance.describe(), {kMiB}, instance.plans.topology))
+                       : static_cast<void>(++proved);
+          });
+      finish(chore, proved);
+    }
+  }
+
+  void note(const Json& refutation) {
+    const std::lock_guard lock(mutex_);
+    refutations_.push_back(refutation);
+    print(render_refutation(refutation));
+  }
+
+  void finish(const Chore& chore, int proved) {
+    const std::lock_guard lock(mutex_);
+    proved_[chore.subject] += proved;
+    --chores_left_[chore.subject];
+    for (; reported_ < subjects_.size() && chores_left_[reported_] == 0; ++reported_) {
+      const auto& [topology, only] = subjects_[reported_];
+      print(fmt::format("{:<32}{:>6} plans proved{}\n", describe(topology), proved_[reported_],
+                        only.empty() ? "" : fmt::format(" ({} only)", Algorithm{only}.name())));
+    }
+    const std::size_t percent = ++finished_ * 100 / chores_.size();
+    if (percent != std::exchange(drawn_percent_, percent))
+      draw(percent == 100 ? ""
+                          : fmt::format("[{:#<{}}{:<{}}] {}%", "", percent * kBarWidth / 100, "",
+                                        kBarWidth - percent * kBarWidth / 100, percent));
+  }
+
+  static void draw(const std::string& bar) {
+    if (isatty(STDERR_FILENO) != 0) static_cast<void>(std::fprintf(stderr, "\r\033[K%s", bar.c_str()));
+  }
+
+  void print(const std::string& text) {
+    if (as_json_) return;
+    draw("");
+    drawn_percent_ = SIZE_MAX;
+    fmt::print("{}", text);
+    static_cast<void>(std::fflush(stdout));
+  }
+
+  const bool as_json_;
+  const std::vector<ProofScope> subjects_;
+  std::vector<Chore> chores_;
+  std::atomic<std::size_t> next_{0};
+
+  std::mutex mutex_;
+  // By subject.
+  std::vector<int> proved_;
+  std::vector<int> chores_left_;
+  Json refutations_ = Json::array();
+  std::size_t finished_ = 0;
+  std::size_t reported_ = 0;
+  std::size_t drawn_percent_ = SIZE_MAX;
+};
+
+}  // namespace
+
+int prove_everything(const CheckOptions& options) { return FullProof(options).run(); }
+
+}  // namespace tutti::cli

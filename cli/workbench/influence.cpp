@@ -1,0 +1,95 @@
+#include "workbench/influence.hpp"
+
+#include <unistd.h>
+
+#include "base/text.hpp"
+
+namespace tutti::cli {
+namespace {
+
+using namespace core;
+
+constexpr std::array<std::string_view, 5> kOurPrefixes{"TUTTI_", "NCCL_", "RCCL_", "HCCL_", "GLOO_"};
+// Selection reads no others.
+constexpr std::array<std::string_view, 5> kSteering{"TUTTI_ALGO", "TUTTI_BUFFSIZE", "TUTTI_REPRODUCIBLE",
+                                                    "TUTTI_TRANSPORT", "TUTTI_TUNING"};
+// These are read, but are no settings of a communicator.
+constexpr std::array<std::string_view, 7> kReadElsewhere{
+    "TUTTI_RANK",         "TUTTI_WORLD_SIZE",   "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB",
+    "TUTTI_HOST_DEVICES", "TUTTI_REPLACE_GLOO", "NCCL_COMM_BLOCKING"};
+
+const SettingInfo* setting_behind(std::string_view variable) {
+  for (const SettingInfo& setting : setting_table())
+    if (setting.variable == variable ||
+        std::ranges::count(setting.aliases, variable, &SettingAlias::variable) != 0)
+      return &setting;
+  return nullptr;
+}
+
+std::string sketch(const Pick& pick) {
+  return fmt::format("{} on {} with pieces of {} bytes", pick.rival.name, describe(pick.rival.plans.topology),
+                     pick.geometry.piece_bytes);
+}
+
+std::string sketch_without(const std::string& variable, const std::string& value, const Scenario& scenario) {
+  unsetenv(variable.c_str());
+  std::string found;
+  try {
+    found = sketch(pick_for(scenario.with(load_settings(nullptr))));
+  } catch (const Error& error) {
+    found = fmt::format("an error ({})", error.what());
+  }
+  setenv(variable.c_str(), value.c_str(), 1);
+  return found;
+}
+
+std::string effect_of(const std::string& variable, const std::string& value, const Pick& pick,
+                      const Scenario& scenario) {
+  const SettingInfo* const setting = setting_behind(variable);
+  if (std::ranges::count(kReadElsewhere, variable) != 0)
+    return "nothing here: it is for a launcher, torch or the drop-in layer";
+  if (setting == nullptr) return "nothing: Tutti does not read it";
+  if (trim(value).empty()) return "nothing: it is empty";
+  const std::string source = scenario.settings.source_of(setting->variable);
+  const auto alias = std::ranges::find(setting->aliases, variable, &SettingAlias::variable);
+  const Translation translated =
+      alias == setting->aliases.end() ? Translation(value) : alias->translate(trim(value));
+  if (translated && translated->empty()) return "nothing: Tutti has no counterpart to that value";
+  if (source != variable) return fmt::format("nothing: {} comes first", source);
+
+  const std::string meaning =
+      alias == setting->aliases.end()
+          ? ""
+          : fmt::format("it stands for {}={}; ", setting->variable, translated.value_or(""));
+  if (std::ranges::count(kSteering, setting->variable) == 0)
+    return fmt::format("nothing to the plan: {}it sets {}", meaning, setting->help);
+  if (variable == "TUTTI_TUNING" && scenario.tuning &&
+      !scenario.tuning->difference_from(scenario.topology).empty())
+    return fmt::format("nothing but calibrate the simulation: the table was made with {}",
+                       scenario.tuning->difference_from(scenario.topology));
+  const std::string otherwise = sketch_without(variable, value, scenario);
+  if (otherwise == sketch(pick))
+    return fmt::format("nothing to the plan: {}the same would run without it", meaning);
+  return fmt::format("{}without it, the call would be {}", meaning, otherwise);
+}
+
+}  // namespace
+
+Json influences_on(const Pick& pick, const Scenario& scenario) {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::size_t equals = text.find('=');
+    if (equals != std::string_view::npos &&
+        std::ranges::any_of(kOurPrefixes, [&](std::string_view prefix) { return text.starts_with(prefix); }))
+      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  Json list = Json::array();
+  for (const auto& [variable, value] : variables)
+    list.push_back({{"variable", variable},
+                    {"value", variable == "TUTTI_TOKEN" ? "(hidden)" : value},
+                    {"effect", effect_of(variable, value, pick, scenario)}});
+  return list;
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,61 @@
+#include "workbench/refusal.hpp"
+
+#include "measure/sweep.hpp"
+#include "workbench/counts.hpp"
+
+namespace tutti::cli {
+
+using namespace core;
+
+Json to_json(const Refutation& refutation, const std::string& subject, const CallSizes& sizes,
+             const Topology& topology) {
+  Json record{{"verdict", "refuted"},
+              {"subject", subject},
+              {"property", name_of(refutation.property)},
+              {"explanation", refutation.explanation},
+              {"steps", refutation.steps},
+              {"bytes", nullptr}};
+  if (const auto range = refutation.locate(sizes, topology))
+    record["bytes"] = {{"memory", range->memory}, {"first", range->first}, {"end", range->end}};
+  return record;
+}
+
+std::string render_refutation(const Json& refutation) {
+  const auto text = [](const Json& value) { return value.get<std::string>(); };
+  std::string lines = fmt::format("error[{}]: {}\n  --> {}\n", text(refutation["property"]),
+                                  text(refutation["explanation"]), text(refutation["subject"]));
+  for (const Json& step : refutation["steps"]) lines += fmt::format("   | {}\n", text(step));
+  if (const Json& bytes = refutation["bytes"]; !bytes.is_null())
+    lines += fmt::format("   = bytes [{}, {}) of {}\n", bytes["first"].dump(), bytes["end"].dump(),
+                         text(bytes["memory"]));
+  return lines;
+}
+
+int with_scenario(const ScenarioOptions& options, bool as_json,
+                  const std::function<int(const Scenario&)>& work) {
+  std::optional<Scenario> scenario;
+  try {
+    return work(scenario.emplace(scenario_of(options)));
+  } catch (const Refuted& refuted) {
+    Json record;
+    if (scenario) {
+      record = to_json(refuted.refutation,
+                       fmt::format("{}{} on {}", scenario->blueprint ? options.subject + ": " : "",
+                                   scenario->describe_call(), describe(scenario->topology)),
+                       scenario->sizes, scenario->topology);
+    } else {
+      // A file's own order is at fault, and its outline says enough to measure its chunks.
+      const Outline& outline = refuted.refutation.outline;
+      const CallSizes sizes = refuted.refutation.place
+                                  ? sizes_of(options, meaning_of(outline.collective), outline.ranks,
+                                             element_size(pick_type(options.type)), false)
+                                  : CallSizes{};
+      record = to_json(refuted.refutation, options.subject, sizes, {.cluster = Cluster(outline.ranks)});
+    }
+    record["version"] = kReportVersion;
+    as_json ? print_json(record) : fmt::print("{}", render_refutation(record));
+    return kFailure;
+  }
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,41 @@
+// An algorithm on one route, lowered for all ranks.
+#pragma once
+
+#include <functional>
+
+#include "workbench/scenario.hpp"
+
+namespace tutti::cli {
+
+struct Rival {
+  // Equal for two that run the same steps under different names.
+  std::uint64_t fingerprint() const;
+
+  std::string name;
+  std::function<core::Schedule()> schedule;
+  core::Plans plans;
+  core::Traffic traffic;
+};
+
+// One for each route that it can take. Windows come only on request.
+void for_each_route(const core::Algorithm& algorithm, core::Demand demand, const core::Topology& topology,
+                    const std::function<void(Rival)>& visit);
+
+// Why it cannot serve the call, or nothing.
+std::string obstacle_to(const Rival& rival, const Scenario& scenario);
+// Whether it would break the promise of the same bits.
+bool drops_order(const Rival& rival, core::Demand demand, const core::Settings& settings);
+
+// What the library would run.
+struct Pick {
+  Rival rival;
+  core::Geometry geometry;
+  core::Authority authority;
+
+  std::span<const core::Plan> steps(const Scenario& scenario) const;
+};
+
+// A plan file is proved first. Throws Refuted for that, and for a named algorithm that cannot serve the call.
+Pick pick_for(const Scenario& scenario);
+
+}  // namespace tutti::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plan/msccl_file.hpp"
+
+namespace tutti::core {
+
+// Runs the thread blocks once and records what flows where. That stands for every interleaving, because it
+// throws Refuted unless dependencies and messages order all conflicting accesses.
+Blueprint run_msccl(const MscclProgram& program);
+
+}  // namespace tutti::core

@@ -1,0 +1,61 @@
+#include "check/plans.hpp"
+
+#include "base/settings.hpp"
+#include "plan/geometry.hpp"
+
+namespace tutti::core {
+namespace {
+
+bool holds(const Geometry& geometry, const Outline& outline, std::size_t bytes, int widening,
+           std::size_t staging) {
+  return geometry.cell_bytes >= geometry.piece_bytes * (outline.has_partial_sums ? widening : 1) &&
+         geometry.cell_bytes * outline.cells <= slot_bytes(outline.pool, staging) &&
+         geometry.cell_bytes * outline.spares <= share_of_staging(staging) &&
+         geometry.piece_bytes % sizeof(Scalar) == 0 &&
+         geometry.round_bytes == geometry.piece_bytes * outline.pieces &&
+         geometry.block_bytes * outline.slices >= bytes &&
+         geometry.rounds() * geometry.round_bytes >= geometry.block_bytes;
+}
+
+std::optional<Refutation> refute_geometry(const Outline& outline, Topology topology) {
+  topology.caches = {kMiB, kGiB};
+  for (const std::size_t staging : {kMinStagingBytes, kMaxStagingBytes}) {
+    topology.staging_bytes = staging;
+    // Selection passes over a plan that does not fit.
+    const bool may_refuse = outline.route == Route::line || staging == kMinStagingBytes;
+    for (const int processors : {1, outline.ranks}) {
+      topology.processors = processors;
+      for (const int widening : {1, kGreatestWidening}) {
+        for (std::size_t bytes = 0; bytes <= kMaxBufferBytes; bytes = 3 * bytes + 1) {
+          const auto geometry = fit(outline, bytes, widening, topology);
+          if (geometry ? !holds(*geometry, outline, bytes, widening, staging) : !may_refuse)
+            return Refutation{
+                Property::bounds,
+                fmt::format("blocks of {} bytes do not fit {} bytes of staging", bytes, staging)};
+        }
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology) {
+  return plans_of_all(Lowering(schedule, route, topology));
+}
+
+Plans plans_of_all(const Lowering& lowering) {
+  const Topology& topology = lowering.topology();
+  return {
+      topology, lowering.plans_for(0, topology.ranks(), false),
+      lowering.has_in_place_variant() ? lowering.plans_for(0, topology.ranks(), true) : std::vector<Plan>{},
+      lowering.works_in_place()};
+}
+
+std::optional<Refutation> refute(const Plans& plans) {
+  if (auto refutation = refute(plans.separate, plans.topology, plans.in_place())) return refutation;
+  return refute_geometry(plans.outline(), plans.topology);
+}
+
+}  // namespace tutti::core

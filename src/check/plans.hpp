@@ -1,0 +1,29 @@
+#pragma once
+
+#include "check/checker.hpp"
+#include "plan/lowering.hpp"
+
+namespace tutti::core {
+
+// The plans of all ranks, by rank.
+struct Plans {
+  Topology topology;
+  std::vector<Plan> separate;
+  // Empty unless ranks that work in place run other steps.
+  std::vector<Plan> variant;
+  bool works_in_place = false;
+
+  const Outline& outline() const { return separate.front().outline; }
+  std::span<const Plan> in_place() const {
+    if (!works_in_place) return {};
+    return variant.empty() ? separate : variant;
+  }
+};
+
+Plans plans_of_all(const Lowering& lowering);
+Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
+
+// Checks the steps, and that their cells and spares fit the staging memory, however large it is.
+std::optional<Refutation> refute(const Plans& plans);
+
+}  // namespace tutti::core

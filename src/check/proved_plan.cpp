@@ -1,0 +1,45 @@
+#include "check/proved_plan.hpp"
+
+#include "base/document.hpp"
+#include "check/msccl_run.hpp"
+#include "plan/lowering.hpp"
+#include "plan/plan_file.hpp"
+
+namespace tutti::core {
+
+Blueprint load_blueprint(const std::string& file) {
+  const std::string origin = fmt::format("the plan '{}'", file);
+  const std::string text = read_document(file, origin, kMaxPlanFileBytes);
+  if (text[text.find_first_not_of(" \t\r\n")] == '<') return run_msccl(read_msccl(text, origin));
+  return blueprint_from_json(JsonValue::parse(text, origin));
+}
+
+ProvedPlan ProvedPlan::prove(const Blueprint& blueprint, const Topology& topology) {
+  if (blueprint.ranks() != topology.ranks())
+    fail(TUTTI_INVALID_ARGUMENT, "the plan '{}' is for {} ranks, but there are {}", blueprint.name(),
+         blueprint.ranks(), topology.ranks());
+  require_checkable(blueprint.collective(), blueprint.ranks(), blueprint.chunks());
+  ProvedPlan proved(blueprint);
+  for (const Route route : {Route::staged, Route::line, Route::window}) {
+    if (!Lowering::supports(proved.schedule_, route, topology)) continue;
+    Plans plans = lower_for_all(proved.schedule_, route, topology);
+    std::optional<Refutation> refutation = refute(plans);
+    // A plan that is right only with separate buffers gets a copy of the input instead.
+    if (refutation && std::exchange(plans.works_in_place, false)) refutation = refute(plans);
+    if (!refutation) {
+      proved.by_route_[static_cast<std::size_t>(route)] = std::move(plans);
+    } else if (route == Route::staged) {
+      if (const auto maker = refutation->place ? blueprint.name_maker_of(*refutation->place) : std::nullopt)
+        refutation->steps.push_back(fmt::format("the plan makes this output at {}", *maker));
+      throw Refuted(std::move(*refutation));
+    }
+  }
+  return proved;
+}
+
+bool ProvedPlan::suits(const Topology& topology) const {
+  const Topology& own = on(Route::staged)->topology;
+  return own.cluster.hosts() == topology.cluster.hosts() && own.shares_memory == topology.shares_memory;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,79 @@
+// What the simulator takes a machine and its links to cost.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tutti::core {
+
+// Nanoseconds, or nanoseconds per byte. The defaults are fitted on AMD EPYC, and `tutti tune` fits them anew.
+struct MachineModel {
+  // Entering a call, and by how much the ranks miss each other as they leave a barrier.
+  double call = 340;
+  double step = 8;
+  // From a post until the peer sees it.
+  double flag = 70;
+  // The first line of a block that another core has written.
+  double miss = 90;
+  double context_switch = 1600;
+  // At each end of a socket.
+  double message = 6000;
+  double wire = 700;
+
+  double local_byte = 0.026;
+  // What comes on top for buffers beyond the core's cache, and beyond the shared one.
+  double shared_cache_byte = 0.013;
+  double memory_byte = 0.05;
+  // Reading what another core wrote, and writing what another core holds.
+  double pull_byte = 0.042;
+  double push_byte = 0.047;
+  double socket_byte = 0.2;
+  double wire_byte = 0.01;
+};
+
+struct Parameter {
+  std::string_view name;
+  double MachineModel::*field;
+};
+
+inline constexpr auto kParameters = std::to_array<Parameter>({
+    {"call_ns", &MachineModel::call},
+    {"step_ns", &MachineModel::step},
+    {"flag_ns", &MachineModel::flag},
+    {"miss_ns", &MachineModel::miss},
+    {"context_switch_ns", &MachineModel::context_switch},
+    {"message_ns", &MachineModel::message},
+    {"wire_ns", &MachineModel::wire},
+    {"local_ns_per_byte", &MachineModel::local_byte},
+    {"shared_cache_ns_per_byte", &MachineModel::shared_cache_byte},
+    {"memory_ns_per_byte", &MachineModel::memory_byte},
+    {"pull_ns_per_byte", &MachineModel::pull_byte},
+    {"push_ns_per_byte", &MachineModel::push_byte},
+    {"socket_ns_per_byte", &MachineModel::socket_byte},
+    {"wire_ns_per_byte", &MachineModel::wire_byte},
+});
+
+// Over TCP the processors copy every byte. With RDMA they only post the message.
+enum class LinkKind : std::uint8_t { shm, tcp, rdma };
+
+struct LinkModel {
+  LinkKind kind;
+  double latency;
+  double per_byte;
+};
+
+// Assumed, not fitted: TCP through a switch at 25 Gbit/s.
+inline constexpr LinkModel kEthernet{LinkKind::tcp, 20'000, 0.32};
+
+// What is left open comes from the machine's model.
+struct Links {
+  std::optional<LinkModel> between_ranks;
+  // Each host has one such link in each direction, which its ranks share.
+  std::optional<LinkModel> between_hosts;
+  // The same for each pod and its hosts.
+  std::optional<LinkModel> between_pods;
+};
+
+}  // namespace tutti::core

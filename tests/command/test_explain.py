@@ -1,0 +1,93 @@
+import json
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from conftest import SOURCE, shell
+
+# Slow enough that the processors' share is negligible: a byte takes a microsecond.
+SLOW = "rdma:10ms:1MB/s"
+
+
+def explained(arguments, variables=""):
+    return json.loads(shell(f"{variables} tutti explain {arguments} --json").stdout)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "latencies", "bytes_in_series"),
+    [
+        ("broadcast --hosts 2x1 --algo mesh/sliced=0", 1, 1),
+        ("broadcast --hosts 4x1 --algo mesh/sliced=0", 1, 3),
+        ("broadcast --hosts 4x1 --algo ring/sliced=0", 3, 3),
+        ("gather --hosts 4x1 --algo mesh", 1, 3),
+        ("all_to_all --hosts 2x3 --algo mesh", 1, 9),
+        ("all_gather --hosts 5x1 --algo ring", 4, 4),
+        (f"all_to_all --hosts 2x1/2x1 --algo mesh --link pods={SLOW}", 1, 4),
+    ],
+)
+def test_shared_links_are_contended(arguments, latencies, bytes_in_series):
+    found = explained(f"{arguments} -d uint8 --count 20000 --link hosts={SLOW}")
+    assert found["simulated_us"] == pytest.approx(latencies * 10_000 + bytes_in_series * 20_000, rel=0.01)
+
+
+def test_many_rounds_keep_their_pace():
+    found = explained("broadcast --hosts 2x1 --algo mesh/sliced=0 -s 1G --link hosts=rdma:0us:1MB/s")
+    assert found["simulated_us"] == pytest.approx(2**30, rel=0.01)
+
+
+def test_ranks_that_share_cores_take_longer():
+    alone, crowded = (
+        explained(f"all_reduce -n 8 --algo two_shot --cores {cores}")["simulated_us"] for cores in (8, 2)
+    )
+    assert crowded > 3 * alone
+
+
+@pytest.mark.parametrize("size", [8, 4096, 1 << 20])
+def test_names_what_the_library_runs(size):
+    found = explained(f"all_reduce --hosts 2+1 --here -s {size}")
+    log = shell(f"TUTTI_LOG=debug tutti bench all_reduce --hosts 2+1 -b {size} -e {size} --iters 1").stderr
+    assert f"all_reduce with blocks of {size} bytes uses {re.sub('/sliced=.', '', found['plan'])} " in log
+    eligible = [quote for quote in found["candidates"] if quote["remark"] in ("", "chosen")]
+    assert min(eligible, key=lambda quote: quote["model_us"])["plan"] == found["plan"]
+    assert len(found["candidates"]) > len(eligible) > 1
+
+
+def test_says_what_each_setting_did():
+    variables = "HCCL_ALGO='level0:NA;level1:ring' NCCL_ALGO=Tree NCCL_IB_DISABLE=1"
+    variables += " TUTTI_TOKEN=sesame TUTTI_REPRODUCIBLE=0"
+    found = explained("all_reduce --hosts 3x2", f"{variables} HCCL_OP_BASE_FFTS_MODE_ENABLE=1")
+    effects = {setting["variable"]: setting["effect"] for setting in found["settings"]}
+    assert (found["plan"].split("/")[0], found["reason"]) == ("mesh+ring+mesh", "HCCL_ALGO names it")
+    assert "without it, the call would be" in effects["HCCL_ALGO"]
+    assert effects["NCCL_ALGO"] == "nothing: HCCL_ALGO comes first"
+    assert effects["NCCL_IB_DISABLE"] == "nothing: Tutti does not read it"
+    assert effects["TUTTI_REPRODUCIBLE"].startswith("nothing to the plan")
+    assert effects["HCCL_OP_BASE_FFTS_MODE_ENABLE"].startswith("nothing")
+    assert "sesame" not in json.dumps(found)
+
+
+def test_draws_the_timeline_and_keeps_a_name_as_text():
+    name = '<script>"a" & b</script>'
+    Path("plan.json").write_text(
+        (SOURCE / "examples/pair_plan.json").read_text().replace('"pair"', json.dumps(name))
+    )
+    total = explained("plan.json --hosts 2x1 -s 64K --svg a.svg --trace a.json")["simulated_us"]
+    picture = ElementTree.parse("a.svg").getroot()
+    assert any(name in text for text in picture.itertext())
+    assert {element.tag.split("}")[1] for element in picture.iter()} == {
+        "svg",
+        "rect",
+        "text",
+        "path",
+        "title",
+    }
+
+    spans = [event for event in json.loads(Path("a.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    assert [span["name"] for span in spans if span["tid"] == 0 and span["name"] != "wait"] == [
+        "receive",
+        "reduce",
+        "send",
+    ]
+    assert max(span["ts"] + span["dur"] for span in spans) == pytest.approx(total, abs=0.01)
+    assert "same file" in shell("tutti explain plan.json --trace ./plan.json", status=2).stderr

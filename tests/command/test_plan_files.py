@@ -1,0 +1,156 @@
+import collections
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+from conftest import SOURCE, shell
+
+PAIR_JSON = (SOURCE / "examples/pair_plan.json").read_text()
+PAIR_XML = (SOURCE / "examples/pair_plan.xml").read_text()
+SAMPLES = sorted((SOURCE.parent / "shared/data/msccl").glob("*.xml"))
+
+
+def checked(text, status=0, flags="", encoding="utf-8"):
+    Path("plan").write_bytes(text.encode(encoding))
+    result = shell(f"tutti check ./plan {flags}", status)
+    return result.stderr if status == 2 else result.stdout
+
+
+def edited(text, old, new):
+    assert old in text
+    return text.replace(old, new, 1)
+
+
+def random_all_reduce(dice):
+    """A plan that is right, or has one fault, and whether a count of its operands finds it right."""
+    ranks, chunks = dice.randint(2, 5), dice.randint(1, 2)
+    steps, contents = [], []
+
+    def add(rank, made_of, **making):
+        steps.append({"id": len(steps), "rank": rank, **making})
+        contents.append(made_of)
+        return len(steps) - 1
+
+    is_right = True
+    for chunk in range(chunks):
+        pool = [add(rank, collections.Counter([(rank, chunk)]), input=chunk) for rank in range(ranks)]
+        if dice.random() < 0.3:
+            pool[dice.randrange(ranks)] = dice.randrange(len(steps))
+        while len(pool) > 1:
+            dice.shuffle(pool)
+            operands = [pool.pop() for _ in range(dice.randint(2, len(pool)))]
+            total = sum((contents[operand] for operand in operands), collections.Counter())
+            pool.append(add(dice.randrange(ranks), total, reduce=operands))
+        is_right &= contents[pool[0]] == collections.Counter((rank, chunk) for rank in range(ranks))
+        for rank in range(ranks):
+            pool.append(add(rank, contents[pool[0]], copy=dice.choice(pool), output=chunk))
+    return {
+        "version": 1,
+        "collective": "all_reduce",
+        "ranks": ranks,
+        "chunks": chunks,
+        "steps": steps,
+    }, is_right
+
+
+def test_the_checker_agrees_with_a_count_and_what_it_proves_runs():
+    dice, verdicts = random.Random(1), []
+    for _ in range(60):
+        plan, is_right = random_all_reduce(dice)
+        hosts = dice.choice([f"{plan['ranks']}", f"{plan['ranks']}x1", f"1+{plan['ranks'] - 1}"])
+        checked(json.dumps(plan), 0 if is_right else 1, f"--hosts {hosts}")
+        verdicts.append(is_right)
+        if is_right and len(verdicts) % 4 == 0:
+            shell(f"tutti bench --plan plan --hosts {hosts} -d bfloat16 -b 2 -e 1M -f 61 --iters 1 -w 0")
+    assert 10 < sum(verdicts) < 50
+
+
+def test_names_the_output_range_and_what_it_lacks_or_counts_twice():
+    twice = edited(PAIR_JSON, '["a", "b"]', '["a", "a"]')
+    printed = checked(twice, 1, "--size 4000")
+    assert (
+        "error[result]: this step finishes a sum that counts in[0] of rank 0 twice and lacks in[0] of rank 1"
+        in printed
+    )
+    assert "the plan makes this output at $.steps[2]" in printed
+    assert "= bytes [0, 4000) of rank 0's output" in printed
+    report = json.loads(checked(twice, 1, "--size 4000 --json"))
+    assert (report["verdict"], report["property"], report["bytes"]["end"]) == ("refuted", "result", 4000)
+    assert "out[0] of rank 1 is never written" in checked(edited(PAIR_JSON, '"sum", "output": 0', '"sum"'), 1)
+    assert "refuted" in shell("tutti bench --plan plan", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (
+            'depid="0" deps="1"',
+            'depid="-1" deps="-1"',
+            ["error[race]", "scratch[0] of rank 0", "line 6", "line 12"],
+        ),
+        ('depid="1" deps="0"', 'depid="-1" deps="0"', ["error[race]", "bytes [0, 524288) of rank 0's input"]),
+        (
+            'depid="0" deps="1"',
+            'depid="0" deps="3"',
+            ["error[deadlock]", "closes a cycle", "line 7", "line 12"],
+        ),
+        ('deps="1" hasdep="1"', 'deps="1" hasdep="0"', ["error[deadlock]", "lacks hasdep", "line 7"]),
+        ('s="4" type="r"', 's="4" type="nop"', ["error[signals]", "never received", "line 18"]),
+        ('s="3" type="s"', 's="3" type="nop"', ["error[deadlock]", "never sent", "line 19"]),
+        ('type="rrcs"', 'type="rcs"', ["error[result]", "lacks in[1] of rank 1", "bytes [524288, 1048576)"]),
+    ],
+)
+def test_refutes_msccl_in_its_own_terms(old, new, words):
+    printed = checked(edited(PAIR_XML, old, new), 1)
+    assert [word for word in words if word not in printed] == [], printed
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "words"),
+    [
+        (PAIR_JSON, '"version": 1', '"version": 2', "$.version is 2; this release reads up to version 1"),
+        (PAIR_JSON, '"copy": "sum"', '"copy": "total"', '$.steps[3].copy is "total"; no earlier step'),
+        (PAIR_JSON, '"output": 0}', '"outptu": 0}', "$.steps[2] has the key 'outptu'"),
+        (PAIR_JSON, '"input": 0', '"input": 1', "$.steps[0] is wrong: the input chunk is 1"),
+        (PAIR_JSON, '"ranks": 2', '"ranks": 99999', "must be 1 to 8192"),
+        (PAIR_JSON, '"id": "b"', '"id": "a"', "an earlier step has that id"),
+        (PAIR_JSON, '"chunks": 1,', '"chunks": 1', "invalid JSON near $.chunks"),
+        (PAIR_JSON, '"steps"', '"server_list"', "this is not a plan"),
+        (
+            PAIR_XML,
+            'srcoff="1" dstbuf="s" dstoff="0" cnt="1"',
+            'srcoff="1" cnt="2"',
+            "line 5, <step>: srcoff is 1 and cnt is 2",
+        ),
+        (PAIR_XML, 'type="re"', 'type="ra"', "line 12, <step>: type is 'ra'"),
+        (PAIR_XML, 'ngpus="2"', 'ngpus="3"', "ngpus is 3, but there are 2"),
+        (PAIR_XML, '"allreduce"', '"custom"', "coll is 'custom'"),
+        (PAIR_XML, "</tb>", "", "invalid XML"),
+    ],
+    ids=range(13),
+)
+def test_names_the_place_and_the_cause(text, old, new, words):
+    assert words in checked(edited(text, old, new), 2)
+
+
+@pytest.mark.parametrize("text", [PAIR_JSON, PAIR_XML], ids=["json", "xml"])
+def test_takes_files_as_people_save_them(text):
+    expected = checked(text, flags="--steps")
+    remark = (
+        "// größer\n" if text is PAIR_JSON else '<?xml version="1.0" encoding="UTF-16"?><!-- größer -->\n'
+    )
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert checked(remark + text.replace("\n", "\r\n"), flags="--steps", encoding=encoding) == expected
+
+
+@pytest.mark.parametrize("file", [SOURCE / "examples/pair_plan.xml", *SAMPLES], ids=lambda path: path.stem)
+def test_proves_and_runs_msccl_programs(file):
+    ranks = re.search(r'ngpus="(\d+)"', file.read_text())[1]
+    for flags in ("-R 2", f"--hosts 2x{int(ranks) // 2}"):
+        result = shell(f"TUTTI_LOG=debug tutti bench --plan {file} {flags} -b 36 -e 4M -f 47 --iters 1 -w 0")
+        assert re.search(r'name="(\w+)"', file.read_text())[1] + "/" in result.stderr
+        assert "0 OK" in result.stdout
+    order = json.loads(shell(f"tutti check {file} --json").stdout)["needs"]["reproducible_order"]
+    assert order == {"ar_tree": False, "ar_hier": True, "pair_pl": True}.get(file.stem[:7])
