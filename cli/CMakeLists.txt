@@ -1,7 +1,9 @@
+# Only code that times calls is optimised. The rest reads options, starts processes and writes reports, and would
+# double the time of a first build.
 add_library(tutti_job STATIC
-  job/compat.cpp job/cores.cpp job/outputs.cpp job/port.cpp job/processes.cpp job/relay.cpp
-  job/roles.cpp)
+  job/compat.cpp job/cores.cpp job/outputs.cpp job/port.cpp job/processes.cpp job/relay.cpp job/roles.cpp)
 target_compile_definitions(tutti_job PRIVATE TUTTI_BIN_TO_LIB="${bin_to_lib}")
+target_compile_options(tutti_job PRIVATE -Og)
 target_include_directories(tutti_job PUBLIC .)
 target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)
 
@@ -11,19 +13,20 @@ target_link_libraries(tutti_measure PUBLIC tutti tutti_check)
 # Reading the output must vectorise.
 target_compile_options(tutti_measure PRIVATE -O3)
 
-# Code that times calls is optimised. The rest only reads options and writes reports, and takes thrice as
-# long to optimise as to compile.
-set(timing bench.cpp own_ranks.cpp run.cpp tune.cpp tuning/calibration.cpp tuning/contest.cpp tuning/reading.cpp tuning/standings.cpp
-  tuning/sweeper.cpp tuning/table_maker.cpp tuning/trial_run.cpp tuning/variants.cpp)
-add_library(tutti_reports OBJECT
+add_library(tutti_workbench OBJECT
   check.cpp explain.cpp measure/report.cpp workbench/census.cpp workbench/counts.cpp workbench/full_proof.cpp
   workbench/influence.cpp workbench/links.cpp workbench/pictures.cpp workbench/refusal.cpp workbench/rival.cpp
   workbench/scenario.cpp)
-target_compile_options(tutti_reports PRIVATE -O0)
-target_link_libraries(tutti_reports PUBLIC tutti_job tutti_measure tutti_select)
+add_library(tutti_tuning OBJECT
+  own_ranks.cpp run.cpp tune.cpp tuning/calibration.cpp tuning/reading.cpp tuning/standings.cpp tuning/sweeper.cpp
+  tuning/table_maker.cpp tuning/trial_run.cpp tuning/variants.cpp)
+foreach(part tutti_workbench tutti_tuning)
+  target_compile_options(${part} PRIVATE -O0)
+  target_link_libraries(${part} PUBLIC tutti_job tutti_measure tutti_select)
+endforeach()
+target_link_libraries(tutti_tuning PUBLIC PkgConfig::pcre2)
 
-add_executable(tutti_command main.cpp ${timing})
-target_link_libraries(tutti_command PRIVATE tutti_reports CLI11::CLI11 PkgConfig::pcre2)
+add_executable(tutti_command main.cpp bench.cpp tuning/contest.cpp)
+target_link_libraries(tutti_command PRIVATE tutti_tuning tutti_workbench CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)
-set_target_properties(tutti_command tutti_reports PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

@@ -132,8 +132,7 @@ void prove_early(const core::Blueprint& plan, const BenchOptions& options, const
 
 }  // namespace
 
-int bench(const BenchOptions& given) {
-  BenchOptions options = given;
+int bench(BenchOptions options) {
   core::Settings settings = core::load_settings(nullptr);
   const auto plan =
       options.plan_file.empty() ? std::nullopt : std::optional(core::load_blueprint(options.plan_file));

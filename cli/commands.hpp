@@ -129,7 +129,7 @@ struct TuneOptions {
 };
 
 int run(const RunOptions& options);
-int bench(const BenchOptions& options);
+int bench(BenchOptions options);
 int check(const CheckOptions& options);
 int explain(const ExplainOptions& options);
 int tune(const TuneOptions& options);

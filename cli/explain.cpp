@@ -33,10 +33,8 @@ Json quote_for(const Rival& rival, const Scenario& scenario, std::string remark)
     return {{"plan", rival.name}, {"simulated_us", nullptr}, {"model_us", nullptr}, {"remark", obstacle}};
   if (drops_order(rival, scenario.demand, scenario.settings))
     remark = remark == "chosen" ? "chosen; changes the order of the sum" : "changes the order of the sum";
-  const bool in_place = scenario.options.in_place && rival.plans.works_in_place;
   return {{"plan", rival.name},
-          {"simulated_us",
-           simulate(in_place ? rival.plans.in_place() : rival.plans.separate, *geometry, scenario)},
+          {"simulated_us", simulate(rival.steps(scenario), *geometry, scenario)},
           {"model_us",
            estimate_nanoseconds(rival.plans.outline(), rival.traffic, *geometry, scenario.topology) / 1e3},
           {"remark", remark}};
@@ -129,7 +127,7 @@ int explain_call(const ExplainOptions& options, const Scenario& scenario) {
   const Pick pick = pick_for(scenario);
   const bool all = options.all || scenario.topology.ranks() <= kMostRanksForAllRivals;
   Timeline timeline;
-  const double time = simulate(pick.steps(scenario), pick.geometry, scenario, &timeline);
+  const double time = simulate(pick.rival.steps(scenario), pick.geometry, scenario, &timeline);
   const Json report{{"version", kReportVersion},
                     {"call", scenario.describe_call()},
                     {"topology", describe(scenario.topology)},
@@ -148,7 +146,7 @@ int explain_call(const ExplainOptions& options, const Scenario& scenario) {
       fmt::format("{} on {}", scenario.describe_call(), describe(scenario.topology)),
       fmt::format("{}: {:.4g} µs, simulated. Shown: {} of {} ranks, {} of {} rounds.", pick.rival.name, time,
                   timeline.ranks, scenario.topology.ranks(), timeline.rounds, pick.geometry.rounds()),
-      timeline, pick.steps(scenario), scenario.topology.cluster};
+      timeline, pick.rival.steps(scenario), scenario.topology.cluster};
   if (!options.svg_file.empty()) write_document(options.svg_file, to_svg(picture));
   if (!options.trace_file.empty()) write_document(options.trace_file, to_chrome_trace(picture));
   return kSuccess;

@@ -200,14 +200,14 @@ CLI::App* add_check(CLI::App& app, CheckOptions& options) {
   CLI::App* command =
       app.add_subcommand("check", "Prove one call's plan, a plan file, or all built-in plans");
   CLI::Option* subject = add_scenario(*command, options.scenario);
-  command->add_flag("--list", options.list, "List the algorithms")->excludes(subject);
+  CLI::Option* list = command->add_flag("--list", options.list, "List the algorithms")->excludes(subject);
   command->add_flag("--steps", options.steps, "Print each rank's steps")->needs(subject);
   command->add_flag("--traffic", options.traffic, "Print each rank's peers and bytes in each phase")
       ->needs(subject);
   command->add_option("--rank", options.rank, "Print those two for this rank only")
       ->check(CLI::Range(0, core::kMostSimulatedRanks))
       ->needs(subject);
-  command->add_flag("--json", options.json, "Print JSON");
+  command->add_flag("--json", options.json, "Print JSON")->excludes(list);
   command->footer(
       "Examples: tutti check\n          tutti check all_reduce --hosts 128x8 --algo mesh+halving_doubling\n  "
       "        tutti check plan.json --steps");

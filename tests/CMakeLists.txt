@@ -83,7 +83,8 @@ if(TUTTI_BUILD_COMMAND)
   foreach(subject bench check compat docs explain hosts install plan_files run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
-    set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600
+    # Some of them name fixed ports.
+    set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600 RESOURCE_LOCK ports COST 100
       ENVIRONMENT "TUTTI_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
   endforeach()
 endif()

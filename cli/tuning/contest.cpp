@@ -16,20 +16,20 @@ constexpr int kTurns = 7;
 constexpr int kTurnsOfLongCalls = 3;
 constexpr double kTurnMicroseconds = 2000;
 constexpr int kMostIterations = 1000;
-// Whoever is this much slower than the best after so many turns stops there.
+// Whoever is this much slower than the first after so many turns stops there.
 constexpr double kHopeless = 1.5;
 constexpr std::size_t kTurnsForAll = 3;
 
-struct Entry {
-  double median() const {
-    std::vector<double> sorted = times;
-    std::ranges::sort(sorted);
-    return sorted[sorted.size() / 2];
-  }
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
+struct Entry {
   const Communicator* comm;
   Result result;
-  std::vector<double> times{};
+  // To the first rival's time in the same turn, since the machine's pace changes between turns.
+  std::vector<double> ratios{};
 };
 
 }  // namespace
@@ -37,7 +37,14 @@ struct Entry {
 Contest::Contest(const Communicator& world, const Scenario& scenario)
     : world_(world), topology_(scenario.topology) {
   std::set<std::uint64_t> seen;
-  for (const Algorithm& algorithm : all_rivals(scenario.demand.collective, topology_))
+  const core::Collective collective = scenario.demand.collective;
+  std::vector<Algorithm> algorithms = all_rivals(collective, topology_);
+  // A table that was edited by hand may name others.
+  if (scenario.tuning)
+    for (const auto& [bytes, choice] : scenario.tuning->choices[static_cast<std::size_t>(collective)])
+      for (const core::Contender& contender : shortlist(collective, topology_, choice.preference))
+        algorithms.push_back(contender.algorithm);
+  for (const Algorithm& algorithm : algorithms)
     for_each_route(algorithm, scenario.demand, topology_, [&](Rival rival) {
       if (!drops_order(rival, scenario.demand, scenario.settings) && seen.insert(rival.fingerprint()).second)
         rivals_.push_back(std::move(rival));
@@ -73,18 +80,21 @@ std::vector<Result> Contest::run(const Task& task, std::byte* in, std::byte* out
     fastest = std::min(fastest, time(entry, 0, 1));
   }
 
+  if (entries.empty()) core::fail(TUTTI_UNSUPPORTED, "no plan fits the staging memory; raise TUTTI_BUFFSIZE");
   const int iterations =
       static_cast<int>(std::clamp<double>(kTurnMicroseconds / fastest, 1, kMostIterations));
+  std::vector<double> paces;
   for (int turn = 0; turn < (iterations > 1 ? kTurns : kTurnsOfLongCalls); ++turn) {
-    const double best = turn == 0 ? 0 : std::ranges::min(entries, {}, &Entry::median).median();
-    for (Entry& entry : entries)
-      if (entry.times.size() < kTurnsForAll || entry.median() < kHopeless * best)
-        entry.times.push_back(time(entry, iterations / 4, iterations));
+    paces.push_back(time(entries.front(), iterations / 4, iterations));
+    entries.front().ratios.push_back(1);
+    for (Entry& entry : std::span(entries).subspan(1))
+      if (entry.ratios.size() < kTurnsForAll || median(entry.ratios) < kHopeless)
+        entry.ratios.push_back(time(entry, iterations / 4, iterations) / paces.back());
   }
 
   std::vector<Result> results;
   for (Entry& entry : entries) {
-    entry.result.microseconds = entry.median();
+    entry.result.microseconds = median(entry.ratios) * median(paces);
     results.push_back(entry.result);
   }
   return results;

@@ -27,9 +27,9 @@ class Pattern {
     if (!match_) throw std::bad_alloc();
   }
 
-  // Of each match, the first group if it has one.
-  std::vector<std::string_view> matches_in(std::string_view line) const {
-    std::vector<std::string_view> found;
+  // Of each match, its groups with spaces between them, or else all of it.
+  std::vector<std::string> matches_in(std::string_view line) const {
+    std::vector<std::string> found;
     for (std::size_t from = 0; from <= line.size();) {
       const int groups = pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(line.data()), line.size(),
                                      from, PCRE2_NOTEMPTY, match_.get(), nullptr);
@@ -38,8 +38,11 @@ class Pattern {
         core::fail(TUTTI_INVALID_ARGUMENT, "a pattern takes too long on a line of {} bytes; make it simpler",
                    line.size());
       const std::size_t* const ends = pcre2_get_ovector_pointer(match_.get());
-      const int group = groups > 1 && ends[2] != PCRE2_UNSET ? 1 : 0;
-      found.push_back(line.substr(ends[2 * group], ends[2 * group + 1] - ends[2 * group]));
+      std::string& text = found.emplace_back();
+      for (int group = groups > 1 ? 1 : 0; group < groups; ++group)
+        if (ends[2 * group] != PCRE2_UNSET)
+          text.append(text.empty() ? "" : " ")
+              .append(line.substr(ends[2 * group], ends[2 * group + 1] - ends[2 * group]));
       from = std::max(ends[1], from + 1);
     }
     return found;
@@ -70,18 +73,19 @@ Reader::Reader(const SweepOptions& options) {
 Reader::~Reader() = default;
 
 Reading Reader::read(const TrialRun& run) const {
-  Reading reading{metric_ ? std::nullopt : std::optional(run.seconds), {}};
+  Reading reading{metric_ ? std::nullopt : std::optional(run.seconds), {}, {}};
   // The last match counts, and standard output before standard error.
   for (const std::string* text : {&run.errors, &run.output}) {
     for (const std::string_view line : lines_of(*text)) {
-      const auto numbers = metric_ ? metric_->matches_in(line) : std::vector<std::string_view>();
+      const auto numbers = metric_ ? metric_->matches_in(line) : std::vector<std::string>();
       if (!numbers.empty()) {
+        reading.metric_text = numbers.back();
         const double number = core::parse_real(numbers.back().substr(numbers.back().starts_with('+') ? 1 : 0))
                                   .value_or(HUGE_VAL);
         reading.metric = std::isfinite(number) ? std::optional(number) : std::nullopt;
       }
       if (compared_)
-        for (const std::string_view part : compared_->matches_in(line)) reading.compared.emplace_back(part);
+        std::ranges::move(compared_->matches_in(line), std::back_inserter(reading.compared));
       else if (numbers.empty() && text == &run.output)
         reading.compared.emplace_back(line);
     }

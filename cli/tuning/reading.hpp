@@ -10,6 +10,7 @@ namespace tutti::cli {
 struct Reading {
   // Empty if the pattern finds no finite number.
   std::optional<double> metric;
+  std::string metric_text;
   // Sorted, since the lines of several ranks come in any order.
   std::vector<std::string> compared;
 };

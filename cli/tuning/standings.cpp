@@ -46,7 +46,8 @@ bool print_standings(std::vector<Standing> standings, const SweepOptions& option
   };
   for (Standing& standing : standings) std::ranges::sort(standing.metrics, is_better);
   const Standing baseline = standings.front();
-  const std::span ranked(standings.begin(), std::ranges::stable_partition(standings, is_ranked).begin());
+  const std::span ranked(standings.begin(),
+                         std::stable_partition(standings.begin(), standings.end(), is_ranked));
   std::ranges::stable_sort(ranked, is_better, median_of);
 
   constexpr std::string_view kRow = "{:>4}{:>13}{:>13}{:>9}{:>13}{:>6}  {}\n";
@@ -76,6 +77,9 @@ bool print_standings(std::vector<Standing> standings, const SweepOptions& option
       ranked[1].variant.name != baseline.variant.name)
     print_lead(leader, baseline, is_better);
   if (options.compares_nothing) fmt::print("The outputs were not compared.\n");
+  if (!options.metric.empty() && options.compared.empty() && !options.compares_nothing)
+    fmt::print(
+        "The metric's lines were not compared; if they hold results too, select those with --compare.\n");
   fmt::print("{}\n", leader.variant.variables.empty()
                          ? "# The baseline is best, so there is nothing to export."
                          : "export " + shell_assignments(leader.variant.variables));

@@ -73,12 +73,15 @@ class Sweeper {
     if (run.end == TrialRun::End::timed_out) return {"timeout", run.cause};
     const std::vector<std::string_view> complaints = core::split(run.errors, '\n');
     if (run.end == TrialRun::End::crashed)
-      return {
-          "crash",
-          run.cause +
-              (complaints.empty() ? "" : ", after " + core::printable(std::string(complaints.front()), 200))};
+      return {"crash", run.cause + (complaints.empty()
+                                        ? ""
+                                        : ", after " + core::printable(std::string(complaints.back()), 200))};
     const Reading reading = reader_.read(run);
-    if (!reading.metric) return {"no metric", "--metric finds no number in its output"};
+    if (!reading.metric)
+      return {"no metric", reading.metric_text.empty()
+                               ? "--metric matches nothing in its output"
+                               : fmt::format("--metric finds '{}', which is not one number",
+                                             core::printable(reading.metric_text, 60))};
     if (!reference_ && !options_.compared.empty() && reading.compared.empty())
       return {"nothing to compare", "--compare selects nothing in its output"};
     if (!reference_ && !options_.compares_nothing && reading.compared.empty())

@@ -136,8 +136,7 @@ class TableMaker {
   static std::size_t choice_in(const Scenario& scenario, const std::vector<Result>& results) {
     const auto found = std::ranges::find(results, pick_for(scenario).rival.fingerprint(),
                                          [](const Result& result) { return result.rival->fingerprint(); });
-    if (found == results.end())
-      core::fail(TUTTI_INVALID_ARGUMENT, "TUTTI_TUNING names an algorithm that is not measured; unset it");
+    if (found == results.end()) core::fail(TUTTI_INTERNAL_ERROR, "the selector's choice was not measured");
     return found - results.begin();
   }
 

@@ -56,7 +56,7 @@ std::vector<Variant> variants_of(const SweepOptions& options) {
   std::map<std::string, std::vector<std::string>> axes;
   for (const std::string& grid : options.grids) {
     const auto [name, values] = assignment_in(grid, "--grid");
-    std::ranges::copy(fields_of(values, ','), std::back_inserter(axes[name]));
+    for (const std::string& value : fields_of(values, ',')) axes[name].emplace_back(core::trim(value));
   }
   std::vector<Variant> tried(options.sets.empty() ? 1 : 0);
   std::ranges::transform(options.sets, std::back_inserter(tried), named_set);
@@ -68,7 +68,8 @@ std::vector<Variant> variants_of(const SweepOptions& options) {
       for (const std::string& value : values) {
         Variant& point = finer.emplace_back(coarse);
         point.name += (point.name.empty() ? "" : " ") + shell_assignments({{name, value}});
-        point.variables[name] = value;
+        if (!point.variables.emplace(name, value).second)
+          core::fail(TUTTI_INVALID_ARGUMENT, "both a --set and a --grid give {}; leave it out of one", name);
       }
     tried = std::move(finer);
   }

@@ -11,7 +11,7 @@ Json needs_of(const Pick& pick, const Scenario& scenario) {
   std::size_t connections = 0;
   std::size_t neighbours = 0;
   std::size_t ends = 0;
-  for (const Plan& plan : pick.steps(scenario)) {
+  for (const Plan& plan : pick.rival.steps(scenario)) {
     std::set<int> far;
     std::set<int> near;
     for (const Step& step : plan.steps) {
@@ -41,7 +41,7 @@ Json needs_of(const Pick& pick, const Scenario& scenario) {
 Json steps_of(const Pick& pick, const Scenario& scenario, std::optional<int> only) {
   Json ranks = Json::array();
   for (int rank = only.value_or(0); rank <= only.value_or(scenario.topology.ranks() - 1); ++rank) {
-    const Plan& plan = pick.steps(scenario)[rank];
+    const Plan& plan = pick.rival.steps(scenario)[rank];
     Json steps = Json::array();
     for (const Step& step : plan.steps)
       steps.push_back({{"step", describe(plan, step, 0)},

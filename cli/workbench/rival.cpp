@@ -19,10 +19,10 @@ std::optional<Rival> rival_on(Route route, const Algorithm& algorithm, Demand de
 
 [[noreturn]] void refute_named(const Scenario& scenario, const std::string& name,
                                const std::string& obstacle) {
-  throw Refuted({Property::bounds, fmt::format("{} cannot serve this call: it {}", name,
-                                               obstacle.empty() ? "does not exist in that form on " +
-                                                                      describe(scenario.topology)
-                                                                : obstacle)});
+  throw Refuted({Property::unsuited, fmt::format("{} cannot serve this call: it {}", name,
+                                                 obstacle.empty() ? "does not exist in that form on " +
+                                                                        describe(scenario.topology)
+                                                                  : obstacle)});
 }
 
 [[noreturn]] void refute_named(const Scenario& scenario, const Preference& named) {
@@ -94,9 +94,8 @@ std::string obstacle_to(const Rival& rival, const Scenario& scenario) {
   return "";
 }
 
-std::span<const Plan> Pick::steps(const Scenario& scenario) const {
-  return scenario.options.in_place && rival.plans.works_in_place ? rival.plans.in_place()
-                                                                 : rival.plans.separate;
+std::span<const Plan> Rival::steps(const Scenario& scenario) const {
+  return scenario.options.in_place && plans.works_in_place ? plans.in_place() : plans.separate;
 }
 
 Pick pick_for(const Scenario& scenario) {

@@ -10,6 +10,8 @@ namespace tutti::cli {
 struct Rival {
   // Equal for two that run the same steps under different names.
   std::uint64_t fingerprint() const;
+  // Those that the call would run.
+  std::span<const core::Plan> steps(const Scenario& scenario) const;
 
   std::string name;
   std::function<core::Schedule()> schedule;
@@ -31,8 +33,6 @@ struct Pick {
   Rival rival;
   core::Geometry geometry;
   core::Authority authority;
-
-  std::span<const core::Plan> steps(const Scenario& scenario) const;
 };
 
 // A plan file is proved first. Throws Refuted for that, and for a named algorithm that cannot serve the call.

@@ -54,6 +54,8 @@ void read_subject(Scenario& scenario) {
       (subject.find_first_of("./") == std::string::npos && !std::filesystem::exists(subject))) {
     const Task task = pick_operation(subject);
     scenario.is_batch = task.ring;
+    if (task.ring && !scenario.options.algorithm.empty())
+      fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm; leave --algo out");
     scenario.demand.collective = task.ring ? Collective::all_to_all : task.collective;
     return;
   }
@@ -67,7 +69,8 @@ void read_call(Scenario& scenario, int ranks) {
   const ScenarioOptions& options = scenario.options;
   const Meaning& meaning = meaning_of(scenario.demand.collective);
   const tutti_type type = pick_type(options.type);
-  const Operator op = meaning.reduces ? pick_operator(options.op) : Operator::sum;
+  const Operator named = pick_operator(options.op);
+  const Operator op = meaning.reduces ? named : Operator::sum;
   if (!applies_to(op, type))
     fail(TUTTI_INVALID_ARGUMENT, "--op {} needs an integer --datatype, such as int32", options.op);
   const int root = options.root.value_or(scenario.blueprint ? scenario.blueprint->root() : 0);

@@ -14,7 +14,7 @@ T& of_this_thread() {
   };
   thread_local const Owner owner;
   if (object == nullptr) object = new T;
-  return *object;
+  return *object;  // NOLINT(clang-analyzer-cplusplus.NewDelete): it takes the owner for a local.
 }
 
 }  // namespace tutti::compat

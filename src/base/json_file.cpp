@@ -5,6 +5,7 @@
 #include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/document.hpp"
 #include "base/text.hpp"
@@ -35,6 +36,7 @@ class Surveyor final : public Json::json_sax_t {
 
   bool key(string_t& name) override {
     levels_.back().key = printable(name, 40);
+    if (!levels_.back().keys.insert(name).second && repeated_key.empty()) repeated_key = path();
     return true;
   }
 
@@ -46,11 +48,15 @@ class Surveyor final : public Json::json_sax_t {
     refuse_file(origin_, fmt::format("invalid JSON near {}: {}", path(), printable(cause, 240)));
   }
 
+  // The path of the first.
+  std::string repeated_key;
+
  private:
   struct Level {
     bool is_list;
     std::size_t index = 0;
     std::string key{};
+    std::set<std::string> keys{};
   };
 
   bool pass_value() {
@@ -91,6 +97,7 @@ class Surveyor final : public Json::json_sax_t {
 struct JsonValue::Document {
   std::string origin;
   Json root;
+  std::string repeated_key;
 };
 
 JsonValue JsonValue::read_file(const std::string& file, const std::string& origin) {
@@ -100,8 +107,8 @@ JsonValue JsonValue::read_file(const std::string& file, const std::string& origi
 JsonValue JsonValue::parse(const std::string& text, const std::string& origin) {
   Surveyor surveyor(origin);
   Json::sax_parse(text, &surveyor, Json::input_format_t::json, true, kAllowComments);
-  const auto document =
-      std::make_shared<const Document>(Document{origin, Json::parse(text, nullptr, true, kAllowComments)});
+  const auto document = std::make_shared<const Document>(
+      Document{origin, Json::parse(text, nullptr, true, kAllowComments), surveyor.repeated_key});
   return {document, document->root, "$"};
 }
 
@@ -157,7 +164,9 @@ std::vector<std::string> JsonValue::keys() const {
   return names;
 }
 
-void JsonValue::allow_only(std::initializer_list<std::string_view> known) const {
+void JsonValue::allow_only(const std::vector<std::string_view>& known) const {
+  if (!document_->repeated_key.empty())
+    refuse_file(document_->origin, document_->repeated_key + " is given twice");
   for (const std::string& key : keys())
     if (key != "comment" && std::ranges::find(known, key) == known.end())
       refuse(fmt::format("has the key '{}'; choose from {} and comment", printable(key, 40),

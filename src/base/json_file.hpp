@@ -35,8 +35,8 @@ class JsonValue {
   double real(double least, double most) const;
   std::vector<std::string> keys() const;
 
-  // In our own formats, a misspelt key must not pass for an absent one.
-  void allow_only(std::initializer_list<std::string_view> known) const;
+  // In our own formats, a misspelt key must not pass for an absent one, nor a repeated one for the last.
+  void allow_only(const std::vector<std::string_view>& known) const;
   // `kind` is like "a plan", and every file of that kind has `telling_key`.
   void require_version(std::string_view kind, std::string_view telling_key, int newest) const;
   // An error of `action` is about this value.

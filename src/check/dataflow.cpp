@@ -86,9 +86,8 @@ void Dataflow::copy(Access access) {
 }
 
 void Dataflow::require_summand(Access access, Contents operand, int summand) const {
-  if (operand.form == Form::finished)
-    trial_.refute(Property::rounding, access, "adds to a finished sum, which is then rounded more than once");
-  if (summand != (operand.form == Form::partial ? kPartialSum : operand.ranks))
+  if (operand.form != Form::finished &&
+      summand != (operand.form == Form::partial ? kPartialSum : operand.ranks))
     trial_.refute(Property::result, access,
                   operand.form == Form::partial
                       ? "takes a partial sum for an input"
@@ -100,6 +99,7 @@ void Dataflow::reduce(Access access) {
   const auto sources = trial_.sources(access);
   const auto summands = trial_.plans[access.rank].summands_of(step);
   Contents result;
+  bool rounds_twice = false;
   operands_.clear();
   for (std::size_t index = 0; index < sources.size(); ++index) {
     const Contents operand = read(access, sources[index]);
@@ -110,6 +110,7 @@ void Dataflow::reduce(Access access) {
     for (const Place destination : trial_.destinations(access))
       if ((operand.form == Form::partial) != step.partial && memory_.same(destination, sources[index]))
         trial_.refute(Property::race, access, "overwrites a source of another width");
+    rounds_twice |= operand.form == Form::finished;
     operands_.push_back(operand.ranks);
     result = operand;
   }
@@ -124,6 +125,8 @@ void Dataflow::reduce(Access access) {
                       ? output(meaning_.rooted() ? outline_.root : access.rank, result.block, result.piece)
                       : output(result.block, 0, result.piece));
   }
+  if (rounds_twice)
+    trial_.refute(Property::rounding, access, "adds to a finished sum, which is then rounded more than once");
   for (const Place destination : trial_.destinations(access)) {
     require_room(access, destination);
     memory_.write(access, destination, result);

@@ -11,8 +11,8 @@ namespace {
 // An Access names a thread block here, in place of a rank.
 class MscclRun {
  public:
-  explicit MscclRun(const MscclProgram& program)
-      : program_(program),
+  MscclRun(const MscclProgram& program, bool in_place)
+      : in_place_(in_place),
         threads_(program.threads),
         blueprint_(program.frame),
         clocks_(static_cast<int>(threads_.size())),
@@ -96,7 +96,7 @@ class MscclRun {
   Spot canonical(int rank, Space buffer, int chunk) const {
     const Alias alias = blueprint_.meaning().alias(rank);
     const int as_input = chunk + (alias.in - alias.out) * blueprint_.chunks();
-    const bool is_input = program_.in_place && buffer == Space::out && as_input >= 0 &&
+    const bool is_input = in_place_ && buffer == Space::out && as_input >= 0 &&
                           as_input < blueprint_.chunks_in(Space::in, rank);
     return is_input ? Spot{rank, Space::in, as_input} : Spot{rank, buffer, chunk};
   }
@@ -127,6 +127,9 @@ class MscclRun {
 
   void write(Access access, MscclProgram::Range range, int index, int value) {
     const Spot spot = canonical(threads_[access.rank].rank, range.buffer, range.first + index);
+    if (!in_place_ && range.buffer == Space::in)
+      refute(Property::result, "a step writes an input, though the program claims to work out of place",
+             {access}, place_at(spot));
     Chunk& chunk = chunks_[spot];
     require_order(chunk.write, access, spot);
     for (const Access earlier : chunk.reads) require_order(earlier, access, spot);
@@ -209,7 +212,7 @@ class MscclRun {
     }
   }
 
-  const MscclProgram& program_;
+  const bool in_place_;
   const std::vector<Thread>& threads_;
   Blueprint blueprint_;
   Clocks clocks_;
@@ -223,6 +226,8 @@ class MscclRun {
 
 }  // namespace
 
-Blueprint run_msccl(const MscclProgram& program) { return MscclRun(program).finish(); }
+Blueprint run_msccl(const MscclProgram& program, bool in_place) {
+  return MscclRun(program, in_place).finish();
+}
 
 }  // namespace tutti::core

@@ -6,11 +6,29 @@
 #include "plan/plan_file.hpp"
 
 namespace tutti::core {
+namespace {
+
+// Only one flow of chunks is kept, so a program that claims both ways has the other one proved here.
+Blueprint import_msccl(const MscclProgram& program) {
+  Blueprint kept = run_msccl(program, !program.out_of_place);
+  if (!program.in_place || !program.out_of_place) return kept;
+  try {
+    ProvedPlan::prove(run_msccl(program, true),
+                      {.cluster = Cluster(kept.ranks()), .shares_memory = kept.ranks() <= kMaxLocalRanks});
+  } catch (const Refuted& refuted) {
+    Refutation refutation = refuted.refutation;
+    refutation.explanation.insert(0, "with inplace=\"1\", ");
+    throw Refuted(std::move(refutation));
+  }
+  return kept;
+}
+
+}  // namespace
 
 Blueprint load_blueprint(const std::string& file) {
   const std::string origin = fmt::format("the plan '{}'", file);
   const std::string text = read_document(file, origin, kMaxPlanFileBytes);
-  if (text[text.find_first_not_of(" \t\r\n")] == '<') return run_msccl(read_msccl(text, origin));
+  if (text[text.find_first_not_of(" \t\r\n")] == '<') return import_msccl(read_msccl(text, origin));
   return blueprint_from_json(JsonValue::parse(text, origin));
 }
 

@@ -4,7 +4,7 @@ namespace tutti::core {
 
 std::string_view name_of(Property property) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"bounds", "deadlock", "race", "result", "order", "rounding", "contract", "signals"});
+      {"bounds", "deadlock", "race", "result", "order", "rounding", "contract", "signals", "unsuited"});
   return kNames[static_cast<std::size_t>(property)];
 }
 

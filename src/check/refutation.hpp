@@ -11,7 +11,17 @@
 
 namespace tutti::core {
 
-enum class Property : std::uint8_t { bounds, deadlock, race, result, order, rounding, contract, signals };
+enum class Property : std::uint8_t {
+  bounds,
+  deadlock,
+  race,
+  result,
+  order,
+  rounding,
+  contract,
+  signals,
+  unsuited
+};
 
 std::string_view name_of(Property property);
 

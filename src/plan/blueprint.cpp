@@ -68,8 +68,8 @@ int Blueprint::add(Step step) {
   require_within("the rank", step.rank, 0, ranks_ - 1);
   for (const int source : step.from) step.phase = std::max(step.phase, step_at(source).phase + 1);
   if (step.phase > kLongestChain || steps_.size() == kMostBlueprintSteps)
-    fail(TUTTI_UNSUPPORTED, "a plan may have {} steps, and {} in a chain", kMostBlueprintSteps,
-         kLongestChain);
+    fail(TUTTI_UNSUPPORTED, "{}{}a plan may have {} steps, and {} in a chain", origin_,
+         origin_.empty() ? "" : ": ", kMostBlueprintSteps, kLongestChain);
   step.origin = origin_;
   steps_.push_back(std::move(step));
   return static_cast<int>(steps_.size()) - 1;
@@ -134,12 +134,11 @@ Schedule Blueprint::schedule() const {
     sources.clear();
     for (const int source : step.from) sources.push_back(values[source]);
     // An output must go through the operator, which also shows the checker what it lacks.
-    const bool finishes = step.output && meaning().reduces && step.kind == Kind::copy &&
-                          (result[sources.front()].summands < ranks_ || ranks_ == 1);
+    const bool reduces = sources.size() > 1 || (step.output && meaning().reduces &&
+                                                (result[sources.front()].summands < ranks_ || ranks_ == 1));
     values[index] = step.kind == Kind::input ? result.take(place_of(Space::in, step.rank, step.chunk))
-                    : step.kind == Kind::reduce || finishes
-                        ? result.reduce(step.phase, step.rank, sources)
-                        : result.copy(step.phase, step.rank, sources.front());
+                    : reduces                ? result.reduce(step.phase, step.rank, sources)
+                                             : result.copy(step.phase, step.rank, sources.front());
     if (step.output) result.deliver(values[index], place_of(Space::out, step.rank, *step.output));
   }
   return result;

@@ -26,6 +26,8 @@ constexpr auto kMscclTypes = std::to_array<MscclType>({
 });
 constexpr auto kMscclBuffers =
     std::to_array<Word<Space>>({{"i", Space::in}, {"o", Space::out}, {"s", Space::scratch}});
+constexpr auto kStepAttributes = std::to_array<std::string_view>(
+    {"s", "type", "srcbuf", "srcoff", "dstbuf", "dstoff", "cnt", "depid", "deps", "hasdep"});
 constexpr int kMostScratchChunks = kMaxBlocks;
 // Finding races takes a clock with an entry for each thread block, at each step.
 constexpr std::size_t kMostThreadsTimesSteps = std::size_t{1} << 28;
@@ -48,8 +50,8 @@ class MscclReader {
     const std::vector<Node> roots = children(document_, "algo");
     if (roots.size() != 1) refuse(document_.first_child(), "the file must hold one <algo>");
     const Node algo = roots.front();
-    MscclProgram program{read_frame(algo),
-                         number(algo, "inplace", 0, 1, 0) == 1 && number(algo, "outofplace", 0, 1, 0) == 0};
+    const bool in_place = number(algo, "inplace", 0, 1, 0) == 1;
+    MscclProgram program{read_frame(algo), in_place, number(algo, "outofplace", 0, 1, 0) == 1 || !in_place};
     const std::vector<Node> gpus = numbered(algo, "gpu", "id");
     if (std::ssize(gpus) != program.frame.ranks())
       refuse(algo, fmt::format("ngpus is {}, but there are {} of <gpu>", program.frame.ranks(), gpus.size()));
@@ -139,6 +141,11 @@ class MscclReader {
     sizes_ = {{Space::in, declared("i_chunks", Space::in)},
               {Space::out, declared("o_chunks", Space::out)},
               {Space::scratch, number(gpu, "s_chunks", 0, kMostScratchChunks, 0)}};
+    // In place, a rank that has only one of the two buffers may call it by either name.
+    only_buffer_.reset();
+    for (const auto& [absent, present] : {std::pair(Space::in, Space::out), std::pair(Space::out, Space::in)})
+      if (!program.out_of_place && program.frame.meaning().sliceable() && sizes_[absent] == 0)
+        only_buffer_ = present;
     const std::vector<Node> blocks = numbered(gpu, "tb", "id");
     const int first_thread = static_cast<int>(program.threads.size());
     for (int id = 0; id < std::ssize(blocks); ++id) {
@@ -174,6 +181,10 @@ class MscclReader {
   }
 
   MscclProgram::Step read_step(Node node, const MscclProgram::Thread& thread) const {
+    for (const pugi::xml_attribute attribute : node.attributes())
+      if (std::ranges::count(kStepAttributes, attribute.name()) == 0 ||
+          node.attribute(attribute.name()) != attribute)
+        refuse(node, fmt::format("the attribute {} is unknown or repeated", printable(attribute.name(), 20)));
     const std::string name = word(node, "type");
     const auto* const type = std::ranges::find(kMscclTypes, name, &MscclType::name);
     if (type == kMscclTypes.end())
@@ -192,7 +203,8 @@ class MscclReader {
 
   MscclProgram::Range read_range(Node node, const char* buffer_key, const char* offset_key, int count) const {
     const std::string name = word(node, buffer_key);
-    const auto buffer = look_up(kMscclBuffers, name);
+    auto buffer = look_up(kMscclBuffers, name);
+    if (buffer && buffer != Space::scratch && only_buffer_) buffer = only_buffer_;
     if (!buffer)
       refuse(node, fmt::format("{} is '{}'; it must be i, o or s", buffer_key, printable(name, 20)));
     const int first = number(node, offset_key, 0, INT32_MAX);
@@ -207,6 +219,7 @@ class MscclReader {
   pugi::xml_document document_;
   // Of the gpu that is being read, in chunks.
   std::map<Space, int> sizes_;
+  std::optional<Space> only_buffer_;
   std::size_t steps_ = 0;
   std::size_t moved_chunks_ = 0;
 };

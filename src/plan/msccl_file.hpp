@@ -47,7 +47,9 @@ struct MscclProgram {
 
   // It has no steps yet.
   Blueprint frame;
+  // It claims to work in at least one of these ways.
   bool in_place;
+  bool out_of_place;
   std::vector<Thread> threads{};
 };
 

@@ -24,7 +24,7 @@ class Simulation {
         timeline_(timeline),
         ranks_(call.plans.size()),
         cores_(std::min(call.topology.processors, outline_.ranks)) {
-    std::size_t steps = 0;
+    std::size_t steps = 1;
     for (const Plan& plan : call.plans) steps += plan.steps.size();
     rounds_ = std::min(call.geometry.rounds(),
                        std::clamp<std::size_t>(kMostPlayedSteps / steps, 2, kMostPlayedRounds));

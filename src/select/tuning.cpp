@@ -27,6 +27,16 @@ void read_choices(const JsonValue& list, std::map<std::size_t, Tuning::Choice>& 
   }
 }
 
+MachineModel read_model(const JsonValue& costs) {
+  MachineModel model;
+  std::vector<std::string_view> names;
+  for (const Parameter& parameter : kParameters)
+    if (const auto value = costs.find(names.emplace_back(parameter.name)))
+      model.*parameter.field = value->real(0, kLargestCost);
+  costs.allow_only(names);
+  return model;
+}
+
 std::string indented_lines(const std::vector<std::string>& lines, int indent) {
   const std::string margin(indent, ' ');
   return fmt::format("\n{0}  {1}\n{0}", margin, fmt::join(lines, ",\n  " + margin));
@@ -50,10 +60,7 @@ Tuning Tuning::from_json(const JsonValue& root) {
   Tuning tuning;
   for (const auto& [name, any] : shape_of({.cluster = Cluster()}))
     tuning.shape[name] = root.at("shape").at(name).text();
-  if (const auto model = root.find("model"))
-    for (const Parameter& parameter : kParameters)
-      if (const auto value = model->find(parameter.name))
-        tuning.model.*parameter.field = value->real(0, kLargestCost);
+  if (const auto model = root.find("model")) tuning.model = read_model(*model);
   const JsonValue all = root.at("choices");
   for (const std::string& name : all.keys())
     if (const auto list = all.find(name))
@@ -75,6 +82,7 @@ std::string Tuning::to_json() const {
   std::vector<std::string> facts;
   std::vector<std::string> costs;
   std::vector<std::string> lists;
+  costs.reserve(kParameters.size());
   for (const auto& [name, value] : shape)
     facts.push_back(fmt::format("\"{}\": {}", name, json_string(value)));
   for (const Parameter& parameter : kParameters)

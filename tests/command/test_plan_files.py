@@ -40,7 +40,7 @@ def random_all_reduce(dice):
             pool[dice.randrange(ranks)] = dice.randrange(len(steps))
         while len(pool) > 1:
             dice.shuffle(pool)
-            operands = [pool.pop() for _ in range(dice.randint(2, len(pool)))]
+            operands = [pool.pop() for _ in range(dice.randint(1, len(pool)))]
             total = sum((contents[operand] for operand in operands), collections.Counter())
             pool.append(add(dice.randrange(ranks), total, reduce=operands))
         is_right &= contents[pool[0]] == collections.Counter((rank, chunk) for rank in range(ranks))
@@ -79,6 +79,8 @@ def test_names_the_output_range_and_what_it_lacks_or_counts_twice():
     report = json.loads(checked(twice, 1, "--size 4000 --json"))
     assert (report["verdict"], report["property"], report["bytes"]["end"]) == ("refuted", "result", 4000)
     assert "out[0] of rank 1 is never written" in checked(edited(PAIR_JSON, '"sum", "output": 0', '"sum"'), 1)
+    again = edited(PAIR_JSON, '"copy": "sum"', '"reduce": ["sum", "b"]')
+    assert "counts in[0] of rank 1 twice" in checked(again, 1)
     assert "refuted" in shell("tutti bench --plan plan", status=1).stderr
 
 
@@ -107,9 +109,35 @@ def test_refutes_msccl_in_its_own_terms(old, new, words):
     assert [word for word in words if word not in printed] == [], printed
 
 
+def both_ways(modes, collective, *steps_by_rank):
+    gpus = "".join(
+        f'<gpu id="{rank}"><tb id="0" send="{1 - rank}" recv="{1 - rank}" chan="0">'
+        + "".join(
+            f'<step s="{index}" type="{kind}" srcbuf="{source}" srcoff="0" dstbuf="{target}" dstoff="0"/>'
+            for index, (kind, source, target) in enumerate(step.split() for step in steps)
+        )
+        + "</tb></gpu>"
+        for rank, steps in enumerate(steps_by_rank)
+    )
+    return f'<algo coll="{collective}" ngpus="2" nchunksperloop="1" {modes}>{gpus}</algo>'
+
+
+def test_holds_msccl_to_each_mode_that_it_claims():
+    apart = ["s i i", "r o o", "re i o"]
+    checked(both_ways('inplace="0"', "allreduce", apart, apart))
+    assert 'with inplace="1"' in checked(
+        both_ways('inplace="1" outofplace="1"', "allreduce", apart, apart), 1
+    )
+    clobbering = ["s i i", "rrc i i", "cpy i o"]
+    assert "writes an input" in checked(both_ways('inplace="0"', "allreduce", clobbering, clobbering), 1)
+    checked(both_ways('inplace="1"', "broadcast", ["s i i"], ["r i i"]))
+
+
 @pytest.mark.parametrize(
     ("text", "old", "new", "words"),
     [
+        (PAIR_JSON, '"rank": 0', '"rank": 0, "rank": 1', "$.steps[0].rank is given twice"),
+        (PAIR_XML, "depid=", "depID=", "line 5, <step>: the attribute depID is unknown"),
         (PAIR_JSON, '"version": 1', '"version": 2', "$.version is 2; this release reads up to version 1"),
         (PAIR_JSON, '"copy": "sum"', '"copy": "total"', '$.steps[3].copy is "total"; no earlier step'),
         (PAIR_JSON, '"output": 0}', '"outptu": 0}', "$.steps[2] has the key 'outptu'"),
@@ -129,7 +157,7 @@ def test_refutes_msccl_in_its_own_terms(old, new, words):
         (PAIR_XML, '"allreduce"', '"custom"', "coll is 'custom'"),
         (PAIR_XML, "</tb>", "", "invalid XML"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_names_the_place_and_the_cause(text, old, new, words):
     assert words in checked(edited(text, old, new), 2)

@@ -86,7 +86,7 @@ def test_ranks_by_the_true_median_and_disqualifies():
         "no metric",
     ]
     assert "prints 'sum 8' where the baseline prints 'sum 7'" in lines[5]
-    assert "is clear" in lines[-2]
+    assert "is clear" in lines[-3]
     assert lines[-1] == "export X=fast Y='a b'"
     assert Path("order").read_text().split("\n")[6:10] == ["mute", "slow", "fast", ""]
     assert {run["status"]: run["metric"] for run in runs() if run["status"] != "ok"} == {
@@ -106,6 +106,7 @@ def test_says_when_a_lead_is_noise_and_keeps_text_as_text():
         ("'@SUM(1)", "A='$(x) y,z'"),
         ("b", "B='\\\"'"),
     }
+    assert "changed output" in sweep(r"--grid A=2 --compare 'r=(\d) v=(\d)'", "echo r=0 v=${A:-1}").stdout
     assert "--compare" in sweep("--grid A=1", "echo $$", status=1).stderr
     assert "Wall time" in sweep("--grid A=1 --no-compare --repeats 1", "echo $$").stdout
 
