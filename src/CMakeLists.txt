@@ -8,15 +8,15 @@ tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp
   LINKS hwy::hwy)
 tutti_layer(plan USES base
-  SOURCES blueprint.cpp call_sizes.cpp cluster.cpp geometry.cpp lowering.cpp msccl_file.cpp plan.cpp plan_file.cpp
-          plan_writer.cpp schedule.cpp
+  SOURCES blueprint.cpp call_sizes.cpp cluster.cpp exchange_plan.cpp geometry.cpp lowering.cpp msccl_file.cpp
+          plan.cpp plan_file.cpp plan_writer.cpp schedule.cpp
   LINKS pugixml::pugixml)
 tutti_layer(algorithms USES plan
   SOURCES binomial.cpp bruck.cpp composition.cpp double_tree.cpp families.cpp hypercube.cpp levels.cpp mesh.cpp
           nhr.cpp pairwise.cpp ring.cpp team.cpp)
 tutti_layer(check USES algorithms
-  SOURCES builtin.cpp checker.cpp dataflow.cpp expressions.cpp memory.cpp msccl_run.cpp plans.cpp
-          proved_plan.cpp reference.cpp refutation.cpp step_rules.cpp symbolic_run.cpp variants.cpp)
+  SOURCES builtin.cpp checker.cpp dataflow.cpp exchange_proof.cpp expressions.cpp memory.cpp msccl_run.cpp
+          plans.cpp proved_plan.cpp reference.cpp refutation.cpp step_rules.cpp symbolic_run.cpp variants.cpp)
 tutti_layer(select USES check
   SOURCES cost_model.cpp preference.cpp selector.cpp shortlist.cpp simulator.cpp step_costs.cpp traffic.cpp
           tuning.cpp)
@@ -28,11 +28,14 @@ tutti_layer(transport USES plan
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
           courier.cpp executor.cpp health.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp
-          negotiation.cpp partial_sums.cpp plan_adoption.cpp rangefinder.cpp signature.cpp stream.cpp
-          subgroups.cpp user_operators.cpp window_calls.cpp window_table.cpp work_queue.cpp)
-tutti_layer(api USES runtime
-  SOURCES collectives.cpp communicators.cpp groups.cpp library.cpp memory.cpp messages.cpp plans.cpp
-          streams.cpp subgroups.cpp)
+          negotiation.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
+          rangefinder.cpp signature.cpp stream.cpp subgroups.cpp user_operators.cpp window_calls.cpp
+          window_link.cpp window_table.cpp work_queue.cpp)
+tutti_layer(moe USES runtime
+  SOURCES batch.cpp channel.cpp combine.cpp dispatch.cpp exchange.cpp routing.cpp shape.cpp)
+tutti_layer(api USES moe
+  SOURCES collectives.cpp communicators.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp one_sided.cpp
+          plans.cpp streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)
@@ -59,7 +62,7 @@ target_compile_definitions(tutti_api PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSI
 
 add_library(tutti SHARED $<TARGET_OBJECTS:tutti_api>)
 add_library(Tutti::tutti ALIAS tutti)
-target_link_libraries(tutti PRIVATE tutti_runtime)
+target_link_libraries(tutti PRIVATE tutti_moe)
 target_include_directories(tutti INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A small call is a few hundred instructions spread over these files, so inlining across them pays.

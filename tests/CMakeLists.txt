@@ -24,8 +24,8 @@ endfunction()
 # These have one thread, so ThreadSanitizer has nothing to find in them.
 if(NOT TUTTI_SANITIZERS MATCHES thread)
   tutti_test_program(plan_tests
-    SOURCES algorithms_test.cpp checker_test.cpp kernels_test.cpp mutation_test.cpp selection_test.cpp
-            support/interpreter.cpp
+    SOURCES algorithms_test.cpp checker_test.cpp exchange_proof_test.cpp kernels_test.cpp mutation_test.cpp
+            selection_test.cpp support/interpreter.cpp
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
   tutti_test_program(settings_tests
     SOURCES address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp
@@ -35,18 +35,19 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
 endif()
 
 tutti_test_program(core_tests
-  SOURCES arguments_test.cpp collectives_test.cpp faults_test.cpp hosts_test.cpp machine_test.cpp
-          meeting_test.cpp messages_test.cpp mismatch_test.cpp plans_test.cpp startup_test.cpp
-          streams_test.cpp subgroups_test.cpp uneven_test.cpp waiting_test.cpp windows_test.cpp
+  SOURCES arguments_test.cpp collectives_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
+          machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp plans_test.cpp
+          startup_test.cpp streams_test.cpp subgroups_test.cpp support/experts.cpp uneven_test.cpp
+          waiting_test.cpp windows_test.cpp
   LINKS test_support tutti_transport rapidcheck)
-set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
 function(tutti_repeat_suites name)
   cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
-  foreach(suite Collectives Faults Messages Mismatch Plans Streams Subgroups Uneven Windows)
+  foreach(suite Collectives Experts Faults Messages Mismatch OneSided Plans Streams Subgroups Uneven Windows)
     add_test(NAME ${name}.${suite}
       COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES

@@ -154,5 +154,78 @@ TEST(Kernels, CopyExactlyTheirBytes) {
   }
 }
 
+TEST(Kernels, WeighRowsInOrderAndRoundOnce) {
+  for (const tutti_type type : {TUTTI_F32, TUTTI_BF16, TUTTI_F16}) {
+    for (const std::size_t sources : {0, 1, 9}) {
+      constexpr std::size_t kCount = 333;
+      std::vector<Bytes> rows;
+      std::vector<const std::byte*> starts;
+      std::vector<float> weights;
+      for (std::size_t source = 0; source < sources; ++source) {
+        starts.push_back(rows.emplace_back(random_elements(type, kCount, source)).data());
+        weights.push_back(0.3F * static_cast<float>(source) - 1.1F);
+      }
+      Bytes wanted;
+      for (std::size_t index = 0; index < kCount; ++index) {
+        float sum = 0;
+        for (std::size_t source = 0; source < sources; ++source)
+          sum += weights[source] * static_cast<float>(decode(type, element_at(rows[source], type, index)));
+        append(wanted, type, encode(type, sum));
+      }
+      for (const Kernels& kernels : kernels_of_every_instruction_set()) {
+        Bytes out(wanted.size());
+        kernels.rows[type].weighted_sum({starts, weights.data(), out.data(), kCount});
+        EXPECT_TRUE(out == wanted) << kernels.instruction_set << " " << kTypes[type].name << " " << sources;
+      }
+    }
+  }
+}
+
+TEST(Kernels, QuantizeByTheRule) {
+  constexpr std::size_t kGroup = 37;
+  constexpr std::size_t kCount = 4 * kGroup + 5;
+  for (const tutti_type type : {TUTTI_F32, TUTTI_BF16, TUTTI_F16}) {
+    // Ordinary numbers, zeros, an infinity, a NaN, and a short rest.
+    Bytes row;
+    for (std::size_t index = 0; index < kCount; ++index)
+      append(row, type,
+             encode(type, index == 80           ? INFINITY
+                          : index == 147        ? NAN
+                          : index / kGroup == 1 ? 0
+                                                : 9 * std::sin(index)));
+    for (const int variant : {0, 1, 2, 3}) {
+      const bool is_fp8 = variant % 2 == 1;
+      const bool power_of_two = variant >= 2;
+      const float top = is_fp8 ? 448 : 127;
+      Bytes wanted;
+      std::vector<float> wanted_scales;
+      for (std::size_t first = 0; first < kCount; first += kGroup) {
+        const bool is_finite = first / kGroup != 2 && first / kGroup != 3;
+        std::vector<float> values;
+        float largest = is_fp8 ? 1e-4F : 0x1p-100F;
+        for (std::size_t index = first; index < std::min(first + kGroup, kCount); ++index)
+          largest = std::max(
+              largest,
+              std::abs(values.emplace_back(is_finite ? decode(type, element_at(row, type, index)) : 0)));
+        const float scale = power_of_two ? std::exp2(std::ceil(std::log2(largest / top))) : largest / top;
+        wanted_scales.push_back(is_finite ? scale : NAN);
+        for (const float value : values) {
+          const float scaled = power_of_two ? value / scale : value * (top / largest);
+          append(wanted, TUTTI_U8,
+                 is_fp8 ? encode(TUTTI_F8_E4M3, scaled) : encode(TUTTI_I8, std::nearbyint(scaled)));
+        }
+      }
+      for (const Kernels& kernels : kernels_of_every_instruction_set()) {
+        Bytes codes(kCount);
+        std::vector<float> scales(wanted_scales.size());
+        (is_fp8 ? kernels.rows[type].to_fp8 : kernels.rows[type].to_int8)(
+            {codes.data(), scales.data(), row.data(), kCount, kGroup, power_of_two});
+        EXPECT_TRUE(codes == wanted) << kernels.instruction_set << " " << kTypes[type].name << " " << variant;
+        EXPECT_EQ(std::memcmp(scales.data(), wanted_scales.data(), scales.size() * sizeof(float)), 0);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tutti::test

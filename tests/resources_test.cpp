@@ -27,6 +27,9 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
     Words out(300'000);
     const std::array<std::size_t, 3> counts{5, 5, 5};
     const PremulSum weighted(comm, Word{2});
+    const moe::Exchange exchange(comm, {.experts = 5, .top_k = 2, .hidden = 3, .max_tokens = 1});
+    const std::array ids{comm.rank(), 4};
+    std::array<float, 3> token{};
     const auto allocations_in_calls = [&] {
       const long before = allocations;
       for (const std::size_t count : {3, 300'000}) {
@@ -38,12 +41,29 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
       comm.all_to_all_v(in, {counts}, out, {counts});
       if (comm.rank() == 0) comm.send(in, 1);
       if (comm.rank() == 1) comm.recv(out, 0);
+      const moe::Batch batch = exchange.dispatch({token, ids});
+      exchange.combine(batch, {exchange.outputs(batch), token});
+      comm.signal(comm.rank());
+      comm.wait_signal(comm.rank());
       comm.barrier();
       return allocations - before;
     };
     EXPECT_GT(allocations_in_calls(), 0);
     for (int repeat = 0; repeat < 20; ++repeat) EXPECT_EQ(allocations_in_calls(), 0);
   });
+}
+
+TEST(Resources, TheWindowOfAnExchangeDoesNotGrowWithTheExperts) {
+  const std::vector<Comm> comms = Comm::create_all(1);
+  const auto window_bytes = [&](int experts, tutti_moe_layout layout) {
+    const moe::Exchange exchange(comms[0], {experts, 8, 7168, 128, TUTTI_BF16, layout});
+    return shared_bytes("tutti-memory", "Size:");
+  };
+  for (const auto layout : {TUTTI_MOE_PACKED, TUTTI_MOE_BATCHED, TUTTI_MOE_DEDUPLICATED}) {
+    EXPECT_GT(window_bytes(8, layout), 0U);
+    EXPECT_EQ(window_bytes(8, layout), window_bytes(4096, layout));
+  }
+  EXPECT_EQ(shared_bytes("tutti-memory", "Size:"), 0U);
 }
 
 TEST(Resources, StagingStaysUnderEightMebibytesPerRankAndIsMappedOnce) {

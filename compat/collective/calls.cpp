@@ -208,6 +208,15 @@ void send(const Target& target, const void* in, Elements elements, int peer) {
   });
 }
 
+void put_with_signal(const Target& target, const void* in, Elements elements, int peer, tutti_window* window,
+                     std::size_t offset, int signal) {
+  in = source(in, elements);
+  const std::size_t bytes = elements.count * tutti_type_size(elements.type);
+  post({target, [=](tutti_comm* comm) {
+          return tutti_put_signal(comm, in, bytes, TUTTI_U8, peer, window, offset, signal);
+        }});
+}
+
 void receive(const Target& target, void* out, Elements elements, int peer) {
   out = destination(out, elements);
   post_message(target, peer, -1, [=](tutti_comm* comm) {

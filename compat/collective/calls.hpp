@@ -53,6 +53,9 @@ void all_to_all_matrix(const Target& target, const void* in, void* out, const Co
 void barrier(const Target& target);
 void send(const Target& target, const void* in, Elements elements, int peer);
 void receive(const Target& target, void* out, Elements elements, int peer);
+// `offset` counts bytes.
+void put_with_signal(const Target& target, const void* in, Elements elements, int peer, tutti_window* window,
+                     std::size_t offset, int signal);
 
 // Fails where the product would not fit.
 std::size_t times(std::size_t count, std::size_t factor);

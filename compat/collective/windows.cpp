@@ -34,20 +34,20 @@ Windows::~Windows() {
 void Windows::agree(const Communicator& comm, const std::shared_ptr<Window>& window, void* shared) {
   const std::uint64_t offer = shared == nullptr ? 0 : window->range.bytes;
   std::vector<std::uint64_t> votes{offer, ~offer};
-  for (const Mapped& mapped : mapped_)
-    votes.push_back(mapped.window->dropped.load(std::memory_order_relaxed) ? 1 : 0);
+  for (const auto& mapped : mapped_) votes.push_back(mapped->dropped.load(std::memory_order_relaxed) ? 1 : 0);
   require_done(tutti_all_reduce(comm.get(), votes.data(), votes.data(), votes.size(), TUTTI_U64, TUTTI_AND));
 
   for (std::size_t index = mapped_.size(); index-- > 0;) {
     if (votes[2 + index] == 0) continue;
-    require_done(tutti_window_deregister(comm.get(), mapped_[index].in_library));
+    require_done(tutti_window_deregister(comm.get(), mapped_[index]->in_library.exchange(nullptr)));
     mapped_.erase(mapped_.begin() + static_cast<std::ptrdiff_t>(index));
   }
   const bool all_offer_the_same = (votes[0] | votes[1]) == std::numeric_limits<std::uint64_t>::max();
   if (offer == 0 || !all_offer_the_same) return;
   tutti_window* made = nullptr;
   require_done(tutti_window_register(comm.get(), &made, shared, window->range.bytes));
-  mapped_.push_back({window, made});
+  window->in_library.store(made, std::memory_order_release);
+  mapped_.push_back(window);
 }
 
 }  // namespace tutti::compat

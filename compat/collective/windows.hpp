@@ -13,6 +13,8 @@ struct Window {
   const Windows* owner;
   Range range;
   std::atomic<bool> dropped{false};
+  // Null unless peers can reach the memory.
+  std::atomic<tutti_window*> in_library{nullptr};
 };
 
 Registry<Window>& windows();
@@ -25,15 +27,10 @@ class Windows : public std::enable_shared_from_this<Windows> {
   ~Windows();
 
  private:
-  struct Mapped {
-    std::shared_ptr<Window> window;
-    tutti_window* in_library;
-  };
-
   void agree(const Communicator& comm, const std::shared_ptr<Window>& window, void* shared);
 
   // Equal on all ranks. Only errands touch it.
-  std::vector<Mapped> mapped_;
+  std::vector<std::shared_ptr<Window>> mapped_;
 };
 
 }  // namespace tutti::compat

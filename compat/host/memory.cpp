@@ -98,11 +98,11 @@ std::shared_ptr<void> allocate_pages(std::size_t bytes) {
           }};
 }
 
-void* allocate(std::size_t bytes, Place place, Device device) {
+void* allocate(std::size_t bytes, Place place, Device device, bool for_windows) {
   if (bytes == 0) return nullptr;
   require_room(bytes);
   const std::size_t padded = padded_size(bytes);
-  const bool is_shared = place == Place::device && bytes >= kLeastShareable &&
+  const bool is_shared = place == Place::device && (for_windows || bytes >= kLeastShareable) &&
                          shareable_blocks.load(std::memory_order_relaxed) < kMostShareable;
   const auto owner = is_shared ? allocate_pages(padded)
                                : std::shared_ptr<void>(std::aligned_alloc(kAlignment, padded), std::free);

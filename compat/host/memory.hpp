@@ -36,7 +36,8 @@ struct Block {
 };
 
 // Null for no bytes.
-void* allocate(std::size_t bytes, Place place, Device device);
+// Peers can map long device allocations, and those that are `for_windows`.
+void* allocate(std::size_t bytes, Place place, Device device, bool for_windows = false);
 // Pages that peers can map, for `add_block`.
 std::shared_ptr<void> allocate_pages(std::size_t bytes);
 // `owner` lives as long as the block.

@@ -14,7 +14,6 @@ ncclResult_t refuse(const char* reason, const char* function = __builtin_FUNCTIO
 }
 
 constexpr const char* kNoRecovery = "abort the communicator and make a new one";
-constexpr const char* kNoOneSided = "use ncclSend and ncclRecv";
 constexpr const char* kNoDeviceApi = "it serves kernels, and none run here";
 constexpr const char* kNoParameters = "its settings are the variables that `tutti --help` lists";
 constexpr const char* kNoSuspension = "there is no device memory to give back";
@@ -55,14 +54,6 @@ ncclResult_t pncclCommGrow(ncclComm_t, int, const ncclUniqueId*, int, ncclComm_t
 ncclResult_t pncclCommSuspend(ncclComm_t, int) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommResume(ncclComm_t) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommMemStats(ncclComm_t, ncclCommMemStat_t, uint64_t*) { return refuse(kNoSuspension); }
-ncclResult_t pncclPutSignal(const void*, size_t, ncclDataType_t, int, ncclWindow_t, size_t, int, int,
-                            unsigned, ncclComm_t, cudaStream_t) {
-  return refuse(kNoOneSided);
-}
-ncclResult_t pncclSignal(int, int, int, unsigned, ncclComm_t, cudaStream_t) { return refuse(kNoOneSided); }
-ncclResult_t pncclWaitSignal(int, ncclWaitSignalDesc_t*, ncclComm_t, cudaStream_t) {
-  return refuse(kNoOneSided);
-}
 
 // It still ends the group, whose calls are dropped.
 ncclResult_t pncclGroupSimulateEnd(ncclSimInfo_t*) {

@@ -41,6 +41,11 @@ Layout layout_of(const Target& target, const size_t* counts, const size_t* offse
           {&require(offsets, "offsets"), offsets + target.ranks()}};
 }
 
+void require_plain(int context, unsigned flags) {
+  if (context != 0 || flags != 0)
+    fail(Fault::bad_value, "the context is {} and the flags are {}; both must be 0", context, flags);
+}
+
 }  // namespace
 
 ncclResult_t pncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
@@ -161,4 +166,42 @@ ncclResult_t pncclSend(const void* in, size_t count, ncclDataType_t type, int pe
 ncclResult_t pncclRecv(void* out, size_t count, ncclDataType_t type, int peer, ncclComm_t comm,
                        cudaStream_t stream) {
   return guard([&] { receive(target_of(comm, stream), out, {count, type_of(type)}, peer); });
+}
+
+ncclResult_t pncclPutSignal(const void* in, size_t count, ncclDataType_t type, int peer, ncclWindow_t window,
+                            size_t offset, int signal, int context, unsigned flags, ncclComm_t comm,
+                            cudaStream_t stream) {
+  return guard([&] {
+    const Target target = target_of(comm, stream);
+    require_plain(context, flags);
+    tutti_window* const mapped = window_of(comm, window)->in_library.load(std::memory_order_acquire);
+    if (mapped == nullptr)
+      fail(Fault::misuse,
+           "peers cannot reach the window; on every rank register equally many bytes from ncclMemAlloc");
+    put_with_signal(target, in, {count, type_of(type)}, peer, mapped, offset, signal);
+  });
+}
+
+ncclResult_t pncclSignal(int peer, int signal, int context, unsigned flags, ncclComm_t comm,
+                         cudaStream_t stream) {
+  return guard([&] {
+    require_plain(context, flags);
+    post({target_of(comm, stream), [=](tutti_comm* own) { return tutti_signal(own, peer, signal); }});
+  });
+}
+
+ncclResult_t pncclWaitSignal(int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm, cudaStream_t stream) {
+  return guard([&] {
+    const Target target = target_of(comm, stream);
+    if (count < 1) fail(Fault::bad_value, "there are {} descriptions; give at least one", count);
+    in_one_group([&] {
+      for (const ncclWaitSignalDesc_t wanted : std::span(&require(signals, "signals"), count)) {
+        require_plain(wanted.ctx, 0);
+        if (wanted.opCnt < 1) fail(Fault::bad_value, "opCnt is {}; it must be at least 1", wanted.opCnt);
+        post({target, [=](tutti_comm* own) {
+                return tutti_wait_signal(own, wanted.peer, wanted.sigIdx, wanted.opCnt);
+              }});
+      }
+    });
+  });
 }

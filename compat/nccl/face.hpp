@@ -39,6 +39,8 @@ Registry<Comm>& comms();
 // Refuses one that is still at work in the background.
 std::shared_ptr<Comm> ready_comm(ncclComm_t handle);
 
+std::shared_ptr<Window> window_of(ncclComm_t comm, ncclWindow_t handle);
+
 ncclResult_t result_of(Fault fault);
 
 // Until the group's end, which then does not report success.

@@ -4,21 +4,17 @@
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;
 
-namespace {
-
-std::shared_ptr<Window> window_of(ncclComm_t comm, ncclWindow_t handle) {
+std::shared_ptr<Window> nccl::window_of(ncclComm_t comm, ncclWindow_t handle) {
   auto window = windows().find(handle);
   if (window->owner != comms().find(comm)->windows.get())
     fail(Fault::bad_value, "the window belongs to another communicator");
   return window;
 }
 
-}  // namespace
-
 ncclResult_t pncclMemAlloc(void** memory, size_t bytes) {
   return guard([&] {
     require(memory, "memory") = nullptr;
-    *memory = allocate(bytes, Place::device, current_device(kVendor));
+    *memory = allocate(bytes, Place::device, current_device(kVendor), true);
   });
 }
 

@@ -161,6 +161,24 @@ class Calls {
     return issue<tutti_recv, tutti_recv_async>(out.data, out.count, type_of(out), peer, tag, sender);
   }
 
+  // `offset` counts elements from the start of the peer's window.
+  auto put(Input in, int peer, tutti_window* window, std::size_t offset = 0) const {
+    return issue<tutti_put, tutti_put_async>(in.data, in.count, type_of(in), peer, window, offset);
+  }
+  auto get(Output out, int peer, tutti_window* window, std::size_t offset = 0) const {
+    return issue<tutti_get, tutti_get_async>(out.data, out.count, type_of(out), peer, window, offset);
+  }
+  auto put_signal(Input in, int peer, tutti_window* window, std::size_t offset = 0, int number = 0) const {
+    return issue<tutti_put_signal, tutti_put_signal_async>(in.data, in.count, type_of(in), peer, window,
+                                                           offset, number);
+  }
+  auto signal(int peer, int number = 0) const {
+    return issue<tutti_signal, tutti_signal_async>(peer, number);
+  }
+  auto wait_signal(int peer, int number = 0, std::size_t count = 1) const {
+    return issue<tutti_wait_signal, tutti_wait_signal_async>(peer, number, count);
+  }
+
  protected:
   tutti_comm* comm_;
 

@@ -75,6 +75,8 @@ typedef enum tutti_op {
 #define TUTTI_ANY_SOURCE (-1)
 #define TUTTI_NO_COLOR (-1)
 #define TUTTI_NO_RANK (-1)
+/* How many different signals one rank can send to another. */
+#define TUTTI_SIGNALS 16
 /* In bytes, without the final zero. */
 #define TUTTI_MAX_GROUP_NAME 127
 
@@ -265,7 +267,7 @@ TUTTI_API tutti_status tutti_send(tutti_comm* comm, const void* in, size_t count
 TUTTI_API tutti_status tutti_recv(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
                                   int tag, int* sender);
 
-/* Groups. Between begin and end, this thread's blocking collectives, sends and receives, on any
+/* Groups. Between begin and end, this thread's blocking collectives, messages and one-sided calls, on any
  * communicators, are only recorded. The outermost end runs them so that none can block another. */
 
 TUTTI_API tutti_status tutti_group_begin(void);
@@ -284,6 +286,21 @@ TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** wi
                                              size_t bytes);
 /* Collective. Destroying the communicator also frees its windows. */
 TUTTI_API tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window);
+
+/* One-sided calls, which the peer takes no part in. `offset` counts elements from the start of its window.
+ * What a rank does to one peer takes effect in the order of the calls. */
+
+/* Returns once the data lies in the peer's window. */
+TUTTI_API tutti_status tutti_put(tutti_comm* comm, const void* in, size_t count, tutti_type type, int peer,
+                                 tutti_window* window, size_t offset);
+TUTTI_API tutti_status tutti_get(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
+                                 tutti_window* window, size_t offset);
+/* Returns once `in` may be reused. The data lies in the window by the time that the signal arrives. */
+TUTTI_API tutti_status tutti_put_signal(tutti_comm* comm, const void* in, size_t count, tutti_type type,
+                                        int peer, tutti_window* window, size_t offset, int signal);
+TUTTI_API tutti_status tutti_signal(tutti_comm* comm, int peer, int signal);
+/* Waits for `count` more of this signal from `peer` than earlier calls have waited for. */
+TUTTI_API tutti_status tutti_wait_signal(tutti_comm* comm, int peer, int signal, size_t count);
 
 /* Algorithms of your own. Each block of a buffer is cut into `chunks`, which are numbered through the buffer.
  * A step makes one chunk on one rank from earlier steps, and `step` gets its number. */
@@ -386,6 +403,19 @@ TUTTI_API tutti_status tutti_send_async(tutti_comm* comm, const void* in, size_t
                                         int peer, int tag, tutti_stream* stream, tutti_request** request);
 TUTTI_API tutti_status tutti_recv_async(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
                                         int tag, int* sender, tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_put_async(tutti_comm* comm, const void* in, size_t count, tutti_type type,
+                                       int peer, tutti_window* window, size_t offset, tutti_stream* stream,
+                                       tutti_request** request);
+TUTTI_API tutti_status tutti_get_async(tutti_comm* comm, void* out, size_t count, tutti_type type, int peer,
+                                       tutti_window* window, size_t offset, tutti_stream* stream,
+                                       tutti_request** request);
+TUTTI_API tutti_status tutti_put_signal_async(tutti_comm* comm, const void* in, size_t count, tutti_type type,
+                                              int peer, tutti_window* window, size_t offset, int signal,
+                                              tutti_stream* stream, tutti_request** request);
+TUTTI_API tutti_status tutti_signal_async(tutti_comm* comm, int peer, int signal, tutti_stream* stream,
+                                          tutti_request** request);
+TUTTI_API tutti_status tutti_wait_signal_async(tutti_comm* comm, int peer, int signal, size_t count,
+                                               tutti_stream* stream, tutti_request** request);
 
 #ifdef __cplusplus
 }

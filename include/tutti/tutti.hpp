@@ -7,6 +7,7 @@
 #include <tutti/buffer.hpp>
 #include <tutti/communicator.hpp>
 #include <tutti/error.hpp>
+#include <tutti/moe.hpp>
 #include <tutti/plan.hpp>
 #include <tutti/stream.hpp>
 

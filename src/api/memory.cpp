@@ -20,7 +20,9 @@ tutti_status tutti_mem_free(void* memory) {
 tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void* memory, size_t bytes) {
   return guard([&] {
     result(window, "window");
-    const auto deliver = [window](Window* made) { *window = reinterpret_cast<tutti_window*>(made); };
+    const auto deliver = [window](const std::shared_ptr<Window>& made) {
+      *window = reinterpret_cast<tutti_window*>(made.get());
+    };
     run_or_group<WindowRegistration>(comm, WindowRegistration::Request{memory, bytes, deliver});
   });
 }
@@ -28,6 +30,6 @@ tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void
 tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window) {
   return guard([&] {
     run_or_group<WindowDeregistration>(
-        comm, require(comm, "comm").state->windows.id_of(reinterpret_cast<Window*>(window)));
+        comm, require(comm, "comm").state->windows.find(reinterpret_cast<Window*>(window)));
   });
 }

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/network_text.hpp"
 #include "base/numbers.hpp"
+#include "base/sized_struct.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -178,16 +179,8 @@ std::string_view known_variable(std::string_view name) {
 }
 
 Overrides overrides_in(const tutti_options& given) {
-  // A program built for an earlier release has fewer fields, and one built for a later release more.
-  if (given.size < offsetof(tutti_options, transport) || given.size > kPage ||
-      given.size % alignof(tutti_options) != 0)
-    fail(TUTTI_INVALID_ARGUMENT, "options->size is {}; start from TUTTI_OPTIONS_INIT", given.size);
-  tutti_options options{};
-  const std::span bytes(reinterpret_cast<const char*>(&given), given.size);
-  const std::size_t known = std::min(given.size, sizeof options);
-  std::copy_n(bytes.data(), known, reinterpret_cast<char*>(&options));
-  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; }))
-    fail(TUTTI_UNSUPPORTED, "the options set a field that this release lacks; install a newer Tutti");
+  const tutti_options options =
+      read_sized(given, offsetof(tutti_options, transport), "options", "start from TUTTI_OPTIONS_INIT");
 
   Overrides overrides;
   for (const char* const* entry = options.variables; entry != nullptr && *entry != nullptr; ++entry) {

@@ -8,6 +8,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/reduce-inl.hpp"
+#include "kernels/rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tutti::core::HWY_NAMESPACE {
@@ -172,18 +173,15 @@ struct Half {
 using Half = Minifloat<std::uint16_t, 10, true>;
 #endif
 
-// Calls `convert` with the tag of a whole vector, and at the end with that of one lane.
-template <class Convert>
-HWY_INLINE void for_each_vector(std::size_t count, Convert convert) {
-  const StandardFloatMode mode;
-  const hn::ScalableTag<float> full;
-  std::size_t at = 0;
-  for (; at + hn::Lanes(full) <= count; at += hn::Lanes(full)) convert(full, at);
-  for (; at < count; ++at) convert(hn::CappedTag<float, 1>(), at);
-}
+struct Fp8Codes : Minifloat<std::uint8_t, 3, false> {
+  static constexpr float kLargest = 448;
+  // DeepEP's floor, so that both give the same bytes.
+  static constexpr float kLeastMagnitude = 1e-4F;
+};
 
 template <class Format>
 void widen(std::byte* to, const std::byte* from, std::size_t count) {
+  const StandardFloatMode mode;
   for_each_vector(count, [=](auto d, std::size_t at) HWY_ATTR {
     const auto* elements = reinterpret_cast<const typename Format::Element*>(from);
     hn::StoreU(Format::template load<0>(d, elements + at), d, reinterpret_cast<float*>(to) + at);
@@ -192,10 +190,9 @@ void widen(std::byte* to, const std::byte* from, std::size_t count) {
 
 template <class Format>
 void narrow(std::byte* to, const std::byte* from, std::size_t count) {
+  const StandardFloatMode mode;
   for_each_vector(count, [=](auto d, std::size_t at) HWY_ATTR {
-    auto packed = Format::pack(d, hn::LoadU(d, reinterpret_cast<const float*>(from) + at));
-    using Stored = hn::DFromV<decltype(packed)>;
-    hn::StoreU(packed, Stored(), reinterpret_cast<hn::TFromD<Stored>*>(to) + at);
+    store_packed(Format::pack(d, hn::LoadU(d, reinterpret_cast<const float*>(from) + at)), to, at);
   });
 }
 
@@ -207,7 +204,16 @@ void add_format(Kernels& kernels, tutti_type type) {
     kernels.conversions[type] = {widen<typename Format::Single>, narrow<typename Format::Single>};
 }
 
+template <class Format>
+RowKernels row_kernels() {
+  using Single = typename Format::Single;
+  return {weighted_sum<Format>, quantize<Single, Int8Codes>, quantize<Single, Fp8Codes>};
+}
+
 void add_floats(Kernels& kernels) {
+  kernels.rows[TUTTI_F16] = row_kernels<Half>();
+  kernels.rows[TUTTI_BF16] = row_kernels<BfloatPairs>();
+  kernels.rows[TUTTI_F32] = row_kernels<Native<float>>();
   add_format<Half>(kernels, TUTTI_F16);
   add_format<BfloatPairs>(kernels, TUTTI_BF16);
   add_format<Native<float>>(kernels, TUTTI_F32);

@@ -34,12 +34,39 @@ struct Conversions {
   Kernel narrow = nullptr;
 };
 
+// The sum of weights[i] * rows[i], from zero and in that order, in fp32 with no fused steps. It rounds once.
+// `out` may be one of the rows.
+struct WeightedSum {
+  std::span<const std::byte* const> rows;
+  const float* weights;
+  std::byte* out;
+  std::size_t count;
+};
+
+// Each `group` elements get a scale, and become one byte each. A group that is not finite gets the scale NaN.
+struct Quantization {
+  std::byte* to;
+  float* scales;
+  const std::byte* from;
+  std::size_t count;
+  std::size_t group;
+  bool power_of_two;
+};
+
+struct RowKernels {
+  void (*weighted_sum)(const WeightedSum&) = nullptr;
+  void (*to_int8)(const Quantization&) = nullptr;
+  void (*to_fp8)(const Quantization&) = nullptr;
+};
+
 struct Kernels {
   CopyKernel copy = nullptr;
   CopyKernel streaming_copy = nullptr;
   // Null where the operator does not apply to the type.
   std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};
   std::array<Conversions, kTypes.size()> conversions{};
+  // For f32, bf16 and f16.
+  std::array<RowKernels, kTypes.size()> rows{};
   const char* instruction_set = "";
 
   ReduceKernel reduce(tutti_type type, Operator op) const {

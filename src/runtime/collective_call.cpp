@@ -38,7 +38,7 @@ void CollectiveCall::end_preamble() {
 }
 
 inline void CollectiveCall::begin() {
-  comm_.turns.begin(ticket_);
+  comm_.turns.begin(ticket_.number);
   const Signature signature = call_.signature;
   const RoutineInfo& info = info_of(signature.routine());
   digest_ = comm_.calls.record(signature);
@@ -53,11 +53,6 @@ inline void CollectiveCall::begin() {
   }
   phase_ = Phase::negotiating;
   comm_.negotiation.open(call_, digest_);
-}
-
-Progress CollectiveCall::await_turn() {
-  const std::uint64_t clock = comm_.turns.clock();
-  return std::exchange(turn_clock_, clock) == clock ? Progress::blocked : Progress::advanced;
 }
 
 Progress CollectiveCall::progress() {
@@ -77,7 +72,7 @@ Progress CollectiveCall::progress() {
   } catch (...) {
     comm_.health.fail(current_error());
   }
-  comm_.turns.end(ticket_);
+  comm_.turns.end(ticket_.number);
   return Progress::done;
 }
 
@@ -93,15 +88,7 @@ void CollectiveCall::watch(std::vector<pollfd>& watched) {
 }
 
 void CollectiveCall::inspect(Seconds stalled) {
-  if (phase_ == Phase::queued) {
-    // A call that is running watches its own deadline.
-    if (stalled > comm_.health.timeout() && !comm_.turns.is_busy() && comm_.turns.clock() == turn_clock_)
-      comm_.health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} to start {}: the stream of an "
-                                                    "earlier call has not reached that call",
-                                                    comm_.rank, comm_.health.describe(comm_.health.timeout()),
-                                                    call_.signature.describe())});
-    return;
-  }
+  if (phase_ == Phase::queued) return comm_.inspect_queue(ticket_, call_.signature, stalled);
   try {
     comm_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
       if (const auto fate = comm_.health.loss_of(peer, link, stalled)) comm_.health.report_loss(peer, *fate);

@@ -16,12 +16,11 @@ class CollectiveCall final : public Operation {
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
   // Equal on all ranks.
-  std::uint64_t ticket() const { return ticket_; }
-  bool has_turn() const { return comm_.turns.is_up(ticket_); }
-  // Says whether the calls ahead of this one have moved.
-  Progress await_turn();
+  std::uint64_t ticket() const { return ticket_.number; }
+  bool has_turn() const { return comm_.turns.is_up(ticket_.number); }
+  Progress await_turn() { return ticket_.await(comm_.turns); }
 
-  void enlist() noexcept override { ticket_ = comm_.turns.take_ticket(); }
+  void enlist() noexcept override { ticket_.take(comm_.turns); }
   Progress progress() override;
   Bell* bell() override;
   void watch(std::vector<pollfd>& watched) override;
@@ -40,8 +39,7 @@ class CollectiveCall final : public Operation {
 
   Communicator& comm_;
   CheckedCall call_;
-  std::uint64_t ticket_ = 0;
-  std::uint64_t turn_clock_ = 0;
+  Ticket ticket_;
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
   std::vector<std::byte> detached_input_;

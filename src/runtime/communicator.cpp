@@ -52,4 +52,14 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
               membership.card(rank).dialled_address().describe());
 }
 
+void Communicator::inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
+  // A call that is running watches its own deadline.
+  if (stalled > health.timeout() && !turns.is_busy() && turns.clock() == ticket.seen_clock)
+    health.fail(
+        {TUTTI_TIMEOUT,
+         fmt::format(
+             "rank {} has waited {} to start {}: the stream of an earlier call has not reached that call",
+             rank, health.describe(health.timeout()), call.describe())});
+}
+
 }  // namespace tutti::core

@@ -7,6 +7,7 @@
 #include "runtime/health.hpp"
 #include "runtime/mailbox.hpp"
 #include "runtime/negotiation.hpp"
+#include "runtime/portal.hpp"
 #include "runtime/turns.hpp"
 #include "runtime/user_operators.hpp"
 #include "runtime/window_table.hpp"
@@ -38,6 +39,9 @@ struct Communicator {
     turns.bell().ring();
   }
 
+  // Applies the timeout to a call that waits for its turn.
+  void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled);
+
   int world_rank(int member) const {
     const std::int64_t stated = membership.card(member).world_rank;
     return stated == TUTTI_NO_RANK ? member : static_cast<int>(stated);
@@ -55,6 +59,7 @@ struct Communicator {
   Health health;
   UserOperators operators;
   Mailbox mailbox;
+  Portal portal{seat};
   Turns turns;
 
   // These belong to the collective that has the turn.

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <bit>
 #include <vector>
 
 namespace tutti::core {
@@ -10,6 +11,14 @@ std::string Signature::describe() const {
   const RoutineInfo& info = info_of(routine());
   if (routine() == Routine::window_register) return fmt::format("{}({} bytes)", info.name, count_);
   if (routine() == Routine::window_deregister) return fmt::format("{}(window {})", info.name, count_);
+  if (const auto sizes = std::bit_cast<ExchangeSizes>(count_); routine() == Routine::moe_create)
+    return fmt::format(
+        "{}({} experts, top_k {}, hidden {}, max_tokens {}, {}, other fields with checksum {:06x})", info.name, +sizes.experts, checksum() >> 24, +sizes.hidden, +sizes.max_tokens, kTypes[type()].name, checksum() & 0xffffff);
+  if (routine() == Routine::moe_dispatch)
+    return fmt::format("{}(exchange {}, {})", info.name, checksum(), kTypes[type()].name);
+  if (routine() == Routine::moe_combine)
+    return fmt::format("{}(exchange {}, batch {}{})", info.name, checksum(), count_,
+                       root() != 0 ? ", pre-summed" : "");
   const Meaning& meaning = meaning_of(info.collective);
   if (meaning.in.shape == Shape::none || routine() == Routine::split || routine() == Routine::use_plan)
     return fmt::format("{}()", info.name);

@@ -31,6 +31,9 @@ enum class Routine : std::uint8_t {
   window_deregister,
   split,
   use_plan,
+  moe_create,
+  moe_dispatch,
+  moe_combine,
 };
 
 // Who knows the length of a block.
@@ -65,10 +68,20 @@ inline constexpr auto kRoutines = std::to_array<RoutineInfo>({
     {"window_deregister", Collective::barrier},
     {"comm_split", Collective::all_gather},
     {"comm_use_plan", Collective::all_gather},
+    {"moe_create", Collective::all_gather},
+    {"moe_dispatch", Collective::all_to_all},
+    {"moe_combine", Collective::all_to_all},
 });
-static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::use_plan) + 1);
+static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::moe_combine) + 1);
 
 constexpr const RoutineInfo& info_of(Routine routine) { return kRoutines[static_cast<std::size_t>(routine)]; }
+
+// What moe_create has in the place of a count. Its checksum begins with a byte for top_k.
+struct ExchangeSizes {
+  std::uint64_t hidden : 24;
+  std::uint64_t max_tokens : 24;
+  std::uint64_t experts : 16;
+};
 
 // Two words, so that it is cheap to hash and to publish.
 class Signature {

@@ -2,8 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
-#include "base/bell.hpp"
+#include "base/wait.hpp"
 
 namespace tutti::core {
 
@@ -28,6 +29,19 @@ class Turns {
   std::atomic<std::uint64_t> next_{0};
   std::atomic<std::uint64_t> clock_{0};
   Bell bell_;
+};
+
+// A call's place in the queue.
+struct Ticket {
+  void take(Turns& turns) { number = turns.take_ticket(); }
+  // Says whether the calls ahead have moved.
+  Progress await(const Turns& turns) {
+    const std::uint64_t clock = turns.clock();
+    return std::exchange(seen_clock, clock) == clock ? Progress::blocked : Progress::advanced;
+  }
+
+  std::uint64_t number = 0;
+  std::uint64_t seen_clock = 0;
 };
 
 }  // namespace tutti::core

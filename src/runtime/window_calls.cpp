@@ -41,7 +41,8 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
   advertisements_[comm.rank] = {
       secret, mapping.identity(),
       static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
-  gather_.sign_as({Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0});
+  gather_.sign_as(request.purpose.value_or(
+      Signature(Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0)));
 }
 
 void WindowRegistration::enlist() noexcept {
@@ -50,19 +51,24 @@ void WindowRegistration::enlist() noexcept {
 }
 
 Progress WindowRegistration::progress() {
-  if (gathered_) return WindowCall::progress();
-  const Progress progress = gather_.progress();
-  gathered_ = progress == Progress::done;
-  return gathered_ ? Progress::advanced : progress;
+  const Progress progress = gathered_ ? WindowCall::progress() : gather_.progress();
+  if (progress != Progress::done) return progress;
+  if (!std::exchange(gathered_, true)) return Progress::advanced;
+  request_.deliver(std::move(window_));
+  return Progress::done;
 }
 
 void WindowRegistration::change_table() {
-  Window window{.bytes = request_.bytes, .views = std::vector<Window::View>(comm_.topology.ranks())};
+  Window window{.id = comm_.windows.take_id(),
+                .bytes = request_.bytes,
+                .views = std::vector<Window::View>(comm_.topology.ranks())};
   for (const int peer : comm_.topology.neighbours(comm_.rank)) {
     const auto mapping = map_memory_of(peer);
     window.views[peer] = {mapping, mapping->data() + advertisements_[peer].offset};
   }
-  request_.deliver(comm_.windows.add(std::move(window)));
+  window_ = std::make_shared<Window>(std::move(window));
+  comm_.portal.expose(window_);
+  if (!request_.purpose) comm_.windows.add(window_);
 }
 
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.

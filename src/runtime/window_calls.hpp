@@ -31,8 +31,11 @@ class WindowRegistration final : public WindowCall {
   struct Request {
     void* memory;
     std::size_t bytes;
-    // Gets the window once it exists.
-    std::function<void(Window*)> deliver;
+    // Gets the window once all ranks have it.
+    std::function<void(std::shared_ptr<Window>)> deliver;
+    // Set for a window that another layer keeps to itself. Collectives never use it, and it ends with its
+    // last holder.
+    std::optional<Signature> purpose{};
   };
 
   WindowRegistration(Communicator& comm, const Request& request);
@@ -59,13 +62,15 @@ class WindowRegistration final : public WindowCall {
   std::unique_ptr<FileOffer> offer_;
   std::vector<Advertisement> advertisements_;
   CollectiveCall gather_;
+  std::shared_ptr<Window> window_;
   bool gathered_ = false;
 };
 
 class WindowDeregistration final : public WindowCall {
  public:
-  WindowDeregistration(Communicator& comm, std::uint64_t id)
-      : WindowCall(comm, {Routine::window_deregister, id, TUTTI_U8, Operator::sum, 0}), id_(id) {}
+  WindowDeregistration(Communicator& comm, const std::shared_ptr<const Window>& window)
+      : WindowCall(comm, {Routine::window_deregister, window->id, TUTTI_U8, Operator::sum, 0}),
+        window_(window) {}
 
   void enlist() noexcept override { barrier_.enlist(); }
   Bell* bell() override { return barrier_.bell(); }
@@ -73,9 +78,10 @@ class WindowDeregistration final : public WindowCall {
   void inspect(Seconds stalled) override { barrier_.inspect(stalled); }
 
  private:
-  void change_table() override { comm_.windows.remove(id_); }
+  void change_table() override { comm_.windows.remove(*window_); }
 
-  std::uint64_t id_;
+  // Distant ranks may use it until they reach the barrier.
+  std::shared_ptr<const Window> window_;
 };
 
 }  // namespace tutti::core

@@ -1,7 +1,6 @@
 // The registered windows of one communicator. Only the call that has the turn changes or searches it.
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -25,7 +24,7 @@ struct Window {
   std::vector<View> views;
 };
 
-// Window 0 stands for a buffer that nobody reads.
+// Window 0 stands for a buffer that nobody reads, or over a network for the signals of a pair of ranks.
 struct WindowAddress {
   std::uint64_t window = 0;
   std::uint64_t offset = 0;
@@ -35,10 +34,11 @@ class WindowTable {
  public:
   bool empty() const { return windows_.empty(); }
 
-  Window* add(Window window);
-  void remove(std::uint64_t id);
+  std::uint64_t take_id() { return ++last_id_; }
+  void add(std::shared_ptr<Window> window);
+  void remove(const Window& window);
   // Refuses a pointer that is no window of this table. Any thread may call it.
-  std::uint64_t id_of(const Window* window) const;
+  std::shared_ptr<const Window> find(const Window* window) const;
 
   // Empty unless one window of `rank`, the caller, holds the whole buffer.
   std::optional<WindowAddress> locate(int rank, const Layout& layout) const;
@@ -46,7 +46,7 @@ class WindowTable {
 
  private:
   mutable std::mutex mutex_;
-  std::list<Window> windows_;
+  std::vector<std::shared_ptr<Window>> windows_;
   std::uint64_t last_id_ = 0;
 };
 

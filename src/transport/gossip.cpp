@@ -91,9 +91,7 @@ void Gossip::attend() {
     for (Partner& partner : partners_)
       if (partner.conversation.has_begun() && !std::exchange(partner.met, true)) bell().ring();
   } catch (const Error& error) {
-    publish_verdict(
-        membership_.segment(),
-        {error.status(), fmt::format("{} failed: {}", membership_.name(membership_.rank()), error.what())});
+    membership_.publish_failure(error);
   }
 }
 

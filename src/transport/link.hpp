@@ -13,9 +13,9 @@
 
 namespace tutti::core {
 
-// Collectives and messages have streams of their own, so that neither waits for the other.
-enum class Lane : std::uint8_t { collectives, messages };
-inline constexpr int kLanes = 2;
+// Each kind of traffic has streams of its own, so that none waits for another.
+enum class Lane : std::uint8_t { collectives, messages, windows };
+inline constexpr int kLanes = 3;
 
 // One thread at a time uses a link, and no call blocks. It connects when it is first written to.
 class Link {

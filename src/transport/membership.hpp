@@ -43,6 +43,10 @@ class Membership {
   }
   void leave(Presence how) const { note_departure(rank_, how, true); }
   void note_departure(int rank, Presence how, bool settled) const;
+  // For errors outside any call. It fails the communicator.
+  void publish_failure(const Error& error) const {
+    publish_verdict(segment_, {error.status(), fmt::format("{} failed: {}", name(rank_), error.what())});
+  }
   // The process of `rank` has ended.
   void note_end(int rank) const;
 

@@ -26,11 +26,12 @@ class Network final : public Switchboard::Client {
   Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
   // Why peers cannot connect to this rank, if they cannot.
   std::optional<Error> trouble() const { return tcp_.trouble(); }
+  bool uses_fabric() const { return fabric_ != nullptr; }
   // "tcp"
   std::string describe() const;
 
   // Only a fabric needs to be kept moving.
-  bool watch(std::vector<pollfd>& /*watched*/) override { return fabric_ != nullptr; }
+  bool watch(std::vector<pollfd>& /*watched*/) override { return uses_fabric(); }
   void attend() override { fabric_->progress(); }
   bool may_exit(Seconds waited) override;
 

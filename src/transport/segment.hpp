@@ -47,7 +47,7 @@ struct Board {
   alignas(kLinePair) Counter beacon;
   // Rings when this rank posts or releases.
   alignas(kLinePair) Bell posted;
-  // Rings when this rank's messages can move.
+  // Rings when this rank's messages can move, or a signal has come.
   alignas(kLinePair) Bell mail;
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
@@ -85,6 +85,9 @@ static_assert(sizeof(Envelope) == kCacheLine);
 struct Channel {
   std::array<Envelope, 16> envelopes;
   alignas(kLinePair) Counter consumed;
+  // How many of each signal have been sent, and how many the receiver's calls have asked for.
+  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> signals;
+  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> claimed_signals;
 };
 
 enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborted, exited, vanished };

@@ -299,6 +299,36 @@ TEST(Nccl, SumsInRegisteredBuffersAndWindows) {
   });
 }
 
+TEST(Nccl, PutsIntoWindowsAndWaitsForSignals) {
+  on_nccl_ranks([](int rank, ncclComm_t comm, const GpuStream& stream) {
+    constexpr std::size_t kCount = 7;
+    constexpr std::size_t kBytes = kCount * sizeof(int);
+    void* memory = nullptr;
+    ncclWindow_t window = nullptr;
+    EXPECT_OK(ncclMemAlloc(&memory, kRanks * kBytes));
+    EXPECT_OK(ncclCommWindowRegister(comm, memory, kRanks * kBytes, &window, NCCL_WIN_COLL_SYMMETRIC));
+    const DeviceInts values(ints_of(rank, kCount));
+    std::vector<ncclWaitSignalDesc_t> wanted;
+    for (int peer = 0; peer < kRanks; ++peer) {
+      EXPECT_OK(ncclPutSignal(values, kCount, ncclInt, peer, window, rank * kBytes, 0, 0, 0, comm, stream));
+      EXPECT_OK(ncclSignal(peer, 0, 0, 0, comm, stream));
+      wanted.push_back({2, peer, 0, 0});
+    }
+    EXPECT_OK(ncclWaitSignal(kRanks, wanted.data(), comm, stream));
+    EXPECT_OK(cudaStreamSynchronize(stream));
+    EXPECT_EQ(Ints(static_cast<int*>(memory), static_cast<int*>(memory) + kRanks * kCount),
+              joined(kRanks, [](int peer) { return ints_of(peer, kCount); }));
+
+    EXPECT_EQ(ncclPutSignal(values, kCount, ncclInt, 0, window, 2 * kBytes + 1, 0, 0, 0, comm, stream),
+              ncclInvalidArgument);
+    EXPECT_EQ(ncclSignal(0, 0, 1, 0, comm, stream), ncclInvalidArgument);
+    ncclWindow_t unreachable = nullptr;
+    EXPECT_OK(ncclCommWindowRegister(comm, values, kBytes, &unreachable, 0));
+    EXPECT_EQ(ncclPutSignal(values, 1, ncclInt, 0, unreachable, 0, 0, 0, 0, comm, stream), ncclInvalidUsage);
+    EXPECT_OK(ncclMemFree(memory));
+  });
+}
+
 TEST(Nccl, ReportsAMismatchThroughTheStreamAndTheAsyncError) {
   NcclClique clique;
   for (int rank = 0; rank < kRanks; ++rank) EXPECT_OK(clique.sum(rank, rank == 2 ? 5 : 7));
@@ -340,8 +370,7 @@ TEST(Nccl, ReportsADeadPeer) {
 TEST(Nccl, RefusesWhatItLacks) {
   const NcclClique clique;
   EXPECT_EQ(ncclCommSuspend(clique.comms[0], NCCL_SUSPEND_MEM), ncclInvalidUsage);
-  EXPECT_EQ(ncclSignal(1, 0, 0, 0, clique.comms[0], nullptr), ncclInvalidUsage);
-  EXPECT_THAT(ncclGetLastError(nullptr), testing::HasSubstr("ncclSignal: Tutti does not offer this"));
+  EXPECT_THAT(ncclGetLastError(nullptr), testing::HasSubstr("ncclCommSuspend: Tutti does not offer this"));
 }
 
 }  // namespace

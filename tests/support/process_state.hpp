@@ -7,22 +7,22 @@
 
 namespace tutti::test {
 
-// Sums one field of /proc/self/smaps over the segments of all communicators.
-inline std::size_t segment_bytes(const std::string& field) {
+// Sums one field of /proc/self/smaps over the shared files with this label.
+inline std::size_t shared_bytes(const std::string& label, const std::string& field) {
   std::ifstream maps("/proc/self/smaps");
   std::size_t total = 0;
   bool in_segment = false;
   for (std::string line; std::getline(maps, line);) {
     if (line.find('-') < line.find(' '))
-      in_segment = line.find("memfd:tutti ") != std::string::npos;
+      in_segment = line.find("memfd:" + label + " ") != std::string::npos;
     else if (in_segment && line.starts_with(field))
       total += 1024 * std::stoul(line.substr(field.size()));
   }
   return total;
 }
 
-inline std::size_t mapped_segment_bytes() { return segment_bytes("Size:"); }
-inline std::size_t resident_segment_bytes() { return segment_bytes("Rss:"); }
+inline std::size_t mapped_segment_bytes() { return shared_bytes("tutti", "Size:"); }
+inline std::size_t resident_segment_bytes() { return shared_bytes("tutti", "Rss:"); }
 
 inline std::ptrdiff_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});

@@ -60,6 +60,13 @@ TUTTI_NCCL_FUNCTION(ncclResult_t, Send, const void* in, size_t count, ncclDataTy
                     ncclComm_t comm, TUTTI_NCCL_STREAM stream)
 TUTTI_NCCL_FUNCTION(ncclResult_t, Recv, void* out, size_t count, ncclDataType_t type, int peer,
                     ncclComm_t comm, TUTTI_NCCL_STREAM stream)
+TUTTI_NCCL_FUNCTION(ncclResult_t, PutSignal, const void* in, size_t count, ncclDataType_t type, int peer,
+                    ncclWindow_t window, size_t offset, int signal, int context, unsigned flags,
+                    ncclComm_t comm, TUTTI_NCCL_STREAM stream)
+TUTTI_NCCL_FUNCTION(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm,
+                    TUTTI_NCCL_STREAM stream)
+TUTTI_NCCL_FUNCTION(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm,
+                    TUTTI_NCCL_STREAM stream)
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupStart, void)
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupEnd, void)
 
@@ -86,11 +93,4 @@ TUTTI_NCCL_FUNCTION(ncclResult_t, CommGrow, ncclComm_t comm, int ranks, const nc
 TUTTI_NCCL_FUNCTION(ncclResult_t, CommSuspend, ncclComm_t comm, int flags)
 TUTTI_NCCL_FUNCTION(ncclResult_t, CommResume, ncclComm_t comm)
 TUTTI_NCCL_FUNCTION(ncclResult_t, CommMemStats, ncclComm_t comm, ncclCommMemStat_t statistic, uint64_t* value)
-TUTTI_NCCL_FUNCTION(ncclResult_t, PutSignal, const void* in, size_t count, ncclDataType_t type, int peer,
-                    ncclWindow_t window, size_t offset, int signal, int context, unsigned flags,
-                    ncclComm_t comm, TUTTI_NCCL_STREAM stream)
-TUTTI_NCCL_FUNCTION(ncclResult_t, Signal, int peer, int signal, int context, unsigned flags, ncclComm_t comm,
-                    TUTTI_NCCL_STREAM stream)
-TUTTI_NCCL_FUNCTION(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t* signals, ncclComm_t comm,
-                    TUTTI_NCCL_STREAM stream)
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupSimulateEnd, ncclSimInfo_t* simulation)

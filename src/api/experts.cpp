@@ -1,0 +1,129 @@
+#include <tutti/moe.h>
+
+#include "api/submission.hpp"
+#include "base/sized_struct.hpp"
+#include "moe/exchange.hpp"
+
+using namespace tutti::api;
+using namespace tutti::core;
+
+struct tutti_moe {
+  std::shared_ptr<moe::Exchange> state;
+};
+
+namespace {
+
+constexpr const char* kSizeAdvice = "set it to the sizeof of its struct";
+
+// All of these structs are as the first release had them.
+template <class Struct>
+Struct read_whole(const Struct* given, const char* name) {
+  return read_sized(require(given, name), sizeof(Struct), name, kSizeAdvice);
+}
+
+const moe::Batch& batch_of(const tutti_moe_batch* batch) {
+  return require(reinterpret_cast<const moe::Batch*>(batch), "batch");
+}
+
+void refuse_groups() {
+  if (open_group != nullptr)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "dispatch and combine cannot be grouped; call all send halves, and then all receives");
+}
+
+moe::Exchange& exchange_of(const tutti_moe_batch* batch) {
+  refuse_groups();
+  return *batch_of(batch).exchange;
+}
+
+void send_tokens(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens* given, bool whole) {
+  tutti_moe_batch*& handle = result(batch, "batch");
+  refuse_groups();
+  const tutti_moe_tokens tokens = read_whole(given, "tokens");
+  handle = reinterpret_cast<tutti_moe_batch*>(
+      &require(moe, "moe")
+           .state->send_tokens(tokens, reinterpret_cast<const moe::Batch*>(tokens.like), whole));
+}
+
+}  // namespace
+
+tutti_status tutti_moe_create(tutti_moe** moe, tutti_comm* comm, const tutti_moe_config* config) {
+  return guard([&] {
+    result(moe, "moe");
+    const auto deliver = [moe](std::shared_ptr<moe::Exchange> made) {
+      *moe = new tutti_moe{std::move(made)};
+    };
+    run_or_group<WindowRegistration>(
+        comm, moe::Exchange::prepare(require(comm, "comm").state, read_whole(config, "config"), deliver));
+  });
+}
+
+tutti_status tutti_moe_destroy(tutti_moe* moe) {
+  return guard([&] { delete moe; });
+}
+
+tutti_status tutti_moe_local_experts(const tutti_moe* moe, int rank, const int** ids, int* count) {
+  return guard([&] {
+    const moe::Shape& shape = require(moe, "moe").state->shape();
+    if (rank < 0 || rank >= shape.ranks)
+      fail(TUTTI_INVALID_ARGUMENT, "the rank is {}; it must be 0 to {}", rank, shape.ranks - 1);
+    require(ids, "ids") = shape.placement.experts_on(rank).data();
+    require(count, "count") = static_cast<int>(shape.placement.experts_on(rank).size());
+  });
+}
+
+tutti_status tutti_moe_load(tutti_moe* moe, uint64_t* choices, int reset) {
+  return guard([&] {
+    moe::Exchange& exchange = *require(moe, "moe").state;
+    exchange.read_load(std::span(&require(choices, "choices"), exchange.shape().experts), reset != 0);
+  });
+}
+
+tutti_status tutti_moe_dispatch(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens* tokens) {
+  return guard([&] { send_tokens(moe, batch, tokens, true); });
+}
+
+tutti_status tutti_moe_dispatch_send(tutti_moe* moe, tutti_moe_batch** batch,
+                                     const tutti_moe_tokens* tokens) {
+  return guard([&] { send_tokens(moe, batch, tokens, false); });
+}
+
+tutti_status tutti_moe_dispatch_receive(tutti_moe_batch* batch) {
+  return guard([&] { exchange_of(batch).receive_tokens(*reinterpret_cast<moe::Batch*>(batch)); });
+}
+
+tutti_status tutti_moe_batch_view(const tutti_moe_batch* batch, tutti_moe_view* view) {
+  return guard([&] {
+    const moe::Batch& state = batch_of(batch);
+    require_size(require(view, "view"), sizeof *view, "view", kSizeAdvice);
+    if (!state.has_arrived) fail(TUTTI_INVALID_ARGUMENT, "the batch has not been received");
+    *view = state.view(state.exchange->shape());
+  });
+}
+
+tutti_status tutti_moe_batch_outputs(tutti_moe_batch* batch, void** rows) {
+  return guard([&] {
+    void*& room = result(rows, "rows");
+    room = exchange_of(batch).lend_outputs(batch_of(batch));
+  });
+}
+
+tutti_status tutti_moe_batch_destroy(tutti_moe_batch* batch) {
+  return guard([&] {
+    if (batch != nullptr) moe::Exchange::give_back(*reinterpret_cast<moe::Batch*>(batch));
+  });
+}
+
+tutti_status tutti_moe_combine(tutti_moe_batch* batch, const tutti_moe_results* results) {
+  return guard(
+      [&] { exchange_of(batch).send_outputs(batch_of(batch), read_whole(results, "results"), true); });
+}
+
+tutti_status tutti_moe_combine_send(tutti_moe_batch* batch, const tutti_moe_results* results) {
+  return guard(
+      [&] { exchange_of(batch).send_outputs(batch_of(batch), read_whole(results, "results"), false); });
+}
+
+tutti_status tutti_moe_combine_receive(tutti_moe_batch* batch) {
+  return guard([&] { exchange_of(batch).receive_outputs(batch_of(batch)); });
+}

@@ -1,0 +1,135 @@
+// The loops over a token's row, for the formats of reduce-inl.hpp. Highway includes this file once per
+// instruction set.
+#if defined(TUTTI_KERNELS_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TUTTI_KERNELS_ROWS_INL
+#undef TUTTI_KERNELS_ROWS_INL
+#else
+#define TUTTI_KERNELS_ROWS_INL
+#endif
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "kernels/reduce-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tutti::core::HWY_NAMESPACE {
+
+// Calls `visit` with the tag of a whole vector, and at the end with that of one lane.
+template <class Visit>
+HWY_INLINE void for_each_vector(std::size_t count, Visit visit) {
+  const hn::ScalableTag<float> full;
+  std::size_t at = 0;
+  for (; at + hn::Lanes(full) <= count; at += hn::Lanes(full)) visit(full, at);
+  for (; at < count; ++at) visit(hn::CappedTag<float, 1>(), at);
+}
+
+template <class Packed>
+HWY_INLINE void store_packed(Packed packed, std::byte* to, std::size_t at) {
+  using Stored = hn::DFromV<Packed>;
+  hn::StoreU(packed, Stored(), reinterpret_cast<hn::TFromD<Stored>*>(to) + at);
+}
+
+// Sums kVectors stored vectors of each row. An addition takes several cycles, so the sums advance side by
+// side.
+template <class Format, std::size_t kVectors, class D>
+HWY_INLINE void weigh_columns(D d, const WeightedSum& job, std::size_t at) {
+  constexpr std::size_t kParts = Format::kParts;
+  constexpr std::size_t kStep = hn::MaxLanes(D()) * kParts;
+  // The rows are too short, and too many, for the processor to see each as a stream in time.
+  constexpr std::size_t kPrefetchDistance = 8 * kCacheLine;
+  std::array<hn::Vec<D>, kVectors * kParts> sums;
+  sums.fill(hn::Zero(d));
+  for (std::size_t row = 0; row < job.rows.size(); ++row) {
+    const auto weight = hn::Set(d, job.weights[row]);
+    const auto* const from = reinterpret_cast<const typename Format::Element*>(job.rows[row]) + at;
+    for (std::size_t ahead = 0; ahead < kVectors * kStep * sizeof *from; ahead += kCacheLine)
+      hwy::Prefetch(reinterpret_cast<const std::byte*>(from) + kPrefetchDistance + ahead);
+    HWY_UNROLL(4)
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
+      auto* const sum = &sums[vector * kParts];
+      sum[0] = hn::Add(sum[0], hn::Mul(weight, Format::template load<0>(d, from + vector * kStep)));
+      if constexpr (kParts == 2)
+        sum[1] = hn::Add(sum[1], hn::Mul(weight, Format::template load<1>(d, from + vector * kStep)));
+    }
+  }
+  HWY_UNROLL(4)
+  for (std::size_t vector = 0; vector < kVectors; ++vector) {
+    if constexpr (kParts == 2)
+      store_packed(Format::pack(d, sums[2 * vector], sums[2 * vector + 1]), job.out, at + vector * kStep);
+    else
+      store_packed(Format::pack(d, sums[vector]), job.out, at + vector * kStep);
+  }
+}
+
+template <class Format>
+void weighted_sum(const WeightedSum& given) {
+  constexpr std::size_t kVectors = 4;
+  const StandardFloatMode mode;
+  const WeightedSum job = given;
+  const hn::ScalableTag<float> full;
+  const std::size_t step = kVectors * hn::Lanes(full) * Format::kParts;
+  std::size_t at = 0;
+  for (; at + step <= job.count; at += step) weigh_columns<Format, kVectors>(full, job, at);
+  for (; at < job.count; ++at) weigh_columns<typename Format::Single, 1>(hn::CappedTag<float, 1>(), job, at);
+}
+
+// As integers, magnitudes keep their order and NaN is the largest.
+template <class Format>
+HWY_INLINE float largest_magnitude(const typename Format::Element* from, std::size_t count) {
+  const hn::ScalableTag<std::int32_t> words;
+  auto most = hn::Zero(words);
+  std::int32_t most_of_rest = 0;
+  for_each_vector(count, [&](auto d, std::size_t at) HWY_ATTR {
+    const auto bits =
+        hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::Abs(Format::template load<0>(d, from + at)));
+    if constexpr (hn::MaxLanes(decltype(d)()) > 1)
+      most = hn::Max(most, bits);
+    else
+      most_of_rest = std::max(most_of_rest, hn::GetLane(bits));
+  });
+  return std::bit_cast<float>(std::max(most_of_rest, hn::GetLane(hn::MaxOfLanes(words, most))));
+}
+
+struct Int8Codes {
+  static constexpr float kLargest = 127;
+  // Keeps the factor finite.
+  static constexpr float kLeastMagnitude = 0x1p-100F;
+
+  template <class D, class V>
+  static HWY_INLINE auto pack(D /*d*/, V value) {
+    return hn::DemoteTo(hn::Rebind<std::int8_t, D>(), hn::NearestInt(value));
+  }
+};
+
+template <class Format, class Codes>
+void quantize(const Quantization& job) {
+  const StandardFloatMode mode;
+  for (std::size_t first = 0; first < job.count; first += job.group) {
+    const auto* const from = reinterpret_cast<const typename Format::Element*>(job.from) + first;
+    std::byte* const to = job.to + first;
+    const std::size_t count = std::min(job.group, job.count - first);
+    const float largest = std::max(largest_magnitude<Format>(from, count), Codes::kLeastMagnitude);
+    float& scale = job.scales[first / job.group];
+    if (!std::isfinite(largest)) {
+      scale = std::numeric_limits<float>::quiet_NaN();
+      std::memset(to, 0, count);
+      continue;
+    }
+    scale = largest / Codes::kLargest;
+    constexpr std::uint32_t kMantissa = (1U << 23) - 1;
+    if (job.power_of_two)
+      scale = std::bit_cast<float>((std::bit_cast<std::uint32_t>(scale) + kMantissa) & ~kMantissa);
+    const float factor = job.power_of_two ? 1 / scale : Codes::kLargest / largest;
+    for_each_vector(count, [=](auto d, std::size_t at) HWY_ATTR {
+      store_packed(Codes::pack(d, hn::Mul(Format::template load<0>(d, from + at), hn::Set(d, factor))), to,
+                   at);
+    });
+  }
+}
+
+}  // namespace tutti::core::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,77 @@
+#include "moe/batch.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tutti::core::moe {
+namespace {
+
+constexpr std::size_t kHugePage = 2 * kMiB;
+
+std::size_t choices_per_row(const Shape& shape) {
+  return shape.layout == TUTTI_MOE_DEDUPLICATED ? shape.choices : 1;
+}
+
+}  // namespace
+
+void Batch::furnish(const Shape& shape) {
+  const std::size_t count = routing.rows();
+  if (const std::size_t bytes = count * encoding.data_bytes; !rows || bytes > room) {
+    // The next batch is of about this size, and most of a batched layout is never touched.
+    const bool is_dense = shape.layout != TUTTI_MOE_BATCHED;
+    const std::size_t wanted = round_up(is_dense ? bytes + bytes / 4 + 1 : bytes + 1, kPage);
+    rows.emplace(wanted);
+    room = wanted;
+    if (is_dense && room >= 2 * kHugePage) madvise(rows->data(), room, MADV_HUGEPAGE);
+  }
+  const std::size_t width = choices_per_row(shape);
+  scales.resize(count * encoding.scales);
+  origins.resize(count);
+  local_ids.resize(count * width);
+  weights.resize(count * width);
+
+  const auto clear_choices = [&](std::size_t first, std::size_t end) {
+    std::fill(local_ids.data() + first * width, local_ids.data() + end * width, TUTTI_MOE_NO_EXPERT);
+    std::fill(weights.data() + first * width, weights.data() + end * width, 0);
+  };
+  if (shape.layout == TUTTI_MOE_DEDUPLICATED) clear_choices(0, count);
+  for (std::size_t expert = 0; shape.alignment > 1 && expert < routing.counts().size(); ++expert) {
+    const std::size_t first = routing.offsets()[expert] + routing.counts()[expert];
+    const std::size_t end = routing.offsets()[expert + 1];
+    clear_choices(first, end);
+    std::fill(origins.data() + first, origins.data() + end, tutti_moe_origin{-1, -1, -1});
+    std::fill(scales.data() + first * encoding.scales, scales.data() + end * encoding.scales, 0);
+    std::memset(rows->data() + first * encoding.data_bytes, 0, (end - first) * encoding.data_bytes);
+  }
+
+  const bool is_deduplicated = shape.layout == TUTTI_MOE_DEDUPLICATED;
+  for (int source = 0; source < shape.ranks; ++source) {
+    for (const Arrival& arrival : routing.arrivals_from(source)) {
+      if (arrival.opens_parcel || !is_deduplicated) origins[arrival.row] = {source, arrival.token, arrival.k};
+      const std::size_t index = arrival.row * width + (is_deduplicated ? arrival.k : 0);
+      local_ids[index] = arrival.local_expert;
+      weights[index] = arrival.weight;
+    }
+  }
+}
+
+tutti_moe_view Batch::view(const Shape& shape) const {
+  return {.size = sizeof(tutti_moe_view),
+          .tokens = choices.tokens,
+          .row_count = routing.rows(),
+          .rows = rows ? rows->data() : nullptr,
+          .type = encoding.type,
+          .local_experts = static_cast<int>(routing.counts().size()),
+          .counts = routing.counts().data(),
+          .offsets = routing.offsets().data(),
+          .origins = origins.data(),
+          .choices_per_row = choices_per_row(shape),
+          .local_ids = local_ids.data(),
+          .weights = weights.data(),
+          .scales_per_row = encoding.scales,
+          .scales = scales.data()};
+}
+
+}  // namespace tutti::core::moe

@@ -1,0 +1,38 @@
+// All that one dispatch leaves on a rank. An exchange uses its batches again, and so keeps their pages.
+#pragma once
+
+#include <atomic>
+
+#include "moe/routing.hpp"
+
+namespace tutti::core::moe {
+
+class Exchange;
+
+struct Batch {
+  // Makes room for the routing's rows, and describes them.
+  void furnish(const Shape& shape);
+  tutti_moe_view view(const Shape& shape) const;
+
+  // Null while no caller holds the batch.
+  std::shared_ptr<Exchange> exchange;
+  std::atomic<bool> is_held{false};
+  // The round of its dispatch, which is equal on all ranks.
+  std::uint64_t number = 0;
+  bool has_arrived = false;
+  // It repeats the routes of another.
+  bool is_replay = false;
+
+  Encoding encoding{};
+  Choices choices;
+  Routing routing;
+
+  std::optional<PrivatePages> rows;
+  std::size_t room = 0;
+  std::vector<float> scales;
+  std::vector<tutti_moe_origin> origins;
+  std::vector<std::int32_t> local_ids;
+  std::vector<float> weights;
+};
+
+}  // namespace tutti::core::moe

@@ -1,0 +1,165 @@
+#include "moe/channel.hpp"
+
+#include "runtime/announcement.hpp"
+#include "runtime/peer_wait.hpp"
+
+namespace tutti::core::moe {
+
+class Channel::Stage final : public PeerWait {
+ public:
+  Stage(Communicator& comm, const Channel& channel, std::span<const ExchangeStep> steps, std::uint64_t round,
+        const Record& record, Cargo& cargo)
+      : PeerWait(comm), channel_(channel), steps_(steps), round_(round), record_(record), cargo_(cargo) {}
+
+  Progress progress() override try {
+    const std::size_t before = steps_.size();
+    while (!steps_.empty() && perform(steps_.front())) steps_ = steps_.subspan(1);
+    if (steps_.empty()) {
+      lends_memory_ = false;
+      return Progress::done;
+    }
+    // Meanwhile the other links get on too.
+    if (comm_.seat.network)
+      for (const ExchangeStep& step : steps_.subspan(1)) is_met(step);
+    return stop(steps_.size() != before);
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+
+  Bell* bell() override {
+    return comm_.seat.network ? nullptr : &comm_.membership.segment().board(steps_.front().peer).posted;
+  }
+
+ private:
+  using enum ExchangeStep::Action;
+
+  Signpost& signpost(int owner) const { return site_.signpost(owner, channel_.way_); }
+  WindowAddress address_in_mirror(const void* own) const {
+    return site_.address(static_cast<const std::byte*>(own) - site_.window_of(site_.rank));
+  }
+
+  // True for steps that wait for nothing.
+  bool is_met(const ExchangeStep& step) {
+    if (step.action != acquire && step.action != wait && step.action != drain) return true;
+    const auto has_come = [&] {
+      const Counter& counter =
+          step.action == wait ? signpost(step.peer).posted : signpost(step.peer).released;
+      return counter.load(std::memory_order_acquire) + step.lag >= round_;
+    };
+    if (is_near(step.peer)) return has_come();
+    return pump(step.peer, [&](const WindowLink& link) {
+      return step.action == drain ? link.has_flushed() : has_come();
+    });
+  }
+
+  bool perform(const ExchangeStep& step) {
+    if (!is_met(step)) return false;
+    switch (step.action) {
+      case write:
+        signpost(site_.rank).notices[region_].digest = record_.digest;
+        cargo_.write(region_);
+        break;
+      case forward: forward_to(step.peer); break;
+      case post: raise(signpost(site_.rank).posted, step.peer, true); break;
+      // Unless a peer may be waiting for it already, it rides on whatever next goes that way.
+      case release: raise(signpost(site_.rank).released, step.peer, channel_.sent_ > round_); break;
+      case wait: compare_calls(step.peer); break;
+      case read:
+        cargo_.read(region_);
+        // A peer that has failed may have gone on to change its region.
+        comm_.health.check();
+        break;
+      default: break;
+    }
+    if (!is_near(step.peer) && (step.action == drain || step.action == release))
+      comm_.portal.hand_back(step.peer);
+    return true;
+  }
+
+  void forward_to(int peer) {
+    lends_memory_ = true;
+    const iovec notice{&signpost(site_.rank).notices[region_], sizeof(Notice)};
+    comm_.portal.with(peer, [&](WindowLink& link) {
+      link.write(address_in_mirror(notice.iov_base), {&notice, 1});
+      cargo_.forward(region_, peer, link);
+    });
+  }
+
+  void raise(Counter& own, int peer, bool is_urgent) {
+    if (is_near(peer)) {
+      own.store(round_, std::memory_order_release);
+      return comm_.membership.segment().board(site_.rank).posted.ring();
+    }
+    comm_.portal.with(peer, [&](WindowLink& link) {
+      link.raise(address_in_mirror(&own));
+      if (is_urgent) link.flush();
+    });
+  }
+
+  void compare_calls(int peer) {
+    if (signpost(peer).notices[region_].digest == record_.digest) return;
+    comm_.health.audit_with_news_of(peer);
+    fail(TUTTI_MISMATCH, "ranks {} and {} made different calls up to {}", site_.rank, peer, describe());
+  }
+
+  std::vector<int> awaited() override {
+    std::vector<int> peers;
+    for (const ExchangeStep& step : steps_)
+      if (!is_met(step)) peers.push_back(step.peer);
+    return peers;
+  }
+
+  std::string describe() const override {
+    return record_.sequence == 0 ? record_.call.describe()
+                                 : fmt::format("{} #{}", record_.call.describe(), record_.sequence);
+  }
+
+  // The rank that this one stands at may itself be waiting, so blame the one that is furthest behind.
+  std::string blame(int peer) override {
+    for (const int other : awaited())
+      if (comm_.calls.calls_of(other) < comm_.calls.calls_of(peer)) peer = other;
+    const char* const fault = steps_.front().action == acquire ? "has not received an earlier batch"
+                              : comm_.calls.calls_of(peer) < record_.sequence
+                                  ? "did not enter it"
+                                  : "entered it but stopped making progress";
+    return fmt::format("{} {} (last call: {})", comm_.membership.name(peer), fault,
+                       comm_.calls.latest_call_of(peer));
+  }
+
+  const Channel& channel_;
+  const Site& site_ = channel_.site_;
+  std::span<const ExchangeStep> steps_;
+  const std::uint64_t round_;
+  const int region_ = channel_.region_of(round_);
+  const Record& record_;
+  Cargo& cargo_;
+};
+
+void Channel::claim(Communicator& comm, Signature call) {
+  comm.health.check();
+  Cargo nothing;
+  const Record unannounced{call};
+  Stage stage(comm, *this, plan_.claim, sent_ + 1, unannounced, nothing);
+  drive(stage);
+}
+
+void Channel::send(Communicator& comm, Signature call, Cargo& cargo) {
+  Announcement announcement(comm, call);
+  announcement.enlist();
+  drive(announcement);
+  Record& record = records_[++sent_ % kRoundsInFlight];
+  record = {call, announcement.digest(), comm.calls.calls_of(comm.rank)};
+  for (const auto* steps : {&plan_.claim, &plan_.send}) {
+    Stage stage(comm, *this, *steps, sent_, record, cargo);
+    drive(stage);
+  }
+}
+
+void Channel::receive(Communicator& comm, Cargo& cargo) {
+  comm.health.check();
+  ++received_;
+  Stage stage(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], cargo);
+  drive(stage);
+}
+
+}  // namespace tutti::core::moe

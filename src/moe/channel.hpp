@@ -1,0 +1,54 @@
+// Runs the steps of an exchange plan for one way, dispatch or combine.
+#pragma once
+
+#include "moe/site.hpp"
+#include "runtime/communicator.hpp"
+
+namespace tutti::core::moe {
+
+// What the steps that move data do. `region` is the round's.
+class Cargo {
+ public:
+  Cargo() = default;
+  Cargo(const Cargo&) = delete;
+  Cargo& operator=(const Cargo&) = delete;
+  virtual ~Cargo() = default;
+
+  virtual void write(int /*region*/) {}
+  virtual void forward(int /*region*/, int /*peer*/, WindowLink& /*link*/) {}
+  virtual void read(int /*region*/) {}
+};
+
+class Channel {
+ public:
+  Channel(const Site& site, Way way, const ExchangePlan& plan) : site_(site), way_(way), plan_(plan) {}
+
+  std::uint64_t sent() const { return sent_; }
+  std::uint64_t received() const { return received_; }
+  int region_of(std::uint64_t round) const { return static_cast<int>(round % plan_.depth); }
+
+  // Waits until the next round's region may be written.
+  void claim(Communicator& comm, Signature call);
+  void send(Communicator& comm, Signature call, Cargo& cargo);
+  // The oldest round in flight.
+  void receive(Communicator& comm, Cargo& cargo);
+
+ private:
+  class Stage;
+
+  struct Record {
+    Signature call;
+    std::uint64_t digest = 0;
+    // Among the communicator's calls.
+    std::uint64_t sequence = 0;
+  };
+
+  const Site& site_;
+  const Way way_;
+  const ExchangePlan& plan_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t received_ = 0;
+  std::array<Record, kRoundsInFlight> records_;
+};
+
+}  // namespace tutti::core::moe

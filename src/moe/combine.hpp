@@ -1,0 +1,51 @@
+// A token's rank sums the experts' outputs straight from the windows of near ranks. Distant ranks send
+// theirs.
+#pragma once
+
+#include "moe/batch.hpp"
+#include "moe/channel.hpp"
+
+namespace tutti::core::moe {
+
+// Refuses results that do not fit the batch, and leaves `presum` set only where it has an effect.
+tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Site& site);
+
+class OutputsOut final : public Cargo {
+ public:
+  OutputsOut(const Site& site, const Batch& batch, const tutti_moe_results& results,
+             std::vector<iovec>& blocks)
+      : site_(site), batch_(batch), results_(results), blocks_(blocks) {}
+
+  void write(int region) override;
+  void forward(int region, int peer, WindowLink& link) override;
+
+ private:
+  bool is_sent(const Arrival& arrival) const;
+  void presum(int source, std::byte* sums) const;
+
+  const Site& site_;
+  const Batch& batch_;
+  const tutti_moe_results& results_;
+  std::vector<iovec>& blocks_;
+};
+
+class OutputsIn final : public Cargo {
+ public:
+  OutputsIn(const Site& site, const Batch& batch, const tutti_moe_results& results,
+            std::vector<const std::byte*>& bases)
+      : site_(site), batch_(batch), results_(results), bases_(bases) {}
+
+  void read(int region) override;
+
+ private:
+  float weight_of(std::size_t token, std::size_t k) const;
+  void sum(std::size_t token);
+
+  const Site& site_;
+  const Batch& batch_;
+  const tutti_moe_results& results_;
+  // By rank: its first row, or for a distant one its next.
+  std::vector<const std::byte*>& bases_;
+};
+
+}  // namespace tutti::core::moe

@@ -1,0 +1,46 @@
+// A rank publishes each token once. Near ranks pull it from there into all its rows; a distant rank gets one
+// copy.
+#pragma once
+
+#include "moe/batch.hpp"
+#include "moe/channel.hpp"
+
+namespace tutti::core::moe {
+
+class TokensOut final : public Cargo {
+ public:
+  // Takes the tokens' choices into `batch`.
+  TokensOut(const Site& site, Batch& batch, const tutti_moe_tokens& tokens, const Batch* like,
+            std::vector<iovec>& blocks);
+
+  void write(int region) override;
+  void forward(int region, int peer, WindowLink& link) override;
+
+ private:
+  bool chooses_between(std::size_t token, int first_copy, int end_copy) const;
+  void publish(std::size_t token, std::byte* to, CopyKernel copy) const;
+
+  const Site& site_;
+  const Batch& batch_;
+  const tutti_moe_tokens& tokens_;
+  std::vector<iovec>& blocks_;
+  Refusal refusal_;
+};
+
+class TokensIn final : public Cargo {
+ public:
+  TokensIn(const Site& site, Batch& batch) : site_(site), batch_(batch) {}
+
+  void read(int region) override;
+  // Why no rank takes this dispatch, if so.
+  const std::optional<Error>& refusal() const { return refusal_; }
+
+ private:
+  void pull(int source, int region, CopyKernel copy);
+
+  const Site& site_;
+  Batch& batch_;
+  std::optional<Error> refusal_;
+};
+
+}  // namespace tutti::core::moe

@@ -1,0 +1,192 @@
+#include "moe/exchange.hpp"
+
+#include <algorithm>
+
+#include "moe/combine.hpp"
+#include "moe/dispatch.hpp"
+
+namespace tutti::core::moe {
+namespace {
+
+// Enough for two batches in flight while the caller still holds two.
+constexpr int kMostSpareBatches = 4;
+
+bool is_held(const Batch* batch) {
+  return batch != nullptr && batch->is_held.load(std::memory_order_acquire);
+}
+
+}  // namespace
+
+WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator>& comm,
+                                              const tutti_moe_config& config, Deliver deliver) {
+  const Topology& topology = comm->topology;
+  const Shape shape(config, topology.ranks());
+  const WindowMap map(shape, topology.networked());
+  if (map.bytes() > host_memory_bytes())
+    fail(TUTTI_INVALID_ARGUMENT,
+         "the worst case needs a window of {} MiB, but the host has only {}; lower max_tokens, or set "
+         "max_rows",
+         map.bytes() / kMiB, host_memory_bytes() / kMiB);
+  const std::shared_ptr<void> memory(allocate_shareable(map.bytes()), free_shareable);
+  const Site site{shape, map, nullptr, comm->rank,
+                  topology.caches.shared / topology.cluster.host_mates(comm->rank).size()};
+  const auto finish = [comm, site, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
+    Site placed = site;
+    placed.window = std::move(window);
+    deliver(std::make_shared<Exchange>(comm, std::move(placed)));
+  };
+  return {memory.get(), map.bytes(), finish, shape.signature()};
+}
+
+Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Site site)
+    : comm_(comm),
+      site_(std::move(site)),
+      plan_(plan_exchange(comm->topology, comm->rank)),
+      load_(site_.shape.placement.copies()) {}
+
+void Exchange::read_load(std::span<std::uint64_t> choices, bool reset) {
+  const std::lock_guard lock(mutex_);
+  std::ranges::fill(choices, 0);
+  for (int copy = 0; copy < std::ssize(load_); ++copy)
+    if (const int expert = shape().placement.expert_of(copy); expert < shape().experts)
+      choices[expert] += load_[copy];
+  if (reset) std::ranges::fill(load_, 0);
+}
+
+Exchange::Visit Exchange::enter(Lane& lane) {
+  Visit visit{std::unique_lock(mutex_, std::try_to_lock), comm_.lock()};
+  if (!visit.lock)
+    fail(TUTTI_INVALID_ARGUMENT, "another thread is in a call of this exchange; give each its own");
+  if (!visit.comm) fail(TUTTI_INVALID_ARGUMENT, "the communicator of this exchange has been destroyed");
+  visit.comm->health.check();
+  // The peers still need this rank to finish the rounds of batches that were destroyed in flight.
+  for (Cargo nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
+    lane.flight(lane.channel.received() + 1) = {};
+    lane.channel.receive(*visit.comm, nothing);
+  }
+  if (!is_held(borrower_)) borrower_ = nullptr;
+  return visit;
+}
+
+void Exchange::require_room(const Lane& lane, bool whole) {
+  if (whole && lane.in_flight() != 0)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "an earlier {} has been sent; receive it first, or send this one in halves too", lane.name);
+  if (lane.in_flight() == kRoundsInFlight)
+    fail(TUTTI_INVALID_ARGUMENT, "{} batches are between the halves of their {}; receive one first",
+         kRoundsInFlight, lane.name);
+}
+
+Exchange::Flight Exchange::land(Lane& lane, const Batch& batch) {
+  Flight& oldest = lane.flight(lane.channel.received() + 1);
+  if (oldest.batch == &batch) return std::exchange(oldest, {});
+  if (std::ranges::count(lane.flights, &batch, &Flight::batch) != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the {} of another batch was sent earlier; receive that first", lane.name);
+  fail(TUTTI_INVALID_ARGUMENT, "no {} of this batch is waiting to be received", lane.name);
+}
+
+void Exchange::require_own_and_arrived(const Batch& batch) const {
+  if (batch.exchange.get() != this) fail(TUTTI_INVALID_ARGUMENT, "the batch belongs to another exchange");
+  if (!batch.has_arrived) fail(TUTTI_INVALID_ARGUMENT, "the batch has not been received");
+}
+
+Batch& Exchange::take_batch() {
+  const auto is_spare = [&](const std::unique_ptr<Batch>& batch) {
+    const auto carries = [&](const Lane& lane) {
+      return std::ranges::count(lane.flights, batch.get(), &Flight::batch) != 0;
+    };
+    return !is_held(batch.get()) && batch.get() != borrower_ && !carries(dispatches_) && !carries(combines_);
+  };
+  int spares = 0;
+  std::erase_if(batches_, [&](const auto& batch) { return is_spare(batch) && ++spares > kMostSpareBatches; });
+  const auto spare = std::ranges::find_if(batches_, is_spare);
+  Batch& batch = spare != batches_.end() ? **spare : *batches_.emplace_back(std::make_unique<Batch>());
+  batch.has_arrived = false;
+  return batch;
+}
+
+void Exchange::give_back(Batch& batch) {
+  const std::shared_ptr<Exchange> last_use = std::move(batch.exchange);
+  batch.is_held.store(false, std::memory_order_release);
+}
+
+Batch& Exchange::send_tokens(const tutti_moe_tokens& tokens, const Batch* like, bool whole) {
+  const Visit visit = enter(dispatches_);
+  require_room(dispatches_, whole);
+  if (like != nullptr) require_own_and_arrived(*like);
+  Batch& batch = take_batch();
+  TokensOut cargo(site_, batch, tokens, like, blocks_);
+  dispatches_.channel.send(*visit.comm,
+                           {Routine::moe_dispatch, 0, batch.encoding.type, Operator::sum, 0,
+                            static_cast<std::uint32_t>(site_.window->id)},
+                           cargo);
+  batch.number = dispatches_.channel.sent();
+  dispatches_.flight(batch.number) = {&batch};
+  if (whole) finish_dispatch(*visit.comm, batch);
+  batch.exchange = shared_from_this();
+  batch.is_held.store(true, std::memory_order_relaxed);
+  return batch;
+}
+
+void Exchange::receive_tokens(Batch& batch) { finish_dispatch(*enter(dispatches_).comm, batch); }
+
+void Exchange::finish_dispatch(Communicator& comm, Batch& batch) {
+  land(dispatches_, batch);
+  TokensIn cargo(site_, batch);
+  dispatches_.channel.receive(comm, cargo);
+  if (const std::optional<Error>& refusal = cargo.refusal()) throw Error(*refusal);
+  batch.has_arrived = true;
+  if (!batch.is_replay) std::ranges::transform(load_, batch.routing.tally(), load_.begin(), std::plus());
+}
+
+void Exchange::require_region_free_for(const Batch& batch) {
+  require_own_and_arrived(batch);
+  if (borrower_ != nullptr && borrower_ != &batch)
+    fail(TUTTI_INVALID_ARGUMENT, "the room in the window is lent to another batch; send its combine first");
+}
+
+Signature Exchange::combine_call(const Batch& batch, bool presum) const {
+  return {Routine::moe_combine, batch.number,   shape().type,
+          Operator::sum,        presum ? 1 : 0, static_cast<std::uint32_t>(site_.window->id)};
+}
+
+std::byte* Exchange::lend_outputs(const Batch& batch) {
+  const Visit visit = enter(combines_);
+  if (shape().layout == TUTTI_MOE_BATCHED)
+    fail(TUTTI_UNSUPPORTED,
+         "the window has no room for the batched layout, whose size grows with the experts; use memory of "
+         "your own");
+  require_room(combines_, false);
+  require_region_free_for(batch);
+  combines_.channel.claim(*visit.comm, combine_call(batch, false));
+  borrower_ = &batch;
+  return site_.window_of(site_.rank) +
+         site_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
+}
+
+void Exchange::send_outputs(const Batch& batch, const tutti_moe_results& results, bool whole) {
+  const Visit visit = enter(combines_);
+  require_room(combines_, whole);
+  require_region_free_for(batch);
+  const tutti_moe_results checked = checked_results(results, batch, site_);
+  const std::byte* const window = site_.window_of(site_.rank);
+  for (int region = 0; region < kRoundsInFlight; ++region)
+    if (checked.rows == window + site_.map.outputs(region) && batch.routing.rows() != 0 &&
+        (borrower_ == nullptr || region != combines_.channel.region_of(combines_.channel.sent() + 1)))
+      fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
+  borrower_ = nullptr;
+  OutputsOut cargo(site_, batch, checked, blocks_);
+  combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), cargo);
+  combines_.flight(combines_.channel.sent()) = {&batch, checked};
+  if (whole) finish_combine(*visit.comm, batch);
+}
+
+void Exchange::receive_outputs(const Batch& batch) { finish_combine(*enter(combines_).comm, batch); }
+
+void Exchange::finish_combine(Communicator& comm, const Batch& batch) {
+  const Flight flight = land(combines_, batch);
+  OutputsIn cargo(site_, batch, flight.results, bases_);
+  combines_.channel.receive(comm, cargo);
+}
+
+}  // namespace tutti::core::moe

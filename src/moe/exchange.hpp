@@ -1,0 +1,82 @@
+// One rank's state for dispatch and combine, and the rules for the order of its calls.
+#pragma once
+
+#include <mutex>
+
+#include "moe/batch.hpp"
+#include "moe/channel.hpp"
+#include "runtime/window_calls.hpp"
+
+namespace tutti::core::moe {
+
+class Exchange : public std::enable_shared_from_this<Exchange> {
+ public:
+  using Deliver = std::function<void(std::shared_ptr<Exchange>)>;
+
+  // The registration that makes an exchange. It keeps its memory.
+  static WindowRegistration::Request prepare(const std::shared_ptr<Communicator>& comm,
+                                             const tutti_moe_config& config, Deliver deliver);
+
+  Exchange(const std::shared_ptr<Communicator>& comm, Site site);
+
+  const Shape& shape() const { return site_.shape; }
+  void read_load(std::span<std::uint64_t> choices, bool reset);
+
+  // `whole` also receives it. The caller holds the batch until it gives it back.
+  Batch& send_tokens(const tutti_moe_tokens& tokens, const Batch* like, bool whole);
+  void receive_tokens(Batch& batch);
+  std::byte* lend_outputs(const Batch& batch);
+  void send_outputs(const Batch& batch, const tutti_moe_results& results, bool whole);
+  void receive_outputs(const Batch& batch);
+  // Any thread may call it, and it may end the exchange.
+  static void give_back(Batch& batch);
+
+ private:
+  struct Flight {
+    const Batch* batch = nullptr;
+    tutti_moe_results results{};
+  };
+
+  struct Lane {
+    Flight& flight(std::uint64_t round) { return flights[round % kRoundsInFlight]; }
+    std::uint64_t in_flight() const { return channel.sent() - channel.received(); }
+
+    const char* name;
+    Channel channel;
+    std::array<Flight, kRoundsInFlight> flights{};
+  };
+
+  // Lasts as long as a call.
+  struct Visit {
+    std::unique_lock<std::mutex> lock;
+    std::shared_ptr<Communicator> comm;
+  };
+
+  Visit enter(Lane& lane);
+  static void require_room(const Lane& lane, bool whole);
+  // Ends the flight of `batch`, which must be the oldest.
+  static Flight land(Lane& lane, const Batch& batch);
+  void require_own_and_arrived(const Batch& batch) const;
+  void require_region_free_for(const Batch& batch);
+  Signature combine_call(const Batch& batch, bool presum) const;
+  Batch& take_batch();
+  void finish_dispatch(Communicator& comm, Batch& batch);
+  void finish_combine(Communicator& comm, const Batch& batch);
+
+  const std::weak_ptr<Communicator> comm_;
+  const Site site_;
+  const ExchangePlan plan_;
+
+  std::mutex mutex_;
+  Lane dispatches_{"dispatch", {site_, Way::dispatch, plan_}};
+  Lane combines_{"combine", {site_, Way::combine, plan_}};
+  // Whose outputs are being written into the next combine's region.
+  const Batch* borrower_ = nullptr;
+  std::vector<std::unique_ptr<Batch>> batches_;
+  // By copy.
+  std::vector<std::uint64_t> load_;
+  std::vector<iovec> blocks_;
+  std::vector<const std::byte*> bases_;
+};
+
+}  // namespace tutti::core::moe

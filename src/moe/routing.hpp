@@ -1,0 +1,103 @@
+// Where each choice of one dispatch goes. Every rank works it out from the choices of all, so no counts or
+// indices travel, and all ranks come to the same verdict.
+#pragma once
+
+#include "moe/site.hpp"
+
+namespace tutti::core::moe {
+
+// This rank's own tokens. Arrays have Shape::choices entries for each.
+struct Choices {
+  // Refuses nothing itself, since the peers must hear of it.
+  Refusal take(const tutti_moe_tokens& given, const Site& site, const Choices* like);
+
+  std::size_t tokens = 0;
+  // -1 where nothing is chosen.
+  std::vector<std::int32_t> copies;
+  // Empty if none were given.
+  std::vector<float> weights;
+  // By token.
+  std::vector<std::uint8_t> active;
+};
+
+// A choice of one of this rank's experts.
+struct Arrival {
+  std::int32_t token;
+  std::int32_t k;
+  std::int32_t local_expert;
+  // Among the rows that the caller sees, and among those in the window.
+  std::int32_t row;
+  std::int32_t place;
+  // A parcel is a token on one rank, however many experts it chose there.
+  std::int32_t parcel;
+  bool opens_parcel;
+  float weight;
+};
+
+// Where the output for one of this rank's choices will lie.
+struct Departure {
+  // Arrival::place, or on this rank Arrival::row.
+  std::int32_t place;
+  // -1 unless it opens the parcel.
+  std::int32_t parcel;
+};
+
+class Routing {
+ public:
+  // Returns why no rank takes this dispatch, if so.
+  std::optional<Error> survey(const Site& site, int region);
+
+  // Ordered by token and k.
+  std::span<const Arrival> arrivals_from(int source) const {
+    return std::span(arrivals_).subspan(first_arrival_[source],
+                                        first_arrival_[source + 1] - first_arrival_[source]);
+  }
+  std::size_t arrivals() const { return arrivals_.size(); }
+  std::span<const Departure> departures() const { return departures_; }
+  // Rows that distant ranks send back lie rank by rank. These give where this rank's begin at `source`, and
+  // where those of `peer` begin here.
+  std::size_t first_return_to(int source) const { return first_return_to_[source]; }
+  std::size_t first_return_from(int peer) const { return first_return_from_[peer]; }
+
+  std::size_t rows() const { return rows_; }
+  std::span<const std::size_t> counts() const { return counts_; }
+  std::span<const std::size_t> offsets() const { return offsets_; }
+  // By copy, from all ranks.
+  std::span<const std::int32_t> tally() const { return tally_; }
+
+ private:
+  void scan(const Site& site, int source, int region);
+  std::optional<Error> lay_out(const Shape& shape);
+  void settle(const Site& site);
+
+  std::vector<Arrival> arrivals_;
+  std::vector<std::size_t> first_arrival_;
+  std::vector<Departure> departures_;
+  std::vector<std::size_t> first_return_to_;
+  std::vector<std::size_t> first_return_from_;
+  std::size_t rows_ = 0;
+  std::vector<std::size_t> counts_;
+  std::vector<std::size_t> offsets_;
+
+  // By copy.
+  std::vector<std::int32_t> tally_;
+  std::vector<std::int32_t> first_place_;
+  // By rank.
+  std::vector<std::int32_t> parcels_;
+  std::vector<std::int32_t> latest_token_;
+  // Of this rank's choices.
+  std::vector<std::int32_t> own_copies_;
+};
+
+// Calls `visit` with the arrivals of each token.
+template <class Visit>
+void for_each_parcel(std::span<const Arrival> arrivals, Visit visit) {
+  while (!arrivals.empty()) {
+    std::size_t length = 1;
+    while (length < arrivals.size() && !arrivals[length].opens_parcel) ++length;
+    visit(arrivals.first(length));
+    arrivals = arrivals.subspan(length);
+  }
+}
+
+}  // namespace tutti::core::moe

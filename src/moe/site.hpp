@@ -1,0 +1,33 @@
+// One rank's view of the windows of an exchange.
+#pragma once
+
+#include "kernels/kernels.hpp"
+#include "moe/window_map.hpp"
+#include "runtime/window_table.hpp"
+
+namespace tutti::core::moe {
+
+struct Site {
+  bool is_near(int peer) const { return window->views[peer].base != nullptr; }
+  // A near rank's window, or else this rank's, which holds the mirror.
+  std::byte* window_of(int owner) const { return window->views[is_near(owner) ? owner : rank].base; }
+  Signpost& signpost(int owner, Way way) const {
+    return *reinterpret_cast<Signpost*>(window_of(owner) + map.signpost(owner, way));
+  }
+  WindowAddress address(std::size_t offset) const { return {window->id, offset}; }
+
+  // What is written past the cache is not fetched first.
+  CopyKernel copier_for(std::size_t bytes) const {
+    return bytes > cache_share ? kernels.streaming_copy : kernels.copy;
+  }
+
+  Shape shape;
+  WindowMap map;
+  std::shared_ptr<const Window> window;
+  int rank;
+  // This rank's part of the shared cache.
+  std::size_t cache_share;
+  const Kernels& kernels = best_kernels();
+};
+
+}  // namespace tutti::core::moe

@@ -1,0 +1,89 @@
+// Where everything lies in the window of an exchange, which is laid out alike on all ranks.
+#pragma once
+
+#include "moe/shape.hpp"
+#include "plan/exchange_plan.hpp"
+#include "transport/call_record.hpp"
+
+namespace tutti::core::moe {
+
+enum class Way : std::uint8_t { dispatch, combine };
+
+// Why a rank has sent no tokens.
+struct Refusal {
+  enum class Cause : std::uint32_t { none, too_many_tokens, unknown_expert };
+
+  Cause cause = Cause::none;
+  std::uint32_t choice = 0;
+  std::int64_t value = 0;
+};
+
+struct alignas(kLinePair) Notice {
+  std::uint64_t digest;
+  std::uint32_t tokens;
+  bool weighted;
+  Refusal refusal;
+};
+
+// Of one rank, for one way.
+struct Signpost {
+  alignas(kLinePair) Counter posted;
+  alignas(kLinePair) Counter released;
+  std::array<Notice, kRoundsInFlight> notices;
+};
+
+// All results are offsets. `region` is a round modulo kRoundsInFlight.
+class WindowMap {
+ public:
+  WindowMap(const Shape& shape, bool networked)
+      : networked_(networked),
+        routes_bytes_(pages(shape.max_tokens * shape.choices, sizeof(std::int32_t) + sizeof(float))),
+        tokens_bytes_(pages(shape.max_tokens, std::max(shape.encoding(TUTTI_MOE_UNQUANTIZED).stride(),
+                                                       shape.encoding(TUTTI_MOE_FP8).stride()))),
+        outputs_bytes_(pages(shape.window_rows, shape.row_bytes)),
+        sums_bytes_(
+            shape.layout == TUTTI_MOE_DEDUPLICATED
+                ? 0
+                : pages(std::min(shape.window_rows, shape.ranks * shape.max_tokens), shape.row_bytes)),
+        returns_bytes_(networked ? pages(shape.max_tokens * shape.choices, shape.row_bytes) : 0),
+        end_of_stations_(station(shape.ranks - 1) + station_bytes()) {}
+
+  std::size_t bytes() const { return outputs(kRoundsInFlight); }
+
+  // A rank's own, or the mirror of a distant rank's. The choices' weights follow their copies.
+  std::size_t signpost(int owner, Way way) const {
+    return station(owner) + static_cast<int>(way) * sizeof(Signpost);
+  }
+  std::size_t routes(int owner, int region) const {
+    return station(owner) + kPage + region * (routes_bytes_ + tokens_bytes_);
+  }
+  std::size_t tokens(int owner, int region) const { return routes(owner, region) + routes_bytes_; }
+
+  // For near ranks: the experts' outputs, or their sum for each token.
+  std::size_t outputs(int region) const {
+    return end_of_stations_ + region * (outputs_bytes_ + sums_bytes_ + returns_bytes_);
+  }
+  std::size_t sums(int region) const { return outputs(region) + outputs_bytes_; }
+  // What distant ranks send back, rank by rank.
+  std::size_t returns(int region) const { return sums(region) + sums_bytes_; }
+
+ private:
+  static_assert(2 * sizeof(Signpost) <= kPage);
+
+  // More than any host has, and small enough for the sums above.
+  static std::size_t pages(std::size_t count, std::size_t unit) {
+    return round_up(std::min(count * unit, kMaxBufferBytes), kPage);
+  }
+  std::size_t station_bytes() const { return kPage + kRoundsInFlight * (routes_bytes_ + tokens_bytes_); }
+  std::size_t station(int owner) const { return networked_ ? owner * station_bytes() : 0; }
+
+  bool networked_;
+  std::size_t routes_bytes_;
+  std::size_t tokens_bytes_;
+  std::size_t outputs_bytes_;
+  std::size_t sums_bytes_;
+  std::size_t returns_bytes_;
+  std::size_t end_of_stations_;
+};
+
+}  // namespace tutti::core::moe

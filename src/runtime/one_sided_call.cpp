@@ -1,0 +1,125 @@
+#include "runtime/one_sided_call.hpp"
+
+#include <cstring>
+
+namespace tutti::core {
+
+OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& arguments)
+    : PeerWait(comm), call_(arguments) {
+  if (call_.peer < 0 || call_.peer >= comm.topology.ranks())
+    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}", call_.peer, comm.topology.ranks() - 1);
+  if (call_.signal < 0 || call_.signal >= TUTTI_SIGNALS)
+    fail(TUTTI_INVALID_ARGUMENT, "the signal is {}; it must be 0 to {}", call_.signal, TUTTI_SIGNALS - 1);
+  const std::size_t element = element_size(call_.type);
+  const std::size_t bytes = bytes_of(call_.count, element);
+  if (call_.kind == Kind::signal || call_.kind == Kind::wait_signal) return;
+
+  window_ = comm.windows.find(call_.window);
+  data_ = {static_cast<std::byte*>(const_cast<void*>(call_.data)), bytes};
+  address_ = {window_->id, bytes_of(call_.offset, element)};
+  if (address_.offset + bytes > window_->bytes)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "{} elements at offset {} reach past the window, which holds {} of this type", call_.count,
+         call_.offset, window_->bytes / element);
+  if (call_.data == nullptr && bytes != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the buffer is NULL but must hold {} bytes", bytes);
+}
+
+void OneSidedCall::enlist() noexcept {
+  if (call_.kind != Kind::wait_signal) return;
+  Counter& claimed = comm_.membership.segment().channel(call_.peer, comm_.rank).claimed_signals[call_.signal];
+  if (!comm_.membership.inherited())
+    goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
+}
+
+std::uint64_t OneSidedCall::signals_received() const {
+  return comm_.membership.segment()
+      .channel(call_.peer, comm_.rank)
+      .signals[call_.signal]
+      .load(std::memory_order_acquire);
+}
+
+bool OneSidedCall::is_complete(const WindowLink* link) const {
+  return signals_received() >= goal_ && (link == nullptr || link->has_passed(mark_));
+}
+
+void OneSidedCall::move_directly() const {
+  if (!data_.empty()) {
+    std::byte* const theirs = window_->views[call_.peer].base + address_.offset;
+    const bool gets = call_.kind == Kind::get;
+    std::memmove(gets ? data_.data() : theirs, gets ? theirs : data_.data(), data_.size());
+  }
+  if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
+  const Segment& segment = comm_.membership.segment();
+  segment.channel(comm_.rank, call_.peer).signals[call_.signal].fetch_add(1, std::memory_order_release);
+  segment.board(call_.peer).mail.ring();
+}
+
+void OneSidedCall::add_frames(WindowLink& link) {
+  const iovec block{data_.data(), data_.size()};
+  if (call_.kind != Kind::get) link.write(address_, {&block, 1});
+  // The answer to an empty read shows that the put has landed.
+  if (call_.kind == Kind::put || call_.kind == Kind::get)
+    link.read(address_, call_.kind == Kind::get ? data_ : std::span<std::byte>());
+  else
+    link.raise(Portal::address_of_signal(call_.signal));
+  mark_ = link.mark();
+  link.flush();
+}
+
+void OneSidedCall::begin() {
+  begun_ = true;
+  if (call_.kind == Kind::wait_signal) return;
+  // In shared memory the call never waits, so nothing else would tell it that its peer has died.
+  if (comm_.health.is_due()) comm_.membership.patrol();
+  if (comm_.membership.has_failed(call_.peer))
+    fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", comm_.membership.fate(call_.peer), comm_.rank,
+         describe());
+  if (is_near(call_.peer)) return move_directly();
+  lends_memory_ = true;
+  comm_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+}
+
+Progress OneSidedCall::progress() {
+  if (!begun_) comm_.health.check();
+  try {
+    if (!begun_) begin();
+    if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
+    if (!pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) return stop(false);
+    lends_memory_ = false;
+    comm_.portal.hand_back(call_.peer);
+    return Progress::done;
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+}
+
+std::vector<int> OneSidedCall::awaited() {
+  const bool complete =
+      is_near(call_.peer)
+          ? is_complete(nullptr)
+          : comm_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
+  return complete ? std::vector<int>() : std::vector{call_.peer};
+}
+
+std::string OneSidedCall::describe() const {
+  const auto moving = [&](const char* name, const char* direction) {
+    return fmt::format("{}(count {}, {}, {} {})", name, call_.count, kTypes[call_.type].name, direction,
+                       call_.peer);
+  };
+  switch (call_.kind) {
+    case Kind::put: return moving("put", "to");
+    case Kind::get: return moving("get", "from");
+    case Kind::put_signal: return moving("put_signal", "to");
+    case Kind::signal: return fmt::format("signal(signal {}, to {})", call_.signal, call_.peer);
+    default: return fmt::format("wait_signal(signal {}, from {})", call_.signal, call_.peer);
+  }
+}
+
+std::string OneSidedCall::blame(int peer) {
+  const std::string name = comm_.membership.name(peer);
+  if (call_.kind != Kind::wait_signal) return fmt::format("{} does not answer", name);
+  return fmt::format("{} has sent {} of the {} signals awaited so far", name, signals_received(), goal_);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,53 @@
+// Puts, gets and signals, which the peer takes no part in, and the wait for its signals.
+#pragma once
+
+#include "runtime/peer_wait.hpp"
+
+namespace tutti::core {
+
+struct OneSidedArguments {
+  enum class Kind : std::uint8_t { put, get, put_signal, signal, wait_signal };
+
+  Kind kind;
+  int peer;
+  int signal = 0;
+  // Of elements, or of the signals to wait for.
+  std::size_t count = 0;
+  const void* data = nullptr;
+  tutti_type type = TUTTI_U8;
+  const Window* window = nullptr;
+  std::size_t offset = 0;
+};
+
+class OneSidedCall final : public PeerWait {
+ public:
+  OneSidedCall(Communicator& comm, const OneSidedArguments& arguments);
+
+  void enlist() noexcept override;
+  Progress progress() override;
+  Bell* bell() override { return is_near(call_.peer) ? &comm_.mailbox.bell() : nullptr; }
+
+ private:
+  using Kind = OneSidedArguments::Kind;
+
+  std::vector<int> awaited() override;
+  std::string describe() const override;
+  std::string blame(int peer) override;
+
+  void begin();
+  void move_directly() const;
+  void add_frames(WindowLink& link);
+  std::uint64_t signals_received() const;
+  bool is_complete(const WindowLink* link) const;
+
+  const OneSidedArguments call_;
+  std::shared_ptr<const Window> window_;
+  std::span<std::byte> data_;
+  WindowAddress address_;
+  // How many signals must have come since the communicator was made.
+  std::uint64_t goal_ = 0;
+  WindowLink::Mark mark_;
+  bool begun_ = false;
+};
+
+}  // namespace tutti::core

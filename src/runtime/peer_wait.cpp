@@ -1,0 +1,51 @@
+#include "runtime/peer_wait.hpp"
+
+namespace tutti::core {
+
+Progress PeerWait::stop(bool advanced) {
+  if (std::exchange(traffic_, 0) == 0 && !advanced) return Progress::blocked;
+  comm_.health.check();
+  return Progress::advanced;
+}
+
+void PeerWait::watch(std::vector<pollfd>& watched) {
+  for (const int peer : awaited())
+    if (!is_near(peer)) comm_.portal.with(peer, [&](const WindowLink& link) { link.watch(watched); });
+}
+
+std::optional<std::string> PeerWait::loss_of(int peer, Seconds stalled) {
+  if (is_near(peer))
+    return comm_.membership.is_gone(peer) ? std::optional(comm_.membership.fate_with_cause(peer))
+                                          : std::nullopt;
+  return comm_.portal.with(peer, [&](WindowLink& link) {
+    link.pump();
+    return comm_.health.loss_of(peer, link.link(), stalled);
+  });
+}
+
+void PeerWait::inspect(Seconds stalled) try {
+  Health& health = comm_.health;
+  health.inspect(stalled);
+  const std::vector<int> peers = awaited();
+  std::uint64_t traffic = 0;
+  for (const int peer : peers) {
+    // What a peer did before it left still counts.
+    if (const auto fate = loss_of(peer, stalled); fate && std::ranges::count(awaited(), peer) != 0) {
+      health.audit();
+      health.fail(
+          {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", *fate, comm_.rank, describe())});
+    }
+    if (!is_near(peer)) traffic += comm_.portal.with(peer, std::mem_fn(&WindowLink::moved));
+  }
+  if (std::exchange(inspected_traffic_, traffic) != traffic || stalled < quiet_since_) quiet_since_ = stalled;
+  const Seconds timeout = std::max(least_timeout_, health.timeout());
+  if (peers.empty() || stalled - quiet_since_ <= timeout) return;
+  const auto silence = health.blame_silence();
+  health.fail(
+      {TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", comm_.rank, health.describe(timeout),
+                                  describe(), silence ? *silence : blame(peers.front()))});
+} catch (...) {
+  comm_.health.fail(current_error());
+}
+
+}  // namespace tutti::core

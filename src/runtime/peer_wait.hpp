@@ -1,0 +1,59 @@
+// What a call that waits for single peers has in common with all others: it sleeps, and finds the lost and
+// the late.
+#pragma once
+
+#include "runtime/communicator.hpp"
+
+namespace tutti::core {
+
+class PeerWait : public Operation {
+ public:
+  ~PeerWait() override {
+    if (lends_memory_) comm_.portal.tear();
+  }
+
+  void watch(std::vector<pollfd>& watched) final;
+  WaitPolicy policy() const final { return comm_.settings.wait; }
+  bool crowded() const final { return comm_.topology.crowded(); }
+  void inspect(Seconds stalled) final;
+  void abandon() final { comm_.abort(); }
+
+ protected:
+  explicit PeerWait(Communicator& comm) : comm_(comm) {}
+
+  // The ranks from which the call still needs something. The first is the one that it stands at.
+  virtual std::vector<int> awaited() = 0;
+  virtual std::string describe() const = 0;
+  // Why nothing has come from `peer`, which is alive.
+  virtual std::string blame(int peer) = 0;
+
+  bool is_near(int peer) const { return comm_.topology.near(comm_.rank, peer); }
+  // Moves the traffic with a distant rank, and returns what `is_reached` then says of its link.
+  template <class Test>
+  bool pump(int peer, Test is_reached) {
+    return comm_.portal.with(peer, [&](WindowLink& link) {
+      const std::uint64_t before = link.moved();
+      if (!is_reached(link)) link.pump();
+      traffic_ += link.moved() - before;
+      return is_reached(link);
+    });
+  }
+  // What progress() returns when it has to stop.
+  Progress stop(bool advanced);
+
+  Communicator& comm_;
+  // A link refers to the caller's memory.
+  bool lends_memory_ = false;
+
+ private:
+  std::optional<std::string> loss_of(int peer, Seconds stalled);
+
+  std::uint64_t traffic_ = 0;
+  // What had moved on the awaited links at the latest inspection, by whichever thread.
+  std::uint64_t inspected_traffic_ = 0;
+  Seconds quiet_since_{};
+  // A timeout that is shortened for one collective must not end a call that began earlier.
+  Seconds least_timeout_ = comm_.health.timeout();
+};
+
+}  // namespace tutti::core
