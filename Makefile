@@ -17,7 +17,7 @@ endef
 
 # Links to an environment outside the checkout, with torch and our wheel in it, and to that wheel.
 ENV := build/torch-env
-PYTEST := PYTHONPYCACHEPREFIX=$(CURDIR)/build/pycache WHEEL_UNDER_TEST=$$(readlink $(ENV).whl) \
+PYTEST := PYTHONDONTWRITEBYTECODE=1 WHEEL_UNDER_TEST=$$(readlink $(ENV).whl) \
   $(ENV)/bin/python -m pytest -q -p no:cacheprovider -n 2 tests/python
 SUITE := $(ENV)/bin/python tests/python/torch_suite.py
 

@@ -1,5 +1,5 @@
-// Times two ways of making a call in the same processes, batch by batch in turn, so that both meet the same
-// machine. A timed iteration writes the input, calls, and reads the output.
+// Times several ways of making a call in the same processes, batch by batch in turn, so that all meet the
+// same machine. A timed iteration writes the input, calls, and reads the output.
 #pragma once
 
 #include <algorithm>
@@ -38,9 +38,10 @@ class Buffer {
   std::vector<Page> pages_;
 };
 
+template <class Data = cli::Workload>
 class Contender {
  public:
-  Contender(const Communicator& comm, cli::Workload& data, std::function<void()> call)
+  Contender(const Communicator& comm, Data& data, std::function<void()> call)
       : comm_(comm), data_(data), call_(std::move(call)) {
     data_.spoil_output();
     seconds_per_iteration();
@@ -48,10 +49,9 @@ class Contender {
     while (seconds_per_iteration() * iterations_ < kBatchSeconds) iterations_ *= 2;
   }
 
-  static void take_turns(Contender& first, Contender& second) {
+  static void take_turns(std::initializer_list<Contender*> contenders) {
     for (int batch = 0; batch < kBatches; ++batch)
-      for (Contender* contender : {&first, &second})
-        contender->times_.push_back(contender->seconds_per_iteration());
+      for (Contender* contender : contenders) contender->times_.push_back(contender->seconds_per_iteration());
   }
 
   double median_microseconds() {
@@ -79,7 +79,7 @@ class Contender {
   }
 
   const Communicator& comm_;
-  cli::Workload& data_;
+  Data& data_;
   std::function<void()> call_;
   int iterations_ = 1;
   std::vector<double> times_;

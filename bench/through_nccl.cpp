@@ -7,7 +7,7 @@
 namespace {
 
 using namespace tutti;
-using bench::Contender;
+using Contender = bench::Contender<>;
 
 void require_success(int code) {
   if (code != 0) throw std::runtime_error(ncclGetLastError(nullptr));
@@ -40,7 +40,7 @@ void compare_all(std::span<const std::size_t> sizes) {
           ncclAllReduce(on_device.in(), on_device.out(), task.count, ncclFloat, ncclSum, nccl, stream));
       require_success(cudaStreamSynchronize(stream));
     });
-    Contender::take_turns(native, layered);
+    Contender::take_turns({&native, &layered});
     const double base = native.median_microseconds();
     const double time = layered.median_microseconds();
     if (comm.rank() == 0)

@@ -1,15 +1,15 @@
 // Times Tutti beside an MPI library.
 #include <fmt/core.h>
-#include <mpi.h>
 
 #include <cmath>
 
 #include "contender.hpp"
+#include "mpi_job.hpp"
 
 namespace {
 
 using namespace tutti;
-using bench::Contender;
+using Contender = bench::Contender<>;
 using core::Collective;
 
 constexpr std::array kCollectives{Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather,
@@ -42,7 +42,7 @@ double compare(const Communicator& comm, Collective collective, std::size_t byte
   cli::Workload data(task, comm.rank(), in, collective == Collective::broadcast ? in : out);
   Contender mpi(comm, data, [&] { call_mpi(task, data); });
   Contender own(comm, data, [&] { cli::issue(comm.get(), task, data, TUTTI_SUM); });
-  Contender::take_turns(mpi, own);
+  Contender::take_turns({&mpi, &own});
   const double ratio = mpi.median_microseconds() / own.median_microseconds();
   if (comm.rank() == 0)
     fmt::print("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>11.2f}\n", core::meaning_of(collective).name, task.bytes(),
@@ -50,24 +50,16 @@ double compare(const Communicator& comm, Collective collective, std::size_t byte
   return ratio;
 }
 
-void compare_all(std::span<const std::size_t> sizes) {
-  int rank = 0;
-  int ranks = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  Id id = create_id();
-  MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-  const Communicator comm(id, rank, ranks);
-
+void compare_all(const Communicator& comm, std::span<const std::size_t> sizes) {
   bench::Buffer in(sizes.back());
   bench::Buffer out(sizes.back());
-  if (rank == 0)
+  if (comm.rank() == 0)
     fmt::print("{:<15}{:>10}{:>11}{:>11}{:>11}\n", "operation", "bytes", "mpi_us", "tutti_us", "mpi/tutti");
   for (const Collective collective : kCollectives) {
     double log_sum = 0;
     for (const std::size_t bytes : sizes)
       log_sum += std::log(compare(comm, collective, bytes, in.data(), out.data()));
-    if (rank == 0)
+    if (comm.rank() == 0)
       fmt::print("{:<15}{:>32}{:>11.2f}\n", core::meaning_of(collective).name, "geometric mean",
                  std::exp(log_sum / static_cast<double>(sizes.size())));
   }
@@ -76,12 +68,6 @@ void compare_all(std::span<const std::size_t> sizes) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
-  try {
-    compare_all(bench::sizes_wanted(argc, argv));
-  } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "versus_mpi: %s\n", error.what()));
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
-  return MPI_Finalize();
+  return bench::run_under_mpi(
+      argc, argv, [&](const Communicator& comm) { compare_all(comm, bench::sizes_wanted(argc, argv)); });
 }

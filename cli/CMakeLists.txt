@@ -7,7 +7,7 @@ target_compile_options(tutti_job PRIVATE -Og)
 target_include_directories(tutti_job PUBLIC .)
 target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)
 
-add_library(tutti_measure STATIC measure/issue.cpp measure/sweep.cpp measure/workload.cpp)
+add_library(tutti_measure STATIC measure/expert_load.cpp measure/issue.cpp measure/sweep.cpp measure/workload.cpp)
 target_include_directories(tutti_measure PUBLIC .)
 target_link_libraries(tutti_measure PUBLIC tutti tutti_check)
 # Reading the output must vectorise.
@@ -26,7 +26,7 @@ foreach(part tutti_workbench tutti_tuning)
 endforeach()
 target_link_libraries(tutti_tuning PUBLIC PkgConfig::pcre2)
 
-add_executable(tutti_command main.cpp bench.cpp tuning/contest.cpp)
+add_executable(tutti_command main.cpp bench.cpp bench_models.cpp tuning/contest.cpp)
 target_link_libraries(tutti_command PRIVATE tutti_tuning tutti_workbench CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)

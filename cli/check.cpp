@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "check/exchange_proof.hpp"
 #include "workbench/full_proof.hpp"
 #include "workbench/refusal.hpp"
 
@@ -95,11 +96,32 @@ int check_call(const CheckOptions& options, const Scenario& scenario) {
   return kSuccess;
 }
 
+int check_exchange(const CheckOptions& options) {
+  std::vector<Cluster> clusters = clusters_of(options.scenario);
+  if (clusters.empty())
+    for (const char* layout : {"2", "3", "8", "2+1", "2x2", "3+2+1"})
+      clusters.push_back(Cluster::parse(layout));
+  Json proved = Json::array();
+  for (const Cluster& cluster : clusters) {
+    for (const Topology& topology : topologies_of(cluster)) {
+      const ExchangeVerdict verdict = prove_exchange(topology);
+      if (verdict.refutation) throw Refuted(*verdict.refutation);
+      proved.push_back({{"topology", describe(topology)}, {"schedules", verdict.schedules}});
+      if (!options.json)
+        fmt::print("proved: dispatch and combine on {}, in {} orders of sends and receives\n",
+                   describe(topology), verdict.schedules);
+    }
+  }
+  if (options.json) print_json({{"version", kReportVersion}, {"verdict", "proved"}, {"subjects", proved}});
+  return kSuccess;
+}
+
 }  // namespace
 
 int check(const CheckOptions& options) {
   if (options.list) return list_algorithms();
   if (options.scenario.subject.empty()) return prove_everything(options);
+  if (options.scenario.subject == "moe") return check_exchange(options);
   return with_scenario(options.scenario, options.json,
                        [&](const Scenario& scenario) { return check_call(options, scenario); });
 }

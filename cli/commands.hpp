@@ -61,6 +61,22 @@ struct BenchOptions {
   std::string csv_file;
 };
 
+struct ExpertBenchOptions {
+  std::vector<int> tokens{1, 8, 128, 4096};
+  std::size_t hidden = 7168;
+  int experts = 256;
+  int top_k = 8;
+  std::string type = "bfloat16";
+  bool presum = false;
+  bool copies = false;
+};
+
+// Qwen3-235B has 94 layers of 4096 columns.
+struct DecodeBenchOptions {
+  int calls = 188;
+  std::size_t bytes = 8192;
+};
+
 // A call and a topology.
 struct ScenarioOptions {
   // An operation, or a plan file.
@@ -130,6 +146,8 @@ struct TuneOptions {
 
 int run(const RunOptions& options);
 int bench(BenchOptions options);
+int bench_experts(const MeasuringJob& job, const ExpertBenchOptions& options);
+int bench_decoding(const MeasuringJob& job, const DecodeBenchOptions& options);
 int check(const CheckOptions& options);
 int explain(const ExplainOptions& options);
 int tune(const TuneOptions& options);

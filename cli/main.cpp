@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <tutti/moe.h>
 #include <CLI/CLI.hpp>
 #include <span>
 #include <tutti/error.hpp>
@@ -133,9 +134,52 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+CLI::App* add_model_bench(CLI::App& bench, MeasuringJob& job, const char* name, const char* help) {
+  CLI::App* command = bench.add_subcommand(name, help);
+  add_measuring_job(*command, job);
+  command->callback([&bench, command] {
+    for (const CLI::Option* option : bench.get_options())
+      if (option->count() > 0 && !option->get_group().empty())
+        throw CLI::ValidationError(option->get_name(), "put the options after " + command->get_name());
+  });
+  return command;
+}
+
+CLI::App* add_expert_bench(CLI::App& bench, MeasuringJob& job, ExpertBenchOptions& options) {
+  CLI::App* command = add_model_bench(bench, job, "moe", "Time dispatch, a stand-in expert and combine");
+  const auto add = [&](const char* names, auto& value, const char* help, int most) {
+    return command->add_option(names, value, help)->capture_default_str()->check(CLI::Range(1, most));
+  };
+  add("--tokens", options.tokens, "Of each rank", TUTTI_MOE_MAX_LENGTH)->delimiter(',');
+  add("--hidden", options.hidden, "Columns of a token", TUTTI_MOE_MAX_LENGTH);
+  add("--experts", options.experts, "On all ranks", TUTTI_MOE_MAX_EXPERTS);
+  add("--top-k", options.top_k, "Experts that a token chooses", TUTTI_MOE_MAX_CHOICES);
+  command->add_option("-d,--datatype", options.type, "bfloat16, half or float")->capture_default_str();
+  command->add_flag("--presum", options.presum, "Sum on the experts' ranks first");
+  command->add_flag("--copy", options.copies, "The experts write into memory of their own, not the window");
+  command->footer("Example: tutti bench moe -n 4 --tokens 8,128");
+  return command;
+}
+
+CLI::App* add_decode_bench(CLI::App& bench, MeasuringJob& job, DecodeBenchOptions& options) {
+  CLI::App* command = add_model_bench(bench, job, "decode", "Replay a tensor-parallel decoder's all-reduces");
+  command->get_option("--ranks")->description(
+      "Ranks to start (default: join the launcher's job, or else 2, 4, 8 and 16)");
+  command->add_option("--calls", options.calls, "For each token")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 100'000));
+  command->add_option("-s,--size", options.bytes, "Of each call")
+      ->capture_default_str()
+      ->transform(byte_size())
+      ->type_name("SIZE");
+  command->footer("Example: tutti bench decode");
+  return command;
+}
+
 CLI::Option* add_scenario(CLI::App& command, ScenarioOptions& options) {
-  CLI::Option* subject = command.add_option("subject", options.subject,
-                                            "A collective, sendrecv, or a plan file in JSON or MSCCL's XML");
+  CLI::Option* subject =
+      command.add_option("subject", options.subject,
+                         "A collective, sendrecv, a plan file in JSON or MSCCL's XML, or for check also moe");
   const auto on_topology = [&](const char* names, auto& value, const char* help) {
     return command.add_option(names, value, help)->group("Topology");
   };
@@ -306,11 +350,15 @@ int dispatch(int argc, char** argv) {
       "tutti");
   RunOptions run_options;
   BenchOptions bench_options;
+  ExpertBenchOptions expert_options;
+  DecodeBenchOptions decode_options;
   CheckOptions check_options;
   ExplainOptions explain_options;
   TuneOptions tune_options;
   const CLI::App* run_command = add_run(app, run_options);
-  const CLI::App* bench_command = add_bench(app, bench_options);
+  CLI::App* bench_command = add_bench(app, bench_options);
+  const CLI::App* expert_command = add_expert_bench(*bench_command, bench_options.job, expert_options);
+  const CLI::App* decode_command = add_decode_bench(*bench_command, bench_options.job, decode_options);
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* explain_command = add_explain(app, explain_options);
   add_tune(app, tune_options);
@@ -330,6 +378,8 @@ int dispatch(int argc, char** argv) {
   if (check_command->parsed()) return check(check_options);
   if (explain_command->parsed()) return explain(explain_options);
   bench_options.job.arguments = tune_options.job.arguments = {argv + 2, argv + argc};
+  if (expert_command->parsed()) return bench_experts(bench_options.job, expert_options);
+  if (decode_command->parsed()) return bench_decoding(bench_options.job, decode_options);
   return bench_command->parsed() ? bench(bench_options) : tune(tune_options);
 }
 

@@ -6,8 +6,8 @@ if(NOT TARGET Tutti::tutti)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 
-foreach(source reduce_scatter.c average.cpp grid.cpp id_in_a_file.cpp overlap.cpp ring.cpp ring_plan.cpp
-               run_plan.cpp)
+foreach(source experts.c reduce_scatter.c average.cpp grid.cpp id_in_a_file.cpp one_sided.cpp overlap.cpp ring.cpp
+               ring_plan.cpp run_plan.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE Tutti::tutti)

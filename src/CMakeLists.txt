@@ -52,8 +52,8 @@ set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_
 if(TUTTI_SANITIZERS)
   # Each instruction set takes half a minute to instrument, and all share one source.
   string(APPEND unused_targets "|HWY_SSE4|HWY_AVX3")
-  # Unoptimised vector code is too slow to test, and it loads from any address.
-  target_compile_options(tutti_kernels PRIVATE -O1 -fno-sanitize=alignment)
+  # Unoptimised vector code is too slow to test. UBSan sees nothing in vectors, and would triple the time to compile.
+  target_compile_options(tutti_kernels PRIVATE -O1 -fno-sanitize=undefined)
 endif()
 # Highway includes each of these files once for every instruction set.
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)

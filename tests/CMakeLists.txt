@@ -7,6 +7,9 @@ include(GoogleTest)
 
 # Test code is slow to optimise, and the library's speed does not depend on it.
 add_compile_options(-Og)
+if(TUTTI_SANITIZERS MATCHES undefined)
+  add_compile_options(-fno-sanitize=undefined)
+endif()
 
 add_library(test_support STATIC support/conformance.cpp support/job.cpp)
 target_include_directories(test_support PUBLIC .)

@@ -198,6 +198,7 @@ TEST(Experts, LetOneThreadDriveAllRanks) {
   const std::vector<Comm> comms = Comm::create_all(3);
   const ExpertCase test{{.experts = 5, .top_k = 2, .hidden = 9, .max_tokens = 4}, 1};
   std::vector<moe::Exchange> exchanges;
+  exchanges.reserve(comms.size());
   Group group;
   for (const Comm& comm : comms) exchanges.emplace_back(comm, test.config);
   group.end();
@@ -213,8 +214,8 @@ TEST(Experts, CarryQuantizedRowsWithTheirScales) {
     constexpr std::size_t kHidden = 300;
     const moe::Exchange exchange(comm, {.experts = 3, .top_k = 2, .hidden = kHidden, .max_tokens = 2});
     const auto value = [](int rank, int token, std::size_t column) {
-      return std::sin(static_cast<float>(column + 7 * token)) *
-             static_cast<float>((1 + column / 128) * (rank + 1));
+      const std::size_t size = (1 + column / 128) * (rank + 1);
+      return std::sin(static_cast<float>(column + 7 * token)) * static_cast<float>(size);
     };
     Floats x;
     for (std::size_t index = 0; index < 2 * kHidden; ++index)

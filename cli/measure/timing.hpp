@@ -25,8 +25,8 @@ double mean_microseconds(const Communicator& comm, Workload& data, int warmup, i
 }
 
 // On all ranks together.
-template <class Call>
-std::uint64_t count_wrong(const Communicator& comm, Workload& data, int calls, Call call) {
+template <class Data, class Call>
+std::uint64_t count_wrong(const Communicator& comm, Data& data, int calls, Call call) {
   std::uint64_t wrong = 0;
   for (int repeat = 0; repeat < calls; ++repeat) {
     data.spoil_output();

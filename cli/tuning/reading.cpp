@@ -58,8 +58,11 @@ namespace {
 // Progress bars end their lines with a bare return.
 std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
-  for (std::size_t end = 0; !text.empty(); text.remove_prefix(std::min(end + 1, text.size())))
-    if ((end = std::min(text.find_first_of("\r\n"), text.size())) != 0) lines.push_back(text.substr(0, end));
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    if (end != 0) lines.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
   return lines;
 }
 

@@ -25,6 +25,7 @@ void* Windows::add(const std::shared_ptr<Rank>& rank, void* memory, std::size_t 
   return windows().add(window);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a handle that was just found can be dropped.
 Windows::~Windows() {
   while (void* const handle = windows().find_if([&](const Window& window) { return window.owner == this; }))
     drop(handle);

@@ -105,6 +105,28 @@ Issued receive(const Handle& handle, MaybeStream stream, const Buffer& out, int 
                [&](const auto& calls) { return calls.recv(out.memory, peer, tag, &receipt.sender); });
 }
 
+Issued put(const Handle& handle, MaybeStream stream, const Buffer& in, int peer, const Receipt& target,
+           std::size_t offset, std::optional<int> signal) {
+  return issue(handle, stream, [&](const auto& calls) {
+    return signal ? calls.put_signal(in.memory, peer, target.window, offset, *signal)
+                  : calls.put(in.memory, peer, target.window, offset);
+  });
+}
+
+Issued get(const Handle& handle, MaybeStream stream, const Buffer& out, int peer, const Receipt& source,
+           std::size_t offset) {
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.get(out.memory, peer, source.window, offset); });
+}
+
+Issued send_signal(const Handle& handle, MaybeStream stream, int peer, int signal) {
+  return issue(handle, stream, [&](const auto& calls) { return calls.signal(peer, signal); });
+}
+
+Issued wait_signal(const Handle& handle, MaybeStream stream, int peer, int signal, std::size_t count) {
+  return issue(handle, stream, [&](const auto& calls) { return calls.wait_signal(peer, signal, count); });
+}
+
 void register_window(const Handle& handle, MaybeStream /*never*/, const Buffer& buffer, Receipt& receipt) {
   const auto comm = handle.share();
   wait_unlocked([&] { comm->register_window(buffer.memory, receipt.window); });
@@ -131,6 +153,10 @@ void bind_calls(nb::module_& module, nb::class_<Handle> handle) {
       .def("barrier", barrier)
       .def("send", send)
       .def("recv", receive)
+      .def("put", put)
+      .def("get", get)
+      .def("signal", send_signal)
+      .def("wait_signal", wait_signal)
       .def("register_window", register_window)
       .def("deregister_window", deregister_window);
 }

@@ -16,7 +16,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string_view message = without_function(error.what());
+    const std::string message(without_function(error.what()));
     const nb::object kind = nb::module_::import_("tutticcl._errors").attr("class_of")(int{error.status()});
     // A long message may be cut in the middle of a character.
     const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
@@ -39,4 +39,5 @@ NB_MODULE(_core, module) {
   bind_shortcut(module);
   bind_streams(module);
   bind_calls(module, bind_communicators(module));
+  bind_experts(module);
 }

@@ -13,7 +13,7 @@ import sys
 
 import tutticcl_entry.backend
 
-from . import _core, groups
+from . import _core, groups, moe
 from ._communicator import Communicator, Nonblocking, Window
 from ._elements import Operator, PremulSum
 from ._errors import (
@@ -51,6 +51,7 @@ __all__ = [
     "create_id",
     "groups",
     "init",
+    "moe",
     "spawn",
     "zeros",
 ]

@@ -1,8 +1,10 @@
-"""The collectives and messages, written once for blocking and nonblocking use."""
+"""The collectives, messages and one-sided calls, written once for blocking and nonblocking use."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ._arguments import (
     checked_counts,
@@ -22,6 +24,9 @@ from ._core import Buffer, Handle, Receipt
 from ._elements import Operator
 from ._frameworks import READ, UPDATE, WRITE, Array, framework_of, locate
 from ._requests import Lane
+
+if TYPE_CHECKING:
+    from ._communicator import Window
 
 Result = TypeVar("Result")
 Counts = Sequence[int] | None
@@ -174,6 +179,34 @@ class Calls(ABC, Generic[Result]):
         peer = _ANY_SOURCE if peer is None else self._checked_rank(peer, "the peer")
         arguments = target, peer, whole_number(tag, "the tag"), receipt
         return self._issue(self._messages, Handle.recv, arguments, target, receipt)
+
+    def put(self, x: Array, peer: int, window: Window, offset: int = 0, signal: int | None = None) -> Result:
+        """Writes `x` into the peer's window, `offset` elements from its start. The peer makes no call.
+
+        It ends when the data lies there. With a `signal` it may end sooner, and the signal follows the data.
+        """
+        source = locate(x, READ)
+        number = None if signal is None else whole_number(signal, "the signal")
+        arguments = source, self._checked_rank(peer, "the peer"), *window._place(source, offset), number
+        return self._issue(self._messages, Handle.put, arguments, None, None)
+
+    def get(self, out: Array, peer: int, window: Window, offset: int = 0) -> Result:
+        """Fills `out` from the peer's window, `offset` elements from its start. The peer makes no call."""
+        target = locate(out, WRITE)
+        arguments = target, self._checked_rank(peer, "the peer"), *window._place(target, offset)
+        return self._issue(self._messages, Handle.get, arguments, target, out)
+
+    def signal(self, peer: int, signal: int = 0) -> Result:
+        """Sends one of the signals 0 to 15. It arrives after this rank's earlier puts to that peer."""
+        arguments = self._checked_rank(peer, "the peer"), whole_number(signal, "the signal")
+        return self._issue(self._messages, Handle.signal, arguments, None, None)
+
+    def wait_signal(self, peer: int, signal: int = 0, count: int = 1) -> Result:
+        """Waits for `count` more of this signal from `peer` than earlier calls have waited for."""
+        numbers = whole_number(signal, "the signal"), whole_number(count, "the count")
+        return self._issue(
+            self._messages, Handle.wait_signal, (self._checked_rank(peer, "the peer"), *numbers), None, None
+        )
 
     def _checked_rank(self, rank: int, name: str) -> int:
         return whole_number(rank, name, 0, self.size - 1)

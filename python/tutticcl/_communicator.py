@@ -7,7 +7,7 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._arguments import whole_number
+from ._arguments import require_one_type, whole_number
 from ._calls import Calls
 from ._core import Buffer, Handle, Receipt
 from ._errors import Error, InvalidArgumentError
@@ -195,14 +195,14 @@ class Communicator(Calls[Any]):
             call(self._handle, None, *arguments)
         if recorded is not None:
             recorded.append((arguments, target))
-            return None if lane is self._messages else result
+            return None if type(result) is Receipt else result
         if target is not None and target.write_back is not None:
             target.write_back()
         return result.sender if type(result) is Receipt else result
 
 
 class Window:
-    """Registered memory. Long collectives whose arrays lie in windows on all ranks skip a copy.
+    """Registered memory, which peers can `put` into and `get` from. Long collectives on it skip a copy.
 
     It lasts until `close` or the communicator's end. As a context manager it gives its array and closes.
     """
@@ -213,7 +213,7 @@ class Window:
     def __init__(self, comm: Communicator, array: Array) -> None:
         self.array, self._comm = array, comm
         self._receipt: Receipt | None = Receipt()
-        buffer = locate(array, UPDATE)
+        self._buffer = buffer = locate(array, UPDATE)
         try:
             comm._issue(comm._collectives, Handle.register_window, (buffer, self._receipt), None, None)
         except InvalidArgumentError as error:
@@ -228,6 +228,12 @@ class Window:
         receipt, self._receipt = self._receipt, None
         if receipt is not None and not self._comm.closed:
             self._comm._issue(self._comm._collectives, Handle.deregister_window, (receipt,), None, None)
+
+    def _place(self, data: Buffer, offset: int) -> tuple[Receipt, int]:
+        if self._receipt is None:
+            raise InvalidArgumentError("the window is closed")
+        require_one_type(data, self._buffer)
+        return self._receipt, whole_number(offset, "the offset", 0, 2**47) * data.element.lanes
 
     def __enter__(self) -> Array:
         return self.array

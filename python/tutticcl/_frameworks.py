@@ -37,6 +37,13 @@ class Framework(ABC):
     @abstractmethod
     def scalar(self, like: Array, value: float) -> Array: ...
 
+    @abstractmethod
+    def as_float32(self, array: Array) -> Array: ...
+
+    @abstractmethod
+    def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
+        """An array of this framework on the bytes of a NumPy array."""
+
 
 class NumPy(Framework):
     def __init__(self) -> None:
@@ -64,6 +71,13 @@ class NumPy(Framework):
 
     def scalar(self, like: Array, value: float) -> Array:
         return np.array([value], like.dtype)
+
+    def as_float32(self, array: Array) -> Array:
+        return np.asarray(array, np.float32)
+
+    def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
+        # ml_dtypes adds its types to NumPy's once it is imported.
+        return memory.view(np.sctypeDict.get(type_name, np.uint8)).reshape(shape)
 
     def _learn(self, dtype: np.dtype[Any]) -> Element:
         if dtype.hasobject:

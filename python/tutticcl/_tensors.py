@@ -7,7 +7,7 @@ import torch
 from ._core import Buffer, DlpackReader
 from ._elements import Element, element_named
 from ._errors import UnsupportedError
-from ._frameworks import READ, WRITE, Framework, require_distinct_elements
+from ._frameworks import READ, WRITE, Array, Framework, require_distinct_elements
 
 
 class Torch(Framework):
@@ -47,6 +47,15 @@ class Torch(Framework):
 
     def scalar(self, like: torch.Tensor, value: float) -> torch.Tensor:
         return torch.tensor([value], dtype=like.dtype, device="cpu")
+
+    def as_float32(self, array: torch.Tensor) -> torch.Tensor:
+        return array.float()
+
+    def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> torch.Tensor:
+        dtype = getattr(torch, type_name)
+        if len(memory) == 0:
+            return torch.empty([max(size, 0) for size in shape], dtype=dtype, device="cpu")
+        return torch.frombuffer(memory, dtype=dtype).view(shape)
 
     def _stage(self, array: torch.Tensor, access: int, element: Element) -> Buffer:
         if access != READ:

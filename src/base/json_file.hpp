@@ -41,7 +41,7 @@ class JsonValue {
   void require_version(std::string_view kind, std::string_view telling_key, int newest) const;
   // An error of `action` is about this value.
   template <class Action>
-  auto blamed_for(Action action) const {
+  auto blamed_for(const Action& action) const {
     try {
       return action();
     } catch (const Error& error) {

@@ -31,48 +31,61 @@ HWY_INLINE void store_packed(Packed packed, std::byte* to, std::size_t at) {
   hn::StoreU(packed, Stored(), reinterpret_cast<hn::TFromD<Stored>*>(to) + at);
 }
 
-// Sums kVectors stored vectors of each row. An addition takes several cycles, so the sums advance side by
-// side.
-template <class Format, std::size_t kVectors, class D>
-HWY_INLINE void weigh_columns(D d, const WeightedSum& job, std::size_t at) {
-  constexpr std::size_t kParts = Format::kParts;
-  constexpr std::size_t kStep = hn::MaxLanes(D()) * kParts;
+// The running sum of one stored vector.
+template <class Format, class D>
+class ColumnSum {
+ public:
+  static constexpr std::size_t kElements = hn::MaxLanes(D()) * Format::kParts;
+
+  HWY_INLINE ColumnSum() : first_(hn::Zero(D())), second_(hn::Zero(D())) {}
+
+  HWY_INLINE void add(hn::Vec<D> weight, const typename Format::Element* from) {
+    first_ = hn::Add(first_, hn::Mul(weight, Format::template load<0>(D(), from)));
+    if constexpr (Format::kParts == 2)
+      second_ = hn::Add(second_, hn::Mul(weight, Format::template load<1>(D(), from)));
+  }
+  HWY_INLINE void store(std::byte* out, std::size_t at) const {
+    if constexpr (Format::kParts == 2)
+      store_packed(Format::pack(D(), first_, second_), out, at);
+    else
+      store_packed(Format::pack(D(), first_), out, at);
+  }
+
+ private:
+  hn::Vec<D> first_;
+  hn::Vec<D> second_;
+};
+
+// The sums are arguments and no array, which the compiler would keep in memory.
+template <class Format, class D, class... Sums>
+HWY_INLINE void weigh_columns(const WeightedSum& job, std::size_t at, Sums... sums) {
+  using Element = typename Format::Element;
+  constexpr std::size_t kElements = ColumnSum<Format, D>::kElements;
   // The rows are too short, and too many, for the processor to see each as a stream in time.
   constexpr std::size_t kPrefetchDistance = 8 * kCacheLine;
-  std::array<hn::Vec<D>, kVectors * kParts> sums;
-  sums.fill(hn::Zero(d));
   for (std::size_t row = 0; row < job.rows.size(); ++row) {
-    const auto weight = hn::Set(d, job.weights[row]);
-    const auto* const from = reinterpret_cast<const typename Format::Element*>(job.rows[row]) + at;
-    for (std::size_t ahead = 0; ahead < kVectors * kStep * sizeof *from; ahead += kCacheLine)
+    const auto weight = hn::Set(D(), job.weights[row]);
+    const Element* from = reinterpret_cast<const Element*>(job.rows[row]) + at;
+    for (std::size_t ahead = 0; ahead < sizeof...(sums) * kElements * sizeof(Element); ahead += kCacheLine)
       hwy::Prefetch(reinterpret_cast<const std::byte*>(from) + kPrefetchDistance + ahead);
-    HWY_UNROLL(4)
-    for (std::size_t vector = 0; vector < kVectors; ++vector) {
-      auto* const sum = &sums[vector * kParts];
-      sum[0] = hn::Add(sum[0], hn::Mul(weight, Format::template load<0>(d, from + vector * kStep)));
-      if constexpr (kParts == 2)
-        sum[1] = hn::Add(sum[1], hn::Mul(weight, Format::template load<1>(d, from + vector * kStep)));
-    }
+    ((sums.add(weight, from), from += kElements), ...);
   }
-  HWY_UNROLL(4)
-  for (std::size_t vector = 0; vector < kVectors; ++vector) {
-    if constexpr (kParts == 2)
-      store_packed(Format::pack(d, sums[2 * vector], sums[2 * vector + 1]), job.out, at + vector * kStep);
-    else
-      store_packed(Format::pack(d, sums[vector]), job.out, at + vector * kStep);
-  }
+  ((sums.store(job.out, at), at += kElements), ...);
 }
 
 template <class Format>
 void weighted_sum(const WeightedSum& given) {
-  constexpr std::size_t kVectors = 4;
+  using Full = hn::ScalableTag<float>;
+  using One = hn::CappedTag<float, 1>;
+  using Sum = ColumnSum<Format, Full>;
   const StandardFloatMode mode;
   const WeightedSum job = given;
-  const hn::ScalableTag<float> full;
-  const std::size_t step = kVectors * hn::Lanes(full) * Format::kParts;
   std::size_t at = 0;
-  for (; at + step <= job.count; at += step) weigh_columns<Format, kVectors>(full, job, at);
-  for (; at < job.count; ++at) weigh_columns<typename Format::Single, 1>(hn::CappedTag<float, 1>(), job, at);
+  // An addition takes several cycles, so four sums advance side by side.
+  for (; at + 4 * Sum::kElements <= job.count; at += 4 * Sum::kElements)
+    weigh_columns<Format, Full>(job, at, Sum(), Sum(), Sum(), Sum());
+  for (; at < job.count; ++at)
+    weigh_columns<typename Format::Single, One>(job, at, ColumnSum<typename Format::Single, One>());
 }
 
 // As integers, magnitudes keep their order and NaN is the largest.

@@ -96,7 +96,9 @@ void OutputsOut::write(int region) {
   std::byte* const outputs = window + site_.map.outputs(region);
   const std::size_t row_bytes = site_.shape.row_bytes;
   const CopyKernel copy =
-      site_.copier_for(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
+      peers_are_far_
+          ? site_.kernels.streaming_copy
+          : site_.copier_for(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
   for (int source = 0; source < site_.shape.ranks; ++source) {
     if (source == site_.rank) continue;
     if (results_.presum != 0) {

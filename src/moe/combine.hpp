@@ -13,8 +13,8 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
 class OutputsOut final : public Cargo {
  public:
   OutputsOut(const Site& site, const Batch& batch, const tutti_moe_results& results,
-             std::vector<iovec>& blocks)
-      : site_(site), batch_(batch), results_(results), blocks_(blocks) {}
+             std::vector<iovec>& blocks, bool peers_are_far)
+      : site_(site), batch_(batch), results_(results), blocks_(blocks), peers_are_far_(peers_are_far) {}
 
   void write(int region) override;
   void forward(int region, int peer, WindowLink& link) override;
@@ -27,6 +27,7 @@ class OutputsOut final : public Cargo {
   const Batch& batch_;
   const tutti_moe_results& results_;
   std::vector<iovec>& blocks_;
+  bool peers_are_far_;
 };
 
 class OutputsIn final : public Cargo {

@@ -42,6 +42,7 @@ Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Site site)
     : comm_(comm),
       site_(std::move(site)),
       plan_(plan_exchange(comm->topology, comm->rank)),
+      rangefinder_(comm->membership.segment(), comm->rank, comm->topology.neighbours(comm->rank)),
       load_(site_.shape.placement.copies()) {}
 
 void Exchange::read_load(std::span<std::uint64_t> choices, bool reset) {
@@ -175,7 +176,7 @@ void Exchange::send_outputs(const Batch& batch, const tutti_moe_results& results
         (borrower_ == nullptr || region != combines_.channel.region_of(combines_.channel.sent() + 1)))
       fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
   borrower_ = nullptr;
-  OutputsOut cargo(site_, batch, checked, blocks_);
+  OutputsOut cargo(site_, batch, checked, blocks_, rangefinder_.peers_are_far());
   combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), cargo);
   combines_.flight(combines_.channel.sent()) = {&batch, checked};
   if (whole) finish_combine(*visit.comm, batch);

@@ -70,6 +70,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::mutex mutex_;
   Lane dispatches_{"dispatch", {site_, Way::dispatch, plan_}};
   Lane combines_{"combine", {site_, Way::combine, plan_}};
+  Rangefinder rangefinder_;
   // Whose outputs are being written into the next combine's region.
   const Batch* borrower_ = nullptr;
   std::vector<std::unique_ptr<Batch>> batches_;

@@ -140,7 +140,7 @@ std::optional<Error> Routing::lay_out(const Shape& shape) {
                      fmt::format("expert {} on rank {} would get {} rows, but max_rows is {}; raise it",
                                  placement.expert_of(copy), rank, count, shape.max_rows));
       first_place_[copy] = static_cast<std::int32_t>(rows);
-      rows += shape.alignment == 1 ? count : round_up(count, shape.alignment);
+      rows += shape.aligned(count);
     }
     if (shape.layout == TUTTI_MOE_DEDUPLICATED) rows = parcels_[rank];
     if (rows > shape.window_rows)
@@ -158,9 +158,8 @@ void Routing::settle(const Site& site) {
   counts_.assign(tally_.begin() + first, tally_.begin() + shape.placement.first_copy_on(site.rank + 1));
   offsets_.assign(1, 0);
   for (const std::size_t count : counts_)
-    offsets_.push_back(offsets_.back() + (shape.layout == TUTTI_MOE_BATCHED ? shape.max_rows
-                                          : shape.alignment == 1            ? count
-                                                                 : round_up(count, shape.alignment)));
+    offsets_.push_back(offsets_.back() +
+                       (shape.layout == TUTTI_MOE_BATCHED ? shape.max_rows : shape.aligned(count)));
   rows_ = is_deduplicated ? parcels_[site.rank] : offsets_.back();
 
   for (Arrival& arrival : arrivals_) {

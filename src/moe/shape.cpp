@@ -121,10 +121,13 @@ Signature Shape::signature() const {
   std::uint64_t rest = mix(mix(mix(mix(0, layout), alignment), max_rows), choices - top_k);
   for (int copy = 0; copy < placement.copies(); ++copy)
     rest = mix(mix(rest, placement.expert_of(copy)), placement.rank_of(copy));
-  return {Routine::moe_create,
-          std::bit_cast<std::uint64_t>(ExchangeSizes{hidden, max_tokens, static_cast<std::uint64_t>(experts)}),
-          type,
-          Operator::sum, 0, static_cast<std::uint32_t>(top_k << 24 | rest >> 40)};
+  return {
+      Routine::moe_create,
+      std::bit_cast<std::uint64_t>(ExchangeSizes{hidden, max_tokens, static_cast<std::uint64_t>(experts)}),
+      type,
+      Operator::sum,
+      0,
+      static_cast<std::uint32_t>(top_k << 24 | rest >> 40)};
 }
 
 }  // namespace tutti::core::moe

@@ -3,6 +3,7 @@
 
 #include <tutti/moe.h>
 
+#include <bit>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,12 @@ struct Shape {
   Shape(const tutti_moe_config& config, int rank_count);
 
   Encoding encoding(tutti_moe_quantization quantization) const;
+  // With the gap that follows them.
+  std::size_t aligned(std::size_t rows) const {
+    // A division would take most of the time for a single token.
+    return std::has_single_bit(alignment) ? (rows + alignment - 1) & ~(alignment - 1)
+                                          : round_up(rows, alignment);
+  }
   Signature signature() const;
 
   int ranks;

@@ -16,9 +16,9 @@ struct Site {
   }
   WindowAddress address(std::size_t offset) const { return {window->id, offset}; }
 
-  // What is written past the cache is not fetched first.
+  // What is written past the cache is not fetched first. Rows share the cache with their experts' outputs.
   CopyKernel copier_for(std::size_t bytes) const {
-    return bytes > cache_share ? kernels.streaming_copy : kernels.copy;
+    return bytes > cache_share / 2 ? kernels.streaming_copy : kernels.copy;
   }
 
   Shape shape;

@@ -27,9 +27,9 @@ Portal::Service& Portal::service() {
       const auto resolve = [this, peer](WindowAddress address, std::size_t bytes) {
         return this->resolve(peer, address, bytes);
       };
-      made->gates[peer].reset(new Gate{.mutex = {},
-                                       .link = {seat_.network->link(peer, Lane::windows), peer, resolve,
-                                                seat_.membership->segment().board(rank).mail}});
+      made->gates[peer] =
+          std::make_unique<Gate>(WindowLink(seat_.network->link(peer, Lane::windows), peer, resolve,
+                                            seat_.membership->segment().board(rank).mail));
     }
     service_ = std::move(made);
     service_->subscription.emplace(service_->board, *this);
@@ -47,7 +47,8 @@ void Portal::expose(const std::shared_ptr<const Window>& window) {
 
 std::shared_ptr<std::byte> Portal::resolve(int peer, WindowAddress address, std::size_t bytes) {
   const int rank = seat_.membership->rank();
-  std::span<std::byte> memory = std::as_writable_bytes(std::span(seat_.membership->segment().channel(peer, rank).signals));
+  std::span<std::byte> memory =
+      std::as_writable_bytes(std::span(seat_.membership->segment().channel(peer, rank).signals));
   std::shared_ptr<const Window> window;
   if (address.window != 0) {
     const std::lock_guard lock(windows_mutex_);

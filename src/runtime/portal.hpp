@@ -38,6 +38,8 @@ class Portal final : public Switchboard::Client {
 
  private:
   struct Gate {
+    explicit Gate(WindowLink made) : link(std::move(made)) {}
+
     std::mutex mutex;
     WindowLink link;
     // The service thread does not sleep on its socket.

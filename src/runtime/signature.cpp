@@ -13,7 +13,9 @@ std::string Signature::describe() const {
   if (routine() == Routine::window_deregister) return fmt::format("{}(window {})", info.name, count_);
   if (const auto sizes = std::bit_cast<ExchangeSizes>(count_); routine() == Routine::moe_create)
     return fmt::format(
-        "{}({} experts, top_k {}, hidden {}, max_tokens {}, {}, other fields with checksum {:06x})", info.name, +sizes.experts, checksum() >> 24, +sizes.hidden, +sizes.max_tokens, kTypes[type()].name, checksum() & 0xffffff);
+        "{}({} experts, top_k {}, hidden {}, max_tokens {}, {}, other fields with checksum {:06x})",
+        info.name, +sizes.experts, checksum() >> 24, +sizes.hidden, +sizes.max_tokens, kTypes[type()].name,
+        checksum() & 0xffffff);
   if (routine() == Routine::moe_dispatch)
     return fmt::format("{}(exchange {}, {})", info.name, checksum(), kTypes[type()].name);
   if (routine() == Routine::moe_combine)

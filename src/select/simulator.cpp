@@ -92,7 +92,7 @@ class Simulation {
       const Step& step = call_.plans[number].steps[rank.step];
       if (step.action == Action::send && !call_.topology.crowded() && !runnable_.empty() &&
           runnable_.top().first < rank.now)
-        return static_cast<void>(runnable_.emplace(rank.now, number));
+        return runnable_.emplace(rank.now, number);
       if (const std::optional<int> blocker = try_step(number, step))
         return ranks_[*blocker].waiters.push_back(number);
       rank.step = step.action == Action::release ? 0 : rank.step + 1;

@@ -92,3 +92,22 @@ def test_logs_only_on_request():
 
 def test_compares_with_mpi():
     assert shell(f"mpirun.openmpi -np 2 {BUILD}/bin/versus_mpi 1K").stdout.count("geometric mean") == 5
+
+
+@pytest.mark.parametrize("flags", ["-n 3", "--hosts 2+1 --presum -d float", "-n 2 --copy -d half"])
+def test_moe_verifies_what_comes_back(flags):
+    printed = shell(f"tutti bench moe {flags} --tokens 5 --hidden 333 --experts 7 --top-k 3").stdout
+    tokens, *times, wrong = printed.splitlines()[-1].split()
+    assert (tokens, wrong) == ("5", "0")
+    assert all(float(time) > 0 for time in times[:2])
+
+
+def test_decode_prints_a_row_for_each_number_of_ranks():
+    rows = [line.split() for line in shell("tutti bench decode --calls 3").stdout.splitlines()[2:]]
+    assert [(row[0], row[-1]) for row in rows] == [(str(ranks), "0") for ranks in (2, 4, 8, 16)]
+
+
+def test_the_models_benchmarks_refuse_bad_usage():
+    assert "only 2 experts" in shell("tutti bench moe --experts 2", 2).stderr
+    assert "put the options after moe" in shell("tutti bench -b 8 moe", 2).stderr
+    assert "must be even" in shell("tutti bench decode -s 7", 2).stderr

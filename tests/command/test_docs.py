@@ -21,6 +21,13 @@ BLOCKS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def tiny_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    shell(f"{SOURCE}/build/torch-env/bin/python {SOURCE}/tests/python/tiny_models.py qwen3_moe {folder}")
+    return folder
+
+
 def run_session(text):
     for exchange in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
         command, *shown = exchange.splitlines()
@@ -32,7 +39,7 @@ def run_session(text):
 
 
 @pytest.mark.parametrize(("language", "text"), BLOCKS)
-def test_example(language, text, tmp_path, prefix, monkeypatch):
+def test_example(language, text, tmp_path, prefix, monkeypatch, request):
     if language == "console":
         (tmp_path / "examples").symlink_to(SOURCE / "examples")
         (tmp_path / "build").mkdir()
@@ -46,6 +53,8 @@ def test_example(language, text, tmp_path, prefix, monkeypatch):
             (tmp_path / "bench").symlink_to(SOURCE / "bench")
             monkeypatch.setenv("PATH", str(environment / "bin"), prepend=os.pathsep)
             monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+            if "$MODEL" in text:
+                monkeypatch.setenv("MODEL", str(request.getfixturevalue("tiny_model")))
         run_session(text)
     elif language == "sh":
         for command in text.splitlines():
@@ -65,9 +74,12 @@ def test_links_lead_somewhere():
 
 
 def test_every_function_is_documented():
-    manual = (SOURCE / "docs" / "api.md").read_text()
-    functions = re.findall(r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti/tutti.h").read_text())
-    assert [name for name in functions if f"`{name}`" not in manual] == []
+    for header, page in [("tutti.h", "api.md"), ("moe.h", "moe.md")]:
+        manual = (SOURCE / "docs" / page).read_text()
+        functions = re.findall(
+            r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti" / header).read_text()
+        )
+        assert [name for name in functions if f"`{name}`" not in manual] == []
 
 
 def test_settings_page_matches_the_table():

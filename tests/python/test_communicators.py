@@ -128,3 +128,27 @@ def test_shareable_memory_is_freed_with_its_last_view():
     assert open_files() == before + 2
     views.clear()
     assert open_files() == before
+
+
+@pytest.mark.parametrize("transport", ["auto", "tcp"])
+def test_one_sided_calls(transport):
+    def on_rank(world):
+        comm = world.split(0, transport=transport)
+        window = comm.symmetric((3, 4), torch.complex64)
+        after, before = (comm.rank + 1) % 3, (comm.rank + 2) % 3
+        own = torch.arange(8)[::2] * 1j + comm.rank
+        comm.put(own, after, window, 4)
+        arrival = comm.nonblocking.wait_signal(before, 5, count=2)
+        comm.put(own * 2, after, window, 8, signal=5)
+        comm.signal(after, 5)
+        arrival.wait()
+        theirs = own - comm.rank + before
+        assert torch.equal(window.array, torch.stack([own * 0, theirs, theirs * 2]))
+        assert torch.equal(comm.get(torch.empty(8, dtype=own.dtype)[::2], after, window, 8), own * 2)
+        with pytest.raises(tutticcl.InvalidArgumentError, match="one type"):
+            comm.put(np.zeros(1), after, window)
+        window.close()
+        with pytest.raises(tutticcl.InvalidArgumentError, match="closed"):
+            comm.put(own, after, window)
+
+    tutticcl.spawn(on_rank, 3)

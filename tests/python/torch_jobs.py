@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.tensor  # assert_close would load it anew in each rank
 import tutticcl
 
 TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
