@@ -251,7 +251,8 @@ class ShardedModel:
                 if is_sparse
                 else feed_forward(checkpoint, f"{layer}.mlp")
             )
-            for norm, block in zip(norms, (Attention(checkpoint, layer, positions), rest), strict=True):
+            attention: Block = Attention(checkpoint, layer, positions)
+            for norm, block in zip(norms, (attention, rest), strict=True):
                 self.blocks.append((checkpoint.norm(f"{layer}.{norm}"), block))
         self.last_norm = checkpoint.norm("ln_f" if is_gpt2 else "norm")
         self.words = share_of(len(self.embedding))
