@@ -4,9 +4,8 @@ from conftest import BUILD, SOURCE, shell
 
 
 def test_exports_exactly_the_public_api(prefix):
-    declared = set(
-        re.findall(r"TUTTI_API [^(]*\b(tutti_\w+)\(", (prefix / "include/tutti/tutti.h").read_text())
-    )
+    headers = "".join(header.read_text() for header in (prefix / "include/tutti").glob("*.h"))
+    declared = set(re.findall(r"TUTTI_API [^(]*\b(tutti_\w+)\(", headers))
     symbols = shell(f"nm -D --defined-only --format=just-symbols {prefix}/lib/libtutti.so").stdout.split()
     assert {symbol.split("@")[0] for symbol in symbols} == {*declared, "TUTTI_0"}
 
