@@ -3,9 +3,13 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PYTHON ?= python3
 TORCH ?= 2.14.1
+FAULTS ?= 1000
+SEED ?= 1
+FUZZ_SECONDS ?= 600
 BIN := build/release/bin
 
-.PHONY: all demo wheel test test-native test-python test-torch install sanitize versus-mpi lint format clean torch-env
+.PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi lint
+.PHONY: format clean torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -64,6 +68,19 @@ sanitize:
 	ctest --preset asan
 	$(call build,tsan,build test)
 	ctest --preset tsan
+
+soak:
+	$(call build,test,build test mpi,,--target soak)
+	$(BIN)/soak $(FAULTS) $(SEED)
+
+fuzz:
+	$(call build,fuzz,build test fuzz)
+	scripts/fuzz $(FUZZ_SECONDS)
+
+test-arm:
+	@scripts/arm-libraries
+	$(call build,arm,arm)
+	ctest --preset arm
 
 versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)

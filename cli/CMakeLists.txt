@@ -20,13 +20,17 @@ add_library(tutti_workbench OBJECT
 add_library(tutti_tuning OBJECT
   own_ranks.cpp run.cpp tune.cpp tuning/calibration.cpp tuning/reading.cpp tuning/standings.cpp tuning/sweeper.cpp
   tuning/table_maker.cpp tuning/trial_run.cpp tuning/variants.cpp)
-foreach(part tutti_workbench tutti_tuning)
+add_library(tutti_diagnosis OBJECT
+  diagnosis/host_checkup.cpp diagnosis/live_segments.cpp diagnosis/settings_checkup.cpp diagnosis/trace_file.cpp
+  diagnosis/variables.cpp doctor.cpp status.cpp trace.cpp)
+target_link_libraries(tutti_diagnosis PUBLIC tutti_kernels)
+foreach(part tutti_workbench tutti_tuning tutti_diagnosis)
   target_compile_options(${part} PRIVATE -O0)
   target_link_libraries(${part} PUBLIC tutti_job tutti_measure tutti_select)
 endforeach()
 target_link_libraries(tutti_tuning PUBLIC PkgConfig::pcre2)
 
 add_executable(tutti_command main.cpp bench.cpp bench_models.cpp tuning/contest.cpp)
-target_link_libraries(tutti_command PRIVATE tutti_tuning tutti_workbench CLI11::CLI11)
+target_link_libraries(tutti_command PRIVATE tutti_diagnosis tutti_tuning tutti_workbench CLI11::CLI11)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(tutti_command PROPERTIES OUTPUT_NAME tutti)

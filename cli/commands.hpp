@@ -144,6 +144,22 @@ struct TuneOptions {
   SweepOptions sweep;
 };
 
+struct StatusOptions {
+  // 0 for all.
+  int pid = 0;
+  std::size_t calls = 0;
+};
+
+struct TraceOptions {
+  std::string folder;
+  std::string chrome_file;
+};
+
+struct DoctorOptions {
+  // Set in the ranks of its self-test.
+  bool launched = false;
+};
+
 int run(const RunOptions& options);
 int bench(BenchOptions options);
 int bench_experts(const MeasuringJob& job, const ExpertBenchOptions& options);
@@ -151,5 +167,8 @@ int bench_decoding(const MeasuringJob& job, const DecodeBenchOptions& options);
 int check(const CheckOptions& options);
 int explain(const ExplainOptions& options);
 int tune(const TuneOptions& options);
+int status(const StatusOptions& options);
+int trace(const TraceOptions& options);
+int doctor(const DoctorOptions& options);
 
 }  // namespace tutti::cli

@@ -333,6 +333,32 @@ void add_tune(CLI::App& app, TuneOptions& options) {
       "(\\S+)' --higher -- tutti run -n 2 ./train");
 }
 
+CLI::App* add_status(CLI::App& app, StatusOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("status", "Show this user's live jobs on this host, and who holds up whom");
+  command->add_option("--pid", options.pid, "Only the communicators of this process")
+      ->check(CLI::PositiveNumber);
+  command->add_option("--calls", options.calls, "List this many of each rank's last calls")
+      ->check(CLI::Range(0, 1024));
+  command->footer("Example: tutti status --calls 5");
+  return command;
+}
+
+CLI::App* add_trace(CLI::App& app, TraceOptions& options) {
+  CLI::App* command = app.add_subcommand("trace", "Show who waited for whom in a run with TUTTI_TRACE");
+  command->add_option("folder", options.folder, "The folder that TUTTI_TRACE named")->required();
+  command->add_option("-o,--output", options.chrome_file, "Also write a Chrome trace")->type_name("FILE");
+  command->footer("Example: TUTTI_TRACE=calls tutti run -n 4 -- ./train && tutti trace calls -o run.json");
+  return command;
+}
+
+CLI::App* add_doctor(CLI::App& app, DoctorOptions& options) {
+  CLI::App* command = app.add_subcommand("doctor", "Check this host and the settings, and run a self-test");
+  command->add_flag("--launched", options.launched)->group("");
+  command->footer("Example: tutti doctor");
+  return command;
+}
+
 std::string settings_help() {
   std::string text = "Environment:\n";
   for (const core::SettingInfo& setting : core::setting_table()) {
@@ -346,7 +372,8 @@ std::string settings_help() {
 
 int dispatch(int argc, char** argv) {
   CLI::App app(
-      "Collective communication: launch jobs, time collectives, and prove, explain and tune algorithms.",
+      "Collective communication: launch and diagnose jobs, time collectives, and prove, explain and tune "
+      "algorithms.",
       "tutti");
   RunOptions run_options;
   BenchOptions bench_options;
@@ -355,6 +382,9 @@ int dispatch(int argc, char** argv) {
   CheckOptions check_options;
   ExplainOptions explain_options;
   TuneOptions tune_options;
+  StatusOptions status_options;
+  TraceOptions trace_options;
+  DoctorOptions doctor_options;
   const CLI::App* run_command = add_run(app, run_options);
   CLI::App* bench_command = add_bench(app, bench_options);
   const CLI::App* expert_command = add_expert_bench(*bench_command, bench_options.job, expert_options);
@@ -362,6 +392,9 @@ int dispatch(int argc, char** argv) {
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* explain_command = add_explain(app, explain_options);
   add_tune(app, tune_options);
+  const CLI::App* status_command = add_status(app, status_options);
+  const CLI::App* trace_command = add_trace(app, trace_options);
+  const CLI::App* doctor_command = add_doctor(app, doctor_options);
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);
   app.footer(settings_help());
@@ -375,6 +408,9 @@ int dispatch(int argc, char** argv) {
     return app.exit(error) == 0 ? kSuccess : kBadUsage;
   }
   if (run_command->parsed()) return run(run_options);
+  if (status_command->parsed()) return status(status_options);
+  if (trace_command->parsed()) return trace(trace_options);
+  if (doctor_command->parsed()) return doctor(doctor_options);
   if (check_command->parsed()) return check(check_options);
   if (explain_command->parsed()) return explain(explain_options);
   bench_options.job.arguments = tune_options.job.arguments = {argv + 2, argv + argc};

@@ -9,7 +9,7 @@ tutti_layer(kernels USES base
   LINKS hwy::hwy)
 tutti_layer(plan USES base
   SOURCES blueprint.cpp call_sizes.cpp cluster.cpp exchange_plan.cpp geometry.cpp lowering.cpp msccl_file.cpp
-          plan.cpp plan_file.cpp plan_writer.cpp schedule.cpp
+          plan.cpp plan_file.cpp plan_writer.cpp schedule.cpp signature.cpp
   LINKS pugixml::pugixml)
 tutti_layer(algorithms USES plan
   SOURCES binomial.cpp bruck.cpp composition.cpp double_tree.cpp families.cpp hypercube.cpp levels.cpp mesh.cpp
@@ -21,21 +21,22 @@ tutti_layer(select USES check
   SOURCES cost_model.cpp preference.cpp selector.cpp shortlist.cpp simulator.cpp step_costs.cpp traffic.cpp
           tuning.cpp)
 tutti_layer(transport USES plan
-  SOURCES address.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
-          interfaces.cpp invitation.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp
-          rank_table.cpp reception.cpp rendezvous.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
-          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp)
+  SOURCES address.cpp call_log.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
+          interfaces.cpp invitation.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
+          rank_table.cpp reception.cpp rendezvous.cpp roster.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
+          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
+          trail.cpp)
 tutti_layer(runtime USES kernels select transport
-  SOURCES allocations.cpp arguments.cpp batch.cpp call_log.cpp collective_call.cpp communicator.cpp
-          courier.cpp executor.cpp health.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp
-          negotiation.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
-          rangefinder.cpp signature.cpp stream.cpp subgroups.cpp user_operators.cpp window_calls.cpp
-          window_link.cpp window_table.cpp work_queue.cpp)
+  SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp executor.cpp
+          health.cpp inquest.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp negotiation.cpp
+          noticeboard.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
+          rangefinder.cpp recovery.cpp stream.cpp subgroups.cpp trace.cpp user_operators.cpp vigil.cpp
+          window_calls.cpp window_link.cpp window_table.cpp work_queue.cpp)
 tutti_layer(moe USES runtime
   SOURCES batch.cpp channel.cpp combine.cpp dispatch.cpp exchange.cpp routing.cpp shape.cpp)
 tutti_layer(api USES moe
   SOURCES collectives.cpp communicators.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp one_sided.cpp
-          plans.cpp streams.cpp subgroups.cpp)
+          plans.cpp recovery.cpp streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)

@@ -1,6 +1,3 @@
-if(NOT (TUTTI_WITH_NCCL AND TUTTI_WITH_RCCL AND TUTTI_WITH_HCCL))
-  message(FATAL_ERROR "The tests need all parts. Turn on TUTTI_WITH_NCCL, TUTTI_WITH_RCCL and TUTTI_WITH_HCCL.")
-endif()
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
@@ -11,7 +8,7 @@ if(TUTTI_SANITIZERS MATCHES undefined)
   add_compile_options(-fno-sanitize=undefined)
 endif()
 
-add_library(test_support STATIC support/conformance.cpp support/job.cpp)
+add_library(test_support STATIC support/conformance.cpp support/experts.cpp support/job.cpp support/namespaces.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC tutti tutti_check GTest::gmock)
 
@@ -23,6 +20,21 @@ function(tutti_test_program name)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
 endfunction()
+
+if(CMAKE_CROSSCOMPILING)
+  tutti_test_program(emulated_tests
+    SOURCES collectives_test.cpp kernels_test.cpp LINKS test_support tutti_kernels rapidcheck)
+  return()
+endif()
+
+add_subdirectory(fuzz)
+if(TUTTI_SANITIZERS MATCHES fuzzer)
+  return()
+endif()
+
+if(NOT (TUTTI_WITH_NCCL AND TUTTI_WITH_RCCL AND TUTTI_WITH_HCCL))
+  message(FATAL_ERROR "The tests need all parts. Turn on TUTTI_WITH_NCCL, TUTTI_WITH_RCCL and TUTTI_WITH_HCCL.")
+endif()
 
 # These have one thread, so ThreadSanitizer has nothing to find in them.
 if(NOT TUTTI_SANITIZERS MATCHES thread)
@@ -38,9 +50,9 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
 endif()
 
 tutti_test_program(core_tests
-  SOURCES arguments_test.cpp collectives_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
-          machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp plans_test.cpp
-          startup_test.cpp streams_test.cpp subgroups_test.cpp support/experts.cpp uneven_test.cpp
+  SOURCES arguments_test.cpp collectives_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
+          limits_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp
+          plans_test.cpp recovery_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
           waiting_test.cpp windows_test.cpp
   LINKS test_support tutti_transport rapidcheck)
 set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
@@ -48,9 +60,10 @@ target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTT
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
 function(tutti_repeat_suites name)
-  cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;WITHOUT")
+  cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ALSO;ENVIRONMENT;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
-  foreach(suite Collectives Experts Faults Messages Mismatch OneSided Plans Streams Subgroups Uneven Windows)
+  foreach(suite Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Streams Subgroups Uneven
+                Windows ${repeat_ALSO})
     add_test(NAME ${name}.${suite}
       COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
@@ -61,10 +74,11 @@ if(TUTTI_SANITIZERS)
   tutti_repeat_suites(Mixed ENVIRONMENT TEST_HOSTS=1+2/3 WITHOUT *EveryRankCount* *CarryEveryCollective)
 else()
   tutti_repeat_suites(Mixed ENVIRONMENT TEST_HOSTS=1+2/3 WITHOUT *TwoBillion*)
-  tutti_repeat_suites(Tcp ENVIRONMENT TUTTI_TRANSPORT=tcp WITHOUT *LongWait*)
+  tutti_repeat_suites(Tcp ENVIRONMENT TUTTI_TRANSPORT=tcp ALSO Limits WITHOUT *LongWait* *ManyRanksOnTwo*)
 endif()
 if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
-  tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric WITHOUT *TwoBillion* *LongWait* *AThousand* *WorldRanksToo)
+  tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric
+    WITHOUT *TwoBillion* *LongWait* *AThousand* *WorldRanksToo *AFurtherLoss*)
 endif()
 
 tutti_test_program(fabric_tests
@@ -73,18 +87,24 @@ tutti_test_program(fabric_tests
 target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
 tutti_test_program(compat_tests
-  SOURCES compat/acl_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp compat/runtime_test.cpp
+  SOURCES compat/acl_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp compat/pitfalls_test.cpp
+          compat/recovery_test.cpp compat/runtime_test.cpp
   LINKS test_support amdhip64 cudart hccl nccl)
 
 if(NOT TUTTI_SANITIZERS)
   tutti_test_program(resource_tests SOURCES resources_test.cpp LINKS test_support)
+
+  add_executable(soak soak/main.cpp soak/program.cpp soak/trial.cpp)
+  target_link_libraries(soak PRIVATE test_support)
+  add_test(NAME Soak COMMAND soak 30)
+  set_tests_properties(Soak PROPERTIES TIMEOUT 300 PROCESSORS 2)
 endif()
 
 if(TUTTI_BUILD_COMMAND)
   tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check compat docs explain hosts install plan_files run tune)
+  foreach(subject bench check compat diagnosis docs explain hosts install plan_files run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
     # Some of them name fixed ports.

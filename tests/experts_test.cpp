@@ -375,7 +375,7 @@ TEST(Experts, NameTheDeadAndTheLate) {
                      }
                      if (!dies) comm.set_timeout(0.2);
                      expect_error(dies ? TUTTI_PEER_LOST : TUTTI_TIMEOUT,
-                                  {"rank 2 (pid", dies ? "was killed" : "did not enter it",
+                                  {"rank 2 (pid", dies ? "was killed" : "has not entered",
                                    before_combine ? "moe_combine" : "moe_dispatch"},
                                   [&] {
                                     if (!before_combine) trip.run();

@@ -9,18 +9,6 @@
 namespace tutti::test {
 namespace {
 
-void suffer(int signal) { kill(getpid(), signal); }
-
-// Delivers `signal` to this process while it is busy with what follows.
-void suffer_soon(int signal) {
-  std::thread([signal] {
-    std::this_thread::sleep_for(50ms);
-    suffer(signal);
-  }).detach();
-}
-
-bool is_networked() { return cluster_for(4).hosts().size() > 1 || std::getenv("TUTTI_TRANSPORT") != nullptr; }
-
 void reduce_for_ever(const Comm& comm) {
   for (Words data(500'000);;) comm.all_reduce(data);
 }
@@ -117,9 +105,7 @@ TEST(Faults, ATimeoutNamesTheRankThatNeverCame) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 2) suffer(SIGSTOP);
-                 expect_error(TUTTI_TIMEOUT,
-                              {"rank 2 (pid", is_networked() ? "frozen" : "did not enter",
-                               "all_reduce(count 2, i32, sum) #2"},
+                 expect_error(TUTTI_TIMEOUT, {"rank 2 (pid", "frozen", "all_reduce(count 2, i32, sum) #2"},
                               [&] { expect_usable(comm); });
                },
                {.timeout_seconds = 0.5}, {2});
@@ -130,7 +116,7 @@ TEST(Faults, ATimeoutNamesTheRankThatIsBusyElsewhere) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 3) std::this_thread::sleep_for(1h);
-                 expect_error(TUTTI_TIMEOUT, {"rank 3 (pid", "did not enter", "barrier() #1"},
+                 expect_error(TUTTI_TIMEOUT, {"rank 3 (pid", "has not entered", "barrier() #1"},
                               [&] { expect_usable(comm); });
                },
                {.timeout_seconds = 0.5}, {3});
@@ -141,9 +127,7 @@ TEST(Faults, ATimeoutNamesTheRankThatFrozeInTheMiddle) {
                [](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 1) suffer_soon(SIGSTOP);
-                 expect_error(TUTTI_TIMEOUT,
-                              {is_networked() ? "no answer comes from rank 1 (pid" : ": rank 1 (pid"},
-                              [&] { reduce_for_ever(comm); });
+                 expect_error(TUTTI_TIMEOUT, {": rank 1 (pid", "frozen"}, [&] { reduce_for_ever(comm); });
                },
                {.timeout_seconds = 0.5}, {1});
 }

@@ -172,14 +172,14 @@ TEST(Hosts, ReportAtDestroyThatAllWereTheRoot) {
 TEST(Hosts, NameAFrozenRankBehindTheOneThatAMessageAwaits) {
   const Variable hosts("TEST_HOSTS", "1");
   const Variable patience("TUTTI_CONNECT_TIMEOUT", "60");
-  in_processes(3,
-               [](Comm& comm) {
-                 if (comm.rank() == 2) kill(getpid(), SIGSTOP);
-                 std::array value{1};
-                 expect_error(TUTTI_TIMEOUT, {"no answer comes from rank 2 (pid"},
-                              [&] { comm.recv(value, comm.rank() + 1); });
-               },
-               {.timeout_seconds = 0.2}, {2});
+  in_processes(
+      3,
+      [](Comm& comm) {
+        if (comm.rank() == 2) kill(getpid(), SIGSTOP);
+        std::array value{1};
+        expect_error(TUTTI_TIMEOUT, {": rank 2 (pid", "frozen"}, [&] { comm.recv(value, comm.rank() + 1); });
+      },
+      {.timeout_seconds = 0.2}, {2});
 }
 
 TEST(Hosts, WorkUnderEveryWaitPolicy) {

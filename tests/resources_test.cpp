@@ -72,7 +72,7 @@ TEST(Resources, StagingStaysUnderEightMebibytesPerRankAndIsMappedOnce) {
     const std::vector<Comm> comms = Comm::create_all(ranks);
     EXPECT_GT(mapped_segment_bytes(), 0U);
     EXPECT_LE(mapped_segment_bytes(), ranks * kLimit);
-    EXPECT_LT(resident_segment_bytes(), 1U << 20);
+    EXPECT_LT(resident_segment_bytes(), (1U << 20) + ranks * 4096U);
   }
   in_threads(3, [&](Comm& comm) {
     expect_collectives(comm, 3'000'000);

@@ -57,11 +57,11 @@ TEST(Settings, PreferOptionsThenOurNamesThenAliases) {
   variables = {{"HCCL_BUFFSIZE", "malformed"}, {"TUTTI_BUFFSIZE", "4M"}, {"TUTTI_HOST", "a"}};
   expect_staging(settings_with(variables), 4, "TUTTI_BUFFSIZE", false);
 
-  const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c", nullptr};
+  const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c", nullptr, "d"};
   const Settings settings = settings_with(variables, &options);
   expect_staging(settings, 5, "options->staging_bytes", false);
   EXPECT_EQ(settings.transport, Transport::tcp);
-  EXPECT_EQ(settings.host + settings.pod, "bc");
+  EXPECT_EQ(settings.host + settings.pod + settings.nickname, "bcd");
 }
 
 TEST(Settings, TakeVariablesFromOptionsBeforeTheEnvironment) {

@@ -38,7 +38,7 @@ TEST(Startup, RefusesBadIdsRanksAndOptions) {
   expect_status(tutti_comm_create(&comm, &id, 0, 1, &unsized), TUTTI_INVALID_ARGUMENT,
                 {"TUTTI_OPTIONS_INIT"});
   const tutti_options older{
-      offsetof(tutti_options, transport), 0, 0, nullptr, "not read", nullptr, nullptr, nullptr};
+      offsetof(tutti_options, transport), 0, 0, nullptr, "not read", nullptr, nullptr, nullptr, nullptr};
   check(tutti_comm_create(&comm, &id, 0, 1, &older));
   check(tutti_comm_destroy(comm));
   id.bytes[20] ^= 1;

@@ -87,7 +87,7 @@ TEST(Streams, GoOnAfterAWaitIsInterruptedOrRunsOut) {
   EXPECT_EQ(comms[0].blame(), "");
   const Request request = comms[0].on(stream).all_reduce(first);
   EXPECT_FALSE(request.wait_for(50ms));
-  EXPECT_THAT(comms[0].blame(), testing::ContainsRegex("all_reduce.*rank 1 .* did not enter"));
+  EXPECT_THAT(comms[0].blame(), testing::ContainsRegex("all_reduce.*rank 1 .* has not entered"));
   expect_error(TUTTI_INVALID_ARGUMENT, {"negative"}, [&] { request.wait_for(-1s); });
   {
     const Impatience impatience;

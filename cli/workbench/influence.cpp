@@ -1,30 +1,16 @@
 #include "workbench/influence.hpp"
 
-#include <unistd.h>
-
 #include "base/text.hpp"
+#include "diagnosis/variables.hpp"
 
 namespace tutti::cli {
 namespace {
 
 using namespace core;
 
-constexpr std::array<std::string_view, 5> kOurPrefixes{"TUTTI_", "NCCL_", "RCCL_", "HCCL_", "GLOO_"};
 // Selection reads no others.
 constexpr std::array<std::string_view, 5> kSteering{"TUTTI_ALGO", "TUTTI_BUFFSIZE", "TUTTI_REPRODUCIBLE",
                                                     "TUTTI_TRANSPORT", "TUTTI_TUNING"};
-// These are read, but are no settings of a communicator.
-constexpr std::array<std::string_view, 7> kReadElsewhere{
-    "TUTTI_RANK",         "TUTTI_WORLD_SIZE",   "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB",
-    "TUTTI_HOST_DEVICES", "TUTTI_REPLACE_GLOO", "NCCL_COMM_BLOCKING"};
-
-const SettingInfo* setting_behind(std::string_view variable) {
-  for (const SettingInfo& setting : setting_table())
-    if (setting.variable == variable ||
-        std::ranges::count(setting.aliases, variable, &SettingAlias::variable) != 0)
-      return &setting;
-  return nullptr;
-}
 
 std::string sketch(const Pick& pick) {
   return fmt::format("{} on {} with pieces of {} bytes", pick.rival.name, describe(pick.rival.plans.topology),
@@ -46,19 +32,16 @@ std::string sketch_without(const std::string& variable, const std::string& value
 std::string effect_of(const std::string& variable, const std::string& value, const Pick& pick,
                       const Scenario& scenario) {
   const SettingInfo* const setting = setting_behind(variable);
-  if (std::ranges::count(kReadElsewhere, variable) != 0)
-    return "nothing here: it is for a launcher, torch or the drop-in layer";
+  if (is_read_elsewhere(variable)) return "nothing here: it is for a launcher, torch or the drop-in layer";
   if (setting == nullptr) return "nothing: Tutti does not read it";
   if (trim(value).empty()) return "nothing: it is empty";
   const std::string source = scenario.settings.source_of(setting->variable);
-  const auto alias = std::ranges::find(setting->aliases, variable, &SettingAlias::variable);
-  const Translation translated =
-      alias == setting->aliases.end() ? Translation(value) : alias->translate(trim(value));
+  const Translation translated = translate(*setting, variable, value);
   if (translated && translated->empty()) return "nothing: Tutti has no counterpart to that value";
   if (source != variable) return fmt::format("nothing: {} comes first", source);
 
   const std::string meaning =
-      alias == setting->aliases.end()
+      variable == setting->variable
           ? ""
           : fmt::format("it stands for {}={}; ", setting->variable, translated.value_or(""));
   if (std::ranges::count(kSteering, setting->variable) == 0)
@@ -76,19 +59,12 @@ std::string effect_of(const std::string& variable, const std::string& value, con
 }  // namespace
 
 Json influences_on(const Pick& pick, const Scenario& scenario) {
-  std::map<std::string, std::string> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (equals != std::string_view::npos &&
-        std::ranges::any_of(kOurPrefixes, [&](std::string_view prefix) { return text.starts_with(prefix); }))
-      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
   Json list = Json::array();
-  for (const auto& [variable, value] : variables)
-    list.push_back({{"variable", variable},
-                    {"value", variable == "TUTTI_TOKEN" ? "(hidden)" : value},
-                    {"effect", effect_of(variable, value, pick, scenario)}});
+  for (const auto& [variable, value] : environment_variables())
+    if (has_our_prefix(variable))
+      list.push_back({{"variable", variable},
+                      {"value", variable == "TUTTI_TOKEN" ? "(hidden)" : value},
+                      {"effect", effect_of(variable, value, pick, scenario)}});
   return list;
 }
 

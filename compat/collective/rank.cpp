@@ -11,6 +11,10 @@ int is_set(void* flag) {
   return static_cast<std::atomic<bool>*>(flag)->load(std::memory_order_relaxed) ? 1 : 0;
 }
 
+using Flags = std::array<std::atomic<bool>*, 2>;
+
+int is_either_set(void* flags) { return std::ranges::any_of(*static_cast<Flags*>(flags), is_set) ? 1 : 0; }
+
 }  // namespace
 
 std::vector<std::shared_ptr<Rank>> Rank::create_all(Vendor vendor, int ranks, const int* ordinals,
@@ -60,9 +64,10 @@ void Rank::run_errands() {
 }
 
 void Rank::join(Rank& through, Make make) {
-  through.start([self = shared_from_this(), make = std::move(make)] {
+  through.start([self = shared_from_this(), parent = &through, make = std::move(make)] {
+    Flags aborted{&self->aborted_, &parent->aborted_};
     try {
-      tutti_set_interrupt_check(is_set, &self->aborted_);
+      tutti_set_interrupt_check(is_either_set, &aborted);
       tutti_comm* made = nullptr;
       require_ok(make(&made));
       self->adopt(made);
@@ -72,6 +77,7 @@ void Rank::join(Rank& through, Make make) {
       self->state_ = State::failed;
       self->changed_.notify_all();
     }
+    tutti_set_interrupt_check(nullptr, nullptr);
   });
 }
 
@@ -127,6 +133,11 @@ void Rank::await_work() {
   const auto unfinished = latest_work_;
   lock.unlock();
   for (const auto& [queue, request] : unfinished) tutti_request_wait(request->get());
+}
+
+void Rank::cancel_work() {
+  comm()->abort();
+  await_work();
 }
 
 void Rank::abort() {

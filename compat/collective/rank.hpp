@@ -45,8 +45,10 @@ class Rank : public std::enable_shared_from_this<Rank> {
   void await_work();
   // Waits for its errands too.
   void flush();
+  // Unlike abort(), it lets the rank go on to make other communicators from this one.
+  void cancel_work();
   void abort();
-  // After either of those. Throws a mismatch that nobody has been told of.
+  // After flush() or abort(). Throws a mismatch that nobody has been told of.
   void close();
 
  private:

@@ -13,7 +13,6 @@ ncclResult_t refuse(const char* reason, const char* function = __builtin_FUNCTIO
   return guard([&] { fail(Fault::unsupported, "Tutti does not offer this: {}", reason); }, function);
 }
 
-constexpr const char* kNoRecovery = "abort the communicator and make a new one";
 constexpr const char* kNoDeviceApi = "it serves kernels, and none run here";
 constexpr const char* kNoParameters = "its settings are the variables that `tutti --help` lists";
 constexpr const char* kNoSuspension = "there is no device memory to give back";
@@ -43,14 +42,6 @@ Team world_of(ncclComm_t comm) {
 
 }  // namespace
 
-ncclResult_t pncclCommRevoke(ncclComm_t, int) { return refuse(kNoRecovery); }
-ncclResult_t pncclCommShrink(ncclComm_t, int*, int, ncclComm_t*, ncclConfig_t*, int) {
-  return refuse(kNoRecovery);
-}
-ncclResult_t pncclCommGetUniqueId(ncclComm_t, ncclUniqueId*) { return refuse(kNoRecovery); }
-ncclResult_t pncclCommGrow(ncclComm_t, int, const ncclUniqueId*, int, ncclComm_t*, ncclConfig_t*) {
-  return refuse(kNoRecovery);
-}
 ncclResult_t pncclCommSuspend(ncclComm_t, int) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommResume(ncclComm_t) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommMemStats(ncclComm_t, ncclCommMemStat_t, uint64_t*) { return refuse(kNoSuspension); }
@@ -65,7 +56,7 @@ ncclResult_t pncclGroupSimulateEnd(ncclSimInfo_t*) {
 #pragma GCC visibility push(default)
 
 ncclResult_t ncclCommDump(ncclComm_t, std::unordered_map<std::string, std::string>&) {
-  return refuse("set TUTTI_LOG=debug");
+  return refuse("run `tutti status --calls 20`");
 }
 
 // These read no argument, so they need not know their parameters.

@@ -31,8 +31,7 @@ Reduction reduction_of(ncclRedOp_t op, ncclDataType_t type, ncclComm_t handle) {
 }
 
 Target target_of(ncclComm_t handle, cudaStream_t stream) {
-  const auto comm = ready_comm(handle);
-  if (comm->finalized.load(std::memory_order_relaxed)) fail(Fault::misuse, "the communicator is finalized");
+  const auto comm = working_comm(handle);
   return {comm->rank, Stream::of(stream, comm->rank->device())};
 }
 

@@ -19,6 +19,14 @@ std::shared_ptr<Comm> ready_comm(ncclComm_t handle) {
   return comm;
 }
 
+std::shared_ptr<Comm> working_comm(ncclComm_t handle) {
+  auto comm = ready_comm(handle);
+  if (comm->finalized.load(std::memory_order_relaxed)) fail(Fault::misuse, "the communicator is finalized");
+  if (comm->revoked.load(std::memory_order_relaxed))
+    fail(Fault::misuse, "the communicator is revoked; shrink, split or destroy it");
+  return comm;
+}
+
 namespace {
 
 bool is_blocking(const ncclConfig_t* given, bool by_default) {
@@ -64,6 +72,27 @@ bool init_rank(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, 
   return comm->blocking;
 }
 
+// `child` is null for a rank that only takes part. Returns whether the call has blocked.
+template <class Make>
+bool derive(const Comm& parent, ncclComm_t* child, const ncclConfig_t* config, Make make) {
+  const auto made = std::make_shared<Comm>(std::make_shared<Rank>(parent.rank->device()),
+                                           is_blocking(config, parent.blocking));
+  made->rank->join(*parent.rank, [make, whole = parent.rank->comm()](tutti_comm** part) {
+    return make(whole->get(), part);
+  });
+  if (child != nullptr) *child = comms().add<ncclComm_t>(made);
+  if (parent.blocking) await_joining(made->rank);
+  return parent.blocking;
+}
+
+// A split is a call on its parent, so a revoked one is first replaced by a fresh copy.
+tutti_status split_revoked(tutti_comm* revoked, tutti_comm** part, int color, int key) {
+  tutti_comm* fresh = nullptr;
+  if (const tutti_status status = tutti_comm_shrink(revoked, &fresh, nullptr, 0, nullptr); status != TUTTI_OK)
+    return status;
+  return tutti_comm_split(Communicator(fresh).get(), part, color, key, nullptr);
+}
+
 }  // namespace
 }  // namespace tutti::compat::nccl
 
@@ -104,16 +133,73 @@ ncclResult_t pncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chi
   return guard_errand([&] {
     require(child, "child") = nullptr;
     const auto parent = ready_comm(comm);
-    const auto made = std::make_shared<Comm>(std::make_shared<Rank>(parent->rank->device()),
-                                             is_blocking(config, parent->blocking));
     // NCCL takes any other negative color as a color.
     const int own_color = color == NCCL_SPLIT_NOCOLOR ? TUTTI_NO_COLOR : color & INT_MAX;
-    made->rank->join(*parent->rank, [=, whole = parent->rank->comm()](tutti_comm** part) {
-      return tutti_comm_split(whole->get(), part, own_color, key, nullptr);
+    return derive(*parent, color == NCCL_SPLIT_NOCOLOR ? nullptr : child, config,
+                  [=, is_revoked = parent->revoked.load()](tutti_comm* whole, tutti_comm** part) {
+                    return is_revoked ? split_revoked(whole, part, own_color, key)
+                                      : tutti_comm_split(whole, part, own_color, key, nullptr);
+                  });
+  });
+}
+
+ncclResult_t pncclCommRevoke(ncclComm_t comm, int flags) {
+  if (comm == nullptr) return ncclSuccess;
+  return guard([&] {
+    if (flags != NCCL_REVOKE_DEFAULT)
+      fail(Fault::bad_value, "the flags are {}; give NCCL_REVOKE_DEFAULT", flags);
+    const auto revoked = comms().find(comm);
+    if (!revoked->rank->has_joined_within({}))
+      fail(Fault::bad_value, "the communicator is still being made; abort it instead");
+    if (revoked->finalized || revoked->revoked.exchange(true))
+      fail(Fault::bad_value, "the communicator is revoked or finalized already");
+    revoked->rank->cancel_work();
+  });
+}
+
+ncclResult_t pncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* child,
+                             ncclConfig_t* config, int flags) {
+  return guard_errand([&] {
+    require(child, "child") = nullptr;
+    const auto parent = ready_comm(comm);
+    const auto whole = parent->rank->comm();
+    if (flags != NCCL_SHRINK_DEFAULT && flags != NCCL_SHRINK_ABORT)
+      fail(Fault::bad_value, "the flags are {}; give NCCL_SHRINK_DEFAULT or NCCL_SHRINK_ABORT", flags);
+    if (count < 1 || count >= whole->size())
+      fail(Fault::bad_value, "{} of {} ranks are excluded; exclude at least one, and not all", count,
+           whole->size());
+    const std::vector<int> ranks(&require(excluded, "excluded"), excluded + count);
+    for (const int rank : ranks)
+      if (rank < 0 || rank >= whole->size() || rank == whole->rank())
+        fail(Fault::bad_value, "rank {} cannot be excluded; list other ranks from 0 to {}", rank,
+             whole->size() - 1);
+    if (flags == NCCL_SHRINK_ABORT) parent->rank->cancel_work();
+    return derive(*parent, child, config, [=](tutti_comm* old, tutti_comm** rest) {
+      return tutti_comm_shrink(old, rest, ranks.data(), count, nullptr);
     });
-    if (color != NCCL_SPLIT_NOCOLOR) *child = comms().add<ncclComm_t>(made);
-    if (parent->blocking) await_joining(made->rank);
-    return parent->blocking;
+  });
+}
+
+ncclResult_t pncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
+  return guard([&] {
+    ready_comm(comm);
+    require(id, "id") = std::bit_cast<ncclUniqueId>(tutti::create_id());
+  });
+}
+
+ncclResult_t pncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* child,
+                           ncclConfig_t* config) {
+  return guard_errand([&] {
+    require(child, "child") = nullptr;
+    if (comm == nullptr) return init_rank(child, ranks, require(id, "id"), rank, config);
+    const auto parent = working_comm(comm);
+    if (rank != -1) fail(Fault::bad_value, "the rank is {}; a rank of the old communicator gives -1", rank);
+    if (const int old = parent->rank->comm()->size(); ranks <= old)
+      fail(Fault::bad_value, "the new size is {}; it must be above the old one, {}", ranks, old);
+    const auto secret = id == nullptr ? std::nullopt : std::optional(std::bit_cast<tutti_id>(*id));
+    return derive(*parent, child, config, [=](tutti_comm* old, tutti_comm** larger) {
+      return tutti_comm_grow(old, larger, secret ? &*secret : nullptr, ranks, nullptr);
+    });
   });
 }
 
@@ -121,6 +207,7 @@ ncclResult_t pncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return guard_errand([&] {
     const auto finalized = ready_comm(comm);
+    if (finalized->revoked) fail(Fault::misuse, "the communicator is revoked; destroy it without finalizing");
     if (finalized->finalized.exchange(true)) fail(Fault::bad_value, "the communicator is finalized already");
     at_end_of_group([rank = finalized->rank, blocking = finalized->blocking] {
       blocking ? rank->flush() : static_cast<void>(rank->start([rank] { rank->await_work(); }));
@@ -153,9 +240,12 @@ ncclResult_t pncclCommAbort(ncclComm_t comm) {
 ncclResult_t pncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return guard([&] {
     require(state, "state");
-    const auto rank = comms().find(comm)->rank;
-    const bool is_busy = rank->has_errands();
-    *state = result_of(attempt("ncclCommGetAsyncError", [&] { rank->check_health(); }));
+    const auto asked = comms().find(comm);
+    // A blocking call returns a moment before its errand is struck off.
+    const bool is_busy = asked->blocking ? !asked->rank->has_joined_within({}) : asked->rank->has_errands();
+    *state = asked->revoked
+                 ? ncclSuccess
+                 : result_of(attempt("ncclCommGetAsyncError", [&] { asked->rank->check_health(); }));
     if (*state == ncclSuccess && is_busy) *state = ncclInProgress;
   });
 }

@@ -29,6 +29,7 @@ struct Comm {
   const bool blocking;
   const std::shared_ptr<Windows> windows = std::make_shared<Windows>();
   std::atomic<bool> finalized{false};
+  std::atomic<bool> revoked{false};
 
   std::mutex mutex;
   std::map<int, UserOperator> operators;
@@ -38,6 +39,8 @@ struct Comm {
 Registry<Comm>& comms();
 // Refuses one that is still at work in the background.
 std::shared_ptr<Comm> ready_comm(ncclComm_t handle);
+// Also refuses one that is finalized or revoked.
+std::shared_ptr<Comm> working_comm(ncclComm_t handle);
 
 std::shared_ptr<Window> window_of(ncclComm_t comm, ncclWindow_t handle);
 

@@ -32,6 +32,7 @@ struct Options {
   std::string transport{};
   std::string host{};
   std::string pod{};
+  std::string nickname{};
 };
 
 // The blocks of an uneven buffer, one per rank. No offsets means packed in rank order.
@@ -233,6 +234,22 @@ class Calls {
   tutti_stream* stream_;
 };
 
+// While it lives, a request to stop a std::stop_token ends this thread's waits, those of start-up too.
+template <class StopToken>
+class Interruptible {
+ public:
+  explicit Interruptible(StopToken token) : token_(std::move(token)) {
+    tutti_set_interrupt_check(
+        [](void* stop) { return static_cast<StopToken*>(stop)->stop_requested() ? 1 : 0; }, &token_);
+  }
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible() { tutti_set_interrupt_check(nullptr, nullptr); }
+
+ private:
+  StopToken token_;
+};
+
 // Converts to a tutti_op. It must not outlive its communicator.
 class PremulSum {
  public:
@@ -325,6 +342,28 @@ class Communicator : public Calls<false> {
   }
   void destroy_group(const std::string& name) const { check(tutti_named_group_destroy(comm_, name.c_str())); }
 
+  // Those that are known to have died, left or caused a timeout.
+  std::vector<int> failed_ranks() const {
+    std::vector<int> failed(static_cast<std::size_t>(std::max(size(), 1)));
+    int count = 0;
+    check(tutti_comm_failed_ranks(comm_, failed.data(), &count));
+    failed.resize(static_cast<std::size_t>(count));
+    return failed;
+  }
+  Communicator shrink(std::span<const int> excluded, const Options& options = {}) const {
+    const tutti_options plain = to_c(options);
+    tutti_comm* child = nullptr;
+    check(tutti_comm_shrink(comm_, &child, excluded.data(), count_of(excluded), &plain));
+    return Communicator(child);
+  }
+  // One rank gives the id with which the newcomers join.
+  Communicator grow(int new_size, const std::optional<Id>& id = {}, const Options& options = {}) const {
+    const tutti_options plain = to_c(options);
+    tutti_comm* child = nullptr;
+    check(tutti_comm_grow(comm_, &child, id ? &*id : nullptr, new_size, &plain));
+    return Communicator(child);
+  }
+
   void abort() const { check(tutti_comm_abort(comm_)); }
   tutti_status status() const { return tutti_comm_status(comm_); }
   void set_timeout(double seconds) const { check(tutti_comm_set_timeout(comm_, seconds)); }
@@ -360,7 +399,8 @@ class Communicator : public Calls<false> {
     return {sizeof(tutti_options),      options.timeout_seconds,
             options.staging_bytes,      or_null(options.algorithm),
             or_null(options.transport), or_null(options.host),
-            or_null(options.pod),       nullptr};
+            or_null(options.pod),       nullptr,
+            or_null(options.nickname)};
   }
 
   bool borrowed_ = false;

@@ -104,10 +104,11 @@ typedef struct tutti_options {
   const char* pod;        /* TUTTI_POD */
   /* Texts like "TUTTI_WAIT=awake" or "HCCL_ALGO=...", then NULL. They come before the environment. */
   const char* const* variables;
+  const char* nickname; /* TUTTI_NICKNAME */
 } tutti_options;
 
 #define TUTTI_OPTIONS_INIT \
-  { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL, NULL }
+  { sizeof(tutti_options), 0, 0, NULL, NULL, NULL, NULL, NULL, NULL }
 
 /* Set `size` first. What the launcher does not say is TUTTI_NO_RANK. */
 typedef struct tutti_job {
@@ -219,6 +220,20 @@ TUTTI_API tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** 
 /* Lends the group's handle. The name NULL stands for the world itself. */
 TUTTI_API tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name);
 TUTTI_API tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name);
+
+/* Recovery. The new communicators take their parent's settings, amended by `options`, and may outlive it. */
+
+/* Fills `ranks`, which has room for the communicator's size, with the ranks that are known to have died, left
+ * or caused a timeout, in ascending order. It may hold this rank. */
+TUTTI_API tutti_status tutti_comm_failed_ranks(tutti_comm* comm, int* ranks, int* count);
+/* Only the ranks that are not excluded call it, with equal lists, and they keep their order. The parent may
+ * have failed. If the call fails, it can be repeated with a new list. */
+TUTTI_API tutti_status tutti_comm_shrink(tutti_comm* parent, tutti_comm** comm, const int* excluded,
+                                         int count, const tutti_options* options);
+/* Collective. The ranks keep their numbers, and newcomers take those up to `size` with tutti_comm_create. One
+ * rank gives their id, and the others may give NULL. */
+TUTTI_API tutti_status tutti_comm_grow(tutti_comm* parent, tutti_comm** comm, const tutti_id* id, int size,
+                                       const tutti_options* options);
 
 /* Blocking collectives. Counts and offsets are in elements. */
 

@@ -75,7 +75,7 @@ class Store {
 
 void bind_joining(nb::module_& module) {
   nb::class_<Options>(module, "Options")
-      .def(nb::init<double, std::size_t, std::string, std::string, std::string, std::string>());
+      .def(nb::init<double, std::size_t, std::string, std::string, std::string, std::string, std::string>());
 
   module.def("create_id", [] {
     const Id id = create_id();
@@ -121,6 +121,25 @@ Handle subset(const Handle& parent, const std::vector<int>& ranks, int tag, cons
   return join([&] { return comm->subset(ranks, tag, options); });
 }
 
+std::vector<int> failed_ranks(const Handle& handle) {
+  const auto comm = handle.share();
+  std::vector<int> ranks;
+  wait_unlocked([&] { ranks = comm->failed_ranks(); });
+  return ranks;
+}
+
+Handle shrink(const Handle& parent, const std::vector<int>& excluded, const Options& options) {
+  const auto comm = parent.share();
+  return join([&] { return comm->shrink(excluded, options); });
+}
+
+Handle grow(const Handle& parent, int size, const std::optional<nb::object>& bytes, const Options& options) {
+  const auto comm = parent.share();
+  std::optional<Id> id;
+  if (bytes) copy_id(*bytes, &id.emplace());
+  return join([&] { return comm->grow(size, id, options); });
+}
+
 std::string blame(const Handle& handle) {
   const auto comm = handle.share();
   std::string text;
@@ -146,6 +165,9 @@ nb::class_<Handle> bind_communicators(nb::module_& module) {
       .def("hosts", [](const Handle& self) { return self.share()->hosts(); })
       .def("split", split)
       .def("subset", subset)
+      .def("failed_ranks", failed_ranks)
+      .def("shrink", shrink)
+      .def("grow", grow, nb::arg(), nb::arg().none(), nb::arg())
       .def("translate_rank",
            [](const Handle& self, int rank, const Handle& other) {
              return self.share()->translate_rank(rank, *other.share());

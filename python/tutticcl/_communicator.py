@@ -115,6 +115,19 @@ class Communicator(Calls[Any]):
             self._handle.subset(members, whole_number(tag, "the tag", -(2**31)), native_options(options))
         )
 
+    def failed_ranks(self) -> list[int]:
+        """The ranks that are known to have died, left or caused a timeout. This rank may be among them."""
+        return self._handle.failed_ranks()
+
+    def shrink(self, excluded: Iterable[int], **options: Unpack[Options]) -> Communicator:
+        """Only the other ranks call it, with equal lists, also after a failure. If it fails, try again."""
+        ranks = [self._checked_rank(rank, "a rank") for rank in excluded]
+        return Communicator(self._handle.shrink(ranks, native_options(options)))
+
+    def grow(self, size: int, id: bytes | None = None, **options: Unpack[Options]) -> Communicator:
+        """Collective. One rank gives the id with which newcomers call `from_id` for the added ranks."""
+        return Communicator(self._handle.grow(whole_number(size, "the size"), id, native_options(options)))
+
     def translate_rank(self, rank: int, other: Communicator) -> int | None:
         """The number in `other` of one of these ranks, or None. Both descend from one communicator."""
         translated = self._handle.translate_rank(self._checked_rank(rank, "the rank"), other._handle)

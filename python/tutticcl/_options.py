@@ -22,6 +22,8 @@ class Options(TypedDict, total=False):
     """TUTTI_HOST"""
     pod: str | None
     """TUTTI_POD"""
+    nickname: str | None
+    """TUTTI_NICKNAME: what messages call this rank, beside its number and pid."""
 
 
 def native_options(options: Options) -> _core.Options:
@@ -40,4 +42,5 @@ def native_options(options: Options) -> _core.Options:
         options.get("transport") or "",
         options.get("host") or "",
         options.get("pod") or "",
+        options.get("nickname") or "",
     )

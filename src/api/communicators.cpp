@@ -222,9 +222,7 @@ tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
     require(text, "text") = '\0';
     state.health.check();
     if (!state.turns.is_busy() || state.topology.ranks() == 1) return;
-    const std::string call = state.calls.latest_call_of(state.rank);
-    *fmt::format_to_n(text, capacity - 1, "rank {} waits in {}: {}", state.rank, call, state.health.blame())
-         .out = '\0';
+    text[state.health.blame().copy(text, capacity - 1)] = '\0';
   });
 }
 

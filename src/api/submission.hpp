@@ -23,10 +23,10 @@ template <class Op, class Arguments, class... Local>
 void run_or_group(tutti_comm* comm, const Arguments& arguments, Local... local) {
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
   if (Group* group = open_group) [[unlikely]]
-    return group->batch->add(state, std::make_unique<Op>(*state, arguments));
+    return group->batch->add(state, state->traced(std::make_unique<Op>(*state, arguments)));
   Op operation(*state, arguments, local...);
   operation.enlist();
-  core::drive(operation);
+  state->run(operation);
 }
 
 void enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream, tutti_request** request);
@@ -39,7 +39,7 @@ void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
                "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
   auto batch = std::make_unique<core::Batch>();
-  batch->add(state, std::make_unique<Op>(*state, arguments));
+  batch->add(state, state->traced(std::make_unique<Op>(*state, arguments)));
   state->health.check();
   enqueue_batch(std::move(batch), require(stream, "stream"), request);
 }

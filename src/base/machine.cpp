@@ -35,6 +35,18 @@ double tightest_quota(const std::string& mount, std::string_view group) {
   return quota;
 }
 
+std::string statistics_of(int pid) {
+  const std::string line = read_text_file(fmt::format("/proc/{}/stat", pid));
+  // The command's name may hold spaces and brackets.
+  return line.substr(line.rfind(')') + 1);
+}
+
+std::optional<std::int64_t> field_of(std::string_view statistics, ProcessField field) {
+  const auto fields = split(statistics, ' ');
+  const auto index = static_cast<std::size_t>(field);
+  return index < fields.size() ? parse_integer(fields[index]) : std::nullopt;
+}
+
 }  // namespace
 
 CacheSizes cache_sizes() {
@@ -77,11 +89,16 @@ double processor_quota(const std::string& root) {
 }
 
 std::optional<std::int64_t> process_statistic(int pid, ProcessField field) {
-  const std::string status = read_text_file(fmt::format("/proc/{}/stat", pid));
-  // The command's name may hold spaces and brackets.
-  const auto fields = split(std::string_view(status).substr(status.rfind(')') + 1), ' ');
-  const auto index = static_cast<std::size_t>(field);
-  return index < fields.size() ? parse_integer(fields[index]) : std::nullopt;
+  return field_of(statistics_of(pid), field);
+}
+
+ProcessState process_state(int pid, std::int64_t start_time) {
+  const std::string statistics = statistics_of(pid);
+  if (field_of(statistics, ProcessField::start_time) != start_time) return ProcessState::unseen;
+  const char state = trim(statistics).front();
+  // By a signal, or by a debugger.
+  if (state == 'T' || state == 't') return ProcessState::stopped;
+  return state == 'Z' ? ProcessState::unseen : ProcessState::running;
 }
 
 }  // namespace tutti::core

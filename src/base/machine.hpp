@@ -32,4 +32,9 @@ enum class ProcessField : std::uint8_t { parent = 1, start_time = 19 };
 // Empty if the process is gone.
 std::optional<std::int64_t> process_statistic(int pid, ProcessField field);
 
+enum class ProcessState : std::uint8_t { unseen, running, stopped };
+
+// The start time tells the process from one that has its id later, or in another namespace.
+ProcessState process_state(int pid, std::int64_t start_time);
+
 }  // namespace tutti::core

@@ -144,6 +144,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      assign_word<&Settings::wait, kWaitPolicies>, kWaitAliases},
     {"TUTTI_LOG", "warn", "off, warn, info or debug", "what the library prints to standard error",
      assign_word<&Settings::log_level, kLogLevels>, kLogAliases},
+    {"TUTTI_TRACE", "", "a folder", "where each rank records its calls for `tutti trace`",
+     assign_text<&Settings::trace_folder>},
     {"TUTTI_TOKEN", "", "any text", "a secret that the ranks of one job share",
      assign_text<&Settings::token>},
     {"TUTTI_TRANSPORT", "auto", "auto, tcp, fabric or shm+fabric", "what carries the data",
@@ -159,6 +161,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
     {"TUTTI_HOST", "", "any text", "a label; ranks with different ones pose as different hosts",
      assign_text<&Settings::host>},
     {"TUTTI_POD", "", "any text", "a label that the hosts of one pod share", assign_text<&Settings::pod>},
+    {"TUTTI_NICKNAME", "", "any text", "what messages call this rank, beside its number and pid",
+     assign_text<&Settings::nickname>},
 });
 
 struct Override {
@@ -197,6 +201,7 @@ Overrides overrides_in(const tutti_options& given) {
   note("TUTTI_TRANSPORT", "options->transport", options.transport);
   note("TUTTI_HOST", "options->host", options.host);
   note("TUTTI_POD", "options->pod", options.pod);
+  note("TUTTI_NICKNAME", "options->nickname", options.nickname);
   return overrides;
 }
 

@@ -64,6 +64,8 @@ struct Settings {
   // Labels. Ranks whose host labels differ pose as different hosts.
   std::string host;
   std::string pod;
+  std::string nickname;
+  std::string trace_folder;
   std::string tuning_file;
   // Read when the first communicator of a lineage is made.
   std::shared_ptr<const JsonValue> tuning;

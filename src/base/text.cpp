@@ -6,6 +6,7 @@
 #include <cmath>
 #include <fstream>
 #include <limits>
+#include <sstream>
 
 namespace tutti::core {
 namespace {
@@ -91,10 +92,10 @@ std::string name_ranks(std::span<const int> ranks) {
 }
 
 std::string read_text_file(const std::string& path) {
-  std::ifstream file(path);
-  std::string text;
-  std::getline(file, text, '\0');
-  return text;
+  const std::ifstream file(path);
+  std::ostringstream text;
+  text << file.rdbuf();
+  return std::move(text).str();
 }
 
 }  // namespace tutti::core

@@ -34,6 +34,19 @@ std::string lower_case(std::string_view text);
 // Keeps a message short and on one line, whatever the text that it quotes.
 std::string printable(std::string text, std::size_t longest);
 
+// Text in a field of fixed size, which a peer may have filled to the end.
+template <std::size_t kSize>
+std::string_view text_in(const std::array<char, kSize>& field) {
+  const std::string_view all(field.data(), kSize);
+  return all.substr(0, all.find('\0'));
+}
+
+template <std::size_t kSize>
+void set_text(std::array<char, kSize>& field, std::string_view text) {
+  field = {};
+  text.copy(field.data(), kSize - 1);
+}
+
 struct Halves {
   std::string_view before;
   std::string_view after;

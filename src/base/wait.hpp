@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "base/bell.hpp"
@@ -37,7 +38,15 @@ class Operation {
   virtual void inspect(Seconds stalled) = 0;
   // The thread was interrupted. Throws, or sees to it that the next inspection or progress ends the wait.
   virtual void abandon();
+
+  // For traces. The first is empty unless this is a call of the user's, and the second is the rank that the
+  // latest progress() stopped for.
+  virtual std::string describe() const { return {}; }
+  virtual int blocker() const { return TUTTI_NO_RANK; }
 };
+
+// Whether this thread inspects work that neither a thread nor later work is waiting for.
+inline constinit thread_local bool inspects_idle_work = false;
 
 // The longest time between two inspections.
 inline constexpr Seconds kLongestNap{0.05};

@@ -29,6 +29,11 @@ class Channel::Stage final : public PeerWait {
   Bell* bell() override {
     return comm_.seat.network ? nullptr : &comm_.membership.segment().board(steps_.front().peer).posted;
   }
+  std::string describe() const override {
+    return record_.sequence == 0 ? record_.call.describe()
+                                 : fmt::format("{} #{}", record_.call.describe(), record_.sequence);
+  }
+  int blocker() const override { return steps_.front().peer; }
 
  private:
   using enum ExchangeStep::Action;
@@ -109,21 +114,13 @@ class Channel::Stage final : public PeerWait {
     return peers;
   }
 
-  std::string describe() const override {
-    return record_.sequence == 0 ? record_.call.describe()
-                                 : fmt::format("{} #{}", record_.call.describe(), record_.sequence);
-  }
-
-  // The rank that this one stands at may itself be waiting, so blame the one that is furthest behind.
-  std::string blame(int peer) override {
-    for (const int other : awaited())
-      if (comm_.calls.calls_of(other) < comm_.calls.calls_of(peer)) peer = other;
-    const char* const fault = steps_.front().action == acquire ? "has not received an earlier batch"
-                              : comm_.calls.calls_of(peer) < record_.sequence
-                                  ? "did not enter it"
-                                  : "entered it but stopped making progress";
-    return fmt::format("{} {} (last call: {})", comm_.membership.name(peer), fault,
-                       comm_.calls.latest_call_of(peer));
+  // The rank that this one stands at may itself be waiting, so suspect the one that is furthest behind.
+  Holdup holdup(std::span<const int> peers) override {
+    const int peer = std::ranges::min(peers, {}, [&](int other) { return comm_.calls.calls_of(other); });
+    if (steps_.front().action == acquire) return {describe(), {peer}, "not received an earlier batch", true};
+    if (comm_.calls.calls_of(peer) < record_.sequence)
+      return {describe(), {peer}, "not entered " + describe(), true};
+    return {describe(), {peer}, fmt::format("entered {} but stopped making progress", describe()), true};
   }
 
   const Channel& channel_;
@@ -140,7 +137,7 @@ void Channel::claim(Communicator& comm, Signature call) {
   Cargo nothing;
   const Record unannounced{call};
   Stage stage(comm, *this, plan_.claim, sent_ + 1, unannounced, nothing);
-  drive(stage);
+  comm.run(stage);
 }
 
 void Channel::send(Communicator& comm, Signature call, Cargo& cargo) {
@@ -151,7 +148,7 @@ void Channel::send(Communicator& comm, Signature call, Cargo& cargo) {
   record = {call, announcement.digest(), comm.calls.calls_of(comm.rank)};
   for (const auto* steps : {&plan_.claim, &plan_.send}) {
     Stage stage(comm, *this, *steps, sent_, record, cargo);
-    drive(stage);
+    comm.run(stage);
   }
 }
 
@@ -159,7 +156,7 @@ void Channel::receive(Communicator& comm, Cargo& cargo) {
   comm.health.check();
   ++received_;
   Stage stage(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], cargo);
-  drive(stage);
+  comm.run(stage);
 }
 
 }  // namespace tutti::core::moe

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/signature.hpp"
+#include "plan/signature.hpp"
 
 namespace tutti::core::moe {
 

@@ -4,8 +4,8 @@
 #include <memory_resource>
 #include <vector>
 
+#include "plan/signature.hpp"
 #include "runtime/executor.hpp"
-#include "runtime/signature.hpp"
 #include "runtime/user_operators.hpp"
 
 namespace tutti::core {

@@ -19,7 +19,7 @@ inline void CollectiveCall::run(const Choice& choice) {
     if (comm_.topology.networked()) return catch_up(choice);
     comm_.health.audit();
   } else if (comm_.health.is_due()) {
-    comm_.health.inspect_collective({}, comm_.executor.round() + 1, comm_.rank);
+    comm_.health.inspect_collective({}, comm_.executor.round() + 1);
   }
   if (choice.plan_in_place == nullptr && call_.in_place) [[unlikely]]
     call_.copy_input(detached_input_);
@@ -93,7 +93,9 @@ void CollectiveCall::inspect(Seconds stalled) {
     comm_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
       if (const auto fate = comm_.health.loss_of(peer, link, stalled)) comm_.health.report_loss(peer, *fate);
     });
-    comm_.health.inspect_collective(stalled, comm_.executor.round(), comm_.executor.blocker());
+    comm_.health.inspect_collective(stalled, comm_.executor.round());
+    vigil_.keep(comm_.health, stalled, comm_.health.timeout(),
+                [&] { return comm_.health.inquest().holdup_of_collective(blocker()); });
   } catch (...) {
     comm_.health.fail(current_error());
   }

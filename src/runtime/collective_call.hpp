@@ -3,6 +3,7 @@
 #include "base/wait.hpp"
 #include "runtime/arguments.hpp"
 #include "runtime/communicator.hpp"
+#include "runtime/vigil.hpp"
 
 namespace tutti::core {
 
@@ -28,6 +29,11 @@ class CollectiveCall final : public Operation {
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
   void abandon() override { comm_.abort(); }
+  // Its number is its ticket's, since each turn records one call.
+  std::string describe() const override {
+    return fmt::format("{} #{}", call_.signature.describe(), ticket_.number + 1);
+  }
+  int blocker() const override { return phase_ == Phase::queued ? TUTTI_NO_RANK : comm_.executor.blocker(); }
 
  private:
   enum class Phase : std::uint8_t { queued, negotiating, catching_up, running };
@@ -43,6 +49,7 @@ class CollectiveCall final : public Operation {
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
   std::vector<std::byte> detached_input_;
+  Vigil vigil_;
 };
 
 }  // namespace tutti::core

@@ -20,6 +20,7 @@ void follow_tuning(Communicator& comm, bool is_world) {
 Settings Communicator::prepare(Settings settings) {
   parse_preferences(settings.algorithm);
   read_tuning(settings);
+  Trace::prepare(settings.trace_folder);
   return settings;
 }
 
@@ -33,17 +34,16 @@ std::shared_ptr<Communicator> Communicator::create(const Application& applicatio
 Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
     : seat(std::move(place)),
       settings(std::move(own_settings)),
-      lineage(std::move(descent)),
+      lineage{std::move(descent.invitation), descent.world != 0 ? descent.world : membership.identity()},
       log(settings.log_level, rank),
       calls(membership.segment(), rank),
-      health(seat, calls, settings, log),
+      health(seat, calls, settings, log, lineage.world),
       mailbox(seat),
+      trace(Trace::open(settings.trace_folder, membership, lineage.world, log)),
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),
       negotiation(rank, topology.ranks(), windows, selector, executor) {
-  const bool is_world = membership.card(rank).world_rank == TUTTI_NO_RANK;
-  if (is_world) lineage.world = membership.card(0).host;
-  if (settings.tuning) follow_tuning(*this, is_world);
+  if (settings.tuning) follow_tuning(*this, lineage.world == membership.identity());
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
   if (seat.network)

@@ -2,16 +2,17 @@
 
 #include <memory>
 
-#include "runtime/call_log.hpp"
 #include "runtime/executor.hpp"
 #include "runtime/health.hpp"
 #include "runtime/mailbox.hpp"
 #include "runtime/negotiation.hpp"
 #include "runtime/portal.hpp"
+#include "runtime/trace.hpp"
 #include "runtime/turns.hpp"
 #include "runtime/user_operators.hpp"
 #include "runtime/window_table.hpp"
 #include "select/selector.hpp"
+#include "transport/call_log.hpp"
 #include "transport/rendezvous.hpp"
 
 namespace tutti::core {
@@ -39,20 +40,26 @@ struct Communicator {
     turns.bell().ring();
   }
 
+  // Runs an enlisted call to its end.
+  template <class Op>
+  void run(Op& call) {
+    if (trace) [[unlikely]]
+      return trace->run(call);
+    drive(call);
+  }
+  std::unique_ptr<Operation> traced(std::unique_ptr<Operation> call) const {
+    return trace ? trace->wrap(std::move(call)) : std::move(call);
+  }
+
   // Applies the timeout to a call that waits for its turn.
   void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled);
-
-  int world_rank(int member) const {
-    const std::int64_t stated = membership.card(member).world_rank;
-    return stated == TUTTI_NO_RANK ? member : static_cast<int>(stated);
-  }
 
   const Seat seat;
   const Membership& membership = *seat.membership;
   const Topology& topology = seat.topology;
   const int rank = membership.rank();
   const Settings settings;
-  Lineage lineage;
+  const Lineage lineage;
   const Log log;
 
   CallLog calls;
@@ -61,6 +68,8 @@ struct Communicator {
   Mailbox mailbox;
   Portal portal{seat};
   Turns turns;
+  // Null unless TUTTI_TRACE is set.
+  const std::unique_ptr<Trace> trace;
 
   // These belong to the collective that has the turn.
   Selector selector;

@@ -99,9 +99,9 @@ class Executor {
   // Its pages stay untouched until a plan has spares.
   const PrivatePages spares_;
 
-  std::uint64_t round_ = 0;
+  std::uint64_t round_ = kRoundBeforeFirst;
   // Every peer is known to have released this round.
-  std::uint64_t released_by_all_ = 0;
+  std::uint64_t released_by_all_ = kRoundBeforeFirst;
   int blocker_ = 0;
 
   const Plan* plan_ = nullptr;

@@ -1,7 +1,6 @@
 #include "runtime/health.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -15,27 +14,6 @@ namespace {
 constexpr Seconds kSuspiciousWait{0.1};
 // Other hosts are asked for news for this long at the start of a wait.
 constexpr Seconds kInquiryTime{1};
-constexpr Seconds kTimeToAnswer{0.3};
-
-// Grows with every post and release of the rank.
-std::uint64_t position_of(const Board& board) {
-  const std::uint64_t round = board.released.load(std::memory_order_acquire) + 1;
-  return std::max(round << kStageBits, board.flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
-}
-
-template <class Measure>
-std::vector<int> hindmost_peers(int rank, int ranks, Measure measure) {
-  std::vector<int> hindmost;
-  std::uint64_t lowest = UINT64_MAX;
-  for (int peer = 0; peer < ranks; ++peer) {
-    const std::uint64_t value = measure(peer);
-    if (peer == rank || value > lowest) continue;
-    if (value < lowest) hindmost.clear();
-    lowest = value;
-    hindmost.push_back(peer);
-  }
-  return hindmost;
-}
 
 }  // namespace
 
@@ -43,6 +21,7 @@ Error Health::remember(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;
+    if (error.status() != TUTTI_ABORTED) noticeboard_.post_failure(error);
     // Whoever aborts knows of it.
     log_.write(error.status() == TUTTI_ABORTED ? LogLevel::info : LogLevel::warn, "{}: {}",
                status_name(error.status()), error.what());
@@ -50,10 +29,14 @@ Error Health::remember(const Error& error) {
   return *error_;
 }
 
-void Health::raise() {
+void Health::refuse_if_inherited() const {
   if (membership_.inherited())
     core::fail(TUTTI_INVALID_ARGUMENT,
                "the communicator belongs to the parent of this forked process; make a new one");
+}
+
+void Health::raise() {
+  refuse_if_inherited();
   throw remember(
       read_verdict(membership_.segment()).value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
 }
@@ -72,6 +55,7 @@ void Health::fail(const Error& error) {
 void Health::abort() {
   if (membership_.inherited()) return;
   remember({TUTTI_ABORTED, "the communicator was aborted"});
+  noticeboard_.close();
   membership_.leave(Presence::aborted);
   aborted_.store(true, std::memory_order_relaxed);
   if (network_ != nullptr) network_->spread_news();
@@ -81,30 +65,9 @@ void Health::audit() {
   if (const auto mismatch = calls_.find_mismatch()) fail(*mismatch);
 }
 
-void Health::inquire() const {
-  membership_.segment().header().inquiry.fetch_add(1, std::memory_order_acq_rel);
-  network_->spread_news();
-}
-
-std::vector<int> Health::call_roll(bool of_neighbours_too) const {
-  if (network_ == nullptr) return {};
-  Header& header = membership_.segment().header();
-  const std::uint64_t roll_call = header.roll_call.fetch_add(1, std::memory_order_acq_rel) + 1;
-  inquire();
-  std::vector<int> silent(membership_.segment().ranks());
-  std::iota(silent.begin(), silent.end(), 0);
-  for (const auto start = Clock::now();; std::this_thread::sleep_for(kLongestNap / 250)) {
-    std::erase_if(silent, [&](int peer) {
-      return membership_.is_gone(peer) || (!of_neighbours_too && !membership_.is_elsewhere(peer)) ||
-             header.members[peer].answered.load(std::memory_order_acquire) >= roll_call;
-    });
-    if (silent.empty() || Clock::now() - start > kTimeToAnswer) return silent;
-  }
-}
-
 void Health::audit_with_news_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
-    inquire();
+    inquest_.inquire();
     // The first news may be older than the call at fault.
     for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch();
          check())
@@ -117,7 +80,7 @@ void Health::audit_last_calls() {
   if (membership_.inherited()) return;
   if (const std::lock_guard lock(mutex_); error_) return;
   // Only a call with a root can end without its digest having been compared.
-  if (calls_.latest_call_has_root()) call_roll(false);
+  if (calls_.latest_call_has_root()) inquest_.call_roll(false);
   if (const auto verdict = read_verdict(membership_.segment());
       verdict && verdict->status() == TUTTI_MISMATCH)
     raise();
@@ -136,14 +99,14 @@ void Health::inspect(Seconds stalled) {
   if (stalled <= timeout() && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
   if (network_ != nullptr && stalled < kInquiryTime && membership_.segment().header().inquiries.is_due())
-    inquire();
+    inquest_.inquire();
 }
 
 void Health::examine() {
   check();
   membership_.patrol();
   audit();
-  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquire();
+  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquest_.inquire();
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
     if (membership_.has_failed(peer))
       fail({TUTTI_PEER_LOST,
@@ -175,17 +138,31 @@ void Health::report_loss(int peer, const std::string& fate) {
                                     calls_.latest_call_of(peer))});
 }
 
-void Health::inspect_collective(Seconds stalled, std::uint64_t round, int blocker) {
+void Health::inspect_collective(Seconds stalled, std::uint64_t round) {
   inspect(stalled);
   const Segment& segment = membership_.segment();
-  const int rank = membership_.rank();
   // A rank that left after finishing its part of this round has done no harm to it.
   for (int peer = 0; peer < segment.ranks(); ++peer)
     if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
       report_loss(peer, membership_.fate_with_cause(peer));
-  if (stalled > timeout())
-    fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", rank, describe(timeout()),
-                                     calls_.latest_call_of(rank), blame(blocker))});
+}
+
+void Health::time_out(const std::string& call, Seconds timeout, const Finding& finding) {
+  // The inquest has taken a moment, and may have brought news.
+  check();
+  audit();
+  for (const int rank : finding.culprits) membership_.blame(rank);
+  fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", membership_.rank(), describe(timeout),
+                                   call, finding.trail.describe())});
+}
+
+std::string Health::blame() {
+  const std::vector<int> frozen = inquest_.frozen_ranks();
+  check();
+  audit();
+  const Holdup holdup = inquest_.holdup_of_collective();
+  return fmt::format("rank {} waits in {}: {}", membership_.rank(), holdup.call,
+                     inquest_.investigate(holdup, 0, {}, frozen).trail.describe());
 }
 
 void Health::set_timeout(Seconds timeout) {
@@ -200,33 +177,6 @@ std::string Health::describe(Seconds timeout) const {
   const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
   return fmt::format("{} s ({})", timeout.count(),
                      variable != nullptr ? variable : "the timeout that was set");
-}
-
-std::string Health::name(std::span<const int> ranks) const {
-  return ranks.size() == 1 ? membership_.name(ranks[0]) : name_ranks(ranks);
-}
-
-std::optional<std::string> Health::blame_silence() {
-  const std::vector<int> silent = call_roll(true);
-  check();
-  audit();
-  if (silent.empty()) return std::nullopt;
-  return fmt::format("no answer comes from {}, frozen or cut off (last known call: {})", name(silent),
-                     calls_.latest_call_of(silent[0]));
-}
-
-// The rank that this one waits for may itself be waiting, so blame those that are furthest behind.
-std::string Health::blame(int blocker) {
-  const Segment& segment = membership_.segment();
-  const int rank = membership_.rank();
-  if (const auto silence = blame_silence()) return *silence;
-  const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
-  if (calls_.calls_of(late[0]) < calls_.calls_of(rank))
-    return fmt::format("{} did not enter it (last call: {})", name(late), calls_.latest_call_of(late[0]));
-  auto stuck =
-      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.board(peer)); });
-  if (std::ranges::find(stuck, blocker) != stuck.end()) stuck = {blocker};
-  return fmt::format("{} entered it but stopped making progress", name(stuck));
 }
 
 }  // namespace tutti::core

@@ -7,17 +7,19 @@
 
 #include "base/log.hpp"
 #include "base/metronome.hpp"
-#include "runtime/call_log.hpp"
-#include "transport/network.hpp"
+#include "runtime/inquest.hpp"
+#include "runtime/noticeboard.hpp"
 
 namespace tutti::core {
 
 class Health {
  public:
-  Health(const Seat& seat, const CallLog& calls, const Settings& settings, Log log)
+  Health(const Seat& seat, const CallLog& calls, const Settings& settings, Log log, std::uint64_t world)
       : membership_(*seat.membership),
         network_(seat.network.get()),
         calls_(calls),
+        inquest_(seat, calls),
+        noticeboard_(membership_, world),
         verdict_state_(membership_.segment().header().verdict.state),
         timeout_(settings.timeout),
         timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
@@ -30,6 +32,8 @@ class Health {
         aborted_.load(std::memory_order_relaxed) || membership_.inherited()) [[unlikely]]
       raise();
   }
+
+  void refuse_if_inherited() const;
 
   // Fails the communicator on every rank, and throws the error that came first.
   [[noreturn]] void fail(const Error& error);
@@ -49,19 +53,20 @@ class Health {
 
   // What every stalled call does: looks for a failure elsewhere, for dead peers and for a mismatch.
   void inspect(Seconds stalled);
-  // The same for a collective that waits for `blocker` in `round`; also applies the timeout.
-  void inspect_collective(Seconds stalled, std::uint64_t round, int blocker);
+  // The same for a collective in `round`.
+  void inspect_collective(Seconds stalled, std::uint64_t round);
 
   // Why a link that has just failed to move will never move again: "rank 3 (pid 812) exited".
   std::optional<std::string> loss_of(int peer, const Link& link, Seconds stalled) const;
   // For a collective.
   [[noreturn]] void report_loss(int peer, const std::string& fate);
 
-  // After a timeout: names the ranks that give no sign of life. Only ranks with a network give any.
-  std::optional<std::string> blame_silence();
+  [[noreturn]] void time_out(const std::string& call, Seconds timeout, const Finding& finding);
+  // Who holds up this rank's latest collective.
+  std::string blame();
 
-  // Who holds up this rank's latest collective. `blocker` is the rank that it waits for, if known.
-  std::string blame(int blocker = TUTTI_NO_RANK);
+  const Inquest& inquest() const { return inquest_; }
+  Noticeboard& noticeboard() { return noticeboard_; }
 
   Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
   void set_timeout(Seconds timeout);
@@ -71,14 +76,12 @@ class Health {
  private:
   [[noreturn]] void raise();
   Error remember(const Error& error);
-  void inquire() const;
-  // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
-  std::vector<int> call_roll(bool of_neighbours_too) const;
-  std::string name(std::span<const int> ranks) const;
 
   const Membership& membership_;
   Network* network_;
   const CallLog& calls_;
+  Inquest inquest_;
+  Noticeboard noticeboard_;
   const std::atomic<Verdict::State>& verdict_state_;
   std::atomic<bool> aborted_{false};
   Metronome inspections_;

@@ -29,12 +29,6 @@ void Message::address(Letter& letter, Letter::Kind kind) const {
   letter.bytes = bytes;
 }
 
-std::string Message::describe() const {
-  return fmt::format("{}(count {}, {}, {} {}, tag {})", outgoing ? "send" : "recv",
-                     bytes / element_size(type), kTypes[type].name, outgoing ? "to" : "from",
-                     peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer), tag);
-}
-
 Mailbox::Mailbox(const Seat& seat)
     : seat_(seat),
       segment_(seat.membership->segment()),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/kernels.hpp"
+#include "plan/signature.hpp"
 #include "runtime/letter_link.hpp"
 #include "transport/network.hpp"
 
@@ -17,8 +18,11 @@ namespace tutti::core {
 struct Message {
   enum class State : std::uint8_t { unmatched, matched, done };
 
-  // "send(count 5, f32, to 1, tag 0)"
-  std::string describe() const;
+  PeerCall call() const {
+    return {bytes / element_size(type), tag, static_cast<std::int16_t>(peer),
+            outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, static_cast<std::uint8_t>(type)};
+  }
+  std::string describe() const { return call().describe(); }
   void address(Letter& letter, Letter::Kind kind) const;
 
   bool outgoing = false;

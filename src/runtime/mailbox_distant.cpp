@@ -28,6 +28,9 @@ void Mailbox::read_distant_letters(int peer, const Message& wanted) {
   while (wanted.state != Message::State::done) {
     const Letter* const letter = far.letters.read_letter();
     if (letter == nullptr) return;
+    if (letter->kind > Letter::Kind::piece || letter->chunk != Letter::kNoChunk ||
+        letter->type >= kTypes.size())
+      fail(TUTTI_INTERNAL_ERROR, "rank {} sent a message that makes no sense", peer);
     if (letter->kind == Letter::Kind::piece) {
       Message* const receive = addressee(peer, *letter);
       if (receive == nullptr) return;

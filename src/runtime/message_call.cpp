@@ -39,6 +39,7 @@ Progress MessageCall::progress() {
       if (seen_.outgoing && comm_.membership.is_gone(seen_.peer))
         report_loss(comm_.membership.fate(seen_.peer));
       posted_ = comm_.mailbox.post(message_);
+      if (posted_) comm_.calls.record(seen_.call());
       return posted_ ? Progress::advanced : Progress::blocked;
     }
     const Message before = std::exchange(seen_, comm_.mailbox.pump(message_));
@@ -75,13 +76,20 @@ std::optional<std::string> MessageCall::loss(Seconds stalled) const {
   return anyone_left ? std::nullopt : departed;
 }
 
-std::string MessageCall::blame() const {
-  if (!posted_) return "the stream of an earlier message with this peer and tag has not reached that message";
-  if (const auto silence = comm_.health.blame_silence()) return *silence;
-  return fmt::format("{} {}",
-                     seen_.peer == TUTTI_ANY_SOURCE ? "the peers" : comm_.membership.name(seen_.peer),
-                     seen_.state == Message::State::matched ? "stopped in the middle of the message"
-                                                            : "made no matching call");
+Holdup MessageCall::holdup() const {
+  if (!posted_)
+    return {describe(),
+            {},
+            "the stream of an earlier message with this peer and tag has not reached that message"};
+  std::vector<int> suspects;
+  for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
+    if (peer == seen_.peer ||
+        (seen_.peer == TUTTI_ANY_SOURCE && peer != comm_.rank && !comm_.membership.is_gone(peer)))
+      suspects.push_back(peer);
+  if (suspects.empty()) return {describe(), {}, "no other rank is left to send"};
+  return {describe(), suspects,
+          seen_.state == Message::State::matched ? "stopped in the middle of the message"
+                                                 : "made no matching call"};
 }
 
 void MessageCall::report_loss(const std::string& fate) {
@@ -97,9 +105,7 @@ void MessageCall::inspect(Seconds stalled) {
   if (progress() != Progress::blocked) return;
   health.inspect(stalled);
   if (lost) report_loss(*lost);
-  if (const Seconds timeout = std::max(least_timeout_, health.timeout()); stalled > timeout)
-    health.fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", comm_.rank,
-                                            health.describe(timeout), seen_.describe(), blame())});
+  vigil_.keep(health, stalled, std::max(least_timeout_, health.timeout()), [&] { return holdup(); });
 }
 
 }  // namespace tutti::core

@@ -2,6 +2,7 @@
 
 #include "base/wait.hpp"
 #include "runtime/communicator.hpp"
+#include "runtime/vigil.hpp"
 
 namespace tutti::core {
 
@@ -29,12 +30,14 @@ class MessageCall final : public Operation {
   bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
   void abandon() override { comm_.abort(); }
+  std::string describe() const override { return seen_.describe(); }
+  int blocker() const override { return seen_.peer; }
 
  private:
   // "rank 3 (pid 812) exited", if nothing more can come from that rank.
   std::optional<std::string> loss_of(int peer, Seconds stalled) const;
   std::optional<std::string> loss(Seconds stalled) const;
-  std::string blame() const;
+  Holdup holdup() const;
   [[noreturn]] void report_loss(const std::string& fate);
 
   Communicator& comm_;
@@ -45,6 +48,7 @@ class MessageCall final : public Operation {
   // A timeout that is shortened for one collective must not end a message that was posted earlier.
   Seconds least_timeout_ = comm_.health.timeout();
   bool posted_ = false;
+  Vigil vigil_;
 };
 
 }  // namespace tutti::core

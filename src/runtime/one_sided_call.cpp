@@ -69,6 +69,7 @@ void OneSidedCall::add_frames(WindowLink& link) {
 
 void OneSidedCall::begin() {
   begun_ = true;
+  comm_.calls.record(summary());
   if (call_.kind == Kind::wait_signal) return;
   // In shared memory the call never waits, so nothing else would tell it that its peer has died.
   if (comm_.health.is_due()) comm_.membership.patrol();
@@ -102,24 +103,17 @@ std::vector<int> OneSidedCall::awaited() {
   return complete ? std::vector<int>() : std::vector{call_.peer};
 }
 
-std::string OneSidedCall::describe() const {
-  const auto moving = [&](const char* name, const char* direction) {
-    return fmt::format("{}(count {}, {}, {} {})", name, call_.count, kTypes[call_.type].name, direction,
-                       call_.peer);
-  };
-  switch (call_.kind) {
-    case Kind::put: return moving("put", "to");
-    case Kind::get: return moving("get", "from");
-    case Kind::put_signal: return moving("put_signal", "to");
-    case Kind::signal: return fmt::format("signal(signal {}, to {})", call_.signal, call_.peer);
-    default: return fmt::format("wait_signal(signal {}, from {})", call_.signal, call_.peer);
-  }
+PeerCall OneSidedCall::summary() const {
+  return {call_.count, call_.signal, static_cast<std::int16_t>(call_.peer), call_.kind,
+          static_cast<std::uint8_t>(call_.type)};
 }
 
-std::string OneSidedCall::blame(int peer) {
-  const std::string name = comm_.membership.name(peer);
-  if (call_.kind != Kind::wait_signal) return fmt::format("{} does not answer", name);
-  return fmt::format("{} has sent {} of the {} signals awaited so far", name, signals_received(), goal_);
+Holdup OneSidedCall::holdup(std::span<const int> /*peers*/) {
+  // It is the peer's service thread that answers, whatever the peer is waiting for.
+  if (call_.kind != Kind::wait_signal) return {describe(), {call_.peer}, "not answered", false, true};
+  return {describe(),
+          {call_.peer},
+          fmt::format("sent {} of the {} signals awaited so far", signals_received(), goal_)};
 }
 
 }  // namespace tutti::core

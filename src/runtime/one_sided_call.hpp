@@ -6,7 +6,8 @@
 namespace tutti::core {
 
 struct OneSidedArguments {
-  enum class Kind : std::uint8_t { put, get, put_signal, signal, wait_signal };
+  // Any but send and recv.
+  using Kind = PeerCall::Kind;
 
   Kind kind;
   int peer;
@@ -26,13 +27,15 @@ class OneSidedCall final : public PeerWait {
   void enlist() noexcept override;
   Progress progress() override;
   Bell* bell() override { return is_near(call_.peer) ? &comm_.mailbox.bell() : nullptr; }
+  std::string describe() const override { return summary().describe(); }
+  int blocker() const override { return call_.peer; }
 
  private:
   using Kind = OneSidedArguments::Kind;
 
   std::vector<int> awaited() override;
-  std::string describe() const override;
-  std::string blame(int peer) override;
+  Holdup holdup(std::span<const int> peers) override;
+  PeerCall summary() const;
 
   void begin();
   void move_directly() const;

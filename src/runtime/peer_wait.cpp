@@ -38,12 +38,9 @@ void PeerWait::inspect(Seconds stalled) try {
     if (!is_near(peer)) traffic += comm_.portal.with(peer, std::mem_fn(&WindowLink::moved));
   }
   if (std::exchange(inspected_traffic_, traffic) != traffic || stalled < quiet_since_) quiet_since_ = stalled;
-  const Seconds timeout = std::max(least_timeout_, health.timeout());
-  if (peers.empty() || stalled - quiet_since_ <= timeout) return;
-  const auto silence = health.blame_silence();
-  health.fail(
-      {TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", comm_.rank, health.describe(timeout),
-                                  describe(), silence ? *silence : blame(peers.front()))});
+  if (!peers.empty())
+    vigil_.keep(health, stalled - quiet_since_, std::max(least_timeout_, health.timeout()),
+                [&] { return holdup(peers); });
 } catch (...) {
   comm_.health.fail(current_error());
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/communicator.hpp"
+#include "runtime/vigil.hpp"
 
 namespace tutti::core {
 
@@ -23,9 +24,8 @@ class PeerWait : public Operation {
 
   // The ranks from which the call still needs something. The first is the one that it stands at.
   virtual std::vector<int> awaited() = 0;
-  virtual std::string describe() const = 0;
-  // Why nothing has come from `peer`, which is alive.
-  virtual std::string blame(int peer) = 0;
+  // Why nothing has come from them. There is at least one.
+  virtual Holdup holdup(std::span<const int> peers) = 0;
 
   bool is_near(int peer) const { return comm_.topology.near(comm_.rank, peer); }
   // Moves the traffic with a distant rank, and returns what `is_reached` then says of its link.
@@ -54,6 +54,7 @@ class PeerWait : public Operation {
   Seconds quiet_since_{};
   // A timeout that is shortened for one collective must not end a call that began earlier.
   Seconds least_timeout_ = comm_.health.timeout();
+  Vigil vigil_;
 };
 
 }  // namespace tutti::core

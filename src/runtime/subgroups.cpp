@@ -7,13 +7,14 @@
 #include "runtime/collective_call.hpp"
 
 namespace tutti::core {
-namespace {
 
 void require_rank_of(const Communicator& comm, int rank) {
   if (rank < 0 || rank >= comm.topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "rank {} does not exist; it must be 0 to {}", rank,
          comm.topology.ranks() - 1);
 }
+
+namespace {
 
 int position_in(std::span<const int> ranks, const Communicator& parent) {
   std::vector<bool> listed(parent.topology.ranks());
@@ -27,23 +28,13 @@ int position_in(std::span<const int> ranks, const Communicator& parent) {
   return static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
 }
 
-// A member cannot move to another host.
-Settings settings_of_child(const Communicator& parent, const tutti_options* options) {
-  Settings settings = amend_settings(parent.settings, options);
-  if (settings.host != parent.settings.host || settings.pod != parent.settings.pod)
-    fail(TUTTI_INVALID_ARGUMENT,
-         "a rank keeps its host and its pod; leave options->host and options->pod NULL");
-  parse_preferences(settings.algorithm);
-  return settings;
-}
-
 // Members on different hosts meet at the first one's present address.
 Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
   const Invitation& original = parent.lineage.invitation;
   Invitation invitation{original.secret.derive(fmt::format("{} {}", fmt::join(ranks, ","), label),
-                                               parent.membership.card(0).host),
+                                               parent.membership.identity()),
                         {}};
-  if (parent.seat.network) invitation.inherited_frontage = original.frontage(parent.settings);
+  if (parent.seat.network) invitation.inherited_frontage = parent.seat.network->frontage();
   const Cluster& cluster = parent.topology.cluster;
   if (std::ranges::any_of(ranks,
                           [&](int rank) { return cluster.host_of(rank) != cluster.host_of(ranks.front()); }))
@@ -54,25 +45,43 @@ Invitation invite(const Communicator& parent, std::span<const int> ranks, std::s
   return invitation;
 }
 
-// Gives up on a member that has left the parent without joining.
 class AbsenteeWatch {
  public:
-  AbsenteeWatch(Communicator& parent, std::span<const int> ranks) : parent_(parent), ranks_(ranks) {}
+  AbsenteeWatch(Communicator& parent, std::span<const int> ranks, const InspectAbsentee& inspect)
+      : parent_(parent), ranks_(ranks), inspect_(inspect) {}
 
-  void operator()(std::span<const int> late, bool is_founder) {
-    const Membership& membership = parent_.membership;
-    membership.patrol();
-    const auto lost = std::ranges::find_if(late, [&](int member) {
-      return membership.is_gone(ranks_[member]) && (is_founder || !membership.is_elsewhere(ranks_[member]));
-    });
-    if (lost == late.end() && !read_verdict(membership.segment()) && !membership.is_gone(parent_.rank))
-      return;
-    if (suspicions_++ == 0) since_ = Clock::now();
-    if (suspicions_ < kLooks || Clock::now() - since_ < kTimeForNews / 2) return;
-    parent_.health.check();
-    if (lost != late.end())
-      fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
-           membership.fate_with_cause(ranks_[*lost]), *lost);
+  void look(std::span<const int> late, bool is_founder) {
+    holdup_.suspects.clear();
+    for (const int member : late)
+      if (member < std::ssize(ranks_)) holdup_.suspects.push_back(ranks_[member]);
+    std::ranges::sort(holdup_.suspects);
+    // The gathering has a deadline of its own.
+    const Seconds waited = Clock::now() - start_;
+    if (!holdup_.suspects.empty())
+      vigil_.keep(parent_.health, waited, std::max(2 * waited, parent_.health.timeout()),
+                  [&] { return holdup_; });
+
+    parent_.membership.patrol();
+    try {
+      for (const int member : late)
+        if (member < std::ssize(ranks_) && (is_founder || !parent_.membership.is_elsewhere(ranks_[member])))
+          inspect_(ranks_[member], member);
+      suspicions_ = 0;
+    } catch (const Error&) {
+      if (suspicions_++ == 0) suspicious_since_ = Clock::now();
+      if (suspicions_ >= kLooks && Clock::now() - suspicious_since_ >= kTimeForNews / 2) throw;
+    }
+  }
+
+  // Those who seem absent may only be waiting for the rank that keeps the meeting, or for a third.
+  Error explain(const Error& error) const {
+    const Inquest& inquest = parent_.health.inquest();
+    std::vector<int> frozen = inquest.frozen_ranks();
+    if (frozen.empty() && (holdup_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
+    const Finding finding = inquest.investigate(holdup_, 0, {}, std::move(frozen));
+    if (error.status() == TUTTI_TIMEOUT)
+      for (const int rank : finding.culprits) parent_.membership.blame(rank);
+    return {error.status(), fmt::format("{}. In the parent, {}", error.what(), finding.trail.describe())};
   }
 
  private:
@@ -82,24 +91,70 @@ class AbsenteeWatch {
 
   Communicator& parent_;
   std::span<const int> ranks_;
+  const InspectAbsentee& inspect_;
+  Holdup holdup_{"the making of a communicator", {}, "not joined it", true};
+  Vigil vigil_;
+  Clock::time_point start_ = Clock::now();
   int suspicions_ = 0;
-  Clock::time_point since_;
+  Clock::time_point suspicious_since_;
 };
 
 }  // namespace
 
+// A member cannot move to another host.
+Settings settings_of_child(const Communicator& parent, const tutti_options* options) {
+  Settings settings = amend_settings(parent.settings, options);
+  if (settings.host != parent.settings.host || settings.pod != parent.settings.pod)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "a rank keeps its host and its pod; leave options->host and options->pod NULL");
+  parse_preferences(settings.algorithm);
+  return settings;
+}
+
+InspectAbsentee while_healthy(Communicator& parent) {
+  return [&parent](int rank, int new_rank) {
+    parent.health.check();
+    if (parent.membership.is_gone(rank))
+      fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
+           parent.membership.fate_with_cause(rank), new_rank);
+  };
+}
+
+std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
+                                        Application application, const Settings& settings,
+                                        const InspectAbsentee& inspect) {
+  AbsenteeWatch watch(parent, ranks, inspect);
+  application.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
+  try {
+    return Communicator::create(application, settings,
+                                application.world_ranks.empty() ? 0 : parent.lineage.world);
+  } catch (const Error& error) {
+    if (error.status() != TUTTI_TIMEOUT && error.status() != TUTTI_PEER_LOST) throw;
+    const Error explained = watch.explain(error);
+    parent.health.noticeboard().post_setback(explained);
+    throw Error(explained);
+  }
+}
+
+std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<const int> ranks,
+                                             std::string_view label, const Settings& settings,
+                                             const InspectAbsentee& inspect) {
+  std::vector<int> world_ranks(ranks.size());
+  std::ranges::transform(ranks, world_ranks.begin(),
+                         [&](int member) { return parent.membership.world_rank(member); });
+  const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
+  return join_from(parent, ranks,
+                   {invite(parent, ranks, label), position_in(ranks, parent), static_cast<int>(ranks.size()),
+                    world_ranks, share},
+                   settings, inspect);
+}
+
 std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,
                                           std::string_view label, const tutti_options* options) {
-  const int rank = position_in(ranks, parent);
+  position_in(ranks, parent);
   const Settings settings = settings_of_child(parent, options);
   parent.health.check();
-
-  std::vector<int> world_ranks(ranks.size());
-  std::ranges::transform(ranks, world_ranks.begin(), [&](int member) { return parent.world_rank(member); });
-  const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
-  return Communicator::create({invite(parent, ranks, label), rank, static_cast<int>(ranks.size()),
-                               world_ranks, share, AbsenteeWatch(parent, ranks)},
-                              settings, parent.lineage.world);
+  return gather_members(parent, ranks, label, settings, while_healthy(parent));
 }
 
 std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int key,
@@ -116,7 +171,7 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
   CollectiveCall gather(parent, {Routine::all_gather, &wishes[parent.rank], wishes.data(), sizeof(Wish)});
   gather.sign_as({Routine::split, 0, TUTTI_U8, Operator::sum, 0});
   gather.enlist();
-  drive(gather);
+  parent.run(gather);
   if (color == TUTTI_NO_COLOR) return nullptr;
 
   std::vector<int> ranks;
@@ -131,7 +186,7 @@ int translate_rank(const Communicator& from, int rank, const Communicator& to) {
   if (from.lineage.world != to.lineage.world)
     fail(TUTTI_INVALID_ARGUMENT, "the two communicators are unrelated; both must descend from one");
   for (int candidate = 0; candidate < to.topology.ranks(); ++candidate)
-    if (to.world_rank(candidate) == from.world_rank(rank)) return candidate;
+    if (to.membership.world_rank(candidate) == from.membership.world_rank(rank)) return candidate;
   return TUTTI_NO_RANK;
 }
 

@@ -74,12 +74,16 @@ void WindowRegistration::change_table() {
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.
 std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
   if (auto mapping = Mapping::find(advertisements_[peer].file)) return mapping;
-  const auto inspect = [&, start = Clock::now()] {
-    comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1, peer);
+  Vigil vigil;
+  const auto inspect = [&, start = Clock::now()](int /*pid*/) {
+    comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1);
+    vigil.keep(comm_.health, Clock::now() - start, comm_.health.timeout(), [&] {
+      return Holdup{describe(), {peer}, "not handed over its memory", true, true};
+    });
   };
   for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
     if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect)) return Mapping::of(file);
-    inspect();
+    inspect(0);
   }
 }
 

@@ -14,6 +14,8 @@ class WindowCall : public Operation {
   WaitPolicy policy() const override { return barrier_.policy(); }
   bool crowded() const override { return barrier_.crowded(); }
   void abandon() override { barrier_.abandon(); }
+  std::string describe() const override { return barrier_.describe(); }
+  int blocker() const override { return barrier_.blocker(); }
 
  protected:
   WindowCall(Communicator& comm, Signature signature);
@@ -45,6 +47,8 @@ class WindowRegistration final : public WindowCall {
   Bell* bell() override { return current().bell(); }
   void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
   void inspect(Seconds stalled) override { current().inspect(stalled); }
+  std::string describe() const override { return gather_.describe(); }
+  int blocker() const override { return (gathered_ ? barrier_ : gather_).blocker(); }
 
  private:
   struct Advertisement {

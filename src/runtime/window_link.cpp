@@ -91,9 +91,11 @@ void WindowLink::open_frame() {
     body_ = body_owner_.get();
   } else if (kind == Kind::answer && !questions_.empty() && questions_.front().size() == bytes) {
     body_ = questions_.front().data();
-  } else if (kind == Kind::raise && address.offset % sizeof(Counter) == 0) {
-    if (const auto counter = resolve_(address, sizeof(Counter)))
-      reinterpret_cast<Counter*>(counter.get())->fetch_add(1, std::memory_order_release);
+  } else if (kind == Kind::raise) {
+    const auto counter = resolve_(address, sizeof(Counter));
+    if (reinterpret_cast<std::uintptr_t>(counter.get()) % alignof(Counter) != 0)
+      fail(TUTTI_INTERNAL_ERROR, "rank {} raises a counter that is not aligned", peer_);
+    if (counter) reinterpret_cast<Counter*>(counter.get())->fetch_add(1, std::memory_order_release);
     raised_.ring();
     read_of_header_ = 0;
   } else if (kind == Kind::read) {

@@ -134,15 +134,22 @@ class WorkQueue::Shift final : public Operation {
 
   // While nobody waits for the work, the program is probably computing and needs the core.
   WaitPolicy policy() const override {
-    const bool in_background = goal_ == nullptr && queue_.bystanders_.load(std::memory_order_relaxed) == 0;
-    return in_background && running_.policy() == WaitPolicy::automatic ? WaitPolicy::sleepy
-                                                                       : running_.policy();
+    return is_in_background() && running_.policy() == WaitPolicy::automatic ? WaitPolicy::sleepy
+                                                                            : running_.policy();
   }
   bool crowded() const override { return running_.crowded(); }
-  void inspect(Seconds stalled) override { running_.inspect(stalled); }
+  void inspect(Seconds stalled) override {
+    // Tasks keep their errors to themselves, so nothing is thrown in between.
+    inspects_idle_work = is_in_background() && queue_.ordering_ == Ordering::any_order;
+    running_.inspect(stalled);
+    inspects_idle_work = false;
+  }
   void abandon() override { interrupted_ = true; }
 
  private:
+  bool is_in_background() const {
+    return goal_ == nullptr && queue_.bystanders_.load(std::memory_order_relaxed) == 0;
+  }
   bool is_late() const { return deadline_ != Clock::time_point::max() && Clock::now() >= deadline_; }
 
   void admit() {

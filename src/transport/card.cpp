@@ -1,11 +1,13 @@
 #include "transport/card.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "base/types.hpp"
 #include "transport/secret.hpp"
@@ -29,19 +31,26 @@ struct Machine {
 
 }  // namespace
 
+void Card::require_sound(int ranks) const {
+  if (rank < 0 || rank >= ranks || !(processor_quota > 0) || !(share_of_processor > 0))
+    fail(TUTTI_INTERNAL_ERROR, "the card of rank {} of {} makes no sense", rank, ranks);
+}
+
 Card describe_self(int rank, const Settings& settings) {
   Card card{};
   card.rank = rank;
   card.pid = getpid();
   card.world_rank = TUTTI_NO_RANK;
+  card.start_time = process_statistic(card.pid, ProcessField::start_time).value_or(-1);
+  if (struct stat space{}; stat("/proc/self/ns/pid", &space) == 0) card.process_space = space.st_ino;
   // Containers repeat process ids, and a forked child inherits the random part.
   static const std::uint64_t ancestry = random_word();
   card.process = mix(ancestry, card.pid);
   card.pod = hash_of(settings.pod);
   const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);
-  (settings.host.empty() ? host_name() : settings.host)
-      .copy(card.host_name.data(), card.host_name.size() - 1);
+  set_text(card.host_name, settings.host.empty() ? host_name() : settings.host);
+  set_text(card.nickname, settings.nickname);
   card.processors = allowed_processors();
   card.processor_quota = processor_quota();
   card.share_of_processor = 1;

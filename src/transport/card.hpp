@@ -19,16 +19,24 @@ struct Card {
     return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address;
   }
 
+  // For one that has come over the network.
+  void require_sound(int ranks) const;
+
   int rank;
   int pid;
   // Of a rank in a sub-communicator, or else TUTTI_NO_RANK.
   std::int64_t world_rank;
+  // With the pid, it tells the process from those of other namespaces.
+  std::int64_t start_time;
+  // The namespace in which the pid counts.
+  std::uint64_t process_space;
   // Equal for the ranks that share a process, a segment, a pod and a kernel.
   std::uint64_t process;
   std::uint64_t host;
   std::uint64_t pod;
   std::uint64_t machine;
   std::array<char, 32> host_name;
+  std::array<char, 32> nickname;
 
   cpu_set_t processors;
   double processor_quota;

@@ -1,6 +1,7 @@
 #include "transport/charter.hpp"
 
 #include "base/json_file.hpp"
+#include "base/text.hpp"
 #include "base/types.hpp"
 #include "transport/secret.hpp"
 
@@ -55,7 +56,7 @@ void Charter::require_same(const Charter& earlier) const {
   for (std::size_t index = 0; index < kTerms.size(); ++index)
     if (clauses[index].hash != earlier.clauses[index].hash)
       fail(TUTTI_MISMATCH, "{} is {} on rank {} but {} on rank {}; set it alike on all ranks",
-           kTerms[index].setting, clauses[index].text.data(), author, earlier.clauses[index].text.data(),
+           kTerms[index].setting, text_in(clauses[index].text), author, text_in(earlier.clauses[index].text),
            earlier.author);
 }
 

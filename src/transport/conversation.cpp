@@ -18,7 +18,10 @@ constexpr std::size_t kLongestRead = 16 * kKiB;
 
 Error Remark::verdict() const {
   const auto text = all<char>(sizeof(tutti_status));
-  return {first<tutti_status>(), {text.begin(), text.end()}};
+  const auto status = first<std::int32_t>();
+  return {status > TUTTI_OK && status < TUTTI_INTERNAL_ERROR ? static_cast<tutti_status>(status)
+                                                             : TUTTI_INTERNAL_ERROR,
+          {text.begin(), text.end()}};
 }
 
 void Conversation::say(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second) {

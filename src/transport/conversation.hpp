@@ -12,7 +12,17 @@
 namespace tutti::core {
 
 // The meeting uses those up to `verdict`, and the gossip those from there on.
-enum class Subject : std::uint8_t { charter, cards, attendance, roster, verdict, greeting, inquiry, report };
+enum class Subject : std::uint8_t {
+  charter,
+  cards,
+  attendance,
+  roster,
+  verdict,
+  greeting,
+  inquiry,
+  report,
+  note
+};
 
 struct Remark {
   // As many as there are from byte `offset` on.
@@ -25,9 +35,10 @@ struct Remark {
     return values;
   }
   template <class T>
-  T first() const {
+  T first(std::size_t offset = 0) const {
     T value{};
-    std::memcpy(static_cast<void*>(&value), body.data(), std::min(sizeof value, body.size()));
+    if (offset < body.size())
+      std::memcpy(static_cast<void*>(&value), &body[offset], std::min(sizeof value, body.size() - offset));
     return value;
   }
   Error verdict() const;

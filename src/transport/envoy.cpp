@@ -24,7 +24,7 @@ bool Envoy::advance() {
     if (remark->subject == Subject::verdict) throw remark->verdict();
     if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
     if (remark->subject != Subject::roster) continue;
-    seat(remark->all<Card>());
+    seat_distant_ranks(segment_, remark->all<Card>(), address());
     return true;
   }
   if (!visit.conversation.is_over()) return heard;
@@ -81,20 +81,21 @@ void Envoy::note_attendance(Visit& visit, std::span<const int> ranks) const {
   }
 }
 
-void Envoy::seat(std::span<const Card> roster) const {
-  Header& header = segment_.header();
+void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, const Address& meeting) {
+  Header& header = segment.header();
   int seated = 0;
   for (Card card : roster) {
+    card.require_sound(segment.ranks());
     if (card.host == header.nonce) {
       header.members[card.rank].card.address = card.address;
       continue;
     }
     // That host has reached the meeting through loopback, so it is the meeting's own.
-    if (card.address.is_loopback() && !address().is_loopback()) card.address.ip = address().ip;
+    if (card.address.is_loopback() && !meeting.is_loopback()) card.address.ip = meeting.ip;
     Member& member = header.members[card.rank];
     if (Presence absent = Presence::absent;
         !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
-      throw repeated_rank(card.rank, segment_.ranks());
+      throw repeated_rank(card.rank, segment.ranks());
     member.card = card;
     member.presence.store(Presence::present, std::memory_order_release);
     ++seated;

@@ -11,6 +11,9 @@
 
 namespace tutti::core {
 
+// `roster` is what the meeting has sent.
+void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, const Address& meeting);
+
 class Envoy {
  public:
   // `addresses` are those of the venue.
@@ -39,7 +42,6 @@ class Envoy {
   bool reach();
   void hand_in_cards(Visit& visit) const;
   void note_attendance(Visit& visit, std::span<const int> ranks) const;
-  void seat(std::span<const Card> roster) const;
   const Address& address() const { return addresses_[attempts_ % addresses_.size()]; }
 
   const Segment& segment_;

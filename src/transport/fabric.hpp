@@ -27,6 +27,8 @@ class Fabric : public Carrier {
 
   // Refuses with TUTTI_UNSUPPORTED if this build or this host lacks libfabric or a usable provider.
   static std::unique_ptr<Fabric> open(Request request);
+  // Those that are usable, best first. It refuses alike.
+  static std::vector<std::string> providers();
 
   virtual FabricName name() const = 0;
   virtual std::string provider() const = 0;

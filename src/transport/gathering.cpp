@@ -112,8 +112,8 @@ void Gathering::inspect(Seconds /*stalled*/) {
   if (application_.inspect_absentees) application_.inspect_absentees(missing, is_founder_);
 }
 
-void Gathering::abandon() {
-  fail(TUTTI_ABORTED, "rank {} was interrupted while the communicator was being made", application_.rank);
+Error interrupted_while_joining(int rank) {
+  return {TUTTI_ABORTED, fmt::format("rank {} was interrupted while the communicator was being made", rank)};
 }
 
 std::string Gathering::advice(std::span<const int> missing) const {
@@ -138,6 +138,12 @@ std::string Gathering::advice(std::span<const int> missing) const {
 }
 
 Error Gathering::timeout(std::span<const int> missing) const {
+  const Roster& roster = *seat_->membership;
+  for (int rank = 0; rank < segment_.ranks(); ++rank)
+    if (roster.presence(rank) == Presence::present && roster.is_stopped(rank))
+      return {TUTTI_TIMEOUT,
+              fmt::format("{} is frozen by a signal or a debugger, so not all ranks joined within {} s",
+                          roster.name(rank), settings_.connect_timeout.count())};
   return {TUTTI_TIMEOUT, fmt::format("{} of {} did not join within {} s; {}",
                                      missing.empty() ? "a rank" : name_ranks(missing), segment_.ranks(),
                                      settings_.connect_timeout.count(), advice(missing))};

@@ -8,6 +8,8 @@
 
 namespace tutti::core {
 
+Error interrupted_while_joining(int rank);
+
 class Gathering final : public Operation {
  public:
   // The founder has made the segment.
@@ -27,7 +29,7 @@ class Gathering final : public Operation {
   void watch(std::vector<pollfd>& watched) override;
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override;
-  void abandon() override;
+  void abandon() override { throw interrupted_while_joining(application_.rank); }
 
  private:
   bool keeps_meeting() const { return application_.rank == 0 && venue_.keeper > Venue::Keeper::id_maker; }

@@ -27,19 +27,11 @@ std::set<int> partners_of(int rank, const Cluster& cluster) {
   return partners;
 }
 
-// Returns whether it was lower.
-bool raise(Counter& counter, std::uint64_t value) {
-  std::uint64_t present = counter.load(std::memory_order_acquire);
-  while (present < value && !counter.compare_exchange_weak(present, value, std::memory_order_acq_rel)) {
-  }
-  return present < value;
-}
-
 }  // namespace
 
 Gossip::Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier)
-    : membership_(membership), told_(cluster.ranks()) {
-  for (int rank = 0; rank < cluster.ranks(); ++rank) told_[rank].rank = rank;
+    : membership_(membership), told_(cluster.ranks()), told_notes_(cluster.ranks()) {
+  for (int rank = 0; rank < cluster.ranks(); ++rank) told_[rank].rank = static_cast<std::int16_t>(rank);
   for (const int rank : partners_of(membership.rank(), cluster)) {
     Partner& partner = partners_.emplace_back(Partner{rank, Conversation(carrier.control_link(rank))});
     if (membership.rank() > rank) continue;
@@ -97,52 +89,28 @@ void Gossip::attend() {
 
 void Gossip::hear(Partner& partner) {
   if (partner.lost) return;
-  Header& header = membership_.segment().header();
   // The lower rank speaks first, and only a call can tell whether it has died before it could.
   if (!partner.met && partner.conversation.backlog() == 0 && Clock::now() - start_ > kTimeForNews / 2)
     partner.conversation.say(Subject::greeting);
   partner.conversation.flush();
   // What a partner said before its link broke must be heard first.
   const bool was_over = partner.conversation.is_over();
-  while (const auto remark = partner.conversation.hear()) {
-    if (remark->subject == Subject::verdict) publish_verdict(membership_.segment(), remark->verdict());
-    if (remark->subject == Subject::report) take_in(*remark);
-    if (remark->subject != Subject::inquiry) continue;
-    // An inquiry from elsewhere serves this host too.
-    if (raise(header.inquiry, remark->first<Inquiry>().number)) header.inquiries.is_due();
-    raise(header.roll_call, remark->first<Inquiry>().roll_call);
-  }
+  while (const auto remark = partner.conversation.hear()) take_in(membership_, *remark);
   partner.lost = was_over || partner.conversation.is_over();
   if (partner.lost && partner.conversation.has_begun()) membership_.note_end(partner.rank);
   if (partner.lost) bell().ring();
 }
 
-void Gossip::take_in(const Remark& report) const {
-  const auto news = report.first<Report>();
-  const Segment& segment = membership_.segment();
-  if (news.rank < 0 || news.rank >= segment.ranks() || !membership_.is_elsewhere(news.rank)) return;
-  Board& board = segment.board(news.rank);
-  for (const RecordedCall& call : report.all<RecordedCall>(sizeof news))
-    board.record_of(call.sequence).mirror(call);
-  raise(board.calls, news.calls);
-  raise(board.released, news.released);
-  Member& member = segment.header().members[news.rank];
-  raise(member.answered, news.answered);
-  if (news.exiting) member.exiting.store(true, std::memory_order_release);
-  if (news.presence > Presence::present) membership_.note_departure(news.rank, news.presence, news.settled);
-}
-
-Gossip::Report Gossip::report_on(int rank) const {
-  const Member& member = membership_.segment().header().members[rank];
-  const Board& board = membership_.segment().board(rank);
-  // The counters come last, so that those of a settled rank are its final ones.
-  Report report{.rank = rank, .settled = membership_.is_settled(rank)};
-  report.presence = membership_.presence(rank);
-  report.exiting = member.exiting.load(std::memory_order_acquire);
-  report.answered = member.answered.load(std::memory_order_acquire);
-  report.released = board.released.load(std::memory_order_acquire);
-  report.calls = board.calls.load(std::memory_order_acquire);
-  return report;
+void Gossip::tell_note_of(int rank) {
+  NoteSlot& slot = membership_.segment().board(rank).note;
+  if (!membership_.is_elsewhere(rank) && !membership_.is_gone(rank)) slot.drop_if_lapsed();
+  const auto edition = slot.version() == told_notes_[rank] ? std::nullopt : slot.read();
+  if (!edition) return;
+  told_notes_[rank] = edition->version;
+  for (Partner& partner : partners_)
+    if (!partner.lost && partner.conversation.backlog() < kLongestBacklog)
+      partner.conversation.say(Subject::note, bytes_in(NoteHeading{rank, edition->version}),
+                               edition->note.used_bytes());
 }
 
 void Gossip::tell(bool parting) {
@@ -158,6 +126,11 @@ void Gossip::tell(bool parting) {
 
   if (const auto verdict = told_verdict_ ? std::nullopt : read_verdict(segment)) {
     told_verdict_ = true;
+    // Whoever hears it must know who is blamed, and must not yet have heard that anyone has left.
+    for (const Report& told : told_)
+      if (membership_.is_blamed(told.rank))
+        for (Partner& partner : partners_)
+          partner.conversation.say(Subject::report, bytes_in(Report{.rank = told.rank, .blamed = 1}));
     for (Partner& partner : partners_) partner.conversation.say(*verdict);
   }
   for (Partner& partner : partners_)
@@ -168,10 +141,16 @@ void Gossip::tell(bool parting) {
       std::clamp(kRecordsPerInquiry / told_.size(), kFewestRecordsPerRank, kRecordedCalls);
   std::vector<RecordedCall> calls;
   for (Report& told : told_) {
+    const Member& member = membership_.member(told.rank);
+    const bool is_watched = member.watched.load(std::memory_order_acquire);
+    const bool is_leaving = membership_.is_gone(told.rank) || member.exiting.load(std::memory_order_acquire);
+    // The note comes first, since it may say why the rank has left.
+    if (is_watched || is_leaving) tell_note_of(told.rank);
     // Reading a board takes its lines from the rank that is writing them.
-    const bool wanted = asked || membership_.is_elsewhere(told.rank) || membership_.is_gone(told.rank) ||
-                        (parting && told.rank == membership_.rank());
-    const Report report = wanted ? report_on(told.rank) : told;
+    const bool wanted = asked || membership_.is_elsewhere(told.rank) || is_leaving ||
+                        membership_.is_blamed(told.rank) ||
+                        member.proposal.load(std::memory_order_acquire) != told.proposal;
+    const Report report = wanted ? Report::on(membership_, told.rank) : told;
     if (report == told) continue;
     calls.clear();
     for (std::uint64_t sequence = report.calls; sequence > told.calls && report.calls - sequence < history;

@@ -1,6 +1,6 @@
 // Keeps what each host knows of the others' ranks up to date: who has left, what has failed, and on request,
-// what everyone has called. It all lands in the host's segment, where a distant rank then looks like a near
-// one.
+// what everyone has called and who waits for whom. It all lands in the host's segment, where a distant rank
+// then looks like a near one.
 //
 // Every rank has links to the hosts 1, 2, 4, ... places ahead of its own, and passes on whatever is new. So
 // news needs few hops, gets round any frozen rank, and a rank's death shows as a closed socket.
@@ -8,8 +8,7 @@
 
 #include <list>
 
-#include "transport/conversation.hpp"
-#include "transport/membership.hpp"
+#include "transport/news.hpp"
 #include "transport/switchboard.hpp"
 #include "transport/tcp/tcp_carrier.hpp"
 
@@ -46,34 +45,16 @@ class Gossip final : public Switchboard::Client {
     bool met = false;
     bool lost = false;
   };
-  struct Report {
-    bool operator==(const Report&) const = default;
-
-    std::uint64_t calls = 0;
-    std::uint64_t released = 0;
-    std::uint64_t answered = 0;
-    std::int32_t rank = 0;
-    Presence presence = Presence::present;
-    bool exiting = false;
-    bool settled = false;
-    bool unused = false;
-  };
-  struct Inquiry {
-    bool operator==(const Inquiry&) const = default;
-
-    std::uint64_t number = 0;
-    std::uint64_t roll_call = 0;
-  };
 
   void hear(Partner& partner);
-  void take_in(const Remark& report) const;
   void tell(bool parting);
-  Report report_on(int rank) const;
+  void tell_note_of(int rank);
 
   const Membership& membership_;
   std::list<Partner> partners_;
   // What the partners have been told.
   std::vector<Report> told_;
+  std::vector<std::uint64_t> told_notes_;
   Inquiry inquiry_;
   bool told_verdict_ = false;
   Clock::time_point start_ = Clock::now();

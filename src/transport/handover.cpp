@@ -74,8 +74,9 @@ bool is_same_user(const Descriptor& socket) {
   return peer && peer->uid == geteuid();
 }
 
-void await_note(const Descriptor& socket, const std::function<void()>& inspect) {
-  for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;) inspect();
+void await_note(const Descriptor& socket, const std::function<void(int)>& inspect) {
+  for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;)
+    inspect(peer_credentials(socket.get()).value_or(ucred{}).pid);
 }
 
 }  // namespace
@@ -150,7 +151,7 @@ void FileOffer::answer(const Visitor& visitor) const {
   Packet(reply).send(visitor.socket, file_.get());
 }
 
-Descriptor fetch_file(const Secret& secret, const std::function<void()>& inspect) {
+Descriptor fetch_file(const Secret& secret, const std::function<void(int)>& inspect) {
   const Descriptor socket = open_local_socket(SOCK_SEQPACKET);
   if (connect_local(socket, secret.sign("name")) != 0) return {};
   if (!is_same_user(socket))

@@ -40,7 +40,8 @@ class FileOffer {
   std::thread server_;
 };
 
-// Empty if nothing is on offer at the moment. While it waits it calls `inspect`, which throws to give up.
-Descriptor fetch_file(const Secret& secret, const std::function<void()>& inspect);
+// Empty if nothing is on offer at the moment. While it waits it calls `inspect` with the pid of the offer,
+// which throws to give up.
+Descriptor fetch_file(const Secret& secret, const std::function<void(int pid)>& inspect);
 
 }  // namespace tutti::core

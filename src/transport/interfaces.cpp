@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <map>
 #include <memory>
 #include <tuple>
@@ -76,8 +77,11 @@ bool is_held_by(const Address& address, const Interface& interface) {
 
 std::vector<Interface> system_interfaces() {
   ifaddrs* first = nullptr;
-  // Some sandboxes forbid the question, and a job on one host must still start there.
-  if (getifaddrs(&first) != 0) return {};
+  if (getifaddrs(&first) != 0) {
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) fail_system("list the network interfaces");
+    // Some sandboxes forbid the question, and a job on one host must still start there.
+    return {};
+  }
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
   std::vector<Interface> interfaces;
   for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {

@@ -115,7 +115,8 @@ Invitation Invitation::issue(const Settings& settings) {
 Invitation Invitation::from_id(const tutti_id& id) {
   const auto contents = std::bit_cast<IdContents>(id);
   if (contents.magic == kIdMagic) require_wire_version("the id", contents.version);
-  if (contents.magic != kIdMagic || contents.checksum != contents.expected_checksum())
+  if (contents.magic != kIdMagic || contents.checksum != contents.expected_checksum() ||
+      contents.keeper > Venue::Keeper::first_rank_as_before)
     fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes",
          sizeof id);
   Venue venue{.keeper = contents.keeper,

@@ -4,14 +4,11 @@
 #include <cerrno>
 #include <cstdlib>
 #include <set>
-#include <thread>
 
 #include "transport/local_socket.hpp"
 
 namespace tutti::core {
 namespace {
-
-constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
 
 // Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
 std::set<const Membership*>& live_memberships() {
@@ -51,28 +48,18 @@ Error publish_verdict(const Segment& segment, const Error& error) {
   return error;
 }
 
-std::optional<Error> read_verdict(const Segment& segment) {
-  const Verdict& verdict = segment.header().verdict;
-  for (const auto start = Clock::now();; std::this_thread::yield()) {
-    const Verdict::State state = verdict.state.load(std::memory_order_acquire);
-    if (state == Verdict::State::none) return std::nullopt;
-    if (state == Verdict::State::published) return Error(verdict.status, verdict.text.data());
-    if (Clock::now() - start > kLongestVerdictWriting)
-      return Error(TUTTI_PEER_LOST, "a rank failed, and stopped before it could say why");
-  }
-}
-
-Membership::Membership(Segment segment, const Card& card)
-    : segment_(std::move(segment)), rank_(card.rank), lifeline_(open_local_socket(SOCK_DGRAM)) {
+Membership::Membership(Segment place, const Card& card)
+    : Roster(std::move(place)), rank_(card.rank), lifeline_(open_local_socket(SOCK_DGRAM)) {
   Member& self = member(rank_);
   Presence expected = Presence::absent;
   if (!self.presence.compare_exchange_strong(expected, Presence::joining, std::memory_order_acq_rel) ||
       !bind_local(lifeline_, lifeline_name(rank_)))
-    throw repeated_rank(rank_, segment_.ranks());
+    throw repeated_rank(rank_, ranks());
   shutdown(lifeline_.get(), SHUT_RD);
+  segment().board(rank_).released.store(kRoundBeforeFirst, std::memory_order_relaxed);
   self.card = card;
-  self.card.host = segment_.header().nonce;
-  self.card.caches = segment_.header().caches;
+  self.card.host = segment().header().nonce;
+  self.card.caches = segment().header().caches;
 
   [[maybe_unused]] static const int hooked = std::atexit(note_exit);
   {
@@ -83,15 +70,18 @@ Membership::Membership(Segment segment, const Card& card)
 }
 
 void Membership::announce() const {
-  Header& header = segment_.header();
+  Header& header = segment().header();
   if (header.seated.fetch_add(1, std::memory_order_relaxed) >= kMaxLocalRanks)
     fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts",
          kMaxLocalRanks);
-  if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == segment_.ranks()) header.gathering.ring();
+  if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == ranks()) header.gathering.ring();
 }
 
 Membership::~Membership() {
-  if (!inherited()) depart(member(rank_), Presence::destroyed);
+  if (!inherited()) {
+    member(rank_).ended.store(true, std::memory_order_release);
+    depart(member(rank_), Presence::destroyed);
+  }
   const std::lock_guard lock(process_mutex());
   live_memberships().erase(this);
 }
@@ -106,47 +96,31 @@ void Membership::note_exit() {
 void Membership::note_departure(int rank, Presence how, bool settled) const {
   const bool is_news = depart(member(rank), how);
   if (settled) member(rank).settled.store(true, std::memory_order_release);
-  if (is_news && rank == rank_) ring_all(segment_);
+  if (is_news && rank == rank_) ring_all(segment());
+}
+
+void Membership::leave(Presence how) const {
+  if (how != Presence::aborted) member(rank_).ended.store(true, std::memory_order_release);
+  note_departure(rank_, how, true);
 }
 
 void Membership::note_end(int rank) const {
+  member(rank).ended.store(true, std::memory_order_release);
   depart(member(rank),
          member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
 }
 
-void Membership::patrol() const {
-  if (!segment_.header().patrols.is_due()) return;
+void Membership::patrol_now() const {
   // The lifeline doubles as the probe, so that a process that is out of descriptors can still look.
-  for (int rank = 0; rank < segment_.ranks(); ++rank) {
-    if (rank == rank_ || presence(rank) != Presence::present || is_elsewhere(rank)) continue;
-    if (connect_local(lifeline_, lifeline_name(rank)) != ECONNREFUSED) continue;
-    note_end(rank);
-  }
-}
-
-std::string Membership::name(int rank) const {
-  bool spans_hosts = false;
-  for (int other = 0; other < segment_.ranks(); ++other)
-    spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
-  std::string details = fmt::format("pid {}", card(rank).pid);
-  if (spans_hosts) details += fmt::format(" on {:.31}", card(rank).host_name.data());
-  if (card(rank).world_rank != TUTTI_NO_RANK)
-    details += fmt::format(", world rank {}", card(rank).world_rank);
-  return fmt::format("rank {} ({})", rank, details);
-}
-
-std::string Membership::fate(int rank) const {
-  switch (presence(rank)) {
-    case Presence::destroyed: return name(rank) + " destroyed its communicator";
-    case Presence::aborted: return name(rank) + " aborted its communicator";
-    case Presence::exited: return name(rank) + " exited";
-    default:
-      return name(rank) + (is_settled(rank) ? " was killed or crashed" : " was killed, crashed or cut off");
+  for (int rank = 0; rank < ranks(); ++rank) {
+    if (rank == rank_ || presence(rank) < Presence::present || is_elsewhere(rank)) continue;
+    if (is_gone(rank) && has_ended(rank)) continue;
+    if (connect_local(lifeline_, lifeline_name(rank)) == ECONNREFUSED) note_end(rank);
   }
 }
 
 std::string Membership::fate_with_cause(int rank) const {
-  for (int other = 0; other < segment_.ranks() && !has_failed(rank); ++other)
+  for (int other = 0; other < ranks() && !has_failed(rank); ++other)
     if (other != rank_ && has_failed(other)) return fmt::format("{}, and {}", fate(other), fate(rank));
   return fate(rank);
 }

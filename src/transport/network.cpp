@@ -9,7 +9,8 @@ namespace tutti::core {
 Network::Network(const Membership& membership, const Invitation& invitation, const Settings& settings)
     : membership_(membership),
       timeout_(settings.timeout),
-      tcp_(membership.rank(), invitation.secret, invitation.frontage(settings), [&membership](int peer) {
+      frontage_(invitation.frontage(settings)),
+      tcp_(membership.rank(), invitation.secret, frontage_, [&membership](int peer) {
         return TcpCarrier::Contact{membership.card(peer).dialled_address(), membership.card(peer).realm};
       }) {
   Member& self = membership.segment().header().members[membership.rank()];

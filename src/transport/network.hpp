@@ -26,6 +26,8 @@ class Network final : public Switchboard::Client {
   Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
   // Why peers cannot connect to this rank, if they cannot.
   std::optional<Error> trouble() const { return tcp_.trouble(); }
+  // Where it listens. The interface may have gone down since.
+  const Frontage& frontage() const { return frontage_; }
   bool uses_fabric() const { return fabric_ != nullptr; }
   // "tcp"
   std::string describe() const;
@@ -41,6 +43,7 @@ class Network final : public Switchboard::Client {
 
   const Membership& membership_;
   Seconds timeout_;
+  Frontage frontage_;
   TcpCarrier tcp_;
   std::unique_ptr<Fabric> fabric_;
   std::optional<Gossip> gossip_;

@@ -19,7 +19,7 @@ constexpr int kMaxNetworkLayers = 8;
 constexpr std::size_t kMaxLabelBytes = 256;
 
 // Collects ranks in any order.
-class Roster {
+class Listing {
  public:
   int size() const { return static_cast<int>(entries_.size()); }
 
@@ -115,7 +115,7 @@ void assign_pods(const JsonValue& list, const Servers& servers, std::span<TableR
 }
 
 std::vector<TableRank> read_version_1(const JsonValue& root) {
-  Roster roster;
+  Listing listing;
   Servers servers;
   for (const JsonValue& server : counted_list(root, "server_list", "server_count")) {
     const JsonValue id = server.at("server_id");
@@ -124,10 +124,10 @@ std::vector<TableRank> read_version_1(const JsonValue& root) {
     const TableRank place = on_server(server, id.text());
     for (const JsonValue& device : server.at("device").elements(kMaxRanks)) {
       const JsonValue rank = device.at("rank_id");
-      roster.add(whole_number(rank), rank, on_device(device, place));
+      listing.add(whole_number(rank), rank, on_device(device, place));
     }
   }
-  std::vector<TableRank> ranks = roster.in_rank_order(root.at("server_list"));
+  std::vector<TableRank> ranks = listing.in_rank_order(root.at("server_list"));
   if (const auto pods = root.find("super_pod_list")) assign_pods(*pods, servers, ranks);
   return ranks;
 }
@@ -146,7 +146,7 @@ std::array<std::string, kMaxNetworkLayers> networks_of(const JsonValue& entry) {
 }
 
 std::vector<TableRank> read_version_2(const JsonValue& root) {
-  Roster roster;
+  Listing listing;
   std::map<std::string, std::string> pods_of_servers;
   for (const JsonValue& entry : counted_list(root, "rank_list", "rank_count")) {
     const auto networks = networks_of(entry);
@@ -154,24 +154,24 @@ std::vector<TableRank> read_version_2(const JsonValue& root) {
     // A server's devices may be in different networks, but a host is in one pod.
     place.pod = pods_of_servers.emplace(place.server, networks[1]).first->second;
     const JsonValue rank = entry.at("rank_id");
-    roster.add(whole_number(rank), rank, std::move(place));
+    listing.add(whole_number(rank), rank, std::move(place));
   }
-  return roster.in_rank_order(root.at("rank_list"));
+  return listing.in_rank_order(root.at("rank_list"));
 }
 
 // An instance's devices take consecutive ranks: from its rank_id, or else in the order of the file.
 std::vector<TableRank> read_legacy(const JsonValue& root) {
-  Roster roster;
+  Listing listing;
   for (const JsonValue& group : counted_list(root, "group_list", "group_count")) {
     for (const JsonValue& instance : counted_list(group, "instance_list", "instance_count")) {
       const TableRank place = on_server(instance, label(instance.at("server_id")));
       const auto first = instance.find("rank_id");
-      int rank = first ? first->integer(0, kMaxRanks - 1) : roster.size();
+      int rank = first ? first->integer(0, kMaxRanks - 1) : listing.size();
       for (const JsonValue& device : instance.at("devices").elements(kMaxRanks))
-        roster.add(rank++, first.value_or(device), on_device(device, place));
+        listing.add(rank++, first.value_or(device), on_device(device, place));
     }
   }
-  return roster.in_rank_order(root.at("group_list"));
+  return listing.in_rank_order(root.at("group_list"));
 }
 
 std::vector<TableRank> read_ranks(const JsonValue& root) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/types.hpp"
 
 namespace tutti::core {
 
@@ -47,9 +48,9 @@ void Desk::hear(Guest& guest) {
 }
 
 void Desk::enrol(Guest& guest, const Card& card) {
-  if (!charter_ || card.rank < 0 || card.rank >= charter_->ranks)
-    core::fail(TUTTI_INTERNAL_ERROR, "the meeting got a card for rank {}, which does not exist", card.rank);
-  if (!cards_.emplace(card.rank, card).second) throw repeated_rank(card.rank, charter_->ranks);
+  const int ranks = charter_ ? std::min(charter_->ranks, kMaxRanks) : 0;
+  card.require_sound(ranks);
+  if (!cards_.emplace(card.rank, card).second) throw repeated_rank(card.rank, ranks);
   guest.ranks.push_back(card.rank);
   for (Guest& other : guests_) other.knows_attendance = false;
 }

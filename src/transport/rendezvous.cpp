@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "base/interruption.hpp"
+#include "base/text.hpp"
 #include "transport/gathering.hpp"
 #include "transport/handover.hpp"
 
@@ -12,10 +14,12 @@ constexpr Seconds kRetryInterval{0.0002};
 
 Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout,
                      std::unique_ptr<FileOffer>& offer) {
-  const auto inspect = [&, start = Clock::now()] {
+  const auto inspect = [&, start = Clock::now()](int pid) {
+    if (Clock::now() - start > kLongestNap && interrupt_check.asks_to_stop())
+      throw interrupted_while_joining(charter.author);
     if (Clock::now() - start > timeout)
-      fail(TUTTI_TIMEOUT, "the rank that came first has not answered rank {} for {} s", charter.author,
-           timeout.count());
+      fail(TUTTI_TIMEOUT, "the rank that came first{} has not answered rank {} for {} s",
+           pid == 0 ? "" : fmt::format(" (pid {})", pid), charter.author, timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
     offer = FileOffer::open(secret, [&] { return Segment::create(charter); });
@@ -24,7 +28,7 @@ Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeo
       // A complete segment belongs to an earlier use of this id, and its offer is about to close.
       if (Segment segment(file); !segment.is_complete()) return segment;
     }
-    inspect();
+    inspect(0);
     std::this_thread::sleep_for(pause);
   }
 }
@@ -83,8 +87,8 @@ void settle_in(Seat& seat, const Settings& settings) {
   for (const Card* card : cards)
     if (card->provider != cards.front()->provider)
       fail(TUTTI_MISMATCH,
-           "libfabric chose '{:.29}' on rank 0 but '{:.29}' on rank {}; set FI_PROVIDER alike on all ranks",
-           cards.front()->provider.data(), card->provider.data(), card->rank);
+           "libfabric chose '{}' on rank 0 but '{}' on rank {}; set FI_PROVIDER alike on all ranks",
+           text_in(cards.front()->provider), text_in(card->provider), card->rank);
   Introductions introductions(seat, settings.connect_timeout);
   drive(introductions);
 }

@@ -16,6 +16,7 @@
 #include "transport/call_record.hpp"
 #include "transport/card.hpp"
 #include "transport/charter.hpp"
+#include "transport/note.hpp"
 #include "transport/shared_memory.hpp"
 
 namespace tutti::core {
@@ -27,8 +28,13 @@ struct alignas(kLinePair) Flag {
 };
 static_assert(sizeof(Flag) == kLinePair);
 
+// Counters have 64 bits and never wrap. This start makes every job show at once that none is cut to 32.
+inline constexpr std::uint64_t kRoundBeforeFirst = (std::uint64_t{1} << 32) - 2 * kFlagDepth;
+
 // A rank runs at most kFlagDepth calls ahead, and may be that far again from its latest comparison.
 inline constexpr std::size_t kRecordedCalls = std::size_t{4} * kFlagDepth;
+
+inline constexpr std::size_t kRecordedPeerCalls = 64;
 
 // Message payloads travel in chunks of their sender's pool.
 inline constexpr int kChunks = 64;
@@ -52,6 +58,10 @@ struct Board {
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
   std::array<ChunkState, kChunks> chunks;
+  // Nobody compares these. In place of a digest, each has the number of collectives before it.
+  alignas(kLinePair) Counter peer_calls;
+  std::array<CallRecord, kRecordedPeerCalls> peer_records;
+  alignas(kLinePair) NoteSlot note;
 };
 
 struct Letter {
@@ -101,8 +111,16 @@ struct Member {
   std::atomic<bool> attends_meeting;
   // It has left, and its board is known as it left it.
   std::atomic<bool> settled;
+  // It no longer holds the communicator, as one that has only aborted still does.
+  std::atomic<bool> ended;
+  // A timeout was its fault.
+  std::atomic<bool> blamed;
+  // Someone has waited long for it, so its notes are passed to the other hosts.
+  std::atomic<bool> watched;
   // The latest roll call that it has heard.
   Counter answered;
+  // Its latest attempt to shrink the communicator. It only grows.
+  Counter proposal;
   Card card;
 };
 
@@ -115,6 +133,8 @@ struct Verdict {
 };
 
 struct Header {
+  // It stays first, so that `tutti status` can tell a job of another release.
+  std::uint64_t version;
   Charter charter;
   CacheSizes caches;
   // Tells this communicator from an earlier one with the same id.
@@ -138,9 +158,14 @@ struct Header {
 
 class Segment {
  public:
+  static constexpr const char* kLabel = "tutti";
+
   static Descriptor create(const Charter& charter);
 
+  // It keeps the file open, which is how `tutti status` finds it.
   explicit Segment(const Descriptor& file);
+  // For a file that is no job's own. Empty if it is not a segment of this release.
+  static std::optional<Segment> recognise(const Descriptor& file);
 
   Header& header() const { return *header_; }
   int ranks() const { return header_->charter.ranks; }
@@ -177,6 +202,7 @@ class Segment {
     return share(share_index) + round % depth_of(kPool) * (share_bytes_ / depth_of(kPool));
   }
 
+  std::shared_ptr<const Descriptor> file_;
   std::shared_ptr<Mapping> mapping_;
   Header* header_;
   std::byte* first_region_;

@@ -4,40 +4,10 @@
 #include <csignal>
 #include <deque>
 
-#include "compat/support.hpp"
+#include "compat/nccl_support.hpp"
 
 namespace tutti::test {
 namespace {
-
-constexpr int kRanks = 3;
-
-ncclUniqueId unique_id() {
-  ncclUniqueId id;
-  EXPECT_OK(ncclGetUniqueId(&id));
-  return id;
-}
-
-using NcclBody = std::function<void(int rank, ncclComm_t comm, const GpuStream& stream)>;
-
-// Ranks are threads. The tests of the installed programs have processes.
-void on_nccl_ranks(const NcclBody& body) {
-  const ncclUniqueId id = unique_id();
-  in_parallel(kRanks, [&](int rank) {
-    ncclComm_t comm = nullptr;
-    EXPECT_OK(cudaSetDevice(rank));
-    EXPECT_OK(ncclCommInitRank(&comm, kRanks, id, rank));
-    body(rank, comm, GpuStream());
-    EXPECT_OK(ncclCommDestroy(comm));
-  });
-}
-
-ncclResult_t state_of(ncclComm_t comm, ncclResult_t once_other_than = ncclInProgress) {
-  return once_not<ncclResult_t>(once_other_than, [&] {
-    ncclResult_t state = ncclInternalError;
-    EXPECT_OK(ncclCommGetAsyncError(comm, &state));
-    return state;
-  });
-}
 
 // All ranks, for one thread to drive.
 struct NcclClique {

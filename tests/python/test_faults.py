@@ -41,7 +41,7 @@ STEPS = {
 }
 FAULTS = {
     "dead": r"rank 1 \(pid \d+.*\) was killed.*all_reduce",
-    "late": r"all_reduce.*rank 1 \(pid \d+.*\) did not enter",
+    "late": r"all_reduce.*rank 1 \(pid \d+.*\) has not entered",
     "mismatched": r"all_reduce.*rank 1 called broadcast",
 }
 
@@ -90,7 +90,7 @@ def test_a_wait_with_a_timeout_names_the_late_rank_and_harms_nothing(rank):
     if rank == 0:
         works.append(dist.irecv(inbox, 1, tag=3))
         for work, words in zip(
-            works, [r"all_reduce.*rank 1 .* did not enter", "recv from rank 1 with tag 3"], strict=True
+            works, [r"all_reduce.*rank 1 .* has not entered", "recv from rank 1 with tag 3"], strict=True
         ):
             with pytest.raises(RuntimeError, match=words):
                 work.wait(timedelta(milliseconds=50))
@@ -104,7 +104,7 @@ def test_a_wait_with_a_timeout_names_the_late_rank_and_harms_nothing(rank):
 def test_a_monitored_barrier_names_all_absent_ranks(rank):
     if rank % 2:
         return wait_for_files("done0", "done2")
-    with pytest.raises(RuntimeError, match="ranks 1, 3 did not enter"):
+    with pytest.raises(RuntimeError, match="ranks 1, 3 have not entered"):
         dist.group.WORLD.monitored_barrier(timedelta(seconds=1))
     return Path(f"done{rank}").touch()
 

@@ -73,7 +73,7 @@ def test_a_request_outlasts_ctrl_c_and_a_timeout(pause):
             return comm.all_reduce(np.array([2]))
         request = comm.nonblocking.all_reduce(np.array([1]))
         time.sleep(pause)
-        with pytest.raises(TimeoutError, match=r"all_reduce.*rank 1 .* did not enter"):
+        with pytest.raises(TimeoutError, match=r"all_reduce.*rank 1 .* has not entered"):
             request.wait(0.01)
         interrupt_soon()
         with pytest.raises(KeyboardInterrupt):

@@ -98,6 +98,12 @@ Variable::Variable(const char* name, const std::string& value)
 
 Variable::~Variable() { setenv(name_, previous_.c_str(), 1); }
 
+bool eventually(const std::function<bool()>& condition, Clock::duration longest) {
+  for (const auto start = Clock::now(); !condition(); std::this_thread::sleep_for(1ms))
+    if (Clock::now() - start > longest) return false;
+  return true;
+}
+
 void in_children(int count, const std::function<void(int)>& body) {
   std::vector<Child> children;
   children.reserve(count);
@@ -137,7 +143,7 @@ void on_ranks(int ranks, const Body& body, const Options& options) {
 }
 
 void expect_error(tutti_status status, const std::vector<std::string>& words,
-                  const std::function<void()>& action) {
+                  const std::function<void()>& action, Clock::duration within) {
   const auto start = Clock::now();
   try {
     action();
@@ -145,12 +151,21 @@ void expect_error(tutti_status status, const std::vector<std::string>& words,
   } catch (const Error& error) {
     EXPECT_EQ(error.status(), status) << error.what();
     for (const std::string& word : words) EXPECT_THAT(error.what(), testing::HasSubstr(word));
-    EXPECT_LT(Clock::now() - start, kPromptly) << error.what();
+    EXPECT_LT(Clock::now() - start, within) << error.what();
   }
 }
 
 void expect_status(tutti_status found, tutti_status status, const std::vector<std::string>& words) {
   expect_error(status, words, [&] { check(found); });
+}
+
+void suffer(int signal) { kill(getpid(), signal); }
+
+void suffer_soon(int signal) {
+  std::thread([signal] {
+    std::this_thread::sleep_for(50ms);
+    suffer(signal);
+  }).detach();
 }
 
 void expect_usable(const Calls<false>& comm) {

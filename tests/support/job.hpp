@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -60,6 +61,27 @@ class Variable {
   std::string previous_;
 };
 
+// Memory that this process shares with those that it forks.
+template <class T>
+class Shared {
+ public:
+  Shared()
+      : value_(new (mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
+                   T{}) {}
+  Shared(const Shared&) = delete;
+  Shared& operator=(const Shared&) = delete;
+  ~Shared() { munmap(value_, sizeof(T)); }
+
+  T& operator*() const { return *value_; }
+  T* operator->() const { return value_; }
+
+ private:
+  T* value_;
+};
+
+// Returns whether it has come true in time.
+bool eventually(const std::function<bool()>& condition, Clock::duration longest = 20s);
+
 void in_children(int count, const std::function<void(int)>& body);
 
 std::vector<Child> start_processes(int ranks, const Body& body, const Options& options = {});
@@ -72,9 +94,13 @@ void on_ranks(int ranks, const Body& body, const Options& options = {});
 
 // Expects `action` to throw `status`, with all of `words` in the message, and to do so promptly.
 void expect_error(tutti_status status, const std::vector<std::string>& words,
-                  const std::function<void()>& action);
+                  const std::function<void()>& action, Clock::duration within = kPromptly);
 // The same for a status from the C interface.
 void expect_status(tutti_status found, tutti_status status, const std::vector<std::string>& words);
+
+// Sends a signal to this process: now, or while it is busy with what follows.
+void suffer(int signal);
+void suffer_soon(int signal);
 
 // Checks one all-reduce.
 void expect_usable(const Calls<false>& comm);

@@ -36,6 +36,9 @@ def open_channel(
     world_ranks: Sequence[int],
 ) -> Channel:
     options = options or {}
+    if world_ranks:
+        # A chain of waits may end in another group, whose numbers mean nothing to the reader.
+        options = {"nickname": f"world rank {world_ranks[rank]}", **options}
     seconds = options.get("timeout") or seconds_in(timeout)
     return Channel(join(store, rank, size, seconds, options), seconds, world_ranks)
 

@@ -4,10 +4,20 @@
 
 namespace tutti::core {
 
-std::unique_ptr<Fabric> Fabric::open(Request /*request*/) {  // NOLINT(performance-unnecessary-value-param)
+namespace {
+
+[[noreturn]] void refuse() {
   fail(TUTTI_UNSUPPORTED,
        "this build of Tutti lacks libfabric; install its headers (libfabric-dev on Debian) and build again "
        "with -DTUTTI_WITH_LIBFABRIC=ON");
 }
+
+}  // namespace
+
+std::unique_ptr<Fabric> Fabric::open(Request /*request*/) {  // NOLINT(performance-unnecessary-value-param)
+  refuse();
+}
+
+std::vector<std::string> Fabric::providers() { refuse(); }
 
 }  // namespace tutti::core

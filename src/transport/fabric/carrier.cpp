@@ -1,6 +1,8 @@
 #include <limits>
 #include <utility>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "transport/fabric.hpp"
@@ -66,6 +68,16 @@ std::unique_ptr<Fabric> Fabric::open(Request request) {
   // Some providers start threads.
   const SignalShield shield;
   return std::make_unique<FabricCarrier>(std::move(request));
+}
+
+std::vector<std::string> Fabric::providers() {
+  const SignalShield shield;
+  const ofi::Info found = ofi::find_providers("");
+  std::vector<std::string> names;
+  for (const fi_info* info = found.get(); info != nullptr; info = info->next)
+    if (const char* const name = info->fabric_attr->prov_name; std::ranges::count(names, name) == 0)
+      names.emplace_back(name);
+  return names;
 }
 
 }  // namespace tutti::core

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/error.hpp"
@@ -24,6 +25,11 @@ Descriptor open_socket(const Address& address) {
   if (!made && errno != EAFNOSUPPORT) fail_system("open a socket");
   if (!made) return made;
   set_option(made, IPPROTO_TCP, TCP_NODELAY, 1);
+  // An idle connection needs something to acknowledge. It is is_cut_off() that gives up, not the kernel.
+  set_option(made, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(made, IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(kLongestSilence.count() / 3));
+  set_option(made, IPPROTO_TCP, TCP_KEEPINTVL, 2);
+  set_option(made, IPPROTO_TCP, TCP_KEEPCNT, 100);
   // A connection lingers at its port for a minute, and keeps a listener from it unless both have this.
   set_option(made, SOL_SOCKET, SO_REUSEADDR, 1);
   // Loopback has no queue to protect, yet BBR would pace a burst after every pause. Reno is always allowed.
@@ -101,6 +107,16 @@ bool is_drained(const Descriptor& socket) {
   socklen_t length = sizeof peer;
   return ioctl(socket.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0 ||
          getpeername(socket.get(), reinterpret_cast<sockaddr*>(&peer), &length) != 0;
+}
+
+// TCP_USER_TIMEOUT would also end a connection whose reader is only late, and has let the window fill.
+bool is_cut_off(const Descriptor& socket) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  return getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+         info.tcpi_state == TCP_ESTABLISHED && std::max(info.tcpi_probes, info.tcpi_retransmits) >= 2 &&
+         std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv)) >=
+             kLongestSilence;
 }
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }

@@ -31,6 +31,11 @@ Address local_address(const Descriptor& socket);
 // Whether the peer's kernel has taken all that was written, or never will.
 bool is_drained(const Descriptor& socket);
 
+// How long another host may acknowledge nothing. The kernel answers for a process that is only frozen.
+inline constexpr std::chrono::seconds kLongestSilence{15};
+
+bool is_cut_off(const Descriptor& socket);
+
 // Whether the latest call failed only for want of data or room.
 bool would_block();
 

@@ -98,6 +98,12 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
   return 0;
 }
 
+std::string TcpLink::fault() const {
+  if (fault_.empty() && connected_ && soundings_.is_due() && is_cut_off(socket_))
+    fault_ = fmt::format("its host has been silent for {} s", kLongestSilence.count());
+  return fault_;
+}
+
 bool TcpLink::may_deliver() const {
   if (fault_.empty()) return dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
   // A write can fail while there is still something to read.

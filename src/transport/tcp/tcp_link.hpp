@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/metronome.hpp"
 #include "transport/link.hpp"
 #include "transport/tcp/dial.hpp"
 #include "transport/tcp/door.hpp"
@@ -28,7 +29,7 @@ class TcpLink final : public Link {
   bool drained() override { return !connected_.load(std::memory_order_acquire) || is_drained(socket_); }
   bool may_deliver() const override;
   void watch(std::vector<pollfd>& watched, short events) const override;
-  std::string fault() const override { return fault_; }
+  std::string fault() const override;
 
   // Ends its use.
   Descriptor take_socket() { return std::move(socket_); }
@@ -55,7 +56,8 @@ class TcpLink final : public Link {
   Descriptor socket_;
   std::atomic<bool> connected_{false};
   bool ended_ = false;
-  std::string fault_;
+  mutable std::string fault_;
+  mutable Metronome soundings_;
 
   std::unique_ptr<std::array<std::byte, kShort>> inbox_;
   std::span<const std::byte> unread_;

@@ -34,6 +34,7 @@ enum class Routine : std::uint8_t {
   moe_create,
   moe_dispatch,
   moe_combine,
+  grow,
 };
 
 // Who knows the length of a block.
@@ -71,8 +72,9 @@ inline constexpr auto kRoutines = std::to_array<RoutineInfo>({
     {"moe_create", Collective::all_gather},
     {"moe_dispatch", Collective::all_to_all},
     {"moe_combine", Collective::all_to_all},
+    {"comm_grow", Collective::all_gather},
 });
-static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::moe_combine) + 1);
+static_assert(kRoutines.size() == static_cast<std::size_t>(Routine::grow) + 1);
 
 constexpr const RoutineInfo& info_of(Routine routine) { return kRoutines[static_cast<std::size_t>(routine)]; }
 
@@ -104,6 +106,11 @@ class Signature {
   int root() const { return static_cast<int>(field(kRootShift, 32)); }
   std::uint32_t checksum() const { return details_ >> 32; }
 
+  // One from another process may not be.
+  bool is_valid() const {
+    return field(0, kTypeShift) < kRoutines.size() && field(kTypeShift, kOperatorShift) < kTypes.size() &&
+           field(kOperatorShift, kRootShift) < kOperatorNames.size();
+  }
   // "reduce(count 5, f32, sum, root 2)"
   std::string describe() const;
 
@@ -119,6 +126,21 @@ class Signature {
 
   std::uint64_t count_ = 0;
   std::uint64_t details_ = 0;
+};
+
+// A call that involves one peer. It is two words too.
+struct PeerCall {
+  enum class Kind : std::uint8_t { send, recv, put, get, put_signal, signal, wait_signal };
+
+  // "send(count 5, f32, to 1, tag 0)"
+  std::string describe() const;
+
+  std::uint64_t count;
+  // Or the signal.
+  std::int32_t tag;
+  std::int16_t peer;
+  Kind kind;
+  std::uint8_t type;
 };
 
 }  // namespace tutti::core

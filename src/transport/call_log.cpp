@@ -1,4 +1,4 @@
-#include "runtime/call_log.hpp"
+#include "transport/call_log.hpp"
 
 #include <algorithm>
 #include <vector>
@@ -17,6 +17,27 @@ std::string CallLog::latest_call_of(int rank) const {
   const std::uint64_t sequence = calls_of(rank);
   const auto latest = entry(rank, sequence);
   return latest ? fmt::format("{} #{}", latest->signature.describe(), sequence) : "none";
+}
+
+std::vector<std::string> CallLog::history_of(int rank, std::size_t most) const {
+  const Board& board = segment_.board(rank);
+  std::uint64_t number = board.peer_calls.load(std::memory_order_acquire);
+  std::vector<std::string> calls;
+  for (std::uint64_t sequence = calls_of(rank); calls.size() < most;) {
+    const auto single = board.peer_records[number % kRecordedPeerCalls].read(number);
+    // What lay before a record that is lost would be out of order.
+    if (!single && number != 0) break;
+    if (single && single->digest >= sequence) {
+      calls.push_back(std::bit_cast<PeerCall>(std::array{single->count, single->details}).describe());
+      --number;
+      continue;
+    }
+    const auto collective = entry(rank, sequence);
+    if (!collective) break;
+    calls.push_back(fmt::format("{} #{}", collective->signature.describe(), sequence--));
+  }
+  std::ranges::reverse(calls);
+  return calls;
 }
 
 bool CallLog::latest_call_has_root() const {

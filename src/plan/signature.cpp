@@ -1,4 +1,4 @@
-#include "runtime/signature.hpp"
+#include "plan/signature.hpp"
 
 #include <fmt/ranges.h>
 
@@ -7,9 +7,35 @@
 
 namespace tutti::core {
 
+namespace {
+
+// These may come from another process.
+std::string_view type_name(std::size_t type) { return type < kTypes.size() ? kTypes[type].name : "?"; }
+
+}  // namespace
+
+std::string PeerCall::describe() const {
+  const std::string other = peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer);
+  const auto moving = [&](const char* name, const char* direction, bool has_tag = false) {
+    return fmt::format("{}(count {}, {}, {} {}{})", name, count, type_name(type), direction, other,
+                       has_tag ? fmt::format(", tag {}", tag) : "");
+  };
+  switch (kind) {
+    case Kind::send: return moving("send", "to", true);
+    case Kind::recv: return moving("recv", "from", true);
+    case Kind::put: return moving("put", "to");
+    case Kind::get: return moving("get", "from");
+    case Kind::put_signal: return moving("put_signal", "to");
+    case Kind::signal: return fmt::format("signal(signal {}, to {})", tag, other);
+    default: return fmt::format("wait_signal(signal {}, from {})", tag, other);
+  }
+}
+
 std::string Signature::describe() const {
+  if (!is_valid()) return "an unknown call";
   const RoutineInfo& info = info_of(routine());
   if (routine() == Routine::window_register) return fmt::format("{}({} bytes)", info.name, count_);
+  if (routine() == Routine::grow) return fmt::format("{}(size {})", info.name, count_);
   if (routine() == Routine::window_deregister) return fmt::format("{}(window {})", info.name, count_);
   if (const auto sizes = std::bit_cast<ExchangeSizes>(count_); routine() == Routine::moe_create)
     return fmt::format(

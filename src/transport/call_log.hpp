@@ -1,11 +1,14 @@
-// Each rank publishes its latest calls, so that any rank can find where two of them disagree.
+// The flight recorder. Each rank publishes its latest calls, so that any rank can find where two of them
+// disagree.
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/error.hpp"
-#include "runtime/signature.hpp"
+#include "plan/signature.hpp"
 #include "transport/segment.hpp"
 
 namespace tutti::core {
@@ -25,11 +28,19 @@ class CallLog {
 
   // The rest may be called from any thread.
 
+  void record(PeerCall call) const {
+    const std::uint64_t number = board_.peer_calls.fetch_add(1, std::memory_order_relaxed) + 1;
+    const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(call);
+    board_.peer_records[number % kRecordedPeerCalls].write({number, calls_of(rank_), words[0], words[1]});
+  }
+
   std::uint64_t calls_of(int rank) const {
     return segment_.board(rank).calls.load(std::memory_order_acquire);
   }
   // "all_reduce(count 5, f32, sum) #12"
   std::string latest_call_of(int rank) const;
+  // Of all kinds, the latest last. Other hosts know only the collectives.
+  std::vector<std::string> history_of(int rank, std::size_t most) const;
   bool latest_call_has_root() const;
   // Reports the earliest call in which a peer differs from this rank.
   std::optional<Error> find_mismatch() const;

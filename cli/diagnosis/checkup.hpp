@@ -1,0 +1,25 @@
+// The parts of `tutti doctor`. Each prints what it finds, and notes what should change.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+
+namespace tutti::cli {
+
+struct Checkup {
+  static void print(std::string_view subject, std::string_view finding);
+
+  // Something will fail, or is not what was meant.
+  std::vector<std::string> faults;
+  // Jobs run, but some may run better.
+  std::vector<std::string> hints;
+};
+
+// Returns the settings, without those that are malformed.
+core::Settings examine_settings(Checkup& checkup);
+void examine_host(Checkup& checkup, const core::Settings& settings);
+
+}  // namespace tutti::cli

@@ -1,0 +1,112 @@
+#include <fmt/ranges.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/machine.hpp"
+#include "base/network_text.hpp"
+#include "diagnosis/checkup.hpp"
+#include "kernels/kernels.hpp"
+#include "transport/fabric.hpp"
+#include "transport/interfaces.hpp"
+
+namespace tutti::cli {
+namespace {
+
+// A child reads its parent, which is no easier than the reading of a sibling.
+bool allows_cross_process_reads() {
+  pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child == 0) {
+    pid_t found = 0;
+    const iovec to{&found, sizeof found};
+    const iovec from{&parent, sizeof parent};
+    _exit(process_vm_readv(parent, &to, 1, &from, 1, 0) == sizeof found ? 0 : 1);
+  }
+  int status = 1;
+  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+void examine_processors(Checkup& checkup) {
+  const cpu_set_t allowed = core::allowed_processors();
+  const int processors = CPU_COUNT(&allowed);
+  const double quota = core::processor_quota();
+  const core::CacheSizes caches = core::cache_sizes();
+  Checkup::print("instruction set", core::best_kernels().instruction_set);
+  Checkup::print(
+      "processors",
+      fmt::format("{}{}", processors, std::isinf(quota) ? "" : fmt::format(", with a quota of {}", quota)));
+  Checkup::print("caches", fmt::format("{} KiB for each core, {} KiB shared", caches.per_core / core::kKiB,
+                                       caches.shared / core::kKiB));
+  Checkup::print("cross-process reads",
+                 fmt::format("{}; Tutti needs none", allows_cross_process_reads() ? "allowed" : "forbidden"));
+  if (quota < processors)
+    checkup.hints.push_back(fmt::format(
+        "the control group allows only {} processors' time; more ranks than that will take turns", quota));
+}
+
+void examine_limits(Checkup& checkup, const core::Settings& settings) {
+  const auto examine = [&](auto resource, const char* subject, char flag, rlim_t ample, const char* need) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    Checkup::print(subject,
+                   limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
+    if (limit.rlim_cur < ample) checkup.hints.push_back(fmt::format("{}; raise `ulimit -{}`", need, flag));
+  };
+  const std::size_t segment_bytes = settings.staging_bytes * TUTTI_MAX_LOCAL_RANKS;
+  examine(RLIMIT_NOFILE, "open files", 'n', 1024,
+          "each communicator takes two descriptors, and more for each distant peer");
+  examine(RLIMIT_NPROC, "processes", 'u', 1024, "each stream takes a thread");
+  examine(RLIMIT_AS, "bytes of addresses", 'v', 4 * segment_bytes,
+          "each communicator maps TUTTI_BUFFSIZE bytes for each rank");
+  examine(RLIMIT_FSIZE, "bytes of a file", 'f', segment_bytes,
+          "shared memory counts as a file of TUTTI_BUFFSIZE bytes for each rank");
+  Checkup::print("shared memory", "anonymous; the size of /dev/shm does not matter");
+}
+
+void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
+  const std::vector<core::Interface> interfaces = core::system_interfaces();
+  std::vector<core::Address> chosen;
+  try {
+    chosen = core::choose_addresses(interfaces, settings);
+  } catch (const core::Error& error) {
+    (settings.interfaces.empty() ? checkup.hints : checkup.faults).emplace_back(error.what());
+  }
+  for (const core::Interface& interface : interfaces) {
+    const bool is_first = !chosen.empty() && chosen.front().ip == interface.address.ip;
+    Checkup::print(
+        "interface " + interface.name,
+        fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
+                    interface.has_carrier ? "" : ", no carrier", is_first ? ", the first choice" : ""));
+  }
+  if (!chosen.empty() && chosen.front().is_loopback())
+    checkup.hints.emplace_back(
+        "only loopback is used, so a job cannot span machines; see TUTTI_SOCKET_IFNAME");
+}
+
+void examine_fabric(Checkup& checkup, const core::Settings& settings) {
+  const bool is_wanted =
+      settings.transport == core::Transport::fabric || settings.transport == core::Transport::shm_and_fabric;
+  try {
+    Checkup::print("fabric providers", fmt::format("{}{}", fmt::join(core::Fabric::providers(), ", "),
+                                                   is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
+  } catch (const core::Error& error) {
+    Checkup::print("fabric providers", "none");
+    if (is_wanted) checkup.faults.emplace_back(error.what());
+  }
+}
+
+}  // namespace
+
+void examine_host(Checkup& checkup, const core::Settings& settings) {
+  examine_processors(checkup);
+  examine_limits(checkup, settings);
+  examine_interfaces(checkup, settings);
+  examine_fabric(checkup, settings);
+}
+
+}  // namespace tutti::cli

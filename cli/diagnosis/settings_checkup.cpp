@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "diagnosis/checkup.hpp"
+#include "diagnosis/variables.hpp"
+#include "select/preference.hpp"
+#include "select/tuning.hpp"
+
+namespace tutti::cli {
+namespace {
+
+void require_usable(const std::string& variable, const std::string& value) {
+  const std::string assignment = variable + "=" + value;
+  const std::array<const char*, 2> variables{assignment.c_str(), nullptr};
+  tutti_options options = TUTTI_OPTIONS_INIT;
+  options.variables = variables.data();
+  core::Settings settings = core::amend_settings({}, &options);
+  core::parse_preferences(settings.algorithm);
+  core::read_tuning(settings);
+}
+
+// Unsets what is malformed, so that the rest can be examined.
+void drop_malformed(Checkup& checkup) {
+  for (const auto& [variable, value] : environment_variables()) {
+    try {
+      if (setting_behind(variable) != nullptr) require_usable(variable, value);
+    } catch (const core::Error& error) {
+      checkup.faults.emplace_back(error.what());
+      Checkup::print(variable, "malformed");
+      unsetenv(variable.c_str());
+    }
+  }
+}
+
+std::string effect_of_unknown(Checkup& checkup, const std::string& variable) {
+  const std::string_view meant = likely_meant(variable);
+  // RCCL_ALGO is no slip of the finger, but it is not read either.
+  if (!meant.empty())
+    checkup.faults.push_back(fmt::format("{} is not read; did you mean {}?", variable, meant));
+  if (meant.empty() && variable.starts_with("TUTTI_"))
+    checkup.faults.push_back(fmt::format("{} is no setting; `tutti --help` lists them", variable));
+  return meant.empty() && !has_our_prefix(variable) ? "" : "not read";
+}
+
+std::string effect_of_setting(Checkup& checkup, const core::Settings& settings,
+                              const core::SettingInfo& setting, const std::string& variable,
+                              const std::string& value) {
+  const std::string meaning =
+      core::trim(value).empty() ? "" : translate(setting, variable, value).value_or("");
+  if (meaning.empty()) return fmt::format("'{}', which has no effect", value);
+  const std::string source = settings.source_of(setting.variable);
+  if (source == variable)
+    return variable == "TUTTI_TOKEN" ? "(hidden)"
+           : variable == setting.variable
+               ? value
+               : fmt::format("{}, taken as {}={}", value, setting.variable, meaning);
+  if (translate(setting, source, core::environment(source.c_str())) != meaning)
+    checkup.faults.push_back(
+        fmt::format("{} and {} conflict, and {} wins; unset one of them", variable, source, source));
+  return fmt::format("{}, but {} comes first", value, source);
+}
+
+void examine_combinations(Checkup& checkup, const core::Settings& settings) {
+  const std::string algorithm = settings.source_of("TUTTI_ALGO");
+  if (!settings.algorithm.empty() && !settings.tuning_file.empty())
+    checkup.hints.push_back(
+        fmt::format("{} overrides the choices in TUTTI_TUNING; unset it to follow the table", algorithm));
+  if (!settings.algorithm.empty() && settings.reproducible == core::Reproducible::insisted)
+    checkup.hints.push_back(fmt::format(
+        "{} overrules {} where that would change the order of sums; `tutti explain` shows what runs",
+        settings.source_of("TUTTI_REPRODUCIBLE"), algorithm));
+  if (settings.transport == core::Transport::tcp || settings.transport == core::Transport::fabric)
+    checkup.hints.emplace_back(
+        "TUTTI_TRANSPORT keeps the ranks of one host from sharing memory, which is much faster; unset it, or "
+        "use shm+fabric");
+  if (!settings.trace_folder.empty())
+    checkup.hints.emplace_back(
+        "TUTTI_TRACE costs microseconds and disk space for every call; unset it when done");
+}
+
+}  // namespace
+
+core::Settings examine_settings(Checkup& checkup) {
+  drop_malformed(checkup);
+  const core::Settings settings = core::load_settings(nullptr);
+  bool has_any = !checkup.faults.empty();
+  for (const auto& [variable, value] : environment_variables()) {
+    const core::SettingInfo* const setting = setting_behind(variable);
+    const std::string effect = setting != nullptr
+                                   ? effect_of_setting(checkup, settings, *setting, variable, value)
+                               : is_read_elsewhere(variable) ? value
+                                                             : effect_of_unknown(checkup, variable);
+    if (!effect.empty()) Checkup::print(variable, effect);
+    has_any |= !effect.empty();
+  }
+  if (!has_any) Checkup::print("none is set", "");
+  examine_combinations(checkup, settings);
+  return settings;
+}
+
+}  // namespace tutti::cli

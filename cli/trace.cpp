@@ -1,0 +1,167 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "base/document.hpp"
+#include "base/json_file.hpp"
+#include "base/text.hpp"
+#include "base/trace_format.hpp"
+#include "commands.hpp"
+#include "diagnosis/trace_file.hpp"
+#include "job/outputs.hpp"
+
+namespace tutti::cli {
+namespace {
+
+// Viewers give up at about this size.
+constexpr std::size_t kLongestChromeTrace = 512 * core::kMiB;
+
+// In seconds.
+struct Tally {
+  std::string name;
+  std::size_t calls = 0;
+  double in_calls = 0;
+  std::map<int, double> waits;
+};
+// By world, and then by world rank.
+using Tallies = std::map<std::string, std::map<int, Tally>>;
+
+std::vector<std::string> trace_files_in(const std::string& folder) {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error))
+    if (entry.is_regular_file() && entry.path().extension() == core::kTraceSuffix)
+      files.push_back(entry.path());
+  if (files.empty())
+    core::refuse_file(folder, fmt::format("{}; name the folder that TUTTI_TRACE named",
+                                          error ? error.message() : "it holds no traces"));
+  std::ranges::sort(files);
+  return files;
+}
+
+template <class Visit>
+void read_trace(const std::string& file, Visit visit) {
+  std::ifstream text(file, std::ios::binary);
+  if (!text) core::refuse_file(file, "it cannot be read");
+  TraceReader reader(text, file);
+  visit(reader);
+}
+
+class ChromeTrace {
+ public:
+  explicit ChromeTrace(std::int64_t origin) : origin_(origin) {}
+
+  // A rank is a process there, and each of its communicators has rows of its own.
+  void add(TraceReader& reader, int process, const std::string& name) {
+    event(process, 0,
+          fmt::format(R"("ph":"M","name":"process_name","args":{{"name":{}}})", core::json_string(name)));
+    // Calls of a group overlap, which viewers allow only on different rows.
+    std::vector<std::pair<int, std::int64_t>> rows;
+    while (const auto call = reader.next()) {
+      auto row = std::ranges::find_if(rows, [&](const auto& used) { return used.second <= call->start; });
+      if (row == rows.end()) {
+        row = rows.insert(row, {++last_row_, 0});
+        event(process, last_row_,
+              fmt::format(R"("ph":"M","name":"thread_name","args":{{"name":{}}})",
+                          core::json_string("communicator " + reader.heading().communicator)));
+      }
+      row->second = call->start + call->length;
+      add(*call, process, row->first);
+    }
+  }
+
+  std::string text() const { return fmt::format("{{\"traceEvents\":[{}\n]}}\n", events_); }
+
+ private:
+  void add(const TracedCall& call, int process, int row) {
+    const auto slice = [&](const std::string& name, std::int64_t start, std::int64_t length,
+                           const std::string& details) {
+      event(process, row,
+            fmt::format(R"("ph":"X","name":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}})",
+                        core::json_string(name), static_cast<double>(start - origin_) / 1e3,
+                        static_cast<double>(length) / 1e3, details));
+    };
+    slice(call.call.substr(0, call.call.find('(')), call.start, call.length,
+          fmt::format(R"("call":{},"failed":{})", core::json_string(call.call), call.failed));
+    for (std::int64_t start = call.start; const auto& [peer, time] : call.waits)
+      slice(fmt::format("wait for rank {}", peer), std::exchange(start, start + time), time, "");
+  }
+
+  void event(int process, int row, const std::string& fields) {
+    if (events_.size() > kLongestChromeTrace)
+      core::fail(TUTTI_INVALID_ARGUMENT,
+                 "the Chrome trace would exceed {} MiB; trace a shorter run, or leave -o out",
+                 kLongestChromeTrace / core::kMiB);
+    events_ +=
+        fmt::format("{}\n{{\"pid\":{},\"tid\":{},{}}}", events_.empty() ? "" : ",", process, row, fields);
+  }
+
+  std::int64_t origin_;
+  std::string events_;
+  int last_row_ = 0;
+};
+
+void print_table(const std::string& world, const std::map<int, Tally>& ranks) {
+  std::map<int, double> awaited;
+  for (const auto& [rank, tally] : ranks)
+    for (const auto& [peer, time] : tally.waits) awaited[peer] += time;
+  fmt::print("communicator {} and those made from it, in seconds\n{:>5} {:>9} {:>9} {:>9} {:>9}  {}\n",
+             core::printable(world, 16), "rank", "calls", "in calls", "waiting", "awaited",
+             "waited longest for");
+  std::map<int, double> waiting;
+  for (const auto& [rank, tally] : ranks) {
+    for (const auto& [peer, time] : tally.waits) waiting[rank] += time;
+    const auto longest =
+        std::ranges::max_element(tally.waits, {}, [](const auto& wait) { return wait.second; });
+    fmt::print("{:>5} {:>9} {:>9.3f} {:>9.3f} {:>9.3f}  {}\n", rank, tally.calls, tally.in_calls,
+               waiting[rank], awaited[rank],
+               longest == tally.waits.end()
+                   ? "nobody"
+                   : fmt::format("rank {} ({:.3f})", longest->first, longest->second));
+  }
+  // A rank that only passes a delay on waits as long as it is awaited.
+  const auto excess = [&](const auto& entry) { return entry.second - waiting[entry.first]; };
+  const auto worst = std::ranges::max_element(awaited, {}, excess);
+  if (worst != awaited.end() && excess(*worst) > 0)
+    fmt::print("rank {} holds up the others most: it is awaited {:.3f} s longer than it waits\n",
+               worst->first, excess(*worst));
+}
+
+}  // namespace
+
+int trace(const TraceOptions& options) {
+  const std::vector<std::string> files = trace_files_in(options.folder);
+  require_outputs({options.chrome_file}, files);
+  Tallies tallies;
+  std::int64_t origin = INT64_MAX;
+  for (const std::string& file : files)
+    read_trace(file, [&](TraceReader& reader) {
+      const TraceHeading& heading = reader.heading();
+      Tally& tally = tallies[heading.world][heading.world_rank];
+      tally.name = fmt::format("rank {} of {} (pid {} on {})", heading.world_rank, heading.world, heading.pid,
+                               heading.host);
+      while (const auto call = reader.next()) {
+        origin = std::min(origin, call->start);
+        ++tally.calls;
+        tally.in_calls += static_cast<double>(call->length) / 1e9;
+        for (const auto& [peer, time] : call->waits) tally.waits[peer] += static_cast<double>(time) / 1e9;
+      }
+    });
+  for (const auto& [world, ranks] : tallies) print_table(world, ranks);
+  if (options.chrome_file.empty()) return kSuccess;
+
+  ChromeTrace chrome(origin);
+  for (const std::string& file : files)
+    read_trace(file, [&](TraceReader& reader) {
+      const TraceHeading& heading = reader.heading();
+      const auto world = tallies.try_emplace(heading.world).first;
+      const auto first = static_cast<int>(std::distance(tallies.begin(), world)) * TUTTI_MAX_RANKS;
+      chrome.add(reader, first + heading.world_rank + 1, world->second[heading.world_rank].name);
+    });
+  core::write_document(options.chrome_file, chrome.text());
+  return kSuccess;
+}
+
+}  // namespace tutti::cli

@@ -1,0 +1,38 @@
+#include "runtime/recovery.hpp"
+
+#include <algorithm>
+
+#include "api/boundary.hpp"
+#include "api/handles.hpp"
+
+using namespace tutti::api;
+using namespace tutti::core;
+
+tutti_status tutti_comm_failed_ranks(tutti_comm* comm, int* ranks, int* count) {
+  return guard([&] {
+    require(ranks, "ranks");
+    int& found = require(count, "count") = 0;
+    const std::vector<int> failed = failed_ranks(*require(comm, "comm").state);
+    found = static_cast<int>(std::ranges::copy(failed, ranks).out - ranks);
+  });
+}
+
+tutti_status tutti_comm_shrink(tutti_comm* parent, tutti_comm** comm, const int* excluded, int count,
+                               const tutti_options* options) {
+  return guard([&] {
+    tutti_comm*& handle = result(comm, "comm");
+    if (count < 0 || count > kMaxRanks)
+      fail(TUTTI_INVALID_ARGUMENT, "the count is {}; it must be 0 to {}", count, kMaxRanks);
+    if (count != 0) require(excluded, "excluded");
+    const std::shared_ptr<Communicator> state = require(parent, "parent").state;
+    handle = new tutti_comm(shrink(*state, {excluded, static_cast<std::size_t>(count)}, options));
+  });
+}
+
+tutti_status tutti_comm_grow(tutti_comm* parent, tutti_comm** comm, const tutti_id* id, int size,
+                             const tutti_options* options) {
+  return guard([&] {
+    tutti_comm*& handle = result(comm, "comm");
+    handle = new tutti_comm(grow(*require(parent, "parent").state, id, size, options));
+  });
+}

@@ -1,0 +1,43 @@
+#include "runtime/vigil.hpp"
+
+#include "base/wait.hpp"
+#include "transport/secret.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr Seconds kNoteworthyWait{0.25};
+
+}  // namespace
+
+void Vigil::keep(Health& health, Seconds stalled, Seconds timeout, const std::function<Holdup()>& holdup) {
+  if (stalled <= std::min(kNoteworthyWait, timeout / 4)) return;
+  const Inquest& inquest = health.inquest();
+  if (!stall_ || stalled < stall_->posted_at)
+    stall_ = {&health.noticeboard(),
+              stall_ ? stall_->id : random_word(),
+              Clock::now() - std::chrono::floor<Clock::duration>(stalled),
+              inquest.begin_roll_call(),
+              stalled,
+              {}};
+  Stall& stall = *stall_;
+
+  if (stalled > timeout) {
+    const std::vector<int> frozen = inquest.frozen_ranks();
+    const Holdup last = holdup();
+    health.time_out(last.call, timeout, inquest.investigate(last, stall.id, stall.since, frozen));
+  }
+  if (stall.posted_at != Seconds{} && stalled - stall.posted_at < kLongestNap * 0.9) return;
+  stall.posted_at = stalled;
+  const Holdup present = holdup();
+  // A receive that is posted ahead of time holds up nobody.
+  if (inspects_idle_work && !present.is_collective) return;
+  const bool all_could_answer = stalled - stall.roll_called_at > Inquest::kTimeToAnswer;
+  const Finding finding = inquest.investigate(present, stall.id, stall.since,
+                                              inquest.silent_since(all_could_answer ? stall.roll_call : 0));
+  stall.noticeboard->post(
+      finding.note, finding.trail.summary(),
+      present.is_collective ? Noticeboard::Weight::collective : Noticeboard::Weight::single_peer);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,58 @@
+#include "transport/trail.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace tutti::core {
+
+Trail::Trail(const Roster& roster, const WaitNote& first) : communicator_(roster.identity()) {
+  const Clock::time_point since = first.since;
+  for (std::optional<WaitNote> note = first; note;) {
+    end_ = *note;
+    end_.since = since;
+    for (const Hop& hop : note->path()) {
+      if (std::ranges::count(path_, hop.id, &Hop::id) != 0) {
+        end_ = {.kind = WaitNote::Kind::deadlock, .since = since};
+        return;
+      }
+      path_.push_back(hop);
+    }
+    if (note->next < 0 || note->next >= roster.ranks()) return;
+    ranks_.push_back(note->next);
+    note = roster.wait_of(note->next);
+  }
+}
+
+WaitNote Trail::summary() const {
+  WaitNote note = end_;
+  note.next = TUTTI_NO_RANK;
+  note.set_path(path_);
+  return note;
+}
+
+std::string Trail::describe(std::span<const Hop> hops) const {
+  constexpr std::size_t kShown = 5;
+  std::vector<std::string> parts;
+  for (const Hop& hop : hops.first(std::min(kShown, hops.size())))
+    parts.push_back(fmt::format(
+        "{} waits in {}{}", text_in(hop.rank), text_in(hop.call),
+        hop.communicator == communicator_ ? "" : " on communicator " + short_identity(hop.communicator)));
+  if (hops.size() > kShown) parts.emplace_back("and so on");
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+std::string Trail::describe() const {
+  if (is_deadlock())
+    return fmt::format(
+        "a deadlock, in which each rank waits for the next: {}. Make these calls in the same order on all "
+        "ranks, or put them in a group",
+        describe(path_));
+  std::string ending(text_in(end_.ending));
+  if (path_.size() <= 1) return ending;
+  return fmt::format("{}. In between, {}", ending, describe(std::span(path_).subspan(1)));
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,155 @@
+"""tutti status, tutti trace and tutti doctor."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from conftest import shell
+
+# Rank 2 dawdles for as many milliseconds as the argument says. Rank 1 waits for it, and rank 0 for rank 1.
+CHAIN = r"""
+#define _DEFAULT_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <tutti/tutti.h>
+#include <unistd.h>
+
+int main(int argc, char** argv) {
+  tutti_comm* comm;
+  if (argc != 2 || tutti_comm_from_env(&comm, NULL) != TUTTI_OK) return 1;
+  const int rank = tutti_comm_rank(comm);
+  int pids[3], own = getpid();
+  tutti_all_gather(comm, &own, pids, 1, TUTTI_I32);
+  if (rank == 0) printf("%d %d %d\n", pids[0], pids[1], pids[2]);
+  fflush(stdout);
+  if (rank == 2) usleep(1000 * atoi(argv[1]));
+  if (rank < 2) tutti_recv(comm, &own, 1, TUTTI_I32, rank + 1, 7, NULL);
+  if (rank > 0) tutti_send(comm, &own, 1, TUTTI_I32, rank - 1, 7);
+  return tutti_barrier(comm) != TUTTI_OK;
+}
+"""
+
+
+@pytest.fixture
+def chain(prefix):
+    Path("chain.c").write_text(CHAIN)
+    shell(f"cc chain.c $(pkg-config --cflags --libs tutti) -Wl,-rpath,{prefix}/lib -o chain")
+    return "./chain"
+
+
+def status_once_it_says(pid, words, flags=""):
+    deadline = time.monotonic() + 20
+    while words not in (text := shell(f"tutti status --pid {pid} {flags}").stdout):
+        assert time.monotonic() < deadline, text
+    return text
+
+
+@pytest.mark.parametrize("ranks", [["-n", "3"], ["--hosts", "2+1"]])
+def test_status_says_who_holds_up_whom(chain, ranks):
+    with subprocess.Popen(["tutti", "run", *ranks, "--", chain, "100000"], stdout=subprocess.PIPE) as job:
+        try:
+            pids = [int(pid) for pid in job.stdout.readline().split()]
+            text = status_once_it_says(pids[0], "In between", "--calls 2")
+            assert "with 3 ranks: ./chain 100000" in text
+            assert re.search(
+                rf"rank 0 \(pid {pids[0]}.* has waited [\d.]+ s in recv\(count 1, i32, from 1, tag 7\): "
+                rf"rank 2 \(pid {pids[2]}.* has made no matching call.*In between, rank 1 ",
+                text,
+            ), text
+            assert "      all_gather(count 1, i32) #1\n      recv(count 1, i32, from 2, tag 7)\n" in text
+            assert ("on other hosts: rank 2" in text) == ("--hosts" in ranks)
+            status_once_it_says(pids[2], "is outside any call; its last call was all_gather(count 1, i32) #1")
+            os.kill(pids[2], signal.SIGSTOP)
+            status_once_it_says(pids[2], "is frozen")
+            os.kill(pids[2], signal.SIGCONT)
+        finally:
+            job.terminate()
+    assert shell(f"tutti status --pid {pids[0]}").stdout.startswith(f"no process {pids[0]}")
+
+
+@pytest.mark.parametrize("ranks", ["-n 3", "--hosts 1+1+1"])
+def test_a_trace_shows_the_straggler(chain, ranks):
+    shell(f"TUTTI_TRACE=new/calls tutti run {ranks} -- {chain} 600")
+    assert "rank 2 holds up the others most" in shell("tutti trace new/calls -o run.json").stdout
+    events = json.loads(Path("run.json").read_text())["traceEvents"]
+    slices = [(event["pid"] - 1, event["name"]) for event in events if event["ph"] == "X"]
+    calls = [name for rank, name in slices if rank == 1 and not name.startswith("wait")]
+    assert calls == ["all_gather", "recv", "send", "barrier"]
+    assert {(0, "wait for rank 1"), (1, "wait for rank 2")} <= set(slices)
+
+
+HEADING = (
+    '{"format":"tutti-trace","version":1,"world":"w","communicator":"c","ranks":2,"world_rank":0,'
+    '"host":"a\\"<b>","pid":7}\n'
+)
+CALL = '{"call":"barrier() #1","start":5,"length":3000000000,"waits":[{"peer":1,"time":2000000000}],"failed":0}\n'
+
+
+def write_trace(text):
+    Path("calls").mkdir(exist_ok=True)
+    Path("calls/rank.jsonl").write_text(text)
+
+
+@pytest.mark.parametrize(
+    "text", [HEADING + CALL, "\ufeff" + (HEADING + CALL).replace("\n", "\r\n"), HEADING + CALL + CALL[:50]]
+)
+def test_a_trace_of_version_1_opens(text):
+    write_trace(text)
+    assert re.search(r"0 +1 +3.000 +2.000 +0.000 +rank 1", shell("tutti trace calls -o run.json").stdout)
+    assert 'on a"<b>' in json.loads(Path("run.json").read_text())["traceEvents"][0]["args"]["name"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no whole line"),
+        (HEADING.replace('"version":1', '"version":2'), "version"),
+        (HEADING + CALL.replace('"peer":1', '"peer":-1'), "line 2"),
+        (HEADING + "x" * 100_000, "longer than"),
+    ],
+    ids=["empty", "newer", "peer", "long"],
+)
+def test_a_damaged_trace_is_refused(text, words):
+    write_trace(text)
+    assert words in shell("tutti trace calls -o run.json", 2).stderr
+    assert not Path("run.json").exists()
+
+
+def test_a_trace_folder_that_cannot_be_used_is_named(chain):
+    assert "TUTTI_TRACE" in shell("tutti trace nowhere", 2).stderr
+    assert "TUTTI_TRACE" in shell("TUTTI_TRACE=chain.c/calls tutti bench barrier 2>&1 || true").stdout
+
+
+def test_doctor_reports_the_host_and_tests_it():
+    text = shell("TUTTI_TOKEN=hush NCCL_BUFFSIZE=4194304 tutti doctor").stdout
+    for subject in [
+        "instruction set",
+        "caches",
+        "cross-process reads",
+        "interface lo",
+        "fabric",
+        "open files",
+    ]:
+        assert f"  {subject} " in text
+    assert len(re.findall(r"hosts? +passed", text)) == 2
+    assert "Nothing needs to change" in text
+    assert "hush" not in text
+
+
+@pytest.mark.parametrize(
+    ("variables", "advice"),
+    [
+        ("TUTTI_TIMEOT=5", "TUTTI_TIMEOT is not read; did you mean TUTTI_TIMEOUT?"),
+        ("TUTTI_BUFFSIZE=much", "TUTTI_BUFFSIZE is 'much'"),
+        ("TUTTI_ALGO=rign", "rign"),
+        ("TUTTI_BUFFSIZE=8M HCCL_BUFFSIZE=2", "HCCL_BUFFSIZE and TUTTI_BUFFSIZE conflict"),
+        ("TUTTI_SOCKET_IFNAME=nosuch0", "nosuch0"),
+    ],
+)
+def test_doctor_says_what_to_change(variables, advice):
+    assert advice in shell(f"{variables} tutti doctor", 1).stdout.partition("To change")[2]

@@ -1,0 +1,91 @@
+// What a fuzzer has found, and a short run of its targets that needs no fuzzer.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "fuzz/parser.hpp"
+#include "transport/envoy.hpp"
+#include "transport/news.hpp"
+
+namespace tutti::test {
+namespace {
+
+using testing::HasSubstr;
+
+Parser parser_named(std::string_view name) {
+  const auto parsers = all_parsers();
+  return *std::ranges::find(parsers, name, &Parser::name);
+}
+
+// Empty if it is accepted.
+std::string refusal(const Parser& parser, std::string_view input) {
+  try {
+    parser.parse(input);
+    return "";
+  } catch (const core::Error& error) {
+    return error.what();
+  }
+}
+
+template <class T>
+std::string refusal_with(std::string_view name, std::size_t sample, std::size_t offset, T value) {
+  const Parser parser = parser_named(name);
+  std::string input = parser.samples().at(sample);
+  std::memcpy(&input.at(offset), &value, sizeof value);
+  return refusal(parser, input);
+}
+
+TEST(Parsers, AcceptTheirSamplesAndSurviveDamagedOnes) {
+  std::mt19937 random(1);  // NOLINT(*-random-generator-seed,cert-*)
+  for (const Parser& parser : all_parsers()) {
+    SCOPED_TRACE(parser.name);
+    const std::vector<std::string> samples = parser.samples();
+    for (const std::string& sample : samples) EXPECT_EQ(refusal(parser, sample), "") << sample;
+    for (std::size_t turn = 0; turn < 150; ++turn) {
+      std::string input = samples[turn % samples.size()];
+      for (int count = 0; count < 2; ++count) input[random() % input.size()] = static_cast<char>(random());
+      refusal(parser, turn % 5 == 0 ? input.substr(0, random() % input.size()) : input);
+    }
+  }
+}
+
+TEST(Parsers, RefuseLettersWithFieldsOutOfRange) {
+  using core::Letter;
+  for (const std::size_t field : {offsetof(Letter, kind), offsetof(Letter, chunk), offsetof(Letter, type)})
+    EXPECT_THAT(refusal_with("frames", 0, 1 + field, std::uint8_t{99}), HasSubstr("makes no sense"));
+}
+
+TEST(Parsers, RefuseUnsoundCards) {
+  using core::Card;
+  constexpr std::size_t kFirstCard = 8;
+  for (const int rank : {-1, 3, 100'000})
+    EXPECT_THAT(refusal_with("news", 0, kFirstCard + offsetof(Card, rank), rank),
+                HasSubstr("makes no sense"));
+  for (const std::size_t field : {offsetof(Card, processor_quota), offsetof(Card, share_of_processor)})
+    for (const double value : {std::nan(""), -1e300})
+      EXPECT_THAT(refusal_with("news", 0, kFirstCard + field, value), HasSubstr("makes no sense"));
+}
+
+TEST(Parsers, TakeNoVerdictForASuccess) {
+  for (const int status : {0, -1, 1000})
+    EXPECT_EQ(core::Remark(core::Subject::verdict, core::bytes_in(status)).verdict().status(),
+              TUTTI_INTERNAL_ERROR);
+}
+
+TEST(Parsers, RefuseAnIdWithAnUnknownKeeper) {
+  constexpr std::size_t kKeeper = 12;
+  EXPECT_THAT(refusal_with("id", 0, kKeeper, std::uint8_t{4}), HasSubstr("damaged"));
+}
+
+TEST(Parsers, ReadNoFurtherThanTheEndOfAClause) {
+  core::Charter charter{};
+  charter.clauses[0].hash = 1;
+  for (auto& clause : charter.clauses) clause.text.fill('x');
+  charter.clauses[1].hash = 0x7979797979797979;
+  EXPECT_THAT([&] { charter.require_same({}); },
+              testing::ThrowsMessage<core::Error>(testing::Not(HasSubstr("xy"))));
+}
+
+}  // namespace
+}  // namespace tutti::test

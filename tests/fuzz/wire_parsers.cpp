@@ -1,0 +1,264 @@
+// All sockets here are this process's own, on loopback. No address in an input is ever called.
+#include <netinet/in.h>
+
+#include <thread>
+
+#include "fuzz/parser.hpp"
+#include "runtime/mailbox.hpp"
+#include "runtime/portal.hpp"
+#include "transport/call_log.hpp"
+#include "transport/envoy.hpp"
+#include "transport/fabric/inbox.hpp"
+#include "transport/news.hpp"
+#include "transport/reception.hpp"
+#include "transport/rendezvous.hpp"
+#include "transport/trail.hpp"
+
+namespace tutti::test {
+namespace {
+
+using namespace core;
+
+constexpr std::uint64_t kRealm = 7;
+constexpr int kRanks = 3;
+constexpr int kPatienceInMilliseconds = 1000;
+
+template <class... Values>
+std::string packed(const Values&... values) {
+  std::string bytes;
+  (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+  return bytes;
+}
+
+// Zeros stand in for what is missing.
+template <class T>
+T unpack(std::string_view& input) {
+  T value{};
+  input.remove_prefix(input.copy(reinterpret_cast<char*>(&value), sizeof value));
+  return value;
+}
+
+template <class... Values>
+std::string remark(Subject subject, const Values&... values) {
+  const std::string body = packed(values...);
+  return packed(static_cast<std::uint32_t>(subject), static_cast<std::uint32_t>(body.size())) + body;
+}
+
+const Settings& tcp_settings() {
+  static const Settings settings = [] {
+    Settings made = load_settings(nullptr);
+    made.transport = Transport::tcp;
+    made.staging_bytes = kMinStagingBytes;
+    made.interfaces = "127.0.0.1";
+    return made;
+  }();
+  return settings;
+}
+
+Card card_of(int rank) {
+  static const Card own = describe_self(0, tcp_settings());
+  Card card = own;
+  card.rank = rank;
+  card.host = rank;
+  return card;
+}
+
+void parse_id(std::string_view input) {
+  auto id = unpack<tutti_id>(input);
+  // A fuzzer could never guess the checksum.
+  const auto bytes = std::as_writable_bytes(std::span(id.bytes));
+  const std::uint64_t checksum = keyed_hash({}, bytes.first(bytes.size() - sizeof checksum));
+  if (input.empty()) std::memcpy(bytes.last(sizeof checksum).data(), &checksum, sizeof checksum);
+  const Invitation invitation = Invitation::from_id(id);
+  for (const Address& address : invitation.venue.addresses) address.describe();
+  invitation.frontage({});
+  Invitation::from_id(invitation.to_id());
+}
+
+std::vector<std::string> id_samples() {
+  const Venue venue{.keeper = Venue::Keeper::id_maker, .addresses = {Address::loopback(AF_INET6, 9)}};
+  return {packed(Invitation{{}, {}}.to_id()), packed(Invitation{{}, venue}.to_id())};
+}
+
+void await(pollfd watched) { poll(&watched, 1, kPatienceInMilliseconds); }
+
+// Returns once the other side has hung up.
+void say_and_leave(const Descriptor& socket, std::string_view input) {
+  await({socket.get(), POLLOUT, 0});
+  send(socket.get(), input.data(), input.size(), MSG_NOSIGNAL);
+  shutdown(socket.get(), SHUT_WR);
+  std::array<char, kPage> waste{};
+  do await({socket.get(), POLLIN, 0});
+  while (recv(socket.get(), waste.data(), waste.size(), 0) > 0);
+}
+
+void answer_a_caller(std::string_view input) {
+  static const Descriptor listener = listen_at({Address::loopback(AF_INET)});
+  Dial dial({local_address(listener), kRealm, 0, {}});
+  await({listener.get(), POLLIN, 0});
+  const Descriptor door = accept_from(listener);
+  send(door.get(), input.data(), input.size(), MSG_NOSIGNAL);
+  for (int step = 0; step < 2; ++step) dial.advance();
+  while (accept_from(listener)) {
+  }
+}
+
+// The first byte says whether the rest is a stranger's words, a door's, or those of a guest of the meeting.
+void parse_handshake(std::string_view input) {
+  static const auto* const reception = new Reception(
+      {Address::loopback(AF_INET)}, kRealm, [](std::uint64_t) { return Secret(); },
+      Reception::Use::many_times);
+  const int speaker = unpack<std::uint8_t>(input) % 3;
+  if (int error = 0; speaker == 0) return say_and_leave(start_connecting(reception->address(), error), input);
+  if (speaker == 1) return answer_a_caller(input);
+  Dial dial({reception->address(), kRealm, random_word(), {}});
+  while (dial.advance() < Dial::State::let_in) await(dial.watched());
+  say_and_leave(dial.take_socket(), input);
+}
+
+std::vector<std::string> handshake_samples() {
+  const Charter charter = Charter::of(0, 2, tcp_settings());
+  const std::string opening = "\2" + remark(Subject::charter, charter);
+  return {packed('\0', Knock{.realm = kRealm}, std::uint64_t{}),
+          packed('\1', Answer{.knows_realm = 1}, Welcome::let_in),
+          opening + remark(Subject::charter, charter) + remark(Subject::cards, card_of(0), card_of(1)),
+          opening + remark(Subject::verdict, TUTTI_TIMEOUT, 'x')};
+}
+
+class Recording final : public Link {
+ public:
+  explicit Recording(std::string_view bytes) : unread_(bytes) {}
+
+  std::size_t write(std::span<const iovec> /*parts*/) override { return 0; }
+  std::size_t read(std::span<const iovec> parts) override {
+    const std::size_t bytes = unread_.copy(static_cast<char*>(parts[0].iov_base), parts[0].iov_len);
+    unread_.remove_prefix(bytes);
+    return bytes;
+  }
+  bool drained() override { return true; }
+  bool may_deliver() const override { return false; }
+  void watch(std::vector<pollfd>& /*watched*/, short /*events*/) const override {}
+  std::string fault() const override { return ""; }
+
+ private:
+  std::string_view unread_;
+};
+
+// The meeting's roster and then gossip. Whatever has landed in the segment is put into words.
+void parse_news(std::string_view input) {
+  const Segment segment(Segment::create(Charter::of(0, kRanks, tcp_settings())));
+  const Membership membership(segment, card_of(0));
+  CallLog calls(segment, 0);
+  calls.record(Signature(Routine::barrier, 0, TUTTI_U8, Operator::sum, 0));
+  Recording recording(input);
+  Conversation conversation(recording);
+  const auto roster = conversation.hear();
+  if (roster) seat_distant_ranks(segment, roster->all<Card>(), {});
+  if (segment.header().joined != kRanks - 1) return;
+  topology_of(std::array{&membership.card(0), &membership.card(1), &membership.card(2)}, tcp_settings());
+  while (const auto news = conversation.hear()) take_in(membership, *news);
+
+  if (const auto verdict = read_verdict(segment); verdict && verdict->status() == TUTTI_OK)
+    throw std::logic_error("a failure has the status of success");
+  calls.find_mismatch();
+  for (int rank = 0; rank < kRanks; ++rank) {
+    membership.fate_with_cause(rank);
+    calls.history_of(rank, kRecordedCalls);
+    if (const auto note = membership.wait_of(rank)) Trail(membership, *note).describe();
+  }
+}
+
+std::vector<std::string> news_samples() {
+  const std::string roster = remark(Subject::roster, card_of(1), card_of(2));
+  const WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .next = 2};
+  return {roster + remark(Subject::report, Report{.calls = 1, .rank = 1}, RecordedCall{1, 2, 3, 0}),
+          roster + remark(Subject::inquiry, Inquiry{1, 1}) + remark(Subject::verdict, TUTTI_TIMEOUT, 'x'),
+          roster + remark(Subject::note, NoteHeading{1, 2}, note)};
+}
+
+void send_on(Link& link, std::string_view input) {
+  std::string bytes(input);
+  const iovec all{bytes.data(), bytes.size()};
+  for (const auto start = Clock::now();
+       !bytes.empty() && link.write({&all, 1}) == 0 && Clock::now() - start < Seconds(1);)
+    std::this_thread::yield();
+}
+
+void take_letters(const Seat& seat) {
+  Mailbox mailbox(seat);
+  std::vector<std::vector<std::byte>> buffers;
+  std::deque<Message> messages;
+  for (const std::size_t bytes : {std::size_t{0}, std::size_t{5}, 8 * kKiB})
+    for (const bool outgoing : {false, true}) {
+      Message& message = messages.emplace_back(outgoing, buffers.emplace_back(bytes).data(), bytes, TUTTI_U8,
+                                               1, static_cast<int>(bytes % 3));
+      mailbox.enlist(message);
+      mailbox.post(message);
+    }
+  for (int round = 0; round < 3; ++round)
+    for (const Message& message : messages) mailbox.pump(message);
+}
+
+void take_window_frames(const Seat& seat) {
+  // Off the alignment of a counter.
+  std::vector<std::byte> memory(101);
+  const auto window = std::make_shared<const Window>(Window{1, memory.size() - 1, {{nullptr, &memory[1]}}});
+  std::array<std::byte, 8> answer{};
+  Portal portal(seat);
+  portal.expose(window);
+  portal.with(1, [&](WindowLink& link) {
+    link.read({1, 0}, answer);
+    for (int round = 0; round < 3; ++round) link.pump();
+  });
+}
+
+void take_fabric_frames(std::string_view input) {
+  std::vector<std::byte> frame(ofi::kFrameBytes);
+  ofi::Chunk chunk{.data = frame.data()};
+  std::vector<ofi::Chunk*> released;
+  ofi::Inbox inbox(released);
+  while (!input.empty()) {
+    const auto position = unpack<ofi::Position>(input);
+    const std::size_t bytes = unpack<std::uint16_t>(input) % (ofi::kFrameBytes - sizeof(ofi::FrameHeader));
+    inbox.add(ofi::kStreamStart + position, bytes, chunk);
+    std::vector<std::byte> out(unpack<std::uint16_t>(input));
+    const iovec room{out.data(), out.size()};
+    ofi::Cursor cursor({&room, 1});
+    out.size() % 2 == 0 ? inbox.read(cursor) : inbox.spill();
+  }
+}
+
+// The first byte says whether the rest is messages, one-sided requests or a fabric's pieces.
+void parse_frames(std::string_view input) {
+  const int kind = unpack<std::uint8_t>(input) % 3;
+  if (kind == 2) return take_fabric_frames(input);
+  const std::vector<Seat> seats = join_all({Secret::random(), {}}, 2, tcp_settings());
+  send_on(seats[1].network->link(0, kind == 0 ? Lane::messages : Lane::windows), input);
+  kind == 0 ? take_letters(seats[0]) : take_window_frames(seats[0]);
+}
+
+std::vector<std::string> frame_samples() {
+  const auto letter = [](Letter::Kind kind, int tag, std::uint64_t serial, std::uint64_t bytes) {
+    return packed(Letter{kind, Letter::kNoChunk, TUTTI_U8, tag, serial, bytes, {}});
+  };
+  const auto request = [](std::uint64_t kind, WindowAddress address, std::uint64_t bytes) {
+    return packed(kind, address, bytes);
+  };
+  return {'\0' + letter(Letter::Kind::whole, 2, 1, 5) + "hello" + letter(Letter::Kind::grant, 2, 3, 0) +
+              letter(Letter::Kind::offer, 2, 2, 8 * kKiB) + letter(Letter::Kind::piece, 2, 2, 5) + "hello",
+          '\1' + request(0, {1, 3}, 5) + "hello" + request(1, {0, 8}, 0) + request(1, {1, 7}, 0) +
+              request(2, {1, 0}, 9) + request(3, {}, 8) + "8 bytes.",
+          '\2' + packed(ofi::Position{9}, std::uint16_t{9}, std::uint16_t{1}, ofi::Position{0},
+                        std::uint16_t{9}, std::uint16_t{20})};
+}
+
+}  // namespace
+
+std::vector<Parser> wire_parsers() {
+  return {{"id", parse_id, id_samples},
+          {"handshake", parse_handshake, handshake_samples},
+          {"news", parse_news, news_samples},
+          {"frames", parse_frames, frame_samples}};
+}
+
+}  // namespace tutti::test
