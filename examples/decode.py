@@ -45,17 +45,20 @@ def find_folder(name: str) -> Path:
         return Path(name)
     from huggingface_hub import snapshot_download
 
-    def download() -> str:
+    def download() -> str | UnusableModelError:
         try:
             return snapshot_download(
                 name, allow_patterns=["config.json", "tokenizer.json", "model*.safetensors"]
             )
         except Exception as error:
-            raise UnusableModelError(f"{name} is no folder, and the hub says: {error}") from None
+            return UnusableModelError(f"{name} is no folder, and the hub says: {error}")
 
-    folder = [download() if dist.get_rank() == 0 else ""]
-    dist.broadcast_object_list(folder)
-    return Path(folder[0] if Path(folder[0]).is_dir() else download())
+    found = [download() if dist.get_rank() == 0 else ""]
+    dist.broadcast_object_list(found)
+    folder = download() if isinstance(found[0], str) and not Path(found[0]).is_dir() else found[0]
+    if isinstance(folder, UnusableModelError):
+        raise folder
+    return Path(folder)
 
 
 @torch.inference_mode()

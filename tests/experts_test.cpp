@@ -314,7 +314,10 @@ TEST(Experts, RefuseBadConfigsAndCallsOutOfOrder) {
     refuses("ask for it again", [&] { exchange.combine(first, {room, out}); });
 
     // Batches that are dropped in flight hold nobody up.
+    exchange.load(true);
     for (int round = 0; round < 5; ++round) exchange.dispatch_send(tokens);
+    exchange.dispatch(tokens);
+    EXPECT_THAT(exchange.load(true), ElementsAre(6 * 4, 6 * 1, 6 * 3, 6 * 4));
     ExpertTrip(comm, exchange, {WorkedExample::kConfig}).run();
     comm.barrier();
     comm.destroy();

@@ -102,6 +102,27 @@ TEST(OneSided, WorkInGroupsAndOnStreams) {
   });
 }
 
+TEST(OneSided, AGetSeesNothingOfLaterCalls) {
+  on_ranks(2, [](Comm& comm) {
+    for (const std::size_t count : {1, 3'000'001}) {
+      const Exposed own(comm, count);
+      const int peer = 1 - comm.rank();
+      std::ranges::copy(words_of(comm.rank(), count), own.memory.begin());
+      comm.barrier();
+      const Words later = words_of(7, count);
+      Words fetched(count);
+      Group group;
+      comm.get(fetched, peer, own.window);
+      comm.put(later, peer, own.window);
+      group.end();
+      EXPECT_TRUE(same(fetched, words_of(peer, count)));
+      comm.barrier();
+      EXPECT_TRUE(same(own.memory, later));
+      comm.deregister_window(own.window);
+    }
+  });
+}
+
 TEST(OneSided, RefusesBadArguments) {
   on_ranks(2, [](Comm& comm) {
     const Exposed own(comm, 10);

@@ -187,13 +187,13 @@ class Calls(ABC, Generic[Result]):
         """
         source = locate(x, READ)
         number = None if signal is None else whole_number(signal, "the signal")
-        arguments = source, self._checked_rank(peer, "the peer"), *window._place(source, offset), number
+        arguments = source, self._checked_rank(peer, "the peer"), *_place_in(window, source, offset), number
         return self._issue(self._messages, Handle.put, arguments, None, None)
 
     def get(self, out: Array, peer: int, window: Window, offset: int = 0) -> Result:
         """Fills `out` from the peer's window, `offset` elements from its start. The peer makes no call."""
         target = locate(out, WRITE)
-        arguments = target, self._checked_rank(peer, "the peer"), *window._place(target, offset)
+        arguments = target, self._checked_rank(peer, "the peer"), *_place_in(window, target, offset)
         return self._issue(self._messages, Handle.get, arguments, target, out)
 
     def signal(self, peer: int, signal: int = 0) -> Result:
@@ -231,3 +231,12 @@ def _locate_pair(x: Array, out: Array) -> tuple[Buffer, Buffer]:
     source, target = locate(x, READ), locate(out, WRITE)
     require_one_type(source, target)
     return source, target
+
+
+def _place_in(window: Window, data: Buffer, offset: int) -> tuple[Receipt, int]:
+    if not hasattr(window, "_place"):
+        raise TypeError(
+            f"a window is what register or symmetric returns, not {type(window).__name__}; "
+            "`with ... as` gives its array"
+        )
+    return window._place(data, offset)

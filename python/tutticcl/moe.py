@@ -7,8 +7,10 @@ out = moe.combine(run_my_experts(batch.rows, batch.counts), batch, weights)
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from ._core import Buffer
 from ._elements import element_named
 from ._errors import InvalidArgumentError
 from ._frameworks import READ, WRITE, Array, framework_of, locate
+from ._group import RECORDINGS
+from ._pending import Flights, Pending
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +31,6 @@ if TYPE_CHECKING:
 __all__ = ["Batch", "CombineOptions", "DispatchOptions", "Exchange", "Layout", "Pending"]
 
 Layout = Literal["packed", "batched", "deduplicated"]
-Result = TypeVar("Result")
 
 # Both in the order of the C enumerations.
 _LAYOUTS = ["packed", "batched", "deduplicated"]
@@ -58,20 +61,6 @@ class CombineOptions(TypedDict, total=False):
     """[tokens, hidden], to write the result into."""
 
 
-class Pending(Generic[Result]):
-    """A dispatch or combine that has been sent. Receive those of one kind in the order of their sends."""
-
-    def __init__(self, finish: Callable[[], Result]) -> None:
-        self._finish: Callable[[], Result] | None = finish
-
-    def receive(self) -> Result:
-        """Waits for the peers, and gives the batch or the combined tokens."""
-        if self._finish is not None:
-            self._result = self._finish()
-            self._finish = None
-        return self._result
-
-
 class Exchange:
     """Collective. Moves tokens to their experts and back, as NumPy arrays or CPU tensors.
 
@@ -85,9 +74,6 @@ class Exchange:
         shared_experts: Every token visits these too. They live on the first `shared_ranks` ranks.
         placement: For each rank, the experts that it has copies of. By default each has a run of them.
     """
-
-    local_experts: tuple[int, ...]
-    """The ids of this rank's experts, in their local order. Shared expert j has the id `experts + j`."""
 
     def __init__(
         self,
@@ -109,6 +95,9 @@ class Exchange:
         self.max_tokens, self.layout, self.dtype = max_tokens, layout, _name_of(dtype)
         self._choices = top_k + shared_experts
         self._max_rows = comm.size * max_tokens if max_rows is None else max_rows
+        if placement is not None and len(placement) != comm.size:
+            raise InvalidArgumentError(f"the placement has {len(placement)} lists for {comm.size} ranks")
+        self._dispatches, self._combines = Flights("dispatch"), Flights("combine")
         self._native: _core.Exchange | None = _core.create_exchange(
             comm._handle,
             whole_number(experts, "experts", 1),
@@ -123,7 +112,13 @@ class Exchange:
             whole_number(shared_ranks, "shared_ranks"),
             [] if placement is None else [[whole_number(id, "an expert") for id in ids] for ids in placement],
         )
-        self.local_experts = self.experts_on(comm.rank)
+        # An open group fills it in when it ends.
+        RECORDINGS.get(threading.get_ident(), []).append(((self._native,), None))
+
+    @cached_property
+    def local_experts(self) -> tuple[int, ...]:
+        """The ids of this rank's experts, in their local order. Shared expert j has the id `experts + j`."""
+        return self.experts_on(self.comm.rank)
 
     def experts_on(self, rank: int) -> tuple[int, ...]:
         """The `local_experts` of any rank."""
@@ -160,11 +155,12 @@ class Exchange:
             native.dispatch_receive(batch._native)
             return batch
 
-        return Pending(finish)
+        return Pending(self._dispatches, finish)
 
     def outputs(self, batch: Batch) -> Array:
         """Lends room for the experts' outputs, from where the next combine takes them without a copy."""
-        batch._has_borrowed = True
+        self._combines.finish_dropped()
+        _require_batch(batch)._has_borrowed = True
         return batch._by_row(self._open().outputs(batch._native), self.dtype, self.hidden)
 
     def combine(
@@ -174,17 +170,18 @@ class Exchange:
 
         Without `weights` [tokens, top_k] it takes those of the dispatch, or else ones.
         """
-        return self._combine(True, outputs, batch, weights, **options).receive()
+        return self._combine(True, outputs, batch, weights, **options)()
 
     def combine_send(
         self, outputs: Array, batch: Batch, weights: Array | None = None, **options: Unpack[CombineOptions]
     ) -> Pending[Array]:
         """The first half of `combine`. Leave the arrays alone until it is received. Two may be pending."""
-        return self._combine(False, outputs, batch, weights, **options)
+        return Pending(self._combines, self._combine(False, outputs, batch, weights, **options))
 
     def close(self) -> None:
         """Frees the window, once no batch is left. It waits for no peer."""
         self._native = None
+        self._dispatches, self._combines = Flights("dispatch"), Flights("combine")
 
     def __enter__(self) -> Exchange:
         return self
@@ -220,6 +217,7 @@ class Exchange:
         choices = (tokens, self.top_k)
         masks_tokens = active is not None and len(framework_of(active).shape_of(active)) == 1
         mask = _optional(active, "active", (tokens,) if masks_tokens else choices, ["bool", "uint8"])
+        self._dispatches.finish_dropped()
         native = self._open().dispatch(
             whole,
             _checked(x, "x", (tokens, self.hidden), [self.dtype if scales is None else row_type]),
@@ -230,7 +228,7 @@ class Exchange:
             quantization,
             power_of_two_scales,
             _optional(scales, "scales", (tokens, scales_per_row), ["float32"]),
-            None if like is None else like._native,
+            None if like is None else _require_batch(like)._native,
         )
         rows_per_expert = self._max_rows if self.layout == "batched" else None
         choices_per_row = self._choices if self.layout == "deduplicated" else None
@@ -249,14 +247,15 @@ class Exchange:
         shared: Array | None = None,
         presum: bool = False,
         out: Array | None = None,
-    ) -> Pending[Array]:
-        native, shape = self._open(), (batch._form.tokens, self.hidden)
+    ) -> Callable[[], Array]:
+        native, shape = self._open(), (_require_batch(batch)._form.tokens, self.hidden)
         source = _checked(outputs, "outputs", batch._shape(self.hidden), [self.dtype])
         if out is None:
             out = framework_of(outputs).empty(outputs, shape)
         target = _checked(out, "out", shape, [self.dtype], WRITE)
         factors = _weights(weights, (shape[0], self.top_k))
         addend = _optional(shared, "shared", shape, [self.dtype])
+        self._combines.finish_dropped()
         native.combine(whole, batch._native, source, target, factors, addend, presum)
 
         def finish(_in_use: object = (source, factors, addend)) -> Array:
@@ -266,7 +265,13 @@ class Exchange:
                 target.write_back()
             return out
 
-        return Pending(finish)
+        return finish
+
+
+def _require_batch(batch: object) -> Batch:
+    if not isinstance(batch, Batch):
+        raise TypeError(f"a batch is what dispatch returns, not {type(batch).__name__}")
+    return batch
 
 
 def _name_of(dtype: Any) -> str:

@@ -62,8 +62,13 @@ Exchange::Visit Exchange::enter(Lane& lane) {
   visit.comm->health.check();
   // The peers still need this rank to finish the rounds of batches that were destroyed in flight.
   for (Cargo nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
-    lane.flight(lane.channel.received() + 1) = {};
-    lane.channel.receive(*visit.comm, nothing);
+    const Flight flight = std::exchange(lane.flight(lane.channel.received() + 1), {});
+    const auto batch = std::ranges::find(batches_, flight.batch, &std::unique_ptr<Batch>::get);
+    // The load must stay equal on all ranks.
+    if (&lane == &dispatches_ && batch != batches_.end())
+      take_in(*visit.comm, **batch);
+    else
+      lane.channel.receive(*visit.comm, nothing);
   }
   if (!is_held(borrower_)) borrower_ = nullptr;
   return visit;
@@ -131,13 +136,18 @@ Batch& Exchange::send_tokens(const tutti_moe_tokens& tokens, const Batch* like, 
 
 void Exchange::receive_tokens(Batch& batch) { finish_dispatch(*enter(dispatches_).comm, batch); }
 
-void Exchange::finish_dispatch(Communicator& comm, Batch& batch) {
-  land(dispatches_, batch);
+std::optional<Error> Exchange::take_in(Communicator& comm, Batch& batch) {
   TokensIn cargo(site_, batch);
   dispatches_.channel.receive(comm, cargo);
-  if (const std::optional<Error>& refusal = cargo.refusal()) throw Error(*refusal);
-  batch.has_arrived = true;
-  if (!batch.is_replay) std::ranges::transform(load_, batch.routing.tally(), load_.begin(), std::plus());
+  batch.has_arrived = !cargo.refusal();
+  if (batch.has_arrived && !batch.is_replay)
+    std::ranges::transform(load_, batch.routing.tally(), load_.begin(), std::plus());
+  return cargo.refusal();
+}
+
+void Exchange::finish_dispatch(Communicator& comm, Batch& batch) {
+  land(dispatches_, batch);
+  if (const std::optional<Error> refusal = take_in(comm, batch)) throw Error(*refusal);
 }
 
 void Exchange::require_region_free_for(const Batch& batch) {

@@ -60,6 +60,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void require_region_free_for(const Batch& batch);
   Signature combine_call(const Batch& batch, bool presum) const;
   Batch& take_batch();
+  // Receives the oldest dispatch, and gives the reason if it is refused.
+  std::optional<Error> take_in(Communicator& comm, Batch& batch);
   void finish_dispatch(Communicator& comm, Batch& batch);
   void finish_combine(Communicator& comm, const Batch& batch);
 

@@ -18,14 +18,35 @@ void WindowLink::add(const Header& header) {
   added_ += sizeof header;
 }
 
-void WindowLink::add(iovec block, std::shared_ptr<std::byte> owner) {
+void WindowLink::add(iovec block) {
   if (block.iov_len == 0) return;
   added_ += block.iov_len;
   iovec& last = pieces_.back().block;
   if (static_cast<std::byte*>(last.iov_base) + last.iov_len == block.iov_base)
     last.iov_len += block.iov_len;
   else
-    pieces_.push_back({.block = block, .owner = std::move(owner)});
+    pieces_.push_back({.block = block});
+}
+
+void WindowLink::answer(std::shared_ptr<std::byte> memory, std::size_t bytes) {
+  add({Kind::answer, {}, bytes});
+  if (bytes == 0) return;
+  pieces_.push_back({.block = {memory.get(), bytes}, .owner = std::move(memory), .lies_in_window = true});
+  end_of_answers_ = added_ += bytes;
+}
+
+// What the peer does after a read must not show in the answer. To wait until that has left would deadlock
+// two ranks that read from each other.
+void WindowLink::detach_answers() {
+  if (written_ < end_of_answers_) flush();
+  if (written_ >= std::exchange(end_of_answers_, 0)) return;
+  for (Piece& piece : std::span(pieces_).subspan(next_piece_)) {
+    if (!std::exchange(piece.lies_in_window, false)) continue;
+    const auto copy =
+        std::make_shared<std::vector<std::byte>>(piece.owner.get(), piece.owner.get() + piece.block.iov_len);
+    piece.block.iov_base = copy->data();
+    piece.owner = {copy, copy->data()};
+  }
 }
 
 void WindowLink::write(WindowAddress to, std::span<const iovec> blocks) {
@@ -86,6 +107,7 @@ bool WindowLink::read_header() {
 void WindowLink::open_frame() {
   const auto [kind, address, bytes] = incoming_;
   read_of_body_ = 0;
+  if (kind == Kind::write || kind == Kind::raise) detach_answers();
   if (kind == Kind::write) {
     body_owner_ = resolve_(address, bytes);
     body_ = body_owner_.get();
@@ -101,8 +123,7 @@ void WindowLink::open_frame() {
   } else if (kind == Kind::read) {
     auto memory = bytes != 0 ? resolve_(address, bytes) : nullptr;
     if (!memory && bytes != 0) fail(TUTTI_MISMATCH, "rank {} reads a window that has ended", peer_);
-    add({Kind::answer, {}, bytes});
-    add({memory.get(), bytes}, memory);
+    answer(std::move(memory), bytes);
     read_of_header_ = 0;
   } else {
     fail(TUTTI_INTERNAL_ERROR, "rank {} sent a one-sided request that makes no sense", peer_);

@@ -65,10 +65,13 @@ class WindowLink {
     Header header{};
     iovec block{};
     std::shared_ptr<std::byte> owner{};
+    bool lies_in_window = false;
   };
 
   void add(const Header& header);
-  void add(iovec block, std::shared_ptr<std::byte> owner = {});
+  void add(iovec block);
+  void answer(std::shared_ptr<std::byte> memory, std::size_t bytes);
+  void detach_answers();
   void open_frame();
   // Both return whether to read on.
   bool read_header();
@@ -86,6 +89,8 @@ class WindowLink {
   std::size_t written_of_piece_ = 0;
   std::uint64_t added_ = 0;
   std::uint64_t written_ = 0;
+  // Where the last answer that lies in a window ends.
+  std::uint64_t end_of_answers_ = 0;
 
   // Where the answers that are still to come belong.
   std::vector<std::span<std::byte>> questions_;

@@ -257,5 +257,50 @@ def test_deep_ep_low_latency_calls(rank, scales):
             hook()
         wanted = xs[rank].float() * factor * (weights * (ids[rank] + 1)).sum(1, keepdim=True)
         torch.testing.assert_close(out.float(), wanted, rtol=0.02, atol=0)
+    with pytest.raises(tutticcl.InvalidArgumentError, match="not that of the dispatch"):
+        buffer.low_latency_combine(outputs, distinct_choices(9, 9), weights, handle)
     with pytest.raises(tutticcl.UnsupportedError, match="use_logfmt"):
         buffer.low_latency_combine(outputs, ids[rank], weights, handle, use_logfmt=True)
+
+
+def pair_of_rows(comm):
+    exchange = Exchange(comm, experts=2, top_k=1, hidden=2, max_tokens=1)
+    return exchange, np.float32([[1, 2]]), np.array([[1 - comm.rank]])
+
+
+def test_pending_calls_keep_their_order_and_their_arrays():
+    def on_rank(comm):
+        exchange, x, ids = pair_of_rows(comm)
+        batch = exchange.dispatch(x, ids)
+        first, second = (exchange.combine_send(factor * batch.rows, batch) for factor in (2, 3))
+        with pytest.raises(tutticcl.InvalidArgumentError, match="receive that first"):
+            second.receive()
+        assert first.receive().tolist() == [[2, 4]]
+        assert second.receive().tolist() == [[3, 6]]
+
+        exchange.combine_send(batch.rows, batch)
+        bystanders = [np.zeros((1, 2), np.float32) for _ in range(9)]
+        assert exchange.combine(5 * batch.rows, batch).tolist() == [[5, 10]]
+        assert not np.any(bystanders)
+
+        pending = exchange.dispatch_send(x, ids)
+        if comm.rank == 0:
+            pending.receive()
+        del pending
+        exchange.dispatch(x, ids)
+        assert exchange.load().tolist() == [3, 3]
+        with pytest.raises(TypeError, match="what dispatch returns"):
+            exchange.combine(batch, batch.rows)
+
+    tutticcl.spawn(on_rank, 2)
+
+
+def test_one_thread_drives_two_ranks():
+    def in_a_process(_):
+        with tutticcl.Group():
+            ranks = [pair_of_rows(comm) for comm in tutticcl.Communicator.create_all(2)]
+        assert [exchange.local_experts for exchange, _, _ in ranks] == [(0,), (1,)]
+        sent = [exchange.dispatch_send(x * (1 + ids.item()), ids) for exchange, x, ids in ranks]
+        assert [pending.receive().rows.tolist() for pending in sent] == [[[1, 2]], [[2, 4]]]
+
+    tutticcl.spawn(in_a_process, 1)

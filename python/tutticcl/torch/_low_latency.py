@@ -40,6 +40,7 @@ class LowLatencyHandle(tuple[Any, ...]):
     """Each row's token, each rank's first row and count as one number, and the three sizes."""
 
     exchange: Exchange
+    ids: Tensor
     batch: Batch | None = None
     _outputs: Tensor | None = None
 

@@ -19,7 +19,7 @@ from ..moe import Batch, Exchange, Layout
 from ._low_latency import Hooks, LowLatencyHandle, Received
 from .moe import communicator, sum_by_choice
 
-__all__ = ["Buffer", "Config", "EventOverlap"]
+__all__ = ["Buffer", "Config", "EventHandle", "EventOverlap"]
 
 Tokens = Tensor | tuple[Tensor, Tensor]
 Hook = Callable[[], None] | None
@@ -27,14 +27,18 @@ Hook = Callable[[], None] | None
 topk_idx_t = torch.int64
 
 
-class EventOverlap:
+class EventHandle:
     """An event that has always been reached."""
-
-    def __init__(self, event: object = None, extra_tensors: object = None) -> None:
-        self.event = event
 
     def current_stream_wait(self) -> None:
         """Returns at once."""
+
+
+class EventOverlap(EventHandle):
+    """Such an event, for a `with` block."""
+
+    def __init__(self, event: object = None, extra_tensors: object = None) -> None:
+        self.event = event
 
     def __enter__(self) -> EventOverlap:
         return self
@@ -242,6 +246,7 @@ class Buffer:
             x, topk_idx, quantize="fp8" if use_fp8 else None, power_of_two_scales=round_scale
         )
         received = Received(exchange, x.dtype, use_fp8, use_ue8m0, cumulative_local_expert_recv_stats)
+        received.handle.ids = topk_idx.clone()
         hook = self._dispatches.add(lambda: received.fill(pending.receive()), return_recv_hook)
         return received.tokens, received.counts, received.handle, EventOverlap(), hook
 
@@ -266,6 +271,10 @@ class Buffer:
         _refuse(use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats)
         if handle.batch is None:
             raise InvalidArgumentError("the dispatch has not been received; call its hook first")
+        if not torch.equal(topk_idx.long(), handle.ids.long()):
+            raise InvalidArgumentError(
+                "topk_idx is not that of the dispatch; to drop a choice, give it weight 0"
+            )
         out = x.new_empty(len(topk_idx), handle.exchange.hidden) if out is None else out
         self._combines.make_room()
         pending = handle.exchange.combine_send(
