@@ -12,6 +12,8 @@ namespace tutti::cli {
 namespace {
 
 constexpr std::size_t kLongestFinding = 400;
+// Three ranks and their meeting.
+constexpr int kPortsOfTest = 4;
 
 int test_as_rank() {
   const auto comm = Communicator::from_env({.timeout_seconds = 10});
@@ -66,6 +68,13 @@ int doctor(const DoctorOptions& options) {
   // These belong to the job that the user has in mind, which the test must neither join nor disturb.
   for (const char* variable : {"TUTTI_MEETING", "NCCL_COMM_ID", "TUTTI_TRACE", "TUTTI_TUNING"})
     unsetenv(variable);
+  if (const int ports = settings.ports.last - settings.ports.first + 1;
+      settings.ports.first != 0 && ports < kPortsOfTest) {
+    checkup.hints.push_back(
+        fmt::format("{} allows {} of the ports, and each process of a host needs one; the test used others",
+                    settings.source_of("TUTTI_PORTS"), ports));
+    setenv("TUTTI_PORTS", "auto", 1);
+  }
   setenv("TUTTI_CONNECT_TIMEOUT", "10", 1);
   setenv("TUTTI_LOG", "off", 1);
   test(checkup, "one host", "3");

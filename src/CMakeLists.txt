@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
   SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp machine.cpp
-          network_text.cpp process.cpp settings.cpp text.cpp wait.cpp
+          network_text.cpp process.cpp settings.cpp text.cpp trace_format.cpp wait.cpp
   LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp

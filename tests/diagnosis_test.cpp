@@ -128,6 +128,68 @@ TEST(Diagnosis, AReceiveThatIsPostedAheadDoesNotShiftTheBlame) {
                {}, {1, 2});
 }
 
+TEST(Diagnosis, ARankThatComputesBesideACallIsLateAndNotDeadlocked) {
+  in_processes(2,
+               [](Comm& comm) {
+                 const Comm other = comm.split(0).value();
+                 const Stream stream;
+                 if (comm.rank() == 1) {
+                   other.on(stream).barrier();
+                   std::this_thread::sleep_for(1h);
+                 }
+                 comm.set_timeout(kShortTimeout);
+                 expect_blame("(pid ", " is late, with barrier() #1 pending", [&] { comm.barrier(); });
+                 EXPECT_THAT(comm.failed_ranks(), testing::ElementsAre(1));
+               },
+               {}, {1});
+}
+
+TEST(Diagnosis, AllLateRanksOfAnotherCommunicatorAreBlamed) {
+  in_processes(4,
+               [](Comm& comm) {
+                 const Comm part = comm.split(comm.rank() == 0 ? 1 : 0).value();
+                 if (comm.rank() == 1) part.barrier();
+                 if (comm.rank() != 0) std::this_thread::sleep_for(1h);
+                 comm.set_timeout(kShortTimeout);
+                 Words data(1);
+                 expect_error(
+                     TUTTI_TIMEOUT, {"(world rank 2, world rank 3) have not entered"},
+                     [&] { comm.recv(data, 1); }, kWithinTimeout);
+                 EXPECT_THAT(comm.failed_ranks(), testing::ElementsAre(2, 3));
+               },
+               {}, {1, 2, 3});
+}
+
+TEST(Diagnosis, AFrozenRankThatNobodyNeedsIsNotBlamed) {
+  const Pids pids;
+  in_processes(3,
+               [&](Comm& comm) {
+                 introduce(comm, pids);
+                 if (comm.rank() == 2) suffer_soon(SIGSTOP);
+                 if (comm.rank() != 0) std::this_thread::sleep_for(1h);
+                 comm.set_timeout(0.4);
+                 Words data(1);
+                 expect_blame(with_pid(pids, 1), "no matching call", [&] { comm.recv(data, 1); });
+               },
+               {}, {1, 2});
+}
+
+TEST(Suspension, DoesNotCountAsWaiting) {
+  const Pids pids;
+  in_processes(2, [&](Comm& comm) {
+    introduce(comm, pids);
+    comm.set_timeout(kShortTimeout);
+    if (comm.rank() == 1) {
+      std::this_thread::sleep_for(100ms);
+      kill((*pids)[0], SIGSTOP);
+      std::this_thread::sleep_for(1200ms);
+      kill((*pids)[0], SIGCONT);
+      std::this_thread::sleep_for(100ms);
+    }
+    expect_usable(comm);
+  });
+}
+
 TEST(Diagnosis, AWaitThatHasEndedIsForgotten) {
   const Pids pids;
   in_processes(3,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <list>
 #include <thread>
 
 #include "support/conformance.hpp"
@@ -60,6 +61,60 @@ TEST(Recovery, ALateRankIsExcludedAndToldSo) {
   });
 }
 
+TEST(Recovery, ARankThatWasLateElsewhereAndHasComeBackIsNotBlamed) {
+  const Shared<std::atomic<bool>> has_timed_out;
+  on_ranks(3, [&](Comm& comm) {
+    const Comm side = comm.split(comm.rank() == 0 ? 1 : 0).value();
+    if (comm.rank() == 1) {
+      side.set_timeout(0.3);
+      expect_error(TUTTI_TIMEOUT, {"world rank 2"}, [&] { side.barrier(); });
+      EXPECT_THAT(comm.failed_ranks(), ElementsAre(2));
+      *has_timed_out = true;
+    }
+    eventually([&] { return has_timed_out->load(); });
+    for (int call = 0; call < 2; ++call) comm.barrier();
+    EXPECT_THAT(comm.failed_ranks(), testing::IsEmpty());
+    comm.barrier();
+  });
+}
+
+TEST(TwoHostRecovery, AFaultOnEachLeavesTheOthersTogether) {
+  const Id id = create_id();
+  std::list<Child> frozen;
+  std::list<Child> survivors;
+  for (int rank = 0; rank < 4; ++rank) {
+    const bool freezes = rank == 0 || rank == 3;
+    (freezes ? frozen : survivors).emplace_back([&] {
+      const Comm comm(id, rank, 4, {.host = rank < 2 ? "a" : "b"});
+      comm.barrier();
+      if (freezes) suffer_soon(SIGSTOP);
+      std::this_thread::sleep_for(freezes ? 1h : 300ms);
+      comm.set_timeout(0.5);
+      expect_error(
+          TUTTI_TIMEOUT, {"ranks 0, 3 are"}, [&] { comm.barrier(); }, 1s + kPromptly);
+      const Comm rest = carry_on(comm);
+      EXPECT_EQ(rest.size(), 2);
+      expect_usable(rest);
+    });
+  }
+  for (Child& survivor : survivors) survivor.expect_success();
+}
+
+TEST(Recovery, AnotherThreadAbortsAShrink) {
+  const Shared<std::atomic<bool>> has_given_up;
+  on_ranks(2, [&](Comm& comm) {
+    comm.barrier();
+    if (comm.rank() == 0) {
+      const std::jthread impatient([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); comm.abort()) std::this_thread::sleep_for(100ms);
+      });
+      expect_error(TUTTI_ABORTED, {"aborted"}, [&] { comm.shrink({}); });
+      *has_given_up = true;
+    }
+    eventually([&] { return has_given_up->load(); });
+  });
+}
+
 TEST(Recovery, AnAbortedRankHasNotFailedUntilItLeaves) {
   on_ranks(3, [](Comm& comm) {
     comm.barrier();
@@ -73,8 +128,9 @@ TEST(Recovery, AnAbortedRankHasNotFailedUntilItLeaves) {
 }
 
 TEST(Recovery, ADisagreementFailsTheShrinkAndARetryWorks) {
+  const Shared<std::atomic<int>> refused;
   in_processes(4,
-               [](Comm& comm) {
+               [&](Comm& comm) {
                  comm.barrier();
                  if (comm.rank() == 3) suffer(SIGKILL);
                  await_death_of(comm, 3);
@@ -83,6 +139,9 @@ TEST(Recovery, ADisagreementFailsTheShrinkAndARetryWorks) {
                  expect_error(
                      TUTTI_MISMATCH, {"excludes other ranks", "retry"}, [&] { comm.shrink(excluded); },
                      2s + kPromptly);
+                 // A peer that has already begun its retry would give another error.
+                 ++*refused;
+                 eventually([&] { return *refused == 3; });
                  const Comm rest = carry_on(comm);
                  EXPECT_EQ(rest.size(), 3);
                  expect_usable(rest);

@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "base/trace_format.hpp"
 #include "diagnosis/checkup.hpp"
 #include "diagnosis/variables.hpp"
 #include "select/preference.hpp"
 #include "select/tuning.hpp"
+#include "transport/launcher.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -17,6 +19,19 @@ void require_usable(const std::string& variable, const std::string& value) {
   core::Settings settings = core::amend_settings({}, &options);
   core::parse_preferences(settings.algorithm);
   core::read_tuning(settings);
+  core::prepare_trace_folder(settings.trace_folder);
+}
+
+void examine_placement(Checkup& checkup, const core::Settings& settings) {
+  const std::string table(core::environment("RANK_TABLE_FILE"));
+  try {
+    if (!table.empty()) core::placement_from_rank_table(table, 0, settings);
+    // A shell may well have the size, and leave the rank to a launcher.
+    if (!core::environment("RANK").empty() || !core::environment("TUTTI_RANK").empty())
+      core::placement_from_environment(settings);
+  } catch (const core::Error& error) {
+    checkup.faults.emplace_back(error.what());
+  }
 }
 
 // Unsets what is malformed, so that the rest can be examined.
@@ -95,6 +110,7 @@ core::Settings examine_settings(Checkup& checkup) {
   }
   if (!has_any) Checkup::print("none is set", "");
   examine_combinations(checkup, settings);
+  examine_placement(checkup, settings);
   return settings;
 }
 

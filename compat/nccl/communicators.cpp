@@ -74,7 +74,7 @@ bool init_rank(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, 
 
 // `child` is null for a rank that only takes part. Returns whether the call has blocked.
 template <class Make>
-bool derive(const Comm& parent, ncclComm_t* child, const ncclConfig_t* config, Make make) {
+bool derive(const Comm& parent, ncclComm_t* child, const ncclConfig_t* config, const Make& make) {
   const auto made = std::make_shared<Comm>(std::make_shared<Rank>(parent.rank->device()),
                                            is_blocking(config, parent.blocking));
   made->rank->join(*parent.rank, [make, whole = parent.rank->comm()](tutti_comm** part) {

@@ -37,7 +37,15 @@ class AllReduceShortcut:
 
 class Options:
     def __init__(
-        self, timeout: float, staging_bytes: int, algorithm: str, transport: str, host: str, pod: str, nickname: str, /
+        self,
+        timeout: float,
+        staging_bytes: int,
+        algorithm: str,
+        transport: str,
+        host: str,
+        pod: str,
+        nickname: str,
+        /,
     ) -> None: ...
 
 class Stream:

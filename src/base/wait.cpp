@@ -19,6 +19,8 @@ constexpr Seconds kFirstNap{0.001};
 // Without a bell, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
 constexpr double kBlindNapShare = 1.0 / 16;
 constexpr Seconds kLongestBlindNap{0.01};
+// A nap this long means that the process was suspended, perhaps with all its peers.
+constexpr Seconds kSuspension{0.5};
 
 }  // namespace
 
@@ -30,6 +32,13 @@ void Backoff::inspect(Operation& operation, Seconds stalled) {
     if (interrupt_check.asks_to_stop()) operation.abandon();
   }
   operation.inspect(stalled);
+}
+
+template <class Sleep>
+void Backoff::without_suspension(Sleep sleep) {
+  const Clock::time_point before = Clock::now();
+  sleep();
+  if (const auto slept = Clock::now() - before; slept > kSuspension) since_ += slept;
 }
 
 void Backoff::leave_core(Operation& operation) {
@@ -51,6 +60,7 @@ void Backoff::leave_core(Operation& operation) {
     inspected_ = Clock::now();
     inspect(operation, inspected_ - since_);
   }
+  if (sleepy_) return without_suspension(sched_yield);
   sched_yield();
 }
 
@@ -62,8 +72,7 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     operation.watch(watched);
     const auto longest = std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap);
     const timespec limit{0, std::chrono::ceil<std::chrono::nanoseconds>(longest).count()};
-    ppoll(watched.data(), watched.size(), &limit, nullptr);
-    return;
+    return without_suspension([&] { ppoll(watched.data(), watched.size(), &limit, nullptr); });
   }
   const std::uint32_t word = bell->arm();
   if (bell != armed_bell_ || word != armed_word_) {
@@ -75,7 +84,7 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     return;
   }
   if (!just_armed_) inspect(operation, stalled);
-  bell->sleep(word, just_armed_ ? kFirstNap : kLongestNap);
+  without_suspension([&] { bell->sleep(word, just_armed_ ? kFirstNap : kLongestNap); });
   just_armed_ = false;
 }
 

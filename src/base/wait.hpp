@@ -45,8 +45,9 @@ class Operation {
   virtual int blocker() const { return TUTTI_NO_RANK; }
 };
 
-// Whether this thread inspects work that neither a thread nor later work is waiting for.
-inline constinit thread_local bool inspects_idle_work = false;
+// What waits for the work that this thread is inspecting.
+enum class Awaiter : std::uint8_t { a_thread, later_work, nothing };
+inline constinit thread_local Awaiter awaiter_of_inspected_work = Awaiter::a_thread;
 
 // The longest time between two inspections.
 inline constexpr Seconds kLongestNap{0.05};
@@ -68,6 +69,8 @@ class Backoff {
   void leave_core(Operation& operation);
   void nap(Operation& operation, Seconds stalled);
   void inspect(Operation& operation, Seconds stalled);
+  template <class Sleep>
+  void without_suspension(Sleep sleep);
 
   std::uint64_t pauses_ = 0;
   Clock::time_point since_;

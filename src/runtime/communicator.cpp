@@ -1,5 +1,7 @@
 #include "runtime/communicator.hpp"
 
+#include "base/trace_format.hpp"
+
 namespace tutti::core {
 
 namespace {
@@ -20,7 +22,7 @@ void follow_tuning(Communicator& comm, bool is_world) {
 Settings Communicator::prepare(Settings settings) {
   parse_preferences(settings.algorithm);
   read_tuning(settings);
-  Trace::prepare(settings.trace_folder);
+  prepare_trace_folder(settings.trace_folder);
   return settings;
 }
 

@@ -57,8 +57,12 @@ void Health::abort() {
   remember({TUTTI_ABORTED, "the communicator was aborted"});
   noticeboard_.close();
   membership_.leave(Presence::aborted);
-  aborted_.store(true, std::memory_order_relaxed);
+  aborts_.fetch_add(1, std::memory_order_relaxed);
   if (network_ != nullptr) network_->spread_news();
+}
+
+void Health::refuse_if_aborted_since(std::uint64_t aborts) const {
+  if (this->aborts() != aborts) core::fail(TUTTI_ABORTED, "the communicator was aborted");
 }
 
 void Health::audit() {
@@ -132,10 +136,9 @@ void Health::report_loss(int peer, const std::string& fate) {
   check();
   audit();
   const int rank = membership_.rank();
-  fail(
-      {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}; its last {}call was {}", fate, rank,
-                                    calls_.latest_call_of(rank), membership_.is_settled(peer) ? "" : "known ",
-                                    calls_.latest_call_of(peer))});
+  fail({TUTTI_PEER_LOST,
+        fmt::format("{} while rank {} needed it for {}; {}", fate, rank, calls_.latest_call_of(rank),
+                    calls_.last_word_on(peer, "its", membership_.is_settled(peer)))});
 }
 
 void Health::inspect_collective(Seconds stalled, std::uint64_t round) {

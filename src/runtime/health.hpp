@@ -28,8 +28,8 @@ class Health {
 
   // Throws the error that the communicator has failed with, if any.
   void check() {
-    if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none ||
-        aborted_.load(std::memory_order_relaxed) || membership_.inherited()) [[unlikely]]
+    if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none || aborts() != 0 ||
+        membership_.inherited()) [[unlikely]]
       raise();
   }
 
@@ -38,6 +38,9 @@ class Health {
   // Fails the communicator on every rank, and throws the error that came first.
   [[noreturn]] void fail(const Error& error);
   void abort();
+  std::uint64_t aborts() const { return aborts_.load(std::memory_order_relaxed); }
+  // For work that may begin after an abort, and that a further one ends.
+  void refuse_if_aborted_since(std::uint64_t aborts) const;
 
   // Fails if the ranks' calls disagree.
   void audit();
@@ -83,7 +86,7 @@ class Health {
   Inquest inquest_;
   Noticeboard noticeboard_;
   const std::atomic<Verdict::State>& verdict_state_;
-  std::atomic<bool> aborted_{false};
+  std::atomic<std::uint64_t> aborts_{0};
   Metronome inspections_;
   Metronome audits_;
   std::atomic<Seconds> timeout_;

@@ -106,33 +106,38 @@ std::string Inquest::describe_late(const Holdup& holdup, std::span<const int> ra
 std::string Inquest::describe_frozen(std::span<const int> ranks) const {
   const bool is_certain = std::ranges::all_of(ranks, [&](int rank) { return membership_.is_stopped(rank); });
   const bool is_one = ranks.size() == 1;
-  return fmt::format("{} {} {}; {} last {}call was {}", membership_.name(ranks), is_one ? "is" : "are",
+  return fmt::format("{} {} {}; {}", membership_.name(ranks), is_one ? "is" : "are",
                      is_certain ? "frozen by a signal or a debugger" : "silent, so frozen or cut off",
-                     is_one ? "its" : "the first one's", is_certain ? "" : "known ",
-                     calls_.latest_call_of(ranks[0]));
+                     calls_.last_word_on(ranks[0], is_one ? "its" : "the first one's", is_certain));
 }
 
 std::vector<int> Inquest::culprits_of(const Trail& trail) const {
-  const auto is_culprit = [&](int rank) { return membership_.card(rank).process == trail.culprit(); };
+  const auto is_culprit = [&](int rank) { return trail.blames(membership_.card(rank)); };
   if (trail.is_deadlock()) return {};
-  if (!trail.ranks().empty() && is_culprit(trail.ranks().back()) &&
-      !membership_.wait_of(trail.ranks().back()))
-    return {trail.ranks().back()};
-  std::vector<int> culprits;
+  std::vector<int> blamed;
   for (int rank = 0; rank < membership_.ranks(); ++rank)
-    if (is_culprit(rank)) culprits.push_back(rank);
-  // Ranks that share the process cannot be told apart.
-  return culprits.size() == 1 ? culprits : std::vector<int>();
+    if (is_culprit(rank)) blamed.push_back(rank);
+  // Ranks that share a process cannot be told apart, unless the trail ends at one.
+  std::vector<int> culprits;
+  std::ranges::copy_if(blamed, std::back_inserter(culprits), [&](int rank) {
+    const auto process_of = [&](int other) { return membership_.card(other).process; };
+    return std::ranges::count(blamed, process_of(rank), process_of) == 1 ||
+           (!trail.ranks().empty() && rank == trail.ranks().back() && !membership_.wait_of(rank));
+  });
+  return culprits;
 }
 
 Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::time_point since,
                              std::vector<int> frozen) const {
   WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .since = since};
-  Hop& own = note.hops.front() = {wait, membership_.identity(), {}, {}};
+  Hop& own = note.hops.front() = {wait, membership_.identity(), 0, {}, {}};
+  if (awaiter_of_inspected_work != Awaiter::a_thread)
+    own.background_of = membership_.card(membership_.rank()).process;
   set_text(own.rank, membership_.name(membership_.rank()));
   set_text(own.call, holdup.call);
   const auto blame = [&](std::span<const int> ranks, const std::string& reason) {
-    note.culprit = ranks.empty() ? 0 : membership_.card(ranks[0]).process;
+    for (std::size_t index = 0; index < note.culprits.size(); ++index)
+      note.culprits[index] = index < ranks.size() ? membership_.card(ranks[index]).process : 0;
     set_text(note.ending, reason);
   };
 
@@ -149,12 +154,16 @@ Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::ti
   const std::vector<int>& named = ends.empty() ? holdup.suspects : ends;
   if (!holdup.suspects_are_inside && !named.empty()) note.next = static_cast<std::int16_t>(named[0]);
   blame(has_only_victims ? std::span<const int>() : named, describe_late(holdup, named));
-  for (std::size_t index = 0; frozen.empty() && index < std::min(named.size(), kMostProcessesLookedAt);
-       ++index)
-    if (membership_.is_stopped(named[index])) frozen = {named[index]};
 
   const Trail trail(membership_, note);
   watch(trail.ranks());
+  if (!holdup.is_collective)
+    std::erase_if(frozen, [&](int rank) {
+      return std::ranges::count(holdup.suspects, rank) + std::ranges::count(trail.ranks(), rank) == 0;
+    });
+  for (std::size_t index = 0; frozen.empty() && index < std::min(named.size(), kMostProcessesLookedAt);
+       ++index)
+    if (membership_.is_stopped(named[index])) frozen = {named[index]};
   const std::vector<int> culprits = ends.empty() || has_only_victims ? culprits_of(trail) : ends;
   if (frozen.empty()) return {note, trail, culprits};
   // News of a frozen rank may be old, so it is at fault even where the trail seems to end elsewhere.

@@ -96,7 +96,7 @@ void Noticeboard::post_failure(const Error& error) {
     board.note_failure(error);
     for (int rank = 0; rank < membership_.ranks(); ++rank)
       if (const auto same = membership_.is_blamed(rank) ? board.find(*this, rank) : std::nullopt)
-        board.membership_.blame(*same);
+        board.membership_.blame_while_absent(*same);
   });
 }
 

@@ -9,7 +9,7 @@ namespace tutti::core {
 class Noticeboard {
  public:
   // A rank may have several waits but has one note. The first keeps it, unless a later one weighs more.
-  enum class Weight : std::uint8_t { failure, single_peer, collective };
+  enum class Weight : std::uint8_t { failure, background, single_peer, collective };
 
   // `world` is that of the Lineage.
   Noticeboard(const Membership& membership, std::uint64_t world);

@@ -105,7 +105,9 @@ std::shared_ptr<Communicator> shrink(Communicator& parent, std::span<const int> 
   }
   const Settings settings = settings_of_child(parent, options);
 
+  const std::uint64_t aborts = parent.health.aborts();
   const Attempt attempt(parent, survivors);
+  parent.health.refuse_if_aborted_since(aborts);
   return gather_members(parent, survivors, attempt.label(), settings,
                         [&](int rank, int /*new_rank*/) { attempt.inspect(rank); });
 }

@@ -51,6 +51,7 @@ class AbsenteeWatch {
       : parent_(parent), ranks_(ranks), inspect_(inspect) {}
 
   void look(std::span<const int> late, bool is_founder) {
+    parent_.health.refuse_if_aborted_since(aborts_);
     holdup_.suspects.clear();
     for (const int member : late)
       if (member < std::ssize(ranks_)) holdup_.suspects.push_back(ranks_[member]);
@@ -80,7 +81,7 @@ class AbsenteeWatch {
     if (frozen.empty() && (holdup_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
     const Finding finding = inquest.investigate(holdup_, 0, {}, std::move(frozen));
     if (error.status() == TUTTI_TIMEOUT)
-      for (const int rank : finding.culprits) parent_.membership.blame(rank);
+      for (const int rank : finding.culprits) parent_.membership.blame_while_absent(rank);
     return {error.status(), fmt::format("{}. In the parent, {}", error.what(), finding.trail.describe())};
   }
 
@@ -94,6 +95,7 @@ class AbsenteeWatch {
   const InspectAbsentee& inspect_;
   Holdup holdup_{"the making of a communicator", {}, "not joined it", true};
   Vigil vigil_;
+  std::uint64_t aborts_ = parent_.health.aborts();
   Clock::time_point start_ = Clock::now();
   int suspicions_ = 0;
   Clock::time_point suspicious_since_;

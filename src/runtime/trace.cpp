@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <map>
 
 #include "base/text.hpp"
@@ -97,16 +96,6 @@ class Trace::Timed final : public Operation {
   std::map<int, Clock::duration> waits_;
   bool is_done_ = false;
 };
-
-void Trace::prepare(const std::string& folder) {
-  if (folder.empty()) return;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
-  if (error)
-    fail(TUTTI_INVALID_ARGUMENT, "TUTTI_TRACE is '{}', which cannot be used ({}); name a writable folder",
-         folder, error.message());
-}
 
 std::unique_ptr<Trace> Trace::open(const std::string& folder, const Membership& membership,
                                    std::uint64_t world, Log log) {

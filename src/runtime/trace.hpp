@@ -12,8 +12,7 @@ namespace tutti::core {
 // Any thread may use it.
 class Trace {
  public:
-  // Makes the folder, or refuses it. Both do nothing for an empty name.
-  static void prepare(const std::string& folder);
+  // Null if the folder has no name.
   static std::unique_ptr<Trace> open(const std::string& folder, const Membership& membership,
                                      std::uint64_t world, Log log);
 

@@ -31,13 +31,16 @@ void Vigil::keep(Health& health, Seconds stalled, Seconds timeout, const std::fu
   stall.posted_at = stalled;
   const Holdup present = holdup();
   // A receive that is posted ahead of time holds up nobody.
-  if (inspects_idle_work && !present.is_collective) return;
+  if (awaiter_of_inspected_work == Awaiter::nothing && !present.is_collective) return;
   const bool all_could_answer = stalled - stall.roll_called_at > Inquest::kTimeToAnswer;
   const Finding finding = inquest.investigate(present, stall.id, stall.since,
                                               inquest.silent_since(all_could_answer ? stall.roll_call : 0));
-  stall.noticeboard->post(
-      finding.note, finding.trail.summary(),
-      present.is_collective ? Noticeboard::Weight::collective : Noticeboard::Weight::single_peer);
+  using enum Noticeboard::Weight;
+  const bool is_in_background = finding.note.hops.front().background_of != 0;
+  stall.noticeboard->post(finding.note, finding.trail.summary(),
+                          is_in_background        ? background
+                          : present.is_collective ? collective
+                                                  : single_peer);
 }
 
 }  // namespace tutti::core

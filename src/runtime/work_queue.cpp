@@ -140,9 +140,11 @@ class WorkQueue::Shift final : public Operation {
   bool crowded() const override { return running_.crowded(); }
   void inspect(Seconds stalled) override {
     // Tasks keep their errors to themselves, so nothing is thrown in between.
-    inspects_idle_work = is_in_background() && queue_.ordering_ == Ordering::any_order;
+    if (is_in_background())
+      awaiter_of_inspected_work =
+          queue_.ordering_ == Ordering::any_order ? Awaiter::nothing : Awaiter::later_work;
     running_.inspect(stalled);
-    inspects_idle_work = false;
+    awaiter_of_inspected_work = Awaiter::a_thread;
   }
   void abandon() override { interrupted_ = true; }
 

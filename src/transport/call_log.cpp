@@ -19,6 +19,11 @@ std::string CallLog::latest_call_of(int rank) const {
   return latest ? fmt::format("{} #{}", latest->signature.describe(), sequence) : "none";
 }
 
+std::string CallLog::last_word_on(int rank, std::string_view whose, bool is_certain) const {
+  if (!is_certain && calls_of(rank) == 0) return fmt::format("{} calls are not known here", whose);
+  return fmt::format("{} last {}call was {}", whose, is_certain ? "" : "known ", latest_call_of(rank));
+}
+
 std::vector<std::string> CallLog::history_of(int rank, std::size_t most) const {
   const Board& board = segment_.board(rank);
   std::uint64_t number = board.peer_calls.load(std::memory_order_acquire);

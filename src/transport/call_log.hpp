@@ -39,6 +39,8 @@ class CallLog {
   }
   // "all_reduce(count 5, f32, sum) #12"
   std::string latest_call_of(int rank) const;
+  // "its last known call was barrier() #3"
+  std::string last_word_on(int rank, std::string_view whose, bool is_certain) const;
   // Of all kinds, the latest last. Other hosts know only the collectives.
   std::vector<std::string> history_of(int rank, std::size_t most) const;
   bool latest_call_has_root() const;

@@ -20,9 +20,12 @@ std::set<int> partners_of(int rank, const Cluster& cluster) {
   for (std::size_t distance = 1; distance < hosts.size(); distance *= 2) {
     const std::vector<int>& ahead = hosts[(host + distance) % hosts.size()];
     const std::vector<int>& behind = hosts[(host + hosts.size() - distance) % hosts.size()];
-    partners.insert(ahead[place % ahead.size()]);
-    for (std::size_t other = place; other < behind.size(); other += hosts[host].size())
-      partners.insert(behind[other]);
+    // With one link for each place, a fault on either end of each would part two hosts that are healthy.
+    for (std::size_t shift = 0; shift < (distance == 1 ? 2 : 1); ++shift) {
+      partners.insert(ahead[(place + shift) % ahead.size()]);
+      for (std::size_t other = 0; other < behind.size(); ++other)
+        if ((other + shift) % hosts[host].size() == place) partners.insert(behind[other]);
+    }
   }
   return partners;
 }
@@ -128,9 +131,10 @@ void Gossip::tell(bool parting) {
     told_verdict_ = true;
     // Whoever hears it must know who is blamed, and must not yet have heard that anyone has left.
     for (const Report& told : told_)
-      if (membership_.is_blamed(told.rank))
+      if (const auto until = membership_.member(told.rank).blamed_until.load(std::memory_order_acquire))
         for (Partner& partner : partners_)
-          partner.conversation.say(Subject::report, bytes_in(Report{.rank = told.rank, .blamed = 1}));
+          partner.conversation.say(Subject::report,
+                                   bytes_in(Report{.blamed_until = until, .rank = told.rank}));
     for (Partner& partner : partners_) partner.conversation.say(*verdict);
   }
   for (Partner& partner : partners_)

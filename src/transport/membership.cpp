@@ -125,4 +125,19 @@ std::string Membership::fate_with_cause(int rank) const {
   return fate(rank);
 }
 
+bool raise(Counter& counter, std::uint64_t value) {
+  std::uint64_t present = counter.load(std::memory_order_acquire);
+  while (present < value && !counter.compare_exchange_weak(present, value, std::memory_order_acq_rel)) {
+  }
+  return present < value;
+}
+
+void Membership::blame_while_absent(int rank) const {
+  const auto calls_of = [&](int member) {
+    return segment().board(member).calls.load(std::memory_order_acquire);
+  };
+  // To enter the next call is not enough, since that one may fail.
+  raise(member(rank).blamed_until, std::max(calls_of(rank), calls_of(rank_)) + 2);
+}
+
 }  // namespace tutti::core

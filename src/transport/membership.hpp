@@ -5,6 +5,9 @@
 
 namespace tutti::core {
 
+// Returns whether it was lower.
+bool raise(Counter& counter, std::uint64_t value);
+
 // The first error published is the one that every rank reports. Returns that one.
 Error publish_verdict(const Segment& segment, const Error& error);
 
@@ -28,7 +31,10 @@ class Membership : public Roster {
   void publish_failure(const Error& error) const {
     publish_verdict(segment(), {error.status(), fmt::format("{} failed: {}", name(rank_), error.what())});
   }
-  void blame(int rank) const { member(rank).blamed.store(true, std::memory_order_release); }
+  // For a timeout that fails this communicator.
+  void blame(int rank) const { raise(member(rank).blamed_until, UINT64_MAX); }
+  // For one that does not. A rank that goes on to take part in a collective has come back.
+  void blame_while_absent(int rank) const;
   // The process of `rank` has ended.
   void note_end(int rank) const;
 

@@ -12,7 +12,7 @@ void take_in_report(const Membership& membership, const Remark& report) {
   if (news.rank < 0 || news.rank >= membership.ranks()) return;
   Member& member = membership.member(news.rank);
   // These are opinions, which any host may have of any rank.
-  raise_flag(member.blamed, news.blamed);
+  raise(member.blamed_until, news.blamed_until);
   raise_flag(member.watched, news.watched);
   if (!membership.is_elsewhere(news.rank)) return;
   Board& board = membership.segment().board(news.rank);
@@ -45,13 +45,6 @@ void take_in_inquiry(Header& header, Inquiry inquiry) {
 
 }  // namespace
 
-bool raise(Counter& counter, std::uint64_t value) {
-  std::uint64_t present = counter.load(std::memory_order_acquire);
-  while (present < value && !counter.compare_exchange_weak(present, value, std::memory_order_acq_rel)) {
-  }
-  return present < value;
-}
-
 Report Report::on(const Roster& roster, int rank) {
   const Member& member = roster.member(rank);
   const Board& board = roster.segment().board(rank);
@@ -61,7 +54,7 @@ Report Report::on(const Roster& roster, int rank) {
   report.answered = member.answered.load(std::memory_order_acquire);
   report.exiting = member.exiting.load(std::memory_order_acquire);
   report.ended = roster.has_ended(rank);
-  report.blamed = roster.is_blamed(rank);
+  report.blamed_until = member.blamed_until.load(std::memory_order_acquire);
   report.watched = member.watched.load(std::memory_order_acquire);
   report.proposal = member.proposal.load(std::memory_order_acquire);
   report.released = board.released.load(std::memory_order_acquire);

@@ -15,14 +15,15 @@ struct Report {
   std::uint64_t released = 0;
   std::uint64_t answered = 0;
   std::uint64_t proposal = 0;
+  std::uint64_t blamed_until = 0;
   std::int16_t rank = 0;
   Presence presence = Presence::present;
   // Any byte may come from the network, which a bool cannot hold.
   std::uint8_t exiting = 0;
   std::uint8_t settled = 0;
   std::uint8_t ended = 0;
-  std::uint8_t blamed = 0;
   std::uint8_t watched = 0;
+  std::uint8_t unused = 0;
 };
 
 struct Inquiry {
@@ -39,8 +40,5 @@ struct NoteHeading {
 };
 
 void take_in(const Membership& membership, const Remark& remark);
-
-// Returns whether it was lower.
-bool raise(Counter& counter, std::uint64_t value);
 
 }  // namespace tutti::core

@@ -18,6 +18,8 @@ struct Hop {
   // The same in all notes that mention this wait.
   std::uint64_t id;
   std::uint64_t communicator;
+  // The rank's Card::process, if none of its threads waits for the call. Otherwise 0.
+  std::uint64_t background_of;
   std::array<char, 72> rank;
   std::array<char, 136> call;
 };
@@ -44,8 +46,8 @@ struct WaitNote {
   // The rank of the note's own communicator at which the path goes on, if that rank waits too.
   std::int16_t next = TUTTI_NO_RANK;
   std::uint32_t unused = 0;
-  // Card::process of the rank that `ending` blames, if it blames one.
-  std::uint64_t culprit = 0;
+  // Card::process of the first ranks that `ending` blames, and then zeros.
+  std::array<std::uint64_t, 8> culprits{};
   // How many collectives the rank had called on this communicator.
   std::uint64_t calls = 0;
   // On its host's clock.

@@ -1,5 +1,8 @@
 #include "transport/roster.hpp"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <thread>
 
 #include "base/text.hpp"
@@ -9,6 +12,13 @@ namespace {
 
 constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
 constexpr std::string_view kBeforeCause = " [first cause: ";
+
+// Empty if its number in the communicator is all that it has.
+std::string other_name(const Card& card) {
+  if (const std::string_view nickname = text_in(card.nickname); !nickname.empty())
+    return std::string(nickname);
+  return card.world_rank == TUTTI_NO_RANK ? "" : fmt::format("world rank {}", card.world_rank);
+}
 
 }  // namespace
 
@@ -60,15 +70,18 @@ std::string Roster::name(int rank) const {
     spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
   std::string details = fmt::format("pid {}", card(rank).pid);
   if (spans_hosts) details += fmt::format(" on {}", text_in(card(rank).host_name));
-  if (const std::string_view nickname = text_in(card(rank).nickname); !nickname.empty())
-    details += fmt::format(", {}", nickname);
-  else if (card(rank).world_rank != TUTTI_NO_RANK)
-    details += fmt::format(", world rank {}", card(rank).world_rank);
+  if (const std::string other = other_name(card(rank)); !other.empty()) details += ", " + other;
   return fmt::format("rank {} ({})", rank, details);
 }
 
 std::string Roster::name(std::span<const int> ranks) const {
-  return ranks.size() == 1 ? name(ranks[0]) : name_ranks(ranks);
+  constexpr std::size_t kShown = 4;
+  if (ranks.size() == 1) return name(ranks[0]);
+  std::vector<std::string> others;
+  for (const int rank : ranks.first(std::min(kShown, ranks.size()))) others.push_back(other_name(card(rank)));
+  if (others.empty() || std::ranges::count(others, "") != 0) return name_ranks(ranks);
+  return fmt::format("{} ({}{})", name_ranks(ranks), fmt::join(others, ", "),
+                     ranks.size() > kShown ? ", ..." : "");
 }
 
 std::string Roster::fate(int rank) const {

@@ -31,7 +31,10 @@ class Roster {
   Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
   bool is_gone(int rank) const { return presence(rank) > Presence::present; }
   bool has_ended(int rank) const { return member(rank).ended.load(std::memory_order_acquire); }
-  bool is_blamed(int rank) const { return member(rank).blamed.load(std::memory_order_acquire); }
+  bool is_blamed(int rank) const {
+    const std::uint64_t until = member(rank).blamed_until.load(std::memory_order_acquire);
+    return until != 0 && segment_.board(rank).calls.load(std::memory_order_acquire) < until;
+  }
   bool has_failed(int rank) const {
     return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
   }
@@ -49,7 +52,7 @@ class Roster {
 
   // "rank 3 (pid 812)", or with several hosts "rank 3 (pid 812 on b)"
   std::string name(int rank) const;
-  // The same, or "ranks 1, 3".
+  // The same, or "ranks 1, 3", or "ranks 1, 3 (world rank 2, world rank 6)".
   std::string name(std::span<const int> ranks) const;
   // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
   std::string fate(int rank) const;

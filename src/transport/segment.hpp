@@ -113,10 +113,10 @@ struct Member {
   std::atomic<bool> settled;
   // It no longer holds the communicator, as one that has only aborted still does.
   std::atomic<bool> ended;
-  // A timeout was its fault.
-  std::atomic<bool> blamed;
   // Someone has waited long for it, so its notes are passed to the other hosts.
   std::atomic<bool> watched;
+  // A timeout was its fault, which counts until it has made so many collective calls.
+  Counter blamed_until;
   // The latest roll call that it has heard.
   Counter answered;
   // Its latest attempt to shrink the communicator. It only grows.

@@ -7,6 +7,21 @@
 #include "base/text.hpp"
 
 namespace tutti::core {
+namespace {
+
+// A rank that computes beside a nonblocking call is still free to make the call that opens the circle.
+WaitNote judge_circle(std::span<const Hop> circle) {
+  const auto is_free = [](const Hop& hop) { return hop.background_of != 0; };
+  const auto free = std::ranges::find_if(circle, is_free);
+  if (free == circle.end() || std::ranges::all_of(circle, is_free)) return {.kind = WaitNote::Kind::deadlock};
+  WaitNote note{.kind = WaitNote::Kind::waiting, .culprits = {free->background_of}};
+  set_text(note.ending, fmt::format("{} is late, with {} pending in the background. If it polls that call "
+                                    "before it goes on, the ranks make their calls in different orders",
+                                    text_in(free->rank), text_in(free->call)));
+  return note;
+}
+
+}  // namespace
 
 Trail::Trail(const Roster& roster, const WaitNote& first) : communicator_(roster.identity()) {
   const Clock::time_point since = first.since;
@@ -14,8 +29,9 @@ Trail::Trail(const Roster& roster, const WaitNote& first) : communicator_(roster
     end_ = *note;
     end_.since = since;
     for (const Hop& hop : note->path()) {
-      if (std::ranges::count(path_, hop.id, &Hop::id) != 0) {
-        end_ = {.kind = WaitNote::Kind::deadlock, .since = since};
+      if (const auto earlier = std::ranges::find(path_, hop.id, &Hop::id); earlier != path_.end()) {
+        end_ = judge_circle({earlier, path_.end()});
+        end_.since = since;
         return;
       }
       path_.push_back(hop);

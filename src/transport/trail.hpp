@@ -1,6 +1,7 @@
 // Follows waits from note to note, to the rank at their end or round a circle.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "transport/roster.hpp"
@@ -15,8 +16,7 @@ class Trail {
   // The ranks of this communicator through which it leads, or at which it ends.
   const std::vector<int>& ranks() const { return ranks_; }
   bool is_deadlock() const { return end_.kind == WaitNote::Kind::deadlock; }
-  // See WaitNote.
-  std::uint64_t culprit() const { return end_.culprit; }
+  bool blames(const Card& card) const { return std::ranges::count(end_.culprits, card.process) != 0; }
 
   // All of it, for the ranks of other communicators.
   WaitNote summary() const;

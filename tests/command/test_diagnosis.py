@@ -87,7 +87,10 @@ HEADING = (
     '{"format":"tutti-trace","version":1,"world":"w","communicator":"c","ranks":2,"world_rank":0,'
     '"host":"a\\"<b>","pid":7}\n'
 )
-CALL = '{"call":"barrier() #1","start":5,"length":3000000000,"waits":[{"peer":1,"time":2000000000}],"failed":0}\n'
+CALL = (
+    '{"call":"barrier() #1","start":5,"length":3000000000,'
+    '"waits":[{"peer":1,"time":2000000000}],"failed":0}\n'
+)
 
 
 def write_trace(text):
@@ -126,7 +129,7 @@ def test_a_trace_folder_that_cannot_be_used_is_named(chain):
 
 
 def test_doctor_reports_the_host_and_tests_it():
-    text = shell("TUTTI_TOKEN=hush NCCL_BUFFSIZE=4194304 tutti doctor").stdout
+    text = shell("TUTTI_TOKEN=hush TUTTI_PORTS=41871 NCCL_BUFFSIZE=4194304 tutti doctor").stdout
     for subject in [
         "instruction set",
         "caches",
@@ -149,6 +152,9 @@ def test_doctor_reports_the_host_and_tests_it():
         ("TUTTI_ALGO=rign", "rign"),
         ("TUTTI_BUFFSIZE=8M HCCL_BUFFSIZE=2", "HCCL_BUFFSIZE and TUTTI_BUFFSIZE conflict"),
         ("TUTTI_SOCKET_IFNAME=nosuch0", "nosuch0"),
+        ("TUTTI_TRACE=/proc/nope", "name a writable folder"),
+        ("RANK=9 WORLD_SIZE=2", "RANK"),
+        ("RANK_TABLE_FILE=nope.json", "nope.json"),
     ],
 )
 def test_doctor_says_what_to_change(variables, advice):

@@ -30,12 +30,21 @@ def ddp_backward(hook=None):
     return lambda model=model: loss.backward()
 
 
+def functional_sum():
+    def step():
+        functional.all_reduce(torch.ones(3), "sum", dist.group.WORLD).tolist()
+
+    # torch imports its compiler in the first call, for longer than `spawn` waits after a death.
+    step()
+    return step
+
+
 # Each prepares with all ranks, and returns the step that meets the fault.
 STEPS = {
     "blocking": lambda: lambda: dist.all_reduce(torch.ones(3)),
     "wait": lambda: lambda: dist.all_reduce(torch.ones(3), async_op=True).wait(),
     "future": lambda: lambda: dist.all_reduce(torch.ones(3), async_op=True).get_future().wait(),
-    "functional": lambda: lambda: functional.all_reduce(torch.ones(3), "sum", dist.group.WORLD).tolist(),
+    "functional": functional_sum,
     "ddp": ddp_backward,
     "ddp-hook": lambda: ddp_backward(default_hooks.fp16_compress_hook),
 }

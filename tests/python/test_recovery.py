@@ -31,7 +31,7 @@ def test_survivors_shrink_and_a_newcomer_joins():
         comm = world.split(0)
         if comm.rank == 0:
             return comm.close()
-        with pytest.raises(tutticcl.PeerLostError, match="rank 0 .* destroyed"):
+        with pytest.raises(tutticcl.PeerLostError, match=r"rank 0 .* destroyed"):
             comm.barrier()
         assert comm.failed_ranks() == [0]
         with pytest.raises(ValueError, match="itself excluded"):

@@ -129,8 +129,7 @@ class RankRun {
       std::vector<int> named;
       for (std::size_t place = 0; place < mates.size(); ++place)
         if ((choice >> place & 1) != 0) named.push_back(mates[place]);
-      const bool is_exact = named == std::vector{trial_.victim};
-      if (!is_exact && trial_.hosts == 1) continue;
+      if (std::ranges::count(named, trial_.victim) == 0 || (named.size() > 1 && trial_.hosts == 1)) continue;
       if (text.starts_with(core::name_ranks(named) + " ") ||
           text.starts_with("the host of " + core::name_ranks(named) + " "))
         return true;

@@ -13,8 +13,8 @@ namespace {
 // One command a line.
 void run_ip(const std::string& commands) {
   const std::string script = "PATH=$PATH:/usr/sbin:/sbin; echo '" + commands + "' | ip -batch -";
-  if (std::system(script.c_str()) != 0)
-    throw std::runtime_error("ip failed: " + commands);  // NOLINT(cert-env33-c)
+  // NOLINTNEXTLINE(bugprone-command-processor): the commands are the tests' own.
+  if (std::system(script.c_str()) != 0) throw std::runtime_error("ip failed: " + commands);
 }
 
 int open_own_network() { return open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC); }
