@@ -87,6 +87,20 @@ TEST(Startup, NamesRanksThatNeverComeOrDieWhileOthersGather) {
   expect_error(TUTTI_PEER_LOST, {"rank 1 (pid"}, [&] { Comm(id, 0, 3); });
 }
 
+TEST(Startup, NamesARankThatFreezesWhileItSpeaksForItsHost) {
+  const Id id = create_id();
+  const Child frozen([&] {
+    const std::jthread freezer([] {
+      std::this_thread::sleep_for(200ms);
+      suffer(SIGSTOP);
+    });
+    Comm(id, 0, 3, {.host = "a"});
+  });
+  expect_error(
+      TUTTI_TIMEOUT, {"ranks 0-1 of 3 did not join"},
+      [&] { Comm(id, 2, 3, {.timeout_seconds = 2, .host = "b"}); }, 2s + kPromptly);
+}
+
 TEST(Startup, ReusesAnIdAndLeavesNothingOpen) {
   const Id id = create_id();
   in_children(3, [&](int rank) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
+#include "transport/reception.hpp"
 
 namespace tutti::core {
 namespace {
@@ -18,22 +19,26 @@ bool Envoy::advance() {
   Visit& visit = *visit_;
   hand_in_cards(visit);
   visit.conversation.flush();
-  bool heard = false;
   while (const auto remark = visit.conversation.hear()) {
-    heard = true;
+    visit.asked_at.reset();
     if (remark->subject == Subject::verdict) throw remark->verdict();
     if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
     if (remark->subject != Subject::roster) continue;
     seat_distant_ranks(segment_, remark->all<Card>(), address());
     return true;
   }
-  if (!visit.conversation.is_over()) return heard;
+  if (is_unanswered()) note_attendance(visit, {});
+  if (!visit.conversation.is_over()) return false;
   if (visit.has_company)
     fail(TUTTI_PEER_LOST, "{} closed the meeting at {} while the communicator was being made",
          invitation_.venue.keeper == Venue::Keeper::id_maker ? "the process that made the id" : "rank 0",
          address().describe());
   visit_.reset();
-  return heard;
+  return false;
+}
+
+bool Envoy::is_unanswered() const {
+  return visit_->asked_at && Clock::now() - *visit_->asked_at > kSilenceAtMeeting;
 }
 
 bool Envoy::reach() {
@@ -70,15 +75,20 @@ void Envoy::hand_in_cards(Visit& visit) const {
     Card& card = cards.emplace_back(member.card);
     if (is_wildcard(card.address)) card.address.ip = visit.own_address.ip;
   }
-  if (!cards.empty()) visit.conversation.say(Subject::cards, bytes_in(cards));
+  if (cards.empty() && (visit.asked_at || Clock::now() - visit.spoke_at < kPulseOfMeeting)) return;
+  visit.conversation.say(Subject::cards, bytes_in(cards));
+  visit.spoke_at = Clock::now();
+  if (!visit.asked_at) visit.asked_at = visit.spoke_at;
 }
 
 void Envoy::note_attendance(Visit& visit, std::span<const int> ranks) const {
-  for (const int rank : ranks) {
-    if (rank < 0 || rank >= segment_.ranks() || visit.handed_in[rank]) continue;
-    visit.has_company = true;
-    segment_.header().members[rank].attends_meeting.store(true, std::memory_order_release);
-  }
+  std::vector<bool> attends(segment_.ranks());
+  for (const int rank : ranks)
+    if (rank >= 0 && rank < segment_.ranks() && !visit.handed_in[rank])
+      attends[rank] = visit.has_company = true;
+  for (int rank = 0; rank < segment_.ranks(); ++rank)
+    segment_.header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);
+  if (visit.has_company) segment_.header().meets_other_hosts.store(true, std::memory_order_release);
 }
 
 void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, const Address& meeting) {
@@ -117,8 +127,8 @@ bool Envoy::report(const Error& verdict) {
 }
 
 std::string Envoy::trouble() const {
-  if (visit_) return "";
-  return fault_.empty() ? address().describe() + ": no answer" : fault_;
+  if (visit_ && !is_unanswered()) return "";
+  return visit_ || fault_.empty() ? address().describe() + ": no answer" : fault_;
 }
 
 }  // namespace tutti::core

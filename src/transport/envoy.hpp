@@ -20,12 +20,12 @@ class Envoy {
   Envoy(const Segment& segment, const Invitation& invitation, std::vector<Address> addresses)
       : segment_(segment), invitation_(invitation), addresses_(std::move(addresses)) {}
 
-  // Hands in cards and writes what it hears into the segment. Returns whether anything has happened.
+  // Hands in cards and writes what it hears into the segment. Returns whether the roster has come.
   bool advance();
   void watch(std::vector<pollfd>& watched) const;
   // Tells the other hosts why this one gives up. False if it has not reached the meeting yet.
   bool report(const Error& verdict);
-  // Why it has not reached the meeting, or empty if it has.
+  // Why it is not in touch with the meeting, or empty if it is.
   std::string trouble() const;
 
  private:
@@ -37,9 +37,13 @@ class Envoy {
     Conversation conversation{link};
     std::vector<bool> handed_in;
     bool has_company = false;
+    Clock::time_point spoke_at = Clock::now();
+    // Of the oldest remark that has no answer.
+    std::optional<Clock::time_point> asked_at;
   };
 
   bool reach();
+  bool is_unanswered() const;
   void hand_in_cards(Visit& visit) const;
   void note_attendance(Visit& visit, std::span<const int> ranks) const;
   const Address& address() const { return addresses_[attempts_ % addresses_.size()]; }

@@ -68,11 +68,8 @@ void Gathering::take_up_duties() {
 }
 
 bool Gathering::expects_other_hosts() const {
-  const auto attends = [](const Member& member) {
-    return member.attends_meeting.load(std::memory_order_acquire);
-  };
   return venue_.known_to_span_hosts || !settings_.host.empty() ||
-         std::ranges::any_of(std::span(segment_.header().members).first(segment_.ranks()), attends);
+         segment_.header().meets_other_hosts.load(std::memory_order_acquire);
 }
 
 void Gathering::watch(std::vector<pollfd>& watched) {
@@ -101,6 +98,11 @@ void Gathering::inspect(Seconds /*stalled*/) {
   if (is_late && envoy_ && !envoy_->trouble().empty() && venue_.keeper > Venue::Keeper::id_maker &&
       expects_other_hosts() && !missing.empty() && missing.front() == 0)
     missing.resize(1);
+  // Without its founder, this host hears nothing of the others.
+  if (const int founder = segment_.header().charter.author; is_late && !is_founder_ &&
+                                                            std::ranges::count(missing, founder) != 0 &&
+                                                            membership.presence(founder) < Presence::present)
+    missing = {founder};
   if (!error && is_late &&
       (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
     error = timeout(missing);

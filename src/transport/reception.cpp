@@ -39,6 +39,8 @@ bool Desk::is_finished() const { return guests_.empty() && (!verdict_ || Clock::
 void Desk::hear(Guest& guest) {
   while (const auto remark = guest.conversation.hear()) {
     if (succeeded_ || verdict_) continue;
+    guest.heard_at = Clock::now();
+    guest.knows_attendance = false;
     if (remark->subject == Subject::verdict) throw remark->verdict();
     if (remark->subject == Subject::charter && charter_) remark->first<Charter>().require_same(*charter_);
     if (remark->subject == Subject::charter && !charter_) charter_ = remark->first<Charter>();
@@ -71,11 +73,12 @@ void Desk::see_off(const Guest& guest) {
 void Desk::announce() {
   succeeded_ = !verdict_ && charter_ && std::ssize(cards_) == charter_->ranks;
   std::vector<Card> roster;
-  std::vector<int> attendance;
-  for (const auto& [rank, card] : cards_) {
-    attendance.push_back(rank);
+  for (const auto& [rank, card] : cards_)
     if (succeeded_) roster.push_back(card);
-  }
+  std::vector<int> attendance;
+  for (const Guest& guest : guests_)
+    if (Clock::now() - guest.heard_at < kSilenceAtMeeting)
+      attendance.insert(attendance.end(), guest.ranks.begin(), guest.ranks.end());
   for (Guest& guest : guests_) {
     if (verdict_)
       guest.conversation.say(*verdict_);

@@ -13,6 +13,10 @@
 
 namespace tutti::core {
 
+// A guest that waits speaks this often, and is answered. Silence then shows which side is frozen.
+inline constexpr Seconds kPulseOfMeeting{0.2};
+inline constexpr Seconds kSilenceAtMeeting = 4 * kPulseOfMeeting;
+
 // One meeting.
 class Desk {
  public:
@@ -34,6 +38,7 @@ class Desk {
     Conversation conversation{link};
     std::vector<int> ranks;
     bool knows_attendance = false;
+    Clock::time_point heard_at = Clock::now();
   };
 
   void hear(Guest& guest);

@@ -146,6 +146,7 @@ struct Header {
   std::atomic<int> joined;
   // Some ranks have not turned up on this host, so all must open their doors.
   std::atomic<bool> reaching_out;
+  std::atomic<bool> meets_other_hosts;
   Bell gathering;
   // Raising the first asks other hosts for their calls, and the second asks every rank for a sign of life.
   Counter inquiry;
