@@ -22,6 +22,7 @@ function(tutti_test_program name)
 endfunction()
 
 if(CMAKE_CROSSCOMPILING)
+  target_compile_definitions(test_support PRIVATE EMULATED)
   tutti_test_program(emulated_tests
     SOURCES collectives_test.cpp kernels_test.cpp LINKS test_support tutti_kernels rapidcheck)
   return()

@@ -87,6 +87,24 @@ TEST(Startup, NamesRanksThatNeverComeOrDieWhileOthersGather) {
   expect_error(TUTTI_PEER_LOST, {"rank 1 (pid"}, [&] { Comm(id, 0, 3); });
 }
 
+TEST(Startup, TellsALatecomerThatTheFirstRankHasDied) {
+  const Id id = create_id();
+  const Shared<std::atomic<bool>> is_dying;
+  const Child founder([&] {
+    const std::jthread killer([&] {
+      std::this_thread::sleep_for(600ms);
+      *is_dying = true;
+      suffer(SIGKILL);
+    });
+    Comm(id, 0, 3);
+  });
+  in_children(2, [&](int index) {
+    if (index == 1) eventually([&] { return is_dying->load(); });
+    std::this_thread::sleep_for(300ms);
+    expect_error(TUTTI_PEER_LOST, {"rank 0 (pid"}, [&] { Comm(id, 1 + index, 3, {.timeout_seconds = 3}); });
+  });
+}
+
 TEST(Startup, NamesARankThatFreezesWhileItSpeaksForItsHost) {
   const Id id = create_id();
   const Child frozen([&] {

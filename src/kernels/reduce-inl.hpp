@@ -138,7 +138,8 @@ class Pass {
   // Counts in binary: `pending` holds one finished subtree per set bit of the pairs seen so far.
   template <int kPart>
   HWY_INLINE V tree(std::size_t at) const {
-    std::array<V, std::bit_width(unsigned{kMaxRanks})> pending;
+    // NOLINTNEXTLINE(*-avoid-c-arrays): on Arm, the constructor of std::array lacks the vectors' target.
+    V pending[std::bit_width(unsigned{kMaxRanks})];
     std::size_t depth = 0;
     for (std::size_t next = 0;; next += 2) {
       V value = operand<kPart>(sources_[next], next, at);

@@ -151,12 +151,12 @@ Error Gathering::timeout(std::span<const int> missing) const {
                                      settings_.connect_timeout.count(), advice(missing))};
 }
 
-void Gathering::linger(const Error& verdict) {
+void Gathering::linger(const Error& verdict, bool offers_segment) {
   seat_ = nullptr;
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
   bool reported = false;
-  for (const auto start = Clock::now(); is_founder_ || keeps_meeting();
+  for (const auto start = Clock::now(); offers_segment || keeps_meeting();
        std::this_thread::sleep_for(kLongestNap / 25)) {
     if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks()) return;
     try {

@@ -22,7 +22,7 @@ class Gathering final : public Operation {
 
   void complete(Seat& seat);
   // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason.
-  void linger(const Error& verdict);
+  void linger(const Error& verdict, bool offers_segment);
 
   Progress progress() override;
   Bell* bell() override { return has_duties() ? nullptr : &segment_.header().gathering; }

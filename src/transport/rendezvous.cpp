@@ -1,5 +1,7 @@
 #include "transport/rendezvous.hpp"
 
+#include <fcntl.h>
+
 #include <thread>
 
 #include "base/interruption.hpp"
@@ -93,14 +95,24 @@ void settle_in(Seat& seat, const Settings& settings) {
   drive(introductions);
 }
 
+// Latecomers would otherwise make a new segment, and miss all the ranks that have given up.
+std::unique_ptr<FileOffer> offer_in_place_of_founder(const Secret& secret, const Segment& segment) try {
+  return FileOffer::open(secret, [&] {
+    return Descriptor::open("copy a descriptor",
+                            [&] { return fcntl(segment.file().get(), F_DUPFD_CLOEXEC, 0); });
+  });
+} catch (const Error&) {
+  return nullptr;
+}
+
 Seat gather(const Application& application, const Settings& settings) {
   const Charter charter = Charter::of(application.rank, application.ranks, settings);
   // An interface that does not exist is refused even if, as it turns out, the network is not needed.
   if (application.invitation.venue.keeper != Venue::Keeper::nobody) application.invitation.frontage(settings);
 
   std::unique_ptr<FileOffer> offer;
-  const Segment segment =
-      find_segment(application.invitation.secret_of_host(settings), charter, settings.connect_timeout, offer);
+  const Secret secret = application.invitation.secret_of_host(settings);
+  const Segment segment = find_segment(secret, charter, settings.connect_timeout, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
   Gathering gathering(segment, application, settings, offer != nullptr);
   // It outlasts the verdict, lest peers take this rank's leaving for the cause.
@@ -112,7 +124,10 @@ Seat gather(const Application& application, const Settings& settings) {
     return std::move(*seat);
   } catch (...) {
     const Error error = publish_verdict(segment, current_error());
-    gathering.linger(error);
+    if (!offer && error.status() == TUTTI_PEER_LOST && seat &&
+        seat->membership->is_gone(segment.header().charter.author))
+      offer = offer_in_place_of_founder(secret, segment);
+    gathering.linger(error, offer != nullptr);
     throw Error(error);
   }
 }

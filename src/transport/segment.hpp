@@ -167,6 +167,7 @@ class Segment {
   explicit Segment(const Descriptor& file);
   // For a file that is no job's own. Empty if it is not a segment of this release.
   static std::optional<Segment> recognise(const Descriptor& file);
+  const Descriptor& file() const { return *file_; }
 
   Header& header() const { return *header_; }
   int ranks() const { return header_->charter.ranks; }

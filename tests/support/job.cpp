@@ -135,7 +135,7 @@ void in_threads(int ranks, const Body& body, const Options& options) {
 }
 
 void on_ranks(int ranks, const Body& body, const Options& options) {
-#if defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_THREAD__) || defined(EMULATED)
   in_threads(ranks, body, options);
 #else
   in_processes(ranks, body, options);

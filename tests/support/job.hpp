@@ -89,7 +89,8 @@ std::vector<Child> start_processes(int ranks, const Body& body, const Options& o
 void in_processes(int ranks, const Body& body, const Options& options = {},
                   const std::vector<int>& casualties = {});
 void in_threads(int ranks, const Body& body, const Options& options = {});
-// Threads under ThreadSanitizer, which cannot see across processes; otherwise processes.
+// Processes, except that ThreadSanitizer cannot see across them, and qemu-user cannot start a thread in a
+// child of a process that has threads.
 void on_ranks(int ranks, const Body& body, const Options& options = {});
 
 // Expects `action` to throw `status`, with all of `words` in the message, and to do so promptly.
