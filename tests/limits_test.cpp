@@ -79,6 +79,7 @@ TEST(Limits, FewDescriptors) {
 }
 
 TEST(Limits, ATinySharedMemoryFolderIsNeitherNeededNorLittered) {
+  if (kSanitized) GTEST_SKIP() << "ThreadSanitizer cannot follow these forks";
   if (!may_enter_namespaces(CLONE_NEWNS)) GTEST_SKIP() << "needs a mount namespace";
   Child([] {
     ASSERT_TRUE(enter_namespaces(CLONE_NEWNS));
@@ -99,6 +100,7 @@ TEST(Limits, ATinySharedMemoryFolderIsNeitherNeededNorLittered) {
 }
 
 TEST(Limits, AnOrdinaryUserNeedsNoRightToReadItsPeers) {
+  if (kSanitized) GTEST_SKIP() << "ThreadSanitizer cannot follow these forks";
   Child([] {
     if (geteuid() == 0) become(kNobody);
     prctl(PR_SET_DUMPABLE, 0);

@@ -286,6 +286,7 @@ TEST(Recovery, AbortNeedsNoPeer) {
 }
 
 TEST(Recovery, ExitWithoutDestroyIsClean) {
+  if (kSanitized) GTEST_SKIP() << "what the threads of a parent hold at a fork counts as a leak";
   in_processes(3, [](Comm& comm) {
     const Comm half = comm.split(comm.rank() % 2).value();
     const Stream stream;
@@ -293,7 +294,7 @@ TEST(Recovery, ExitWithoutDestroyIsClean) {
     comm.on(stream).all_reduce(data).wait();
     EXPECT_TRUE(same(data, sums_of(3, data.size())));
     // A child's exit handlers must leave its parent's sockets alone.
-    if (!kSanitized) Child([] { std::exit(0); }).expect_success();
+    Child([] { std::exit(0); }).expect_success();
     expect_usable(comm);
     comm.on(stream).recv(data, (comm.rank() + 1) % 3);
     std::exit(testing::Test::HasFailure() ? 1 : 0);
