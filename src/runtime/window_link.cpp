@@ -88,10 +88,14 @@ void WindowLink::flush() {
                   pieces_.begin() + static_cast<std::ptrdiff_t>(std::exchange(next_piece_, 0)));
 }
 
-void WindowLink::pump() {
+void WindowLink::pump() try {
   while (!torn_ && (read_of_header_ < sizeof incoming_ ? read_header() : read_body())) {
   }
   flush();
+} catch (...) {
+  // The next caller would take the body of a refused frame for that of the frame before.
+  tear();
+  throw;
 }
 
 bool WindowLink::read_header() {

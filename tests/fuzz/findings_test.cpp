@@ -56,6 +56,16 @@ TEST(Parsers, RefuseLettersWithFieldsOutOfRange) {
     EXPECT_THAT(refusal_with("frames", 0, 1 + field, std::uint8_t{99}), HasSubstr("makes no sense"));
 }
 
+TEST(Parsers, WriteNothingOfARefusedFrame) {
+  const Parser parser = parser_named("frames");
+  const std::string sample = parser.samples().at(1);
+  constexpr std::size_t kFirstFrame = 4 * sizeof(std::uint64_t) + 5;
+  std::string second = sample.substr(1, kFirstFrame - 5) + "other";
+  second[0] = 9;
+  // The service thread may be the one that refuses it.
+  EXPECT_NO_THROW(refusal(parser, sample.substr(0, 1 + kFirstFrame) + second));
+}
+
 TEST(Parsers, RefuseUnsoundCards) {
   using core::Card;
   constexpr std::size_t kFirstCard = 8;

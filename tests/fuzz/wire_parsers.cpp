@@ -208,7 +208,15 @@ void take_window_frames(const Seat& seat) {
   portal.expose(window);
   portal.with(1, [&](WindowLink& link) {
     link.read({1, 0}, answer);
-    for (int round = 0; round < 3; ++round) link.pump();
+    try {
+      for (int round = 0; round < 3; ++round) link.pump();
+    } catch (const Error&) {
+      // Another thread may come before the failure is known.
+      const std::vector<std::byte> before = memory;
+      link.pump();
+      if (memory != before) throw std::logic_error("a refused frame was written");
+      throw;
+    }
   });
 }
 
