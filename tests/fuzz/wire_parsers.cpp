@@ -212,7 +212,7 @@ void take_window_frames(const Seat& seat) {
       for (int round = 0; round < 3; ++round) link.pump();
     } catch (const Error&) {
       // Another thread may come before the failure is known.
-      const std::vector<std::byte> before = memory;
+      const std::vector<std::byte> before(memory.begin(), memory.end());
       link.pump();
       if (memory != before) throw std::logic_error("a refused frame was written");
       throw;
