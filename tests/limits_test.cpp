@@ -1,4 +1,5 @@
 // Hosts that are short of something, or shared with other users.
+#include <fcntl.h>
 #include <grp.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -38,6 +39,13 @@ rlim_t address_space() {
   return pages * getpagesize();
 }
 
+// The limit bounds the numbers of descriptors, and inherited ones may lie far beyond this one.
+rlim_t first_free_descriptor() {
+  int number = 0;
+  while (fcntl(number, F_GETFD) >= 0) ++number;
+  return number;
+}
+
 // Rank 1 is squeezed less and less. Each job must work or fail on all ranks, and both must occur.
 void expect_clean_outcomes(const std::vector<rlim_t>& allowances,
                            const std::function<void(rlim_t)>& squeeze) {
@@ -75,7 +83,7 @@ TEST(Limits, LittleMemory) {
 TEST(Limits, FewDescriptors) {
   if (kSanitized) GTEST_SKIP() << "the sanitizers need descriptors of their own";
   expect_clean_outcomes({0, 2, 4, 6, 8, 40},
-                        [](rlim_t spare) { limit(RLIMIT_NOFILE, open_descriptors() + spare); });
+                        [](rlim_t spare) { limit(RLIMIT_NOFILE, first_free_descriptor() + spare); });
 }
 
 TEST(Limits, ATinySharedMemoryFolderIsNeitherNeededNorLittered) {
