@@ -105,6 +105,26 @@ TEST(Startup, TellsALatecomerThatTheFirstRankHasDied) {
   });
 }
 
+TEST(Startup, TellsARankThatCameBeforeAnyoneNoticedTheDeathOfTheFirst) {
+  const Id id = create_id();
+  const auto expect_news = [&](int rank) {
+    expect_error(
+        TUTTI_PEER_LOST, {"rank 0 (pid"}, [&] { Comm(id, rank, 3, {.timeout_seconds = 8}); }, 8s);
+  };
+  const Child founder([&] { Comm(id, 0, 3); });
+  std::this_thread::sleep_for(400ms);
+  Child witness([&] { expect_news(1); });
+  std::this_thread::sleep_for(400ms);
+  kill(witness.pid(), SIGSTOP);
+  kill(founder.pid(), SIGKILL);
+  std::this_thread::sleep_for(100ms);
+  Child latecomer([&] { expect_news(2); });
+  std::this_thread::sleep_for(300ms);
+  kill(witness.pid(), SIGCONT);
+  witness.expect_success();
+  latecomer.expect_success();
+}
+
 TEST(Startup, NamesARankThatFreezesWhileItSpeaksForItsHost) {
   const Id id = create_id();
   const Child frozen([&] {

@@ -37,6 +37,7 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
     return Descriptor::open("share memory",
                             [&] { return fcntl(allocation_->file.get(), F_DUPFD_CLOEXEC, 0); });
   });
+  if (offer_) offer_->start();
   const Mapping& mapping = *allocation_->mapping;
   advertisements_[comm.rank] = {
       secret, mapping.identity(),

@@ -98,11 +98,6 @@ void Gathering::inspect(Seconds /*stalled*/) {
   if (is_late && envoy_ && !envoy_->trouble().empty() && venue_.keeper > Venue::Keeper::id_maker &&
       expects_other_hosts() && !missing.empty() && missing.front() == 0)
     missing.resize(1);
-  // Without its founder, this host hears nothing of the others.
-  if (const int founder = segment_.header().charter.author; is_late && !is_founder_ &&
-                                                            std::ranges::count(missing, founder) != 0 &&
-                                                            membership.presence(founder) < Presence::present)
-    missing = {founder};
   if (!error && is_late &&
       (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
     error = timeout(missing);

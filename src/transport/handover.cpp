@@ -98,7 +98,10 @@ FileOffer::FileOffer(const Secret& secret, Descriptor listener, Descriptor file)
     : secret_(secret),
       listener_(std::move(listener)),
       file_(std::move(file)),
-      stop_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC); })) {
+      stop_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC); })) {}
+
+void FileOffer::start() {
+  if (server_.joinable()) return;
   const SignalShield shield;
   server_ = std::thread([this] {
     try {
@@ -112,7 +115,7 @@ FileOffer::FileOffer(const Secret& secret, Descriptor listener, Descriptor file)
 
 FileOffer::~FileOffer() {
   eventfd_write(stop_.get(), 1);
-  server_.join();
+  if (server_.joinable()) server_.join();
 }
 
 void FileOffer::serve() const {

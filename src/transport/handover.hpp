@@ -14,7 +14,6 @@
 
 namespace tutti::core {
 
-// Serves from a thread of its own for as long as it lives.
 class FileOffer {
  public:
   // Null if the secret's name is taken. Otherwise it offers the result of `make_file`.
@@ -26,6 +25,8 @@ class FileOffer {
   ~FileOffer();
 
   const Descriptor& file() const { return file_; }
+  // Fetchers wait until the first call. From then on a thread serves them for as long as the offer lives.
+  void start();
 
  private:
   struct Visitor;

@@ -15,7 +15,7 @@ namespace {
 constexpr Seconds kRetryInterval{0.0002};
 
 Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout,
-                     std::unique_ptr<FileOffer>& offer) {
+                     const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer) {
   const auto inspect = [&, start = Clock::now()](int pid) {
     if (Clock::now() - start > kLongestNap && interrupt_check.asks_to_stop())
       throw interrupted_while_joining(charter.author);
@@ -24,7 +24,7 @@ Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeo
            pid == 0 ? "" : fmt::format(" (pid {})", pid), charter.author, timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
-    offer = FileOffer::open(secret, [&] { return Segment::create(charter); });
+    offer = FileOffer::open(secret, make_file);
     if (offer) return Segment(offer->file());
     if (const Descriptor file = fetch_file(secret, inspect)) {
       // A complete segment belongs to an earlier use of this id, and its offer is about to close.
@@ -39,11 +39,13 @@ Seat take_seat(const Segment& segment, const Application& application, const Set
   Card card = describe_self(application.rank, settings);
   if (!application.world_ranks.empty()) card.world_rank = application.world_ranks[application.rank];
   card.share_of_processor = application.share_of_processor;
-  Seat seat(std::make_unique<Membership>(segment, card));
+  return Seat(std::make_unique<Membership>(segment, card));
+}
+
+void get_ready(Seat& seat, const Invitation& invitation, const Settings& settings) {
   if (settings.transport == Transport::tcp || settings.transport == Transport::fabric)
-    seat.network = std::make_unique<Network>(*seat.membership, application.invitation, settings);
+    seat.network = std::make_unique<Network>(*seat.membership, invitation, settings);
   seat.membership->announce();
-  return seat;
 }
 
 // Until its links to other hosts are up, a rank could leave without their hearing of it.
@@ -95,12 +97,17 @@ void settle_in(Seat& seat, const Settings& settings) {
   drive(introductions);
 }
 
-// Latecomers would otherwise make a new segment, and miss all the ranks that have given up.
-std::unique_ptr<FileOffer> offer_in_place_of_founder(const Secret& secret, const Segment& segment) try {
-  return FileOffer::open(secret, [&] {
+// Latecomers would otherwise wait in a new segment, and miss all the ranks that have given up. If they have
+// made it already, the verdict is carried there.
+std::unique_ptr<FileOffer> stand_in_for_founder(const Secret& secret, const Charter& charter,
+                                                const Segment& segment, const Error& verdict) try {
+  const auto copy_file = [&] {
     return Descriptor::open("copy a descriptor",
                             [&] { return fcntl(segment.file().get(), F_DUPFD_CLOEXEC, 0); });
-  });
+  };
+  std::unique_ptr<FileOffer> offer;
+  publish_verdict(find_segment(secret, charter, kGraceForLatecomers, copy_file, offer), verdict);
+  return offer;
 } catch (const Error&) {
   return nullptr;
 }
@@ -112,7 +119,8 @@ Seat gather(const Application& application, const Settings& settings) {
 
   std::unique_ptr<FileOffer> offer;
   const Secret secret = application.invitation.secret_of_host(settings);
-  const Segment segment = find_segment(secret, charter, settings.connect_timeout, offer);
+  const Segment segment = find_segment(
+      secret, charter, settings.connect_timeout, [&] { return Segment::create(charter); }, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
   Gathering gathering(segment, application, settings, offer != nullptr);
   // It outlasts the verdict, lest peers take this rank's leaving for the cause.
@@ -120,13 +128,19 @@ Seat gather(const Application& application, const Settings& settings) {
   try {
     if (const auto verdict = read_verdict(segment)) throw Error(*verdict);
     charter.require_same(segment.header().charter);
-    gathering.complete(seat.emplace(take_seat(segment, application, settings)));
+    seat.emplace(take_seat(segment, application, settings));
+    // Only now can those who get the segment tell whether its founder dies.
+    if (offer) offer->start();
+    get_ready(*seat, application.invitation, settings);
+    gathering.complete(*seat);
     return std::move(*seat);
   } catch (...) {
     const Error error = publish_verdict(segment, current_error());
     if (!offer && error.status() == TUTTI_PEER_LOST && seat &&
-        seat->membership->is_gone(segment.header().charter.author))
-      offer = offer_in_place_of_founder(secret, segment);
+        seat->membership->is_gone(segment.header().charter.author) &&
+        segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks())
+      offer = stand_in_for_founder(secret, charter, segment, error);
+    if (offer) offer->start();
     gathering.linger(error, offer != nullptr);
     throw Error(error);
   }
@@ -145,7 +159,8 @@ std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settin
   std::vector<Seat> seats;
   seats.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank)
-    seats.push_back(take_seat(segment, {invitation, rank, ranks}, settings));
+    get_ready(seats.emplace_back(take_seat(segment, {invitation, rank, ranks}, settings)), invitation,
+              settings);
   for (Seat& seat : seats) settle_in(seat, settings);
   return seats;
 }
