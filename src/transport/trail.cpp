@@ -21,6 +21,16 @@ WaitNote judge_circle(std::span<const Hop> circle) {
   return note;
 }
 
+// The rank at which a trail ends may have failed elsewhere since the last note was written.
+void acquit_if_victim(WaitNote& end, const Roster& roster) {
+  const std::string cause = roster.first_cause(end.next);
+  const std::string ending(text_in(end.ending));
+  if (cause.empty() || first_cause_in(ending) != ending) return;
+  end.ending = {};
+  set_text(end.ending, ending + cause);
+  std::ranges::replace(end.culprits, roster.card(end.next).process, 0);
+}
+
 }  // namespace
 
 Trail::Trail(const Roster& roster, const WaitNote& first) : communicator_(roster.identity()) {
@@ -40,6 +50,7 @@ Trail::Trail(const Roster& roster, const WaitNote& first) : communicator_(roster
     ranks_.push_back(note->next);
     note = roster.wait_of(note->next);
   }
+  acquit_if_victim(end_, roster);
 }
 
 WaitNote Trail::summary() const {
