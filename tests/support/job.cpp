@@ -12,6 +12,10 @@
 
 #if defined(__SANITIZE_THREAD__)
 extern "C" [[gnu::visibility("default")]] const char* __tsan_default_options() { return "atexit_sleep_ms=0"; }
+// Copies of an exception share its text, under an atomic count in libstdc++ that ThreadSanitizer cannot see.
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:^std::runtime_error::~runtime_error\n";
+}
 #endif
 
 namespace tutti::test {
