@@ -6,6 +6,7 @@ list(JOIN version_parts "." version)
 project(Tutti VERSION ${version} DESCRIPTION "Collective communication" LANGUAGES C CXX)
 
 option(TUTTI_BUILD_COMMAND "Build the tutti command" ON)
+option(TUTTI_WITH_CUDA "Build the GPU kernels and NCCL for real GPUs, if nvcc is found" ON)
 option(TUTTI_WITH_NCCL "Build the stand-ins for NCCL and the CUDA runtime" ON)
 option(TUTTI_WITH_RCCL "Build the stand-ins for RCCL and HIP" ON)
 option(TUTTI_WITH_HCCL "Build the stand-ins for HCCL and ACL" ON)

@@ -33,10 +33,14 @@ tutti_layer(runtime USES kernels select transport
           rangefinder.cpp recovery.cpp stream.cpp subgroups.cpp trace.cpp user_operators.cpp vigil.cpp
           window_calls.cpp window_link.cpp window_table.cpp work_queue.cpp)
 tutti_layer(moe USES runtime
-  SOURCES batch.cpp channel.cpp combine.cpp dispatch.cpp exchange.cpp routing.cpp shape.cpp)
-tutti_layer(api USES moe
-  SOURCES collectives.cpp communicators.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp one_sided.cpp
-          plans.cpp recovery.cpp streams.cpp subgroups.cpp)
+  SOURCES batch.cpp channel.cpp combine.cpp dispatch.cpp exchange.cpp porter.cpp routing.cpp shape.cpp)
+tutti_layer(cuda USES moe
+  SOURCES attachment.cpp collective.cpp driver.cpp errand.cpp exchange.cpp executor.cpp flight.cpp gpu.cpp memory.cpp
+          message.cpp peer_memory.cpp porter.cpp queue.cpp relay.cpp watch.cpp
+  LINKS ${CMAKE_DL_LIBS})
+tutti_layer(api USES cuda
+  SOURCES collectives.cpp communicators.cpp devices.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp
+          one_sided.cpp plans.cpp recovery.cpp streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)
@@ -60,10 +64,11 @@ endif()
 set_target_properties(tutti_kernels PROPERTIES UNITY_BUILD OFF)
 target_compile_definitions(tutti_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused_targets})")
 target_compile_definitions(tutti_api PRIVATE TUTTI_VERSION_TEXT="${PROJECT_VERSION}")
+include(${PROJECT_SOURCE_DIR}/cmake/gpu_kernels.cmake)
 
 add_library(tutti SHARED $<TARGET_OBJECTS:tutti_api>)
 add_library(Tutti::tutti ALIAS tutti)
-target_link_libraries(tutti PRIVATE tutti_moe)
+target_link_libraries(tutti PRIVATE tutti_cuda)
 target_include_directories(tutti INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A small call is a few hundred instructions spread over these files, so inlining across them pays.

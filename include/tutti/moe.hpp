@@ -89,8 +89,8 @@ struct Results {
 // The sizes and types of all buffers are checked.
 class Exchange {
  public:
-  // Collective.
-  Exchange(const Calls<false>& comm, const Config& config)
+  // Collective. With a stream from Stream::cuda, the rows lie on its device.
+  Exchange(const Calls<false>& comm, const Config& config, const Stream* stream = nullptr)
       : config_(config), handle_(std::make_unique<Slot>()) {
     if (!config.placement.empty() && std::ssize(config.placement) != comm.size())
       throw Error(TUTTI_INVALID_ARGUMENT, "the placement needs one list of experts for each rank");
@@ -106,7 +106,8 @@ class Exchange {
         sizeof plain,        config.experts, config.top_k,     config.hidden,   config.max_tokens,
         config.type,         config.layout,  config.alignment, config.max_rows, config.shared_experts,
         config.shared_ranks, experts.size(), experts.data(),   ranks.data()};
-    check(tutti_moe_create(&handle_->moe, comm.get(), &plain));
+    check(stream == nullptr ? tutti_moe_create(&handle_->moe, comm.get(), &plain)
+                            : tutti_moe_create_cuda(&handle_->moe, comm.get(), &plain, stream->get()));
   }
 
   const Config& config() const { return config_; }

@@ -1,6 +1,7 @@
 #ifndef TUTTI_STREAM_HPP
 #define TUTTI_STREAM_HPP
 
+#include <tutti/cuda.h>
 #include <tutti/tutti.h>
 
 #include <chrono>
@@ -56,6 +57,12 @@ class Stream {
   // Takes ownership.
   explicit Stream(tutti_stream* stream) : handle_(stream) {}
   static Stream unordered() { return Stream(detail::create(tutti_stream_create_unordered)); }
+  // Stands for a cudaStream_t, which must outlive it.
+  static Stream cuda(int device, void* cuda_stream) {
+    tutti_stream* stream = nullptr;
+    check(tutti_stream_create_cuda(&stream, device, cuda_stream));
+    return Stream(stream);
+  }
 
   void synchronize() const { check(tutti_stream_synchronize(get())); }
   bool test() const {
@@ -90,6 +97,11 @@ class Group {
   ~Group() {
     if (open_) tutti_group_cancel();
   }
+
+  // Later calls go on this stream, which is from Stream::cuda.
+  void use(const Stream& stream) const {
+    check(tutti_group_use_stream(stream.get()));
+  }  // NOLINT(*-to-static)
 
   void end() {
     open_ = false;

@@ -201,6 +201,7 @@ tutti_status tutti_comm_destroy(tutti_comm* comm) {
     if (comm != nullptr && comm->is_named)
       fail(TUTTI_INVALID_ARGUMENT,
            "the communicator is a named group; destroy it with tutti_named_group_destroy");
+    const cuda::Sweeper sweeper(comm != nullptr && comm->state->device.load(std::memory_order_relaxed) >= 0);
     const std::unique_ptr<tutti_comm> owner(comm);
     if (owner) for_each_kept(*owner, [](Communicator& state) { state.health.audit_last_calls(); });
   });

@@ -1,3 +1,4 @@
+#include <tutti/cuda.h>
 #include <tutti/moe.h>
 
 #include "api/submission.hpp"
@@ -25,6 +26,11 @@ const moe::Batch& batch_of(const tutti_moe_batch* batch) {
   return require(reinterpret_cast<const moe::Batch*>(batch), "batch");
 }
 
+moe::Exchange::Deliver deliverer_to(tutti_moe** moe) {
+  result(moe, "moe");
+  return [moe](std::shared_ptr<moe::Exchange> made) { *moe = new tutti_moe{std::move(made)}; };
+}
+
 void refuse_groups() {
   if (open_group != nullptr)
     fail(TUTTI_INVALID_ARGUMENT,
@@ -49,17 +55,29 @@ void send_tokens(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens
 
 tutti_status tutti_moe_create(tutti_moe** moe, tutti_comm* comm, const tutti_moe_config* config) {
   return guard([&] {
-    result(moe, "moe");
-    const auto deliver = [moe](std::shared_ptr<moe::Exchange> made) {
-      *moe = new tutti_moe{std::move(made)};
-    };
-    run_or_group<WindowRegistration>(
-        comm, moe::Exchange::prepare(require(comm, "comm").state, read_whole(config, "config"), deliver));
+    const auto deliver = deliverer_to(moe);
+    const auto& state = require(comm, "comm").state;
+    run_or_group(state, std::make_unique<WindowRegistration>(
+                            *state, moe::Exchange::prepare(state, read_whole(config, "config"),
+                                                           std::make_shared<moe::Porter>(), deliver)));
+  });
+}
+
+tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm, const tutti_moe_config* config,
+                                   tutti_stream* stream) {
+  return guard([&] {
+    const auto deliver = deliverer_to(moe);
+    const auto& state = require(comm, "comm").state;
+    const cuda::Queue queue = destination_of(require(stream, "stream"), nullptr).queue;
+    run_or_group(state, cuda::make_exchange(state, read_whole(config, "config"), queue, deliver));
   });
 }
 
 tutti_status tutti_moe_destroy(tutti_moe* moe) {
-  return guard([&] { delete moe; });
+  return guard([&] {
+    const cuda::Sweeper sweeper(moe != nullptr && !moe->state->site().porter->works_on_host());
+    delete moe;
+  });
 }
 
 tutti_status tutti_moe_local_experts(const tutti_moe* moe, int rank, const int** ids, int* count) {

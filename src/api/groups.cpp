@@ -1,3 +1,5 @@
+#include <tutti/cuda.h>
+
 #include <utility>
 
 #include "api/submission.hpp"
@@ -7,10 +9,14 @@ using namespace tutti::api;
 
 namespace {
 
-// Null while an outer group remains open.
-std::unique_ptr<core::Batch> close_group() {
+void require_open_group() {
   if (open_group == nullptr)
     core::fail(TUTTI_INVALID_ARGUMENT, "no group is open on this thread; call tutti_group_begin first");
+}
+
+// Null while an outer group remains open.
+std::unique_ptr<core::Batch> close_group() {
+  require_open_group();
   open_group->levels.pop_back();
   if (!open_group->levels.empty()) return nullptr;
   const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
@@ -19,10 +25,26 @@ std::unique_ptr<core::Batch> close_group() {
 
 }  // namespace
 
+void tutti::api::run_or_group(const std::shared_ptr<core::Communicator>& comm,
+                              std::unique_ptr<core::Operation> call) {
+  if (open_group != nullptr) return open_group->batch->add(comm, comm->traced(std::move(call)));
+  call->enlist();
+  comm->run(*call);
+}
+
 tutti_status tutti_group_begin() {
   return guard([] {
     if (open_group == nullptr) open_group = new Group;
-    open_group->levels.push_back(open_group->batch->size());
+    auto& levels = open_group->levels;
+    levels.push_back({open_group->batch->size(), levels.empty() ? nullptr : levels.back().stream});
+  });
+}
+
+tutti_status tutti_group_use_stream(tutti_stream* stream) {
+  return guard([&] {
+    require_open_group();
+    if (stream != nullptr) open_group->company = destination_of(*stream, open_group->company).company;
+    open_group->levels.back().stream = stream;
   });
 }
 
@@ -42,6 +64,10 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
     if (open_group != nullptr && open_group->levels.size() > 1)
       core::fail(TUTTI_INVALID_ARGUMENT,
                  "only the outermost group can go on a stream; end this one with tutti_group_end");
+    if (target.device || (open_group != nullptr && open_group->company))
+      core::fail(
+          TUTTI_INVALID_ARGUMENT,
+          "a group gets its CUDA streams from tutti_group_use_stream, and then ends with tutti_group_end");
     enqueue_batch(close_group(), target, request);
   });
 }
@@ -49,7 +75,7 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
 tutti_status tutti_group_cancel() {
   return guard([] {
     if (open_group == nullptr) return;
-    open_group->batch->truncate(open_group->levels.back());
+    open_group->batch->truncate(open_group->levels.back().earlier_calls);
     close_group();
   });
 }

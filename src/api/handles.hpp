@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "cuda/queue.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/stream.hpp"
 
@@ -25,6 +26,8 @@ struct tutti_comm {
 
 struct tutti_stream {
   tutti::core::Stream queue;
+  // If it stands for a CUDA stream, `queue` only does the host's part of its calls.
+  std::optional<tutti::core::cuda::Queue> device{};
 };
 
 struct tutti_request {

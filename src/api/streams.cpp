@@ -1,3 +1,5 @@
+#include <tutti/cuda.h>
+
 #include "api/submission.hpp"
 
 using namespace tutti;
@@ -13,6 +15,12 @@ std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
 void create_stream(tutti_stream** stream, core::Ordering ordering) {
   tutti_stream*& handle = result(stream, "stream");
   handle = new tutti_stream{core::Stream(ordering)};
+}
+
+core::Stream& host_queue_of(tutti_stream* stream, const char* counterpart) {
+  if (require(stream, "stream").device)
+    core::fail(TUTTI_UNSUPPORTED, "the stream stands for a CUDA stream; use {} on that", counterpart);
+  return stream->queue;
 }
 
 // `ask` says whether the work is done, or throws: its error once it is done, or else that of the wait.
@@ -38,12 +46,31 @@ void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream&
   *request = handle.release();
 }
 
+core::cuda::Destination tutti::api::destination_of(tutti_stream& stream,
+                                                   std::shared_ptr<core::cuda::Company> company) {
+  if (!stream.device)
+    core::fail(TUTTI_INVALID_ARGUMENT,
+               "the stream is for host memory; make one with tutti_stream_create_cuda");
+  stream.queue.require_own_process();
+  return {*stream.device, &stream.queue,
+          company ? std::move(company) : std::make_shared<core::cuda::Company>()};
+}
+
 tutti_status tutti_stream_create(tutti_stream** stream) {
   return guard([&] { create_stream(stream, core::Ordering::in_order); });
 }
 
 tutti_status tutti_stream_create_unordered(tutti_stream** stream) {
   return guard([&] { create_stream(stream, core::Ordering::any_order); });
+}
+
+tutti_status tutti_stream_create_cuda(tutti_stream** stream, int device, void* cuda_stream) {
+  return guard([&] {
+    tutti_stream*& handle = result(stream, "stream");
+    const core::cuda::Queue queue{&core::cuda::Gpu::at(device),
+                                  static_cast<core::cuda::StreamHandle>(cuda_stream)};
+    handle = new tutti_stream{core::Stream(core::Ordering::any_order), queue};
+  });
 }
 
 tutti_status tutti_stream_synchronize(tutti_stream* stream) {
@@ -59,6 +86,7 @@ tutti_status tutti_stream_destroy(tutti_stream* stream) {
     // A forked child has no thread to join, and must leave the parent's locks alone.
     if (stream == nullptr || stream->queue.inherited()) return;
     stream->queue.require_other_thread();
+    const core::cuda::Sweeper sweeper(stream->device.has_value());
     const std::unique_ptr<tutti_stream> owner(stream);
     stream->queue.finish();
   });
@@ -67,7 +95,7 @@ tutti_status tutti_stream_destroy(tutti_stream* stream) {
 tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*), void* argument) {
   return guard([&] {
     require(function, "function");
-    require(stream, "stream").queue.enqueue([=] {
+    host_queue_of(stream, "cudaLaunchHostFunc").enqueue([=] {
       try {
         function(argument);
       } catch (...) {
@@ -80,7 +108,7 @@ tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*)
 
 tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event) {
   return guard([&] {
-    core::Stream& queue = require(stream, "stream").queue;
+    core::Stream& queue = host_queue_of(stream, "cudaStreamWaitEvent");
     if (const auto record = latest_record(event)) queue.enqueue([record] { record->wait(); });
   });
 }

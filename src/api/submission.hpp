@@ -5,25 +5,59 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "cuda/calls.hpp"
 #include "runtime/batch.hpp"
 
 namespace tutti::api {
 
 struct Group {
   std::unique_ptr<core::Batch> batch = std::make_unique<core::Batch>();
-  // For each open level, how many calls were recorded before it.
-  std::vector<std::size_t> levels;
+  struct Level {
+    std::size_t earlier_calls;
+    // Null for host memory.
+    tutti_stream* stream;
+  };
+
+  std::vector<Level> levels;
+  // Null until it has used a CUDA stream.
+  std::shared_ptr<core::cuda::Company> company;
 };
 
 // Null outside a group.
 inline constinit thread_local Group* open_group = nullptr;
+
+// Where the calls on a CUDA stream go. Refuses any other stream.
+core::cuda::Destination destination_of(tutti_stream& stream, std::shared_ptr<core::cuda::Company> company);
+
+template <class Arguments>
+std::unique_ptr<core::Operation> device_call(const std::shared_ptr<core::Communicator>& comm,
+                                             const Arguments& arguments,
+                                             core::cuda::Destination destination) {
+  if constexpr (requires { core::cuda::make_call(comm, arguments, destination); })
+    return core::cuda::make_call(comm, arguments, std::move(destination));
+  else
+    core::fail(TUTTI_UNSUPPORTED,
+               "only collectives and messages go on a CUDA stream; make this call on host memory");
+}
+
+template <class Op, class Arguments>
+[[gnu::noinline]] void record(Group& group, const std::shared_ptr<core::Communicator>& comm,
+                              const Arguments& arguments) {
+  tutti_stream* const stream = group.levels.back().stream;
+  group.batch->add(
+      comm,
+      comm->traced(stream == nullptr ? std::make_unique<Op>(*comm, arguments)
+                                     : device_call(comm, arguments, destination_of(*stream, group.company))));
+}
+
+void run_or_group(const std::shared_ptr<core::Communicator>& comm, std::unique_ptr<core::Operation> call);
 
 // `local` goes to the operation only if it runs on this thread's stack.
 template <class Op, class Arguments, class... Local>
 void run_or_group(tutti_comm* comm, const Arguments& arguments, Local... local) {
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
   if (Group* group = open_group) [[unlikely]]
-    return group->batch->add(state, state->traced(std::make_unique<Op>(*state, arguments)));
+    return record<Op>(*group, state, arguments);
   Op operation(*state, arguments, local...);
   operation.enlist();
   state->run(operation);
@@ -38,6 +72,14 @@ void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
     core::fail(TUTTI_INVALID_ARGUMENT,
                "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
+  if (stream != nullptr && stream->device) {
+    auto handle = std::make_unique<tutti_request>();
+    core::cuda::Destination destination = destination_of(*stream, nullptr);
+    destination.completion = &handle->completion;
+    run_or_group(state, device_call(state, arguments, std::move(destination)));
+    if (request != nullptr) *request = handle.release();
+    return;
+  }
   auto batch = std::make_unique<core::Batch>();
   batch->add(state, state->traced(std::make_unique<Op>(*state, arguments)));
   state->health.check();

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
+#include "base/operator.hpp"
 
 namespace tutti::core {
 
@@ -56,8 +57,6 @@ inline std::size_t bytes_of(std::size_t count, std::size_t unit) {
   return bytes;
 }
 
-// The built-in tutti_op values, then the kind behind every handle from tutti_op_create_premul_sum.
-enum class Operator : std::uint8_t { sum, prod, min, max, avg, bit_and, bit_or, bit_xor, premul_sum };
 static_assert(static_cast<int>(Operator::bit_xor) == TUTTI_XOR);
 
 inline constexpr auto kOperatorNames =
@@ -82,10 +81,5 @@ inline constexpr int kGreatestWidening = 4;
 constexpr bool depends_on_order(tutti_type type, Operator op) {
   return !kTypes[type].integer && op != Operator::min && op != Operator::max;
 }
-
-// One element of any type, in the first bytes.
-struct Scalar {
-  alignas(8) std::array<std::byte, 8> bytes{};
-};
 
 }  // namespace tutti::core

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "kernels/kernels.hpp"
+#include "kernels/minifloat.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/floats.cpp"
@@ -97,37 +98,25 @@ struct BfloatPairs {
 };
 #endif
 
-// A format with a narrower exponent than fp32. One without infinities spends only its last code on
-// NaN, and saturates.
-template <class Stored, int kMantissa, bool kHasInfinity>
+template <class Bits>
 struct Minifloat {
-  using Element = Stored;
+  using Element = typename Bits::Element;
   using Lane = float;
   using Single = Minifloat;
   static constexpr int kParts = 1;
-
-  static constexpr int kBits = 8 * sizeof(Stored);
-  static constexpr int kBias = (1 << (kBits - kMantissa - 2)) - 1;
-  static constexpr int kMagnitude = (1 << (kBits - 1)) - 1;
-  static constexpr int kInfinity = kMagnitude >> kMantissa << kMantissa;
-  static constexpr int kNan = kHasInfinity ? kInfinity | 1 << (kMantissa - 1) : kMagnitude;
-  static constexpr int kOverflow = kHasInfinity ? kInfinity : kMagnitude - 1;
-  static constexpr int kLargestFinite = kHasInfinity ? kInfinity - 1 : kMagnitude - 1;
-  static constexpr int kDropped = 23 - kMantissa;
-  static constexpr int kRebias = (127 - kBias) << 23;
-  static constexpr float kSmallest = std::bit_cast<float>((128 - kBias - kMantissa) << 23);
 
   template <int, class D>
   static HWY_INLINE auto load(D d, const Element* from) {
     const hn::RebindToSigned<D> words;
     const auto bits = hn::PromoteTo(words, hn::LoadU(hn::Rebind<Element, D>(), from));
-    const auto code = hn::And(bits, hn::Set(words, kMagnitude));
-    const auto normal = hn::Add(hn::ShiftLeft<kDropped>(code), hn::Set(words, kRebias));
-    const auto subnormal = hn::BitCast(words, hn::Mul(hn::ConvertTo(d, code), hn::Set(d, kSmallest)));
-    const auto finite = hn::IfThenElse(hn::Lt(code, hn::Set(words, 1 << kMantissa)), subnormal, normal);
+    const auto code = hn::And(bits, hn::Set(words, Bits::kMagnitude));
+    const auto normal = hn::Add(hn::ShiftLeft<Bits::kDropped>(code), hn::Set(words, Bits::kRebias));
+    const auto subnormal = hn::BitCast(words, hn::Mul(hn::ConvertTo(d, code), hn::Set(d, Bits::kSmallest)));
+    const auto finite =
+        hn::IfThenElse(hn::Lt(code, hn::Set(words, Bits::kSmallestNormal)), subnormal, normal);
     const auto special =
-        hn::IfThenElseZero(hn::Gt(code, hn::Set(words, kLargestFinite)), hn::Set(words, 0xff << 23));
-    const auto sign = hn::ShiftLeft<32 - kBits>(hn::Xor(bits, code));
+        hn::IfThenElseZero(hn::Gt(code, hn::Set(words, Bits::kLargestFinite)), hn::Set(words, 0xff << 23));
+    const auto sign = hn::ShiftLeft<32 - Bits::kBits>(hn::Xor(bits, code));
     return hn::BitCast(d, hn::Or(hn::Or(finite, special), sign));
   }
 
@@ -136,18 +125,20 @@ struct Minifloat {
     const hn::RebindToSigned<D> words;
     const V magnitude = hn::Abs(value);
     const auto bits = hn::BitCast(words, magnitude);
-    const auto odd = hn::And(hn::ShiftRight<kDropped>(bits), hn::Set(words, 1));
-    const auto nudged = hn::Add(hn::Add(bits, hn::Set(words, (1 << (kDropped - 1)) - 1 - kRebias)), odd);
-    const auto normal = hn::Min(hn::ShiftRight<kDropped>(nudged), hn::Set(words, kOverflow));
-    // Adding a number whose last bit is worth kSmallest makes the adder do the rounding.
-    const V anchor = hn::Set(d, kSmallest * (1 << 23));
+    const auto odd = hn::And(hn::ShiftRight<Bits::kDropped>(bits), hn::Set(words, 1));
+    const auto nudged =
+        hn::Add(hn::Add(bits, hn::Set(words, (1 << (Bits::kDropped - 1)) - 1 - Bits::kRebias)), odd);
+    const auto normal = hn::Min(hn::ShiftRight<Bits::kDropped>(nudged), hn::Set(words, Bits::kOverflow));
+    const V anchor = hn::Set(d, Bits::kAnchor);
     const auto subnormal =
         hn::Sub(hn::BitCast(words, hn::Add(magnitude, anchor)), hn::BitCast(words, anchor));
-    const auto code = hn::IfThenElse(hn::Lt(bits, hn::Set(words, kRebias + (1 << 23))), subnormal, normal);
-    const auto sign = hn::And(hn::ShiftRight<31>(hn::BitCast(words, value)), hn::Set(words, kMagnitude + 1));
+    const auto code =
+        hn::IfThenElse(hn::Lt(bits, hn::Set(words, Bits::kRebias + (1 << 23))), subnormal, normal);
+    const auto sign =
+        hn::And(hn::ShiftRight<31>(hn::BitCast(words, value)), hn::Set(words, Bits::kMagnitude + 1));
     const auto is_nan = hn::RebindMask(words, hn::IsNaN(value));
     return hn::DemoteTo(hn::Rebind<Element, D>(),
-                        hn::IfThenElse(is_nan, hn::Set(words, kNan), hn::Or(code, sign)));
+                        hn::IfThenElse(is_nan, hn::Set(words, Bits::kNan), hn::Or(code, sign)));
   }
 };
 
@@ -170,14 +161,10 @@ struct Half {
   }
 };
 #else
-using Half = Minifloat<std::uint16_t, 10, true>;
+using Half = Minifloat<HalfBits>;
 #endif
 
-struct Fp8Codes : Minifloat<std::uint8_t, 3, false> {
-  static constexpr float kLargest = 448;
-  // DeepEP's floor, so that both give the same bytes.
-  static constexpr float kLeastMagnitude = 1e-4F;
-};
+struct Fp8Codes : Minifloat<E4m3Bits>, Fp8Range {};
 
 template <class Format>
 void widen(std::byte* to, const std::byte* from, std::size_t count) {
@@ -218,8 +205,8 @@ void add_floats(Kernels& kernels) {
   add_format<BfloatPairs>(kernels, TUTTI_BF16);
   add_format<Native<float>>(kernels, TUTTI_F32);
   add_format<Native<double>>(kernels, TUTTI_F64);
-  add_format<Minifloat<std::uint8_t, 3, false>>(kernels, TUTTI_F8_E4M3);
-  add_format<Minifloat<std::uint8_t, 2, true>>(kernels, TUTTI_F8_E5M2);
+  add_format<Minifloat<E4m3Bits>>(kernels, TUTTI_F8_E4M3);
+  add_format<Minifloat<E5m2Bits>>(kernels, TUTTI_F8_E5M2);
 }
 
 }  // namespace tutti::core::HWY_NAMESPACE

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/minifloat.hpp"
 #include "kernels/reduce-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -105,11 +106,7 @@ HWY_INLINE float largest_magnitude(const typename Format::Element* from, std::si
   return std::bit_cast<float>(std::max(most_of_rest, hn::GetLane(hn::MaxOfLanes(words, most))));
 }
 
-struct Int8Codes {
-  static constexpr float kLargest = 127;
-  // Keeps the factor finite.
-  static constexpr float kLeastMagnitude = 0x1p-100F;
-
+struct Int8Codes : Int8Range {
   template <class D, class V>
   static HWY_INLINE auto pack(D /*d*/, V value) {
     return hn::DemoteTo(hn::Rebind<std::int8_t, D>(), hn::NearestInt(value));

@@ -1,14 +1,9 @@
 #include "moe/batch.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <cstring>
 
 namespace tutti::core::moe {
 namespace {
-
-constexpr std::size_t kHugePage = 2 * kMiB;
 
 std::size_t choices_per_row(const Shape& shape) {
   return shape.layout == TUTTI_MOE_DEDUPLICATED ? shape.choices : 1;
@@ -16,18 +11,22 @@ std::size_t choices_per_row(const Shape& shape) {
 
 }  // namespace
 
-void Batch::furnish(const Shape& shape) {
+void Room::fit(std::size_t wanted, const Site& site) {
+  if (memory && wanted <= bytes) return;
+  // The next batch is of about this size, and most of a batched layout is never touched.
+  const bool is_dense = site.shape.layout != TUTTI_MOE_BATCHED;
+  const std::size_t ample = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
+  memory.reset();
+  memory = site.porter->allocate(ample, is_dense);
+  bytes = ample;
+}
+
+void Batch::furnish(const Site& site) {
+  const Shape& shape = site.shape;
   const std::size_t count = routing.rows();
-  if (const std::size_t bytes = count * encoding.data_bytes; !rows || bytes > room) {
-    // The next batch is of about this size, and most of a batched layout is never touched.
-    const bool is_dense = shape.layout != TUTTI_MOE_BATCHED;
-    const std::size_t wanted = round_up(is_dense ? bytes + bytes / 4 + 1 : bytes + 1, kPage);
-    rows.emplace(wanted);
-    room = wanted;
-    if (is_dense && room >= 2 * kHugePage) madvise(rows->data(), room, MADV_HUGEPAGE);
-  }
+  rows.fit(count * encoding.data_bytes, site);
+  if (encoding.scales != 0) scales.fit(count * encoding.scales_bytes(), site);
   const std::size_t width = choices_per_row(shape);
-  scales.resize(count * encoding.scales);
   origins.resize(count);
   local_ids.resize(count * width);
   weights.resize(count * width);
@@ -42,8 +41,10 @@ void Batch::furnish(const Shape& shape) {
     const std::size_t end = routing.offsets()[expert + 1];
     clear_choices(first, end);
     std::fill(origins.data() + first, origins.data() + end, tutti_moe_origin{-1, -1, -1});
-    std::fill(scales.data() + first * encoding.scales, scales.data() + end * encoding.scales, 0);
-    std::memset(rows->data() + first * encoding.data_bytes, 0, (end - first) * encoding.data_bytes);
+    for (const auto& [room, unit] :
+         {std::pair(&rows, encoding.data_bytes), {&scales, encoding.scales_bytes()}})
+      if (unit != 0 && end != first)
+        site.porter->clear(room->memory.get() + first * unit, (end - first) * unit);
   }
 
   const bool is_deduplicated = shape.layout == TUTTI_MOE_DEDUPLICATED;
@@ -61,7 +62,7 @@ tutti_moe_view Batch::view(const Shape& shape) const {
   return {.size = sizeof(tutti_moe_view),
           .tokens = choices.tokens,
           .row_count = routing.rows(),
-          .rows = rows ? rows->data() : nullptr,
+          .rows = rows.memory.get(),
           .type = encoding.type,
           .local_experts = static_cast<int>(routing.counts().size()),
           .counts = routing.counts().data(),
@@ -71,7 +72,7 @@ tutti_moe_view Batch::view(const Shape& shape) const {
           .local_ids = local_ids.data(),
           .weights = weights.data(),
           .scales_per_row = encoding.scales,
-          .scales = scales.data()};
+          .scales = reinterpret_cast<const float*>(scales.memory.get())};
 }
 
 }  // namespace tutti::core::moe

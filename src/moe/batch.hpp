@@ -9,9 +9,17 @@ namespace tutti::core::moe {
 
 class Exchange;
 
+// Memory from the porter, which only grows.
+struct Room {
+  void fit(std::size_t wanted, const Site& site);
+
+  std::shared_ptr<std::byte> memory;
+  std::size_t bytes = 0;
+};
+
 struct Batch {
   // Makes room for the routing's rows, and describes them.
-  void furnish(const Shape& shape);
+  void furnish(const Site& site);
   tutti_moe_view view(const Shape& shape) const;
 
   // Null while no caller holds the batch.
@@ -27,9 +35,8 @@ struct Batch {
   Choices choices;
   Routing routing;
 
-  std::optional<PrivatePages> rows;
-  std::size_t room = 0;
-  std::vector<float> scales;
+  Room rows;
+  Room scales;
   std::vector<tutti_moe_origin> origins;
   std::vector<std::int32_t> local_ids;
   std::vector<float> weights;

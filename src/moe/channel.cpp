@@ -63,6 +63,7 @@ class Channel::Stage final : public PeerWait {
       case write:
         signpost(site_.rank).notices[region_].digest = record_.digest;
         cargo_.write(region_);
+        site_.porter->finish(comm_, record_.call);
         break;
       case forward: forward_to(step.peer); break;
       case post: raise(signpost(site_.rank).posted, step.peer, true); break;
@@ -71,6 +72,7 @@ class Channel::Stage final : public PeerWait {
       case wait: compare_calls(step.peer); break;
       case read:
         cargo_.read(region_);
+        site_.porter->finish(comm_, record_.call);
         // A peer that has failed may have gone on to change its region.
         comm_.health.check();
         break;

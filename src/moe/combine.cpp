@@ -12,8 +12,7 @@ class Terms {
     weights_[count_++] = weight;
   }
   void sum_into(std::byte* out, const Site& site) const {
-    site.kernels.rows[site.shape.type].weighted_sum(
-        {{rows_.data(), count_}, weights_.data(), out, site.shape.hidden});
+    site.porter->sum({{rows_.data(), count_}, weights_.data(), out, site.shape.hidden}, site.shape.type);
   }
 
  private:
@@ -55,7 +54,7 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
        overlap(results.out, out_bytes, results.shared, out_bytes)))
     fail(TUTTI_INVALID_ARGUMENT, "`out` overlaps an input; it may only be the same memory as `shared`");
   // Part of the lent room would be copied over another part of it.
-  const std::byte* const window = site.window_of(site.rank);
+  const std::byte* const window = site.hold_of(site.rank);
   bool is_lent_room = false;
   for (int region = 0; region < kRoundsInFlight; ++region)
     is_lent_room |= results.rows == window + site.map.outputs(region);
@@ -92,34 +91,36 @@ void OutputsOut::presum(int source, std::byte* sums) const {
 // This rank's own tokens find their outputs where the caller has them.
 void OutputsOut::write(int region) {
   const auto* const rows = static_cast<const std::byte*>(results_.rows);
-  std::byte* const window = site_.window_of(site_.rank);
+  std::byte* const window = site_.hold_of(site_.rank);
   std::byte* const outputs = window + site_.map.outputs(region);
   const std::size_t row_bytes = site_.shape.row_bytes;
-  const CopyKernel copy =
-      peers_are_far_
-          ? site_.kernels.streaming_copy
-          : site_.copier_for(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
+  const bool past_cache =
+      peers_are_far_ ||
+      site_.is_past_cache(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
   for (int source = 0; source < site_.shape.ranks; ++source) {
     if (source == site_.rank) continue;
     if (results_.presum != 0) {
       presum(source, window + site_.map.sums(region));
-    } else if (rows != outputs && site_.is_near(source)) {
+    } else if (rows != outputs && (site_.is_near(source) || !site_.porter->works_on_host())) {
       for (const Arrival& arrival : batch_.routing.arrivals_from(source))
         if (is_sent(arrival))
-          copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes, row_bytes);
+          site_.porter->copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes, row_bytes,
+                             past_cache);
     }
   }
 }
 
 void OutputsOut::forward(int region, int peer, WindowLink& link) {
   const std::size_t row_bytes = site_.shape.row_bytes;
-  std::byte* const rows = results_.presum != 0 ? site_.window_of(site_.rank) + site_.map.sums(region)
-                                               : static_cast<std::byte*>(const_cast<void*>(results_.rows));
+  std::byte* const window = site_.window_of(site_.rank);
+  const auto row_of = [&](const Arrival& arrival) {
+    if (results_.presum != 0) return window + site_.map.sums(region) + arrival.parcel * row_bytes;
+    if (!site_.porter->works_on_host()) return window + site_.map.outputs(region) + arrival.place * row_bytes;
+    return static_cast<std::byte*>(const_cast<void*>(results_.rows)) + arrival.row * row_bytes;
+  };
   blocks_.clear();
   for (const Arrival& arrival : batch_.routing.arrivals_from(peer))
-    if (is_sent(arrival))
-      blocks_.push_back(
-          {rows + (results_.presum != 0 ? arrival.parcel : arrival.row) * row_bytes, row_bytes});
+    if (is_sent(arrival)) blocks_.push_back({row_of(arrival), row_bytes});
   link.write(site_.address(site_.map.returns(region) + batch_.routing.first_return_to(peer) * row_bytes),
              blocks_);
 }
@@ -128,7 +129,7 @@ void OutputsIn::read(int region) {
   const std::size_t near_rows = results_.presum != 0 ? site_.map.sums(region) : site_.map.outputs(region);
   bases_.resize(site_.shape.ranks);
   for (int peer = 0; peer < site_.shape.ranks; ++peer)
-    bases_[peer] = site_.window_of(peer) +
+    bases_[peer] = site_.hold_of(peer) +
                    (site_.is_near(peer) ? near_rows
                                         : site_.map.returns(region) +
                                               batch_.routing.first_return_from(peer) * site_.shape.row_bytes);

@@ -1,7 +1,6 @@
 #include "moe/dispatch.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace tutti::core::moe {
 
@@ -28,19 +27,19 @@ bool TokensOut::chooses_between(std::size_t token, int first_copy, int end_copy)
       [&](std::int32_t copy) { return copy >= first_copy && copy < end_copy; });
 }
 
-void TokensOut::publish(std::size_t token, std::byte* to, CopyKernel copy) const {
+void TokensOut::publish(std::size_t token, std::byte* to, bool past_cache) const {
   const Encoding& encoding = batch_.encoding;
+  Porter& porter = *site_.porter;
   const auto* const rows = static_cast<const std::byte*>(tokens_.rows);
-  auto* const scales = reinterpret_cast<float*>(to + encoding.scales_offset());
-  if (encoding.scales == 0 || tokens_.scales != nullptr) {
-    copy(to, rows + token * encoding.data_bytes, encoding.data_bytes);
-    std::copy_n(tokens_.scales + token * encoding.scales, encoding.scales, scales);
-    return;
-  }
-  const RowKernels& kernels = site_.kernels.rows[site_.shape.type];
-  (encoding.type == TUTTI_I8 ? kernels.to_int8 : kernels.to_fp8)(
-      {to, scales, rows + token * site_.shape.row_bytes, site_.shape.hidden, encoding.group,
-       tokens_.power_of_two_scales != 0});
+  std::byte* const scales = to + encoding.scales_offset();
+  if (encoding.scales != 0 && tokens_.scales == nullptr)
+    return porter.quantize({to, reinterpret_cast<float*>(scales), rows + token * site_.shape.row_bytes,
+                            site_.shape.hidden, encoding.group, tokens_.power_of_two_scales != 0},
+                           site_.shape.type, encoding.type);
+  porter.copy(to, rows + token * encoding.data_bytes, encoding.data_bytes, past_cache);
+  if (encoding.scales != 0)
+    porter.copy(scales, reinterpret_cast<const std::byte*>(tokens_.scales + token * encoding.scales),
+                encoding.scales_bytes(), false);
 }
 
 void TokensOut::write(int region) {
@@ -54,10 +53,11 @@ void TokensOut::write(int region) {
   auto* const copies = reinterpret_cast<std::int32_t*>(window + site_.map.routes(site_.rank, region));
   std::ranges::copy(choices.weights, reinterpret_cast<float*>(std::ranges::copy(choices.copies, copies).out));
   const std::size_t stride = batch_.encoding.stride();
-  const CopyKernel copy = site_.copier_for(choices.tokens * stride);
+  const bool past_cache = site_.is_past_cache(choices.tokens * stride);
   for (std::size_t token = 0; token < choices.tokens; ++token)
     if (chooses_between(token, 0, INT32_MAX))
-      publish(token, window + site_.map.tokens(site_.rank, region) + token * stride, copy);
+      publish(token, site_.hold_of(site_.rank) + site_.map.tokens(site_.rank, region) + token * stride,
+              past_cache);
 }
 
 void TokensOut::forward(int region, int peer, WindowLink& link) {
@@ -81,19 +81,20 @@ void TokensOut::forward(int region, int peer, WindowLink& link) {
 void TokensIn::read(int region) {
   refusal_ = batch_.routing.survey(site_, region);
   if (refusal_) return;
-  batch_.furnish(site_.shape);
+  batch_.furnish(site_);
   const std::size_t rows = std::min(batch_.routing.rows(), batch_.routing.arrivals());
-  const CopyKernel copy = site_.copier_for(rows * batch_.encoding.data_bytes);
+  const bool past_cache = site_.is_past_cache(rows * batch_.encoding.data_bytes);
   // This rank's own tokens are still in its cache.
   for (int distance = 0; distance < site_.shape.ranks; ++distance)
-    pull((site_.rank + distance) % site_.shape.ranks, region, copy);
+    pull((site_.rank + distance) % site_.shape.ranks, region, past_cache);
 }
 
 // Token by token, so that only the first of its rows has to wait for another core.
-void TokensIn::pull(int source, int region, CopyKernel copy) {
+void TokensIn::pull(int source, int region, bool past_cache) {
   const Encoding& encoding = batch_.encoding;
-  const std::byte* const tokens = site_.window_of(source) + site_.map.tokens(source, region);
-  std::byte* const rows = batch_.rows->data();
+  const std::byte* const tokens = site_.hold_of(source) + site_.map.tokens(source, region);
+  std::byte* const rows = batch_.rows.memory.get();
+  Porter& porter = *site_.porter;
   std::size_t parcels = 0;
   for (const Arrival& arrival : batch_.routing.arrivals_from(source)) {
     if (arrival.opens_parcel)
@@ -103,9 +104,10 @@ void TokensIn::pull(int source, int region, CopyKernel copy) {
     // A mirror holds only the tokens that are meant for this rank.
     const std::byte* const from =
         tokens + (site_.is_near(source) ? arrival.token : parcels - 1) * encoding.stride();
-    copy(rows + arrival.row * encoding.data_bytes, from, encoding.data_bytes);
-    std::copy_n(reinterpret_cast<const float*>(from + encoding.scales_offset()), encoding.scales,
-                batch_.scales.data() + arrival.row * encoding.scales);
+    porter.copy(rows + arrival.row * encoding.data_bytes, from, encoding.data_bytes, past_cache);
+    if (encoding.scales != 0)
+      porter.copy(batch_.scales.memory.get() + arrival.row * encoding.scales_bytes(),
+                  from + encoding.scales_offset(), encoding.scales_bytes(), false);
   }
 }
 

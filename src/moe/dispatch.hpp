@@ -18,7 +18,7 @@ class TokensOut final : public Cargo {
 
  private:
   bool chooses_between(std::size_t token, int first_copy, int end_copy) const;
-  void publish(std::size_t token, std::byte* to, CopyKernel copy) const;
+  void publish(std::size_t token, std::byte* to, bool past_cache) const;
 
   const Site& site_;
   const Batch& batch_;
@@ -36,7 +36,7 @@ class TokensIn final : public Cargo {
   const std::optional<Error>& refusal() const { return refusal_; }
 
  private:
-  void pull(int source, int region, CopyKernel copy);
+  void pull(int source, int region, bool past_cache);
 
   const Site& site_;
   Batch& batch_;

@@ -18,7 +18,8 @@ bool is_held(const Batch* batch) {
 }  // namespace
 
 WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator>& comm,
-                                              const tutti_moe_config& config, Deliver deliver) {
+                                              const tutti_moe_config& config, std::shared_ptr<Porter> porter,
+                                              Deliver deliver) {
   const Topology& topology = comm->topology;
   const Shape shape(config, topology.ranks());
   const WindowMap map(shape, topology.networked());
@@ -28,14 +29,21 @@ WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator
          "max_rows",
          map.bytes() / kMiB, host_memory_bytes() / kMiB);
   const std::shared_ptr<void> memory(allocate_shareable(map.bytes()), free_shareable);
-  const Site site{shape, map, nullptr, comm->rank,
-                  topology.caches.shared / topology.cluster.host_mates(comm->rank).size()};
+  const Site site{shape,
+                  map,
+                  nullptr,
+                  comm->rank,
+                  topology.caches.shared / topology.cluster.host_mates(comm->rank).size(),
+                  std::move(porter)};
   const auto finish = [comm, site, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
     Site placed = site;
     placed.window = std::move(window);
+    std::vector<std::byte*> holds(placed.shape.ranks);
+    for (int owner = 0; owner < placed.shape.ranks; ++owner) holds[owner] = placed.window_of(owner);
+    placed.porter->place(std::move(holds));
     deliver(std::make_shared<Exchange>(comm, std::move(placed)));
   };
-  return {memory.get(), map.bytes(), finish, shape.signature()};
+  return {memory.get(), map.bytes(), finish, shape.signature(site.porter->works_on_host())};
 }
 
 Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Site site)
@@ -60,6 +68,7 @@ Exchange::Visit Exchange::enter(Lane& lane) {
     fail(TUTTI_INVALID_ARGUMENT, "another thread is in a call of this exchange; give each its own");
   if (!visit.comm) fail(TUTTI_INVALID_ARGUMENT, "the communicator of this exchange has been destroyed");
   visit.comm->health.check();
+  site_.porter->require_ready();
   // The peers still need this rank to finish the rounds of batches that were destroyed in flight.
   for (Cargo nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
     const Flight flight = std::exchange(lane.flight(lane.channel.received() + 1), {});
@@ -116,10 +125,11 @@ void Exchange::give_back(Batch& batch) {
   batch.is_held.store(false, std::memory_order_release);
 }
 
-Batch& Exchange::send_tokens(const tutti_moe_tokens& tokens, const Batch* like, bool whole) {
+Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool whole) {
   const Visit visit = enter(dispatches_);
   require_room(dispatches_, whole);
   if (like != nullptr) require_own_and_arrived(*like);
+  const Porter::Tables tables = site_.porter->admit(tokens, shape());
   Batch& batch = take_batch();
   TokensOut cargo(site_, batch, tokens, like, blocks_);
   dispatches_.channel.send(*visit.comm,
@@ -171,16 +181,17 @@ std::byte* Exchange::lend_outputs(const Batch& batch) {
   require_region_free_for(batch);
   combines_.channel.claim(*visit.comm, combine_call(batch, false));
   borrower_ = &batch;
-  return site_.window_of(site_.rank) +
+  return site_.hold_of(site_.rank) +
          site_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
 }
 
-void Exchange::send_outputs(const Batch& batch, const tutti_moe_results& results, bool whole) {
+void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool whole) {
   const Visit visit = enter(combines_);
   require_room(combines_, whole);
   require_region_free_for(batch);
+  Porter::Tables tables = site_.porter->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
   const tutti_moe_results checked = checked_results(results, batch, site_);
-  const std::byte* const window = site_.window_of(site_.rank);
+  const std::byte* const window = site_.hold_of(site_.rank);
   for (int region = 0; region < kRoundsInFlight; ++region)
     if (checked.rows == window + site_.map.outputs(region) && batch.routing.rows() != 0 &&
         (borrower_ == nullptr || region != combines_.channel.region_of(combines_.channel.sent() + 1)))
@@ -188,7 +199,7 @@ void Exchange::send_outputs(const Batch& batch, const tutti_moe_results& results
   borrower_ = nullptr;
   OutputsOut cargo(site_, batch, checked, blocks_, rangefinder_.peers_are_far());
   combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), cargo);
-  combines_.flight(combines_.channel.sent()) = {&batch, checked};
+  combines_.flight(combines_.channel.sent()) = {&batch, checked, std::move(tables)};
   if (whole) finish_combine(*visit.comm, batch);
 }
 

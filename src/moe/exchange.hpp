@@ -15,18 +15,20 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
   // The registration that makes an exchange. It keeps its memory.
   static WindowRegistration::Request prepare(const std::shared_ptr<Communicator>& comm,
-                                             const tutti_moe_config& config, Deliver deliver);
+                                             const tutti_moe_config& config, std::shared_ptr<Porter> porter,
+                                             Deliver deliver);
 
   Exchange(const std::shared_ptr<Communicator>& comm, Site site);
 
+  const Site& site() const { return site_; }
   const Shape& shape() const { return site_.shape; }
   void read_load(std::span<std::uint64_t> choices, bool reset);
 
   // `whole` also receives it. The caller holds the batch until it gives it back.
-  Batch& send_tokens(const tutti_moe_tokens& tokens, const Batch* like, bool whole);
+  Batch& send_tokens(tutti_moe_tokens tokens, const Batch* like, bool whole);
   void receive_tokens(Batch& batch);
   std::byte* lend_outputs(const Batch& batch);
-  void send_outputs(const Batch& batch, const tutti_moe_results& results, bool whole);
+  void send_outputs(const Batch& batch, tutti_moe_results results, bool whole);
   void receive_outputs(const Batch& batch);
   // Any thread may call it, and it may end the exchange.
   static void give_back(Batch& batch);
@@ -35,6 +37,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   struct Flight {
     const Batch* batch = nullptr;
     tutti_moe_results results{};
+    Porter::Tables tables{};
   };
 
   struct Lane {

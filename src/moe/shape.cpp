@@ -117,8 +117,8 @@ Encoding Shape::encoding(tutti_moe_quantization quantization) const {
   return {type, hidden, 0, row_bytes};
 }
 
-Signature Shape::signature() const {
-  std::uint64_t rest = mix(mix(mix(mix(0, layout), alignment), max_rows), choices - top_k);
+Signature Shape::signature(bool on_host) const {
+  std::uint64_t rest = mix(mix(mix(mix(on_host ? 0 : 1, layout), alignment), max_rows), choices - top_k);
   for (int copy = 0; copy < placement.copies(); ++copy)
     rest = mix(mix(rest, placement.expert_of(copy)), placement.rank_of(copy));
   return {

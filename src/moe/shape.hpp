@@ -48,7 +48,8 @@ struct Encoding {
   std::size_t data_bytes;
   // The scales follow the data.
   std::size_t scales_offset() const { return round_up(data_bytes, sizeof(float)); }
-  std::size_t stride() const { return round_up(scales_offset() + scales * sizeof(float), kCacheLine); }
+  std::size_t scales_bytes() const { return scales * sizeof(float); }
+  std::size_t stride() const { return round_up(scales_offset() + scales_bytes(), kCacheLine); }
 };
 
 struct Shape {
@@ -61,7 +62,7 @@ struct Shape {
     return std::has_single_bit(alignment) ? (rows + alignment - 1) & ~(alignment - 1)
                                           : round_up(rows, alignment);
   }
-  Signature signature() const;
+  Signature signature(bool on_host) const;
 
   int ranks;
   int experts;

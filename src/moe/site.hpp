@@ -1,7 +1,7 @@
 // One rank's view of the windows of an exchange.
 #pragma once
 
-#include "kernels/kernels.hpp"
+#include "moe/porter.hpp"
 #include "moe/window_map.hpp"
 #include "runtime/window_table.hpp"
 
@@ -11,15 +11,14 @@ struct Site {
   bool is_near(int peer) const { return window->views[peer].base != nullptr; }
   // A near rank's window, or else this rank's, which holds the mirror.
   std::byte* window_of(int owner) const { return window->views[is_near(owner) ? owner : rank].base; }
+  std::byte* hold_of(int owner) const { return porter->hold_of(owner); }
   Signpost& signpost(int owner, Way way) const {
     return *reinterpret_cast<Signpost*>(window_of(owner) + map.signpost(owner, way));
   }
   WindowAddress address(std::size_t offset) const { return {window->id, offset}; }
 
   // What is written past the cache is not fetched first. Rows share the cache with their experts' outputs.
-  CopyKernel copier_for(std::size_t bytes) const {
-    return bytes > cache_share / 2 ? kernels.streaming_copy : kernels.copy;
-  }
+  bool is_past_cache(std::size_t bytes) const { return bytes > cache_share / 2; }
 
   Shape shape;
   WindowMap map;
@@ -27,7 +26,7 @@ struct Site {
   int rank;
   // This rank's part of the shared cache.
   std::size_t cache_share;
-  const Kernels& kernels = best_kernels();
+  std::shared_ptr<Porter> porter;
 };
 
 }  // namespace tutti::core::moe

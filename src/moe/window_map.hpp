@@ -35,6 +35,9 @@ struct Signpost {
 // All results are offsets. `region` is a round modulo kRoundsInFlight.
 class WindowMap {
  public:
+  // Left to the porters of a single host.
+  static constexpr std::size_t kPortersWord = 2 * sizeof(Signpost);
+
   WindowMap(const Shape& shape, bool networked)
       : networked_(networked),
         routes_bytes_(pages(shape.max_tokens * shape.choices, sizeof(std::int32_t) + sizeof(float))),
@@ -68,7 +71,7 @@ class WindowMap {
   std::size_t returns(int region) const { return sums(region) + sums_bytes_; }
 
  private:
-  static_assert(2 * sizeof(Signpost) <= kPage);
+  static_assert(kPortersWord < kPage);
 
   // More than any host has, and small enough for the sums above.
   static std::size_t pages(std::size_t count, std::size_t unit) {

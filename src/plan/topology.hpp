@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "base/machine.hpp"
+#include "base/numbers.hpp"
 #include "plan/cluster.hpp"
 
 namespace tutti::core {
@@ -29,6 +31,16 @@ struct Topology {
   // All ranks near `rank`, itself included.
   std::vector<int> neighbours(int rank) const {
     return shares_memory ? cluster.host_mates(rank) : std::vector{rank};
+  }
+
+  // The same ranks with their staging on GPUs. A step costs a launch there, in which time megabytes could
+  // move, so pieces fill their slots, and those are larger.
+  Topology on_devices() const {
+    Topology devices = *this;
+    devices.processors = ranks();
+    devices.staging_bytes = std::min(32 * staging_bytes, 3 * kGiB);
+    devices.caches.per_core = devices.caches.shared = 4 * kGiB;
+    return devices;
   }
 };
 

@@ -184,24 +184,24 @@ void CheckedCall::check_uneven_overlap(const Meaning& meaning, int rank, int ran
   }
 }
 
-void CheckedCall::copy_input(std::vector<std::byte>& copy) {
-  copy.assign(binding.in.base, binding.in.base + binding.in.reach);
-  binding.in.base = copy.data();
-  in_place = binding.overwrites_input = false;
-}
-
-void CheckedCall::detach_input(std::vector<std::byte>& copy) {
-  const auto blocks = std::span(extents_).first(extents_.size() / 2);
+void CheckedCall::detach_input(Scratch& scratch) {
+  Extent whole{0, binding.in.reach};
+  const auto blocks =
+      binding.in.table != nullptr ? std::span(extents_).first(extents_.size() / 2) : std::span(&whole, 1);
   std::size_t bytes = 0;
   for (const Extent& extent : blocks) bytes += extent.bytes;
-  copy.reserve(bytes);
+  const std::byte* const original = std::exchange(binding.in.base, scratch.allocate(bytes));
+  binding.in.reach = 0;
   for (Extent& extent : blocks) {
-    const std::byte* block = binding.in.base + std::exchange(extent.offset, copy.size());
-    copy.insert(copy.end(), block, block + extent.bytes);
+    scratch.copy(binding.in.base + binding.in.reach, original + extent.offset, extent.bytes);
+    extent.offset = std::exchange(binding.in.reach, binding.in.reach + extent.bytes);
   }
-  binding.in.base = copy.data();
-  binding.in.reach = copy.size();
-  in_place = binding.overwrites_input = false;
+  in_place = input_in_the_way = binding.overwrites_input = false;
+}
+
+std::byte* HostScratch::allocate(std::size_t bytes) {
+  memory_ = std::make_unique_for_overwrite<std::byte[]>(bytes);  // NOLINT(*-avoid-c-arrays)
+  return memory_.get();
 }
 
 }  // namespace tutti::core

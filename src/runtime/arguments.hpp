@@ -1,6 +1,7 @@
 // Checks the arguments of a collective against its meaning. A refusal here leaves no trace.
 #pragma once
 
+#include <memory>
 #include <memory_resource>
 #include <vector>
 
@@ -33,6 +34,27 @@ struct Arguments {
   const UnevenCounts* uneven = nullptr;
 };
 
+// Room for one copy of an input, in the memory that the input lies in.
+class Scratch {
+ public:
+  virtual std::byte* allocate(std::size_t bytes) = 0;
+  virtual void copy(std::byte* to, const std::byte* from, std::size_t bytes) = 0;
+
+ protected:
+  ~Scratch() = default;
+};
+
+class HostScratch final : public Scratch {
+ public:
+  std::byte* allocate(std::size_t bytes) override;
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    std::copy_n(from, bytes, to);
+  }
+
+ private:
+  std::unique_ptr<std::byte[]> memory_;  // NOLINT(*-avoid-c-arrays)
+};
+
 // A call that no longer refers to the caller's count arrays.
 class CheckedCall {
  public:
@@ -43,10 +65,13 @@ class CheckedCall {
   CheckedCall& operator=(const CheckedCall&) = delete;
   ~CheckedCall() = default;
 
-  // Moves an input that the output would overwrite too early into `copy`.
-  void detach_input(std::vector<std::byte>& copy);
-  // The same, with the blocks where they were.
-  void copy_input(std::vector<std::byte>& copy);
+  // Replaces the input with a copy, which the output cannot overwrite too early.
+  void detach_input(Scratch& scratch);
+  // Does so if the chosen plan needs it.
+  void clear_the_way(const Choice& choice, Scratch& scratch) {
+    if (in_place && choice.plan_in_place == nullptr) [[unlikely]]
+      detach_input(scratch);
+  }
 
   Signature signature;
   Binding binding;

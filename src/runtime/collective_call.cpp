@@ -7,6 +7,8 @@ namespace {
 
 // A rank that only sends sees no peer's digest, so now and then it compares call records instead.
 constexpr int kCallsPerAudit = kFlagDepth;
+// Added to the digest of a call that has a deputy, since it cannot pair up with one that has none.
+constexpr std::uint64_t kDeputyMark = std::uint64_t{1} << 40;
 
 }  // namespace
 
@@ -21,8 +23,9 @@ inline void CollectiveCall::run(const Choice& choice) {
   } else if (comm_.health.is_due()) {
     comm_.health.inspect_collective({}, comm_.executor.round() + 1);
   }
-  if (choice.plan_in_place == nullptr && call_.in_place) [[unlikely]]
-    call_.copy_input(detached_input_);
+  if (deputy_ != nullptr) [[unlikely]]
+    return deputy_->start(choice, digest_);
+  call_.clear_the_way(choice, scratch_);
   comm_.executor.start(choice, call_.binding, digest_, call_.in_place);
 }
 
@@ -33,26 +36,49 @@ void CollectiveCall::catch_up(const Choice& choice) {
   comm_.executor.start(comm_.selector.select({}, 0).staged, call_.binding, digest_);
 }
 
-void CollectiveCall::end_preamble() {
-  run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_) : comm_.postponed);
+inline Demand CollectiveCall::demand() const {
+  const RoutineInfo& info = info_of(call_.signature.routine());
+  return {info.collective,
+          static_cast<std::uint8_t>(call_.signature.type()),
+          call_.signature.op(),
+          info.counts != Counts::even,
+          static_cast<std::uint16_t>(call_.signature.root()),
+          deputy_ == nullptr && !comm_.windows.empty(),
+          deputy_ != nullptr && deputy_->runs_on_device()};
 }
 
-inline void CollectiveCall::begin() {
-  comm_.turns.begin(ticket_.number);
-  const Signature signature = call_.signature;
-  const RoutineInfo& info = info_of(signature.routine());
-  digest_ = comm_.calls.record(signature);
-  call_.binding.arithmetic = {signature.type(), signature.op()};
-  if (call_.input_in_the_way) call_.detach_input(detached_input_);
-
-  if (info.counts != Counts::pairwise && signature.op() != Operator::premul_sum) [[likely]] {
-    const Selection& selection =
-        comm_.selector.select(demand_of(signature, comm_.windows), call_.longest_block);
+[[gnu::always_inline]] inline void CollectiveCall::plan() {
+  if (info_of(call_.signature.routine()).counts != Counts::pairwise &&
+      call_.signature.op() != Operator::premul_sum) [[likely]] {
+    const Selection& selection = comm_.selector.select(demand(), call_.longest_block);
     if (selection.mapped.plan == nullptr) [[likely]]
       return run(selection.staged);
   }
   phase_ = Phase::negotiating;
   comm_.negotiation.open(call_, digest_);
+}
+
+void CollectiveCall::prepare() {
+  phase_ = Phase::preparing;
+  if (!deputy_->prepare(digest_)) plan();
+}
+
+void CollectiveCall::end_preamble() {
+  if (phase_ == Phase::preparing) return prepare();
+  run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_, demand()) : comm_.postponed);
+}
+
+inline void CollectiveCall::begin() {
+  comm_.turns.begin(ticket_.number);
+  digest_ = comm_.calls.record(call_.signature);
+  call_.binding.arithmetic = {call_.signature.type(), call_.signature.op()};
+  if (deputy_ != nullptr) [[unlikely]] {
+    digest_ += kDeputyMark;
+    return prepare();
+  }
+  // Peers must not be told that such an input lies in a window.
+  if (call_.input_in_the_way) call_.detach_input(scratch_);
+  plan();
 }
 
 Progress CollectiveCall::progress() {
@@ -63,7 +89,8 @@ Progress CollectiveCall::progress() {
   // From here on peers depend on this rank, so any error is theirs too.
   try {
     if (phase_ == Phase::queued) begin();
-    const Progress progress = comm_.executor.progress();
+    const Progress progress =
+        deputy_ != nullptr && phase_ == Phase::running ? deputy_->advance() : comm_.executor.progress();
     if (progress != Progress::done) return progress;
     if (phase_ != Phase::running) {
       end_preamble();

@@ -16,6 +16,9 @@ class CollectiveCall final : public Operation {
 
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
+  // The deputy must last as long as the call.
+  void hand_to(Deputy& deputy) { deputy_ = &deputy; }
+  CheckedCall& checked() { return call_; }
   // Equal on all ranks.
   std::uint64_t ticket() const { return ticket_.number; }
   bool has_turn() const { return comm_.turns.is_up(ticket_.number); }
@@ -36,9 +39,12 @@ class CollectiveCall final : public Operation {
   int blocker() const override { return phase_ == Phase::queued ? TUTTI_NO_RANK : comm_.executor.blocker(); }
 
  private:
-  enum class Phase : std::uint8_t { queued, negotiating, catching_up, running };
+  enum class Phase : std::uint8_t { queued, preparing, negotiating, catching_up, running };
 
+  Demand demand() const;
   void begin();
+  void prepare();
+  void plan();
   void run(const Choice& choice);
   void catch_up(const Choice& choice);
   void end_preamble();
@@ -48,7 +54,8 @@ class CollectiveCall final : public Operation {
   Ticket ticket_;
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
-  std::vector<std::byte> detached_input_;
+  Deputy* deputy_ = nullptr;
+  HostScratch scratch_;
   Vigil vigil_;
 };
 

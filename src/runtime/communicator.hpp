@@ -71,6 +71,9 @@ struct Communicator {
   // Null unless TUTTI_TRACE is set.
   const std::unique_ptr<Trace> trace;
 
+  // Of its first collective on a CUDA stream.
+  std::atomic<int> device{-1};
+
   // These belong to the collective that has the turn.
   Selector selector;
   Executor executor;
@@ -78,6 +81,8 @@ struct Communicator {
   Negotiation negotiation;
   int calls_since_audit = 0;
   Choice postponed;
+  // What its deputies keep from call to call.
+  std::shared_ptr<void> device_state;
 };
 
 }  // namespace tutti::core

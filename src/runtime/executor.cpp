@@ -18,40 +18,25 @@ Executor::Executor(const Seat& seat, Health& health)
       peers_(segment_.ranks()),
       weights_(segment_.ranks()) {}
 
-inline std::size_t Executor::length(const Step& step) const {
-  const std::size_t bytes =
-      (step.extent.space == Space::in ? binding_->in : binding_->out).bytes(step.extent.block);
-  return std::min(geometry_.piece_bytes,
-                  bytes - std::min(bytes, moved_ + step.extent.piece * geometry_.piece_bytes));
-}
-
-inline std::size_t Executor::stored_length(const Step& step) const {
-  if (!step.partial) [[likely]]
-    return length(step);
-  return length(step) * widening_of(binding_->arithmetic.type, binding_->arithmetic.op);
-}
-
 inline std::byte* Executor::address(Place place) const {
   if (place.space == Space::cell)
-    return slots_ + place.rank * segment_.region_bytes() + place.block * geometry_.cell_bytes;
-  if (place.space == Space::spare) return spares_.data() + place.block * geometry_.cell_bytes;
-  const std::size_t offset = moved_ + place.piece * geometry_.piece_bytes;
-  if (place.rank == rank_) [[likely]] {
-    const Layout& layout = place.space == Space::in ? binding_->in : binding_->out;
-    return layout.base + layout.offset(place.block) + offset;
-  }
+    return slots_ + place.rank * segment_.region_bytes() + place.block * cursor_.geometry.cell_bytes;
+  if (place.space == Space::spare) return spares_.data() + place.block * cursor_.geometry.cell_bytes;
+  if (place.rank == rank_) [[likely]]
+    return cursor_.address(place);
   const PeerBuffers& peer = peers_[place.rank];
-  const std::size_t slice_offset = plan_->outline.slices > 1 ? place.block * geometry_.block_bytes : 0;
-  return (place.space == Space::in ? peer.in : peer.out) + slice_offset + offset;
+  const std::size_t slice_offset = outline().slices > 1 ? place.block * cursor_.geometry.block_bytes : 0;
+  return (place.space == Space::in ? peer.in : peer.out) + slice_offset + cursor_.offset(place);
 }
 
 inline bool Executor::streams(Place destination) const {
   if (destination.space == Space::cell) return streams_cells_;
-  return geometry_.beyond_cache && destination.space == Space::out && !binding_->overwrites_input;
+  return cursor_.geometry.beyond_cache && destination.space == Space::out &&
+         !cursor_.binding->overwrites_input;
 }
 
 inline void Executor::copy(const Step& step) {
-  const std::size_t bytes = stored_length(step);
+  const std::size_t bytes = cursor_.stored_length(step);
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;
   const std::byte* from = address(operands[step.destinations]);
@@ -62,7 +47,7 @@ inline void Executor::copy(const Step& step) {
 }
 
 [[gnu::always_inline]] inline void Executor::reduce(const Step& step) {
-  const std::size_t bytes = length(step);
+  const std::size_t bytes = cursor_.length(step);
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;
   for (std::size_t index = 0; index < step.sources; ++index)
@@ -72,13 +57,13 @@ inline void Executor::copy(const Step& step) {
                       .second_out = step.destinations > 1 ? address(operands[1]) : nullptr,
                       .bytes = bytes,
                       .weights = weights_.data(),
-                      .divisor = static_cast<std::uint32_t>(plan_->outline.ranks),
+                      .divisor = static_cast<std::uint32_t>(outline().ranks),
                       .streaming = streams(operands[0])};
-  const Arithmetic arithmetic = binding_->arithmetic;
+  const Arithmetic arithmetic = cursor_.binding->arithmetic;
   if (step.whole) [[likely]]
     kernels_.reduce(arithmetic.type, arithmetic.op)(job);
   else
-    partial_sums_.reduce(job, arithmetic, plan_->summands_of(step), !step.partial);
+    partial_sums_.reduce(job, arithmetic, cursor_.plan->summands_of(step), !step.partial);
 }
 
 inline bool Executor::acquire(std::uint64_t lag) {
@@ -103,7 +88,7 @@ inline void Executor::post(int stage) {
   own.stamp.store(stamp(stage), std::memory_order_release);
   board_.posted.ring();
   // A sender that runs ahead would otherwise stall on each flag until its old readers give up the line.
-  if (!plan_->outline.everyone_hears_everyone) prefetch_for_writing(&board_.flags[(round_ + 2) % kFlagDepth]);
+  if (!outline().everyone_hears_everyone) prefetch_for_writing(&board_.flags[(round_ + 2) % kFlagDepth]);
 }
 
 inline bool Executor::has_posted(int peer, int stage) {
@@ -117,23 +102,26 @@ inline bool Executor::has_posted(int peer, int stage) {
   return true;
 }
 
-// Returns whether that was the last round.
-inline bool Executor::release() {
+inline Progress Executor::release() {
   // A peer that failed has left the call, and may have changed its buffers while this rank read them.
-  if (plan_->outline.route == Route::window) health_.check();
+  if (outline().route == Route::window) health_.check();
   if (courier_.was_used()) courier_.end_round();
   board_.released.store(round_, std::memory_order_release);
   board_.posted.ring();
   // A rank that has posted in this round has released the one before.
-  if (plan_->outline.everyone_hears_everyone) released_by_all_ = round_ - 1;
-  moved_ += geometry_.round_bytes;
-  return moved_ >= geometry_.block_bytes;
+  if (outline().everyone_hears_everyone) released_by_all_ = round_ - 1;
+  cursor_.moved += cursor_.geometry.round_bytes;
+  if (cursor_.moved >= cursor_.geometry.block_bytes) return Progress::done;
+  health_.check();
+  begin_round();
+  return Progress::advanced;
 }
 
 void Executor::report_disagreement(int peer) {
   health_.audit_with_news_of(peer);
-  health_.fail(
-      {TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call", rank_, peer)});
+  health_.fail({TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call, as happens "
+                                            "if only one of them makes it on a CUDA stream",
+                                            rank_, peer)});
 }
 
 [[gnu::noinline]] bool Executor::use_network(const Step& step) {
@@ -144,7 +132,7 @@ void Executor::report_disagreement(int peer) {
     blocker_ = step.peer;
     return false;
   }
-  const std::size_t bytes = step.sources + step.destinations > 0 ? stored_length(step) : 0;
+  const std::size_t bytes = step.sources + step.destinations > 0 ? cursor_.stored_length(step) : 0;
   if (bytes > 0) courier_.add(direction, step.peer, {address(operands_[step.first_operand]), bytes});
   if (step.number == 0) courier_.start(direction, step.peer, digest_);
   return true;
@@ -171,15 +159,23 @@ Progress Executor::progress() {
       case Action::copy: copy(step); break;
       case Action::reduce: reduce(step); break;
       case Action::post: post(step.number); break;
-      case Action::release:
-        if (release()) return Progress::done;
-        health_.check();
-        begin_round();
-        return Progress::advanced;
+      case Action::release: return release();
       default:
         if (use_network(step)) break;
         return stop(step_ != first);
     }
+  }
+}
+
+Progress Executor::conduct(DeviceExecutor& device) {
+  for (const Step* const first = step_;; ++step_) {
+    const Step& step = *step_;
+    if ((step.action == Action::acquire && !acquire(step.number)) ||
+        (step.action == Action::wait && !has_posted(step.peer, step.number)))
+      return stop(step_ != first);
+    device.perform(step, cursor_);
+    if (step.action == Action::post) post(step.number);
+    if (step.action == Action::release) return release();
   }
 }
 

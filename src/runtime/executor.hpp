@@ -7,11 +7,9 @@
 #include "base/wait.hpp"
 #include "kernels/kernels.hpp"
 #include "runtime/courier.hpp"
+#include "runtime/deputy.hpp"
 #include "runtime/health.hpp"
-#include "runtime/layout.hpp"
-#include "runtime/partial_sums.hpp"
 #include "runtime/rangefinder.hpp"
-#include "select/selector.hpp"
 
 namespace tutti::core {
 
@@ -21,54 +19,48 @@ struct PeerBuffers {
   std::byte* out = nullptr;
 };
 
-struct Binding {
-  Layout in;
-  Layout out;
-  Arithmetic arithmetic{};
-  // Each output line is read as input just before it is written, so streaming stores save nothing.
-  bool overwrites_input = false;
-};
-
 class Executor {
  public:
   Executor(const Seat& seat, Health& health);
 
   // `binding` must last until progress() is done.
   void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false) {
-    plan_ = in_place ? choice.plan_in_place : choice.plan;
-    binding_ = &binding;
-    geometry_ = choice.geometry;
+    cursor_ = {in_place ? choice.plan_in_place : choice.plan, &binding, choice.geometry, 0};
     digest_ = digest + choice.tag;
-    if (plan_->outline.slices > 1) binding.in.stride = binding.out.stride = geometry_.block_bytes;
-    moved_ = 0;
+    if (outline().slices > 1) binding.in.stride = binding.out.stride = choice.geometry.block_bytes;
     begin_round();
   }
 
   Progress progress();
+  // Leaves the data to a device. This rank's flags then tell the peers how far it has queued its steps.
+  Progress conduct(DeviceExecutor& device);
 
   // By rank. Set them before starting a plan that needs them.
   std::vector<PeerBuffers>& peers() { return peers_; }
   std::vector<Scalar>& weights() { return weights_; }
 
   const Courier& courier() const { return courier_; }
+  const Cursor& cursor() const { return cursor_; }
   std::uint64_t round() const { return round_; }
   // The rank that the latest progress() stopped for.
   int blocker() const { return blocker_; }
 
  private:
+  const Outline& outline() const { return cursor_.plan->outline; }
+
   void begin_round() {
     ++round_;
-    step_ = plan_->steps.data();
-    const Pool pool = plan_->outline.pool;
-    operands_ = plan_->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
+    step_ = cursor_.plan->steps.data();
+    const Pool pool = outline().pool;
+    operands_ = cursor_.plan->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
     slots_ = segment_.slot_of_first_rank(pool, round_);
-    streams_cells_ = geometry_.streams_to_far_peers && rangefinder_.peers_are_far();
+    streams_cells_ = cursor_.geometry.streams_to_far_peers && rangefinder_.peers_are_far();
   }
 
   bool acquire(std::uint64_t lag);
   bool has_posted(int peer, int stage);
   void post(int stage);
-  bool release();
+  Progress release();
   void copy(const Step& step);
   void reduce(const Step& step);
   // Returns whether the step is done.
@@ -79,9 +71,6 @@ class Executor {
   }
   [[noreturn]] void report_disagreement(int peer);
 
-  // In bytes of elements, even where the step moves partial sums.
-  std::size_t length(const Step& step) const;
-  std::size_t stored_length(const Step& step) const;
   std::byte* address(Place place) const;
   bool streams(Place destination) const;
   Flag& flag(int rank) const { return segment_.board(rank).flags[round_ % kFlagDepth]; }
@@ -104,12 +93,8 @@ class Executor {
   std::uint64_t released_by_all_ = kRoundBeforeFirst;
   int blocker_ = 0;
 
-  const Plan* plan_ = nullptr;
-  const Binding* binding_ = nullptr;
-  Geometry geometry_;
+  Cursor cursor_;
   std::uint64_t digest_ = 0;
-  // Bytes of each block that earlier rounds have dealt with.
-  std::size_t moved_ = 0;
 
   const Step* step_ = nullptr;
   const Place* operands_ = nullptr;

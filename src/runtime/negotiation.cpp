@@ -41,7 +41,7 @@ void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
   executor_.start(selector_.select({Collective::all_to_all}, sizeof(Terms)).staged, exchange_, digest);
 }
 
-const Choice& Negotiation::close(const CheckedCall& call) {
+const Choice& Negotiation::close(const CheckedCall& call, Demand demand) {
   std::size_t longest_block = 0;
   bool mapped = true;
   bool in_place = false;
@@ -56,7 +56,7 @@ const Choice& Negotiation::close(const CheckedCall& call) {
     executor_.peers()[peer] = {windows_.resolve(peer, terms.in), windows_.resolve(peer, terms.out)};
   }
 
-  const Selection& selection = selector_.select(demand_of(call.signature, windows_), longest_block);
+  const Selection& selection = selector_.select(demand, longest_block);
   const Choice& unstaged = in_place ? selection.mapped_in_place : selection.mapped;
   return mapped && unstaged.plan != nullptr ? unstaged : selection.staged;
 }

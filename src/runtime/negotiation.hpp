@@ -9,16 +9,6 @@
 
 namespace tutti::core {
 
-inline Demand demand_of(Signature call, const WindowTable& windows) {
-  const RoutineInfo& info = info_of(call.routine());
-  return {info.collective,
-          static_cast<std::uint8_t>(call.type()),
-          call.op(),
-          info.counts != Counts::even,
-          static_cast<std::uint16_t>(call.root()),
-          !windows.empty()};
-}
-
 class Negotiation {
  public:
   Negotiation(int rank, int ranks, const WindowTable& windows, Selector& selector, Executor& executor)
@@ -32,7 +22,7 @@ class Negotiation {
   // Starts the executor on the exchange.
   void open(const CheckedCall& call, std::uint64_t digest);
   // Once that is done: checks the terms, passes them to the executor, and picks the call's own plan.
-  const Choice& close(const CheckedCall& call);
+  const Choice& close(const CheckedCall& call, Demand demand);
 
  private:
   // From one rank to one other.

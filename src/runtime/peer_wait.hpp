@@ -16,7 +16,7 @@ class PeerWait : public Operation {
   void watch(std::vector<pollfd>& watched) final;
   WaitPolicy policy() const final { return comm_.settings.wait; }
   bool crowded() const final { return comm_.topology.crowded(); }
-  void inspect(Seconds stalled) final;
+  void inspect(Seconds stalled) override;
   void abandon() final { comm_.abort(); }
 
  protected:

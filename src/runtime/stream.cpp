@@ -10,7 +10,7 @@ namespace {
 // The clock's type could not hold a deadline much further off.
 constexpr Seconds kAsGoodAsForever{1e9};
 
-void require_own_process(const ProcessMark& mark) {
+void require_uninherited(const ProcessMark& mark) {
   if (mark.inherited())
     fail(TUTTI_INVALID_ARGUMENT, "the stream belongs to the parent of this forked process; make a new one");
 }
@@ -39,7 +39,7 @@ class FunctionCall final : public Operation {
 }  // namespace
 
 bool Completion::test() {
-  require_own_process(mark_);
+  require_uninherited(mark_);
   return queue_->test(outcome_);
 }
 
@@ -50,7 +50,7 @@ bool Completion::wait_for(Seconds longest) {
 }
 
 bool Completion::wait_until(Clock::time_point deadline) {
-  require_own_process(mark_);
+  require_uninherited(mark_);
   if (worker_ == std::this_thread::get_id() && test()) return true;
   require_other_thread_than(worker_);
   return queue_->await(outcome_, deadline);
@@ -75,7 +75,7 @@ void Stream::finish() {
 }
 
 std::shared_ptr<Completion> Stream::enqueue(std::unique_ptr<Operation> operation, WorkKind kind) {
-  require_own_process(mark_);
+  require_uninherited(mark_);
   auto completion = std::make_shared<Completion>(queue_, worker_.get_id());
   queue_->push(std::move(operation), kind, {completion, &completion->outcome_});
   return completion;
@@ -84,6 +84,8 @@ std::shared_ptr<Completion> Stream::enqueue(std::unique_ptr<Operation> operation
 std::shared_ptr<Completion> Stream::enqueue(std::function<void()> function, WorkKind kind) {
   return enqueue(std::make_unique<FunctionCall>(std::move(function)), kind);
 }
+
+void Stream::require_own_process() const { require_uninherited(mark_); }
 
 void Stream::require_other_thread() const { require_other_thread_than(worker_.get_id()); }
 
@@ -95,12 +97,12 @@ std::shared_ptr<Completion> Stream::mark() {
 }
 
 bool Stream::test() {
-  require_own_process(mark_);
+  require_uninherited(mark_);
   return queue_->is_idle(true);
 }
 
 void Stream::synchronize() {
-  require_own_process(mark_);
+  require_uninherited(mark_);
   if (!queue_->is_idle(false)) {
     require_other_thread();
     if (queue_->ordering() == Ordering::any_order) enqueue([] {}, WorkKind::mark);

@@ -50,6 +50,7 @@ class Stream {
   void finish();
   // Refuses a callback of this stream, which would wait for itself.
   void require_other_thread() const;
+  void require_own_process() const;
   bool inherited() const { return mark_.inherited(); }
 
  private:

@@ -22,7 +22,8 @@ std::vector<Selector::Wish> Selector::wishes(Demand demand, std::size_t bytes) c
     list.push_back({Authority::adopted_plan, nullptr, plan->second.get()});
   if (const Preference& forced = preferences_[static_cast<std::size_t>(demand.collective)]; !forced.is_open())
     list.push_back({Authority::setting, &forced});
-  if (const Preference* tuned = tuning_ ? tuning_->find(demand.collective, bytes) : nullptr)
+  if (const Preference* tuned =
+          tuning_ && !demand.on_device ? tuning_->find(demand.collective, bytes) : nullptr)
     list.push_back({Authority::tuning_table, tuned});
   list.push_back({Authority::cost_model});
   return list;
@@ -91,6 +92,7 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Wish 
   const bool is_forced =
       wish.adopted != nullptr || (wish.authority == Authority::setting && !wish.preference->levels.empty());
   const bool may_drop_order = is_forced && reproducible_ != Reproducible::insisted;
+  const Topology& machine = demand.on_device ? device_topology_ : topology_;
   Choice choice;
   Candidate* winner = nullptr;
   std::tuple<bool, bool, double> lowest;
@@ -107,12 +109,15 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Wish 
       if (memory == Memory::any ? outline.route == Route::window
                                 : memory == Memory::windows_in_place && !candidate.works_in_place)
         continue;
-      const auto geometry = fit(outline, bytes, widening_of(demand), topology_);
+      // A flag lies in host memory.
+      if (demand.on_device && outline.route == Route::line && meaning_of(demand.collective).moves_data())
+        continue;
+      const auto geometry = fit(outline, bytes, widening_of(demand), machine);
       if (!geometry) continue;
       const std::tuple price(
           drops_order,
           wish.preference != nullptr && outline.route != wish.preference->route.value_or(outline.route),
-          estimate_nanoseconds(outline, candidate.traffic, *geometry, topology_));
+          estimate_nanoseconds(outline, candidate.traffic, *geometry, machine));
       if (winner != nullptr && price >= lowest) continue;
       std::tie(winner, lowest, choice.algorithm, choice.geometry) =
           std::tuple(&candidate, price, &entrant.contender.algorithm, *geometry);

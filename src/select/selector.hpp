@@ -27,7 +27,7 @@ struct Demand {
   bool uneven = false;
   std::uint16_t root = 0;
   bool has_windows = false;
-  bool unused = false;
+  bool on_device = false;
 };
 
 // How many times larger its partial sums are.
@@ -69,6 +69,7 @@ class Selector {
   // The topology must outlive this. With TUTTI_NO_RANK it only chooses, and its built-in plans have no steps.
   Selector(const Topology& topology, int rank, Preferences preferences, Reproducible reproducible, Log log)
       : topology_(topology),
+        device_topology_(topology.on_devices()),
         rank_(rank),
         preferences_(std::move(preferences)),
         reproducible_(reproducible),
@@ -126,6 +127,7 @@ class Selector {
   void explain_disobedience(Demand demand, Wish wish);
 
   const Topology& topology_;
+  Topology device_topology_;
   int rank_;
   Preferences preferences_;
   Reproducible reproducible_;

@@ -132,6 +132,23 @@ struct Verdict {
   std::array<char, 2000> text;
 };
 
+// Ranks that can read each other's device memory. One bit of a word stands for each.
+inline constexpr int kMostDeviceRanks = 64;
+
+// Pinned for the GPUs of all ranks.
+struct alignas(kPage) DeviceBoard {
+  struct alignas(kCacheLine) Line {
+    // Written by the rank's CUDA streams.
+    Counter progress;
+    // The other processes that have its staging open.
+    Counter importers;
+  };
+
+  std::array<Line, kMostDeviceRanks> lines;
+  // After a failure, hosts raise the words that streams wait for. This is the lowest such value, inverted.
+  Counter forged;
+};
+
 struct Header {
   // It stays first, so that `tutti status` can tell a job of another release.
   std::uint64_t version;
@@ -155,6 +172,7 @@ struct Header {
   alignas(kLinePair) Metronome patrols;
   alignas(kLinePair) Verdict verdict;
   std::array<Member, kMaxRanks> members;
+  DeviceBoard devices;
 };
 
 class Segment {

@@ -1,0 +1,31 @@
+#include <tutti/cuda.h>
+
+#include "api/boundary.hpp"
+#include "cuda/memory.hpp"
+
+using namespace tutti::api;
+using namespace tutti::core;
+
+tutti_status tutti_cuda_device_count(int* count) {
+  return guard([&] {
+    require(count, "count") = 0;
+    *count = cuda::device_count();
+  });
+}
+
+tutti_status tutti_cuda_current_device(int* device) {
+  return guard([&] { require(device, "device") = cuda::Gpu::current_ordinal(); });
+}
+
+tutti_status tutti_cuda_alloc(void** memory, size_t bytes, int device) {
+  return guard([&] {
+    void*& handle = result(memory, "memory");
+    handle = cuda::allocate_for_program(cuda::Gpu::at(device), bytes);
+  });
+}
+
+tutti_status tutti_cuda_free(void* memory) {
+  return guard([&] {
+    if (memory != nullptr) cuda::free_for_program(memory);
+  });
+}

@@ -1,0 +1,34 @@
+// What a communicator keeps for its collectives on CUDA streams. The first of them sets it up.
+#pragma once
+
+#include "cuda/executor.hpp"
+
+namespace tutti::core::cuda {
+
+class Attachment {
+ public:
+  // For the call that has the turn.
+  static Attachment& of(Communicator& comm) {
+    if (!comm.device_state) comm.device_state = std::make_shared<Attachment>();
+    return *static_cast<Attachment*>(comm.device_state.get());
+  }
+
+  // Like Deputy::prepare. It needs the GPU's Scope.
+  bool prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest);
+  // Null if some rank cannot reach the memory of another.
+  StreamExecutor* executor() const { return executor_.get(); }
+
+ private:
+  enum class State : std::uint8_t { fresh, offering, voting, settled };
+
+  template <class T>
+  void gather(Communicator& comm, std::vector<T>& all, T own, std::uint64_t digest);
+
+  State state_ = State::fresh;
+  std::unique_ptr<StreamExecutor> executor_;
+  std::vector<PeerMemory::Offer> offers_;
+  std::vector<std::uint8_t> votes_;
+  Binding gathering_;
+};
+
+}  // namespace tutti::core::cuda

@@ -1,0 +1,146 @@
+#include "cuda/attachment.hpp"
+#include "cuda/calls.hpp"
+#include "cuda/relay.hpp"
+#include "runtime/collective_call.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+void require_reachable(const Gpu& gpu, const Layout& layout, int ranks, const char* name) {
+  if (layout.table == nullptr) return cuda::require_reachable(gpu, layout.base, layout.reach, name);
+  for (int block = 0; block < ranks; ++block)
+    cuda::require_reachable(gpu, layout.base + layout.offset(block), layout.bytes(block), name);
+}
+
+// NOLINTNEXTLINE(*-multiple-inheritance): both further bases are interfaces.
+class DeviceCollective final : public Composite, Deputy, Scratch {
+ public:
+  DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, Destination destination)
+      : Composite(std::move(comm)),
+        destination_(std::move(destination)),
+        call_(std::make_unique<CollectiveCall>(*comm_, arguments)),
+        signature_(call_->checked().signature) {
+    const Gpu::Scope scope(gpu_);
+    destination_.queue.require_usable();
+    require_reachable(gpu_, call_->checked().binding.in, comm_->topology.ranks(), "in");
+    require_reachable(gpu_, call_->checked().binding.out, comm_->topology.ranks(), "out");
+    if (int device = -1;
+        !comm_->device.compare_exchange_strong(device, gpu_.ordinal(), std::memory_order_relaxed) &&
+        device != gpu_.ordinal())
+      fail(TUTTI_INVALID_ARGUMENT,
+           "the communicator's collectives run on GPU {}, but the stream is of GPU {}; make a communicator "
+           "for each",
+           device, gpu_.ordinal());
+    call_->hand_to(*this);
+    ++company_.collectives;
+    ++company_.unqueued_collectives;
+  }
+  ~DeviceCollective() override {
+    if (flight_) flight_->seal();
+    --company_.unqueued_collectives;
+  }
+
+  void enlist() noexcept override {
+    call_->enlist();
+    ticket_ = call_->ticket();
+  }
+  Progress progress() override;
+  std::string describe() const override { return description()(); }
+  int blocker() const override { return call_ ? call_->blocker() : TUTTI_NO_RANK; }
+
+ private:
+  Operation* part() override { return call_.get(); }
+  std::function<std::string()> description() const {
+    return
+        [call = signature_, number = ticket_ + 1] { return fmt::format("{} #{}", call.describe(), number); };
+  }
+  void fetch_weight();
+  Progress queue_work();
+
+  bool prepare(std::uint64_t digest) override { return Attachment::of(*comm_).prepare(gpu_, *comm_, digest); }
+  bool runs_on_device() const override { return Attachment::of(*comm_).executor() != nullptr; }
+  void start(const Choice& choice, std::uint64_t digest) override;
+  Progress advance() override { return comm_->executor.conduct(*executor_); }
+
+  std::byte* allocate(std::size_t bytes) override { return flight_->borrow_on_device(bytes); }
+  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+    flight_->queue().copy(to, from, bytes);
+  }
+
+  Destination destination_;
+  Gpu& gpu_ = *destination_.queue.gpu;
+  Company& company_ = *destination_.company;
+  // A relayed call moves on to its errand, and keeps the turn meanwhile.
+  std::unique_ptr<CollectiveCall> call_;
+  Signature signature_;
+  std::uint64_t ticket_ = 0;
+  std::shared_ptr<Flight> flight_;
+  StreamExecutor* executor_ = nullptr;
+  Relay* relay_ = nullptr;
+};
+
+// Peers get the scalar before the plan starts, so the host must wait for the stream to produce it.
+void DeviceCollective::fetch_weight() {
+  Weight& weight = call_->checked().weight;
+  if (weight.source == nullptr || !is_reachable(weight.source)) return;
+  const auto fetch = Flight::begin(destination_.queue);
+  std::byte* const copy = fetch->borrow_pinned(weight.bytes);
+  fetch->queue().copy(copy, weight.source, weight.bytes);
+  land(*comm_, *fetch, describe());
+  weight.source = copy;
+  weight = {weight.read()};
+}
+
+void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
+  CheckedCall& checked = call_->checked();
+  if (checked.input_in_the_way) checked.detach_input(*this);
+  executor_ = Attachment::of(*comm_).executor();
+  if (executor_ != nullptr) {
+    checked.clear_the_way(choice, *this);
+    comm_->executor.start(choice, checked.binding, digest, checked.in_place);
+    return executor_->start(*flight_, comm_->executor.cursor(), comm_->executor.weights());
+  }
+  const auto relay =
+      std::make_shared<Relay>(*flight_, comm_->executor, checked.binding, comm_->topology.ranks());
+  flight_->keep(relay);
+  relay_ = relay.get();
+  call_->hand_to(*relay);
+  relay->start(choice, digest);
+}
+
+Progress DeviceCollective::queue_work() {
+  if (call_) {
+    const Progress progress = call_->progress();
+    if (relay_ == nullptr) return progress;
+    send_on_errand(destination_, comm_, flight_, std::move(call_), description());
+  }
+  // Of two collectives on one stream, the peers may queue the other first.
+  return relay_->queue_copies(company_.collectives > 1 || has_peers_in_this_process(*comm_));
+}
+
+Progress DeviceCollective::progress() {
+  if (!flight_) comm_->health.check();
+  try {
+    const Gpu::Scope scope(gpu_);
+    if (!flight_) {
+      flight_ = Flight::begin(destination_.queue);
+      fetch_weight();
+      return Progress::advanced;
+    }
+    if (const Progress progress = queue_work(); progress != Progress::done) return progress;
+    flight_->seal();
+    if (relay_ == nullptr) send_on_errand(destination_, comm_, flight_, nullptr, description());
+    return Progress::done;
+  } catch (...) {
+    comm_->health.fail(current_error());
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Operation> make_call(std::shared_ptr<Communicator> comm, const Arguments& arguments,
+                                     Destination destination) {
+  return std::make_unique<DeviceCollective>(std::move(comm), arguments, std::move(destination));
+}
+
+}  // namespace tutti::core::cuda

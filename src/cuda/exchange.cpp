@@ -1,0 +1,106 @@
+// Makes an exchange whose rows lie on GPUs. Its windows are registered as on the host, and still hold the
+// routes and signposts. The rows get device memory if all ranks reach each other's, and else the windows are
+// pinned.
+#include "cuda/calls.hpp"
+#include "cuda/peer_memory.hpp"
+#include "cuda/porter.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+class Founding final : public Composite {
+ public:
+  Founding(std::shared_ptr<Communicator> comm, const tutti_moe_config& config, const Queue& queue,
+           moe::Exchange::Deliver deliver)
+      : Composite(std::move(comm)),
+        gpu_(*queue.gpu),
+        porter_(std::make_shared<DevicePorter>(queue, comm_)),
+        deliver_(std::move(deliver)),
+        offers_(comm_->topology.ranks()),
+        votes_(comm_->topology.ranks()) {
+    const auto keep = [this](std::shared_ptr<moe::Exchange> made) { exchange_ = std::move(made); };
+    steps_.push_back(
+        std::make_unique<WindowRegistration>(*comm_, moe::Exchange::prepare(comm_, config, porter_, keep)));
+    if (!could_share_device_memory(comm_->topology)) return;
+    gather(offers_);
+    gather(votes_);
+  }
+
+  void enlist() noexcept override {
+    for (const auto& step : steps_) step->enlist();
+  }
+  std::string describe() const override { return steps_.front()->describe(); }
+
+  Progress progress() override {
+    if (const Progress progress = part()->progress(); progress != Progress::done) return progress;
+    try {
+      const Gpu::Scope scope(gpu_);
+      if (done_ + 1 == steps_.size()) return place_rows();
+      ++done_ == 1 ? offer() : vote();
+      return Progress::advanced;
+    } catch (...) {
+      comm_->health.fail(current_error());
+    }
+  }
+
+ private:
+  Operation* part() override { return steps_[done_].get(); }
+
+  template <class T>
+  void gather(std::vector<T>& all) {
+    steps_.push_back(std::make_unique<CollectiveCall>(
+        *comm_, Arguments{Routine::all_gather, &all[comm_->rank], all.data(), sizeof(T)}));
+  }
+
+  void offer() {
+    const moe::Site& site = exchange_->site();
+    PeerMemory::Ledgers ledgers;
+    for (const Window::View& view : site.window->views)
+      ledgers.emplace_back(view.mapping,
+                           reinterpret_cast<Counter*>(view.base + moe::WindowMap::kPortersWord));
+    shared_ = std::make_shared<PeerMemory>(gpu_, *comm_, site.map.bytes(), std::move(ledgers));
+    offers_[comm_->rank] = shared_->offer();
+  }
+
+  void vote() { votes_[comm_->rank] = shared_->open(*comm_, offers_) ? 1 : 0; }
+
+  Progress place_rows() {
+    const moe::Site& site = exchange_->site();
+    const bool is_shared = std::ranges::count(votes_, 0) == 0;
+    if (is_shared) porter_->keep(shared_);
+    std::vector<std::byte*> holds(site.shape.ranks);
+    for (int owner = 0; owner < site.shape.ranks; ++owner)
+      holds[owner] =
+          is_shared ? shared_->part_of(owner) : pinned_window(site.is_near(owner) ? owner : site.rank);
+    porter_->place(std::move(holds));
+    deliver_(std::move(exchange_));
+    return Progress::done;
+  }
+
+  std::byte* pinned_window(int owner) {
+    const moe::Site& site = exchange_->site();
+    const Window::View& view = site.window->views[owner];
+    const Memory pinned = pin(gpu_, {view.base, site.map.bytes()}, view.mapping);
+    porter_->keep(pinned);
+    return pinned.get();
+  }
+
+  Gpu& gpu_;
+  std::shared_ptr<DevicePorter> porter_;
+  moe::Exchange::Deliver deliver_;
+  std::vector<PeerMemory::Offer> offers_;
+  std::vector<std::uint8_t> votes_;
+  std::vector<std::unique_ptr<Operation>> steps_;
+  std::size_t done_ = 0;
+  std::shared_ptr<moe::Exchange> exchange_;
+  std::shared_ptr<PeerMemory> shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_exchange(std::shared_ptr<Communicator> comm, const tutti_moe_config& config,
+                                         const Queue& queue, moe::Exchange::Deliver deliver) {
+  return std::make_unique<Founding>(std::move(comm), config, queue, std::move(deliver));
+}
+
+}  // namespace tutti::core::cuda

@@ -1,0 +1,151 @@
+#include "cuda/gpu.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "base/types.hpp"
+#include "cuda/kernels/jobs.hpp"
+#include "cuda/per_process.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+struct Gpus {
+  std::mutex mutex;
+  std::map<int, Gpu> by_ordinal;
+};
+
+// Found while the working directory is still the one that a relative name was loaded in.
+const std::string kKernelFile = []() noexcept -> std::string {
+  Dl_info library{};
+  std::error_code ignored;
+  if (dladdr(&kKernelFile, &library) == 0) return TUTTI_KERNEL_FILE;
+  return std::filesystem::weakly_canonical(library.dli_fname, ignored).parent_path() / TUTTI_KERNEL_FILE;
+}();
+
+int attribute_of(int device, int attribute) {
+  int value = 0;
+  check(driver().device_attribute(&value, attribute, device), "ask about the GPU");
+  return value;
+}
+
+int handle_of(int ordinal) {
+  int device = 0;
+  check(driver().device_at(&device, ordinal), "find the GPU");
+  return device;
+}
+
+}  // namespace
+
+Gpu::Scope::Scope(const Gpu& gpu) { check(driver().push_context(gpu.context_), "use the GPU"); }
+
+Gpu::Scope::~Scope() {  // NOLINT(bugprone-exception-escape): the driver is loaded by now.
+  Context popped = nullptr;
+  driver().pop_context(&popped);
+}
+
+Gpu& Gpu::at(int ordinal) {
+  if (const int count = device_count(); ordinal < 0 || ordinal >= count)
+    fail(TUTTI_INVALID_ARGUMENT, "the device is {}; it must be 0 to {}", ordinal, count - 1);
+  Gpus& gpus = of_this_process<Gpus>();
+  const std::lock_guard lock(gpus.mutex);
+  return gpus.by_ordinal.try_emplace(ordinal, ordinal).first->second;
+}
+
+int Gpu::current_ordinal() {
+  const int count = device_count();
+  int device = 0;
+  if (driver().current_device(&device) == Result::success)
+    for (int ordinal = 0; ordinal < count; ++ordinal)
+      if (handle_of(ordinal) == device) return ordinal;
+  return 0;
+}
+
+void Gpu::sweep_all() noexcept try {
+  Gpus& gpus = of_this_process<Gpus>();
+  std::unique_lock lock(gpus.mutex);
+  for (auto& [ordinal, gpu] : gpus.by_ordinal) {
+    lock.unlock();
+    gpu.sweep();
+    lock.lock();
+  }
+} catch (...) {
+  // Without memory there was no GPU either.
+}
+
+Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
+  const int device = handle_of(ordinal);
+  if (attribute_of(device, kHasWordOperations) == 0)
+    fail(TUTTI_UNSUPPORTED, "the streams of GPU {} cannot wait for a 64-bit word; use a newer driver",
+         ordinal);
+  multiprocessors_ = attribute_of(device, kMultiprocessorCount);
+  check(driver().retain_context(&context_, device), "open the GPU");
+  const Scope scope(*this);
+  load_kernels();
+  check(driver().create_stream(&idle_stream_, kNonBlockingStream), "create a CUDA stream");
+}
+
+// All at once, since a kernel that is loaded at its first launch may wait for streams that wait for peers.
+void Gpu::load_kernels() {
+  Module module = nullptr;
+  const Result result = driver().load_module(&module, kKernelFile.c_str());
+  if (result == Result::file_not_found)
+    fail(TUTTI_UNSUPPORTED, "the GPU kernels are missing ({}); build and install Tutti with nvcc on PATH",
+         kKernelFile);
+  if (result == Result::no_kernel_for_gpu)
+    fail(TUTTI_UNSUPPORTED, "GPU {} is too old; the kernels need compute capability 8.0", ordinal_);
+  check(result, "load the GPU kernels");
+#define TUTTI_NAME(name, job, body) #name,
+  for (const char* name : {TUTTI_FOR_EACH_KERNEL(TUTTI_NAME)})
+    check(driver().find_kernel(&kernels_[name], module, name), "find a GPU kernel");
+#undef TUTTI_NAME
+}
+
+Function Gpu::kernel(std::string_view family, tutti_type type) const {
+  return kernels_.at(fmt::format("{}_{}", family, kTypes[type].name));
+}
+
+void Gpu::check_for_faults() const {
+  const Scope scope(*this);
+  // Otherwise the question would spoil a capture that another thread has begun.
+  int mode = kRelaxedCapture;
+  driver().swap_capture_mode(&mode);
+  const Result result = driver().query_stream(idle_stream_);
+  driver().swap_capture_mode(&mode);
+  if (result != Result::not_ready) check(result, "go on using the GPU");
+}
+
+void Gpu::defer(std::function<bool()> release) noexcept try {
+  const std::lock_guard lock(mutex_);
+  deferred_.push_back(std::move(release));
+} catch (...) {
+  // The memory then lasts until the process ends.
+}
+
+// A release may let go of things that defer their own.
+void Gpu::sweep() noexcept try {
+  for (bool has_released = true; std::exchange(has_released, false);) {
+    std::unique_lock lock(mutex_);
+    auto waiting = std::exchange(deferred_, {});
+    lock.unlock();
+    if (waiting.empty()) return;
+    const Scope scope(*this);
+    for (auto& release : waiting) {
+      if (release())
+        has_released = true;
+      else
+        defer(std::move(release));
+    }
+  }
+} catch (...) {
+  // CUDA has shut down, and has taken the memory with it.
+}
+
+Stream& Gpu::janitor() {
+  const std::lock_guard lock(mutex_);
+  if (!janitor_) janitor_ = std::make_unique<Stream>(Ordering::any_order);
+  return *janitor_;
+}
+
+}  // namespace tutti::core::cuda

@@ -1,0 +1,77 @@
+// One device, in its primary context. It lasts as long as the process, and any thread may use it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cuda/driver.hpp"
+#include "runtime/stream.hpp"
+
+namespace tutti::core::cuda {
+
+class Gpu {
+ public:
+  // Makes it this thread's current device. All calls of the driver need that.
+  class Scope {
+   public:
+    explicit Scope(const Gpu& gpu);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+  };
+
+  static Gpu& at(int ordinal);
+  // That of CUDA's runtime, which is 0 until this thread has chosen one.
+  static int current_ordinal();
+  // Frees what is no longer needed. CUDA may then wait for all streams, so only calls that destroy do this.
+  static void sweep_all() noexcept;
+
+  explicit Gpu(int ordinal);
+
+  int ordinal() const { return ordinal_; }
+  Context context() const { return context_; }
+  unsigned multiprocessors() const { return multiprocessors_; }
+  Function kernel(std::string_view family, tutti_type type) const;
+  // Throws if some kernel has crashed, after which no stream moves.
+  void check_for_faults() const;
+
+  // A thread that peers depend on must not block in CUDA, so destructors leave their freeing to the next
+  // sweep. `release` says whether it is finished.
+  void defer(std::function<bool()> release) noexcept;
+  void sweep() noexcept;
+  // For work that outlasts its call.
+  Stream& janitor();
+
+ private:
+  void load_kernels();
+
+  int ordinal_;
+  Context context_ = nullptr;
+  unsigned multiprocessors_ = 0;
+  StreamHandle idle_stream_ = nullptr;
+  std::map<std::string, Function, std::less<>> kernels_;
+
+  std::mutex mutex_;
+  std::vector<std::function<bool()>> deferred_;
+  std::unique_ptr<Stream> janitor_;
+};
+
+// Sweeps when it ends, if what is being destroyed has used a GPU.
+class Sweeper {
+ public:
+  explicit Sweeper(bool is_needed) : is_needed_(is_needed) {}
+  Sweeper(const Sweeper&) = delete;
+  Sweeper& operator=(const Sweeper&) = delete;
+  ~Sweeper() {
+    if (is_needed_) Gpu::sweep_all();
+  }
+
+ private:
+  bool is_needed_;
+};
+
+}  // namespace tutti::core::cuda

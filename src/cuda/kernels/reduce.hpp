@@ -1,0 +1,149 @@
+// The body of the `reduce` step. The operator is chosen at run time, since all threads take the same branch
+// and the kernel waits for memory.
+#pragma once
+
+#include "cuda/kernels/formats.hpp"
+
+namespace tutti::core::cuda {
+
+template <Operator kOp, class T>
+TUTTI_ANYWHERE T combine(T a, T b) {
+  if constexpr (kOp == Operator::min || kOp == Operator::max) {
+    const bool a_wins = kOp == Operator::min ? a < b : a > b;
+    if constexpr (std::is_integral_v<T>) {
+      return a_wins ? a : b;
+    } else {
+      // IEEE 754 minimumNumber and maximumNumber: a NaN loses, and -0 is below +0.
+      using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+      const Bits tie =
+          kOp == Operator::min ? bits_as<Bits>(a) | bits_as<Bits>(b) : bits_as<Bits>(a) & bits_as<Bits>(b);
+      return a == b ? bits_as<T>(tie) : a_wins || is_nan(b) ? a : b;
+    }
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return kOp == Operator::prod ? a * b : a + b;
+  } else {
+    // Signed numbers, and those that C++ promotes to them, may not wrap.
+    using Wrapping = std::conditional_t<sizeof(T) == 8, std::uint64_t, std::uint32_t>;
+    const auto x = static_cast<Wrapping>(static_cast<std::make_unsigned_t<T>>(a));
+    const auto y = static_cast<Wrapping>(static_cast<std::make_unsigned_t<T>>(b));
+    return static_cast<T>(kOp == Operator::prod      ? x * y
+                          : kOp == Operator::bit_and ? x & y
+                          : kOp == Operator::bit_or  ? x | y
+                          : kOp == Operator::bit_xor ? x ^ y
+                                                     : x + y);
+  }
+}
+
+// Reduces kCount adjacent elements of all sources.
+template <class Format, int kCount>
+class Column {
+  using Element = typename Format::Element;
+  using Lane = typename Format::Lane;
+  using Values = Lanes<Lane, kCount>;
+
+ public:
+  TUTTI_ANYWHERE Column(const ReduceJob& job, std::size_t first) : job_(job), first_(first) {}
+
+  TUTTI_ANYWHERE void run() const {
+    Values total = tree();
+    if (job_.op == Operator::avg && job_.finishes) divide(total);
+    if (has_wide_sums() && !job_.finishes)
+      write(narrowed<Exact<Lane>>(total));
+    else
+      write(narrowed<Format>(total));
+  }
+
+ private:
+  // The last pair is never kept.
+  static constexpr int kLevels = 5;
+  static_assert(kMostSources <= 2 << kLevels);
+
+  TUTTI_ANYWHERE bool has_wide_sums() const {
+    return sizeof(Element) < sizeof(Lane) && job_.op != Operator::min && job_.op != Operator::max;
+  }
+
+  // Counts in binary: `pending` holds one finished subtree for each set bit of the pairs seen so far.
+  TUTTI_ANYWHERE Values tree() const {
+    Lanes<Values, kLevels> pending{};
+    TUTTI_ROLLED
+    for (int pair = 0;; ++pair) {
+      Values value = operand(2 * pair);
+      if (2 * pair + 1 < job_.source_count) value = join(value, operand(2 * pair + 1));
+      const bool is_last = 2 * pair + 2 >= job_.source_count;
+      const int finished = is_last ? pair : pair & ~(pair + 1);
+      TUTTI_UNROLLED
+      for (int level = 0; level < kLevels; ++level)
+        if ((finished >> level & 1) != 0) value = join(pending.at[level], value);
+      if (is_last) return value;
+      TUTTI_UNROLLED
+      for (int level = 0; level < kLevels; ++level)
+        keep_if(finished + 1 == 1 << level, pending.at[level], value);
+    }
+  }
+
+  // With a branch for each level, the compiler would index the array, and so move it out of the registers.
+  static TUTTI_ANYWHERE void keep_if(bool wanted, Values& kept, const Values& value) {
+    TUTTI_UNROLLED
+    for (int lane = 0; lane < kCount; ++lane) kept.at[lane] = wanted ? value.at[lane] : kept.at[lane];
+  }
+
+  TUTTI_ANYWHERE Values operand(int source) const {
+    const bool is_partial = (job_.partial_sources >> source & 1) != 0;
+    if (is_partial && has_wide_sums()) return load<Lane, kCount>(job_.sources[source], first_);
+    Values values = load_widened<Format, kCount>(job_.sources[source], first_);
+    if (job_.op != Operator::premul_sum || is_partial) return values;
+    const auto stored = bits_as<Lanes<Element, sizeof(Scalar) / sizeof(Element)>>(job_.weights[source]);
+    const Lane weight = Format::widen(stored.at[0]);
+    TUTTI_UNROLLED
+    for (int lane = 0; lane < kCount; ++lane)
+      values.at[lane] = combine<Operator::prod>(values.at[lane], weight);
+    return values;
+  }
+
+  template <Operator kOp>
+  static TUTTI_ANYWHERE Values join_with(Values a, const Values& b) {
+    TUTTI_UNROLLED
+    for (int lane = 0; lane < kCount; ++lane) a.at[lane] = combine<kOp>(a.at[lane], b.at[lane]);
+    return a;
+  }
+
+  TUTTI_ANYWHERE Values join(const Values& a, const Values& b) const {
+    if (job_.op == Operator::prod) return join_with<Operator::prod>(a, b);
+    if (job_.op == Operator::min) return join_with<Operator::min>(a, b);
+    if (job_.op == Operator::max) return join_with<Operator::max>(a, b);
+    if constexpr (std::is_integral_v<Lane>) {
+      if (job_.op == Operator::bit_and) return join_with<Operator::bit_and>(a, b);
+      if (job_.op == Operator::bit_or) return join_with<Operator::bit_or>(a, b);
+      if (job_.op == Operator::bit_xor) return join_with<Operator::bit_xor>(a, b);
+    }
+    return join_with<Operator::sum>(a, b);
+  }
+
+  TUTTI_ANYWHERE void divide(Values& total) const {
+    using Divisor = std::conditional_t<sizeof(Lane) < sizeof(int), int, Lane>;
+    TUTTI_UNROLLED
+    for (int lane = 0; lane < kCount; ++lane)
+      total.at[lane] = static_cast<Lane>(total.at[lane] / static_cast<Divisor>(job_.divisor));
+  }
+
+  template <class Stored>
+  TUTTI_ANYWHERE void write(const Stored& stored) const {
+    store(stored, job_.out, first_);
+    if (job_.second_out != nullptr) store(stored, job_.second_out, first_);
+  }
+
+  const ReduceJob& job_;
+  std::size_t first_;
+};
+
+template <class Format>
+TUTTI_ANYWHERE void reduce(const ReduceJob& job, const Block& block) {
+  block.each_thread([&](unsigned thread) {
+    for_share<typename Format::Element>(
+        job.count, job.aligned, std::size_t{block.index} * block.threads + thread,
+        std::size_t{block.blocks} * block.threads,
+        [&](auto width, std::size_t first) { Column<Format, decltype(width)::value>(job, first).run(); });
+  });
+}
+
+}  // namespace tutti::core::cuda

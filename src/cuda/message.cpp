@@ -1,0 +1,88 @@
+// A message is no plan, so it takes the host's way, whole, through pinned memory.
+#include "cuda/calls.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+class DeviceMessage final : public Composite {
+ public:
+  DeviceMessage(std::shared_ptr<Communicator> comm, MessageArguments arguments, Destination destination)
+      : Composite(std::move(comm)),
+        destination_(std::move(destination)),
+        outgoing_(arguments.outgoing),
+        buffer_(const_cast<void*>(arguments.data)),
+        // Checks the arguments before any memory is pinned for them.
+        description_(MessageCall(*comm_, arguments).describe()),
+        bytes_(arguments.count * element_size(arguments.type)) {
+    Gpu& gpu = *destination_.queue.gpu;
+    const Gpu::Scope scope(gpu);
+    destination_.queue.require_usable();
+    require_reachable(gpu, buffer_, bytes_, outgoing_ ? "in" : "out");
+    flight_ = Flight::begin(destination_.queue);
+    arguments.data = pinned_ = flight_->borrow_pinned(bytes_);
+    call_ = std::make_unique<MessageCall>(*comm_, arguments);
+  }
+  ~DeviceMessage() override {
+    if (has_begun_) flight_->seal();
+  }
+
+  void enlist() noexcept override { call_->enlist(); }
+  std::string describe() const override { return description_; }
+
+  Progress progress() override {
+    if (!has_begun_) comm_->health.check();
+    try {
+      const Gpu::Scope scope(*destination_.queue.gpu);
+      return std::exchange(has_begun_, true) ? finish() : begin();
+    } catch (...) {
+      comm_->health.fail(current_error());
+    }
+  }
+
+ private:
+  Operation* part() override { return nullptr; }
+
+  Progress begin() {
+    if (outgoing_) {
+      flight_->queue().copy(pinned_, buffer_, bytes_);
+      flight_->deliver(1);
+      flight_->want(1);
+    }
+    send_on_errand(destination_, comm_, flight_, std::move(call_), [text = description_] { return text; });
+    return Progress::advanced;
+  }
+
+  // Only a receive makes the stream wait. That comes last in its group, since the peer may make its call only
+  // after one of the group's collectives.
+  Progress finish() {
+    if (!outgoing_) {
+      if (destination_.company->unqueued_collectives != 0) return Progress::blocked;
+      if (!flight_->is_answered(1)) {
+        if (has_peers_in_this_process(*comm_)) return Progress::blocked;
+        flight_->await_answer(1);
+      }
+      flight_->queue().copy(buffer_, pinned_, bytes_);
+    }
+    flight_->seal();
+    return Progress::done;
+  }
+
+  Destination destination_;
+  bool outgoing_;
+  void* buffer_;
+  std::string description_;
+  std::size_t bytes_;
+  std::shared_ptr<Flight> flight_;
+  std::byte* pinned_ = nullptr;
+  std::unique_ptr<MessageCall> call_;
+  bool has_begun_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_call(std::shared_ptr<Communicator> comm, const MessageArguments& arguments,
+                                     Destination destination) {
+  return std::make_unique<DeviceMessage>(std::move(comm), arguments, std::move(destination));
+}
+
+}  // namespace tutti::core::cuda

@@ -1,0 +1,97 @@
+#include "cuda/peer_memory.hpp"
+
+#include <csignal>
+
+#include "cuda/per_process.hpp"
+#include "transport/secret.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+// Smaller allocations share their pages with others, which an export would lay open too.
+constexpr std::size_t kExportUnit = 2 * kMiB;
+
+// A process cannot open its own handles.
+struct OwnParts {
+  std::mutex mutex;
+  std::map<std::uint64_t, std::weak_ptr<std::byte>> by_key;
+};
+
+std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr<Counter> ledger) {
+  // 0 for a process that this one cannot see.
+  std::vector<int> pids;
+  for (int rank = 0; rank < comm.topology.ranks(); ++rank) {
+    const Card& card = comm.membership.card(rank);
+    pids.push_back(card.process_space == comm.membership.card(comm.rank).process_space ? card.pid : 0);
+  }
+  return [ledger = std::move(ledger), pids] {
+    const std::uint64_t importers = ledger->load(std::memory_order_acquire);
+    for (std::size_t rank = 0; rank < pids.size(); ++rank)
+      if ((importers >> rank & 1) != 0 && (pids[rank] == 0 || kill(pids[rank], 0) == 0 || errno != ESRCH))
+        return false;
+    return true;
+  };
+}
+
+}  // namespace
+
+PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, Ledgers ledgers)
+    : gpu_(gpu), ledgers_(std::move(ledgers)), parts_(comm.topology.ranks()) {
+  const Memory& own = parts_[comm.rank] =
+      allocate_on_device(gpu, round_up(bytes, kExportUnit), has_no_importers(comm, ledgers_[comm.rank]));
+  offer_.key = random_word();
+  offer_.context = gpu.context();
+  offer_.is_exported =
+      driver().export_memory(&offer_.handle, address_of(own.get())) == Result::success ? 1 : 0;
+  auto& parts = of_this_process<OwnParts>();
+  const std::lock_guard lock(parts.mutex);
+  parts.by_key[offer_.key] = own;
+}
+
+PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exists by now.
+  auto& parts = of_this_process<OwnParts>();
+  const std::lock_guard lock(parts.mutex);
+  parts.by_key.erase(offer_.key);
+}
+
+bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
+  for (int peer = 0; peer < std::ssize(parts_); ++peer) {
+    const bool is_here = comm.membership.card(peer).process == comm.membership.card(comm.rank).process;
+    parts_[peer] = is_here ? share(offers[peer]) : import(offers[peer], ledgers_[peer], comm.rank);
+    if (parts_[peer]) continue;
+    comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
+                   gpu_.ordinal(), peer);
+    return false;
+  }
+  return true;
+}
+
+Memory PeerMemory::share(const Offer& offer) const {
+  if (offer.context != gpu_.context()) {
+    const Result result = driver().enable_peer(offer.context, 0);
+    if (result != Result::success && result != Result::peer_access_already_enabled) return nullptr;
+  }
+  auto& parts = of_this_process<OwnParts>();
+  const std::lock_guard lock(parts.mutex);
+  const auto found = parts.by_key.find(offer.key);
+  return found == parts.by_key.end() ? nullptr : found->second.lock();
+}
+
+Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& ledger, int rank) const {
+  const std::uint64_t bit = std::uint64_t{1} << rank;
+  ledger->fetch_or(bit, std::memory_order_acq_rel);
+  DeviceAddress address = 0;
+  if (offer.is_exported == 0 ||
+      driver().import_memory(&address, offer.handle, kEnablePeerAccess) != Result::success) {
+    ledger->fetch_and(~bit, std::memory_order_release);
+    return nullptr;
+  }
+  const auto release = [address, ledger, bit] {
+    driver().close_import(address);
+    ledger->fetch_and(~bit, std::memory_order_release);
+    return true;
+  };
+  return {pointer_to(address), [&gpu = gpu_, release](std::byte*) { gpu.defer(release); }};
+}
+
+}  // namespace tutti::core::cuda

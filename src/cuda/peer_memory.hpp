@@ -1,0 +1,50 @@
+// Device memory of which each rank of a host has one part, and reaches all.
+#pragma once
+
+#include "cuda/memory.hpp"
+#include "runtime/communicator.hpp"
+
+namespace tutti::core::cuda {
+
+// Whether the ranks may try to share device memory at all. It is equal on all of them.
+inline bool could_share_device_memory(const Topology& topology) {
+  return !topology.networked() && topology.ranks() <= kMostDeviceRanks;
+}
+
+// Its members need the GPU's Scope.
+class PeerMemory {
+ public:
+  // What a rank tells the others.
+  struct Offer {
+    // For ranks in the same process.
+    std::uint64_t key;
+    Context context;
+    // For the others.
+    IpcHandle handle;
+    std::uint64_t is_exported;
+  };
+  // For each rank, a word in shared host memory with a bit for each rank that has imported its part. CUDA
+  // forbids freeing it before they have let go.
+  using Ledgers = std::vector<std::shared_ptr<Counter>>;
+
+  PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, Ledgers ledgers);
+  PeerMemory(const PeerMemory&) = delete;
+  PeerMemory& operator=(const PeerMemory&) = delete;
+  ~PeerMemory();
+
+  const Offer& offer() const { return offer_; }
+  // Returns whether this rank reaches all parts.
+  bool open(const Communicator& comm, std::span<const Offer> offers);
+  std::byte* part_of(int rank) const { return parts_[rank].get(); }
+
+ private:
+  Memory share(const Offer& offer) const;
+  Memory import(const Offer& offer, const std::shared_ptr<Counter>& ledger, int rank) const;
+
+  Gpu& gpu_;
+  Ledgers ledgers_;
+  Offer offer_{};
+  std::vector<Memory> parts_;
+};
+
+}  // namespace tutti::core::cuda

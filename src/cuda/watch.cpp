@@ -1,0 +1,61 @@
+#include "cuda/watch.hpp"
+
+namespace tutti::core::cuda {
+namespace {
+
+// Asking the driver takes a lock that the program's launches need too.
+constexpr Seconds kSuspiciousStall{0.1};
+
+}  // namespace
+
+Progress Watch::progress() {
+  if (!flight_.has_landed()) {
+    const std::uint64_t now = flight_.has_board() ? flight_.progress_of(comm_.rank) : flight_.delivered();
+    return std::exchange(seen_, now) == now ? Progress::blocked : Progress::advanced;
+  }
+  if (flight_.is_tainted())
+    comm_.health.fail(
+        {TUTTI_INTERNAL_ERROR, "a wait of a CUDA stream was ended with no failure to explain it"});
+  return Progress::done;
+}
+
+void Watch::inspect(Seconds stalled) {
+  if (flight_.has_landed()) return;
+  try {
+    if (stalled > kSuspiciousStall) flight_.queue().gpu->check_for_faults();
+  } catch (...) {
+    comm_.health.fail(current_error());
+  }
+  PeerWait::inspect(stalled);
+}
+
+std::vector<int> Watch::awaited() {
+  std::vector<int> ranks;
+  for (const auto [peer, value] : flight_.needs())
+    if (flight_.progress_of(peer) < value) ranks.push_back(peer);
+  if (ranks.empty()) ranks.push_back(comm_.rank);
+  return ranks;
+}
+
+// A stream writes its word as it enters a call, so those that have not come that far have the lowest.
+Holdup Watch::holdup(std::span<const int> /*peers*/) {
+  std::vector<int> last;
+  std::uint64_t lowest = flight_.has_board() ? flight_.progress_of(comm_.rank) : 0;
+  for (int rank = 0; flight_.has_board() && rank < comm_.topology.ranks(); ++rank) {
+    const std::uint64_t progress = flight_.progress_of(rank);
+    if (progress < lowest) last.clear();
+    if (progress < lowest || (progress == lowest && !last.empty())) last.push_back(rank);
+    lowest = std::min(lowest, progress);
+  }
+  if (last.empty()) return {describe(), {}, "its own CUDA stream is held up by earlier work"};
+  return {describe(), last, "made the call, but on a CUDA stream that is held up by earlier work", true,
+          true};
+}
+
+void land(Communicator& comm, Flight& flight, std::string_view call) {
+  flight.seal();
+  Watch watch(comm, flight, [call] { return std::string(call); });
+  drive(watch);
+}
+
+}  // namespace tutti::core::cuda
