@@ -62,10 +62,14 @@ compat_copy(tools/env.sh env.sh)
 compat_link(lib lib64)
 compat_headers(tutti_compat/narrow_floats.h)
 
+add_library(compat_ranks OBJECT
+  collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/registry.cpp)
+target_include_directories(compat_ranks PRIVATE .)
+target_link_libraries(compat_ranks PRIVATE tutti fmt::fmt)
+
 # All faces share its devices, memory and streams.
-compat_library(tutti_compat
-  collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/capture.cpp
-  host/devices.cpp host/event.cpp host/failure.cpp host/memory.cpp host/registry.cpp host/stream.cpp
+compat_library(tutti_compat $<TARGET_OBJECTS:compat_ranks>
+  collective/host_platform.cpp host/capture.cpp host/devices.cpp host/event.cpp host/memory.cpp host/stream.cpp
   host/transfers.cpp)
 
 set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
@@ -93,6 +97,10 @@ if(TUTTI_WITH_NCCL)
   compat_compiler(nvcc "Cuda compilation tools, release 13.0" -DTUTTI_COMPAT cuda_runtime.h cudart)
 elseif(TUTTI_WITH_RCCL)
   target_compile_definitions(nccl_face PRIVATE __HIP_PLATFORM_AMD__)
+endif()
+
+if(TUTTI_WITH_NCCL AND TUTTI_WITH_CUDA)
+  add_subdirectory(cuda)
 endif()
 
 if(TUTTI_WITH_RCCL)

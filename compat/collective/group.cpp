@@ -4,6 +4,7 @@
 #include <exception>
 #include <utility>
 
+#include "collective/platform.hpp"
 #include "host/per_thread.hpp"
 
 namespace tutti::compat {
@@ -23,7 +24,7 @@ struct OpenGroup {
 
 OpenGroup& open_group() { return of_this_thread<OpenGroup>(); }
 
-void require_paired_own_messages(const Calls& calls) {
+void submit_paired(Calls calls) {
   for (const Call& call : calls) {
     if (call.own_messages == 0) continue;
     int balance = 0;
@@ -33,48 +34,7 @@ void require_paired_own_messages(const Calls& calls) {
       fail(Fault::misuse, "rank {} has a message for itself; its send and its receive must be in one group",
            call.target.rank());
   }
-}
-
-void enqueue_on(const tutti::Stream& queue, const Calls& calls) {
-  for (const Call& call : calls)
-    if (call.before) queue.callback(call.before);
-  Group together;
-  for (const Call& call : calls) require_ok(call.issue(call.target.member->comm()->get()));
-  const auto request = std::make_shared<const Request>(together.end(queue));
-  for (const Call& call : calls) {
-    call.target.member->note_work(queue, request);
-    if (call.after) queue.callback(call.after);
-  }
-}
-
-// The first stream runs all calls. It starts when the others are ready, and they wait for its end.
-void enqueue(Calls calls) {
-  require_paired_own_messages(calls);
-  const std::shared_ptr<Stream> lead = calls.front().target.stream;
-  std::vector<std::shared_ptr<Stream>> others;
-  for (Call& call : calls) {
-    auto stream = std::exchange(call.target.stream, nullptr);
-    if (stream != lead && std::ranges::find(others, stream) == others.end())
-      others.push_back(std::move(stream));
-  }
-  for (const auto& other : others) lead->follow(*other, false);
-  lead->submit([calls = std::move(calls)](const tutti::Stream& queue) { enqueue_on(queue, calls); });
-  for (const auto& other : others) other->follow(*lead, true);
-}
-
-// One thread may capture a graph for each of its ranks.
-void enqueue_by_capture(Calls calls) {
-  std::map<const Capture*, Calls> parts;
-  std::map<const Rank*, const Capture*> captures;
-  for (Call& call : calls) {
-    const Capture* const capture = call.target.stream->branch().capture.get();
-    const bool is_split = captures.emplace(call.target.member.get(), capture).first->second != capture;
-    parts[capture].push_back(std::move(call));
-    if (is_split || (parts.size() > 1 && parts.contains(nullptr)))
-      fail(Fault::misuse,
-           "the streams of a group must all be captured or none, and those of one rank into one graph");
-  }
-  for (auto& [capture, part] : parts) enqueue(std::move(part));
+  submit(std::move(calls));
 }
 
 void run_or_keep(std::function<void()> step, Steps& kept) {
@@ -104,7 +64,7 @@ void end_group() {
   };
   // After a bad call, peers that these steps wait for may never come.
   if (!group.failure) std::ranges::for_each(group.first, run);
-  if (!group.failure) run([&] { enqueue_by_capture(std::move(group.calls)); });
+  if (!group.failure) run([&] { submit_paired(std::move(group.calls)); });
   std::ranges::for_each(group.last, run);
   if (group.failure) throw Failure(*group.failure);
 }
@@ -125,11 +85,11 @@ void rehearse(const Call& call) {
 }
 
 void post(Call call) {
-  if (is_in_group() || call.target.stream->branch().capture || call.before) rehearse(call);
+  if (is_in_group() || puts_off_calls(*call.target.stream) || call.before) rehearse(call);
   if (is_in_group()) return open_group().calls.push_back(std::move(call));
   Calls alone;
   alone.push_back(std::move(call));
-  enqueue(std::move(alone));
+  submit_paired(std::move(alone));
 }
 
 void at_end_of_group(std::function<void()> step) { run_or_keep(std::move(step), open_group().last); }

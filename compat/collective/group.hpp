@@ -6,6 +6,8 @@
 #pragma GCC visibility push(default)
 namespace tutti::compat {
 
+class Stream;
+
 struct Target {
   int rank() const { return member->comm()->rank(); }
   std::size_t ranks() const { return member->comm()->size(); }

@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "collective/platform.hpp"
+
 namespace tutti::compat {
 namespace {
 
@@ -24,7 +26,8 @@ std::vector<std::shared_ptr<Rank>> Rank::create_all(Vendor vendor, int ranks, co
   std::vector<std::shared_ptr<Rank>> all;
   for (int rank = 0; rank < ranks; ++rank) {
     const Device device = device_at(vendor, ordinals == nullptr ? rank : ordinals[rank]);
-    if (ordinals != nullptr && std::count(ordinals, ordinals + rank, device.ordinal) != 0)
+    if (ordinals != nullptr && !has_real_devices() &&
+        std::count(ordinals, ordinals + rank, device.ordinal) != 0)
       fail(Fault::misuse, "device {} is listed twice; list each once", device.ordinal);
     all.push_back(std::make_shared<Rank>(device));
   }
@@ -121,6 +124,21 @@ void Rank::note_work(const tutti::Stream& queue, std::shared_ptr<const Request> 
   latest_work_[queue.get()] = std::move(request);
 }
 
+std::shared_ptr<const tutti::Stream> Rank::cuda_stream(void* handle) {
+  // Each has a thread, and nothing tells when the program has destroyed its stream.
+  constexpr std::size_t kMostKept = 16;
+  std::vector<std::shared_ptr<const tutti::Stream>> idle;
+  const std::lock_guard lock(mutex_);
+  if (const auto known = cuda_streams_.find(handle); known != cuda_streams_.end()) return known->second;
+  if (cuda_streams_.size() >= kMostKept)
+    std::erase_if(cuda_streams_, [&](const auto& entry) {
+      return entry.second.use_count() == 1 && entry.second->test() && idle.emplace_back(entry.second);
+    });
+  return cuda_streams_
+      .emplace(handle, std::make_shared<tutti::Stream>(tutti::Stream::cuda(device_.ordinal, handle)))
+      .first->second;
+}
+
 void Rank::flush() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
@@ -131,7 +149,9 @@ void Rank::flush() {
 void Rank::await_work() {
   std::unique_lock lock(mutex_);
   const auto unfinished = latest_work_;
+  const auto on_gpu = cuda_streams_;
   lock.unlock();
+  for (const auto& [handle, stream] : on_gpu) tutti_stream_synchronize(stream->get());
   for (const auto& [queue, request] : unfinished) tutti_request_wait(request->get());
 }
 
@@ -152,6 +172,7 @@ void Rank::close() {
   const std::shared_ptr<Communicator> comm = std::exchange(comm_, nullptr);
   if (state_ == State::ready) state_ = State::closed;
   latest_work_.clear();
+  const auto on_gpu = std::exchange(cuda_streams_, {});
   lock.unlock();
   if (comm.use_count() != 1) return;
   try {

@@ -4,11 +4,13 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <future>
 #include <map>
 #include <tutti/tutti.hpp>
 
-#include "host/stream.hpp"
+#include "host/devices.hpp"
+#include "host/registry.hpp"
 
 #pragma GCC visibility push(default)
 namespace tutti::compat {
@@ -20,7 +22,8 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   explicit Rank(Device device) : device_(device) {}
 
-  // All ranks of one communicator, on distinct devices. Without ordinals, rank i is on device i.
+  // All ranks of one communicator. Only real devices may be listed twice. Without ordinals, rank i is on
+  // device i.
   static std::vector<std::shared_ptr<Rank>> create_all(Vendor vendor, int ranks, const int* ordinals,
                                                        const tutti_options* options);
 
@@ -41,6 +44,8 @@ class Rank : public std::enable_shared_from_this<Rank> {
   void check_health();
 
   void note_work(const tutti::Stream& queue, std::shared_ptr<const Request> request);
+  // What stands for a stream of a real GPU in this rank's calls. All work on it counts as noted.
+  std::shared_ptr<const tutti::Stream> cuda_stream(void* handle);
   // Its failures are left to the streams.
   void await_work();
   // Waits for its errands too.
@@ -73,6 +78,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
   std::deque<Job> errands_;
   bool working_ = false;
   std::map<tutti_stream*, std::shared_ptr<const Request>> latest_work_;
+  std::map<void*, std::shared_ptr<const tutti::Stream>> cuda_streams_;
 };
 
 }  // namespace tutti::compat

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "hccl/face.hpp"
+#include "host/stream.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::hccl;

@@ -38,6 +38,8 @@ struct Block {
 // Null for no bytes.
 // Peers can map long device allocations, and those that are `for_windows`.
 void* allocate(std::size_t bytes, Place place, Device device, bool for_windows = false);
+// Programs free a buffer right after the call that uses it, so this first waits for its device. Takes NULL.
+void release(void* memory, Place place, Place other_place);
 // Pages that peers can map, for `add_block`.
 std::shared_ptr<void> allocate_pages(std::size_t bytes);
 // `owner` lives as long as the block.

@@ -45,9 +45,7 @@ class Fill {
   std::size_t bytes_;
 };
 
-// Programs free a buffer right after the call that uses it, so this first waits for its device. Takes NULL.
-void release(void* memory, Place place, Place other_place);
-// This waits for nothing, but the pages last until the work that may use them is done.
+// Unlike release(), this waits for nothing, but the pages last until the work that may use them is done.
 void release_later(void* memory, Place place, Place other_place);
 
 }  // namespace tutti::compat

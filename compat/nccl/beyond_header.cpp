@@ -13,9 +13,9 @@ ncclResult_t refuse(const char* reason, const char* function = __builtin_FUNCTIO
   return guard([&] { fail(Fault::unsupported, "Tutti does not offer this: {}", reason); }, function);
 }
 
-constexpr const char* kNoDeviceApi = "it serves kernels, and none run here";
+constexpr const char* kNoDeviceApi = "kernels cannot call it";
 constexpr const char* kNoParameters = "its settings are the variables that `tutti --help` lists";
-constexpr const char* kNoSuspension = "there is no device memory to give back";
+constexpr const char* kNoSuspension = "destroy the communicator to give its memory back";
 constexpr const char* kNoMsccl = "RCCL has withdrawn it too";
 
 struct Team {

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "collective/platform.hpp"
 #include "host/memory.hpp"
 #include "nccl/face.hpp"
 
@@ -32,7 +33,7 @@ Reduction reduction_of(ncclRedOp_t op, ncclDataType_t type, ncclComm_t handle) {
 
 Target target_of(ncclComm_t handle, cudaStream_t stream) {
   const auto comm = working_comm(handle);
-  return {comm->rank, Stream::of(stream, comm->rank->device())};
+  return {comm->rank, stream_of(stream, *comm->rank)};
 }
 
 Layout layout_of(const Target& target, const size_t* counts, const size_t* offsets) {
@@ -173,6 +174,8 @@ ncclResult_t pncclPutSignal(const void* in, size_t count, ncclDataType_t type, i
   return guard([&] {
     const Target target = target_of(comm, stream);
     require_plain(context, flags);
+    if (has_real_devices())
+      fail(Fault::unsupported, "one-sided calls are not offered on real GPUs; use ncclSend");
     tutti_window* const mapped = window_of(comm, window)->in_library.load(std::memory_order_acquire);
     if (mapped == nullptr)
       fail(Fault::misuse,

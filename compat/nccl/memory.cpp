@@ -1,4 +1,4 @@
-#include "host/transfers.hpp"
+#include "host/memory.hpp"
 #include "nccl/face.hpp"
 
 using namespace tutti::compat;
