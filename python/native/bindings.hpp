@@ -31,6 +31,12 @@ struct Buffer {
   std::vector<std::size_t> offsets{};
 };
 
+struct Queue {
+  Stream stream;
+  // A call on a CUDA stream returns only once the peers have made it.
+  bool waits_for_peers;
+};
+
 // A call shares the communicator, so that another thread or a signal handler may close it meanwhile.
 class Handle {
  public:

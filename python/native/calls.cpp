@@ -6,15 +6,19 @@ namespace tutti::python {
 namespace {
 
 // Each call takes a stream first. With None it blocks, and otherwise returns a request.
-using MaybeStream = std::optional<Stream*>;
+using MaybeStream = std::optional<Queue*>;
 using Issued = std::optional<Request>;
 
 template <class Call>
 Issued issue(const Handle& handle, MaybeStream stream, Call call) {
   const auto comm = handle.share();
-  if (stream) return call(comm->on(**stream));
-  wait_unlocked([&] { call(static_cast<const Calls<false>&>(*comm)); });
-  return std::nullopt;
+  Issued request;
+  const auto enqueue = [&] { request = call(comm->on((*stream)->stream)); };
+  if (stream && !(*stream)->waits_for_peers)
+    enqueue();
+  else
+    wait_unlocked([&] { stream ? enqueue() : call(static_cast<const Calls<false>&>(*comm)); });
+  return request;
 }
 
 // `op` is a constant, or the scalar of a pre-multiplied sum.

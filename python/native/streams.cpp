@@ -3,9 +3,14 @@
 namespace tutti::python {
 
 void bind_streams(nb::module_& module) {
-  nb::class_<Stream>(module, "Stream").def("__init__", [](Stream* self, bool ordered) {
-    new (self) Stream(ordered ? Stream() : Stream::unordered());
-  });
+  nb::class_<Queue>(module, "Stream")
+      .def("__init__",
+           [](Queue* self, bool ordered) {
+             new (self) Queue{ordered ? Stream() : Stream::unordered(), false};
+           })
+      .def_static("cuda", [](int device, std::uintptr_t handle) {
+        return Queue{Stream::cuda(device, reinterpret_cast<void*>(handle)), true};  // NOLINT(*-int-to-ptr)
+      });
 
   nb::class_<Request>(module, "Request")
       .def("test", &Request::test)

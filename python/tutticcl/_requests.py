@@ -88,11 +88,14 @@ class Request:
 class Lane:
     """A communicator's unfinished collectives, which keep their order, or its messages, which need not."""
 
-    def __init__(self, handle: _core.Handle, *, ordered: bool) -> None:
+    def __init__(
+        self, handle: _core.Handle, *, ordered: bool, make_stream: Callable[[], _core.Stream] | None = None
+    ) -> None:
         self.handle = handle
         self.ordered = ordered
         self.pending: dict[Request, None] = {}
         self._stream: _core.Stream | None = None
+        self._make_stream = make_stream or (lambda: _core.Stream(ordered))
         self._sweep_at = 1
 
     def start(
@@ -105,7 +108,7 @@ class Lane:
         if len(self.pending) >= self._sweep_at:
             self.sweep()
         if self._stream is None:
-            self._stream = _core.Stream(self.ordered)
+            self._stream = self._make_stream()
         try:
             request = Request(self, call(self.handle, self._stream, *arguments), arguments, target, result)
             self.pending[request] = _unfinished[request] = None

@@ -1,6 +1,8 @@
 """Finds the memory of a torch tensor. Imported only once a tensor has been seen."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 
 import torch
 
@@ -8,6 +10,18 @@ from ._core import Buffer, DlpackReader
 from ._elements import Element, element_named
 from ._errors import UnsupportedError
 from ._frameworks import READ, WRITE, Array, Framework, require_distinct_elements
+
+_cuda_use: ContextVar[Callable[[torch.Tensor], bool] | None] = ContextVar("cuda_use", default=None)
+
+
+@contextlib.contextmanager
+def taking_cuda_tensors(use: Callable[[torch.Tensor], bool]) -> Iterator[None]:
+    """`use` sees each, and says whether the call takes device memory. If not, it gets a copy on the host."""
+    token = _cuda_use.set(use)
+    try:
+        yield
+    finally:
+        _cuda_use.reset(token)
 
 
 class Torch(Framework):
@@ -23,10 +37,15 @@ class Torch(Framework):
 
     def locate(self, array: torch.Tensor, access: int) -> Buffer:
         element = self._elements.get(array.dtype) or self._learn(array)
-        if not array.is_cpu or array.layout is not torch.strided:
+        use = _cuda_use.get() if array.is_cuda else None
+        if not (array.is_cpu or use) or array.layout is not torch.strided:
             raise UnsupportedError(
-                f"Tutti takes dense CPU tensors, not a {array.layout} tensor on {array.device}; move it, "
-                'or keep another backend for it, as in "cpu:tutti,cuda:nccl"'
+                f"this call takes dense CPU tensors, not a {array.layout} tensor on {array.device}; move it. "
+                'CUDA tensors go through torch.distributed, with the backend "tutti" or "cpu:tutti,cuda:nccl"'
+            )
+        if use and not use(array):
+            return self._stage(
+                array, access, element, torch.empty(array.shape, dtype=array.dtype, device="cpu")
             )
         # Conjugation and negation may be pending, with the memory holding other values.
         if (
@@ -37,13 +56,13 @@ class Torch(Framework):
             address = array.data_ptr()
             if address or not array._is_zerotensor():
                 return Buffer(address, array.numel() * element.lanes, element.type, element, array)
-        return self._stage(array, access, element)
+        return self._stage(array, access, element, self.empty(array, array.shape))
 
     def shape_of(self, array: torch.Tensor) -> Sequence[int]:
         return array.shape
 
     def empty(self, like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-        return torch.empty(shape, dtype=like.dtype, device="cpu")
+        return like.new_empty(shape) if like.is_cuda else torch.empty(shape, dtype=like.dtype, device="cpu")
 
     def scalar(self, like: torch.Tensor, value: float) -> torch.Tensor:
         return torch.tensor([value], dtype=like.dtype, device="cpu")
@@ -57,10 +76,9 @@ class Torch(Framework):
             return torch.empty([max(size, 0) for size in shape], dtype=dtype, device="cpu")
         return torch.frombuffer(memory, dtype=dtype).view(shape)
 
-    def _stage(self, array: torch.Tensor, access: int, element: Element) -> Buffer:
+    def _stage(self, array: torch.Tensor, access: int, element: Element, copy: torch.Tensor) -> Buffer:
         if access != READ:
             require_distinct_elements(array.shape, array.stride())
-        copy = self.empty(array, array.shape)
         if access != WRITE:
             _copy(copy, array)
         buffer = Buffer(copy.data_ptr(), copy.numel() * element.lanes, element.type, element, copy)

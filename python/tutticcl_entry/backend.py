@@ -19,11 +19,14 @@ def autoload() -> None:
 
 def register() -> None:
     import torch.distributed as dist
+    from torch.version import cuda
 
     if not dist.is_available():
         return
     if NAME not in dist.Backend.backend_list:
-        dist.Backend.register_backend(NAME, _create, extended_api=True, devices=["cpu"])
+        dist.Backend.register_backend(
+            NAME, _create, extended_api=True, devices=["cpu", "cuda"] if cuda else ["cpu"]
+        )
     switch = os.environ.get("TUTTI_REPLACE_GLOO") or "0"
     if switch not in ("0", "1"):
         raise ValueError(f"TUTTI_REPLACE_GLOO is {switch!r}; it must be 0 or 1")

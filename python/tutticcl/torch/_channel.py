@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -20,8 +20,9 @@ from .._errors import Error
 from .._frameworks import framework_for
 from .._group import RECORDINGS
 from .._requests import GRACE_SECONDS, Request
-from .._tensors import Torch
+from .._tensors import Torch, taking_cuda_tensors
 from ._clerk import Clerk
+from ._cuda import StreamCalls, StreamWork, use_through_host
 from ._options import OPERATORS
 from ._sparse import sparse_all_reduce
 from ._work import FINISHED, Requests, Work
@@ -33,6 +34,7 @@ STEPWISE = {sparse_all_reduce}
 """These need the result of one call for the next, and so are always given blocking calls."""
 
 _LISTED_RANKS = 16
+_Started = TypeVar("_Started", bound=dist.Work)
 
 
 class Channel:
@@ -46,11 +48,20 @@ class Channel:
         self._world_ranks = world_ranks if list(world_ranks) != list(range(len(world_ranks))) else ()
         self._earlier_messages: set[Request] = set()
         self._watchers: list[Clerk] = []
+        self._gpu: StreamCalls | None = None
         self.shortcut = _shortcut(comm, self.clerk)
         weakref.finalize(self, _release_threads, comm, (self.clerk, self.notifier), self._watchers)
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self.collectives_called += 1
+        # A rank without outputs has its input first, and a barrier has neither.
+        sample = outputs[0] if outputs else arguments[0] if arguments else None
+        if sample is None:
+            self._await_gpu()
+        elif sample.is_cuda and job not in STEPWISE:
+            return _profiled(
+                job, outputs, lambda: self._start_on_gpu(sample.device, opts, outputs, job, arguments)
+            )
         # Older versions of torch do not say, and wait at once.
         nonblocking = getattr(opts, "asyncOp", True)
         if nonblocking or opts.timeout.days >= 0 or self.clerk.unfinished or profiler._is_profiler_enabled:
@@ -64,7 +75,9 @@ class Channel:
     def message(self, tensor: torch.Tensor, job: Job, peer: int | None, tag: int) -> Work:
         def start() -> Work:
             try:
-                return Work(self, [tensor], [job(self.comm.nonblocking, tensor, peer, tag)], is_message=True)
+                with taking_cuda_tensors(use_through_host) if tensor.is_cuda else contextlib.nullcontext():
+                    request = job(self.comm.nonblocking, tensor, peer, tag)
+                return Work(self, [tensor], [request], is_message=True)
             except Error as error:
                 raise self.explain(error) from None
 
@@ -82,6 +95,8 @@ class Channel:
         self._earlier_messages = set(self.comm._messages.pending)
 
     def end_coalescing(self) -> Work:
+        if self._gpu is not None:
+            self._gpu.rejoin()
         earlier, self._earlier_messages = self._earlier_messages, set()
         messages = [request for request in list(self.comm._messages.pending) if request not in earlier]
 
@@ -108,6 +123,8 @@ class Channel:
         try:
             if not is_interrupting_a_wait():
                 self.clerk.dismiss(None)
+                if self._gpu is not None:
+                    self._gpu.lane.wind_up(None)
             self.comm.close()
         except Error as error:
             # Raising would leave torch half way through destroying its groups.
@@ -120,6 +137,8 @@ class Channel:
 
     def _start(self, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]) -> Work:
         nonblocking, timeout = getattr(opts, "asyncOp", True), opts.timeout
+        # Another thread would have another CUDA stream.
+        nonblocking = nonblocking and not (outputs and outputs[0].is_cuda)
         needs_thread = timeout.days >= 0 or job in STEPWISE
 
         def issue() -> Requests:
@@ -140,6 +159,31 @@ class Channel:
         except Error as error:
             raise self.explain(error) from None
 
+    def _start_on_gpu(
+        self,
+        device: torch.device,
+        opts: Any,
+        outputs: list[torch.Tensor],
+        job: Job,
+        arguments: tuple[Any, ...],
+    ) -> StreamWork:
+        if self.clerk.unfinished and not self.clerk.is_this_thread():
+            self.clerk.promise(lambda: None).result()
+        self._gpu = self._gpu or StreamCalls(self.comm, device)
+        try:
+            with self._limited_to(opts.timeout) if opts.timeout.days >= 0 else contextlib.nullcontext():
+                work = StreamWork(self._gpu, outputs, self._gpu.run(job, arguments), self.explain)
+        except Error as error:
+            raise self.explain(error) from None
+        if not getattr(opts, "asyncOp", True):
+            work.wait()
+        return work
+
+    def _await_gpu(self) -> None:
+        """As with NCCL, a barrier comes after the group's earlier work on the GPU."""
+        if self._gpu is not None:
+            self._gpu.lane.drain()
+
     @contextlib.contextmanager
     def _limited_to(self, timeout: timedelta) -> Iterator[None]:
         self.comm._collectives.drain()
@@ -159,7 +203,7 @@ def _shortcut(comm: Communicator, clerk: Clerk) -> Callable[[object, object], bo
     return AllReduceShortcut(comm._handle, reader, torch.Tensor, OPERATORS, obstacles).attempt
 
 
-def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], Work]) -> Work:
+def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], _Started]) -> _Started:
     """A range that another thread ended later could outlive the profiler, which crashes torch."""
     if not profiler._is_profiler_enabled:
         return start()

@@ -19,11 +19,11 @@ from .._errors import Error, UnsupportedError
 from .._options import Options
 from ._channel import Channel, seconds_in
 from ._collectives import COMMUNICATING, Collectives
+from ._cuda import StreamWork
 from ._dynamo import hide_methods
 from ._meeting import join
 from ._work import FINISHED, Finished, Work
 
-_CPU = torch.device("cpu")
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
 
@@ -67,7 +67,7 @@ class Backend(Collectives, c10d.Backend):
 
 
 class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
-    """A whole group for CPU tensors. Calls from Python reach it directly, which takes half as long.
+    """A whole group. Calls from Python reach it directly, which takes half as long.
 
     `init_process_group("tutti")` makes one. It can also be built by itself, on any store that all its ranks
     reach, with the keyword arguments of `tutticcl.init` as `options`.
@@ -88,11 +88,16 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         self._store = store
         self._name = self._description = ""
         self.options = SimpleNamespace(backend="tutti", _timeout=timeout)
+        # Counting the GPUs does not start CUDA, after which the process could not fork.
+        self._devices = [
+            torch.device(kind) for kind in (("cpu", "cuda") if torch.cuda.device_count() else ("cpu",))
+        ]
         # With a backend inside, operators that go round the group's methods work too.
         self._backend = Backend(self._channel) if can_subclass_backend() else None
         self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
         for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
-            group._register_backend(_CPU, self.BackendType.CUSTOM, self._backend)
+            for device in self._devices:
+                group._register_backend(device, self.BackendType.CUSTOM, self._backend)
             group._set_default_backend(self.BackendType.CUSTOM)
 
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:  # type: ignore[override]
@@ -135,12 +140,12 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [_CPU]
+        return list(self._devices)
 
     def _get_backend(self, device: torch.device) -> Any:
-        if torch.device(device).type != "cpu":
+        if torch.device(torch.device(device).type) not in self._devices:
             raise UnsupportedError(
-                f"No backend type associated with device type {device}: Tutti serves the CPU"
+                f"No backend type associated with device type {device}: Tutti serves the CPU, and CUDA where there is a GPU"
             )
         return self if self._backend is None else self._backend
 
@@ -165,5 +170,5 @@ _all_reduce = _seen_by_modes("allreduce")
 for _name in COMMUNICATING:
     setattr(ProcessGroup, _name, _seen_by_modes(_name))
 
-for _kind in (Collectives, Backend, ProcessGroup, Work, Finished):
+for _kind in (Collectives, Backend, ProcessGroup, Work, Finished, StreamWork):
     hide_methods(_kind)

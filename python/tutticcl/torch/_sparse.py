@@ -17,7 +17,7 @@ def require_sum(op: Operator) -> None:
 def sparse_all_reduce(comm: Calls[Any], tensor: torch.Tensor) -> None:
     """Every rank gathers all entries in rank order, and so gets the same bits."""
     with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-        own = tensor.coalesce()
+        own = tensor.coalesce().cpu()
         form = hash((tensor.sparse_dim(), *tensor.shape))
         counts, forms = comm.all_gather(torch.tensor([[own._nnz(), form]], device="cpu")).t().tolist()
         if others := [rank for rank, other in enumerate(forms) if other != form]:
