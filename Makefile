@@ -7,9 +7,10 @@ FAULTS ?= 1000
 SEED ?= 1
 FUZZ_SECONDS ?= 600
 BIN := build/release/bin
+BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi lint
-.PHONY: format clean torch-env
+.PHONY: test-gpu gpu-bundle format clean torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -50,15 +51,30 @@ test-native: torch-env
 	ctest --preset test
 
 test-python: torch-env
+	$(call build,test,build test mpi,,--target fake_cuda)
 	$(PYTEST) -m 'not slow'
 	$(SUITE) _sum broadcast send_recv gather DistributedDataParallelCPU
 
 test-torch: torch-env
+	$(call build,test,build test mpi,,--target fake_cuda)
 	$(PYTEST)
 	$(SUITE) --ranks 3
 	$(SUITE) --ranks 8
 	$(SUITE) --ranks 3 --name gloo
 	$(SUITE) --ranks 3 --name mpi all_to_all
+
+# A bundle that has come without its build folder was built elsewhere, and runs as it is.
+test-gpu:
+ifeq ($(wildcard /dev/nvidiactl /dev/dxg),)
+	@echo "There is no GPU here, so the GPU tests are skipped."
+else
+	@[ -d $(BUNDLE) -a ! -d build/release ] || $(MAKE) gpu-bundle
+	scripts/test-gpu $(BUNDLE)
+endif
+
+gpu-bundle:
+	$(call build,test,build test mpi,,--target src/all gpu_all_reduce gpu_core_tests gpu_tests tutti_command)
+	scripts/gpu-bundle build/release $(BUNDLE)
 
 install: all
 	cmake --install build/release --prefix "$(PREFIX)"

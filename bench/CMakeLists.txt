@@ -1,6 +1,10 @@
 add_executable(startup startup.cpp)
 target_link_libraries(startup PRIVATE Tutti::tutti)
 
+add_executable(gpu_all_reduce gpu_all_reduce.cpp ${PROJECT_SOURCE_DIR}/src/cuda/driver.cpp)
+target_include_directories(gpu_all_reduce PRIVATE $<TARGET_PROPERTY:tutti_cuda,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(gpu_all_reduce PRIVATE Tutti::tutti tutti_base ${CMAKE_DL_LIBS})
+
 if(TUTTI_WITH_NCCL)
   add_executable(through_nccl through_nccl.cpp)
   target_link_libraries(through_nccl PRIVATE tutti_measure cudart nccl)

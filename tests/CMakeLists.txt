@@ -33,8 +33,8 @@ if(TUTTI_SANITIZERS MATCHES fuzzer)
   return()
 endif()
 
-if(NOT (TUTTI_WITH_NCCL AND TUTTI_WITH_RCCL AND TUTTI_WITH_HCCL))
-  message(FATAL_ERROR "The tests need all parts. Turn on TUTTI_WITH_NCCL, TUTTI_WITH_RCCL and TUTTI_WITH_HCCL.")
+if(NOT (TUTTI_WITH_NCCL AND TUTTI_WITH_RCCL AND TUTTI_WITH_HCCL AND TUTTI_WITH_CUDA))
+  message(FATAL_ERROR "The tests need all parts. Turn on TUTTI_WITH_CUDA, TUTTI_WITH_NCCL, TUTTI_WITH_RCCL and TUTTI_WITH_HCCL.")
 endif()
 
 # These have one thread, so ThreadSanitizer has nothing to find in them.
@@ -50,23 +50,28 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
     TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
 endif()
 
-tutti_test_program(core_tests
-  SOURCES arguments_test.cpp collectives_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
-          limits_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp
-          plans_test.cpp recovery_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
-          waiting_test.cpp windows_test.cpp
-  LINKS test_support tutti_transport rapidcheck)
-set_target_properties(core_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
-target_compile_definitions(core_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
+add_library(core_suites OBJECT
+  arguments_test.cpp collectives_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
+  limits_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp
+  plans_test.cpp recovery_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
+  waiting_test.cpp windows_test.cpp)
+target_link_libraries(core_suites PUBLIC test_support tutti_transport rapidcheck)
+set_target_properties(core_suites PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
+target_compile_definitions(core_suites PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
+tutti_test_program(core_tests LINKS core_suites)
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
 function(tutti_repeat_suites name)
-  cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ALSO;ENVIRONMENT;WITHOUT")
+  cmake_parse_arguments(PARSE_ARGV 1 repeat "" "PROGRAM" "ALSO;ENVIRONMENT;SUITES;WITHOUT")
   list(JOIN repeat_WITHOUT ":" without)
-  foreach(suite Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Streams Subgroups Uneven
-                Windows ${repeat_ALSO})
+  if(NOT repeat_PROGRAM)
+    set(repeat_PROGRAM core_tests)
+    set(repeat_SUITES
+      Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Streams Subgroups Uneven Windows)
+  endif()
+  foreach(suite ${repeat_SUITES} ${repeat_ALSO})
     add_test(NAME ${name}.${suite}
-      COMMAND core_tests --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
+      COMMAND ${repeat_PROGRAM} --gtest_filter=${suite}*-*OnTheMostRanks:*ReallySkipStaging:${without})
     set_tests_properties(${name}.${suite} PROPERTIES
       TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=5;TUTTI_CONNECT_TIMEOUT=60;${repeat_ENVIRONMENT}")
   endforeach()
@@ -81,6 +86,8 @@ if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
   tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric
     WITHOUT *TwoBillion* *LongWait* *AThousand* *WorldRanksToo *AFurtherLoss*)
 endif()
+
+add_subdirectory(cuda)
 
 tutti_test_program(fabric_tests
   SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp
@@ -105,7 +112,7 @@ if(TUTTI_BUILD_COMMAND)
   tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check compat diagnosis docs explain hosts install plan_files run tune)
+  foreach(subject bench check compat cuda diagnosis docs explain hosts install plan_files run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
     # Some of them name fixed ports.

@@ -1,6 +1,7 @@
 """These tests use an installed copy that has been moved, as a user would."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -56,6 +57,18 @@ def _user_environment(prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib" / "pkgconfig"))
     monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def fake_gpu(prefix, monkeypatch):
+    """Programs that NVIDIA's nvcc builds get the fake driver, which also stands in for CUDA's runtime."""
+    nvcc = re.search(r"^TUTTI_NVCC:FILEPATH=(/.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
+    if nvcc is None:
+        pytest.skip("there is no nvcc")
+    monkeypatch.setenv("PATH", str(Path(nvcc[1]).parent), prepend=os.pathsep)
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-cudart none -L{BUILD}/fake-cuda -lcuda")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{prefix}/lib:{BUILD}/fake-cuda")
+    monkeypatch.setenv("FAKE_CUDA", "reads_kernels")
 
 
 def shell(command, status=0, **options):

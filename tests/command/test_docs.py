@@ -46,6 +46,8 @@ def test_example(language, text, tmp_path, prefix, monkeypatch, request):
         (tmp_path / "build" / "release").symlink_to(BUILD)
         monkeypatch.setenv("PREFIX", str(prefix))
         monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
+        if "nvcc -std" in text:
+            request.getfixturevalue("fake_gpu")
         if re.search(r"\bpython\b", text):
             environment = SOURCE / "build" / "torch-env"
             if not environment.exists():
@@ -74,7 +76,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_function_is_documented():
-    for header, page in [("tutti.h", "api.md"), ("moe.h", "moe.md")]:
+    for header, page in [("tutti.h", "api.md"), ("moe.h", "moe.md"), ("cuda.h", "cuda.md")]:
         manual = (SOURCE / "docs" / page).read_text()
         functions = re.findall(
             r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti" / header).read_text()

@@ -1,0 +1,238 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "base/numbers.hpp"
+#include "cuda/per_process.hpp"
+#include "fake.hpp"
+
+namespace tutti::fake {
+namespace {
+
+using core::kPage;
+
+constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
+// Fresh memory holds rubbish, as far as that is cheap.
+constexpr std::size_t kMostSpoiled = 1 << 20;
+constexpr int kAnyDevice = -1;
+
+enum class Kind : std::uint8_t { device, in_order, imported, pinned, registered };
+
+// The page before memory that can be exported lists the processes that have it open.
+using Importers = std::array<std::atomic<pid_t>, kPage / sizeof(pid_t)>;
+
+struct Export {
+  pid_t pid;
+  int file;
+  std::size_t bytes;
+};
+
+std::shared_ptr<std::byte> map(std::size_t bytes, int protection, int file = -1) {
+  void* const pages = mmap(nullptr, bytes, protection,
+                           file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, file, 0);
+  require(pages != MAP_FAILED, Refusal::out_of_memory);
+  return {static_cast<std::byte*>(pages), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
+}
+
+struct Block {
+  Importers& importers() const { return *reinterpret_cast<Importers*>(contents - kPage); }
+
+  Kind kind;
+  int device;
+  std::size_t bytes;
+  std::byte* contents;
+  std::shared_ptr<std::byte> pages{};
+  int file = -1;
+  // The addresses that the caller is given.
+  std::shared_ptr<std::byte> facade{};
+};
+
+class Blocks {
+ public:
+  DeviceAddress add(Block block) {
+    block.facade = block.kind == Kind::pinned ? block.pages : map(block.bytes + kPage, PROT_NONE);
+    const std::lock_guard lock(mutex_);
+    return by_address_.emplace(address_of(block.facade.get()), block).first->first;
+  }
+
+  Block take(DeviceAddress address, Kind kind) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = by_address_.find(address);
+    require(entry != by_address_.end() && entry->second.kind == kind, Refusal::invalid_value);
+    return std::move(by_address_.extract(entry).mapped());
+  }
+
+  // With the offset in it.
+  std::optional<std::pair<Block, std::size_t>> holding(DeviceAddress address) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = by_address_.lower_bound(address);
+    if (entry == by_address_.end() || address - entry->first >= entry->second.bytes) return std::nullopt;
+    return std::pair(entry->second, address - entry->first);
+  }
+
+  // 0 if none of the bytes is registered.
+  DeviceAddress alias_of(const void* memory, std::size_t bytes = 1) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [address, block] : by_address_)
+      if (block.kind == Kind::registered && address_of(memory) < address_of(block.contents) + block.bytes &&
+          address_of(block.contents) < address_of(memory) + bytes)
+        return address + (address_of(memory) - address_of(block.contents));
+    return 0;
+  }
+
+  // Of all kinds, so that any leak shows.
+  std::size_t bytes_in_use() {
+    const std::lock_guard lock(mutex_);
+    std::size_t bytes = 0;
+    for (const auto& [address, block] : by_address_) bytes += block.bytes;
+    return bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<DeviceAddress, Block, std::greater<>> by_address_;
+};
+
+Blocks& blocks() { return of_this_process<Blocks>(); }
+
+DeviceAddress allocate(Kind kind, std::size_t bytes) {
+  const int device = current_device().ordinal;
+  require(bytes != 0, Refusal::invalid_value);
+  require(bytes <= kDeviceBytes, Refusal::out_of_memory);
+  const int file = kind == Kind::device ? memfd_create("fake-cuda", MFD_CLOEXEC) : -1;
+  const std::size_t lead = file < 0 ? 0 : kPage;
+  require(file < 0 || ftruncate(file, static_cast<off_t>(lead + bytes)) == 0, Refusal::out_of_memory);
+  const auto pages = map(lead + bytes, PROT_READ | PROT_WRITE, file);
+  if (bytes <= kMostSpoiled) std::memset(pages.get() + lead, 0xa5, bytes);
+  return blocks().add(
+      {kind, kind == Kind::pinned ? kAnyDevice : device, bytes, pages.get() + lead, pages, file});
+}
+
+Block release(DeviceAddress address, Kind kind) {
+  synchronize(current_device());
+  return blocks().take(address, kind);
+}
+
+bool swap_importer(const Block& block, pid_t old, pid_t fresh) {
+  return std::ranges::any_of(block.importers(), [&](std::atomic<pid_t>& slot) {
+    pid_t expected = old;
+    return slot.compare_exchange_strong(expected, fresh);
+  });
+}
+
+}  // namespace
+
+std::byte* resolve(const Device& device, DeviceAddress address, std::size_t bytes) {
+  const auto found = blocks().holding(address);
+  require(found.has_value(), Refusal::illegal_address);
+  const auto& [block, offset] = *found;  // NOLINT(bugprone-unchecked-optional-access)
+  require(bytes <= block.bytes - offset && (block.device == kAnyDevice || block.device == device.ordinal ||
+                                            (device.peers >> block.device & 1) != 0),
+          Refusal::illegal_address);
+  return block.contents + offset;
+}
+
+Result cuMemAlloc_v2(DeviceAddress* address, std::size_t bytes) {
+  return answer([&] { *address = allocate(Kind::device, bytes); });
+}
+
+Result cuMemFree_v2(DeviceAddress address) {
+  return answer([&] {
+    const Block block = release(address, Kind::device);
+    close(block.file);
+    for (const pid_t importer : block.importers()) {
+      if (importer == 0 || kill(importer, 0) != 0) continue;
+      fmt::print(stderr, "fake CUDA: memory was freed while process {} had it open\n", importer);
+      std::abort();
+    }
+  });
+}
+
+Result cuMemAllocAsync(DeviceAddress* address, std::size_t bytes, StreamHandle /*stream*/) {
+  return answer([&] { *address = allocate(Kind::in_order, bytes); });
+}
+
+Result cuMemFreeAsync(DeviceAddress address, StreamHandle stream) {
+  return answer(
+      [&] { enqueue(stream, [address](const Device&) { blocks().take(address, Kind::in_order); }); });
+}
+
+Result cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
+  return answer([&] {
+    require(flags == kPortableAndMapped, Refusal::invalid_value);
+    *memory = pointer_to(allocate(Kind::pinned, bytes));
+  });
+}
+
+Result cuMemFreeHost(void* memory) {
+  return answer([&] { release(address_of(memory), Kind::pinned); });
+}
+
+Result cuMemHostRegister_v2(void* memory, std::size_t bytes, unsigned flags) {
+  return answer([&] {
+    current_device();
+    require(flags == kPortableAndMapped, Refusal::invalid_value);
+    require(blocks().alias_of(memory, bytes) == 0, Refusal::already_registered);
+    blocks().add({Kind::registered, kAnyDevice, bytes, static_cast<std::byte*>(memory)});
+  });
+}
+
+Result cuMemHostUnregister(void* memory) {
+  return answer([&] { release(blocks().alias_of(memory), Kind::registered); });
+}
+
+Result cuMemHostGetDevicePointer_v2(DeviceAddress* address, void* memory, unsigned /*flags*/) {
+  return answer([&] { require((*address = blocks().alias_of(memory)) != 0, Refusal::not_registered); });
+}
+
+Result cuPointerGetAttribute(void* value, int attribute, DeviceAddress address) {
+  return answer([&] {
+    require(attribute == kPointerOnDevice && blocks().holding(address), Refusal::invalid_value);
+    resolve(current_device(), address, 1);
+    *static_cast<DeviceAddress*>(value) = address;
+  });
+}
+
+Result cuMemGetInfo_v2(std::size_t* left, std::size_t* total) {
+  return answer([&] { *left = (*total = kDeviceBytes) - blocks().bytes_in_use(); });
+}
+
+Result cuIpcGetMemHandle(IpcHandle* handle, DeviceAddress address) {
+  return answer([&] {
+    current_device();
+    const auto [block, offset] = blocks().holding(address).value_or(std::pair(Block{}, 1));
+    require(offset == 0 && block.kind == Kind::device, Refusal::invalid_value);
+    const Export offer{getpid(), block.file, block.bytes};
+    std::memcpy(handle, &offer, sizeof offer);
+  });
+}
+
+Result cuIpcOpenMemHandle_v2(DeviceAddress* address, IpcHandle handle, unsigned flags) {
+  return answer([&] {
+    const int device = current_device().ordinal;
+    Export offer{};
+    std::memcpy(&offer, &handle, sizeof offer);
+    require(offer.pid != getpid(), Refusal::invalid_context);
+    require(flags == kEnablePeerAccess && !is_set("no_peers"), Refusal::no_peer_access);
+    const int file = open(fmt::format("/proc/{}/fd/{}", offer.pid, offer.file).c_str(), O_RDWR | O_CLOEXEC);
+    require(file >= 0, Refusal::invalid_handle);
+    const auto pages = map(kPage + offer.bytes, PROT_READ | PROT_WRITE, file);
+    close(file);
+    const Block block{Kind::imported, device, offer.bytes, pages.get() + kPage, pages};
+    require(swap_importer(block, 0, getpid()), Refusal::out_of_memory);
+    *address = blocks().add(block);
+  });
+}
+
+Result cuIpcCloseMemHandle(DeviceAddress address) {
+  return answer([&] { swap_importer(release(address, Kind::imported), getpid(), 0); });
+}
+
+}  // namespace tutti::fake

@@ -1,0 +1,195 @@
+#include <cstring>
+#include <map>
+#include <thread>
+
+#include "cuda/per_process.hpp"
+#include "fake.hpp"
+#include "host/stream.hpp"
+
+namespace tutti::fake {
+namespace {
+
+// The handles of the default streams.
+constexpr std::uintptr_t kLastSpecialHandle = 2;
+
+struct FakeStream {
+  Device* device;
+  std::shared_ptr<compat::Stream> queue;
+  std::atomic<std::uint64_t> submitted{0};
+  std::atomic<std::uint64_t> completed{0};
+  std::atomic<bool> is_captured{false};
+};
+
+template <class Condition>
+void poll_until(Condition condition) {
+  for (int attempt = 0; !condition(); ++attempt)
+    attempt < 100 ? std::this_thread::yield()
+                  : std::this_thread::sleep_for(std::chrono::microseconds(std::min(attempt, 2000)));
+}
+
+// None is ever freed, so that work may refer to its stream.
+class FakeStreams {
+ public:
+  StreamHandle create(Device& device) {
+    const std::lock_guard lock(mutex_);
+    return reinterpret_cast<StreamHandle>(&add(device));
+  }
+
+  FakeStream& find(StreamHandle handle) {
+    const std::lock_guard lock(mutex_);
+    if (reinterpret_cast<std::uintptr_t>(handle) <= kLastSpecialHandle) {
+      FakeStream*& standard = defaults_[&current_device()];
+      return *(standard = standard != nullptr ? standard : &add(current_device()));
+    }
+    const auto found = alive_.find(handle);
+    require(found != alive_.end(), Refusal::invalid_handle);
+    return *found->second;
+  }
+
+  void destroy(StreamHandle handle) {
+    const std::lock_guard lock(mutex_);
+    require(alive_.erase(handle) != 0, Refusal::invalid_handle);
+  }
+
+  std::vector<const FakeStream*> on(const Device& device) {
+    const std::lock_guard lock(mutex_);
+    std::vector<const FakeStream*> found;
+    for (const auto& stream : all_)
+      if (stream->device == &device) found.push_back(stream.get());
+    return found;
+  }
+
+ private:
+  FakeStream& add(Device& device) {
+    std::shared_ptr<compat::Stream>& queue = queues_[&device];
+    if (!queue || is_set("own_queues"))
+      queue = std::make_shared<compat::Stream>(compat::Device{device.ordinal, device.ordinal},
+                                               compat::Stream::Kind::independent);
+    FakeStream& stream = *all_.emplace_back(new FakeStream{&device, queue});
+    return *(alive_[reinterpret_cast<StreamHandle>(&stream)] = &stream);
+  }
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<FakeStream>> all_;
+  std::map<StreamHandle, FakeStream*> alive_;
+  std::map<Device*, FakeStream*> defaults_;
+  std::map<Device*, std::shared_ptr<compat::Stream>> queues_;
+};
+
+FakeStream& stream_at(StreamHandle handle) { return of_this_process<FakeStreams>().find(handle); }
+
+void drain(const FakeStream& stream) {
+  poll_until([&, goal = stream.submitted.load()] { return stream.completed >= goal; });
+  require(!stream.device->has_crashed, Refusal::illegal_address);
+}
+
+std::atomic_ref<std::uint64_t> word_at(const Device& device, DeviceAddress address) {
+  require(address % sizeof(std::uint64_t) == 0, Refusal::illegal_address);
+  return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(resolve(device, address, sizeof(std::uint64_t))));
+}
+
+bool is_pageable(DeviceAddress address) {
+  DeviceAddress on_device = 0;
+  return cuPointerGetAttribute(&on_device, kPointerOnDevice, address) ==
+         static_cast<Result>(Refusal::invalid_value);
+}
+
+}  // namespace
+
+void synchronize(const Device& device) {
+  for (const FakeStream* stream : of_this_process<FakeStreams>().on(device)) drain(*stream);
+}
+
+void enqueue(StreamHandle stream, std::function<void(const Device&)> work) {
+  FakeStream& target = stream_at(stream);
+  require(target.device == &current_device(), Refusal::invalid_context);
+  require(!target.is_captured, Refusal::capture_unsupported);
+  ++target.submitted;
+  target.queue->call([&target, work = std::move(work)] {
+    if (!target.device->has_crashed && answer([&] { work(*target.device); }) != Result::success)
+      target.device->has_crashed = true;
+    ++target.completed;
+  });
+}
+
+Result cuStreamCreate(StreamHandle* stream, unsigned /*flags*/) {
+  return answer([&] { *stream = of_this_process<FakeStreams>().create(current_device()); });
+}
+
+Result cuStreamDestroy_v2(StreamHandle stream) {
+  return answer([&] { of_this_process<FakeStreams>().destroy(stream); });
+}
+
+Result cuStreamSynchronize(StreamHandle stream) {
+  return answer([&] { drain(stream_at(stream)); });
+}
+
+Result cuStreamQuery(StreamHandle stream) {
+  return answer([&] {
+    const FakeStream& asked = stream_at(stream);
+    require(!asked.device->has_crashed, Refusal::illegal_address);
+    require(asked.completed >= asked.submitted, Refusal::not_ready);
+  });
+}
+
+Result cuStreamGetCtx(StreamHandle stream, Context* context) {
+  return answer([&] { *context = reinterpret_cast<Context>(stream_at(stream).device); });
+}
+
+Result cuStreamBeginCapture_v2(StreamHandle stream, int /*mode*/) {
+  return answer([&] { stream_at(stream).is_captured = true; });
+}
+
+Result cuStreamEndCapture(StreamHandle stream, CUgraph_st** graph) {
+  *graph = nullptr;
+  return answer([&] { stream_at(stream).is_captured = false; });
+}
+
+Result cuStreamIsCapturing(StreamHandle stream, int* status) {
+  return answer([&] { *status = stream_at(stream).is_captured ? 1 : 0; });
+}
+
+Result cuThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int own = 0;
+  std::swap(own, *mode);
+  return Result::success;
+}
+
+// With ordinary host memory on one side, the call waits for the copy.
+Result cuMemcpyAsync(DeviceAddress to, DeviceAddress from, std::size_t bytes, StreamHandle stream) {
+  return answer([&] {
+    const bool to_pageable = is_pageable(to);
+    const bool from_pageable = is_pageable(from);
+    require(to - from >= bytes && from - to >= bytes, Refusal::invalid_value);
+    enqueue(stream, [=](const Device& device) {
+      std::memcpy(to_pageable ? pointer_to(to) : resolve(device, to, bytes),
+                  from_pageable ? pointer_to(from) : resolve(device, from, bytes), bytes);
+    });
+    if (to_pageable || from_pageable) drain(stream_at(stream));
+  });
+}
+
+Result cuStreamWriteValue64_v2(StreamHandle stream, DeviceAddress address, std::uint64_t value,
+                               unsigned flags) {
+  return answer([&] {
+    require(flags == 0, Refusal::invalid_value);
+    enqueue(stream,
+            [=](const Device& device) { word_at(device, address).store(value, std::memory_order_release); });
+  });
+}
+
+// As on a GPU, the comparison is of the difference's sign.
+Result cuStreamWaitValue64_v2(StreamHandle stream, DeviceAddress address, std::uint64_t value,
+                              unsigned flags) {
+  return answer([&] {
+    require(flags == kWaitUntilAtLeast, Refusal::invalid_value);
+    enqueue(stream, [=](const Device& device) {
+      poll_until([&] {
+        return static_cast<std::int64_t>(word_at(device, address).load(std::memory_order_acquire) - value) >=
+               0;
+      });
+    });
+  });
+}
+
+}  // namespace tutti::fake
