@@ -32,7 +32,7 @@ core::cuda::Destination destination_of(tutti_stream& stream, std::shared_ptr<cor
 template <class Arguments>
 std::unique_ptr<core::Operation> device_call(const std::shared_ptr<core::Communicator>& comm,
                                              const Arguments& arguments,
-                                             core::cuda::Destination destination) {
+                                             core::cuda::Destination&& destination) {
   if constexpr (requires { core::cuda::make_call(comm, arguments, destination); })
     return core::cuda::make_call(comm, arguments, std::move(destination));
   else

@@ -97,10 +97,10 @@ Memory pin(Gpu& gpu, std::span<std::byte> memory, std::shared_ptr<const void> ow
     driver().unpin(memory.data());
     return true;
   };
-  const Memory held(memory.data(), [&gpu, release](std::byte*) { gpu.defer(release); });
+  Memory held(memory.data(), [&gpu, release](std::byte*) { gpu.defer(release); });
   DeviceAddress address = 0;
   check(driver().address_of_pinned(&address, memory.data(), 0), "map shared memory on the GPU");
-  return {held, pointer_to(address)};
+  return {std::move(held), pointer_to(address)};
 }
 
 void* allocate_for_program(Gpu& gpu, std::size_t bytes) {

@@ -55,7 +55,9 @@ class DeviceArray {
   }
   DeviceArray(const DeviceArray&) = delete;
   DeviceArray& operator=(const DeviceArray&) = delete;
-  ~DeviceArray() { stream_.free(elements_.data()); }
+  ~DeviceArray() {
+    stream_.free(elements_.data());
+  }  // NOLINT(bugprone-exception-escape): the test then fails.
 
   std::span<T> span() const { return elements_; }
   T* data() const { return elements_.data(); }

@@ -28,13 +28,13 @@ TEST(Gpu, CallsRunAheadOnSeveralStreamsAndBetweenCallsOnTheHost) {
   const Variable queues("FAKE_CUDA", "own_queues");
   const Body body = [](Comm& comm) {
     const std::array<CudaStream, 2> streams;
-    std::vector<std::unique_ptr<DeviceWords>> arrays;
+    std::vector<std::unique_ptr<DeviceWords>> arrays(40);
     const auto count_of = [](std::size_t call) {
       return core::mix(5, call) % (call % 9 == 0 ? 3'000'000 : 3000);
     };
-    for (std::size_t call = 0; call < 40; ++call)
-      arrays.push_back(std::make_unique<DeviceWords>(streams[(call + comm.rank()) % 2],
-                                                     words_of(comm.rank(), count_of(call), call)));
+    for (std::size_t call = 0; call < arrays.size(); ++call)
+      arrays[call] = std::make_unique<DeviceWords>(streams[(call + comm.rank()) % 2],
+                                                   words_of(comm.rank(), count_of(call), call));
     for (std::size_t call = 0; call < arrays.size(); ++call) {
       const auto calls = comm.on(streams[(call + comm.rank()) % 2].queue());
       call % 4 < 2 ? calls.all_reduce(arrays[call]->span()) : calls.broadcast(arrays[call]->span(), 1);

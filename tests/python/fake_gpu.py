@@ -1,7 +1,7 @@
 """Stands in for torch's CUDA side, on the fake driver: a CPU build of torch has neither streams nor tensors.
 
-A tensor lies in pinned memory, which the fake GPU reaches. Torch's own operations on it run on the host, once the
-current stream has come that far.
+A tensor lies in pinned memory, which the fake GPU reaches. Torch's own operations on it run on the host,
+once the current stream has come that far.
 """
 
 import contextlib

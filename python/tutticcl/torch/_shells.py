@@ -145,7 +145,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     def _get_backend(self, device: torch.device) -> Any:
         if torch.device(torch.device(device).type) not in self._devices:
             raise UnsupportedError(
-                f"No backend type associated with device type {device}: Tutti serves the CPU, and CUDA where there is a GPU"
+                f"No backend type associated with device type {device}: Tutti serves the CPU and visible GPUs"
             )
         return self if self._backend is None else self._backend
 
