@@ -58,6 +58,7 @@ void bind_memory(nb::module_& module) {
       .def_prop_ro("count", [](const Buffer& self) { return self.memory.count; })
       .def("copy", packed_copy)
       .def_ro("element", &Buffer::element)
+      .def_ro("owner", &Buffer::owner)
       .def_rw("write_back", &Buffer::write_back)
       .def_rw("counts", &Buffer::counts)
       .def_rw("offsets", &Buffer::offsets);

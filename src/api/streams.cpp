@@ -7,6 +7,9 @@ using namespace tutti::api;
 
 namespace {
 
+// A sweep may wait for all streams, so only the end of the last one does that.
+std::atomic<int> cuda_streams{0};
+
 std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
   const std::lock_guard lock(require(event, "event").mutex);
   return event->latest_record;
@@ -70,6 +73,7 @@ tutti_status tutti_stream_create_cuda(tutti_stream** stream, int device, void* c
     const core::cuda::Queue queue{&core::cuda::Gpu::at(device),
                                   static_cast<core::cuda::StreamHandle>(cuda_stream)};
     handle = new tutti_stream{core::Stream(core::Ordering::any_order), queue};
+    ++cuda_streams;
   });
 }
 
@@ -86,7 +90,7 @@ tutti_status tutti_stream_destroy(tutti_stream* stream) {
     // A forked child has no thread to join, and must leave the parent's locks alone.
     if (stream == nullptr || stream->queue.inherited()) return;
     stream->queue.require_other_thread();
-    const core::cuda::Sweeper sweeper(stream->device.has_value());
+    const core::cuda::Sweeper sweeper(stream->device && --cuda_streams == 0);
     const std::unique_ptr<tutti_stream> owner(stream);
     stream->queue.finish();
   });

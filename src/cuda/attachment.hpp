@@ -18,6 +18,9 @@ class Attachment {
   // Null if some rank cannot reach the memory of another.
   StreamExecutor* executor() const { return executor_.get(); }
 
+  // Of the latest collective, unless that has ended.
+  std::weak_ptr<const Flight> latest_flight;
+
  private:
   enum class State : std::uint8_t { fresh, offering, voting, settled };
 

@@ -24,6 +24,9 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
     destination_.queue.require_usable();
     require_reachable(gpu_, call_->checked().binding.in, comm_->topology.ranks(), "in");
     require_reachable(gpu_, call_->checked().binding.out, comm_->topology.ranks(), "out");
+    if (const Weight& weight = call_->checked().weight;
+        weight.source != nullptr && needs_fetching(weight.source))
+      cuda::require_reachable(gpu_, weight.source, weight.bytes, "scalar");
     if (int device = -1;
         !comm_->device.compare_exchange_strong(device, gpu_.ordinal(), std::memory_order_relaxed) &&
         device != gpu_.ordinal())
@@ -54,6 +57,7 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
     return
         [call = signature_, number = ticket_ + 1] { return fmt::format("{} #{}", call.describe(), number); };
   }
+  Progress take_turn();
   void fetch_weight();
   Progress queue_work();
 
@@ -77,16 +81,31 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
   std::shared_ptr<Flight> flight_;
   StreamExecutor* executor_ = nullptr;
   Relay* relay_ = nullptr;
+  bool has_begun_ = false;
 };
+
+// Calls take effect in their order. A relayed one gives up the turn before its last copies are queued.
+Progress DeviceCollective::take_turn() {
+  comm_->health.check();
+  if (!call_->has_turn()) return call_->await_turn();
+  std::weak_ptr<const Flight>& latest = Attachment::of(*comm_).latest_flight;
+  const auto earlier = latest.lock();
+  if (earlier && !earlier->is_sealed()) return Progress::blocked;
+  latest = flight_ = Flight::begin(destination_.queue);
+  if (earlier) flight_->follow(*earlier);
+  fetch_weight();
+  return Progress::advanced;
+}
 
 // Peers get the scalar before the plan starts, so the host must wait for the stream to produce it.
 void DeviceCollective::fetch_weight() {
   Weight& weight = call_->checked().weight;
-  if (weight.source == nullptr || !is_reachable(weight.source)) return;
-  const auto fetch = Flight::begin(destination_.queue);
-  std::byte* const copy = fetch->borrow_pinned(weight.bytes);
-  fetch->queue().copy(copy, weight.source, weight.bytes);
-  land(*comm_, *fetch, describe());
+  if (weight.source == nullptr || !needs_fetching(weight.source)) return;
+  const Takeoff takeoff(destination_.queue);
+  Flight& fetch = *takeoff.flight();
+  std::byte* const copy = fetch.borrow_pinned(weight.bytes);
+  fetch.queue().copy(copy, weight.source, weight.bytes);
+  land(*comm_, fetch, describe());
   weight.source = copy;
   weight = {weight.read()};
 }
@@ -119,14 +138,13 @@ Progress DeviceCollective::queue_work() {
 }
 
 Progress DeviceCollective::progress() {
-  if (!flight_) comm_->health.check();
+  if (!std::exchange(has_begun_, true)) {
+    comm_->health.check();
+    return Progress::advanced;
+  }
   try {
     const Gpu::Scope scope(gpu_);
-    if (!flight_) {
-      flight_ = Flight::begin(destination_.queue);
-      fetch_weight();
-      return Progress::advanced;
-    }
+    if (!flight_) return take_turn();
     if (const Progress progress = queue_work(); progress != Progress::done) return progress;
     flight_->seal();
     if (relay_ == nullptr) send_on_errand(destination_, comm_, flight_, nullptr, description());

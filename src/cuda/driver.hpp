@@ -36,8 +36,11 @@ enum class Result : int {
 
 inline constexpr int kMultiprocessorCount = 16;
 inline constexpr int kHasWordOperations = 122;
+inline constexpr int kKindOfMemory = 2;
+inline constexpr unsigned kDeviceMemory = 2;
 inline constexpr int kPointerOnDevice = 3;
 inline constexpr int kRelaxedCapture = 2;
+inline constexpr DeviceAddress kStreamOfThread = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kEnablePeerAccess = 1;

@@ -39,8 +39,6 @@ void StreamExecutor::start(Flight& flight, const Cursor& cursor, std::span<const
   if (meaning_of(outline.collective).reduces)
     kernel_ = gpu_.kernel("reduce", cursor.binding->arithmetic.type);
   spares_ = flight.borrow_on_device(outline.spares * cursor.geometry.cell_bytes);
-  // The previous call may lie on another stream.
-  if (round_ != 0) wait(rank_, stamp(round_ + 1, 0));
   write(stamp(round_ + 1, kEntered));
 }
 

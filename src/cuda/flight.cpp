@@ -21,7 +21,7 @@ class Flight::Rescue final : public Operation {
   void inspect(Seconds stalled) override {
     if (stalled < kGrace) return;
     flight_->forge_needs();
-    flight_->queue_.gpu->check_for_faults();
+    flight_->queue_.gpu->watch_for_faults();
   }
 
  private:
@@ -30,10 +30,13 @@ class Flight::Rescue final : public Operation {
 
 std::shared_ptr<Flight> Flight::begin(const Queue& queue) { return {new Flight(queue), drop}; }
 
-Flight::Flight(const Queue& queue) : queue_(queue), words_(new (borrow_pinned(sizeof(Words))) Words{}) {}
+Flight::Flight(const Queue& queue)
+    : queue_(queue),
+      memory_of_words_(cuda::borrow_pinned(*queue.gpu, sizeof(Words))),
+      words_(new (memory_of_words_.get()) Words{}) {}
 
 void Flight::drop(Flight* flight) noexcept try {
-  if (flight->is_sealed_ && !flight->has_landed())
+  if (flight->is_sealed() && !flight->has_landed())
     flight->queue_.gpu->janitor().enqueue(std::make_unique<Rescue>(flight));
   else
     delete flight;
@@ -52,6 +55,13 @@ std::byte* Flight::borrow_on_device(std::size_t bytes) {
   DeviceAddress& address = borrowed_.emplace_back();
   check(driver().allocate_in_order(&address, bytes, queue_.stream), "allocate scratch memory on the GPU");
   return pointer_to(address);
+}
+
+void Flight::follow(const Flight& earlier) {
+  const StreamHandle stream = earlier.queue_.stream;
+  if (earlier.has_landed() || (stream == queue_.stream && address_of(stream) != kStreamOfThread)) return;
+  keep(earlier.memory_of_words_);
+  queue_.wait(&earlier.words_->landed, 1);
 }
 
 void Flight::depend_on(DeviceBoard& board, std::uint64_t last_stamp) {
@@ -78,13 +88,15 @@ void Flight::forge_needs() const {
 }
 
 void Flight::seal() noexcept try {
-  if (std::exchange(is_sealed_, true)) return;
+  if (is_sealed()) return;
   const Gpu::Scope scope(*queue_.gpu);
   for (const DeviceAddress address : borrowed_)
     if (address != 0) driver().free_in_order(address, queue_.stream);
   queue_.write(&words_->landed, 1);
+  is_sealed_.store(true, std::memory_order_release);
 } catch (...) {
   // It then never lands, and whoever waits for that hears of the GPU's fault.
+  is_sealed_.store(true, std::memory_order_release);
 }
 
 }  // namespace tutti::core::cuda

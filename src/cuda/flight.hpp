@@ -25,6 +25,9 @@ class Flight {
   // Device memory that is freed in the stream's order when the flight is sealed.
   std::byte* borrow_on_device(std::size_t bytes);
 
+  // `earlier` is sealed, and may lie on another stream.
+  void follow(const Flight& earlier);
+
   // The stream and a thread of the host count the stages that each has finished for the other.
   void deliver(std::uint64_t stages) const { queue_.write(&words_->delivered, stages); }
   std::uint64_t delivered() const { return words_->delivered.load(std::memory_order_acquire); }
@@ -52,6 +55,7 @@ class Flight {
 
   // Nothing is added afterwards.
   void seal() noexcept;
+  bool is_sealed() const { return is_sealed_.load(std::memory_order_acquire); }
   bool has_landed() const { return words_->landed.load(std::memory_order_acquire) != 0; }
 
  private:
@@ -68,13 +72,28 @@ class Flight {
 
   Queue queue_;
   std::vector<std::shared_ptr<const void>> resources_;
+  Memory memory_of_words_;
   Words* words_;
   std::vector<DeviceAddress> borrowed_;
   std::uint64_t wanted_ = 0;
   DeviceBoard* board_ = nullptr;
   std::uint64_t last_stamp_ = 0;
   std::vector<Need> needs_;
-  bool is_sealed_ = false;
+  std::atomic<bool> is_sealed_{false};
+};
+
+// Seals its flight in the end, whatever has gone wrong.
+class Takeoff {
+ public:
+  explicit Takeoff(const Queue& queue) : flight_(Flight::begin(queue)) {}
+  Takeoff(const Takeoff&) = delete;
+  Takeoff& operator=(const Takeoff&) = delete;
+  ~Takeoff() { flight_->seal(); }
+
+  const std::shared_ptr<Flight>& flight() const { return flight_; }
+
+ private:
+  std::shared_ptr<Flight> flight_;
 };
 
 }  // namespace tutti::core::cuda

@@ -38,9 +38,13 @@ int handle_of(int ordinal) {
 
 }  // namespace
 
-Gpu::Scope::Scope(const Gpu& gpu) { check(driver().push_context(gpu.context_), "use the GPU"); }
+Gpu::Scope::Scope(const Gpu& gpu) {
+  check(driver().push_context(gpu.context_), "use the GPU");
+  driver().swap_capture_mode(&capture_mode_);
+}
 
 Gpu::Scope::~Scope() {  // NOLINT(bugprone-exception-escape): the driver is loaded by now.
+  driver().swap_capture_mode(&capture_mode_);
   Context popped = nullptr;
   driver().pop_context(&popped);
 }
@@ -108,12 +112,26 @@ Function Gpu::kernel(std::string_view family, tutti_type type) const {
 
 void Gpu::check_for_faults() const {
   const Scope scope(*this);
-  // Otherwise the question would spoil a capture that another thread has begun.
-  int mode = kRelaxedCapture;
-  driver().swap_capture_mode(&mode);
   const Result result = driver().query_stream(idle_stream_);
-  driver().swap_capture_mode(&mode);
   if (result != Result::not_ready) check(result, "go on using the GPU");
+}
+
+void Gpu::watch_for_faults() {
+  const std::lock_guard lock(mutex_);
+  if (fault_) throw Error(*fault_);
+  if (!sentry_) sentry_ = std::make_unique<Stream>(Ordering::in_order);
+  if (std::exchange(is_being_asked_, true)) return;
+  sentry_->enqueue([this] {
+    std::optional<Error> fault;
+    try {
+      check_for_faults();
+    } catch (...) {
+      fault = current_error();
+    }
+    const std::lock_guard answering(mutex_);
+    fault_ = std::move(fault);
+    is_being_asked_ = false;
+  });
 }
 
 void Gpu::defer(std::function<bool()> release) noexcept try {

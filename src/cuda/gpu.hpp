@@ -15,13 +15,17 @@ namespace tutti::core::cuda {
 
 class Gpu {
  public:
-  // Makes it this thread's current device. All calls of the driver need that.
+  // Makes it this thread's current device. All calls of the driver need that. It also keeps them from
+  // spoiling a capture that is under way on another stream.
   class Scope {
    public:
     explicit Scope(const Gpu& gpu);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
+
+   private:
+    int capture_mode_ = kRelaxedCapture;
   };
 
   static Gpu& at(int ordinal);
@@ -38,6 +42,9 @@ class Gpu {
   Function kernel(std::string_view family, tutti_type type) const;
   // Throws if some kernel has crashed, after which no stream moves.
   void check_for_faults() const;
+  // The same for threads that release streams. The driver may be locked by a thread that waits for such a
+  // stream, so another thread asks it, and a later call gives the answer.
+  void watch_for_faults();
 
   // A thread that peers depend on must not block in CUDA, so destructors leave their freeing to the next
   // sweep. `release` says whether it is finished.
@@ -58,6 +65,9 @@ class Gpu {
   std::mutex mutex_;
   std::vector<std::function<bool()>> deferred_;
   std::unique_ptr<Stream> janitor_;
+  std::unique_ptr<Stream> sentry_;
+  bool is_being_asked_ = false;
+  std::optional<Error> fault_;
 };
 
 // Sweeps when it ends, if what is being destroyed has used a GPU.

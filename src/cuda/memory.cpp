@@ -58,6 +58,12 @@ struct Lent {
   std::map<void*, Memory> by_address;
 };
 
+bool is_reachable(const void* pointer) {
+  DeviceAddress address = 0;
+  return driver().pointer_attribute(&address, kPointerOnDevice, address_of(pointer)) == Result::success &&
+         address == address_of(pointer);
+}
+
 }  // namespace
 
 Memory allocate_on_device(Gpu& gpu, std::size_t bytes, std::function<bool()> is_unused) {
@@ -119,10 +125,11 @@ void free_for_program(void* memory) {
   Gpu::sweep_all();
 }
 
-bool is_reachable(const void* pointer) {
-  DeviceAddress address = 0;
-  return driver().pointer_attribute(&address, kPointerOnDevice, address_of(pointer)) == Result::success &&
-         address == address_of(pointer);
+bool needs_fetching(const void* pointer) {
+  unsigned kind = 0;
+  return is_reachable(pointer) ||
+         (driver().pointer_attribute(&kind, kKindOfMemory, address_of(pointer)) == Result::success &&
+          kind == kDeviceMemory);
 }
 
 void require_reachable(const Gpu& gpu, const void* buffer, std::size_t bytes, const char* name) {

@@ -23,7 +23,8 @@ Memory pin(Gpu& gpu, std::span<std::byte> memory, std::shared_ptr<const void> ow
 void* allocate_for_program(Gpu& gpu, std::size_t bytes);
 void free_for_program(void* memory);
 
-bool is_reachable(const void* pointer);
+// Whether a stream may write there, or the host cannot read it.
+bool needs_fetching(const void* pointer);
 // Refuses a buffer whose first or last byte the GPU cannot reach.
 void require_reachable(const Gpu& gpu, const void* buffer, std::size_t bytes, const char* name);
 

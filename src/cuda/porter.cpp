@@ -5,7 +5,6 @@
 namespace tutti::core::cuda {
 namespace {
 
-// A kernel reads each entry once, so the table stays in pinned memory.
 template <class Entry>
 const Entry* hand_over(std::vector<Entry>& entries, Flight& flight) {
   auto* const table = reinterpret_cast<Entry*>(flight.borrow_pinned(entries.size() * sizeof(Entry)));
@@ -20,32 +19,59 @@ const Entry* hand_over(std::vector<Entry>& entries, Flight& flight) {
 class DevicePorter::Fetch {
  public:
   explicit Fetch(const DevicePorter& porter) : porter_(porter) {}
-  Fetch(const Fetch&) = delete;
-  Fetch& operator=(const Fetch&) = delete;
-  ~Fetch() {
-    if (flight_) flight_->seal();
-  }
 
-  // One that the GPU cannot reach is on the host already.
   template <class T>
   void add(const T*& table, std::size_t bytes, const char* name) {
-    if (table == nullptr || bytes == 0 || !is_reachable(table)) return;
-    porter_.require_rows(table, bytes, name);
-    if (!flight_) flight_ = Flight::begin(porter_.queue_);
-    void* const copy = flight_->borrow_pinned(bytes);
-    flight_->queue().copy(copy, table, bytes);
+    if (table == nullptr || bytes == 0 || !needs_fetching(table)) return;
+    porter_.require_rows(table, bytes, 1, name);
+    Flight& flight = *(takeoff_ ? *takeoff_ : takeoff_.emplace(porter_.queue_)).flight();
+    void* const copy = flight.borrow_pinned(bytes);
+    flight.queue().copy(copy, table, bytes);
     table = static_cast<const T*>(copy);
   }
 
   Tables finish(std::string_view call) {
-    if (flight_) land(*porter_.comm_.lock(), *flight_, call);
-    return flight_;
+    if (!takeoff_) return {};
+    land(*porter_.comm_.lock(), *takeoff_->flight(), call);
+    return takeoff_->flight();
   }
 
  private:
   const DevicePorter& porter_;
-  std::shared_ptr<Flight> flight_;
+  std::optional<Takeoff> takeoff_;
 };
+
+// The memory that batches have let go of, on any thread. Freeing it in the stream's order waits for nothing.
+class DevicePorter::Dropped {
+ public:
+  explicit Dropped(Gpu& gpu) : gpu_(gpu) {}
+  Dropped(const Dropped&) = delete;
+  Dropped& operator=(const Dropped&) = delete;
+  ~Dropped() {  // NOLINT(bugprone-exception-escape): a function this small allocates nothing.
+    for (const DeviceAddress address : addresses_)
+      gpu_.defer([address] {
+        driver().free(address);
+        return true;
+      });
+  }
+
+  void add(DeviceAddress address) {
+    const std::lock_guard lock(mutex_);
+    addresses_.push_back(address);
+  }
+  void free_on(StreamHandle stream) {
+    const std::lock_guard lock(mutex_);
+    for (const DeviceAddress address : std::exchange(addresses_, {})) driver().free_in_order(address, stream);
+  }
+
+ private:
+  Gpu& gpu_;
+  std::mutex mutex_;
+  std::vector<DeviceAddress> addresses_;
+};
+
+DevicePorter::DevicePorter(const Queue& queue, const std::shared_ptr<Communicator>& comm)
+    : queue_(queue), comm_(comm), dropped_(std::make_shared<Dropped>(*queue.gpu)) {}
 
 void DevicePorter::require_ready() const {
   const Gpu::Scope scope(*queue_.gpu);
@@ -53,8 +79,12 @@ void DevicePorter::require_ready() const {
 }
 
 // The exchange has better words for NULL.
-void DevicePorter::require_rows(const void* rows, std::size_t bytes, const char* name) const {
-  if (rows != nullptr) require_reachable(*queue_.gpu, rows, bytes, name);
+void DevicePorter::require_rows(const void* rows, std::size_t count, std::size_t element,
+                                const char* name) const {
+  if (rows == nullptr || count == 0) return;
+  if (address_of(rows) % element != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "`{}` is not aligned to its {}-byte elements", name, element);
+  require_reachable(*queue_.gpu, rows, count * element, name);
 }
 
 moe::Porter::Tables DevicePorter::admit(tutti_moe_tokens& tokens, const moe::Shape& shape) {
@@ -62,9 +92,9 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_tokens& tokens, const moe::Sha
   if (tokens.count > shape.max_tokens) return {};
   const Gpu::Scope scope(*queue_.gpu);
   const moe::Encoding encoding = shape.encoding(tokens.quantization);
-  require_rows(tokens.rows, tokens.count * (tokens.scales != nullptr ? encoding.data_bytes : shape.row_bytes),
-               "rows");
-  require_rows(tokens.scales, tokens.count * encoding.scales * sizeof(float), "scales");
+  require_rows(tokens.rows, tokens.count * shape.hidden,
+               element_size(tokens.scales != nullptr ? encoding.type : shape.type), "rows");
+  require_rows(tokens.scales, tokens.count * encoding.scales, sizeof(float), "scales");
   const std::size_t choices = tokens.count * shape.top_k;
   Fetch fetch(*this);
   fetch.add(tokens.weights, choices * sizeof(float), "weights");
@@ -79,9 +109,9 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_tokens& tokens, const moe::Sha
 moe::Porter::Tables DevicePorter::admit(tutti_moe_results& results, const moe::Shape& shape, std::size_t rows,
                                         std::size_t tokens) {
   const Gpu::Scope scope(*queue_.gpu);
-  require_rows(results.rows, rows * shape.row_bytes, "rows");
-  require_rows(results.out, tokens * shape.row_bytes, "out");
-  require_rows(results.shared, tokens * shape.row_bytes, "shared");
+  require_rows(results.rows, rows * shape.hidden, element_size(shape.type), "rows");
+  require_rows(results.out, tokens * shape.hidden, element_size(shape.type), "out");
+  require_rows(results.shared, tokens * shape.hidden, element_size(shape.type), "shared");
   Fetch fetch(*this);
   fetch.add(results.weights, tokens * shape.top_k * sizeof(float), "weights");
   return fetch.finish("combine");
@@ -89,9 +119,10 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_results& results, const moe::S
 
 std::shared_ptr<std::byte> DevicePorter::allocate(std::size_t bytes, bool /*is_dense*/) {
   const Gpu::Scope scope(*queue_.gpu);
-  // Batches that grow would otherwise leave all their earlier memory behind.
-  queue_.gpu->sweep();
-  return allocate_on_device(*queue_.gpu, bytes);
+  dropped_->free_on(queue_.stream);
+  DeviceAddress address = 0;
+  check(driver().allocate_in_order(&address, bytes, queue_.stream), "allocate a batch on the GPU");
+  return {pointer_to(address), [dropped = dropped_, address](std::byte*) { dropped->add(address); }};
 }
 
 void DevicePorter::quantize(const Quantization& row, tutti_type from, tutti_type to) {
@@ -109,11 +140,12 @@ void DevicePorter::sum(const WeightedSum& row, tutti_type type) {
   summed_.push_back({row.out, first, static_cast<std::uint32_t>(terms_.size())});
 }
 
+// Even without work it waits, since the program may have queued writes to the lent room.
 void DevicePorter::finish(Communicator& comm, const Signature& call) {
-  if (spans_.empty() && quantized_.empty() && summed_.empty()) return;
   const Gpu& gpu = *queue_.gpu;
   const Gpu::Scope scope(gpu);
-  const auto flight = Flight::begin(queue_);
+  const Takeoff takeoff(queue_);
+  const auto& flight = takeoff.flight();
   flight->keep(memory_);
   if (const std::size_t count = spans_.size(); count != 0) {
     const GatherJob job{hand_over(spans_, *flight), count};
@@ -124,7 +156,12 @@ void DevicePorter::finish(Communicator& comm, const Signature& call) {
     queue_.launch(gpu.kernel("quantize", type_), &quantization_, quantization_.count);
   }
   if (const std::size_t count = summed_.size(); count != 0) {
-    const WeightedSumJob job{hand_over(summed_, *flight), hand_over(terms_, *flight), count, columns_};
+    // Every thread reads the terms again for each vector, so they must not lie across the bus.
+    const std::size_t bytes = std::span(terms_).size_bytes();
+    std::byte* const terms = flight->borrow_on_device(bytes);
+    queue_.copy(terms, hand_over(terms_, *flight), bytes);
+    const WeightedSumJob job{hand_over(summed_, *flight), reinterpret_cast<const Term*>(terms), count,
+                             columns_};
     queue_.launch(gpu.kernel("weigh", type_), &job, count);
   }
   land(comm, *flight, call.describe());

@@ -11,7 +11,7 @@ namespace tutti::core::cuda {
 
 class DevicePorter final : public moe::Porter {
  public:
-  DevicePorter(const Queue& queue, const std::shared_ptr<Communicator>& comm) : queue_(queue), comm_(comm) {}
+  DevicePorter(const Queue& queue, const std::shared_ptr<Communicator>& comm);
 
   // What its holds lie in.
   void keep(std::shared_ptr<const void> memory) { memory_->push_back(std::move(memory)); }
@@ -33,12 +33,14 @@ class DevicePorter final : public moe::Porter {
 
  private:
   class Fetch;
+  class Dropped;
   using Resources = std::vector<std::shared_ptr<const void>>;
 
-  void require_rows(const void* rows, std::size_t bytes, const char* name) const;
+  void require_rows(const void* rows, std::size_t count, std::size_t element, const char* name) const;
 
   Queue queue_;
   std::weak_ptr<Communicator> comm_;
+  std::shared_ptr<Dropped> dropped_;
   std::shared_ptr<Resources> memory_ = std::make_shared<Resources>();
 
   // The work of the present step. All its rows are alike.

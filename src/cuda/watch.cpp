@@ -22,7 +22,7 @@ Progress Watch::progress() {
 void Watch::inspect(Seconds stalled) {
   if (flight_.has_landed()) return;
   try {
-    if (stalled > kSuspiciousStall) flight_.queue().gpu->check_for_faults();
+    if (stalled > kSuspiciousStall) flight_.queue().gpu->watch_for_faults();
   } catch (...) {
     comm_.health.fail(current_error());
   }

@@ -75,4 +75,5 @@ def test_the_bundle_runs_after_it_is_moved():
     assert str(BUILD) not in shell("LD_LIBRARY_PATH=moved/lib ldd moved/bin/*").stdout
     printed = shell(f"GPU_TESTS='*NothingElse/2' {SOURCE}/scripts/test-gpu moved 1").stdout
     assert re.search(r"^ok .*NothingElse/2\n2 threads(.*\n){5}.*target of 70%.*\n2 processes", printed)
-    assert printed.endswith("\n0 failed\n")
+    assert re.search(r"\n0 failed; .* the target\n$", printed)
+    assert "no test" in shell(f"GPU_TESTS=None {SOURCE}/scripts/test-gpu moved 1", status=1).stdout

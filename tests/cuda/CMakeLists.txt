@@ -53,7 +53,7 @@ else()
     ENVIRONMENT TEST_HOSTS=1+2/3 TEST_GPUS=3 FAKE_CUDA=own_queues WITHOUT *EveryType* */8 */13)
   tutti_repeat_on_gpu(NoPeerAccess SUITES ${moving} ENVIRONMENT TEST_GPUS=3 FAKE_CUDA=no_peers
     WITHOUT ${need_own_queues} *BeyondTheCache */8 */13)
-  foreach(test ACallHasItsPlace CallsRunAhead TheCallsOfAGroup ADeadPeer AnAbort)
+  foreach(test ACallHasItsPlace ACallSees CallsRunAhead TheCallsOfAGroup ADeadPeer AnAbort)
     add_test(NAME GpusOnHosts.${test} COMMAND gpu_tests --gtest_filter=Gpu.${test}*)
     set_tests_properties(GpusOnHosts.${test} PROPERTIES TIMEOUT 300 ENVIRONMENT "${on_fake};TEST_HOSTS=1+2/3")
   endforeach()

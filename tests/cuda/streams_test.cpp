@@ -8,6 +8,12 @@
 namespace tutti::test {
 namespace {
 
+void* allocate_a_little() {
+  void* memory = nullptr;
+  check(tutti_cuda_alloc(&memory, 1, 0));
+  return memory;
+}
+
 TEST(Gpu, ACallHasItsPlaceInTheStream) {
   in_processes(3, with_stream([](Comm& comm, const CudaStream& stream) {
                  const DeviceWords input(stream, words_of(comm.rank(), 4099));
@@ -46,6 +52,72 @@ TEST(Gpu, CallsRunAheadOnSeveralStreamsAndBetweenCallsOnTheHost) {
           << call;
   };
   on_ranks(3, body, {.staging_bytes = kSmallStaging});
+}
+
+TEST(Gpu, ACallSeesTheResultOfTheOneBefore) {
+  const Variable queues("FAKE_CUDA", "own_queues");
+  on_ranks(2, with_stream([](Comm& comm, const CudaStream& stream) {
+             const CudaStream other;
+             for (Word round = 0; round < 300; ++round) {
+               const DeviceWords values(stream, {round + comm.rank()});
+               Group group;
+               group.use(stream.queue());
+               comm.all_reduce(values.span());
+               group.use(round % 2 == 0 ? stream.queue() : other.queue());
+               comm.all_reduce(values.span());
+               group.end();
+               other.synchronize();
+               ASSERT_EQ(values.read()[0], 4 * round + 2);
+             }
+           }));
+}
+
+TEST(Gpu, CombineWaitsForTheExpertsThatWriteIntoTheLentRoom) {
+  in_processes(2, with_stream([](Comm& comm, const CudaStream& stream) {
+                 const moe::Exchange exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1},
+                                              &stream.queue());
+                 const std::vector<float> token{1, 2, 3, static_cast<float>(comm.rank())};
+                 const DeviceArray<float> rows(stream, token);
+                 const DeviceArray<float> out(stream, std::vector<float>(4));
+                 const std::array ids{1 - comm.rank()};
+                 const moe::Batch batch = exchange.dispatch({rows.span(), ids});
+                 const Output room = exchange.outputs(batch);
+                 const Gate gate(stream);
+                 const std::jthread slow_expert([&] {
+                   std::this_thread::sleep_for(comm.rank() * 100ms);
+                   gate.open();
+                 });
+                 stream.copy(room.data, batch.rows().data, sizeof(float) * token.size());
+                 exchange.combine(batch, {room, out.span()});
+                 EXPECT_EQ(out.read(), token);
+               }));
+}
+
+TEST(Gpu, AGrowingBatchWaitsForNoOtherStream) {
+  const Variable queues("FAKE_CUDA", "own_queues");
+  on_ranks(1, with_stream([](Comm& comm, const CudaStream& stream) {
+             const moe::Exchange exchange(comm, {.experts = 1, .top_k = 1, .hidden = 512, .max_tokens = 99},
+                                          &stream.queue());
+             const DeviceArray<float> rows(stream, std::vector<float>(std::size_t{99} * 512));
+             const CudaStream other;
+             const Gate gate(other);
+             for (const std::size_t tokens : {1, 9, 99}) {
+               const std::vector<int> ids(tokens);
+               EXPECT_EQ(exchange.dispatch({rows.span().first(tokens * 512), ids}).row_count(), tokens);
+             }
+           }));
+}
+
+TEST(Gpu, ACaptureOnAnotherStreamIsLeftAlone) {
+  in_processes(2, [](Comm& comm) {
+    const std::array<CudaStream, 2> streams;
+    const DeviceWords values(streams[0], words_of(comm.rank(), 9));
+    must(cu().begin_capture(streams[1].handle(), 0));
+    comm.on(streams[0].queue()).all_reduce(values.span()).wait();
+    CUgraph_st* graph = nullptr;
+    must(cu().end_capture(streams[1].handle(), &graph));
+    EXPECT_TRUE(same(values.read(), sums_of(2, 9)));
+  });
 }
 
 TEST(Gpu, EveryFamilyGivesTheBitsThatItGivesOnTheHost) {
@@ -173,6 +245,13 @@ TEST(FakeGpu, WhatCannotWorkIsRefusedWithoutATrace) {
         expect_error(TUTTI_UNSUPPORTED, {"cudaLaunchHostFunc"}, [&] { stream.queue().callback([] {}); });
         const moe::Exchange exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1},
                                      &stream.queue());
+        const Input one_row(values.data(), 4, TUTTI_F32);
+        expect_invalid("`expert_ids` is not memory", [&] {
+          exchange.dispatch({one_row, Input(elsewhere.data(), 1, TUTTI_I32)});
+        });
+        expect_invalid("not aligned", [&] {
+          exchange.dispatch({Input(reinterpret_cast<char*>(values.data()) + 2, 4, TUTTI_F32), ids});
+        });
         expect_invalid("`rows` is not memory", [&] { exchange.dispatch({row, ids}); });
         expect_usable_on(comm, stream);
       }));
@@ -210,11 +289,14 @@ void expect_released(const Body& mischief, tutti_status status, const std::vecto
   const auto body = [&](Comm& comm, const CudaStream& stream) {
     const DeviceWords values(stream, words_of(comm.rank(), 4099));
     check(tutti_comm_set_timeout(comm.get(), timeout));
+    void* const spare = allocate_a_little();
     const auto gate = comm.rank() == 1 ? std::make_unique<Gate>(stream) : nullptr;
     const Request request = comm.on(stream.queue()).all_reduce(values.span());
     ++*queued;
     ASSERT_TRUE(eventually([&] { return *queued == comm.size(); }));
     if (gate) mischief(comm);
+    // This waits for the stream inside the driver.
+    check(tutti_cuda_free(spare));
     expect_error(
         status, words, [&] { request.wait(); }, kPromptly + 1s);
     stream.synchronize();
@@ -274,10 +356,10 @@ TEST(FakeGpu, ACrashedKernelFailsTheCallOnEveryRank) {
 TEST(FakeGpu, AllMemoryIsGivenBack) {
   on_ranks(3, with_stream([](Comm& comm, const CudaStream& stream) {
              const auto memory_left = [&] {
-               // What peers still had open goes with a later call that destroys something.
+               // What peers still had open goes with a later call that frees something.
                for (int sweep = 0; sweep < 2; ++sweep) {
                  comm.barrier();
-                 Stream::cuda(0, nullptr);
+                 check(tutti_cuda_free(allocate_a_little()));
                }
                comm.barrier();
                stream.synchronize();

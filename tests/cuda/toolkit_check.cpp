@@ -40,6 +40,7 @@ static_assert(is(Result::capture_implied, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
 
 static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kHasWordOperations == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS);
+static_assert(kKindOfMemory == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
 static_assert(kPointerOnDevice == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
 static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED &&
               kNonBlockingStream == CU_STREAM_NON_BLOCKING);

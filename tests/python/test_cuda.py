@@ -84,7 +84,7 @@ def test_what_cannot_work_is_refused(rank):
     tensor = to_gpu(torch.ones(4))
     with pytest.raises(tutticcl.UnsupportedError, match=r"go through torch\.distributed"):
         dist.group.WORLD.communicator.all_reduce(tensor)
-    with pytest.raises(tutticcl.InvalidArgumentError, match="not memory that GPU 0 can reach"):
+    with pytest.raises(tutticcl.InvalidArgumentError, match="on the CPU and on cuda:0"):
         dist.all_gather([to_gpu(torch.ones(4)) for _ in range(2)], torch.ones(4))
     elsewhere = to_gpu(torch.ones(4))
     elsewhere.device = torch.device("cuda", 1)
@@ -93,6 +93,8 @@ def test_what_cannot_work_is_refused(rank):
     torch.cuda.is_current_stream_capturing = lambda: True
     with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
         dist.all_reduce(tensor)
+    with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
+        dist.isend(tensor, 1 - rank)
     torch.cuda.is_current_stream_capturing = lambda: False
     dist.all_reduce(tensor)
     assert tensor.tolist() == [2.0] * 4

@@ -18,6 +18,17 @@ from .._requests import Lane, Request
 from .._tensors import taking_cuda_tensors
 
 
+def refuse_capture() -> None:
+    if torch.cuda.is_current_stream_capturing():
+        raise UnsupportedError("a CUDA graph could not replay this call; make it outside the capture")
+
+
+def _is_on_gpu(buffer: _core.Buffer) -> bool:
+    """Its owner is a tensor, or the buffers of several."""
+    owner: Any = buffer.owner
+    return bool(owner.is_cuda) if isinstance(owner, torch.Tensor) else all(map(_is_on_gpu, owner))
+
+
 class StreamCalls(Calls[Request]):
     """A communicator's collectives on one GPU. Each returns once its work is queued."""
 
@@ -29,8 +40,7 @@ class StreamCalls(Calls[Request]):
         self._collectives = self._messages = self.lane = Lane(comm._handle, ordered=True, make_stream=native)
 
     def run(self, job: Callable[..., Any], arguments: Sequence[Any]) -> list[Request]:
-        if torch.cuda.is_current_stream_capturing():
-            raise UnsupportedError("a CUDA graph could not replay this call; make it outside the capture")
+        refuse_capture()
         self.stream.wait_stream(torch.cuda.current_stream(self.device))
         with torch.cuda.stream(self.stream), taking_cuda_tensors(self._use_in_place):
             requests = job(self, *arguments)
@@ -57,6 +67,8 @@ class StreamCalls(Calls[Request]):
         target: _core.Buffer | None,
         result: object,
     ) -> Request:
+        if not all(_is_on_gpu(buffer) for buffer in arguments[:2] if isinstance(buffer, _core.Buffer)):
+            raise InvalidArgumentError(f"the call has tensors on the CPU and on {self.device}; move them")
         # The allocator knows of the stream, so the request need not keep the tensors.
         request = lane.start(lambda handle, stream: call(handle, stream, *arguments), (), None, None)
         if target is not None and target.write_back is not None:
@@ -66,6 +78,7 @@ class StreamCalls(Calls[Request]):
 
 def use_through_host(tensor: torch.Tensor) -> bool:
     """For messages, which end in any order and so cannot share a stream. Another thread may write it back."""
+    refuse_capture()
     torch.cuda.current_stream(tensor.device).synchronize()
     return False
 

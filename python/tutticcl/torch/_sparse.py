@@ -7,6 +7,7 @@ import torch
 from .._calls import Calls
 from .._elements import Operator
 from .._errors import MismatchError, UnsupportedError
+from ._cuda import refuse_capture
 
 
 def require_sum(op: Operator) -> None:
@@ -16,6 +17,8 @@ def require_sum(op: Operator) -> None:
 
 def sparse_all_reduce(comm: Calls[Any], tensor: torch.Tensor) -> None:
     """Every rank gathers all entries in rank order, and so gets the same bits."""
+    if tensor.is_cuda:
+        refuse_capture()
     with torch.inference_mode(tensor.is_inference()), torch.no_grad():
         own = tensor.coalesce().cpu()
         form = hash((tensor.sparse_dim(), *tensor.shape))

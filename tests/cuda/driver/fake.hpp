@@ -1,7 +1,8 @@
 // A libcuda.so.1 on the host runtime, which is stricter than a GPU wherever that finds faults:
 // - the host crashes if it touches device memory, and a stream checks every access against its allocation;
 // - all streams of a device share one hardware queue, so a wait holds up everything behind it;
-// - freeing waits for that queue, and ends the process if another still has the memory open.
+// - freeing waits for that queue, locks out queries meanwhile, and ends the process if another still has the
+// memory open.
 //
 // FAKE_CUDA is a list of words that change it: `own_queues` gives each stream a queue, `no_peers` refuses all
 // sharing of memory, and `reads_kernels` needs the kernels' file to exist. TUTTI_HOST_DEVICES counts the
@@ -11,6 +12,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string_view>
 
 #include "program_calls.hpp"
@@ -71,10 +73,13 @@ struct Device {
   // After a bad access nothing runs any more.
   std::atomic<bool> has_crashed{false};
   std::atomic<std::uint64_t> peers{0};
+  std::mutex freeing;
 };
 
 // Refuses a thread that has none, and one that has crashed.
 Device& current_device();
+// For calls that a capture in the global mode forbids to threads that are not relaxed.
+void require_no_capture();
 void synchronize(const Device& device);
 void enqueue(StreamHandle stream, std::function<void(const Device&)> work);
 

@@ -104,6 +104,7 @@ Blocks& blocks() { return of_this_process<Blocks>(); }
 
 DeviceAddress allocate(Kind kind, std::size_t bytes) {
   const int device = current_device().ordinal;
+  require_no_capture();
   require(bytes != 0, Refusal::invalid_value);
   require(bytes <= kDeviceBytes, Refusal::out_of_memory);
   const int file = kind == Kind::device ? memfd_create("fake-cuda", MFD_CLOEXEC) : -1;
@@ -116,6 +117,8 @@ DeviceAddress allocate(Kind kind, std::size_t bytes) {
 }
 
 Block release(DeviceAddress address, Kind kind) {
+  require_no_capture();
+  const std::lock_guard lock(current_device().freeing);
   synchronize(current_device());
   return blocks().take(address, kind);
 }
@@ -145,6 +148,8 @@ Result cuMemAlloc_v2(DeviceAddress* address, std::size_t bytes) {
 
 Result cuMemFree_v2(DeviceAddress address) {
   return answer([&] {
+    if (const auto found = blocks().holding(address); found && found->first.kind == Kind::in_order)
+      return static_cast<void>(blocks().take(address, Kind::in_order));
     const Block block = release(address, Kind::device);
     close(block.file);
     for (const pid_t importer : block.importers()) {
@@ -194,7 +199,12 @@ Result cuMemHostGetDevicePointer_v2(DeviceAddress* address, void* memory, unsign
 
 Result cuPointerGetAttribute(void* value, int attribute, DeviceAddress address) {
   return answer([&] {
-    require(attribute == kPointerOnDevice && blocks().holding(address), Refusal::invalid_value);
+    const auto found = blocks().holding(address);
+    require(found && (attribute == kPointerOnDevice || attribute == kKindOfMemory), Refusal::invalid_value);
+    if (found && attribute == kKindOfMemory) {
+      *static_cast<unsigned*>(value) = found->first.device == kAnyDevice ? 1 : kDeviceMemory;
+      return;
+    }
     resolve(current_device(), address, 1);
     *static_cast<DeviceAddress*>(value) = address;
   });

@@ -20,6 +20,9 @@ struct FakeStream {
   std::atomic<bool> is_captured{false};
 };
 
+std::atomic<int> global_captures{0};
+thread_local int capture_mode = 0;
+
 template <class Condition>
 void poll_until(Condition condition) {
   for (int attempt = 0; !condition(); ++attempt)
@@ -89,12 +92,15 @@ std::atomic_ref<std::uint64_t> word_at(const Device& device, DeviceAddress addre
 }
 
 bool is_pageable(DeviceAddress address) {
-  DeviceAddress on_device = 0;
-  return cuPointerGetAttribute(&on_device, kPointerOnDevice, address) ==
-         static_cast<Result>(Refusal::invalid_value);
+  unsigned kind = 0;
+  return cuPointerGetAttribute(&kind, kKindOfMemory, address) == static_cast<Result>(Refusal::invalid_value);
 }
 
 }  // namespace
+
+void require_no_capture() {
+  require(global_captures == 0 || capture_mode == kRelaxedCapture, Refusal::capture_unsupported);
+}
 
 void synchronize(const Device& device) {
   for (const FakeStream* stream : of_this_process<FakeStreams>().on(device)) drain(*stream);
@@ -127,6 +133,7 @@ Result cuStreamSynchronize(StreamHandle stream) {
 Result cuStreamQuery(StreamHandle stream) {
   return answer([&] {
     const FakeStream& asked = stream_at(stream);
+    const std::lock_guard lock(asked.device->freeing);
     require(!asked.device->has_crashed, Refusal::illegal_address);
     require(asked.completed >= asked.submitted, Refusal::not_ready);
   });
@@ -136,12 +143,14 @@ Result cuStreamGetCtx(StreamHandle stream, Context* context) {
   return answer([&] { *context = reinterpret_cast<Context>(stream_at(stream).device); });
 }
 
-Result cuStreamBeginCapture_v2(StreamHandle stream, int /*mode*/) {
+Result cuStreamBeginCapture_v2(StreamHandle stream, int mode) {
+  global_captures = mode == 0 ? 1 : 0;
   return answer([&] { stream_at(stream).is_captured = true; });
 }
 
 Result cuStreamEndCapture(StreamHandle stream, CUgraph_st** graph) {
   *graph = nullptr;
+  global_captures = 0;
   return answer([&] { stream_at(stream).is_captured = false; });
 }
 
@@ -150,8 +159,7 @@ Result cuStreamIsCapturing(StreamHandle stream, int* status) {
 }
 
 Result cuThreadExchangeStreamCaptureMode(int* mode) {
-  thread_local int own = 0;
-  std::swap(own, *mode);
+  std::swap(capture_mode, *mode);
   return Result::success;
 }
 
