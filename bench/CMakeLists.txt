@@ -1,3 +1,6 @@
+add_executable(instructions instructions.cpp)
+target_link_libraries(instructions PRIVATE tutti_measure)
+
 add_executable(startup startup.cpp)
 target_link_libraries(startup PRIVATE Tutti::tutti)
 

@@ -9,6 +9,7 @@
 
 #include "base/numbers.hpp"
 #include "cuda/driver.hpp"
+#include "usage.hpp"
 
 namespace {
 
@@ -124,6 +125,10 @@ void run(const tutti::Communicator& comm, int turns) try {
 }  // namespace
 
 int main(int count, char** arguments) try {
+  if (tutti::bench::helps(count, arguments,
+                          "Times an all-reduce on GPU 0 beside a copy, in the given number of "
+                          "turns.\nExample: gpu_all_reduce 15"))
+    return 0;
   const int turns =
       count > 1 ? std::atoi(arguments[1]) : 15;  // NOLINT(*-err34-c,*-unchecked-string-to-number-conversion)
   if (turns < 1)

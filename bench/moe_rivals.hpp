@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <thread>
 
 #include "base/machine.hpp"
 #include "kernels/kernels.hpp"
 #include "measure/expert_load.hpp"
+#include "plan/topology.hpp"
 
 namespace tutti::bench {
 
@@ -195,12 +197,21 @@ class MpiExperts {
   cli::ExpertLoad& load_;
   const int rank_;
   const int ranks_;
+  // Tutti's own rule.
+  std::size_t usable_cache() const {
+    const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+    const core::Topology host{.cluster = core::Cluster(ranks_),
+                              .processors = std::min(ranks_, cores),
+                              .caches = core::cache_sizes()};
+    return host.usable_shared_cache();
+  }
+
   const int local_ = load_.config().experts / ranks_;
   const std::size_t tokens_ = load_.config().max_tokens;
   const std::size_t top_k_ = load_.config().top_k;
   const std::size_t row_bytes_ = load_.row_bytes();
   const core::Kernels& kernels_ = core::best_kernels();
-  const core::CopyKernel copy_ = tokens_ * top_k_ * row_bytes_ > core::cache_sizes().shared / ranks_ / 2
+  const core::CopyKernel copy_ = tokens_ * top_k_ * row_bytes_ > usable_cache() / ranks_ / 2
                                      ? kernels_.streaming_copy
                                      : kernels_.copy;
   MPI_Datatype row_type_{};

@@ -5,6 +5,7 @@
 #include "contender.hpp"
 #include "moe_rivals.hpp"
 #include "mpi_job.hpp"
+#include "usage.hpp"
 
 namespace {
 
@@ -44,6 +45,10 @@ void compare_experts(const Communicator& comm, std::size_t tokens) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (tutti::bench::helps(argc, argv,
+                          "Times dispatch and combine beside MPI, for the given numbers of tokens.\nExample: "
+                          "mpirun -np 2 moe_versus_mpi 1 8 128"))
+    return 0;
   return bench::run_under_mpi(argc, argv, [&](const Communicator& comm) {
     const std::vector<std::size_t> counts = token_counts({argv + 1, argv + argc});
     if (comm.rank() == 0)

@@ -5,7 +5,12 @@
 #include <iostream>
 #include <tutti/tutti.hpp>
 
-int main() try {
+#include "usage.hpp"
+
+int main(int argc, char** argv) try {
+  if (tutti::bench::helps(argc, argv,
+                          "Times the making of a communicator.\nExample: tutti run -n 8 -- startup"))
+    return 0;
   const auto world = tutti::Communicator::from_env();
   std::array<double, 21> milliseconds{};
   for (double& taken : milliseconds) {

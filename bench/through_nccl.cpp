@@ -3,6 +3,7 @@
 #include <nccl.h>
 
 #include "contender.hpp"
+#include "usage.hpp"
 
 namespace {
 
@@ -52,6 +53,10 @@ void compare_all(std::span<const std::size_t> sizes) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  if (tutti::bench::helps(argc, argv,
+                          "Times an all-reduce through NCCL's interface, up to the given size.\nExample: "
+                          "tutti run -n 2 -- through_nccl 16M"))
+    return 0;
   compare_all(bench::sizes_wanted(argc, argv));
 } catch (const std::exception& error) {
   static_cast<void>(std::fprintf(stderr, "through_nccl: %s\n", error.what()));

@@ -5,6 +5,7 @@
 
 #include "contender.hpp"
 #include "mpi_job.hpp"
+#include "usage.hpp"
 
 namespace {
 
@@ -68,6 +69,10 @@ void compare_all(const Communicator& comm, std::span<const std::size_t> sizes) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (tutti::bench::helps(
+          argc, argv,
+          "Times five collectives beside MPI, up to the given size.\nExample: mpirun -np 2 versus_mpi 16M"))
+    return 0;
   return bench::run_under_mpi(
       argc, argv, [&](const Communicator& comm) { compare_all(comm, bench::sizes_wanted(argc, argv)); });
 }

@@ -13,8 +13,6 @@
 namespace tutti::cli {
 namespace {
 
-constexpr int kDefaultRanks = 2;
-
 // One rank's part of the benchmark.
 class Runner {
  public:
@@ -106,7 +104,8 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
 
 // The plan says what the call is.
 void follow_plan(const core::Blueprint& plan, BenchOptions& options) {
-  if (!options.operation.empty() && pick_operation(options.operation).collective != plan.collective())
+  if (options.operation == "sendrecv" ||
+      (!options.operation.empty() && pick_operation(options.operation).collective != plan.collective()))
     core::fail(TUTTI_INVALID_ARGUMENT, "the plan is for {}; leave the operation out", plan.meaning().name);
   if (options.root != "0" && options.root != std::to_string(plan.root()))
     core::fail(TUTTI_INVALID_ARGUMENT, "the plan is for root {}; leave --root out", plan.root());
@@ -142,7 +141,7 @@ int bench(BenchOptions options) {
   const OwnRanks job(options.job, plan ? plan->ranks() : kDefaultRanks);
 
   // Bad usage is refused once, before any rank starts.
-  const std::vector<Task> tasks = plan_sweep(options, job.ranks());
+  const std::vector<Task> tasks = plan_sweep(options, job.ranks(), job.ranks_here());
   core::parse_preferences(settings.algorithm);
   core::read_tuning(settings);
   if (job.writes_files()) require_outputs({options.json_file, options.csv_file}, {options.plan_file});

@@ -98,14 +98,14 @@ int bench_experts(const MeasuringJob& job, const ExpertBenchOptions& options) {
   if (config.top_k > config.experts)
     core::fail(TUTTI_INVALID_ARGUMENT, "--top-k is {}, but there are only {} experts", config.top_k,
                config.experts);
-  const OwnRanks ranks(job, 2);
+  const OwnRanks ranks(job);
   return ranks.is_rank() ? time_experts(options, config) : ranks.launch("bench");
 }
 
 int bench_decoding(const MeasuringJob& job, const DecodeBenchOptions& options) {
   if (options.bytes < 2 || options.bytes > core::kGiB || options.bytes % 2 != 0)
     core::fail(TUTTI_INVALID_ARGUMENT, "the size is {}; it must be even, from 2 to 1G", options.bytes);
-  const OwnRanks first(job, 2);
+  const OwnRanks first(job);
   if (!job.launched && first.writes_files()) print_decode_heading(options);
   if (first.is_rank()) return time_decoding(options);
   if (job.shape.ranks || !job.shape.hosts.empty()) return first.launch("bench");

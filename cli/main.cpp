@@ -112,7 +112,9 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   add("-m,--agg_iters", options.aggregated, "Calls grouped in each iteration")->check(CLI::Range(1, 10'000));
   add("-N,--run_cycles", options.cycles, "Times to repeat the whole table")->check(CLI::Range(1, kManyTimes));
   add("-o,--op", options.op, "sum, prod, min, max, avg, mulsum, and, or, xor or all");
-  add("-d,--datatype", options.type, "int8 to uint64, half, bfloat16, float, double, f8e4m3, f8e5m2 or all");
+  std::string types;
+  for (const core::TypeInfo& type : core::kTypes) types += fmt::format("{}, ", type.label);
+  add("-d,--datatype", options.type, (types + "or all").c_str());
   add("-r,--root", options.root, "A rank, or all");
   add("-c,--check", options.check, "Verified calls at each size")->check(CLI::Range(0, kManyTimes));
   add("-a,--average", options.average, "Report 0: rank 0, 1: the mean, 2: the fastest, 3: the slowest")
@@ -122,7 +124,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
       ->check(CLI::Range(0, 2));
   add("-u,--unalign", options.misalignment, "Elements by which the buffers are offset")
       ->check(CLI::Range(0, 4096));
-  add("-T,--timeout", options.timeout_seconds, "Overrides TUTTI_TIMEOUT")->check(CLI::Range(0, kManyTimes));
+  add("-T,--timeout", options.timeout_seconds, "Overrides TUTTI_TIMEOUT")
+      ->check(CLI::Range(0.0, double{kManyTimes}));
   command->add_option("-J,--json,--output_file", options.json_file,
                       "Also write the results to this JSON file");
   command->add_option("--csv", options.csv_file, "Also write the results to this CSV file");
@@ -397,7 +400,7 @@ int dispatch(int argc, char** argv) {
   const CLI::App* doctor_command = add_doctor(app, doctor_options);
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);
-  app.footer(settings_help());
+  app.footer(settings_help() + "\nExample: tutti run -n 4 -- python train.py");
   const int program = index_of_program(*run_command, {argv, argv + argc});
   run_options.command = tune_options.sweep.command = {argv + program, argv + argc};
   // `run` requires a program, so its parser sees that word.

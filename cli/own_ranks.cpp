@@ -20,6 +20,11 @@ OwnRanks::OwnRanks(const MeasuringJob& job, int unless_told) : job_(job) {
                shape.ranks.value_or(0), placement.ranks);
   if (!is_shaped) shape.ranks = unless_told;
   ranks_ = is_rank_ ? placement.ranks : cluster_of(shape).ranks();
+  ranks_here_ = is_rank_ ? std::max(placement.local_ranks, 1) : ranks_;
+  if (const int host = shape.host_index.value_or(-1); !is_rank_ && host >= 0) {
+    const core::Cluster cluster = cluster_of(shape);
+    if (host < std::ssize(cluster.hosts())) ranks_here_ = static_cast<int>(cluster.hosts()[host].size());
+  }
   writes_files_ = placement.rank == 0 && (is_rank_ || shape.host_index.value_or(0) == 0);
 }
 

@@ -44,7 +44,13 @@ class Job {
     for (const int signal : {SIGCHLD, SIGPIPE, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
       sigaddset(&watched, signal);
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-    pthread_sigmask(SIG_BLOCK, &watched, &original_mask_);
+    // A later job of this process would find them blocked already, and pass that on to its ranks.
+    static const sigset_t inherited = [&] {
+      sigset_t mask;
+      pthread_sigmask(SIG_BLOCK, &watched, &mask);
+      return mask;
+    }();
+    original_mask_ = inherited;
     signals_ =
         Descriptor::open("watch signals", [&] { return signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK); });
     // What a rank leaves behind becomes this process's child, and so can still be ended.

@@ -8,7 +8,8 @@
 #include <tutti/tutti.hpp>
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::invalid_argument("usage: id_in_a_file FILE RANK SIZE");
+  if (argc != 4)
+    throw std::invalid_argument("usage: id_in_a_file FILE RANK SIZE\nExample: id_in_a_file job.id 0 2");
   const std::string path = argv[1];
   const int rank = std::stoi(argv[2]);
 

@@ -22,7 +22,7 @@ tutti::Plan ring(int ranks) {
 }
 
 int main(int argc, char** argv) try {
-  if (argc != 3) throw std::runtime_error("usage: ring_plan RANKS FILE");
+  if (argc != 3) throw std::runtime_error("usage: ring_plan RANKS FILE\nExample: ring_plan 4 ring.json");
   ring(std::stoi(argv[1])).save(argv[2]);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -3,7 +3,8 @@
 #include <tutti/tutti.hpp>
 
 int main(int argc, char** argv) try {
-  if (argc != 2) throw std::runtime_error("usage: run_plan FILE");
+  if (argc != 2 || *argv[1] == '-')
+    throw std::runtime_error("usage: run_plan FILE\nExample: run_plan pair_plan.json");
   const auto comm = tutti::Communicator::from_env();
   const tutti::ProvedPlan plan(tutti::Plan::load(argv[1]), comm);
   plan.use_on(comm);

@@ -2,7 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
   SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp machine.cpp
-          network_text.cpp process.cpp settings.cpp text.cpp trace_format.cpp wait.cpp
+          network_text.cpp process.cpp setting_table.cpp settings.cpp text.cpp trace_format.cpp wait.cpp
   LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 tutti_layer(kernels USES base
   SOURCES copy.cpp floats.cpp integers.cpp
@@ -12,8 +12,7 @@ tutti_layer(plan USES base
           plan.cpp plan_file.cpp plan_writer.cpp schedule.cpp signature.cpp
   LINKS pugixml::pugixml)
 tutti_layer(algorithms USES plan
-  SOURCES binomial.cpp bruck.cpp composition.cpp double_tree.cpp families.cpp hypercube.cpp levels.cpp mesh.cpp
-          nhr.cpp pairwise.cpp ring.cpp team.cpp)
+  SOURCES composition.cpp families.cpp levels.cpp team.cpp)
 tutti_layer(check USES algorithms
   SOURCES builtin.cpp checker.cpp dataflow.cpp exchange_proof.cpp expressions.cpp memory.cpp msccl_run.cpp
           plans.cpp proved_plan.cpp reference.cpp refutation.cpp step_rules.cpp symbolic_run.cpp variants.cpp)

@@ -111,6 +111,9 @@ endif()
 if(TUTTI_BUILD_COMMAND)
   tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
+  add_executable(settings_page ${PROJECT_SOURCE_DIR}/scripts/settings_page.cpp)
+  target_link_libraries(settings_page PRIVATE tutti_base)
+
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
   foreach(subject bench check compat cuda diagnosis docs explain hosts install plan_files run tune)
     add_test(NAME Command.${subject}

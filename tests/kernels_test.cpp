@@ -140,11 +140,11 @@ TEST(Kernels, IgnoreAndKeepTheCallersFloatMode) {
 }
 
 TEST(Kernels, CopyExactlyTheirBytes) {
-  const Bytes source = random_elements(TUTTI_U8, 2200, 3);
+  const Bytes source = random_elements(TUTTI_U8, 30'100, 3);
   for (const Kernels& kernels : kernels_of_every_instruction_set()) {
-    for (const CopyKernel copy : {kernels.copy, kernels.streaming_copy}) {
-      for (std::size_t bytes = 0; bytes < 2100; ++bytes) {
-        Bytes found(source.size());
+    for (const CopyKernel copy : {kernels.copy, kernels.copy_from_memory, kernels.streaming_copy}) {
+      for (std::size_t bytes = 0; bytes < 30'000; bytes += bytes < 2100 ? 1 : 61) {
+        Bytes found(bytes + 200);
         Bytes wanted = found;
         copy(&found[bytes % 67], &source[bytes % 13], bytes);
         std::memcpy(&wanted[bytes % 67], &source[bytes % 13], bytes);

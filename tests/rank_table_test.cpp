@@ -61,18 +61,17 @@ std::string table_of(int ranks) {
 TEST(RankTables, HoldServersAndPods) {
   const RankTable table = read(kPods);
   EXPECT_THAT(table.ranks,
-              ElementsAre(TableRank{"a", "p", "127.0.0.2", 7000, 4}, TableRank{"a", "p", "127.0.0.2", {}, 5},
-                          TableRank{"127.0.0.3", "q", "127.0.0.3", {}, 0}));
+              ElementsAre(TableRank{"a", "p", "127.0.0.2", 7000}, TableRank{"a", "p", "127.0.0.2", {}},
+                          TableRank{"127.0.0.3", "q", "127.0.0.3", {}}));
   EXPECT_TRUE(table.spans_servers());
   EXPECT_FALSE(read(table_of(2)).spans_servers());
   EXPECT_EQ(read(replaced(kPods, "127.0.0.3", "0.0.0.0")).ranks[2].host_ip, "");
 }
 
 TEST(RankTables, ComeInVersion2AndTheLegacyForm) {
-  EXPECT_THAT(read(kVersion2).ranks,
-              ElementsAre(TableRank{"a", "p", "", 7000}, TableRank{"b", "", "", {}, 3}));
-  EXPECT_THAT(read(kLegacy).ranks, ElementsAre(TableRank{"a", "", "", {}, 6}, TableRank{"a", "", "", {}, 7},
-                                               TableRank{"b", "", "", {}, 0}, TableRank{"b", "", "", {}, 1}));
+  EXPECT_THAT(read(kVersion2).ranks, ElementsAre(TableRank{"a", "p", "", 7000}, TableRank{"b", "", "", {}}));
+  EXPECT_THAT(read(kLegacy).ranks, ElementsAre(TableRank{"a", "", "", {}}, TableRank{"a", "", "", {}},
+                                               TableRank{"b", "", "", {}}, TableRank{"b", "", "", {}}));
 }
 
 TEST(RankTables, AreReadAsPeopleSaveThem) {

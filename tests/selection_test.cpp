@@ -74,6 +74,16 @@ TEST(Selection, UsesWindowsBeyondTheCache) {
   EXPECT_EQ(name(Chooser(2, 2).select(Collective::all_to_all, 16 * kMiB).mapped_in_place), "none");
 }
 
+TEST(Selection, SuitsAMesh) {
+  constexpr CacheSizes kMesh{2 * kMiB, 105 * kMiB, true};
+  const auto choice = [](CacheSizes caches, std::size_t bytes) {
+    return all_reduce_by({2, 2, "", caches}, bytes);
+  };
+  EXPECT_EQ(choice(kCaches, 64 * kKiB), "mesh/staged sliced");
+  EXPECT_EQ(choice(kMesh, 64 * kKiB), "mesh/staged");
+  EXPECT_EQ(choice(kMesh, 16 * kMiB), "mesh/staged sliced");
+}
+
 TEST(Selection, ObeysTheSettingWhereItCan) {
   EXPECT_EQ(all_reduce_by({4, 4, "two_shot"}, 8), "two_shot/staged sliced");
   EXPECT_EQ(all_reduce_by({4, 4, "reduce:two_shot"}, 8), "mesh/line");

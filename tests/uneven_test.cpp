@@ -143,5 +143,13 @@ TEST(Uneven, AllToAlls) {
   });
 }
 
+// Rounds then run from the end of the longest block, where the others have nothing.
+TEST(Uneven, AllToAllsWorkBeyondTheCache) {
+  if (kSanitized) GTEST_SKIP() << "too slow";
+  on_ranks(3, [](Comm& comm) {
+    expect_all_to_all(comm, {5, 2'000'003, 0, 70'001, 1, 9, 300'007, 0, 33}, true);
+  });
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -89,8 +89,7 @@ void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
 }
 
 void examine_fabric(Checkup& checkup, const core::Settings& settings) {
-  const bool is_wanted =
-      settings.transport == core::Transport::fabric || settings.transport == core::Transport::shm_and_fabric;
+  const bool is_wanted = settings.transport.wire == core::Transport::Wire::fabric;
   try {
     Checkup::print("fabric providers", fmt::format("{}{}", fmt::join(core::Fabric::providers(), ", "),
                                                    is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));

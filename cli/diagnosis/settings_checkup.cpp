@@ -84,7 +84,7 @@ void examine_combinations(Checkup& checkup, const core::Settings& settings) {
     checkup.hints.push_back(fmt::format(
         "{} overrules {} where that would change the order of sums; `tutti explain` shows what runs",
         settings.source_of("TUTTI_REPRODUCIBLE"), algorithm));
-  if (settings.transport == core::Transport::tcp || settings.transport == core::Transport::fabric)
+  if (!settings.transport.shares_memory)
     checkup.hints.emplace_back(
         "TUTTI_TRANSPORT keeps the ranks of one host from sharing memory, which is much faster; unset it, or "
         "use shm+fabric");

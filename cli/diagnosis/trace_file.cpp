@@ -31,12 +31,9 @@ TraceReader::TraceReader(std::istream& text, std::string origin) : text_(text), 
   if (first.at("format").text() != core::kTraceFormat)
     first.at("format").refuse_value("this is no file of TUTTI_TRACE");
   first.require_version("a trace", "format", core::kTraceVersion);
-  heading_ = {first.at("world").text(),
-              first.at("communicator").text(),
-              first.at("ranks").integer(1, core::kMaxRanks),
+  heading_ = {first.at("world").text(), first.at("communicator").text(),
               first.at("world_rank").integer(0, core::kMaxRanks - 1),
-              first.find("host") ? first.at("host").text() : "",
-              first.at("pid").integer(0, INT_MAX)};
+              first.find("host") ? first.at("host").text() : "", first.at("pid").integer(0, INT_MAX)};
 }
 
 std::string TraceReader::place() const { return fmt::format("{}, line {}", origin_, line_); }

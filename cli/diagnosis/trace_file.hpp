@@ -12,7 +12,6 @@ namespace tutti::cli {
 struct TraceHeading {
   std::string world;
   std::string communicator;
-  int ranks;
   int world_rank;
   std::string host;
   int pid;

@@ -13,10 +13,11 @@ using namespace core;
 constexpr std::size_t kMaxRows = 1'000'000;
 
 // Indexed by tutti_type and by Operator.
-constexpr auto kTypeLabels =
-    std::to_array<std::string_view>({"int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
-                                     "half", "bfloat16", "float", "double", "f8e4m3", "f8e5m2"});
-static_assert(kTypeLabels.size() == kTypes.size());
+constexpr auto kTypeLabels = [] {
+  std::array<std::string_view, kTypes.size()> labels;
+  std::ranges::transform(kTypes, labels.begin(), &TypeInfo::label);
+  return labels;
+}();
 constexpr auto kOpLabels = [] {
   auto labels = kOperatorNames;
   labels[static_cast<std::size_t>(Operator::premul_sum)] = "mulsum";
@@ -89,15 +90,14 @@ Task pick_operation(std::string_view wanted) {
   if (wanted == "sendrecv") return {.ring = true};
   if (const auto collective = find_collective(wanted == "alltoall" ? "all_to_all" : wanted))
     return {.collective = *collective};
-  std::string names;
-  for (const Meaning& meaning : kMeanings) names += fmt::format("{}, ", meaning.name);
-  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}or sendrecv", wanted, names);
+  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}, or sendrecv", wanted,
+       fmt::format("{}", fmt::join(kCollectiveNames, ", ")));
 }
 
 tutti_type pick_type(std::string_view wanted) { return only_one(pick_types(wanted), "--datatype"); }
 Operator pick_operator(std::string_view wanted) { return only_one(pick_operators(wanted), "--op"); }
 
-std::vector<Task> plan_sweep(const BenchOptions& options, int ranks) {
+std::vector<Task> plan_sweep(const BenchOptions& options, int ranks, int ranks_here) {
   Task task = pick_operation(options.operation);
   task.ranks = ranks;
   const auto types = pick_types(options.type);
@@ -105,7 +105,7 @@ std::vector<Task> plan_sweep(const BenchOptions& options, int ranks) {
   const auto [first_root, end_root] = pick_roots(options.root, ranks, meaning_of(task.collective).rooted());
   if (task.collective == Collective::barrier) return {task};
   if (!reduces(task)) ops = {Operator::sum};
-  const std::vector<std::size_t> sizes = pick_sizes(options, ranks);
+  const std::vector<std::size_t> sizes = pick_sizes(options, ranks_here);
   if (types.size() * ops.size() * (end_root - first_root) * sizes.size() * options.cycles > kMaxRows)
     fail(TUTTI_INVALID_ARGUMENT, "the table would have over {} rows; take larger steps", kMaxRows);
 

@@ -16,7 +16,7 @@ tutti_type pick_type(std::string_view wanted);
 core::Operator pick_operator(std::string_view wanted);
 
 // Refuses unknown names, and sweeps that are empty, endless or larger than the host's memory.
-std::vector<Task> plan_sweep(const BenchOptions& options, int ranks);
+std::vector<Task> plan_sweep(const BenchOptions& options, int ranks, int ranks_here);
 
 // As nccl-tests spells them.
 std::string_view type_label(const Task& task);

@@ -63,10 +63,10 @@ Workload::Workload(const Task& task, int rank, std::byte* first, std::byte* seco
   std::vector<Scalar> operands(task.ranks);
   for (int block = 0; meaning.out.exists_on(rank, task.root) && block < meaning.out.blocks(task.ranks);
        ++block) {
-    const Origin origin = meaning.origin(rank, block, task.ranks, task.root);
+    const Origin origin = meaning.origin(rank, block, task.root);
     outputs_.push_back(make_tile([&](std::size_t index) {
       if (task.ring) return input_element(task, (rank + task.ranks - 1) % task.ranks, 0, index);
-      if (!meaning.reduces) return input_element(task, origin.first_rank, origin.block, index);
+      if (!meaning.reduces) return input_element(task, origin.rank, origin.block, index);
       for (int peer = 0; peer < task.ranks; ++peer)
         operands[peer] = input_element(task, peer, origin.block, index);
       return reduce_reference(task.type, task.op, operands, weights);

@@ -47,7 +47,7 @@ core::Topology topology_of_job(const Communicator& world, core::Settings setting
 }
 
 // Each list has the rising sizes of one collective.
-std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, int ranks) {
+std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, const OwnRanks& job) {
   std::vector<std::string> names = options.operations;
   for (const core::Meaning& meaning :
        std::span(core::kMeanings).first(names.empty() ? core::kMeanings.size() : 0))
@@ -58,14 +58,14 @@ std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, int ranks) {
     sweep.operation = name;
     sweep.min_bytes = options.min_bytes;
     sweep.max_bytes = options.max_bytes;
-    std::vector<Task>& tasks = lists.emplace_back(plan_sweep(sweep, ranks));
+    std::vector<Task>& tasks = lists.emplace_back(plan_sweep(sweep, job.ranks(), job.ranks_here()));
     if (tasks.front().ring)
       core::fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm, so there is nothing to tune");
     if (tasks.front().collective != Collective::barrier)
       std::erase_if(tasks, [](const Task& task) { return task.count == 0; });
     if (tasks.empty())
       core::fail(TUTTI_INVALID_ARGUMENT, "{} bytes are too few for {} on {} ranks; raise -e",
-                 options.max_bytes, name, ranks);
+                 options.max_bytes, name, job.ranks());
   }
   return lists;
 }
@@ -192,8 +192,8 @@ class TableMaker {
 }  // namespace
 
 int make_table(const TuneOptions& options) {
-  const OwnRanks job(options.job, 2);
-  const auto lists = tasks_of(options, job.ranks());
+  const OwnRanks job(options.job);
+  const auto lists = tasks_of(options, job);
   core::Settings settings = core::load_settings(nullptr);
   read_tuning(settings);
   if (job.writes_files()) require_outputs({options.table_file});

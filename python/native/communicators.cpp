@@ -11,9 +11,7 @@ namespace {
 
 template <class Make>
 Handle join(Make make) {
-  std::optional<Communicator> comm;
-  wait_unlocked([&] { comm.emplace(make()); });
-  return Handle(std::move(comm.value()));
+  return Handle(result_unlocked(make));
 }
 
 nb::bytes bytes_of(const void* data, std::size_t size) {
@@ -100,8 +98,7 @@ void bind_joining(nb::module_& module) {
     return Store(std::move(set), std::move(get)).join(key, rank, size, options);
   });
   module.def("create_all", [](int size, const Options& options) {
-    std::vector<Communicator> all;
-    wait_unlocked([&] { all = Communicator::create_all(size, options); });
+    std::vector<Communicator> all = result_unlocked([&] { return Communicator::create_all(size, options); });
     nb::list handles;
     for (Communicator& comm : all) handles.append(Handle(std::move(comm)));
     return handles;
@@ -110,8 +107,7 @@ void bind_joining(nb::module_& module) {
 
 std::optional<Handle> split(const Handle& parent, int color, int key, const Options& options) {
   const auto comm = parent.share();
-  std::optional<Communicator> child;
-  wait_unlocked([&] { child = comm->split(color, key, options); });
+  std::optional<Communicator> child = result_unlocked([&] { return comm->split(color, key, options); });
   if (!child) return std::nullopt;
   return Handle(std::move(*child));
 }
@@ -123,9 +119,7 @@ Handle subset(const Handle& parent, const std::vector<int>& ranks, int tag, cons
 
 std::vector<int> failed_ranks(const Handle& handle) {
   const auto comm = handle.share();
-  std::vector<int> ranks;
-  wait_unlocked([&] { ranks = comm->failed_ranks(); });
-  return ranks;
+  return result_unlocked([&] { return comm->failed_ranks(); });
 }
 
 Handle shrink(const Handle& parent, const std::vector<int>& excluded, const Options& options) {
@@ -142,9 +136,7 @@ Handle grow(const Handle& parent, int size, const std::optional<nb::object>& byt
 
 std::string blame(const Handle& handle) {
   const auto comm = handle.share();
-  std::string text;
-  wait_unlocked([&] { text = comm->blame(); });
-  return text;
+  return result_unlocked([&] { return comm->blame(); });
 }
 
 }  // namespace

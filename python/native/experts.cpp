@@ -51,9 +51,7 @@ std::unique_ptr<moe::Exchange> create_exchange(const Handle& handle, int experts
                            shared_ranks,
                            std::move(placement)};
   const auto comm = handle.share();
-  std::unique_ptr<moe::Exchange> exchange;
-  wait_unlocked([&] { exchange = std::make_unique<moe::Exchange>(*comm, config); });
-  return exchange;
+  return result_unlocked([&] { return std::make_unique<moe::Exchange>(*comm, config); });
 }
 
 std::optional<moe::Batch> dispatch(const moe::Exchange& exchange, bool whole, const Buffer& rows,
@@ -69,9 +67,7 @@ std::optional<moe::Batch> dispatch(const moe::Exchange& exchange, bool whole, co
                            power_of_two_scales,
                            span_of<float>(scales),
                            like.value_or(nullptr)};
-  std::optional<moe::Batch> batch;
-  wait_unlocked([&] { batch = whole ? exchange.dispatch(tokens) : exchange.dispatch_send(tokens); });
-  return batch;
+  return result_unlocked([&] { return whole ? exchange.dispatch(tokens) : exchange.dispatch_send(tokens); });
 }
 
 void combine(const moe::Exchange& exchange, bool whole, const moe::Batch& batch, const Buffer& rows,
@@ -82,8 +78,7 @@ void combine(const moe::Exchange& exchange, bool whole, const moe::Batch& batch,
 
 Bytes lend_outputs(const moe::Exchange& exchange, nb::handle batch) {
   const auto& state = nb::cast<const moe::Batch&>(batch);
-  Output room;
-  wait_unlocked([&] { room = exchange.outputs(state); });
+  Output room = result_unlocked([&] { return exchange.outputs(state); });
   return bytes_of(room, batch);
 }
 

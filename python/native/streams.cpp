@@ -15,9 +15,7 @@ void bind_streams(nb::module_& module) {
   nb::class_<Request>(module, "Request")
       .def("test", &Request::test)
       .def("wait_for", [](const Request& request, double seconds) {
-        bool done = false;
-        wait_unlocked([&] { done = request.wait_for(std::chrono::duration<double>(seconds)); });
-        return done;
+        return result_unlocked([&] { return request.wait_for(std::chrono::duration<double>(seconds)); });
       });
 
   module.def("group_begin", [] { check(tutti_group_begin()); });

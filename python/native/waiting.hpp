@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <tutti/tutti.hpp>
 
 namespace tutti::python {
@@ -43,6 +44,13 @@ void wait_unlocked(Call call) {
     if (!unlocked.handler_raised()) return;
   }
   throw nanobind::python_error();
+}
+
+template <class Call>
+auto result_unlocked(Call call) {
+  std::optional<decltype(call())> result;
+  wait_unlocked([&] { result.emplace(call()); });
+  return std::move(*result);
 }
 
 }  // namespace tutti::python

@@ -79,8 +79,13 @@ class Request:
         handle = self._lane.handle
         if self._lane.ordered:
             return "" if handle.is_closed() else handle.blame() or "it has not begun"
-        # Those of a send or a receive, unless another thread has just seen it end.
-        _, peer, tag, *receipt = self._arguments or (None, -1, 0)
+        # Another thread may just have seen it end.
+        arguments = self._arguments or (None, -1, 0)
+        if isinstance(arguments[0], int):
+            return f"its signal to or from rank {arguments[0]} is not complete"
+        if isinstance(arguments[2], _core.Receipt):
+            return f"its access to the window of rank {arguments[1]} is not complete"
+        _, peer, tag, *receipt = arguments
         name = "any rank" if peer == -1 else f"rank {peer}"
         return f"its {'recv from' if receipt else 'send to'} {name} with tag {tag} is not complete"
 

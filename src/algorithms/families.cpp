@@ -3,6 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "algorithms/binomial.hpp"
+#include "algorithms/bruck.hpp"
+#include "algorithms/double_tree.hpp"
+#include "algorithms/hypercube.hpp"
+#include "algorithms/mesh.hpp"
+#include "algorithms/nhr.hpp"
+#include "algorithms/pairwise.hpp"
+#include "algorithms/ring.hpp"
+
 namespace tutti::core {
 
 std::span<const Family> families() {

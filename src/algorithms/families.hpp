@@ -28,23 +28,4 @@ std::span<const Family> families();
 // Null if there is none of that name.
 const Family* find_family(std::string_view name);
 
-void mesh_reduce_scatter(Team& team);
-void mesh_all_gather(Team& team);
-void mesh_all_reduce(Team& team);
-void ring_reduce_scatter(Team& team);
-void ring_all_gather(Team& team);
-void pairwise_reduce_scatter(Team& team);
-void pairwise_all_gather(Team& team);
-void halving_reduce_scatter(Team& team);
-void doubling_all_gather(Team& team);
-void halving_doubling_all_reduce(Team& team);
-void doubling_all_reduce(Team& team);
-void nhr_reduce_scatter(Team& team);
-void nhr_all_gather(Team& team);
-void bruck_reduce_scatter(Team& team);
-void bruck_all_gather(Team& team);
-void binomial_reduce_scatter(Team& team);
-void binomial_all_gather(Team& team);
-void double_tree_all_reduce(Team& team);
-
 }  // namespace tutti::core

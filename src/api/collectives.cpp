@@ -9,8 +9,12 @@ using namespace tutti::core;
 
 namespace {
 
-tutti_status call(tutti_comm* comm, const Arguments& arguments, const char* function = __builtin_FUNCTION()) {
-  return guard([&] { run_or_group<CollectiveCall>(comm, arguments); }, function);
+[[gnu::always_inline]] inline tutti_status call(tutti_comm* comm, const Arguments& arguments,
+                                                const char* function = __builtin_FUNCTION()) noexcept try {
+  run_or_group<CollectiveCall>(comm, arguments);
+  return TUTTI_OK;
+} catch (...) {
+  return report_current_error(function);
 }
 
 tutti_status call(tutti_comm* comm, Arguments arguments, const UnevenCounts& uneven,

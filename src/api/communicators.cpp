@@ -13,11 +13,13 @@ using namespace tutti::core;
 
 namespace {
 
+Settings prepared(const tutti_options* options) { return Communicator::prepare(load_settings(options)); }
+
 // Tells apart the communicators of one job. Its ranks may be threads, so each counts for itself.
 std::atomic<std::uint64_t>& made_so_far(const Placement& placement) {
-  static auto* const counts = new std::map<std::pair<std::string, int>, std::atomic<std::uint64_t>>;
+  auto& counts = immortal<std::map<std::pair<std::string, int>, std::atomic<std::uint64_t>>>();
   const std::lock_guard lock(process_mutex());
-  return (*counts)[{placement.job, placement.rank}];
+  return counts[{placement.job, placement.rank}];
 }
 
 tutti_comm* join_job(const Placement& placement, Settings settings) {
@@ -122,6 +124,16 @@ tutti_id share_id(const tutti_store& store, const std::string& key, int rank, co
 
 }  // namespace
 
+void tutti::api::dispose(std::unique_ptr<tutti_comm> comm) {
+  bool used_a_gpu = false;
+  for_each_kept(
+      *comm, [&](Communicator& state) { used_a_gpu |= state.device.load(std::memory_order_relaxed) >= 0; });
+  const cuda::Sweeper sweeper(used_a_gpu);
+  // It must end before the sweeper does.
+  const std::unique_ptr<tutti_comm> owner = std::move(comm);
+  for_each_kept(*owner, [](Communicator& state) { state.health.audit_last_calls(); });
+}
+
 tutti_status tutti_id_create(tutti_id* id) {
   return guard([&] { require(id, "id") = Invitation::issue(load_settings(nullptr)).to_id(); });
 }
@@ -138,7 +150,7 @@ tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, 
                                const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = load_settings(options);
+    const Settings settings = prepared(options);
     handle =
         new tutti_comm(Communicator::create({Invitation::from_id(require(id, "id")), rank, size}, settings));
   });
@@ -147,7 +159,7 @@ tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, 
 tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = load_settings(options);
+    const Settings settings = prepared(options);
     handle = join_job(placement_from_environment(settings), settings);
   });
 }
@@ -156,7 +168,7 @@ tutti_status tutti_comm_from_rank_table(tutti_comm** comm, const char* file, int
                                         const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = load_settings(options);
+    const Settings settings = prepared(options);
     handle = join_job(placement_from_rank_table(&require(file, "file"), rank, settings), settings);
   });
 }
@@ -176,7 +188,7 @@ tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, 
                                    int size, const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = load_settings(options);
+    const Settings settings = prepared(options);
     Charter::of(rank, size, settings);
     const tutti_id id = share_id(require(store, "store"), &require(key, "key"), rank, settings);
     handle = new tutti_comm(Communicator::create({Invitation::from_id(id), rank, size}, settings));
@@ -186,7 +198,7 @@ tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, 
 tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options) {
   return guard([&] {
     require(comms, "comms");
-    const Settings settings = Communicator::prepare(load_settings(options));
+    const Settings settings = prepared(options);
     const Invitation invitation{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
     for (Seat& seat : join_all(invitation, size, settings))
@@ -201,9 +213,7 @@ tutti_status tutti_comm_destroy(tutti_comm* comm) {
     if (comm != nullptr && comm->is_named)
       fail(TUTTI_INVALID_ARGUMENT,
            "the communicator is a named group; destroy it with tutti_named_group_destroy");
-    const cuda::Sweeper sweeper(comm != nullptr && comm->state->device.load(std::memory_order_relaxed) >= 0);
-    const std::unique_ptr<tutti_comm> owner(comm);
-    if (owner) for_each_kept(*owner, [](Communicator& state) { state.health.audit_last_calls(); });
+    if (comm != nullptr) dispose(std::unique_ptr<tutti_comm>(comm));
   });
 }
 

@@ -83,8 +83,7 @@ tutti_status tutti_moe_destroy(tutti_moe* moe) {
 tutti_status tutti_moe_local_experts(const tutti_moe* moe, int rank, const int** ids, int* count) {
   return guard([&] {
     const moe::Shape& shape = require(moe, "moe").state->shape();
-    if (rank < 0 || rank >= shape.ranks)
-      fail(TUTTI_INVALID_ARGUMENT, "the rank is {}; it must be 0 to {}", rank, shape.ranks - 1);
+    require_range("the rank", rank, 0, shape.ranks - 1);
     require(ids, "ids") = shape.placement.experts_on(rank).data();
     require(count, "count") = static_cast<int>(shape.placement.experts_on(rank).size());
   });

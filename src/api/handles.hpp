@@ -24,6 +24,11 @@ struct tutti_comm {
   std::map<std::string, std::unique_ptr<tutti_comm>, std::less<>> named_groups;
 };
 
+namespace tutti::api {
+// Ends it and its named groups, and throws a mismatch that this rank has not been told of.
+void dispose(std::unique_ptr<tutti_comm> comm);
+}  // namespace tutti::api
+
 struct tutti_stream {
   tutti::core::Stream queue;
   // If it stands for a CUDA stream, `queue` only does the host's part of its calls.

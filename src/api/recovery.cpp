@@ -21,8 +21,7 @@ tutti_status tutti_comm_shrink(tutti_comm* parent, tutti_comm** comm, const int*
                                const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    if (count < 0 || count > kMaxRanks)
-      fail(TUTTI_INVALID_ARGUMENT, "the count is {}; it must be 0 to {}", count, kMaxRanks);
+    require_range("the count", count, 0, kMaxRanks);
     if (count != 0) require(excluded, "excluded");
     const std::shared_ptr<Communicator> state = require(parent, "parent").state;
     handle = new tutti_comm(shrink(*state, {excluded, static_cast<std::size_t>(count)}, options));

@@ -98,6 +98,6 @@ tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name) {
     std::unique_lock lock(require(world, "world").mutex);
     const auto entry = world->named_groups.extract(entry_of(*world, name));
     lock.unlock();
-    entry.mapped()->state->health.audit_last_calls();
+    dispose(std::move(entry.mapped()));
   });
 }

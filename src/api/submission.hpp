@@ -42,7 +42,7 @@ std::unique_ptr<core::Operation> device_call(const std::shared_ptr<core::Communi
 
 template <class Op, class Arguments>
 [[gnu::noinline]] void record(Group& group, const std::shared_ptr<core::Communicator>& comm,
-                              const Arguments& arguments) {
+                              Arguments arguments) {
   tutti_stream* const stream = group.levels.back().stream;
   group.batch->add(
       comm,
@@ -54,7 +54,8 @@ void run_or_group(const std::shared_ptr<core::Communicator>& comm, std::unique_p
 
 // `local` goes to the operation only if it runs on this thread's stack.
 template <class Op, class Arguments, class... Local>
-void run_or_group(tutti_comm* comm, const Arguments& arguments, Local... local) {
+[[gnu::always_inline]] inline void run_or_group(tutti_comm* comm, const Arguments& arguments,
+                                                Local... local) {
   const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
   if (Group* group = open_group) [[unlikely]]
     return record<Op>(*group, state, arguments);

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace tutti::core {
 
@@ -26,6 +27,13 @@ template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(tutti_status status, fmt::format_string<Args...> format,
                                                  Args... arguments) {  // NOLINT(performance-*)
   throw_formatted(status, format, fmt::make_format_args(arguments...));
+}
+
+template <class Number>
+void require_range(const char* name, Number value, std::type_identity_t<Number> lowest,
+                   std::type_identity_t<Number> highest) {
+  if (value < lowest || value > highest)
+    fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be {} to {}", name, value, lowest, highest);
 }
 
 // Reports errno. `action` completes "cannot ...".

@@ -52,6 +52,9 @@ std::optional<std::int64_t> field_of(std::string_view statistics, ProcessField f
 CacheSizes cache_sizes() {
   // Typical of current servers, for kernels that do not tell.
   CacheSizes sizes{.per_core = kMiB, .shared = 32 * kMiB};
+#if defined(__x86_64__)
+  sizes.is_one_mesh = __builtin_cpu_is("intel") != 0;
+#endif
   for (int index = 0;; ++index) {
     const auto directory = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
     const auto level = parse_integer(read_text_file(directory + "level"));

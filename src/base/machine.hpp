@@ -12,6 +12,8 @@ namespace tutti::core {
 struct CacheSizes {
   std::size_t per_core;
   std::size_t shared;
+  // As on a Xeon: all cores reach the shared cache and each other slowly, but always sooner than memory.
+  bool is_one_mesh = false;
 };
 
 CacheSizes cache_sizes();

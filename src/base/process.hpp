@@ -76,4 +76,11 @@ class SignalShield {
   sigset_t previous_{};
 };
 
+// The process's one `T`. It is never destroyed, since threads may still use it while the process exits.
+template <class T>
+T& immortal() {
+  static auto* const value = new T;
+  return *value;
+}
+
 }  // namespace tutti::core

@@ -27,10 +27,18 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 enum class LogLevel : std::uint8_t { off, warn, info, debug };
-// With tcp and fabric, even the ranks of one host use that network.
-enum class Transport : std::uint8_t { automatic, tcp, fabric, shm_and_fabric };
 enum class Reproducible : std::uint8_t { off, by_default, insisted };
 enum class WaitPolicy : std::uint8_t { automatic, awake, sleepy };
+
+struct Transport {
+  enum class Wire : std::uint8_t { tcp, fabric };
+
+  bool operator==(const Transport&) const = default;
+
+  // False if even the ranks of one host use the wire.
+  bool shares_memory = true;
+  Wire wire = Wire::tcp;
+};
 
 // Both ends are included. Zeros mean any port.
 struct PortRange {
@@ -52,7 +60,7 @@ struct Settings {
   Seconds connect_timeout{};
   LogLevel log_level = LogLevel::warn;
   std::string token;
-  Transport transport = Transport::automatic;
+  Transport transport;
   Reproducible reproducible = Reproducible::by_default;
   WaitPolicy wait = WaitPolicy::automatic;
   // An InterfaceFilter, or one IP address.
@@ -81,13 +89,19 @@ struct SettingAlias {
   const char* variable;
   const char* accepts;
   Translation (*translate)(std::string_view);
+  // For the manual, in Markdown.
+  const char* notes = "";
 };
 
 struct SettingInfo {
   const char* variable;
-  const char* fallback;
+  // In tutti_options, if it has one.
+  const char* field = "";
+  const char* fallback = "";
   const char* accepts;
   const char* help;
+  // For the manual, in Markdown.
+  const char* notes = "";
   bool (*assign)(Settings&, std::string_view);
   // The first that has a counterpart wins.
   std::span<const SettingAlias> aliases{};

@@ -18,26 +18,31 @@ inline constexpr int kMaxLocalRanks = TUTTI_MAX_LOCAL_RANKS;
 
 struct TypeInfo {
   std::string_view name;
+  // As nccl-tests spells it.
+  std::string_view label;
   std::uint8_t size;
-  bool integer;
+  // None in an integer. The rest, but for the sign, is the mantissa.
+  std::uint8_t exponent_bits = 0;
+  bool has_infinity = true;
+  bool integer = exponent_bits == 0;
 };
 
 // Indexed by tutti_type.
 inline constexpr auto kTypes = std::to_array<TypeInfo>({
-    {"i8", 1, true},
-    {"u8", 1, true},
-    {"i16", 2, true},
-    {"u16", 2, true},
-    {"i32", 4, true},
-    {"u32", 4, true},
-    {"i64", 8, true},
-    {"u64", 8, true},
-    {"f16", 2, false},
-    {"bf16", 2, false},
-    {"f32", 4, false},
-    {"f64", 8, false},
-    {"f8e4m3", 1, false},
-    {"f8e5m2", 1, false},
+    {"i8", "int8", 1},
+    {"u8", "uint8", 1},
+    {"i16", "int16", 2},
+    {"u16", "uint16", 2},
+    {"i32", "int32", 4},
+    {"u32", "uint32", 4},
+    {"i64", "int64", 8},
+    {"u64", "uint64", 8},
+    {"f16", "half", 2, 5},
+    {"bf16", "bfloat16", 2, 8},
+    {"f32", "float", 4, 8},
+    {"f64", "double", 8, 11},
+    {"f8e4m3", "f8e4m3", 1, 4, false},
+    {"f8e5m2", "f8e5m2", 1, 5},
 });
 static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
 

@@ -28,8 +28,8 @@ std::int64_t Dataflow::length_of(Place place) const {
   // Even counts do not make slices even: the last ones are shorter.
   if (outline_.needs_even_counts && !meaning_.sliceable()) return place.piece;
   if (place.space == Space::out) {
-    const Origin origin = meaning_.origin(place.rank, place.block, outline_.ranks, outline_.root);
-    place = input(origin.first_rank, origin.block, place.piece);
+    const Origin origin = meaning_.origin(place.rank, place.block, outline_.root);
+    place = input(origin.rank, origin.block, place.piece);
   }
   const std::int64_t sender = meaning_.out.shape == Shape::per_rank ? place.rank : 0;
   return (sender * kMaxBlocks + place.block) * outline_.pieces + place.piece;
@@ -154,7 +154,7 @@ void Dataflow::end_receive(Access receive, Access await, Contents contents) {
 }
 
 Expression Dataflow::check_output(Place place) {
-  const Origin origin = meaning_.origin(place.rank, place.block, outline_.ranks, outline_.root);
+  const Origin origin = meaning_.origin(place.rank, place.block, outline_.root);
   const Contents found = memory_.contents(place);
   const auto refute = [&](std::string_view fault) {
     trial_.refute(Property::result, fmt::format("{} {}", describe(place), fault), place);
@@ -162,7 +162,7 @@ Expression Dataflow::check_output(Place place) {
   if (found.form == Form::nothing) refute("is never written");
   if (meaning_.reduces && found.form != Form::finished) refute("is copied, so the operator never applies");
   const Place source = input(meaning_.reduces ? 0 : found.ranks, found.block, found.piece);
-  if (source != input(origin.first_rank, origin.block, place.piece)) refute("comes from " + describe(source));
+  if (source != input(origin.rank, origin.block, place.piece)) refute("comes from " + describe(source));
   return found.ranks;
 }
 

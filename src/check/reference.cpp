@@ -11,7 +11,7 @@ namespace {
 struct FloatFormat {
   int exponent_bits;
   int mantissa_bits;
-  bool has_infinity = true;
+  bool has_infinity;
 
   int lowest_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
   std::uint64_t sign() const { return std::uint64_t{1} << (exponent_bits + mantissa_bits); }
@@ -22,14 +22,8 @@ struct FloatFormat {
 };
 
 FloatFormat format_of(tutti_type type) {
-  switch (type) {
-    case TUTTI_F16: return {5, 10};
-    case TUTTI_BF16: return {8, 7};
-    case TUTTI_F32: return {8, 23};
-    case TUTTI_F8_E4M3: return {4, 3, false};
-    case TUTTI_F8_E5M2: return {5, 2};
-    default: return {11, 52};
-  }
+  const TypeInfo& info = kTypes[type];
+  return {info.exponent_bits, 8 * info.size - 1 - info.exponent_bits, info.has_infinity};
 }
 
 int unused_bits(tutti_type type) { return 64 - 8 * kTypes[type].size; }

@@ -50,8 +50,7 @@ Gpu::Scope::~Scope() {  // NOLINT(bugprone-exception-escape): the driver is load
 }
 
 Gpu& Gpu::at(int ordinal) {
-  if (const int count = device_count(); ordinal < 0 || ordinal >= count)
-    fail(TUTTI_INVALID_ARGUMENT, "the device is {}; it must be 0 to {}", ordinal, count - 1);
+  require_range("the device", ordinal, 0, device_count() - 1);
   Gpus& gpus = of_this_process<Gpus>();
   const std::lock_guard lock(gpus.mutex);
   return gpus.by_ordinal.try_emplace(ordinal, ordinal).first->second;

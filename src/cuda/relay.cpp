@@ -26,7 +26,10 @@ void Relay::start(const Choice& choice, std::uint64_t digest) {
              {.base = ring_, .table = out_.table.data()},
              buffers_.arithmetic};
   show(0);
-  executor_.start(choice, pinned_, digest);
+  // Stages come in order.
+  Choice forwards = choice;
+  forwards.geometry.backwards = false;
+  executor_.start(forwards, pinned_, digest);
 }
 
 void Relay::lay_out(Side& side, const Layout& buffer, int blocks) {
@@ -50,7 +53,7 @@ void Relay::show(std::size_t stage) {
 
 // The executor returns after every round, and a stage is a whole number of rounds.
 Progress Relay::advance() {
-  if (const std::size_t stage = executor_.cursor().moved / stage_bytes_; stage != shown_) {
+  if (const std::size_t stage = executor_.cursor().position / stage_bytes_; stage != shown_) {
     flight_.answer(stage);
     show(stage);
   }

@@ -6,6 +6,7 @@
 #endif
 
 #include "base/numbers.hpp"
+#include "base/processor.hpp"
 #include "kernels/kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -31,7 +32,21 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
   }
 }
 
+// A prefetcher follows one page and stops at its end, so two pages at once keep twice as many lines in
+// flight. Under a hypervisor a page walk takes several trips to memory, so those of the next two begin now.
 template <bool kStreaming>
+HWY_INLINE void copy_two_pages(std::byte* to, const std::byte* from) {
+  for (const std::size_t ahead : {2 * kPage, 3 * kPage}) {
+    prefetch_beyond(from, ahead);
+    prefetch_beyond(to, ahead);
+  }
+  for (std::size_t at = 0; at < kPage; at += kCacheLine) {
+    copy_line<kStreaming>(to + at, from + at);
+    copy_line<kStreaming>(to + at + kPage, from + at + kPage);
+  }
+}
+
+template <bool kStreaming, bool kFromMemory = kStreaming>
 void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes < 2 * kCacheLine) {
     std::memcpy(to, from, bytes);
@@ -39,6 +54,8 @@ void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
   }
   std::size_t at = (0 - reinterpret_cast<std::uintptr_t>(to)) % kCacheLine;
   if (at != 0) copy_line<false>(to, from);
+  if constexpr (kFromMemory)
+    for (; at + 2 * kPage <= bytes; at += 2 * kPage) copy_two_pages<kStreaming>(to + at, from + at);
   for (; at + kCacheLine <= bytes; at += kCacheLine) copy_line<kStreaming>(to + at, from + at);
   if (at != bytes) copy_line<false>(to + bytes - kCacheLine, from + bytes - kCacheLine);
   if constexpr (kStreaming) hwy::FlushStream();
@@ -68,6 +85,7 @@ void add_copies(Kernels& kernels) {
 #if HWY_ARCH_X86_64
   if (has_fast_string_moves()) kernels.copy = copy_by_string_move;
 #endif
+  kernels.copy_from_memory = copy<false, true>;
   kernels.streaming_copy = copy<true>;
   kernels.instruction_set = hwy::TargetName(HWY_TARGET);
 }

@@ -61,6 +61,8 @@ struct RowKernels {
 
 struct Kernels {
   CopyKernel copy = nullptr;
+  // For sources that are in no cache.
+  CopyKernel copy_from_memory = nullptr;
   CopyKernel streaming_copy = nullptr;
   // Null where the operator does not apply to the type.
   std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};

@@ -116,6 +116,8 @@ class Pass {
   // Conversions fill the processor's window with arithmetic, which leaves too few misses in flight.
   static constexpr bool kPrefetches = kPair && kStep > 1 && sizeof(Element) < sizeof(Lane);
   static constexpr std::size_t kPrefetchDistance = 16 * kCacheLine;
+  // Sources that one turn of the tree's loop takes. For single elements more would only lengthen the build.
+  static constexpr std::size_t kGroup = kStep > 1 ? 4 : 2;
 
   HWY_INLINE auto result(std::size_t at) const {
     if constexpr (Format::kParts == 1)
@@ -135,21 +137,30 @@ class Pass {
     return value;
   }
 
-  // Counts in binary: `pending` holds one finished subtree per set bit of the pairs seen so far.
+  // Counts in binary: `pending` holds one finished subtree per set bit of the groups seen so far.
   template <int kPart>
   HWY_INLINE V tree(std::size_t at) const {
     // NOLINTNEXTLINE(*-avoid-c-arrays): on Arm, the constructor of std::array lacks the vectors' target.
     V pending[std::bit_width(unsigned{kMaxRanks})];
     std::size_t depth = 0;
-    for (std::size_t next = 0;; next += 2) {
-      V value = operand<kPart>(sources_[next], next, at);
-      if (next + 1 < sources_.size()) value = join(value, operand<kPart>(sources_[next + 1], next + 1, at));
-      const bool last = next + 2 >= sources_.size();
-      const std::size_t keep = last ? 0 : depth - static_cast<std::size_t>(std::countr_one(next / 2));
+    for (std::size_t next = 0;; next += kGroup) {
+      V value = pair<kPart>(next, at);
+      if constexpr (kGroup == 4)
+        if (next + 2 < sources_.size()) value = join(value, pair<kPart>(next + 2, at));
+      const bool last = next + kGroup >= sources_.size();
+      const std::size_t keep = last ? 0 : depth - static_cast<std::size_t>(std::countr_one(next / kGroup));
       while (depth > keep) value = join(pending[--depth], value);
       if (last) return value;
       pending[depth++] = value;
     }
+  }
+
+  // The last one may lack its second half.
+  template <int kPart>
+  HWY_INLINE V pair(std::size_t first, std::size_t at) const {
+    const V value = operand<kPart>(sources_[first], first, at);
+    return first + 1 < sources_.size() ? join(value, operand<kPart>(sources_[first + 1], first + 1, at))
+                                       : value;
   }
 
   template <int kPart>

@@ -33,7 +33,7 @@ WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator
                   map,
                   nullptr,
                   comm->rank,
-                  topology.caches.shared / topology.cluster.host_mates(comm->rank).size(),
+                  topology.usable_shared_cache() / topology.cluster.host_mates(comm->rank).size(),
                   std::move(porter)};
   const auto finish = [comm, site, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
     Site placed = site;

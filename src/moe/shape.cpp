@@ -9,13 +9,6 @@ namespace {
 constexpr std::size_t kMostRows = INT32_MAX;
 constexpr std::size_t kMostCopies = 4 * std::size_t{TUTTI_MOE_MAX_EXPERTS};
 
-template <class Number>
-void require_range(const char* name, Number value, std::type_identity_t<Number> lowest,
-                   std::type_identity_t<Number> highest) {
-  if (value < lowest || value > highest)
-    fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be {} to {}", name, value, lowest, highest);
-}
-
 int check_config(const tutti_moe_config& config, int ranks) {
   require_range("experts", config.experts, 1, TUTTI_MOE_MAX_EXPERTS);
   require_range("top_k", config.top_k, 1, TUTTI_MOE_MAX_CHOICES);

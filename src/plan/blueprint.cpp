@@ -1,5 +1,7 @@
 #include "plan/blueprint.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -23,11 +25,8 @@ void require_within(const char* name, int value, int least, int most) {
 
 Collective collective_named(std::string_view name) {
   if (const auto collective = find_collective(name)) return *collective;
-  std::string names;
-  for (const Meaning& meaning : kMeanings)
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", meaning.name);
   fail(TUTTI_INVALID_ARGUMENT, "the collective is '{}'; choose from {}", printable(std::string(name), 40),
-       names);
+       fmt::format("{}", fmt::join(kCollectiveNames, ", ")));
 }
 
 Blueprint::Blueprint(std::string name, Collective collective, int ranks, int chunks, int root)

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kPiecesPerCoreCache = 4;
 // Where ranks share cores every round costs context switches, which outweigh cache misses.
 constexpr std::size_t kCrowdedSlot = 512 * kKiB;
+// A miss costs more on a mesh, so staging leaves more of the core's cache to the caller's buffers.
+constexpr std::size_t kSlotOnMesh = 128 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.
 constexpr std::size_t kShortestPiece = 16 * kKiB;
 // Rounds that stage nothing only bound the time between two looks at the communicator's health.
@@ -20,16 +22,20 @@ constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;
 // Long enough to hide the system calls and the latency, and short enough to stay in the shared cache.
 constexpr std::size_t kNetworkPiece = 512 * kKiB;
 
+std::size_t best_slot(const Topology& topology) {
+  if (topology.caches.is_one_mesh) return topology.crowded() ? 2 * kSlotOnMesh : kSlotOnMesh;
+  return topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
+}
+
 std::size_t longest_piece(const Outline& outline, std::size_t widening, const Topology& topology) {
   std::size_t longest = topology.networked() ? kNetworkPiece : kUnstagedPiece;
   if (outline.spares > 0)
     longest = std::min(longest, share_of_staging(topology.staging_bytes) / outline.spares / widening);
   if (outline.cells > 0) {
     const std::size_t cells = outline.cells * widening;
-    const std::size_t slot =
-        topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
     longest = std::min(longest, slot_bytes(outline.pool, topology.staging_bytes) / cells);
-    if (!topology.networked()) longest = std::min(longest, std::max(slot / cells, kShortestPiece));
+    if (!topology.networked())
+      longest = std::min(longest, std::max(best_slot(topology) / cells, kShortestPiece));
   }
   return round_down(longest, kCacheLine);
 }
@@ -51,7 +57,8 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   if (!outline.has_partial_sums) widening = 1;
   Geometry geometry;
   geometry.block_bytes = outline.slices == 1 ? bytes : round_up(divide_up(bytes, outline.slices), kCacheLine);
-  geometry.beyond_cache = footprint(outline, bytes, topology.cluster) >= topology.caches.shared;
+  geometry.beyond_cache = footprint(outline, bytes, topology.cluster) >= topology.usable_shared_cache();
+  geometry.backwards = geometry.beyond_cache;
   if (outline.route == Route::line) {
     geometry.piece_bytes = round_up(geometry.block_bytes, sizeof(Scalar));
     if (geometry.piece_bytes * std::max(outline.cells, 1) > kLinePayload) return std::nullopt;

@@ -19,10 +19,14 @@ struct Geometry {
   std::size_t cell_bytes = 0;
   // The call's buffers exceed the shared cache, so its output is best written past it.
   bool beyond_cache = false;
+  // The rounds run from last to first. A program writes its input from the front, so only the end is still
+  // cached.
+  bool backwards = false;
   // Between distant cores, its cells are best written past the cache too.
   bool streams_to_far_peers = false;
 
   std::size_t rounds() const { return block_bytes == 0 ? 1 : divide_up(block_bytes, round_bytes); }
+  std::size_t first_offset() const { return backwards ? (rounds() - 1) * round_bytes : 0; }
 };
 
 // `bytes` is the longest block before slicing, and a partial sum is `widening` times as large as its inputs.

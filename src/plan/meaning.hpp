@@ -35,10 +35,9 @@ struct Side {
   constexpr int blocks(int ranks, int slices = 1) const { return shape == Shape::per_rank ? ranks : slices; }
 };
 
-// An output block holds input block `block` of the ranks in [first_rank, end_rank), reduced in that order.
+// An output block holds input block `block` of `rank`, or that of all ranks if the collective reduces.
 struct Origin {
-  int first_rank;
-  int end_rank;
+  int rank;
   int block;
 };
 
@@ -58,11 +57,10 @@ struct Meaning {
   constexpr bool moves_data() const { return in.shape != Shape::none; }
   constexpr bool sliceable() const { return in.shape == Shape::whole && out.shape == Shape::whole; }
 
-  constexpr Origin origin(int rank, int block, int ranks, int root) const {
+  constexpr Origin origin(int rank, int block, int root) const {
     const int source_block = in.shape == Shape::per_rank ? rank : sliceable() ? block : 0;
-    if (reduces) return {0, ranks, source_block};
-    const int source = out.shape == Shape::per_rank ? block : root;
-    return {source, source + 1, source_block};
+    if (reduces) return {0, source_block};
+    return {out.shape == Shape::per_rank ? block : root, source_block};
   }
 
   // Buffers of one shape coincide. Otherwise the smaller one is this rank's block of the larger.
@@ -84,6 +82,12 @@ inline constexpr auto kMeanings = std::to_array<Meaning>({
     {"all_to_all", {Shape::per_rank}, {Shape::per_rank}},
     {"barrier", {}, {}},
 });
+
+inline constexpr auto kCollectiveNames = [] {
+  std::array<std::string_view, kMeanings.size()> names;
+  for (std::size_t index = 0; index < names.size(); ++index) names[index] = kMeanings[index].name;
+  return names;
+}();
 
 constexpr const Meaning& meaning_of(Collective collective) {
   return kMeanings[static_cast<std::size_t>(collective)];

@@ -24,6 +24,10 @@ struct Topology {
   int ranks() const { return cluster.ranks(); }
   bool crowded() const { return ranks() > processors; }
   bool networked() const { return shares_memory ? cluster.hosts().size() > 1 : ranks() > 1; }
+  // What the ranks of a host can count on. A mesh reports the cache of all its cores, whoever fills it.
+  std::size_t usable_shared_cache() const {
+    return caches.is_one_mesh ? std::min(caches.shared, 16 * kMiB * processors) : caches.shared;
+  }
   // Whether the two can read each other's staging.
   bool near(int a, int b) const {
     return a == b || (shares_memory && cluster.host_of(a) == cluster.host_of(b));
@@ -39,7 +43,7 @@ struct Topology {
     Topology devices = *this;
     devices.processors = ranks();
     devices.staging_bytes = std::min(32 * staging_bytes, 3 * kGiB);
-    devices.caches.per_core = devices.caches.shared = 4 * kGiB;
+    devices.caches = {4 * kGiB, 4 * kGiB};
     return devices;
   }
 };

@@ -11,11 +11,8 @@ namespace {
 // Highest address first, so that lower_bound finds the allocation that an address may lie in.
 using Allocations = std::map<std::uintptr_t, std::shared_ptr<const Allocation>, std::greater<>>;
 
-// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
-Allocations& allocations() {
-  static auto* const table = new Allocations;
-  return *table;
-}
+// Guarded by process_mutex().
+Allocations& allocations() { return immortal<Allocations>(); }
 
 }  // namespace
 

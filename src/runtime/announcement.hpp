@@ -6,9 +6,9 @@
 
 namespace tutti::core {
 
-class Announcement final : public Operation {
+class Announcement final : public Call {
  public:
-  Announcement(Communicator& comm, Signature signature) : comm_(comm), signature_(signature) {}
+  Announcement(Communicator& comm, Signature signature) : Call(comm), signature_(signature) {}
 
   // Of this call and all earlier ones, once it is done.
   std::uint64_t digest() const { return digest_; }
@@ -22,12 +22,9 @@ class Announcement final : public Operation {
     return Progress::done;
   }
   Bell* bell() override { return &comm_.turns.bell(); }
-  bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override { comm_.inspect_queue(ticket_, signature_, stalled); }
-  void abandon() override { comm_.abort(); }
 
  private:
-  Communicator& comm_;
   Signature signature_;
   Ticket ticket_;
   std::uint64_t digest_ = 0;

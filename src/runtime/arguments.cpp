@@ -26,10 +26,6 @@ struct Range {
   fail(TUTTI_INVALID_ARGUMENT, "`in` and `out` overlap; separate them, or pass {} to work in place", rule);
 }
 
-inline Layout even_layout(Side side, int ranks, std::size_t count, std::size_t element) {
-  return {.stride = count * element, .reach = bytes_of(count, element * side.blocks(ranks))};
-}
-
 // `count_of(block)` is in elements.
 template <class CountOf>
 Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_t* offsets,
@@ -47,15 +43,6 @@ Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_
   return layout;
 }
 
-inline void attach(Layout& layout, const void* data, const char* name, std::size_t alignment) {
-  if (layout.reach == 0) return;
-  if (data == nullptr)
-    fail(TUTTI_INVALID_ARGUMENT, "`{}` is NULL but must hold {} bytes", name, layout.reach);
-  if ((reinterpret_cast<std::uintptr_t>(data) & (alignment - 1)) != 0)
-    fail(TUTTI_INVALID_ARGUMENT, "`{}` is not aligned to its {}-byte elements", name, alignment);
-  layout.base = static_cast<std::byte*>(const_cast<void*>(data));
-}
-
 void require_disjoint_blocks(const Layout& out, int ranks) {
   std::size_t reach = 0;
   for (int block = 0; block < ranks; ++block) {
@@ -68,43 +55,33 @@ void require_disjoint_blocks(const Layout& out, int ranks) {
 
 }  // namespace
 
-CheckedCall::CheckedCall(const Arguments& arguments, int rank, int ranks, const UserOperators& operators,
-                         std::pmr::memory_resource* arena)
-    : extents_(arena) {
-  const Meaning& meaning = meaning_of(info_of(arguments.routine).collective);
-  const std::size_t element = element_size(arguments.type);
-  if (arguments.root < 0 || arguments.root >= ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "the root is {}; it must be 0 to {}", arguments.root, ranks - 1);
+void CheckedCall::refuse_buffer(const void* data, std::size_t bytes, const char* name,
+                                std::size_t alignment) {
+  if (data == nullptr) fail(TUTTI_INVALID_ARGUMENT, "`{}` is NULL but must hold {} bytes", name, bytes);
+  fail(TUTTI_INVALID_ARGUMENT, "`{}` is not aligned to its {}-byte elements", name, alignment);
+}
 
-  auto op = static_cast<Operator>(arguments.op);
-  if (static_cast<unsigned>(arguments.op) > TUTTI_XOR) {
-    op = Operator::premul_sum;
-    weight = operators.weight(arguments.op, arguments.type);
+Operator CheckedCall::check_rare_operator(tutti_op given, tutti_type type, const UserOperators& operators) {
+  if (static_cast<unsigned>(given) > TUTTI_XOR) {
+    weight = operators.weight(given, type);
+    return Operator::premul_sum;
   }
-  if (!applies_to(op, arguments.type))
+  const auto op = static_cast<Operator>(given);
+  if (!applies_to(op, type))
     fail(TUTTI_INVALID_ARGUMENT, "the operator {} needs an integer type, not {}", name_of(op),
-         kTypes[arguments.type].name);
+         kTypes[type].name);
+  return op;
+}
 
-  if (arguments.uneven == nullptr) [[likely]] {
-    signature = {arguments.routine, arguments.count, arguments.type, op, arguments.root};
-    if (meaning.in.exists_on(rank, arguments.root))
-      binding.in = even_layout(meaning.in, ranks, arguments.count, element);
-    if (meaning.out.exists_on(rank, arguments.root))
-      binding.out = even_layout(meaning.out, ranks, arguments.count, element);
-    longest_block = arguments.count * element;
-  } else {
-    lay_out_uneven(arguments, op, rank, ranks);
-  }
-  // Copies work on bytes; only arithmetic needs alignment.
-  attach(binding.in, arguments.in, "in", meaning.reduces ? element : 1);
-  attach(binding.out, arguments.out, "out", meaning.reduces ? element : 1);
-
-  if (!Range(binding.in).overlaps(Range(binding.out))) return;
-  if (arguments.uneven != nullptr) {
+void CheckedCall::check_overlap(const Meaning& meaning, int rank, int ranks) {
+  if (!extents_.empty()) {
     check_uneven_overlap(meaning, rank, ranks);
   } else {
     const Alias alias = meaning.alias(rank);
-    if (Range(binding.in, alias.in) != Range(binding.out, alias.out)) refuse_overlap(meaning);
+    const auto block = [](const Layout& layout, int index) {
+      return Range(layout, {index * layout.stride, layout.stride});
+    };
+    if (block(binding.in, alias.in) != block(binding.out, alias.out)) refuse_overlap(meaning);
     in_place = true;
   }
   binding.overwrites_input = in_place && meaning.in.blocks(ranks) >= meaning.out.blocks(ranks);

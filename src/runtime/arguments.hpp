@@ -55,6 +55,10 @@ class HostScratch final : public Scratch {
   std::unique_ptr<std::byte[]> memory_;  // NOLINT(*-avoid-c-arrays)
 };
 
+inline Layout even_layout(Side side, int ranks, std::size_t count, std::size_t element) {
+  return {.stride = count * element, .reach = bytes_of(count, element * side.blocks(ranks))};
+}
+
 // A call that no longer refers to the caller's count arrays.
 class CheckedCall {
  public:
@@ -82,11 +86,52 @@ class CheckedCall {
   bool input_in_the_way = false;
 
  private:
+  [[noreturn]] static void refuse_buffer(const void* data, std::size_t bytes, const char* name,
+                                         std::size_t alignment);
+  Operator check_rare_operator(tutti_op given, tutti_type type, const UserOperators& operators);
+  void check_overlap(const Meaning& meaning, int rank, int ranks);
   void lay_out_uneven(const Arguments& arguments, Operator op, int rank, int ranks);
   void check_uneven_overlap(const Meaning& meaning, int rank, int ranks);
 
   // The input's blocks, then the output's.
   std::pmr::vector<Extent> extents_;
 };
+
+// Each function of the API gets its own copy, in which the routine is a constant and most of this falls away.
+[[gnu::always_inline]] inline CheckedCall::CheckedCall(const Arguments& arguments, int rank, int ranks,
+                                                       const UserOperators& operators,
+                                                       std::pmr::memory_resource* arena)
+    : extents_(arena) {
+  const Meaning& meaning = meaning_of(info_of(arguments.routine).collective);
+  const std::size_t element = element_size(arguments.type);
+  require_range("the root", arguments.root, 0, ranks - 1);
+  const Operator op = static_cast<unsigned>(arguments.op) <= TUTTI_AVG
+                          ? static_cast<Operator>(arguments.op)
+                          : check_rare_operator(arguments.op, arguments.type, operators);
+  if (arguments.uneven == nullptr) {
+    signature = {arguments.routine, arguments.count, arguments.type, op, arguments.root};
+    longest_block = arguments.count * element;
+    if (meaning.in.exists_on(rank, arguments.root))
+      binding.in = even_layout(meaning.in, ranks, arguments.count, element);
+    if (meaning.out.exists_on(rank, arguments.root))
+      binding.out = even_layout(meaning.out, ranks, arguments.count, element);
+  } else {
+    // A copy, so that the compiler may keep the original in registers.
+    lay_out_uneven(Arguments(arguments), op, rank, ranks);
+  }
+
+  // Copies work on bytes; only arithmetic needs alignment.
+  const std::size_t alignment = meaning.reduces ? element : 1;
+  const auto attach = [alignment](Layout& layout, const void* data, const char* name) {
+    const auto address = reinterpret_cast<std::uintptr_t>(data);
+    if (layout.reach == 0) return std::uintptr_t{0};
+    if (address == 0 || (address & (alignment - 1)) != 0) refuse_buffer(data, layout.reach, name, alignment);
+    layout.base = static_cast<std::byte*>(const_cast<void*>(data));
+    return address;
+  };
+  const std::uintptr_t in = attach(binding.in, arguments.in, "in");
+  const std::uintptr_t out = attach(binding.out, arguments.out, "out");
+  if (in < out + binding.out.reach && out < in + binding.in.reach) check_overlap(meaning, rank, ranks);
+}
 
 }  // namespace tutti::core

@@ -12,7 +12,7 @@ constexpr std::uint64_t kDeputyMark = std::uint64_t{1} << 40;
 
 }  // namespace
 
-inline void CollectiveCall::run(const Choice& choice) {
+[[gnu::always_inline]] inline void CollectiveCall::run(const Choice& choice) {
   phase_ = Phase::running;
   if (choice.plan->outline.everyone_hears_everyone) {
     comm_.calls_since_audit = 0;

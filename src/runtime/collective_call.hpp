@@ -8,11 +8,11 @@
 namespace tutti::core {
 
 // One collective, from its checked arguments to its last round.
-class CollectiveCall final : public Operation {
+class CollectiveCall final : public Call {
  public:
-  CollectiveCall(Communicator& comm, const Arguments& arguments,
-                 std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
-      : comm_(comm), call_(arguments, comm.rank, comm.topology.ranks(), comm.operators, arena) {}
+  [[gnu::always_inline]] CollectiveCall(Communicator& comm, const Arguments& arguments,
+                                        std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
+      : Call(comm), call_(arguments, comm.rank, comm.topology.ranks(), comm.operators, arena) {}
 
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
@@ -28,10 +28,7 @@ class CollectiveCall final : public Operation {
   Progress progress() override;
   Bell* bell() override;
   void watch(std::vector<pollfd>& watched) override;
-  WaitPolicy policy() const override { return comm_.settings.wait; }
-  bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
-  void abandon() override { comm_.abort(); }
   // Its number is its ticket's, since each turn records one call.
   std::string describe() const override {
     return fmt::format("{} #{}", call_.signature.describe(), ticket_.number + 1);
@@ -49,7 +46,6 @@ class CollectiveCall final : public Operation {
   void catch_up(const Choice& choice);
   void end_preamble();
 
-  Communicator& comm_;
   CheckedCall call_;
   Ticket ticket_;
   std::uint64_t digest_ = 0;
@@ -58,5 +54,17 @@ class CollectiveCall final : public Operation {
   HostScratch scratch_;
   Vigil vigil_;
 };
+
+// Fills in the other ranks' entries, as a call of `routine`. Returns a number that is equal on all ranks, and
+// new.
+template <class Entry>
+std::uint64_t gather_as(Routine routine, Communicator& comm, std::vector<Entry>& entries,
+                        std::uint64_t count = 0) {
+  CollectiveCall call(comm, {Routine::all_gather, &entries[comm.rank], entries.data(), sizeof(Entry)});
+  call.sign_as({routine, count, TUTTI_U8, Operator::sum, 0});
+  call.enlist();
+  comm.run(call);
+  return call.ticket();
+}
 
 }  // namespace tutti::core

@@ -21,14 +21,13 @@ void follow_tuning(Communicator& comm, bool is_world) {
 
 Settings Communicator::prepare(Settings settings) {
   parse_preferences(settings.algorithm);
-  read_tuning(settings);
+  if (!settings.tuning) read_tuning(settings);
   prepare_trace_folder(settings.trace_folder);
   return settings;
 }
 
-std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& given,
+std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
                                                    std::uint64_t world) {
-  const Settings settings = prepare(given);
   return std::make_shared<Communicator>(join(application, settings), settings,
                                         Lineage{application.invitation, world});
 }

@@ -29,8 +29,8 @@ struct Communicator {
   // Reads the files that the settings name. A bad value is refused before any peer is involved, and so leaves
   // no trace.
   static Settings prepare(Settings settings);
-  // Returns once all ranks have joined.
-  static std::shared_ptr<Communicator> create(const Application& application, const Settings& given,
+  // Takes prepared settings, and returns once all ranks have joined.
+  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
                                               std::uint64_t world = 0);
 
   Communicator(Seat place, Settings own_settings, Lineage descent);
@@ -83,6 +83,19 @@ struct Communicator {
   Choice postponed;
   // What its deputies keep from call to call.
   std::shared_ptr<void> device_state;
+};
+
+// An operation that waits, and gives up, as its communicator does.
+class Call : public Operation {
+ public:
+  WaitPolicy policy() const final { return comm_.settings.wait; }
+  bool crowded() const final { return comm_.topology.crowded(); }
+  void abandon() final { comm_.abort(); }
+
+ protected:
+  explicit Call(Communicator& comm) : comm_(comm) {}
+
+  Communicator& comm_;
 };
 
 }  // namespace tutti::core

@@ -16,8 +16,14 @@ struct Binding {
 };
 
 struct Cursor {
+  // Returns whether there is another round. Before the first byte the position wraps.
+  bool advance() {
+    position += geometry.backwards ? 0 - geometry.round_bytes : geometry.round_bytes;
+    return position < geometry.block_bytes;
+  }
+
   // From the start of its block.
-  std::size_t offset(Place buffer) const { return moved + buffer.piece * geometry.piece_bytes; }
+  std::size_t offset(const Place& buffer) const { return position + buffer.piece * geometry.piece_bytes; }
 
   // In bytes of elements, even where the step moves partial sums.
   std::size_t length(const Step& step) const {
@@ -30,16 +36,18 @@ struct Cursor {
     return length(step) * widening_of(binding->arithmetic.type, binding->arithmetic.op);
   }
   // Of this rank's own input or output.
-  std::byte* address(Place buffer) const {
+  std::byte* address(const Place& buffer) const {
     return layout(buffer).base + (layout(buffer).offset(buffer.block) + offset(buffer));
   }
-  const Layout& layout(Place buffer) const { return buffer.space == Space::in ? binding->in : binding->out; }
+  const Layout& layout(const Place& buffer) const {
+    return buffer.space == Space::in ? binding->in : binding->out;
+  }
 
   const Plan* plan = nullptr;
   const Binding* binding = nullptr;
   Geometry geometry;
-  // Bytes of each block that earlier rounds have dealt with.
-  std::size_t moved = 0;
+  // Where the round begins in each block.
+  std::size_t position = 0;
 };
 
 }  // namespace tutti::core

@@ -4,6 +4,14 @@
 
 namespace tutti::core {
 
+namespace {
+
+// Handing lines to the shared cache spares their reader a trip to this core. Longer runs would delay the
+// post.
+constexpr std::size_t kLongestDemotedCell = 2 * kKiB;
+
+}  // namespace
+
 Executor::Executor(const Seat& seat, Health& health)
     : segment_(seat.membership->segment()),
       rank_(seat.membership->rank()),
@@ -11,14 +19,15 @@ Executor::Executor(const Seat& seat, Health& health)
       health_(health),
       kernels_(best_kernels()),
       neighbours_(seat.topology.neighbours(rank_)),
-      rangefinder_(segment_, rank_, neighbours_),
+      demoted_bytes_(seat.topology.crowded() ? 0 : kLongestDemotedCell),
+      rangefinder_(segment_, rank_, seat.topology.caches.is_one_mesh ? std::vector<int>() : neighbours_),
       courier_(seat.network.get(), segment_.ranks()),
       spares_(share_of_staging(seat.topology.staging_bytes)),
       sources_(segment_.ranks()),
       peers_(segment_.ranks()),
       weights_(segment_.ranks()) {}
 
-inline std::byte* Executor::address(Place place) const {
+[[gnu::always_inline]] inline std::byte* Executor::address(const Place& place) const {
   if (place.space == Space::cell)
     return slots_ + place.rank * segment_.region_bytes() + place.block * cursor_.geometry.cell_bytes;
   if (place.space == Space::spare) return spares_.data() + place.block * cursor_.geometry.cell_bytes;
@@ -29,7 +38,7 @@ inline std::byte* Executor::address(Place place) const {
   return (place.space == Space::in ? peer.in : peer.out) + slice_offset + cursor_.offset(place);
 }
 
-inline bool Executor::streams(Place destination) const {
+inline bool Executor::streams(const Place& destination) const {
   if (destination.space == Space::cell) return streams_cells_;
   return cursor_.geometry.beyond_cache && destination.space == Space::out &&
          !cursor_.binding->overwrites_input;
@@ -40,9 +49,15 @@ inline void Executor::copy(const Step& step) {
   if (bytes == 0) return;
   const Place* operands = operands_ + step.first_operand;
   const std::byte* from = address(operands[step.destinations]);
-  for (const Place destination : std::span(operands, step.destinations)) {
+  for (const Place& destination : std::span(operands, step.destinations)) {
     std::byte* to = address(destination);
-    if (to != from) (streams(destination) ? kernels_.streaming_copy : kernels_.copy)(to, from, bytes);
+    if (to == from) continue;
+    const CopyKernel kernel = streams(destination)            ? kernels_.streaming_copy
+                              : cursor_.geometry.beyond_cache ? kernels_.copy_from_memory
+                                                              : kernels_.copy;
+    kernel(to, from, bytes);
+    if (destination.space == Space::cell && outline().pool == Pool::exchange && bytes <= demoted_bytes_)
+      demote(to, bytes);
   }
 }
 
@@ -102,7 +117,7 @@ inline bool Executor::has_posted(int peer, int stage) {
   return true;
 }
 
-inline Progress Executor::release() {
+[[gnu::always_inline]] inline Progress Executor::release() {
   // A peer that failed has left the call, and may have changed its buffers while this rank read them.
   if (outline().route == Route::window) health_.check();
   if (courier_.was_used()) courier_.end_round();
@@ -110,8 +125,7 @@ inline Progress Executor::release() {
   board_.posted.ring();
   // A rank that has posted in this round has released the one before.
   if (outline().everyone_hears_everyone) released_by_all_ = round_ - 1;
-  cursor_.moved += cursor_.geometry.round_bytes;
-  if (cursor_.moved >= cursor_.geometry.block_bytes) return Progress::done;
+  if (!cursor_.advance()) return Progress::done;
   health_.check();
   begin_round();
   return Progress::advanced;

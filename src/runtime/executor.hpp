@@ -25,7 +25,8 @@ class Executor {
 
   // `binding` must last until progress() is done.
   void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false) {
-    cursor_ = {in_place ? choice.plan_in_place : choice.plan, &binding, choice.geometry, 0};
+    cursor_ = {in_place ? choice.plan_in_place : choice.plan, &binding, choice.geometry,
+               choice.geometry.first_offset()};
     digest_ = digest + choice.tag;
     if (outline().slices > 1) binding.in.stride = binding.out.stride = choice.geometry.block_bytes;
     begin_round();
@@ -71,8 +72,8 @@ class Executor {
   }
   [[noreturn]] void report_disagreement(int peer);
 
-  std::byte* address(Place place) const;
-  bool streams(Place destination) const;
+  std::byte* address(const Place& place) const;
+  bool streams(const Place& destination) const;
   Flag& flag(int rank) const { return segment_.board(rank).flags[round_ % kFlagDepth]; }
   std::uint64_t stamp(int stage) const { return round_ << kStageBits | static_cast<std::uint64_t>(stage); }
 
@@ -82,6 +83,7 @@ class Executor {
   Health& health_;
   const Kernels& kernels_;
   const std::vector<int> neighbours_;
+  const std::size_t demoted_bytes_;
   Rangefinder rangefinder_;
   Courier courier_;
   PartialSums partial_sums_{kernels_};

@@ -27,7 +27,7 @@ class Health {
         log_(log) {}
 
   // Throws the error that the communicator has failed with, if any.
-  void check() {
+  [[gnu::always_inline]] void check() {
     if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none || aborts() != 0 ||
         membership_.inherited()) [[unlikely]]
       raise();

@@ -6,7 +6,7 @@
 namespace tutti::core {
 
 MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
-    : comm_(comm),
+    : Call(comm),
       message_{arguments.outgoing,
                static_cast<std::byte*>(const_cast<void*>(arguments.data)),
                bytes_of(arguments.count, element_size(arguments.type)),

@@ -17,7 +17,7 @@ struct MessageArguments {
 };
 
 // One send or receive.
-class MessageCall final : public Operation {
+class MessageCall final : public Call {
  public:
   MessageCall(Communicator& comm, const MessageArguments& arguments);
   ~MessageCall() override;
@@ -26,10 +26,7 @@ class MessageCall final : public Operation {
   Progress progress() override;
   Bell* bell() override { return comm_.mailbox.uses_network(seen_.peer) ? nullptr : &comm_.mailbox.bell(); }
   void watch(std::vector<pollfd>& watched) override { comm_.mailbox.watch(seen_.peer, watched); }
-  WaitPolicy policy() const override { return comm_.settings.wait; }
-  bool crowded() const override { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
-  void abandon() override { comm_.abort(); }
   std::string describe() const override { return seen_.describe(); }
   int blocker() const override { return seen_.peer; }
 
@@ -40,7 +37,6 @@ class MessageCall final : public Operation {
   Holdup holdup() const;
   [[noreturn]] void report_loss(const std::string& fate);
 
-  Communicator& comm_;
   // Once posted, other threads change it; `seen_` is this thread's copy.
   Message message_;
   Message seen_;

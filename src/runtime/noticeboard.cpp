@@ -7,11 +7,8 @@
 namespace tutti::core {
 namespace {
 
-// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
-std::set<Noticeboard*>& noticeboards() {
-  static auto* const boards = new std::set<Noticeboard*>;
-  return *boards;
-}
+// Guarded by process_mutex().
+std::set<Noticeboard*>& noticeboards() { return immortal<std::set<Noticeboard*>>(); }
 
 }  // namespace
 

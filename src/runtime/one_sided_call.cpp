@@ -6,10 +6,8 @@ namespace tutti::core {
 
 OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& arguments)
     : PeerWait(comm), call_(arguments) {
-  if (call_.peer < 0 || call_.peer >= comm.topology.ranks())
-    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}", call_.peer, comm.topology.ranks() - 1);
-  if (call_.signal < 0 || call_.signal >= TUTTI_SIGNALS)
-    fail(TUTTI_INVALID_ARGUMENT, "the signal is {}; it must be 0 to {}", call_.signal, TUTTI_SIGNALS - 1);
+  require_range("the peer", call_.peer, 0, comm.topology.ranks() - 1);
+  require_range("the signal", call_.signal, 0, TUTTI_SIGNALS - 1);
   const std::size_t element = element_size(call_.type);
   const std::size_t bytes = bytes_of(call_.count, element);
   if (call_.kind == Kind::signal || call_.kind == Kind::wait_signal) return;

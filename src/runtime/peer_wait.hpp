@@ -7,20 +7,17 @@
 
 namespace tutti::core {
 
-class PeerWait : public Operation {
+class PeerWait : public Call {
  public:
   ~PeerWait() override {
     if (lends_memory_) comm_.portal.tear();
   }
 
   void watch(std::vector<pollfd>& watched) final;
-  WaitPolicy policy() const final { return comm_.settings.wait; }
-  bool crowded() const final { return comm_.topology.crowded(); }
   void inspect(Seconds stalled) override;
-  void abandon() final { comm_.abort(); }
 
  protected:
-  explicit PeerWait(Communicator& comm) : comm_(comm) {}
+  explicit PeerWait(Communicator& comm) : Call(comm) {}
 
   // The ranks from which the call still needs something. The first is the one that it stands at.
   virtual std::vector<int> awaited() = 0;
@@ -41,7 +38,6 @@ class PeerWait : public Operation {
   // What progress() returns when it has to stop.
   Progress stop(bool advanced);
 
-  Communicator& comm_;
   // A link refers to the caller's memory.
   bool lends_memory_ = false;
 

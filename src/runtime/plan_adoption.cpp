@@ -11,11 +11,7 @@ void adopt_plan(Communicator& comm, std::shared_ptr<const ProvedPlan> plan) {
   std::vector<std::uint64_t> offers(comm.topology.ranks(), !plan                        ? 0
                                                            : plan->suits(comm.topology) ? plan->hash()
                                                                                         : kUnsuited);
-  CollectiveCall gather(comm,
-                        {Routine::all_gather, &offers[comm.rank], offers.data(), sizeof(std::uint64_t)});
-  gather.sign_as({Routine::use_plan, 0, TUTTI_U8, Operator::sum, 0});
-  gather.enlist();
-  drive(gather);
+  gather_as(Routine::use_plan, comm, offers);
 
   if (const auto unsuited = std::ranges::find(offers, kUnsuited); unsuited != offers.end())
     fail(TUTTI_INVALID_ARGUMENT,

@@ -12,7 +12,7 @@ namespace tutti::core {
 
 class Rangefinder {
  public:
-  // `peers` are the ranks that share memory with `rank`.
+  // `peers` are the ranks that share memory with `rank` and could be far from it.
   Rangefinder(const Segment& segment, int rank, const std::vector<int>& peers);
 
   // Call it once in each round that could use the answer.

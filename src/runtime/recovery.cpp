@@ -121,10 +121,7 @@ std::shared_ptr<Communicator> grow(Communicator& parent, const tutti_id* id, int
   std::vector<tutti_id> ids(parent.topology.ranks());
   if (id != nullptr) ids[parent.rank] = Invitation::from_id(*id).to_id();
 
-  CollectiveCall gather(parent, {Routine::all_gather, &ids[parent.rank], ids.data(), sizeof(tutti_id)});
-  gather.sign_as({Routine::grow, static_cast<std::uint64_t>(ranks), TUTTI_U8, Operator::sum, 0});
-  gather.enlist();
-  parent.run(gather);
+  gather_as(Routine::grow, parent, ids, ranks);
   const auto equals = [](const tutti_id& one) {
     return [&one](const tutti_id& other) { return std::ranges::equal(one.bytes, other.bytes); };
   };

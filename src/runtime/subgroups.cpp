@@ -109,8 +109,7 @@ Settings settings_of_child(const Communicator& parent, const tutti_options* opti
   if (settings.host != parent.settings.host || settings.pod != parent.settings.pod)
     fail(TUTTI_INVALID_ARGUMENT,
          "a rank keeps its host and its pod; leave options->host and options->pod NULL");
-  parse_preferences(settings.algorithm);
-  return settings;
+  return Communicator::prepare(std::move(settings));
 }
 
 InspectAbsentee while_healthy(Communicator& parent) {
@@ -163,24 +162,22 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
                                          const tutti_options* options) {
   if (color < 0 && color != TUTTI_NO_COLOR)
     fail(TUTTI_INVALID_ARGUMENT, "the color is {}; it must be 0 or more, or TUTTI_NO_COLOR", color);
-  settings_of_child(parent, options);
+  const Settings settings = settings_of_child(parent, options);
 
   struct Wish {
     int color;
     int key;
   };
   std::vector<Wish> wishes(parent.topology.ranks(), {color, key});
-  CollectiveCall gather(parent, {Routine::all_gather, &wishes[parent.rank], wishes.data(), sizeof(Wish)});
-  gather.sign_as({Routine::split, 0, TUTTI_U8, Operator::sum, 0});
-  gather.enlist();
-  parent.run(gather);
+  const std::uint64_t number = gather_as(Routine::split, parent, wishes);
   if (color == TUTTI_NO_COLOR) return nullptr;
 
   std::vector<int> ranks;
   for (int rank = 0; rank < std::ssize(wishes); ++rank)
     if (wishes[rank].color == color) ranks.push_back(rank);
   std::ranges::stable_sort(ranks, {}, [&](int rank) { return wishes[rank].key; });
-  return make_subset(parent, ranks, fmt::format("split {}", gather.ticket()), options);
+  parent.health.check();
+  return gather_members(parent, ranks, fmt::format("split {}", number), settings, while_healthy(parent));
 }
 
 int translate_rank(const Communicator& from, int rank, const Communicator& to) {

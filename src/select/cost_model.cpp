@@ -19,6 +19,8 @@ constexpr double kPull = 0.05;
 // The other core's copy has to be invalidated first.
 constexpr double kPush = 0.06;
 constexpr double kReclaim = 0.02;
+// Fitted on a Xeon, where a store stalls on a line that has only just arrived. Misses to memory hide that.
+constexpr double kWriteBackOnMesh = 0.04;
 
 // What each end of a message spends in the kernel, and then per byte.
 constexpr double kMessage = 2000;
@@ -47,12 +49,14 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   const auto bytes = static_cast<double>(geometry.block_bytes) / outline.pieces;
   // Where ranks share cores, some peers have written on the reader's own core.
   const double pull = topology.crowded() ? kPull - (kPull - kLocal) / topology.processors : kPull;
+  const bool stalls = topology.caches.is_one_mesh && !topology.crowded() && !geometry.beyond_cache;
   double busiest = 0;
   double total = 0;
   int exposed = 0;
   for (const Work& work : traffic.by_rank) {
     const double per_byte = work.local * kLocal + work.pulled * pull + work.pushed * kPush +
-                            work.reclaimed * kReclaim + work.networked * kSocketCopy;
+                            work.reclaimed * kReclaim + (stalls ? work.written_back * kWriteBackOnMesh : 0) +
+                            work.networked * kSocketCopy;
     const double time = rounds * (work.pulled * kFlagRead + work.messages * kMessage) + bytes * per_byte;
     busiest = std::max(busiest, time);
     total += time;

@@ -31,9 +31,7 @@ std::optional<Collective> take_collective(std::string_view& entry) {
   const std::string_view name = entry.substr(0, colon);
   entry.remove_prefix(colon + 1);
   if (const auto collective = find_collective(name)) return collective;
-  Names names;
-  for (const Meaning& meaning : kMeanings) names.push_back(meaning.name);
-  refuse(kVariable, "collective", name, names);
+  refuse(kVariable, "collective", name, Names(kCollectiveNames.begin(), kCollectiveNames.end()));
 }
 
 // What the literature and other libraries call them.

@@ -158,7 +158,7 @@ class Simulation {
     channel(from, to).drained_at = passage.sent;
     channel(from, to).arrivals.push_back({passage.arrived, bytes});
     if (is_recorded(from) && to < timeline_->ranks)
-      timeline_->flights.push_back({from, to, rank.now, passage.arrived, bytes});
+      timeline_->flights.push_back({from, to, rank.now, passage.arrived});
     wake_waiters_of(rank);
   }
 

@@ -25,7 +25,6 @@ struct Timeline {
     int to;
     double start;
     double end;
-    std::size_t bytes;
   };
 
   // Only the first ranks and rounds are recorded.

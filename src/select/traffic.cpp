@@ -32,6 +32,7 @@ class Tally {
   void count_sharing(Value value) {
     const Lowering::Use& use = lowering_.use(value);
     const bool holds_lines = use.written_back || use.overwritten || use.cell[0] != use.cell[1];
+    if (use.written_back) work_of(value).written_back += size_of(value);
     if (use.staged)
       (holds_lines ? work_of(value).reclaimed : work_of(value).pushed) += size_of(value);
     else if (use.near_readers > 0)

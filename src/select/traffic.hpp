@@ -17,6 +17,8 @@ struct Work {
   int pushed = 0;
   // Writes to cells whose lines this core has read last.
   int reclaimed = 0;
+  // Those of them that the same step reads.
+  int written_back = 0;
   // Blocks of this rank's buffers that peers read where they lie.
   int exposed = 0;
   // Copies into and out of sockets.

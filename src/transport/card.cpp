@@ -47,7 +47,7 @@ Card describe_self(int rank, const Settings& settings) {
   static const std::uint64_t ancestry = random_word();
   card.process = mix(ancestry, card.pid);
   card.pod = hash_of(settings.pod);
-  const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
+  static const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);
   set_text(card.host_name, settings.host.empty() ? host_name() : settings.host);
   set_text(card.nickname, settings.nickname);
@@ -70,7 +70,8 @@ Topology topology_of(std::span<const Card* const> cards, const Settings& setting
     ++machine.ranks;
     CPU_OR(&machine.processors, &machine.processors, &card->processors);
     machine.quota = std::min(machine.quota, std::ceil(card->processor_quota));
-    caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared)};
+    caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared),
+              caches.is_one_mesh && card->caches.is_one_mesh};
     share = std::min(share, card->share_of_processor);
   }
   const auto ranks = static_cast<int>(cards.size());
@@ -80,8 +81,7 @@ Topology topology_of(std::span<const Card* const> cards, const Settings& setting
     processors = std::min(processors, usable * ranks / machine.ranks);
   }
   return {.cluster = {hosts, pods},
-          .shares_memory =
-              settings.transport == Transport::automatic || settings.transport == Transport::shm_and_fabric,
+          .shares_memory = settings.transport.shares_memory,
           .processors = std::max(processors, 1),
           .caches = caches,
           .staging_bytes = settings.staging_bytes,

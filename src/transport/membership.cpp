@@ -10,11 +10,8 @@
 namespace tutti::core {
 namespace {
 
-// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
-std::set<const Membership*>& live_memberships() {
-  static auto* const memberships = new std::set<const Membership*>;
-  return *memberships;
-}
+// Guarded by process_mutex().
+std::set<const Membership*>& live_memberships() { return immortal<std::set<const Membership*>>(); }
 
 void ring_all(const Segment& segment) {
   segment.header().gathering.ring();

@@ -15,7 +15,7 @@ Network::Network(const Membership& membership, const Invitation& invitation, con
       }) {
   Member& self = membership.segment().header().members[membership.rank()];
   const auto [address, realm] = tcp_.contact();
-  if (settings.transport == Transport::fabric || settings.transport == Transport::shm_and_fabric) {
+  if (settings.transport.wire == Transport::Wire::fabric) {
     fabric_ = Fabric::open(
         {membership.rank(), membership.segment().ranks(), is_wildcard(address) ? "" : describe_ip(address.ip),
          invitation.secret.sign("fabric"), [&membership](int peer) { return membership.card(peer).fabric; }});

@@ -84,7 +84,7 @@ TableRank on_server(const JsonValue& entry, std::string server) {
 }
 
 TableRank on_device(const JsonValue& entry, TableRank place) {
-  if (const auto device = entry.find("device_id")) place.device = whole_number(*device);
+  if (const auto device = entry.find("device_id")) whole_number(*device);
   if (const auto port = entry.find("host_port")) place.host_port = port->integer(1, kLastPort);
   return place;
 }

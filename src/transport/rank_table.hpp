@@ -18,7 +18,6 @@ struct TableRank {
   // The server's IP address, or empty. A device's own address is of no use to a host.
   std::string host_ip{};
   std::optional<std::uint16_t> host_port{};
-  std::optional<int> device{};
 };
 
 struct RankTable {

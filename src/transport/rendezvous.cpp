@@ -43,7 +43,7 @@ Seat take_seat(const Segment& segment, const Application& application, const Set
 }
 
 void get_ready(Seat& seat, const Invitation& invitation, const Settings& settings) {
-  if (settings.transport == Transport::tcp || settings.transport == Transport::fabric)
+  if (!settings.transport.shares_memory)
     seat.network = std::make_unique<Network>(*seat.membership, invitation, settings);
   seat.membership->announce();
 }

@@ -43,14 +43,20 @@ struct alignas(kCacheLine) ChunkState {
   std::atomic<bool> busy;
 };
 
+// A peer times the way of `light` from this rank's core. It has a page to itself, since a prefetcher would
+// bring it along with the lines around it.
+struct alignas(kPage) Beacon {
+  // Never written. Reading it first spares the timed load a page walk.
+  Counter landmark;
+  alignas(kPage / 2) Counter light;
+};
+
 // Written by its rank alone, but for the bells and the freeing of chunks.
 struct Board {
   CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
 
   alignas(kLinePair) Counter released;
   Counter calls;
-  // Rewritten often, so that a peer can time its way from this core.
-  alignas(kLinePair) Counter beacon;
   // Rings when this rank posts or releases.
   alignas(kLinePair) Bell posted;
   // Rings when this rank's messages can move, or a signal has come.
@@ -58,6 +64,7 @@ struct Board {
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
   std::array<ChunkState, kChunks> chunks;
+  Beacon beacon;
   // Nobody compares these. In place of a digest, each has the number of collectives before it.
   alignas(kLinePair) Counter peer_calls;
   std::array<CallRecord, kRecordedPeerCalls> peer_records;

@@ -15,11 +15,8 @@ namespace {
 
 using Mappings = std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<Mapping>>;
 
-// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
-Mappings& mappings() {
-  static auto* const table = new Mappings;
-  return *table;
-}
+// Guarded by process_mutex().
+Mappings& mappings() { return immortal<Mappings>(); }
 
 }  // namespace
 

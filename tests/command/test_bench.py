@@ -1,9 +1,13 @@
+import contextlib
+import re
+import subprocess
+import time
 import csv
 import json
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, shell
+from conftest import BUILD, SOURCE, shell
 
 QUICK = "--iters 2 -w 1"
 BUS_FACTORS = {
@@ -44,7 +48,7 @@ def test_covers_all_types_and_operators():
 
 
 @pytest.mark.parametrize(
-    "flags", ["-R 1", "-R 2 -u 3", "-z 0 -m 3", "-a 3 -c 2 -T 30 -g 1", "-a 0 --bind none"]
+    "flags", ["-R 1", "-R 2 -u 3", "-z 0 -m 3", "-a 3 -c 2 -T 30.5 -g 1", "-a 0 --bind none"]
 )
 def test_accepts_the_flags_of_nccl_tests(flags):
     table = rows(f"tutti bench reduce -b 0 -e 200K -i 100K -r all -N 2 {QUICK} {flags}")
@@ -74,6 +78,7 @@ def test_says_when_nothing_was_verified():
         ("all_reduce -d complex", "bfloat16"),
         ("all_reduce -o xor", "integer"),
         ("broadcast -r 2", "0 to 1"),
+        (f"sendrecv --plan {SOURCE}/examples/pair_plan.json", "leave the operation out"),
         ("all_reduce --csv absent/out.csv", "cannot write"),
     ],
 )
@@ -81,6 +86,19 @@ def test_refuses_bad_usage_and_keeps_earlier_results(arguments, words):
     Path("kept.json").write_text("earlier")
     assert words in shell(f"tutti bench {arguments} -J kept.json", status=2).stderr
     assert Path("kept.json").read_text() == "earlier"
+
+
+def test_only_the_ranks_of_this_host_need_its_memory():
+    flags = "--hosts 3+200 --host-index 0 --meet localhost:1 -e 100000G"
+    assert "3 ranks with two buffers" in shell(f"tutti bench all_reduce {flags}", 2).stderr
+
+
+def test_counts_instructions_and_holds_them_to_a_limit():
+    result = shell(f"{BUILD}/bin/instructions 100", 1)
+    if "ptrace is not allowed" in result.stderr:
+        pytest.skip("ptrace is not allowed here")
+    assert "more than the limit of 100" in result.stderr
+    assert len(result.stdout.splitlines()) == 6
 
 
 def test_logs_only_on_request():
@@ -105,6 +123,20 @@ def test_moe_verifies_what_comes_back(flags):
 def test_decode_prints_a_row_for_each_number_of_ranks():
     rows = [line.split() for line in shell("tutti bench decode --calls 3").stdout.splitlines()[2:]]
     assert [(row[0], row[-1]) for row in rows] == [(str(ranks), "0") for ranks in (2, 4, 8, 16)]
+
+
+def test_the_ranks_of_a_later_job_still_hear_signals():
+    command = ["tutti", "bench", "decode", "--calls", "100"]
+    masks = set()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as launcher:
+        children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children")
+        while launcher.poll() is None:
+            with contextlib.suppress(OSError):
+                ranks = children.read_text().split()
+                if len(ranks) > 2:
+                    masks.add(re.search(r"SigBlk:\s*(\w+)", Path(f"/proc/{ranks[0]}/status").read_text())[1])
+            time.sleep(0.005)
+    assert any(int(mask, 16) == 0 for mask in masks), masks
 
 
 def test_the_models_benchmarks_refuse_bad_usage():

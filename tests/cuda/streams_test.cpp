@@ -2,6 +2,7 @@
 #include <csignal>
 #include <thread>
 
+#include "algorithms/families.hpp"
 #include "support.hpp"
 #include "support/elements.hpp"
 
@@ -121,8 +122,9 @@ TEST(Gpu, ACaptureOnAnotherStreamIsLeftAlone) {
 }
 
 TEST(Gpu, EveryFamilyGivesTheBitsThatItGivesOnTheHost) {
-  for (const char* family : {"mesh", "star", "ring", "pairwise", "halving_doubling", "recursive_doubling",
-                             "nhr", "bruck", "binomial", "double_tree"}) {
+  for (const core::Family& entry : core::families()) {
+    const std::string name(entry.name);
+    const char* const family = name.c_str();
     const Body body = with_stream([](Comm& comm, const CudaStream& stream) {
       Bytes values = random_elements(TUTTI_BF16, 5 * 777, comm.rank());
       const DeviceArray<std::byte> on_device(stream, values);

@@ -47,7 +47,7 @@ std::string remark(Subject subject, const Values&... values) {
 const Settings& tcp_settings() {
   static const Settings settings = [] {
     Settings made = load_settings(nullptr);
-    made.transport = Transport::tcp;
+    made.transport.shares_memory = false;
     made.staging_bytes = kMinStagingBytes;
     made.interfaces = "127.0.0.1";
     return made;

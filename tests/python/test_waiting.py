@@ -65,6 +65,18 @@ def test_ctrl_c_ends_joining():
     tutticcl.spawn(body, 1)
 
 
+def test_a_late_signal_names_its_sender():
+    def body(comm):
+        if comm.rank == 0:
+            request = comm.nonblocking.wait_signal(1, 5)
+            with pytest.raises(TimeoutError, match="signal to or from rank 1 "):
+                request.wait(0.01)
+        comm.barrier()
+        return request.wait() if comm.rank == 0 else comm.signal(0, 5)
+
+    tutticcl.spawn(body, 2)
+
+
 @pytest.mark.parametrize("pause", [0, 0.05])
 def test_a_request_outlasts_ctrl_c_and_a_timeout(pause):
     def body(comm):

@@ -1,4 +1,7 @@
-"""Runs the distributed tests that come with PyTorch against Tutti, and prints the counts."""
+"""Runs the distributed tests that come with PyTorch against Tutti, and prints the counts.
+
+Example: python tests/python/torch_suite.py --ranks 3 broadcast
+"""
 
 import argparse
 import multiprocessing

@@ -84,7 +84,8 @@ int main(int argc, char** argv) try {
   };
   if (number(1, 0) > 0 && number(2, 1) >= 0 && number(3, 3) > 0)
     return tutti::test::soak(number(1, 0), number(2, 1), number(3, 3));
-  static_cast<void>(std::fputs("usage: soak FAULTS [FIRST_SEED [JOBS_AT_ONCE]]\n", stderr));
+  static_cast<void>(
+      std::fputs("usage: soak FAULTS [FIRST_SEED [JOBS_AT_ONCE]]\nExample: soak 1000\n", stderr));
   return 2;
 } catch (const std::exception& error) {
   static_cast<void>(std::fprintf(stderr, "soak: %s\n", error.what()));

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "base/types.hpp"
 #include "transport/fabric.hpp"
 #include "transport/fabric/fabric_link.hpp"
 #include "transport/fabric/hub.hpp"
@@ -12,7 +13,7 @@
 namespace tutti::core {
 namespace {
 
-constexpr int kMostRanks = std::numeric_limits<decltype(ofi::FrameHeader::source)>::max() + 1;
+static_assert(kMaxRanks <= std::numeric_limits<decltype(ofi::FrameHeader::source)>::max() + 1);
 
 class FabricCarrier final : public Fabric {
  public:
@@ -63,8 +64,6 @@ class FabricCarrier final : public Fabric {
 }  // namespace
 
 std::unique_ptr<Fabric> Fabric::open(Request request) {
-  if (request.ranks > kMostRanks)
-    fail(TUTTI_UNSUPPORTED, "links over libfabric serve at most {} ranks, not {}", kMostRanks, request.ranks);
   // Some providers start threads.
   const SignalShield shield;
   return std::make_unique<FabricCarrier>(std::move(request));

@@ -1,12 +1,13 @@
 // Two binary trees, after Sanders, Speck and Träff, one for the even parts and one for the odd. Nodes are
 // numbered from 1 in order, so leaves are odd, and shifting the second tree by one member makes the inner
 // members of each tree leaves of the other.
+#pragma once
+
 #include <bit>
 
-#include "algorithms/families.hpp"
+#include "algorithms/team.hpp"
 
 namespace tutti::core {
-namespace {
 
 // One phase. `visit` gets each parent whose subtree reaches `reach` nodes either way, its children, and a
 // part.
@@ -25,9 +26,7 @@ void at_height(Team& team, int reach, Visit visit) {
   team.next_phase();
 }
 
-}  // namespace
-
-void double_tree_all_reduce(Team& team) {
+inline void double_tree_all_reduce(Team& team) {
   const int root = static_cast<int>(std::bit_floor(static_cast<unsigned>(team.size())));
   for (int reach = 2; reach <= root; reach *= 2)
     at_height(team, reach,

@@ -1,21 +1,23 @@
 // Every member deals directly with every other, in one phase. It keeps the fixed order.
-#include "algorithms/families.hpp"
+#pragma once
+
+#include "algorithms/team.hpp"
 
 namespace tutti::core {
 
-void mesh_reduce_scatter(Team& team) {
+inline void mesh_reduce_scatter(Team& team) {
   for (const int owner : team.members()) team.add(owner, team.members(), owner);
   team.next_phase();
 }
 
-void mesh_all_gather(Team& team) {
+inline void mesh_all_gather(Team& team) {
   for (const int member : team.members())
     for (const int owner : team.members()) team.copy(member, owner, owner);
   team.next_phase();
 }
 
 // Unsliced, everyone sums everything in one shot.
-void mesh_all_reduce(Team& team) {
+inline void mesh_all_reduce(Team& team) {
   if (!team.is_unsliced()) {
     mesh_reduce_scatter(team);
     return mesh_all_gather(team);

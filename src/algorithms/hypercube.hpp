@@ -1,12 +1,13 @@
 // Recursive halving and doubling, after Rabenseifner. The corners of the cube are a power of two of the
 // members; each surplus member first folds into its left neighbour. Nearest corners pair up first, so the
 // fixed order is kept if the size is the difference of two powers of two: 1 to 4, 6 to 8, 12, 14 to 16, 24...
+#pragma once
+
 #include <bit>
 
-#include "algorithms/families.hpp"
+#include "algorithms/team.hpp"
 
 namespace tutti::core {
-namespace {
 
 struct Cube {
   explicit Cube(const Team& team)
@@ -30,51 +31,49 @@ void across(Team& team, int bit, Visit visit) {
   team.next_phase();
 }
 
-void fold(Team& team) {
+inline void fold(Team& team) {
   for (int pair = 0; pair < Cube(team).surplus; ++pair)
     for (const int part : team.members()) team.add(2 * pair, 2 * pair + 1, part);
   team.next_phase();
 }
 
-void unfold(Team& team) {
+inline void unfold(Team& team) {
   for (int pair = 0; pair < Cube(team).surplus; ++pair)
     for (const int part : team.members()) team.copy(2 * pair + 1, 2 * pair, part);
   team.next_phase();
 }
 
-void fold_and_halve(Team& team) {
+inline void fold_and_halve(Team& team) {
   fold(team);
   for (int bit = 1; bit < Cube(team).corners; bit *= 2)
     across(team, bit, [&](int keeper, int opposite, int part) { team.add(keeper, opposite, part); });
 }
 
-void double_and_unfold(Team& team) {
+inline void double_and_unfold(Team& team) {
   for (int bit = Cube(team).corners / 2; bit > 0; bit /= 2)
     across(team, bit, [&](int keeper, int opposite, int part) { team.copy(opposite, keeper, part); });
   unfold(team);
 }
 
-}  // namespace
-
-void halving_reduce_scatter(Team& team) {
+inline void halving_reduce_scatter(Team& team) {
   fold_and_halve(team);
   for (int pair = 0; pair < Cube(team).surplus; ++pair) team.add(2 * pair + 1, 2 * pair, 2 * pair + 1);
   team.next_phase();
 }
 
-void doubling_all_gather(Team& team) {
+inline void doubling_all_gather(Team& team) {
   for (int pair = 0; pair < Cube(team).surplus; ++pair) team.copy(2 * pair, 2 * pair + 1, 2 * pair + 1);
   team.next_phase();
   double_and_unfold(team);
 }
 
-void halving_doubling_all_reduce(Team& team) {
+inline void halving_doubling_all_reduce(Team& team) {
   fold_and_halve(team);
   double_and_unfold(team);
 }
 
 // Opposite corners swap the whole unsliced sum.
-void doubling_all_reduce(Team& team) {
+inline void doubling_all_reduce(Team& team) {
   const Cube cube(team);
   fold(team);
   for (int bit = 1; bit < cube.corners; bit *= 2) {

@@ -1,12 +1,14 @@
 // The non-uniform hierarchical ring: log2(size) phases and no extra bytes for any size, with the largest
 // transfers between the nearest members.
+#pragma once
+
 #include <bit>
 
-#include "algorithms/families.hpp"
+#include "algorithms/team.hpp"
 
 namespace tutti::core {
 
-void nhr_reduce_scatter(Team& team) {
+inline void nhr_reduce_scatter(Team& team) {
   for (int distance = 1; distance < team.size(); distance *= 2) {
     for (const int member : team.members())
       for (int back = 0; back + distance < team.size(); back += 2 * distance)
@@ -15,7 +17,7 @@ void nhr_reduce_scatter(Team& team) {
   }
 }
 
-void nhr_all_gather(Team& team) {
+inline void nhr_all_gather(Team& team) {
   for (int distance = static_cast<int>(std::bit_floor(team.size() - 1U)); distance > 0; distance /= 2) {
     for (const int member : team.members())
       for (int back = 0; back + distance < team.size(); back += 2 * distance)

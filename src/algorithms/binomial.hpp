@@ -1,14 +1,15 @@
 // A binomial tree for each part, rooted at its owner. Aligned runs of 1, 2, 4... members merge, which is
 // the fixed order itself, so it is kept for every size and every owner in log2(size) phases.
+#pragma once
+
 #include <bit>
 
-#include "algorithms/families.hpp"
+#include "algorithms/team.hpp"
 
 namespace tutti::core {
-namespace {
 
 // The member of a run that holds the run's share of `part`: the one whose low bits are most like it.
-int holder_in(int first, int width, int part, int size) {
+inline int holder_in(int first, int width, int part, int size) {
   for (int bit = width / 2; bit > 0; bit /= 2)
     if ((part & bit) != 0 && first + bit < size) first += bit;
   return first;
@@ -27,14 +28,12 @@ void merge_runs(Team& team, int width, Visit visit) {
   team.next_phase();
 }
 
-}  // namespace
-
-void binomial_reduce_scatter(Team& team) {
+inline void binomial_reduce_scatter(Team& team) {
   for (int width = 1; width < team.size(); width *= 2)
     merge_runs(team, width, [&](int parent, int child, int part) { team.add(parent, child, part); });
 }
 
-void binomial_all_gather(Team& team) {
+inline void binomial_all_gather(Team& team) {
   for (int width = static_cast<int>(std::bit_floor(team.size() - 1U)); width > 0; width /= 2)
     merge_runs(team, width, [&](int parent, int child, int part) { team.copy(child, parent, part); });
 }
