@@ -10,7 +10,7 @@ BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi lint
-.PHONY: test-gpu gpu-bundle format clean torch-env
+.PHONY: test-gpu gpu-bundle docs format clean torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -104,6 +104,11 @@ versus-mpi:
 lint: torch-env
 	$(call build,test,build test mpi lint)
 	scripts/lint
+
+docs: torch-env
+	$(call build,test,build test mpi,,--target settings_page)
+	$(BIN)/settings_page <docs/settings.md >build/settings.md && mv build/settings.md docs
+	$(ENV)/bin/python bench/chart.py docs/all_reduce.svg
 
 format:
 	git ls-files -z '*.c' '*.cpp' '*.cu' '*.h' '*.hpp' | xargs -0 clang-format -i

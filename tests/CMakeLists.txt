@@ -13,12 +13,15 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC tutti tutti_check GTest::gmock)
 
 function(tutti_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "SOURCES;LINKS")
+  if(test_LABEL)
+    set(label LABELS ${test_LABEL})
+  endif()
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LINKS} GTest::gmock GTest::gtest_main)
   target_include_directories(${name} PRIVATE .)
   gtest_discover_tests(${name} NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 300 ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
+    PROPERTIES TIMEOUT 300 ${label} ENVIRONMENT "RC_PARAMS=seed=1 max_success=15")
 endfunction()
 
 if(CMAKE_CROSSCOMPILING)
@@ -39,11 +42,11 @@ endif()
 
 # These have one thread, so ThreadSanitizer has nothing to find in them.
 if(NOT TUTTI_SANITIZERS MATCHES thread)
-  tutti_test_program(plan_tests
+  tutti_test_program(plan_tests LABEL core
     SOURCES algorithms_test.cpp checker_test.cpp exchange_proof_test.cpp kernels_test.cpp mutation_test.cpp
             selection_test.cpp support/interpreter.cpp
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
-  tutti_test_program(settings_tests
+  tutti_test_program(settings_tests LABEL core
     SOURCES address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp
     LINKS tutti_transport)
   target_compile_definitions(settings_tests PRIVATE
@@ -58,7 +61,7 @@ add_library(core_suites OBJECT
 target_link_libraries(core_suites PUBLIC test_support tutti_transport rapidcheck)
 set_target_properties(core_suites PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(core_suites PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
-tutti_test_program(core_tests LINKS core_suites)
+tutti_test_program(core_tests LABEL core LINKS core_suites)
 
 # The suites that any communicator must pass run again on each transport, and on hosts of unequal size.
 function(tutti_repeat_suites name)

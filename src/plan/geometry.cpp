@@ -22,7 +22,9 @@ constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;
 // Long enough to hide the system calls and the latency, and short enough to stay in the shared cache.
 constexpr std::size_t kNetworkPiece = 512 * kKiB;
 
-std::size_t best_slot(const Topology& topology) {
+std::size_t best_slot(const Outline& outline, const Topology& topology) {
+  // Its buffers are the largest for the bytes that it stages.
+  if (topology.caches.is_one_mesh && outline.collective == Collective::all_to_all) return kSlotOnMesh / 2;
   if (topology.caches.is_one_mesh) return topology.crowded() ? 2 * kSlotOnMesh : kSlotOnMesh;
   return topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
 }
@@ -35,7 +37,7 @@ std::size_t longest_piece(const Outline& outline, std::size_t widening, const To
     const std::size_t cells = outline.cells * widening;
     longest = std::min(longest, slot_bytes(outline.pool, topology.staging_bytes) / cells);
     if (!topology.networked())
-      longest = std::min(longest, std::max(best_slot(topology) / cells, kShortestPiece));
+      longest = std::min(longest, std::max(best_slot(outline, topology) / cells, kShortestPiece));
   }
   return round_down(longest, kCacheLine);
 }
@@ -57,8 +59,9 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   if (!outline.has_partial_sums) widening = 1;
   Geometry geometry;
   geometry.block_bytes = outline.slices == 1 ? bytes : round_up(divide_up(bytes, outline.slices), kCacheLine);
-  geometry.beyond_cache = footprint(outline, bytes, topology.cluster) >= topology.usable_shared_cache();
-  geometry.backwards = geometry.beyond_cache;
+  const std::size_t touched = footprint(outline, bytes, topology.cluster);
+  geometry.beyond_cache = touched >= topology.usable_shared_cache();
+  geometry.backwards = touched > topology.caches.per_core;
   if (outline.route == Route::line) {
     geometry.piece_bytes = round_up(geometry.block_bytes, sizeof(Scalar));
     if (geometry.piece_bytes * std::max(outline.cells, 1) > kLinePayload) return std::nullopt;

@@ -1,9 +1,9 @@
 import contextlib
+import csv
+import json
 import re
 import subprocess
 import time
-import csv
-import json
 from pathlib import Path
 
 import pytest

@@ -7,11 +7,13 @@ holds make commands, which the CI script runs for real, or the pip command that 
 
 import os
 import re
+import statistics
+from pathlib import Path
 
 import pytest
 from conftest import BUILD, SOURCE, shell
 
-PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+PAGES = [SOURCE / "README.md", SOURCE / "CONTRIBUTING.md", *sorted((SOURCE / "docs").glob("*.md"))]
 BLOCKS = [
     pytest.param(language, text, id=f"{page.stem}-{index}")
     for page in PAGES
@@ -84,15 +86,40 @@ def test_every_function_is_documented():
         assert [name for name in functions if f"`{name}`" not in manual] == []
 
 
-def test_settings_page_matches_the_table():
-    defaults, aliases = {}, []
-    for line in shell("tutti --help").stdout.splitlines():
-        if setting := re.fullmatch(r"  (TUTTI_\w+) .*?(?: \(default (.+)\))?", line):
-            defaults[setting[1]] = setting[2] or ""
-        elif alias := re.fullmatch(r" +alias (\w+)", line):
-            aliases.append((alias[1], list(defaults)[-1]))
-    assert aliases
-
+def test_the_settings_page_comes_from_the_table():
     page = (SOURCE / "docs" / "settings.md").read_text()
-    assert dict(re.findall(r"^\| `(TUTTI_\w+)` \|[^|]*\| (?:`(\w+)` )?\|", page, re.MULTILINE)) == defaults
-    assert re.findall(r"^\| `((?:[HN]CCL|GLOO)_\w+)` \| `(\w+)` \|", page, re.MULTILINE) == aliases
+    without_rows = re.sub(r"^\| `\w+` \|.*\|.*\|.*\|\n", "", page, flags=re.MULTILINE)
+    assert "`TUTTI_BUFFSIZE`" not in without_rows
+    assert shell(f"{BUILD}/bin/settings_page", input=without_rows).stdout == page, "run `make docs`"
+
+
+def test_the_chart_and_the_headline_come_from_the_stored_runs():
+    environment = SOURCE / "build" / "torch-env"
+    if not environment.exists():
+        pytest.skip("`make test` installs matplotlib")
+    shell(f"{environment}/bin/python {SOURCE}/bench/chart.py chart.svg")
+    drawn, stored = (
+        re.findall(r">([^<>]+)</text>", path.read_text())
+        for path in (Path("chart.svg"), SOURCE / "docs/all_reduce.svg")
+    )
+    assert "Intel MPI" in drawn
+    assert drawn == stored, "run `make docs`"
+    readme = " ".join((SOURCE / "README.md").read_text().split())
+    for file, peer in [("intel_mpi.txt", "Intel MPI"), ("open_mpi.txt", "Open MPI")]:
+        means = re.findall(r"all_reduce +geometric mean +(\S+)", (SOURCE / "bench/runs" / file).read_text())
+        assert f"{statistics.median(map(float, means)):.1f} times as fast as {peer}" in readme
+
+
+def test_every_help_has_an_example(prefix):
+    def subcommands(command):
+        listed = shell(f"{command} --help").stdout.partition("Subcommands:")[2].partition("\n\n")[0]
+        names = re.findall(r"^  (\w+)", listed, re.MULTILINE)
+        return [command, *(each for name in names for each in subcommands(f"{command} {name}"))]
+
+    commands = subcommands("tutti")
+    assert "tutti bench moe" in commands
+    scripts = [*SOURCE.glob("scripts/*"), *SOURCE.glob("bench/*"), *prefix.glob("lib/tutti/compat/bin/*cc")]
+    commands += [path for path in scripts if path.is_file() and os.access(path, os.X_OK)]
+    benchmarks = [BUILD / "bin" / path.stem for path in SOURCE.glob("bench/*.cpp")]
+    for command in commands + benchmarks:
+        assert re.search(r"^Examples?: ", shell(f"{command} --help").stdout, re.MULTILINE), command

@@ -1,7 +1,10 @@
 add_library(simulated_grid STATIC simulated_grid.cpp)
 target_include_directories(simulated_grid PUBLIC . $<TARGET_PROPERTY:tutti_cuda,INTERFACE_INCLUDE_DIRECTORIES>)
 # The bodies read memory as words of any width, as a GPU does.
-target_compile_options(simulated_grid PRIVATE -fno-strict-aliasing $<$<NOT:$<BOOL:${TUTTI_SANITIZERS}>>:-O1>)
+target_compile_options(simulated_grid PRIVATE -fno-strict-aliasing)
+if(NOT TUTTI_SANITIZERS)
+  target_compile_options(simulated_grid PRIVATE -O1)
+endif()
 
 set(fake_folder ${PROJECT_BINARY_DIR}/fake-cuda)
 add_library(fake_cuda SHARED driver/devices.cpp driver/launches.cpp driver/memory.cpp driver/runtime.cpp
