@@ -10,7 +10,7 @@ BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi lint
-.PHONY: test-gpu gpu-bundle docs format clean torch-env
+.PHONY: test-gpu gpu-bundle sanitize-core docs format clean torch-download torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -37,6 +37,9 @@ demo:
 wheel:
 	@scripts/install-packages build wheel
 	@scripts/build-wheel $(PYTHON)
+
+torch-download:
+	@scripts/torch-env $(TORCH) >/dev/null
 
 torch-env:
 	@scripts/install-packages build wheel
@@ -84,6 +87,12 @@ sanitize:
 	ctest --preset asan
 	$(call build,tsan,build test)
 	ctest --preset tsan
+
+sanitize-core:
+	$(call build,asan,build test,,--target core_tests parser_tests plan_tests settings_tests)
+	ctest --preset asan -L core
+	$(call build,tsan,build test,,--target core_tests)
+	ctest --preset tsan -L core
 
 soak:
 	$(call build,test,build test mpi,,--target soak)

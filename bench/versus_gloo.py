@@ -1,7 +1,7 @@
 """Times a Gloo group and a Tutti group, which take turns in the same processes.
 
-tutti run -n 2 -- python bench/versus_gloo.py all_reduce
-tutti run -n 4 -- python bench/versus_gloo.py training
+Examples: tutti run -n 2 -- python bench/versus_gloo.py all_reduce
+          tutti run -n 4 -- python bench/versus_gloo.py training
 """
 
 import argparse

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "check/proved_plan.hpp"
 #include "job/outputs.hpp"
@@ -132,6 +133,8 @@ void prove_early(const core::Blueprint& plan, const BenchOptions& options, const
 }  // namespace
 
 int bench(BenchOptions options) {
+  if (std::isnan(options.timeout_seconds))
+    core::fail(TUTTI_INVALID_ARGUMENT, "--timeout is nan; give seconds");
   core::Settings settings = core::load_settings(nullptr);
   const auto plan =
       options.plan_file.empty() ? std::nullopt : std::optional(core::load_blueprint(options.plan_file));

@@ -75,7 +75,7 @@ TEST(Selection, UsesWindowsBeyondTheCache) {
 }
 
 TEST(Selection, SuitsAMesh) {
-  constexpr CacheSizes kMesh{2 * kMiB, 105 * kMiB, true};
+  constexpr CacheSizes kMesh{2 * kMiB, 105 * kMiB, 1};
   const auto choice = [](CacheSizes caches, std::size_t bytes) {
     return all_reduce_by({2, 2, "", caches}, bytes);
   };

@@ -13,7 +13,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.timeout.count(), 600);
   EXPECT_EQ(settings.connect_timeout.count(), 600);
   EXPECT_EQ(settings.log_level, LogLevel::warn);
-  EXPECT_EQ(name_of(settings.transport), "auto");
+  EXPECT_EQ(settings.transport, (Transport{true, Transport::Wire::tcp}));
   EXPECT_EQ(settings.reproducible, Reproducible::by_default);
   EXPECT_EQ(settings.wait, WaitPolicy::automatic);
   EXPECT_EQ(settings.ports, PortRange{});
@@ -31,7 +31,7 @@ TEST(Settings, ReadOurOwnVariables) {
                                            {"TUTTI_MEETING", "[::1]:7"},
                                            {"TUTTI_HOST", "a"},
                                            {"TUTTI_POD", "b"}});
-  EXPECT_EQ(name_of(settings.transport), "shm+fabric");
+  EXPECT_EQ(settings.transport, (Transport{true, Transport::Wire::fabric}));
   EXPECT_EQ(name_of(settings.transport), "shm+fabric");
   EXPECT_EQ(settings.reproducible, Reproducible::off);
   EXPECT_EQ(settings.wait, WaitPolicy::sleepy);
@@ -60,11 +60,11 @@ TEST(Settings, PreferOptionsThenOurNamesThenAliases) {
   const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c", nullptr, "d"};
   const Settings settings = settings_with(variables, &options);
   expect_staging(settings, 5, "options->staging_bytes", false);
-  EXPECT_EQ(name_of(settings.transport), "tcp");
+  EXPECT_EQ(settings.transport, (Transport{false, Transport::Wire::tcp}));
   EXPECT_EQ(settings.host + settings.pod + settings.nickname, "bcd");
 }
 
-TEST(Settings, KeepAStartUpDeadlineOfItsOwnWhenAChildChangesTheTimeout) {
+TEST(Settings, ApplyAChildsTimeoutToItsStartUpUnlessItsOptionsGiveBoth) {
   tutti_options options = TUTTI_OPTIONS_INIT;
   options.timeout_seconds = 7;
   const Settings parent = settings_with({{"TUTTI_CONNECT_TIMEOUT", "60"}});

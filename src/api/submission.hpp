@@ -40,9 +40,10 @@ std::unique_ptr<core::Operation> device_call(const std::shared_ptr<core::Communi
                "only collectives and messages go on a CUDA stream; make this call on host memory");
 }
 
+// It takes a copy, so that the caller may keep its arguments in registers.
 template <class Op, class Arguments>
 [[gnu::noinline]] void record(Group& group, const std::shared_ptr<core::Communicator>& comm,
-                              Arguments arguments) {
+                              Arguments arguments) {  // NOLINT(performance-unnecessary-value-param)
   tutti_stream* const stream = group.levels.back().stream;
   group.batch->add(
       comm,

@@ -13,7 +13,10 @@ struct CacheSizes {
   std::size_t per_core;
   std::size_t shared;
   // As on a Xeon: all cores reach the shared cache and each other slowly, but always sooner than memory.
-  bool is_one_mesh = false;
+  // A word, since it travels between hosts as bytes.
+  std::size_t mesh = 0;
+
+  bool is_one_mesh() const { return mesh != 0; }
 };
 
 CacheSizes cache_sizes();

@@ -36,8 +36,8 @@ inline void demote([[maybe_unused]] const std::byte* lines, [[maybe_unused]] std
 
 // The address may lie past the end of the buffer, since a prefetch cannot fault.
 inline void prefetch_beyond(const void* address, std::size_t bytes) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(address) +
-                                                   bytes));  // NOLINT(*-int-to-ptr)
+  const std::uintptr_t beyond = reinterpret_cast<std::uintptr_t>(address) + bytes;
+  __builtin_prefetch(reinterpret_cast<const void*>(beyond));  // NOLINT(*-int-to-ptr)
 }
 
 }  // namespace tutti::core

@@ -18,13 +18,14 @@ bool holds(const Geometry& geometry, const Outline& outline, std::size_t bytes, 
 }
 
 std::optional<Refutation> refute_geometry(const Outline& outline, Topology topology) {
-  topology.caches = {kMiB, kGiB};
   for (const std::size_t staging : {kMinStagingBytes, kMaxStagingBytes}) {
     topology.staging_bytes = staging;
     // Selection passes over a plan that does not fit.
     const bool may_refuse = outline.route == Route::line || staging == kMinStagingBytes;
-    for (const int processors : {1, outline.ranks}) {
-      topology.processors = processors;
+    // Crowded or not, on a mesh or not.
+    for (const unsigned machine : {0, 1, 2, 3}) {
+      topology.processors = machine % 2 == 0 ? 1 : outline.ranks;
+      topology.caches = {kMiB, kGiB, machine / 2};
       for (const int widening : {1, kGreatestWidening}) {
         for (std::size_t bytes = 0; bytes <= kMaxBufferBytes; bytes = 3 * bytes + 1) {
           const auto geometry = fit(outline, bytes, widening, topology);

@@ -24,8 +24,8 @@ constexpr std::size_t kNetworkPiece = 512 * kKiB;
 
 std::size_t best_slot(const Outline& outline, const Topology& topology) {
   // Its buffers are the largest for the bytes that it stages.
-  if (topology.caches.is_one_mesh && outline.collective == Collective::all_to_all) return kSlotOnMesh / 2;
-  if (topology.caches.is_one_mesh) return topology.crowded() ? 2 * kSlotOnMesh : kSlotOnMesh;
+  if (topology.caches.is_one_mesh() && outline.collective == Collective::all_to_all) return kSlotOnMesh / 2;
+  if (topology.caches.is_one_mesh()) return topology.crowded() ? 2 * kSlotOnMesh : kSlotOnMesh;
   return topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
 }
 

@@ -26,7 +26,9 @@ struct Topology {
   bool networked() const { return shares_memory ? cluster.hosts().size() > 1 : ranks() > 1; }
   // What the ranks of a host can count on. A mesh reports the cache of all its cores, whoever fills it.
   std::size_t usable_shared_cache() const {
-    return caches.is_one_mesh ? std::min(caches.shared, 16 * kMiB * processors) : caches.shared;
+    if (!caches.is_one_mesh()) return caches.shared;
+    const std::size_t cores = one_machine ? processors : divide_up(processors, cluster.hosts().size());
+    return std::min(caches.shared, 16 * kMiB * cores);
   }
   // Whether the two can read each other's staging.
   bool near(int a, int b) const {

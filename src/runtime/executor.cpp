@@ -20,7 +20,7 @@ Executor::Executor(const Seat& seat, Health& health)
       kernels_(best_kernels()),
       neighbours_(seat.topology.neighbours(rank_)),
       demoted_bytes_(seat.topology.crowded() ? 0 : kLongestDemotedCell),
-      rangefinder_(segment_, rank_, seat.topology.caches.is_one_mesh ? std::vector<int>() : neighbours_),
+      rangefinder_(segment_, rank_, seat.topology.caches.is_one_mesh() ? std::vector<int>() : neighbours_),
       courier_(seat.network.get(), segment_.ranks()),
       spares_(share_of_staging(seat.topology.staging_bytes)),
       sources_(segment_.ranks()),

@@ -49,7 +49,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   const auto bytes = static_cast<double>(geometry.block_bytes) / outline.pieces;
   // Where ranks share cores, some peers have written on the reader's own core.
   const double pull = topology.crowded() ? kPull - (kPull - kLocal) / topology.processors : kPull;
-  const bool stalls = topology.caches.is_one_mesh && !topology.crowded() && !geometry.beyond_cache;
+  const bool stalls = topology.caches.is_one_mesh() && !topology.crowded() && !geometry.beyond_cache;
   double busiest = 0;
   double total = 0;
   int exposed = 0;

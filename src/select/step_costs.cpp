@@ -41,9 +41,9 @@ StepCosts::StepCosts(const SimulatedCall& call, const MachineModel& model, const
                           (meaning.in.blocks(outline_.ranks) + meaning.out.blocks(outline_.ranks));
   const double neighbours =
       call.topology.one_machine ? outline_.ranks : static_cast<double>(cluster_.hosts().front().size());
-  buffer_byte_ = model.local_byte +
-                 model.shared_cache_byte * spilled_share(per_rank, call.topology.caches.per_core) +
-                 model.memory_byte * spilled_share(per_rank * neighbours, call.topology.caches.shared);
+  buffer_byte_ =
+      model.local_byte + model.shared_cache_byte * spilled_share(per_rank, call.topology.caches.per_core) +
+      model.memory_byte * spilled_share(per_rank * neighbours, call.topology.usable_shared_cache());
 
   // An earlier call has left each cell with its last reader.
   for (int rank = 0; rank < outline_.ranks; ++rank)

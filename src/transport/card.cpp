@@ -47,7 +47,7 @@ Card describe_self(int rank, const Settings& settings) {
   static const std::uint64_t ancestry = random_word();
   card.process = mix(ancestry, card.pid);
   card.pod = hash_of(settings.pod);
-  static const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
+  const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);
   set_text(card.host_name, settings.host.empty() ? host_name() : settings.host);
   set_text(card.nickname, settings.nickname);
@@ -71,7 +71,7 @@ Topology topology_of(std::span<const Card* const> cards, const Settings& setting
     CPU_OR(&machine.processors, &machine.processors, &card->processors);
     machine.quota = std::min(machine.quota, std::ceil(card->processor_quota));
     caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared),
-              caches.is_one_mesh && card->caches.is_one_mesh};
+              std::min(caches.mesh, card->caches.mesh)};
     share = std::min(share, card->share_of_processor);
   }
   const auto ranks = static_cast<int>(cards.size());

@@ -121,5 +121,7 @@ def test_every_help_has_an_example(prefix):
     scripts = [*SOURCE.glob("scripts/*"), *SOURCE.glob("bench/*"), *prefix.glob("lib/tutti/compat/bin/*cc")]
     commands += [path for path in scripts if path.is_file() and os.access(path, os.X_OK)]
     benchmarks = [BUILD / "bin" / path.stem for path in SOURCE.glob("bench/*.cpp")]
+    python = SOURCE / "build/torch-env/bin/python"
+    commands += [f"{python} {path}" for path in SOURCE.glob("bench/*.py") if python.exists()]
     for command in commands + benchmarks:
         assert re.search(r"^Examples?: ", shell(f"{command} --help").stdout, re.MULTILINE), command

@@ -55,6 +55,7 @@ class DeviceArray {
   }
   DeviceArray(const DeviceArray&) = delete;
   DeviceArray& operator=(const DeviceArray&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): a failure here should end the test program.
   ~DeviceArray() {
     stream_.free(elements_.data());
   }  // NOLINT(bugprone-exception-escape): the test then fails.
