@@ -9,8 +9,8 @@ FUZZ_SECONDS ?= 600
 BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
-.PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi lint
-.PHONY: test-gpu gpu-bundle sanitize-core docs format clean torch-download torch-env
+.PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
+.PHONY: test-gpu gpu-bundle sanitize-core lint lint-quick docs format clean torch-download torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -110,7 +110,10 @@ test-arm:
 versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
 
-lint: torch-env
+lint: lint-quick
+	scripts/tidy
+
+lint-quick: torch-env
 	$(call build,test,build test mpi lint)
 	scripts/lint
 

@@ -29,7 +29,9 @@ endfunction()
 
 function(compat_link target link)
   file(MAKE_DIRECTORY ${root}/lib)
-  file(CREATE_LINK ${target} ${root}/${link} SYMBOLIC)
+  if(NOT IS_SYMLINK ${root}/${link})
+    file(CREATE_LINK ${target} ${root}/${link} SYMBOLIC)
+  endif()
   compat_install(${link})
 endfunction()
 

@@ -56,9 +56,7 @@ class DeviceArray {
   DeviceArray(const DeviceArray&) = delete;
   DeviceArray& operator=(const DeviceArray&) = delete;
   // NOLINTNEXTLINE(bugprone-exception-escape): a failure here should end the test program.
-  ~DeviceArray() {
-    stream_.free(elements_.data());
-  }  // NOLINT(bugprone-exception-escape): the test then fails.
+  ~DeviceArray() { stream_.free(elements_.data()); }
 
   std::span<T> span() const { return elements_; }
   T* data() const { return elements_.data(); }

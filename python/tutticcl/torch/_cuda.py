@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any
 
 import torch
-import torch.distributed as dist
 
 from .. import _core
 from .._calls import Calls
@@ -16,6 +15,7 @@ from .._communicator import Communicator
 from .._errors import Error, InvalidArgumentError, UnsupportedError
 from .._requests import Lane, Request
 from .._tensors import taking_cuda_tensors
+from ._work import Outcome
 
 
 def refuse_capture() -> None:
@@ -83,7 +83,7 @@ def use_through_host(tensor: torch.Tensor) -> bool:
     return False
 
 
-class StreamWork(dist.Work):
+class StreamWork(Outcome):
     def __init__(
         self,
         calls: StreamCalls,
@@ -107,9 +107,6 @@ class StreamWork(dist.Work):
             raise self._explain(error) from None
         return True
 
-    def synchronize(self) -> None:
-        self.wait()
-
     def is_completed(self) -> bool:
         try:
             return all(request.done() for request in self._requests) and self._end.query()
@@ -123,13 +120,6 @@ class StreamWork(dist.Work):
         except Error as error:
             return self._explain(error)
         return None
-
-    def is_success(self) -> bool:
-        return self.exception() is None
-
-    def result(self) -> list[torch.Tensor]:
-        self.wait()
-        return self._outputs
 
     def get_future(self) -> Any:
         """It is complete at once, and makes the streams of those who use it wait."""

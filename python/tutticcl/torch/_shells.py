@@ -22,7 +22,7 @@ from ._collectives import COMMUNICATING, Collectives
 from ._cuda import StreamWork
 from ._dynamo import hide_methods
 from ._meeting import join
-from ._work import FINISHED, Finished, Work
+from ._work import FINISHED, Finished, Outcome, Work
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 
@@ -170,5 +170,5 @@ _all_reduce = _seen_by_modes("allreduce")
 for _name in COMMUNICATING:
     setattr(ProcessGroup, _name, _seen_by_modes(_name))
 
-for _kind in (Collectives, Backend, ProcessGroup, Work, Finished, StreamWork):
+for _kind in (Collectives, Backend, ProcessGroup, Outcome, Work, Finished, StreamWork):
     hide_methods(_kind)

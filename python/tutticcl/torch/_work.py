@@ -23,7 +23,23 @@ if TYPE_CHECKING:
 Requests = Sequence[Request]
 
 
-class Work(dist.Work):
+class Outcome(dist.Work):
+    """What follows from a subclass's `wait` and `exception`."""
+
+    _outputs: list[torch.Tensor]
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[torch.Tensor]:
+        self.wait()
+        return self._outputs
+
+    def synchronize(self) -> None:
+        self.wait()
+
+
+class Work(Outcome):
     """`requests` is a future while the call waits for the group's clerk to issue it."""
 
     def __init__(
@@ -70,16 +86,6 @@ class Work(dist.Work):
         except Exception as error:
             return error
         return None
-
-    def is_success(self) -> bool:
-        return self.exception() is None
-
-    def result(self) -> list[torch.Tensor]:
-        self.wait()
-        return self._outputs
-
-    def synchronize(self) -> None:
-        self.wait()
 
     def source_rank(self) -> int:
         self.wait()
