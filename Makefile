@@ -10,7 +10,7 @@ BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
-.PHONY: test-gpu gpu-bundle sanitize-core lint lint-quick docs format clean torch-download torch-env
+.PHONY: test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -110,12 +110,10 @@ test-arm:
 versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
 
-lint: lint-quick
-	scripts/tidy
-
-lint-quick: torch-env
+lint: torch-env
 	$(call build,test,build test mpi lint)
 	scripts/lint
+	scripts/tidy
 
 docs: torch-env
 	$(call build,test,build test mpi,,--target settings_page)
