@@ -249,6 +249,8 @@ TEST(Recovery, AFailedCallLeavesItsInputAndThenTouchesNothing) {
 }
 
 TEST(Recovery, AnotherThreadAbortsAStartUp) {
+  // This loads libfabric if it is needed, which nothing can interrupt.
+  Comm::create_all(1);
   for (const bool first_rank_is_frozen : {false, true}) {
     const Id id = create_id();
     std::optional<Child> first;

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
 #include "support/conformance.hpp"
 #include "support/process_state.hpp"
@@ -41,6 +42,8 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
       comm.all_to_all_v(in, {counts}, out, {counts});
       if (comm.rank() == 0) comm.send(in, 1);
       if (comm.rank() == 1) comm.recv(out, 0);
+      // The others then wait long enough to sleep.
+      if (comm.rank() == 0) std::this_thread::sleep_for(10ms);
       const moe::Batch batch = exchange.dispatch({token, ids});
       exchange.combine(batch, {exchange.outputs(batch), token});
       comm.signal(comm.rank());

@@ -29,11 +29,11 @@ void Watch::inspect(Seconds stalled) {
   PeerWait::inspect(stalled);
 }
 
-std::vector<int> Watch::awaited() {
-  std::vector<int> ranks;
+Watch::Peers Watch::awaited() {
+  Peers ranks;
   for (const auto [peer, value] : flight_.needs())
     if (flight_.progress_of(peer) < value) ranks.push_back(peer);
-  if (ranks.empty()) ranks.push_back(comm_.rank);
+  if (ranks.size() == 0) ranks.push_back(comm_.rank);
   return ranks;
 }
 

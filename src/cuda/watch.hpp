@@ -18,7 +18,7 @@ class Watch final : public PeerWait {
   std::string describe() const override { return call_(); }
 
  private:
-  std::vector<int> awaited() override;
+  Peers awaited() override;
   Holdup holdup(std::span<const int> peers) override;
 
   const Flight& flight_;

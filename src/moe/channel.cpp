@@ -109,8 +109,8 @@ class Channel::Stage final : public PeerWait {
     fail(TUTTI_MISMATCH, "ranks {} and {} made different calls up to {}", site_.rank, peer, describe());
   }
 
-  std::vector<int> awaited() override {
-    std::vector<int> peers;
+  Peers awaited() override {
+    Peers peers;
     for (const ExchangeStep& step : steps_)
       if (!is_met(step)) peers.push_back(step.peer);
     return peers;

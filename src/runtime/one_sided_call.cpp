@@ -93,12 +93,14 @@ Progress OneSidedCall::progress() {
   }
 }
 
-std::vector<int> OneSidedCall::awaited() {
+OneSidedCall::Peers OneSidedCall::awaited() {
   const bool complete =
       is_near(call_.peer)
           ? is_complete(nullptr)
           : comm_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
-  return complete ? std::vector<int>() : std::vector{call_.peer};
+  Peers peers;
+  if (!complete) peers.push_back(call_.peer);
+  return peers;
 }
 
 PeerCall OneSidedCall::summary() const {

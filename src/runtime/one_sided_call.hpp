@@ -33,7 +33,7 @@ class OneSidedCall final : public PeerWait {
  private:
   using Kind = OneSidedArguments::Kind;
 
-  std::vector<int> awaited() override;
+  Peers awaited() override;
   Holdup holdup(std::span<const int> peers) override;
   PeerCall summary() const;
 

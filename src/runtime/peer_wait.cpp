@@ -26,7 +26,7 @@ std::optional<std::string> PeerWait::loss_of(int peer, Seconds stalled) {
 void PeerWait::inspect(Seconds stalled) try {
   Health& health = comm_.health;
   health.inspect(stalled);
-  const std::vector<int> peers = awaited();
+  const Peers peers = awaited();
   std::uint64_t traffic = 0;
   for (const int peer : peers) {
     // What a peer did before it left still counts.
@@ -38,7 +38,7 @@ void PeerWait::inspect(Seconds stalled) try {
     if (!is_near(peer)) traffic += comm_.portal.with(peer, std::mem_fn(&WindowLink::moved));
   }
   if (std::exchange(inspected_traffic_, traffic) != traffic || stalled < quiet_since_) quiet_since_ = stalled;
-  if (!peers.empty())
+  if (peers.size() > 0)
     vigil_.keep(health, stalled - quiet_since_, std::max(least_timeout_, health.timeout()),
                 [&] { return holdup(peers); });
 } catch (...) {

@@ -2,6 +2,8 @@
 // the late.
 #pragma once
 
+#include <fmt/format.h>
+
 #include "runtime/communicator.hpp"
 #include "runtime/vigil.hpp"
 
@@ -19,8 +21,11 @@ class PeerWait : public Call {
  protected:
   explicit PeerWait(Communicator& comm) : Call(comm) {}
 
+  // A vector that keeps its first elements in place, so that an inspection does not allocate.
+  using Peers = fmt::basic_memory_buffer<int, 64>;
+
   // The ranks from which the call still needs something. The first is the one that it stands at.
-  virtual std::vector<int> awaited() = 0;
+  virtual Peers awaited() = 0;
   // Why nothing has come from them. There is at least one.
   virtual Holdup holdup(std::span<const int> peers) = 0;
 
