@@ -1,7 +1,5 @@
 #include "runtime/executor.hpp"
 
-#include "base/processor.hpp"
-
 namespace tutti::core {
 
 namespace {
@@ -102,8 +100,8 @@ inline void Executor::post(int stage) {
   own.digest.store(digest_, std::memory_order_relaxed);
   own.stamp.store(stamp(stage), std::memory_order_release);
   board_.posted.ring();
-  // A sender that runs ahead would otherwise stall on each flag until its old readers give up the line.
-  if (!outline().everyone_hears_everyone) prefetch_for_writing(&board_.flags[(round_ + 2) % kFlagDepth]);
+  // Such a sender may run ahead, so its next post comes too soon to prepare for.
+  if (!outline().everyone_hears_everyone) reclaim_flag(round_ + 2);
 }
 
 inline bool Executor::has_posted(int peer, int stage) {
@@ -123,8 +121,11 @@ inline bool Executor::has_posted(int peer, int stage) {
   if (courier_.was_used()) courier_.end_round();
   board_.released.store(round_, std::memory_order_release);
   board_.posted.ring();
-  // A rank that has posted in this round has released the one before.
-  if (outline().everyone_hears_everyone) released_by_all_ = round_ - 1;
+  if (outline().everyone_hears_everyone) {
+    // A rank that has posted in this round has released the one before.
+    released_by_all_ = round_ - 1;
+    if (outline().route == Route::line) reclaim_flag(round_ + 1);
+  }
   if (!cursor_.advance()) return Progress::done;
   health_.check();
   begin_round();

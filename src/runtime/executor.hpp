@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "base/processor.hpp"
 #include "base/wait.hpp"
 #include "kernels/kernels.hpp"
 #include "runtime/courier.hpp"
@@ -53,9 +54,19 @@ class Executor {
     ++round_;
     step_ = cursor_.plan->steps.data();
     const Pool pool = outline().pool;
+    // The flag comes back from its readers while the cells are being filled.
+    if (pool == Pool::exchange) prefetch_for_writing(&flag(rank_));
     operands_ = cursor_.plan->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
     slots_ = segment_.slot_of_first_rank(pool, round_);
     streams_cells_ = cursor_.geometry.streams_to_far_peers && rangefinder_.peers_are_far();
+  }
+
+  // A store to a flag would otherwise stall until its old readers give up the line. Taking only one of its
+  // two lines is worse than taking none, if the payload fills both.
+  void reclaim_flag(std::uint64_t round) const {
+    const Flag& own = board_.flags[round % kFlagDepth];
+    prefetch_for_writing(&own);
+    prefetch_for_writing(&own.payload.back());
   }
 
   bool acquire(std::uint64_t lag);
