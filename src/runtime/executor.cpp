@@ -100,7 +100,7 @@ inline void Executor::post(int stage) {
   own.digest.store(digest_, std::memory_order_relaxed);
   own.stamp.store(stamp(stage), std::memory_order_release);
   board_.posted.ring();
-  // Such a sender may run ahead, so its next post comes too soon to prepare for.
+  // A sender that waits for nobody posts again before a line could arrive, so it looks two rounds ahead.
   if (!outline().everyone_hears_everyone) reclaim_flag(round_ + 2);
 }
 
