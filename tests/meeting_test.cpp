@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <csignal>
 #include <cstring>
 #include <thread>
 
@@ -163,6 +164,33 @@ TEST(Meeting, NamesAHostThatDiesWhileOthersGather) {
                 testing::ThrowsMessage<Error>(testing::HasSubstr("the host of rank 1 left")));
     EXPECT_LT(Clock::now() - start, 2 * kPromptly);
   });
+}
+
+// The meeting still has the dead rank's card, since the rank that could withdraw it is frozen.
+TEST(Meeting, LetsAWitnessTellALateHostWhoDied) {
+  const auto let_settle = [] { std::this_thread::sleep_for(kSanitized ? 1s : 500ms); };
+  for (const int first : {0, 1}) {
+    const int late = first == 0 ? 3 : 0;
+    const Id id = create_id();
+    const auto expect_news = [&](int rank, int host) {
+      expect_error(
+          TUTTI_PEER_LOST, {"rank " + std::to_string(first + 2) + " (pid", "while the communicator was"},
+          [&] { Comm(id, rank, 4, on_host(host, 8)).barrier(); }, 8s);
+    };
+    const Child founder([&] { Comm(id, first, 4, on_host(0)); });
+    let_settle();
+    Child witness([&] { expect_news(first + 1, 0); });
+    const Child doomed([&] { Comm(id, first + 2, 4, on_host(0)); });
+    let_settle();
+    kill(founder.pid(), SIGSTOP);
+    kill(witness.pid(), SIGSTOP);
+    kill(doomed.pid(), SIGKILL);
+    Child latecomer([&] { expect_news(late, 1); });
+    let_settle();
+    kill(witness.pid(), SIGCONT);
+    witness.expect_success();
+    latecomer.expect_success();
+  }
 }
 
 TEST(Meeting, SaysWhyItCannotBeReached) {

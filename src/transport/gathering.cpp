@@ -147,14 +147,17 @@ Error Gathering::timeout(std::span<const int> missing) const {
 }
 
 void Gathering::linger(const Error& verdict, bool offers_segment) {
-  seat_ = nullptr;
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
+  // Other hosts may have got the roster just now, and would blame whichever rank they found gone.
+  Network* const network = seat_ != nullptr && !timed_out ? seat_->network.get() : nullptr;
+  seat_ = nullptr;
   bool reported = false;
-  for (const auto start = Clock::now(); offers_segment || keeps_meeting();
+  for (const auto start = Clock::now(); offers_segment || keeps_meeting() || network != nullptr;
        std::this_thread::sleep_for(kLongestNap / 25)) {
     if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks()) return;
     try {
+      if (network != nullptr) network->tell_callers(verdict);
       if (!timed_out) take_up_duties();
       reported = reported || (envoy_ && envoy_->report(verdict));
     } catch (const Error&) {

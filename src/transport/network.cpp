@@ -48,6 +48,17 @@ Gossip& Network::start_gossip(const Cluster& cluster) {
   return gossip;
 }
 
+void Network::tell_callers(const Error& verdict) {
+  for (int peer = 0; peer < membership_.ranks(); ++peer) {
+    Link& link = tcp_.control_link(peer);
+    // To write on an idle link would call the peer, whose address this rank may not have.
+    if (told_callers_.contains(peer) || !link.may_deliver()) continue;
+    Conversation conversation(link);
+    conversation.say(verdict);
+    if (conversation.flush()) told_callers_.insert(peer);
+  }
+}
+
 bool Network::needs_nothing(int peer, bool exiting) const {
   const Card& own = membership_.card(membership_.rank());
   const Card& theirs = membership_.card(peer);

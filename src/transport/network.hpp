@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "transport/fabric.hpp"
 #include "transport/gossip.hpp"
@@ -22,6 +23,9 @@ class Network final : public Switchboard::Client {
   void spread_news() {
     if (gossip_) gossip_->spread();
   }
+
+  // In place of gossip, for a rank whose start-up has failed. Call it until the rank leaves.
+  void tell_callers(const Error& verdict);
 
   Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
   // Why peers cannot connect to this rank, if they cannot.
@@ -47,6 +51,7 @@ class Network final : public Switchboard::Client {
   TcpCarrier tcp_;
   std::unique_ptr<Fabric> fabric_;
   std::optional<Gossip> gossip_;
+  std::set<int> told_callers_;
   std::optional<Switchboard::Subscription> subscription_;
 };
 
