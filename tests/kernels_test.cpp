@@ -154,6 +154,23 @@ TEST(Kernels, CopyExactlyTheirBytes) {
   }
 }
 
+// Which loop copies depends on how far the destination is past the source in its page.
+TEST(Kernels, CopyBetweenAnyOffsetsInAPage) {
+  constexpr std::size_t kLength = 5 * core::kPage + 333;
+  const Bytes original = random_elements(TUTTI_U8, 16 * core::kPage, 4);
+  for (const Kernels& kernels : kernels_of_every_instruction_set()) {
+    for (const CopyKernel copy : {kernels.copy, kernels.copy_from_memory, kernels.streaming_copy}) {
+      for (const std::size_t lead : {0, 1, 16, 63, 64, 512, 1023, 1024, 4032, 4095}) {
+        Bytes found = original;
+        Bytes wanted = original;
+        copy(&found[8 * core::kPage + lead], found.data(), kLength);
+        std::memcpy(&wanted[8 * core::kPage + lead], original.data(), kLength);
+        ASSERT_TRUE(found == wanted) << kernels.instruction_set << ", a lead of " << lead;
+      }
+    }
+  }
+}
+
 TEST(Kernels, WeighRowsInOrderAndRoundOnce) {
   for (const tutti_type type : {TUTTI_F32, TUTTI_BF16, TUTTI_F16}) {
     for (const std::size_t sources : {0, 1, 9}) {
