@@ -25,8 +25,8 @@ namespace {
 using core::Clock;
 using core::Descriptor;
 
-// Survivors notice a lost peer within this time, and can say so before they are told to end.
-constexpr std::chrono::milliseconds kTimeToNotice{500};
+// Survivors can name a lost peer before they are told to end. A failed start-up holds them for half of this.
+constexpr std::chrono::milliseconds kTimeToNotice{1000};
 constexpr std::chrono::seconds kTimeToEnd{3};
 constexpr int kTickMilliseconds = 20;
 
