@@ -22,7 +22,7 @@ class PeerWait : public Call {
   explicit PeerWait(Communicator& comm) : Call(comm) {}
 
   // A vector that keeps its first elements in place, so that an inspection does not allocate.
-  using Peers = fmt::basic_memory_buffer<int, 64>;
+  using Peers = fmt::basic_memory_buffer<int, kMaxLocalRanks>;
 
   // The ranks from which the call still needs something. The first is the one that it stands at.
   virtual Peers awaited() = 0;
