@@ -51,15 +51,22 @@ double compare(const Communicator& comm, Collective collective, std::size_t byte
   return ratio;
 }
 
-void compare_all(const Communicator& comm, std::span<const std::size_t> sizes) {
-  bench::Buffer in(sizes.back());
-  bench::Buffer out(sizes.back());
+std::size_t offset_wanted(int argc, char** argv) {
+  const std::size_t offset = argc < 3 ? 0 : core::parse_bytes(argv[2]).value_or(core::kPage);
+  if (argc > 3 || offset >= core::kPage || offset % sizeof(float) != 0)
+    throw std::runtime_error("after the size comes only an offset: a multiple of 4 that is less than 4096");
+  return offset;
+}
+
+void compare_all(const Communicator& comm, std::span<const std::size_t> sizes, std::size_t offset) {
+  bench::Buffer in(offset + sizes.back());
+  bench::Buffer out(offset + sizes.back());
   if (comm.rank() == 0)
     fmt::print("{:<15}{:>10}{:>11}{:>11}{:>11}\n", "operation", "bytes", "mpi_us", "tutti_us", "mpi/tutti");
   for (const Collective collective : kCollectives) {
     double log_sum = 0;
     for (const std::size_t bytes : sizes)
-      log_sum += std::log(compare(comm, collective, bytes, in.data(), out.data()));
+      log_sum += std::log(compare(comm, collective, bytes, in.data() + offset, out.data() + offset));
     if (comm.rank() == 0)
       fmt::print("{:<15}{:>32}{:>11.2f}\n", core::meaning_of(collective).name, "geometric mean",
                  std::exp(log_sum / static_cast<double>(sizes.size())));
@@ -69,10 +76,12 @@ void compare_all(const Communicator& comm, std::span<const std::size_t> sizes) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (tutti::bench::helps(
-          argc, argv,
-          "Times five collectives beside MPI, up to the given size.\nExample: mpirun -np 2 versus_mpi 16M"))
+  if (tutti::bench::helps(argc, argv,
+                          "Times five collectives beside MPI, up to the given size, with buffers at the "
+                          "given offset in a page.\n"
+                          "Example: mpirun -np 2 versus_mpi 16M 16"))
     return 0;
-  return bench::run_under_mpi(
-      argc, argv, [&](const Communicator& comm) { compare_all(comm, bench::sizes_wanted(argc, argv)); });
+  return bench::run_under_mpi(argc, argv, [&](const Communicator& comm) {
+    compare_all(comm, bench::sizes_wanted(std::min(argc, 2), argv), offset_wanted(argc, argv));
+  });
 }

@@ -109,7 +109,9 @@ def test_logs_only_on_request():
 
 
 def test_compares_with_mpi():
-    assert shell(f"mpirun.openmpi -np 2 {BUILD}/bin/versus_mpi 1K").stdout.count("geometric mean") == 5
+    command = f"mpirun.openmpi -np 2 {BUILD}/bin/versus_mpi 1K"
+    assert shell(f"{command} 20").stdout.count("geometric mean") == 5
+    assert "multiple of 4" in shell(f"{command} 3", status=1).stderr
 
 
 @pytest.mark.parametrize("flags", ["-n 3", "--hosts 2+1 --presum -d float", "-n 2 --copy -d half"])
