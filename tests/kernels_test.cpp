@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <map>
 
 #include "support/elements.hpp"
 
@@ -17,15 +18,25 @@ namespace {
 
 using namespace core;
 
-std::vector<Kernels> kernels_of_every_instruction_set() {
+std::vector<Kernels> kernels_of_every_instruction_set(CopyTraits traits = copy_traits_of_this_processor()) {
   std::vector<Kernels> all;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    all.push_back(load_kernels());
+    all.push_back(load_kernels(traits));
     EXPECT_STREQ(all.back().instruction_set, hwy::TargetName(target));
   }
   hwy::SetSupportedTargetsForTest(0);
   return all;
+}
+
+// Between them these traits choose every loop, whichever processor runs the test.
+std::map<CopyKernel, const char*> every_copy() {
+  std::map<CopyKernel, const char*> copies;
+  for (const CopyTraits traits : {CopyTraits{}, CopyTraits{.is_amd = true, .has_fast_string_moves = true}})
+    for (const Kernels& kernels : kernels_of_every_instruction_set(traits))
+      for (const CopyKernel copy : {kernels.copy, kernels.copy_from_memory, kernels.streaming_copy})
+        copies.emplace(copy, kernels.instruction_set);
+  return copies;
 }
 
 // With `streaming` it also writes a second output, and both begin one element past an aligned address.
@@ -141,32 +152,28 @@ TEST(Kernels, IgnoreAndKeepTheCallersFloatMode) {
 
 TEST(Kernels, CopyExactlyTheirBytes) {
   const Bytes source = random_elements(TUTTI_U8, 30'100, 3);
-  for (const Kernels& kernels : kernels_of_every_instruction_set()) {
-    for (const CopyKernel copy : {kernels.copy, kernels.copy_from_memory, kernels.streaming_copy}) {
-      for (std::size_t bytes = 0; bytes < 30'000; bytes += bytes < 2100 ? 1 : 61) {
-        Bytes found(bytes + 200);
-        Bytes wanted = found;
-        copy(&found[bytes % 67], &source[bytes % 13], bytes);
-        std::memcpy(&wanted[bytes % 67], &source[bytes % 13], bytes);
-        ASSERT_TRUE(found == wanted) << kernels.instruction_set << ", " << bytes << " bytes";
-      }
+  for (const auto& [copy, instruction_set] : every_copy()) {
+    for (std::size_t bytes = 0; bytes < 30'000; bytes += bytes < 2100 ? 1 : 61) {
+      Bytes found(bytes + 200);
+      Bytes wanted = found;
+      copy(&found[bytes % 67], &source[bytes % 13], bytes);
+      std::memcpy(&wanted[bytes % 67], &source[bytes % 13], bytes);
+      ASSERT_TRUE(found == wanted) << instruction_set << ", " << bytes << " bytes";
     }
   }
 }
 
 // Which loop copies depends on how far the destination is past the source in its page.
 TEST(Kernels, CopyBetweenAnyOffsetsInAPage) {
-  constexpr std::size_t kLength = 5 * core::kPage + 333;
-  const Bytes original = random_elements(TUTTI_U8, 16 * core::kPage, 4);
-  for (const Kernels& kernels : kernels_of_every_instruction_set()) {
-    for (const CopyKernel copy : {kernels.copy, kernels.copy_from_memory, kernels.streaming_copy}) {
-      for (const std::size_t lead : {0, 1, 16, 63, 64, 512, 1023, 1024, 4032, 4095}) {
-        Bytes found = original;
-        Bytes wanted = original;
-        copy(&found[8 * core::kPage + lead], found.data(), kLength);
-        std::memcpy(&wanted[8 * core::kPage + lead], original.data(), kLength);
-        ASSERT_TRUE(found == wanted) << kernels.instruction_set << ", a lead of " << lead;
-      }
+  constexpr std::size_t kLength = 5 * kPage + 333;
+  const Bytes original = random_elements(TUTTI_U8, 16 * kPage, 4);
+  for (const auto& [copy, instruction_set] : every_copy()) {
+    for (const std::size_t lead : {0, 1, 16, 63, 64, 512, 1023, 1024, 4032, 4095}) {
+      Bytes found = original;
+      Bytes wanted = original;
+      copy(&found[8 * kPage + lead], found.data(), kLength);
+      std::memcpy(&wanted[8 * kPage + lead], original.data(), kLength);
+      ASSERT_TRUE(found == wanted) << instruction_set << ", a lead of " << lead;
     }
   }
 }

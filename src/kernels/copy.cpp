@@ -48,7 +48,7 @@ HWY_INLINE bool leads_by_less_than(std::size_t bytes, const std::byte* to, const
   return lead != 0 && lead < bytes;
 }
 
-// The loads come first, so that only one in four can meet such a store.
+// The loads come first, so that they wait for such stores once in four vectors, and not at each.
 template <bool kStreaming>
 HWY_INLINE void copy_four_vectors(std::byte* to, const std::byte* from) {
   const std::size_t step = hn::Lanes(Bytes());
@@ -101,29 +101,20 @@ void copy_by_string_move(std::byte* to, const std::byte* from, std::size_t bytes
   if (bytes < kKiB || leads_by_less_than(kCacheLine, to, from)) return copy<false>(to, from, bytes);
   __asm__ __volatile__("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
-
-bool has_fast_string_moves() {
-  constexpr unsigned kEnhancedRepMovsb = 1U << 9;
-  unsigned ignored = 0;
-  unsigned features = 0;
-  return __get_cpuid_count(7, 0, &ignored, &features, &ignored, &ignored) != 0 &&
-         (features & kEnhancedRepMovsb) != 0;
-}
 #endif
 
-void add_copies(Kernels& kernels) {
+void add_copies(Kernels& kernels, [[maybe_unused]] CopyTraits traits) {
   kernels.copy = copy<false>;
   kernels.copy_from_memory = copy<false, true>;
   kernels.streaming_copy = copy<true, true>;
 #if HWY_ARCH_X86_64
-  const bool is_amd = __builtin_cpu_is("amd");
   // On Zen 3 and 4, one stream of stores is up to a tenth faster than two.
-  if (is_amd) kernels.streaming_copy = copy<true>;
-  if (has_fast_string_moves()) {
+  if (traits.is_amd) kernels.streaming_copy = copy<true>;
+  if (traits.has_fast_string_moves) {
     // On Zen 3 to 5, a string move is up to a fifth faster from memory too.
-    if (is_amd) kernels.copy_from_memory = copy_by_string_move;
+    if (traits.is_amd) kernels.copy_from_memory = copy_by_string_move;
     // On Zen 3, the last without AVX-512, one from another core's cache has half its speed in some runs.
-    if (!is_amd || __builtin_cpu_supports("avx512f")) kernels.copy = copy_by_string_move;
+    if (!traits.is_amd || __builtin_cpu_supports("avx512f")) kernels.copy = copy_by_string_move;
   }
 #endif
   kernels.instruction_set = hwy::TargetName(HWY_TARGET);
@@ -135,6 +126,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tutti::core {
 HWY_EXPORT(add_copies);
-void add_copy_kernels(Kernels& kernels) { HWY_DYNAMIC_DISPATCH(add_copies)(kernels); }
+void add_copy_kernels(Kernels& kernels, CopyTraits traits) {
+  HWY_DYNAMIC_DISPATCH(add_copies)(kernels, traits);
+}
+
+CopyTraits copy_traits_of_this_processor() {
+#if HWY_ARCH_X86_64
+  constexpr unsigned kEnhancedRepMovsb = 1U << 9;
+  unsigned ignored = 0;
+  unsigned features = 0;
+  __get_cpuid_count(7, 0, &ignored, &features, &ignored, &ignored);
+  const bool is_amd = __builtin_cpu_is("amd");
+  return {.is_amd = is_amd, .has_fast_string_moves = (features & kEnhancedRepMovsb) != 0};
+#else
+  return {};
+#endif
+}
 }  // namespace tutti::core
 #endif

@@ -79,14 +79,21 @@ struct Kernels {
   }
 };
 
-void add_copy_kernels(Kernels& kernels);
+// They decide which copy is fastest. Every choice is right on every processor.
+struct CopyTraits {
+  bool is_amd = false;
+  bool has_fast_string_moves = false;
+};
+CopyTraits copy_traits_of_this_processor();
+
+void add_copy_kernels(Kernels& kernels, CopyTraits traits);
 void add_integer_kernels(Kernels& kernels);
 void add_float_kernels(Kernels& kernels);
 
 // The kernels of the best instruction set that Highway allows at this moment.
-inline Kernels load_kernels() {
+inline Kernels load_kernels(CopyTraits traits = copy_traits_of_this_processor()) {
   Kernels kernels;
-  add_copy_kernels(kernels);
+  add_copy_kernels(kernels, traits);
   add_integer_kernels(kernels);
   add_float_kernels(kernels);
   return kernels;
