@@ -18,6 +18,7 @@
 #include "job/processes.hpp"
 #include "job/relay.hpp"
 #include "job/roles.hpp"
+#include "transport/reception.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -25,8 +26,9 @@ namespace {
 using core::Clock;
 using core::Descriptor;
 
-// Survivors can name a lost peer before they are told to end. A failed start-up holds them for half of this.
+// Survivors can name a lost peer before they are told to end, even if a failed start-up holds them first.
 constexpr std::chrono::milliseconds kTimeToNotice{1000};
+static_assert(kTimeToNotice >= 2 * core::kGraceForLatecomers);
 constexpr std::chrono::seconds kTimeToEnd{3};
 constexpr int kTickMilliseconds = 20;
 

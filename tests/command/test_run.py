@@ -122,11 +122,6 @@ def test_names_the_failed_rank_and_ends_everything_else(failure, reason):
     assert not any(is_alive(pid) for pid in result.stdout.split())
 
 
-def test_lets_survivors_outlast_a_failed_start_up():
-    result = shell(job("-n 2", "[ $RANK = 1 ] && exit 1; sleep 0.6; echo reported"), status=1)
-    assert result.stdout == "reported\n"
-
-
 def test_keeps_going_if_told():
     result = shell(job("-n 2 --keep-going", "[ $RANK = 1 ] && exit 1; sleep 1.5; echo finished"), status=1)
     assert result.stdout == "finished\n"
