@@ -18,10 +18,11 @@ using core::kMiB;
 
 inline constexpr std::array kSizes{std::size_t{8}, kKiB, 8 * kKiB, 64 * kKiB, kMiB, 16 * kMiB, 64 * kMiB};
 
-// Those up to the program's only argument.
+// Those up to the program's first argument.
 inline std::span<const std::size_t> sizes_wanted(int argc, char** argv) {
   const std::size_t largest = argc == 1 ? kSizes.back() : core::parse_bytes(argv[1]).value_or(0);
-  if (argc > 2 || largest < kSizes.front()) throw std::runtime_error("give the largest size, such as 16M");
+  if (argc > 2) throw std::runtime_error("too many arguments; see --help");
+  if (largest < kSizes.front()) throw std::runtime_error("give the largest size, such as 16M");
   return {kSizes.begin(), std::ranges::upper_bound(kSizes, largest)};
 }
 
