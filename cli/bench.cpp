@@ -37,8 +37,7 @@ class Runner {
     auto op = static_cast<tutti_op>(task.op);
     const bool weighted = task.op == core::Operator::premul_sum;
     if (weighted)
-      tutti::check(tutti_op_create_premul_sum(comm_.get(), &op,
-                                              weight_of(task.type, comm_.rank()).bytes.data(), task.type));
+      tutti::check(tutti_op_create_premul_sum_double(comm_.get(), &op, weight_of(comm_.rank()), task.type));
     std::byte* first = memory_ + options_.misalignment * core::element_size(task.type);
     Row row{task, measure(task, op, Workload(task, comm_.rank(), first, first + buffer_bytes_)),
             std::nullopt};

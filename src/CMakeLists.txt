@@ -2,10 +2,10 @@ include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
   SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp machine.cpp
-          network_text.cpp process.cpp setting_table.cpp settings.cpp text.cpp trace_format.cpp wait.cpp
+          network_text.cpp process.cpp setting_table.cpp settings.cpp text.cpp trace_format.cpp types.cpp wait.cpp
   LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 tutti_layer(kernels USES base
-  SOURCES copy.cpp floats.cpp integers.cpp
+  SOURCES averages.cpp copy.cpp floats.cpp integers.cpp
   LINKS hwy::hwy)
 tutti_layer(plan USES base
   SOURCES blueprint.cpp call_sizes.cpp cluster.cpp exchange_plan.cpp geometry.cpp lowering.cpp msccl_file.cpp
@@ -39,7 +39,7 @@ tutti_layer(cuda USES moe
   LINKS ${CMAKE_DL_LIBS})
 tutti_layer(api USES cuda
   SOURCES collectives.cpp communicators.cpp devices.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp
-          one_sided.cpp plans.cpp recovery.cpp streams.cpp subgroups.cpp)
+          one_sided.cpp operators.cpp plans.cpp recovery.cpp streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)

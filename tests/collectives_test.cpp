@@ -56,10 +56,14 @@ TEST(Collectives, ReduceEveryTypeToTheSameBitsWithEveryAlgorithm) {
   const Body body = [](Comm& comm) {
     for_each_reduction([&](tutti_type type, core::Operator op) {
       std::vector<core::Scalar> weights(comm.size());
-      for (int rank = 0; rank < comm.size(); ++rank) weights[rank] = core::encode(type, 1.7 * rank - 2.2);
-      auto handle = static_cast<tutti_op>(op);
+      const auto scalar_of = [&](int rank) {
+        return core::kTypes[type].integer ? 7 * rank : 1.7 * rank - 2.2;
+      };
+      for (int rank = 0; rank < comm.size(); ++rank)
+        weights[rank] = core::encode(core::weight_type(type), scalar_of(rank));
+      auto handle = op == core::Operator::wrapping_avg ? TUTTI_WRAPPING_AVG : static_cast<tutti_op>(op);
       if (op == core::Operator::premul_sum)
-        check(tutti_op_create_premul_sum(comm.get(), &handle, &weights[comm.rank()], type));
+        check(tutti_op_create_premul_sum_double(comm.get(), &handle, scalar_of(comm.rank()), type));
       for (const std::size_t count : {1, 67}) {
         const std::size_t all = count * comm.size();
         std::vector<Bytes> inputs(comm.size());
@@ -80,6 +84,28 @@ TEST(Collectives, ReduceEveryTypeToTheSameBitsWithEveryAlgorithm) {
   };
   on_ranks(1, body);
   for (const char* algorithm : kAlgorithms) on_ranks(5, body, {.algorithm = algorithm});
+}
+
+TEST(Collectives, PremultiplyNarrowFloatsInFp32) {
+  on_ranks(3, [](Comm& comm) {
+    const auto sum = [&](double value, tutti_op op) {
+      core::Scalar element = core::encode(TUTTI_F16, value);
+      comm.all_reduce(Output(&element, 1, TUTTI_F16), op);
+      return core::decode(TUTTI_F16, element);
+    };
+    EXPECT_EQ(sum(0x1p15, PremulSum(comm, 0x1p-26, TUTTI_F16)), 3 * 0x1p-11);
+    // Each product alone would overflow.
+    const core::Scalar scalar = core::encode(TUTTI_F16, std::array{4096, -4096, 2}[comm.rank()]);
+    EXPECT_EQ(sum(100, PremulSum(comm, Input(&scalar, 1, TUTTI_F16))), 200);
+    tutti_op op = TUTTI_SUM;
+    for (const auto& [refused, type] : {std::pair(1e-50, TUTTI_BF16),
+                                        {1e39, TUTTI_F32},
+                                        {0.5, TUTTI_I32},
+                                        {128, TUTTI_I8},
+                                        {-1, TUTTI_U64}})
+      expect_status(tutti_op_create_premul_sum_double(comm.get(), &op, refused, type), TUTTI_INVALID_ARGUMENT,
+                    {"the scalar"});
+  });
 }
 
 TEST(Collectives, AcceptNullForBuffersThatARankLacks) {

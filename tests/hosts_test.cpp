@@ -50,7 +50,8 @@ void expect_reference_bits(const Comm& comm, tutti_type type, tutti_op op, std::
 void expect_same_bits(Comm& comm) {
   for (const std::size_t count : {1, 1001}) {
     expect_reference_bits(comm, TUTTI_F32, TUTTI_SUM, count);
-    expect_reference_bits(comm, TUTTI_BF16, TUTTI_AVG, count);
+    for (const tutti_type type : {TUTTI_BF16, TUTTI_I8, TUTTI_U64})
+      expect_reference_bits(comm, type, TUTTI_AVG, count);
   }
 }
 

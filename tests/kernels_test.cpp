@@ -58,7 +58,7 @@ void expect_reference(tutti_type type, Operator op, const std::vector<Bytes>& ar
   static const std::vector<Kernels> all = kernels_of_every_instruction_set();
   std::vector<Scalar> weights(arrays.size());
   for (std::size_t index = 0; index < weights.size(); ++index)
-    weights[index] = encode(type, 1.3 * static_cast<double>(index % 5) - 2.9);
+    weights[index] = encode(weight_type(type), 1.3 * static_cast<double>(index % 5) - 2.9);
   const Bytes wanted = reduce_by_reference(type, op, arrays, weights);
   for (const Kernels& kernels : all)
     for (const bool streaming : {false, true})
@@ -130,6 +130,38 @@ TEST(Kernels, SumInTheFixedOrderAndRoundOnce) {
   EXPECT_EQ(sum(TUTTI_F32, {0x1p24, 0, 0, 1, 1, 0}), 0x1p24);
   // Rounded after each addition this would be 256.
   EXPECT_EQ(sum(TUTTI_BF16, {256, 1, 1}), 258);
+}
+
+TEST(Kernels, LetNanWinInMinAndMax) {
+  for_each_reduction([](tutti_type type, Operator op) {
+    if (kTypes[type].integer || (op != Operator::min && op != Operator::max)) return;
+    std::vector<Bytes> arrays(3);
+    Bytes wanted;
+    for (std::size_t index = 0; index < 131; ++index) {
+      for (std::size_t source = 0; source < arrays.size(); ++source)
+        append(arrays[source], type, encode(type, source == index % 3 ? NAN : std::sin(index + source)));
+      append(wanted, type, encode(type, NAN));
+    }
+    for (const Kernels& kernels : kernels_of_every_instruction_set())
+      EXPECT_TRUE(run(kernels, type, op, arrays) == wanted) << kernels.instruction_set << kTypes[type].name;
+  });
+}
+
+TEST(Kernels, AverageTheExtremeIntegersOfTheMostRanks) {
+  for_each_reduction([](tutti_type type, Operator op) {
+    if (!kTypes[type].integer || op != Operator::avg) return;
+    const std::uint64_t lowest = is_signed(type) ? std::uint64_t{1} << (8 * element_size(type) - 1) : 0;
+    const auto pair = [&](std::uint64_t first, std::uint64_t second) {
+      Bytes array;
+      for (const std::uint64_t bits : {first, second}) append(array, type, std::bit_cast<Scalar>(bits));
+      return array;
+    };
+    std::vector arrays(kMaxRanks, pair(lowest, lowest - 1));
+    EXPECT_TRUE(run(best_kernels(), type, op, arrays) == arrays.front()) << kTypes[type].name;
+    arrays.back() = pair(lowest + 1, lowest - 2);
+    EXPECT_TRUE(run(best_kernels(), type, op, arrays) == pair(is_signed(type) ? lowest + 1 : 0, lowest - 2))
+        << kTypes[type].name;
+  });
 }
 
 TEST(Kernels, IgnoreAndKeepTheCallersFloatMode) {

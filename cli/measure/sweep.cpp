@@ -19,7 +19,9 @@ constexpr auto kTypeLabels = [] {
   return labels;
 }();
 constexpr auto kOpLabels = [] {
-  auto labels = kOperatorNames;
+  // nccl-tests has one average, so the list ends before the wrapping one.
+  std::array<std::string_view, static_cast<std::size_t>(Operator::wrapping_avg)> labels;
+  std::copy_n(kOperatorNames.begin(), labels.size(), labels.begin());
   labels[static_cast<std::size_t>(Operator::premul_sum)] = "mulsum";
   return labels;
 }();

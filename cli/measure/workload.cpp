@@ -27,7 +27,7 @@ int Task::blocks() const {
   return std::max(meaning_of(collective).in.blocks(ranks), meaning_of(collective).out.blocks(ranks));
 }
 
-Scalar weight_of(tutti_type type, int rank) { return encode(type, 1 + rank % 2); }
+double weight_of(int rank) { return 1 + rank % 2; }
 
 template <class ElementAt>
 Workload::Tile Workload::make_tile(ElementAt element_at) const {
@@ -59,7 +59,8 @@ Workload::Workload(const Task& task, int rank, std::byte* first, std::byte* seco
     inputs_.push_back(make_tile([&](std::size_t index) { return input_element(task, rank, block, index); }));
 
   std::vector<Scalar> weights(task.ranks);
-  for (int peer = 0; peer < task.ranks; ++peer) weights[peer] = weight_of(task.type, peer);
+  for (int peer = 0; peer < task.ranks; ++peer)
+    weights[peer] = encode(weight_type(task.type), weight_of(peer));
   std::vector<Scalar> operands(task.ranks);
   for (int block = 0; meaning.out.exists_on(rank, task.root) && block < meaning.out.blocks(task.ranks);
        ++block) {

@@ -27,7 +27,7 @@ struct Task {
 };
 
 // What a rank multiplies its input by in a pre-multiplied sum.
-core::Scalar weight_of(tutti_type type, int rank);
+double weight_of(int rank);
 
 class Workload {
  public:

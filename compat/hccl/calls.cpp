@@ -28,10 +28,17 @@ std::optional<tutti_type> arithmetic_type(HcclDataType type) {
   }
 }
 
+tutti_type opaque_type(HcclDataType type) {
+  tutti_type named = TUTTI_U8;
+  require_ok(tutti_type_named(&named, type == HCCL_DATA_TYPE_HIF8 ? "hifloat8" : "float8_e8m0fnu", TUTTI_U8));
+  return named;
+}
+
 Elements elements_of(uint64_t count, HcclDataType type) {
   if (count > kLargestCount)
     fail(Fault::bad_value, "the count is {}; it must be at most {}", count, kLargestCount);
-  return {count, arithmetic_type(type).value_or(TUTTI_U8)};
+  const auto arithmetic = arithmetic_type(type);
+  return {count, arithmetic ? *arithmetic : opaque_type(type)};
 }
 
 Reduction reduction_of(HcclReduceOp op, HcclDataType type) {

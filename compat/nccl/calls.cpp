@@ -20,7 +20,7 @@ tutti_type type_of(ncclDataType_t type) {
 
 Reduction reduction_of(ncclRedOp_t op, ncclDataType_t type, ncclComm_t handle) {
   constexpr std::array<tutti_op, ncclNumOps> kOperators{TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN,
-                                                        TUTTI_AVG};
+                                                        TUTTI_WRAPPING_AVG};
   if (static_cast<std::size_t>(op) < kOperators.size()) return {kOperators[op]};
   const auto comm = comms().find(handle);
   const std::lock_guard lock(comm->mutex);

@@ -259,6 +259,10 @@ class PremulSum {
   PremulSum(const Calls<false>& comm, Input scalar) : comm_(comm.get()) {
     check(tutti_op_create_premul_sum(comm_, &op_, scalar.count == 0 ? nullptr : scalar.data, scalar.type));
   }
+  // For elements of `type`, to which the scalar is not rounded.
+  PremulSum(const Calls<false>& comm, double scalar, tutti_type type) : comm_(comm.get()) {
+    check(tutti_op_create_premul_sum_double(comm_, &op_, scalar, type));
+  }
   PremulSum(const PremulSum&) = delete;
   PremulSum& operator=(const PremulSum&) = delete;
   ~PremulSum() { tutti_op_destroy(comm_, op_); }

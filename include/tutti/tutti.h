@@ -38,6 +38,7 @@ typedef enum tutti_status {
   TUTTI_STATUS_MAX_ENUM = 0x7fffffff
 } tutti_status;
 
+/* tutti_type_named makes further values. */
 typedef enum tutti_type {
   TUTTI_I8 = 0,
   TUTTI_U8 = 1,
@@ -66,6 +67,8 @@ typedef enum tutti_op {
   TUTTI_AND = 5,
   TUTTI_OR = 6,
   TUTTI_XOR = 7,
+  /* NCCL's average, in which a sum of integers wraps before it is divided. */
+  TUTTI_WRAPPING_AVG = 16,
   TUTTI_OP_MAX_ENUM = 0x7fffffff
 } tutti_op;
 
@@ -142,6 +145,8 @@ TUTTI_API const char* tutti_status_name(tutti_status status);
 TUTTI_API const char* tutti_last_error(void);
 /* Bytes per element, or 0 for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
+/* A type that is stored and reduced like `base`, but that a peer's call matches only with the same name. */
+TUTTI_API tutti_status tutti_type_named(tutti_type* type, const char* name, tutti_type base);
 /* Writes a line to standard error if TUTTI_LOG allows warnings. For layers on top of this interface. */
 TUTTI_API tutti_status tutti_warn(const char* text);
 /* Combines `in` into `out` on this rank alone, with the arithmetic of a collective. */
@@ -198,6 +203,9 @@ TUTTI_API tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op
 /* The same, but each call reads `*scalar` only when it begins to run. */
 TUTTI_API tutti_status tutti_op_create_premul_sum_deferred(tutti_comm* comm, tutti_op* op, const void* scalar,
                                                            tutti_type type);
+/* The scalar keeps the precision in which `type` is summed. One that does not fit there is refused. */
+TUTTI_API tutti_status tutti_op_create_premul_sum_double(tutti_comm* comm, tutti_op* op, double scalar,
+                                                         tutti_type type);
 TUTTI_API tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op);
 
 /* Sub-communicators. They take their parent's settings, amended by `options`, and may outlive it. */

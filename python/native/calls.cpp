@@ -21,7 +21,7 @@ Issued issue(const Handle& handle, MaybeStream stream, Call call) {
   return request;
 }
 
-// `op` is a constant, or the scalar of a pre-multiplied sum.
+// `op` is a constant, or the scalar of a pre-multiplied sum: one element, or a float and the call's type.
 template <class Call>
 Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call) {
   const auto with = [&](tutti_op chosen) {
@@ -29,7 +29,8 @@ Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call)
   };
   if (int constant = 0; nb::try_cast(op, constant, false)) return with(static_cast<tutti_op>(constant));
   const auto comm = handle.share();
-  return with(PremulSum(*comm, nb::cast<const Buffer&>(op).memory));
+  if (nb::isinstance<Buffer>(op)) return with(PremulSum(*comm, nb::cast<const Buffer&>(op).memory));
+  return with(PremulSum(*comm, nb::cast<double>(op[0]), static_cast<tutti_type>(nb::cast<int>(op[1]))));
 }
 
 Issued all_reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,

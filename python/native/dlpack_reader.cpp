@@ -46,6 +46,8 @@ std::optional<Buffer> DlpackReader::read(nb::handle array) const {
   const auto count = packed_count(*tensor);
   // DLPack cannot say that a negation is pending.
   if (known == types_.end() || !count || array.attr(is_negated_)().is(Py_True)) return std::nullopt;
+  // It describes the integers of fewer than eight bits as bytes.
+  if (tensor->dtype.bits == 8 && !array.attr(dtype_).is(known->own_dtype)) return std::nullopt;
   const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, *count, known->type);
   return Buffer{memory, known->element, nb::borrow(array), nb::none()};
 }
@@ -59,7 +61,7 @@ nb::object DlpackReader::locate(nb::handle array, nb::handle access) {
                         nb::len(nb::getattr(buffer.element, "operators")) != 0;
   const auto tensor = is_plain ? describe(array) : std::nullopt;
   if (tensor && std::ranges::find(types_, tensor->dtype, &KnownType::dtype) == types_.end())
-    types_.push_back({tensor->dtype, buffer.memory.type, buffer.element});
+    types_.push_back({tensor->dtype, buffer.memory.type, buffer.element, array.attr(dtype_)});
   return located;
 }
 

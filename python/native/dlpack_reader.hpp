@@ -24,6 +24,7 @@ class DlpackReader {
     nb::dlpack::dtype dtype;
     tutti_type type;
     nb::object element;
+    nb::object own_dtype;
   };
 
   std::optional<nb::dlpack::dltensor> describe(nb::handle array) const;
@@ -31,6 +32,7 @@ class DlpackReader {
   const Table& table_;
   nb::callable general_;
   nb::str is_negated_ = interned("is_neg");
+  nb::str dtype_ = interned("dtype");
   std::vector<KnownType> types_;
 };
 

@@ -33,6 +33,11 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   module.def("version", tutti_version);
+  module.def("named_type", [](const std::string& name, int base) {
+    tutti_type type = TUTTI_U8;
+    tutti::check(tutti_type_named(&type, name.c_str(), static_cast<tutti_type>(base)));
+    return static_cast<int>(type);
+  });
   module.def("is_interrupting_a_wait", is_interrupting_a_wait);
   bind_memory(module);
   bind_dlpack_reader(module);

@@ -3,6 +3,9 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
 
 from ._core import Buffer
 from ._elements import Element, Operator, PremulSum
@@ -29,18 +32,30 @@ def whole_number(value: int, name: str, lowest: int = 0, highest: int = 2**31 - 
     return number
 
 
-def operator_for(op: Operator, element: Element, array: Array) -> int | Buffer:
-    if op in element.operators:
+def operator_for(op: Operator, element: Element) -> int | Buffer | tuple[float, int]:
+    if isinstance(op, PremulSum):
+        if element.can_premultiply:
+            return _premultiplier(op.scalar, element)
+    elif op in element.operators:
         return element.operators[op]
-    if isinstance(op, PremulSum) and element.can_premultiply:
-        sample = array[0] if is_list(array) else array
-        if "int" in element.name and op.scalar != int(op.scalar):
-            raise InvalidArgumentError(f"the scalar {op.scalar} is no value of {element.name}")
-        return locate(
-            framework_of(sample).scalar(sample, float(op.scalar) if element.lanes == 2 else op.scalar), READ
-        )
     choices = f"use one of {', '.join(map(str, element.operators))}" if element.operators else "convert it"
     raise InvalidArgumentError(f"the operator {op!r} does not apply to {element.name}; {choices}")
+
+
+def _premultiplier(given: Any, element: Element) -> Buffer | tuple[float, int]:
+    """A float would lose the last bits of a long integer, so those go as an element."""
+    scalar = given.item() if hasattr(given, "item") else given
+    if scalar.imag:
+        raise InvalidArgumentError(f"the scalar {scalar} is complex; multiply the array by it first")
+    scalar = scalar.real
+    if "int" not in element.name:
+        return float(scalar), element.type
+    limits = np.iinfo(element.name)
+    if not limits.min <= scalar <= limits.max or scalar != int(scalar):
+        raise InvalidArgumentError(
+            f"the scalar {scalar} is no value of {element.name}; convert the array to a type that holds it"
+        )
+    return locate(np.array([int(scalar)], element.name), READ)
 
 
 def is_list(array: Array) -> bool:

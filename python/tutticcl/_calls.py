@@ -66,7 +66,7 @@ class Calls(ABC, Generic[Result]):
             source = target = locate(x, UPDATE)
         else:
             source, target = _locate_pair(x, out)
-        how = operator_for(op, source.element, x)
+        how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.all_reduce, (source, target, how), target, out)
 
     def reduce(self, x: Array, out: Array | None = None, op: Operator = "sum", root: int = 0) -> Result:
@@ -80,7 +80,7 @@ class Calls(ABC, Generic[Result]):
             source = target = locate(x, UPDATE)
         else:
             source, target = _locate_pair(x, out)
-        how = operator_for(op, source.element, x)
+        how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.reduce, (source, target, how, root), target, out)
 
     def broadcast(self, x: Array, out: Array | None = None, root: int = 0) -> Result:
@@ -102,7 +102,7 @@ class Calls(ABC, Generic[Result]):
             out = self._empty_block(x, counts)
         target = locate(out, WRITE)
         require_one_type(source, target)
-        how = operator_for(op, source.element, x)
+        how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.reduce_scatter, (source, target, how), target, out)
 
     def all_gather(self, x: Array, out: Array | None = None, *, counts: Counts = None) -> Result:

@@ -61,7 +61,7 @@ class Request:
 
 _Stream = Stream | None
 _Issued = Request | None
-_Operator = int | Buffer
+_Operator = int | Buffer | tuple[float, int]
 
 class Receipt:
     @property
@@ -162,6 +162,7 @@ def create_exchange(
     placement: Sequence[Sequence[int]],
     /,
 ) -> Exchange: ...
+def named_type(name: str, base: int, /) -> int: ...
 def version() -> str: ...
 def is_interrupting_a_wait() -> bool: ...
 def address_of(array: object, /) -> int: ...

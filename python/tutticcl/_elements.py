@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, TypeAlias
 
+from ._core import named_type
+
 
 @dataclass(frozen=True)
 class PremulSum:
@@ -49,8 +51,11 @@ def element_named(name: str, size: int) -> Element:
         return Element(name, _TYPES.index(name), 1, size, _operators(*names), can_premultiply=True)
     if name in _PARTS_OF_COMPLEX:
         part = _TYPES.index(_PARTS_OF_COMPLEX[name])
-        return Element(name, part, 2, size // 2, _operators("sum", "avg"), can_premultiply=True)
+        return Element(
+            name, named_type(name, part), 2, size // 2, _operators("sum", "avg"), can_premultiply=True
+        )
     if name == "bool":
         logical = _operators("min", "max", "and", "or", "xor")
-        return Element(name, _BYTE, 1, 1, {"sum": logical["or"], "prod": logical["and"], **logical})
-    return Element(name, _BYTE, size, 1, {})
+        operators = {"sum": logical["or"], "prod": logical["and"], **logical}
+        return Element(name, named_type(name, _BYTE), 1, 1, operators)
+    return Element(name, named_type(name, _BYTE), size, 1, {})

@@ -35,9 +35,6 @@ class Framework(ABC):
     def empty(self, like: Array, shape: Sequence[int]) -> Array: ...
 
     @abstractmethod
-    def scalar(self, like: Array, value: float) -> Array: ...
-
-    @abstractmethod
     def as_float32(self, array: Array) -> Array: ...
 
     @abstractmethod
@@ -69,9 +66,6 @@ class NumPy(Framework):
     def empty(self, like: Array, shape: Sequence[int]) -> Array:
         return np.empty(shape, like.dtype)
 
-    def scalar(self, like: Array, value: float) -> Array:
-        return np.array([value], like.dtype)
-
     def as_float32(self, array: Array) -> Array:
         return np.asarray(array, np.float32)
 
@@ -95,9 +89,6 @@ class BufferProtocol(NumPy):
 
     def empty(self, like: Array, shape: Sequence[int]) -> Array:
         return super().empty(self._viewed(like), shape)
-
-    def scalar(self, like: Array, value: float) -> Array:
-        return super().scalar(self._viewed(like), value)
 
     @staticmethod
     def _viewed(array: Array) -> Array:

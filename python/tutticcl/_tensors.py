@@ -64,9 +64,6 @@ class Torch(Framework):
     def empty(self, like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
         return like.new_empty(shape) if like.is_cuda else torch.empty(shape, dtype=like.dtype, device="cpu")
 
-    def scalar(self, like: torch.Tensor, value: float) -> torch.Tensor:
-        return torch.tensor([value], dtype=like.dtype, device="cpu")
-
     def as_float32(self, array: torch.Tensor) -> torch.Tensor:
         return array.float()
 

@@ -33,7 +33,12 @@ const char* tutti_version() { return TUTTI_VERSION_TEXT; }
 const char* tutti_status_name(tutti_status status) { return tutti::core::status_name(status); }
 const char* tutti_last_error() { return tutti::api::last_error.data(); }
 size_t tutti_type_size(tutti_type type) {
-  return tutti::core::is_known(type) ? tutti::core::kTypes[type].size : 0;
+  return tutti::core::is_known(type) ? tutti::core::element_size(type) : 0;
+}
+
+tutti_status tutti_type_named(tutti_type* type, const char* name, tutti_type base) {
+  using namespace tutti::api;
+  return guard([&] { require(type, "type") = tutti::core::named_type(&require(name, "name"), base); });
 }
 
 tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument) {
@@ -57,9 +62,7 @@ tutti_status tutti_reduce_local(const void* in, void* out, size_t count, tutti_t
   using namespace tutti::core;
   return tutti::api::guard([&] {
     const std::size_t bytes = bytes_of(count, element_size(type));
-    if (static_cast<unsigned>(op) > TUTTI_XOR || !applies_to(static_cast<Operator>(op), type))
-      fail(TUTTI_INVALID_ARGUMENT, "operator {} is no constant that applies to {}", static_cast<int>(op),
-           kTypes[type].name);
+    const Operator how = operator_of(op, type);
     if (bytes == 0) return;
     auto* const target = &tutti::api::require(static_cast<std::byte*>(out), "out");
     const std::array<const std::byte*, 2> sources{
@@ -69,7 +72,7 @@ tutti_status tutti_reduce_local(const void* in, void* out, size_t count, tutti_t
     if ((low != high && high - low < bytes) || (low | high) % element_size(type) != 0)
       fail(TUTTI_INVALID_ARGUMENT,
            "`in` and `out` must be aligned to their elements, and either equal or apart");
-    best_kernels().reduce(
-        type, static_cast<Operator>(op))({.sources = sources, .out = target, .bytes = bytes, .divisor = 2});
+    best_kernels().reduce(base_of(type),
+                          how)({.sources = sources, .out = target, .bytes = bytes, .divisor = 2});
   });
 }

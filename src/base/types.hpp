@@ -2,9 +2,11 @@
 
 #include <tutti/tutti.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "base/error.hpp"
@@ -46,12 +48,33 @@ inline constexpr auto kTypes = std::to_array<TypeInfo>({
 });
 static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
 
-constexpr bool is_known(tutti_type type) { return static_cast<std::size_t>(type) < kTypes.size(); }
+// A named type is 16 bits long. The highest is set, the lowest hold its base, and the rest stand for its
+// name.
+inline constexpr int kBaseTypeBits = 4;
+inline constexpr unsigned kNamedType = 1U << 15;
+static_assert(kTypes.size() <= 1U << kBaseTypeBits);
+
+// Only such a type may index kTypes.
+constexpr tutti_type base_of(tutti_type type) {
+  return static_cast<tutti_type>(static_cast<unsigned>(type) % (1U << kBaseTypeBits));
+}
+
+constexpr bool is_known(tutti_type type) {
+  const auto code = static_cast<unsigned>(type);
+  return code < kTypes.size() ||
+         (code / kNamedType == 1 && static_cast<unsigned>(base_of(type)) < kTypes.size());
+}
+
+constexpr bool is_signed(tutti_type type) { return kTypes[type].name.front() == 'i'; }
+
+tutti_type named_type(std::string_view name, tutti_type base);
+// Of any value, since it may come from another process.
+std::string type_name(tutti_type type);
 
 inline std::size_t element_size(tutti_type type) {
   if (!is_known(type))
     fail(TUTTI_INVALID_ARGUMENT, "type {} is unknown; use a tutti_type constant", static_cast<int>(type));
-  return kTypes[type].size;
+  return kTypes[base_of(type)].size;
 }
 
 inline std::size_t bytes_of(std::size_t count, std::size_t unit) {
@@ -64,23 +87,37 @@ inline std::size_t bytes_of(std::size_t count, std::size_t unit) {
 
 static_assert(static_cast<int>(Operator::bit_xor) == TUTTI_XOR);
 
-inline constexpr auto kOperatorNames =
-    std::to_array<std::string_view>({"sum", "prod", "min", "max", "avg", "and", "or", "xor", "premul_sum"});
+inline constexpr auto kOperatorNames = std::to_array<std::string_view>(
+    {"sum", "prod", "min", "max", "avg", "and", "or", "xor", "premul_sum", "wrapping_avg"});
 
 constexpr std::string_view name_of(Operator op) { return kOperatorNames[static_cast<std::size_t>(op)]; }
 
 constexpr bool applies_to(Operator op, tutti_type type) {
-  return op < Operator::bit_and || op > Operator::bit_xor || kTypes[type].integer;
+  return op < Operator::bit_and || op == Operator::premul_sum || kTypes[type].integer;
 }
 
-// How many times larger a partial result is than an element. Narrow floats accumulate in fp32.
+constexpr bool is_constant(tutti_op op) {
+  return static_cast<unsigned>(op) <= TUTTI_XOR || op == TUTTI_WRAPPING_AVG;
+}
+
+// Refuses all but the constants that apply to the type.
+Operator operator_of(tutti_op constant, tutti_type type);
+
+// The type in which kernels take the scalars of premul_sum. Narrow floats are multiplied and summed in fp32.
+constexpr tutti_type weight_type(tutti_type type) {
+  return kTypes[type].integer || type == TUTTI_F64 ? type : TUTTI_F32;
+}
+
+// How many times larger a partial result is than an element. An integer average keeps an ExactSum.
 constexpr int widening_of(tutti_type type, Operator op) {
-  const bool exact = kTypes[type].integer || op == Operator::min || op == Operator::max;
-  return exact || kTypes[type].size >= sizeof(float) ? 1
-                                                     : static_cast<int>(sizeof(float)) / kTypes[type].size;
+  const int size = kTypes[type].size;
+  if (kTypes[type].integer) return op == Operator::avg ? std::max(4 / size, 2) : 1;
+  return op == Operator::min || op == Operator::max ? 1 : kTypes[weight_type(type)].size / size;
 }
+static_assert(widening_of(TUTTI_U8, Operator::avg) == sizeof(ExactSum<std::uint8_t>));
+static_assert(kMaxRanks <= INT32_MAX / UINT16_MAX);
 
-// An fp32 sum of one-byte elements.
+// A four-byte sum of one-byte elements.
 inline constexpr int kGreatestWidening = 4;
 
 constexpr bool depends_on_order(tutti_type type, Operator op) {

@@ -27,7 +27,6 @@ FloatFormat format_of(tutti_type type) {
 }
 
 int unused_bits(tutti_type type) { return 64 - 8 * kTypes[type].size; }
-bool is_signed(tutti_type type) { return kTypes[type].name.front() == 'i'; }
 std::uint64_t bits_of(tutti_type type, Scalar element) {
   return std::bit_cast<std::uint64_t>(element) << unused_bits(type) >> unused_bits(type);
 }
@@ -36,6 +35,15 @@ std::int64_t signed_value(tutti_type type, std::uint64_t bits) {
 }
 Scalar from_bits(tutti_type type, std::uint64_t bits) {
   return std::bit_cast<Scalar>(bits_of(type, std::bit_cast<Scalar>(bits)));
+}
+
+Scalar average_integers(tutti_type type, std::span<const Scalar> operands) {
+  Int128 total = 0;
+  for (const Scalar operand : operands) {
+    const std::uint64_t bits = bits_of(type, operand);
+    total += is_signed(type) ? Int128{signed_value(type, bits)} : Int128{bits};
+  }
+  return from_bits(type, static_cast<std::uint64_t>(total / std::ssize(operands)));
 }
 
 Scalar reduce_integers(tutti_type type, Operator op, std::span<const Scalar> operands,
@@ -64,7 +72,7 @@ Scalar reduce_integers(tutti_type type, Operator op, std::span<const Scalar> ope
     else
       total += value;
   }
-  if (op != Operator::avg) return from_bits(type, total);
+  if (op != Operator::wrapping_avg) return from_bits(type, total);
   return from_bits(type, is_signed(type) ? signed_value(type, total) / std::ssize(operands)
                                          : bits_of(type, from_bits(type, total)) / operands.size());
 }
@@ -77,7 +85,7 @@ Real fold(Operator op, std::span<const Real> values) {
   const Real b = fold(op, values.subspan(split));
   if (op == Operator::prod) return a * b;
   if (op != Operator::min && op != Operator::max) return a + b;
-  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
+  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? a : b;
   const bool a_is_lower = a == b ? std::signbit(a) : a < b;
   return a_is_lower == (op == Operator::min) ? a : b;
 }
@@ -88,7 +96,8 @@ Scalar reduce_reals(tutti_type type, Operator op, std::span<const Scalar> operan
   std::vector<Real> values(operands.size());
   for (std::size_t index = 0; index < operands.size(); ++index) {
     values[index] = static_cast<Real>(decode(type, operands[index]));
-    if (op == Operator::premul_sum) values[index] *= static_cast<Real>(decode(type, weights[index]));
+    if (op == Operator::premul_sum)
+      values[index] *= static_cast<Real>(decode(weight_type(type), weights[index]));
   }
   std::vector<Real> of_hosts;
   for (const std::vector<int>& host : hosts) {
@@ -133,7 +142,9 @@ double decode(tutti_type type, Scalar element) {
 
 Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands,
                         std::span<const Scalar> weights, const Groups& hosts) {
-  if (kTypes[type].integer) return reduce_integers(type, op, operands, weights);
+  if (kTypes[type].integer)
+    return op == Operator::avg ? average_integers(type, operands)
+                               : reduce_integers(type, op, operands, weights);
   return type == TUTTI_F64 ? reduce_reals<double>(type, op, operands, weights, hosts)
                            : reduce_reals<float>(type, op, operands, weights, hosts);
 }

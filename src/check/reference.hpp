@@ -13,8 +13,8 @@ namespace tutti::core {
 Scalar encode(tutti_type type, double value);
 double decode(tutti_type type, Scalar element);
 
-// `weights` matters only to premul_sum. The operands of each of `hosts` are combined first; none means one
-// host.
+// Only premul_sum reads `weights`, which have the weight_type. The operands of each of `hosts` are combined
+// first; none means one host.
 Scalar reduce_reference(tutti_type type, Operator op, std::span<const Scalar> operands,
                         std::span<const Scalar> weights = {}, const Groups& hosts = {});
 

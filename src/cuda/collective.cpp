@@ -26,7 +26,7 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
     require_reachable(gpu_, call_->checked().binding.out, comm_->topology.ranks(), "out");
     if (const Weight& weight = call_->checked().weight;
         weight.source != nullptr && needs_fetching(weight.source))
-      cuda::require_reachable(gpu_, weight.source, weight.bytes, "scalar");
+      cuda::require_reachable(gpu_, weight.source, element_size(weight.type), "scalar");
     if (int device = -1;
         !comm_->device.compare_exchange_strong(device, gpu_.ordinal(), std::memory_order_relaxed) &&
         device != gpu_.ordinal())
@@ -103,8 +103,8 @@ void DeviceCollective::fetch_weight() {
   if (weight.source == nullptr || !needs_fetching(weight.source)) return;
   const Takeoff takeoff(destination_.queue);
   Flight& fetch = *takeoff.flight();
-  std::byte* const copy = fetch.borrow_pinned(weight.bytes);
-  fetch.queue().copy(copy, weight.source, weight.bytes);
+  std::byte* const copy = fetch.borrow_pinned(element_size(weight.type));
+  fetch.queue().copy(copy, weight.source, element_size(weight.type));
   land(*comm_, fetch, describe());
   weight.source = copy;
   weight = {weight.read()};

@@ -53,9 +53,9 @@ void add_width(Kernels& kernels, tutti_type signed_type, tutti_type unsigned_typ
     add_reductions<Multiplied, prod, premul_sum>(kernels, type);
     add_reductions<Integer<std::uint8_t>, bit_and, bit_or, bit_xor>(kernels, type);
   }
-  add_reductions<Integer<Unsigned>, min, max, avg>(kernels, unsigned_type);
+  add_reductions<Integer<Unsigned>, min, max, wrapping_avg>(kernels, unsigned_type);
   add_reductions<Integer<Signed>, min, max>(kernels, signed_type);
-  add_reductions<Integer<Signed, Unsigned>, avg>(kernels, signed_type);
+  add_reductions<Integer<Signed, Unsigned>, wrapping_avg>(kernels, signed_type);
 }
 
 void add_integers(Kernels& kernels) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <span>
 
@@ -16,15 +17,18 @@ struct Reduction {
   std::byte* out = nullptr;
   std::byte* second_out = nullptr;
   std::size_t bytes = 0;
-  // One per source; only premul_sum reads them.
+  // One per source, of the weight_type. Only premul_sum reads them.
   const Scalar* weights = nullptr;
-  // Only avg reads it: how many inputs have gone into the sources.
+  // Only the averages read it: how many inputs have gone into the sources.
   std::uint32_t divisor = 1;
   // Write `out` past the cache.
   bool streaming = false;
 };
 
 using ReduceKernel = void (*)(const Reduction&);
+// A step of an integer average, whose `bytes` count elements. A source that is partial holds an ExactSum for
+// each, and so does the output unless the step finishes.
+using AverageKernel = void (*)(const Reduction&, const std::bitset<kMaxRanks>& partial, bool finishes);
 using CopyKernel = void (*)(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Between a narrow float and fp32, for `count` elements.
@@ -67,6 +71,8 @@ struct Kernels {
   // Null where the operator does not apply to the type.
   std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};
   std::array<Conversions, kTypes.size()> conversions{};
+  // For the integers.
+  std::array<AverageKernel, kTypes.size()> averages{};
   // For f32, bf16 and f16.
   std::array<RowKernels, kTypes.size()> rows{};
   const char* instruction_set = "";
@@ -88,6 +94,7 @@ CopyTraits copy_traits_of_this_processor();
 
 void add_copy_kernels(Kernels& kernels, CopyTraits traits);
 void add_integer_kernels(Kernels& kernels);
+void add_average_kernels(Kernels& kernels);
 void add_float_kernels(Kernels& kernels);
 
 // The kernels of the best instruction set that Highway allows at this moment.
@@ -95,6 +102,7 @@ inline Kernels load_kernels(CopyTraits traits = copy_traits_of_this_processor())
   Kernels kernels;
   add_copy_kernels(kernels, traits);
   add_integer_kernels(kernels);
+  add_average_kernels(kernels);
   add_float_kernels(kernels);
   return kernels;
 }

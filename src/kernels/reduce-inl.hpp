@@ -20,6 +20,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "kernels/float_mode.hpp"
@@ -34,10 +35,10 @@ HWY_INLINE V extremum(D /*d*/, V a, V b) {
   if constexpr (std::is_integral_v<hn::TFromD<D>>) {
     return kOp == Operator::min ? hn::Min(a, b) : hn::Max(a, b);
   } else {
-    // IEEE 754 minimumNumber and maximumNumber: a NaN loses, and -0 is below +0.
+    // IEEE 754 minimum and maximum: a NaN wins, and -0 is below +0.
     const auto a_wins = kOp == Operator::min ? hn::Lt(a, b) : hn::Gt(a, b);
     const V tie = kOp == Operator::min ? hn::Or(a, b) : hn::And(a, b);
-    return hn::IfThenElse(hn::Eq(a, b), tie, hn::IfThenElse(hn::Or(a_wins, hn::IsNaN(b)), a, b));
+    return hn::IfThenElse(hn::Eq(a, b), tie, hn::IfThenElse(hn::Or(a_wins, hn::IsNaN(a)), a, b));
   }
 }
 
@@ -133,7 +134,8 @@ class Pass {
       value = join(operand<kPart>(first_, 0, at), operand<kPart>(last_, 1, at));
     else
       value = tree<kPart>(at);
-    if constexpr (kOp == Operator::avg) value = divide<Element>(D(), value, divisor_);
+    if constexpr (kOp == Operator::avg || kOp == Operator::wrapping_avg)
+      value = divide<Element>(D(), value, divisor_);
     return value;
   }
 
@@ -222,8 +224,8 @@ void reduce(const Reduction& job) {
   std::array<Lane, kOp == Operator::premul_sum ? kMaxRanks : 1> weights;
   if constexpr (kOp == Operator::premul_sum) {
     for (std::size_t i = 0; i < job.sources.size(); ++i) {
-      const auto* weight = reinterpret_cast<const Element*>(job.weights[i].bytes.data());
-      weights[i] = hn::GetLane(Format::Single::template load<0>(hn::CappedTag<Lane, 1>(), weight));
+      // An integer in a wider lane gets bits above its own, which only change bits that are dropped.
+      std::memcpy(&weights[i], job.weights[i].bytes.data(), sizeof(Lane));
     }
   } else {
     weights[0] = 0;

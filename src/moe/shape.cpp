@@ -21,8 +21,7 @@ int check_config(const tutti_moe_config& config, int ranks) {
   require_range("shared_ranks", config.shared_ranks, 0, ranks - 1);
   require_range("the number of copies", config.copies, 0, kMostCopies);
   if (config.type != TUTTI_F32 && config.type != TUTTI_BF16 && config.type != TUTTI_F16)
-    fail(TUTTI_INVALID_ARGUMENT, "the type is {}; tokens must be f32, bf16 or f16",
-         is_known(config.type) ? kTypes[config.type].name : "unknown");
+    fail(TUTTI_INVALID_ARGUMENT, "the type is {}; tokens must be f32, bf16 or f16", type_name(config.type));
   if (config.alignment > 1 && config.layout != TUTTI_MOE_PACKED)
     fail(TUTTI_INVALID_ARGUMENT, "only the packed layout has an alignment; leave it out");
   if ((config.shared_experts == 0) != (config.shared_ranks == 0) ||

@@ -7,18 +7,11 @@
 
 namespace tutti::core {
 
-namespace {
-
-// These may come from another process.
-std::string_view type_name(std::size_t type) { return type < kTypes.size() ? kTypes[type].name : "?"; }
-
-}  // namespace
-
 std::string PeerCall::describe() const {
   const std::string other = peer == TUTTI_ANY_SOURCE ? "any" : std::to_string(peer);
   const auto moving = [&](const char* name, const char* direction, bool has_tag = false) {
-    return fmt::format("{}(count {}, {}, {} {}{})", name, count, type_name(type), direction, other,
-                       has_tag ? fmt::format(", tag {}", tag) : "");
+    return fmt::format("{}(count {}, {}, {} {}{})", name, +count, type_name(static_cast<tutti_type>(type)),
+                       direction, other, has_tag ? fmt::format(", tag {}", tag) : "");
   };
   switch (kind) {
     case Kind::send: return moving("send", "to", true);
@@ -51,11 +44,12 @@ std::string Signature::describe() const {
   if (meaning.in.shape == Shape::none || routine() == Routine::split || routine() == Routine::use_plan)
     return fmt::format("{}()", info.name);
 
+  const std::uint64_t count = count_ % (std::uint64_t{1} << kTypeNameShift);
   std::vector<std::string> parts;
-  if (info.counts == Counts::even) parts.push_back(fmt::format("count {}", count_));
+  if (info.counts == Counts::even) parts.push_back(fmt::format("count {}", count));
   if (info.counts == Counts::shared)
-    parts.push_back(fmt::format("counts with total {} and checksum {:08x}", count_, checksum()));
-  parts.emplace_back(kTypes[type()].name);
+    parts.push_back(fmt::format("counts with total {} and checksum {:08x}", count, checksum()));
+  parts.push_back(type_name(static_cast<tutti_type>(count_ >> kTypeNameShift << kBaseTypeBits | type())));
   if (meaning.reduces) parts.emplace_back(name_of(op()));
   if (meaning.rooted()) parts.push_back(fmt::format("root {}", root()));
   return fmt::format("{}({})", info.name, fmt::join(parts, ", "));

@@ -93,14 +93,17 @@ class Signature {
   // With shared counts, `count` is their total and `checksum` their hash.
   Signature(Routine routine, std::uint64_t count, tutti_type type, Operator op, int root,
             std::uint32_t checksum = 0)
-      : count_(count),
-        details_(static_cast<std::uint64_t>(routine) | static_cast<std::uint64_t>(type) << kTypeShift |
+      : count_(count | static_cast<std::uint64_t>(type) >> kBaseTypeBits << kTypeNameShift),
+        details_(static_cast<std::uint64_t>(routine) |
+                 static_cast<std::uint64_t>(base_of(type)) << kTypeShift |
                  static_cast<std::uint64_t>(op) << kOperatorShift |
                  static_cast<std::uint64_t>(root) << kRootShift | std::uint64_t{checksum} << 32) {}
 
+  // The name of a named type lies in its top bits, which no count of elements reaches.
   std::uint64_t count() const { return count_; }
   std::uint64_t details() const { return details_; }
   Routine routine() const { return static_cast<Routine>(field(0, kTypeShift)); }
+  // Of a named type, the base.
   tutti_type type() const { return static_cast<tutti_type>(field(kTypeShift, kOperatorShift)); }
   Operator op() const { return static_cast<Operator>(field(kOperatorShift, kRootShift)); }
   int root() const { return static_cast<int>(field(kRootShift, 32)); }
@@ -118,6 +121,7 @@ class Signature {
   static constexpr int kTypeShift = 8;
   static constexpr int kOperatorShift = 12;
   static constexpr int kRootShift = 16;
+  static constexpr int kTypeNameShift = 52;
   static_assert(kTypes.size() <= 16 && kOperatorNames.size() <= 16);
 
   std::uint64_t field(int from, int to) const {
@@ -135,12 +139,12 @@ struct PeerCall {
   // "send(count 5, f32, to 1, tag 0)"
   std::string describe() const;
 
-  std::uint64_t count;
+  std::uint64_t count : 56;
+  Kind kind;
   // Or the signal.
   std::int32_t tag;
   std::int16_t peer;
-  Kind kind;
-  std::uint8_t type;
+  std::uint16_t type;
 };
 
 }  // namespace tutti::core

@@ -62,15 +62,9 @@ void CheckedCall::refuse_buffer(const void* data, std::size_t bytes, const char*
 }
 
 Operator CheckedCall::check_rare_operator(tutti_op given, tutti_type type, const UserOperators& operators) {
-  if (static_cast<unsigned>(given) > TUTTI_XOR) {
-    weight = operators.weight(given, type);
-    return Operator::premul_sum;
-  }
-  const auto op = static_cast<Operator>(given);
-  if (!applies_to(op, type))
-    fail(TUTTI_INVALID_ARGUMENT, "the operator {} needs an integer type, not {}", name_of(op),
-         kTypes[type].name);
-  return op;
+  if (is_constant(given)) return operator_of(given, type);
+  weight = operators.weight(given, type);
+  return Operator::premul_sum;
 }
 
 void CheckedCall::check_overlap(const Meaning& meaning, int rank, int ranks) {

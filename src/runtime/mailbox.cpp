@@ -23,7 +23,7 @@ bool compete(const Message& a, const Message& b) {
 void Message::address(Letter& letter, Letter::Kind kind) const {
   letter.kind = kind;
   letter.chunk = Letter::kNoChunk;
-  letter.type = static_cast<std::uint8_t>(type);
+  letter.type = static_cast<std::uint16_t>(type);
   letter.tag = tag;
   letter.serial = serial;
   letter.bytes = bytes;

@@ -19,8 +19,8 @@ struct Message {
   enum class State : std::uint8_t { unmatched, matched, done };
 
   PeerCall call() const {
-    return {bytes / element_size(type), tag, static_cast<std::int16_t>(peer),
-            outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, static_cast<std::uint8_t>(type)};
+    return {bytes / element_size(type), outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, tag,
+            static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
   }
   std::string describe() const { return call().describe(); }
   void address(Letter& letter, Letter::Kind kind) const;

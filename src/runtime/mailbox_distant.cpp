@@ -29,7 +29,7 @@ void Mailbox::read_distant_letters(int peer, const Message& wanted) {
     const Letter* const letter = far.letters.read_letter();
     if (letter == nullptr) return;
     if (letter->kind > Letter::Kind::piece || letter->chunk != Letter::kNoChunk ||
-        letter->type >= kTypes.size())
+        !is_known(static_cast<tutti_type>(letter->type)))
       fail(TUTTI_INTERNAL_ERROR, "rank {} sent a message that makes no sense", peer);
     if (letter->kind == Letter::Kind::piece) {
       Message* const receive = addressee(peer, *letter);

@@ -104,8 +104,8 @@ OneSidedCall::Peers OneSidedCall::awaited() {
 }
 
 PeerCall OneSidedCall::summary() const {
-  return {call_.count, call_.signal, static_cast<std::int16_t>(call_.peer), call_.kind,
-          static_cast<std::uint8_t>(call_.type)};
+  return {call_.count, call_.kind, call_.signal, static_cast<std::int16_t>(call_.peer),
+          static_cast<std::uint16_t>(call_.type)};
 }
 
 Holdup OneSidedCall::holdup(std::span<const int> /*peers*/) {

@@ -21,21 +21,22 @@ Scalar one(tutti_type type) {
 void PartialSums::reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands,
                          bool finishes) {
   const auto [type, whole_op] = arithmetic;
-  const Operator op = whole_op == Operator::avg && !finishes ? Operator::sum : whole_op;
-  const bool widens = widening_of(type, op) > 1;
+  if (whole_op == Operator::avg && kTypes[type].integer) {
+    std::bitset<kMaxRanks> partial;
+    for (std::size_t index = 0; index < summands.size(); ++index)
+      partial[index] = summands[index] == kPartialSum;
+    return kernels_.averages[type](job, partial, finishes);
+  }
+  const bool divides = whole_op == Operator::avg || whole_op == Operator::wrapping_avg;
+  const Operator op = divides && !finishes ? Operator::sum : whole_op;
   if (op == Operator::premul_sum) {
     weights_.assign(summands.size(), one(type));
-    for (std::size_t index = 0; index < summands.size(); ++index) {
-      if (summands[index] == kPartialSum) continue;
-      const Scalar& weight = job.weights[summands[index]];
-      if (widens)
-        kernels_.conversions[type].widen(weights_[index].bytes.data(), weight.bytes.data(), 1);
-      else
-        weights_[index] = weight;
-    }
+    for (std::size_t index = 0; index < summands.size(); ++index)
+      if (summands[index] != kPartialSum) weights_[index] = job.weights[summands[index]];
     job.weights = weights_.data();
   }
-  widens ? reduce_widened(job, type, op, summands, finishes) : kernels_.reduce(type, op)(job);
+  widening_of(type, op) > 1 ? reduce_widened(job, type, op, summands, finishes)
+                            : kernels_.reduce(type, op)(job);
 }
 
 void PartialSums::reduce_widened(const Reduction& job, tutti_type type, Operator op,

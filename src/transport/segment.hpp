@@ -84,7 +84,7 @@ struct Letter {
 
   Kind kind;
   std::int8_t chunk;
-  std::uint8_t type;
+  std::uint16_t type;
   std::int32_t tag;
   std::uint64_t serial;
   std::uint64_t bytes;

@@ -46,7 +46,7 @@ void expect_same_reduction(Arithmetic arithmetic, const std::vector<Bytes>& arra
   sources.reserve(arrays.size());
   for (std::size_t index = 0; index < arrays.size(); ++index) {
     job.sources[index] = sources.emplace_back(arrays[index], skew).data();
-    job.weights[index] = encode(type, 1.3 * static_cast<double>(index % 5) - 2.9);
+    job.weights[index] = encode(weight_type(type), 1.3 * static_cast<double>(index % 5) - 2.9);
     summands.push_back((partial >> index & 1) != 0 ? kPartialSum : index);
   }
   const std::size_t bytes = count * element_size(type);
@@ -90,16 +90,28 @@ TEST(GpuKernels, ReduceLikeTheProcessor) {
   });
 }
 
+Bytes random_partial_sums(Arithmetic arithmetic, std::size_t count, std::uint64_t seed) {
+  const auto [type, op] = arithmetic;
+  if (widening_of(type, op) == 1) return random_elements(type, count, seed);
+  if (!kTypes[type].integer) return random_elements(TUTTI_F32, count, seed);
+  const Bytes elements = random_elements(type, count, seed);
+  const std::array sources{elements.data(), elements.data()};
+  Bytes sums(elements.size() * widening_of(type, op));
+  best_kernels().averages[type]({sources, sums.data(), nullptr, elements.size()}, {}, false);
+  return sums;
+}
+
 TEST(GpuKernels, TakeAndGivePartialSums) {
   constexpr std::size_t kCount = 53;
   for_each_reduction([](tutti_type type, Operator op) {
-    const tutti_type wide = widening_of(type, op) > 1 ? TUTTI_F32 : type;
+    const std::size_t sum_bytes = element_size(type) * widening_of(type, op);
     for (const std::uint64_t partial : {0b000, 0b101, 0b111}) {
       std::vector<Bytes> arrays(3);
       for (std::size_t source = 0; source < arrays.size(); ++source)
-        arrays[source] = random_elements((partial >> source & 1) != 0 ? wide : type, kCount, source);
+        arrays[source] = (partial >> source & 1) != 0 ? random_partial_sums({type, op}, kCount, source)
+                                                      : random_elements(type, kCount, source);
       for (const bool finishes : {false, true})
-        for (const std::size_t skew : {0, 8})
+        for (const std::size_t skew : {std::size_t{0}, std::max<std::size_t>(8, sum_bytes)})
           expect_same_reduction({type, op}, arrays, kCount, skew, partial, finishes);
     }
   });

@@ -31,7 +31,8 @@ def operator_of(opts: Any) -> Operator:
 def _premultiplied_sum(op: Any) -> PremulSum:
     if op != ReduceOp.PREMUL_SUM:
         raise UnsupportedError(f"the operator {op.op} is not supported")
-    return PremulSum(float(op.factor if hasattr(op, "factor") else op.__getstate__()[1]))
+    factor = op.factor if hasattr(op, "factor") else op.__getstate__()[1]
+    return PremulSum(factor.item() if isinstance(factor, torch.Tensor) else factor)
 
 
 def options_from(kind: type, *values: Any, **named: Any) -> Any:

@@ -18,7 +18,7 @@ inline constexpr int kMostSources = 64;
 // Like Reduction: the order is fixed, and a destination may equal a source.
 struct ReduceJob {
   const std::byte* sources[kMostSources];
-  // One element each. Only premul_sum reads them.
+  // In the accumulator's type. Only premul_sum reads them.
   Scalar weights[kMostSources];
   std::byte* out;
   std::byte* second_out;

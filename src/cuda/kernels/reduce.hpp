@@ -13,11 +13,11 @@ TUTTI_ANYWHERE T combine(T a, T b) {
     if constexpr (std::is_integral_v<T>) {
       return a_wins ? a : b;
     } else {
-      // IEEE 754 minimumNumber and maximumNumber: a NaN loses, and -0 is below +0.
+      // IEEE 754 minimum and maximum: a NaN wins, and -0 is below +0.
       using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
       const Bits tie =
           kOp == Operator::min ? bits_as<Bits>(a) | bits_as<Bits>(b) : bits_as<Bits>(a) & bits_as<Bits>(b);
-      return a == b ? bits_as<T>(tie) : a_wins || is_nan(b) ? a : b;
+      return a == b ? bits_as<T>(tie) : a_wins || is_nan(a) ? a : b;
     }
   } else if constexpr (std::is_floating_point_v<T>) {
     return kOp == Operator::prod ? a * b : a + b;
@@ -34,6 +34,39 @@ TUTTI_ANYWHERE T combine(T a, T b) {
   }
 }
 
+template <class Stored>
+TUTTI_ANYWHERE void write_result(const ReduceJob& job, const Stored& stored, std::size_t first) {
+  store(stored, job.out, first);
+  if (job.second_out != nullptr) store(stored, job.second_out, first);
+}
+
+template <class Stored, class Sum, int kCount>
+TUTTI_ANYWHERE void add_exactly(Lanes<Sum, kCount>& sums, const std::byte* source, std::size_t first) {
+  const auto values = load<Stored, kCount>(source, first);
+  TUTTI_UNROLLED
+  for (int lane = 0; lane < kCount; ++lane) sums.at[lane] += values.at[lane];
+}
+
+// The sums are exact, so they need no fixed order.
+template <class Element, int kCount>
+TUTTI_ANYWHERE void average_integers(const ReduceJob& job, std::size_t first) {
+  using Sum = ExactSum<Element>;
+  Lanes<Sum, kCount> sums{};
+  TUTTI_ROLLED
+  for (int source = 0; source < job.source_count; ++source) {
+    if ((job.partial_sources >> source & 1) != 0)
+      add_exactly<Sum>(sums, job.sources[source], first);
+    else
+      add_exactly<Element>(sums, job.sources[source], first);
+  }
+  if (!job.finishes) return write_result(job, sums, first);
+  Lanes<Element, kCount> means;
+  TUTTI_UNROLLED
+  for (int lane = 0; lane < kCount; ++lane)
+    means.at[lane] = static_cast<Element>(sums.at[lane] / static_cast<Sum>(job.divisor));
+  write_result(job, means, first);
+}
+
 // Reduces kCount adjacent elements of all sources.
 template <class Format, int kCount>
 class Column {
@@ -45,12 +78,14 @@ class Column {
   TUTTI_ANYWHERE Column(const ReduceJob& job, std::size_t first) : job_(job), first_(first) {}
 
   TUTTI_ANYWHERE void run() const {
+    if constexpr (std::is_integral_v<Lane>)
+      if (job_.op == Operator::avg) return average_integers<Element, kCount>(job_, first_);
     Values total = tree();
-    if (job_.op == Operator::avg && job_.finishes) divide(total);
+    if ((job_.op == Operator::avg || job_.op == Operator::wrapping_avg) && job_.finishes) divide(total);
     if (has_wide_sums() && !job_.finishes)
-      write(narrowed<Exact<Lane>>(total));
+      write_result(job_, narrowed<Exact<Lane>>(total), first_);
     else
-      write(narrowed<Format>(total));
+      write_result(job_, narrowed<Format>(total), first_);
   }
 
  private:
@@ -92,8 +127,7 @@ class Column {
     if (is_partial && has_wide_sums()) return load<Lane, kCount>(job_.sources[source], first_);
     Values values = load_widened<Format, kCount>(job_.sources[source], first_);
     if (job_.op != Operator::premul_sum || is_partial) return values;
-    const auto stored = bits_as<Lanes<Element, sizeof(Scalar) / sizeof(Element)>>(job_.weights[source]);
-    const Lane weight = Format::widen(stored.at[0]);
+    const Lane weight = bits_as<Lanes<Lane, sizeof(Scalar) / sizeof(Lane)>>(job_.weights[source]).at[0];
     TUTTI_UNROLLED
     for (int lane = 0; lane < kCount; ++lane)
       values.at[lane] = combine<Operator::prod>(values.at[lane], weight);
@@ -124,12 +158,6 @@ class Column {
     TUTTI_UNROLLED
     for (int lane = 0; lane < kCount; ++lane)
       total.at[lane] = static_cast<Lane>(total.at[lane] / static_cast<Divisor>(job_.divisor));
-  }
-
-  template <class Stored>
-  TUTTI_ANYWHERE void write(const Stored& stored) const {
-    store(stored, job_.out, first_);
-    if (job_.second_out != nullptr) store(stored, job_.second_out, first_);
   }
 
   const ReduceJob& job_;
