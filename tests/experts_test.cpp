@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <deque>
+#include <random>
 #include <thread>
 
 namespace tutti::test {
@@ -66,6 +67,56 @@ TEST(Experts, GiveTheWorkedExample) {
     EXPECT_THAT(exchange.load(), ElementsAre(0, 0, 0, 0));
     exchange.combine(batch, {again.rows(), out});
     for (std::size_t index = 0; index < out.size(); ++index) EXPECT_EQ(out[index], 2 * given.x[index]);
+  });
+}
+
+TEST(Experts, HaveReadTheInputsOfACombineOnceItIsSent) {
+  on_ranks(2, [](Comm& comm) {
+    const WorkedExample given(comm.rank());
+    for (const tutti_moe_layout layout : {TUTTI_MOE_PACKED, TUTTI_MOE_BATCHED}) {
+      moe::Config config = WorkedExample::kConfig;
+      config.layout = layout;
+      const moe::Exchange exchange(comm, config);
+      const moe::Batch batch = exchange.dispatch({given.x, given.ids});
+      Floats rows = floats_in(batch.rows());
+      Floats weights(6, 2);
+      Floats shared(6, 100);
+      Floats second(6, 1000);
+      Floats out(6);
+      exchange.combine_send(batch, {rows, out, weights, shared, false, second});
+      for (Floats* input : {&rows, &weights, &shared, &second}) std::ranges::fill(*input, -1);
+      exchange.combine_receive(batch);
+      for (std::size_t at = 0; at < out.size(); ++at) EXPECT_EQ(out[at], 4 * given.x[at] + 1100);
+    }
+  });
+}
+
+TEST(Experts, LeaveNothingOfEarlierBatchesInThePadding) {
+  on_ranks(3, [](Comm& comm) {
+    const moe::Exchange exchange(
+        comm, {.experts = 7, .top_k = 1, .hidden = 3, .max_tokens = 9, .layout = TUTTI_MOE_BATCHED});
+    std::mt19937 random(1);
+    for (int step = 0; step < 30; ++step) {
+      const std::size_t limit = 1 + random() % 9;
+      Ids ids(1 + random() % limit);
+      std::ranges::generate(ids, [&] { return random() % 7; });
+      const Floats x(3 * ids.size(), 5);
+      const Floats weights(ids.size(), 2);
+      const moe::Batch batch =
+          exchange.dispatch({.rows = x, .expert_ids = ids, .weights = weights, .max_tokens = limit});
+      ASSERT_EQ(batch.row_count(), batch.counts().size() * 3 * limit);
+      const Floats rows = floats_in(batch.rows());
+      for (std::size_t row = 0; row < batch.row_count(); ++row) {
+        const bool is_filled = row % (3 * limit) < batch.counts()[row / (3 * limit)];
+        ASSERT_THAT(vector_of(std::span(rows).subspan(3 * row, 3)), testing::Each(is_filled ? 5 : 0));
+        ASSERT_EQ(batch.weights()[row], is_filled ? 2 : 0);
+        ASSERT_EQ(batch.origins()[row].rank >= 0, is_filled);
+      }
+    }
+    const WorkedExample given(0);
+    const Ids ids(2);
+    expect_error(TUTTI_INVALID_ARGUMENT, {"has 2 tokens, but max_tokens is 1"},
+                 [&] { exchange.dispatch({.rows = given.x, .expert_ids = ids, .max_tokens = 1}); });
   });
 }
 

@@ -23,7 +23,7 @@ typedef struct tutti_moe_batch tutti_moe_batch;
 typedef enum tutti_moe_layout {
   /* A row for each choice, ordered by local expert, source rank, token and k. */
   TUTTI_MOE_PACKED = 0,
-  /* The same, but each expert begins at a multiple of max_rows. */
+  /* The same, but each expert begins at a multiple of max_rows, and zeros fill the gaps. */
   TUTTI_MOE_BATCHED = 1,
   /* A row for each token that chose any local expert, ordered by source rank and token. */
   TUTTI_MOE_DEDUPLICATED = 2,
@@ -77,6 +77,8 @@ typedef struct tutti_moe_tokens {
   const float* scales;                 /* [count][scales_per_row], if the rows are quantized already */
   const tutti_moe_batch* like;         /* takes the place of the ids and masks: send the rows the same way */
   size_t power_of_two_scales;          /* 1 rounds each scale up to a power of two */
+  size_t
+      max_tokens; /* lowers the exchange's for this dispatch, and so its batched rows; equal on all ranks */
 } tutti_moe_tokens;
 
 typedef struct tutti_moe_origin {
@@ -103,7 +105,7 @@ typedef struct tutti_moe_view {
   const float* scales; /* [row_count][scales_per_row] */
 } tutti_moe_view;
 
-/* The memory that it names must last until the combine has been received. */
+/* `out` must last until the combine has been received. The inputs are free once it has been sent. */
 typedef struct tutti_moe_results {
   size_t size;
   const void* rows; /* [row_count][hidden]: the experts' outputs */
@@ -112,6 +114,7 @@ typedef struct tutti_moe_results {
   const float* weights; /* [tokens][top_k]; else those of the dispatch; else ones */
   const void* shared;   /* [tokens][hidden], added last */
   size_t presum; /* 1 sums on the experts' ranks first, with the dispatch's weights; equal on all ranks */
+  const void* second_shared; /* like `shared`, and added after it */
 } tutti_moe_results;
 
 /* Collective. */

@@ -75,6 +75,7 @@ struct Tokens {
   bool power_of_two_scales = false;
   std::span<const float> scales{};
   const Batch* like = nullptr;
+  std::size_t max_tokens = 0;
 };
 
 // The same for tutti_moe_results.
@@ -84,6 +85,7 @@ struct Results {
   std::span<const float> weights{};
   Input shared{};
   bool presum = false;
+  Input second_shared{};
 };
 
 // The sizes and types of all buffers are checked.
@@ -199,7 +201,8 @@ class Exchange {
                                  allow(tokens.active_choices, choices, "active_choices"),
                                  allow(tokens.scales, count * groups, "scales"),
                                  tokens.like != nullptr ? tokens.like->get() : nullptr,
-                                 tokens.power_of_two_scales ? 1U : 0U};
+                                 tokens.power_of_two_scales ? 1U : 0U,
+                                 tokens.max_tokens};
     tutti_moe_batch* batch = nullptr;
     check(function(get(), &batch, &plain));
     return {batch, get(), config_.hidden};
@@ -209,14 +212,17 @@ class Exchange {
   void finish(Function function, const Batch& batch, const Results& results) const {
     const std::size_t tokens = batch.view().tokens;
     require(results.out, tokens * batch.hidden_, config_.type, "out");
+    const auto addend = [&](Input rows, const char* name) {
+      return rows.count == 0 ? nullptr : require(rows, results.out.count, config_.type, name);
+    };
     const tutti_moe_results plain{
         sizeof plain,
         require(results.rows, batch.row_count() * batch.hidden_, config_.type, "rows"),
         results.out.data,
         allow(results.weights, tokens * static_cast<std::size_t>(config_.top_k), "weights"),
-        results.shared.count == 0 ? nullptr
-                                  : require(results.shared, results.out.count, config_.type, "shared"),
-        results.presum ? 1U : 0U};
+        addend(results.shared, "shared"),
+        results.presum ? 1U : 0U,
+        addend(results.second_shared, "second_shared")};
     check(function(own(batch), &plain));
   }
 

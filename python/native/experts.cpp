@@ -57,7 +57,8 @@ std::unique_ptr<moe::Exchange> create_exchange(const Handle& handle, int experts
 std::optional<moe::Batch> dispatch(const moe::Exchange& exchange, bool whole, const Buffer& rows,
                                    MaybeBuffer ids, MaybeBuffer weights, MaybeBuffer active_tokens,
                                    MaybeBuffer active_choices, int quantization, bool power_of_two_scales,
-                                   MaybeBuffer scales, std::optional<const moe::Batch*> like) {
+                                   MaybeBuffer scales, std::optional<const moe::Batch*> like,
+                                   std::size_t max_tokens) {
   const moe::Tokens tokens{rows.memory,
                            input_of(ids),
                            span_of<float>(weights),
@@ -66,13 +67,16 @@ std::optional<moe::Batch> dispatch(const moe::Exchange& exchange, bool whole, co
                            static_cast<tutti_moe_quantization>(quantization),
                            power_of_two_scales,
                            span_of<float>(scales),
-                           like.value_or(nullptr)};
+                           like.value_or(nullptr),
+                           max_tokens};
   return result_unlocked([&] { return whole ? exchange.dispatch(tokens) : exchange.dispatch_send(tokens); });
 }
 
 void combine(const moe::Exchange& exchange, bool whole, const moe::Batch& batch, const Buffer& rows,
-             const Buffer& out, MaybeBuffer weights, MaybeBuffer shared, bool presum) {
-  const moe::Results results{rows.memory, out.memory, span_of<float>(weights), input_of(shared), presum};
+             const Buffer& out, MaybeBuffer weights, MaybeBuffer shared, MaybeBuffer second_shared,
+             bool presum) {
+  const moe::Results results{rows.memory,      out.memory, span_of<float>(weights),
+                             input_of(shared), presum,     input_of(second_shared)};
   wait_unlocked([&] { whole ? exchange.combine(batch, results) : exchange.combine_send(batch, results); });
 }
 

@@ -16,6 +16,7 @@ class Form:
 
     framework: Framework
     tokens: int
+    max_tokens: int
     hidden: int
     row_type: str
     scales_per_row: int
@@ -30,6 +31,7 @@ class Batch:
 
     The arrays are views of the batch's own memory, and stay valid for as long as they are referred to. In
     the batched layout, the first axis of `rows` and its companions is two: [local experts, max_rows].
+    What lies beyond an expert's count is zeros.
     """
 
     def __init__(self, native: _core.Batch, form: Form) -> None:
@@ -71,6 +73,10 @@ class Batch:
         """[rows, scales per row], float32, if the rows are quantized. A value is its code times its scale."""
         count = self._form.scales_per_row
         return self._by_row(self._native.scales(), "float32", count) if count else None
+
+    def _room_of_its_own(self) -> Array | None:
+        """Memory for the outputs, if the window will not do."""
+        return None
 
     def _shape(self, width: int | None) -> tuple[int, ...]:
         rows, per_expert = self._native.row_count(), self._form.rows_per_expert

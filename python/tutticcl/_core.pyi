@@ -130,6 +130,7 @@ class Exchange:
         power_of_two_scales: bool,
         scales: Buffer | None,
         like: Batch | None,
+        max_tokens: int,
         /,
     ) -> Batch: ...
     def dispatch_receive(self, batch: Batch, /) -> None: ...
@@ -142,6 +143,7 @@ class Exchange:
         out: Buffer,
         weights: Buffer | None,
         shared: Buffer | None,
+        second_shared: Buffer | None,
         presum: bool,
         /,
     ) -> None: ...

@@ -50,11 +50,13 @@ class DispatchOptions(TypedDict, total=False):
     """[tokens, scales per row], float32, if `x` is quantized already."""
     like: Batch | None
     """In place of `expert_ids`: sends the tokens where those of this batch went."""
+    max_tokens: int | None
+    """Lowers the exchange's for this dispatch, and so the rows of a batched expert. Equal on all ranks."""
 
 
 class CombineOptions(TypedDict, total=False):
-    shared: Array | None
-    """[tokens, hidden]: the output of a shared expert that ran on this rank. It is added last."""
+    shared: Array | tuple[Array, Array] | None
+    """[tokens, hidden], or a pair: the output of a shared expert that ran on this rank. It is added last."""
     presum: bool
     """Sums on the experts' ranks first, so the bits depend on the ranks. Equal on all ranks."""
     out: Array | None
@@ -159,8 +161,10 @@ class Exchange:
 
     def outputs(self, batch: Batch) -> Array:
         """Lends room for the experts' outputs, from where the next combine takes them without a copy."""
+        if (room := _require_batch(batch)._room_of_its_own()) is not None:
+            return room
         self._combines.finish_dropped()
-        _require_batch(batch)._has_borrowed = True
+        batch._has_borrowed = True
         return batch._by_row(self._open().outputs(batch._native), self.dtype, self.hidden)
 
     def combine(
@@ -175,7 +179,7 @@ class Exchange:
     def combine_send(
         self, outputs: Array, batch: Batch, weights: Array | None = None, **options: Unpack[CombineOptions]
     ) -> Pending[Array]:
-        """The first half of `combine`. Leave the arrays alone until it is received. Two may be pending."""
+        """The first half of `combine`. The inputs may be changed at once. Two may be pending."""
         return Pending(self._combines, self._combine(False, outputs, batch, weights, **options))
 
     def close(self) -> None:
@@ -206,6 +210,7 @@ class Exchange:
         power_of_two_scales: bool = False,
         scales: Array | None = None,
         like: Batch | None = None,
+        max_tokens: int | None = None,
     ) -> Batch:
         if (like is None) == (expert_ids is None) or (like is not None and active is not None):
             raise InvalidArgumentError("give either `expert_ids`, with `active` if need be, or `like`")
@@ -229,11 +234,16 @@ class Exchange:
             power_of_two_scales,
             _optional(scales, "scales", (tokens, scales_per_row), ["float32"]),
             None if like is None else _require_batch(like)._native,
+            0 if max_tokens is None else whole_number(max_tokens, "max_tokens", 1),
         )
-        rows_per_expert = self._max_rows if self.layout == "batched" else None
+        limit = max_tokens or (self.max_tokens if like is None else like._form.max_tokens)
+        most_rows = (
+            self._max_rows if limit == self.max_tokens else min(self._max_rows, self.comm.size * limit)
+        )
+        rows_per_expert = most_rows if self.layout == "batched" else None
         choices_per_row = self._choices if self.layout == "deduplicated" else None
         form = Form(
-            framework, tokens, self.hidden, row_type, scales_per_row, rows_per_expert, choices_per_row
+            framework, tokens, limit, self.hidden, row_type, scales_per_row, rows_per_expert, choices_per_row
         )
         return Batch(native, form)
 
@@ -254,11 +264,12 @@ class Exchange:
             out = framework_of(outputs).empty(outputs, shape)
         target = _checked(out, "out", shape, [self.dtype], WRITE)
         factors = _weights(weights, (shape[0], self.top_k))
-        addend = _optional(shared, "shared", shape, [self.dtype])
+        pair = shared if isinstance(shared, tuple) else (shared, None)
+        first, second = (_optional(addend, "shared", shape, [self.dtype]) for addend in pair)
         self._combines.finish_dropped()
-        native.combine(whole, batch._native, source, target, factors, addend, presum)
+        native.combine(whole, batch._native, source, target, factors, first, second, presum)
 
-        def finish(_in_use: object = (source, factors, addend)) -> Array:
+        def finish() -> Array:
             if not whole:
                 native.combine_receive(batch._native)
             if target.write_back is not None:

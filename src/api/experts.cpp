@@ -16,10 +16,17 @@ namespace {
 
 constexpr const char* kSizeAdvice = "set it to the sizeof of its struct";
 
-// All of these structs are as the first release had them.
+// Their sizes in the first release.
+template <class Struct>
+constexpr std::size_t kLeastSize = sizeof(Struct);
+template <>
+constexpr std::size_t kLeastSize<tutti_moe_tokens> = offsetof(tutti_moe_tokens, max_tokens);
+template <>
+constexpr std::size_t kLeastSize<tutti_moe_results> = offsetof(tutti_moe_results, second_shared);
+
 template <class Struct>
 Struct read_whole(const Struct* given, const char* name) {
-  return read_sized(require(given, name), sizeof(Struct), name, kSizeAdvice);
+  return read_sized(require(given, name), kLeastSize<Struct>, name, kSizeAdvice);
 }
 
 const moe::Batch& batch_of(const tutti_moe_batch* batch) {

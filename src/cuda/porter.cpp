@@ -112,6 +112,7 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_results& results, const moe::S
   require_rows(results.rows, rows * shape.hidden, element_size(shape.type), "rows");
   require_rows(results.out, tokens * shape.hidden, element_size(shape.type), "out");
   require_rows(results.shared, tokens * shape.hidden, element_size(shape.type), "shared");
+  require_rows(results.second_shared, tokens * shape.hidden, element_size(shape.type), "second_shared");
   Fetch fetch(*this);
   fetch.add(results.weights, tokens * shape.top_k * sizeof(float), "weights");
   return fetch.finish("combine");

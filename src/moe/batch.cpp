@@ -5,20 +5,43 @@
 namespace tutti::core::moe {
 namespace {
 
+constexpr tutti_moe_origin kNoOrigin{-1, -1, -1};
+
 std::size_t choices_per_row(const Shape& shape) {
   return shape.layout == TUTTI_MOE_DEDUPLICATED ? shape.choices : 1;
 }
 
 }  // namespace
 
-void Room::fit(std::size_t wanted, const Site& site) {
-  if (memory && wanted <= bytes) return;
-  // The next batch is of about this size, and most of a batched layout is never touched.
-  const bool is_dense = site.shape.layout != TUTTI_MOE_BATCHED;
-  const std::size_t ample = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
-  memory.reset();
-  memory = site.porter->allocate(ample, is_dense);
-  bytes = ample;
+void Batch::clear_choices(Run run, std::size_t width) {
+  std::fill(origins.data() + run.first, origins.data() + run.end, kNoOrigin);
+  std::fill(local_ids.data() + run.first * width, local_ids.data() + run.end * width, TUTTI_MOE_NO_EXPERT);
+  std::fill(weights.data() + run.first * width, weights.data() + run.end * width, 0);
+}
+
+void Batch::clear_aligned_gaps(const Site& site) {
+  for (std::size_t expert = 0; expert < routing.counts().size(); ++expert) {
+    const Run gap{routing.offsets()[expert] + routing.counts()[expert], routing.offsets()[expert + 1]};
+    clear_choices(gap, 1);
+    for (const auto& [room, unit] :
+         {std::pair(&rows, encoding.data_bytes), {&scales, encoding.scales_bytes()}})
+      if (unit != 0 && gap.end != gap.first)
+        site.porter->clear(room->data() + gap.first * unit, (gap.end - gap.first) * unit);
+  }
+}
+
+// A NaN of an earlier step would reach the gradients of experts that multiply whole blocks.
+void Batch::clear_batched_gaps(const Site& site) {
+  filled_.swap(filled_before_);
+  filled_.clear();
+  for (std::size_t expert = 0; expert < routing.counts().size(); ++expert)
+    if (const std::size_t count = routing.counts()[expert]; count != 0)
+      filled_.push_back({routing.offsets()[expert], routing.offsets()[expert] + count});
+  for_each_vacated(filled_before_, filled_, [&](Run run) {
+    clear_choices({std::min(run.first, origins.size()), std::min(run.end, origins.size())}, 1);
+  });
+  rows.keep_only(filled_, encoding.data_bytes, site);
+  if (encoding.scales != 0) scales.keep_only(filled_, encoding.scales_bytes(), site);
 }
 
 void Batch::furnish(const Site& site) {
@@ -27,27 +50,15 @@ void Batch::furnish(const Site& site) {
   rows.fit(count * encoding.data_bytes, site);
   if (encoding.scales != 0) scales.fit(count * encoding.scales_bytes(), site);
   const std::size_t width = choices_per_row(shape);
-  origins.resize(count);
-  local_ids.resize(count * width);
+  origins.resize(count, kNoOrigin);
+  local_ids.resize(count * width, TUTTI_MOE_NO_EXPERT);
   weights.resize(count * width);
 
-  const auto clear_choices = [&](std::size_t first, std::size_t end) {
-    std::fill(local_ids.data() + first * width, local_ids.data() + end * width, TUTTI_MOE_NO_EXPERT);
-    std::fill(weights.data() + first * width, weights.data() + end * width, 0);
-  };
-  if (shape.layout == TUTTI_MOE_DEDUPLICATED) clear_choices(0, count);
-  for (std::size_t expert = 0; shape.alignment > 1 && expert < routing.counts().size(); ++expert) {
-    const std::size_t first = routing.offsets()[expert] + routing.counts()[expert];
-    const std::size_t end = routing.offsets()[expert + 1];
-    clear_choices(first, end);
-    std::fill(origins.data() + first, origins.data() + end, tutti_moe_origin{-1, -1, -1});
-    for (const auto& [room, unit] :
-         {std::pair(&rows, encoding.data_bytes), {&scales, encoding.scales_bytes()}})
-      if (unit != 0 && end != first)
-        site.porter->clear(room->memory.get() + first * unit, (end - first) * unit);
-  }
-
   const bool is_deduplicated = shape.layout == TUTTI_MOE_DEDUPLICATED;
+  if (is_deduplicated) clear_choices({0, count}, width);
+  if (shape.layout == TUTTI_MOE_BATCHED) clear_batched_gaps(site);
+  if (shape.alignment > 1) clear_aligned_gaps(site);
+
   for (int source = 0; source < shape.ranks; ++source) {
     for (const Arrival& arrival : routing.arrivals_from(source)) {
       if (arrival.opens_parcel || !is_deduplicated) origins[arrival.row] = {source, arrival.token, arrival.k};
@@ -62,7 +73,7 @@ tutti_moe_view Batch::view(const Shape& shape) const {
   return {.size = sizeof(tutti_moe_view),
           .tokens = choices.tokens,
           .row_count = routing.rows(),
-          .rows = rows.memory.get(),
+          .rows = rows.data(),
           .type = encoding.type,
           .local_experts = static_cast<int>(routing.counts().size()),
           .counts = routing.counts().data(),
@@ -72,7 +83,7 @@ tutti_moe_view Batch::view(const Shape& shape) const {
           .local_ids = local_ids.data(),
           .weights = weights.data(),
           .scales_per_row = encoding.scales,
-          .scales = reinterpret_cast<const float*>(scales.memory.get())};
+          .scales = reinterpret_cast<const float*>(scales.data())};
 }
 
 }  // namespace tutti::core::moe

@@ -3,19 +3,12 @@
 
 #include <atomic>
 
+#include "moe/room.hpp"
 #include "moe/routing.hpp"
 
 namespace tutti::core::moe {
 
 class Exchange;
-
-// Memory from the porter, which only grows.
-struct Room {
-  void fit(std::size_t wanted, const Site& site);
-
-  std::shared_ptr<std::byte> memory;
-  std::size_t bytes = 0;
-};
 
 struct Batch {
   // Makes room for the routing's rows, and describes them.
@@ -40,6 +33,15 @@ struct Batch {
   std::vector<tutti_moe_origin> origins;
   std::vector<std::int32_t> local_ids;
   std::vector<float> weights;
+
+ private:
+  void clear_choices(Run run, std::size_t width);
+  void clear_aligned_gaps(const Site& site);
+  void clear_batched_gaps(const Site& site);
+
+  // Each expert's rows in the batched layout, in this dispatch and the one before.
+  std::vector<Run> filled_;
+  std::vector<Run> filled_before_;
 };
 
 }  // namespace tutti::core::moe

@@ -17,7 +17,7 @@ class Terms {
 
  private:
   // The chosen experts, the shared ones, and what the caller adds.
-  static constexpr std::size_t kMost = 2 * TUTTI_MOE_MAX_CHOICES + 1;
+  static constexpr std::size_t kMost = 2 * TUTTI_MOE_MAX_CHOICES + 2;
 
   std::array<const std::byte*, kMost> rows_;
   std::array<float, kMost> weights_;
@@ -49,9 +49,11 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
     fail(TUTTI_INVALID_ARGUMENT, "the experts' outputs are NULL but must have {} rows", batch.routing.rows());
   if (results.out == nullptr && out_bytes != 0)
     fail(TUTTI_INVALID_ARGUMENT, "`out` is NULL but must have {} rows", batch.choices.tokens);
-  if (overlap(results.out, out_bytes, results.rows, rows_bytes) ||
-      (results.shared != nullptr && results.shared != results.out &&
-       overlap(results.out, out_bytes, results.shared, out_bytes)))
+  const auto straddles_out = [&](const void* shared) {
+    return shared != nullptr && shared != results.out && overlap(results.out, out_bytes, shared, out_bytes);
+  };
+  if (overlap(results.out, out_bytes, results.rows, rows_bytes) || straddles_out(results.shared) ||
+      straddles_out(results.second_shared))
     fail(TUTTI_INVALID_ARGUMENT, "`out` overlaps an input; it may only be the same memory as `shared`");
   // Part of the lent room would be copied over another part of it.
   const std::byte* const window = site.hold_of(site.rank);
@@ -88,7 +90,27 @@ void OutputsOut::presum(int source, std::byte* sums) const {
   });
 }
 
-// This rank's own tokens find their outputs where the caller has them.
+void OutputsOut::copy_inputs(std::byte* outputs) {
+  const Shape& shape = site_.shape;
+  const auto* const rows = static_cast<const std::byte*>(std::exchange(kept_.rows, outputs));
+  for (const Arrival& arrival : batch_.routing.arrivals_from(site_.rank))
+    if (rows != outputs && (arrival.opens_parcel || shape.layout != TUTTI_MOE_DEDUPLICATED))
+      site_.porter->copy(outputs + arrival.place * shape.row_bytes, rows + arrival.row * shape.row_bytes,
+                         shape.row_bytes, false);
+  if (kept_.weights != nullptr) {
+    copies_->weights.assign(kept_.weights, kept_.weights + batch_.choices.tokens * shape.top_k);
+    kept_.weights = copies_->weights.data();
+  }
+  const std::size_t bytes = batch_.choices.tokens * shape.row_bytes;
+  for (Room* room = copies_->shared.data(); const void** shared : {&kept_.shared, &kept_.second_shared}) {
+    if (*shared == nullptr || bytes == 0) continue;
+    room->fit(bytes, site_);
+    site_.porter->copy(room->data(), static_cast<const std::byte*>(*shared), bytes, false);
+    *shared = room++->data();
+  }
+}
+
+// Within one call, this rank's own tokens find their outputs where the caller has them.
 void OutputsOut::write(int region) {
   const auto* const rows = static_cast<const std::byte*>(results_.rows);
   std::byte* const window = site_.hold_of(site_.rank);
@@ -97,6 +119,7 @@ void OutputsOut::write(int region) {
   const bool past_cache =
       peers_are_far_ ||
       site_.is_past_cache(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
+  if (copies_ != nullptr) copy_inputs(outputs);
   for (int source = 0; source < site_.shape.ranks; ++source) {
     if (source == site_.rank) continue;
     if (results_.presum != 0) {
@@ -134,6 +157,7 @@ void OutputsIn::read(int region) {
                                         : site_.map.returns(region) +
                                               batch_.routing.first_return_from(peer) * site_.shape.row_bytes);
   bases_[site_.rank] = static_cast<const std::byte*>(results_.rows);
+  own_rows_in_window_ = results_.rows == site_.hold_of(site_.rank) + site_.map.outputs(region);
   for (std::size_t token = 0; token < batch_.choices.tokens; ++token) sum(token);
 }
 
@@ -153,15 +177,18 @@ void OutputsIn::sum(std::size_t token) {
     const Departure departure = batch_.routing.departures()[index];
     const bool is_summed =
         shape.layout == TUTTI_MOE_DEDUPLICATED || (results_.presum != 0 && holder != site_.rank);
-    const std::int32_t row = is_summed ? departure.parcel : departure.place;
+    const std::int32_t row = is_summed                                      ? departure.parcel
+                             : holder == site_.rank && !own_rows_in_window_ ? departure.row
+                                                                            : departure.place;
     if (row < 0) continue;
     const std::byte*& base = bases_[holder];
     terms.add(
         site_.is_near(holder) ? base + row * shape.row_bytes : std::exchange(base, base + shape.row_bytes),
         is_summed ? 1 : weight_of(token, k));
   }
-  if (results_.shared != nullptr && batch_.choices.active[token] != 0)
-    terms.add(static_cast<const std::byte*>(results_.shared) + token * shape.row_bytes, 1);
+  for (const void* shared : {results_.shared, results_.second_shared})
+    if (shared != nullptr && batch_.choices.active[token] != 0)
+      terms.add(static_cast<const std::byte*>(shared) + token * shape.row_bytes, 1);
   terms.sum_into(static_cast<std::byte*>(results_.out) + token * shape.row_bytes, site_);
 }
 

@@ -10,11 +10,27 @@ namespace tutti::core::moe {
 // Refuses results that do not fit the batch, and leaves `presum` set only where it has an effect.
 tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Site& site);
 
+// What the receiving half reads in place of the caller's arrays, which are free once a combine is sent.
+struct InputCopies {
+  std::vector<float> weights;
+  std::array<Room, 2> shared;
+};
+
 class OutputsOut final : public Cargo {
  public:
+  // `copies` is null if the receiving half follows within the same call.
   OutputsOut(const Site& site, const Batch& batch, const tutti_moe_results& results,
-             std::vector<iovec>& blocks, bool peers_are_far)
-      : site_(site), batch_(batch), results_(results), blocks_(blocks), peers_are_far_(peers_are_far) {}
+             std::vector<iovec>& blocks, bool peers_are_far, InputCopies* copies)
+      : site_(site),
+        batch_(batch),
+        results_(results),
+        kept_(results),
+        blocks_(blocks),
+        peers_are_far_(peers_are_far),
+        copies_(copies) {}
+
+  // For the receiving half, once the region has been written.
+  const tutti_moe_results& kept() const { return kept_; }
 
   void write(int region) override;
   void forward(int region, int peer, WindowLink& link) override;
@@ -22,12 +38,15 @@ class OutputsOut final : public Cargo {
  private:
   bool is_sent(const Arrival& arrival) const;
   void presum(int source, std::byte* sums) const;
+  void copy_inputs(std::byte* outputs);
 
   const Site& site_;
   const Batch& batch_;
   const tutti_moe_results& results_;
+  tutti_moe_results kept_;
   std::vector<iovec>& blocks_;
   bool peers_are_far_;
+  InputCopies* copies_;
 };
 
 class OutputsIn final : public Cargo {
@@ -47,6 +66,7 @@ class OutputsIn final : public Cargo {
   const tutti_moe_results& results_;
   // By rank: its first row, or for a distant one its next.
   std::vector<const std::byte*>& bases_;
+  bool own_rows_in_window_ = false;
 };
 
 }  // namespace tutti::core::moe

@@ -9,6 +9,7 @@ TokensOut::TokensOut(const Site& site, Batch& batch, const tutti_moe_tokens& tok
     : site_(site), batch_(batch), tokens_(tokens), blocks_(blocks) {
   batch.encoding = site.shape.encoding(tokens.quantization);
   batch.is_replay = like != nullptr;
+  require_range("max_tokens of the dispatch", tokens.max_tokens, 0, site.shape.max_tokens);
   if (tokens.scales != nullptr && batch.encoding.scales == 0)
     fail(TUTTI_INVALID_ARGUMENT, "the tokens have scales; say which quantization they are for");
   if (like != nullptr && like->choices.tokens != tokens.count)
@@ -79,7 +80,7 @@ void TokensOut::forward(int region, int peer, WindowLink& link) {
 }
 
 void TokensIn::read(int region) {
-  refusal_ = batch_.routing.survey(site_, region);
+  refusal_ = batch_.routing.survey(site_, region, batch_.choices.max_tokens);
   if (refusal_) return;
   batch_.furnish(site_);
   const std::size_t rows = std::min(batch_.routing.rows(), batch_.routing.arrivals());
@@ -93,7 +94,7 @@ void TokensIn::read(int region) {
 void TokensIn::pull(int source, int region, bool past_cache) {
   const Encoding& encoding = batch_.encoding;
   const std::byte* const tokens = site_.hold_of(source) + site_.map.tokens(source, region);
-  std::byte* const rows = batch_.rows.memory.get();
+  std::byte* const rows = batch_.rows.data();
   Porter& porter = *site_.porter;
   std::size_t parcels = 0;
   for (const Arrival& arrival : batch_.routing.arrivals_from(source)) {
@@ -106,7 +107,7 @@ void TokensIn::pull(int source, int region, bool past_cache) {
         tokens + (site_.is_near(source) ? arrival.token : parcels - 1) * encoding.stride();
     porter.copy(rows + arrival.row * encoding.data_bytes, from, encoding.data_bytes, past_cache);
     if (encoding.scales != 0)
-      porter.copy(batch_.scales.memory.get() + arrival.row * encoding.scales_bytes(),
+      porter.copy(batch_.scales.data() + arrival.row * encoding.scales_bytes(),
                   from + encoding.scales_offset(), encoding.scales_bytes(), false);
   }
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "moe/combine.hpp"
 #include "moe/dispatch.hpp"
 
 namespace tutti::core::moe {
@@ -132,10 +131,12 @@ Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool wh
   const Porter::Tables tables = site_.porter->admit(tokens, shape());
   Batch& batch = take_batch();
   TokensOut cargo(site_, batch, tokens, like, blocks_);
-  dispatches_.channel.send(*visit.comm,
-                           {Routine::moe_dispatch, 0, batch.encoding.type, Operator::sum, 0,
-                            static_cast<std::uint32_t>(site_.window->id)},
-                           cargo);
+  const std::size_t max_tokens = batch.choices.max_tokens;
+  dispatches_.channel.send(
+      *visit.comm,
+      {Routine::moe_dispatch, max_tokens == shape().max_tokens ? 0 : max_tokens, batch.encoding.type,
+       Operator::sum, 0, static_cast<std::uint32_t>(site_.window->id)},
+      cargo);
   batch.number = dispatches_.channel.sent();
   dispatches_.flight(batch.number) = {&batch};
   if (whole) finish_dispatch(*visit.comm, batch);
@@ -189,17 +190,20 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
   const Visit visit = enter(combines_);
   require_room(combines_, whole);
   require_region_free_for(batch);
-  Porter::Tables tables = site_.porter->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
+  const Porter::Tables tables =
+      site_.porter->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
   const tutti_moe_results checked = checked_results(results, batch, site_);
   const std::byte* const window = site_.hold_of(site_.rank);
+  const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
   for (int region = 0; region < kRoundsInFlight; ++region)
     if (checked.rows == window + site_.map.outputs(region) && batch.routing.rows() != 0 &&
-        (borrower_ == nullptr || region != combines_.channel.region_of(combines_.channel.sent() + 1)))
+        (borrower_ == nullptr || region != next_region))
       fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
   borrower_ = nullptr;
-  OutputsOut cargo(site_, batch, checked, blocks_, rangefinder_.peers_are_far());
+  OutputsOut cargo(site_, batch, checked, blocks_, rangefinder_.peers_are_far(),
+                   whole ? nullptr : &input_copies_[next_region]);
   combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), cargo);
-  combines_.flight(combines_.channel.sent()) = {&batch, checked, std::move(tables)};
+  combines_.flight(combines_.channel.sent()) = {&batch, cargo.kept()};
   if (whole) finish_combine(*visit.comm, batch);
 }
 

@@ -3,8 +3,7 @@
 
 #include <mutex>
 
-#include "moe/batch.hpp"
-#include "moe/channel.hpp"
+#include "moe/combine.hpp"
 #include "runtime/window_calls.hpp"
 
 namespace tutti::core::moe {
@@ -37,7 +36,6 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   struct Flight {
     const Batch* batch = nullptr;
     tutti_moe_results results{};
-    Porter::Tables tables{};
   };
 
   struct Lane {
@@ -75,6 +73,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   std::mutex mutex_;
   Lane dispatches_{"dispatch", {site_, Way::dispatch, plan_}};
   Lane combines_{"combine", {site_, Way::combine, plan_}};
+  // By region.
+  std::array<InputCopies, kRoundsInFlight> input_copies_;
   Rangefinder rangefinder_;
   // Whose outputs are being written into the next combine's region.
   const Batch* borrower_ = nullptr;

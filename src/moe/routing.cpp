@@ -35,11 +35,11 @@ Refusal choose(Choices& own, const tutti_moe_tokens& given, const Site& site) {
   return {};
 }
 
-Error explain(const Refusal& refusal, int source, const Shape& shape) {
+Error explain(const Refusal& refusal, int source, const Shape& shape, std::size_t max_tokens) {
   if (refusal.cause == Refusal::Cause::too_many_tokens)
     return {TUTTI_INVALID_ARGUMENT,
             fmt::format("rank {} has {} tokens, but max_tokens is {}; raise it, or send fewer", source,
-                        refusal.value, shape.max_tokens)};
+                        refusal.value, max_tokens)};
   return {
       TUTTI_INVALID_ARGUMENT,
       fmt::format("token {} of rank {} has the expert id {} at k = {}; ids must be 0 to {}, or -1 for none",
@@ -53,7 +53,10 @@ Refusal Choices::take(const tutti_moe_tokens& given, const Site& site, const Cho
   const Shape& shape = site.shape;
   Refusal refusal;
   tokens = given.count;
-  if (tokens > shape.max_tokens) {
+  max_tokens = given.max_tokens != 0 ? given.max_tokens
+               : like != nullptr     ? like->max_tokens
+                                     : shape.max_tokens;
+  if (tokens > max_tokens) {
     refusal = {Refusal::Cause::too_many_tokens, 0, static_cast<std::int64_t>(tokens)};
   } else if (like != nullptr) {
     copies = like->copies;
@@ -69,8 +72,10 @@ Refusal Choices::take(const tutti_moe_tokens& given, const Site& site, const Cho
   return refusal;
 }
 
-std::optional<Error> Routing::survey(const Site& site, int region) {
+std::optional<Error> Routing::survey(const Site& site, int region, std::size_t max_tokens) {
   const Shape& shape = site.shape;
+  rows_of_an_expert_ =
+      max_tokens == shape.max_tokens ? shape.max_rows : std::min(shape.max_rows, shape.ranks * max_tokens);
   arrivals_.clear();
   first_arrival_.assign(1, 0);
   first_return_to_.assign(shape.ranks, 0);
@@ -80,7 +85,7 @@ std::optional<Error> Routing::survey(const Site& site, int region) {
   latest_token_.assign(shape.ranks, -1);
   for (int source = 0; source < shape.ranks; ++source) {
     const Refusal refusal = site.signpost(source, Way::dispatch).notices[region].refusal;
-    if (refusal.cause != Refusal::Cause::none) return explain(refusal, source, shape);
+    if (refusal.cause != Refusal::Cause::none) return explain(refusal, source, shape, max_tokens);
     scan(site, source, region);
     first_arrival_.push_back(arrivals_.size());
   }
@@ -122,7 +127,7 @@ void Routing::scan(const Site& site, int source, int region) {
         arrivals_.push_back({token, k, copy - first_own_copy, 0, place, parcel, opens_parcel,
                              notice.weighted ? weights[index] : 1});
       if (source != site.rank) continue;
-      departures_[index] = {place, opens_parcel ? parcel : -1};
+      departures_[index] = {place, -1, opens_parcel ? parcel : -1};
       ++first_return_from_[holder + 1];
     }
   }
@@ -135,10 +140,10 @@ std::optional<Error> Routing::lay_out(const Shape& shape) {
     std::size_t rows = 0;
     for (int copy = placement.first_copy_on(rank); copy < placement.first_copy_on(rank + 1); ++copy) {
       const auto count = static_cast<std::size_t>(tally_[copy]);
-      if (shape.layout == TUTTI_MOE_BATCHED && count > shape.max_rows)
+      if (shape.layout == TUTTI_MOE_BATCHED && count > rows_of_an_expert_)
         return Error(TUTTI_INVALID_ARGUMENT,
                      fmt::format("expert {} on rank {} would get {} rows, but max_rows is {}; raise it",
-                                 placement.expert_of(copy), rank, count, shape.max_rows));
+                                 placement.expert_of(copy), rank, count, rows_of_an_expert_));
       first_place_[copy] = static_cast<std::int32_t>(rows);
       rows += shape.aligned(count);
     }
@@ -159,7 +164,7 @@ void Routing::settle(const Site& site) {
   offsets_.assign(1, 0);
   for (const std::size_t count : counts_)
     offsets_.push_back(offsets_.back() +
-                       (shape.layout == TUTTI_MOE_BATCHED ? shape.max_rows : shape.aligned(count)));
+                       (shape.layout == TUTTI_MOE_BATCHED ? rows_of_an_expert_ : shape.aligned(count)));
   rows_ = is_deduplicated ? parcels_[site.rank] : offsets_.back();
 
   for (Arrival& arrival : arrivals_) {
@@ -168,16 +173,13 @@ void Routing::settle(const Site& site) {
     arrival.place =
         is_deduplicated ? arrival.parcel : first_place_[first + arrival.local_expert] + arrival.place;
   }
-  for (std::size_t index = 0; index < own_copies_.size(); ++index) {
+  for (std::size_t index = 0; !is_deduplicated && index < own_copies_.size(); ++index) {
     const std::int32_t copy = own_copies_[index];
     if (copy < 0) continue;
     Departure& departure = departures_[index];
-    if (is_deduplicated)
-      departure.place = departure.parcel;
-    else if (shape.placement.rank_of(copy) == site.rank)
-      departure.place += static_cast<std::int32_t>(offsets_[copy - first]);
-    else
-      departure.place += first_place_[copy];
+    if (shape.placement.rank_of(copy) == site.rank)
+      departure.row = static_cast<std::int32_t>(offsets_[copy - first]) + departure.place;
+    departure.place += first_place_[copy];
   }
   std::partial_sum(first_return_from_.begin(), first_return_from_.end(), first_return_from_.begin());
 }

@@ -12,6 +12,8 @@ struct Choices {
   Refusal take(const tutti_moe_tokens& given, const Site& site, const Choices* like);
 
   std::size_t tokens = 0;
+  // Of any rank in this dispatch.
+  std::size_t max_tokens = 0;
   // -1 where nothing is chosen.
   std::vector<std::int32_t> copies;
   // Empty if none were given.
@@ -36,8 +38,9 @@ struct Arrival {
 
 // Where the output for one of this rank's choices will lie.
 struct Departure {
-  // Arrival::place, or on this rank Arrival::row.
+  // As in Arrival. Only a choice of this rank's own experts has a row.
   std::int32_t place;
+  std::int32_t row;
   // -1 unless it opens the parcel.
   std::int32_t parcel;
 };
@@ -45,7 +48,7 @@ struct Departure {
 class Routing {
  public:
   // Returns why no rank takes this dispatch, if so.
-  std::optional<Error> survey(const Site& site, int region);
+  std::optional<Error> survey(const Site& site, int region, std::size_t max_tokens);
 
   // Ordered by token and k.
   std::span<const Arrival> arrivals_from(int source) const {
@@ -76,6 +79,8 @@ class Routing {
   std::vector<std::size_t> first_return_to_;
   std::vector<std::size_t> first_return_from_;
   std::size_t rows_ = 0;
+  // In the batched layout.
+  std::size_t rows_of_an_expert_ = 0;
   std::vector<std::size_t> counts_;
   std::vector<std::size_t> offsets_;
 

@@ -36,7 +36,8 @@ std::string Signature::describe() const {
         info.name, +sizes.experts, checksum() >> 24, +sizes.hidden, +sizes.max_tokens, kTypes[type()].name,
         checksum() & 0xffffff);
   if (routine() == Routine::moe_dispatch)
-    return fmt::format("{}(exchange {}, {})", info.name, checksum(), kTypes[type()].name);
+    return fmt::format("{}(exchange {}, {}{})", info.name, checksum(), kTypes[type()].name,
+                       count_ != 0 ? fmt::format(", max_tokens {}", count_) : "");
   if (routine() == Routine::moe_combine)
     return fmt::format("{}(exchange {}, batch {}{})", info.name, checksum(), count_,
                        root() != 0 ? ", pre-summed" : "");

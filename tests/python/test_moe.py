@@ -1,13 +1,14 @@
 """Dispatch and combine on arrays, with gradients, and behind DeepEP's interface."""
 
 import gc
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 import tutticcl
-from torch_jobs import on_ranks
+from torch_jobs import on_ranks, run_job
 from tutticcl.moe import Exchange
 from tutticcl.torch import deep_ep, moe
 
@@ -261,6 +262,65 @@ def test_deep_ep_low_latency_calls(rank, scales):
         buffer.low_latency_combine(outputs, distinct_choices(9, 9), weights, handle)
     with pytest.raises(tutticcl.UnsupportedError, match="use_logfmt"):
         buffer.low_latency_combine(outputs, ids[rank], weights, handle, use_logfmt=True)
+
+
+@on_ranks(2)
+def test_padding_and_reused_memory_stay_out_of_gradients(rank):
+    exchange = Exchange(moe.communicator(), 2, 1, 3, 5, layout="batched")
+    for value, count in [(torch.nan, 5), (2.0, 3), (2.0, 1)]:
+        matrix, ids = torch.ones(1, 3, 3, requires_grad=True), torch.full((count, 1), 1 - rank)
+        weights = torch.full((count, 1), value)
+        batch = moe.dispatch(exchange, torch.full((count, 3), value), ids, weights)
+        weights.zero_()
+        moe.combine(exchange, batch.rows.mul_(value) @ matrix, batch).sum().backward()
+        del batch
+        assert count == 5 or matrix.grad.unique().tolist() == [8 * count]
+
+    exchange, ids = Exchange(exchange.comm, 2, 1, 3, 5), torch.full((1, 1), 1 - rank)
+    hidden = x = torch.full((1, 3), -1.0, requires_grad=True)
+    for _ in range(3):
+        batch = moe.dispatch(exchange, hidden, ids)
+        hidden = moe.combine(exchange, exchange.outputs(batch).copy_(batch.rows).exp_(), batch)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (hidden, x.exp().exp().exp())))
+
+
+@on_ranks(2)
+def test_deep_ep_adds_both_biases_before_it_rounds(rank):
+    buffer, ids = deep_ep.Buffer(torch.distributed.group.WORLD), torch.tensor([[1 - rank]])
+    _, _, by_expert, in_rank, _ = buffer.get_dispatch_layout(ids, 2)
+    x, *biases = torch.tensor([-256, 256, 0.5]).bfloat16().view(3, 1, 1)
+    rows, *_, handle, _ = buffer.dispatch(x, None, None, None, in_rank, by_expert, ids)
+    assert buffer.combine(rows, handle, bias=tuple(biases))[0].item() == 0.5
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+def test_deep_ep_keeps_neither_inputs_nor_a_window_for_each_shape(hosts):
+    def windows():
+        gc.collect()
+        return Path("/proc/self/maps").read_text().count("memfd:")
+
+    def on_rank(rank):
+        buffer = deep_ep.Buffer(torch.distributed.group.WORLD, low_latency_mode=True)
+
+        def step(tokens, hidden):
+            x, ids = tokens_of(rank, tokens, hidden)[0], torch.tensor([[0, 3]] * tokens)
+            rows, _, handle, _, _ = buffer.low_latency_dispatch(x, ids, tokens, 4, use_fp8=False)
+            assert rows.shape == (2, 2 * tokens, hidden)
+            assert not rows[1 - rank].any()
+            weights = torch.ones(tokens, 2)
+            out, _, hook = buffer.low_latency_combine(rows, ids, weights, handle, return_recv_hook=True)
+            rows[:] = weights[:] = 7
+            hook()
+            assert torch.equal(out, 2 * x)
+
+        step(9, 4)
+        step(9, 5)
+        before = windows()
+        for tokens, hidden in [*((tokens, 5) for tokens in range(1, 15)), *((3, n) for n in range(6, 15))]:
+            step(tokens, hidden)
+        assert 0 < windows() <= before
+
+    run_job(on_rank, 2, hosts=hosts)
 
 
 def pair_of_rows(comm):

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..moe import Batch, Exchange
 
 _MOST_PENDING = 2
+
+
+def _lazy_zeros(*shape: int, dtype: torch.dtype) -> Tensor:
+    """Most rows are padding. NumPy's zeros cost no memory until they are written, unlike torch's."""
+    memory = np.zeros(math.prod(shape) * dtype.itemsize, np.uint8)
+    return torch.from_numpy(memory).view(dtype).view(shape)
 
 
 class Hooks:
@@ -46,7 +54,7 @@ class LowLatencyHandle(tuple[Any, ...]):
 
     def outputs(self) -> Tensor:
         if self._outputs is None:
-            self._outputs = torch.empty(
+            self._outputs = _lazy_zeros(
                 *self[0].shape, self.exchange.hidden, dtype=getattr(torch, self.exchange.dtype)
             )
         return self._outputs
@@ -56,28 +64,27 @@ class Received:
     def __init__(
         self,
         exchange: Exchange,
+        max_tokens: int,
         dtype: torch.dtype,
         is_fp8: bool,
         packs_exponents: bool,
         statistics: Tensor | None,
     ) -> None:
         experts, ranks = len(exchange.local_experts), exchange.comm.size
-        shape = (experts, ranks * exchange.max_tokens)
-        self._rows = torch.empty(*shape, exchange.hidden, dtype=torch.float8_e4m3fn if is_fp8 else dtype)
+        shape = (experts, ranks * max_tokens)
+        self._rows = _lazy_zeros(*shape, exchange.hidden, dtype=torch.float8_e4m3fn if is_fp8 else dtype)
         groups = -(-exchange.hidden // (512 if packs_exponents else 128))
-        self._scales = torch.empty(
+        self._scales = _lazy_zeros(
             experts, groups, shape[1], dtype=torch.int32 if packs_exponents else torch.float32
         ).mT
         self._statistics = statistics
         self.tokens = (self._rows, self._scales) if is_fp8 else self._rows
         self.counts = torch.zeros(experts, dtype=torch.int32)
         sources, ranges = (
-            torch.empty(shape, dtype=torch.int32),
+            torch.zeros(shape, dtype=torch.int32),
             torch.zeros(experts, ranks, dtype=torch.int64),
         )
-        self.handle = LowLatencyHandle(
-            (sources, ranges, exchange.max_tokens, exchange.hidden, exchange.experts)
-        )
+        self.handle = LowLatencyHandle((sources, ranges, max_tokens, exchange.hidden, exchange.experts))
         self.handle.exchange = exchange
 
     def fill(self, batch: Batch) -> None:

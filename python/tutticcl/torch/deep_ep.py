@@ -26,6 +26,9 @@ Hook = Callable[[], None] | None
 
 topk_idx_t = torch.int64
 
+_KEPT_WINDOWS = 2
+"""For each of the two kinds of calls. A shape that has lost its window gets a new one."""
+
 
 class EventHandle:
     """An event that has always been reached."""
@@ -90,7 +93,7 @@ class Buffer:
         self.num_nvl_bytes, self.num_rdma_bytes = num_nvl_bytes, num_rdma_bytes
         self._comm = communicator(group)
         self.rank, self.group_size = self._comm.rank, self._comm.size
-        self._exchanges: dict[tuple[object, ...], Exchange] = {}
+        self._exchanges: dict[Layout, dict[tuple[object, ...], Exchange]] = {}
         self._dispatches, self._combines = Hooks(), Hooks()
 
     def destroy(self) -> None:
@@ -214,9 +217,7 @@ class Buffer:
     ) -> tuple[Tensor, Tensor | None, EventOverlap]:
         """Sums what the ranks have made of each token, with no weights, and likewise sums `topk_weights`."""
         exchange, batch, rows = handle.exchange, handle.batch, len(handle.batch.origins)
-        combined = exchange.combine(
-            x[:rows], batch, shared=bias[0] + bias[1] if isinstance(bias, tuple) else bias
-        )
+        combined = exchange.combine(x[:rows], batch, shared=bias)
         weights = None if topk_weights is None else sum_by_choice(exchange, batch, topk_weights[:rows])
         return combined, weights, EventOverlap()
 
@@ -238,14 +239,17 @@ class Buffer:
         _refuse(dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats)
         if use_ue8m0 and not (use_fp8 and round_scale and x.shape[1] % 512 == 0):
             raise InvalidArgumentError("use_ue8m0 needs use_fp8, round_scale, and a multiple of 512 columns")
-        exchange = self._exchange(
-            "batched", num_experts, topk_idx.shape[1], x.shape[1], x.dtype, num_max_dispatch_tokens_per_rank
-        )
+        limit = max(num_max_dispatch_tokens_per_rank, 1)
+        exchange = self._exchange("batched", num_experts, topk_idx.shape[1], x.shape[1], x.dtype, limit)
         self._dispatches.make_room()
         pending = exchange.dispatch_send(
-            x, topk_idx, quantize="fp8" if use_fp8 else None, power_of_two_scales=round_scale
+            x,
+            topk_idx,
+            quantize="fp8" if use_fp8 else None,
+            power_of_two_scales=round_scale,
+            max_tokens=limit,
         )
-        received = Received(exchange, x.dtype, use_fp8, use_ue8m0, cumulative_local_expert_recv_stats)
+        received = Received(exchange, limit, x.dtype, use_fp8, use_ue8m0, cumulative_local_expert_recv_stats)
         received.handle.ids = topk_idx.clone()
         hook = self._dispatches.add(lambda: received.fill(pending.receive()), return_recv_hook)
         return received.tokens, received.counts, received.handle, EventOverlap(), hook
@@ -302,13 +306,17 @@ class Buffer:
         self, layout: Layout, experts: int, top_k: int, hidden: int, dtype: torch.dtype, tokens: int
     ) -> Exchange:
         self._experts_per_rank(experts)
-        # The number of tokens is part of a batched result's shape. Otherwise it is a limit, which grows.
-        is_batched = layout == "batched"
-        key = (experts, top_k, hidden, dtype, tokens if is_batched else None)
-        if key not in self._exchanges or self._exchanges[key].max_tokens < tokens:
-            limit = tokens if is_batched else tokens + tokens // 2
-            self._exchanges[key] = Exchange(self._comm, experts, top_k, hidden, limit, dtype, layout=layout)
-        return self._exchanges[key]
+        # The latest comes last. All ranks see the same shapes, and so drop the same windows.
+        kept, key = self._exchanges.setdefault(layout, {}), (experts, top_k, hidden, dtype)
+        exchange = kept.pop(key, None)
+        if exchange is None or exchange.max_tokens < tokens:
+            # A limit that the caller states rarely grows.
+            limit = tokens if exchange is None and layout == "batched" else tokens + tokens // 2
+            exchange = Exchange(self._comm, experts, top_k, hidden, limit, dtype, layout=layout)
+        kept[key] = exchange
+        if len(kept) > _KEPT_WINDOWS:
+            del kept[next(iter(kept))]
+        return exchange
 
 
 def _refuse(**arguments: object) -> None:

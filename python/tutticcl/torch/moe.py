@@ -41,7 +41,15 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
 class _TrackedBatch(Batch):
     def __init__(self, plain: Batch, given_weights: Tensor | None, active: Tensor | None) -> None:
         super().__init__(plain._native, plain._form)
-        self.plain, self.given_weights, self.active = plain, given_weights, active
+        self.plain = plain
+        # The caller may reuse both once the dispatch has returned.
+        self.given_weights = None if given_weights is None else given_weights.clone()
+        mask = None if active is None else torch.as_tensor(active) != 0
+        self.active = mask.any(1) if mask is not None and mask.dim() == 2 else mask
+
+    def _room_of_its_own(self) -> Tensor | None:
+        """Autograd may keep what the experts write, and later combines write over the window."""
+        return torch.zeros_like(self.plain.rows) if torch.is_grad_enabled() else None
 
 
 def dispatch(
@@ -54,6 +62,10 @@ def dispatch(
 ) -> Batch:
     """Like `Exchange.dispatch`, but gradients flow from the batch's `rows` and `weights`."""
     batch = _TrackedBatch(exchange.dispatch(x, expert_ids, weights, active=active), weights, active)
+    if exchange.layout == "batched" and torch.is_grad_enabled():
+        # The library clears only the rows that it has written, but experts may have worked in place.
+        for expert, count in enumerate(batch.counts.tolist()):
+            batch.plain.rows[expert, count:] = batch.plain.weights[expert, count:] = 0
     batch.rows, batch.weights = _Dispatch.apply(x, weights, exchange, batch.plain)
     return batch
 
@@ -117,7 +129,7 @@ class _Dispatch(torch.autograd.Function):
             )
             to_x = exchange.combine(rows, batch, ones)
         if ctx.needs_input_grad[1]:
-            chosen = weights * (batch.local_ids >= 0) if exchange.layout == "deduplicated" else weights
+            chosen = torch.where(batch.local_ids >= 0, weights, 0)
             to_weights = sum_by_choice(exchange, batch, chosen)
         return to_x, to_weights, None, None
 
@@ -153,10 +165,5 @@ class _Combine(torch.autograd.Function):
         if ctx.needs_input_grad[1]:
             to_weights = sum_by_choice(exchange, back, (back.rows.float() * outputs.float()).sum(-1))
         if ctx.needs_input_grad[2]:
-            active = ctx.active
-            to_shared = (
-                gradient
-                if active is None
-                else gradient * (active.any(1) if active.dim() == 2 else active)[:, None]
-            )
+            to_shared = gradient if ctx.active is None else torch.where(ctx.active[:, None], gradient, 0)
         return to_outputs.to(gradient.dtype), to_weights, to_shared, None, None, None, None

@@ -88,10 +88,12 @@ tutti_status send_outputs(decltype(&tutti_moe_combine) original, tutti_moe_batch
       std::vector<Mirror::Range>{{given.rows, view.row_count * row_bytes},
                                  {given.out, view.tokens * row_bytes},
                                  {given.shared, view.tokens * row_bytes},
+                                 {given.second_shared, view.tokens * row_bytes},
                                  {given.weights, view.tokens * state.exchange.config.top_k * sizeof(float)}});
   given.rows = is_lent ? state.lent_room : (*mirror)(given.rows);
   given.out = (*mirror)(given.out);
   given.shared = (*mirror)(given.shared);
+  given.second_shared = (*mirror)(given.second_shared);
   given.weights = (*mirror)(given.weights);
   const tutti_status status = original(batch, &given);
   if (status == TUTTI_OK) state.mirrors.push_back(std::move(mirror));

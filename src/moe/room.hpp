@@ -1,0 +1,63 @@
+#pragma once
+
+#include "moe/site.hpp"
+
+namespace tutti::core::moe {
+
+// From `first` to before `end`.
+struct Run {
+  std::size_t first;
+  std::size_t end;
+};
+
+// Calls `visit` with what `earlier` covers and `later` does not. Both ascend.
+template <class Visit>
+void for_each_vacated(std::span<const Run> earlier, std::span<const Run> later, Visit visit) {
+  for (Run rest : earlier) {
+    for (; !later.empty() && later.front().first < rest.end; later = later.subspan(1)) {
+      if (rest.first < later.front().first) visit(Run{rest.first, later.front().first});
+      rest.first = std::max(rest.first, later.front().end);
+      if (rest.first >= rest.end) break;
+    }
+    if (rest.first < rest.end) visit(rest);
+  }
+}
+
+// Memory from the porter, which only grows.
+class Room {
+ public:
+  std::byte* data() const { return memory_.get(); }
+  void fit(std::size_t wanted, const Site& site);
+  // Zeroes what earlier calls have left outside these rows, which the caller is about to write. Clearing all
+  // the rest would touch every page of a batched layout.
+  void keep_only(std::span<const Run> rows, std::size_t row_bytes, const Site& site);
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::size_t bytes_ = 0;
+  // The bytes that may not be zero, and room for the next such list.
+  std::vector<Run> written_;
+  std::vector<Run> next_;
+};
+
+inline void Room::fit(std::size_t wanted, const Site& site) {
+  if (memory_ && wanted <= bytes_) return;
+  // The next batch is of about this size, and most of a batched layout is never touched.
+  const bool is_dense = site.shape.layout != TUTTI_MOE_BATCHED;
+  const std::size_t ample = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
+  memory_.reset();
+  memory_ = site.porter->allocate(ample, is_dense);
+  bytes_ = ample;
+  // Only a host's new pages are zeros.
+  written_.assign(site.porter->works_on_host() ? 0 : 1, {0, ample});
+}
+
+inline void Room::keep_only(std::span<const Run> rows, std::size_t row_bytes, const Site& site) {
+  next_.clear();
+  for (const Run run : rows) next_.push_back({run.first * row_bytes, run.end * row_bytes});
+  for_each_vacated(written_, next_,
+                   [&](Run run) { site.porter->clear(data() + run.first, run.end - run.first); });
+  written_.swap(next_);
+}
+
+}  // namespace tutti::core::moe
