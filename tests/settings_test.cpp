@@ -1,11 +1,23 @@
 #include <cmath>
 
+#include "base/text.hpp"
 #include "support/environment.hpp"
 
 namespace tutti::test {
 namespace {
 
 using namespace core;
+
+TEST(Text, KeepsWholeCharactersAndNoControls) {
+  EXPECT_EQ(printable("añ环🙂"), "añ环🙂");
+  EXPECT_EQ(printable("añ环🙂", 3), "añ环...");
+  EXPECT_EQ(printable("\x1b[\xff\xc0\xaf \xe7\x8e"),
+            "?[??? "
+            "??");
+  std::array<char, 6> field{};
+  set_text(field, "añ环");
+  EXPECT_EQ(text_in(field), "añ");
+}
 
 TEST(Settings, HaveDefaults) {
   const Settings settings = settings_with({{"TUTTI_LOG", ""}, {"HCCL_ALGO", " "}});

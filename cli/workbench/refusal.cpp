@@ -1,5 +1,6 @@
 #include "workbench/refusal.hpp"
 
+#include "base/text.hpp"
 #include "measure/sweep.hpp"
 #include "workbench/counts.hpp"
 
@@ -40,7 +41,7 @@ int with_scenario(const ScenarioOptions& options, bool as_json,
     Json record;
     if (scenario) {
       record = to_json(refuted.refutation,
-                       fmt::format("{}{} on {}", scenario->blueprint ? options.subject + ": " : "",
+                       fmt::format("{}{} on {}", scenario->blueprint ? printable(options.subject) + ": " : "",
                                    scenario->describe_call(), describe(scenario->topology)),
                        scenario->sizes, scenario->topology);
     } else {
@@ -50,7 +51,8 @@ int with_scenario(const ScenarioOptions& options, bool as_json,
                                   ? sizes_of(options, meaning_of(outline.collective), outline.ranks,
                                              element_size(pick_type(options.type)), false)
                                   : CallSizes{};
-      record = to_json(refuted.refutation, options.subject, sizes, {.cluster = Cluster(outline.ranks)});
+      record =
+          to_json(refuted.refutation, printable(options.subject), sizes, {.cluster = Cluster(outline.ranks)});
     }
     record["version"] = kReportVersion;
     as_json ? print_json(record) : fmt::print("{}", render_refutation(record));

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <fstream>
 #include <limits>
+#include <locale>
 #include <sstream>
 
 namespace tutti::core {
@@ -18,6 +19,16 @@ std::optional<Number> parse_number(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+// The standard's destructor is protected.
+struct Utf8Decoder final : std::codecvt<char32_t, char8_t, std::mbstate_t> {};
+
+// Not what a terminal obeys, breaks a line or reverses one, nor what XML and JSON forbid.
+bool is_harmless(char32_t code) {
+  const auto is_within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
+  return !is_within(0, 0x1f) && !is_within(0x7f, 0x9f) && !is_within(0x2028, 0x202e) &&
+         !is_within(0x2066, 0x2069) && !is_within(0xd800, 0xdfff) && !is_within(0xfffe, 0xffff);
 }
 
 }  // namespace
@@ -47,11 +58,22 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
-std::string printable(std::string text, std::size_t longest) {
-  if (text.size() > longest) text.replace(longest, std::string::npos, "...");
-  for (char& letter : text)
-    if (letter < ' ' || letter > '~') letter = '?';
-  return text;
+std::string printable(const std::string& text, std::size_t longest) {
+  const Utf8Decoder decoder;
+  const auto* next = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* const end = next + text.size();
+  std::string shown;
+  for (std::size_t count = 0; next != end; ++count) {
+    if (count == longest) return shown + "...";
+    const char8_t* const first = next;
+    std::mbstate_t state{};
+    char32_t code = 0;
+    char32_t* decoded = nullptr;
+    decoder.in(state, first, end, next, &code, &code + 1, decoded);
+    next = std::max(next, first + 1);
+    is_harmless(code) ? shown.append(first, next) : shown.append("?");
+  }
+  return shown;
 }
 
 std::string lower_case(std::string_view text) {

@@ -31,8 +31,15 @@ std::optional<Meaning> look_up(const std::array<Word<Meaning>, kSize>& words, st
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
-// Keeps a message short and on one line, whatever the text that it quotes.
-std::string printable(std::string text, std::size_t longest);
+// Keeps a message short and on one line, whatever the text that it quotes. `longest` counts characters.
+// Controls, and bytes that are no UTF-8, become question marks.
+std::string printable(const std::string& text, std::size_t longest = SIZE_MAX);
+
+// The longest start of UTF-8 text that has at most so many bytes and ends with a whole character.
+constexpr std::string_view whole_characters(std::string_view text, std::size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && (text[bytes] & 0xc0) == 0x80) --bytes;
+  return text.substr(0, bytes);
+}
 
 // Text in a field of fixed size, which a peer may have filled to the end.
 template <std::size_t kSize>
@@ -44,7 +51,7 @@ std::string_view text_in(const std::array<char, kSize>& field) {
 template <std::size_t kSize>
 void set_text(std::array<char, kSize>& field, std::string_view text) {
   field = {};
-  text.copy(field.data(), kSize - 1);
+  whole_characters(text, kSize - 1).copy(field.data(), kSize - 1);
 }
 
 struct Halves {

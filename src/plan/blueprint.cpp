@@ -29,8 +29,8 @@ Collective collective_named(std::string_view name) {
        fmt::format("{}", fmt::join(kCollectiveNames, ", ")));
 }
 
-Blueprint::Blueprint(std::string name, Collective collective, int ranks, int chunks, int root)
-    : name_(printable(std::move(name), kLongestPlanName)),
+Blueprint::Blueprint(const std::string& name, Collective collective, int ranks, int chunks, int root)
+    : name_(printable(name, kLongestPlanName)),
       collective_(collective),
       ranks_(ranks),
       chunks_(chunks),

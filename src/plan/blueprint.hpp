@@ -31,7 +31,7 @@ class Blueprint {
   };
 
   // Each of these refuses what is out of range, and then changes nothing.
-  Blueprint(std::string name, Collective collective, int ranks, int chunks, int root);
+  Blueprint(const std::string& name, Collective collective, int ranks, int chunks, int root);
   int take(int rank, int chunk);
   int copy(int from, int rank);
   int reduce(std::span<const int> from, int rank);

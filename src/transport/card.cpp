@@ -49,8 +49,8 @@ Card describe_self(int rank, const Settings& settings) {
   card.pod = hash_of(settings.pod);
   const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
   card.machine = hash_of(boot.empty() ? host_name() : boot);
-  set_text(card.host_name, settings.host.empty() ? host_name() : settings.host);
-  set_text(card.nickname, settings.nickname);
+  set_text(card.host_name, printable(settings.host.empty() ? host_name() : settings.host));
+  set_text(card.nickname, printable(settings.nickname));
   card.processors = allowed_processors();
   card.processor_quota = processor_quota();
   card.share_of_processor = 1;

@@ -43,8 +43,8 @@ Charter Charter::of(int rank, int ranks, const Settings& settings) {
     const std::string source = settings.source_of(kTerms[index].setting);
     Clause& clause = charter.clauses[index];
     clause.hash = Secret::from_text(value).sign("clause");
-    fmt::format_to_n(clause.text.data(), clause.text.size() - 1, "'{:.70}'{}", value,
-                     source == kTerms[index].setting ? "" : " from " + source);
+    set_text(clause.text, fmt::format("'{}'{}", printable(value, 70),
+                                      source == kTerms[index].setting ? "" : " from " + source));
   }
   return charter;
 }
