@@ -65,14 +65,15 @@ compat_link(lib lib64)
 compat_headers(tutti_compat/narrow_floats.h)
 
 add_library(compat_ranks OBJECT
-  collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/registry.cpp)
+  collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/fork.cpp
+  host/outcome.cpp host/registry.cpp)
 target_include_directories(compat_ranks PRIVATE .)
 target_link_libraries(compat_ranks PRIVATE tutti fmt::fmt)
 
 # All faces share its devices, memory and streams.
 compat_library(tutti_compat $<TARGET_OBJECTS:compat_ranks>
-  collective/host_platform.cpp host/capture.cpp host/devices.cpp host/event.cpp host/memory.cpp host/stream.cpp
-  host/transfers.cpp)
+  collective/host_platform.cpp host/capture.cpp host/devices.cpp host/event.cpp host/memory.cpp host/queue.cpp
+  host/stream.cpp host/transfers.cpp)
 
 set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)

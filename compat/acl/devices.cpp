@@ -12,15 +12,15 @@ struct Context {
 };
 
 Registry<Context>& contexts() {
-  static auto* const registry = new Registry<Context>("context");
+  static auto* const registry = new Registry<Context>("context", AfterFork::usable);
   return *registry;
 }
 
 thread_local aclrtContext current_context = nullptr;
 
 aclrtContext default_context(Device device) {
-  static auto* const mutex = new std::mutex;
-  const std::lock_guard lock(*mutex);
+  struct Making : std::mutex {};
+  const std::lock_guard<std::mutex> lock(of_this_process<Making>());
   void* const found = contexts().find_if([&](const Context& context) {
     return context.is_default && context.device.physical == device.physical;
   });

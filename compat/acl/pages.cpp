@@ -27,7 +27,7 @@ struct Reservation {
 };
 
 Registry<Reservation>& reservations() {
-  static auto* const registry = new Registry<Reservation>("reservation");
+  static auto* const registry = new Registry<Reservation>("reservation", AfterFork::usable);
   return *registry;
 }
 

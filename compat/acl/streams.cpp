@@ -16,7 +16,9 @@ aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/,
 }
 
 aclError aclrtDestroyStream(aclrtStream stream) {
-  return guard([&] { streams().take(stream)->retire(); });
+  return guard([&] {
+    if (!is_inherited(stream)) streams().take(stream)->retire();
+  });
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
@@ -62,7 +64,9 @@ aclError aclrtCreateEvent(aclrtEvent* event) {
 aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t /*flags*/) { return aclrtCreateEvent(event); }
 
 aclError aclrtDestroyEvent(aclrtEvent event) {
-  return guard([&] { events().take(event); });
+  return guard([&] {
+    if (!is_inherited(event)) events().take(event);
+  });
 }
 
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {

@@ -9,15 +9,16 @@ namespace {
 
 using Calls = std::vector<Call>;
 
-void enqueue_on(const tutti::Stream& queue, const Calls& calls) {
+void enqueue_on(Queue& queue, const Calls& calls) {
+  const tutti::Stream& stream = queue.stream();
   for (const Call& call : calls)
-    if (call.before) queue.callback(call.before);
+    if (call.before) stream.callback(call.before);
   Group together;
   for (const Call& call : calls) require_ok(call.issue(call.target.member->comm()->get()));
-  const auto request = std::make_shared<const Request>(together.end(queue));
+  const auto request = std::make_shared<const Request>(together.end(stream));
   for (const Call& call : calls) {
-    call.target.member->note_work(queue, request);
-    if (call.after) queue.callback(call.after);
+    queue.depend_on(call.target.member->note_work(stream, request));
+    if (call.after) stream.callback(call.after);
   }
 }
 
@@ -31,7 +32,7 @@ void enqueue(Calls calls) {
       others.push_back(std::move(stream));
   }
   for (const auto& other : others) lead->follow(*other, false);
-  lead->submit([calls = std::move(calls)](const tutti::Stream& queue) { enqueue_on(queue, calls); });
+  lead->submit([calls = std::move(calls)](Queue& queue) { enqueue_on(queue, calls); });
   for (const auto& other : others) other->follow(*lead, true);
 }
 

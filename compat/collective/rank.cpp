@@ -9,6 +9,8 @@
 namespace tutti::compat {
 namespace {
 
+constexpr std::size_t kMostIdleStreams = 16;
+
 int is_set(void* flag) {
   return static_cast<std::atomic<bool>*>(flag)->load(std::memory_order_relaxed) ? 1 : 0;
 }
@@ -38,11 +40,17 @@ std::vector<std::shared_ptr<Rank>> Rank::create_all(Vendor vendor, int ranks, co
 }
 
 std::shared_future<void> Rank::start(Errand errand) {
-  const std::lock_guard lock(mutex_);
-  if (!working_) std::thread([self = shared_from_this()] { self->run_errands(); }).detach();
-  working_ = true;
-  Job& job = errands_.emplace_back(Job{std::move(errand), {}});
-  return job.done.get_future();
+  std::unique_lock lock(mutex_);
+  std::shared_future<void> done = errands_.emplace_back(Job{std::move(errand), {}}).done.get_future();
+  if (std::exchange(working_, true)) return done;
+  try {
+    std::thread([self = shared_from_this()] { self->run_errands(); }).detach();
+  } catch (const std::exception&) {
+    // Without a thread it still has to turn up, or its peers would wait until their timeout.
+    lock.unlock();
+    run_errands();
+  }
+  return done;
 }
 
 void Rank::run_errands() {
@@ -57,6 +65,7 @@ void Rank::run_errands() {
     } catch (...) {
       error = std::current_exception();
     }
+    tutti_set_interrupt_check(nullptr, nullptr);
     lock.lock();
     std::promise<void> done = std::move(errands_.front().done);
     errands_.pop_front();
@@ -76,11 +85,10 @@ void Rank::join(Rank& through, Make make) {
       self->adopt(made);
     } catch (...) {
       const std::lock_guard lock(self->mutex_);
-      self->failure_ = current_failure();
       self->state_ = State::failed;
       self->changed_.notify_all();
+      self->failure_ = current_failure();
     }
-    tutti_set_interrupt_check(nullptr, nullptr);
   });
 }
 
@@ -116,24 +124,52 @@ bool Rank::has_joined_within(std::chrono::milliseconds longest) {
 }
 
 void Rank::check_health() {
-  if (has_joined_within({})) require_done(comm()->status());
+  if (!has_joined_within({})) return;
+  const tutti_status status = comm()->status();
+  const std::lock_guard lock(mutex_);
+  if (status == TUTTI_OK && !failure_of_calls_) return;
+  is_acknowledged_->store(true, std::memory_order_relaxed);
+  require_done(status);
+  throw Failure(*failure_of_calls_);
 }
 
-void Rank::note_work(const tutti::Stream& queue, std::shared_ptr<const Request> request) {
+void Rank::start_in_background(Errand errand) {
+  start([this, errand = std::move(errand)] {
+    try {
+      errand();
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (!failure_of_calls_) failure_of_calls_ = current_failure();
+    }
+  });
+}
+
+std::shared_ptr<const Outcome> Rank::note_work(const tutti::Stream& queue,
+                                               std::shared_ptr<const Request> request) {
   const std::lock_guard lock(mutex_);
-  latest_work_[queue.get()] = std::move(request);
+  // Nothing tells when a stream has ended.
+  if (latest_work_.size() >= kMostIdleStreams && !latest_work_.contains(queue.get()))
+    std::erase_if(latest_work_, [](const auto& entry) { return entry.second->state().is_success(); });
+  std::shared_ptr<const CallOutcome>& latest = latest_work_[queue.get()];
+  if (!latest || &latest->request() != request.get())
+    latest = std::make_shared<const CallOutcome>(std::move(request), is_acknowledged_, latest.get());
+  return latest;
+}
+
+void Rank::note_end_of_work(tutti_status status) {
+  if (!failure_of_calls_) failure_of_calls_ = failure_of_work(status);
 }
 
 std::shared_ptr<const tutti::Stream> Rank::cuda_stream(void* handle) {
-  // Each has a thread, and nothing tells when the program has destroyed its stream.
-  constexpr std::size_t kMostKept = 16;
   std::vector<std::shared_ptr<const tutti::Stream>> idle;
   const std::lock_guard lock(mutex_);
   if (const auto known = cuda_streams_.find(handle); known != cuda_streams_.end()) return known->second;
-  if (cuda_streams_.size() >= kMostKept)
+  // Each has a thread, and nothing tells when the program has destroyed its stream.
+  if (cuda_streams_.size() >= kMostIdleStreams)
     std::erase_if(cuda_streams_, [&](const auto& entry) {
       return entry.second.use_count() == 1 && entry.second->test() && idle.emplace_back(entry.second);
     });
+  for (const auto& stream : idle) note_end_of_work(tutti_stream_synchronize(stream->get()));
   return cuda_streams_
       .emplace(handle, std::make_shared<tutti::Stream>(tutti::Stream::cuda(device_.ordinal, handle)))
       .first->second;
@@ -151,11 +187,16 @@ void Rank::await_work() {
   const auto unfinished = latest_work_;
   const auto on_gpu = cuda_streams_;
   lock.unlock();
-  for (const auto& [handle, stream] : on_gpu) tutti_stream_synchronize(stream->get());
-  for (const auto& [queue, request] : unfinished) tutti_request_wait(request->get());
+  const auto note = [&](tutti_status status) {
+    const std::lock_guard noting(mutex_);
+    note_end_of_work(status);
+  };
+  for (const auto& [handle, stream] : on_gpu) note(tutti_stream_synchronize(stream->get()));
+  for (const auto& [queue, outcome] : unfinished) note(tutti_request_wait(outcome->request().get()));
 }
 
 void Rank::cancel_work() {
+  is_acknowledged_->store(true, std::memory_order_relaxed);
   comm()->abort();
   await_work();
 }
@@ -163,6 +204,7 @@ void Rank::cancel_work() {
 void Rank::abort() {
   std::unique_lock lock(mutex_);
   aborted_.store(true, std::memory_order_relaxed);
+  is_acknowledged_->store(true, std::memory_order_relaxed);
   if (comm_) comm_->abort();
   changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
 }
@@ -173,14 +215,16 @@ void Rank::close() {
   if (state_ == State::ready) state_ = State::closed;
   latest_work_.clear();
   const auto on_gpu = std::exchange(cuda_streams_, {});
+  const std::optional<Failure> untold =
+      is_acknowledged_->load(std::memory_order_relaxed) ? std::nullopt : failure_of_calls_;
   lock.unlock();
-  if (comm.use_count() != 1) return;
   try {
-    comm->destroy();
+    if (comm.use_count() == 1) comm->destroy();
   } catch (const Error&) {
     const Failure failure = current_failure();
     throw Failure(failure.fault, failure.what(), true);
   }
+  if (untold) throw Failure(*untold);
 }
 
 }  // namespace tutti::compat

@@ -10,6 +10,7 @@
 #include <tutti/tutti.hpp>
 
 #include "host/devices.hpp"
+#include "host/outcome.hpp"
 #include "host/registry.hpp"
 
 #pragma GCC visibility push(default)
@@ -31,6 +32,8 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   // Errands wait for peers, which this thread may be about to serve. So they run on another, in order.
   std::shared_future<void> start(Errand errand);
+  // Nobody waits for this one, so check_health() gives its failure.
+  void start_in_background(Errand errand);
   // `make` runs as an errand of `through`: this rank, or the parent whose collective it is. comm() tells
   // whether it has succeeded.
   void join(Rank& through, Make make);
@@ -43,17 +46,18 @@ class Rank : public std::enable_shared_from_this<Rank> {
   // Throws what the communicator has failed with. It does not wait.
   void check_health();
 
-  void note_work(const tutti::Stream& queue, std::shared_ptr<const Request> request);
+  std::shared_ptr<const Outcome> note_work(const tutti::Stream& queue,
+                                           std::shared_ptr<const Request> request);
   // What stands for a stream of a real GPU in this rank's calls. All work on it counts as noted.
   std::shared_ptr<const tutti::Stream> cuda_stream(void* handle);
-  // Its failures are left to the streams.
+  // Its failures are left to the streams and to close().
   void await_work();
   // Waits for its errands too.
   void flush();
   // Unlike abort(), it lets the rank go on to make other communicators from this one.
   void cancel_work();
   void abort();
-  // After flush() or abort(). Throws a mismatch that nobody has been told of.
+  // After flush() or abort(). Throws a failure that nobody has been told of.
   void close();
 
  private:
@@ -65,8 +69,9 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   void adopt(tutti_comm* comm);
   void run_errands();
-  // Needs the lock.
+  // Both need the lock.
   [[noreturn]] void throw_failure();
+  void note_end_of_work(tutti_status status);
 
   const Device device_;
   std::atomic<bool> aborted_{false};
@@ -75,9 +80,12 @@ class Rank : public std::enable_shared_from_this<Rank> {
   State state_ = State::joining;
   std::shared_ptr<Communicator> comm_;
   std::optional<Failure> failure_;
+  // The program may never ask a stream, and those of a real GPU report nothing.
+  std::optional<Failure> failure_of_calls_;
+  const std::shared_ptr<std::atomic<bool>> is_acknowledged_ = std::make_shared<std::atomic<bool>>(false);
   std::deque<Job> errands_;
   bool working_ = false;
-  std::map<tutti_stream*, std::shared_ptr<const Request>> latest_work_;
+  std::map<tutti_stream*, std::shared_ptr<const CallOutcome>> latest_work_;
   std::map<void*, std::shared_ptr<const tutti::Stream>> cuda_streams_;
 };
 

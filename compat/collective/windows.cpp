@@ -18,10 +18,13 @@ void* Windows::add(const std::shared_ptr<Rank>& rank, void* memory, std::size_t 
   const auto window = std::make_shared<Window>();
   window->owner = this;
   window->range = {memory, bytes};
-  const auto done = rank->start([self = shared_from_this(), comm = rank->comm(), window, shared] {
+  Rank::Errand errand = [self = shared_from_this(), comm = rank->comm(), window, shared] {
     self->agree(*comm, window, shared);
-  });
-  if (waits) before_calls_of_group([done] { done.get(); });
+  };
+  if (waits)
+    before_calls_of_group([done = rank->start(std::move(errand))] { done.get(); });
+  else
+    rank->start_in_background(std::move(errand));
   return windows().add(window);
 }
 

@@ -66,7 +66,7 @@ void copy_text(const std::string& value, char* text, int capacity) {
 
 // All devices can reach all memory. Returns false if the access was in that state already.
 bool set_peer_access(int peer, bool enabled) {
-  static auto* const mutex = new std::mutex;
+  static auto* const mutex = new ForkSafeMutex;
   static auto* const pairs = new std::set<std::pair<int, int>>;
   const std::pair pair(current_device(kVendor).physical, device_at(kVendor, peer).physical);
   if (pair.first == pair.second) fail(Fault::bad_device, "device {} is the current one; name another", peer);

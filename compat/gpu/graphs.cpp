@@ -62,9 +62,13 @@ Status GPU(GraphLaunch)(GPU(GraphExec_t) exec, GPU(Stream_t) stream) {
 }
 
 Status GPU(GraphDestroy)(GPU(Graph_t) graph) {
-  return guard([&] { graphs().take(graph); });
+  return guard([&] {
+    if (!is_inherited(graph)) graphs().take(graph);
+  });
 }
 
 Status GPU(GraphExecDestroy)(GPU(GraphExec_t) exec) {
-  return guard([&] { replayers().take(exec); });
+  return guard([&] {
+    if (!is_inherited(exec)) replayers().take(exec);
+  });
 }

@@ -178,7 +178,13 @@ Status GPU(Memset)(void* memory, int byte, size_t bytes) {
   return guard([&] {
     const Fill fill(memory, byte, bytes);
     const auto stream = stream_of(nullptr);
-    stream->is_free() ? fill.run() : fill.enqueue(*stream);
+    // As in CUDA, host memory is filled before this returns.
+    const auto block = block_at(memory);
+    if (!block || block->place == Place::pinned || block->place == Place::registered)
+      stream->synchronize();
+    else if (!stream->is_free())
+      return fill.enqueue(*stream);
+    fill.run();
   });
 }
 

@@ -23,7 +23,9 @@ Status GPU(StreamCreateWithFlags)(GPU(Stream_t) * stream, unsigned flags) {
 }
 
 Status GPU(StreamDestroy)(GPU(Stream_t) stream) {
-  return guard([&] { streams().take(stream)->retire(); });
+  return guard([&] {
+    if (!is_inherited(stream)) streams().take(stream)->retire();
+  });
 }
 
 Status GPU(StreamSynchronize)(GPU(Stream_t) stream) {
@@ -49,7 +51,12 @@ Status GPU(StreamAddCallback)(GPU(Stream_t) stream, GPU(StreamCallback_t) functi
                               unsigned /*flags*/) {
   return guard([&] {
     require(function, "function");
-    stream_of(stream)->call([=] { function(stream, GPU(Success), argument); });
+    stream_of(stream)->submit([=](Queue& queue) {
+      queue.stream().callback([=, earlier = queue.unreported()] {
+        const std::optional<Failure> failure = earlier.failure_for_program();
+        function(stream, status_of(failure ? failure->fault : Fault::none), argument);
+      });
+    });
   });
 }
 
@@ -64,7 +71,9 @@ Status GPU(EventCreateWithFlags)(GPU(Event_t) * event, unsigned flags) {
 }
 
 Status GPU(EventDestroy)(GPU(Event_t) event) {
-  return guard([&] { events().take(event); });
+  return guard([&] {
+    if (!is_inherited(event)) events().take(event);
+  });
 }
 
 Status GPU(EventRecord)(GPU(Event_t) event, GPU(Stream_t) stream) {

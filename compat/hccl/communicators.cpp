@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::seconds kTimeForMembers{1};
 
 struct StateCallbacks {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string, std::pair<HcclCommStateCallback, void*>> by_name;
 };
 
@@ -241,6 +241,7 @@ HcclResult HcclCreateSubCommConfig(HcclComm* parent, uint32_t ranks, uint32_t* m
 }
 
 HcclResult HcclCommDestroy(HcclComm comm) {
+  if (is_inherited(comm)) return HCCL_SUCCESS;
   return guard_deferred([&] {
     if (comms().find(comm)->belongs_to_hcom)
       fail(Fault::misuse, "the handle is a group's; call HcomDestroyGroup or HcomDestroy");

@@ -22,10 +22,7 @@ struct CurrentWorld {
   bool is_stated = false;
 };
 
-CurrentWorld& current_world() {
-  static auto* const current = new CurrentWorld;
-  return *current;
-}
+CurrentWorld& current_world() { return of_this_process<CurrentWorld>(); }
 
 // Until something depends on it, it follows the communicator that a rank table has given.
 std::shared_ptr<World> world() {

@@ -9,25 +9,22 @@ namespace {
 
 using StrictCaptures = std::vector<std::weak_ptr<Capture>>;
 
-using EventsByBranch = std::vector<std::vector<std::shared_ptr<const tutti::Event>>>;
-
-void replay(const Graph& graph, const tutti::Stream& first,
-            const std::vector<std::shared_ptr<Stream>>& sides) {
-  const auto start = sides.empty() ? nullptr : end_of(first);
-  EventsByBranch ends(graph.branches);
+void replay(const Graph& graph, Queue& first, const std::vector<std::shared_ptr<Stream>>& sides) {
+  const Mark start = sides.empty() ? Mark() : first.end();
+  std::vector<std::vector<Mark>> ends(graph.branches);
   for (const Graph::Node& node : graph.nodes) {
-    const Work step = [&](const tutti::Stream& queue) {
-      if (node.branch != 0 && ends[node.branch].empty()) order_after(queue, start);
+    const Work step = [&](Queue& queue) {
+      if (node.branch != 0 && ends[node.branch].empty()) queue.wait(start, Outcomes::Link::implied);
       for (std::size_t other = 0; other < node.after.size(); ++other)
         if (other != node.branch && node.after[other] != 0)
-          order_after(queue, ends[other][node.after[other] - 1]);
+          queue.wait(ends[other][node.after[other] - 1], Outcomes::Link::implied);
       node.work(queue);
-      if (!sides.empty()) ends[node.branch].push_back(end_of(queue));
+      if (!sides.empty()) ends[node.branch].push_back(queue.end());
     };
     node.branch == 0 ? step(first) : sides[node.branch - 1]->submit(step);
   }
   for (std::size_t side = 1; side < ends.size(); ++side)
-    if (!ends[side].empty()) first.wait(*ends[side].back());
+    if (!ends[side].empty()) first.wait(ends[side].back());
 }
 
 }  // namespace
@@ -131,8 +128,7 @@ Replayer::~Replayer() {
 }
 
 void Replayer::launch(Stream& stream) const {
-  stream.submit(
-      [graph = graph_, sides = sides_](const tutti::Stream& queue) { replay(*graph, queue, sides); });
+  stream.submit([graph = graph_, sides = sides_](Queue& queue) { replay(*graph, queue, sides); });
 }
 
 }  // namespace tutti::compat

@@ -8,12 +8,26 @@ namespace tutti::compat {
 using Clock = std::chrono::steady_clock;
 
 struct Event::Record {
-  // Null if it was reached at once.
-  std::shared_ptr<const tutti::Event> reached;
+  Mark mark;
   std::shared_ptr<Clock::time_point> time;
   // Only for a record made during a capture.
   std::optional<Point> point;
   std::weak_ptr<Capture> capture;
+};
+
+// Of the calls before a record that is still to come.
+class Event::FutureOutcome final : public Outcome {
+ public:
+  explicit FutureOutcome(std::shared_future<SharedRecord> record) : record_(std::move(record)) {}
+
+  State state() const override {
+    if (record_.wait_for(Clock::duration()) != std::future_status::ready) return {.is_done = false};
+    return record_.get() ? record_.get()->mark.outcomes.state() : State();
+  }
+  void acknowledge() const override { record_.get()->mark.outcomes.failure_for_program(); }
+
+ private:
+  std::shared_future<SharedRecord> record_;
 };
 
 Registry<Event>& events() {
@@ -32,10 +46,12 @@ void Event::record(Stream& stream) {
     record->capture = branch.capture;
   } else {
     record->time = std::make_shared<Clock::time_point>(Clock::now());
-    if (!stream.is_free())
-      stream.submit([&](const tutti::Stream& queue) {
-        if (timed_) queue.callback([time = record->time] { *time = Clock::now(); });
-        record->reached = end_of(queue);
+    if (stream.is_free())
+      record->mark.outcomes = stream.unreported();
+    else
+      stream.submit([&](Queue& queue) {
+        if (timed_) queue.stream().callback([time = record->time] { *time = Clock::now(); });
+        record->mark = queue.end();
       });
   }
   const std::lock_guard lock(mutex_);
@@ -55,9 +71,11 @@ void Event::hold_up(Stream& stream) {
   if (!latest_) {
     if (unrecorded_ == Unrecorded::is_reached) return;
     if (!awaited_.valid()) awaited_ = next_.get_future();
-    return stream.call([awaited = awaited_] {
-      if (const SharedRecord& record = awaited.get(); record && record->reached)
-        tutti_event_wait(record->reached->get());
+    return stream.submit([awaited = awaited_](Queue& queue) {
+      queue.stream().callback([awaited] {
+        if (const SharedRecord& record = awaited.get()) record->mark.wait();
+      });
+      queue.depend_on(std::make_shared<FutureOutcome>(awaited));
     });
   }
   const SharedRecord record = latest_;
@@ -73,8 +91,8 @@ void Event::hold_up(Stream& stream) {
     branch.capture->spoil();
     fail(Fault::capture_crossed, "a captured stream cannot wait for an event from outside its capture");
   }
-  if (record->reached)
-    stream.submit([&](const tutti::Stream& queue) { order_after(queue, record->reached); });
+  if (record->mark.event || !record->mark.outcomes.empty())
+    stream.submit([&](Queue& queue) { queue.wait(record->mark); });
 }
 
 bool Event::is_recorded() const { return latest_outside_capture() != nullptr; }
@@ -88,25 +106,24 @@ Event::SharedRecord Event::latest_outside_capture() const {
 
 void Event::synchronize() const {
   const SharedRecord record = latest_outside_capture();
-  if (record && record->reached) require_done_or_aborted(tutti_event_wait(record->reached->get()));
+  if (!record) return;
+  record->mark.wait();
+  record->mark.outcomes.throw_failure();
 }
 
 bool Event::query() const {
   const SharedRecord record = latest_outside_capture();
-  int done = 1;
-  if (record && record->reached) require_done_or_aborted(tutti_event_test(record->reached->get(), &done));
-  return done != 0;
+  if (record && !record->mark.is_reached()) return false;
+  if (record) record->mark.outcomes.throw_failure();
+  return true;
 }
 
 std::optional<float> Event::milliseconds_between(const Event& start, const Event& stop) {
   const std::array records{start.latest_outside_capture(), stop.latest_outside_capture()};
   if (!start.timed_ || !stop.timed_ || !records[0] || !records[1])
     fail(Fault::bad_handle, "both events must have been made with timing, and recorded");
-  for (const SharedRecord& record : records) {
-    int done = 1;
-    if (record->reached) tutti_event_test(record->reached->get(), &done);
-    if (done == 0) return std::nullopt;
-  }
+  if (!records[0]->mark.is_reached() || !records[1]->mark.is_reached()) return std::nullopt;
+  for (const SharedRecord& record : records) record->mark.outcomes.throw_failure();
   return std::chrono::duration<float, std::milli>(*records[1]->time - *records[0]->time).count();
 }
 

@@ -24,7 +24,7 @@ class Event {
   void hold_up(Stream& stream);
 
   bool is_recorded() const;
-  // Both throw a failure of the work before the record.
+  // These three throw a failure of the work before the record, unless a stream had reported it by then.
   void synchronize() const;
   bool query() const;
   // Empty until both are reached.
@@ -32,6 +32,7 @@ class Event {
 
  private:
   struct Record;
+  class FutureOutcome;
   using SharedRecord = std::shared_ptr<const Record>;
 
   // Null if there is none.

@@ -7,13 +7,15 @@
 #include <tutti/error.hpp>
 #include <utility>
 
+#include "host/fork.hpp"
+
 namespace tutti::compat {
 namespace {
 
 constexpr std::size_t kMostRemembered = 1024;
 
 struct Messages {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::string latest;
   std::set<std::string> printed;
 };
@@ -53,6 +55,11 @@ void require_done(tutti_status status) {
   if (status != TUTTI_OK) throw failure_of(status, tutti_last_error(), status != TUTTI_INVALID_ARGUMENT);
 }
 
+std::optional<Failure> failure_of_work(tutti_status status) {
+  if (status == TUTTI_OK || status == TUTTI_ABORTED) return std::nullopt;
+  return failure_of(status, tutti_last_error(), status != TUTTI_INVALID_ARGUMENT);
+}
+
 Failure current_failure() {
   try {
     throw;
@@ -70,9 +77,11 @@ Failure current_failure() {
 }
 
 void warn(const std::string& text) {
-  const std::lock_guard lock(messages().mutex);
+  std::unique_lock lock(messages().mutex);
   if (messages().printed.size() == kMostRemembered) messages().printed.clear();
-  if (messages().printed.insert(text).second) tutti_warn(text.c_str());
+  if (!messages().printed.insert(text).second) return;
+  lock.unlock();
+  tutti_warn(text.c_str());
 }
 
 Fault report(const Failure& failure, const char* function) {

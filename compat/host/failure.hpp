@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -63,10 +64,8 @@ T& require(T* pointer, const char* name) {
 void require_ok(tutti_status status);
 // The same for work that was under way, whose failure the library has printed.
 void require_done(tutti_status status);
-// Whoever aborts a communicator knows, and goes on using its streams.
-inline void require_done_or_aborted(tutti_status status) {
-  if (status != TUTTI_ABORTED) require_done(status);
-}
+// What it would throw. An abort, which the program itself has asked for, gives none.
+std::optional<Failure> failure_of_work(tutti_status status);
 
 // The exception being handled.
 Failure current_failure();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "host/failure.hpp"
+#include "host/fork.hpp"
 
 namespace tutti::compat {
 namespace {
@@ -47,11 +48,12 @@ struct Blocks {
                : nullptr;
   }
 
-  void retain(const Entry& entry) {
+  // Those that make room go to `dropped`, since freeing them takes a lock of the library.
+  void retain(const Entry& entry, std::vector<Entry>& dropped) {
     if (!is_allocation(entry.block) || entry.block.bytes > kMostRetainedBytes) return;
     retained_bytes += retained.emplace_back(entry).block.bytes;
     for (; retained.size() > kMostRetainedBlocks || retained_bytes > kMostRetainedBytes; retained.pop_front())
-      retained_bytes -= retained.front().block.bytes;
+      retained_bytes -= dropped.emplace_back(std::move(retained.front())).block.bytes;
   }
 
   bool was_freed(const void* pointer) const {
@@ -66,7 +68,7 @@ struct Blocks {
            std::less<const void*>()(pointer, entry->second.block.base + entry->second.block.bytes);
   }
 
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   // Highest first, so that lower_bound finds the block that an address may lie in.
   std::map<const void*, Entry, std::greater<>> by_address;
   std::deque<Entry> retained;
@@ -121,6 +123,7 @@ void add_block(const Block& block, std::shared_ptr<void> owner) {
 }
 
 std::shared_ptr<void> remove_block(const void* base, Place place, Place other_place) {
+  std::vector<Entry> dropped;
   const std::lock_guard lock(blocks().mutex);
   const Block* const block = blocks().holding(base);
   const Fault fault = place == Place::registered ? Fault::not_registered : Fault::bad_value;
@@ -133,7 +136,7 @@ std::shared_ptr<void> remove_block(const void* base, Place place, Place other_pl
     fail(fault, "the memory at {} is of another kind; release it with the call that matches its origin",
          base);
   const Entry entry = std::move(blocks().by_address.extract(base).mapped());
-  blocks().retain(entry);
+  blocks().retain(entry, dropped);
   return entry.owner;
 }
 
@@ -167,6 +170,10 @@ void* accessible(const void* pointer, std::size_t bytes, const char* name) {
   if (block == nullptr && blocks().was_freed(pointer))
     fail(Fault::bad_value, "{} lies in memory that has been freed", name);
   if (block == nullptr) return const_cast<void*>(pointer);
+  // Such pages are not copied by a fork.
+  if (block->shared_base != nullptr && block->generation != process_generation())
+    fail(Fault::bad_value, "{} lies in device memory of the parent of this forked process; allocate anew",
+         name);
   const std::size_t offset = static_cast<const std::byte*>(pointer) - block->base;
   std::size_t room = block->bytes - std::min(offset, block->bytes);
   if (bytes <= room) return (block->shared_base != nullptr ? block->shared_base : block->base) + offset;

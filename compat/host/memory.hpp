@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "host/devices.hpp"
+#include "host/fork.hpp"
 
 #pragma GCC visibility push(default)
 namespace tutti::compat {
@@ -33,6 +34,7 @@ struct Block {
   Device device{};
   // Where the library knows these pages, if peers can map them.
   std::byte* shared_base = nullptr;
+  unsigned generation = process_generation();
 };
 
 // Null for no bytes.

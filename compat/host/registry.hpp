@@ -6,17 +6,24 @@
 #include <mutex>
 
 #include "host/failure.hpp"
+#include "host/fork.hpp"
 
 #pragma GCC visibility push(default)
 namespace tutti::compat {
 
 // Never the same twice in a process, and above the values that name default streams.
 void* new_handle();
+// Whether the process had it when it was forked. Destroying such a handle succeeds, and does nothing.
+bool is_inherited(const void* handle);
+
+// What a forked child may do with its parent's objects.
+enum class AfterFork : std::uint8_t { refused, usable };
 
 template <class T>
 class Registry {
  public:
-  explicit Registry(const char* noun) : noun_(noun) {}
+  explicit Registry(const char* noun, AfterFork after_fork = AfterFork::refused)
+      : noun_(noun), after_fork_(after_fork) {}
 
   template <class Handle = void*>
   Handle add(std::shared_ptr<T> object) {
@@ -46,20 +53,25 @@ class Registry {
   void* find_if(Predicate matches) const {
     const std::lock_guard lock(mutex_);
     for (const auto& [handle, object] : objects_)
-      if (matches(*object)) return handle;
+      if (is_usable(handle) && matches(*object)) return handle;
     return nullptr;
   }
 
  private:
+  bool is_usable(void* handle) const { return after_fork_ == AfterFork::usable || !is_inherited(handle); }
+
   auto entry_of(void* handle) const {
     if (handle == nullptr) fail(Fault::null_pointer, "the {} is NULL", noun_);
     const auto entry = objects_.find(handle);
     if (entry == objects_.end()) fail(Fault::bad_handle, "the {} is destroyed, or was never made", noun_);
+    if (!is_usable(handle))
+      fail(Fault::bad_handle, "the {} belongs to the parent of this forked process; make a new one", noun_);
     return entry;
   }
 
   const char* noun_;
-  mutable std::mutex mutex_;
+  AfterFork after_fork_;
+  mutable ForkSafeMutex mutex_;
   std::map<void*, std::shared_ptr<T>> objects_;
 };
 

@@ -24,14 +24,11 @@ struct AllStreams {
   }
 
   std::mutex mutex;
-  // Also those that are retired but busy.
+  // Also those that are retired, but busy or failed.
   Streams list;
 };
 
-AllStreams& all_streams() {
-  static auto* const all = new AllStreams;
-  return *all;
-}
+AllStreams& all_streams() { return of_this_process<AllStreams>(); }
 
 std::shared_ptr<Stream> default_stream(Device device) {
   const std::lock_guard lock(all_streams().mutex);
@@ -62,16 +59,6 @@ Registry<Stream>& streams() {
   return *registry;
 }
 
-std::shared_ptr<const tutti::Event> end_of(const tutti::Stream& queue) {
-  auto event = std::make_shared<const tutti::Event>();
-  queue.record(*event);
-  return event;
-}
-
-void order_after(const tutti::Stream& later, std::shared_ptr<const tutti::Event> event) {
-  later.callback([event = std::move(event)] { tutti_event_wait(event->get()); });
-}
-
 std::shared_ptr<Stream> Stream::create(Device device, Kind kind) {
   auto stream = std::make_shared<Stream>(device, kind);
   const std::lock_guard lock(all_streams().mutex);
@@ -86,11 +73,15 @@ std::shared_ptr<Stream> Stream::of(void* handle, Device device) {
 
 void Stream::retire() {
   if (const Branch own = branch(); own.capture) own.capture->spoil();
+  retired_.store(true, std::memory_order_release);
+  drop_retired();
+}
+
+void Stream::drop_retired() {
   const std::lock_guard lock(all_streams().mutex);
-  retired_ = true;
   std::erase_if(all_streams().list, [](const auto& stream) {
-    int done = 0;
-    return stream->retired_ && (tutti_stream_test(stream->queue_.get(), &done) != TUTTI_OK || done != 0);
+    return stream->retired_.load(std::memory_order_acquire) && stream->queue_.is_idle() &&
+           stream->unreported().state().is_success();
   });
 }
 
@@ -126,18 +117,26 @@ void Stream::add_to_capture(const Branch& branch, Work work) {
   branch.capture->add(branch.index, std::move(work));
 }
 
-void Stream::await_predecessors() const {
-  for (const auto& earlier : predecessors())
-    if (!earlier->queue_.test()) order_after(queue_, end_of(earlier->queue_));
+void Stream::await_predecessors() {
+  for (const auto& earlier : predecessors()) {
+    Mark mark{.outcomes = earlier->unreported()};
+    if (!earlier->queue_.is_idle()) mark = earlier->queue_.end();
+    queue_.wait(mark, Outcomes::Link::implied);
+  }
 }
 
 void Stream::call(std::function<void()> function) {
-  submit([function = std::move(function)](const tutti::Stream& queue) { queue.callback(function); });
+  submit([function = std::move(function)](Queue& queue) { queue.stream().callback(function); });
 }
 
 bool Stream::is_free() {
-  return !branch().capture && queue_.test() &&
-         std::ranges::all_of(predecessors(), [](const auto& earlier) { return earlier->queue_.test(); });
+  if (branch().capture || !queue_.is_idle()) return false;
+  return std::ranges::all_of(predecessors(), [&](const auto& earlier) {
+    const Outcomes outcomes = earlier->unreported();
+    if (!earlier->queue_.is_idle()) return false;
+    queue_.depend_on(outcomes, Outcomes::Link::implied);
+    return true;
+  });
 }
 
 void Stream::follow(Stream& other, bool shares_failure) {
@@ -147,10 +146,10 @@ void Stream::follow(Stream& other, bool shares_failure) {
     fail(Fault::misuse, "the streams must all be in one capture, or in none");
   if (own.capture) return own.capture->wait(*this, own.capture->point_of(theirs.index));
   if (!shares_failure && other.is_free()) return;
-  std::shared_ptr<const tutti::Event> event;
-  other.submit([&](const tutti::Stream& queue) { event = end_of(queue); });
-  submit(
-      [&](const tutti::Stream& queue) { shares_failure ? queue.wait(*event) : order_after(queue, event); });
+  Mark mark;
+  other.submit([&](Queue& queue) { mark = queue.end(); });
+  if (!shares_failure) mark.outcomes = {};
+  submit([&](Queue& queue) { queue.wait(mark); });
 }
 
 void Stream::forbid_capture(const char* action) const {
@@ -160,38 +159,36 @@ void Stream::forbid_capture(const char* action) const {
   fail(Fault::capture_forbids, "cannot {} a stream that is being captured; end the capture first", action);
 }
 
-void Stream::report_failure() const { require_done_or_aborted(tutti_stream_synchronize(queue_.get())); }
-
 void Stream::synchronize() {
   forbid_capture("wait for");
-  if (kind_ != Kind::standard) return report_failure();
+  if (kind_ != Kind::standard) return queue_.synchronize();
   Streams awaited = predecessors();
   awaited.push_back(shared_from_this());
-  visit_all(awaited, [](const auto& stream) { stream->report_failure(); });
+  visit_all(awaited, [](const auto& stream) { stream->queue_.synchronize(); });
 }
 
 bool Stream::synchronize_within(std::chrono::milliseconds longest) {
   forbid_capture("wait for");
-  if (!queue_.test() && !Group().end(queue_).wait_for(longest)) return false;
-  report_failure();
-  return true;
+  if (kind_ == Kind::standard) await_predecessors();
+  return queue_.report_after(
+      [&] { return queue_.is_idle() || Group().end(queue_.stream()).wait_for(longest); });
 }
 
 bool Stream::query() {
   forbid_capture("query");
-  if (!(kind_ == Kind::standard ? is_free() : queue_.test())) return false;
-  report_failure();
-  return true;
+  if (kind_ == Kind::standard && !is_free()) return false;
+  return queue_.report_after([&] { return queue_.is_idle(); });
 }
 
 void synchronize_device(Device device) {
+  Stream::drop_retired();
   const auto is_there = [&](const Stream& stream) { return stream.device_.physical == device.physical; };
-  visit_all(all_streams().where(is_there), [](const auto& stream) { stream->report_failure(); });
+  visit_all(all_streams().where(is_there), [](const auto& stream) { stream->queue_.synchronize(); });
 }
 
 void release_when_unused(const std::shared_ptr<void>& memory) {
-  for (const auto& busy : all_streams().where([](const Stream& stream) { return !stream.queue_.test(); }))
-    busy->queue_.callback([memory] {});
+  for (const auto& busy : all_streams().where([](const Stream& stream) { return !stream.queue_.is_idle(); }))
+    busy->queue_.stream().callback([memory] {});
 }
 
 }  // namespace tutti::compat

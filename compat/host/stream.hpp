@@ -6,10 +6,10 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <tutti/stream.hpp>
 #include <vector>
 
 #include "host/devices.hpp"
+#include "host/queue.hpp"
 #include "host/registry.hpp"
 
 #pragma GCC visibility push(default)
@@ -18,17 +18,13 @@ namespace tutti::compat {
 class Capture;
 
 // Enqueues something. A graph does so at every launch.
-using Work = std::function<void(const tutti::Stream&)>;
+using Work = std::function<void(Queue&)>;
 
 // A stream's place in a capture.
 struct Branch {
   std::shared_ptr<Capture> capture;
   std::size_t index = 0;
 };
-
-// Work on `later` that is enqueued from now on waits for the event. Its failure is not passed on.
-void order_after(const tutti::Stream& later, std::shared_ptr<const tutti::Event> event);
-std::shared_ptr<const tutti::Event> end_of(const tutti::Stream& queue);
 
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
@@ -40,7 +36,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   static std::shared_ptr<Stream> of(void* handle, Device device);
   Stream(Device device, Kind kind) : device_(device), kind_(kind) {}
 
-  // Its work still completes.
+  // Its work still completes, and a failure is left to synchronize_device.
   void retire();
 
   Device device() const { return device_; }
@@ -54,8 +50,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   }
   // Runs on the stream's thread.
   void call(std::function<void()> function);
-  // Whether work that is submitted now would start at once. Never during a capture.
+  // Whether work that is submitted now would start at once. Never during a capture. If so, the stream
+  // takes on the failures of those that it waits for, so that the caller may do the work itself.
   bool is_free();
+  Outcomes unreported() const { return queue_.unreported(); }
   // Later work waits for what `other` has so far. Both are in one capture, or in none.
   void follow(Stream& other, bool shares_failure);
 
@@ -73,15 +71,16 @@ class Stream : public std::enable_shared_from_this<Stream> {
  private:
   // Those that it waits for unasked.
   std::vector<std::shared_ptr<Stream>> predecessors() const;
-  void await_predecessors() const;
+  void await_predecessors();
   static void add_to_capture(const Branch& branch, Work work);
   void forbid_capture(const char* action) const;
-  void report_failure() const;
+  // Ends the retired streams that have neither work nor a failure to report.
+  static void drop_retired();
 
   const Device device_;
   const Kind kind_;
-  const tutti::Stream queue_;
-  bool retired_ = false;
+  Queue queue_;
+  std::atomic<bool> retired_{false};
   mutable std::mutex mutex_;
   Branch branch_;
   // Spares every call the lock.

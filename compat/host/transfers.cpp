@@ -50,13 +50,13 @@ void Copy::run() const {
 void Copy::enqueue(Stream& stream) const {
   if (stream.branch().capture || (!to_is_ordinary_ && !from_is_ordinary_))
     return run_or_enqueue(*this, bytes_, stream);
-  if (stream.is_free()) return run();
   if (to_is_ordinary_) {
     // This makes the stream wait for the default stream, if it has to.
-    stream.submit([](const tutti::Stream& /*queue*/) {});
+    stream.submit([](Queue& /*queue*/) {});
     stream.synchronize();
     return run();
   }
+  if (stream.is_free()) return run();
   const auto* const first = static_cast<const std::byte*>(from_);
   stream.call([to = to_, kept = std::make_shared<std::vector<std::byte>>(first, first + bytes_)] {
     std::ranges::copy(*kept, static_cast<std::byte*>(to));

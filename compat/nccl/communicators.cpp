@@ -217,7 +217,7 @@ ncclResult_t pncclCommFinalize(ncclComm_t comm) {
 }
 
 ncclResult_t pncclCommDestroy(ncclComm_t comm) {
-  if (comm == nullptr) return ncclSuccess;
+  if (comm == nullptr || is_inherited(comm)) return ncclSuccess;
   return guard([&] {
     comms().find(comm);
     // Until it has ended, a watchdog can still abort it.
@@ -229,7 +229,7 @@ ncclResult_t pncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t pncclCommAbort(ncclComm_t comm) {
-  if (comm == nullptr) return ncclSuccess;
+  if (comm == nullptr || is_inherited(comm)) return ncclSuccess;
   return guard([&] {
     const auto aborted = comms().take(comm);
     aborted->rank->abort();

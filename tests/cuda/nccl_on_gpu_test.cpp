@@ -111,5 +111,26 @@ TEST(GpuNccl, ADeathIsAnAsynchronousError) {
   on_nccl_processes(2, body, 1);
 }
 
+TEST(GpuNccl, DestroyReportsAFailureThatNobodyHasAskedFor) {
+  const Shared<std::atomic<int>> queued;
+  const auto body = [&](int rank, ncclComm_t comm, const CudaStream& stream) {
+    ncclComm_t part = nullptr;
+    EXPECT_NCCL(ncclCommSplit(comm, 0, 0, &part, nullptr));
+    const DeviceWords values(stream, Words(4));
+    if (rank == 1) {
+      EXPECT_NCCL(ncclRecv(values.data(), 4, ncclUint32, 0, part, handle_of(stream)));
+    }
+    ++*queued;
+    ASSERT_TRUE(eventually([&] { return *queued == 2; }));
+    if (rank == 0) {
+      EXPECT_NCCL(ncclCommAbort(part));
+      return;
+    }
+    stream.synchronize();
+    expect_refused(ncclCommDestroy(part), ncclRemoteError, "rank 0");
+  };
+  on_nccl_processes(2, body);
+}
+
 }  // namespace
 }  // namespace tutti::test
