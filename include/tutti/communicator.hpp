@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <climits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -181,7 +183,11 @@ class Calls {
   }
 
  protected:
+  friend class PremulSum;
+
   tutti_comm* comm_;
+  // Set by the Communicator that destroys the handle. Null if there is none.
+  std::shared_ptr<std::atomic<bool>> is_destroyed_;
 
  private:
   template <auto kBlocking, auto kEnqueuing, class... Arguments>
@@ -250,48 +256,56 @@ class Interruptible {
   StopToken token_;
 };
 
-// Converts to a tutti_op. It must not outlive its communicator.
+// Converts to a tutti_op. It may outlive its Communicator, but not destroy_group() of its group.
 class PremulSum {
  public:
   template <Element T>
   PremulSum(const Calls<false>& comm, T scalar) : PremulSum(comm, Input(&scalar, 1, TypeOf<T>::value)) {}
   // Takes the first element.
-  PremulSum(const Calls<false>& comm, Input scalar) : comm_(comm.get()) {
-    check(tutti_op_create_premul_sum(comm_, &op_, scalar.count == 0 ? nullptr : scalar.data, scalar.type));
+  PremulSum(const Calls<false>& comm, Input scalar) : comm_(comm) {
+    check(
+        tutti_op_create_premul_sum(comm.get(), &op_, scalar.count == 0 ? nullptr : scalar.data, scalar.type));
   }
   // For elements of `type`, to which the scalar is not rounded.
-  PremulSum(const Calls<false>& comm, double scalar, tutti_type type) : comm_(comm.get()) {
-    check(tutti_op_create_premul_sum_double(comm_, &op_, scalar, type));
+  PremulSum(const Calls<false>& comm, double scalar, tutti_type type) : comm_(comm) {
+    check(tutti_op_create_premul_sum_double(comm.get(), &op_, scalar, type));
   }
   PremulSum(const PremulSum&) = delete;
   PremulSum& operator=(const PremulSum&) = delete;
-  ~PremulSum() { tutti_op_destroy(comm_, op_); }
+  ~PremulSum() {
+    if (!comm_.is_destroyed_ || !*comm_.is_destroyed_) tutti_op_destroy(comm_.get(), op_);
+  }
 
   operator tutti_op() const { return op_; }
 
  private:
-  tutti_comm* comm_;
+  Calls<false> comm_;
   tutti_op op_ = TUTTI_SUM;
 };
 
 class Communicator : public Calls<false> {
  public:
   // Takes ownership.
-  explicit Communicator(tutti_comm* comm) : Calls(comm) {}
-  Communicator(const Id& id, int rank, int size, const Options& options = {}) : Calls(nullptr) {
+  explicit Communicator(tutti_comm* comm) : Calls(comm) {
+    is_destroyed_ = std::make_shared<std::atomic<bool>>(false);
+  }
+  Communicator(const Id& id, int rank, int size, const Options& options = {}) : Communicator(nullptr) {
     const tutti_options plain = to_c(options);
     check(tutti_comm_create(&comm_, &id, rank, size, &plain));
   }
   Communicator(Communicator&& other) noexcept
-      : Calls(std::exchange(other.comm_, nullptr)), borrowed_(other.borrowed_) {}
+      : Calls(std::exchange(other.comm_, nullptr)), borrowed_(other.borrowed_) {
+    is_destroyed_.swap(other.is_destroyed_);
+  }
   Communicator& operator=(Communicator&& other) noexcept {
     Communicator taken(std::move(other));
     std::swap(comm_, taken.comm_);
     std::swap(borrowed_, taken.borrowed_);
+    is_destroyed_.swap(taken.is_destroyed_);
     return *this;
   }
   ~Communicator() {
-    if (!borrowed_) tutti_comm_destroy(comm_);
+    if (!borrowed_) tutti_comm_destroy(release());
   }
 
   static Communicator from_env(const Options& options = {}) {
@@ -341,6 +355,7 @@ class Communicator : public Calls<false> {
   Communicator group(const std::string& name) const {
     Communicator found(nullptr);
     found.borrowed_ = true;
+    found.is_destroyed_ = is_destroyed_;
     check(tutti_named_group_find(comm_, &found.comm_, name.c_str()));
     return found;
   }
@@ -383,8 +398,8 @@ class Communicator : public Calls<false> {
     check(tutti_comm_hosts(comm_, lowest.data()));
     return lowest;
   }
-  // Unlike the destructor, reports a mismatch in this rank's last calls.
-  void destroy() { check(tutti_comm_destroy(std::exchange(comm_, nullptr))); }
+  // Throws a failure of this rank's last calls, which the destructor can only log and tell the launcher.
+  void destroy() { check(tutti_comm_destroy(release())); }
 
   // Collective, so no destructor does it: a window lasts until it is deregistered or the communicator
   // ends. `window` is set when the call has run, which in a group is at its end.
@@ -394,6 +409,11 @@ class Communicator : public Calls<false> {
   void deregister_window(tutti_window* window) const { check(tutti_window_deregister(comm_, window)); }
 
  private:
+  tutti_comm* release() {
+    if (is_destroyed_ && !borrowed_) *is_destroyed_ = true;
+    return std::exchange(comm_, nullptr);
+  }
+
   static int count_of(std::span<const int> members) {
     return static_cast<int>(std::min<std::size_t>(members.size(), INT_MAX));
   }
