@@ -22,7 +22,7 @@ add_library(tutti_tuning OBJECT
   tuning/table_maker.cpp tuning/trial_run.cpp tuning/variants.cpp)
 add_library(tutti_diagnosis OBJECT
   diagnosis/host_checkup.cpp diagnosis/live_segments.cpp diagnosis/settings_checkup.cpp diagnosis/trace_file.cpp
-  diagnosis/variables.cpp doctor.cpp status.cpp trace.cpp)
+  diagnosis/trace_runs.cpp diagnosis/variables.cpp doctor.cpp status.cpp trace.cpp)
 target_link_libraries(tutti_diagnosis PUBLIC tutti_kernels)
 foreach(part tutti_workbench tutti_tuning tutti_diagnosis)
   target_compile_options(${part} PRIVATE -O0)

@@ -153,6 +153,8 @@ struct StatusOptions {
 struct TraceOptions {
   std::string folder;
   std::string chrome_file;
+  // From 1. Empty for the latest.
+  std::optional<std::size_t> run;
 };
 
 struct DoctorOptions {

@@ -1,3 +1,4 @@
+#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
 #include "commands.hpp"
-#include "diagnosis/trace_file.hpp"
+#include "diagnosis/trace_runs.hpp"
 #include "job/outputs.hpp"
 
 namespace tutti::cli {
@@ -129,32 +130,46 @@ void print_table(const std::string& world, const std::map<int, Tally>& ranks) {
                worst->first, excess(*worst));
 }
 
+const TracedRun& choose_run(const std::vector<TracedRun>& runs, const TraceOptions& options) {
+  const std::size_t number = options.run.value_or(runs.size());
+  if (number < 1 || number > runs.size())
+    core::refuse_file(options.folder,
+                      fmt::format("there is no run {}; --run must be 1 to {}", number, runs.size()));
+  const TracedRun& run = runs[number - 1];
+  if (runs.size() > 1)
+    fmt::print("the folder holds {} runs; this is run {}, of {:%F %T}, and --run N shows another\n",
+               runs.size(), number, fmt::localtime(static_cast<std::time_t>(run.began / 1'000'000'000)));
+  return run;
+}
+
 }  // namespace
 
 int trace(const TraceOptions& options) {
   const std::vector<std::string> files = trace_files_in(options.folder);
   require_outputs({options.chrome_file}, files);
+  std::vector<TraceSummary> summaries;
+  for (const std::string& file : files)
+    read_trace(file, [&](TraceReader& reader) { summaries.push_back(summarize(file, reader)); });
+  const std::vector<TracedRun> runs = runs_of(std::move(summaries));
+  const TracedRun& run = choose_run(runs, options);
   Tallies tallies;
   std::int64_t origin = INT64_MAX;
-  for (const std::string& file : files)
-    read_trace(file, [&](TraceReader& reader) {
-      const TraceHeading& heading = reader.heading();
-      Tally& tally = tallies[heading.world][heading.world_rank];
-      tally.name = fmt::format("rank {} of {} (pid {} on {})", heading.world_rank, heading.world, heading.pid,
-                               heading.host);
-      while (const auto call = reader.next()) {
-        origin = std::min(origin, call->start);
-        ++tally.calls;
-        tally.in_calls += static_cast<double>(call->length) / 1e9;
-        for (const auto& [peer, time] : call->waits) tally.waits[peer] += static_cast<double>(time) / 1e9;
-      }
-    });
+  for (const TraceSummary& summary : run.files) {
+    const TraceHeading& heading = summary.heading;
+    Tally& tally = tallies[heading.world][heading.world_rank];
+    tally.name = fmt::format("rank {} of {} (pid {} on {})", heading.world_rank, heading.world, heading.pid,
+                             heading.host);
+    origin = std::min(origin, summary.first_call);
+    tally.calls += summary.calls;
+    tally.in_calls += summary.in_calls;
+    for (const auto& [peer, time] : summary.waits) tally.waits[peer] += time;
+  }
   for (const auto& [world, ranks] : tallies) print_table(world, ranks);
   if (options.chrome_file.empty()) return kSuccess;
 
   ChromeTrace chrome(origin);
-  for (const std::string& file : files)
-    read_trace(file, [&](TraceReader& reader) {
+  for (const TraceSummary& summary : run.files)
+    read_trace(summary.file, [&](TraceReader& reader) {
       const TraceHeading& heading = reader.heading();
       const auto world = tallies.try_emplace(heading.world).first;
       const auto first = static_cast<int>(std::distance(tallies.begin(), world)) * TUTTI_MAX_RANKS;

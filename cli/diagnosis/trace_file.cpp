@@ -34,6 +34,10 @@ TraceReader::TraceReader(std::istream& text, std::string origin) : text_(text), 
   heading_ = {first.at("world").text(), first.at("communicator").text(),
               first.at("world_rank").integer(0, core::kMaxRanks - 1),
               first.find("host") ? first.at("host").text() : "", first.at("pid").integer(0, INT_MAX)};
+  heading_.process = first.find("process") ? first.at("process").text()
+                                           : fmt::format("{} on {}", heading_.pid, heading_.host);
+  if (const auto parent = first.find("parent")) heading_.parent = parent->text();
+  if (const auto began = first.find("began")) heading_.began = nanoseconds_of(*began);
 }
 
 std::string TraceReader::place() const { return fmt::format("{}, line {}", origin_, line_); }

@@ -15,6 +15,11 @@ struct TraceHeading {
   int world_rank;
   std::string host;
   int pid;
+  // Equal in the files of one process, and in those of processes that one process has started.
+  std::string process{};
+  std::string parent{};
+  // When the process began, in nanoseconds. Not every file says so.
+  std::optional<std::int64_t> began{};
 };
 
 // Times are in nanoseconds.

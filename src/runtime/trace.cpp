@@ -25,6 +25,17 @@ std::string plain_host_name(const Card& card) {
   return name;
 }
 
+// On the calendar. It is never early, so that a process does not seem to overlap the one before it.
+std::int64_t start_of_process(const Card& card) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  timespec uptime{};
+  clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const std::int64_t age =
+      uptime.tv_sec * kSecond + uptime.tv_nsec - (card.start_time + 1) * (kSecond / sysconf(_SC_CLK_TCK));
+  return nanoseconds_in(std::chrono::system_clock::now().time_since_epoch()) -
+         (card.start_time < 0 ? 0 : std::max<std::int64_t>(age, 0));
+}
+
 // Past this limit the kernel would answer with a fatal signal.
 bool has_room(const Descriptor& file, std::size_t bytes) {
   rlimit limit{};
@@ -107,11 +118,13 @@ std::unique_ptr<Trace> Trace::open(const std::string& folder, const Membership& 
           "create " + path,
           [&] { return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666); }),
       membership, log);
+  const Card& card = membership.card(rank);
   trace->write(fmt::format(
-      R"({{"format":"{}","version":{},"world":"{}","communicator":"{}","ranks":{},"world_rank":{},"host":"{}","pid":{}}})",
+      R"({{"format":"{}","version":{},"world":"{}","communicator":"{}","ranks":{},"world_rank":{},"host":"{}",)"
+      R"("pid":{},"process":"{:016x}","parent":"{:016x}","began":{}}})",
       kTraceFormat, kTraceVersion, short_identity(world), short_identity(membership.identity()),
-      membership.ranks(), membership.world_rank(rank), plain_host_name(membership.card(rank)),
-      membership.card(rank).pid));
+      membership.ranks(), membership.world_rank(rank), plain_host_name(card), card.pid, card.process,
+      mix(card.machine, getppid()), start_of_process(card)));
   return trace;
 }
 

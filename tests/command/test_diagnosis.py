@@ -83,6 +83,44 @@ def test_a_trace_shows_the_straggler(chain, ranks):
     assert {(0, "wait for rank 1"), (1, "wait for rank 2")} <= set(slices)
 
 
+def traced_calls(flags=""):
+    said = shell(f"tutti trace calls -o run.json {flags}").stdout
+    events = json.loads(Path("run.json").read_text())["traceEvents"]
+    return said, [event["args"]["call"] for event in events if "call" in event["args"]]
+
+
+def test_a_reused_trace_folder_keeps_its_runs_apart(chain):
+    shell(f"TUTTI_TRACE=calls tutti run --hosts 2+1 -- {chain} 0")
+    said, first = traced_calls()
+    assert "runs" not in said
+    shell("TUTTI_TRACE=calls tutti run -n 2 -- tutti bench broadcast -b 8 -e 8")
+    said, second = traced_calls()
+    assert "2 runs; this is run 2" in said
+    assert any(call.startswith("broadcast") for call in second)
+    assert not any(call.startswith("send") for call in second)
+    assert traced_calls("--run 1")[1] == first
+    assert "must be 1 to 2" in shell("tutti trace calls --run 3", 2).stderr
+
+
+def test_a_run_keeps_the_worlds_of_its_processes_together():
+    Path("calls").mkdir()
+    # The world, the process, its parent, and when it ran.
+    files = {
+        "first": ("a", "p", "launcher", 10, 20),
+        "same process": ("b", "p", "launcher", 10, 90),
+        "other host": ("b", "q", "far launcher", 5000, 5001),
+        "sibling": ("c", "r", "launcher", 80, 95),
+        "other job": ("d", "s", "other launcher", 15, 85),
+        "later": ("e", "t", "launcher", 96, 99),
+    }
+    for name, (world, process, parent, began, end) in files.items():
+        heading = json.loads(HEADING) | {"world": world, "process": process, "parent": parent, "began": began}
+        call = {"call": name, "start": end - 1, "length": 1, "waits": [], "failed": 0}
+        Path(f"calls/{name}.jsonl").write_text(f"{json.dumps(heading)}\n{json.dumps(call)}\n")
+    runs = [set(traced_calls(f"--run {run}")[1]) for run in (1, 2, 3)]
+    assert runs == [{"first", "same process", "other host", "sibling"}, {"other job"}, {"later"}]
+
+
 HEADING = (
     '{"format":"tutti-trace","version":1,"world":"w","communicator":"c","ranks":2,"world_rank":0,'
     '"host":"a\\"<b>","pid":7}\n'
