@@ -91,6 +91,7 @@ if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
 endif()
 
 add_subdirectory(cuda)
+add_subdirectory(differential)
 
 tutti_test_program(fabric_tests
   SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp
