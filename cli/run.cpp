@@ -18,6 +18,7 @@
 #include "job/processes.hpp"
 #include "job/relay.hpp"
 #include "job/roles.hpp"
+#include "transport/launcher_report.hpp"
 #include "transport/reception.hpp"
 
 namespace tutti::cli {
@@ -63,6 +64,7 @@ class Job {
     const std::vector<Role> roles = cast_roles(options_.shape, port_.port());
     const std::vector<Cores> shares = share_cores(allowed_cores(), static_cast<int>(roles.size()));
     if (core::environment("OMP_NUM_THREADS").empty()) set_variable("OMP_NUM_THREADS", shares.front().size());
+    set_variable(core::RankReports::kVariable, reports_.name());
     try {
       for (std::size_t index = 0; index < roles.size(); ++index)
         start_rank(roles[index], options_.shape.bind ? shares[index] : Cores{});
@@ -84,6 +86,13 @@ class Job {
       forward_signals();
       reap();
       if (ending_since_) press_survivors(Clock::now() - *ending_since_);
+    }
+    if (const auto report = failed_ ? std::nullopt : reports_.first()) {
+      for (Relay& relay : relays_) relay.drain();
+      errors_.write(
+          this, "tutti run: ",
+          fmt::format("the job has failed, although every rank exited with status 0: {}\n", *report));
+      failed_ = true;
     }
     finish_output();
     return failed_ ? kFailure : kSuccess;
@@ -178,6 +187,7 @@ class Job {
 
   const RunOptions& options_;
   PortLease port_;
+  core::RankReports reports_;
   sigset_t original_mask_{};
   Descriptor signals_;
   Backlog backlog_;

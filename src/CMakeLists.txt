@@ -21,12 +21,12 @@ tutti_layer(select USES check
           tuning.cpp)
 tutti_layer(transport USES plan
   SOURCES address.cpp call_log.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
-          interfaces.cpp invitation.cpp launcher.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
+          interfaces.cpp invitation.cpp launcher.cpp launcher_report.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
           rank_table.cpp reception.cpp rendezvous.cpp roster.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
-          tcp/dial.cpp tcp/door.cpp tcp/lingering.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
+          tcp/dial.cpp tcp/door.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
           trail.cpp)
 tutti_layer(runtime USES kernels select transport
-  SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp executor.cpp
+  SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp departure.cpp executor.cpp
           health.cpp inquest.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp negotiation.cpp
           noticeboard.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
           rangefinder.cpp recovery.cpp stream.cpp subgroups.cpp trace.cpp user_operators.cpp vigil.cpp

@@ -54,7 +54,8 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
 endif()
 
 add_library(core_suites OBJECT
-  arguments_test.cpp collectives_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp hosts_test.cpp
+  arguments_test.cpp collectives_test.cpp deadlines_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp
+  fork_test.cpp hosts_test.cpp leaving_test.cpp
   limits_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp
   plans_test.cpp recovery_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
   waiting_test.cpp windows_test.cpp)

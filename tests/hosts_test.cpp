@@ -136,7 +136,7 @@ TEST(Hosts, DeliverWhatWasSentBeforeLeaving) {
   for (const bool destroys : {false, true}) {
     in_processes(2, [&](Comm& comm) {
       Words data(7500);
-      const std::array unread{1};
+      const Words unread{1};
       if (comm.rank() == 0) {
         comm.send(unread, 1, 1);
         comm.barrier();

@@ -86,6 +86,69 @@ TEST(Limits, FewDescriptors) {
                         [](rlim_t spare) { limit(RLIMIT_NOFILE, first_free_descriptor() + spare); });
 }
 
+// One rank is squeezed less and less, and lives on after its error. Nobody may have to wait for a timeout.
+void expect_prompt_news(int squeezed, const std::vector<rlim_t>& allowances, const std::string& cause,
+                        const std::function<void(rlim_t)>& squeeze, const Body& call = {}) {
+  std::set<bool> outcomes;
+  for (const rlim_t allowance : allowances) {
+    const Id id = create_id();
+    const Shared<std::atomic<int>> successes;
+    const Shared<std::atomic<int>> finished;
+    in_children(3, [&](int rank) {
+      std::optional<Comm> comm;
+      if (call) comm.emplace(id, rank, 3).barrier();
+      if (rank == squeezed) squeeze(allowance);
+      // Rank 0 is then the one that makes the segment.
+      if (rank != squeezed && squeezed == 0) std::this_thread::sleep_for(50ms);
+      try {
+        call ? call(*comm) : comm.emplace(id, rank, 3, Options{.timeout_seconds = 20}).barrier();
+        ++*successes;
+      } catch (const Error& error) {
+        EXPECT_EQ(error.status(), TUTTI_SYSTEM_ERROR) << allowance << ": " << error.what();
+        EXPECT_THAT(error.what(),
+                    testing::ContainsRegex("rank " + std::to_string(squeezed) + " .*(" + cause + ")"));
+      }
+      ++*finished;
+      EXPECT_TRUE(eventually([&] { return *finished == 3; }, 10s)) << allowance;
+    });
+    outcomes.insert(*successes == 3);
+  }
+  EXPECT_EQ(outcomes.size(), 2U);
+}
+
+void spare_descriptors(rlim_t spare) {
+  rlim_t most = 0;
+  for (rlim_t found = 0; found < spare; ++most) found += fcntl(static_cast<int>(most), F_GETFD) < 0 ? 1 : 0;
+  limit(RLIMIT_NOFILE, most);
+}
+
+void spare_memory(rlim_t bytes) { limit(RLIMIT_AS, address_space() + bytes); }
+
+constexpr const char* kNoMemory = "memory|temporarily unavailable";
+
+TEST(Shortages, WhileJoiningReachAllRanksAtOnce) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers need descriptors and addresses of their own";
+  expect_prompt_news(0, {1, 3, 4, 5, 40}, "open files", spare_descriptors);
+  expect_prompt_news(1, {1, 2, 40}, "open files", spare_descriptors);
+  expect_prompt_news(0, {1 << 20, 22 << 20, 400 << 20}, kNoMemory, spare_memory);
+}
+
+TEST(Shortages, WhileSplittingOrRegisteringReachAllRanksAtOnce) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers need descriptors and addresses of their own";
+  const Body split = [](Comm& comm) { comm.split(0)->barrier(); };
+  expect_prompt_news(0, {0, 5, 40}, "open files", spare_descriptors, split);
+  expect_prompt_news(1, {1 << 20, 400 << 20}, kNoMemory, spare_memory, split);
+  expect_prompt_news(1, {0, 40}, "open files", spare_descriptors, [](Comm& comm) {
+    comm.subset(std::array{2, 0, 1});
+  });
+  // The allocation takes the first.
+  expect_prompt_news(1, {1, 3, 4, 40}, "open files", spare_descriptors, [](Comm& comm) {
+    const SharedArray<Word> memory(3);
+    tutti_window* window = nullptr;
+    comm.register_window(memory, window);
+  });
+}
+
 TEST(Limits, ATinySharedMemoryFolderIsNeitherNeededNorLittered) {
   if (kSanitized) GTEST_SKIP() << "ThreadSanitizer cannot follow these forks";
   if (!may_enter_namespaces(CLONE_NEWNS)) GTEST_SKIP() << "needs a mount namespace";

@@ -115,6 +115,19 @@ TEST(Mismatch, CoversUnevenCounts) {
                   gather_v(9));
 }
 
+TEST(Mismatch, CoversAReceiveOfAnotherType) {
+  for (const std::size_t count : {3, 1001, 100'000}) {
+    expect_mismatch(
+        {"differs in type", "rank 0 called send(count " + std::to_string(count) + ", u32, to 1, tag 4)",
+         ", f32, from 0"},
+        [=](const Comm& comm, auto in, auto) { comm.send(in.first(count), 1, 4); },
+        [=](const Comm& comm, auto, auto out) {
+          comm.recv({out.data(), count, TUTTI_F32}, 0, 4);
+        },
+        2);
+  }
+}
+
 TEST(Mismatch, CoversAReceiveOfAnotherSize) {
   for (const std::size_t sent : {3, 100'000}) {
     expect_mismatch(

@@ -102,6 +102,42 @@ TEST(OneSided, WorkInGroupsAndOnStreams) {
   });
 }
 
+TEST(OneSided, KeepTheirOrderAcrossStreamsAndBlockingCalls) {
+  on_ranks(3, [](Comm& comm) {
+    const int next = (comm.rank() + 1) % 3;
+    const int previous = (comm.rank() + 2) % 3;
+    const Exposed own(comm, 333);
+    const Words first = words_of(comm.rank(), 333);
+    const Words second = words_of(comm.rank(), 111, 1000);
+    Words between(333);
+    const Stream slow;
+    const Stream quick = Stream::unordered();
+    slow.callback([] { std::this_thread::sleep_for(50ms); });
+    comm.on(slow).put(first, next, own.window);
+    comm.on(quick).get(between, next, own.window);
+    comm.on(quick).put(second, next, own.window);
+    comm.signal(next);
+    comm.wait_signal(previous);
+    EXPECT_TRUE(same(own.part(0, 111), words_of(previous, 111, 1000)));
+    EXPECT_TRUE(same(own.part(111, 222), words_of(previous, 222, 111)));
+    quick.synchronize();
+    EXPECT_TRUE(same(between, first));
+    comm.barrier();
+  });
+}
+
+TEST(OneSided, TakeEffectBeforeTheirWindowEnds) {
+  on_ranks(2, [](Comm& comm) {
+    const Exposed own(comm, 700'001);
+    const Words data = words_of(comm.rank(), 700'001);
+    const Stream stream;
+    stream.callback([] { std::this_thread::sleep_for(50ms); });
+    comm.on(stream).put_signal(data, 1 - comm.rank(), own.window);
+    comm.deregister_window(own.window);
+    EXPECT_TRUE(same(own.memory, words_of(1 - comm.rank(), data.size())));
+  });
+}
+
 TEST(OneSided, AGetSeesNothingOfLaterCalls) {
   on_ranks(2, [](Comm& comm) {
     for (const std::size_t count : {1, 3'000'001}) {

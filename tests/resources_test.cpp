@@ -9,10 +9,13 @@
 
 namespace {
 std::atomic<long> allocations{0};
-}
+// This thread's allocation of that number fails, counted from 1.
+thread_local long failing_allocation = 0;
+}  // namespace
 
 [[gnu::visibility("default")]] void* operator new(std::size_t bytes) {
   ++allocations;
+  if (failing_allocation > 0 && --failing_allocation == 0) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -54,6 +57,32 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
     EXPECT_GT(allocations_in_calls(), 0);
     for (int repeat = 0; repeat < 20; ++repeat) EXPECT_EQ(allocations_in_calls(), 0);
   });
+}
+
+// Each job has another allocation of rank 1 fail. They run side by side, since a failed start-up lingers.
+TEST(Resources, AnAllocationThatFailsNeitherAbortsItsRankNorStrandsTheOthers) {
+  constexpr int kJobs = 12;
+  const Shared<std::atomic<bool>> has_reached_the_end;
+  for (int first = 1; !*has_reached_the_end; first += 3 * kJobs)
+    in_children(kJobs, [&](int job) {
+      const Shared<std::atomic<int>> finished;
+      in_processes(2, [&](Comm& comm) {
+        const SharedArray<Word> memory(3);
+        tutti_comm* half = nullptr;
+        tutti_window* window = nullptr;
+        if (comm.rank() == 1) failing_allocation = first + 3 * job;
+        tutti_status status = tutti_comm_split(comm.get(), &half, 0, 0, nullptr);
+        if (status == TUTTI_OK) status = tutti_window_register(half, &window, memory.data(), sizeof(Word));
+        if (std::exchange(failing_allocation, 0) > 0) *has_reached_the_end = true;
+        if (status != TUTTI_OK) {
+          EXPECT_THAT(tutti_last_error(), testing::ContainsRegex("rank 1 .*out of memory"))
+              << first + 3 * job;
+        }
+        ++*finished;
+        EXPECT_TRUE(eventually([&] { return *finished == 2; })) << first + 3 * job;
+        tutti_comm_destroy(half);
+      });
+    });
 }
 
 TEST(Resources, TheWindowOfAnExchangeDoesNotGrowWithTheExperts) {

@@ -52,8 +52,8 @@ void describe(const Placement& placement, tutti_job& job) {
 
 void create_operator(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type, bool deferred) {
   tutti_op& handle = require(op, "op");
-  handle = require(comm, "comm")
-               .state->operators.create(&require(static_cast<const char*>(scalar), "scalar"), type, deferred);
+  handle = require_own(comm).state->operators.create(&require(static_cast<const char*>(scalar), "scalar"),
+                                                     type, deferred);
 }
 
 // The communicator, its named groups, and theirs.
@@ -125,13 +125,20 @@ tutti_id share_id(const tutti_store& store, const std::string& key, int rank, co
 }  // namespace
 
 void tutti::api::dispose(std::unique_ptr<tutti_comm> comm) {
-  bool used_a_gpu = false;
-  for_each_kept(
-      *comm, [&](Communicator& state) { used_a_gpu |= state.device.load(std::memory_order_relaxed) >= 0; });
-  const cuda::Sweeper sweeper(used_a_gpu);
-  // It must end before the sweeper does.
-  const std::unique_ptr<tutti_comm> owner = std::move(comm);
-  for_each_kept(*owner, [](Communicator& state) { state.health.audit_last_calls(); });
+  // A forked child frees nothing that its parent's threads may have been changing.
+  if (comm->state->membership.inherited()) {
+    [[maybe_unused]] const tutti_comm* const abandoned = comm.release();
+    return;
+  }
+  std::vector<std::shared_ptr<Communicator>> states;
+  collect(*comm, states);
+  const cuda::Sweeper sweeper(std::ranges::any_of(
+      states, [](const auto& state) { return state->device.load(std::memory_order_relaxed) >= 0; }));
+  comm.reset();
+  std::optional<Error> first;
+  for (auto& state : states)
+    if (auto error = Departure::release(std::move(state)); !first) first = std::move(error);
+  if (first) throw Error(*first);
 }
 
 tutti_status tutti_id_create(tutti_id* id) {
@@ -202,8 +209,8 @@ tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_opt
     const Invitation invitation{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
     for (Seat& seat : join_all(invitation, size, settings))
-      made.push_back(std::make_unique<tutti_comm>(
-          std::make_shared<Communicator>(std::move(seat), settings, Lineage{invitation})));
+      made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(
+          std::make_shared<const Seat>(std::move(seat)), settings, Lineage{invitation})));
     for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }
@@ -272,5 +279,5 @@ tutti_status tutti_op_create_premul_sum_deferred(tutti_comm* comm, tutti_op* op,
 }
 
 tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op) {
-  return guard([&] { require(comm, "comm").state->operators.destroy(op); });
+  return guard([&] { require_own(comm).state->operators.destroy(op); });
 }

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <tutti/cuda.h>
 
 #include <utility>
@@ -34,9 +35,13 @@ void tutti::api::run_or_group(const std::shared_ptr<core::Communicator>& comm,
 
 tutti_status tutti_group_begin() {
   return guard([] {
-    if (open_group == nullptr) open_group = new Group;
-    auto& levels = open_group->levels;
-    levels.push_back({open_group->batch->size(), levels.empty() ? nullptr : levels.back().stream});
+    // A forked child must neither run nor free its parent's calls, and its own must not be recorded behind
+    // them.
+    [[maybe_unused]] static const int hooked = pthread_atfork(nullptr, nullptr, [] { open_group = nullptr; });
+    std::unique_ptr<Group> made = open_group == nullptr ? std::make_unique<Group>() : nullptr;
+    Group& group = made ? *made : *open_group;
+    group.levels.push_back({group.batch->size(), made ? nullptr : group.levels.back().stream});
+    if (made) open_group = made.release();
   });
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "api/boundary.hpp"
 #include "cuda/queue.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/stream.hpp"
@@ -25,8 +26,16 @@ struct tutti_comm {
 };
 
 namespace tutti::api {
-// Ends it and its named groups, and throws a mismatch that this rank has not been told of.
+
+// Refuses a forked child before it takes a lock that one of its parent's threads may have held.
+[[gnu::always_inline]] inline tutti_comm& require_own(tutti_comm* comm, const char* name = "comm") {
+  require(comm, name).state->health.refuse_if_inherited();
+  return *comm;
+}
+
+// Ends it and its named groups, and throws an error of theirs that has not reached the program.
 void dispose(std::unique_ptr<tutti_comm> comm);
+
 }  // namespace tutti::api
 
 struct tutti_stream {
@@ -40,6 +49,6 @@ struct tutti_request {
 };
 
 struct tutti_event {
-  std::mutex mutex;
+  // Guarded by process_mutex().
   std::shared_ptr<tutti::core::Completion> latest_record;
 };

@@ -19,6 +19,7 @@ thread_local std::array<char, 2048> last_error;
 tutti_status report_current_error(const char* function) noexcept {
   try {
     const core::Error error = core::current_error();
+    error.mark_delivered();
     *fmt::format_to_n(last_error.data(), last_error.size() - 1, "{}: {}", function, error.what()).out = '\0';
     return error.status();
   } catch (...) {

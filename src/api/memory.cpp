@@ -23,13 +23,15 @@ tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void
     const auto deliver = [window](const std::shared_ptr<Window>& made) {
       *window = reinterpret_cast<tutti_window*>(made.get());
     };
-    run_or_group<WindowRegistration>(comm, WindowRegistration::Request{memory, bytes, deliver});
+    require_own(comm).state->health.share_shortage([&] {
+      run_or_group<WindowRegistration>(comm, WindowRegistration::Request{memory, bytes, deliver});
+    });
   });
 }
 
 tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window) {
   return guard([&] {
     run_or_group<WindowDeregistration>(
-        comm, require(comm, "comm").state->windows.find(reinterpret_cast<Window*>(window)));
+        comm, require_own(comm).state->windows.find(reinterpret_cast<Window*>(window)));
   });
 }

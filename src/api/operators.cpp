@@ -8,6 +8,6 @@ tutti_status tutti_op_create_premul_sum_double(tutti_comm* comm, tutti_op* op, d
                                                tutti_type type) {
   return guard([&] {
     tutti_op& handle = require(op, "op");
-    handle = require(comm, "comm").state->operators.create(scalar, type);
+    handle = require_own(comm).state->operators.create(scalar, type);
   });
 }

@@ -12,7 +12,7 @@ tutti_status tutti_comm_failed_ranks(tutti_comm* comm, int* ranks, int* count) {
   return guard([&] {
     require(ranks, "ranks");
     int& found = require(count, "count") = 0;
-    const std::vector<int> failed = failed_ranks(*require(comm, "comm").state);
+    const std::vector<int> failed = failed_ranks(*require_own(comm).state);
     found = static_cast<int>(std::ranges::copy(failed, ranks).out - ranks);
   });
 }
@@ -23,7 +23,7 @@ tutti_status tutti_comm_shrink(tutti_comm* parent, tutti_comm** comm, const int*
     tutti_comm*& handle = result(comm, "comm");
     require_range("the count", count, 0, kMaxRanks);
     if (count != 0) require(excluded, "excluded");
-    const std::shared_ptr<Communicator> state = require(parent, "parent").state;
+    const std::shared_ptr<Communicator> state = require_own(parent, "parent").state;
     handle = new tutti_comm(shrink(*state, {excluded, static_cast<std::size_t>(count)}, options));
   });
 }
@@ -32,6 +32,7 @@ tutti_status tutti_comm_grow(tutti_comm* parent, tutti_comm** comm, const tutti_
                              const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    handle = new tutti_comm(grow(*require(parent, "parent").state, id, size, options));
+    Communicator& old = *require_own(parent, "parent").state;
+    old.health.share_shortage([&] { handle = new tutti_comm(grow(old, id, size, options)); });
   });
 }

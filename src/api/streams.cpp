@@ -11,8 +11,14 @@ namespace {
 std::atomic<int> cuda_streams{0};
 
 std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
-  const std::lock_guard lock(require(event, "event").mutex);
+  require(event, "event");
+  const std::lock_guard lock(core::process_mutex());
   return event->latest_record;
+}
+
+// A forked child frees none of its parent's work, which the parent's threads may have been changing.
+bool is_inherited(const std::shared_ptr<core::Completion>& completion) {
+  return completion && completion->inherited();
 }
 
 void create_stream(tutti_stream** stream, core::Ordering ordering) {
@@ -28,12 +34,12 @@ core::Stream& host_queue_of(tutti_stream* stream, const char* counterpart) {
 
 // `ask` says whether the work is done, or throws: its error once it is done, or else that of the wait.
 template <class Ask>
-void report_whether_done(int* done, Ask ask) {
+void report_whether_done(int* done, core::Completion& completion, Ask ask) {
   require(done, "done") = 0;
   try {
     *done = ask() ? 1 : 0;
   } catch (const core::Error& error) {
-    *done = error.status() != TUTTI_INTERRUPTED && error.status() != TUTTI_INVALID_ARGUMENT ? 1 : 0;
+    *done = error.status() != TUTTI_INTERRUPTED && completion.is_done() ? 1 : 0;
     throw;
   }
 }
@@ -73,6 +79,7 @@ tutti_status tutti_stream_create_cuda(tutti_stream** stream, int device, void* c
     const core::cuda::Queue queue{&core::cuda::Gpu::at(device),
                                   static_cast<core::cuda::StreamHandle>(cuda_stream)};
     handle = new tutti_stream{core::Stream(core::Ordering::any_order), queue};
+    handle->queue.assume_waiter();
     ++cuda_streams;
   });
 }
@@ -82,7 +89,13 @@ tutti_status tutti_stream_synchronize(tutti_stream* stream) {
 }
 
 tutti_status tutti_stream_test(tutti_stream* stream, int* done) {
-  return guard([&] { report_whether_done(done, [&] { return require(stream, "stream").queue.test(); }); });
+  return guard([&] {
+    require(done, "done") = 0;
+    require(stream, "stream").queue.require_own_process();
+    // From here on, only work that is done can throw.
+    *done = 1;
+    *done = stream->queue.test() ? 1 : 0;
+  });
 }
 
 tutti_status tutti_stream_destroy(tutti_stream* stream) {
@@ -113,7 +126,7 @@ tutti_status tutti_stream_callback(tutti_stream* stream, void (*function)(void*)
 tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event) {
   return guard([&] {
     core::Stream& queue = host_queue_of(stream, "cudaStreamWaitEvent");
-    if (const auto record = latest_record(event)) queue.enqueue([record] { record->wait(); });
+    if (auto record = latest_record(event)) queue.follow(std::move(record));
   });
 }
 
@@ -124,19 +137,21 @@ tutti_status tutti_request_wait(tutti_request* request) {
 tutti_status tutti_request_wait_for(tutti_request* request, double seconds, int* done) {
   return guard([&] {
     core::Completion& completion = *require(request, "request").completion;
-    report_whether_done(done, [&] { return completion.wait_for(core::Seconds(seconds)); });
+    report_whether_done(done, completion, [&] { return completion.wait_for(core::Seconds(seconds)); });
   });
 }
 
 tutti_status tutti_request_test(tutti_request* request, int* done) {
   return guard([&] {
     core::Completion& completion = *require(request, "request").completion;
-    report_whether_done(done, [&] { return completion.test(); });
+    report_whether_done(done, completion, [&] { return completion.test(); });
   });
 }
 
 tutti_status tutti_request_destroy(tutti_request* request) {
-  return guard([&] { delete request; });
+  return guard([&] {
+    if (request != nullptr && !is_inherited(request->completion)) delete request;
+  });
 }
 
 tutti_status tutti_event_create(tutti_event** event) {
@@ -148,8 +163,10 @@ tutti_status tutti_event_create(tutti_event** event) {
 
 tutti_status tutti_event_record(tutti_event* event, tutti_stream* stream) {
   return guard([&] {
-    const std::lock_guard lock(require(event, "event").mutex);
-    event->latest_record = require(stream, "stream").queue.mark();
+    require(event, "event");
+    auto record = require(stream, "stream").queue.mark();
+    const std::lock_guard lock(core::process_mutex());
+    record.swap(event->latest_record);
   });
 }
 
@@ -162,10 +179,13 @@ tutti_status tutti_event_wait(tutti_event* event) {
 tutti_status tutti_event_test(tutti_event* event, int* done) {
   return guard([&] {
     const auto record = latest_record(event);
-    report_whether_done(done, [&] { return !record || record->test(); });
+    require(done, "done") = 1;
+    if (record) report_whether_done(done, *record, [&] { return record->test(); });
   });
 }
 
 tutti_status tutti_event_destroy(tutti_event* event) {
-  return guard([&] { delete event; });
+  return guard([&] {
+    if (event != nullptr && !is_inherited(event->latest_record)) delete event;
+  });
 }

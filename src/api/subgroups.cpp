@@ -33,14 +33,37 @@ auto entry_of(tutti_comm& world, const char* name) {
   return entry;
 }
 
+tutti_comm& add_named_group(tutti_comm& world, std::string_view name, std::span<const int> ranks,
+                            const tutti_options* options) {
+  std::unique_lock lock(world.mutex);
+  const auto [entry, is_new] = world.named_groups.emplace(name, nullptr);
+  if (!is_new)
+    fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name", name);
+  lock.unlock();
+  try {
+    auto made =
+        std::make_unique<tutti_comm>(make_subset(*world.state, ranks, "name " + entry->first, options));
+    made->is_named = true;
+    lock.lock();
+    entry->second = std::move(made);
+    return *entry->second;
+  } catch (...) {
+    lock.lock();
+    world.named_groups.erase(entry);
+    throw;
+  }
+}
+
 }  // namespace
 
 tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, int key,
                               const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    if (auto state = make_split(*require(parent, "parent").state, color, key, options))
-      handle = new tutti_comm(std::move(state));
+    Communicator& whole = *require_own(parent, "parent").state;
+    whole.health.share_shortage([&] {
+      if (auto state = make_split(whole, color, key, options)) handle = new tutti_comm(std::move(state));
+    });
   });
 }
 
@@ -48,8 +71,10 @@ tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int*
                                const tutti_options* options) {
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
-    handle = new tutti_comm(make_subset(*require(parent, "parent").state, members(ranks, count),
-                                        fmt::format("tag {}", tag), options));
+    Communicator& whole = *require_own(parent, "parent").state;
+    whole.health.share_shortage([&] {
+      handle = new tutti_comm(make_subset(whole, members(ranks, count), fmt::format("tag {}", tag), options));
+    });
   });
 }
 
@@ -64,38 +89,25 @@ tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, con
                                       const int* ranks, int count, const tutti_options* options) {
   return guard([&] {
     if (group != nullptr) *group = nullptr;
-    std::unique_lock lock(require(world, "world").mutex);
-    const auto [entry, is_new] = world->named_groups.emplace(checked_name(name), nullptr);
-    if (!is_new)
-      fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name",
-           name);
-    lock.unlock();
-    try {
-      auto made = std::make_unique<tutti_comm>(
-          make_subset(*world->state, members(ranks, count), "name " + entry->first, options));
-      made->is_named = true;
-      if (group != nullptr) *group = made.get();
-      lock.lock();
-      entry->second = std::move(made);
-    } catch (...) {
-      lock.lock();
-      world->named_groups.erase(entry);
-      throw;
-    }
+    require_own(world, "world").state->health.share_shortage([&] {
+      tutti_comm& made = add_named_group(*world, checked_name(name), members(ranks, count), options);
+      if (group != nullptr) *group = &made;
+    });
   });
 }
 
 tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name) {
   return guard([&] {
     tutti_comm*& handle = result(group, "group");
-    const std::lock_guard lock(require(world, "world").mutex);
+    const std::lock_guard lock(require_own(world, "world").mutex);
     handle = name == nullptr ? world : entry_of(*world, name)->second.get();
   });
 }
 
 tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name) {
   return guard([&] {
-    std::unique_lock lock(require(world, "world").mutex);
+    if (require(world, "world").state->membership.inherited()) return;
+    std::unique_lock lock(world->mutex);
     const auto entry = world->named_groups.extract(entry_of(*world, name));
     lock.unlock();
     dispose(std::move(entry.mapped()));

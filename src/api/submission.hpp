@@ -57,7 +57,7 @@ void run_or_group(const std::shared_ptr<core::Communicator>& comm, std::unique_p
 template <class Op, class Arguments, class... Local>
 [[gnu::always_inline]] inline void run_or_group(tutti_comm* comm, const Arguments& arguments,
                                                 Local... local) {
-  const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
+  const std::shared_ptr<core::Communicator>& state = require_own(comm).state;
   if (Group* group = open_group) [[unlikely]]
     return record<Op>(*group, state, arguments);
   Op operation(*state, arguments, local...);
@@ -73,7 +73,7 @@ void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
   if (open_group != nullptr)
     core::fail(TUTTI_INVALID_ARGUMENT,
                "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
-  const std::shared_ptr<core::Communicator>& state = require(comm, "comm").state;
+  const std::shared_ptr<core::Communicator>& state = require_own(comm).state;
   if (stream != nullptr && stream->device) {
     auto handle = std::make_unique<tutti_request>();
     core::cuda::Destination destination = destination_of(*stream, nullptr);

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <tutti/tutti.h>
 
+#include <atomic>
 #include <exception>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -16,8 +18,16 @@ class Error : public std::runtime_error {
   Error(tutti_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
   tutti_status status() const noexcept { return status_; }
 
+  // From now on this error and its copies know whether one of them has reached the program.
+  void track_delivery() { delivered_ = std::make_shared<std::atomic<bool>>(false); }
+  void mark_delivered() const noexcept {
+    if (delivered_) delivered_->store(true, std::memory_order_relaxed);
+  }
+  bool is_delivered() const noexcept { return delivered_ && delivered_->load(std::memory_order_relaxed); }
+
  private:
   tutti_status status_;
+  std::shared_ptr<std::atomic<bool>> delivered_;
 };
 
 [[noreturn]] void throw_formatted(tutti_status status, fmt::string_view format, fmt::format_args arguments);

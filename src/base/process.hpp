@@ -54,7 +54,8 @@ class Descriptor {
   }
 
   explicit operator bool() const { return number_ >= 0 && !mark_.inherited(); }
-  int get() const { return number_; }
+  // In a forked child the number may belong to a file of the child's own by now.
+  int get() const { return mark_.inherited() ? -1 : number_; }
 
  private:
   void adopt(int number);

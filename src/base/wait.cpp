@@ -19,8 +19,6 @@ constexpr Seconds kFirstNap{0.001};
 // Without a bell, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
 constexpr double kBlindNapShare = 1.0 / 16;
 constexpr Seconds kLongestBlindNap{0.01};
-// A nap this long means that the process was suspended, perhaps with all its peers.
-constexpr Seconds kSuspension{0.5};
 
 }  // namespace
 
@@ -34,33 +32,26 @@ void Backoff::inspect(Operation& operation, Seconds stalled) {
   operation.inspect(stalled);
 }
 
-template <class Sleep>
-void Backoff::without_suspension(Sleep sleep) {
-  const Clock::time_point before = Clock::now();
-  sleep();
-  if (const auto slept = Clock::now() - before; slept > kSuspension) since_ += slept;
-}
-
 void Backoff::leave_core(Operation& operation) {
   if (pauses_ <= kSpins) {
     pauses_ = kSpins;
     sleepy_ = false;
+    inspected_at_ = {};
     interruptible_at_ = kLongestNap;
     armed_bell_ = nullptr;
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
   if (yields == kYieldsPerClockReading)
-    since_ = inspected_ = Clock::now();
+    stall_.emplace();
   else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
-    sleepy_ = Clock::now() - since_ >=
-              (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
+    sleepy_ =
+        stall_->elapsed() >= (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
 
-  if (sleepy_ && operation.policy() != WaitPolicy::awake) return nap(operation, Clock::now() - since_);
-  if (sleepy_ && Clock::now() - inspected_ >= kLongestBlindNap) {
-    inspected_ = Clock::now();
-    inspect(operation, inspected_ - since_);
+  if (sleepy_) {
+    const Seconds stalled = stall_->elapsed();
+    if (operation.policy() != WaitPolicy::awake) return nap(operation, stalled);
+    if (stalled - inspected_at_ >= kLongestBlindNap) inspect(operation, inspected_at_ = stalled);
   }
-  if (sleepy_) return without_suspension(sched_yield);
   sched_yield();
 }
 
@@ -70,9 +61,11 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     inspect(operation, stalled);
     std::vector<pollfd> watched;
     operation.watch(watched);
-    const auto longest = std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap);
+    const auto longest = std::min(std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap),
+                                  operation.longest_nap());
     const timespec limit{0, std::chrono::ceil<std::chrono::nanoseconds>(longest).count()};
-    return without_suspension([&] { ppoll(watched.data(), watched.size(), &limit, nullptr); });
+    ppoll(watched.data(), watched.size(), &limit, nullptr);
+    return;
   }
   const std::uint32_t word = bell->arm();
   if (bell != armed_bell_ || word != armed_word_) {
@@ -84,7 +77,7 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     return;
   }
   if (!just_armed_) inspect(operation, stalled);
-  without_suspension([&] { bell->sleep(word, just_armed_ ? kFirstNap : kLongestNap); });
+  bell->sleep(word, std::min(just_armed_ ? kFirstNap : kLongestNap, operation.longest_nap()));
   just_armed_ = false;
 }
 

@@ -4,16 +4,21 @@
 #include <poll.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/bell.hpp"
 #include "base/processor.hpp"
 #include "base/settings.hpp"
+#include "base/stopwatch.hpp"
 
 namespace tutti::core {
 
 enum class Progress : std::uint8_t { blocked, advanced, done };
+
+// The longest time between two inspections.
+inline constexpr Seconds kLongestNap{0.05};
 
 // Resumable work, so that one thread can drive several at once.
 class Operation {
@@ -32,6 +37,8 @@ class Operation {
   // Without a bell: adds the sockets that may allow progress.
   virtual void watch(std::vector<pollfd>& /*watched*/) {}
   virtual WaitPolicy policy() const { return WaitPolicy::automatic; }
+  // Shorter than usual if progress() has a deadline to keep.
+  virtual Seconds longest_nap() const { return kLongestNap; }
   // Whether a peer may need this thread's core.
   virtual bool crowded() const = 0;
   // Throws if waiting has become hopeless. `stalled` is the time since the latest progress.
@@ -46,11 +53,14 @@ class Operation {
 };
 
 // What waits for the work that this thread is inspecting.
-enum class Awaiter : std::uint8_t { a_thread, later_work, nothing };
-inline constinit thread_local Awaiter awaiter_of_inspected_work = Awaiter::a_thread;
+struct Awaiter {
+  enum class Kind : std::uint8_t { a_thread, later_work, nothing };
 
-// The longest time between two inspections.
-inline constexpr Seconds kLongestNap{0.05};
+  Kind kind = Kind::a_thread;
+  // For how long a thread has waited without a break. A blocking call's own thread has done so all along.
+  Seconds waited = Seconds::max();
+};
+inline constinit thread_local Awaiter awaiter_of_inspected_work;
 
 class Backoff {
  public:
@@ -69,12 +79,10 @@ class Backoff {
   void leave_core(Operation& operation);
   void nap(Operation& operation, Seconds stalled);
   void inspect(Operation& operation, Seconds stalled);
-  template <class Sleep>
-  void without_suspension(Sleep sleep);
 
   std::uint64_t pauses_ = 0;
-  Clock::time_point since_;
-  Clock::time_point inspected_;
+  std::optional<Stopwatch> stall_;
+  Seconds inspected_at_{};
   Seconds interruptible_at_{};
   Bell* armed_bell_ = nullptr;
   std::uint32_t armed_word_ = 0;

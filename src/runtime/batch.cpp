@@ -3,26 +3,30 @@
 namespace tutti::core {
 
 void Batch::add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation) {
-  crowded_ = operation->crowded() || (crowded_ && !entries_.empty());
-  if (entries_.empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
-  entries_.push_back({std::move(owner), std::move(operation)});
+  if (owner && owner != latest_owner_) {
+    if (latest_owner_) earlier_owners_.push_back(latest_owner_);
+    latest_owner_ = std::move(owner);
+  }
+  crowded_ = operation->crowded() || (crowded_ && !operations_.empty());
+  if (operations_.empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
+  operations_.push_back(std::move(operation));
 }
 
 template <class Visit>
 void Batch::sweep(Visit visit) {
-  for (Entry& entry : entries_) {
+  for (std::unique_ptr<Operation>& operation : operations_) {
     try {
-      if (!visit(*entry.operation)) continue;
+      if (!visit(*operation)) continue;
     } catch (...) {
       if (!error_) error_ = current_error();
     }
-    entry.operation.reset();
+    operation.reset();
   }
-  std::erase_if(entries_, [](const Entry& entry) { return !entry.operation; });
+  std::erase(operations_, nullptr);
 }
 
 void Batch::enlist() noexcept {
-  for (const Entry& entry : entries_) entry.operation->enlist();
+  for (const auto& operation : operations_) operation->enlist();
 }
 
 Progress Batch::progress() {
@@ -32,24 +36,24 @@ Progress Batch::progress() {
     advanced |= progress != Progress::blocked;
     return progress == Progress::done;
   });
-  if (!entries_.empty()) return advanced ? Progress::advanced : Progress::blocked;
+  if (!operations_.empty()) return advanced ? Progress::advanced : Progress::blocked;
   if (error_) throw Error(*error_);
   return Progress::done;
 }
 
 Bell* Batch::bell() {
-  Bell* const common = entries_.empty() ? nullptr : entries_.front().operation->bell();
-  for (const Entry& entry : entries_)
-    if (entry.operation->bell() != common) return nullptr;
+  Bell* const common = operations_.empty() ? nullptr : operations_.front()->bell();
+  for (const auto& operation : operations_)
+    if (operation->bell() != common) return nullptr;
   return common;
 }
 
 void Batch::watch(std::vector<pollfd>& watched) {
-  for (const Entry& entry : entries_) entry.operation->watch(watched);
+  for (const auto& operation : operations_) operation->watch(watched);
 }
 
 void Batch::abandon() {
-  for (const Entry& entry : entries_) entry.operation->abandon();
+  for (const auto& operation : operations_) operation->abandon();
 }
 
 void Batch::inspect(Seconds stalled) {

@@ -14,12 +14,13 @@ namespace tutti::core {
 // finish, and the first error is the batch's.
 class Batch final : public Operation {
  public:
-  // `owner` keeps alive what the operation refers to.
+  // `owner` keeps alive what the operation refers to. It lasts as long as the batch, since whoever drives
+  // that may still hold the bell of an operation that has ended.
   void add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation);
-  // After this, one add() cannot fail.
-  void make_room() { entries_.reserve(std::bit_ceil(entries_.size() + 1)); }
-  std::size_t size() const { return entries_.size(); }
-  void truncate(std::size_t count) { entries_.resize(count); }
+  // After this, one add() without an owner cannot fail.
+  void make_room() { operations_.reserve(std::bit_ceil(operations_.size() + 1)); }
+  std::size_t size() const { return operations_.size(); }
+  void truncate(std::size_t count) { operations_.resize(count); }
 
   void enlist() noexcept override;
   Progress progress() override;
@@ -31,16 +32,14 @@ class Batch final : public Operation {
   void abandon() override;
 
  private:
-  struct Entry {
-    std::shared_ptr<void> owner;
-    std::unique_ptr<Operation> operation;
-  };
-
   // Drops the operations for which `visit` returns true or throws.
   template <class Visit>
   void sweep(Visit visit);
 
-  std::vector<Entry> entries_;
+  // Most batches have one owner, which then costs no allocation.
+  std::shared_ptr<void> latest_owner_;
+  std::vector<std::shared_ptr<void>> earlier_owners_;
+  std::vector<std::unique_ptr<Operation>> operations_;
   std::optional<Error> error_;
   bool crowded_ = false;
   WaitPolicy policy_ = WaitPolicy::automatic;

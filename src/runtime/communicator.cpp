@@ -28,18 +28,27 @@ Settings Communicator::prepare(Settings settings) {
 
 std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
                                                    std::uint64_t world) {
-  return std::make_shared<Communicator>(join(application, settings), settings,
-                                        Lineage{application.invitation, world});
+  std::shared_ptr<const Seat> seat;
+  Seat joined = join(application, settings);
+  try {
+    seat = std::make_shared<const Seat>(std::move(joined));
+    return std::make_shared<Communicator>(seat, settings, Lineage{application.invitation, world});
+  } catch (...) {
+    // The peers have their communicators by now, and their first call is to say why this rank is gone.
+    (seat ? *seat : joined).membership->publish_failure(current_error());  // NOLINT(bugprone-use-after-move)
+    throw;
+  }
 }
 
-Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
-    : seat(std::move(place)),
+Communicator::Communicator(std::shared_ptr<const Seat> place, Settings own_settings, Lineage descent)
+    : owned_seat(std::move(place)),
       settings(std::move(own_settings)),
       lineage{std::move(descent.invitation), descent.world != 0 ? descent.world : membership.identity()},
       log(settings.log_level, rank),
       calls(membership.segment(), rank),
       health(seat, calls, settings, log, lineage.world),
       mailbox(seat),
+      one_sided(topology.ranks()),
       trace(Trace::open(settings.trace_folder, membership, lineage.world, log)),
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),
@@ -53,14 +62,15 @@ Communicator::Communicator(Seat place, Settings own_settings, Lineage descent)
               membership.card(rank).dialled_address().describe());
 }
 
-void Communicator::inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
+void Communicator::inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
+                                 const std::function<std::string()>& describe) {
   // A call that is running watches its own deadline.
-  if (stalled > health.timeout() && !turns.is_busy() && turns.clock() == ticket.seen_clock)
+  if (stalled > health.timeout() && !queue.is_busy() && queue.clock() == ticket.seen_clock)
     health.fail(
         {TUTTI_TIMEOUT,
          fmt::format(
              "rank {} has waited {} to start {}: the stream of an earlier call has not reached that call",
-             rank, health.describe(health.timeout()), call.describe())});
+             rank, health.describe(health.timeout()), describe())});
 }
 
 }  // namespace tutti::core

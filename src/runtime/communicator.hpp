@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/departure.hpp"
 #include "runtime/executor.hpp"
 #include "runtime/health.hpp"
 #include "runtime/mailbox.hpp"
@@ -24,8 +25,15 @@ struct Lineage {
   std::uint64_t world = 0;
 };
 
-// The state of one rank. Calls are operations on it.
-struct Communicator {
+// A rank's one-sided calls to one peer.
+struct OneSidedOrder {
+  Turns turns;
+  // Set as soon as a call is made, while a group gives it its turn only later.
+  std::atomic<bool> is_used{false};
+};
+
+// The state of one rank. Calls are operations on it. A forked child must never destroy one.
+struct Communicator : std::enable_shared_from_this<Communicator> {
   // Reads the files that the settings name. A bad value is refused before any peer is involved, and so leaves
   // no trace.
   static Settings prepare(Settings settings);
@@ -33,7 +41,7 @@ struct Communicator {
   static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
                                               std::uint64_t world = 0);
 
-  Communicator(Seat place, Settings own_settings, Lineage descent);
+  Communicator(std::shared_ptr<const Seat> place, Settings own_settings, Lineage descent);
 
   void abort() {
     health.abort();
@@ -52,9 +60,14 @@ struct Communicator {
   }
 
   // Applies the timeout to a call that waits for its turn.
-  void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled);
+  void inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
+                     const std::function<std::string()>& describe);
+  void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
+    inspect_queue(turns, ticket, stalled, [&] { return call.describe(); });
+  }
 
-  const Seat seat;
+  const std::shared_ptr<const Seat> owned_seat;
+  const Seat& seat = *owned_seat;
   const Membership& membership = *seat.membership;
   const Topology& topology = seat.topology;
   const int rank = membership.rank();
@@ -67,7 +80,10 @@ struct Communicator {
   UserOperators operators;
   Mailbox mailbox;
   Portal portal{seat};
+  // Of the collectives.
   Turns turns;
+  // By peer.
+  std::vector<OneSidedOrder> one_sided;
   // Null unless TUTTI_TRACE is set.
   const std::unique_ptr<Trace> trace;
 
@@ -83,6 +99,8 @@ struct Communicator {
   Choice postponed;
   // What its deputies keep from call to call.
   std::shared_ptr<void> device_state;
+
+  Departure departure{*this};
 };
 
 // An operation that waits, and gives up, as its communicator does.

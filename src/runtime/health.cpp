@@ -21,6 +21,7 @@ Error Health::remember(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;
+    error_->track_delivery();
     if (error.status() != TUTTI_ABORTED) noticeboard_.post_failure(error);
     // Whoever aborts knows of it.
     log_.write(error.status() == TUTTI_ABORTED ? LogLevel::info : LogLevel::warn, "{}: {}",
@@ -29,10 +30,14 @@ Error Health::remember(const Error& error) {
   return *error_;
 }
 
-void Health::refuse_if_inherited() const {
-  if (membership_.inherited())
-    core::fail(TUTTI_INVALID_ARGUMENT,
-               "the communicator belongs to the parent of this forked process; make a new one");
+std::optional<Error> Health::known_error() {
+  const std::lock_guard lock(mutex_);
+  return error_;
+}
+
+void Health::refuse_child() {
+  core::fail(TUTTI_INVALID_ARGUMENT,
+             "the communicator belongs to the parent of this forked process; make a new one");
 }
 
 void Health::raise() {
@@ -41,15 +46,17 @@ void Health::raise() {
       read_verdict(membership_.segment()).value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
 }
 
-void Health::fail(const Error& error) {
+void Health::fail(const Error& error) { throw publish(error); }
+
+Error Health::publish(const Error& error) {
   const int rank = membership_.rank();
   Error shared = error;
   if (error.status() == TUTTI_ABORTED) shared = {TUTTI_PEER_LOST, membership_.fate(rank)};
   if (error.status() > TUTTI_ABORTED)
     shared = {error.status(), fmt::format("{} failed: {}", membership_.name(rank), error.what())};
-  const Error first = remember(publish_verdict(membership_.segment(), shared));
+  Error first = remember(publish_verdict(membership_.segment(), shared));
   if (network_ != nullptr) network_->spread_news();
-  throw Error(first);
+  return first;
 }
 
 void Health::abort() {
@@ -73,25 +80,10 @@ void Health::audit_with_news_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
     inquest_.inquire();
     // The first news may be older than the call at fault.
-    for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews && !calls_.find_mismatch();
-         check())
+    for (Stopwatch stopwatch; stopwatch.elapsed() < kTimeForNews && !calls_.find_mismatch(); check())
       std::this_thread::sleep_for(kLongestNap / 25);
   }
   audit();
-}
-
-void Health::audit_last_calls() {
-  if (membership_.inherited()) return;
-  if (const std::lock_guard lock(mutex_); error_) return;
-  // Only a call with a root can end without its digest having been compared.
-  if (calls_.latest_call_has_root()) inquest_.call_roll(false);
-  if (const auto verdict = read_verdict(membership_.segment());
-      verdict && verdict->status() == TUTTI_MISMATCH)
-    raise();
-  if (const auto mismatch = calls_.find_mismatch()) {
-    publish_verdict(membership_.segment(), *mismatch);
-    throw remember(*mismatch);
-  }
 }
 
 void Health::inspect(Seconds stalled) {
@@ -124,7 +116,7 @@ std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds s
   const std::string fault = stalled > std::min(kTimeForNews, timeout()) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   // The link may have broken only now, with the reason still on its way.
-  for (const auto start = Clock::now(); Clock::now() - start < kTimeForNews;
+  for (Stopwatch stopwatch; stopwatch.elapsed() < kTimeForNews;
        std::this_thread::sleep_for(kLongestNap / 25)) {
     if (membership_.is_gone(peer)) return membership_.fate_with_cause(peer);
     if (read_verdict(membership_.segment())) break;

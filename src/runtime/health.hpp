@@ -33,10 +33,26 @@ class Health {
       raise();
   }
 
-  void refuse_if_inherited() const;
+  [[gnu::always_inline]] void refuse_if_inherited() const {
+    if (membership_.inherited()) [[unlikely]]
+      refuse_child();
+  }
 
   // Fails the communicator on every rank, and throws the error that came first.
   [[noreturn]] void fail(const Error& error);
+  // The same, but it returns that error.
+  Error publish(const Error& error);
+  // Runs this rank's part in making something together. If the system refuses it a resource, the peers would
+  // wait for it in vain, so the communicator fails.
+  template <class Make>
+  void share_shortage(Make make) try {
+    make();
+  } catch (...) {
+    if (const Error error = current_error(); error.status() == TUTTI_SYSTEM_ERROR) fail(error);
+    throw;
+  }
+  // What this rank has failed with, without looking for anything new.
+  std::optional<Error> known_error();
   void abort();
   std::uint64_t aborts() const { return aborts_.load(std::memory_order_relaxed); }
   // For work that may begin after an abort, and that a further one ends.
@@ -46,8 +62,6 @@ class Health {
   void audit();
   // The same, after a moment in which the calls of `peer` can arrive from its host.
   void audit_with_news_of(int peer);
-  // For a destroyed communicator: throws a mismatch that this rank has not yet been told of.
-  void audit_last_calls();
 
   // For a watchdog: fails if a peer has died or aborted, needed or not, or if the calls disagree.
   void examine();
@@ -77,6 +91,7 @@ class Health {
   std::string describe(Seconds timeout) const;
 
  private:
+  [[noreturn]] static void refuse_child();
   [[noreturn]] void raise();
   Error remember(const Error& error);
 

@@ -58,9 +58,9 @@ std::vector<int> Inquest::silent_since(std::uint64_t roll_call, bool of_neighbou
 
 std::vector<int> Inquest::call_roll(bool of_neighbours_too) const {
   const std::uint64_t roll_call = begin_roll_call();
-  for (const auto start = Clock::now();; std::this_thread::sleep_for(kLongestNap / 250))
+  for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 250))
     if (auto silent = silent_since(roll_call, of_neighbours_too);
-        silent.empty() || Clock::now() - start > kTimeToAnswer)
+        silent.empty() || stopwatch.elapsed() > kTimeToAnswer)
       return silent;
 }
 
@@ -131,7 +131,7 @@ Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::ti
                              std::vector<int> frozen) const {
   WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .since = since};
   Hop& own = note.hops.front() = {wait, membership_.identity(), 0, {}, {}};
-  if (awaiter_of_inspected_work != Awaiter::a_thread)
+  if (awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread)
     own.background_of = membership_.card(membership_.rank()).process;
   set_text(own.rank, membership_.name(membership_.rank()));
   set_text(own.call, holdup.call);

@@ -162,11 +162,10 @@ Message* Mailbox::take_receive(int sender, int tag) {
 }
 
 void Mailbox::match(Message& receive, int sender, const Letter& letter, const std::byte* contents) {
-  if (letter.bytes != receive.bytes) {
+  if (letter.bytes != receive.bytes || (letter.type != receive.type && letter.bytes != 0)) {
     const Message sent{true, nullptr, letter.bytes, static_cast<tutti_type>(letter.type), rank_, letter.tag};
-    fail(TUTTI_MISMATCH,
-         "a message differs in size from its receive: rank {} called {}, but rank {} called {}", sender,
-         sent.describe(), rank_, receive.describe());
+    fail(TUTTI_MISMATCH, "a message differs in {} from its receive: rank {} called {}, but rank {} called {}",
+         letter.bytes != receive.bytes ? "size" : "type", sender, sent.describe(), rank_, receive.describe());
   }
   receive.peer = sender;
   if (letter.kind == Letter::Kind::offer) {

@@ -26,7 +26,7 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
 }
 
 MessageCall::~MessageCall() {
-  if (seen_.state != Message::State::done && !comm_.membership.inherited()) comm_.mailbox.withdraw(message_);
+  if (seen_.state != Message::State::done) comm_.mailbox.withdraw(message_);
 }
 
 Progress MessageCall::progress() {

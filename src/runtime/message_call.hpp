@@ -44,7 +44,7 @@ class MessageCall final : public Call {
   // A timeout that is shortened for one collective must not end a message that was posted earlier.
   Seconds least_timeout_ = comm_.health.timeout();
   bool posted_ = false;
-  Vigil vigil_;
+  Vigil vigil_{Vigil::Deadline::while_awaited};
 };
 
 }  // namespace tutti::core

@@ -5,7 +5,9 @@
 namespace tutti::core {
 
 OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& arguments)
-    : PeerWait(comm), call_(arguments) {
+    : PeerWait(comm, arguments.kind == Kind::wait_signal ? Vigil::Deadline::while_awaited
+                                                         : Vigil::Deadline::always),
+      call_(arguments) {
   require_range("the peer", call_.peer, 0, comm.topology.ranks() - 1);
   require_range("the signal", call_.signal, 0, TUTTI_SIGNALS - 1);
   const std::size_t element = element_size(call_.type);
@@ -13,6 +15,7 @@ OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& argument
   if (call_.kind == Kind::signal || call_.kind == Kind::wait_signal) return;
 
   window_ = comm.windows.find(call_.window);
+  comm.one_sided[call_.peer].is_used.store(true, std::memory_order_relaxed);
   data_ = {static_cast<std::byte*>(const_cast<void*>(call_.data)), bytes};
   address_ = {window_->id, bytes_of(call_.offset, element)};
   if (address_.offset + bytes > window_->bytes)
@@ -24,10 +27,9 @@ OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& argument
 }
 
 void OneSidedCall::enlist() noexcept {
-  if (call_.kind != Kind::wait_signal) return;
+  if (call_.kind != Kind::wait_signal) return ticket_.take(turns());
   Counter& claimed = comm_.membership.segment().channel(call_.peer, comm_.rank).claimed_signals[call_.signal];
-  if (!comm_.membership.inherited())
-    goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
+  goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
 }
 
 std::uint64_t OneSidedCall::signals_received() const {
@@ -74,13 +76,19 @@ void OneSidedCall::begin() {
   if (comm_.membership.has_failed(call_.peer))
     fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", comm_.membership.fate(call_.peer), comm_.rank,
          describe());
-  if (is_near(call_.peer)) return move_directly();
-  lends_memory_ = true;
-  comm_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+  turns().begin(ticket_.number);
+  if (is_near(call_.peer)) {
+    move_directly();
+  } else {
+    lends_memory_ = true;
+    comm_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+  }
+  turns().end(ticket_.number);
 }
 
 Progress OneSidedCall::progress() {
   if (!begun_) comm_.health.check();
+  if (is_queued() && !turns().is_up(ticket_.number)) return ticket_.await(turns());
   try {
     if (!begun_) begin();
     if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
@@ -91,6 +99,16 @@ Progress OneSidedCall::progress() {
   } catch (...) {
     comm_.health.fail(current_error());
   }
+}
+
+Bell* OneSidedCall::bell() {
+  if (is_queued()) return &turns().bell();
+  return is_near(call_.peer) ? &comm_.mailbox.bell() : nullptr;
+}
+
+void OneSidedCall::inspect(Seconds stalled) {
+  if (!is_queued()) return PeerWait::inspect(stalled);
+  comm_.inspect_queue(turns(), ticket_, stalled, [&] { return describe(); });
 }
 
 OneSidedCall::Peers OneSidedCall::awaited() {

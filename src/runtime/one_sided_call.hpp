@@ -26,7 +26,8 @@ class OneSidedCall final : public PeerWait {
 
   void enlist() noexcept override;
   Progress progress() override;
-  Bell* bell() override { return is_near(call_.peer) ? &comm_.mailbox.bell() : nullptr; }
+  Bell* bell() override;
+  void inspect(Seconds stalled) override;
   std::string describe() const override { return summary().describe(); }
   int blocker() const override { return call_.peer; }
 
@@ -37,6 +38,8 @@ class OneSidedCall final : public PeerWait {
   Holdup holdup(std::span<const int> peers) override;
   PeerCall summary() const;
 
+  Turns& turns() const { return comm_.one_sided[call_.peer].turns; }
+  bool is_queued() const { return !begun_ && call_.kind != Kind::wait_signal; }
   void begin();
   void move_directly() const;
   void add_frames(WindowLink& link);
@@ -49,6 +52,8 @@ class OneSidedCall final : public PeerWait {
   WindowAddress address_;
   // How many signals must have come since the communicator was made.
   std::uint64_t goal_ = 0;
+  // All but a wait take effect in the order of their tickets.
+  Ticket ticket_;
   WindowLink::Mark mark_;
   bool begun_ = false;
 };

@@ -19,7 +19,8 @@ class PeerWait : public Call {
   void inspect(Seconds stalled) override;
 
  protected:
-  explicit PeerWait(Communicator& comm) : Call(comm) {}
+  explicit PeerWait(Communicator& comm, Vigil::Deadline deadline = Vigil::Deadline::always)
+      : Call(comm), vigil_(deadline) {}
 
   // A vector that keeps its first elements in place, so that an inspection does not allocate.
   using Peers = fmt::basic_memory_buffer<int, kMaxLocalRanks>;

@@ -12,7 +12,6 @@ constexpr std::chrono::milliseconds kEagerTime{2};
 }  // namespace
 
 Portal::~Portal() {
-  if (seat_.membership->inherited()) static_cast<void>(service_.release());
   if (service_) service_->subscription.reset();
 }
 
@@ -70,7 +69,6 @@ void Portal::hand_back(int peer) {
 }
 
 void Portal::tear() {
-  if (seat_.membership->inherited()) return;
   for (const auto& gate : service().gates) {
     if (!gate) continue;
     const std::lock_guard lock(gate->mutex);

@@ -84,7 +84,6 @@ std::vector<int> all_ranks_of(const Communicator& comm) {
 }  // namespace
 
 std::vector<int> failed_ranks(const Communicator& comm) {
-  comm.health.refuse_if_inherited();
   const Membership& membership = comm.membership;
   membership.patrol_now();
   comm.health.inquest().call_roll(false);
@@ -95,7 +94,6 @@ std::vector<int> failed_ranks(const Communicator& comm) {
 
 std::shared_ptr<Communicator> shrink(Communicator& parent, std::span<const int> excluded,
                                      const tutti_options* options) {
-  parent.health.refuse_if_inherited();
   std::vector<int> survivors = all_ranks_of(parent);
   for (const int rank : excluded) {
     require_rank_of(parent, rank);

@@ -49,11 +49,11 @@ bool Completion::wait_for(Seconds longest) {
   return wait_until(Clock::now() + std::chrono::ceil<Clock::duration>(std::min(longest, kAsGoodAsForever)));
 }
 
-bool Completion::wait_until(Clock::time_point deadline) {
+bool Completion::wait_until(Clock::time_point deadline, const WorkQueue* dependent) {
   require_uninherited(mark_);
   if (worker_ == std::this_thread::get_id() && test()) return true;
   require_other_thread_than(worker_);
-  return queue_->await(outcome_, deadline);
+  return queue_->await(outcome_, deadline, dependent);
 }
 
 Stream::Stream(Ordering ordering) : queue_(std::make_shared<WorkQueue>(ordering)) {
@@ -85,6 +85,13 @@ std::shared_ptr<Completion> Stream::enqueue(std::function<void()> function, Work
   return enqueue(std::make_unique<FunctionCall>(std::move(function)), kind);
 }
 
+void Stream::follow(std::shared_ptr<Completion> completion) {
+  require_uninherited(completion->mark_);
+  enqueue([this, completion = std::move(completion)] {
+    completion->wait_until(Clock::time_point::max(), queue_.get());
+  });
+}
+
 void Stream::require_own_process() const { require_uninherited(mark_); }
 
 void Stream::require_other_thread() const { require_other_thread_than(worker_.get_id()); }
@@ -98,7 +105,9 @@ std::shared_ptr<Completion> Stream::mark() {
 
 bool Stream::test() {
   require_uninherited(mark_);
-  return queue_->is_idle(true);
+  if (!queue_->is_idle(true)) return false;
+  if (const auto error = queue_->first_error()) throw Error(*error);
+  return true;
 }
 
 void Stream::synchronize() {

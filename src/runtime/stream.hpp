@@ -19,11 +19,13 @@ class Completion {
   bool test();
   void wait() { wait_until(Clock::time_point::max()); }
   bool wait_for(Seconds longest);
+  bool is_done() { return !inherited() && queue_->is_done(outcome_); }
+  bool inherited() const { return mark_.inherited(); }
 
  private:
   friend class Stream;
 
-  bool wait_until(Clock::time_point deadline);
+  bool wait_until(Clock::time_point deadline, const WorkQueue* dependent = nullptr);
 
   std::shared_ptr<WorkQueue> queue_;
   std::thread::id worker_;
@@ -41,8 +43,14 @@ class Stream {
   std::shared_ptr<Completion> enqueue(std::unique_ptr<Operation> operation, WorkKind kind = WorkKind::call);
   std::shared_ptr<Completion> enqueue(std::function<void()> function, WorkKind kind = WorkKind::callback);
 
+  // Later work waits for `completion`, whose error becomes this stream's.
+  void follow(std::shared_ptr<Completion> completion);
+  // For a stream whose waiters cannot be seen from here.
+  void assume_waiter() { queue_->assume_waiter(); }
+
   // Completes with the first error since the latest synchronize().
   std::shared_ptr<Completion> mark();
+  // Once all work is done, it throws what synchronize() would, and leaves that in place.
   bool test();
   // Throws the first error since the previous call.
   void synchronize();

@@ -57,7 +57,7 @@ class AbsenteeWatch {
       if (member < std::ssize(ranks_)) holdup_.suspects.push_back(ranks_[member]);
     std::ranges::sort(holdup_.suspects);
     // The gathering has a deadline of its own.
-    const Seconds waited = Clock::now() - start_;
+    const Seconds waited = stopwatch_.elapsed();
     if (!holdup_.suspects.empty())
       vigil_.keep(parent_.health, waited, std::max(2 * waited, parent_.health.timeout()),
                   [&] { return holdup_; });
@@ -96,7 +96,7 @@ class AbsenteeWatch {
   Holdup holdup_{"the making of a communicator", {}, "not joined it", true};
   Vigil vigil_;
   std::uint64_t aborts_ = parent_.health.aborts();
-  Clock::time_point start_ = Clock::now();
+  Stopwatch stopwatch_;
   int suspicions_ = 0;
   Clock::time_point suspicious_since_;
 };

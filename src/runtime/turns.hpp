@@ -8,8 +8,7 @@
 
 namespace tutti::core {
 
-// The collectives of a communicator run one at a time, in the order in which they were called,
-// whichever threads and streams run them.
+// Lets calls run one at a time, in the order in which they were made, whichever threads and streams run them.
 class Turns {
  public:
   std::uint64_t take_ticket() { return next_.fetch_add(1, std::memory_order_relaxed); }
@@ -23,6 +22,8 @@ class Turns {
   // Grows when a call begins and when it ends, so it is odd while one runs.
   std::uint64_t clock() const { return clock_.load(std::memory_order_relaxed); }
   bool is_busy() const { return clock() % 2 != 0; }
+  std::uint64_t issued() const { return next_.load(std::memory_order_relaxed); }
+  bool has_unfinished() const { return issued() > clock() / 2; }
   Bell& bell() { return bell_; }
 
  private:

@@ -22,7 +22,7 @@ void Vigil::keep(Health& health, Seconds stalled, Seconds timeout, const std::fu
               {}};
   Stall& stall = *stall_;
 
-  if (stalled > timeout) {
+  if (stalled > timeout && (deadline_ == Deadline::always || awaiter_of_inspected_work.waited > timeout)) {
     const std::vector<int> frozen = inquest.frozen_ranks();
     const Holdup last = holdup();
     health.time_out(last.call, timeout, inquest.investigate(last, stall.id, stall.since, frozen));
@@ -31,7 +31,7 @@ void Vigil::keep(Health& health, Seconds stalled, Seconds timeout, const std::fu
   stall.posted_at = stalled;
   const Holdup present = holdup();
   // A receive that is posted ahead of time holds up nobody.
-  if (awaiter_of_inspected_work == Awaiter::nothing && !present.is_collective) return;
+  if (awaiter_of_inspected_work.kind == Awaiter::Kind::nothing && !present.is_collective) return;
   const bool all_could_answer = stalled - stall.roll_called_at > Inquest::kTimeToAnswer;
   const Finding finding = inquest.investigate(present, stall.id, stall.since,
                                               inquest.silent_since(all_could_answer ? stall.roll_call : 0));

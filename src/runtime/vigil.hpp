@@ -9,7 +9,11 @@ namespace tutti::core {
 
 class Vigil {
  public:
-  Vigil() = default;
+  // A call that pairs up with one call of one peer may be posted long before that, and so times out only
+  // while a thread waits for it.
+  enum class Deadline : std::uint8_t { always, while_awaited };
+
+  explicit Vigil(Deadline deadline = Deadline::always) : deadline_(deadline) {}
   Vigil(const Vigil&) = delete;
   Vigil& operator=(const Vigil&) = delete;
   ~Vigil() {
@@ -31,6 +35,7 @@ class Vigil {
     Seconds posted_at;
   };
 
+  Deadline deadline_;
   std::optional<Stall> stall_;
 };
 

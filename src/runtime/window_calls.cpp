@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "runtime/one_sided_call.hpp"
+
 namespace tutti::core {
 
 WindowCall::WindowCall(Communicator& comm, Signature signature)
@@ -59,6 +61,11 @@ Progress WindowRegistration::progress() {
   return Progress::done;
 }
 
+void WindowRegistration::inspect(Seconds stalled) {
+  if (offer_) comm_.health.share_shortage([&] { offer_->require_sound(); });
+  current().inspect(stalled);
+}
+
 void WindowRegistration::change_table() {
   Window window{.id = comm_.windows.take_id(),
                 .bytes = request_.bytes,
@@ -76,9 +83,11 @@ void WindowRegistration::change_table() {
 std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
   if (auto mapping = Mapping::find(advertisements_[peer].file)) return mapping;
   Vigil vigil;
-  const auto inspect = [&, start = Clock::now()](int /*pid*/) {
-    comm_.health.inspect_collective(Clock::now() - start, comm_.executor.round() + 1);
-    vigil.keep(comm_.health, Clock::now() - start, comm_.health.timeout(), [&] {
+  Stopwatch stopwatch;
+  const auto inspect = [&](int /*pid*/) {
+    if (offer_) offer_->require_sound();
+    comm_.health.inspect_collective(stopwatch.elapsed(), comm_.executor.round() + 1);
+    vigil.keep(comm_.health, stopwatch.elapsed(), comm_.health.timeout(), [&] {
       return Holdup{describe(), {peer}, "not handed over its memory", true, true};
     });
   };
@@ -86,6 +95,26 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
     if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect)) return Mapping::of(file);
     inspect(0);
   }
+}
+
+WindowDeregistration::WindowDeregistration(Communicator& comm, const std::shared_ptr<const Window>& window)
+    : WindowCall(comm, {Routine::window_deregister, window->id, TUTTI_U8, Operator::sum, 0}),
+      window_(window) {
+  for (int peer = 0; peer < comm.topology.ranks(); ++peer)
+    if (comm.one_sided[peer].is_used.load(std::memory_order_relaxed))
+      fences_.add(nullptr, std::make_unique<OneSidedCall>(
+                               comm, OneSidedArguments{
+                                         .kind = PeerCall::Kind::put, .peer = peer, .window = window.get()}));
+}
+
+void WindowDeregistration::enlist() noexcept {
+  fences_.enlist();
+  barrier_.enlist();
+}
+
+Progress WindowDeregistration::progress() {
+  const Progress fenced = fences_.progress();
+  return fenced == Progress::done ? WindowCall::progress() : fenced;
 }
 
 }  // namespace tutti::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/allocations.hpp"
+#include "runtime/batch.hpp"
 #include "runtime/collective_call.hpp"
 #include "transport/handover.hpp"
 
@@ -46,7 +47,7 @@ class WindowRegistration final : public WindowCall {
   Progress progress() override;
   Bell* bell() override { return current().bell(); }
   void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
-  void inspect(Seconds stalled) override { current().inspect(stalled); }
+  void inspect(Seconds stalled) override;
   std::string describe() const override { return gather_.describe(); }
   int blocker() const override { return (gathered_ ? barrier_ : gather_).blocker(); }
 
@@ -72,20 +73,22 @@ class WindowRegistration final : public WindowCall {
 
 class WindowDeregistration final : public WindowCall {
  public:
-  WindowDeregistration(Communicator& comm, const std::shared_ptr<const Window>& window)
-      : WindowCall(comm, {Routine::window_deregister, window->id, TUTTI_U8, Operator::sum, 0}),
-        window_(window) {}
+  WindowDeregistration(Communicator& comm, const std::shared_ptr<const Window>& window);
 
-  void enlist() noexcept override { barrier_.enlist(); }
-  Bell* bell() override { return barrier_.bell(); }
-  void watch(std::vector<pollfd>& watched) override { barrier_.watch(watched); }
-  void inspect(Seconds stalled) override { barrier_.inspect(stalled); }
+  void enlist() noexcept override;
+  Progress progress() override;
+  Bell* bell() override { return current().bell(); }
+  void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
+  void inspect(Seconds stalled) override { current().inspect(stalled); }
 
  private:
+  Operation& current() { return fences_.size() != 0 ? static_cast<Operation&>(fences_) : barrier_; }
   void change_table() override { comm_.windows.remove(*window_); }
 
   // Distant ranks may use it until they reach the barrier.
   std::shared_ptr<const Window> window_;
+  // An empty put to each peer ends only after this rank's earlier one-sided calls to it have taken effect.
+  Batch fences_;
 };
 
 }  // namespace tutti::core

@@ -39,6 +39,38 @@ void yield_unlocked(std::unique_lock<std::mutex>& lock) {
 
 }  // namespace
 
+// A thread that waits for an outcome. It begins and ends with the lock held.
+class WorkQueue::Waiter {
+ public:
+  Waiter(WorkQueue& queue, const Outcome& goal, const WorkQueue* dependent, Clock::time_point start)
+      : queue_(queue), goal_(goal), dependent_(dependent), stopwatch_(start) {
+    queue_.waiters_.push_back(this);
+    queue_.is_awaited_.store(true, std::memory_order_relaxed);
+  }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() {
+    std::erase(queue_.waiters_, this);
+    queue_.is_awaited_.store(!queue_.waiters_.empty() || queue_.assumed_waiter_, std::memory_order_relaxed);
+  }
+
+  // Empty unless the running work with this outcome holds it up.
+  std::optional<Seconds> time_behind(const Outcome& outcome, bool holds_up_queue) {
+    if (dependent_ != nullptr && !dependent_->is_awaited_.load(std::memory_order_relaxed)) {
+      stopwatch_ = Stopwatch();
+      return std::nullopt;
+    }
+    if (&goal_ != &outcome && (goal_.started || !holds_up_queue)) return std::nullopt;
+    return stopwatch_.elapsed();
+  }
+
+ private:
+  WorkQueue& queue_;
+  const Outcome& goal_;
+  const WorkQueue* dependent_;
+  Stopwatch stopwatch_;
+};
+
 // Gives an operation an outcome and a deadline of its own.
 class WorkQueue::Task final : public Operation {
  public:
@@ -47,6 +79,7 @@ class WorkQueue::Task final : public Operation {
       : queue_(queue), operation_(std::move(operation)), kind_(kind), outcome_(std::move(outcome)) {}
 
   WorkKind kind() const { return kind_; }
+  void start() { outcome_->started = true; }
 
   void enlist() noexcept override { operation_->enlist(); }
   Progress progress() override {
@@ -65,13 +98,19 @@ class WorkQueue::Task final : public Operation {
   WaitPolicy policy() const override { return operation_->policy(); }
   bool crowded() const override { return operation_->crowded(); }
   void inspect(Seconds stalled) override {
-    const Seconds now = Clock::now().time_since_epoch();
-    if (std::exchange(moved_, false)) stalled_since_ = now - stalled;
+    if (std::exchange(moved_, false)) {
+      stall_.emplace();
+      stalled_before_ = stalled;
+    }
+    Lock lock(queue_.mutex_);
+    const Awaiter outer = std::exchange(awaiter_of_inspected_work, queue_.awaiter_of(*outcome_));
+    lock.unlock();
     try {
-      if (!error_) operation_->inspect(now - stalled_since_);
+      if (!error_) operation_->inspect(stalled_before_ + stall_->elapsed());
     } catch (...) {
       error_ = current_error();
     }
+    awaiter_of_inspected_work = outer;
   }
 
  private:
@@ -82,7 +121,7 @@ class WorkQueue::Task final : public Operation {
     // It has let go of everything before anyone hears that it is done.
     operation_.reset();
     lock.lock();
-    *outcome_ = {true, error_};
+    *outcome_ = {true, true, error_};
     --queue_.unfinished_;
     if (!queue_.first_error_) queue_.first_error_ = error_;
     lock.unlock();
@@ -95,7 +134,8 @@ class WorkQueue::Task final : public Operation {
   std::shared_ptr<Outcome> outcome_;
   std::optional<Error> error_;
   bool moved_ = true;
-  Seconds stalled_since_{};
+  std::optional<Stopwatch> stall_;
+  Seconds stalled_before_{};
 };
 
 // One thread's turn at the work. Without a goal it is the stream's own thread.
@@ -110,6 +150,8 @@ class WorkQueue::Shift final : public Operation {
     if (running_.size() == 0 || queue_.has_news_.load(std::memory_order_relaxed)) admit();
     if (running_.size() == 0 || interrupted_) return Progress::done;
     const Progress progress = running_.progress();
+    // Work that is stuck must keep its deadline, also beside busy work and if no shift lasts until a nap.
+    if (progress != Progress::done && queue_.inspections_.is_due()) running_.inspect({});
     // Only the driver writes outcomes, so it may read them without the lock.
     if (goal_ != nullptr && (goal_->done || is_late())) return Progress::done;
     return progress == Progress::done ? Progress::advanced : progress;
@@ -138,14 +180,10 @@ class WorkQueue::Shift final : public Operation {
                                                                             : running_.policy();
   }
   bool crowded() const override { return running_.crowded(); }
-  void inspect(Seconds stalled) override {
-    // Tasks keep their errors to themselves, so nothing is thrown in between.
-    if (is_in_background())
-      awaiter_of_inspected_work =
-          queue_.ordering_ == Ordering::any_order ? Awaiter::nothing : Awaiter::later_work;
-    running_.inspect(stalled);
-    awaiter_of_inspected_work = Awaiter::a_thread;
+  Seconds longest_nap() const override {
+    return std::clamp<Seconds>(deadline_ - Clock::now(), {}, kLongestNap);
   }
+  void inspect(Seconds stalled) override { running_.inspect(stalled); }
   void abandon() override { interrupted_ = true; }
 
  private:
@@ -162,6 +200,7 @@ class WorkQueue::Shift final : public Operation {
       const bool runs_alone = queue_.ordering_ == Ordering::in_order || kind != WorkKind::call;
       if ((runs_alone && running_.size() != 0) || (kind == WorkKind::callback && goal_ != nullptr)) return;
       running_.make_room();
+      queued.front()->start();
       running_.add(nullptr, std::move(queued.front()));
       queued.pop_front();
       if (runs_alone) return;
@@ -201,6 +240,22 @@ void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
 
 bool WorkQueue::needs_own_thread() const {
   return running_.size() == 0 && !queued_.empty() && queued_.front()->kind() == WorkKind::callback;
+}
+
+Awaiter WorkQueue::awaiter_of(const Outcome& outcome) {
+  const bool is_in_order = ordering_ == Ordering::in_order;
+  const bool holds_up_queue = is_in_order || (!queued_.empty() && queued_.front()->kind() != WorkKind::call);
+  std::optional<Seconds> longest;
+  if (assumed_waiter_) longest = assumed_waiter_->elapsed();
+  for (Waiter* waiter : waiters_) longest = std::max(longest, waiter->time_behind(outcome, holds_up_queue));
+  if (longest) return {Awaiter::Kind::a_thread, *longest};
+  return {is_in_order ? Awaiter::Kind::later_work : Awaiter::Kind::nothing, {}};
+}
+
+void WorkQueue::assume_waiter() {
+  const std::lock_guard lock(mutex_);
+  if (!assumed_waiter_) assumed_waiter_.emplace();
+  is_awaited_.store(true, std::memory_order_relaxed);
 }
 
 void WorkQueue::summon(bool urgent) {
@@ -254,9 +309,17 @@ bool WorkQueue::test(const Outcome& outcome) {
   return result_of(outcome);
 }
 
-void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline) {
-  for (Clock::time_point next_check; !outcome.done;) {
-    const auto now = Clock::now();
+bool WorkQueue::is_done(const Outcome& outcome) {
+  const std::lock_guard lock(mutex_);
+  return outcome.done;
+}
+
+void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
+                             const WorkQueue* dependent) {
+  if (outcome.done) return;
+  auto now = Clock::now();
+  const Waiter waiter(*this, outcome, dependent, now);
+  for (Clock::time_point next_check;; now = Clock::now()) {
     if (now >= deadline) break;
     if (next_check == Clock::time_point() && now - summoned_at_ < kNeglect)
       extra_doze_ = std::min(extra_doze_ + kCostOfALook, kLongestDoze - kDoze);
@@ -264,18 +327,19 @@ void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_poi
     const bool goes_on = driven_ || needs_own_thread() ? stand_by(lock, std::min(next_check, deadline))
                                                        : work_shift(lock, &outcome, deadline);
     if (!goes_on) fail(TUTTI_INTERRUPTED, "the wait was interrupted; the work goes on");
+    if (outcome.done) break;
   }
 }
 
-bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline) {
+bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent) {
   Lock lock(mutex_);
-  wait_for_end(lock, outcome, deadline);
+  wait_for_end(lock, outcome, deadline, dependent);
   return result_of(outcome);
 }
 
 void WorkQueue::await_newest() {
   Lock lock(mutex_);
-  if (const auto newest = newest_.lock()) wait_for_end(lock, *newest, Clock::time_point::max());
+  if (const auto newest = newest_.lock()) wait_for_end(lock, *newest, Clock::time_point::max(), nullptr);
 }
 
 bool WorkQueue::is_idle(bool hurries) {
@@ -316,6 +380,7 @@ void WorkQueue::serve() {
 }
 
 void WorkQueue::close() {
+  assume_waiter();
   const std::lock_guard lock(mutex_);
   closing_ = true;
   summon(true);

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/metronome.hpp"
 #include "base/process.hpp"
 #include "runtime/batch.hpp"
 
@@ -20,6 +21,7 @@ enum class WorkKind : std::uint8_t { call, mark, callback };
 
 // Guarded by its queue.
 struct Outcome {
+  bool started = false;
   bool done = false;
   std::optional<Error> error;
 };
@@ -34,10 +36,15 @@ class WorkQueue {
   void push(std::unique_ptr<Operation> operation, WorkKind kind, const std::shared_ptr<Outcome>& outcome);
   // Both say whether the work is done, and throw its error.
   bool test(const Outcome& outcome);
-  bool await(const Outcome& outcome, Clock::time_point deadline);
+  // A wait by the thread of a `dependent` queue counts towards timeouts only while someone waits for that
+  // one.
+  bool await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent = nullptr);
+  bool is_done(const Outcome& outcome);
   // Leaves its error to take_error().
   void await_newest();
   Ordering ordering() const { return ordering_; }
+  // From now on all work times out as if a thread waited for it.
+  void assume_waiter();
 
   // One who polls will not advance the work, so it `hurries` the stream's thread.
   bool is_idle(bool hurries);
@@ -52,6 +59,7 @@ class WorkQueue {
  private:
   class Task;
   class Shift;
+  class Waiter;
   using Lock = std::unique_lock<std::mutex>;
 
   // These need the lock.
@@ -60,7 +68,9 @@ class WorkQueue {
   void summon(bool urgent);
   void rouse_driver();
   void rest(Lock& lock);
-  void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline);
+  Awaiter awaiter_of(const Outcome& outcome);
+  void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
+                    const WorkQueue* dependent);
   // Both return false if they were interrupted.
   bool work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline);
   bool stand_by(Lock& lock, Clock::time_point until);
@@ -75,10 +85,14 @@ class WorkQueue {
   bool closing_ = false;
   std::condition_variable changed_;
   std::atomic<int> bystanders_{0};
+  std::vector<Waiter*> waiters_;
+  std::optional<Stopwatch> assumed_waiter_;
+  std::atomic<bool> is_awaited_{false};
 
   bool driven_ = false;
   // Belongs to the driver, if there is one.
   Batch running_;
+  Metronome inspections_;
   // With any order, a new call must reach a driver that sleeps on a bell or on sockets.
   std::atomic<bool> has_news_{false};
   Bell* driver_bell_ = nullptr;

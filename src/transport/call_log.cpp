@@ -45,6 +45,12 @@ std::vector<std::string> CallLog::history_of(int rank, std::size_t most) const {
   return calls;
 }
 
+std::string CallLog::describe_call(std::span<const int> ranks, std::uint64_t sequence) const {
+  for (const int rank : ranks)
+    if (const auto made = entry(rank, sequence)) return made->signature.describe();
+  return "a collective";
+}
+
 bool CallLog::latest_call_has_root() const {
   const auto latest = entry(rank_, calls_of(rank_));
   return latest && meaning_of(info_of(latest->signature.routine()).collective).rooted();

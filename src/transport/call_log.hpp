@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class CallLog {
   std::string last_word_on(int rank, std::string_view whose, bool is_certain) const;
   // Of all kinds, the latest last. Other hosts know only the collectives.
   std::vector<std::string> history_of(int rank, std::size_t most) const;
+  // "barrier()", or "a collective" if none of these ranks has a record of it.
+  std::string describe_call(std::span<const int> ranks, std::uint64_t sequence) const;
   bool latest_call_has_root() const;
   // Reports the earliest call in which a peer differs from this rank.
   std::optional<Error> find_mismatch() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
+#include "transport/membership.hpp"
 #include "transport/reception.hpp"
 
 namespace tutti::core {
@@ -21,7 +22,7 @@ bool Envoy::advance() {
   visit.conversation.flush();
   while (const auto remark = visit.conversation.hear()) {
     visit.asked_at.reset();
-    if (remark->subject == Subject::verdict) throw remark->verdict();
+    if (remark->subject == Subject::verdict) throw publish_verdict(segment_, remark->verdict());
     if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
     if (remark->subject != Subject::roster) continue;
     seat_distant_ranks(segment_, remark->all<Card>(), address());

@@ -26,7 +26,7 @@ Progress Gathering::progress() {
   if (segment_.is_complete())
     return reception_ && reception_->owes_roster() ? Progress::blocked : Progress::done;
   if (!header.reaching_out.load(std::memory_order_acquire)) {
-    if (!has_duties() || (!expects_other_hosts() && Clock::now() - start_ < kTimeForNeighbours))
+    if (!has_duties() || (!expects_other_hosts() && stopwatch_.elapsed() < kTimeForNeighbours))
       return Progress::blocked;
     header.reaching_out.store(true, std::memory_order_release);
     header.gathering.ring();
@@ -91,7 +91,7 @@ void Gathering::inspect(Seconds /*stalled*/) {
   }
   const bool defers = !is_founder_ && segment_.header().reaching_out.load(std::memory_order_acquire);
   const bool is_late =
-      Clock::now() - start_ > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
+      stopwatch_.elapsed() > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
   if (is_late && reception_ && segment_.is_complete()) reception_.reset();
   // With no meeting to ask, the only rank of another host that is known to be absent is the one that keeps
   // it.
@@ -104,6 +104,9 @@ void Gathering::inspect(Seconds /*stalled*/) {
   // The last rank may have joined, worked and left since this rank last looked.
   if (segment_.is_complete()) return;
   if (error) throw Error(*error);
+  if (const auto theirs = is_founder_ ? offer_->fetchers_error() : std::nullopt)
+    throw publish_verdict(segment_, *theirs);
+  if (is_founder_) offer_->require_sound();
   if (const auto trouble = seat_->network ? seat_->network->trouble() : std::nullopt) throw Error(*trouble);
   if (const auto trouble = reception_ ? reception_->trouble() : std::nullopt) throw Error(*trouble);
   if (application_.inspect_absentees) application_.inspect_absentees(missing, is_founder_);
@@ -146,14 +149,15 @@ Error Gathering::timeout(std::span<const int> missing) const {
                                      settings_.connect_timeout.count(), advice(missing))};
 }
 
-void Gathering::linger(const Error& verdict, bool offers_segment) {
+void Gathering::linger(const Error& verdict, const FileOffer* offer) {
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
   // Other hosts may have got the roster just now, and would blame whichever rank they found gone.
   Network* const network = seat_ != nullptr && !timed_out ? seat_->network.get() : nullptr;
   seat_ = nullptr;
   bool reported = false;
-  for (const auto start = Clock::now(); offers_segment || keeps_meeting() || network != nullptr;
+  const auto offers_segment = [&] { return offer != nullptr && !offer->is_broken(); };
+  for (const auto start = Clock::now(); offers_segment() || keeps_meeting() || network != nullptr;
        std::this_thread::sleep_for(kLongestNap / 25)) {
     if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks()) return;
     try {
@@ -161,7 +165,7 @@ void Gathering::linger(const Error& verdict, bool offers_segment) {
       if (!timed_out) take_up_duties();
       reported = reported || (envoy_ && envoy_->report(verdict));
     } catch (const Error&) {
-      return;
+      if (!offers_segment()) return;
     }
     // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
     if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : reception_ ? kLongestNap : Seconds{}))

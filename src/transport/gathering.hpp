@@ -3,6 +3,7 @@
 
 #include "base/wait.hpp"
 #include "transport/envoy.hpp"
+#include "transport/handover.hpp"
 #include "transport/reception.hpp"
 #include "transport/rendezvous.hpp"
 
@@ -12,17 +13,18 @@ Error interrupted_while_joining(int rank);
 
 class Gathering final : public Operation {
  public:
-  // The founder has made the segment.
-  Gathering(const Segment& segment, const Application& application, const Settings& settings, bool is_founder)
+  // Only the founder, which has made the segment, has an offer.
+  Gathering(const Segment& segment, const Application& application, const Settings& settings,
+            const FileOffer* offer)
       : segment_(segment),
         application_(application),
         venue_(application.invitation.venue),
         settings_(settings),
-        is_founder_(is_founder) {}
+        offer_(offer) {}
 
   void complete(Seat& seat);
   // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason.
-  void linger(const Error& verdict, bool offers_segment);
+  void linger(const Error& verdict, const FileOffer* offer);
 
   Progress progress() override;
   Bell* bell() override { return has_duties() ? nullptr : &segment_.header().gathering; }
@@ -45,9 +47,10 @@ class Gathering final : public Operation {
   const Application& application_;
   const Venue& venue_;
   const Settings& settings_;
-  bool is_founder_;
+  const FileOffer* offer_;
+  bool is_founder_ = offer_ != nullptr;
   Seat* seat_ = nullptr;
-  Clock::time_point start_ = Clock::now();
+  Stopwatch stopwatch_;
 
   std::optional<Reception> reception_;
   std::optional<Envoy> envoy_;

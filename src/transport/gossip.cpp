@@ -153,6 +153,7 @@ void Gossip::tell(bool parting) {
     // Reading a board takes its lines from the rank that is writing them.
     const bool wanted = asked || membership_.is_elsewhere(told.rank) || is_leaving ||
                         membership_.is_blamed(told.rank) ||
+                        member.flushing.load(std::memory_order_acquire) != (told.flushing != 0) ||
                         member.proposal.load(std::memory_order_acquire) != told.proposal;
     const Report report = wanted ? Report::on(membership_, told.rank) : told;
     if (report == told) continue;

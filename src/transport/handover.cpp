@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/types.hpp"
 #include "base/wait.hpp"
 #include "transport/local_socket.hpp"
@@ -17,12 +18,19 @@ namespace {
 
 // Beyond this the oldest visitor is dropped. A real one tries again.
 constexpr std::size_t kMaxVisitors = 64;
+// Other threads may be about to close some descriptors.
+constexpr Seconds kLongestShortage{0.1};
 constexpr int kPollMilliseconds = static_cast<int>(kLongestNap.count() * 1000);
 
 struct Note {
   std::uint64_t version = kWireVersion;
   std::uint64_t proof = 0;
   std::uint64_t challenge = 0;
+};
+
+struct Withdrawal {
+  Note note;
+  std::array<char, 512> reason{};
 };
 
 // A note with room for one descriptor.
@@ -69,14 +77,29 @@ bool receive_note(const Descriptor& socket, Note& note) {
   return recv(socket.get(), &note, sizeof note, MSG_TRUNC) == sizeof note;
 }
 
-bool is_same_user(const Descriptor& socket) {
-  const auto peer = peer_credentials(socket.get());
-  return peer && peer->uid == geteuid();
-}
-
 void await_note(const Descriptor& socket, const std::function<void(int)>& inspect) {
   for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;)
     inspect(peer_credentials(socket.get()).value_or(ucred{}).pid);
+}
+
+struct Visit {
+  Descriptor socket;
+  Note request;
+};
+
+// Empty if nothing is on offer at the moment.
+std::optional<Visit> visit_offer(const Secret& secret, const std::function<void(int)>& inspect) {
+  Descriptor socket = open_local_socket(SOCK_SEQPACKET);
+  if (connect_local(socket, secret.sign("name")) != 0) return std::nullopt;
+  if (!is_same_user(socket))
+    fail(TUTTI_SYSTEM_ERROR, "another user's process holds the meeting place; run all ranks as one user");
+
+  Note greeting;
+  await_note(socket, inspect);
+  if (!receive_note(socket, greeting)) return std::nullopt;
+  require_wire_version("a peer", greeting.version);
+  return Visit{std::move(socket),
+               {.proof = secret.sign("fetch", greeting.challenge), .challenge = random_word()}};
 }
 
 }  // namespace
@@ -101,16 +124,32 @@ FileOffer::FileOffer(const Secret& secret, Descriptor listener, Descriptor file)
       stop_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC); })) {}
 
 void FileOffer::start() {
-  if (server_.joinable()) return;
-  const SignalShield shield;
-  server_ = std::thread([this] {
-    try {
-      serve();
-    } catch (...) {
-      // Fetchers find the offer gone, and report that when their time is up.
-      shutdown(listener_.get(), SHUT_RDWR);
-    }
-  });
+  if (server_.joinable() || is_broken()) return;
+  const auto break_down = [this] {
+    fault_ = std::current_exception();
+    broken_.store(true, std::memory_order_release);
+  };
+  try {
+    const SignalShield shield;
+    server_ = std::thread([this, break_down] {
+      try {
+        serve();
+      } catch (...) {
+        break_down();
+      }
+    });
+  } catch (...) {
+    break_down();
+  }
+}
+
+void FileOffer::require_sound() const {
+  if (is_broken()) std::rethrow_exception(fault_);
+}
+
+std::optional<Error> FileOffer::fetchers_error() const {
+  const std::lock_guard lock(mutex_);
+  return fetchers_error_;
 }
 
 FileOffer::~FileOffer() {
@@ -118,8 +157,9 @@ FileOffer::~FileOffer() {
   if (server_.joinable()) server_.join();
 }
 
-void FileOffer::serve() const {
+void FileOffer::serve() {
   std::vector<Visitor> visitors;
+  std::optional<Stopwatch> shortage;
   for (;;) {
     std::vector<pollfd> watched{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
     for (const Visitor& visitor : visitors) watched.push_back({visitor.socket.get(), POLLIN, 0});
@@ -138,6 +178,13 @@ void FileOffer::serve() const {
                       return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
                     }),
                     random_word()};
+    const bool is_short = !visitor.socket && visitors.empty() && (errno == EMFILE || errno == ENFILE);
+    if (!is_short)
+      shortage.reset();
+    else if (!shortage)
+      shortage.emplace();
+    else if (shortage->elapsed() > kLongestShortage)
+      fail_system("hand over shared memory");
     // Out of descriptors, the listener stays readable.
     if (!visitor.socket)
       poll(watched.data(), 1, 1);
@@ -146,37 +193,44 @@ void FileOffer::serve() const {
   }
 }
 
-void FileOffer::answer(const Visitor& visitor) const {
-  Note request;
-  if (!receive_note(visitor.socket, request) || request.proof != secret_.sign("fetch", visitor.challenge))
+void FileOffer::answer(const Visitor& visitor) {
+  Withdrawal heard;
+  const Note& request = heard.note;
+  const ssize_t bytes = recv(visitor.socket.get(), &heard, sizeof heard, 0);
+  if (bytes < static_cast<ssize_t>(sizeof request) ||
+      request.proof != secret_.sign("fetch", visitor.challenge))
     return;
+  if (bytes == sizeof heard) {
+    const std::lock_guard lock(mutex_);
+    if (!fetchers_error_) fetchers_error_.emplace(TUTTI_SYSTEM_ERROR, std::string(text_in(heard.reason)));
+    return;
+  }
   Note reply{.proof = secret_.sign("offer", request.challenge)};
   Packet(reply).send(visitor.socket, file_.get());
 }
 
 Descriptor fetch_file(const Secret& secret, const std::function<void(int)>& inspect) {
-  const Descriptor socket = open_local_socket(SOCK_SEQPACKET);
-  if (connect_local(socket, secret.sign("name")) != 0) return {};
-  if (!is_same_user(socket))
-    fail(TUTTI_SYSTEM_ERROR, "another user's process holds the meeting place; run all ranks as one user");
-
-  Note greeting;
-  await_note(socket, inspect);
-  if (!receive_note(socket, greeting)) return {};
-  require_wire_version("a peer", greeting.version);
-  const std::uint64_t challenge = random_word();
-  if (!send_note(socket, {.proof = secret.sign("fetch", greeting.challenge), .challenge = challenge}))
-    return {};
+  const auto visit = visit_offer(secret, inspect);
+  if (!visit || !send_note(visit->socket, visit->request)) return {};
+  const Descriptor& socket = visit->socket;
 
   Note reply;
   Packet packet(reply);
   await_note(socket, inspect);
   Descriptor file = Descriptor::try_open([&] { return packet.receive(socket); });
-  if (reply.proof != secret.sign("offer", challenge)) return {};
+  if (reply.proof != secret.sign("offer", visit->request.challenge)) return {};
   if (packet.lost_descriptor())
     fail(TUTTI_SYSTEM_ERROR,
          "cannot receive shared memory: too many open files; raise the limit with `ulimit -n`");
   return file;
+}
+
+bool withdraw_from_offer(const Secret& secret, const Error& error, const std::function<void(int)>& inspect) {
+  const auto visit = visit_offer(secret, inspect);
+  if (!visit) return false;
+  Withdrawal withdrawal{visit->request};
+  set_text(withdrawal.reason, error.what());
+  return send(visit->socket.get(), &withdrawal, sizeof withdrawal, MSG_NOSIGNAL) == sizeof withdrawal;
 }
 
 }  // namespace tutti::core

@@ -50,9 +50,9 @@ class Carrier {
 
   // Cheap, and the link lasts as long as the carrier.
   virtual Link& link(int peer, Lane lane) = 0;
-  // Whether all links are drained or broken, but for those to ranks that need nothing more. Any thread may
-  // ask.
-  virtual bool drained(const std::function<bool(int peer)>& needs_nothing) = 0;
+  // The peer of each link that is neither drained nor broken, ascending, but for those that need nothing
+  // more. Any thread may ask.
+  virtual std::vector<int> undrained(const std::function<bool(int peer)>& needs_nothing) = 0;
 };
 
 }  // namespace tutti::core

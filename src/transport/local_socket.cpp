@@ -1,6 +1,7 @@
 #include "transport/local_socket.hpp"
 
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstddef>
@@ -50,6 +51,11 @@ std::optional<ucred> peer_credentials(int socket) {
   socklen_t length = sizeof credentials;
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &length) != 0) return std::nullopt;
   return credentials;
+}
+
+bool is_same_user(const Descriptor& socket) {
+  const auto peer = peer_credentials(socket.get());
+  return peer && peer->uid == geteuid();
 }
 
 }  // namespace tutti::core

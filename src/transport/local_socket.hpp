@@ -19,5 +19,6 @@ bool bind_local(const Descriptor& socket, std::uint64_t name);
 int connect_local(const Descriptor& socket, std::uint64_t name);
 
 std::optional<ucred> peer_credentials(int socket);
+bool is_same_user(const Descriptor& socket);
 
 }  // namespace tutti::core

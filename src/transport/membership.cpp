@@ -75,10 +75,8 @@ void Membership::announce() const {
 }
 
 Membership::~Membership() {
-  if (!inherited()) {
-    member(rank_).ended.store(true, std::memory_order_release);
-    depart(member(rank_), Presence::destroyed);
-  }
+  member(rank_).ended.store(true, std::memory_order_release);
+  depart(member(rank_), Presence::destroyed);
   const std::lock_guard lock(process_mutex());
   live_memberships().erase(this);
 }

@@ -1,6 +1,6 @@
 #include "transport/network.hpp"
 
-#include <thread>
+#include <algorithm>
 
 #include "base/network_text.hpp"
 #include "base/wait.hpp"
@@ -8,7 +8,6 @@
 namespace tutti::core {
 Network::Network(const Membership& membership, const Invitation& invitation, const Settings& settings)
     : membership_(membership),
-      timeout_(settings.timeout),
       frontage_(invitation.frontage(settings)),
       tcp_(membership.rank(), invitation.secret, frontage_, [&membership](int peer) {
         return TcpCarrier::Contact{membership.card(peer).dialled_address(), membership.card(peer).realm};
@@ -25,21 +24,6 @@ Network::Network(const Membership& membership, const Invitation& invitation, con
   self.card.address = address;
   self.card.realm = realm;
   self.reachable.store(true, std::memory_order_release);
-}
-
-// A socket can deliver after its communicator has ended, but libfabric loses what it still holds.
-Network::~Network() {
-  if (!subscription_) return;
-  const auto is_served = [&](int peer) { return needs_nothing(peer, false); };
-  try {
-    for (const auto start = Clock::now();
-         fabric_ && !fabric_->drained(is_served) && Clock::now() - start < kLongestFarewell;)
-      std::this_thread::sleep_for(kLongestNap / 250);
-    subscription_.reset();
-    tcp_.retire(is_served, timeout_);
-  } catch (...) {
-    // The sockets then close at once.
-  }
 }
 
 Gossip& Network::start_gossip(const Cluster& cluster) {
@@ -59,20 +43,28 @@ void Network::tell_callers(const Error& verdict) {
   }
 }
 
-bool Network::needs_nothing(int peer, bool exiting) const {
-  const Card& own = membership_.card(membership_.rank());
-  const Card& theirs = membership_.card(peer);
-  // A rank in this very process will not read again, and might keep it from ever exiting.
-  const bool shares_process = own.process == theirs.process;
-  return membership_.is_gone(peer) || membership_.has_failed(membership_.rank()) ||
-         read_verdict(membership_.segment()) || (shares_process && (exiting || !fabric_));
+// Closing a socket loses its unsent bytes if input is unread or more comes, and libfabric loses all it holds.
+std::vector<int> Network::flush() {
+  if (membership_.has_failed(membership_.rank()) || read_verdict(membership_.segment())) return {};
+  std::vector<int> peers = carrier().undrained([&](int peer) { return membership_.is_gone(peer); });
+  peers.erase(std::ranges::unique(peers).begin(), peers.end());
+  if (peers.empty() || fabric_) return peers;
+  if (!membership_.member(membership_.rank()).flushing.exchange(true, std::memory_order_acq_rel))
+    spread_news();
+  // Ranks that leave together need not wait for each other's service threads.
+  std::vector<pollfd> unused;
+  watch(unused);
+  return peers;
 }
 
-bool Network::may_exit(Seconds waited) {
-  const bool drained = carrier().drained([&](int peer) { return needs_nothing(peer, true); });
-  // A peer might wait for this rank, in any communicator, before it reads what holds up the exit.
-  if (waited > kTimeForNews / 2 && (drained || !fabric_)) membership_.leave(Presence::exited);
-  return drained || waited > (fabric_ ? kLongestFarewell : timeout_);
+bool Network::watch(std::vector<pollfd>& watched) {
+  tcp_.absorb(
+      [&](int peer) {
+        return membership_.member(peer).flushing.load(std::memory_order_acquire) &&
+               !membership_.has_ended(peer);
+      },
+      watched);
+  return true;
 }
 
 std::string Network::describe() const {

@@ -16,7 +16,6 @@ class Network final : public Switchboard::Client {
  public:
   // Starts to listen, and adds the contacts to the rank's card.
   Network(const Membership& membership, const Invitation& invitation, const Settings& settings);
-  ~Network() override;
 
   // Once all ranks have joined.
   Gossip& start_gossip(const Cluster& cluster);
@@ -28,6 +27,9 @@ class Network final : public Switchboard::Client {
   void tell_callers(const Error& verdict);
 
   Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
+  // Returns the peers whose hosts lack some of what was written for them, and asks those hosts to take it.
+  // Any thread may call it.
+  std::vector<int> flush();
   // Why peers cannot connect to this rank, if they cannot.
   std::optional<Error> trouble() const { return tcp_.trouble(); }
   // Where it listens. The interface may have gone down since.
@@ -36,17 +38,15 @@ class Network final : public Switchboard::Client {
   // "tcp"
   std::string describe() const;
 
-  // Only a fabric needs to be kept moving.
-  bool watch(std::vector<pollfd>& /*watched*/) override { return uses_fabric(); }
-  void attend() override { fabric_->progress(); }
-  bool may_exit(Seconds waited) override;
+  bool watch(std::vector<pollfd>& watched) override;
+  void attend() override {
+    if (fabric_) fabric_->progress();
+  }
 
  private:
   Carrier& carrier() { return fabric_ ? static_cast<Carrier&>(*fabric_) : tcp_; }
-  bool needs_nothing(int peer, bool exiting) const;
 
   const Membership& membership_;
-  Seconds timeout_;
   Frontage frontage_;
   TcpCarrier tcp_;
   std::unique_ptr<Fabric> fabric_;
@@ -59,11 +59,6 @@ class Network final : public Switchboard::Client {
 class Seat {
  public:
   explicit Seat(std::unique_ptr<Membership> member) : membership(std::move(member)) {}
-  Seat(Seat&&) = default;
-  Seat& operator=(Seat&&) = delete;
-  ~Seat() {
-    if (membership && membership->inherited()) static_cast<void>(network.release());
-  }
 
   std::unique_ptr<Membership> membership;
   Topology topology;

@@ -21,6 +21,8 @@ void take_in_report(const Membership& membership, const Remark& report) {
   raise(board.calls, news.calls);
   raise(board.released, news.released);
   raise(member.proposal, news.proposal);
+  raise(member.first_unissued, news.first_unissued);
+  raise_flag(member.flushing, news.flushing);
   raise_flag(member.exiting, news.exiting);
   raise_flag(member.ended, news.ended);
   if (news.presence > Presence::present)
@@ -54,6 +56,8 @@ Report Report::on(const Roster& roster, int rank) {
   report.answered = member.answered.load(std::memory_order_acquire);
   report.exiting = member.exiting.load(std::memory_order_acquire);
   report.ended = roster.has_ended(rank);
+  report.flushing = member.flushing.load(std::memory_order_acquire);
+  report.first_unissued = member.first_unissued.load(std::memory_order_seq_cst);
   report.blamed_until = member.blamed_until.load(std::memory_order_acquire);
   report.watched = member.watched.load(std::memory_order_acquire);
   report.proposal = member.proposal.load(std::memory_order_acquire);

@@ -16,6 +16,7 @@ struct Report {
   std::uint64_t answered = 0;
   std::uint64_t proposal = 0;
   std::uint64_t blamed_until = 0;
+  std::uint64_t first_unissued = 0;
   std::int16_t rank = 0;
   Presence presence = Presence::present;
   // Any byte may come from the network, which a bool cannot hold.
@@ -23,7 +24,7 @@ struct Report {
   std::uint8_t settled = 0;
   std::uint8_t ended = 0;
   std::uint8_t watched = 0;
-  std::uint8_t unused = 0;
+  std::uint8_t flushing = 0;
 };
 
 struct Inquiry {

@@ -1,6 +1,7 @@
 #include "transport/rendezvous.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -16,10 +17,12 @@ constexpr Seconds kRetryInterval{0.0002};
 
 Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout,
                      const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer) {
-  const auto inspect = [&, start = Clock::now()](int pid) {
-    if (Clock::now() - start > kLongestNap && interrupt_check.asks_to_stop())
+  Stopwatch stopwatch;
+  const auto inspect = [&](int pid) {
+    const Seconds waited = stopwatch.elapsed();
+    if (waited > kLongestNap && interrupt_check.asks_to_stop())
       throw interrupted_while_joining(charter.author);
-    if (Clock::now() - start > timeout)
+    if (waited > timeout)
       fail(TUTTI_TIMEOUT, "the rank that came first{} has not answered rank {} for {} s",
            pid == 0 ? "" : fmt::format(" (pid {})", pid), charter.author, timeout.count());
   };
@@ -112,7 +115,29 @@ std::unique_ptr<FileOffer> stand_in_for_founder(const Secret& secret, const Char
   return nullptr;
 }
 
-Seat gather(const Application& application, const Settings& settings) {
+Error with_rank(const Error& error, int rank) {
+  if (error.status() != TUTTI_SYSTEM_ERROR) return error;
+  return {error.status(), fmt::format("rank {} (pid {}) failed: {}", rank, getpid(), error.what())};
+}
+
+// A rank that is short of memory or descriptors may have no segment in which the others would find its error.
+// It has let go of everything by now, and so can at least tell the one that makes the segment in its place.
+void withdraw(const Application& application, const Settings& settings, const Error& error) try {
+  const Secret secret = application.invitation.secret_of_host(settings);
+  Stopwatch stopwatch;
+  const auto inspect = [&](int /*pid*/) {
+    if (stopwatch.elapsed() > kGraceForLatecomers) throw Error(error);
+  };
+  for (; !withdraw_from_offer(secret, error, inspect); inspect(0))
+    std::this_thread::sleep_for(kLongestNap / 25);
+} catch (const Error&) {
+  // The others then name this rank as one that did not join.
+}
+
+// Where the error of a failed start-up lies.
+enum class Publicity : std::uint8_t { nowhere, in_a_segment_not_on_offer, known_to_all };
+
+Seat gather(const Application& application, const Settings& settings, Publicity& publicity) {
   const Charter charter = Charter::of(application.rank, application.ranks, settings);
   // An interface that does not exist is refused even if, as it turns out, the network is not needed.
   if (application.invitation.venue.keeper != Venue::Keeper::nobody) application.invitation.frontage(settings);
@@ -122,7 +147,7 @@ Seat gather(const Application& application, const Settings& settings) {
   const Segment segment = find_segment(
       secret, charter, settings.connect_timeout, [&] { return Segment::create(charter); }, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
-  Gathering gathering(segment, application, settings, offer != nullptr);
+  Gathering gathering(segment, application, settings, offer.get());
   // It outlasts the verdict, lest peers take this rank's leaving for the cause.
   std::optional<Seat> seat;
   try {
@@ -135,13 +160,27 @@ Seat gather(const Application& application, const Settings& settings) {
     gathering.complete(*seat);
     return std::move(*seat);
   } catch (...) {
-    const Error error = publish_verdict(segment, current_error());
+    const Error error = publish_verdict(segment, with_rank(current_error(), application.rank));
     if (!offer && error.status() == TUTTI_PEER_LOST && seat &&
         seat->membership->is_gone(segment.header().charter.author) &&
         segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks())
       offer = stand_in_for_founder(secret, charter, segment, error);
     if (offer) offer->start();
-    gathering.linger(error, offer != nullptr);
+    gathering.linger(error, offer.get());
+    publicity = offer && offer->is_broken() ? Publicity::in_a_segment_not_on_offer : Publicity::known_to_all;
+    throw Error(error);
+  }
+}
+
+Seat gather_or_withdraw(const Application& application, const Settings& settings) {
+  Publicity publicity = Publicity::nowhere;
+  try {
+    return gather(application, settings, publicity);
+  } catch (...) {
+    const Error error =
+        publicity == Publicity::nowhere ? with_rank(current_error(), application.rank) : current_error();
+    if (error.status() == TUTTI_SYSTEM_ERROR && publicity != Publicity::known_to_all && application.ranks > 1)
+      withdraw(application, settings, error);
     throw Error(error);
   }
 }
@@ -149,8 +188,13 @@ Seat gather(const Application& application, const Settings& settings) {
 }  // namespace
 
 Seat join(const Application& application, const Settings& settings) {
-  Seat seat = gather(application, settings);
-  settle_in(seat, settings);
+  Seat seat = gather_or_withdraw(application, settings);
+  try {
+    settle_in(seat, settings);
+  } catch (...) {
+    // Some peers may have their communicators by now, and their first call is to say why this rank is gone.
+    throw publish_verdict(seat.membership->segment(), with_rank(current_error(), application.rank));
+  }
   return seat;
 }
 

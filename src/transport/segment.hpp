@@ -112,6 +112,8 @@ enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborte
 struct Member {
   std::atomic<Presence> presence;
   std::atomic<bool> exiting;
+  // It is about to leave, and waits until the hosts of its peers have taken all that it has sent.
+  std::atomic<bool> flushing;
   // Its card has an address.
   std::atomic<bool> reachable;
   // The next two are for ranks on other hosts.
@@ -128,6 +130,8 @@ struct Member {
   Counter answered;
   // Its latest attempt to shrink the communicator. It only grows.
   Counter proposal;
+  // The number of the first collective that it will never issue. It is 0 until the rank leaves.
+  Counter first_unissued;
   Card card;
 };
 

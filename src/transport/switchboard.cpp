@@ -106,10 +106,10 @@ void Switchboard::part_at_exit() {
   const auto board = current_or(nullptr);
   if (!board) return;
   try {
-    for (const auto start = Clock::now();; std::this_thread::sleep_for(kLongestNap / 50)) {
+    for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 50)) {
       const auto lock = board->lock();
       bool agreed = true;
-      for (const auto& [number, client] : board->clients_) agreed &= client->may_exit(Clock::now() - start);
+      for (const auto& [number, client] : board->clients_) agreed &= client->may_exit(stopwatch.elapsed());
       if (agreed) return;
     }
   } catch (...) {

@@ -174,3 +174,37 @@ def test_keeps_supervising_while_nobody_reads_its_output():
     time.sleep(0.3)
     launcher.terminate()
     assert launcher.wait(timeout=20) == 1
+
+
+LAST_CALLS = r"""
+#include <string.h>
+#include <tutti/tutti.h>
+int main(int count, char** words) {
+  static int value;
+  tutti_comm* comm;
+  tutti_stream* stream;
+  if (count != 3 || tutti_comm_from_env(&comm, 0) || tutti_stream_create(&stream) || tutti_barrier(comm))
+    return 3;
+  const int rank = tutti_comm_rank(comm);
+  if (!strcmp(words[1], "right")) tutti_broadcast(comm, &value, &value, 1, TUTTI_I32, 0);
+  if (!strcmp(words[1], "roots")) tutti_broadcast(comm, &value, &value, 1, TUTTI_I32, rank);
+  if (!strcmp(words[1], "lone") && rank == 0) {
+    tutti_broadcast_async(comm, &value, &value, 1, TUTTI_I32, 0, stream, 0);
+  }
+  if (!strcmp(words[1], "listener") && rank == 0) tutti_recv_async(comm, &value, 1, TUTTI_I32, 1, 0, 0, stream, 0);
+  if (!strcmp(words[2], "destroy")) tutti_comm_destroy(comm);
+}
+"""
+
+
+@pytest.mark.parametrize("flags", ["-n 3", "--hosts 2+1"])
+def test_a_job_fails_if_its_last_calls_disagree_although_no_rank_looks(flags):
+    Path("last.c").write_text(LAST_CALLS)
+    shell("cc last.c $(pkg-config --cflags --libs tutti) -Wl,-rpath,$CMAKE_PREFIX_PATH/lib -o last")
+    for end in ("exit", "destroy"):
+        for calls in ("right", "listener"):
+            shell(f"tutti run {flags} -- ./last {calls} {end}")
+        for calls, words in {"roots": "disagree about call #2", "lone": "#2"}.items():
+            result = shell(f"TUTTI_LOG=off tutti run {flags} -- ./last {calls} {end}", status=1)
+            assert "the job has failed" in result.stderr
+            assert words in result.stderr

@@ -38,15 +38,16 @@ class FabricCarrier final : public Fabric {
   FabricName name() const override { return hub_->endpoint().name(); }
   std::string provider() const override { return hub_->endpoint().provider(); }
 
-  bool drained(const std::function<bool(int)>& needs_nothing) override {
+  std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override {
     std::unique_lock lock(hub_->mutex());
     const std::vector<ofi::FabricLink*> links = hub_->directory();
     lock.unlock();
-    bool all = true;
+    std::vector<int> peers;
     for (int index = 0; index < std::ssize(links); ++index)
-      all &= links[index] == nullptr || needs_nothing(index / kLanes) || links[index]->drained() ||
-             !links[index]->fault().empty();
-    return all;
+      if (links[index] != nullptr && !needs_nothing(index / kLanes) && !links[index]->drained() &&
+          links[index]->fault().empty())
+        peers.push_back(index / kLanes);
+    return peers;
   }
 
   void progress() noexcept override {

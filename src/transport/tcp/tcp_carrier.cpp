@@ -1,7 +1,5 @@
 #include "transport/tcp/tcp_carrier.hpp"
 
-#include "transport/tcp/lingering.hpp"
-
 namespace tutti::core {
 
 TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
@@ -14,22 +12,25 @@ TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
              .receive = [this](std::uint64_t topic,
                                const Door::LetIn& let_in) { find(topic).answer(let_in); }}) {}
 
-std::vector<TcpLink*> TcpCarrier::undrained(const std::function<bool(int)>& needs_nothing) {
-  std::vector<TcpLink*> found;
+template <class Visit>
+void TcpCarrier::for_each_data_link(Visit visit) {
   const std::lock_guard lock(mutex_);
   for (auto& [topic, link] : links_)
-    if (topic % (kLanes + 1) != kLanes && !link.drained() &&
-        !needs_nothing(static_cast<int>(topic / (kLanes + 1))))
-      found.push_back(&link);
-  return found;
+    if (topic % (kLanes + 1) != kLanes) visit(static_cast<int>(topic / (kLanes + 1)), link);
 }
 
-bool TcpCarrier::drained(const std::function<bool(int)>& needs_nothing) {
-  return undrained(needs_nothing).empty();
+std::vector<int> TcpCarrier::undrained(const std::function<bool(int)>& needs_nothing) {
+  std::vector<int> peers;
+  for_each_data_link([&](int peer, TcpLink& link) {
+    if (!link.drained() && !needs_nothing(peer)) peers.push_back(peer);
+  });
+  return peers;
 }
 
-void TcpCarrier::retire(const std::function<bool(int)>& needs_nothing, Seconds patience) {
-  for (TcpLink* link : undrained(needs_nothing)) close_when_drained(link->take_socket(), patience);
+void TcpCarrier::absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched) {
+  for_each_data_link([&](int peer, TcpLink& link) {
+    if (is_leaving(peer)) link.absorb(watched);
+  });
 }
 
 TcpLink& TcpCarrier::find(std::uint64_t topic) {

@@ -22,9 +22,9 @@ class TcpCarrier final : public Carrier {
   Contact contact() const { return {door_.address(), realm_}; }
 
   Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
-  bool drained(const std::function<bool(int)>& needs_nothing) override;
-  // Ends the use of the links. Those that are not drained stay open for up to `patience`.
-  void retire(const std::function<bool(int)>& needs_nothing, Seconds patience);
+  std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override;
+  // Reads ahead on the links from the ranks that are leaving, and adds the sockets on which more may come.
+  void absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched);
   std::optional<Error> trouble() const { return door_.trouble(); }
   // For news about the ranks themselves.
   Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
@@ -34,7 +34,8 @@ class TcpCarrier final : public Carrier {
     return static_cast<std::uint64_t>(rank) * (kLanes + 1) + lane;
   }
   TcpLink& find(std::uint64_t topic);
-  std::vector<TcpLink*> undrained(const std::function<bool(int)>& needs_nothing);
+  template <class Visit>
+  void for_each_data_link(Visit visit);
 
   int rank_;
   Secret secret_;

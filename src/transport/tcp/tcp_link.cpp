@@ -1,5 +1,9 @@
 #include "transport/tcp/tcp_link.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -54,6 +58,7 @@ bool TcpLink::connect(bool wants_to_write) {
 }
 
 std::size_t TcpLink::write(std::span<const iovec> parts) {
+  const std::lock_guard lock(mutex_);
   if (!is_connected(true)) return 0;
   const std::size_t bytes = total_bytes(parts);
   if (bytes > kShort) {
@@ -68,6 +73,7 @@ std::size_t TcpLink::write(std::span<const iovec> parts) {
 }
 
 std::size_t TcpLink::read(std::span<const iovec> parts) {
+  const std::lock_guard lock(mutex_);
   if (!unread_.empty()) return hand_out(parts);
   if (ended_ || !is_connected(false)) return 0;
   if (total_bytes(parts) > kShort) {
@@ -76,6 +82,27 @@ std::size_t TcpLink::read(std::span<const iovec> parts) {
   }
   unread_ = std::span(*inbox_).first(outcome(recv(socket_.get(), inbox_->data(), kShort, 0), true));
   return hand_out(parts);
+}
+
+void TcpLink::absorb(std::vector<pollfd>& watched) {
+  const std::lock_guard lock(mutex_);
+  if (!connected_ && (line_.load(std::memory_order_acquire) != Line::answered || !connect(false))) return;
+  if (int waiting = 0; ioctl(socket_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
+    const std::size_t unread = unread_.size();
+    if (unread == 0 || absorbed_.empty() || &unread_.back() != &absorbed_.back())
+      absorbed_.assign(unread_.begin(), unread_.end());
+    const std::size_t before = absorbed_.size();
+    absorbed_.resize(before + waiting);
+    const std::size_t bytes = std::max<ssize_t>(recv(socket_.get(), &absorbed_[before], waiting, 0), 0);
+    absorbed_.resize(before + bytes);
+    unread_ = std::span(absorbed_).last(unread + bytes);
+  }
+  // The kernel would hold back the acknowledgement for 40 ms.
+  const int on = 1;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+  char next = 0;
+  if (const ssize_t more = recv(socket_.get(), &next, 1, MSG_PEEK); more > 0 || (more < 0 && would_block()))
+    watched.push_back({socket_.get(), POLLIN, 0});
 }
 
 std::size_t TcpLink::hand_out(std::span<const iovec> parts) {
@@ -99,12 +126,14 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
 }
 
 std::string TcpLink::fault() const {
+  const std::lock_guard lock(mutex_);
   if (fault_.empty() && connected_ && soundings_.is_due() && is_cut_off(socket_))
     fault_ = fmt::format("its host has been silent for {} s", kLongestSilence.count());
   return fault_;
 }
 
 bool TcpLink::may_deliver() const {
+  const std::lock_guard lock(mutex_);
   if (fault_.empty()) return dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
   // A write can fail while there is still something to read.
   char next = 0;
@@ -112,7 +141,10 @@ bool TcpLink::may_deliver() const {
 }
 
 void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
+  const std::lock_guard lock(mutex_);
   if (connected_) {
+    // Absorbed bytes do not show on the socket, but room to write nearly always does.
+    if (!absorbed_.empty() && !unread_.empty() && (events & POLLIN) != 0) events |= POLLOUT;
     // A broken socket is always ready.
     if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
   } else if (line_.load(std::memory_order_acquire) == Line::answered) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "base/metronome.hpp"
@@ -31,8 +32,9 @@ class TcpLink final : public Link {
   void watch(std::vector<pollfd>& watched, short events) const override;
   std::string fault() const override;
 
-  // Ends its use.
-  Descriptor take_socket() { return std::move(socket_); }
+  // Moves what has come into memory, so that the peer's socket empties although nobody reads. Adds the socket
+  // if more may come. Any thread may call it.
+  void absorb(std::vector<pollfd>& watched);
 
  private:
   enum class Line : std::uint8_t { idle, calling, answering, answered };
@@ -53,6 +55,8 @@ class TcpLink final : public Link {
   Descriptor incoming_;
   std::optional<Dial> dial_;
 
+  // Keeps absorb() apart from the link's user.
+  mutable std::mutex mutex_;
   Descriptor socket_;
   std::atomic<bool> connected_{false};
   bool ended_ = false;
@@ -60,6 +64,8 @@ class TcpLink final : public Link {
   mutable Metronome soundings_;
 
   std::unique_ptr<std::array<std::byte, kShort>> inbox_;
+  std::vector<std::byte> absorbed_;
+  // The rest of what `inbox_` or `absorbed_` holds.
   std::span<const std::byte> unread_;
 };
 
