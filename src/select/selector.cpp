@@ -169,6 +169,9 @@ Selection Selector::choose(Demand demand, std::size_t bytes) {
     selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, heard);
   }
   const Outline& outline = selection.staged.plan->outline;
+  if (lost_order_notice_ && selection.authority == Authority::setting &&
+      reproducible_ == Reproducible::by_default && depends_on_order(demand) && !outline.keeps_order)
+    std::exchange(lost_order_notice_, nullptr)(demand.collective);
   log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} (slices: {}, rounds: {}){}", name, bytes,
              heard.adopted != nullptr ? heard.adopted->name() : selection.staged.algorithm->name(),
              name_of(outline.route), outline.slices, selection.staged.geometry.rounds(),

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -77,6 +78,8 @@ class Selector {
 
   // Before the first call. The table must be for this topology.
   void follow(Tuning tuning) { tuning_ = std::move(tuning); }
+  // `notice` runs when the forced algorithm first gives up the fixed order of a sum.
+  void on_lost_order(std::function<void(Collective)> notice) { lost_order_notice_ = std::move(notice); }
   // It comes before all else for its collective and root. Null drops all such plans.
   void adopt(std::shared_ptr<const ProvedPlan> plan);
 
@@ -133,6 +136,7 @@ class Selector {
   Reproducible reproducible_;
   Log log_;
   bool warned_ = false;
+  std::function<void(Collective)> lost_order_notice_;
   std::optional<Tuning> tuning_;
   // By collective and root.
   std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;
