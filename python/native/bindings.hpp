@@ -22,10 +22,11 @@ struct Buffer {
   bool is_even() const { return counts.empty(); }
 
   Output memory;
-  // These three are for the Python code.
+  // These four are for the Python code.
   nb::object element;
   nb::object owner;
-  nb::object write_back;
+  nb::object write_back = nb::none();
+  nb::object fill = nb::none();
 
   std::vector<std::size_t> counts{};
   std::vector<std::size_t> offsets{};

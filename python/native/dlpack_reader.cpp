@@ -27,8 +27,12 @@ struct DlpackReader::Table {
   int (*describe)(void* tensor, nb::dlpack::dltensor* description);
 };
 
-DlpackReader::DlpackReader(const nb::capsule& table, nb::callable general)
-    : table_(*static_cast<const Table*>(table.data("dlpack_exchange_api"))), general_(std::move(general)) {}
+DlpackReader::DlpackReader(const nb::capsule& table, nb::callable general, nb::handle names)
+    : table_(*static_cast<const Table*>(table.data("dlpack_exchange_api"))),
+      general_(std::move(general)),
+      increment_versions_(names.attr("increment_versions")),
+      is_jit_tracing_(names.attr("is_jit_tracing")),
+      modes_(names.attr("modes")) {}
 
 std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) const {
   nb::dlpack::dltensor tensor;
@@ -38,7 +42,8 @@ std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) con
   return std::nullopt;
 }
 
-std::optional<Buffer> DlpackReader::read(nb::handle array) const {
+std::optional<Buffer> DlpackReader::read(nb::handle array, Access access) const {
+  if (modes_.attr(is_in_mode_).is(Py_True) || is_jit_tracing_().is(Py_True)) return std::nullopt;
   const auto tensor = describe(array);
   if (!tensor || tensor->data == nullptr || tensor->device.device_type != nb::device::cpu::value)
     return std::nullopt;
@@ -48,12 +53,16 @@ std::optional<Buffer> DlpackReader::read(nb::handle array) const {
   if (known == types_.end() || !count || array.attr(is_negated_)().is(Py_True)) return std::nullopt;
   // It describes the integers of fewer than eight bits as bytes.
   if (tensor->dtype.bits == 8 && !array.attr(dtype_).is(known->own_dtype)) return std::nullopt;
+  if (access != Access::read) {
+    if (array.attr(requires_grad_).is(Py_True)) return std::nullopt;
+    increment_versions_(nb::make_tuple(array));
+  }
   const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, *count, known->type);
-  return Buffer{memory, known->element, nb::borrow(array), nb::none()};
+  return Buffer{memory, known->element, nb::borrow(array)};
 }
 
-nb::object DlpackReader::locate(nb::handle array, nb::handle access) {
-  if (auto buffer = read(array)) return nb::cast(std::move(*buffer));
+nb::object DlpackReader::locate(nb::handle array, int access) {
+  if (auto buffer = read(array, static_cast<Access>(access))) return nb::cast(std::move(*buffer));
   nb::object located = general_(array, access);
   const auto& buffer = nb::cast<const Buffer&>(located);
   // A complex tensor may have a conjugation pending, and the types without arithmetic share descriptions.
@@ -67,7 +76,7 @@ nb::object DlpackReader::locate(nb::handle array, nb::handle access) {
 
 void bind_dlpack_reader(nb::module_& module) {
   nb::class_<DlpackReader>(module, "DlpackReader")
-      .def(nb::init<nb::capsule, nb::callable>())
+      .def(nb::init<nb::capsule, nb::callable, nb::handle>())
       .def("locate", &DlpackReader::locate);
 }
 

@@ -9,14 +9,18 @@ namespace tutti::python {
 
 inline nb::str interned(const char* name) { return nb::steal<nb::str>(PyUnicode_InternFromString(name)); }
 
-// Serves plain, contiguous CPU tensors of the types that `general` has already accepted.
+enum class Access : std::uint8_t { read = 1, write = 2, update = 3 };
+
+// Serves plain, contiguous CPU tensors of the types that `general` has already accepted. It leaves to
+// that function all calls that autograd or a tracer must hear more of than that the tensor has changed.
 class DlpackReader {
  public:
-  DlpackReader(const nb::capsule& table, nb::callable general);
+  // `names` is the module of torch's private names.
+  DlpackReader(const nb::capsule& table, nb::callable general, nb::handle names);
 
-  std::optional<Buffer> read(nb::handle array) const;
+  std::optional<Buffer> read(nb::handle array, Access access) const;
   // Falls back on `general`.
-  nb::object locate(nb::handle array, nb::handle access);
+  nb::object locate(nb::handle array, int access);
 
  private:
   struct Table;
@@ -31,6 +35,11 @@ class DlpackReader {
 
   const Table& table_;
   nb::callable general_;
+  nb::object increment_versions_;
+  nb::object is_jit_tracing_;
+  nb::object modes_;
+  nb::str is_in_mode_ = interned("_is_in_torch_dispatch_mode");
+  nb::str requires_grad_ = interned("requires_grad");
   nb::str is_negated_ = interned("is_neg");
   nb::str dtype_ = interned("dtype");
   std::vector<KnownType> types_;

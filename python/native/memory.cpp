@@ -1,6 +1,8 @@
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 
 #include "bindings.hpp"
 
@@ -23,20 +25,25 @@ nb::ndarray<nb::numpy, std::uint8_t> allocate(std::size_t bytes) {
   return {memory, {bytes}, nb::capsule(memory, [](void* unused) noexcept { tutti_mem_free(unused); })};
 }
 
-Buffer packed_copy(const Buffer& buffer) {
-  const std::size_t element = tutti_type_size(buffer.memory.type);
-  const bool is_packed = buffer.offsets.empty();
-  const std::vector<std::size_t> counts = is_packed ? std::vector{buffer.memory.count} : buffer.counts;
-  auto bytes = std::make_unique<std::vector<std::byte>>();
-  for (std::size_t block = 0; block < counts.size(); ++block) {
-    const auto* const first =
-        static_cast<const std::byte*>(buffer.memory.data) + (is_packed ? 0 : buffer.offsets[block] * element);
-    bytes->insert(bytes->end(), first, first + counts[block] * element);
-  }
-  const Output memory(bytes->data(), bytes->size() / element, buffer.memory.type);
+// Room for the blocks of `buffer`, without the gaps between them.
+Buffer packed_like(const Buffer& buffer) {
+  const std::size_t count =
+      buffer.offsets.empty() ? buffer.memory.count : std::reduce(buffer.counts.begin(), buffer.counts.end());
+  auto bytes = std::make_unique<std::vector<std::byte>>(count * tutti_type_size(buffer.memory.type));
+  const Output memory(bytes->data(), count, buffer.memory.type);
   const nb::capsule owner(bytes.release(),
                           [](void* unused) noexcept { delete static_cast<std::vector<std::byte>*>(unused); });
-  return {memory, buffer.element, owner, nb::none(), buffer.counts};
+  return {memory, buffer.element, owner};
+}
+
+// `packed` has as many elements as the blocks of `source`.
+void copy_from(const Buffer& packed, const Buffer& source) {
+  const std::size_t element = tutti_type_size(source.memory.type);
+  const auto* const first = static_cast<const std::byte*>(source.memory.data);
+  auto* next = static_cast<std::byte*>(packed.memory.data);
+  if (source.offsets.empty()) std::copy_n(first, source.memory.count * element, next);
+  for (std::size_t block = 0; block < source.offsets.size(); ++block)
+    next = std::copy_n(first + source.offsets[block] * element, source.counts[block] * element, next);
 }
 
 }  // namespace
@@ -51,15 +58,17 @@ void bind_memory(nb::module_& module) {
               nb::object owner) {
              // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how Python hands over memory.
              const Output memory(reinterpret_cast<void*>(address), count, static_cast<tutti_type>(type));
-             new (self) Buffer{memory, std::move(element), std::move(owner), nb::none()};
+             new (self) Buffer{memory, std::move(element), std::move(owner)};
            })
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<std::uintptr_t>(self.memory.data); })
       .def_prop_ro("count", [](const Buffer& self) { return self.memory.count; })
-      .def("copy", packed_copy)
+      .def("packed_like", packed_like)
+      .def("copy_from", copy_from)
       .def_ro("element", &Buffer::element)
       .def_ro("owner", &Buffer::owner)
       .def_rw("write_back", &Buffer::write_back)
+      .def_rw("fill", &Buffer::fill)
       .def_rw("counts", &Buffer::counts)
       .def_rw("offsets", &Buffer::offsets);
 }

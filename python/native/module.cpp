@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <string_view>
 
 #include "bindings.hpp"
@@ -24,6 +25,15 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// Python's exit handlers cannot change the status. glibc lets one of its own call `exit` again, and still
+// runs the others.
+void fail_at_exit() {
+  const auto replace_success = [](int status, void* /*argument*/) {
+    if (status == EXIT_SUCCESS) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
+  };
+  on_exit(replace_success, nullptr);
+}
+
 }  // namespace
 }  // namespace tutti::python
 
@@ -39,6 +49,7 @@ NB_MODULE(_core, module) {
     return static_cast<int>(type);
   });
   module.def("is_interrupting_a_wait", is_interrupting_a_wait);
+  module.def("fail_at_exit", fail_at_exit);
   bind_memory(module);
   bind_dlpack_reader(module);
   bind_shortcut(module);

@@ -25,7 +25,7 @@ class AllReduceShortcut {
     const nb::object tensor = nb::borrow<nb::list>(tensors)[0];
     if (!tensor.type().is(tensor_class_) || nb::cast<int>(options.attr(timeout_).attr(days_)) >= 0)
       return false;
-    const auto buffer = reader_.read(tensor);
+    const auto buffer = reader_.read(tensor, Access::update);
     if (!buffer) return false;
     const nb::object name = operators_.get(nb::int_(nb::hash(options.attr(operator_))), nb::none());
     const nb::object op =

@@ -1,9 +1,29 @@
+#include <future>
+
 #include "bindings.hpp"
 
 namespace tutti::python {
+namespace {
+
+// Holds back the later work of a stream until it is ended or dropped. The stream's thread never needs the
+// GIL.
+class Pause {
+ public:
+  explicit Pause(const Queue& queue) {
+    queue.stream.callback([end = end_->get_future().share()] { end.wait(); });
+  }
+  void end() { end_.reset(); }
+
+ private:
+  std::optional<std::promise<void>> end_{std::in_place};
+};
+
+}  // namespace
 
 void bind_streams(nb::module_& module) {
+  nb::class_<Pause>(module, "Pause").def("end", &Pause::end);
   nb::class_<Queue>(module, "Stream")
+      .def("pause", [](const Queue& queue) { return Pause(queue); })
       .def("__init__",
            [](Queue* self, bool ordered) {
              new (self) Queue{ordered ? Stream() : Stream::unordered(), false};

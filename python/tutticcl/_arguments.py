@@ -10,7 +10,8 @@ import numpy as np
 from ._core import Buffer
 from ._elements import Element, Operator, PremulSum
 from ._errors import InvalidArgumentError
-from ._frameworks import READ, Array, framework_of, locate
+from ._frameworks import READ, Array, framework_of, locate_unfilled
+from ._staging import require_distinct_blocks
 
 
 def nothing_like(buffer: Buffer) -> Buffer:
@@ -55,7 +56,7 @@ def _premultiplier(given: Any, element: Element) -> Buffer | tuple[float, int]:
         raise InvalidArgumentError(
             f"the scalar {scalar} is no value of {element.name}; convert the array to a type that holds it"
         )
-    return locate(np.array([int(scalar)], element.name), READ)
+    return locate_unfilled(np.array([int(scalar)], element.name), READ)
 
 
 def is_list(array: Array) -> bool:
@@ -95,7 +96,7 @@ def locate_blocks(array: Array, access: int, ranks: int, counts: Sequence[int] |
         if counts is not None:
             raise InvalidArgumentError("a list of arrays needs no counts; leave them out")
         return _locate_list(array, access, ranks)
-    buffer = locate(array, access)
+    buffer = locate_unfilled(array, access)
     if counts is not None:
         counts = checked_counts(counts, ranks)
         if sum(counts) != rows_of(array):
@@ -120,7 +121,7 @@ def _locate_list(arrays: Sequence[Array], access: int, ranks: int) -> Buffer:
     """The arrays stay where they are, as blocks of a buffer that spans them all."""
     if len(arrays) != ranks:
         raise InvalidArgumentError(f"the list has {len(arrays)} arrays; give one for each of {ranks} ranks")
-    parts = [locate(array, access) for array in arrays]
+    parts = [locate_unfilled(array, access) for array in arrays]
     element = parts[0].element
     places = [(part.address, part.count) for part in parts]
     base = min((address for address, count in places if count), default=0)
@@ -136,5 +137,8 @@ def _locate_list(arrays: Sequence[Array], access: int, ranks: int) -> Buffer:
     buffer = Buffer(base, max(map(operator.add, offsets, counts)), element.type, element, parts)
     buffer.counts, buffer.offsets = counts, offsets
     if pending := [part.write_back for part in parts if part.write_back]:
+        require_distinct_blocks(parts)
         buffer.write_back = lambda: [write_back() for write_back in pending]
+    elif access == READ and (fills := [part.fill for part in parts if part.fill]):
+        buffer.fill = lambda: [fill() for fill in fills]
     return buffer

@@ -22,7 +22,7 @@ from ._arguments import (
 )
 from ._core import Buffer, Handle, Receipt
 from ._elements import Operator
-from ._frameworks import READ, UPDATE, WRITE, Array, framework_of, locate
+from ._frameworks import READ, UPDATE, WRITE, Array, framework_of, locate_unfilled
 from ._requests import Lane
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Calls(ABC, Generic[Result]):
         """Combines `x` of all ranks into `out` on every rank. Without `out` it works in place."""
         if out is None or out is x:
             out = x
-            source = target = locate(x, UPDATE)
+            source = target = locate_unfilled(x, UPDATE)
         else:
             source, target = _locate_pair(x, out)
         how = operator_for(op, source.element)
@@ -73,11 +73,11 @@ class Calls(ABC, Generic[Result]):
         """Combines `x` of all ranks into the root's `out`, or its `x`. The others get None."""
         root = self._checked_rank(root, "the root")
         if self.rank != root:
-            source = locate(x, READ)
+            source = locate_unfilled(x, READ)
             target, out = nothing_like(source), None
         elif out is None:
             out = x
-            source = target = locate(x, UPDATE)
+            source = target = locate_unfilled(x, UPDATE)
         else:
             source, target = _locate_pair(x, out)
         how = operator_for(op, source.element)
@@ -90,7 +90,7 @@ class Calls(ABC, Generic[Result]):
             source, target = _locate_pair(x, out)
         else:
             out = x if out is None else out
-            source = target = locate(out, READ if self.rank == root else WRITE)
+            source = target = locate_unfilled(out, READ if self.rank == root else WRITE)
         return self._issue(self._collectives, Handle.broadcast, (source, target, root), target, out)
 
     def reduce_scatter(
@@ -100,21 +100,21 @@ class Calls(ABC, Generic[Result]):
         source = locate_blocks(x, READ, self.size, counts)
         if out is None:
             out = self._empty_block(x, counts)
-        target = locate(out, WRITE)
+        target = locate_unfilled(out, WRITE)
         require_one_type(source, target)
         how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.reduce_scatter, (source, target, how), target, out)
 
     def all_gather(self, x: Array, out: Array | None = None, *, counts: Counts = None) -> Result:
         """Copies rank r's `x` into block r of `out` on every rank. Without `out` it makes one."""
-        source = locate(x, READ)
+        source = locate_unfilled(x, READ)
         out, target = self._gathering(x, source, out, counts)
         return self._issue(self._collectives, Handle.all_gather, (source, target), target, out)
 
     def gather(self, x: Array, out: Array | None = None, root: int = 0, *, counts: Counts = None) -> Result:
         """Like `all_gather`, but only the root gets the output. The others get None."""
         root = self._checked_rank(root, "the root")
-        source = locate(x, READ)
+        source = locate_unfilled(x, READ)
         if self.rank == root:
             out, target = self._gathering(x, source, out, counts)
             with_counts(target, self.size)
@@ -125,7 +125,7 @@ class Calls(ABC, Generic[Result]):
     def scatter(self, x: Array | None, out: Array, root: int = 0, *, counts: Counts = None) -> Result:
         """Copies block r of the root's `x` into `out` on rank r. The others may pass None as `x`."""
         root = self._checked_rank(root, "the root")
-        target = locate(out, WRITE)
+        target = locate_unfilled(out, WRITE)
         source = nothing_like(target)
         if self.rank == root:
             source = with_counts(locate_blocks(x, READ, self.size, counts), self.size)
@@ -170,12 +170,16 @@ class Calls(ABC, Generic[Result]):
 
     def send(self, x: Array, peer: int, tag: int = 0) -> Result:
         """Sends `x` to the `recv` of `peer` that has the same tag. It may wait for that call."""
-        arguments = locate(x, READ), self._checked_rank(peer, "the peer"), whole_number(tag, "the tag")
+        arguments = (
+            locate_unfilled(x, READ),
+            self._checked_rank(peer, "the peer"),
+            whole_number(tag, "the tag"),
+        )
         return self._issue(self._messages, Handle.send, arguments, None, None)
 
     def recv(self, out: Array, peer: int | None = None, tag: int = 0) -> Result:
         """Fills `out` with a message from `peer`, or from any rank, and gives back the sender's rank."""
-        target, receipt = locate(out, WRITE), Receipt()
+        target, receipt = self._locate_incoming(out), Receipt()
         peer = _ANY_SOURCE if peer is None else self._checked_rank(peer, "the peer")
         arguments = target, peer, whole_number(tag, "the tag"), receipt
         return self._issue(self._messages, Handle.recv, arguments, target, receipt)
@@ -185,14 +189,14 @@ class Calls(ABC, Generic[Result]):
 
         It ends when the data lies there. With a `signal` it may end sooner, and the signal follows the data.
         """
-        source = locate(x, READ)
+        source = locate_unfilled(x, READ)
         number = None if signal is None else whole_number(signal, "the signal")
         arguments = source, self._checked_rank(peer, "the peer"), *_place_in(window, source, offset), number
         return self._issue(self._messages, Handle.put, arguments, None, None)
 
     def get(self, out: Array, peer: int, window: Window, offset: int = 0) -> Result:
         """Fills `out` from the peer's window, `offset` elements from its start. The peer makes no call."""
-        target = locate(out, WRITE)
+        target = self._locate_incoming(out)
         arguments = target, self._checked_rank(peer, "the peer"), *_place_in(window, target, offset)
         return self._issue(self._messages, Handle.get, arguments, target, out)
 
@@ -207,6 +211,10 @@ class Calls(ABC, Generic[Result]):
         return self._issue(
             self._messages, Handle.wait_signal, (self._checked_rank(peer, "the peer"), *numbers), None, None
         )
+
+    def _locate_incoming(self, out: Array) -> Buffer:
+        target = locate_unfilled(out, WRITE)
+        return self._messages.after_earlier_writes(target) if self._messages.unwritten else target
 
     def _checked_rank(self, rank: int, name: str) -> int:
         return whole_number(rank, name, 0, self.size - 1)
@@ -228,7 +236,7 @@ class Calls(ABC, Generic[Result]):
 
 
 def _locate_pair(x: Array, out: Array) -> tuple[Buffer, Buffer]:
-    source, target = locate(x, READ), locate(out, WRITE)
+    source, target = locate_unfilled(x, READ), locate_unfilled(out, WRITE)
     require_one_type(source, target)
     return source, target
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from threading import get_ident
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,13 @@ from ._arguments import require_one_type, whole_number
 from ._calls import Calls
 from ._core import Buffer, Handle, Receipt
 from ._errors import Error, InvalidArgumentError
+from ._failures import Failures
 from ._frameworks import UPDATE, Array, locate
-from ._group import RECORDINGS
+from ._group import RECORDINGS, RecordedCall
 from ._memory import zeros
 from ._options import Options, native_options
 from ._requests import GRACE_SECONDS, Lane, Request
+from ._staging import fill_of, with_input_apart
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +49,10 @@ class Nonblocking(Calls[Request]):
         try:
             return lane.start(call, arguments, target, result)
         except InvalidArgumentError as error:
-            return lane.start(call, _with_input_apart(arguments, error), target, result)
+            return lane.start(call, with_input_apart(arguments, error), target, result)
+        except Error as error:
+            lane.failures.note_seen(error)
+            raise
 
 
 class Communicator(Calls[Any]):
@@ -73,7 +79,9 @@ class Communicator(Calls[Any]):
         self.rank, self.size = handle.rank(), len(self.hosts)
         self.local_rank = self.hosts[: self.rank].count(self.hosts[self.rank])
         self.local_size = self.hosts.count(self.hosts[self.rank])
-        self._collectives, self._messages = Lane(handle, ordered=True), Lane(handle, ordered=False)
+        self._failures = Failures()
+        self._collectives = Lane(handle, self._failures, ordered=True)
+        self._messages = Lane(handle, self._failures, ordered=False)
         self.nonblocking = Nonblocking(self)
 
     @classmethod
@@ -117,11 +125,14 @@ class Communicator(Calls[Any]):
 
     def failed_ranks(self) -> list[int]:
         """The ranks that are known to have died, left or caused a timeout. This rank may be among them."""
-        return self._handle.failed_ranks()
+        if ranks := self._handle.failed_ranks():
+            self._failures.note_seen()
+        return ranks
 
     def shrink(self, excluded: Iterable[int], **options: Unpack[Options]) -> Communicator:
         """Only the other ranks call it, with equal lists, also after a failure. If it fails, try again."""
         ranks = [self._checked_rank(rank, "a rank") for rank in excluded]
+        self._failures.note_seen()
         return Communicator(self._handle.shrink(ranks, native_options(options)))
 
     def grow(self, size: int, id: bytes | None = None, **options: Unpack[Options]) -> Communicator:
@@ -147,7 +158,11 @@ class Communicator(Calls[Any]):
 
     def check(self) -> None:
         """For watchdogs: raises if a peer has died, if calls disagree, or if the communicator has failed."""
-        self._handle.check()
+        try:
+            self._handle.check()
+        except Error as error:
+            self._failures.note_seen(error)
+            raise
 
     def blame(self) -> str:
         """Says which ranks hold up this rank's current collective, or nothing if none is under way."""
@@ -155,20 +170,27 @@ class Communicator(Calls[Any]):
 
     def abort(self) -> None:
         """Makes this rank's current and later calls fail. Any thread may call it."""
+        self._failures.note_seen()
         self._handle.abort()
 
     def close(self) -> None:
         """Waits for nonblocking collectives, and frees the communicator. Exiting without it is fine.
 
-        A message that is still unmatched two seconds later, or a call of another thread, is aborted.
+        It raises a failure that no call has reported. A message that is still unmatched two seconds later,
+        or a call of another thread, is aborted.
         """
         if self.closed:
             return
         try:
-            self._collectives.wind_up(None)
+            self._collectives.wind_up(math.inf)
             self._messages.wind_up(GRACE_SECONDS)
         finally:
-            self._handle.close()
+            try:
+                self._handle.close()
+            except Error:
+                self._failures.note_seen()
+                raise
+        self._failures.raise_unseen()
 
     @property
     def closed(self) -> bool:
@@ -194,21 +216,34 @@ class Communicator(Calls[Any]):
         target: Buffer | None,
         result: object,
     ) -> Any:
-        recorded = RECORDINGS.get(get_ident()) if RECORDINGS else None
-        if lane.pending and lane.ordered and recorded is None:
+        if RECORDINGS and (recorded := RECORDINGS.get(get_ident())) is not None:
+            try:
+                call(self._handle, None, *arguments)
+            except InvalidArgumentError as error:
+                arguments = with_input_apart(arguments, error)
+                call(self._handle, None, *arguments)
+            except Error as error:
+                self._failures.note_seen(error)
+                raise
+            recorded.append(RecordedCall(lane, call, arguments, target, result))
+            return None if type(result) is Receipt else result
+        if lane.pending and lane.ordered:
             try:
                 lane.drain()
             except BaseException:
                 self.abort()
                 raise
+        if fill := fill_of(arguments):
+            fill()
         try:
             call(self._handle, None, *arguments)
         except InvalidArgumentError as error:
-            arguments = _with_input_apart(arguments, error)
-            call(self._handle, None, *arguments)
-        if recorded is not None:
-            recorded.append((arguments, target))
-            return None if type(result) is Receipt else result
+            return self._issue(lane, call, with_input_apart(arguments, error), target, result)
+        except Error as error:
+            self._failures.note_seen(error)
+            raise
+        if self._messages.unwritten:
+            self._messages.settle_before(None)
         if target is not None and target.write_back is not None:
             target.write_back()
         return result.sender if type(result) is Receipt else result
@@ -255,13 +290,6 @@ class Window:
         # After an exception the peers would not be making the same call.
         if kind is None:
             self.close()
-
-
-def _with_input_apart(arguments: tuple[Any, ...], refusal: Error) -> tuple[Any, ...]:
-    """The library allows only one overlap for each collective, so for any other the input is copied."""
-    if not str(refusal).startswith("`in` and `out` overlap"):
-        raise refusal
-    return (arguments[0].copy(), *arguments[1:])
 
 
 def _place(rank: int, size: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from . import _core
 from ._core import Buffer
 from ._elements import Element, element_named
 from ._errors import InvalidArgumentError, UnsupportedError
+from ._staging import Staging, footprint, require_distinct_elements
 
 Array: TypeAlias = Any
 """A NumPy array, a torch tensor, or an object with the buffer protocol."""
@@ -18,15 +19,14 @@ Array: TypeAlias = Any
 READ, WRITE, UPDATE = 1, 2, 3
 
 
-def require_distinct_elements(shape: Sequence[int], strides: Sequence[int]) -> None:
-    if any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
-        raise InvalidArgumentError("the output is expanded, so its elements share memory; copy it")
-
-
 class Framework(ABC):
     @abstractmethod
     def locate(self, array: Array, access: int) -> Buffer:
-        """The array's own memory if it is contiguous, or else that of a copy to write back."""
+        """The array's own memory if it is contiguous, or else that of a copy to fill and write back."""
+
+    def hold(self, array: Array) -> Callable[[], object] | None:
+        """Keeps the array's memory in place, if a reference does not, until the result has been called."""
+        return None
 
     @abstractmethod
     def shape_of(self, array: Array) -> Sequence[int]: ...
@@ -53,11 +53,17 @@ class NumPy(Framework):
             raise InvalidArgumentError("the output is read-only; pass a writable array as `out`")
         if flags.c_contiguous and flags.aligned:
             return Buffer(_core.address_of(array), array.size * element.lanes, element.type, element, array)
-        copy = self.empty(array, array.shape) if access == WRITE else np.array(array, order="C")
-        buffer = self.locate(copy, access)
         if access != READ:
-            require_distinct_elements(array.shape, array.strides)
-            buffer.write_back = lambda: np.copyto(array, copy)
+            require_distinct_elements(array.shape, array.strides, array.itemsize)
+        # The caller may give its own object another shape meanwhile.
+        view, copy = np.asarray(array).view(), self.empty(array, array.shape)
+        place = footprint(view.__array_interface__["data"][0], view.shape, view.strides, view.itemsize)
+        owner = Staging(array, copy, place)
+        buffer = Buffer(_core.address_of(copy), copy.size * element.lanes, element.type, element, owner)
+        if access != WRITE:
+            buffer.fill = lambda: np.copyto(copy, view)
+        if access != READ:
+            buffer.write_back = lambda: np.copyto(view, copy)
         return buffer
 
     def shape_of(self, array: Array) -> Sequence[int]:
@@ -119,5 +125,18 @@ def framework_for(kind: type) -> Framework:
     return _BY_TYPE[kind]
 
 
-def locate(array: Array, access: int) -> Buffer:
+def locate_unfilled(array: Array, access: int) -> Buffer:
+    """For a call that may have to wait for earlier ones before its input can be copied."""
     return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
+
+
+def locate(array: Array, access: int) -> Buffer:
+    buffer = locate_unfilled(array, access)
+    if buffer.fill is not None:
+        buffer.fill()
+    return buffer
+
+
+def hold(array: object) -> Callable[[], object] | None:
+    framework = _BY_TYPE.get(type(array))
+    return None if framework is None else framework.hold(array)

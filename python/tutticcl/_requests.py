@@ -6,23 +6,58 @@ import math
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from . import _core
-from ._errors import Error, InvalidArgumentError, TimeoutError
+from ._clerk import Clerk
+from ._errors import Error, InvalidArgumentError, MismatchError, TimeoutError
+from ._failures import Failures, fail_process, report_unseen
+from ._frameworks import hold
+from ._staging import arrays_of, fill_of, footprint_of, output_apart
 
 GRACE_SECONDS = 2.0
 """How long unfinished calls may hold up the end of a process."""
+
+Holds = list[Callable[[], object]]
+"""Each of these, called once, lets the memory of an array go."""
+
+
+def hold_arrays(arguments: tuple[object, ...]) -> Holds:
+    holds = []
+    previous = None
+    for buffer in arguments[:2]:
+        if type(buffer) is _core.Buffer and buffer is not previous:
+            previous = buffer
+            holds += [end for array in arrays_of(buffer) if (end := hold(array))]
+    return holds
+
+
+def release(holds: Holds) -> None:
+    while holds:
+        holds.pop()()
 
 
 class Request:
     """A nonblocking call. It goes on with nobody waiting, even if this object is dropped.
 
-    Leave the call's arrays alone until `wait` has returned or `done` has answered True.
+    Its output holds the result once `wait` has returned or `done` has answered True.
     """
 
-    __slots__ = ("_arguments", "_lane", "_lock", "_native", "_result", "_target")
+    __slots__ = (
+        "_arguments",
+        "_error",
+        "_holds",
+        "_is_overdue",
+        "_lane",
+        "_lock",
+        "_native",
+        "_result",
+        "_target",
+    )
 
     def __init__(
         self,
@@ -31,12 +66,16 @@ class Request:
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
+        holds: Holds,
     ) -> None:
         self._lane = lane
         self._native = native
         self._arguments = arguments
         self._target = target
         self._result = result
+        self._holds = holds
+        self._error: Error | None = None
+        self._is_overdue = False
         self._lock = threading.Lock()
 
     def wait(self, timeout: float | None = None) -> Any:
@@ -46,34 +85,66 @@ class Request:
         """
         if timeout is not None and not timeout >= 0:
             raise InvalidArgumentError(f"the timeout is {timeout}; it must be seconds from 0, or None")
-        if not self._settle(self._native.wait_for, math.inf if timeout is None else timeout):
-            reason = self._describe_wait()
-            if not self.done():
-                raise TimeoutError(f"the call did not end within {timeout:.6g} s; {reason}")
+        try:
+            has_ended = self._settle(math.inf if timeout is None else timeout)
+            reason = "" if has_ended else self._describe_wait()
+        except Error as error:
+            self._lane.failures.note_seen(error)
+            raise
+        if not has_ended and not self.done():
+            self._is_overdue = True
+            raise TimeoutError(f"the call did not end within {timeout:.6g} s; {reason}")
         return self._result.sender if type(self._result) is _core.Receipt else self._result
 
     def done(self) -> bool:
         """Says whether the call has ended, and raises its error if it has failed."""
-        return self._settle(self._native.test)
-
-    def _settle(self, ask: Callable[..., bool], *arguments: float) -> bool:
         try:
-            if not ask(*arguments):
+            return self._settle(None)
+        except Error as error:
+            self._lane.failures.note_seen(error)
+            raise
+
+    def _has_ended(self, seconds: float | None = None) -> bool:
+        """For those who cannot tell the caller of a failure."""
+        try:
+            return self._settle(seconds)
+        except Error:
+            return self not in self._lane.pending
+
+    def _settle(self, seconds: float | None) -> bool:
+        try:
+            if not (self._native.test() if seconds is None else self._native.wait_for(seconds)):
                 return False
         except Error:
             # The wait may have been refused, or a signal handler have raised this, with the call under way.
             try:
                 self._native.test()
-            except Error:
-                self._target = None
-                self._lane.forget(self)
+            except Error as error:
+                self._note_failure(error)
+                self._finish(has_result=False)
             raise
+        self._finish(has_result=True)
+        return True
+
+    def _note_failure(self, error: Error) -> None:
+        """A receive that was posted in case a message came has lost nothing when its peer leaves."""
+        self._error = type(error)(str(error))
+        is_optional = type(self._result) is _core.Receipt and not isinstance(error, MismatchError)
+        if self in self._lane.pending and not is_optional:
+            self._lane.failures.note_unseen(error)
+
+    def _finish(self, *, has_result: bool) -> None:
+        lane = self._lane
+        if self not in lane.pending:
+            return
+        if len(lane.pending) > 1 and (lane.ordered or self in lane.unwritten):
+            lane.settle_before(self)
         with self._lock:
-            if self._target is not None and self._target.write_back is not None:
+            if has_result and self._target is not None and self._target.write_back is not None:
                 self._target.write_back()
             self._target, self._arguments = None, ()
-        self._lane.forget(self)
-        return True
+            release(self._holds)
+        lane.forget(self)
 
     def _describe_wait(self) -> str:
         handle = self._lane.handle
@@ -91,17 +162,32 @@ class Request:
 
 
 class Lane:
-    """A communicator's unfinished collectives, which keep their order, or its messages, which need not."""
+    """A communicator's unfinished collectives, which keep their order, or its messages, which need not.
+
+    A Python thread of its own copies the arrays that are staged. Where a collective may depend on such a
+    copy, the stream pauses until it has been made.
+    """
 
     def __init__(
-        self, handle: _core.Handle, *, ordered: bool, make_stream: Callable[[], _core.Stream] | None = None
+        self,
+        handle: _core.Handle,
+        failures: Failures,
+        *,
+        ordered: bool,
+        make_stream: Callable[[], _core.Stream] | None = None,
     ) -> None:
         self.handle = handle
+        self.failures = failures
         self.ordered = ordered
         self.pending: dict[Request, None] = {}
+        self.unwritten: dict[Request, None] = {}
+        """The pending calls whose output is a copy to write back."""
         self._stream: _core.Stream | None = None
         self._make_stream = make_stream or (lambda: _core.Stream(ordered))
         self._sweep_at = 1
+        self._clerk: Clerk | None = None
+        self._watched: list[tuple[Request, Callable[[], object] | None]] = []
+        self._has_news = threading.Event()
 
     def start(
         self,
@@ -109,60 +195,199 @@ class Lane:
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
+        holds: Holds | None = None,
     ) -> Request:
-        if len(self.pending) >= self._sweep_at:
-            self.sweep()
-        if self._stream is None:
-            self._stream = self._make_stream()
+        """`holds` are those of a call that was made earlier, since when its arrays may have been replaced."""
+        holds = hold_arrays(arguments) if holds is None else holds
+        is_staged = target is not None and target.write_back is not None
         try:
-            request = Request(self, call(self.handle, self._stream, *arguments), arguments, target, result)
-            self.pending[request] = _unfinished[request] = None
+            stream = self._stream_for(arguments)
+        except BaseException:
+            release(holds)
+            raise
+        try:
+            request = Request(self, call(self.handle, stream, *arguments), arguments, target, result, holds)
+            if is_staged:
+                self.unwritten[request] = None
+            _unfinished[request] = self.pending[request] = None
         except (Error, TypeError):
+            release(holds)
             raise
         except BaseException:
             # Ctrl-C may have come after the call began, and nobody can tell when that one ends.
-            _abandoned.append(arguments)
+            _abandoned.append((arguments, holds))
             self.handle.abort()
             raise
+        if is_staged and self.ordered:
+            self._submit(lambda: request._has_ended(math.inf))
+        elif is_staged:
+            self.watch(request)
         return request
+
+    def after_earlier_writes(self, target: _core.Buffer) -> _core.Buffer:
+        """A message must not land where an earlier one is yet to be written back, so it is staged too."""
+        if target.write_back is None:
+            place = footprint_of(target)
+            for request in list(self.unwritten):
+                earlier = request._target and footprint_of(request._target)
+                if earlier is not None and np.may_share_memory(earlier, place):
+                    return output_apart(target)
+        return target
+
+    def watch(self, request: Request, on_end: Callable[[], object] | None = None) -> None:
+        """Sees to the end of a message. It polls, since a wait would start the message's timeout."""
+        self._watched.append((request, on_end))
+        self._has_news.set()
+        # One that has not begun will see this message too.
+        if self._clerk is None or len(self._clerk.unfinished) < 2:
+            self._submit(self._poll)
+
+    def settle_before(self, request: Request | None) -> None:
+        """Earlier calls that have ended write their outputs back, and let their arrays go, first."""
+        for earlier in list(self.pending if self.ordered else self.unwritten):
+            if earlier is request:
+                break
+            earlier._has_ended()
 
     def forget(self, request: Request) -> None:
         self.pending.pop(request, None)
+        self.unwritten.pop(request, None)
         _unfinished.pop(request, None)
 
     def sweep(self) -> None:
-        """Lets go of the calls that have ended with nobody asking. A failure stays with the communicator."""
+        """Lets go of the calls that have ended with nobody asking."""
         for request in list(self.pending):
-            with contextlib.suppress(Error):
-                request.done()
+            request._has_ended()
         self._sweep_at = max(1, 2 * len(self.pending))
 
-    def drain(self, seconds: float | None = None) -> None:
-        deadline = None if seconds is None else time.monotonic() + seconds
+    def drain(self, seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
         for request in list(self.pending):
-            with contextlib.suppress(Error):
-                request.wait(None if deadline is None else max(0.0, deadline - time.monotonic()))
+            request._has_ended(max(0.0, deadline - time.monotonic()))
 
-    def wind_up(self, seconds: float | None) -> None:
+    def wind_up(self, seconds: float) -> None:
         """Aborts the communicator if calls are still under way after that time."""
         try:
             self.drain(seconds)
         finally:
             if self.pending:
-                self.handle.abort()
+                self._abort()
         self.drain()
         if not self.pending:
             self._stream = None
+            clerk, self._clerk = self._clerk, None
+            if clerk is not None:
+                self._has_news.set()
+                clerk.dismiss(GRACE_SECONDS)
+
+    def give_up(self) -> None:
+        """At the end of the process, a collective that is still waiting for peers is a failure."""
+        waiting = [request for request in list(self.pending) if not request._has_ended()]
+        if self.ordered and waiting and not waiting[0]._is_overdue:
+            with contextlib.suppress(Error):
+                fail_process(
+                    f"the process ended before one of its collectives; {waiting[0]._describe_wait()}"
+                )
+        self._abort()
+
+    def _abort(self) -> None:
+        try:
+            self.handle.check()
+        except Error as error:
+            # After the abort, the library's last checks would keep quiet about it.
+            if isinstance(error, MismatchError):
+                self.failures.note_unseen(error)
+        self.handle.abort()
+
+    def _stream_for(self, arguments: tuple[object, ...]) -> _core.Stream:
+        """A call that is put on it next finds its input, and all that earlier calls write, in place."""
+        if len(self.pending) >= self._sweep_at:
+            self.sweep()
+        stream = self._stream = self._stream or self._make_stream()
+        fill = fill_of(arguments)
+        if self.ordered and (self.unwritten or (fill and self.pending)):
+            self._pause_for_copies(stream, arguments)
+        elif fill:
+            fill()
+        return stream
+
+    def _pause_for_copies(self, stream: _core.Stream, arguments: tuple[object, ...]) -> None:
+        earlier, fill = list(self.pending)[-1:], fill_of(arguments)
+        pause = stream.pause()
+        # The call may be refused, and then holds nothing itself.
+        holds = hold_arrays(arguments) if fill else []
+
+        def copy_and_resume() -> None:
+            try:
+                for request in earlier:
+                    request._has_ended(math.inf)
+                if fill:
+                    fill()
+            except Exception as error:
+                self._fail(error)
+            finally:
+                release(holds)
+                pause.end()
+
+        self._submit(copy_and_resume)
+
+    def _poll(self) -> None:
+        since = time.monotonic()
+        while self._watched:
+            for entry in list(self._watched):
+                request, on_end = entry
+                if request._has_ended():
+                    self._watched.remove(entry)
+                    if on_end is not None:
+                        on_end()
+            if self._watched and self._has_news.wait(min(5e-5 + (time.monotonic() - since) / 8, 0.01)):
+                self._has_news.clear()
+                since = time.monotonic()
+
+    def _submit(self, job: Callable[[], object]) -> None:
+        def guarded() -> None:
+            try:
+                job()
+            except Exception as error:
+                self._fail(error)
+
+        if self._clerk is None:
+            self._clerk = Clerk()
+            weakref.finalize(self, self._clerk.dismiss, 0).atexit = False
+            _lanes_with_threads.add(self)
+        self._clerk.submit(guarded)
+
+    def _fail(self, error: Exception) -> None:
+        """Later calls would otherwise use what the copy should have replaced."""
+        self.failures.note_unseen(Error(f"an array could not be copied: {error!r}"))
+        self.handle.abort()
 
 
 _unfinished: dict[Request, None] = {}
+_lanes_with_threads: weakref.WeakSet[Lane] = weakref.WeakSet()
 _abandoned: list[object] = []
-os.register_at_fork(after_in_child=_unfinished.clear)
+
+
+def _leave_calls_to_parent() -> None:
+    """Their streams and locks may belong to threads that the child lacks, so it never frees or uses them."""
+    for request in list(_unfinished):
+        _abandoned.append((request, request._lane._stream))
+        request._lane.forget(request)
+        release(request._holds)
+    _lanes_with_threads.clear()
+
+
+os.register_at_fork(after_in_child=_leave_calls_to_parent)
 
 
 @atexit.register
 def _end_unfinished_calls() -> None:
-    """The interpreter is about to free their arrays."""
+    """The interpreter is about to free their arrays, and to end their threads."""
     deadline = time.monotonic() + GRACE_SECONDS
-    for lane in {request._lane for request in list(_unfinished)}:
-        lane.wind_up(max(0.0, deadline - time.monotonic()))
+    lanes = {request._lane for request in list(_unfinished)} | set(_lanes_with_threads)
+    for lane in sorted(lanes, key=lambda lane: not lane.ordered):
+        lane.drain(max(0.0, deadline - time.monotonic()))
+        if lane.pending:
+            lane.give_up()
+        lane.wind_up(0)
+    report_unseen()

@@ -6,10 +6,13 @@ from contextvars import ContextVar
 
 import torch
 
+from . import _torch_private as private
+from ._autograd import note_write, refuse_tracing
 from ._core import Buffer, DlpackReader
 from ._elements import Element, element_named
 from ._errors import UnsupportedError
-from ._frameworks import READ, WRITE, Array, Framework, require_distinct_elements
+from ._frameworks import READ, WRITE, Array, Framework
+from ._staging import Staging, footprint, require_distinct_elements
 
 _cuda_use: ContextVar[Callable[[torch.Tensor], bool] | None] = ContextVar("cuda_use", default=None)
 
@@ -32,10 +35,11 @@ class Torch(Framework):
         table = getattr(kind, "__dlpack_c_exchange_api__", None)
         self.reader = None
         if self._has_memory and type(table).__name__ == "PyCapsule":
-            self.reader = DlpackReader(table, self.locate)
+            self.reader = DlpackReader(table, self.locate, private)
             vars(self)["locate"] = self.reader.locate
 
     def locate(self, array: torch.Tensor, access: int) -> Buffer:
+        refuse_tracing()
         element = self._elements.get(array.dtype) or self._learn(array)
         use = _cuda_use.get() if array.is_cuda else None
         if not (array.is_cpu or use) or array.layout is not torch.strided:
@@ -43,6 +47,8 @@ class Torch(Framework):
                 f"this call takes dense CPU tensors, not a {array.layout} tensor on {array.device}; move it. "
                 'CUDA tensors go through torch.distributed, with the backend "tutti" or "cpu:tutti,cuda:nccl"'
             )
+        if access != READ:
+            note_write(array)
         if use and not use(array):
             return self._stage(
                 array, access, element, torch.empty(array.shape, dtype=array.dtype, device="cpu")
@@ -57,6 +63,9 @@ class Torch(Framework):
             if address or not array._is_zerotensor():
                 return Buffer(address, array.numel() * element.lanes, element.type, element, array)
         return self._stage(array, access, element, self.empty(array, array.shape))
+
+    def hold(self, array: torch.Tensor) -> Callable[[], object] | None:
+        return private.hold_storage(array) if self._has_memory and array.is_cpu else None
 
     def shape_of(self, array: torch.Tensor) -> Sequence[int]:
         return array.shape
@@ -75,12 +84,20 @@ class Torch(Framework):
 
     def _stage(self, array: torch.Tensor, access: int, element: Element, copy: torch.Tensor) -> Buffer:
         if access != READ:
-            require_distinct_elements(array.shape, array.stride())
+            require_distinct_elements(array.shape, array.stride(), 1)
+        # It stays on this memory whatever becomes of the caller's tensor, and autograd does not follow it.
+        with torch.inference_mode(array.is_inference()):
+            view = array.data
+        place = None
+        if self._has_memory and access != READ:
+            size = array.element_size()
+            place = footprint(array.data_ptr(), array.shape, [size * each for each in array.stride()], size)
+        owner = Staging(view, copy, place)
+        buffer = Buffer(copy.data_ptr(), copy.numel() * element.lanes, element.type, element, owner)
         if access != WRITE:
-            _copy(copy, array)
-        buffer = Buffer(copy.data_ptr(), copy.numel() * element.lanes, element.type, element, copy)
+            buffer.fill = lambda: _copy(copy, view)
         if access != READ:
-            buffer.write_back = lambda: _copy(array, copy)
+            buffer.write_back = lambda: _copy(view, copy)
         return buffer
 
     def _learn(self, array: torch.Tensor) -> Element:
@@ -92,6 +109,5 @@ class Torch(Framework):
 
 
 def _copy(target: torch.Tensor, source: torch.Tensor) -> None:
-    """Autograd sees it no more than it sees a collective on contiguous memory."""
     with torch.inference_mode(target.is_inference()):
-        target.data.copy_(source.detach())
+        target.copy_(source)

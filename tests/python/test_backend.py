@@ -29,7 +29,7 @@ def same(got, wanted):
     assert got.tolist() == wanted.to(got.dtype).tolist()
 
 
-def exercise(rank, dtype, rows, is_strided, async_op, any_source=True):
+def exercise(rank, dtype, rows, is_strided, async_op):
     n = dist.get_world_size()
     exact = [values(r, n * rows, 3) - 1 for r in range(n)]
     total, own = sum(exact), slice(rank * rows, (rank + 1) * rows)
@@ -67,7 +67,7 @@ def exercise(rank, dtype, rows, is_strided, async_op, any_source=True):
     same(x, exact[rank])
     call(dist.barrier)
     sending = dist.isend(source, (rank + 1) % n)
-    sender = dist.recv(x := make(total), None if any_source else (rank - 1) % n)
+    sender = dist.recv(x := make(total), None)
     assert sender == (rank - 1) % n
     sending.wait()
     same(x, exact[rank - 1])
@@ -353,7 +353,7 @@ def test_a_group_shared_with_another_backend():
         assert group._get_backend(torch.device("cpu")).name() == "tutti"
         assert isinstance(group._get_backend(torch.device("cuda")), dist.ProcessGroupGloo)
         for async_op in (False, True):
-            exercise(rank, torch.int16, 2, True, async_op, any_source=TORCH >= (2, 16))
+            exercise(rank, torch.int16, 2, True, async_op)
         dist.monitored_barrier()
 
     refusal = pytest.raises(RuntimeError, match=r"only from torch 2\.14")

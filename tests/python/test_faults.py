@@ -15,7 +15,7 @@ import tutticcl
 from conftest import run_script
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.nn.parallel import DistributedDataParallel
-from torch_jobs import on_ranks, run_job
+from torch_jobs import on_ranks, run_job, wait_for_files
 
 
 def ddp_backward(hook=None):
@@ -53,11 +53,6 @@ FAULTS = {
     "late": r"all_reduce.*rank 1 \(pid \d+.*\) has not entered",
     "mismatched": r"all_reduce.*rank 1 called broadcast",
 }
-
-
-def wait_for_files(*names):
-    while not all(Path(name).exists() for name in names):
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -144,7 +139,7 @@ def test_a_group_that_hides_a_mismatch_can_still_be_destroyed(rank):
     dist.broadcast(torch.ones(1), 0)
     Path("sent").touch()
     wait_for_files("refused")
-    with pytest.warns(RuntimeWarning, match="count 2"):
+    with pytest.raises(tutticcl.MismatchError, match="count 2"):
         dist.destroy_process_group()
     assert not dist.is_initialized()
     return None
@@ -173,7 +168,7 @@ def test_a_wait_can_be_ended_from_outside(rank, way):
         dist.barrier()
 
 
-def test_a_process_exits_cleanly_with_futures_pending():
+def test_a_process_that_exits_with_futures_pending_names_the_absent_rank():
     printed = run_script(
         """
         import pathlib, time, torch, torch.distributed as dist
@@ -190,6 +185,9 @@ def test_a_process_exits_cleanly_with_futures_pending():
                 print(error)
         """,
         ranks=2,
+        status=1,
     )
     assert "rank 0" in printed.stdout
+    assert "ended before one of its collectives" in printed.stderr
+    assert "rank 1" in printed.stderr
     assert "Traceback" not in printed.stderr

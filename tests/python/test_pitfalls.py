@@ -1,5 +1,6 @@
 """Traps that users of other backends have met, through torch, on shared memory and TCP."""
 
+import contextlib
 import os
 import signal
 import time
@@ -41,6 +42,8 @@ def test_different_sizes_are_named(rank):
             ):
                 dist.recv(torch.ones(count), 0, group)
     meet_by_files(rank, 3)
+    with pytest.raises(RuntimeError, match="differs in size") if rank != 1 else contextlib.nullcontext():
+        dist.destroy_process_group()
 
 
 @on_ranks(3)

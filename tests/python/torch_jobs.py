@@ -4,7 +4,9 @@ import functools
 import inspect
 import os
 import tempfile
+import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +19,14 @@ TORCH = tuple(int(part) for part in torch.__version__.split(".")[:2])
 
 def needs_torch(*version):
     return pytest.mark.skipif(version > TORCH, reason=f"needs torch {version[0]}.{version[1]}")
+
+
+BACKENDS = ["tutti", pytest.param("cpu:tutti,cuda:gloo", marks=needs_torch(2, 14), id="mixed")]
+
+
+def wait_for_files(*names):
+    while not all(Path(name).exists() for name in names):
+        time.sleep(0.005)
 
 
 def run_job(body, ranks, backend="tutti", timeout=60, hosts=None):

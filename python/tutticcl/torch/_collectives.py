@@ -1,5 +1,6 @@
 """The methods that torch calls, under the names of all its versions."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from torch import Tensor
 from torch._C import _distributed_c10d as c10d
 from torch._C._distributed_c10d import AllreduceOptions
-from torch.distributed import Work
+from torch.distributed import Work, default_pg_timeout
 
 from .._arguments import equal_counts
+from .._autograd import link_to_inputs, note_write, refuse_tracing
 from .._calls import Calls
 from .._errors import InvalidArgumentError
 from ._channel import Channel, Job
@@ -35,6 +37,8 @@ class Collectives:
         tensor, op = only_tensor(tensors), operator_of(opts)
         if tensor.is_sparse:
             require_sum(op)
+            refuse_tracing()
+            note_write(tensor)
             return self._channel.collective(opts, [tensor], sparse_all_reduce, tensor)
         return self._channel.collective(opts, [tensor], Calls.all_reduce, tensor, None, op)
 
@@ -44,7 +48,9 @@ class Collectives:
 
     def broadcast(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.BroadcastOptions, *more, **named), only_tensor(tensors)
-        return self._channel.collective(opts, [tensor], Calls.broadcast, tensor, None, opts.rootRank)
+        root = opts.rootRank
+        source, target = (tensor, None) if root == self._channel.comm.rank else (None, tensor)
+        return self._channel.collective(opts, [tensor], Calls.broadcast, source, target, root)
 
     def reduce(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.ReduceOptions, *more, **named), only_tensor(tensors)
@@ -63,6 +69,8 @@ class Collectives:
         return self.all_gather_single_coalesced(list(zip(*output_lists, strict=True)), input_list, opts)
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        if input.requires_grad:
+            link_to_inputs([output], [input])
         return self._channel.collective(
             opts or c10d.AllgatherOptions(), [output], Calls.all_gather, input, output
         )
@@ -94,6 +102,8 @@ class Collectives:
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor | list[Tensor], opts: Any = None) -> Work:
         opts = opts or c10d.ReduceScatterOptions()
+        if isinstance(input, list) or input.requires_grad:
+            link_to_inputs([output], input if isinstance(input, list) else [input])
         return self._channel.collective(
             opts, [output], Calls.reduce_scatter, input, output, operator_of(opts)
         )
@@ -118,27 +128,32 @@ class Collectives:
         counts = list(input_split_sizes or ()) or equal_counts(input, ranks)
         out_counts = list(output_split_sizes or ()) or equal_counts(output, ranks)
 
-        def all_to_all(calls: Calls[Any]) -> Any:
+        def all_to_all(calls: Calls[Any], input: Tensor) -> Any:
             return calls.all_to_all(input, output, counts=counts, out_counts=out_counts)
 
         return self._channel.collective(
-            options_from(c10d.AllToAllOptions, *more, **named), [output], all_to_all
+            options_from(c10d.AllToAllOptions, *more, **named), [output], all_to_all, input
         )
 
     def alltoall(
         self, output_tensors: Sequence[Tensor], input_tensors: Sequence[Tensor], opts: Any = None
     ) -> Work:
         outputs = list(output_tensors)
+        link_to_inputs(outputs, input_tensors)
         return self._channel.collective(
             opts or c10d.AllToAllOptions(), outputs, Calls.all_to_all, list(input_tensors), outputs
         )
 
     def barrier(self, *more: Any, **named: Any) -> Work:
+        refuse_tracing()
         return self._channel.collective(options_from(c10d.BarrierOptions, *more, **named), [], Calls.barrier)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         """Any barrier here names all absent ranks, and does so on every rank."""
-        self.barrier(timeout).wait()
+        limit = options_from(c10d.BarrierOptions, timeout).timeout
+        # torch gives its own default if the caller has given none.
+        is_left_out = limit == default_pg_timeout and self._channel.follows_variable
+        self.barrier(opts=options_from(c10d.BarrierOptions, None if is_left_out else limit)).wait()
 
     def send(self, tensors: Any, dstRank: int, tag: int = 0) -> Work:
         return self._channel.message(only_tensor(tensors), Calls.send, dstRank, tag)
@@ -181,16 +196,15 @@ class Collectives:
             raise InvalidArgumentError(
                 f"there are {len(inputs)} inputs but {len(outputs)} outputs; give one for each"
             )
-        pairs = list(zip(inputs, outputs, strict=True))
 
-        def each(calls: Calls[Any]) -> list[Any]:
-            return [call(calls, input, output, *rest) for input, output in pairs]
+        def each(calls: Calls[Any], inputs: Sequence[Tensor]) -> list[Any]:
+            return [call(calls, input, output, *rest) for input, output in zip(inputs, outputs, strict=True)]
 
         each.__name__ = call.__name__
         results = [
             tensor for output in outputs for tensor in (output if isinstance(output, tuple) else [output])
         ]
-        return self._channel.collective(opts, results, each)
+        return self._channel.collective(opts, results, each, list(inputs))
 
     allreduce_sparse = allreduce
     _allgather_base = all_gather_single
@@ -208,10 +222,7 @@ class Collectives:
 COMMUNICATING = [
     name
     for name, member in vars(Collectives).items()
-    if any(
-        word in name
-        for word in ("reduce", "gather", "scatter", "broadcast", "all_to_all", "alltoall", "send", "recv")
-    )
+    if re.search("reduce|gather|scatter|broadcast|all_?to_?all|send|recv|^barrier", name)
     and member is not Collectives.allreduce
 ]
-"""The methods that take tensors, but for the plain all-reduce."""
+"""The methods that a trace must hold, but for the plain all-reduce."""

@@ -14,8 +14,9 @@ from .._calls import Calls
 from .._communicator import Communicator
 from .._errors import Error, InvalidArgumentError, UnsupportedError
 from .._requests import Lane, Request
+from .._staging import Staging, fill_of
 from .._tensors import taking_cuda_tensors
-from ._work import Outcome
+from ._work import Outcome, failed_future
 
 
 def refuse_capture() -> None:
@@ -25,7 +26,7 @@ def refuse_capture() -> None:
 
 def _is_on_gpu(buffer: _core.Buffer) -> bool:
     """Its owner is a tensor, or the buffers of several."""
-    owner: Any = buffer.owner
+    owner: Any = buffer.owner.copy if isinstance(buffer.owner, Staging) else buffer.owner
     return bool(owner.is_cuda) if isinstance(owner, torch.Tensor) else all(map(_is_on_gpu, owner))
 
 
@@ -37,7 +38,9 @@ class StreamCalls(Calls[Request]):
         self.device = device
         self.stream = torch.cuda.Stream(device)
         native = functools.partial(_core.Stream.cuda, device.index, self.stream.cuda_stream)
-        self._collectives = self._messages = self.lane = Lane(comm._handle, ordered=True, make_stream=native)
+        self._collectives = self._messages = self.lane = Lane(
+            comm._handle, comm._failures, ordered=True, make_stream=native
+        )
 
     def run(self, job: Callable[..., Any], arguments: Sequence[Any]) -> list[Request]:
         refuse_capture()
@@ -69,6 +72,8 @@ class StreamCalls(Calls[Request]):
     ) -> Request:
         if not all(_is_on_gpu(buffer) for buffer in arguments[:2] if isinstance(buffer, _core.Buffer)):
             raise InvalidArgumentError(f"the call has tensors on the CPU and on {self.device}; move them")
+        if fill := fill_of(arguments):
+            fill()
         # The allocator knows of the stream, so the request need not keep the tensors.
         request = lane.start(lambda handle, stream: call(handle, stream, *arguments), (), None, None)
         if target is not None and target.write_back is not None:
@@ -121,8 +126,10 @@ class StreamWork(Outcome):
             return self._explain(error)
         return None
 
-    def get_future(self) -> Any:
+    def _make_future(self) -> Any:
         """It is complete at once, and makes the streams of those who use it wait."""
+        if (error := self.exception()) is not None:
+            return failed_future(error)
         if self._future is None:
             self._future = torch.futures.Future(devices=[self._calls.device])
             with torch.cuda.stream(self._calls.stream):

@@ -12,12 +12,15 @@ from torch._C._distributed_c10d import Store
 from .._communicator import Communicator
 from .._errors import TimeoutError
 from .._options import Options
+from ._timeouts import seconds_in_variable
 
 _STATE = "tutti/state"
+_LONGEST_TURN = 0.25
 
 
 def join(store: Store, rank: int, size: int, timeout: float, options: Options) -> Communicator:
     options = {**options, "timeout": timeout}
+    timeout = seconds_in_variable("TUTTI_CONNECT_TIMEOUT") or timeout
     if size == 1:
         return Communicator.create_all(1, **options)[0]
     attempt = _invite(store, size, timeout) if rank == 0 else _answer(store, rank, size, timeout)
@@ -61,11 +64,13 @@ def _answer_key(attempt: str, rank: int) -> str:
 
 
 def _polling(timeout: float) -> Iterator[None]:
-    """A store's own wait would be deaf to Ctrl-C."""
-    start = time.monotonic()
-    while (waited := time.monotonic() - start) < timeout:
+    """A store's own wait would be deaf to Ctrl-C. A long turn may be a suspension, and counts little."""
+    waited = 0.0
+    while waited < timeout:
+        start = time.monotonic()
         yield
         time.sleep(min(0.0002 + waited / 8, 0.1))
+        waited += min(time.monotonic() - start, _LONGEST_TURN)
 
 
 def _absence(store: Store, attempt: str | None, size: int, timeout: float) -> TimeoutError:

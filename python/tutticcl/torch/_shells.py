@@ -12,26 +12,24 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 from torch.autograd import profiler
-from torch.utils import _python_dispatch as modes
 
+from .. import _torch_private as private
 from .._communicator import Communicator
 from .._errors import Error, UnsupportedError
 from .._options import Options
-from ._channel import Channel, seconds_in
+from ._channel import Channel
 from ._collectives import COMMUNICATING, Collectives
 from ._cuda import StreamWork
-from ._dynamo import hide_methods
 from ._meeting import join
+from ._timeouts import seconds_in, seconds_in_variable
 from ._work import FINISHED, Finished, Outcome, Work
-
-_DEFAULT_TIMEOUT = timedelta(minutes=30)
 
 
 def open_channel(
     store: c10d.Store,
     rank: int,
     size: int,
-    timeout: timedelta,
+    timeout: timedelta | None,
     options: Options | None,
     world_ranks: Sequence[int],
 ) -> Channel:
@@ -39,8 +37,11 @@ def open_channel(
     if world_ranks:
         # A chain of waits may end in another group, whose numbers mean nothing to the reader.
         options = {"nickname": f"world rank {world_ranks[rank]}", **options}
-    seconds = options.get("timeout") or seconds_in(timeout)
-    return Channel(join(store, rank, size, seconds, options), seconds, world_ranks)
+    given = options.get("timeout") or (None if timeout is None else seconds_in(timeout))
+    variable = None if given else seconds_in_variable("TUTTI_TIMEOUT")
+    seconds = given or variable or seconds_in(dist.default_pg_timeout)
+    comm = join(store, rank, size, seconds, options)
+    return Channel(comm, seconds, world_ranks, follows_variable=variable is not None)
 
 
 @functools.cache
@@ -56,10 +57,10 @@ def can_subclass_backend() -> bool:
 class Backend(Collectives, c10d.Backend):
     """One device's part of a group that torch owns. Calls reach it through torch's dispatcher."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, timeout: timedelta) -> None:
         c10d.Backend.__init__(self, channel.comm.rank, channel.comm.size)
         self._channel = channel
-        self._options = c10d.Backend.Options("tutti", timedelta(seconds=channel.timeout))
+        self._options = c10d.Backend.Options("tutti", timeout)
 
     @property
     def options(self) -> Any:
@@ -78,13 +79,14 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         store: c10d.Store,
         rank: int,
         size: int,
-        timeout: timedelta = _DEFAULT_TIMEOUT,
+        timeout: timedelta | None = None,
         options: Options | None = None,
         *,
         _world_ranks: Sequence[int] = (),
     ) -> None:
         dist.ProcessGroup.__init__(self, rank, size)  # type: ignore[call-arg]
         self._channel = open_channel(store, rank, size, timeout, options, _world_ranks)
+        timeout = dist.default_pg_timeout if timeout is None else timeout
         self._store = store
         self._name = self._description = ""
         self.options = SimpleNamespace(backend="tutti", _timeout=timeout)
@@ -93,7 +95,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             torch.device(kind) for kind in (("cpu", "cuda") if torch.cuda.device_count() else ("cpu",))
         ]
         # With a backend inside, operators that go round the group's methods work too.
-        self._backend = Backend(self._channel) if can_subclass_backend() else None
+        self._backend = Backend(self._channel, timeout) if can_subclass_backend() else None
         self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
         for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
             for device in self._devices:
@@ -101,14 +103,13 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             group._set_default_backend(self.BackendType.CUSTOM)
 
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:  # type: ignore[override]
-        if type(opts) is c10d.AllreduceOptions and not (
-            profiler._is_profiler_enabled or modes._is_in_torch_dispatch_mode
-        ):
+        if type(opts) is c10d.AllreduceOptions and not profiler._is_profiler_enabled:
             try:
                 if self._channel.shortcut(tensors, opts):
                     self._channel.collectives_called += 1
                     return FINISHED
             except Error as error:
+                self._channel.comm._failures.note_seen(error)
                 raise self._channel.explain(error) from None
         given = () if opts is None else (opts, *more)
         return _all_reduce(self, tensors, *given, **named)
@@ -156,10 +157,11 @@ def _seen_by_modes(name: str) -> Callable[..., dist.Work]:
 
     @functools.wraps(direct)
     def method(group: ProcessGroup, *arguments: Any, **named: Any) -> dist.Work:
-        if modes._is_in_torch_dispatch_mode:
+        if private.modes._is_in_torch_dispatch_mode:
             if hasattr(group._through_dispatcher, name):
+                private.prepare_dispatcher()
                 return cast(dist.Work, getattr(group._through_dispatcher, name)(*arguments, **named))
-            if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None:
+            if private.is_making_a_graph():
                 raise UnsupportedError("tracing this call needs torch 2.14; use a functional collective")
         return direct(group, *arguments, **named)
 
@@ -171,4 +173,4 @@ for _name in COMMUNICATING:
     setattr(ProcessGroup, _name, _seen_by_modes(_name))
 
 for _kind in (Collectives, Backend, ProcessGroup, Outcome, Work, Finished, StreamWork):
-    hide_methods(_kind)
+    private.hide_from_compiler(_kind)

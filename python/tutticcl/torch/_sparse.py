@@ -19,6 +19,7 @@ def sparse_all_reduce(comm: Calls[Any], tensor: torch.Tensor) -> None:
     """Every rank gathers all entries in rank order, and so gets the same bits."""
     if tensor.is_cuda:
         refuse_capture()
+    comm._collectives.drain()
     with torch.inference_mode(tensor.is_inference()), torch.no_grad():
         own = tensor.coalesce().cpu()
         form = hash((tensor.sparse_dim(), *tensor.shape))

@@ -1,7 +1,9 @@
-"""A group's Python thread, for work that needs the GIL but no caller."""
+"""A Python thread, for work that needs the GIL but no caller."""
 
+import os
 import queue
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,8 +19,9 @@ class Clerk:
         self.unfinished: deque[Callable[[], object]] = deque()
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="tutti-clerk", daemon=True)
-        self._starting = threading.Lock()
+        self._starting = threading.RLock()
         self.is_dismissed = False
+        _clerks.add(self)
 
     def is_this_thread(self) -> bool:
         return threading.current_thread() is self._thread
@@ -27,10 +30,10 @@ class Clerk:
         """`job` must not raise. After `dismiss` it runs at once."""
         with self._starting:
             if not self.is_dismissed:
-                self.unfinished.append(job)
-                self._jobs.put(job)
                 if self._thread.ident is None:
                     self._thread.start()
+                self.unfinished.append(job)
+                self._jobs.put(job)
                 return
         job()
 
@@ -62,3 +65,17 @@ class Clerk:
             # A job holds tensors.
             del job
             self.unfinished.popleft()
+
+
+_clerks: weakref.WeakSet[Clerk] = weakref.WeakSet()
+
+
+def _dismiss_in_child() -> None:
+    """Their threads are gone, and nothing may wait for them."""
+    for clerk in _clerks:
+        clerk._starting = threading.RLock()
+        clerk.is_dismissed = True
+        clerk.unfinished.clear()
+
+
+os.register_at_fork(after_in_child=_dismiss_in_child)

@@ -1,0 +1,214 @@
+"""torch's private names and ways. Each use says what becomes of it on a version that lacks the name."""
+
+import contextlib
+import functools
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch.utils import _python_dispatch, _pytree
+
+modes: Any = _python_dispatch
+increment_versions: Callable[[Iterable[torch.Tensor]], None] = torch._C._increment_version
+is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
+Future: Any = torch._C.Future
+
+# A build without torch.distributed has none of these, and no use for them.
+_c10d: Any = getattr(torch._C, "_distributed_c10d", None)
+wait_tensor_covers_eager_calls: Callable[[], bool] = getattr(
+    _c10d, "_allow_inflight_collective_as_graph_input", lambda: False
+)
+
+
+def is_making_a_graph() -> bool:
+    """Under make_fx or export, outside the operators that they record."""
+    if not modes._is_in_torch_dispatch_mode:
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
+
+
+def is_below_autograd() -> bool:
+    """Inside an operator, which looks after its own gradient."""
+    return torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradCPU)
+
+
+def is_debug_level_detail() -> bool:
+    return bool(_c10d.get_debug_level() == _c10d.DebugLevel.DETAIL)
+
+
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def viewed_tensor(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+def has_hook(tensor: torch.Tensor, hook: object) -> bool:
+    return hook in (tensor._backward_hooks or {}).values()
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)
+
+
+def register_work(tensor: torch.Tensor, work: object) -> None:
+    _c10d._register_work(tensor, work)
+
+
+def wait_tensor(tensor: torch.Tensor) -> None:
+    torch.ops._c10d_functional.wait_tensor(tensor)
+
+
+def locals_of(function: str) -> dict[str, Any]:
+    """The variables of the nearest caller of that name, or none."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_name != function:
+        frame = frame.f_back
+    return dict(frame.f_locals) if frame.f_code.co_name == function else {}
+
+
+def hide_from_compiler(kind: type) -> None:
+    """Keeps torch.compile out of the backend's methods, which DDP calls from within compiled regions."""
+    for name, method in list(vars(kind).items()):
+        if not inspect.isfunction(method):
+            continue
+        try:
+            frames = torch._C._dynamo.eval_frame
+            skip = frames._FrameAction.SKIP
+            frames.set_code_exec_strategy(method.__code__, frames._FrameExecStrategy(skip, skip))
+        except (AttributeError, TypeError):
+            # The public way costs a microsecond a call, and seconds to import.
+            setattr(kind, name, torch.compiler.disable(method))
+
+
+def wrap_collect_all(wrap: Callable[[Any], Any]) -> None:
+    torch._C._collect_all = wrap(torch._C._collect_all)
+
+
+# Storage. Holding a storage outlasts `set_` and a new `.data`, but resizing it frees its memory. So while
+# calls use it, a second storage owns the memory, and the first only points there and cannot be resized.
+
+_CAN_SWAP = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
+_owners: dict[int, tuple[Any, int]] = {}
+"""By storage: the owner of its memory, and the number of calls that use it."""
+_owners_lock = threading.RLock()
+os.register_at_fork(
+    before=_owners_lock.acquire,
+    after_in_parent=_owners_lock.release,
+    after_in_child=_owners_lock._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+def hold_storage(tensor: torch.Tensor) -> Callable[[], object]:
+    """Returns what ends the hold. Call that once."""
+    storage: Any = tensor.untyped_storage()
+    key = storage._cdata
+    with _owners_lock:
+        if key in _owners:
+            owner, users = _owners[key]
+        elif _CAN_SWAP and storage.resizable():
+            owner = torch._C._construct_storage_from_data_pointer(
+                storage.data_ptr(), storage.device, storage.nbytes()
+            )
+            users = 0
+        else:
+            return lambda: storage
+        _owners[key] = owner, users + 1
+        if users == 0:
+            storage._swap_data_ptr_(owner)
+    return functools.partial(_release_storage, storage)
+
+
+def _release_storage(storage: Any) -> None:
+    key = storage._cdata
+    with _owners_lock:
+        owner, users = _owners[key]
+        if users > 1:
+            _owners[key] = owner, users - 1
+            return
+        # `share_memory_` may have given it other memory meanwhile.
+        if storage.data_ptr() == owner.data_ptr():
+            storage._swap_data_ptr_(owner)
+        del _owners[key]
+
+
+# Work. What passes through torch's dispatcher comes back in a wrapper that forwards only `wait` and
+# `get_future`. So the class's other methods are made to find ours, by a `get_future` that only reveals it.
+
+
+class _Search(threading.local):
+    found: list[object] | None = None
+
+
+_search = _Search()
+
+
+def reveal_if_sought(work: object) -> bool:
+    if _search.found is None:
+        return False
+    _search.found.append(work)
+    return True
+
+
+@functools.cache
+def prepare_dispatcher() -> object:
+    """For groups whose calls pass through it, from torch 2.14. The cache keeps the result alive."""
+    _forward_wrapped_works()
+    library = torch.library.Library("c10d", "IMPL")
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("c10d::") and name != "c10d::check_for_nan":
+            short = name.removeprefix("c10d::")
+            for key in (torch._C.DispatchKey.Conjugate, torch._C.DispatchKey.Negative):
+                if not torch._C._dispatch_has_kernel_for_dispatch_key(name, key):
+                    kernel = functools.partial(_pass_view, getattr(torch.ops.c10d, short).default, key)
+                    library.impl(short, kernel, key.name, with_keyset=True)
+    return library
+
+
+def _pass_view(operator: Any, key: Any, keys: Any, *arguments: Any, **named: Any) -> Any:
+    """torch would give the backend a copy of a conjugate or negative view, and so lose what it writes."""
+    group = _c10d.ProcessGroup.unbox(next(each for each in arguments if isinstance(each, torch.ScriptObject)))
+    sample = next(each for each in _pytree.tree_leaves(arguments) if isinstance(each, torch.Tensor))
+    if group._get_backend(sample.device).name() == "tutti":
+        return operator.redispatch(keys.remove(key), *arguments, **named)
+    plain = _pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.resolve_conj().resolve_neg(), arguments)
+    return operator(*plain, **named)
+
+
+def _forward_wrapped_works() -> None:
+    plain = _c10d.Work
+    get_future = plain.get_future
+
+    def inner(work: object) -> object | None:
+        found: list[object] = []
+        _search.found = found
+        try:
+            # Some works of other backends have no future.
+            with contextlib.suppress(RuntimeError):
+                get_future(work)
+        finally:
+            _search.found = None
+        return found[0] if found else None
+
+    def forwarding(name: str, method: Callable[..., object]) -> Callable[..., object]:
+        def forward(work: object) -> object:
+            ours = inner(work) if type(work) is plain else None
+            return method(work) if ours is None else getattr(ours, name)()
+
+        # pybind11 goes by the caller's name to see that a subclass asks for the inherited method.
+        forward.__code__ = forward.__code__.replace(co_name=name)
+        return functools.wraps(method)(forward)
+
+    for name in (
+        *("is_completed", "is_success", "exception", "result"),
+        *("source_rank", "_source_rank", "synchronize", "get_future"),
+    ):
+        if hasattr(plain, name):
+            setattr(plain, name, forwarding(name, getattr(plain, name)))
