@@ -167,7 +167,7 @@ std::shared_ptr<const tutti::Stream> Rank::cuda_stream(void* handle) {
   // Each has a thread, and nothing tells when the program has destroyed its stream.
   if (cuda_streams_.size() >= kMostIdleStreams)
     std::erase_if(cuda_streams_, [&](const auto& entry) {
-      return entry.second.use_count() == 1 && entry.second->test() && idle.emplace_back(entry.second);
+      return entry.second.use_count() == 1 && is_idle(*entry.second) && idle.emplace_back(entry.second);
     });
   for (const auto& stream : idle) note_end_of_work(tutti_stream_synchronize(stream->get()));
   return cuda_streams_

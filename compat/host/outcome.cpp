@@ -6,6 +6,13 @@
 
 namespace tutti::compat {
 
+bool is_idle(const tutti::Stream& stream) {
+  int done = 0;
+  const tutti_status status = tutti_stream_test(stream.get(), &done);
+  if (done == 0) require_ok(status);
+  return done != 0;
+}
+
 Outcome::Outcome(const Outcome* previous)
     : series_(previous != nullptr ? previous->series_ : new_handle()),
       position_(previous != nullptr ? previous->position_ + 1 : 0) {}

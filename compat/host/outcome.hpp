@@ -12,6 +12,9 @@
 #pragma GCC visibility push(default)
 namespace tutti::compat {
 
+// Whether its work has failed or not.
+bool is_idle(const tutti::Stream& stream);
+
 class Outcome {
  public:
   struct State {

@@ -23,7 +23,7 @@ struct Mark {
 class Queue {
  public:
   const tutti::Stream& stream() const { return stream_; }
-  bool is_idle() const { return stream_.test(); }
+  bool is_idle() const { return compat::is_idle(stream_); }
 
   // For work that has been enqueued.
   void depend_on(std::shared_ptr<const Outcome> outcome);

@@ -52,7 +52,7 @@ void send_on_errand(const Destination& destination, const std::shared_ptr<Commun
   auto completion = destination.helper->enqueue(
       std::make_unique<Errand>(comm, std::move(flight), std::move(work), std::move(description)));
   // The program waits for its CUDA stream and not for this one, whose thread would doze.
-  if (has_work) destination.helper->test();
+  if (has_work) completion->test();
   if (destination.completion != nullptr) *destination.completion = std::move(completion);
 }
 

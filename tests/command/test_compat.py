@@ -219,3 +219,13 @@ def test_a_build_can_leave_out_vendors(kept):
     assert targets == [kept.lower()]
     if kept != "HCCL":
         shell(f"c++ -fsyntax-only -Ilib/tutti/compat/include -include {kept.lower()}.h -x c++ /dev/null")
+
+
+@pytest.mark.parametrize("ending", ["", "for (ncclComm_t comm : comms) ncclCommDestroy(comm);"])
+def test_a_broadcast_that_nobody_joins_fails_the_job(sourced, ending):
+    cuda_program(
+        sourced,
+        "ncclComm_t comms[2]; int value = 1; ncclCommInitAll(comms, 2, nullptr);"
+        f"ncclBcast(&value, 1, ncclInt, 0, comms[0], nullptr); cudaDeviceSynchronize(); {ending}",
+    )
+    assert "rank 0 called broadcast" in shell("tutti run -n 1 -- ./program", 1).stderr

@@ -170,6 +170,33 @@ TEST_F(FailedCall, FailsTheDestroyOfARankThatHasNotBeenTold) {
   EXPECT_THAT(ncclGetLastError(nullptr), testing::HasSubstr("count 5"));
 }
 
+TEST_F(FailedCall, CanBeAMessageOfAnotherType) {
+  EXPECT_OK(ncclSend(values_, 4, ncclFloat, 1, comms_[0], peer_));
+  EXPECT_OK(ncclRecv(values_ + 4, 4, ncclInt, 0, comms_[1], stream_));
+  EXPECT_EQ(cudaStreamSynchronize(stream_), kFailed);
+  EXPECT_EQ(state_of(comms_[1]), ncclInvalidUsage);
+}
+
+TEST(Nccl, AnEarlyReceiveOutlastsTheTimeoutWhileNoThreadWaits) {
+  const Variable timeout("TUTTI_TIMEOUT", "0.5");
+  const Variable patience("TUTTI_CONNECT_TIMEOUT", "60");
+  std::array<ncclComm_t, 2> comms{};
+  EXPECT_OK(ncclCommInitAll(comms.data(), 2, nullptr));
+  const DeviceInts sent(ints_of(0, 5));
+  const DeviceInts got(5);
+  const DeviceInts copy(5);
+  const GpuStream sending(cudaStreamNonBlocking);
+  const GpuStream receiving;
+  EXPECT_OK(ncclRecv(got, 5, ncclInt, 0, comms[1], receiving));
+  EXPECT_OK(cudaMemcpyAsync(copy, got, got.bytes(), cudaMemcpyDefault, nullptr));
+  std::this_thread::sleep_for(1s);
+  EXPECT_EQ(cudaStreamQuery(receiving), cudaErrorNotReady);
+  EXPECT_OK(ncclSend(sent, 5, ncclInt, 1, comms[0], sending));
+  EXPECT_OK(cudaDeviceSynchronize());
+  EXPECT_EQ(copy.peek(), ints_of(0, 5));
+  for (ncclComm_t comm : comms) EXPECT_OK(ncclCommDestroy(comm));
+}
+
 TEST(Runtime, FillsHostMemoryBeforeMemsetReturns) {
   int* pinned = nullptr;
   EXPECT_OK(cudaMallocHost(&pinned, sizeof(int)));
