@@ -1,8 +1,9 @@
 include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
 tutti_layer(base
-  SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp machine.cpp
-          network_text.cpp process.cpp setting_table.cpp settings.cpp text.cpp trace_format.cpp types.cpp wait.cpp
+  SOURCES algorithm_aliases.cpp aliases.cpp bell.cpp document.cpp error.cpp json_file.cpp json_tree.cpp
+          machine.cpp network_text.cpp process.cpp setting_table.cpp settings.cpp text.cpp trace_format.cpp types.cpp
+          wait.cpp
   LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 tutti_layer(kernels USES base
   SOURCES averages.cpp copy.cpp floats.cpp integers.cpp

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <codecvt>
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <system_error>
 
 #include "base/error.hpp"
@@ -41,20 +43,18 @@ std::string read_bytes(const std::string& file, std::string_view origin, std::si
   return bytes;
 }
 
-// Windows PowerShell saves UTF-16. Only strings and comments can hold what is not ASCII, so escapes serve.
-std::string narrowed(std::string bytes) {
+// Windows PowerShell saves UTF-16.
+std::string in_utf8(std::string bytes, std::string_view origin) {
   const bool big_endian = bytes.starts_with("\xfe\xff");
   if (!big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
-  std::string text;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    if (high == 0 && low < 0x80)
-      text += static_cast<char>(low);
-    else
-      text += fmt::format("\\u{:02x}{:02x}", high, low);
+  std::u16string units(bytes.size() / 2, 0);
+  for (std::size_t at = 0; at < 2 * units.size(); ++at)
+    units[at / 2] |= static_cast<unsigned char>(bytes[at]) << (big_endian == (at % 2 == 0) ? 8 : 0);
+  try {
+    return std::wstring_convert<std::codecvt_utf8_utf16<char16_t>, char16_t>().to_bytes(units);
+  } catch (const std::range_error&) {
+    refuse_file(origin, "the file is not valid UTF-16; save it as UTF-8");
   }
-  return text;
 }
 
 [[noreturn]] void refuse_to_write(const std::string& file) {
@@ -68,7 +68,7 @@ void refuse_file(std::string_view origin, std::string_view cause) {
 }
 
 std::string read_document(const std::string& file, std::string_view origin, std::size_t most_bytes) {
-  std::string text = narrowed(read_bytes(file, origin, most_bytes));
+  std::string text = in_utf8(read_bytes(file, origin, most_bytes), origin);
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   if (trim(text).empty()) refuse_file(origin, "the file is empty");
   return text;

@@ -4,24 +4,23 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/json_tree.hpp"
 #include "base/numbers.hpp"
 
 namespace tutti::core {
 
 inline constexpr std::size_t kMaxJsonBytes = 16 * kMiB;
-inline constexpr std::size_t kMaxJsonDepth = 32;
 
 // A value and its path, such as $.server_list[0]. Each accessor throws if the value is of another kind.
 class JsonValue {
  public:
-  // `origin` begins every error message. The limits are checked before the document is built.
+  // `origin` begins every error message.
   static JsonValue read_file(const std::string& file, const std::string& origin);
   static JsonValue parse(const std::string& text, const std::string& origin);
 
@@ -58,13 +57,15 @@ class JsonValue {
   [[noreturn]] void refuse_value(std::string_view advice) const;
 
  private:
-  struct Document;
+  JsonValue(std::shared_ptr<const JsonTree> tree, JsonTree::Index index, std::string path)
+      : tree_(std::move(tree)), index_(index), path_(std::move(path)) {}
 
-  JsonValue(std::shared_ptr<const Document> document, const nlohmann::json& value, std::string path)
-      : document_(std::move(document)), value_(&value), path_(std::move(path)) {}
+  JsonTree::Kind kind() const { return tree_->kind(index_); }
+  bool is_number_or_string() const;
+  void require_object() const;
 
-  std::shared_ptr<const Document> document_;
-  const nlohmann::json* value_;
+  std::shared_ptr<const JsonTree> tree_;
+  JsonTree::Index index_;
   std::string path_;
 };
 

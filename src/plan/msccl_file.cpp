@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <pugixml.hpp>
 
 #include "base/error.hpp"
@@ -32,15 +33,22 @@ constexpr int kMostScratchChunks = kMaxBlocks;
 // Finding races takes a clock with an entry for each thread block, at each step.
 constexpr std::size_t kMostThreadsTimesSteps = std::size_t{1} << 28;
 constexpr int kMostThreads = 8192;
+// The parser takes up to 128 bytes for a tag, however short. A <step> and its end tag have 30 or more.
+constexpr std::size_t kLeastBytesPerTag = 14;
+constexpr std::size_t kFewTags = 65536;
 
 class MscclReader {
  public:
   MscclReader(const std::string& text, const std::string& origin) : origin_(origin) {
+    if (const std::size_t tags = std::ranges::count(text, '<');
+        tags > kFewTags + text.size() / kLeastBytesPerTag)
+      fail(TUTTI_INVALID_ARGUMENT, "{}: {} tags in {} bytes cannot have the attributes that MSCCL's need",
+           origin_, tags, text.size());
     for (std::size_t at = 0; at < text.size(); ++at)
-      if (text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n'))
-        line_ends_.push_back(static_cast<std::ptrdiff_t>(at));
+      if (text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n')) line_ends_.push_back(at);
     const pugi::xml_parse_result parsed =
         document_.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
+    if (parsed.status == pugi::status_out_of_memory) throw std::bad_alloc();
     if (!parsed)
       fail(TUTTI_INVALID_ARGUMENT, "{}: line {}: invalid XML: {}", origin_, line_at(parsed.offset),
            parsed.description());
@@ -215,7 +223,7 @@ class MscclReader {
   }
 
   const std::string& origin_;
-  std::vector<std::ptrdiff_t> line_ends_;
+  std::deque<std::uint32_t> line_ends_;
   pugi::xml_document document_;
   // Of the gpu that is being read, in chunks.
   std::map<Space, int> sizes_;
