@@ -19,8 +19,14 @@ def refuse_tracing() -> None:
         )
 
 
-def note_write(tensor: torch.Tensor) -> None:
+def note_write(tensor: torch.Tensor, *, is_read_too: bool) -> None:
     private.increment_versions((tensor,))
+    # A leaf that is only overwritten, as a pipeline's input is, still gets all its gradient.
+    if tensor.requires_grad and (is_read_too or not private.viewed_tensor(tensor).is_leaf):
+        warn_in_backward(tensor)
+
+
+def warn_in_backward(tensor: torch.Tensor) -> None:
     if not (tensor.requires_grad and torch.is_grad_enabled()):
         return
     # The gradient of any view of the written memory passes through the viewed tensor.

@@ -48,7 +48,7 @@ class Torch(Framework):
                 'CUDA tensors go through torch.distributed, with the backend "tutti" or "cpu:tutti,cuda:nccl"'
             )
         if access != READ:
-            note_write(array)
+            note_write(array, is_read_too=access != WRITE)
         if use and not use(array):
             return self._stage(
                 array, access, element, torch.empty(array.shape, dtype=array.dtype, device="cpu")

@@ -212,15 +212,13 @@ class Rank:
         group = self._groups[call.group]
         source, target = call.sources[group.rank()], call.targets[group.rank()]
         x, out = self._tensor(source), self._tensor(target)
+        timing = "blocking" if self._is_careful else call.timing
         layout = "contiguous" if x.is_contiguous() and out.is_contiguous() else "strided"
         op = f" {call.op}" * ("reduce" in call.kind)
-        self._writers[target.array].append(
-            f"{call.kind}({call.form} {call.dtype}{op} {layout} {call.timing})"
-        )
+        self._writers[target.array].append(f"{call.kind}({call.form} {call.dtype}{op} {layout} {timing})")
         if call.late_rank == group.rank():
             time.sleep(0.002)
         endings = self._endings[call.group, call.kind == "message"]
-        timing = "blocking" if self._is_careful else call.timing
         if timing == "callback":
             future = self._latest.get_future().then(lambda _: finish(start(call, group, x, out, False)))
             return endings.append(future.wait)
@@ -251,7 +249,8 @@ def gloo_supports(call):
         return False
     if "reduce" not in call.kind:
         return True
-    if call.dtype not in GLOO_TYPES:
+    # In torch 2.8 its reduce-scatter sums whatever the operator.
+    if call.dtype not in GLOO_TYPES or (call.kind == "reduce_scatter" and TORCH < (2, 14)):
         return False
     if call.dtype in model.INTEGERS:
         return call.op != "AVG"

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import tutticcl
+import tutticcl_entry.backend
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_jobs import BACKENDS, needs_torch, on_ranks, run_job, wait_for_files
 
@@ -64,6 +65,10 @@ def test_autograd_sees_every_write(backend, async_op):
             with torch.inference_mode():
                 finish(write(torch.ones(2)))
         weight = torch.ones(2, requires_grad=True)
+        for call in (dist.broadcast, dist.reduce):
+            call(y := weight * 2, 0)
+            with pytest.warns(UserWarning, match="backprop"):
+                y.sum().backward()
         dist.reduce_scatter_tensor(out := torch.ones(1), weight * 2)
         with pytest.warns(UserWarning, match="backprop"):
             (out * weight).sum().backward()
@@ -77,6 +82,7 @@ def test_autograd_is_silent_where_nothing_is_lost(rank):
     weight = torch.ones(2, requires_grad=True)
     with torch.no_grad():
         dist.broadcast(weight, 0)
+    (dist.recv if rank else dist.send)(weight, 1 - rank)
     loss = (weight * weight).sum()
     dist.all_gather(copies := [torch.empty(2), torch.empty(2)], weight)
     loss.backward()
@@ -173,6 +179,8 @@ def test_the_works_of_other_backends_stay_as_they_are(rank):
     message = (dist.isend if rank else dist.irecv)(x, 1 - rank, gloo)
     assert message.wait()
     assert message.is_completed()
+    dist.all_gather_into_tensor(both := torch.empty(2), torch._neg_view(x), gloo)
+    assert both.tolist() == [-2, -2]
     with pytest.raises(RuntimeError, match="not implemented"):
         Foreign().get_future()
 
@@ -215,6 +223,29 @@ def test_debug_detail_compares_shapes(backend):
         assert torch.cat([first, second]).tolist() == [3] * 3
 
     run_job(body, 3, backend)
+
+
+@pytest.mark.usefixtures("_detail")
+def test_the_variables_also_hold_in_place_of_gloo(monkeypatch):
+    for name, value in [("REPLACE_GLOO", "1"), ("CONNECT_TIMEOUT", "60")]:
+        monkeypatch.setenv(f"TUTTI_{name}", value)
+    monkeypatch.setenv("TORCH_DIST_NAN_CHECK", "1")
+
+    def body(comm):
+        tutticcl_entry.backend.register()
+        dist.init_process_group("gloo", "file://" + str(Path("store").absolute()), None, 2, comm.rank)
+        with pytest.raises(tutticcl.MismatchError, match="shape"):
+            dist.all_reduce(torch.ones((2, 3) if comm.rank else (3, 2)))
+        with pytest.raises(tutticcl.InvalidArgumentError, match="NaN"):
+            dist.all_reduce(torch.tensor(torch.nan))
+        monkeypatch.setenv("TUTTI_TIMEOUT", "0.2")
+        group = dist.new_group()
+        if comm.rank == 0:
+            with pytest.raises(tutticcl.TimeoutError, match="rank 1"):
+                dist.barrier(group)
+        comm.barrier()
+
+    tutticcl.spawn(body, 2)
 
 
 @each_backend

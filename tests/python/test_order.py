@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import tutticcl
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch_jobs import BACKENDS, run_job
 
 LAYOUTS = {
@@ -142,6 +143,21 @@ def test_a_callback_keeps_its_place_whatever_its_future(backend):
             assert (first[0], second[0]) == (3, 300)
 
     run_job(body, 2, backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_power_sgd_gives_all_ranks_one_gradient(backend):
+    def body(rank):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(33, 35))
+        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
+        model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+        for step in range(6):
+            model.zero_grad()
+            time.sleep(0.02 * (step % 3 == rank))
+            model(torch.full([33], rank + 1.0)).sum().backward()
+        torch.testing.assert_close(model.module.weight.grad, torch.full([35, 33], 2.0))
+
+    run_job(body, 3, backend)
 
 
 def test_a_callback_on_an_early_receive_holds_up_no_collective_for_long(monkeypatch):

@@ -11,7 +11,7 @@ from torch._C._distributed_c10d import AllreduceOptions
 from torch.distributed import Work, default_pg_timeout
 
 from .._arguments import equal_counts
-from .._autograd import link_to_inputs, note_write, refuse_tracing
+from .._autograd import link_to_inputs, note_write, refuse_tracing, warn_in_backward
 from .._calls import Calls
 from .._errors import InvalidArgumentError
 from ._channel import Channel, Job
@@ -38,7 +38,7 @@ class Collectives:
         if tensor.is_sparse:
             require_sum(op)
             refuse_tracing()
-            note_write(tensor)
+            note_write(tensor, is_read_too=True)
             return self._channel.collective(opts, [tensor], sparse_all_reduce, tensor)
         return self._channel.collective(opts, [tensor], Calls.all_reduce, tensor, None, op)
 
@@ -48,12 +48,14 @@ class Collectives:
 
     def broadcast(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.BroadcastOptions, *more, **named), only_tensor(tensors)
+        warn_in_backward(tensor)
         root = opts.rootRank
         source, target = (tensor, None) if root == self._channel.comm.rank else (None, tensor)
         return self._channel.collective(opts, [tensor], Calls.broadcast, source, target, root)
 
     def reduce(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.ReduceOptions, *more, **named), only_tensor(tensors)
+        warn_in_backward(tensor)
         return self._channel.collective(
             opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), opts.rootRank
         )
@@ -92,6 +94,7 @@ class Collectives:
 
     def scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, output = options_from(c10d.ScatterOptions, *more, **named), only_tensor(output_tensors)
+        warn_in_backward(output)
         return self._channel.collective(
             opts, [output], Calls.scatter, only_list(input_tensors), output, opts.rootRank
         )
