@@ -1,5 +1,7 @@
 """Results that a narrow type could spoil, and types that only their names tell apart."""
 
+import contextlib
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -54,6 +56,17 @@ def zeros(dtype):
     return torch.from_numpy(data).view(dtype) if isinstance(dtype, torch.dtype) else data.view(dtype)
 
 
+def assert_message_is_refused(comm, array, *names):
+    if comm.rank == 0:
+        comm.send(array, 1)
+    else:
+        with pytest.raises(tutticcl.MismatchError) as error:
+            comm.recv(array, 0)
+        assert all(name in str(error.value) for name in names)
+    with contextlib.suppress(tutticcl.MismatchError):
+        comm.close()
+
+
 def test_types_of_one_size_are_told_apart():
     pairs = [
         (torch.uint8, torch.bool, "u8", "bool"),
@@ -72,5 +85,6 @@ def test_types_of_one_size_are_told_apart():
                 world.split(0).all_gather(zeros(types[world.rank]))
             assert first in str(error.value)
             assert second in str(error.value)
+            assert_message_is_refused(world.split(0), zeros(types[world.rank]), first, second)
 
     tutticcl.spawn(body, 2)

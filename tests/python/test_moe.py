@@ -323,6 +323,21 @@ def test_deep_ep_keeps_neither_inputs_nor_a_window_for_each_shape(hosts):
     run_job(on_rank, 2, hosts=hosts)
 
 
+@on_ranks(2)
+def test_a_deep_ep_hook_reports_its_own_dispatch(rank):
+    buffer = deep_ep.Buffer(torch.distributed.group.WORLD, low_latency_mode=True)
+    refused, taken = (
+        buffer.low_latency_dispatch(
+            torch.ones(1, 4), torch.tensor([ids]), 1, 2, use_fp8=False, return_recv_hook=True
+        )
+        for ids in ([0, 0], [0, 1])
+    )
+    taken[-1]()
+    assert taken[1].tolist() == [2]
+    with pytest.raises(tutticcl.InvalidArgumentError, match="expert 0 on rank 0 would get 4 rows"):
+        refused[-1]()
+
+
 def pair_of_rows(comm):
     exchange = Exchange(comm, experts=2, top_k=1, hidden=2, max_tokens=1)
     return exchange, np.float32([[1, 2]]), np.array([[1 - comm.rank]])

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._errors import Error
 from ..moe import Batch, Exchange
 
 _MOST_PENDING = 2
@@ -33,11 +34,22 @@ class Hooks:
             self._pending.popleft()()
 
     def add(self, receive: Callable[[], object], is_deferred: bool) -> Callable[[], None] | None:
-        def hook() -> None:
-            while any(pending is receive for pending in self._pending):
-                self._pending.popleft()()
+        errors: list[Error] = []
 
-        self._pending.append(receive)
+        def attempt() -> None:
+            """Another call may be the one to run it, but the error belongs to its own hook."""
+            try:
+                receive()
+            except Error as error:
+                errors.append(error)
+
+        def hook() -> None:
+            while attempt in self._pending:
+                self._pending.popleft()()
+            if errors:
+                raise errors[0]
+
+        self._pending.append(attempt)
         if is_deferred:
             return hook
         hook()
