@@ -5,6 +5,7 @@
 #include "api/boundary.hpp"
 #include "base/interruption.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
 #include "base/types.hpp"
 #include "kernels/kernels.hpp"
 
@@ -20,7 +21,7 @@ tutti_status report_current_error(const char* function) noexcept {
   try {
     const core::Error error = core::current_error();
     error.mark_delivered();
-    *fmt::format_to_n(last_error.data(), last_error.size() - 1, "{}: {}", function, error.what()).out = '\0';
+    core::set_text(last_error, fmt::format("{}: {}", function, error.what()));
     return error.status();
   } catch (...) {
     last_error = {"out of memory"};

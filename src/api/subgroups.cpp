@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "base/text.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
@@ -29,7 +30,7 @@ auto entry_of(tutti_comm& world, const char* name) {
   const auto entry = world.named_groups.find(checked_name(name));
   if (entry == world.named_groups.end() || !entry->second)
     fail(TUTTI_INVALID_ARGUMENT, "rank {} is in no group named '{}'; make it with tutti_named_group_create",
-         world.state->rank, name);
+         world.state->rank, printable(name));
   return entry;
 }
 
@@ -38,7 +39,8 @@ tutti_comm& add_named_group(tutti_comm& world, std::string_view name, std::span<
   std::unique_lock lock(world.mutex);
   const auto [entry, is_new] = world.named_groups.emplace(name, nullptr);
   if (!is_new)
-    fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name", name);
+    fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name",
+         printable(std::string(name)));
   lock.unlock();
   try {
     auto made =

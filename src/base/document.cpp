@@ -58,13 +58,14 @@ std::string in_utf8(std::string bytes, std::string_view origin) {
 }
 
 [[noreturn]] void refuse_to_write(const std::string& file) {
-  fail(TUTTI_INVALID_ARGUMENT, "cannot write '{}': {}", file, std::generic_category().message(errno));
+  fail(TUTTI_INVALID_ARGUMENT, "cannot write '{}': {}", printable(file),
+       std::generic_category().message(errno));
 }
 
 }  // namespace
 
 void refuse_file(std::string_view origin, std::string_view cause) {
-  fail(TUTTI_INVALID_ARGUMENT, "{}: {}", origin, cause);
+  fail(TUTTI_INVALID_ARGUMENT, "{}: {}", printable(std::string(origin)), cause);
 }
 
 std::string read_document(const std::string& file, std::string_view origin, std::size_t most_bytes) {

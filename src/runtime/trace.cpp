@@ -18,9 +18,12 @@ namespace {
 std::int64_t nanoseconds_in(auto duration) { return std::chrono::nanoseconds(duration).count(); }
 
 std::string plain_host_name(const Card& card) {
-  std::string name(text_in(card.host_name));
+  std::string name = printable(std::string(text_in(card.host_name)));
   std::ranges::replace_if(
-      name, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-' && letter != '.'; },
+      name,
+      [](unsigned char letter) {
+        return letter < 0x80 && std::isalnum(letter) == 0 && letter != '-' && letter != '.';
+      },
       '_');
   return name;
 }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "base/text.hpp"
 #include "transport/local_socket.hpp"
 
 namespace tutti::core {
@@ -39,7 +40,7 @@ Error publish_verdict(const Segment& segment, const Error& error) {
   if (!verdict.state.compare_exchange_strong(expected, Verdict::State::writing, std::memory_order_acq_rel))
     return read_verdict(segment).value_or(error);
   verdict.status = error.status();
-  std::string_view(error.what()).copy(verdict.text.data(), verdict.text.size() - 1);
+  set_text(verdict.text, error.what());
   verdict.state.store(Verdict::State::published, std::memory_order_release);
   ring_all(segment);
   return error;

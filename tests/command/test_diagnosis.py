@@ -197,3 +197,9 @@ def test_doctor_reports_the_host_and_tests_it():
 )
 def test_doctor_says_what_to_change(variables, advice):
     assert advice in shell(f"{variables} tutti doctor", 1).stdout.partition("To change")[2]
+
+
+def test_a_host_keeps_its_name_in_traces():
+    shell("TUTTI_HOST='Köln环\"' TUTTI_TRACE=traces tutti bench all_reduce -n 2 -e 8")
+    shell("tutti trace traces -o merged.json")
+    assert "on Köln环_)" in Path("merged.json").read_text()
