@@ -118,8 +118,10 @@ void prove_early(const core::Blueprint& plan, const BenchOptions& options, const
   const JobShape& shape = options.job.shape;
   const core::Topology topology{.cluster = shape.ranks || !shape.hosts.empty() ? cluster_of(shape)
                                                                                : core::Cluster(plan.ranks())};
-  const bool keeps_order =
-      core::ProvedPlan::prove(plan, topology).on(core::Route::staged)->outline().keeps_order;
+  const auto proved = core::ProvedPlan::prove(plan, topology);
+  const bool is_exact = !sweep_depends_on_order(options);
+  if (const auto& fault = proved.order_fault(); fault && !is_exact) throw core::Refuted(*fault);
+  const bool keeps_order = is_exact || proved.on(core::Route::staged)->outline().keeps_order;
   if (!keeps_order && settings.reproducible == core::Reproducible::insisted)
     core::fail(TUTTI_INVALID_ARGUMENT,
                "the plan changes the order of sums, so {} would overrule it; unset that",

@@ -45,8 +45,10 @@ void print_needs(const Json& report) {
   fmt::print("  size         {} steps on all ranks; rounds: {}, with pieces of {} bytes\n", number("steps"),
              number("rounds"), number("piece_bytes"));
   if (const Json& order = needs["reproducible_order"]; !order.is_null())
-    fmt::print("  order        {}\n",
-               order ? "the reproducible one" : "not the reproducible one, though equal on all ranks");
+    fmt::print("  order        {}\n", order ? "the reproducible one"
+                                      : needs["needs_exact_reduction"]
+                                          ? "differs between ranks, so it serves only integers, min and max"
+                                          : "not the reproducible one, though equal on all ranks");
   fmt::print("  scratch      {} bytes shared and {} private, on each rank\n", number("shared_scratch_bytes"),
              number("private_scratch_bytes"));
   fmt::print("  connections  {} in all; a rank has up to {}, and up to {} peers in shared memory\n",

@@ -54,6 +54,22 @@ TEST(Plans, AreRefutedOrRefusedWithoutHarmToTheCommunicator) {
   });
 }
 
+TEST(Plans, ThatSumInAnotherOrderOnEachRankServeOnlyExactReductions) {
+  on_ranks(3, [](Comm& comm) {
+    const float fixed = sum_of_unequals(comm, 9);
+    Plan plan("own first", "all_reduce", 3);
+    for (int rank = 0; rank < 3; ++rank) {
+      const auto input = [&](int ahead) { return plan.input((rank + ahead) % 3, 0); };
+      plan.output(plan.reduce(rank, {input(0), input(1), input(2)}), 0);
+    }
+    ProvedPlan(plan, comm).use_on(comm);
+    EXPECT_EQ(sum_of_unequals(comm, 9), fixed);
+    std::vector<std::int8_t> bytes(1001, static_cast<std::int8_t>(100 + comm.rank()));
+    comm.all_reduce(bytes, TUTTI_AVG);
+    EXPECT_THAT(bytes, testing::Each(101));
+  });
+}
+
 TEST(Plans, AreOverruledWhereTheSameBitsAreInsistedOn) {
   const Variable insist("TUTTI_REPRODUCIBLE", "1");
   on_ranks(3, [](Comm& comm) {

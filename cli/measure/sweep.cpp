@@ -99,6 +99,13 @@ Task pick_operation(std::string_view wanted) {
 tutti_type pick_type(std::string_view wanted) { return only_one(pick_types(wanted), "--datatype"); }
 Operator pick_operator(std::string_view wanted) { return only_one(pick_operators(wanted), "--op"); }
 
+bool sweep_depends_on_order(const BenchOptions& options) {
+  for (const tutti_type type : pick_types(options.type))
+    for (const Operator op : pick_operators(options.op))
+      if (applies_to(op, type) && depends_on_order(type, op)) return true;
+  return false;
+}
+
 std::vector<Task> plan_sweep(const BenchOptions& options, int ranks, int ranks_here) {
   Task task = pick_operation(options.operation);
   task.ranks = ranks;

@@ -29,6 +29,7 @@ Json needs_of(const Pick& pick, const Scenario& scenario) {
           {"rounds", pick.geometry.rounds()},
           {"piece_bytes", pick.geometry.piece_bytes},
           {"reproducible_order", sums ? Json(outline.keeps_order) : Json()},
+          {"needs_exact_reduction", pick.needs_exact_reduction},
           {"works_in_place", pick.rival.plans.works_in_place},
           {"takes_uneven_counts", !outline.needs_even_counts && !meaning_of(outline.collective).sliceable()},
           {"shared_scratch_bytes", outline.cells * pick.geometry.cell_bytes},

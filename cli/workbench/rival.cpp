@@ -112,6 +112,8 @@ Pick pick_for(const Scenario& scenario) {
       scenario.blueprint
           ? std::make_shared<const ProvedPlan>(ProvedPlan::prove(*scenario.blueprint, topology))
           : nullptr;
+  if (proved && depends_on_order(scenario.demand))
+    if (const std::optional<Refutation>& fault = proved->order_fault()) throw Refuted(*fault);
   if (proved) selector->adopt(proved);
 
   const Selection& selection = selector->select(scenario.demand, scenario.sizes.longest());
@@ -125,7 +127,7 @@ Pick pick_for(const Scenario& scenario) {
                 *proved->on(own),
                 traffic_of(Lowering(proved->schedule(), own, topology), scenario.sizes.widening)};
     if (!is_adopted) refute_named(scenario, proved->name(), obstacle_to(rival, scenario));
-    return {std::move(rival), choice.geometry, selection.authority};
+    return {std::move(rival), choice.geometry, selection.authority, proved->order_fault().has_value()};
   }
   if (!named.is_open() && (selection.authority != Authority::setting || route != named.route.value_or(route)))
     refute_named(scenario, named);

@@ -33,6 +33,8 @@ struct Pick {
   Rival rival;
   core::Geometry geometry;
   core::Authority authority;
+  // Ranks sum in different orders.
+  bool needs_exact_reduction = false;
 };
 
 // A plan file is proved first. Throws Refuted for that, and for a named algorithm that cannot serve the call.

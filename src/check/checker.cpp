@@ -26,11 +26,12 @@ bool laps_differ(std::span<const Plan> plans) {
 
 // A rank that gets the same from its peers in both runs cannot tell which of them work in place, so the
 // two runs stand for every mixture.
-void prove_lap(std::span<const Plan> plans, const Cluster& cluster, std::span<const Plan> in_place, int lap) {
+void prove_lap(std::span<const Plan> plans, const Cluster& cluster, std::span<const Plan> in_place, int lap,
+               Exactness exactness) {
   Expressions expressions(cluster.ranks());
-  const Imports separate = run_symbolically({plans, lap, false}, cluster, expressions);
+  const Imports separate = run_symbolically({plans, lap, false, exactness}, cluster, expressions);
   if (in_place.empty()) return;
-  const Trial trial{in_place, lap, true};
+  const Trial trial{in_place, lap, true, exactness};
   const Imports shared = run_symbolically(trial, cluster, expressions);
   for (int rank = 0; rank < cluster.ranks(); ++rank)
     if (shared[rank] != separate[rank])
@@ -40,15 +41,16 @@ void prove_lap(std::span<const Plan> plans, const Cluster& cluster, std::span<co
 }  // namespace
 
 std::optional<Refutation> refute(std::span<const Plan> plans, const Topology& topology,
-                                 std::span<const Plan> in_place) {
+                                 std::span<const Plan> in_place, Exactness exactness) {
   const Outline outline = plans.empty() ? Outline{} : plans.front().outline;
   if (auto refutation = refute_each(plans, outline, topology)) return refutation;
   const bool has_variant = !in_place.empty() && in_place.data() != plans.data();
   if (auto refutation = has_variant ? refute_each(in_place, outline, topology) : std::nullopt)
     return refutation;
   try {
-    prove_lap(plans, topology.cluster, in_place, 0);
-    if (laps_differ(plans) || laps_differ(in_place)) prove_lap(plans, topology.cluster, in_place, 1);
+    prove_lap(plans, topology.cluster, in_place, 0, exactness);
+    if (laps_differ(plans) || laps_differ(in_place))
+      prove_lap(plans, topology.cluster, in_place, 1, exactness);
   } catch (const Refutation& refutation) {
     return refutation;
   }

@@ -15,10 +15,14 @@
 
 namespace tutti::core {
 
+// An exact reduction gives the same result on all ranks even if they combine its operands in different
+// orders.
+enum class Exactness : std::uint8_t { rounded, exact };
+
 // `plans` and `in_place` are indexed by rank. A rank whose input and output share memory runs its entry of
 // `in_place`, which may be `plans` again, or empty if none may. The proof covers both laps and any mixture
 // of the two kinds of rank.
 std::optional<Refutation> refute(std::span<const Plan> plans, const Topology& topology,
-                                 std::span<const Plan> in_place);
+                                 std::span<const Plan> in_place, Exactness exactness = Exactness::rounded);
 
 }  // namespace tutti::core

@@ -180,7 +180,7 @@ Imports Dataflow::check_results(const Cluster& cluster) && {
     keeps_order &= sum == fixed;
     if (outline_.keeps_order && !keeps_order)
       trial_.refute(Property::order, describe(place) + " is not summed in the fixed order", place);
-    if (outline_.collective == Collective::all_reduce &&
+    if (outline_.collective == Collective::all_reduce && trial_.exactness == Exactness::rounded &&
         sum != memory_.contents(output(0, place.block, place.piece)).ranks)
       trial_.refute(Property::order, describe(place) + " is summed in another order than on rank 0", place);
   });

@@ -54,8 +54,9 @@ Plans plans_of_all(const Lowering& lowering) {
       lowering.works_in_place()};
 }
 
-std::optional<Refutation> refute(const Plans& plans) {
-  if (auto refutation = refute(plans.separate, plans.topology, plans.in_place())) return refutation;
+std::optional<Refutation> refute(const Plans& plans, Exactness exactness) {
+  if (auto refutation = refute(plans.separate, plans.topology, plans.in_place(), exactness))
+    return refutation;
   return refute_geometry(plans.outline(), plans.topology);
 }
 

@@ -24,6 +24,6 @@ Plans plans_of_all(const Lowering& lowering);
 Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
 
 // Checks the steps, and that their cells and spares fit the staging memory, however large it is.
-std::optional<Refutation> refute(const Plans& plans);
+std::optional<Refutation> refute(const Plans& plans, Exactness exactness = Exactness::rounded);
 
 }  // namespace tutti::core

@@ -1,6 +1,9 @@
 #include "check/proved_plan.hpp"
 
+#include <utility>
+
 #include "base/document.hpp"
+#include "base/text.hpp"
 #include "check/msccl_run.hpp"
 #include "plan/lowering.hpp"
 #include "plan/plan_file.hpp"
@@ -23,10 +26,25 @@ Blueprint import_msccl(const MscclProgram& program) {
   return kept;
 }
 
+std::optional<Refutation> refute_with_or_without_copy(Plans& plans, Exactness exactness,
+                                                      const Blueprint& blueprint) {
+  std::optional<Refutation> refutation = refute(plans, exactness);
+  // A plan that is right only with separate buffers gets a copy of the input instead.
+  if (refutation && plans.works_in_place) {
+    plans.works_in_place = false;
+    refutation = refute(plans, exactness);
+    plans.works_in_place = refutation.has_value();
+  }
+  if (const auto maker =
+          refutation && refutation->place ? blueprint.name_maker_of(*refutation->place) : std::nullopt)
+    refutation->steps.push_back(fmt::format("the plan makes this output at {}", *maker));
+  return refutation;
+}
+
 }  // namespace
 
 Blueprint load_blueprint(const std::string& file) {
-  const std::string origin = fmt::format("the plan '{}'", file);
+  const std::string origin = fmt::format("the plan '{}'", printable(file));
   const std::string text = read_document(file, origin, kMaxPlanFileBytes);
   if (text[text.find_first_not_of(" \t\r\n")] == '<') return import_msccl(read_msccl(text, origin));
   return blueprint_from_json(JsonValue::parse(text, origin));
@@ -41,16 +59,15 @@ ProvedPlan ProvedPlan::prove(const Blueprint& blueprint, const Topology& topolog
   for (const Route route : {Route::staged, Route::line, Route::window}) {
     if (!Lowering::supports(proved.schedule_, route, topology)) continue;
     Plans plans = lower_for_all(proved.schedule_, route, topology);
-    std::optional<Refutation> refutation = refute(plans);
-    // A plan that is right only with separate buffers gets a copy of the input instead.
-    if (refutation && std::exchange(plans.works_in_place, false)) refutation = refute(plans);
-    if (!refutation) {
+    auto refutation = refute_with_or_without_copy(
+        plans, proved.order_fault_ ? Exactness::exact : Exactness::rounded, blueprint);
+    if (refutation && refutation->property == Property::order && route == Route::staged)
+      proved.order_fault_ =
+          std::exchange(refutation, refute_with_or_without_copy(plans, Exactness::exact, blueprint));
+    if (!refutation)
       proved.by_route_[static_cast<std::size_t>(route)] = std::move(plans);
-    } else if (route == Route::staged) {
-      if (const auto maker = refutation->place ? blueprint.name_maker_of(*refutation->place) : std::nullopt)
-        refutation->steps.push_back(fmt::format("the plan makes this output at {}", *maker));
+    else if (route == Route::staged)
       throw Refuted(std::move(*refutation));
-    }
   }
   return proved;
 }

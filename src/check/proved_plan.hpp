@@ -22,6 +22,8 @@ class ProvedPlan {
     const std::optional<Plans>& plans = by_route_[static_cast<std::size_t>(route)];
     return plans ? &*plans : nullptr;
   }
+  // Set if ranks sum in different orders, so that it serves only exact reductions.
+  const std::optional<Refutation>& order_fault() const { return order_fault_; }
   // Whether the proof holds there too.
   bool suits(const Topology& topology) const;
 
@@ -33,6 +35,7 @@ class ProvedPlan {
   std::uint64_t hash_;
   Schedule schedule_;
   std::array<std::optional<Plans>, kRoutes.size()> by_route_;
+  std::optional<Refutation> order_fault_;
 };
 
 }  // namespace tutti::core

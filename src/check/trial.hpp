@@ -18,6 +18,7 @@ struct Trial {
   std::span<const Plan> plans;
   int lap;
   bool in_place;
+  Exactness exactness;
 
   const Outline& outline() const { return plans.front().outline; }
   const Step& step(Access access) const { return plans[access.rank].steps[access.step]; }

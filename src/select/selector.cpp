@@ -148,10 +148,21 @@ void Selector::explain_disobedience(Demand demand, Wish wish) {
                name);
 }
 
+bool Selector::serves(const ProvedPlan& adopted, Demand demand) {
+  if (!adopted.order_fault() || !depends_on_order(demand)) return true;
+  if (rank_ == 0 && !std::exchange(warned_of_plan_, true))
+    log_.write(LogLevel::warn,
+               "the plan '{}' sums in another order on each rank, so it serves only integers, min and max; "
+               "other calls get a built-in plan",
+               adopted.name());
+  return false;
+}
+
 Selection Selector::choose(Demand demand, std::size_t bytes) {
   Selection selection;
   Wish heard{};
   for (const Wish wish : wishes(demand, bytes)) {
+    if (wish.adopted != nullptr && !serves(*wish.adopted, demand)) continue;
     heard = wish;
     selection.staged = cheapest(demand, bytes, Memory::any, wish);
     if (selection.staged.plan != nullptr) break;

@@ -127,6 +127,7 @@ class Selector {
   void lower(Entrant& entrant, Demand demand, std::size_t bytes) const;
   Entrant entrant_for(const ProvedPlan& adopted, Demand demand) const;
   void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
+  bool serves(const ProvedPlan& adopted, Demand demand);
   void explain_disobedience(Demand demand, Wish wish);
 
   const Topology& topology_;
@@ -137,6 +138,7 @@ class Selector {
   Log log_;
   bool warned_ = false;
   std::function<void(Collective)> lost_order_notice_;
+  bool warned_of_plan_ = false;
   std::optional<Tuning> tuning_;
   // By collective and root.
   std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;

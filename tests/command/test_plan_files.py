@@ -23,6 +23,32 @@ def edited(text, old, new):
     return text.replace(old, new, 1)
 
 
+def test_order_is_refuted_only_where_it_can_change_the_result():
+    inputs = [{"id": rank, "rank": rank, "input": 0} for rank in range(3)]
+    sums = [
+        {"rank": rank, "reduce": [rank, (rank + 2) % 3, (rank + 1) % 3], "output": 0} for rank in range(3)
+    ]
+    plan = {"version": 1, "collective": "all_reduce", "ranks": 3, "steps": inputs + sums}
+    for flags in ("-d int8 -o avg", "-d uint64 -o xor", "-d int32 -o prod --hosts 2+1", "-d half -o min"):
+        assert "serves only integers, min and max" in checked(json.dumps(plan), 0, flags)
+    assert "values : 0 OK" in shell("tutti bench --plan ./plan -d int8 -o avg -e 1K -f 32").stdout
+    assert "another order" in shell("tutti bench --plan ./plan -e 1K", 1).stderr
+    for flags in ("", "-d double -o prod", "-d bfloat16 -o avg"):
+        assert "error[order]" in checked(json.dumps(plan), 1, flags)
+    sums[2]["reduce"] = [2, 1, 1]
+    assert "error[result]" in checked(json.dumps(plan), 1, "-d int32")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_names_print_as_written_but_for_controls(encoding):
+    name = "Кольцо 环 ü 🙂"
+    assert f" {name}/" in checked(re.sub(r'name="[^"]*"', f'name="{name}"', PAIR_XML), encoding=encoding)
+    for given, shown in [(name, name), ("环" * 65, "环" * 64 + "..."), ("a\x1b\x9b\n\u202eb", "a????b")]:
+        text = json.dumps({**json.loads(PAIR_JSON), "name": given}, ensure_ascii=False)
+        assert f" {shown}/" in checked(text, encoding=encoding)
+        assert json.loads(checked(text, 0, "--json", encoding))["plan"].startswith(shown)
+
+
 def random_all_reduce(dice):
     """A plan that is right, or has one fault, and whether a count of its operands finds it right."""
     ranks, chunks = dice.randint(2, 5), dice.randint(1, 2)
