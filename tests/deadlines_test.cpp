@@ -79,6 +79,22 @@ TEST(MessagesPostedEarly, TimeOutHoweverTheyAreWaitedFor) {
       });
 }
 
+TEST(MessagesPostedEarly, FailAloneIfTheirPeerLeavesInGoodOrder) {
+  on_ranks(3, [](Comm& comm) {
+    const Stream stream = Stream::unordered();
+    Words data = words_of(comm.rank(), 3);
+    comm.barrier();
+    if (comm.rank() == 2) comm.recv(data, 0);
+    if (comm.rank() != 0) return;
+    Words never(1);
+    for (const Request& request : {comm.on(stream).recv(never, 1), comm.on(stream).wait_signal(1)})
+      expect_error(
+          TUTTI_PEER_LOST, {"rank 1", "destroyed"}, [&] { eventually([&] { return request.test(); }); }, 10s);
+    comm.send(data, 2);
+    EXPECT_EQ(comm.status(), TUTTI_OK);
+  });
+}
+
 TEST(StreamsUnordered, KeepADeadlineBesideWorkThatNeverPauses) {
   const std::vector<Comm> stuck = Comm::create_all(2, {.timeout_seconds = kTimeout});
   const std::vector<Comm> busy = Comm::create_all(1);

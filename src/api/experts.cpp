@@ -44,9 +44,15 @@ void refuse_groups() {
          "dispatch and combine cannot be grouped; call all send halves, and then all receives");
 }
 
+moe::Exchange& own(moe::Exchange& exchange) {
+  if (exchange.inherited())
+    fail(TUTTI_INVALID_ARGUMENT, "the exchange belongs to the parent of this forked process; make a new one");
+  return exchange;
+}
+
 moe::Exchange& exchange_of(const tutti_moe_batch* batch) {
   refuse_groups();
-  return *batch_of(batch).exchange;
+  return own(*batch_of(batch).exchange);
 }
 
 void send_tokens(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens* given, bool whole) {
@@ -54,8 +60,8 @@ void send_tokens(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens
   refuse_groups();
   const tutti_moe_tokens tokens = read_whole(given, "tokens");
   handle = reinterpret_cast<tutti_moe_batch*>(
-      &require(moe, "moe")
-           .state->send_tokens(tokens, reinterpret_cast<const moe::Batch*>(tokens.like), whole));
+      &own(*require(moe, "moe").state)
+           .send_tokens(tokens, reinterpret_cast<const moe::Batch*>(tokens.like), whole));
 }
 
 }  // namespace
@@ -63,10 +69,12 @@ void send_tokens(tutti_moe* moe, tutti_moe_batch** batch, const tutti_moe_tokens
 tutti_status tutti_moe_create(tutti_moe** moe, tutti_comm* comm, const tutti_moe_config* config) {
   return guard([&] {
     const auto deliver = deliverer_to(moe);
-    const auto& state = require(comm, "comm").state;
-    run_or_group(state, std::make_unique<WindowRegistration>(
-                            *state, moe::Exchange::prepare(state, read_whole(config, "config"),
-                                                           std::make_shared<moe::Porter>(), deliver)));
+    const auto& state = require_own(comm).state;
+    state->health.share_shortage([&] {
+      run_or_group(state, std::make_unique<WindowRegistration>(
+                              *state, moe::Exchange::prepare(state, read_whole(config, "config"),
+                                                             std::make_shared<moe::Porter>(), deliver)));
+    });
   });
 }
 
@@ -74,15 +82,18 @@ tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm, const tutt
                                    tutti_stream* stream) {
   return guard([&] {
     const auto deliver = deliverer_to(moe);
-    const auto& state = require(comm, "comm").state;
+    const auto& state = require_own(comm).state;
     const cuda::Queue queue = destination_of(require(stream, "stream"), nullptr).queue;
-    run_or_group(state, cuda::make_exchange(state, read_whole(config, "config"), queue, deliver));
+    state->health.share_shortage([&] {
+      run_or_group(state, cuda::make_exchange(state, read_whole(config, "config"), queue, deliver));
+    });
   });
 }
 
 tutti_status tutti_moe_destroy(tutti_moe* moe) {
   return guard([&] {
-    const cuda::Sweeper sweeper(moe != nullptr && !moe->state->site().porter->works_on_host());
+    if (moe == nullptr || moe->state->inherited()) return;
+    const cuda::Sweeper sweeper(!moe->state->site().porter->works_on_host());
     delete moe;
   });
 }
@@ -98,7 +109,7 @@ tutti_status tutti_moe_local_experts(const tutti_moe* moe, int rank, const int**
 
 tutti_status tutti_moe_load(tutti_moe* moe, uint64_t* choices, int reset) {
   return guard([&] {
-    moe::Exchange& exchange = *require(moe, "moe").state;
+    moe::Exchange& exchange = own(*require(moe, "moe").state);
     exchange.read_load(std::span(&require(choices, "choices"), exchange.shape().experts), reset != 0);
   });
 }
@@ -134,7 +145,8 @@ tutti_status tutti_moe_batch_outputs(tutti_moe_batch* batch, void** rows) {
 
 tutti_status tutti_moe_batch_destroy(tutti_moe_batch* batch) {
   return guard([&] {
-    if (batch != nullptr) moe::Exchange::give_back(*reinterpret_cast<moe::Batch*>(batch));
+    if (batch != nullptr && !batch_of(batch).exchange->inherited())
+      moe::Exchange::give_back(*reinterpret_cast<moe::Batch*>(batch));
   });
 }
 

@@ -90,6 +90,5 @@ tutti_status tutti_proved_plan_destroy(tutti_proved_plan* proved) {
 }
 
 tutti_status tutti_comm_use_plan(tutti_comm* comm, const tutti_proved_plan* proved) {
-  return guard(
-      [&] { adopt_plan(*require(comm, "comm").state, proved == nullptr ? nullptr : proved->proof); });
+  return guard([&] { adopt_plan(*require_own(comm).state, proved == nullptr ? nullptr : proved->proof); });
 }

@@ -21,6 +21,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
   const Site& site() const { return site_; }
   const Shape& shape() const { return site_.shape; }
+  // A forked child must neither use nor destroy it.
+  bool inherited() const { return mark_.inherited(); }
   void read_load(std::span<std::uint64_t> choices, bool reset);
 
   // `whole` also receives it. The caller holds the batch until it gives it back.
@@ -67,6 +69,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   void finish_combine(Communicator& comm, const Batch& batch);
 
   const std::weak_ptr<Communicator> comm_;
+  const ProcessMark mark_;
   const Site site_;
   const ExchangePlan plan_;
 

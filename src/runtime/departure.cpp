@@ -35,15 +35,16 @@ class Delivery final : public Call {
     // A frozen peer must not make the others wait for this rank. libfabric would lose what it still holds.
     if (is_exit_ && stalled > kTimeForNews / 2 && !network.uses_fabric())
       comm_.membership.leave(Presence::exited);
-    const Seconds timeout = comm_.health.timeout();
-    if (const std::vector<int> peers = stalled > timeout ? network.flush() : std::vector<int>();
-        !peers.empty())
-      comm_.health.publish(
-          {TUTTI_TIMEOUT,
-           fmt::format(
-               "rank {} has waited {} to deliver what it sent last: {} {} silent, so frozen or cut off",
-               comm_.rank, comm_.health.describe(timeout), comm_.membership.name(peers),
-               peers.size() == 1 ? "is" : "are")});
+    // In a job that is failing, the silent rank has been waited for once already.
+    const bool is_failing = stalled > kTimeForNews && comm_.health.noticeboard().has_seen_failure();
+    if (!is_failing && stalled <= comm_.health.timeout()) return;
+    const std::vector<int> peers = network.flush();
+    if (peers.empty()) return;
+    comm_.health.publish(
+        {TUTTI_TIMEOUT,
+         fmt::format(
+             "rank {} has waited {:.1f} s to deliver what it sent last: {} {} silent, so frozen or cut off",
+             comm_.rank, stalled.count(), comm_.membership.name(peers), peers.size() == 1 ? "is" : "are")});
   }
 
  private:

@@ -133,6 +133,14 @@ void Health::report_loss(int peer, const std::string& fate) {
                     calls_.last_word_on(peer, "its", membership_.is_settled(peer)))});
 }
 
+void Health::report_loss(const std::string& fate, const std::string& call, bool may_fail_alone) {
+  const Error error(TUTTI_PEER_LOST,
+                    fmt::format("{} while rank {} needed it for {}", fate, membership_.rank(), call));
+  for (int peer = 0; peer < membership_.ranks(); ++peer) may_fail_alone &= !membership_.has_failed(peer);
+  if (may_fail_alone) throw Error(error);
+  fail(error);
+}
+
 void Health::inspect_collective(Seconds stalled, std::uint64_t round) {
   inspect(stalled);
   const Segment& segment = membership_.segment();

@@ -78,6 +78,10 @@ class Health {
   // For a collective.
   [[noreturn]] void report_loss(int peer, const std::string& fate);
 
+  // Ends a call that needs one peer, which is gone. One that `may_fail_alone` does so if all have left in
+  // good order.
+  [[noreturn]] void report_loss(const std::string& fate, const std::string& call, bool may_fail_alone);
+
   [[noreturn]] void time_out(const std::string& call, Seconds timeout, const Finding& finding);
   // Who holds up this rank's latest collective.
   std::string blame();

@@ -93,8 +93,7 @@ Holdup MessageCall::holdup() const {
 }
 
 void MessageCall::report_loss(const std::string& fate) {
-  comm_.health.fail({TUTTI_PEER_LOST,
-                     fmt::format("{} while rank {} needed it for {}", fate, comm_.rank, seen_.describe())});
+  comm_.health.report_loss(fate, describe(), posted_ && vigil_.is_only_posted());
 }
 
 void MessageCall::inspect(Seconds stalled) {

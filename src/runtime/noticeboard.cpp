@@ -103,6 +103,11 @@ void Noticeboard::post_setback(const Error& error) {
   note_failure(error);
 }
 
+bool Noticeboard::has_seen_failure() const {
+  const std::lock_guard lock(process_mutex());
+  return !failure_.empty();
+}
+
 void Noticeboard::close() {
   const std::lock_guard lock(process_mutex());
   if (holder_ != 0) pin_failure();

@@ -32,8 +32,7 @@ void PeerWait::inspect(Seconds stalled) try {
     // What a peer did before it left still counts.
     if (const auto fate = loss_of(peer, stalled); fate && std::ranges::count(awaited(), peer) != 0) {
       health.audit();
-      health.fail(
-          {TUTTI_PEER_LOST, fmt::format("{} while rank {} needed it for {}", *fate, comm_.rank, describe())});
+      comm_.health.report_loss(*fate, describe(), vigil_.is_only_posted());
     }
     if (!is_near(peer)) traffic += comm_.portal.with(peer, std::mem_fn(&WindowLink::moved));
   }
@@ -42,6 +41,7 @@ void PeerWait::inspect(Seconds stalled) try {
     vigil_.keep(health, stalled - quiet_since_, std::max(least_timeout_, health.timeout()),
                 [&] { return holdup(peers); });
 } catch (...) {
+  if (vigil_.is_only_posted() && current_error().status() == TUTTI_PEER_LOST) throw;
   comm_.health.fail(current_error());
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "base/wait.hpp"
 #include "runtime/health.hpp"
 
 namespace tutti::core {
@@ -21,6 +22,11 @@ class Vigil {
       stall_->noticeboard->withdraw(stall_->id);
   }
 
+  // Whether the call is such a one, and no thread waits for it. If its peer leaves in good order, it then
+  // fails alone: other ranks may still be finishing their last calls.
+  bool is_only_posted() const {
+    return deadline_ == Deadline::while_awaited && awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread;
+  }
   // For every inspection. Short waits cost nothing.
   void keep(Health& health, Seconds stalled, Seconds timeout, const std::function<Holdup()>& holdup);
 
