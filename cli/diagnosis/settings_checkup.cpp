@@ -48,13 +48,9 @@ void drop_malformed(Checkup& checkup) {
 }
 
 std::string effect_of_unknown(Checkup& checkup, const std::string& variable) {
-  const std::string_view meant = likely_meant(variable);
-  // RCCL_ALGO is no slip of the finger, but it is not read either.
-  if (!meant.empty())
-    checkup.faults.push_back(fmt::format("{} is not read; did you mean {}?", variable, meant));
-  if (meant.empty() && variable.starts_with("TUTTI_"))
-    checkup.faults.push_back(fmt::format("{} is no setting; `tutti --help` lists them", variable));
-  return meant.empty() && !has_our_prefix(variable) ? "" : "not read";
+  const std::string misspelling = misspelling_in(variable);
+  if (!misspelling.empty()) checkup.faults.push_back(misspelling);
+  return misspelling.empty() && !has_our_prefix(variable) ? "" : "not read";
 }
 
 std::string effect_of_setting(Checkup& checkup, const core::Settings& settings,

@@ -1,5 +1,6 @@
 #include "diagnosis/variables.hpp"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,9 +12,9 @@ namespace tutti::cli {
 namespace {
 
 constexpr std::array<std::string_view, 5> kOurPrefixes{"TUTTI_", "NCCL_", "RCCL_", "HCCL_", "GLOO_"};
-constexpr std::array<std::string_view, 7> kReadElsewhere{
-    "TUTTI_RANK",         "TUTTI_WORLD_SIZE",   "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB",
-    "TUTTI_HOST_DEVICES", "TUTTI_REPLACE_GLOO", "NCCL_COMM_BLOCKING"};
+constexpr auto kReadElsewhere = std::to_array<std::string_view>(
+    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", "TUTTI_HOST_DEVICES",
+     "TUTTI_REPLACE_GLOO", "TUTTI_REPORT_TO", "NCCL_ALGO", "NCCL_COMM_BLOCKING"});
 
 // Levenshtein's.
 std::size_t distance_between(const std::string& one, const std::string& other) {
@@ -45,6 +46,7 @@ bool has_our_prefix(std::string_view variable) {
 }
 
 const core::SettingInfo* setting_behind(std::string_view variable) {
+  if (is_read_elsewhere(variable)) return nullptr;
   for (const core::SettingInfo& setting : core::setting_table())
     if (setting.variable == variable ||
         std::ranges::count(setting.aliases, variable, &core::SettingAlias::variable) != 0)
@@ -73,6 +75,15 @@ std::string_view likely_meant(std::string_view variable) {
   };
   const std::string_view nearest = std::ranges::min(known, {}, distance);
   return distance(nearest) <= (variable.starts_with("TUTTI_") ? 3 : 2) ? nearest : "";
+}
+
+std::string misspelling_in(std::string_view variable) {
+  if (setting_behind(variable) != nullptr || is_read_elsewhere(variable)) return "";
+  // RCCL_ALGO is no slip of the finger, but it is not read either.
+  if (const std::string_view meant = likely_meant(variable); !meant.empty())
+    return fmt::format("{} is not read; did you mean {}?", variable, meant);
+  return variable.starts_with("TUTTI_") ? fmt::format("{} is no setting; `tutti --help` lists them", variable)
+                                        : "";
 }
 
 }  // namespace tutti::cli

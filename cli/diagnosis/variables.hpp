@@ -23,5 +23,7 @@ core::Translation translate(const core::SettingInfo& setting, std::string_view v
 bool is_read_elsewhere(std::string_view variable);
 // The variable that is read and differs least, if it differs little. Otherwise empty.
 std::string_view likely_meant(std::string_view variable);
+// What to tell the user about a variable that looks like one of ours, but is not read. Otherwise empty.
+std::string misspelling_in(std::string_view variable);
 
 }  // namespace tutti::cli

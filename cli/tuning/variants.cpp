@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "diagnosis/variables.hpp"
 #include "tuning/shell_words.hpp"
 
 namespace tutti::cli {
@@ -31,6 +32,8 @@ std::pair<std::string, std::string> assignment_in(const std::string& text, const
   if (name.empty() || name == text || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ||
       !std::ranges::all_of(name, is_plain))
     core::fail(TUTTI_INVALID_ARGUMENT, "{} has '{}'; write NAME=VALUE, with a variable's name", flag, text);
+  if (const std::string misspelling = misspelling_in(name); !misspelling.empty())
+    core::fail(TUTTI_INVALID_ARGUMENT, "{} has '{}', but {}", flag, text, misspelling);
   return {name, text.substr(name.size() + 1)};
 }
 
