@@ -22,14 +22,17 @@ tutti_layer(select USES check
           tuning.cpp)
 tutti_layer(transport USES plan
   SOURCES address.cpp call_log.cpp card.cpp charter.cpp conversation.cpp envoy.cpp gathering.cpp gossip.cpp handover.cpp
-          interfaces.cpp invitation.cpp launcher.cpp launcher_report.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
+          interfaces.cpp invitation.cpp launch/channel.cpp launch/connection.cpp launch/detection.cpp
+          launch/identity.cpp launch/pmi.cpp launch/pmix.cpp launch/torch_store.cpp
+          launcher.cpp launcher_report.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
           rank_table.cpp reception.cpp rendezvous.cpp roster.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
           tcp/dial.cpp tcp/door.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
-          trail.cpp)
+          trail.cpp
+  LINKS ${CMAKE_DL_LIBS})
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp departure.cpp executor.cpp
           health.cpp inquest.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp negotiation.cpp
-          noticeboard.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
+          noticeboard.cpp order_notice.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
           rangefinder.cpp recovery.cpp stream.cpp subgroups.cpp trace.cpp user_operators.cpp vigil.cpp
           window_calls.cpp window_link.cpp window_table.cpp work_queue.cpp)
 tutti_layer(moe USES runtime
@@ -39,13 +42,13 @@ tutti_layer(cuda USES moe
           message.cpp peer_memory.cpp porter.cpp queue.cpp relay.cpp watch.cpp
   LINKS ${CMAKE_DL_LIBS})
 tutti_layer(api USES cuda
-  SOURCES collectives.cpp communicators.cpp devices.cpp experts.cpp groups.cpp library.cpp memory.cpp messages.cpp
+  SOURCES collectives.cpp communicators.cpp devices.cpp experts.cpp groups.cpp joining.cpp
+          library.cpp memory.cpp messages.cpp
           one_sided.cpp operators.cpp plans.cpp recovery.cpp streams.cpp subgroups.cpp)
 
 if(TUTTI_WITH_LIBFABRIC)
   set(fabric_sources carrier.cpp endpoint.cpp fabric_link.cpp hub.cpp inbox.cpp library.cpp)
   target_include_directories(tutti_transport SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
-  target_link_libraries(tutti_transport PRIVATE ${CMAKE_DL_LIBS})
 else()
   set(fabric_sources absent.cpp inbox.cpp)
 endif()

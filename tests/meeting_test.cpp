@@ -134,7 +134,7 @@ TEST(Meeting, TellsEveryHostOfADisagreement) {
                   [](const Id& id, int index) { Comm(id, std::min(index, 1), 3, on_host(index)); });
   for (const auto& [variable, value] :
        std::vector<std::pair<const char*, const char*>>{{"HCCL_BUFFSIZE", "2"},
-                                                        {"NCCL_ALGO", "Ring"},
+                                                        {"HCCL_ALGO", "level0:ring"},
                                                         {"TUTTI_TRANSPORT", "tcp"},
                                                         {"TUTTI_REPRODUCIBLE", "0"}}) {
     expect_all_told({variable, "on rank 2"}, [&, name = variable, text = value](const Id& id, int index) {

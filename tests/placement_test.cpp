@@ -10,7 +10,8 @@ using namespace core;
 Placement place(Variables variables, Variables more = {}) {
   more.merge(variables);
   const Environment environment(more);
-  return placement_from_environment(load_settings(nullptr));
+  return placement_from_environment(load_settings(nullptr),
+                                    [](ChannelKind) -> JobSize { throw ChannelUnavailable("no launcher"); });
 }
 
 Variables master() { return {{"MASTER_ADDR", "127.0.0.2"}, {"MASTER_PORT", "29500"}}; }
@@ -21,7 +22,7 @@ Variables torchrun(const char* local) {
   return {{"RANK", "1"}, {"WORLD_SIZE", "4"}, {"LOCAL_WORLD_SIZE", local}};
 }
 
-std::vector<Variables> launchers(bool spanning) {
+std::vector<Variables> all_launchers(bool spanning) {
   const char* local = spanning ? "2" : "4";
   const char* nodes = spanning ? "2" : "1";
   return {
@@ -43,7 +44,7 @@ Placement place_by_table(const std::string& table, const Variables& more = {}) {
 }
 
 TEST(Placement, NeedsNoMeetingOnOneHost) {
-  std::vector<Variables> all = launchers(false);
+  std::vector<Variables> all = all_launchers(false);
   all.push_back(tutti_run("4"));
   for (const Variables& launcher : all) {
     const Placement placement = place(launcher, master());
@@ -55,14 +56,14 @@ TEST(Placement, NeedsNoMeetingOnOneHost) {
   EXPECT_EQ(place({}).job, "");
 }
 
-TEST(Placement, MeetsAboveTheMasterPortOrNamesTheVariable) {
-  for (const Variables& launcher : launchers(true)) {
+TEST(Placement, MeetsAtTheMasterPortOrNamesTheVariable) {
+  for (const Variables& launcher : all_launchers(true)) {
     const Placement placement = place(launcher, master());
     EXPECT_TRUE(placement.spans_hosts);
-    EXPECT_EQ(placement.meeting, "127.0.0.2:29501");
+    EXPECT_EQ(placement.meeting, "127.0.0.2:29500");
     expect_refused({"spans hosts", "TUTTI_MEETING"}, [&] { place(launcher); });
   }
-  EXPECT_EQ(place(tutti_run("2"), master()).meeting, "127.0.0.2:29501");
+  EXPECT_EQ(place(tutti_run("2"), master()).meeting, "127.0.0.2:29500");
   expect_refused({"TUTTI_LOCAL_WORLD_SIZE is 2", "TUTTI_MEETING"}, [] { place(tutti_run("2")); });
 }
 
@@ -70,26 +71,101 @@ TEST(Placement, ChecksTheMasterAndPrefersTheSetting) {
   const auto meeting = [](const char* host, const char* port) {
     return place(torchrun("2"), {{"MASTER_ADDR", host}, {"MASTER_PORT", port}}).meeting;
   };
-  EXPECT_EQ(meeting("::1", "7"), "[::1]:8");
-  EXPECT_EQ(meeting("[::1]", "7"), "[::1]:8");
-  expect_refused({"MASTER_PORT is '65535'"}, [&] { meeting("::1", "65535"); });
+  EXPECT_EQ(meeting("::1", "7"), "[::1]:7");
+  EXPECT_EQ(meeting("[::1]", "7"), "[::1]:7");
+  EXPECT_EQ(place(torchrun("2"), {{"MASTER_ADDR", "::1"}, {"MASTER_PORT", "65534"}}).spare_ports, 1);
+  expect_refused({"MASTER_PORT is '65536'"}, [&] { meeting("::1", "65536"); });
   expect_refused({"MASTER_ADDR is 'localhost:7'"}, [&] { meeting("localhost:7", "7"); });
 
   Variables both = master();
-  both["NCCL_COMM_ID"] = "localhost:5";
+  both["TUTTI_MEETING"] = "localhost:5";
   EXPECT_EQ(place(torchrun("2"), both).meeting, "localhost:5");
-  EXPECT_EQ(place(torchrun("2"), both).meeting_source, "NCCL_COMM_ID");
+}
+
+TEST(Placement, TurnsToLeftoverAddressesLast) {
+  Variables leftover{{"NCCL_COMM_ID", "localhost:5"}};
+  EXPECT_EQ(place(torchrun("2"), leftover).meeting_source, "NCCL_COMM_ID");
+  EXPECT_EQ(place(torchrun("4"), leftover).meeting, "");
+  EXPECT_EQ(place_by_table(two_servers(R"("server_id": "127.0.0.2")"), leftover).meeting, "127.0.0.2:60000");
+  leftover.merge(master());
+  EXPECT_EQ(place(torchrun("2"), leftover).meeting, "127.0.0.2:29500");
+  EXPECT_EQ(place(torchrun(""), {{"MASTER_ADDR", "a:b"}, {"MASTER_PORT", "7"}}).meeting, "");
+}
+
+TEST(Placement, MeetsAtTheFirstNodeOfASlurmStep) {
+  for (const auto& [list, host] :
+       Variables{{"n7", "n7:"}, {"a,b", "a:"}, {"r[1-2]n[03,07],b", "r1n03:"}, {"n[09-11]", "n09:"}})
+    EXPECT_THAT(place(all_launchers(true).back(), {{"SLURM_STEP_NODELIST", list}}).meeting,
+                testing::StartsWith(host));
+}
+
+Variables slurm_step(const char* tasks) {
+  return {
+      {"SLURM_JOB_ID", "7"}, {"SLURM_STEP_ID", "0"}, {"SLURM_PROCID", "0"}, {"SLURM_STEP_NUM_TASKS", tasks}};
+}
+
+TEST(Placement, RefusesToRunAloneBesidePeers) {
+  const std::map<std::string, Variables> signs{
+      {"PMI_ID is 1", {{"PMI_ID", "1"}}},
+      {"MPI_LOCALNRANKS is 2", {{"PMI_ID", "0"}, {"MPI_LOCALNRANKS", "2"}}},
+      {"PMIX_RANK is 2", {{"PMIX_RANK", "2"}}},
+      {"PALS_RANKID is 3", {{"PALS_RANKID", "3"}}},
+      {"PALS_LOCAL_SIZE is 2", {{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "2"}}},
+      {"RANK is 1", {{"RANK", "1"}}},
+      {"set RANK too", {{"WORLD_SIZE", "2"}}},
+      {"set RANK_TABLE_FILE too", {{"RANK_SIZE", "2"}}}};
+  for (const auto& sign : signs) {
+    expect_refused({sign.first}, [&] { place(sign.second); });
+    expect_refused({sign.first}, [&] { place(sign.second, slurm_step("1")); });
+  }
+  EXPECT_THAT(place({{"PMIX_RANK", "0"}}).warning, testing::HasSubstr("runs alone"));
+  EXPECT_EQ(place(slurm_step("1"), {{"WORLD_SIZE", "1"}, {"PMIX_RANK", "0"}}).warning, "");
+  // A batch script is no task of a step.
+  EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).ranks, 1);
+}
+
+TEST(Placement, BelievesARealLauncherOfOneRank) {
+  EXPECT_EQ(place(slurm_step("3"), {{"RANK", "0"}, {"WORLD_SIZE", "1"}}).ranks, 3);
+  EXPECT_EQ(place(slurm_step("3"), {{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"TORCHELASTIC_RUN_ID", "a"}}).ranks,
+            1);
+  EXPECT_EQ(place(slurm_step("3"),
+                  {{"OMPI_COMM_WORLD_RANK", "0"}, {"OMPI_COMM_WORLD_SIZE", "1"}, {"PMIX_NAMESPACE", "a"}})
+                .ranks,
+            1);
+}
+
+TEST(Placement, TellsJobsApartByTheLaunchersAroundThem) {
+  const auto differ = [](Variables variables, Variables more, const std::string& name) {
+    variables.merge(more);
+    return place(variables, {{name, "11"}}).job != place(variables, {{name, "12"}}).job;
+  };
+  for (const bool spanning : {false, true})
+    for (Variables launcher : all_launchers(spanning)) {
+      launcher["TUTTI_MEETING"] = "localhost:5";
+      for (const char* name : {"SLURM_JOB_ID", "SLURM_STEP_ID", "TUTTI_JOB"}) {
+        EXPECT_TRUE(differ(launcher, {}, name)) << name;
+        EXPECT_TRUE(differ(launcher, slurm_step("4"), name)) << name;
+      }
+    }
+  EXPECT_TRUE(differ(torchrun(""), {{"NCCL_COMM_ID", "localhost:5"}}, "MASTER_PORT"));
+  EXPECT_TRUE(differ(torchrun(""), {{"OMPI_COMM_WORLD_SIZE", "4"}}, "PMIX_NAMESPACE"));
+
+  Variables across_hosts = torchrun("2");
+  across_hosts.merge(master());
+  EXPECT_FALSE(differ(across_hosts, slurm_step("1"), "SLURM_STEP_ID"));
+  EXPECT_FALSE(differ(across_hosts, {{"TUTTI_JOB", "a"}}, "SLURM_JOB_ID"));
+  EXPECT_FALSE(differ(across_hosts, {{"TORCHELASTIC_RUN_ID", "a"}}, "SLURM_JOB_ID"));
 }
 
 TEST(Placement, UsesTheMasterWhereTheLauncherDoesNotSayHowFarTheJobReaches) {
-  EXPECT_EQ(place(torchrun(""), master()).meeting, "127.0.0.2:29501");
+  EXPECT_EQ(place(torchrun(""), master()).meeting, "127.0.0.2:29500");
   const Placement one_of_two_jobs =
       place(tutti_run(""), {{"SLURM_STEP_NUM_NODES", "2"}, {"SLURM_STEP_NUM_TASKS", "2"}});
   EXPECT_FALSE(one_of_two_jobs.spans_hosts);
 }
 
 TEST(Placement, NamesTheJobAlikeOnAllHosts) {
-  for (const Variables& launcher : launchers(true)) {
+  for (const Variables& launcher : all_launchers(true)) {
     const std::string job = place(launcher, master()).job;
     EXPECT_THAT(job, testing::Not(testing::ContainsRegex("user|process")));
     EXPECT_EQ(
@@ -105,7 +181,7 @@ TEST(Placement, NamesTheJobAlikeOnAllHosts) {
 
 TEST(Placement, ComesFromARankTable) {
   const Variables table{{"RANK_TABLE_FILE", TUTTI_EXAMPLE_TABLE}, {"RANK_ID", "2"}, {"RANK_SIZE", "4"}};
-  const Placement placement = place(table, launchers(true).back());
+  const Placement placement = place(table, all_launchers(true).back());
   EXPECT_EQ(std::pair(placement.rank, placement.ranks), std::pair(2, 4));
   EXPECT_EQ(placement.host, "right");
   EXPECT_EQ(placement.pod, "1");

@@ -157,6 +157,30 @@ TEST(Aliases, TranslateHcclAlgorithms) {
     EXPECT_EQ(settings_with({{"HCCL_ALGO", theirs}}).algorithm, ours) << theirs;
 }
 
+Settings settings_with_option(const std::string& assignment) {
+  const std::array<const char*, 2> variables{assignment.c_str(), nullptr};
+  tutti_options options = TUTTI_OPTIONS_INIT;
+  options.variables = variables.data();
+  return settings_with({}, &options);
+}
+
+TEST(Aliases, OfNcclNeverChangeASum) {
+  EXPECT_EQ(settings_with({{"NCCL_ALGO", "Ring"}}).algorithm, "");
+  EXPECT_EQ(settings_with({{"NCCL_BUFFSIZE", "1"}, {"TUTTI_REPRODUCIBLE", "0"}}).staging_bytes,
+            kDefaultStagingBytes);
+}
+
+TEST(Aliases, AboutTheNetworkGiveWayIfMalformed) {
+  const Settings settings = settings_with({{"HCCL_IF_IP", "eth0"},
+                                           {"NCCL_SOCKET_IFNAME", "lo"},
+                                           {"NCCL_COMM_ID", ":9"},
+                                           {"HCCL_IF_BASE_PORT", "80"}});
+  EXPECT_EQ(settings.interfaces, "lo");
+  EXPECT_EQ(settings.meeting, "");
+  EXPECT_EQ(settings.ports, PortRange{});
+  EXPECT_EQ(settings.passed_over.size(), 3U);
+}
+
 TEST(Aliases, TranslateNcclAlgorithms) {
   const Variables cases{{"Ring", "ring"},
                         {"ring;AllReduce:TREE", "ring,all_reduce:double_tree"},
@@ -166,9 +190,7 @@ TEST(Aliases, TranslateNcclAlgorithms) {
                         {"CollnetDirect", ""},
                         {"ring;reduce:nvls", "ring,reduce:auto"}};
   for (const auto& [theirs, ours] : cases)
-    EXPECT_EQ(settings_with({{"NCCL_ALGO", theirs}}).algorithm, ours) << theirs;
-  EXPECT_EQ(settings_with({{"HCCL_ALGO", "level0:NA"}, {"NCCL_ALGO", "Ring"}}).source_of("TUTTI_ALGO"),
-            "NCCL_ALGO");
+    EXPECT_EQ(settings_with_option("NCCL_ALGO=" + theirs).algorithm, ours) << theirs;
 }
 
 TEST(Settings, NameAMalformedValueAndWhatIsAllowed) {
@@ -210,8 +232,11 @@ TEST(Settings, NameAMalformedValueAndWhatIsAllowed) {
       {"NCCL_ALGO", "sum:ring", "allreduce"},
       {"NCCL_ALGO", "allreduce:", "no algorithm"},
       {"NCCL_ALGO", "ring;tree", "first entry"}};
-  for (const auto& each : cases)
-    expect_refused({each[0], each[2]}, [&] { settings_with({{each[0], each[1]}}); });
+  for (const auto& each : cases) {
+    expect_refused({each[0], each[2]}, [&] { settings_with_option(each[0] + "=" + each[1]); });
+    if (each[0].starts_with("TUTTI_"))
+      expect_refused({each[0], each[2]}, [&] { settings_with({{each[0], each[1]}}); });
+  }
 }
 
 }  // namespace

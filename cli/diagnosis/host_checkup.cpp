@@ -34,7 +34,7 @@ bool allows_cross_process_reads() {
 void examine_processors(Checkup& checkup) {
   const cpu_set_t allowed = core::allowed_processors();
   const int processors = CPU_COUNT(&allowed);
-  const double quota = core::processor_quota();
+  const double quota = core::processor_quota().processors;
   const core::CacheSizes caches = core::cache_sizes();
   Checkup::print("instruction set", core::best_kernels().instruction_set);
   Checkup::print(

@@ -14,7 +14,7 @@ using Variables = std::map<std::string, std::string>;
 
 std::string random_text() { return fmt::format("{:016x}{:016x}", random_word(), random_word()); }
 
-// The library meets one port above MASTER_PORT.
+// The library meets at MASTER_PORT.
 Variables variables_of_job(const JobShape& shape, int port) {
   if (!shape.host_index)
     return {{"TUTTI_JOB", random_text()},
@@ -23,14 +23,15 @@ Variables variables_of_job(const JobShape& shape, int port) {
             {"MASTER_ADDR", "127.0.0.1"},
             {"MASTER_PORT", std::to_string(port)}};
   const auto meeting = parse_endpoint(shape.meeting);
-  if (!meeting || meeting->port == 1)
+  if (!meeting)
     fail(TUTTI_INVALID_ARGUMENT,
-         "--meet is '{}'; it must be HOST:PORT or [IPV6]:PORT, with the first host and a free port from 2 to "
+         "--meet is '{}'; it must be HOST:PORT or [IPV6]:PORT, with the first host and a free port from 1 to "
          "65535",
          shape.meeting);
-  return {{"TUTTI_JOB", "tutti run"},
+  const std::string job(environment("TUTTI_JOB"));
+  return {{"TUTTI_JOB", job.empty() ? fmt::format("tutti run {}", environment("SLURM_JOB_ID")) : job},
           {"MASTER_ADDR", meeting->host},
-          {"MASTER_PORT", std::to_string(meeting->port - 1)}};
+          {"MASTER_PORT", std::to_string(meeting->port)}};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -57,6 +58,39 @@ bool is_blocking(const ncclConfig_t* given, bool by_default) {
   return config.blocking == NCCL_CONFIG_UNDEF_INT ? by_default : config.blocking == 1;
 }
 
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// The library leaves NCCL_ALGO alone unless it is handed over, lest it change the sums of other programs.
+class NcclOptions {
+ public:
+  NcclOptions() {
+    if (!variable("NCCL_ALGO").empty() && variable("TUTTI_ALGO").empty() && variable("HCCL_ALGO").empty())
+      algorithm_ = "NCCL_ALGO=" + variable("NCCL_ALGO");
+    variables_.front() = algorithm_.empty() ? nullptr : algorithm_.c_str();
+    options_.variables = variables_.data();
+  }
+  NcclOptions(const NcclOptions&) = delete;
+  NcclOptions& operator=(const NcclOptions&) = delete;
+
+  const tutti_options* get() const { return &options_; }
+
+ private:
+  std::string algorithm_;
+  std::array<const char*, 2> variables_{};
+  tutti_options options_ = TUTTI_OPTIONS_INIT;
+};
+
+// With NCCL_COMM_ID every process gets the same id. One that names no host is left from another cluster.
+ncclUniqueId unique_id() {
+  const std::string address = variable("TUTTI_MEETING").empty() ? variable("NCCL_COMM_ID") : "";
+  tutti_id id{};
+  if (address.empty() || tutti_id_from_address(&id, address.c_str()) != TUTTI_OK) id = tutti::create_id();
+  return std::bit_cast<ncclUniqueId>(id);
+}
+
 bool init_rank(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, const ncclConfig_t* config) {
   require(result, "comm") = nullptr;
   if (ranks < 1 || rank < 0 || rank >= ranks)
@@ -64,7 +98,7 @@ bool init_rank(ncclComm_t* result, int ranks, const ncclUniqueId& id, int rank, 
   const auto comm =
       std::make_shared<Comm>(std::make_shared<Rank>(current_device(kVendor)), is_blocking(config, true));
   comm->rank->join(*comm->rank, [=, secret = std::bit_cast<tutti_id>(id)](tutti_comm** made) {
-    return tutti_comm_create(made, &secret, rank, ranks, nullptr);
+    return tutti_comm_create(made, &secret, rank, ranks, NcclOptions().get());
   });
   // The handle exists at once, so that another thread can abort the wait.
   *result = comms().add<ncclComm_t>(comm);
@@ -100,7 +134,7 @@ using namespace tutti::compat;
 using namespace tutti::compat::nccl;
 
 ncclResult_t pncclGetUniqueId(ncclUniqueId* id) {
-  return guard([&] { require(id, "id") = std::bit_cast<ncclUniqueId>(tutti::create_id()); });
+  return guard([&] { require(id, "id") = unique_id(); });
 }
 
 ncclResult_t pncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
@@ -124,7 +158,7 @@ ncclResult_t pncclCommInitRankScalable(ncclComm_t* comm, int ranks, int rank, in
 ncclResult_t pncclCommInitAll(ncclComm_t* results, int ranks, const int* devices) {
   return guard([&] {
     require(results, "comms");
-    for (const auto& rank : Rank::create_all(kVendor, ranks, devices, nullptr))
+    for (const auto& rank : Rank::create_all(kVendor, ranks, devices, NcclOptions().get()))
       *results++ = comms().add<ncclComm_t>(std::make_shared<Comm>(rank, true));
   });
 }
@@ -183,7 +217,7 @@ ncclResult_t pncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm
 ncclResult_t pncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
   return guard([&] {
     ready_comm(comm);
-    require(id, "id") = std::bit_cast<ncclUniqueId>(tutti::create_id());
+    require(id, "id") = unique_id();
   });
 }
 

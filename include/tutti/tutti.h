@@ -161,6 +161,9 @@ TUTTI_API tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argu
 TUTTI_API tutti_status tutti_id_create(tutti_id* id);
 /* The same id in all of this user's processes that give this name and TUTTI_TOKEN. It serves one host. */
 TUTTI_API tutti_status tutti_id_from_name(tutti_id* id, const char* name);
+/* The same id in all processes that give this "HOST:PORT" and TUTTI_TOKEN. Rank 0 awaits other hosts there.
+ */
+TUTTI_API tutti_status tutti_id_from_address(tutti_id* id, const char* address);
 /* Returns once all `size` ranks have joined. `options` may be NULL. */
 TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                          const tutti_options* options);

@@ -1,54 +1,12 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <thread>
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
-#include "transport/launcher.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
 
 namespace {
-
-Settings prepared(const tutti_options* options) { return Communicator::prepare(load_settings(options)); }
-
-// Tells apart the communicators of one job. Its ranks may be threads, so each counts for itself.
-std::atomic<std::uint64_t>& made_so_far(const Placement& placement) {
-  auto& counts = immortal<std::map<std::pair<std::string, int>, std::atomic<std::uint64_t>>>();
-  const std::lock_guard lock(process_mutex());
-  return counts[{placement.job, placement.rank}];
-}
-
-tutti_comm* join_job(const Placement& placement, Settings settings) {
-  settings.host = placement.host;
-  settings.pod = placement.pod;
-  std::atomic<std::uint64_t>& made = made_so_far(placement);
-  const Invitation invitation = Invitation::from_placement(placement, settings, made);
-  auto* const handle =
-      new tutti_comm(Communicator::create({invitation, placement.rank, placement.ranks}, settings));
-  // A failed attempt does not count, so that it can be repeated.
-  ++made;
-  return handle;
-}
-
-void describe(const Placement& placement, tutti_job& job) {
-  if (job.size < sizeof job)
-    fail(TUTTI_INVALID_ARGUMENT, "job->size is {}; set it to sizeof(tutti_job)", job.size);
-  if (placement.ranks > kMaxRanks)
-    fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
-  const std::uint64_t identity =
-      placement.job.empty() ? getpid() : Secret::from_text(placement.job).sign("job");
-  job = {job.size, placement.rank, placement.ranks, placement.local_rank, placement.local_ranks, identity,
-         {}};
-  int* const hosts = job.hosts;
-  for (int peer = 0; peer < job.ranks; ++peer) hosts[peer] = placement.first_on_host_of(peer);
-  if (hosts[0] == TUTTI_NO_RANK) return;
-  job.local_rank = static_cast<int>(std::count(hosts, hosts + job.rank, hosts[job.rank]));
-  job.local_ranks = static_cast<int>(std::count(hosts, hosts + job.ranks, hosts[job.rank]));
-}
 
 void create_operator(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type, bool deferred) {
   tutti_op& handle = require(op, "op");
@@ -73,55 +31,6 @@ void for_each_kept(tutti_comm& comm, Visit visit) {
   for (const auto& state : states) visit(*state);
 }
 
-// Waits until rank 0 has put its id in the store.
-class Lookup final : public Operation {
- public:
-  Lookup(const tutti_store& store, const std::string& key, Seconds timeout)
-      : store_(store), key_(key), timeout_(timeout) {}
-
-  Progress progress() override {
-    int found = 0;
-    if (const int code = store_.get(store_.context, key_.c_str(), &id, sizeof id, &found); code != 0)
-      fail(TUTTI_SYSTEM_ERROR, "the store's get returned {} for the key '{}'", code, key_);
-    return found != 0 ? Progress::done : Progress::blocked;
-  }
-  Bell* bell() override { return nullptr; }
-  WaitPolicy policy() const override { return WaitPolicy::sleepy; }
-  bool crowded() const override { return true; }
-  void inspect(Seconds stalled) override {
-    if (stalled > timeout_)
-      fail(TUTTI_TIMEOUT, "rank 0 did not put the key '{}' in the store within {} s", key_, timeout_.count());
-    // A thousand ranks may be asking one store.
-    std::this_thread::sleep_for(std::min(stalled / 8, 5 * kLongestNap));
-  }
-
-  tutti_id id{};
-
- private:
-  const tutti_store& store_;
-  const std::string& key_;
-  Seconds timeout_;
-};
-
-tutti_id share_id(const tutti_store& store, const std::string& key, int rank, const Settings& settings) {
-  if (store.size < offsetof(tutti_store, get) + sizeof store.get || store.set == nullptr ||
-      store.get == nullptr)
-    fail(TUTTI_INVALID_ARGUMENT,
-         "the store is incomplete; start from TUTTI_STORE_INIT, and give it `set` and `get`");
-  if (rank != 0) {
-    Lookup lookup(store, key, settings.connect_timeout);
-    drive(lookup);
-    return lookup.id;
-  }
-  // The store replaces the meeting address.
-  Settings own = settings;
-  own.meeting.clear();
-  const tutti_id id = Invitation::issue(own).to_id();
-  if (const int code = store.set(store.context, key.c_str(), &id, sizeof id); code != 0)
-    fail(TUTTI_SYSTEM_ERROR, "the store's set returned {} for the key '{}'", code, key);
-  return id;
-}
-
 }  // namespace
 
 void tutti::api::dispose(std::unique_ptr<tutti_comm> comm) {
@@ -139,80 +48,6 @@ void tutti::api::dispose(std::unique_ptr<tutti_comm> comm) {
   for (auto& state : states)
     if (auto error = Departure::release(std::move(state)); !first) first = std::move(error);
   if (first) throw Error(*first);
-}
-
-tutti_status tutti_id_create(tutti_id* id) {
-  return guard([&] { require(id, "id") = Invitation::issue(load_settings(nullptr)).to_id(); });
-}
-
-tutti_status tutti_id_from_name(tutti_id* id, const char* name) {
-  return guard([&] {
-    const Secret token = Secret::from_text(load_settings(nullptr).token);
-    require(id, "id") =
-        Invitation{token.derive(fmt::format("name {}", &require(name, "name")), geteuid()), {}}.to_id();
-  });
-}
-
-tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
-                               const tutti_options* options) {
-  return guard([&] {
-    tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = prepared(options);
-    handle =
-        new tutti_comm(Communicator::create({Invitation::from_id(require(id, "id")), rank, size}, settings));
-  });
-}
-
-tutti_status tutti_comm_from_env(tutti_comm** comm, const tutti_options* options) {
-  return guard([&] {
-    tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = prepared(options);
-    handle = join_job(placement_from_environment(settings), settings);
-  });
-}
-
-tutti_status tutti_comm_from_rank_table(tutti_comm** comm, const char* file, int rank,
-                                        const tutti_options* options) {
-  return guard([&] {
-    tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = prepared(options);
-    handle = join_job(placement_from_rank_table(&require(file, "file"), rank, settings), settings);
-  });
-}
-
-tutti_status tutti_job_from_env(tutti_job* job) {
-  return guard([&] { describe(placement_from_environment(load_settings(nullptr)), require(job, "job")); });
-}
-
-tutti_status tutti_job_from_rank_table(tutti_job* job, const char* file, int rank) {
-  return guard([&] {
-    describe(placement_from_rank_table(&require(file, "file"), rank, load_settings(nullptr)),
-             require(job, "job"));
-  });
-}
-
-tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, const char* key, int rank,
-                                   int size, const tutti_options* options) {
-  return guard([&] {
-    tutti_comm*& handle = result(comm, "comm");
-    const Settings settings = prepared(options);
-    Charter::of(rank, size, settings);
-    const tutti_id id = share_id(require(store, "store"), &require(key, "key"), rank, settings);
-    handle = new tutti_comm(Communicator::create({Invitation::from_id(id), rank, size}, settings));
-  });
-}
-
-tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options) {
-  return guard([&] {
-    require(comms, "comms");
-    const Settings settings = prepared(options);
-    const Invitation invitation{Secret::random(), {}};
-    std::vector<std::unique_ptr<tutti_comm>> made;
-    for (Seat& seat : join_all(invitation, size, settings))
-      made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(
-          std::make_shared<const Seat>(std::move(seat)), settings, Lineage{invitation})));
-    for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
-  });
 }
 
 tutti_status tutti_comm_destroy(tutti_comm* comm) {

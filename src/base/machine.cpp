@@ -1,6 +1,7 @@
 #include "base/machine.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
@@ -13,26 +14,36 @@
 namespace tutti::core {
 namespace {
 
-constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+constexpr ProcessorQuota kUnlimited{std::numeric_limits<double>::infinity(), 0};
 
 // Version 2 keeps quota and period in one file, version 1 in two.
-double quota_of_group(const std::string& directory) {
-  std::string text = read_text_file(directory + "/cpu.max");
-  if (text.empty())
-    text = fmt::format("{} {}", read_text_file(directory + "/cpu.cfs_quota_us"),
-                       read_text_file(directory + "/cpu.cfs_period_us"));
+ProcessorQuota quota_of_group(const std::string& directory) {
+  std::string file = directory + "/cpu.max";
+  std::string text = read_text_file(file);
+  if (text.empty()) {
+    file = directory + "/cpu.cfs_quota_us";
+    text = fmt::format("{} {}", read_text_file(file), read_text_file(directory + "/cpu.cfs_period_us"));
+  }
   const auto fields = split(text, ' ');
-  if (fields.size() != 2) return kUnlimited;
+  // Containers all see their group under one path, but its files are different ones.
+  struct stat status {};
+  if (fields.size() != 2 || stat(file.c_str(), &status) != 0) return kUnlimited;
   const double quota = parse_real(fields[0]).value_or(0);
   const double period = parse_real(fields[1]).value_or(0);
-  return quota > 0 && period > 0 ? quota / period : kUnlimited;
+  return quota > 0 && period > 0 ? ProcessorQuota{quota / period, mix(mix(1, status.st_dev), status.st_ino)}
+                                 : kUnlimited;
 }
 
-double tightest_quota(const std::string& mount, std::string_view group) {
-  double quota = quota_of_group(mount);
+// Of equal limits the outer one counts, since more processes share it.
+ProcessorQuota tighter(const ProcessorQuota& outer, const ProcessorQuota& inner) {
+  return inner.processors < outer.processors ? inner : outer;
+}
+
+ProcessorQuota tightest_quota(const std::string& mount, std::string_view group) {
+  ProcessorQuota quota = kUnlimited;
   for (; group.size() > 1 && group.front() == '/'; group = group.substr(0, group.rfind('/')))
-    quota = std::min(quota, quota_of_group(mount + std::string(group)));
-  return quota;
+    quota = tighter(quota_of_group(mount + std::string(group)), quota);
+  return tighter(quota_of_group(mount), quota);
 }
 
 std::string statistics_of(int pid) {
@@ -80,16 +91,16 @@ cpu_set_t allowed_processors() {
   return set;
 }
 
-double processor_quota(const std::string& root) {
-  double quota = kUnlimited;
+ProcessorQuota processor_quota(const std::string& root) {
+  ProcessorQuota quota = kUnlimited;
   const std::string groups = read_text_file(root + "/proc/self/cgroup");
   for (std::string_view line : split(groups, '\n')) {
     line.remove_prefix(line.find(':') + 1);
     const auto controllers = split(line.substr(0, line.find(':')), ',');
     const std::string_view group = line.substr(line.find(':') + 1);
-    if (controllers.empty()) quota = std::min(quota, tightest_quota(root + "/sys/fs/cgroup", group));
+    if (controllers.empty()) quota = tighter(quota, tightest_quota(root + "/sys/fs/cgroup", group));
     if (std::ranges::find(controllers, "cpu") != controllers.end())
-      quota = std::min(quota, tightest_quota(root + "/sys/fs/cgroup/cpu", group));
+      quota = tighter(quota, tightest_quota(root + "/sys/fs/cgroup/cpu", group));
   }
   return quota;
 }

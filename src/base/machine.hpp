@@ -27,9 +27,15 @@ std::size_t host_memory_bytes();
 // The processors that the calling thread may run on.
 cpu_set_t allowed_processors();
 
-// How many processors' worth of time this process's control groups allow; infinity if unlimited.
-// `root` is prepended to every path that is read.
-double processor_quota(const std::string& root = "");
+struct ProcessorQuota {
+  // How many processors' worth of time is allowed; infinity if unlimited.
+  double processors;
+  // The control group that sets this limit. Equal for the processes of one machine that share it.
+  std::uint64_t group;
+};
+
+// The tightest among this process's control groups. `root` is prepended to every path that is read.
+ProcessorQuota processor_quota(const std::string& root = "");
 
 // Positions in /proc/PID/stat, counted from the field after the command's name.
 enum class ProcessField : std::uint8_t { parent = 1, start_time = 19 };

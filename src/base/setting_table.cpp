@@ -83,7 +83,7 @@ constexpr auto kAlgorithmAliases = std::to_array<SettingAlias>({
     {"HCCL_ALGO", "[OPERATION=]LEVEL:ALGORITHM[;...][/...]", from_hccl_algorithm,
      "See [below](#hccls-algorithms)."},
     {"NCCL_ALGO", "[FUNCTION:][^]ALGORITHM[,...][;...]", from_nccl_algorithm,
-     "See [below](#nccls-algorithms)."},
+     "Only the NCCL and RCCL drop-in reads it. See [below](#nccls-algorithms).", true},
     {"HCCL_OP_BASE_FFTS_MODE_ENABLE", "any text", ignored,
      "It changes nothing, since plans are always cached."},
 });
@@ -91,7 +91,8 @@ constexpr auto kStagingAliases = std::to_array<SettingAlias>({
     {"HCCL_BUFFSIZE", "a whole number of MiB from 1", from_hccl_buffer_size,
      "A ceiling: it can lower the default but not raise it."},
     {"NCCL_BUFFSIZE", "a whole number of bytes from 1", from_nccl_buffer_size,
-     "It is clamped to `1M` to `1G`."},
+     "It is clamped to `1M` to `1G`, and ignored where `TUTTI_ALGO`, `HCCL_ALGO` or `TUTTI_REPRODUCIBLE=0` "
+     "would let it change the bits of a sum."},
 });
 constexpr auto kTimeoutAliases = std::to_array<SettingAlias>({
     {"HCCL_EXEC_TIMEOUT", "seconds, or 0 for no limit", from_hccl_execution_timeout,
@@ -130,7 +131,9 @@ constexpr auto kPortAliases = std::to_array<SettingAlias>({
     {"HCCL_IF_BASE_PORT", "a port from 1024 to 65520", from_hccl_base_port, "32 ports from this one."},
 });
 constexpr auto kMeetingAliases = std::to_array<SettingAlias>({
-    {"NCCL_COMM_ID", kEndpointSyntax, unchanged},
+    {"NCCL_COMM_ID", kEndpointSyntax, unchanged,
+     "It serves a job that has [no other address](#launchers). Only the NCCL and RCCL drop-in makes ids from "
+     "it."},
 });
 
 constexpr auto kTable = std::to_array<SettingInfo>({
@@ -152,7 +155,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
     {.variable = "TUTTI_REPRODUCIBLE",
      .accepts = "0 or 1",
      .help = "drops, or insists on, the fixed order of sums",
-     .notes = "Unset, sums keep that order unless `TUTTI_ALGO` forces another. `1` keeps it even then, with "
+     .notes = "Unset, sums keep that order unless `TUTTI_ALGO` or `HCCL_ALGO` forces another, which brings "
+              "one notice. `1` keeps it even then, with "
               "a warning. `0` lets the cost model choose any order. Equal on all ranks.",
      .assign = assign_word<&Settings::reproducible, kPromises>,
      .aliases = kPromiseAliases},
@@ -210,27 +214,31 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      .help = "where rank 0 awaits the ranks of other hosts",
      .notes = "See [Launchers](#launchers). With it, `tutti_id_create` gives the same id in every process.",
      .assign = assign_meeting,
-     .aliases = kMeetingAliases},
+     .aliases = kMeetingAliases,
+     .is_about_network = true},
     {.variable = "TUTTI_SOCKET_IFNAME",
      .accepts = kInterfaceSyntax,
      .help = "the network interfaces to use",
      .notes = "See [Interfaces](#interfaces).",
      .assign = assign_interfaces,
-     .aliases = kInterfaceAliases},
+     .aliases = kInterfaceAliases,
+     .is_about_network = true},
     {.variable = "TUTTI_SOCKET_FAMILY",
      .fallback = "auto",
      .accepts = "auto, AF_INET or AF_INET6",
      .help = "the IP version",
      .notes = "`auto` prefers IPv4.",
      .assign = assign_word<&Settings::family, kFamilies>,
-     .aliases = kFamilyAliases},
+     .aliases = kFamilyAliases,
+     .is_about_network = true},
     {.variable = "TUTTI_PORTS",
      .fallback = "auto",
      .accepts = "auto, PORT or FIRST-LAST, from 1 to 65535",
      .help = "the ports to listen on",
      .notes = "`auto` or `0` takes any.",
      .assign = assign_ports,
-     .aliases = kPortAliases},
+     .aliases = kPortAliases,
+     .is_about_network = true},
     {.variable = "TUTTI_HOST",
      .field = "options->host",
      .accepts = "any text",

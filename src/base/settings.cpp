@@ -54,44 +54,65 @@ Overrides overrides_in(const tutti_options& given) {
   return overrides;
 }
 
-[[noreturn]] void refuse(std::string_view source, std::string_view text, std::string_view accepts) {
-  fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be {}", source, text, accepts);
+Error malformed(std::string_view source, std::string_view text, std::string_view accepts) {
+  return {TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be {}", source, text, accepts)};
 }
 
-// `look_up` gives a variable's text and source. Returns the source of the value, if there is one.
-template <class LookUp>
-std::string_view load_from(Settings& settings, const SettingInfo& setting, LookUp look_up) {
-  if (const Override own = look_up(setting.variable); !own.text.empty()) {
-    if (!setting.assign(settings, own.text)) refuse(own.field, own.text, setting.accepts);
-    return own.field;
-  }
-  for (const SettingAlias& alias : setting.aliases) {
-    const std::string text(trim(look_up(alias.variable).text));
-    if (text.empty()) continue;
-    const Translation translation = alias.translate(text);
-    if (translation && translation->empty()) continue;
-    if (!translation || !setting.assign(settings, *translation)) refuse(alias.variable, text, alias.accepts);
-    return alias.variable;
-  }
-  return {};
+// These return whether there was a value.
+bool load_own(Settings& settings, const SettingInfo& setting, std::string_view source,
+              std::string_view text) {
+  if (text.empty()) return false;
+  if (!setting.assign(settings, text)) throw malformed(source, text, setting.accepts);
+  settings.sources[setting.variable] = source;
+  return true;
 }
 
-std::string_view load_override(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
-  return load_from(settings, setting, [&](const char* variable) {
-    const auto found = overrides.find(variable);
-    return found == overrides.end() ? Override{} : found->second;
+bool load_alias(Settings& settings, const SettingInfo& setting, const SettingAlias& alias,
+                std::string_view text) {
+  text = trim(text);
+  const Translation translation = text.empty() ? Translation("") : alias.translate(text);
+  if (translation && translation->empty()) return false;
+  if (!translation || !setting.assign(settings, *translation))
+    throw malformed(alias.variable, text, alias.accepts);
+  settings.sources[setting.variable] = alias.variable;
+  return true;
+}
+
+bool load_override(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
+  const auto own = overrides.find(setting.variable);
+  if (own != overrides.end() && load_own(settings, setting, own->second.field, own->second.text)) return true;
+  return std::ranges::any_of(setting.aliases, [&](const SettingAlias& alias) {
+    const auto found = overrides.find(alias.variable);
+    return found != overrides.end() && load_alias(settings, setting, alias, found->second.text);
   });
 }
 
-// Returns the source of the value, or nothing for a default.
-std::string_view load(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
-  const auto from_environment = [](const char* variable) {
-    return Override{variable, std::string(environment(variable))};
-  };
-  std::string_view source = load_override(settings, setting, overrides);
-  if (source.empty()) source = load_from(settings, setting, from_environment);
-  if (source.empty() && *setting.fallback != '\0') setting.assign(settings, setting.fallback);
-  return source;
+void load_aliases_or_default(Settings& settings, const SettingInfo& setting,
+                             std::span<const SettingAlias> aliases) {
+  for (const SettingAlias& alias : aliases) {
+    try {
+      if (!alias.only_in_options && load_alias(settings, setting, alias, environment(alias.variable))) return;
+    } catch (const Error& error) {
+      if (!setting.is_about_network) throw;
+      settings.passed_over.emplace_back(error.what());
+    }
+  }
+  settings.sources.erase(setting.variable);
+  if (*setting.fallback != '\0' || setting.is_about_network) setting.assign(settings, setting.fallback);
+}
+
+void load(Settings& settings, const SettingInfo& setting, const Overrides& overrides) {
+  if (!load_override(settings, setting, overrides) &&
+      !load_own(settings, setting, setting.variable, environment(setting.variable)))
+    load_aliases_or_default(settings, setting, setting.aliases);
+}
+
+// Where the order of sums is given up, the size of the pieces takes part in their bits.
+void keep_nccl_out_of_sums(Settings& settings, const Overrides& overrides) {
+  if (settings.source_of("TUTTI_BUFFSIZE") == "NCCL_BUFFSIZE" && !overrides.contains("NCCL_BUFFSIZE") &&
+      !overrides.contains("NCCL_ALGO") &&
+      (!settings.algorithm.empty() || settings.reproducible == Reproducible::off))
+    load_aliases_or_default(settings, setting_named("TUTTI_BUFFSIZE"), {});
 }
 
 void derive_connect_timeout(Settings& settings) {
@@ -123,22 +144,27 @@ bool Settings::is_from_alias(std::string_view own_name) const {
 Settings load_settings(const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
   Settings settings;
-  for (const SettingInfo& setting : setting_table())
-    if (const std::string_view source = load(settings, setting, overrides); !source.empty())
-      settings.sources[setting.variable] = source;
+  for (const SettingInfo& setting : setting_table()) load(settings, setting, overrides);
+  keep_nccl_out_of_sums(settings, overrides);
   derive_connect_timeout(settings);
   return settings;
 }
 
 Settings amend_settings(Settings settings, const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
-  for (const SettingInfo& setting : setting_table())
-    if (const std::string_view source = load_override(settings, setting, overrides); !source.empty())
-      settings.sources[setting.variable] = source;
+  for (const SettingInfo& setting : setting_table()) load_override(settings, setting, overrides);
   const bool has_its_own =
       overrides.contains("TUTTI_CONNECT_TIMEOUT") || overrides.contains("HCCL_CONNECT_TIMEOUT");
   if (overrides.contains("TUTTI_TIMEOUT") && !has_its_own) settings.connect_timeout = settings.timeout;
   return settings;
+}
+
+void pass_over_alias(Settings& settings, std::string_view own_name, const std::string& reason) {
+  const SettingInfo& setting = setting_named(own_name);
+  const auto alias =
+      std::ranges::find(setting.aliases, settings.source_of(own_name), &SettingAlias::variable);
+  settings.passed_over.push_back(reason);
+  load_aliases_or_default(settings, setting, {std::next(alias), setting.aliases.end()});
 }
 
 LogLevel log_level_in_environment() {

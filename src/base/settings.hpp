@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/numbers.hpp"
 
@@ -79,6 +80,8 @@ struct Settings {
   std::shared_ptr<const JsonValue> tuning;
 
   std::map<std::string_view, std::string_view> sources;
+  // Why aliases about the network were not obeyed. That matters only to a job that spans hosts.
+  std::vector<std::string> passed_over;
 };
 
 // A value in the syntax of our own variable. Empty if it has no counterpart here; none if it is malformed.
@@ -91,6 +94,8 @@ struct SettingAlias {
   Translation (*translate)(std::string_view);
   // For the manual, in Markdown.
   const char* notes = "";
+  // It counts in the options' list, where a drop-in puts it, but not in the environment.
+  bool only_in_options = false;
 };
 
 struct SettingInfo {
@@ -105,6 +110,8 @@ struct SettingInfo {
   bool (*assign)(Settings&, std::string_view);
   // The first that has a counterpart wins.
   std::span<const SettingAlias> aliases{};
+  // A job on one host can do without it, so a malformed alias in the environment is passed over.
+  bool is_about_network = false;
 };
 
 std::span<const SettingInfo> setting_table();
@@ -114,6 +121,9 @@ Settings load_settings(const tutti_options* options);
 
 // Overrides them with `options`, which may be null.
 Settings amend_settings(Settings settings, const tutti_options* options);
+
+// Gives a setting that has come from an alias the value of the next one in the environment, or its default.
+void pass_over_alias(Settings& settings, std::string_view own_name, const std::string& reason);
 
 // Reads no other setting, so it works while one of those is malformed.
 LogLevel log_level_in_environment();

@@ -1,6 +1,7 @@
 #include "runtime/communicator.hpp"
 
 #include "base/trace_format.hpp"
+#include "runtime/order_notice.hpp"
 
 namespace tutti::core {
 
@@ -53,6 +54,7 @@ Communicator::Communicator(std::shared_ptr<const Seat> place, Settings own_setti
       selector(topology, rank, parse_preferences(settings.algorithm), settings.reproducible, log),
       executor(seat, health),
       negotiation(rank, topology.ranks(), windows, selector, executor) {
+  watch_order_of_sums(*this);
   if (settings.tuning) follow_tuning(*this, lineage.world == membership.identity());
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);

@@ -31,9 +31,10 @@ int position_in(std::span<const int> ranks, const Communicator& parent) {
 // Members on different hosts meet at the first one's present address.
 Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
   const Invitation& original = parent.lineage.invitation;
-  Invitation invitation{original.secret.derive(fmt::format("{} {}", fmt::join(ranks, ","), label),
-                                               parent.membership.identity()),
-                        {}};
+  Invitation invitation{
+      original.secret.combined_with(parent.membership.card(0).key)
+          .derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.identity()),
+      {}};
   if (parent.seat.network) invitation.inherited_frontage = parent.seat.network->frontage();
   const Cluster& cluster = parent.topology.cluster;
   if (std::ranges::any_of(ranks,

@@ -26,7 +26,8 @@ std::string host_name() {
 struct Machine {
   int ranks = 0;
   cpu_set_t processors{};
-  double quota = kMaxRanks;
+  // By control group. Containers share a kernel, but each has a quota of its own.
+  std::map<std::uint64_t, double> quotas;
 };
 
 }  // namespace
@@ -52,8 +53,11 @@ Card describe_self(int rank, const Settings& settings) {
   set_text(card.host_name, printable(settings.host.empty() ? host_name() : settings.host));
   set_text(card.nickname, printable(settings.nickname));
   card.processors = allowed_processors();
-  card.processor_quota = processor_quota();
+  const ProcessorQuota quota = processor_quota();
+  card.processor_quota = quota.processors;
+  card.quota_group = quota.group;
   card.share_of_processor = 1;
+  card.key = Secret::random();
   return card;
 }
 
@@ -69,7 +73,8 @@ Topology topology_of(std::span<const Card* const> cards, const Settings& setting
     Machine& machine = machines[card->machine];
     ++machine.ranks;
     CPU_OR(&machine.processors, &machine.processors, &card->processors);
-    machine.quota = std::min(machine.quota, std::ceil(card->processor_quota));
+    double& quota = machine.quotas.try_emplace(card->quota_group, kMaxRanks).first->second;
+    quota = std::min(quota, card->processor_quota);
     caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared),
               std::min(caches.mesh, card->caches.mesh)};
     share = std::min(share, card->share_of_processor);
@@ -77,7 +82,9 @@ Topology topology_of(std::span<const Card* const> cards, const Settings& setting
   const auto ranks = static_cast<int>(cards.size());
   int processors = static_cast<int>(share * ranks);
   for (const auto& [key, machine] : machines) {
-    const int usable = std::min(CPU_COUNT(&machine.processors), static_cast<int>(machine.quota));
+    double quota = 0;
+    for (const auto& [group, share_of_group] : machine.quotas) quota += share_of_group;
+    const int usable = std::min(CPU_COUNT(&machine.processors), static_cast<int>(std::ceil(quota)));
     processors = std::min(processors, usable * ranks / machine.ranks);
   }
   return {.cluster = {hosts, pods},

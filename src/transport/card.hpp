@@ -8,6 +8,7 @@
 
 #include "plan/topology.hpp"
 #include "transport/fabric.hpp"
+#include "transport/secret.hpp"
 #include "transport/tcp/socket.hpp"
 
 namespace tutti::core {
@@ -40,9 +41,14 @@ struct Card {
 
   cpu_set_t processors;
   double processor_quota;
+  std::uint64_t quota_group;
   // Below 1 if this rank is known to share its processor, even with ranks of other communicators.
   double share_of_processor;
   CacheSizes caches;
+
+  // Random, and known only to those who get the roster. A caller needs it beside the job's secret, which
+  // may be one that can be guessed.
+  Secret key;
 
   // Only where the network may be needed.
   std::uint64_t realm;

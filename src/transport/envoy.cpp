@@ -49,8 +49,12 @@ bool Envoy::reach() {
     dial_.emplace(Entrance{address(), invitation_.venue.realm, invitation_.venue.topic, invitation_.secret});
   }
   const Dial::State state = dial_->advance();
-  const bool is_silent = state == Dial::State::connecting && addresses_.size() > 1 &&
-                         Clock::now() - attempt_time_ > kPatiencePerAddress;
+  is_port_taken_ |= state == Dial::State::knocked;
+  // Another program's listener may never answer.
+  const bool has_choice = invitation_.venue.spare_ports > 0
+                              ? state <= Dial::State::knocked
+                              : state == Dial::State::connecting && addresses_.size() > 1;
+  const bool is_silent = has_choice && Clock::now() - attempt_time_ > kPatiencePerAddress;
   if (state < Dial::State::let_in && !is_silent) return false;
 
   if (state == Dial::State::let_in) {
@@ -58,13 +62,31 @@ bool Envoy::reach() {
     visit_->handed_in.resize(segment_.ranks());
     visit_->conversation.say(Subject::charter, bytes_in(segment_.header().charter));
   } else {
-    if (state == Dial::State::failed) fault_ = dial_->fault();
-    const Seconds pause = std::min(kLongestNap, kFirstPause * static_cast<double>(attempts_ * attempts_));
-    attempt_time_ = Clock::now() + std::chrono::ceil<Clock::duration>(pause);
-    ++attempts_;
+    if (state == Dial::State::failed && spare_port_ == 0) fault_ = dial_->fault();
+    move_on();
   }
   dial_.reset();
   return visit_ != nullptr;
+}
+
+Address Envoy::address() const {
+  Address address = addresses_[attempts_ % addresses_.size()];
+  address.port = static_cast<std::uint16_t>(address.port + spare_port_);
+  return address;
+}
+
+// The spare ports may be other jobs', so they are left alone while rank 0 is probably just late.
+void Envoy::move_on() {
+  attempt_time_ = Clock::now();
+  if (spare_port_ < invitation_.venue.spare_ports &&
+      (is_port_taken_ || attempt_time_ - start_ > kPatiencePerAddress)) {
+    ++spare_port_;
+    return;
+  }
+  const Seconds pause = std::min(kLongestNap, kFirstPause * static_cast<double>(attempts_ * attempts_));
+  attempt_time_ += std::chrono::ceil<Clock::duration>(pause);
+  spare_port_ = 0;
+  ++attempts_;
 }
 
 void Envoy::hand_in_cards(Visit& visit) const {

@@ -46,12 +46,19 @@ class Envoy {
   bool is_unanswered() const;
   void hand_in_cards(Visit& visit) const;
   void note_attendance(Visit& visit, std::span<const int> ranks) const;
-  const Address& address() const { return addresses_[attempts_ % addresses_.size()]; }
+  Address address() const;
+  // Turns to the next port, or the next address.
+  void move_on();
 
   const Segment& segment_;
   const Invitation& invitation_;
   std::vector<Address> addresses_;
+  // Over all ports of one address.
   std::size_t attempts_ = 0;
+  int spare_port_ = 0;
+  // Someone else listens at the venue's own port.
+  bool is_port_taken_ = false;
+  Clock::time_point start_ = Clock::now();
   // When the present attempt began, or the next may begin.
   Clock::time_point attempt_time_;
   std::optional<Dial> dial_;

@@ -19,10 +19,11 @@ class Fabric : public Carrier {
     int ranks;
     // The IP address of the interface to use, or empty to leave that to libfabric.
     std::string address;
-    // Equal on all ranks and unknown to strangers. Traffic without it is dropped.
+    // Unknown to strangers. Traffic that comes without it is dropped.
     std::uint64_t key;
-    // Called only once all ranks have joined.
+    // Both are called only once all ranks have joined.
     std::function<FabricName(int peer)> name_of;
+    std::function<std::uint64_t(int peer)> key_of;
   };
 
   // Refuses with TUTTI_UNSUPPORTED if this build or this host lacks libfabric or a usable provider.

@@ -49,7 +49,8 @@ void Gathering::take_up_duties() {
       const std::uint16_t port = addresses.front().port;
       const Frontage frontage = venue_.keeper == Venue::Keeper::first_rank_as_before
                                     ? invitation.frontage(settings_)
-                                    : Frontage{venue_.confined ? addresses.front() : Address{}, {port, port}};
+                                    : Frontage{venue_.confined ? addresses.front() : Address{},
+                                               {port, static_cast<std::uint16_t>(port + venue_.spare_ports)}};
       reception_.emplace(
           frontage, venue_.realm, [secret = invitation.secret](std::uint64_t) { return secret; },
           Reception::Use::once);
@@ -133,7 +134,7 @@ std::string Gathering::advice(std::span<const int> missing) const {
   if (!trouble_.empty())
     return fmt::format("if they are on other hosts, this one cannot use the network ({})", trouble_);
   return fmt::format(
-      "all ranks need the same id or meeting address, and the same token{}",
+      "all ranks need the same id or meeting address, the same token, and one Slurm job or TUTTI_JOB{}",
       venue_.confined ? "; the meeting is at a loopback address, which other machines cannot reach" : "");
 }
 

@@ -121,4 +121,25 @@ std::vector<Address> choose_addresses(std::span<const Interface> interfaces, con
   return addresses;
 }
 
+void drop_absent_interfaces(Settings& settings) {
+  constexpr std::string_view kInterfaces = "TUTTI_SOCKET_IFNAME";
+  constexpr std::string_view kFamily = "TUTTI_SOCKET_FAMILY";
+  if (!settings.is_from_alias(kInterfaces) && !settings.is_from_alias(kFamily)) return;
+  const std::vector<Interface> interfaces = system_interfaces();
+  const auto drop_until_one_matches = [&](std::string_view setting, bool minds_family) {
+    while (settings.is_from_alias(setting)) {
+      Settings trial = settings;
+      if (!minds_family) trial.family = AF_UNSPEC;
+      try {
+        choose_addresses(interfaces, trial);
+        return;
+      } catch (const Error& error) {
+        pass_over_alias(settings, setting, error.what());
+      }
+    }
+  };
+  drop_until_one_matches(kInterfaces, settings.family != AF_UNSPEC && !settings.is_from_alias(kFamily));
+  drop_until_one_matches(kFamily, true);
+}
+
 }  // namespace tutti::core

@@ -23,4 +23,7 @@ std::vector<Interface> system_interfaces();
 // What own_addresses() gives on a host with these interfaces.
 std::vector<Address> choose_addresses(std::span<const Interface> interfaces, const Settings& settings);
 
+// Passes over the interfaces and the family that other libraries' variables name, if this host has none such.
+void drop_absent_interfaces(Settings& settings);
+
 }  // namespace tutti::core

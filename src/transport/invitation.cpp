@@ -1,11 +1,14 @@
 #include "transport/invitation.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <charconv>
 
+#include "base/log.hpp"
 #include "base/network_text.hpp"
 #include "transport/reception.hpp"
 
@@ -80,24 +83,66 @@ Office& office_at(const Frontage& frontage) {
   return *office;
 }
 
+// Ports that another library's variable names may all be taken.
+Office& office_within(Frontage frontage, const Settings& settings) {
+  try {
+    return office_at(frontage);
+  } catch (const Error&) {
+    if (settings.ports == PortRange{} || !settings.is_from_alias("TUTTI_PORTS")) throw;
+  }
+  frontage.ports = {};
+  return office_at(frontage);
+}
+
+// Others may be able to read a channel, so a token that is set hides the secret there.
+Invitation masked(Invitation invitation, const Settings& settings) {
+  const Venue& venue = invitation.venue;
+  invitation.secret = invitation.secret.masked_by(
+      Secret::from_text(settings.token).derive("realm", venue.realm).derive("topic", venue.topic));
+  return invitation;
+}
+
+Invitation from_channel(const Placement& placement, const Settings& settings) {
+  const auto make_text = [&](const std::optional<Address>& own_address) {
+    const tutti_id id = masked(Invitation::open_here(settings, own_address), settings).to_id();
+    return fmt::format("{:02x}", fmt::join(bytes_in(id), ""));
+  };
+  const std::string text = broadcast_through(
+      placement.channel,
+      {placement.rank, placement.ranks, placement.job, settings.connect_timeout, make_text});
+  std::array<std::uint8_t, sizeof(tutti_id)> bytes{};
+  for (std::size_t at = 0; at < std::min(bytes.size(), text.size() / 2); ++at)
+    std::from_chars(&text[2 * at], &text[2 * at + 2], bytes[at], 16);
+  return masked(Invitation::from_id(std::bit_cast<tutti_id>(bytes)), settings);
+}
+
 }  // namespace
 
 Invitation Invitation::issue(const Settings& settings) {
-  if (!settings.meeting.empty()) {
-    const Secret secret = Secret::from_text(settings.token).derive("meeting " + settings.meeting, 0);
-    Venue venue = venue_at(settings.meeting, settings.source_of("TUTTI_MEETING"), secret);
-    venue.addresses = resolve(venue.endpoint, venue.source, settings);
-    return {secret, venue};
-  }
+  // A leftover NCCL_COMM_ID would give all jobs the same id.
+  if (settings.meeting.empty() || settings.is_from_alias("TUTTI_MEETING")) return open_here(settings);
+  return at_endpoint(settings.meeting, settings.source_of("TUTTI_MEETING"), settings);
+}
 
+Invitation Invitation::at_endpoint(const std::string& endpoint, const std::string& source,
+                                   const Settings& settings) {
+  const Secret secret = Secret::from_text(settings.token).derive("meeting " + endpoint, 0);
+  Venue venue = venue_at(endpoint, source, secret);
+  venue.addresses = resolve(endpoint, source, settings);
+  return {secret, venue};
+}
+
+Invitation Invitation::open_here(const Settings& settings, const std::optional<Address>& preferred) {
   Invitation invitation{Secret::random(), {}};
   Venue& venue = invitation.venue;
   try {
     std::vector<Address> addresses = own_addresses(settings);
+    if (preferred && !preferred->is_loopback() && settings.interfaces.empty())
+      std::ranges::stable_partition(addresses, [&](const Address& own) { return own.ip == preferred->ip; });
     venue.confined = addresses.front().is_loopback();
     const Frontage frontage = invitation.frontage(settings);
     if (!is_wildcard(frontage.address)) addresses = {frontage.address};
-    Office& office = office_at(frontage);
+    Office& office = office_within({frontage.address, settings.ports}, settings);
     for (Address& address : addresses) address.port = office.reception.address().port;
     venue = {.keeper = Venue::Keeper::id_maker,
              .addresses = addresses,
@@ -107,7 +152,9 @@ Invitation Invitation::issue(const Settings& settings) {
     invitation.secret = office.secret_of(venue.topic);
   } catch (const Error&) {
     // Ranks of one host need no network, so its lack is an error only for those who asked for one.
-    if (!settings.interfaces.empty() || settings.ports != PortRange{}) throw;
+    if ((!settings.interfaces.empty() && !settings.is_from_alias("TUTTI_SOCKET_IFNAME")) ||
+        (settings.ports != PortRange{} && !settings.is_from_alias("TUTTI_PORTS")))
+      throw;
   }
   return invitation;
 }
@@ -128,11 +175,22 @@ Invitation Invitation::from_id(const tutti_id& id) {
 }
 
 Invitation Invitation::from_placement(const Placement& placement, const Settings& settings,
-                                      std::uint64_t number) {
+                                      const Secret& earlier) {
   if (placement.ranks == 1) return {Secret::random(), {}};
-  Invitation invitation{Secret::from_text(settings.token).derive(placement.job, number), {}};
+  Invitation invitation{Secret::from_text(settings.token).derive(placement.job, 0).combined_with(earlier),
+                        {}};
   if (!placement.meeting.empty())
     invitation.venue = venue_at(placement.meeting, placement.meeting_source, invitation.secret);
+  invitation.venue.spare_ports = placement.spare_ports;
+  try {
+    if (placement.channel != ChannelKind::none) invitation = from_channel(placement, settings);
+  } catch (const ChannelUnavailable& reason) {
+    if (!placement.lack_of_meeting.empty())
+      fail(TUTTI_INVALID_ARGUMENT, "{} (the launcher cannot pass an address: {})", placement.lack_of_meeting,
+           reason.what());
+    Log(settings.log_level, placement.rank)
+        .write(LogLevel::info, "the launcher passes no secret: {}", reason.what());
+  }
   invitation.venue.known_to_span_hosts = placement.spans_hosts;
   return invitation;
 }
@@ -153,7 +211,9 @@ Secret Invitation::secret_of_host(const Settings& settings) const {
 
 Frontage Invitation::frontage(const Settings& settings) const {
   if (inherited_frontage) return *inherited_frontage;
-  Frontage frontage{{}, settings.ports};
+  // With no meeting all ranks are on this host, where no firewall stands between them.
+  const bool takes_any_port = venue.keeper == Venue::Keeper::nobody && settings.is_from_alias("TUTTI_PORTS");
+  Frontage frontage{{}, takes_any_port ? PortRange{} : settings.ports};
   if (venue.keeper == Venue::Keeper::first_rank && settings.ports != PortRange{})
     frontage.reserved_port = venue.addresses.empty()
                                  ? parse_endpoint(venue.endpoint).value_or(Endpoint{}).port

@@ -34,15 +34,22 @@ struct Venue {
   // All ranks are on this machine, so they listen on loopback alone.
   bool confined = true;
   bool known_to_span_hosts = false;
+  // Rank 0 takes the first free port among the venue's and so many after it.
+  int spare_ports = 0;
 };
 
 struct Invitation {
-  // Opens the meeting in this process, unless the settings name one.
+  // Opens the meeting in this process, unless TUTTI_MEETING names one.
   static Invitation issue(const Settings& settings);
+  // Opens it in any case. Peers try `preferred` first, unless the settings choose an interface.
+  static Invitation open_here(const Settings& settings, const std::optional<Address>& preferred = {});
+  // The same in all processes that give this "host:port" and token.
+  static Invitation at_endpoint(const std::string& endpoint, const std::string& source,
+                                const Settings& settings);
   static Invitation from_id(const tutti_id& id);
-  // For the communicator with this number among those of the job.
+  // All ranks of the job call it. `earlier` is the key of the job's previous communicator, if it has had one.
   static Invitation from_placement(const Placement& placement, const Settings& settings,
-                                   std::uint64_t number);
+                                   const Secret& earlier);
 
   tutti_id to_id() const;
   // What the ranks of one host meet under. Jobs with different meetings may have one secret.

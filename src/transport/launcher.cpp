@@ -3,45 +3,24 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <climits>
 #include <optional>
 
 #include "base/error.hpp"
-#include "base/machine.hpp"
 #include "base/network_text.hpp"
 #include "base/text.hpp"
-#include "transport/local_socket.hpp"
+#include "transport/launch/identity.hpp"
 #include "transport/rank_table.hpp"
+#include "transport/secret.hpp"
 
 namespace tutti::core {
 namespace {
 
 constexpr std::uint16_t kHcclBasePort = 60000;
-
-struct Launcher {
-  const char* rank;
-  const char* size;
-  // Where set, it shows whether the job spans hosts.
-  const char* local_size;
-  const char* local_rank;
-  // Comma-separated variables that tell jobs apart, and are equal on all hosts.
-  std::string_view identity;
-  // More that do so, but may differ between hosts.
-  std::string_view local_identity;
-};
-
-// Inner launchers come first: torchrun is often started by mpirun, and both by srun.
-constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "LOCAL_RANK", "TUTTI_JOB", ""},
-    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "LOCAL_RANK", "TORCHELASTIC_RUN_ID",
-     "MASTER_ADDR,MASTER_PORT,TORCHELASTIC_RESTART_COUNT"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_RANK",
-     "PMIX_NAMESPACE,OMPI_MCA_ess_base_jobid,OMPI_MCA_orte_precondition_transports", ""},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "MPI_LOCALRANKID", "", ""},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "", "SLURM_LOCALID", "SLURM_JOB_ID,SLURM_STEP_ID", ""},
-});
+// Nobody has promised that a port is free, unless the user has named it for the meeting.
+constexpr int kSparePorts = 3;
+// Below the range from which the kernel picks ports for outgoing connections.
+constexpr PortRange kSlurmPorts{20000, 28999};
+constexpr Seconds kLongestSizeQuery{30};
 
 enum class Extent : std::uint8_t { unknown, one_host, many_hosts };
 
@@ -51,23 +30,21 @@ struct Reach {
   std::string evidence{};
 };
 
-bool is_set(const char* variable) { return !environment(variable).empty(); }
-
-int number_in(const char* variable, int least) {
-  const auto number = parse_integer(environment(variable));
-  if (!number || *number < least || *number > INT_MAX)
-    fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be a whole number from {}", variable,
-         environment(variable), least);
-  return static_cast<int>(*number);
-}
-
-Reach reach_of(const Launcher& launcher, int ranks) {
+Reach reach_of(const Launch& launch, const Settings& settings) {
+  const int ranks = launch.size.ranks;
+  const auto by_local_size = [&](std::string_view source, int local) {
+    return Reach{local < ranks ? Extent::many_hosts : Extent::one_host,
+                 fmt::format("{} is {} of {} ranks", source, local, ranks)};
+  };
   if (ranks == 1) return {Extent::one_host};
-  if (is_set(launcher.local_size)) {
-    const int local = number_in(launcher.local_size, 1);
-    return {local < ranks ? Extent::many_hosts : Extent::one_host,
-            fmt::format("{} is {} of {} ranks", launcher.local_size, local, ranks)};
-  }
+  if (const std::string variable = first_set(launch.launcher->local_size); !variable.empty())
+    return by_local_size(variable, number_in(variable.c_str(), 1));
+  if (launch.size.local_ranks > 0) return by_local_size("the launcher's local size", launch.size.local_ranks);
+  // A script may have copied the rank and the size from an outer launcher.
+  for (const Launcher& outer : launchers())
+    if (outer.kind > launch.launcher->kind && outer.has_size(ranks) && settings.host.empty() &&
+        parse_integer(environment(first_set(outer.local_size).c_str())) == ranks)
+      return {Extent::one_host};
   // Slurm's count of nodes describes this job only if its tasks are these ranks.
   if (!is_set("SLURM_STEP_NUM_NODES")) return {};
   if (is_set("SLURM_STEP_NUM_TASKS") && number_in("SLURM_STEP_NUM_TASKS", 1) != ranks) return {};
@@ -76,88 +53,141 @@ Reach reach_of(const Launcher& launcher, int ranks) {
           fmt::format("SLURM_STEP_NUM_NODES is {}", nodes)};
 }
 
-// The port above MASTER_PORT, since torchrun's agent holds that one.
-void meet_at_master(Placement& placement) {
-  if (!is_set("MASTER_ADDR") || !is_set("MASTER_PORT")) return;
-  const int port = parse_port(environment("MASTER_PORT")).value_or(kLastPort);
-  if (port == kLastPort)
-    fail(TUTTI_INVALID_ARGUMENT,
-         "MASTER_PORT is '{}'; it must be from 1 to {}, since Tutti meets one port above",
-         environment("MASTER_PORT"), kLastPort - 1);
-  const std::string host(trim(environment("MASTER_ADDR")));
-  const auto next_port = static_cast<std::uint16_t>(port + 1);
-  placement.meeting =
-      parse_ip(host) ? Endpoint{host, next_port}.describe() : fmt::format("{}:{}", host, next_port);
-  placement.meeting_source = "MASTER_ADDR and MASTER_PORT + 1";
-  if (!parse_endpoint(placement.meeting))
-    fail(TUTTI_INVALID_ARGUMENT, "MASTER_ADDR is '{}'; it must be a host's name or address, without a port",
-         host);
+void meet_at(Placement& placement, std::string endpoint, std::string source, int spare_ports) {
+  placement.spare_ports =
+      std::min(spare_ports, kLastPort - parse_endpoint(endpoint).value_or(Endpoint{}).port);
+  placement.meeting = std::move(endpoint);
+  placement.meeting_source = std::move(source);
 }
 
-// A PMI launcher made the other end of PMI_FD, which finds it even through wrapper scripts.
-std::string launching_process() {
-  const auto socket = parse_integer(environment("PMI_FD"));
-  const auto peer = socket ? peer_credentials(static_cast<int>(*socket)) : std::nullopt;
-  const int pid = peer ? peer->pid : getppid();
-  return fmt::format("process {} {}", pid, process_statistic(pid, ProcessField::start_time).value_or(0));
+// NCCL_COMM_ID may be left from another job, so it serves only where nothing else does.
+void meet_at_setting(Placement& placement, const Settings& settings, bool takes_alias) {
+  if (placement.meeting.empty() && !settings.meeting.empty() &&
+      (takes_alias || !settings.is_from_alias("TUTTI_MEETING")))
+    meet_at(placement, settings.meeting, settings.source_of("TUTTI_MEETING"), 0);
 }
 
-std::string values_of(std::string_view variables) {
-  std::string values;
-  for (const std::string_view variable : split(variables, ',')) {
-    const std::string_view value = environment(std::string(variable).c_str());
-    if (!value.empty()) values += fmt::format("{}={} ", variable, value);
+// Returns what is wrong with the variables, if anything is.
+std::string meet_at_master(Placement& placement) {
+  const std::string endpoint = master_endpoint();
+  if (!placement.meeting.empty() || endpoint.empty()) return "";
+  if (!parse_port(trim(environment("MASTER_PORT"))))
+    return fmt::format("MASTER_PORT is '{}'; it must be from 1 to {}", environment("MASTER_PORT"), kLastPort);
+  if (!parse_endpoint(endpoint))
+    return fmt::format("MASTER_ADDR is '{}'; it must be a host's name or address, without a port",
+                       environment("MASTER_ADDR"));
+  meet_at(placement, endpoint, "MASTER_ADDR and MASTER_PORT", kSparePorts);
+  return "";
+}
+
+// "r[1-2]n[03,07],b" gives "r1n03".
+std::string first_host_in(std::string_view list) {
+  std::string host;
+  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    if (list[at] == '[') {
+      host += list.substr(at + 1, list.find_first_of("-,]", at) - at - 1);
+      at = std::min(list.find(']', at), list.size());
+    } else {
+      host += list[at];
+    }
   }
-  return values;
+  return host;
+}
+
+// Slurm puts a step's first task on its first node.
+void meet_at_first_node(Placement& placement) {
+  if (!placement.meeting.empty() || !launchers().back().has_size(placement.ranks)) return;
+  const std::uint64_t hash = Secret::from_text(values_of(launchers().back().identity)).sign("port");
+  const Endpoint endpoint{
+      first_host_in(environment("SLURM_STEP_NODELIST")),
+      static_cast<std::uint16_t>(kSlurmPorts.first + hash % (kSlurmPorts.last - kSlurmPorts.first))};
+  if (parse_endpoint(endpoint.describe()))
+    meet_at(placement, endpoint.describe(), "SLURM_STEP_NODELIST", kSparePorts);
 }
 
 // Each host may spell the meeting's host in its own way, so only the port takes part.
-std::string job_of(const Placement& placement, const std::string& identity,
-                   const std::string& local_identity) {
+std::string job_of(const Placement& placement, const JobIdentity& identity, bool is_on_one_host) {
   if (const auto meeting = parse_endpoint(placement.meeting))
-    return fmt::format("port {} {}", meeting->port, identity);
-  const std::string known = identity + local_identity;
-  return fmt::format("user {} {}", geteuid(), known.empty() ? launching_process() : known);
+    return fmt::format("port {} {}{}", meeting->port, identity.global, is_on_one_host ? identity.local : "");
+  return fmt::format("user {} {}{}", geteuid(), identity.global, identity.local);
 }
 
 Placement from_settings(const Settings& settings) {
   Placement placement;
-  placement.meeting = settings.meeting;
-  if (!settings.meeting.empty()) placement.meeting_source = settings.source_of("TUTTI_MEETING");
   placement.host = settings.host;
   placement.pod = settings.pod;
+  meet_at_setting(placement, settings, false);
   return placement;
 }
 
-[[noreturn]] void refuse_without_meeting(std::string_view evidence, std::string_view alternative) {
-  fail(TUTTI_INVALID_ARGUMENT,
-       "{}, so the job spans hosts; on all of them set TUTTI_MEETING to HOST:PORT, with rank 0's host and a "
-       "free port{}",
-       evidence, alternative);
+std::string lack_of_meeting(std::string_view evidence, std::string_view alternative) {
+  return fmt::format(
+      "{}, so the job spans hosts; on all of them set TUTTI_MEETING to HOST:PORT, with rank 0's host and a "
+      "free port{}",
+      evidence, alternative);
 }
 
-Placement from_launcher(const Launcher& launcher, const Settings& settings) {
+void choose_meeting(Placement& placement, const Launch& launch, const Reach& reach,
+                    const Settings& settings) {
+  // Ranks with labels may pose as several hosts, whatever their launcher says.
+  if (!placement.meeting.empty() || placement.is_on_one_host || placement.ranks == 1) return;
+  placement.channel = launch.channel;
+  const std::string fault = reach.extent == Extent::one_host ? "" : meet_at_master(placement);
+  meet_at_setting(placement, settings, true);
+  if (launch.launcher->kind > Launcher::Kind::open_mpi) meet_at_first_node(placement);
+  if (!placement.meeting.empty()) return;
+  if (!placement.spans_hosts)
+    placement.ignored = fault;
+  else
+    placement.lack_of_meeting =
+        fault.empty() ? lack_of_meeting(reach.evidence, ", or set MASTER_ADDR and MASTER_PORT") : fault;
+  if (placement.spans_hosts && placement.channel == ChannelKind::none)
+    throw Error(TUTTI_INVALID_ARGUMENT, placement.lack_of_meeting);
+}
+
+Placement from_launch(const Launch& launch, const Settings& settings) {
+  const Launcher& launcher = *launch.launcher;
   Placement placement = from_settings(settings);
-  placement.rank = number_in(launcher.rank, 0);
-  placement.ranks = number_in(launcher.size, 1);
-  if (placement.rank >= placement.ranks)
-    fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be below {}, which is {}", launcher.rank, placement.rank,
-         launcher.size, placement.ranks);
-  const Reach reach = reach_of(launcher, placement.ranks);
+  placement.rank = launch.rank;
+  placement.ranks = launch.size.ranks;
+  const Reach reach = reach_of(launch, settings);
+  const bool is_on_one_host = reach.extent == Extent::one_host;
   placement.spans_hosts = reach.extent == Extent::many_hosts;
+  placement.is_on_one_host = is_on_one_host && settings.host.empty();
   // Only queries use these, so a strange value is no reason to refuse the job.
-  const auto stated = [&](const char* variable) {
-    const std::int64_t number = parse_integer(environment(variable)).value_or(TUTTI_NO_RANK);
+  const auto stated = [&](std::string_view variables, int otherwise) {
+    const std::int64_t number = parse_integer(environment(first_set(variables).c_str())).value_or(otherwise);
     return number >= 0 && number <= placement.ranks ? static_cast<int>(number) : TUTTI_NO_RANK;
   };
-  placement.local_rank = stated(launcher.local_rank);
-  placement.local_ranks = stated(launcher.local_size);
-  placement.is_on_one_host = reach.extent == Extent::one_host && settings.host.empty();
-  if (placement.meeting.empty() && reach.extent != Extent::one_host) meet_at_master(placement);
-  if (placement.meeting.empty() && placement.spans_hosts)
-    refuse_without_meeting(reach.evidence, ", or set MASTER_ADDR and MASTER_PORT");
-  placement.job = job_of(placement, values_of(launcher.identity), values_of(launcher.local_identity));
+  placement.local_rank = stated(launcher.local_rank, TUTTI_NO_RANK);
+  placement.local_ranks = stated(launcher.local_size, launch.size.local_ranks);
+  choose_meeting(placement, launch, reach, settings);
+
+  JobIdentity identity = identify_job(&launcher, placement.rank, placement.ranks, is_on_one_host);
+  if (placement.meeting.empty()) {
+    const std::string more =
+        launcher.kind == Launcher::Kind::torch ? values_of("MASTER_ADDR,TORCHELASTIC_RESTART_COUNT") : "";
+    identity.local += identity.is_distinct || !more.empty() ? more : describe_process(getppid());
+  }
+  placement.job = job_of(placement, identity, is_on_one_host);
   return placement;
+}
+
+void meet_at_first_server(Placement& placement, const TableRank& first, const std::string& source,
+                          const Settings& settings) {
+  if (!placement.meeting.empty()) return;
+  if (first.host_ip.empty()) {
+    meet_at_setting(placement, settings, true);
+    if (!placement.meeting.empty()) return;
+    throw Error(TUTTI_INVALID_ARGUMENT,
+                lack_of_meeting(source + " lists several servers",
+                                fmt::format(", or give the server '{}' a host_ip", first.server)));
+  }
+  const PortRange ports = first.host_port             ? PortRange{*first.host_port, *first.host_port}
+                          : settings.ports.first != 0 ? settings.ports
+                                                      : PortRange{kHcclBasePort, kLastPort};
+  meet_at(placement, Endpoint{first.host_ip, ports.first}.describe(), source,
+          std::min(kSparePorts, ports.last - ports.first));
 }
 
 // The two sources name what gave the table and the rank.
@@ -175,16 +205,11 @@ Placement place_in(const RankTable& table, const std::string& source, int rank, 
   if (placement.pod.empty()) placement.pod = table.ranks[placement.rank].pod;
 
   placement.spans_hosts = table.spans_servers();
-  if (placement.meeting.empty() && placement.spans_hosts) {
-    const TableRank& first = table.ranks.front();
-    if (first.host_ip.empty())
-      refuse_without_meeting(source + " lists several servers",
-                             fmt::format(", or give the server '{}' a host_ip", first.server));
-    const std::uint16_t base_port = settings.ports.first != 0 ? settings.ports.first : kHcclBasePort;
-    placement.meeting = Endpoint{first.host_ip, first.host_port.value_or(base_port)}.describe();
-    placement.meeting_source = source;
-  }
-  placement.job = job_of(placement, fmt::format("table {:016x}", table.hash), "");
+  if (placement.spans_hosts) meet_at_first_server(placement, table.ranks.front(), source, settings);
+  meet_at_setting(placement, settings, !settings.host.empty());
+  JobIdentity identity = identify_job(nullptr, rank, placement.ranks, !placement.spans_hosts);
+  identity.global += fmt::format("table {:016x} ", table.hash);
+  placement.job = job_of(placement, identity, !placement.spans_hosts);
   return placement;
 }
 
@@ -194,17 +219,6 @@ Placement from_rank_table(const Settings& settings) {
     fail(TUTTI_INVALID_ARGUMENT, "RANK_SIZE is {}; it must be {}, the number of ranks in RANK_TABLE_FILE",
          environment("RANK_SIZE"), table.ranks.size());
   return place_in(table, "RANK_TABLE_FILE", number_in("RANK_ID", 0), "RANK_ID", settings);
-}
-
-// A rank that ran alone in such a job would give wrong sums without a word.
-void refuse_half_described_job() {
-  const auto require = [](const char* given, const char* missing) {
-    if (is_set(given)) fail(TUTTI_INVALID_ARGUMENT, "{} is set; set {} too", given, missing);
-  };
-  for (const Launcher& launcher : kLaunchers) require(launcher.size, launcher.rank);
-  require("TUTTI_RANK", "TUTTI_WORLD_SIZE");
-  require("RANK_TABLE_FILE", "RANK_ID");
-  if (parse_integer(environment("RANK_SIZE")).value_or(1) > 1) require("RANK_SIZE", "RANK_TABLE_FILE");
 }
 
 }  // namespace
@@ -218,19 +232,22 @@ Placement placement_from_rank_table(const std::string& file, int rank, const Set
   return place_in(read_rank_table(file, "the rank table"), "the rank table", rank, "the rank", settings);
 }
 
-Placement placement_from_environment(const Settings& settings) {
-  std::optional<Placement> found;
+Placement placement_from_environment(const Settings& settings, const AskJobSize& ask) {
   // A script that loops over a table's ranks is itself often started by mpirun or srun.
-  if (is_set("RANK_TABLE_FILE") && is_set("RANK_ID")) found = from_rank_table(settings);
-  for (const Launcher& launcher : kLaunchers) {
-    // A job of one rank may only be the wrapper of another launcher.
-    if (found && found->ranks > 1) break;
-    // Batch scripts often export the size and leave the rank to the launcher.
-    if (is_set(launcher.size) && is_set(launcher.rank)) found = from_launcher(launcher, settings);
-  }
-  if (found) return *found;
-  refuse_half_described_job();
-  return from_settings(settings);
+  const auto by_table = is_set("RANK_TABLE_FILE") && is_set("RANK_ID")
+                            ? std::optional(from_rank_table(settings))
+                            : std::nullopt;
+  if (by_table && by_table->ranks > 1) return *by_table;
+  const auto launch = find_launch(ask);
+  Placement placement = launch ? from_launch(*launch, settings) : by_table.value_or(from_settings(settings));
+  if (placement.ranks == 1 && !by_table) placement.warning = require_no_peers(launch);
+  return placement;
+}
+
+Placement placement_from_environment(const Settings& settings) {
+  return placement_from_environment(settings, [&](ChannelKind kind) {
+    return ask_job_size(kind, std::min(settings.connect_timeout, kLongestSizeQuery));
+  });
 }
 
 }  // namespace tutti::core

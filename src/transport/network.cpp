@@ -9,15 +9,20 @@ namespace tutti::core {
 Network::Network(const Membership& membership, const Invitation& invitation, const Settings& settings)
     : membership_(membership),
       frontage_(invitation.frontage(settings)),
-      tcp_(membership.rank(), invitation.secret, frontage_, [&membership](int peer) {
-        return TcpCarrier::Contact{membership.card(peer).dialled_address(), membership.card(peer).realm};
-      }) {
+      tcp_(membership.rank(), invitation.secret.combined_with(membership.card(membership.rank()).key),
+           frontage_, [&membership, secret = invitation.secret](int peer) {
+             const Card& card = membership.card(peer);
+             return TcpCarrier::Contact{card.dialled_address(), card.realm, secret.combined_with(card.key)};
+           }) {
   Member& self = membership.segment().header().members[membership.rank()];
-  const auto [address, realm] = tcp_.contact();
+  const auto [address, realm, own_secret] = tcp_.contact();
   if (settings.transport.wire == Transport::Wire::fabric) {
-    fabric_ = Fabric::open(
-        {membership.rank(), membership.segment().ranks(), is_wildcard(address) ? "" : describe_ip(address.ip),
-         invitation.secret.sign("fabric"), [&membership](int peer) { return membership.card(peer).fabric; }});
+    fabric_ = Fabric::open({membership.rank(), membership.segment().ranks(),
+                            is_wildcard(address) ? "" : describe_ip(address.ip), own_secret.sign("fabric"),
+                            [&membership](int peer) { return membership.card(peer).fabric; },
+                            [&membership, secret = invitation.secret](int peer) {
+                              return secret.combined_with(membership.card(peer).key).sign("fabric");
+                            }});
     self.card.fabric = fabric_->name();
     fabric_->provider().copy(self.card.provider.data(), self.card.provider.size() - 1);
   }

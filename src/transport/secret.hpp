@@ -29,6 +29,12 @@ class Secret {
 
   std::uint64_t sign(std::string_view purpose, std::uint64_t value = 0) const;
   Secret derive(std::string_view purpose, std::uint64_t value) const;
+  // One that only those who know both can work out.
+  Secret combined_with(const Secret& other) const {
+    return derive("with", other.key_[0]).derive("and", other.key_[1]);
+  }
+  // Hides this one from those who lack `pad`, which must hide no other. Doing it again undoes it.
+  Secret masked_by(const Secret& pad) const { return Secret({key_[0] ^ pad.key_[0], key_[1] ^ pad.key_[1]}); }
 
  private:
   explicit Secret(const HashKey& key) : key_(key) {}

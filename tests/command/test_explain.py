@@ -60,7 +60,7 @@ def test_says_what_each_setting_did():
     effects = {setting["variable"]: setting["effect"] for setting in found["settings"]}
     assert (found["plan"].split("/")[0], found["reason"]) == ("mesh+ring+mesh", "HCCL_ALGO names it")
     assert "without it, the call would be" in effects["HCCL_ALGO"]
-    assert effects["NCCL_ALGO"] == "nothing: HCCL_ALGO comes first"
+    assert effects["NCCL_ALGO"] == "nothing here: it is for a launcher, torch or the drop-in layer"
     assert effects["NCCL_IB_DISABLE"] == "nothing: Tutti does not read it"
     assert effects["TUTTI_REPRODUCIBLE"].startswith("nothing to the plan")
     assert effects["HCCL_OP_BASE_FFTS_MODE_ENABLE"].startswith("nothing")

@@ -97,21 +97,6 @@ def test_mpi_launchers(launcher, rank):
     }
 
 
-def test_torchrun_variables_leave_the_agents_port_alone():
-    with socket.socket() as agent:
-        port = free_port()
-        agent.bind(("127.0.0.1", port))
-        agent.listen()
-        common = f"TUTTI_LOG=info MASTER_ADDR=localhost MASTER_PORT={port} WORLD_SIZE=4 LOCAL_WORLD_SIZE=2"
-        printed = run_together(
-            [f"{common} RANK={rank} TUTTI_HOST=h{rank // 2} {EXAMPLE}" for rank in range(4)]
-        )
-        agent.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            agent.accept()
-    assert layouts_in(printed) == {"2x2"}
-
-
 def test_a_rank_table_places_hosts_and_pods(tmp_path):
     servers = [
         {
@@ -137,7 +122,6 @@ def test_a_rank_table_places_hosts_and_pods(tmp_path):
         ("HCCL_ALGO='level0:ring;level1:NHR'", "ring+nhr"),
         ("HCCL_ALGO='level0:fullmesh;level1:H-D_R'", "mesh+halving_doubling"),
         ("HCCL_ALGO='level0:NA;level1:pipeline'", "pipelined"),
-        ("NCCL_ALGO=Ring", "ring"),
         ("TUTTI_ALGO=broadcast:star,all_reduce:mesh+double_tree", "mesh+double_tree"),
     ],
 )

@@ -89,11 +89,27 @@ TEST_P(NcclPitfalls, StartUpSaysWhoNeverCame) {
 }
 
 TEST_P(NcclPitfalls, AnInterfaceThatDoesNotExistListsThoseThatDo) {
-  const Variable own("TUTTI_SOCKET_IFNAME", "");
-  const Variable theirs("NCCL_SOCKET_IFNAME", "=nowhere");
+  const Variable own("TUTTI_SOCKET_IFNAME", "=nowhere");
   ncclUniqueId id;
   EXPECT_EQ(ncclGetUniqueId(&id), ncclInvalidArgument);
-  EXPECT_THAT(ncclGetLastError(nullptr), testing::ContainsRegex("NCCL_SOCKET_IFNAME.*lo"));
+  EXPECT_THAT(ncclGetLastError(nullptr), testing::ContainsRegex("TUTTI_SOCKET_IFNAME.*lo"));
+}
+
+TEST_P(NcclPitfalls, ItsOwnVariablesAreObeyedAndLeftoversPassedOver) {
+  const auto gives_equal_ids = [](const char* address) {
+    const Variable meeting("NCCL_COMM_ID", address);
+    std::array<ncclUniqueId, 2> ids{};
+    for (ncclUniqueId& id : ids) EXPECT_OK(ncclGetUniqueId(&id));
+    return std::ranges::equal(ids[0].internal, ids[1].internal);
+  };
+  const Variable interface("NCCL_SOCKET_IFNAME", "=nowhere");
+  EXPECT_TRUE(gives_equal_ids("127.0.0.1:19700"));
+  EXPECT_FALSE(gives_equal_ids(":19700"));
+
+  const Variable algorithm("NCCL_ALGO", "butterfly");
+  ncclComm_t comm = nullptr;
+  EXPECT_EQ(ncclCommInitAll(&comm, 1, nullptr), ncclInvalidArgument);
+  EXPECT_THAT(ncclGetLastError(nullptr), testing::HasSubstr("NCCL_ALGO"));
 }
 
 TEST_P(NcclPitfalls, EmptyTransfersPairUpAndOtherRanksKeepTheirBuffers) {

@@ -56,7 +56,8 @@ void parse_settings(std::string_view input) {
   const std::unique_ptr<char*, decltype(restore)> earlier(std::exchange(environ, variables.data()), restore);
   const Settings settings = load_settings(nullptr);
   parse_preferences(settings.algorithm);
-  placement_from_environment(settings).first_on_host_of(0);
+  // The input may name any host as its launcher's, and none is to be contacted.
+  placement_from_environment(settings, [](ChannelKind) { return JobSize{3}; }).first_on_host_of(0);
 }
 
 std::vector<std::string> settings_samples() {

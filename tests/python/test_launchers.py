@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import SOURCE, run
@@ -33,6 +34,28 @@ def test_every_launcher_gives_the_loss_of_one_process():
     ]
     assert loss_in(run(*torchrun, SCRIPT)) == alone
     assert run(*torchrun, SOURCE / "examples" / "average.py").stdout == "average 0.5\n"
+
+
+RESTARTED = """
+import array, os, sys
+import tutticcl
+rank, attempt = int(os.environ["RANK"]), int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+for made in range(2):
+    values = array.array("i", [10 * attempt + rank + 1])
+    with tutticcl.init(host=f"h{rank // 2}") as comm:
+        comm.all_reduce(values)
+        os.write(1, f"{values[0]}\\n".encode())
+        comm.barrier()
+sys.exit(attempt == 0 and sys.argv[1] == "last")
+"""
+
+
+def test_torchruns_store_serves_restarts_and_one_program_after_another():
+    Path("rank.py").write_text(RESTARTED)
+    torchrun = ["torchrun", "--nproc-per-node=3", "--max-restarts=1", "--rdzv-backend=c10d"]
+    torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "--no-python"]
+    printed = run(*torchrun, "sh", "-c", "python rank.py first && python rank.py last", TUTTI_TOKEN="hush")
+    assert printed.stdout.split() == ["6"] * 12 + ["36"] * 12
 
 
 def test_two_hosts_give_the_loss_of_one_process(monkeypatch):

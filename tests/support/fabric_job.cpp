@@ -60,7 +60,7 @@ void FabricTest::SetUp() {
 
 std::unique_ptr<Fabric> open_on_loopback(int rank, int ranks, std::function<core::FabricName(int)> name_of,
                                          std::uint64_t key) {
-  return Fabric::open({rank, ranks, "127.0.0.1", key, std::move(name_of)});
+  return Fabric::open({rank, ranks, "127.0.0.1", key, std::move(name_of), [key](int) { return key; }});
 }
 
 void until(const std::function<bool()>& step) {

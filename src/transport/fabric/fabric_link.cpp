@@ -134,7 +134,8 @@ void FabricLink::write_frames(Cursor& in) {
 
 bool FabricLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
   if (!can_send()) return false;
-  const FrameHeader header{.key = hub_.request().key,
+  if (!peer_key_) peer_key_ = hub_.request().key_of(peer_);
+  const FrameHeader header{.key = *peer_key_,
                            .position = written_,
                            .arrived = inbox_.arrived(),
                            .consumed = inbox_.consumed(),

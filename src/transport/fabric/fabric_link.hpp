@@ -55,6 +55,7 @@ class FabricLink final : public Link {
 
   Hub& hub_;
   const int peer_;
+  std::optional<std::uint64_t> peer_key_;
   const Lane lane_;
 
   Position written_ = kStreamStart;

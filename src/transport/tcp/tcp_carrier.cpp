@@ -38,7 +38,7 @@ TcpLink& TcpCarrier::find(std::uint64_t topic) {
   const auto lane = static_cast<int>(topic % (kLanes + 1));
   const auto entrance = [this, peer, lane] {
     const Contact contact = contact_of_(peer);
-    return Entrance{contact.address, contact.realm, topic_of(rank_, lane), secret_};
+    return Entrance{contact.address, contact.realm, topic_of(rank_, lane), contact.secret};
   };
   const std::lock_guard lock(mutex_);
   return links_.try_emplace(topic, entrance, rank_ < peer).first->second;

@@ -13,13 +13,15 @@ class TcpCarrier final : public Carrier {
   struct Contact {
     Address address;
     std::uint64_t realm;
+    // What a caller must prove there.
+    Secret secret;
   };
 
   // `contact_of` is called only once all ranks have joined.
   TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
              std::function<Contact(int peer)> contact_of);
 
-  Contact contact() const { return {door_.address(), realm_}; }
+  Contact contact() const { return {door_.address(), realm_, secret_}; }
 
   Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
   std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override;
