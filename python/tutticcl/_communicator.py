@@ -13,6 +13,7 @@ from ._calls import Calls
 from ._core import Buffer, Handle, Receipt
 from ._errors import Error, InvalidArgumentError
 from ._failures import Failures
+from ._forked_workers import close_with_worker
 from ._frameworks import UPDATE, Array, locate
 from ._group import RECORDINGS, RecordedCall
 from ._memory import zeros
@@ -83,6 +84,7 @@ class Communicator(Calls[Any]):
         self._collectives = Lane(handle, self._failures, ordered=True)
         self._messages = Lane(handle, self._failures, ordered=False)
         self.nonblocking = Nonblocking(self)
+        close_with_worker(self)
 
     @classmethod
     def from_id(cls, id: bytes, rank: int, size: int, **options: Unpack[Options]) -> Communicator:

@@ -381,7 +381,7 @@ os.register_at_fork(after_in_child=_leave_calls_to_parent)
 
 
 @atexit.register
-def _end_unfinished_calls() -> None:
+def end_unfinished_calls() -> None:
     """The interpreter is about to free their arrays, and to end their threads."""
     deadline = time.monotonic() + GRACE_SECONDS
     lanes = {request._lane for request in list(_unfinished)} | set(_lanes_with_threads)

@@ -1,5 +1,6 @@
 """A call in flight keeps its memory, and a failure that nobody has seen is reported in the end."""
 
+import multiprocessing
 import os
 import time
 from pathlib import Path
@@ -151,3 +152,25 @@ def test_close_raises_only_what_no_call_has_raised():
 def test_a_job_does_not_succeed_with_a_failure_that_nobody_saw(call, words):
     printed = run_script(f"import time, numpy as np, tutticcl; comm = tutticcl.init(); {call}", 2, status=1)
     assert words in printed.stderr
+
+
+@pytest.mark.parametrize("transport", ["auto", "tcp"])
+@pytest.mark.parametrize("is_joined", [True, False])
+def test_a_forked_worker_finishes_its_calls_or_fails(transport, is_joined, capfd):
+    def work(rank):
+        comm = tutticcl.Communicator.from_id(id, rank, 2, transport=transport)
+        x = np.full(2 * COUNT, rank + 1)[::2]
+        if rank == 0:
+            comm.nonblocking.broadcast(x)
+        elif is_joined:
+            time.sleep(0.2)
+            assert (comm.broadcast(x) == 1).all()
+
+    id = tutticcl.create_id()
+    workers = [multiprocessing.get_context("fork").Process(target=work, args=(rank,)) for rank in range(2)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert max(abs(worker.exitcode) for worker in workers) == (0 if is_joined else 1)
+    assert is_joined or "broadcast" in capfd.readouterr().err

@@ -19,6 +19,7 @@ from .._clerk import Clerk
 from .._communicator import Communicator
 from .._core import AllReduceShortcut, is_interrupting_a_wait
 from .._errors import Error
+from .._forked_workers import finish_with_worker
 from .._frameworks import framework_for
 from .._group import RECORDINGS, recording
 from .._requests import GRACE_SECONDS, Request
@@ -60,7 +61,10 @@ class Channel:
         self._gpu: StreamCalls | None = None
         self._checks = Checks.from_settings()
         self.shortcut = _no_shortcut if self._checks else _shortcut(comm, self.clerk)
-        weakref.finalize(self, _release_threads, comm, (self.clerk, self.notifier), self._spare_clerks)
+        release = weakref.finalize(
+            self, _release_threads, comm, (self.clerk, self.notifier), self._spare_clerks
+        )
+        finish_with_worker(self, release)
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self.collectives_called += 1
