@@ -105,7 +105,7 @@ tutti_test_program(compat_tests
   LINKS test_support amdhip64 cudart hccl nccl)
 
 if(NOT TUTTI_SANITIZERS)
-  tutti_test_program(resource_tests SOURCES resources_test.cpp LINKS test_support)
+  tutti_test_program(resource_tests SOURCES large_files_test.cpp resources_test.cpp LINKS test_support)
 
   add_executable(soak soak/main.cpp soak/program.cpp soak/trial.cpp)
   target_link_libraries(soak PRIVATE test_support)

@@ -40,10 +40,10 @@ std::int64_t start_of_process(const Card& card) {
 }
 
 // Past this limit the kernel would answer with a fatal signal.
-bool has_room(const Descriptor& file, std::size_t bytes) {
+bool has_room(int file, std::size_t bytes) {
   rlimit limit{};
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
-         lseek(file.get(), 0, SEEK_END) + bytes + kPage < limit.rlim_cur;
+         lseek(file, 0, SEEK_END) + bytes + kPage < limit.rlim_cur;
 }
 
 }  // namespace
@@ -132,10 +132,10 @@ std::unique_ptr<Trace> Trace::open(const std::string& folder, const Membership& 
 }
 
 void Trace::write(const std::string& line) {
-  if (!file_ || is_broken_.load(std::memory_order_relaxed)) return;
+  const int file = file_.get();
+  if (file < 0 || is_broken_.load(std::memory_order_relaxed)) return;
   const std::string whole = line + '\n';
-  if (has_room(file_, whole.size()) && ::write(file_.get(), whole.data(), whole.size()) == std::ssize(whole))
-    return;
+  if (has_room(file, whole.size()) && ::write(file, whole.data(), whole.size()) == std::ssize(whole)) return;
   if (!is_broken_.exchange(true, std::memory_order_relaxed))
     log_.write(LogLevel::warn, "the trace ends here, since its file can grow no further");
 }
