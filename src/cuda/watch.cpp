@@ -21,6 +21,8 @@ Progress Watch::progress() {
 
 void Watch::inspect(Seconds stalled) {
   if (flight_.has_landed()) return;
+  // Once the peers have done their part, a failure of their next call is not this one's.
+  if (stalled <= kSuspiciousStall && *awaited().begin() == comm_.rank) return;
   try {
     if (stalled > kSuspiciousStall) flight_.queue().gpu->watch_for_faults();
   } catch (...) {
