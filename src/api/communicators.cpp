@@ -2,17 +2,12 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "base/text.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
 
 namespace {
-
-void create_operator(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type, bool deferred) {
-  tutti_op& handle = require(op, "op");
-  handle = require_own(comm).state->operators.create(&require(static_cast<const char*>(scalar), "scalar"),
-                                                     type, deferred);
-}
 
 // The communicator, its named groups, and theirs.
 void collect(tutti_comm& comm, std::vector<std::shared_ptr<Communicator>>& states) {
@@ -75,7 +70,7 @@ tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
     require(text, "text") = '\0';
     state.health.check();
     if (!state.turns.is_busy() || state.topology.ranks() == 1) return;
-    text[state.health.blame().copy(text, capacity - 1)] = '\0';
+    text[whole_characters(state.health.blame(), capacity - 1).copy(text, capacity - 1)] = '\0';
   });
 }
 
@@ -102,17 +97,4 @@ int tutti_comm_local_size(tutti_comm* comm) {
   return comm == nullptr
              ? -1
              : static_cast<int>(comm->state->topology.cluster.host_mates(comm->state->rank).size());
-}
-
-tutti_status tutti_op_create_premul_sum(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type) {
-  return guard([&] { create_operator(comm, op, scalar, type, false); });
-}
-
-tutti_status tutti_op_create_premul_sum_deferred(tutti_comm* comm, tutti_op* op, const void* scalar,
-                                                 tutti_type type) {
-  return guard([&] { create_operator(comm, op, scalar, type, true); });
-}
-
-tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op) {
-  return guard([&] { require_own(comm).state->operators.destroy(op); });
 }
