@@ -27,7 +27,7 @@ tutti_layer(transport USES plan
           launcher.cpp launcher_report.cpp local_socket.cpp membership.cpp network.cpp news.cpp note.cpp
           rank_table.cpp reception.cpp rendezvous.cpp roster.cpp secret.cpp segment.cpp shared_memory.cpp switchboard.cpp
           tcp/dial.cpp tcp/door.cpp tcp/socket.cpp tcp/tcp_carrier.cpp tcp/tcp_link.cpp
-          trail.cpp
+          trail.cpp withdrawal.cpp
   LINKS ${CMAKE_DL_LIBS})
 tutti_layer(runtime USES kernels select transport
   SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp departure.cpp executor.cpp

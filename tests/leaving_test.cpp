@@ -79,6 +79,46 @@ TEST(MessagesOfALeaver, ArriveAlthoughAPendingReceiveKeepsItsCommunicator) {
       receive_all);
 }
 
+TEST(MessagesOfALeaver, ArriveAtAPeerThatWasPausedWhileItExited) {
+  if (kSanitized) GTEST_SKIP() << "the leak checker cannot run in a forked child";
+  const Flag is_ready;
+  const Flag is_paused;
+  std::vector<Child> ranks = start_processes(2, [&](Comm& comm) {
+    comm.rank() == 0 ? send_all(comm) : receive_all(comm);
+    comm.barrier();
+    if (comm.rank() == 1) {
+      *is_ready = true;
+      ASSERT_TRUE(eventually([&] { return comm.failed_ranks() == std::vector{0}; }));
+      return receive_all(comm);
+    }
+    await(is_paused);
+    send_all(comm);
+    std::exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+  await(is_ready);
+  kill(ranks[1].pid(), SIGSTOP);
+  *is_paused = true;
+  std::this_thread::sleep_for(700ms);
+  kill(ranks[1].pid(), SIGCONT);
+  for (Child& rank : ranks) rank.expect_success();
+}
+
+TEST(MessagesOfALeaver, LeaveItsAbruptEndNoCrash) {
+  if (kSanitized) GTEST_SKIP() << "ThreadSanitizer cannot follow these forks";
+  in_processes(3, [](Comm& comm) {
+    Words data(1);
+    const Stream stream;
+    comm.barrier();
+    if (comm.rank() == 0) {
+      comm.on(stream).recv(data, 1, 5);
+      comm.destroy();
+      _exit(0);
+    }
+    ASSERT_TRUE(eventually([&] { return !comm.failed_ranks().empty(); }));
+    EXPECT_EQ(comm.status(), TUTTI_OK) << tutti_last_error();
+  });
+}
+
 TEST(CollectivesOfALeaver, ArriveAfterItHasEndedAbruptly) {
   const auto broadcast_all = [](Comm& comm) {
     for (int index = 0; index < 7; ++index) {

@@ -95,6 +95,9 @@ void expect_prompt_news(int squeezed, const std::vector<rlim_t>& allowances, con
     const Shared<std::atomic<int>> successes;
     const Shared<std::atomic<int>> finished;
     in_children(3, [&](int rank) {
+      const Variable host("TUTTI_HOST", core::environment("TEST_HOSTS").empty()
+                                            ? ""
+                                            : std::to_string(cluster_for(3).host_of(rank)));
       std::optional<Comm> comm;
       if (call) comm.emplace(id, rank, 3).barrier();
       if (rank == squeezed) squeeze(allowance);
@@ -131,6 +134,13 @@ TEST(Shortages, WhileJoiningReachAllRanksAtOnce) {
   expect_prompt_news(0, {1, 3, 4, 5, 40}, "open files", spare_descriptors);
   expect_prompt_news(1, {1, 2, 40}, "open files", spare_descriptors);
   expect_prompt_news(0, {1 << 20, 22 << 20, 400 << 20}, kNoMemory, spare_memory);
+}
+
+TEST(Shortages, WhileJoiningReachOtherHostsAtOnce) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers need descriptors and addresses of their own";
+  const Variable hosts("TEST_HOSTS", "2+1");
+  expect_prompt_news(2, {1, 4, 5, 6, 40}, "open files", spare_descriptors);
+  expect_prompt_news(2, {1 << 20, 400 << 20}, kNoMemory, spare_memory);
 }
 
 TEST(Shortages, WhileSplittingOrRegisteringReachAllRanksAtOnce) {

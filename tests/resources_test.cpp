@@ -15,7 +15,7 @@ thread_local long failing_allocation = 0;
 
 [[gnu::visibility("default")]] void* operator new(std::size_t bytes) {
   ++allocations;
-  if (failing_allocation > 0 && --failing_allocation == 0) throw std::bad_alloc();
+  if (std::exchange(failing_allocation, std::max(failing_allocation - 1, 0L)) == 1) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }

@@ -22,7 +22,8 @@ typedef enum tutti_status {
   /* The call was refused and had no effect. */
   TUTTI_INVALID_ARGUMENT = 1,
   TUTTI_UNSUPPORTED = 2,
-  /* The communicator has failed: every later call on it returns the same error. */
+  /* The communicator has failed: every later call on it returns the same error. Only a receive that nobody
+   * waits for fails alone, if its peer leaves in good order. */
   TUTTI_MISMATCH = 3,
   TUTTI_PEER_LOST = 4,
   TUTTI_TIMEOUT = 5,
@@ -180,8 +181,9 @@ TUTTI_API tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_stor
                                              int rank, int size, const tutti_options* options);
 /* Fills comms[0..size) with all ranks of a new communicator, for threads or groups to drive. */
 TUTTI_API tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_options* options);
-/* Frees the handle and its named groups, even if it reports a mismatch, and never waits for a peer's call.
- * Enqueued calls still run. A borrowed handle is refused. */
+/* Frees the handle and its named groups, even if it returns an error that no call has returned yet. It waits
+ * until what was sent has reached the peers' hosts, but never for a peer's call. Enqueued calls still run. A
+ * borrowed handle is refused. */
 TUTTI_API tutti_status tutti_comm_destroy(tutti_comm* comm);
 /* Makes this rank's current and later calls fail, in the named groups too. Any thread may call it. */
 TUTTI_API tutti_status tutti_comm_abort(tutti_comm* comm);
@@ -286,7 +288,8 @@ TUTTI_API tutti_status tutti_all_to_all_v(tutti_comm* comm, const void* in, cons
 TUTTI_API tutti_status tutti_all_to_all_matrix(tutti_comm* comm, const void* in, void* out,
                                                const size_t* matrix, tutti_type type);
 
-/* Messages. Tags are not negative. `sender`, unless NULL, gets the rank that sent the message. */
+/* Messages. A receive has the count and the type of its send. Tags are not negative.
+ * `sender`, unless NULL, gets the rank that sent the message. */
 
 TUTTI_API tutti_status tutti_send(tutti_comm* comm, const void* in, size_t count, tutti_type type, int peer,
                                   int tag);
@@ -355,7 +358,7 @@ TUTTI_API tutti_status tutti_stream_create(tutti_stream** stream);
 TUTTI_API tutti_status tutti_stream_create_unordered(tutti_stream** stream);
 /* Waits for the enqueued work, and returns its first error since the last synchronize. */
 TUTTI_API tutti_status tutti_stream_synchronize(tutti_stream* stream);
-/* Says whether all enqueued work is done. Errors are left for the next synchronize. */
+/* Says whether all enqueued work is done, and then returns the error that synchronize will also return. */
 TUTTI_API tutti_status tutti_stream_test(tutti_stream* stream, int* done);
 /* Synchronizes, then frees the stream. */
 TUTTI_API tutti_status tutti_stream_destroy(tutti_stream* stream);

@@ -54,8 +54,7 @@ class Descriptor {
   }
 
   explicit operator bool() const { return number_ >= 0 && !mark_.inherited(); }
-  // In a forked child the number may belong to a file of the child's own by now.
-  int get() const { return mark_.inherited() ? -1 : number_; }
+  int get() const { return number_; }
 
  private:
   void adopt(int number);

@@ -66,8 +66,9 @@ Communicator::Communicator(std::shared_ptr<const Seat> place, Settings own_setti
 
 void Communicator::inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
                                  const std::function<std::string()>& describe) {
-  // A call that is running watches its own deadline.
-  if (stalled > health.timeout() && !queue.is_busy() && queue.clock() == ticket.seen_clock)
+  // A call that is running watches its own deadline, and one that is held up may be behind an early receive.
+  if (std::min(stalled, awaiter_of_inspected_work.waited) > health.timeout() && !queue.is_busy() &&
+      queue.clock() == ticket.seen_clock)
     health.fail(
         {TUTTI_TIMEOUT,
          fmt::format(

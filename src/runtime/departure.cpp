@@ -22,24 +22,16 @@ struct Departures {
 // Waits until the peers' hosts have all that this rank has sent. Their service threads see to that.
 class Delivery final : public Call {
  public:
-  Delivery(Communicator& comm, bool is_exit) : Call(comm), is_exit_(is_exit) {}
+  explicit Delivery(Communicator& comm) : Call(comm) {}
 
-  Progress progress() override {
-    return !comm_.seat.network || comm_.seat.network->flush().empty() ? Progress::done : Progress::blocked;
-  }
+  Progress progress() override { return awaited().empty() ? Progress::done : Progress::blocked; }
   Bell* bell() override { return nullptr; }
 
   void inspect(Seconds stalled) override {
-    Network& network = *comm_.seat.network;
     comm_.membership.patrol();
-    // A frozen peer must not make the others wait for this rank. libfabric would lose what it still holds.
-    if (is_exit_ && stalled > kTimeForNews / 2 && !network.uses_fabric())
-      comm_.membership.leave(Presence::exited);
-    // In a job that is failing, the silent rank has been waited for once already.
-    const bool is_failing = stalled > kTimeForNews && comm_.health.noticeboard().has_seen_failure();
-    if (!is_failing && stalled <= comm_.health.timeout()) return;
-    const std::vector<int> peers = network.flush();
-    if (peers.empty()) return;
+    const std::vector<int> peers = awaited();
+    if (peers.empty() || (stalled <= comm_.health.timeout() && (!is_hurried_ || stalled <= kLongestFarewell)))
+      return;
     comm_.health.publish(
         {TUTTI_TIMEOUT,
          fmt::format(
@@ -48,12 +40,55 @@ class Delivery final : public Call {
   }
 
  private:
-  bool is_exit_;
+  std::vector<int> awaited() const {
+    std::vector<int> peers = comm_.seat.network ? comm_.seat.network->flush() : std::vector<int>();
+    // These have used up a timeout already.
+    std::erase_if(peers, [&](int peer) { return comm_.membership.is_blamed(peer); });
+    return peers;
+  }
+
+  // libfabric needs a frozen rank's word even for bytes that it has read, which must not hold up a job that
+  // is failing.
+  bool is_hurried_ = comm_.seat.network && comm_.seat.network->uses_fabric() &&
+                     comm_.health.noticeboard().has_recent_failure();
 };
 
 void deliver(Communicator& comm) {
-  Delivery delivery(comm, false);
+  Delivery delivery(comm);
   drive(delivery);
+}
+
+// Gives the sends and puts on streams a moment before the process ends. To wait for their receivers would
+// keep a rank that exits in error looking alive.
+class LastSends final : public Call {
+ public:
+  explicit LastSends(Communicator& comm) : Call(comm) {}
+
+  Progress progress() override {
+    return comm_.health.known_error() || !unfinished() ? Progress::done : Progress::blocked;
+  }
+  Bell* bell() override { return nullptr; }
+  void inspect(Seconds stalled) override {
+    if (const auto call = stalled > kTimeForNews ? unfinished() : std::nullopt)
+      comm_.health.publish({TUTTI_PEER_LOST, fmt::format("{} exited before {} was done; wait for it first",
+                                                         comm_.membership.name(comm_.rank), *call)});
+  }
+
+ private:
+  std::optional<std::string> unfinished() const {
+    if (const auto send = comm_.mailbox.unfinished_send()) return send->describe();
+    for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
+      if (comm_.one_sided[peer].turns.has_unfinished())
+        return fmt::format("a one-sided call to rank {}", peer);
+    return std::nullopt;
+  }
+};
+
+template <class Wait>
+void wait_for_all(std::span<const std::shared_ptr<Communicator>> comms) {
+  Batch waits;
+  for (const auto& comm : comms) waits.add(nullptr, std::make_unique<Wait>(*comm));
+  drive(waits);
 }
 
 // How many collectives a peer has issued in all. Empty while it may issue more, or if it has given up.
@@ -63,7 +98,8 @@ std::optional<std::uint64_t> final_count_of(const Communicator& comm, int peer) 
   const std::uint64_t next = membership.member(peer).first_unissued.load(std::memory_order_seq_cst);
   if (membership.presence(peer) == Presence::aborted || (next == 0 && !is_settled)) return std::nullopt;
   const std::uint64_t begun = comm.calls.calls_of(peer);
-  if (next != 0) return std::max(next - 1, begun);
+  // The program's own exit handlers may make calls after that.
+  if (next != 0) return std::max(next - 1, std::min(begun, comm.turns.issued()));
   // It has ended without a word. A call in which it died is no fault of those who never made it.
   const auto rounds_of = [&](int rank) {
     return membership.segment().board(rank).released.load(std::memory_order_acquire);
@@ -73,7 +109,7 @@ std::optional<std::uint64_t> final_count_of(const Communicator& comm, int peer) 
 
 // A rank that waits finds out by itself that a peer has left. One that only sends, or never waits, does not.
 // So each rank compares itself with those that left before it.
-std::optional<Error> find_unmatched_call(const Communicator& comm, bool is_final) {
+std::optional<Error> find_unmatched_call(const Communicator& comm) {
   std::vector<std::optional<std::uint64_t>> counts(comm.topology.ranks());
   std::uint64_t fewest = comm.turns.issued();
   for (int peer = 0; peer < std::ssize(counts); ++peer) {
@@ -84,7 +120,7 @@ std::optional<Error> find_unmatched_call(const Communicator& comm, bool is_final
   std::vector<int> absent;
   for (int rank = 0; rank < std::ssize(counts); ++rank)
     if (counts[rank]) (*counts[rank] > fewest ? callers : absent).push_back(rank);
-  if (callers.empty() || (!is_final && counts[comm.rank] == fewest)) return std::nullopt;
+  if (callers.empty()) return std::nullopt;
 
   const std::string call = comm.calls.describe_call(callers, fewest + 1);
   for (const int rank : absent)
@@ -114,7 +150,7 @@ Departure::~Departure() {
   if (has_left_) return;
   try {
     const std::optional<Error> earlier = unreported_error();
-    audit(true);
+    audit();
     deliver(comm_);
     if (!earlier) {
       report();
@@ -128,12 +164,15 @@ Departure::~Departure() {
   }
 }
 
-void Departure::audit(bool is_final) {
-  // Calls from later exit handlers cannot be counted, since the peers have their final number already.
-  const bool counts = !has_issued_all_.load(std::memory_order_relaxed);
-  if (is_final && !has_issued_all_.exchange(true, std::memory_order_relaxed))
-    comm_.membership.member(comm_.rank)
-        .first_unissued.store(comm_.turns.issued() + 1, std::memory_order_seq_cst);
+void Departure::audit() {
+  const bool counts = !has_issued_all_.exchange(true, std::memory_order_relaxed);
+  if (counts) {
+    Member& self = comm_.membership.member(comm_.rank);
+    self.first_unissued.store(comm_.turns.issued() + 1, std::memory_order_seq_cst);
+    // Enqueued calls may keep the communicator until the process ends, which is then no crash.
+    self.exiting.store(true, std::memory_order_release);
+    if (comm_.seat.network) comm_.seat.network->spread_news();
+  }
   Health& health = comm_.health;
   if (health.known_error()) return;
   // Any other call has ended only because all peers made it too.
@@ -143,18 +182,20 @@ void Departure::audit(bool is_final) {
   const std::optional<Error> verdict = read_verdict(comm_.membership.segment());
   std::optional<Error> fault =
       verdict && verdict->status() == TUTTI_MISMATCH ? verdict : comm_.calls.find_mismatch();
-  if (!fault && !verdict && counts) fault = find_unmatched_call(comm_, is_final);
+  if (!fault && !verdict && counts) fault = find_unmatched_call(comm_);
   if (!fault) return;
   health.publish(*fault);
   has_found_fault_ = true;
 }
 
-// A message that is still pending may fail as its peer leaves, which a program need not care about.
+// A receive that is only pending fails if its peer ends abruptly, which a program need not care about.
 std::optional<Error> Departure::unreported_error() const {
   const std::optional<Error> error = comm_.health.known_error();
   if (!error || error->is_delivered() || comm_.health.aborts() != 0) return std::nullopt;
-  const bool is_harmless =
-      error->status() == TUTTI_PEER_LOST && !has_found_fault_ && !comm_.turns.has_unfinished();
+  bool is_harmless = false;
+  if (error->status() == TUTTI_PEER_LOST && !has_found_fault_ && !comm_.turns.has_unfinished())
+    for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
+      is_harmless |= comm_.membership.has_failed(peer);
   return is_harmless ? std::nullopt : error;
 }
 
@@ -168,10 +209,9 @@ std::optional<Error> Departure::report() {
 
 std::optional<Error> Departure::release(std::shared_ptr<Communicator> comm) {  // NOLINT(performance-*)
   Departure& self = comm->departure;
-  const bool is_last = comm.use_count() == 1;
-  self.audit(is_last);
+  self.audit();
   deliver(*comm);
-  if (is_last) self.has_left_ = true;
+  if (comm.use_count() == 1) self.has_left_ = true;
   return self.report();
 }
 
@@ -188,14 +228,11 @@ void Departure::at_exit() try {
 
   for (const auto& [mark, error] : late_errors)
     if (!mark.inherited() && !error.is_delivered()) report_to_launcher(error);
-  Batch deliveries;
-  for (const auto& comm : live) {
-    comm->departure.audit(true);
-    deliveries.add(nullptr, std::make_unique<Delivery>(*comm, true));
-  }
   // An interpreter's check would run after the interpreter has ended.
   interrupt_check = {};
-  drive(deliveries);
+  for (const auto& comm : live) comm->departure.audit();
+  wait_for_all<LastSends>(live);
+  wait_for_all<Delivery>(live);
   for (const auto& comm : live) comm->departure.report();
 } catch (...) {
   // The peers then see only that this rank has left.

@@ -20,15 +20,15 @@ class Departure {
   Departure& operator=(const Departure&) = delete;
   ~Departure();
 
-  // For a handle that is destroyed. Enqueued calls and exchanges may still share the communicator. Returns
+  // For a handle that is destroyed. Enqueued calls may still share the communicator. Returns
   // the error that the program is to get.
   static std::optional<Error> release(std::shared_ptr<Communicator> comm);
 
  private:
   static void at_exit();
 
-  // Looks for a call that the ranks disagree about. `is_final` says that this rank will issue no more.
-  void audit(bool is_final);
+  // Tells the peers that this rank issues no more calls, and looks for one that they disagree about.
+  void audit();
   std::optional<Error> unreported_error() const;
   std::optional<Error> report();
 

@@ -103,6 +103,20 @@ void Mailbox::withdraw(Message& message) {
     far->torn = true;
 }
 
+std::optional<Message> Mailbox::unfinished_send() {
+  const std::lock_guard lock(mutex_);
+  for (const Message* message = first_enlisted_; message != nullptr; message = message->next_enlisted)
+    if (message->outgoing) return *message;
+  for (const Peer& peer : peers_) {
+    for (const auto* list : {&peer.ready, &peer.waiting})
+      if (const auto send = std::ranges::find_if(*list, &Message::outgoing); send != list->end())
+        return **send;
+    if (peer.distant && peer.distant->sending != nullptr && !peer.distant->torn)
+      return *peer.distant->sending;
+  }
+  return std::nullopt;
+}
+
 void Mailbox::read_letters(int peer) {
   Channel& channel = segment_.channel(peer, rank_);
   std::uint64_t& read = peers_[peer].read;

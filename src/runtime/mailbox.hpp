@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "kernels/kernels.hpp"
@@ -51,6 +52,8 @@ class Mailbox {
   // Moves all messages that share its peer, and returns a copy of `message` as it then stands.
   Message pump(const Message& message);
   void withdraw(Message& message);
+  // A copy of some send that is not done.
+  std::optional<Message> unfinished_send();
 
   Bell& bell() const { return segment_.board(rank_).mail; }
 

@@ -93,7 +93,7 @@ Holdup MessageCall::holdup() const {
 }
 
 void MessageCall::report_loss(const std::string& fate) {
-  comm_.health.report_loss(fate, describe(), posted_ && vigil_.is_only_posted());
+  comm_.health.report_loss(fate, describe(), !seen_.outgoing && vigil_.is_only_posted());
 }
 
 void MessageCall::inspect(Seconds stalled) {

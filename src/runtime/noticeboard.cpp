@@ -103,9 +103,9 @@ void Noticeboard::post_setback(const Error& error) {
   note_failure(error);
 }
 
-bool Noticeboard::has_seen_failure() const {
+bool Noticeboard::has_recent_failure() const {
   const std::lock_guard lock(process_mutex());
-  return !failure_.empty();
+  return !failure_.empty() && Clock::now() - failed_at_ < kLifeOfAFailure;
 }
 
 void Noticeboard::close() {

@@ -23,8 +23,8 @@ class Noticeboard {
   void post_failure(const Error& error);
   // For an error that has not failed this communicator.
   void post_setback(const Error& error);
-  // Whether this rank has ever had an error on another communicator.
-  bool has_seen_failure() const;
+  // Whether this rank has just had an error on another communicator.
+  bool has_recent_failure() const;
   // The rank leaves, so only a failure is still of interest.
   void close();
 

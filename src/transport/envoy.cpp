@@ -16,16 +16,20 @@ constexpr Seconds kFirstPause{0.0001};
 }  // namespace
 
 bool Envoy::advance() {
-  if (!visit_ && !reach()) return false;
+  if (!visit_) {
+    if (!reach()) return false;
+    visit_->handed_in.resize(segment_->ranks());
+    visit_->conversation.say(Subject::charter, bytes_in(segment_->header().charter));
+  }
   Visit& visit = *visit_;
   hand_in_cards(visit);
   visit.conversation.flush();
   while (const auto remark = visit.conversation.hear()) {
     visit.asked_at.reset();
-    if (remark->subject == Subject::verdict) throw publish_verdict(segment_, remark->verdict());
+    if (remark->subject == Subject::verdict) throw publish_verdict(*segment_, remark->verdict());
     if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
     if (remark->subject != Subject::roster) continue;
-    seat_distant_ranks(segment_, remark->all<Card>(), address());
+    seat_distant_ranks(*segment_, remark->all<Card>(), address());
     return true;
   }
   if (is_unanswered()) note_attendance(visit, {});
@@ -59,8 +63,6 @@ bool Envoy::reach() {
 
   if (state == Dial::State::let_in) {
     visit_ = std::make_unique<Visit>(dial_->take_socket());
-    visit_->handed_in.resize(segment_.ranks());
-    visit_->conversation.say(Subject::charter, bytes_in(segment_.header().charter));
   } else {
     if (state == Dial::State::failed && spare_port_ == 0) fault_ = dial_->fault();
     move_on();
@@ -91,8 +93,8 @@ void Envoy::move_on() {
 
 void Envoy::hand_in_cards(Visit& visit) const {
   std::vector<Card> cards;
-  for (int rank = 0; rank < segment_.ranks(); ++rank) {
-    const Member& member = segment_.header().members[rank];
+  for (int rank = 0; rank < segment_->ranks(); ++rank) {
+    const Member& member = segment_->header().members[rank];
     if (visit.handed_in[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
     visit.handed_in[rank] = true;
     Card& card = cards.emplace_back(member.card);
@@ -105,13 +107,13 @@ void Envoy::hand_in_cards(Visit& visit) const {
 }
 
 void Envoy::note_attendance(Visit& visit, std::span<const int> ranks) const {
-  std::vector<bool> attends(segment_.ranks());
+  std::vector<bool> attends(segment_->ranks());
   for (const int rank : ranks)
-    if (rank >= 0 && rank < segment_.ranks() && !visit.handed_in[rank])
+    if (rank >= 0 && rank < segment_->ranks() && !visit.handed_in[rank])
       attends[rank] = visit.has_company = true;
-  for (int rank = 0; rank < segment_.ranks(); ++rank)
-    segment_.header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);
-  if (visit.has_company) segment_.header().meets_other_hosts.store(true, std::memory_order_release);
+  for (int rank = 0; rank < segment_->ranks(); ++rank)
+    segment_->header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);
+  if (visit.has_company) segment_->header().meets_other_hosts.store(true, std::memory_order_release);
 }
 
 void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, const Address& meeting) {

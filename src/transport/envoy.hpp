@@ -16,8 +16,8 @@ void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, co
 
 class Envoy {
  public:
-  // `addresses` are those of the venue.
-  Envoy(const Segment& segment, const Invitation& invitation, std::vector<Address> addresses)
+  // `addresses` are those of the venue. Without a segment it can only report.
+  Envoy(const Segment* segment, const Invitation& invitation, std::vector<Address> addresses)
       : segment_(segment), invitation_(invitation), addresses_(std::move(addresses)) {}
 
   // Hands in cards and writes what it hears into the segment. Returns whether the roster has come.
@@ -50,7 +50,7 @@ class Envoy {
   // Turns to the next port, or the next address.
   void move_on();
 
-  const Segment& segment_;
+  const Segment* segment_;
   const Invitation& invitation_;
   std::vector<Address> addresses_;
   // Over all ports of one address.

@@ -16,6 +16,24 @@ constexpr Seconds kFoundersHeadStart{0.2};
 
 }  // namespace
 
+std::vector<Address> addresses_of(const Venue& venue, const Settings& settings) {
+  return venue.addresses.empty() ? resolve(venue.endpoint, venue.source, settings) : venue.addresses;
+}
+
+void open_meeting(std::optional<Reception>& reception, const Invitation& invitation,
+                  const Settings& settings) {
+  const Venue& venue = invitation.venue;
+  const Address address = addresses_of(venue, settings).front();
+  const Frontage frontage =
+      venue.keeper == Venue::Keeper::first_rank_as_before
+          ? invitation.frontage(settings)
+          : Frontage{venue.confined ? address : Address{},
+                     {address.port, static_cast<std::uint16_t>(address.port + venue.spare_ports)}};
+  reception.emplace(
+      frontage, venue.realm, [secret = invitation.secret](std::uint64_t) { return secret; },
+      Reception::Use::once);
+}
+
 void Gathering::complete(Seat& seat) {
   seat_ = &seat;
   drive(*this);
@@ -42,20 +60,8 @@ void Gathering::take_up_duties() {
   if ((!needs_network && !needs_reception && !needs_envoy) || Clock::now() < next_attempt_) return;
   try {
     const Invitation& invitation = application_.invitation;
-    std::vector<Address> addresses = venue_.addresses;
-    if (addresses.empty() && (needs_reception || needs_envoy))
-      addresses = resolve(venue_.endpoint, venue_.source, settings_);
-    if (needs_reception) {
-      const std::uint16_t port = addresses.front().port;
-      const Frontage frontage = venue_.keeper == Venue::Keeper::first_rank_as_before
-                                    ? invitation.frontage(settings_)
-                                    : Frontage{venue_.confined ? addresses.front() : Address{},
-                                               {port, static_cast<std::uint16_t>(port + venue_.spare_ports)}};
-      reception_.emplace(
-          frontage, venue_.realm, [secret = invitation.secret](std::uint64_t) { return secret; },
-          Reception::Use::once);
-    }
-    if (needs_envoy) envoy_.emplace(segment_, invitation, addresses);
+    if (needs_reception) open_meeting(reception_, invitation, settings_);
+    if (needs_envoy) envoy_.emplace(&segment_, invitation, addresses_of(venue_, settings_));
     if (needs_network) seat_->network = std::make_unique<Network>(*seat_->membership, invitation, settings_);
   } catch (const Error& error) {
     trouble_ = error.what();
@@ -150,28 +156,32 @@ Error Gathering::timeout(std::span<const int> missing) const {
                                      settings_.connect_timeout.count(), advice(missing))};
 }
 
-void Gathering::linger(const Error& verdict, const FileOffer* offer) {
+bool Gathering::linger(const Error& verdict, const FileOffer* offer) {
   const Header& header = segment_.header();
   const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
   // Other hosts may have got the roster just now, and would blame whichever rank they found gone.
   Network* const network = seat_ != nullptr && !timed_out ? seat_->network.get() : nullptr;
   seat_ = nullptr;
   bool reported = false;
+  bool has_means = true;
   const auto offers_segment = [&] { return offer != nullptr && !offer->is_broken(); };
   for (const auto start = Clock::now(); offers_segment() || keeps_meeting() || network != nullptr;
        std::this_thread::sleep_for(kLongestNap / 25)) {
-    if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks()) return;
+    if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks())
+      return true;
     try {
       if (network != nullptr) network->tell_callers(verdict);
       if (!timed_out) take_up_duties();
       reported = reported || (envoy_ && envoy_->report(verdict));
     } catch (const Error&) {
-      if (!offers_segment()) return;
+      has_means = false;
+      if (!offers_segment()) break;
     }
     // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
     if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : reception_ ? kLongestNap : Seconds{}))
-      return;
+      break;
   }
+  return has_means && (offer == nullptr || offers_segment()) && (!reception_ || reported || !envoy_);
 }
 
 }  // namespace tutti::core

@@ -11,6 +11,13 @@ namespace tutti::core {
 
 Error interrupted_while_joining(int rank);
 
+inline bool keeps_meeting(const Application& application) {
+  return application.rank == 0 && application.invitation.venue.keeper > Venue::Keeper::id_maker;
+}
+std::vector<Address> addresses_of(const Venue& venue, const Settings& settings);
+void open_meeting(std::optional<Reception>& reception, const Invitation& invitation,
+                  const Settings& settings);
+
 class Gathering final : public Operation {
  public:
   // Only the founder, which has made the segment, has an offer.
@@ -23,8 +30,9 @@ class Gathering final : public Operation {
         offer_(offer) {}
 
   void complete(Seat& seat);
-  // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason.
-  void linger(const Error& verdict, const FileOffer* offer);
+  // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason. Returns
+  // false if it lacked the means.
+  bool linger(const Error& verdict, const FileOffer* offer);
 
   Progress progress() override;
   Bell* bell() override { return has_duties() ? nullptr : &segment_.header().gathering; }
@@ -34,7 +42,7 @@ class Gathering final : public Operation {
   void abandon() override { throw interrupted_while_joining(application_.rank); }
 
  private:
-  bool keeps_meeting() const { return application_.rank == 0 && venue_.keeper > Venue::Keeper::id_maker; }
+  bool keeps_meeting() const { return core::keeps_meeting(application_); }
   bool has_duties() const {
     return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody);
   }

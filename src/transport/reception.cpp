@@ -105,6 +105,11 @@ void Reception::receive(std::uint64_t topic, const Door::LetIn& let_in) {
   desk->second.admit(let_in());
 }
 
+void Reception::turn_away(const Error& verdict) {
+  const auto lock = board_->lock();
+  verdict_ = verdict;
+}
+
 bool Reception::owes_roster() {
   const auto lock = board_->lock();
   return std::ranges::any_of(desks_, [](const auto& entry) { return entry.second.has_succeeded(); });
@@ -118,7 +123,7 @@ bool Reception::watch(std::vector<pollfd>& watched) {
 void Reception::attend() {
   for (auto entry = desks_.begin(); entry != desks_.end();) {
     Desk& desk = entry->second;
-    if (const auto trouble = door_.trouble()) desk.fail(*trouble);
+    if (const auto trouble = verdict_ ? verdict_ : door_.trouble()) desk.fail(*trouble);
     desk.attend();
     used_ |= desk.has_succeeded();
     entry = desk.is_finished() ? desks_.erase(entry) : std::next(entry);

@@ -66,6 +66,8 @@ class Reception final : public Switchboard::Client {
   std::optional<Error> trouble() const { return door_.trouble(); }
   // Whether a guest has yet to be sent its roster.
   bool owes_roster();
+  // Gives all who come this verdict.
+  void turn_away(const Error& verdict);
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;
@@ -77,6 +79,7 @@ class Reception final : public Switchboard::Client {
   std::shared_ptr<Switchboard> board_ = Switchboard::of_this_process();
   Use use_;
   bool used_ = false;
+  std::optional<Error> verdict_;
   std::multimap<std::uint64_t, Desk> desks_;
   Door door_;
   Switchboard::Subscription subscription_{board_, *this};

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "transport/gathering.hpp"
 #include "transport/handover.hpp"
+#include "transport/withdrawal.hpp"
 
 namespace tutti::core {
 namespace {
@@ -120,22 +121,8 @@ Error with_rank(const Error& error, int rank) {
   return {error.status(), fmt::format("rank {} (pid {}) failed: {}", rank, getpid(), error.what())};
 }
 
-// A rank that is short of memory or descriptors may have no segment in which the others would find its error.
-// It has let go of everything by now, and so can at least tell the one that makes the segment in its place.
-void withdraw(const Application& application, const Settings& settings, const Error& error) try {
-  const Secret secret = application.invitation.secret_of_host(settings);
-  Stopwatch stopwatch;
-  const auto inspect = [&](int /*pid*/) {
-    if (stopwatch.elapsed() > kGraceForLatecomers) throw Error(error);
-  };
-  for (; !withdraw_from_offer(secret, error, inspect); inspect(0))
-    std::this_thread::sleep_for(kLongestNap / 25);
-} catch (const Error&) {
-  // The others then name this rank as one that did not join.
-}
-
 // Where the error of a failed start-up lies.
-enum class Publicity : std::uint8_t { nowhere, in_a_segment_not_on_offer, known_to_all };
+enum class Publicity : std::uint8_t { nowhere, in_its_segment_alone, known_to_all };
 
 Seat gather(const Application& application, const Settings& settings, Publicity& publicity) {
   const Charter charter = Charter::of(application.rank, application.ranks, settings);
@@ -166,8 +153,8 @@ Seat gather(const Application& application, const Settings& settings, Publicity&
         segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks())
       offer = stand_in_for_founder(secret, charter, segment, error);
     if (offer) offer->start();
-    gathering.linger(error, offer.get());
-    publicity = offer && offer->is_broken() ? Publicity::in_a_segment_not_on_offer : Publicity::known_to_all;
+    publicity =
+        gathering.linger(error, offer.get()) ? Publicity::known_to_all : Publicity::in_its_segment_alone;
     throw Error(error);
   }
 }

@@ -177,12 +177,17 @@ def test_keeps_supervising_while_nobody_reads_its_output():
 
 
 LAST_CALLS = r"""
+#include <stdlib.h>
 #include <string.h>
 #include <tutti/tutti.h>
+static tutti_comm* comm;
+static void finish(void) {
+  if (tutti_barrier(comm) || tutti_comm_destroy(comm)) _Exit(4);
+}
 int main(int count, char** words) {
-  static int value;
-  tutti_comm* comm;
+  static int value, block[1 << 20];
   tutti_stream* stream;
+  if (!strcmp(words[2], "handler")) atexit(finish);
   if (count != 3 || tutti_comm_from_env(&comm, 0) || tutti_stream_create(&stream) || tutti_barrier(comm))
     return 3;
   const int rank = tutti_comm_rank(comm);
@@ -192,6 +197,9 @@ int main(int count, char** words) {
     tutti_broadcast_async(comm, &value, &value, 1, TUTTI_I32, 0, stream, 0);
   }
   if (!strcmp(words[1], "listener") && rank == 0) tutti_recv_async(comm, &value, 1, TUTTI_I32, 1, 0, 0, stream, 0);
+  if (!strcmp(words[1], "short") && rank == 0) tutti_send_async(comm, &value, 1, TUTTI_I32, 2, 0, stream, 0);
+  if (!strcmp(words[1], "short") && rank == 2 && tutti_recv(comm, &value, 1, TUTTI_I32, 0, 0, 0)) return 5;
+  if (!strcmp(words[1], "lost") && rank == 0) tutti_send_async(comm, block, 1 << 20, TUTTI_I32, 2, 0, stream, 0);
   if (!strcmp(words[2], "destroy")) tutti_comm_destroy(comm);
 }
 """
@@ -201,10 +209,11 @@ int main(int count, char** words) {
 def test_a_job_fails_if_its_last_calls_disagree_although_no_rank_looks(flags):
     Path("last.c").write_text(LAST_CALLS)
     shell("cc last.c $(pkg-config --cflags --libs tutti) -Wl,-rpath,$CMAKE_PREFIX_PATH/lib -o last")
+    shell(f"tutti run {flags} -- ./last right handler")
     for end in ("exit", "destroy"):
-        for calls in ("right", "listener"):
+        for calls in ("right", "listener", "short"):
             shell(f"tutti run {flags} -- ./last {calls} {end}")
-        for calls, words in {"roots": "disagree about call #2", "lone": "#2"}.items():
+        for calls, words in {"roots": "disagree about call #2", "lone": "#2", "lost": "send(count"}.items():
             result = shell(f"TUTTI_LOG=off tutti run {flags} -- ./last {calls} {end}", status=1)
             assert "the job has failed" in result.stderr
             assert words in result.stderr
