@@ -61,25 +61,24 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
 
 // Each job has another allocation of rank 1 fail. They run side by side, since a failed start-up lingers.
 TEST(Resources, AnAllocationThatFailsNeitherAbortsItsRankNorStrandsTheOthers) {
-  constexpr int kJobs = 12;
+  constexpr int kJobs = 32;
   const Shared<std::atomic<bool>> has_reached_the_end;
-  for (int first = 1; !*has_reached_the_end; first += 3 * kJobs)
+  for (int first = 1; !*has_reached_the_end; first += kJobs)
     in_children(kJobs, [&](int job) {
       const Shared<std::atomic<int>> finished;
       in_processes(2, [&](Comm& comm) {
         const SharedArray<Word> memory(3);
         tutti_comm* half = nullptr;
         tutti_window* window = nullptr;
-        if (comm.rank() == 1) failing_allocation = first + 3 * job;
+        if (comm.rank() == 1) failing_allocation = first + job;
         tutti_status status = tutti_comm_split(comm.get(), &half, 0, 0, nullptr);
         if (status == TUTTI_OK) status = tutti_window_register(half, &window, memory.data(), sizeof(Word));
         if (std::exchange(failing_allocation, 0) > 0) *has_reached_the_end = true;
         if (status != TUTTI_OK) {
-          EXPECT_THAT(tutti_last_error(), testing::ContainsRegex("rank 1 .*out of memory"))
-              << first + 3 * job;
+          EXPECT_THAT(tutti_last_error(), testing::ContainsRegex("rank 1 .*out of memory")) << first + job;
         }
         ++*finished;
-        EXPECT_TRUE(eventually([&] { return *finished == 2; })) << first + 3 * job;
+        EXPECT_TRUE(eventually([&] { return *finished == 2; })) << first + job;
         tutti_comm_destroy(half);
       });
     });

@@ -34,6 +34,9 @@ auto entry_of(tutti_comm& world, const char* name) {
   return entry;
 }
 
+// It comes first, since the peers count on this rank once the communicator exists.
+std::unique_ptr<tutti_comm> empty_handle() { return std::make_unique<tutti_comm>(nullptr); }
+
 tutti_comm& add_named_group(tutti_comm& world, std::string_view name, std::span<const int> ranks,
                             const tutti_options* options) {
   std::unique_lock lock(world.mutex);
@@ -43,8 +46,8 @@ tutti_comm& add_named_group(tutti_comm& world, std::string_view name, std::span<
          printable(std::string(name)));
   lock.unlock();
   try {
-    auto made =
-        std::make_unique<tutti_comm>(make_subset(*world.state, ranks, "name " + entry->first, options));
+    auto made = empty_handle();
+    made->state = make_subset(*world.state, ranks, "name " + entry->first, options);
     made->is_named = true;
     lock.lock();
     entry->second = std::move(made);
@@ -64,7 +67,9 @@ tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, 
     tutti_comm*& handle = result(comm, "comm");
     Communicator& whole = *require_own(parent, "parent").state;
     whole.health.share_shortage([&] {
-      if (auto state = make_split(whole, color, key, options)) handle = new tutti_comm(std::move(state));
+      auto made = empty_handle();
+      made->state = make_split(whole, color, key, options);
+      if (made->state) handle = made.release();
     });
   });
 }
