@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "support/conformance.hpp"
-#include "transport/invitation.hpp"
+#include "transport/rendezvous.hpp"
 #include "transport/tcp/dial.hpp"
 
 namespace tutti::test {
@@ -97,13 +97,18 @@ TEST(Meeting, KeepsStrangersOutOfARunningJob) {
   });
 }
 
+// Empty if the caller is let in.
+std::string fault_of(const core::Entrance& entrance) {
+  core::Dial dial(entrance);
+  while (dial.advance() < core::Dial::State::let_in) std::this_thread::sleep_for(1ms);
+  return dial.fault();
+}
+
 TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
   const core::Invitation invitation = core::Invitation::from_id(create_id());
   const auto outcome = [&](const core::Secret& secret) {
-    core::Dial dial(
+    return fault_of(
         {invitation.venue.addresses.front(), invitation.venue.realm, invitation.venue.topic, secret});
-    while (dial.advance() < core::Dial::State::let_in) std::this_thread::sleep_for(1ms);
-    return dial.fault();
   };
   EXPECT_EQ(outcome(invitation.secret), "");
   EXPECT_THAT(outcome(core::Secret::random()), testing::HasSubstr("another token"));
@@ -118,6 +123,25 @@ TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
         for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) dial.advance();
       },
       testing::ThrowsMessage<core::Error>(testing::HasSubstr("one Tutti release")));
+}
+
+TEST(Meeting, ClosesAndLeavesASecretThatCanBeGuessedWorthless) {
+  const Address meeting = Address::loopback(AF_INET, free_port());
+  const Id id = create_id();
+  in_children(2, [&](int rank) {
+    const Comm others(id, rank, 2);
+    core::Settings settings = core::load_settings(nullptr);
+    settings.host = on_host(rank).host;
+    const auto invitation = core::Invitation::at_endpoint(meeting.describe(), "the test", settings);
+    const core::Seat seat = core::join({invitation, rank, 2}, settings);
+    others.barrier();
+    const core::Card& peer = seat.membership->card(1 - rank);
+    EXPECT_THAT(fault_of({meeting, invitation.venue.realm, 0, invitation.secret}),
+                testing::HasSubstr("refused"));
+    EXPECT_THAT(fault_of({peer.dialled_address(), peer.realm, 0, invitation.secret}),
+                testing::HasSubstr("another token"));
+    others.barrier();
+  });
 }
 
 TEST(Meeting, TellsEveryHostOfADisagreement) {

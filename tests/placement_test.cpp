@@ -87,6 +87,11 @@ TEST(Placement, TurnsToLeftoverAddressesLast) {
   EXPECT_EQ(place(torchrun("2"), leftover).meeting_source, "NCCL_COMM_ID");
   EXPECT_EQ(place(torchrun("4"), leftover).meeting, "");
   EXPECT_EQ(place_by_table(two_servers(R"("server_id": "127.0.0.2")"), leftover).meeting, "127.0.0.2:60000");
+  EXPECT_EQ(
+      place_by_table(R"({"server_list": [{"server_id": "a", "device": [{"rank_id": 0}, {"rank_id": 1}]}]})",
+                     {{"TUTTI_MEETING", "localhost:5"}})
+          .meeting,
+      "");
   leftover.merge(master());
   EXPECT_EQ(place(torchrun("2"), leftover).meeting, "127.0.0.2:29500");
   EXPECT_EQ(place(torchrun(""), {{"MASTER_ADDR", "a:b"}, {"MASTER_PORT", "7"}}).meeting, "");
@@ -122,6 +127,7 @@ TEST(Placement, RefusesToRunAloneBesidePeers) {
   EXPECT_EQ(place(slurm_step("1"), {{"WORLD_SIZE", "1"}, {"PMIX_RANK", "0"}}).warning, "");
   // A batch script is no task of a step.
   EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).ranks, 1);
+  expect_refused({"SLURM_NTASKS is 4"}, [] { place(slurm_step(""), {{"SLURM_NTASKS", "4"}}); });
 }
 
 TEST(Placement, BelievesARealLauncherOfOneRank) {

@@ -112,11 +112,10 @@ std::string job_of(const Placement& placement, const JobIdentity& identity, bool
   return fmt::format("user {} {}{}", geteuid(), identity.global, identity.local);
 }
 
-Placement from_settings(const Settings& settings) {
+Placement labelled(const Settings& settings) {
   Placement placement;
   placement.host = settings.host;
   placement.pod = settings.pod;
-  meet_at_setting(placement, settings, false);
   return placement;
 }
 
@@ -147,7 +146,8 @@ void choose_meeting(Placement& placement, const Launch& launch, const Reach& rea
 
 Placement from_launch(const Launch& launch, const Settings& settings) {
   const Launcher& launcher = *launch.launcher;
-  Placement placement = from_settings(settings);
+  Placement placement = labelled(settings);
+  meet_at_setting(placement, settings, false);
   placement.rank = launch.rank;
   placement.ranks = launch.size.ranks;
   const Reach reach = reach_of(launch, settings);
@@ -193,7 +193,10 @@ void meet_at_first_server(Placement& placement, const TableRank& first, const st
 // The two sources name what gave the table and the rank.
 Placement place_in(const RankTable& table, const std::string& source, int rank, std::string_view rank_source,
                    const Settings& settings) {
-  Placement placement = from_settings(settings);
+  Placement placement = labelled(settings);
+  // The ranks of one server need no address, unless they pose as several hosts.
+  const bool needs_meeting = table.spans_servers() || !settings.host.empty();
+  if (needs_meeting) meet_at_setting(placement, settings, false);
   placement.rank = rank;
   placement.ranks = static_cast<int>(table.ranks.size());
   if (rank < 0 || rank >= placement.ranks)
@@ -206,7 +209,7 @@ Placement place_in(const RankTable& table, const std::string& source, int rank, 
 
   placement.spans_hosts = table.spans_servers();
   if (placement.spans_hosts) meet_at_first_server(placement, table.ranks.front(), source, settings);
-  meet_at_setting(placement, settings, !settings.host.empty());
+  if (needs_meeting) meet_at_setting(placement, settings, true);
   JobIdentity identity = identify_job(nullptr, rank, placement.ranks, !placement.spans_hosts);
   identity.global += fmt::format("table {:016x} ", table.hash);
   placement.job = job_of(placement, identity, !placement.spans_hosts);
@@ -239,7 +242,7 @@ Placement placement_from_environment(const Settings& settings, const AskJobSize&
                             : std::nullopt;
   if (by_table && by_table->ranks > 1) return *by_table;
   const auto launch = find_launch(ask);
-  Placement placement = launch ? from_launch(*launch, settings) : by_table.value_or(from_settings(settings));
+  Placement placement = launch ? from_launch(*launch, settings) : by_table.value_or(labelled(settings));
   if (placement.ranks == 1 && !by_table) placement.warning = require_no_peers(launch);
   return placement;
 }

@@ -73,6 +73,13 @@ def hydra_on_two_hosts():
     return f"{HYDRA} -hosts 127.0.0.1:2,127.0.0.2:1", "PMI_RANK", "libmpich.so.12"
 
 
+def test_a_token_hides_the_secret_in_the_channel(hydra_on_two_hosts):
+    rank = f"TUTTI_TOKEN=$TUTTI_HOST TUTTI_CONNECT_TIMEOUT=2 {RANK}"
+    result = shell(f"! {on_two_hosts(hydra_on_two_hosts, 'sum=1', rank)}")
+    assert "did not join" in result.stderr
+    assert sums(result.stdout) == []
+
+
 def test_a_closed_channel_is_named(hydra_on_two_hosts):
     result = shell(f"! {on_two_hosts(hydra_on_two_hosts, 'mpi finalize sum=1')}")
     assert "MPI_Finalize" in result.stderr
@@ -126,11 +133,22 @@ def test_slurm_jobs_on_one_port_both_run():
     assert sorted(line.split(" with")[0] for line in sums(printed)) == ["100: 600"] * 3 + ["1: 6"] * 3
 
 
-def test_srun_without_pmi_meets_on_its_first_node():
+def test_srun_meets_on_its_first_node_and_leaves_its_pmi_to_mpi():
     step = f"SLURM_JOB_ID={free_port()} SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=3 SLURM_STEP_NUM_NODES=2"
     step += " SLURM_STEP_NODELIST='127.0.0.[1-2]'"
     ranks = [f"{step} SLURM_PROCID={rank} TUTTI_HOST=h{rank // 2} {RANK} sum=1" for rank in range(3)]
     assert sums(run_together(ranks)) == ON_TWO_HOSTS
+
+    # Slurm answers one `init` for each rank, so a program with MPI in it must not have used that up.
+    if not shutil.which("mpiexec.mpich"):
+        pytest.skip("MPICH is not installed")
+    server, client = socket.socketpair()
+    with server, client:
+        pmi = f"LD_PRELOAD=libmpich.so.12 PMI_JOBID=1.0 PMI_SIZE=3 PMI_FD={client.fileno()}"
+        script = "".join(f"{pmi} PMI_RANK={rank} {command} & " for rank, command in enumerate(ranks))
+        assert sums(shell(f"{script} wait", pass_fds=[client.fileno()]).stdout) == ON_TWO_HOSTS
+        with pytest.raises(BlockingIOError):
+            server.recv(1, socket.MSG_DONTWAIT)
 
 
 @pytest.mark.parametrize("step", ["sum=1", "id=1"])

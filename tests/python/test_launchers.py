@@ -58,6 +58,23 @@ def test_torchruns_store_serves_restarts_and_one_program_after_another():
     assert printed.stdout.split() == ["6"] * 12 + ["36"] * 12
 
 
+def test_torchs_own_store_and_a_meeting_share_the_master_port():
+    Path("rank.py").write_text(
+        """
+import os, torch, torch.distributed as dist, tutticcl
+values = torch.tensor([int(os.environ["RANK"]) + 1])
+tutticcl.init().all_reduce(values)
+dist.init_process_group("tutti")
+dist.all_reduce(values)
+tutticcl.init().all_reduce(values)
+os.write(1, f"{values.item()}\\n".encode())
+dist.destroy_process_group()
+"""
+    )
+    printed = run("tutti", "run", "--hosts", "1+1", "--", "python", "rank.py")
+    assert (printed.stdout.split(), printed.stderr) == (["12"] * 2, "")
+
+
 def test_two_hosts_give_the_loss_of_one_process(monkeypatch):
     alone = loss_alone()
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]

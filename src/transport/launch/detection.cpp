@@ -166,6 +166,10 @@ std::string require_no_peers(const std::optional<Launch>& launch) {
   }
   for (const char* variable : kOtherRanks) refuse_if_above(variable, 0);
   for (const char* variable : kOtherSizes) refuse_if_above(variable, 1);
+  // A batch script has SLURM_NTASKS too, but no step with an ordinary number.
+  if (!launch && is_set("SLURM_PROCID") &&
+      parse_integer(environment("SLURM_STEP_ID")).value_or(INT_MAX) < INT_MAX)
+    refuse_if_above("SLURM_NTASKS", 1);
 
   const std::string rank = launch ? "" : first_set("PMI_RANK,PMI_ID,PMIX_RANK,PALS_RANKID,ALPS_APP_PE");
   if (rank.empty()) return "";

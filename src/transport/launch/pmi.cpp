@@ -196,8 +196,8 @@ std::optional<int> pmi_server_process() {
   sockaddr_storage peer{};
   socklen_t length = sizeof peer;
   // Launchers use a pair of sockets, which have no names.
-  if (getpeername(number, reinterpret_cast<sockaddr*>(&peer), &length) != 0 || peer.ss_family != AF_UNIX ||
-      length != sizeof peer.ss_family)
+  if (number < 0 || getpeername(number, reinterpret_cast<sockaddr*>(&peer), &length) != 0 ||
+      peer.ss_family != AF_UNIX || length != sizeof peer.ss_family)
     return std::nullopt;
   const auto maker = peer_credentials(number);
   return maker && maker->pid != getpid() ? std::optional(maker->pid) : std::nullopt;

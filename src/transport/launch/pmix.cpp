@@ -19,6 +19,7 @@ struct PmixProcess {
   std::uint32_t rank;
 };
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): `largest` only gives the union its size.
 struct PmixValue {
   enum class Type : std::uint16_t { flag = 1, text = 3, number = 14 };
 
