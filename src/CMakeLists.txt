@@ -30,7 +30,7 @@ tutti_layer(transport USES plan
           trail.cpp withdrawal.cpp
   LINKS ${CMAKE_DL_LIBS})
 tutti_layer(runtime USES kernels select transport
-  SOURCES allocations.cpp arguments.cpp batch.cpp collective_call.cpp communicator.cpp courier.cpp departure.cpp executor.cpp
+  SOURCES allocations.cpp arguments.cpp batch.cpp call.cpp collective_call.cpp communicator.cpp courier.cpp departure.cpp executor.cpp
           health.cpp inquest.cpp letter_link.cpp mailbox.cpp mailbox_distant.cpp message_call.cpp negotiation.cpp
           noticeboard.cpp order_notice.cpp one_sided_call.cpp partial_sums.cpp peer_wait.cpp plan_adoption.cpp portal.cpp
           rangefinder.cpp recovery.cpp stream.cpp subgroups.cpp trace.cpp user_operators.cpp vigil.cpp

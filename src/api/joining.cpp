@@ -203,7 +203,7 @@ tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_opt
     std::vector<std::unique_ptr<tutti_comm>> made;
     for (Seat& seat : join_all(invitation, size, settings))
       made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(
-          std::make_shared<const Seat>(std::move(seat)), settings, Lineage{invitation})));
+          std::make_shared<const Seat>(std::move(seat)), settings, invitation)));
     for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }

@@ -32,6 +32,6 @@ tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void
 tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window) {
   return guard([&] {
     run_or_group<WindowDeregistration>(
-        comm, require_own(comm).state->windows.find(reinterpret_cast<Window*>(window)));
+        comm, require_own(comm).state->rma.windows.find(reinterpret_cast<Window*>(window)));
   });
 }

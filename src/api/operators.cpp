@@ -8,8 +8,8 @@ namespace {
 
 void create_operator(tutti_comm* comm, tutti_op* op, const void* scalar, tutti_type type, bool deferred) {
   tutti_op& handle = require(op, "op");
-  handle = require_own(comm).state->operators.create(&require(static_cast<const char*>(scalar), "scalar"),
-                                                     type, deferred);
+  handle = require_own(comm).state->collectives.operators.create(
+      &require(static_cast<const char*>(scalar), "scalar"), type, deferred);
 }
 
 }  // namespace
@@ -27,10 +27,10 @@ tutti_status tutti_op_create_premul_sum_double(tutti_comm* comm, tutti_op* op, d
                                                tutti_type type) {
   return guard([&] {
     tutti_op& handle = require(op, "op");
-    handle = require_own(comm).state->operators.create(scalar, type);
+    handle = require_own(comm).state->collectives.operators.create(scalar, type);
   });
 }
 
 tutti_status tutti_op_destroy(tutti_comm* comm, tutti_op op) {
-  return guard([&] { require_own(comm).state->operators.destroy(op); });
+  return guard([&] { require_own(comm).state->collectives.operators.destroy(op); });
 }

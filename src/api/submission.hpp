@@ -47,7 +47,7 @@ template <class Op, class Arguments>
   tutti_stream* const stream = group.levels.back().stream;
   group.batch->add(
       comm,
-      comm->traced(stream == nullptr ? std::make_unique<Op>(*comm, arguments)
+      comm->traced(stream == nullptr ? std::make_unique<Op>(comm->engine_for<Op>(), arguments)
                                      : device_call(comm, arguments, destination_of(*stream, group.company))));
 }
 
@@ -60,7 +60,7 @@ template <class Op, class Arguments, class... Local>
   const std::shared_ptr<core::Communicator>& state = require_own(comm).state;
   if (Group* group = open_group) [[unlikely]]
     return record<Op>(*group, state, arguments);
-  Op operation(*state, arguments, local...);
+  Op operation(state->engine_for<Op>(), arguments, local...);
   operation.enlist();
   state->run(operation);
 }
@@ -83,7 +83,7 @@ void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
     return;
   }
   auto batch = std::make_unique<core::Batch>();
-  batch->add(state, state->traced(std::make_unique<Op>(*state, arguments)));
+  batch->add(state, state->traced(std::make_unique<Op>(state->engine_for<Op>(), arguments)));
   state->health.check();
   enqueue_batch(std::move(batch), require(stream, "stream"), request);
 }

@@ -10,7 +10,8 @@ void Attachment::gather(Communicator& comm, std::vector<T>& all, T own, std::uin
   auto* const bytes = reinterpret_cast<std::byte*>(all.data());
   gathering_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own},
                 {bytes, sizeof own, ranks * sizeof own}};
-  comm.executor.start(comm.selector.select({Collective::all_gather}, sizeof own).staged, gathering_, digest);
+  comm.collectives.executor.start(
+      comm.collectives.selector.select({Collective::all_gather}, sizeof own).staged, gathering_, digest);
 }
 
 bool Attachment::prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest) {

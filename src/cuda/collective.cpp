@@ -18,7 +18,7 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
   DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, Destination destination)
       : Composite(std::move(comm)),
         destination_(std::move(destination)),
-        call_(std::make_unique<CollectiveCall>(*comm_, arguments)),
+        call_(std::make_unique<CollectiveCall>(comm_->collectives, arguments)),
         signature_(call_->checked().signature) {
     const Gpu::Scope scope(gpu_);
     destination_.queue.require_usable();
@@ -64,7 +64,7 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
   bool prepare(std::uint64_t digest) override { return Attachment::of(*comm_).prepare(gpu_, *comm_, digest); }
   bool runs_on_device() const override { return Attachment::of(*comm_).executor() != nullptr; }
   void start(const Choice& choice, std::uint64_t digest) override;
-  Progress advance() override { return comm_->executor.conduct(*executor_); }
+  Progress advance() override { return comm_->collectives.executor.conduct(*executor_); }
 
   std::byte* allocate(std::size_t bytes) override { return flight_->borrow_on_device(bytes); }
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
@@ -116,11 +116,12 @@ void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
   executor_ = Attachment::of(*comm_).executor();
   if (executor_ != nullptr) {
     checked.clear_the_way(choice, *this);
-    comm_->executor.start(choice, checked.binding, digest, checked.in_place);
-    return executor_->start(*flight_, comm_->executor.cursor(), comm_->executor.weights());
+    comm_->collectives.executor.start(choice, checked.binding, digest, checked.in_place);
+    return executor_->start(*flight_, comm_->collectives.executor.cursor(),
+                            comm_->collectives.executor.weights());
   }
-  const auto relay =
-      std::make_shared<Relay>(*flight_, comm_->executor, checked.binding, comm_->topology.ranks());
+  const auto relay = std::make_shared<Relay>(*flight_, comm_->collectives.executor, checked.binding,
+                                             comm_->topology.ranks());
   flight_->keep(relay);
   relay_ = relay.get();
   call_->hand_to(*relay);

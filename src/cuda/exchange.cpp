@@ -49,7 +49,7 @@ class Founding final : public Composite {
   template <class T>
   void gather(std::vector<T>& all) {
     steps_.push_back(std::make_unique<CollectiveCall>(
-        *comm_, Arguments{Routine::all_gather, &all[comm_->rank], all.data(), sizeof(T)}));
+        comm_->collectives, Arguments{Routine::all_gather, &all[comm_->rank], all.data(), sizeof(T)}));
   }
 
   void offer() {

@@ -12,7 +12,7 @@ class DeviceMessage final : public Composite {
         outgoing_(arguments.outgoing),
         buffer_(const_cast<void*>(arguments.data)),
         // Checks the arguments before any memory is pinned for them.
-        description_(MessageCall(*comm_, arguments).describe()),
+        description_(MessageCall(comm_->p2p, arguments).describe()),
         bytes_(arguments.count * element_size(arguments.type)) {
     Gpu& gpu = *destination_.queue.gpu;
     const Gpu::Scope scope(gpu);
@@ -20,7 +20,7 @@ class DeviceMessage final : public Composite {
     require_reachable(gpu, buffer_, bytes_, outgoing_ ? "in" : "out");
     flight_ = Flight::begin(destination_.queue);
     arguments.data = pinned_ = flight_->borrow_pinned(bytes_);
-    call_ = std::make_unique<MessageCall>(*comm_, arguments);
+    call_ = std::make_unique<MessageCall>(comm_->p2p, arguments);
   }
   ~DeviceMessage() override {
     if (has_begun_) flight_->seal();

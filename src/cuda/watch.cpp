@@ -10,11 +10,11 @@ constexpr Seconds kSuspiciousStall{0.1};
 
 Progress Watch::progress() {
   if (!flight_.has_landed()) {
-    const std::uint64_t now = flight_.has_board() ? flight_.progress_of(comm_.rank) : flight_.delivered();
+    const std::uint64_t now = flight_.has_board() ? flight_.progress_of(context_.rank) : flight_.delivered();
     return std::exchange(seen_, now) == now ? Progress::blocked : Progress::advanced;
   }
   if (flight_.is_tainted())
-    comm_.health.fail(
+    context_.health.fail(
         {TUTTI_INTERNAL_ERROR, "a wait of a CUDA stream was ended with no failure to explain it"});
   return Progress::done;
 }
@@ -22,11 +22,11 @@ Progress Watch::progress() {
 void Watch::inspect(Seconds stalled) {
   if (flight_.has_landed()) return;
   // Once the peers have done their part, a failure of their next call is not this one's.
-  if (stalled <= kSuspiciousStall && *awaited().begin() == comm_.rank) return;
+  if (stalled <= kSuspiciousStall && *awaited().begin() == context_.rank) return;
   try {
     if (stalled > kSuspiciousStall) flight_.queue().gpu->watch_for_faults();
   } catch (...) {
-    comm_.health.fail(current_error());
+    context_.health.fail(current_error());
   }
   PeerWait::inspect(stalled);
 }
@@ -35,15 +35,15 @@ Watch::Peers Watch::awaited() {
   Peers ranks;
   for (const auto [peer, value] : flight_.needs())
     if (flight_.progress_of(peer) < value) ranks.push_back(peer);
-  if (ranks.size() == 0) ranks.push_back(comm_.rank);
+  if (ranks.size() == 0) ranks.push_back(context_.rank);
   return ranks;
 }
 
 // A stream writes its word as it enters a call, so those that have not come that far have the lowest.
 Holdup Watch::holdup(std::span<const int> /*peers*/) {
   std::vector<int> last;
-  std::uint64_t lowest = flight_.has_board() ? flight_.progress_of(comm_.rank) : 0;
-  for (int rank = 0; flight_.has_board() && rank < comm_.topology.ranks(); ++rank) {
+  std::uint64_t lowest = flight_.has_board() ? flight_.progress_of(context_.rank) : 0;
+  for (int rank = 0; flight_.has_board() && rank < context_.topology.ranks(); ++rank) {
     const std::uint64_t progress = flight_.progress_of(rank);
     if (progress < lowest) last.clear();
     if (progress < lowest || (progress == lowest && !last.empty())) last.push_back(rank);

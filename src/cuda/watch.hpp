@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/flight.hpp"
+#include "runtime/communicator.hpp"
 #include "runtime/peer_wait.hpp"
 
 namespace tutti::core::cuda {
@@ -10,7 +11,7 @@ namespace tutti::core::cuda {
 class Watch final : public PeerWait {
  public:
   Watch(Communicator& comm, const Flight& flight, std::function<std::string()> call)
-      : PeerWait(comm), flight_(flight), call_(std::move(call)) {}
+      : PeerWait(comm.rma), flight_(flight), call_(std::move(call)) {}
 
   Progress progress() override;
   Bell* bell() override { return nullptr; }

@@ -9,7 +9,13 @@ class Channel::Stage final : public PeerWait {
  public:
   Stage(Communicator& comm, const Channel& channel, std::span<const ExchangeStep> steps, std::uint64_t round,
         const Record& record, Cargo& cargo)
-      : PeerWait(comm), channel_(channel), steps_(steps), round_(round), record_(record), cargo_(cargo) {}
+      : PeerWait(comm.rma),
+        comm_(comm),
+        channel_(channel),
+        steps_(steps),
+        round_(round),
+        record_(record),
+        cargo_(cargo) {}
 
   Progress progress() override try {
     const std::size_t before = steps_.size();
@@ -79,14 +85,14 @@ class Channel::Stage final : public PeerWait {
       default: break;
     }
     if (!is_near(step.peer) && (step.action == drain || step.action == release))
-      comm_.portal.hand_back(step.peer);
+      comm_.rma.portal.hand_back(step.peer);
     return true;
   }
 
   void forward_to(int peer) {
     lends_memory_ = true;
     const iovec notice{&signpost(site_.rank).notices[region_], sizeof(Notice)};
-    comm_.portal.with(peer, [&](WindowLink& link) {
+    comm_.rma.portal.with(peer, [&](WindowLink& link) {
       link.write(address_in_mirror(notice.iov_base), {&notice, 1});
       cargo_.forward(region_, peer, link);
     });
@@ -97,7 +103,7 @@ class Channel::Stage final : public PeerWait {
       own.store(round_, std::memory_order_release);
       return comm_.membership.segment().board(site_.rank).posted.ring();
     }
-    comm_.portal.with(peer, [&](WindowLink& link) {
+    comm_.rma.portal.with(peer, [&](WindowLink& link) {
       link.raise(address_in_mirror(&own));
       if (is_urgent) link.flush();
     });
@@ -125,6 +131,7 @@ class Channel::Stage final : public PeerWait {
     return {describe(), {peer}, fmt::format("entered {} but stopped making progress", describe()), true};
   }
 
+  Communicator& comm_;
   const Channel& channel_;
   const Site& site_ = channel_.site_;
   std::span<const ExchangeStep> steps_;

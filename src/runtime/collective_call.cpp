@@ -15,25 +15,25 @@ constexpr std::uint64_t kDeputyMark = std::uint64_t{1} << 40;
 [[gnu::always_inline]] inline void CollectiveCall::run(const Choice& choice) {
   phase_ = Phase::running;
   if (choice.plan->outline.everyone_hears_everyone) {
-    comm_.calls_since_audit = 0;
-  } else if (++comm_.calls_since_audit == kCallsPerAudit) {
-    comm_.calls_since_audit = 0;
-    if (comm_.topology.networked()) return catch_up(choice);
-    comm_.health.audit();
-  } else if (comm_.health.is_due()) {
-    comm_.health.inspect_collective({}, comm_.executor.round() + 1);
+    engine_.calls_since_audit = 0;
+  } else if (++engine_.calls_since_audit == kCallsPerAudit) {
+    engine_.calls_since_audit = 0;
+    if (context_.topology.networked()) return catch_up(choice);
+    context_.health.audit();
+  } else if (context_.health.is_due()) {
+    context_.health.inspect_collective({}, engine_.executor.round() + 1);
   }
   if (deputy_ != nullptr) [[unlikely]]
     return deputy_->start(choice, digest_);
   call_.clear_the_way(choice, scratch_);
-  comm_.executor.start(choice, call_.binding, digest_, call_.in_place);
+  engine_.executor.start(choice, call_.binding, digest_, call_.in_place);
 }
 
 // Sockets would let a sender run ahead until its records were overwritten, so it stops at a barrier.
 void CollectiveCall::catch_up(const Choice& choice) {
   phase_ = Phase::catching_up;
-  comm_.postponed = choice;
-  comm_.executor.start(comm_.selector.select({}, 0).staged, call_.binding, digest_);
+  engine_.postponed = choice;
+  engine_.executor.start(engine_.selector.select({}, 0).staged, call_.binding, digest_);
 }
 
 inline Demand CollectiveCall::demand() const {
@@ -43,19 +43,19 @@ inline Demand CollectiveCall::demand() const {
           call_.signature.op(),
           info.counts != Counts::even,
           static_cast<std::uint16_t>(call_.signature.root()),
-          deputy_ == nullptr && !comm_.windows.empty(),
+          deputy_ == nullptr && !engine_.windows.empty(),
           deputy_ != nullptr && deputy_->runs_on_device()};
 }
 
 [[gnu::always_inline]] inline void CollectiveCall::plan() {
   if (info_of(call_.signature.routine()).counts != Counts::pairwise &&
       call_.signature.op() != Operator::premul_sum) [[likely]] {
-    const Selection& selection = comm_.selector.select(demand(), call_.longest_block);
+    const Selection& selection = engine_.selector.select(demand(), call_.longest_block);
     if (selection.mapped.plan == nullptr) [[likely]]
       return run(selection.staged);
   }
   phase_ = Phase::negotiating;
-  comm_.negotiation.open(call_, digest_);
+  engine_.negotiation.open(call_, digest_);
 }
 
 void CollectiveCall::prepare() {
@@ -65,12 +65,12 @@ void CollectiveCall::prepare() {
 
 void CollectiveCall::end_preamble() {
   if (phase_ == Phase::preparing) return prepare();
-  run(phase_ == Phase::negotiating ? comm_.negotiation.close(call_, demand()) : comm_.postponed);
+  run(phase_ == Phase::negotiating ? engine_.negotiation.close(call_, demand()) : engine_.postponed);
 }
 
 inline void CollectiveCall::begin() {
-  comm_.turns.begin(ticket_.number);
-  digest_ = comm_.calls.record(call_.signature);
+  context_.turns.begin(ticket_.number);
+  digest_ = context_.calls.record(call_.signature);
   call_.binding.arithmetic = {call_.signature.type(), call_.signature.op()};
   if (deputy_ != nullptr) [[unlikely]] {
     digest_ += kDeputyMark;
@@ -83,48 +83,50 @@ inline void CollectiveCall::begin() {
 
 Progress CollectiveCall::progress() {
   if (phase_ == Phase::queued) {
-    comm_.health.check();
+    context_.health.check();
     if (!has_turn()) return await_turn();
   }
   // From here on peers depend on this rank, so any error is theirs too.
   try {
     if (phase_ == Phase::queued) begin();
     const Progress progress =
-        deputy_ != nullptr && phase_ == Phase::running ? deputy_->advance() : comm_.executor.progress();
+        deputy_ != nullptr && phase_ == Phase::running ? deputy_->advance() : engine_.executor.progress();
     if (progress != Progress::done) return progress;
     if (phase_ != Phase::running) {
       end_preamble();
       return Progress::advanced;
     }
   } catch (...) {
-    comm_.health.fail(current_error());
+    context_.health.fail(current_error());
   }
-  comm_.turns.end(ticket_.number);
+  context_.turns.end(ticket_.number);
   return Progress::done;
 }
 
 Bell* CollectiveCall::bell() {
-  if (phase_ == Phase::queued) return &comm_.turns.bell();
-  if (comm_.executor.courier().is_busy() || !comm_.topology.near(comm_.rank, comm_.executor.blocker()))
+  if (phase_ == Phase::queued) return &context_.turns.bell();
+  if (engine_.executor.courier().is_busy() ||
+      !context_.topology.near(context_.rank, engine_.executor.blocker()))
     return nullptr;
-  return &comm_.membership.segment().board(comm_.executor.blocker()).posted;
+  return &context_.membership.segment().board(engine_.executor.blocker()).posted;
 }
 
 void CollectiveCall::watch(std::vector<pollfd>& watched) {
-  if (phase_ != Phase::queued) comm_.executor.courier().watch(watched);
+  if (phase_ != Phase::queued) engine_.executor.courier().watch(watched);
 }
 
 void CollectiveCall::inspect(Seconds stalled) {
-  if (phase_ == Phase::queued) return comm_.inspect_queue(ticket_, call_.signature, stalled);
+  if (phase_ == Phase::queued) return context_.inspect_queue(ticket_, call_.signature, stalled);
   try {
-    comm_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
-      if (const auto fate = comm_.health.loss_of(peer, link, stalled)) comm_.health.report_loss(peer, *fate);
+    engine_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
+      if (const auto fate = context_.health.loss_of(peer, link, stalled))
+        context_.health.report_loss(peer, *fate);
     });
-    comm_.health.inspect_collective(stalled, comm_.executor.round());
-    vigil_.keep(comm_.health, stalled, comm_.health.timeout(),
-                [&] { return comm_.health.inquest().holdup_of_collective(blocker()); });
+    context_.health.inspect_collective(stalled, engine_.executor.round());
+    vigil_.keep(context_.health, stalled, context_.health.timeout(),
+                [&] { return context_.health.inquest().holdup_of_collective(blocker()); });
   } catch (...) {
-    comm_.health.fail(current_error());
+    context_.health.fail(current_error());
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/wait.hpp"
 #include "runtime/arguments.hpp"
-#include "runtime/communicator.hpp"
+#include "runtime/collective_engine.hpp"
 #include "runtime/vigil.hpp"
 
 namespace tutti::core {
@@ -10,9 +10,13 @@ namespace tutti::core {
 // One collective, from its checked arguments to its last round.
 class CollectiveCall final : public Call {
  public:
-  [[gnu::always_inline]] CollectiveCall(Communicator& comm, const Arguments& arguments,
+  using Engine = CollectiveEngine;
+
+  [[gnu::always_inline]] CollectiveCall(Engine& engine, const Arguments& arguments,
                                         std::pmr::memory_resource* arena = std::pmr::new_delete_resource())
-      : Call(comm), call_(arguments, comm.rank, comm.topology.ranks(), comm.operators, arena) {}
+      : Call(engine.context),
+        engine_(engine),
+        call_(arguments, context_.rank, context_.topology.ranks(), engine.operators, arena) {}
 
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
@@ -21,10 +25,10 @@ class CollectiveCall final : public Call {
   CheckedCall& checked() { return call_; }
   // Equal on all ranks.
   std::uint64_t ticket() const { return ticket_.number; }
-  bool has_turn() const { return comm_.turns.is_up(ticket_.number); }
-  Progress await_turn() { return ticket_.await(comm_.turns); }
+  bool has_turn() const { return context_.turns.is_up(ticket_.number); }
+  Progress await_turn() { return ticket_.await(context_.turns); }
 
-  void enlist() noexcept override { ticket_.take(comm_.turns); }
+  void enlist() noexcept override { ticket_.take(context_.turns); }
   Progress progress() override;
   Bell* bell() override;
   void watch(std::vector<pollfd>& watched) override;
@@ -33,7 +37,9 @@ class CollectiveCall final : public Call {
   std::string describe() const override {
     return fmt::format("{} #{}", call_.signature.describe(), ticket_.number + 1);
   }
-  int blocker() const override { return phase_ == Phase::queued ? TUTTI_NO_RANK : comm_.executor.blocker(); }
+  int blocker() const override {
+    return phase_ == Phase::queued ? TUTTI_NO_RANK : engine_.executor.blocker();
+  }
 
  private:
   enum class Phase : std::uint8_t { queued, preparing, negotiating, catching_up, running };
@@ -46,6 +52,7 @@ class CollectiveCall final : public Call {
   void catch_up(const Choice& choice);
   void end_preamble();
 
+  Engine& engine_;
   CheckedCall call_;
   Ticket ticket_;
   std::uint64_t digest_ = 0;
@@ -58,12 +65,13 @@ class CollectiveCall final : public Call {
 // Fills in the other ranks' entries, as a call of `routine`. Returns a number that is equal on all ranks, and
 // new.
 template <class Entry>
-std::uint64_t gather_as(Routine routine, Communicator& comm, std::vector<Entry>& entries,
+std::uint64_t gather_as(Routine routine, CollectiveEngine& engine, std::vector<Entry>& entries,
                         std::uint64_t count = 0) {
-  CollectiveCall call(comm, {Routine::all_gather, &entries[comm.rank], entries.data(), sizeof(Entry)});
+  CollectiveCall call(engine,
+                      {Routine::all_gather, &entries[engine.context.rank], entries.data(), sizeof(Entry)});
   call.sign_as({routine, count, TUTTI_U8, Operator::sum, 0});
   call.enlist();
-  comm.run(call);
+  engine.context.run(call);
   return call.ticket();
 }
 

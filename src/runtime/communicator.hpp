@@ -2,38 +2,16 @@
 
 #include <memory>
 
+#include "runtime/collective_engine.hpp"
 #include "runtime/departure.hpp"
-#include "runtime/executor.hpp"
-#include "runtime/health.hpp"
-#include "runtime/mailbox.hpp"
-#include "runtime/negotiation.hpp"
-#include "runtime/portal.hpp"
-#include "runtime/trace.hpp"
-#include "runtime/turns.hpp"
-#include "runtime/user_operators.hpp"
-#include "runtime/window_table.hpp"
-#include "select/selector.hpp"
-#include "transport/call_log.hpp"
+#include "runtime/message_call.hpp"
+#include "runtime/rma_engine.hpp"
 #include "transport/rendezvous.hpp"
 
 namespace tutti::core {
 
-// Where a communicator comes from, and so what those that are made from it need.
-struct Lineage {
-  Invitation invitation;
-  // Equal for all that descend from one communicator, which is their world.
-  std::uint64_t world = 0;
-};
-
-// A rank's one-sided calls to one peer.
-struct OneSidedOrder {
-  Turns turns;
-  // Set as soon as a call is made, while a group gives it its turn only later.
-  std::atomic<bool> is_used{false};
-};
-
-// The state of one rank. Calls are operations on it. A forked child must never destroy one.
-struct Communicator : std::enable_shared_from_this<Communicator> {
+// The state of one rank: an engine for each kind of call. A forked child must never destroy one.
+struct Communicator : CallContext, std::enable_shared_from_this<Communicator> {
   // Reads the files that the settings name. A bad value is refused before any peer is involved, and so leaves
   // no trace.
   static Settings prepare(Settings settings);
@@ -41,79 +19,28 @@ struct Communicator : std::enable_shared_from_this<Communicator> {
   static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
                                               std::uint64_t world = 0);
 
-  Communicator(std::shared_ptr<const Seat> place, Settings own_settings, Lineage descent);
+  Communicator(std::shared_ptr<const Seat> owned, Settings own_settings, Invitation id,
+               std::uint64_t parents_world = 0);
 
-  void abort() {
-    health.abort();
-    turns.bell().ring();
-  }
-
-  // Runs an enlisted call to its end.
+  // The first argument of a call's constructor.
   template <class Op>
-  void run(Op& call) {
-    if (trace) [[unlikely]]
-      return trace->run(call);
-    drive(call);
-  }
-  std::unique_ptr<Operation> traced(std::unique_ptr<Operation> call) const {
-    return trace ? trace->wrap(std::move(call)) : std::move(call);
+  typename Op::Engine& engine_for() {
+    return std::get<typename Op::Engine&>(std::tie(*this, p2p, rma, collectives));
   }
 
-  // Applies the timeout to a call that waits for its turn.
-  void inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
-                     const std::function<std::string()>& describe);
-  void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
-    inspect_queue(turns, ticket, stalled, [&] { return call.describe(); });
-  }
+  // Sub-communicators derive theirs from it.
+  const Invitation invitation;
 
-  const std::shared_ptr<const Seat> owned_seat;
-  const Seat& seat = *owned_seat;
-  const Membership& membership = *seat.membership;
-  const Topology& topology = seat.topology;
-  const int rank = membership.rank();
-  const Settings settings;
-  const Lineage lineage;
-  const Log log;
-
-  CallLog calls;
-  Health health;
-  UserOperators operators;
-  Mailbox mailbox;
-  Portal portal{seat};
-  // Of the collectives.
-  Turns turns;
-  // By peer.
-  std::vector<OneSidedOrder> one_sided;
-  // Null unless TUTTI_TRACE is set.
-  const std::unique_ptr<Trace> trace;
+  P2pEngine p2p{*this};
+  RmaEngine rma{*this};
+  CollectiveEngine collectives{*this, rma.windows};
 
   // Of its first collective on a CUDA stream.
   std::atomic<int> device{-1};
-
-  // These belong to the collective that has the turn.
-  Selector selector;
-  Executor executor;
-  WindowTable windows;
-  Negotiation negotiation;
-  int calls_since_audit = 0;
-  Choice postponed;
-  // What its deputies keep from call to call.
+  // What those keep from call to call. It belongs to the one that has the turn.
   std::shared_ptr<void> device_state;
 
   Departure departure{*this};
-};
-
-// An operation that waits, and gives up, as its communicator does.
-class Call : public Operation {
- public:
-  WaitPolicy policy() const final { return comm_.settings.wait; }
-  bool crowded() const final { return comm_.topology.crowded(); }
-  void abandon() final { comm_.abort(); }
-
- protected:
-  explicit Call(Communicator& comm) : comm_(comm) {}
-
-  Communicator& comm_;
 };
 
 }  // namespace tutti::core

@@ -22,7 +22,7 @@ struct Departures {
 // Waits until the peers' hosts have all that this rank has sent. Their service threads see to that.
 class Delivery final : public Call {
  public:
-  explicit Delivery(Communicator& comm) : Call(comm) {}
+  explicit Delivery(Communicator& comm) : Call(comm), comm_(comm) {}
 
   Progress progress() override { return awaited().empty() ? Progress::done : Progress::blocked; }
   Bell* bell() override { return nullptr; }
@@ -40,6 +40,8 @@ class Delivery final : public Call {
   }
 
  private:
+  Communicator& comm_;
+
   std::vector<int> awaited() const {
     std::vector<int> peers = comm_.seat.network ? comm_.seat.network->flush() : std::vector<int>();
     // These have used up a timeout already.
@@ -62,7 +64,7 @@ void deliver(Communicator& comm) {
 // keep a rank that exits in error looking alive.
 class LastSends final : public Call {
  public:
-  explicit LastSends(Communicator& comm) : Call(comm) {}
+  explicit LastSends(Communicator& comm) : Call(comm), comm_(comm) {}
 
   Progress progress() override {
     return comm_.health.known_error() || !unfinished() ? Progress::done : Progress::blocked;
@@ -75,10 +77,12 @@ class LastSends final : public Call {
   }
 
  private:
+  Communicator& comm_;
+
   std::optional<std::string> unfinished() const {
-    if (const auto send = comm_.mailbox.unfinished_send()) return send->describe();
+    if (const auto send = comm_.p2p.mailbox.unfinished_send()) return send->describe();
     for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
-      if (comm_.one_sided[peer].turns.has_unfinished())
+      if (comm_.rma.order_by_peer[peer].turns.has_unfinished())
         return fmt::format("a one-sided call to rank {}", peer);
     return std::nullopt;
   }

@@ -5,8 +5,9 @@
 
 namespace tutti::core {
 
-MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
-    : Call(comm),
+MessageCall::MessageCall(Engine& engine, const MessageArguments& arguments)
+    : Call(engine.context),
+      mailbox_(engine.mailbox),
       message_{arguments.outgoing,
                static_cast<std::byte*>(const_cast<void*>(arguments.data)),
                bytes_of(arguments.count, element_size(arguments.type)),
@@ -16,9 +17,9 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
       seen_(message_),
       sender_(arguments.sender) {
   const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
-  if (arguments.peer < lowest_peer || arguments.peer >= comm.topology.ranks())
+  if (arguments.peer < lowest_peer || arguments.peer >= context_.topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer,
-         comm.topology.ranks() - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
+         context_.topology.ranks() - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
   if (arguments.tag < 0)
     fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
   if (arguments.data == nullptr && arguments.count != 0)
@@ -26,40 +27,40 @@ MessageCall::MessageCall(Communicator& comm, const MessageArguments& arguments)
 }
 
 MessageCall::~MessageCall() {
-  if (seen_.state != Message::State::done) comm_.mailbox.withdraw(message_);
+  if (seen_.state != Message::State::done) mailbox_.withdraw(message_);
 }
 
 Progress MessageCall::progress() {
-  if (!posted_) comm_.health.check();
+  if (!posted_) context_.health.check();
   try {
     // Stopping here lets a group post all its messages before any of them moves.
     if (!posted_) {
       // A short send never waits, so nothing else would tell it that its peer has died.
-      if (seen_.outgoing && comm_.health.is_due()) comm_.membership.patrol();
-      if (seen_.outgoing && comm_.membership.is_gone(seen_.peer))
-        report_loss(comm_.membership.fate(seen_.peer));
-      posted_ = comm_.mailbox.post(message_);
-      if (posted_) comm_.calls.record(seen_.call());
+      if (seen_.outgoing && context_.health.is_due()) context_.membership.patrol();
+      if (seen_.outgoing && context_.membership.is_gone(seen_.peer))
+        report_loss(context_.membership.fate(seen_.peer));
+      posted_ = mailbox_.post(message_);
+      if (posted_) context_.calls.record(seen_.call());
       return posted_ ? Progress::advanced : Progress::blocked;
     }
-    const Message before = std::exchange(seen_, comm_.mailbox.pump(message_));
+    const Message before = std::exchange(seen_, mailbox_.pump(message_));
     if (seen_.state == Message::State::done) {
       if (sender_ != nullptr) *sender_ = seen_.peer;
       return Progress::done;
     }
     if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
-    comm_.health.check();
+    context_.health.check();
     return Progress::advanced;
   } catch (...) {
-    comm_.health.fail(current_error());
+    context_.health.fail(current_error());
   }
 }
 
 std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const {
-  if (comm_.mailbox.uses_network(peer))
-    return comm_.mailbox.visit_link(
-        peer, [&](const Link& link) { return comm_.health.loss_of(peer, link, stalled); });
-  return comm_.membership.is_gone(peer) ? std::optional(comm_.membership.fate(peer)) : std::nullopt;
+  if (mailbox_.uses_network(peer))
+    return mailbox_.visit_link(
+        peer, [&](const Link& link) { return context_.health.loss_of(peer, link, stalled); });
+  return context_.membership.is_gone(peer) ? std::optional(context_.membership.fate(peer)) : std::nullopt;
 }
 
 // For a receive from any source, a rank that left in good order matters only if it was the last.
@@ -67,10 +68,10 @@ std::optional<std::string> MessageCall::loss(Seconds stalled) const {
   if (seen_.peer != TUTTI_ANY_SOURCE) return loss_of(seen_.peer, stalled);
   std::optional<std::string> departed;
   bool anyone_left = false;
-  for (int peer = 0; peer < comm_.topology.ranks(); ++peer) {
-    if (peer == comm_.rank) continue;
-    departed = comm_.membership.is_gone(peer) ? loss_of(peer, stalled) : std::nullopt;
-    if (departed && comm_.membership.has_failed(peer)) return departed;
+  for (int peer = 0; peer < context_.topology.ranks(); ++peer) {
+    if (peer == context_.rank) continue;
+    departed = context_.membership.is_gone(peer) ? loss_of(peer, stalled) : std::nullopt;
+    if (departed && context_.membership.has_failed(peer)) return departed;
     anyone_left |= !departed;
   }
   return anyone_left ? std::nullopt : departed;
@@ -82,9 +83,9 @@ Holdup MessageCall::holdup() const {
             {},
             "the stream of an earlier message with this peer and tag has not reached that message"};
   std::vector<int> suspects;
-  for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
+  for (int peer = 0; peer < context_.topology.ranks(); ++peer)
     if (peer == seen_.peer ||
-        (seen_.peer == TUTTI_ANY_SOURCE && peer != comm_.rank && !comm_.membership.is_gone(peer)))
+        (seen_.peer == TUTTI_ANY_SOURCE && peer != context_.rank && !context_.membership.is_gone(peer)))
       suspects.push_back(peer);
   if (suspects.empty()) return {describe(), {}, "no other rank is left to send"};
   return {describe(), suspects,
@@ -93,11 +94,11 @@ Holdup MessageCall::holdup() const {
 }
 
 void MessageCall::report_loss(const std::string& fate) {
-  comm_.health.report_loss(fate, describe(), !seen_.outgoing && vigil_.is_only_posted());
+  context_.health.report_loss(fate, describe(), !seen_.outgoing && vigil_.is_only_posted());
 }
 
 void MessageCall::inspect(Seconds stalled) {
-  Health& health = comm_.health;
+  Health& health = context_.health;
   // Until it is posted, its message may be lying in wait.
   const auto lost = posted_ ? loss(stalled) : std::nullopt;
   // What the peer wrote before it left still counts.

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/wait.hpp"
-#include "runtime/communicator.hpp"
+#include "runtime/call.hpp"
+#include "runtime/mailbox.hpp"
 #include "runtime/vigil.hpp"
 
 namespace tutti::core {
@@ -16,16 +17,25 @@ struct MessageArguments {
   int* sender = nullptr;
 };
 
+struct P2pEngine {
+  explicit P2pEngine(CallContext& owner) : context(owner), mailbox(owner.seat) {}
+
+  CallContext& context;
+  Mailbox mailbox;
+};
+
 // One send or receive.
 class MessageCall final : public Call {
  public:
-  MessageCall(Communicator& comm, const MessageArguments& arguments);
+  using Engine = P2pEngine;
+
+  MessageCall(Engine& engine, const MessageArguments& arguments);
   ~MessageCall() override;
 
-  void enlist() noexcept override { comm_.mailbox.enlist(message_); }
+  void enlist() noexcept override { mailbox_.enlist(message_); }
   Progress progress() override;
-  Bell* bell() override { return comm_.mailbox.uses_network(seen_.peer) ? nullptr : &comm_.mailbox.bell(); }
-  void watch(std::vector<pollfd>& watched) override { comm_.mailbox.watch(seen_.peer, watched); }
+  Bell* bell() override { return mailbox_.uses_network(seen_.peer) ? nullptr : &mailbox_.bell(); }
+  void watch(std::vector<pollfd>& watched) override { mailbox_.watch(seen_.peer, watched); }
   void inspect(Seconds stalled) override;
   std::string describe() const override { return seen_.describe(); }
   int blocker() const override { return seen_.peer; }
@@ -37,12 +47,13 @@ class MessageCall final : public Call {
   Holdup holdup() const;
   [[noreturn]] void report_loss(const std::string& fate);
 
+  Mailbox& mailbox_;
   // Once posted, other threads change it; `seen_` is this thread's copy.
   Message message_;
   Message seen_;
   int* sender_;
   // A timeout that is shortened for one collective must not end a message that was posted earlier.
-  Seconds least_timeout_ = comm_.health.timeout();
+  Seconds least_timeout_ = context_.health.timeout();
   bool posted_ = false;
   Vigil vigil_{Vigil::Deadline::while_awaited};
 };

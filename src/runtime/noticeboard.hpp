@@ -11,7 +11,7 @@ class Noticeboard {
   // A rank may have several waits but has one note. The first keeps it, unless a later one weighs more.
   enum class Weight : std::uint8_t { failure, background, single_peer, collective };
 
-  // `world` is that of the Lineage.
+  // `world` is that of the CallContext.
   Noticeboard(const Membership& membership, std::uint64_t world);
   Noticeboard(const Noticeboard&) = delete;
   Noticeboard& operator=(const Noticeboard&) = delete;

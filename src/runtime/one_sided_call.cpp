@@ -4,18 +4,18 @@
 
 namespace tutti::core {
 
-OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& arguments)
-    : PeerWait(comm, arguments.kind == Kind::wait_signal ? Vigil::Deadline::while_awaited
-                                                         : Vigil::Deadline::always),
+OneSidedCall::OneSidedCall(Engine& engine, const OneSidedArguments& arguments)
+    : PeerWait(engine, arguments.kind == Kind::wait_signal ? Vigil::Deadline::while_awaited
+                                                           : Vigil::Deadline::always),
       call_(arguments) {
-  require_range("the peer", call_.peer, 0, comm.topology.ranks() - 1);
+  require_range("the peer", call_.peer, 0, context_.topology.ranks() - 1);
   require_range("the signal", call_.signal, 0, TUTTI_SIGNALS - 1);
   const std::size_t element = element_size(call_.type);
   const std::size_t bytes = bytes_of(call_.count, element);
   if (call_.kind == Kind::signal || call_.kind == Kind::wait_signal) return;
 
-  window_ = comm.windows.find(call_.window);
-  comm.one_sided[call_.peer].is_used.store(true, std::memory_order_relaxed);
+  window_ = engine_.windows.find(call_.window);
+  engine_.order_by_peer[call_.peer].is_used.store(true, std::memory_order_relaxed);
   data_ = {static_cast<std::byte*>(const_cast<void*>(call_.data)), bytes};
   address_ = {window_->id, bytes_of(call_.offset, element)};
   if (address_.offset + bytes > window_->bytes)
@@ -28,13 +28,14 @@ OneSidedCall::OneSidedCall(Communicator& comm, const OneSidedArguments& argument
 
 void OneSidedCall::enlist() noexcept {
   if (call_.kind != Kind::wait_signal) return ticket_.take(turns());
-  Counter& claimed = comm_.membership.segment().channel(call_.peer, comm_.rank).claimed_signals[call_.signal];
+  Counter& claimed =
+      context_.membership.segment().channel(call_.peer, context_.rank).claimed_signals[call_.signal];
   goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
 }
 
 std::uint64_t OneSidedCall::signals_received() const {
-  return comm_.membership.segment()
-      .channel(call_.peer, comm_.rank)
+  return context_.membership.segment()
+      .channel(call_.peer, context_.rank)
       .signals[call_.signal]
       .load(std::memory_order_acquire);
 }
@@ -50,8 +51,8 @@ void OneSidedCall::move_directly() const {
     std::memmove(gets ? data_.data() : theirs, gets ? theirs : data_.data(), data_.size());
   }
   if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
-  const Segment& segment = comm_.membership.segment();
-  segment.channel(comm_.rank, call_.peer).signals[call_.signal].fetch_add(1, std::memory_order_release);
+  const Segment& segment = context_.membership.segment();
+  segment.channel(context_.rank, call_.peer).signals[call_.signal].fetch_add(1, std::memory_order_release);
   segment.board(call_.peer).mail.ring();
 }
 
@@ -69,53 +70,53 @@ void OneSidedCall::add_frames(WindowLink& link) {
 
 void OneSidedCall::begin() {
   begun_ = true;
-  comm_.calls.record(summary());
+  context_.calls.record(summary());
   if (call_.kind == Kind::wait_signal) return;
   // In shared memory the call never waits, so nothing else would tell it that its peer has died.
-  if (comm_.health.is_due()) comm_.membership.patrol();
-  if (comm_.membership.has_failed(call_.peer))
-    fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", comm_.membership.fate(call_.peer), comm_.rank,
-         describe());
+  if (context_.health.is_due()) context_.membership.patrol();
+  if (context_.membership.has_failed(call_.peer))
+    fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", context_.membership.fate(call_.peer),
+         context_.rank, describe());
   turns().begin(ticket_.number);
   if (is_near(call_.peer)) {
     move_directly();
   } else {
     lends_memory_ = true;
-    comm_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+    engine_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
   }
   turns().end(ticket_.number);
 }
 
 Progress OneSidedCall::progress() {
-  if (!begun_) comm_.health.check();
+  if (!begun_) context_.health.check();
   if (is_queued() && !turns().is_up(ticket_.number)) return ticket_.await(turns());
   try {
     if (!begun_) begin();
     if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
     if (!pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) return stop(false);
     lends_memory_ = false;
-    comm_.portal.hand_back(call_.peer);
+    engine_.portal.hand_back(call_.peer);
     return Progress::done;
   } catch (...) {
-    comm_.health.fail(current_error());
+    context_.health.fail(current_error());
   }
 }
 
 Bell* OneSidedCall::bell() {
   if (is_queued()) return &turns().bell();
-  return is_near(call_.peer) ? &comm_.mailbox.bell() : nullptr;
+  return is_near(call_.peer) ? &context_.membership.segment().board(context_.rank).mail : nullptr;
 }
 
 void OneSidedCall::inspect(Seconds stalled) {
   if (!is_queued()) return PeerWait::inspect(stalled);
-  comm_.inspect_queue(turns(), ticket_, stalled, [&] { return describe(); });
+  context_.inspect_queue(turns(), ticket_, stalled, [&] { return describe(); });
 }
 
 OneSidedCall::Peers OneSidedCall::awaited() {
   const bool complete =
       is_near(call_.peer)
           ? is_complete(nullptr)
-          : comm_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
+          : engine_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
   Peers peers;
   if (!complete) peers.push_back(call_.peer);
   return peers;

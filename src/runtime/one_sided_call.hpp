@@ -22,7 +22,7 @@ struct OneSidedArguments {
 
 class OneSidedCall final : public PeerWait {
  public:
-  OneSidedCall(Communicator& comm, const OneSidedArguments& arguments);
+  OneSidedCall(Engine& engine, const OneSidedArguments& arguments);
 
   void enlist() noexcept override;
   Progress progress() override;
@@ -38,7 +38,7 @@ class OneSidedCall final : public PeerWait {
   Holdup holdup(std::span<const int> peers) override;
   PeerCall summary() const;
 
-  Turns& turns() const { return comm_.one_sided[call_.peer].turns; }
+  Turns& turns() const { return engine_.order_by_peer[call_.peer].turns; }
   bool is_queued() const { return !begun_ && call_.kind != Kind::wait_signal; }
   void begin();
   void move_directly() const;

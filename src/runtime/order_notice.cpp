@@ -20,9 +20,9 @@ bool gives_notice(const Communicator& comm) {
   static std::atomic<std::uint64_t> first_world{0};
   static std::atomic<bool> has_tried{false};
   std::uint64_t earlier = 0;
-  first_world.compare_exchange_strong(earlier, comm.lineage.world);
-  return comm.rank == 0 && (earlier == 0 || earlier == comm.lineage.world) && !has_tried.exchange(true) &&
-         is_first_on_host(comm.lineage.world);
+  first_world.compare_exchange_strong(earlier, comm.world);
+  return comm.rank == 0 && (earlier == 0 || earlier == comm.world) && !has_tried.exchange(true) &&
+         is_first_on_host(comm.world);
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ void watch_order_of_sums(Communicator& comm) {
   // A program that names an algorithm in its options knows what it has asked for.
   if (comm.settings.algorithm.empty() || comm.settings.source_of("TUTTI_ALGO").starts_with("options->"))
     return;
-  comm.selector.on_lost_order([&comm](Collective collective) {
+  comm.collectives.selector.on_lost_order([&comm](Collective collective) {
     if (gives_notice(comm))
       comm.log.write(
           LogLevel::warn,

@@ -4,23 +4,25 @@
 
 #include <fmt/format.h>
 
-#include "runtime/communicator.hpp"
+#include "runtime/rma_engine.hpp"
 #include "runtime/vigil.hpp"
 
 namespace tutti::core {
 
 class PeerWait : public Call {
  public:
+  using Engine = RmaEngine;
+
   ~PeerWait() override {
-    if (lends_memory_) comm_.portal.tear();
+    if (lends_memory_) engine_.portal.tear();
   }
 
   void watch(std::vector<pollfd>& watched) final;
   void inspect(Seconds stalled) override;
 
  protected:
-  explicit PeerWait(Communicator& comm, Vigil::Deadline deadline = Vigil::Deadline::always)
-      : Call(comm), vigil_(deadline) {}
+  explicit PeerWait(Engine& engine, Vigil::Deadline deadline = Vigil::Deadline::always)
+      : Call(engine.context), engine_(engine), vigil_(deadline) {}
 
   // A vector that keeps its first elements in place, so that an inspection does not allocate.
   using Peers = fmt::basic_memory_buffer<int, kMaxLocalRanks>;
@@ -30,11 +32,11 @@ class PeerWait : public Call {
   // Why nothing has come from them. There is at least one.
   virtual Holdup holdup(std::span<const int> peers) = 0;
 
-  bool is_near(int peer) const { return comm_.topology.near(comm_.rank, peer); }
+  bool is_near(int peer) const { return context_.topology.near(context_.rank, peer); }
   // Moves the traffic with a distant rank, and returns what `is_reached` then says of its link.
   template <class Test>
   bool pump(int peer, Test is_reached) {
-    return comm_.portal.with(peer, [&](WindowLink& link) {
+    return engine_.portal.with(peer, [&](WindowLink& link) {
       const std::uint64_t before = link.moved();
       if (!is_reached(link)) link.pump();
       traffic_ += link.moved() - before;
@@ -44,6 +46,7 @@ class PeerWait : public Call {
   // What progress() returns when it has to stop.
   Progress stop(bool advanced);
 
+  Engine& engine_;
   // A link refers to the caller's memory.
   bool lends_memory_ = false;
 
@@ -55,7 +58,7 @@ class PeerWait : public Call {
   std::uint64_t inspected_traffic_ = 0;
   Seconds quiet_since_{};
   // A timeout that is shortened for one collective must not end a call that began earlier.
-  Seconds least_timeout_ = comm_.health.timeout();
+  Seconds least_timeout_ = context_.health.timeout();
   Vigil vigil_;
 };
 

@@ -11,7 +11,7 @@ void adopt_plan(Communicator& comm, std::shared_ptr<const ProvedPlan> plan) {
   std::vector<std::uint64_t> offers(comm.topology.ranks(), !plan                        ? 0
                                                            : plan->suits(comm.topology) ? plan->hash()
                                                                                         : kUnsuited);
-  gather_as(Routine::use_plan, comm, offers);
+  gather_as(Routine::use_plan, comm.collectives, offers);
 
   if (const auto unsuited = std::ranges::find(offers, kUnsuited); unsuited != offers.end())
     fail(TUTTI_INVALID_ARGUMENT,
@@ -23,7 +23,7 @@ void adopt_plan(Communicator& comm, std::shared_ptr<const ProvedPlan> plan) {
   if (plan && !fit(plan->on(Route::staged)->outline(), kGiB, kGreatestWidening, comm.topology))
     fail(TUTTI_UNSUPPORTED, "the plan '{}' does not fit the staging memory; raise TUTTI_BUFFSIZE",
          plan->name());
-  comm.selector.adopt(std::move(plan));
+  comm.collectives.selector.adopt(std::move(plan));
 }
 
 }  // namespace tutti::core

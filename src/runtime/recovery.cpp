@@ -119,7 +119,7 @@ std::shared_ptr<Communicator> grow(Communicator& parent, const tutti_id* id, int
   std::vector<tutti_id> ids(parent.topology.ranks());
   if (id != nullptr) ids[parent.rank] = Invitation::from_id(*id).to_id();
 
-  gather_as(Routine::grow, parent, ids, ranks);
+  gather_as(Routine::grow, parent.collectives, ids, ranks);
   const auto equals = [](const tutti_id& one) {
     return [&one](const tutti_id& other) { return std::ranges::equal(one.bytes, other.bytes); };
   };

@@ -30,7 +30,7 @@ int position_in(std::span<const int> ranks, const Communicator& parent) {
 
 // Members on different hosts meet at the first one's present address.
 Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
-  const Invitation& original = parent.lineage.invitation;
+  const Invitation& original = parent.invitation;
   Invitation invitation{
       original.secret.combined_with(parent.membership.card(0).key)
           .derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.identity()),
@@ -128,8 +128,7 @@ std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const in
   AbsenteeWatch watch(parent, ranks, inspect);
   application.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
   try {
-    return Communicator::create(application, settings,
-                                application.world_ranks.empty() ? 0 : parent.lineage.world);
+    return Communicator::create(application, settings, application.world_ranks.empty() ? 0 : parent.world);
   } catch (const Error& error) {
     if (error.status() != TUTTI_TIMEOUT && error.status() != TUTTI_PEER_LOST) throw;
     const Error explained = watch.explain(error);
@@ -170,7 +169,7 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
     int key;
   };
   std::vector<Wish> wishes(parent.topology.ranks(), {color, key});
-  const std::uint64_t number = gather_as(Routine::split, parent, wishes);
+  const std::uint64_t number = gather_as(Routine::split, parent.collectives, wishes);
   if (color == TUTTI_NO_COLOR) return nullptr;
 
   std::vector<int> ranks;
@@ -183,7 +182,7 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
 
 int translate_rank(const Communicator& from, int rank, const Communicator& to) {
   require_rank_of(from, rank);
-  if (from.lineage.world != to.lineage.world)
+  if (from.world != to.world)
     fail(TUTTI_INVALID_ARGUMENT, "the two communicators are unrelated; both must descend from one");
   for (int candidate = 0; candidate < to.topology.ranks(); ++candidate)
     if (to.membership.world_rank(candidate) == from.membership.world_rank(rank)) return candidate;

@@ -9,7 +9,7 @@
 namespace tutti::core {
 
 WindowCall::WindowCall(Communicator& comm, Signature signature)
-    : comm_(comm), barrier_(comm, {Routine::barrier}) {
+    : comm_(comm), barrier_(comm.collectives, {Routine::barrier}) {
   barrier_.sign_as(signature);
 }
 
@@ -32,8 +32,8 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
       request_(request),
       allocation_(allocation_holding(request.memory, request.bytes)),
       advertisements_(comm.topology.ranks()),
-      gather_(comm, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(),
-                     sizeof(Advertisement)}) {
+      gather_(comm.collectives, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(),
+                                 sizeof(Advertisement)}) {
   const Secret secret = Secret::random();
   offer_ = FileOffer::open(secret, [&] {
     return Descriptor::open("share memory",
@@ -67,7 +67,7 @@ void WindowRegistration::inspect(Seconds stalled) {
 }
 
 void WindowRegistration::change_table() {
-  Window window{.id = comm_.windows.take_id(),
+  Window window{.id = comm_.rma.windows.take_id(),
                 .bytes = request_.bytes,
                 .views = std::vector<Window::View>(comm_.topology.ranks())};
   for (const int peer : comm_.topology.neighbours(comm_.rank)) {
@@ -75,8 +75,8 @@ void WindowRegistration::change_table() {
     window.views[peer] = {mapping, mapping->data() + advertisements_[peer].offset};
   }
   window_ = std::make_shared<Window>(std::move(window));
-  comm_.portal.expose(window_);
-  if (!request_.purpose) comm_.windows.add(window_);
+  comm_.rma.portal.expose(window_);
+  if (!request_.purpose) comm_.rma.windows.add(window_);
 }
 
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.
@@ -86,7 +86,7 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
   Stopwatch stopwatch;
   const auto inspect = [&](int /*pid*/) {
     if (offer_) offer_->require_sound();
-    comm_.health.inspect_collective(stopwatch.elapsed(), comm_.executor.round() + 1);
+    comm_.health.inspect_collective(stopwatch.elapsed(), comm_.collectives.executor.round() + 1);
     vigil.keep(comm_.health, stopwatch.elapsed(), comm_.health.timeout(), [&] {
       return Holdup{describe(), {peer}, "not handed over its memory", true, true};
     });
@@ -101,10 +101,11 @@ WindowDeregistration::WindowDeregistration(Communicator& comm, const std::shared
     : WindowCall(comm, {Routine::window_deregister, window->id, TUTTI_U8, Operator::sum, 0}),
       window_(window) {
   for (int peer = 0; peer < comm.topology.ranks(); ++peer)
-    if (comm.one_sided[peer].is_used.load(std::memory_order_relaxed))
-      fences_.add(nullptr, std::make_unique<OneSidedCall>(
-                               comm, OneSidedArguments{
-                                         .kind = PeerCall::Kind::put, .peer = peer, .window = window.get()}));
+    if (comm.rma.order_by_peer[peer].is_used.load(std::memory_order_relaxed))
+      fences_.add(nullptr,
+                  std::make_unique<OneSidedCall>(
+                      comm.rma,
+                      OneSidedArguments{.kind = PeerCall::Kind::put, .peer = peer, .window = window.get()}));
 }
 
 void WindowDeregistration::enlist() noexcept {

@@ -3,6 +3,7 @@
 #include "runtime/allocations.hpp"
 #include "runtime/batch.hpp"
 #include "runtime/collective_call.hpp"
+#include "runtime/communicator.hpp"
 #include "transport/handover.hpp"
 
 namespace tutti::core {
@@ -11,6 +12,8 @@ namespace tutti::core {
 // others in a barrier.
 class WindowCall : public Operation {
  public:
+  using Engine = Communicator;
+
   Progress progress() override;
   WaitPolicy policy() const override { return barrier_.policy(); }
   bool crowded() const override { return barrier_.crowded(); }
@@ -83,7 +86,7 @@ class WindowDeregistration final : public WindowCall {
 
  private:
   Operation& current() { return fences_.size() != 0 ? static_cast<Operation&>(fences_) : barrier_; }
-  void change_table() override { comm_.windows.remove(*window_); }
+  void change_table() override { comm_.rma.windows.remove(*window_); }
 
   // Distant ranks may use it until they reach the barrier.
   std::shared_ptr<const Window> window_;

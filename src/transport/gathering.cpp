@@ -62,7 +62,9 @@ void Gathering::take_up_duties() {
     const Invitation& invitation = application_.invitation;
     if (needs_reception) open_meeting(reception_, invitation, settings_);
     if (needs_envoy) envoy_.emplace(&segment_, invitation, addresses_of(venue_, settings_));
-    if (needs_network) seat_->network = std::make_unique<Network>(*seat_->membership, invitation, settings_);
+    if (needs_network)
+      seat_->network = std::make_unique<Network>(*seat_->membership, invitation.secret,
+                                                 invitation.frontage(settings_), settings_);
   } catch (const Error& error) {
     trouble_ = error.what();
     if (keeps_meeting() && !reception_ && error.status() == TUTTI_SYSTEM_ERROR && !venue_.source.empty())

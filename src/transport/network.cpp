@@ -6,11 +6,12 @@
 #include "base/wait.hpp"
 
 namespace tutti::core {
-Network::Network(const Membership& membership, const Invitation& invitation, const Settings& settings)
+Network::Network(const Membership& membership, const Secret& secret, const Frontage& frontage,
+                 const Settings& settings)
     : membership_(membership),
-      frontage_(invitation.frontage(settings)),
-      tcp_(membership.rank(), invitation.secret.combined_with(membership.card(membership.rank()).key),
-           frontage_, [&membership, secret = invitation.secret](int peer) {
+      frontage_(frontage),
+      tcp_(membership.rank(), secret.combined_with(membership.card(membership.rank()).key), frontage_,
+           [&membership, secret](int peer) {
              const Card& card = membership.card(peer);
              return TcpCarrier::Contact{card.dialled_address(), card.realm, secret.combined_with(card.key)};
            }) {
@@ -20,7 +21,7 @@ Network::Network(const Membership& membership, const Invitation& invitation, con
     fabric_ = Fabric::open({membership.rank(), membership.segment().ranks(),
                             is_wildcard(address) ? "" : describe_ip(address.ip), own_secret.sign("fabric"),
                             [&membership](int peer) { return membership.card(peer).fabric; },
-                            [&membership, secret = invitation.secret](int peer) {
+                            [&membership, secret](int peer) {
                               return secret.combined_with(membership.card(peer).key).sign("fabric");
                             }});
     self.card.fabric = fabric_->name();

@@ -7,7 +7,6 @@
 
 #include "transport/fabric.hpp"
 #include "transport/gossip.hpp"
-#include "transport/invitation.hpp"
 
 namespace tutti::core {
 
@@ -15,7 +14,8 @@ namespace tutti::core {
 class Network final : public Switchboard::Client {
  public:
   // Starts to listen, and adds the contacts to the rank's card.
-  Network(const Membership& membership, const Invitation& invitation, const Settings& settings);
+  Network(const Membership& membership, const Secret& secret, const Frontage& frontage,
+          const Settings& settings);
 
   // Once all ranks have joined.
   Gossip& start_gossip(const Cluster& cluster);

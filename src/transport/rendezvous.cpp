@@ -48,7 +48,8 @@ Seat take_seat(const Segment& segment, const Application& application, const Set
 
 void get_ready(Seat& seat, const Invitation& invitation, const Settings& settings) {
   if (!settings.transport.shares_memory)
-    seat.network = std::make_unique<Network>(*seat.membership, invitation, settings);
+    seat.network = std::make_unique<Network>(*seat.membership, invitation.secret,
+                                             invitation.frontage(settings), settings);
   seat.membership->announce();
 }
 

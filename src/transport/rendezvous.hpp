@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/settings.hpp"
+#include "transport/invitation.hpp"
 #include "transport/network.hpp"
 
 namespace tutti::core {
