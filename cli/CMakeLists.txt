@@ -5,7 +5,7 @@ add_library(tutti_job STATIC
 target_compile_definitions(tutti_job PRIVATE TUTTI_BIN_TO_LIB="${bin_to_lib}")
 target_compile_options(tutti_job PRIVATE -Og)
 target_include_directories(tutti_job PUBLIC .)
-target_link_libraries(tutti_job PUBLIC tutti_transport PkgConfig::hwloc)
+target_link_libraries(tutti_job PUBLIC tutti_bootstrap tutti_watchdog PkgConfig::hwloc)
 
 add_library(tutti_measure STATIC measure/expert_load.cpp measure/issue.cpp measure/sweep.cpp measure/workload.cpp)
 target_include_directories(tutti_measure PUBLIC .)

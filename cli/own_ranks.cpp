@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "bootstrap/placement.hpp"
 #include "job/roles.hpp"
-#include "transport/launcher.hpp"
 
 namespace tutti::cli {
 

@@ -12,14 +12,14 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "bootstrap/launcher/report.hpp"
+#include "bootstrap/server.hpp"
 #include "commands.hpp"
 #include "job/compat.hpp"
 #include "job/port.hpp"
 #include "job/processes.hpp"
 #include "job/relay.hpp"
 #include "job/roles.hpp"
-#include "transport/launcher_report.hpp"
-#include "transport/reception.hpp"
 
 namespace tutti::cli {
 namespace {

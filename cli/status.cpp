@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "diagnosis/live_segments.hpp"
-#include "transport/call_log.hpp"
-#include "transport/trail.hpp"
+#include "watchdog/flight_recorder.hpp"
+#include "watchdog/wait_chain.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -27,7 +27,7 @@ endfunction()
 if(CMAKE_CROSSCOMPILING)
   target_compile_definitions(test_support PRIVATE EMULATED)
   tutti_test_program(emulated_tests
-    SOURCES collectives_test.cpp kernels_test.cpp LINKS test_support tutti_kernels rapidcheck)
+    SOURCES collective/collectives_test.cpp kernels/kernels_test.cpp LINKS test_support tutti_kernels rapidcheck)
   return()
 endif()
 
@@ -43,23 +43,23 @@ endif()
 # These have one thread, so ThreadSanitizer has nothing to find in them.
 if(NOT TUTTI_SANITIZERS MATCHES thread)
   tutti_test_program(plan_tests LABEL core
-    SOURCES algorithms_test.cpp checker_test.cpp exchange_proof_test.cpp kernels_test.cpp mutation_test.cpp
-            selection_test.cpp support/interpreter.cpp
+    SOURCES algorithms/algorithms_test.cpp check/checker_test.cpp check/exchange_proof_test.cpp kernels/kernels_test.cpp check/mutation_test.cpp
+            select/selection_test.cpp support/interpreter.cpp
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
   tutti_test_program(settings_tests LABEL core
-    SOURCES address_test.cpp placement_test.cpp rank_table_test.cpp settings_test.cpp
-    LINKS tutti_transport)
+    SOURCES net/address_test.cpp bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/settings_test.cpp
+    LINKS tutti_bootstrap tutti_watchdog)
   target_compile_definitions(settings_tests PRIVATE
     TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
 endif()
 
 add_library(core_suites OBJECT
-  arguments_test.cpp collectives_test.cpp deadlines_test.cpp diagnosis_test.cpp experts_test.cpp faults_test.cpp
-  fork_test.cpp hosts_test.cpp leaving_test.cpp
-  limits_test.cpp machine_test.cpp meeting_test.cpp messages_test.cpp mismatch_test.cpp one_sided_test.cpp
-  plans_test.cpp recovery_test.cpp startup_test.cpp streams_test.cpp subgroups_test.cpp uneven_test.cpp
-  waiting_test.cpp windows_test.cpp)
-target_link_libraries(core_suites PUBLIC test_support tutti_transport rapidcheck)
+  collective/arguments_test.cpp collective/collectives_test.cpp watchdog/deadlines_test.cpp watchdog/diagnosis_test.cpp moe/experts_test.cpp watchdog/faults_test.cpp
+  comm/fork_test.cpp collective/hosts_test.cpp comm/leaving_test.cpp
+  comm/limits_test.cpp base/machine_test.cpp bootstrap/meeting_test.cpp p2p/messages_test.cpp watchdog/mismatch_test.cpp rma/one_sided_test.cpp
+  collective/plans_test.cpp comm/recovery_test.cpp bootstrap/startup_test.cpp progress/streams_test.cpp comm/subgroups_test.cpp collective/uneven_test.cpp
+  progress/waiting_test.cpp rma/windows_test.cpp)
+target_link_libraries(core_suites PUBLIC test_support tutti_bootstrap tutti_watchdog rapidcheck)
 set_target_properties(core_suites PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(core_suites PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 tutti_test_program(core_tests LABEL core LINKS core_suites)
@@ -95,8 +95,8 @@ add_subdirectory(cuda)
 add_subdirectory(differential)
 
 tutti_test_program(fabric_tests
-  SOURCES fabric_inbox_test.cpp fabric_process_test.cpp fabric_test.cpp support/fabric_job.cpp
-  LINKS test_support tutti_transport)
+  SOURCES net/fabric_inbox_test.cpp net/fabric_process_test.cpp net/fabric_test.cpp support/fabric_job.cpp
+  LINKS test_support tutti_bootstrap tutti_watchdog)
 target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
 
 tutti_test_program(compat_tests
@@ -105,7 +105,7 @@ tutti_test_program(compat_tests
   LINKS test_support amdhip64 cudart hccl nccl)
 
 if(NOT TUTTI_SANITIZERS)
-  tutti_test_program(resource_tests SOURCES large_files_test.cpp resources_test.cpp LINKS test_support)
+  tutti_test_program(resource_tests SOURCES base/large_files_test.cpp comm/resources_test.cpp LINKS test_support)
 
   add_executable(soak soak/main.cpp soak/program.cpp soak/trial.cpp)
   target_link_libraries(soak PRIVATE test_support)
@@ -114,7 +114,7 @@ if(NOT TUTTI_SANITIZERS)
 endif()
 
 if(TUTTI_BUILD_COMMAND)
-  tutti_test_program(command_tests SOURCES cores_test.cpp workload_test.cpp LINKS test_support tutti_job tutti_measure)
+  tutti_test_program(command_tests SOURCES cli/cores_test.cpp cli/workload_test.cpp LINKS test_support tutti_job tutti_measure)
 
   add_executable(settings_page ${PROJECT_SOURCE_DIR}/scripts/settings_page.cpp)
   target_link_libraries(settings_page PRIVATE tutti_base)
@@ -122,7 +122,7 @@ if(TUTTI_BUILD_COMMAND)
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
   foreach(subject bench check compat cuda diagnosis docs explain hosts install launchers plan_files run tune)
     add_test(NAME Command.${subject}
-      COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/command/test_${subject}.py)
+      COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${subject}.py)
     # Some of them name fixed ports.
     set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600 RESOURCE_LOCK ports COST 100
       ENVIRONMENT "TUTTI_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")

@@ -11,8 +11,8 @@
 #include "base/network_text.hpp"
 #include "diagnosis/checkup.hpp"
 #include "kernels/kernels.hpp"
-#include "transport/fabric.hpp"
-#include "transport/interfaces.hpp"
+#include "net/fabric.hpp"
+#include "net/interfaces.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "transport/roster.hpp"
+#include "shm/roster.hpp"
 
 namespace tutti::cli {
 

@@ -2,11 +2,11 @@
 
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
+#include "bootstrap/placement.hpp"
 #include "diagnosis/checkup.hpp"
 #include "diagnosis/variables.hpp"
 #include "select/preference.hpp"
 #include "select/tuning.hpp"
-#include "transport/launcher.hpp"
 
 namespace tutti::cli {
 namespace {

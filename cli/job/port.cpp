@@ -3,8 +3,8 @@
 #include <netinet/in.h>
 
 #include "base/error.hpp"
-#include "transport/local_socket.hpp"
-#include "transport/secret.hpp"
+#include "net/local_socket.hpp"
+#include "net/secret.hpp"
 
 namespace tutti::cli {
 namespace {

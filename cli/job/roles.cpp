@@ -4,7 +4,7 @@
 
 #include "base/network_text.hpp"
 #include "base/types.hpp"
-#include "transport/secret.hpp"
+#include "net/secret.hpp"
 
 namespace tutti::cli {
 namespace {

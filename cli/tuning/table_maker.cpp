@@ -5,11 +5,11 @@
 
 #include "base/document.hpp"
 #include "base/text.hpp"
+#include "bootstrap/placement.hpp"
 #include "job/outputs.hpp"
 #include "measure/sweep.hpp"
 #include "own_ranks.hpp"
-#include "transport/card.hpp"
-#include "transport/launcher.hpp"
+#include "shm/peer_info.hpp"
 #include "tuning/calibration.hpp"
 #include "tuning/shell_words.hpp"
 

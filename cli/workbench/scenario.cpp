@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "bootstrap/rank_table.hpp"
 #include "measure/sweep.hpp"
-#include "transport/card.hpp"
-#include "transport/rank_table.hpp"
+#include "shm/peer_info.hpp"
 #include "workbench/counts.hpp"
 #include "workbench/links.hpp"
 

@@ -2,7 +2,7 @@
 #include <memory_resource>
 
 #include "api/submission.hpp"
-#include "runtime/collective_call.hpp"
+#include "collective/collective_call.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

@@ -8,9 +8,9 @@
 #include <string>
 
 #include "api/boundary.hpp"
+#include "comm/communicator.hpp"
 #include "cuda/queue.hpp"
-#include "runtime/communicator.hpp"
-#include "runtime/stream.hpp"
+#include "progress/stream.hpp"
 
 // Enqueued calls share the communicator, so destroying the handle need not wait for them.
 struct tutti_comm {

@@ -7,8 +7,8 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
-#include "transport/interfaces.hpp"
-#include "transport/launcher.hpp"
+#include "bootstrap/placement.hpp"
+#include "net/interfaces.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

@@ -1,5 +1,5 @@
 #include "api/submission.hpp"
-#include "runtime/window_calls.hpp"
+#include "comm/window_calls.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

@@ -1,5 +1,5 @@
 #include "api/submission.hpp"
-#include "runtime/message_call.hpp"
+#include "p2p/message_call.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

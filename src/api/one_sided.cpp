@@ -1,5 +1,5 @@
 #include "api/submission.hpp"
-#include "runtime/one_sided_call.hpp"
+#include "rma/one_sided_call.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

@@ -1,8 +1,8 @@
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
 #include "base/document.hpp"
+#include "comm/plan_adoption.hpp"
 #include "plan/plan_file.hpp"
-#include "runtime/plan_adoption.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

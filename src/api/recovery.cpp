@@ -1,4 +1,4 @@
-#include "runtime/recovery.hpp"
+#include "comm/recovery.hpp"
 
 #include <algorithm>
 

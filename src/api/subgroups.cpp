@@ -1,4 +1,4 @@
-#include "runtime/subgroups.hpp"
+#include "comm/subgroups.hpp"
 
 #include <cstring>
 

@@ -6,7 +6,7 @@
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
 #include "cuda/calls.hpp"
-#include "runtime/batch.hpp"
+#include "progress/batch.hpp"
 
 namespace tutti::api {
 

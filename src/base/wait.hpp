@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/bell.hpp"
+#include "base/futex.hpp"
 #include "base/processor.hpp"
 #include "base/settings.hpp"
 #include "base/stopwatch.hpp"

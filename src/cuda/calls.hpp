@@ -5,10 +5,10 @@
 // before anything that depends on a peer.
 #pragma once
 
-#include "cuda/errand.hpp"
+#include "collective/arguments.hpp"
+#include "cuda/host_task.hpp"
 #include "moe/exchange.hpp"
-#include "runtime/arguments.hpp"
-#include "runtime/message_call.hpp"
+#include "p2p/message_call.hpp"
 
 namespace tutti::core::cuda {
 

@@ -1,7 +1,7 @@
+#include "collective/collective_call.hpp"
 #include "cuda/attachment.hpp"
 #include "cuda/calls.hpp"
 #include "cuda/relay.hpp"
-#include "runtime/collective_call.hpp"
 
 namespace tutti::core::cuda {
 namespace {

@@ -3,7 +3,7 @@
 // pinned.
 #include "cuda/calls.hpp"
 #include "cuda/peer_memory.hpp"
-#include "cuda/porter.hpp"
+#include "cuda/row_mover.hpp"
 
 namespace tutti::core::cuda {
 namespace {

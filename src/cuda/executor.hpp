@@ -4,8 +4,8 @@
 // stands in the way of what it waits for.
 #pragma once
 
-#include "cuda/flight.hpp"
 #include "cuda/peer_memory.hpp"
+#include "cuda/submission.hpp"
 
 namespace tutti::core::cuda {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cuda/driver.hpp"
-#include "runtime/stream.hpp"
+#include "progress/stream.hpp"
 
 namespace tutti::core::cuda {
 

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "cuda/per_process.hpp"
-#include "transport/secret.hpp"
+#include "net/secret.hpp"
 
 namespace tutti::core::cuda {
 namespace {

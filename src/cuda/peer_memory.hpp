@@ -1,8 +1,8 @@
 // Device memory of which each rank of a host has one part, and reaches all.
 #pragma once
 
+#include "comm/communicator.hpp"
 #include "cuda/memory.hpp"
-#include "runtime/communicator.hpp"
 
 namespace tutti::core::cuda {
 

@@ -2,8 +2,8 @@
 // to pinned memory, the host's executor runs the plan on them, and the stream fetches the results.
 #pragma once
 
-#include "cuda/flight.hpp"
-#include "runtime/arguments.hpp"
+#include "collective/arguments.hpp"
+#include "cuda/submission.hpp"
 
 namespace tutti::core::cuda {
 

@@ -1,9 +1,9 @@
 // Waits on the host for a CUDA stream, and finds the rank whose stream holds it up.
 #pragma once
 
-#include "cuda/flight.hpp"
-#include "runtime/communicator.hpp"
-#include "runtime/peer_wait.hpp"
+#include "comm/communicator.hpp"
+#include "cuda/submission.hpp"
+#include "rma/peer_wait.hpp"
 
 namespace tutti::core::cuda {
 

@@ -1,7 +1,7 @@
 #include "moe/channel.hpp"
 
-#include "runtime/announcement.hpp"
-#include "runtime/peer_wait.hpp"
+#include "collective/announcement.hpp"
+#include "rma/peer_wait.hpp"
 
 namespace tutti::core::moe {
 

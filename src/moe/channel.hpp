@@ -1,8 +1,8 @@
 // Runs the steps of an exchange plan for one way, dispatch or combine.
 #pragma once
 
+#include "comm/communicator.hpp"
 #include "moe/site.hpp"
-#include "runtime/communicator.hpp"
 
 namespace tutti::core::moe {
 

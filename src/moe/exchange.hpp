@@ -3,8 +3,8 @@
 
 #include <mutex>
 
+#include "comm/window_calls.hpp"
 #include "moe/combine.hpp"
-#include "runtime/window_calls.hpp"
 
 namespace tutti::core::moe {
 

@@ -1,9 +1,9 @@
 // One rank's view of the windows of an exchange.
 #pragma once
 
-#include "moe/porter.hpp"
+#include "moe/row_mover.hpp"
 #include "moe/window_map.hpp"
-#include "runtime/window_table.hpp"
+#include "rma/window_table.hpp"
 
 namespace tutti::core::moe {
 

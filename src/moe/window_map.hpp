@@ -3,7 +3,7 @@
 
 #include "moe/shape.hpp"
 #include "plan/exchange_plan.hpp"
-#include "transport/call_record.hpp"
+#include "shm/call_record.hpp"
 
 namespace tutti::core::moe {
 

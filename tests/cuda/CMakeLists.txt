@@ -25,7 +25,7 @@ add_dependencies(gpu_core_tests fake_cuda)
 add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp streams_test.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE
-  cuda_program nccl_for_cuda simulated_grid test_support tutti_runtime GTest::gtest_main)
+  cuda_program nccl_for_cuda simulated_grid test_support tutti_comm GTest::gtest_main)
 add_dependencies(gpu_tests fake_cuda)
 if(TUTTI_SANITIZERS MATCHES thread)
   set(one_thread -GpuKernels.*)

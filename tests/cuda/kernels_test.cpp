@@ -3,8 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include "collective/partial_sums.hpp"
 #include "plan/plan.hpp"
-#include "runtime/partial_sums.hpp"
 #include "simulated_grid.hpp"
 #include "support/elements.hpp"
 

@@ -3,7 +3,7 @@ add_library(fuzz_parsers OBJECT EXCLUDE_FROM_ALL
   text_parsers.cpp wire_parsers.cpp ${PROJECT_SOURCE_DIR}/cli/diagnosis/trace_file.cpp)
 target_include_directories(fuzz_parsers PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 target_compile_definitions(fuzz_parsers PRIVATE TUTTI_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
-target_link_libraries(fuzz_parsers PUBLIC tutti_runtime)
+target_link_libraries(fuzz_parsers PUBLIC tutti_comm)
 
 if(TUTTI_SANITIZERS MATCHES fuzzer)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a

@@ -4,9 +4,9 @@
 
 #include <random>
 
+#include "bootstrap/client.hpp"
+#include "control/messages.hpp"
 #include "fuzz/parser.hpp"
-#include "transport/envoy.hpp"
-#include "transport/news.hpp"
 
 namespace tutti::test {
 namespace {

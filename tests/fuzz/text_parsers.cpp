@@ -6,13 +6,13 @@
 #include "base/json_file.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "bootstrap/placement.hpp"
+#include "bootstrap/rank_table.hpp"
 #include "check/proved_plan.hpp"
 #include "diagnosis/trace_file.hpp"
 #include "fuzz/parser.hpp"
 #include "plan/plan_file.hpp"
 #include "select/tuning.hpp"
-#include "transport/launcher.hpp"
-#include "transport/rank_table.hpp"
 
 namespace tutti::test {
 namespace {

@@ -3,16 +3,16 @@
 
 #include <thread>
 
+#include "bootstrap/client.hpp"
+#include "bootstrap/rendezvous.hpp"
+#include "bootstrap/server.hpp"
+#include "control/messages.hpp"
 #include "fuzz/parser.hpp"
-#include "runtime/mailbox.hpp"
-#include "runtime/portal.hpp"
-#include "transport/call_log.hpp"
-#include "transport/envoy.hpp"
-#include "transport/fabric/inbox.hpp"
-#include "transport/news.hpp"
-#include "transport/reception.hpp"
-#include "transport/rendezvous.hpp"
-#include "transport/trail.hpp"
+#include "net/ofi/reorder_buffer.hpp"
+#include "p2p/matcher.hpp"
+#include "rma/service.hpp"
+#include "watchdog/flight_recorder.hpp"
+#include "watchdog/wait_chain.hpp"
 
 namespace tutti::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <thread>
 
+#include "net/fabric.hpp"
 #include "support/job.hpp"
-#include "transport/fabric.hpp"
 
 namespace tutti::test {
 

@@ -1,0 +1,33 @@
+// Brings the ranks of a communicator together. On each host, whoever comes first makes the segment and offers
+// it.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "bootstrap/unique_id.hpp"
+#include "control/network.hpp"
+
+namespace tutti::core {
+
+struct Application {
+  Invitation invitation;
+  int rank;
+  int ranks;
+  // The rest is for a communicator that is made from another.
+  std::vector<int> world_ranks{};
+  // See Card.
+  double share_of_processor = 1;
+  // Sees the ranks that are late, and throws if one of them will never come. Only a host's founder has
+  // first-hand news of other hosts.
+  std::function<void(std::span<const int> late, bool is_founder)> inspect_absentees{};
+};
+
+// Returns once all ranks have joined.
+Seat join(const Application& application, const Settings& settings);
+
+// Seats all ranks in this process.
+std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settings& settings);
+
+}  // namespace tutti::core

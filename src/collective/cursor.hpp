@@ -1,0 +1,53 @@
+// Where a call stands in its buffers, which gives a plan's steps their lengths and addresses.
+#pragma once
+
+#include "collective/partial_sums.hpp"
+#include "plan/geometry.hpp"
+#include "plan/layout.hpp"
+
+namespace tutti::core {
+
+struct Binding {
+  Layout in;
+  Layout out;
+  Arithmetic arithmetic{};
+  // Each output line is read as input just before it is written, so streaming stores save nothing.
+  bool overwrites_input = false;
+};
+
+struct Cursor {
+  // Returns whether there is another round. Before the first byte the position wraps.
+  bool advance() {
+    position += geometry.backwards ? 0 - geometry.round_bytes : geometry.round_bytes;
+    return position < geometry.block_bytes;
+  }
+
+  // From the start of its block.
+  std::size_t offset(const Place& buffer) const { return position + buffer.piece * geometry.piece_bytes; }
+
+  // In bytes of elements, even where the step moves partial sums.
+  std::size_t length(const Step& step) const {
+    const std::size_t bytes = layout(step.extent).bytes(step.extent.block);
+    return std::min(geometry.piece_bytes, bytes - std::min(bytes, offset(step.extent)));
+  }
+  std::size_t stored_length(const Step& step) const {
+    if (!step.partial) [[likely]]
+      return length(step);
+    return length(step) * widening_of(binding->arithmetic.type, binding->arithmetic.op);
+  }
+  // Of this rank's own input or output.
+  std::byte* address(const Place& buffer) const {
+    return layout(buffer).base + (layout(buffer).offset(buffer.block) + offset(buffer));
+  }
+  const Layout& layout(const Place& buffer) const {
+    return buffer.space == Space::in ? binding->in : binding->out;
+  }
+
+  const Plan* plan = nullptr;
+  const Binding* binding = nullptr;
+  Geometry geometry;
+  // Where the round begins in each block.
+  std::size_t position = 0;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,31 @@
+// Tells whether this rank's peers are far from it. Between cores that share no cache, a line that goes
+// through memory arrives sooner than one that changes owner. Threads and virtual cores move, so the
+// distance is measured all the time.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "shm/segment.hpp"
+
+namespace tutti::core {
+
+class Rangefinder {
+ public:
+  // `peers` are the ranks that share memory with `rank` and could be far from it.
+  Rangefinder(const Segment& segment, int rank, const std::vector<int>& peers);
+
+  // Call it once in each round that could use the answer.
+  bool peers_are_far();
+
+ private:
+  void measure(const Board& board);
+
+  Counter& beacon_;
+  std::vector<const Board*> targets_;
+  std::uint64_t rounds_ = 0;
+  // One bit for each of the latest measurements, set if it was slow.
+  std::uint8_t history_ = 0;
+};
+
+}  // namespace tutti::core

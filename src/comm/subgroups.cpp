@@ -1,0 +1,192 @@
+#include "comm/subgroups.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "collective/collective_call.hpp"
+
+namespace tutti::core {
+
+void require_rank_of(const Communicator& comm, int rank) {
+  if (rank < 0 || rank >= comm.topology.ranks())
+    fail(TUTTI_INVALID_ARGUMENT, "rank {} does not exist; it must be 0 to {}", rank,
+         comm.topology.ranks() - 1);
+}
+
+namespace {
+
+int position_in(std::span<const int> ranks, const Communicator& parent) {
+  std::vector<bool> listed(parent.topology.ranks());
+  for (const int rank : ranks) {
+    require_rank_of(parent, rank);
+    if (listed[rank]) fail(TUTTI_INVALID_ARGUMENT, "rank {} is listed twice; list each member once", rank);
+    listed[rank] = true;
+  }
+  if (!listed[parent.rank])
+    fail(TUTTI_INVALID_ARGUMENT, "rank {} is not in the list; only the members make this call", parent.rank);
+  return static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
+}
+
+// Members on different hosts meet at the first one's present address.
+Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
+  const Invitation& original = parent.invitation;
+  Invitation invitation{
+      original.secret.combined_with(parent.membership.card(0).key)
+          .derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.identity()),
+      {}};
+  if (parent.seat.network) invitation.inherited_frontage = parent.seat.network->frontage();
+  const Cluster& cluster = parent.topology.cluster;
+  if (std::ranges::any_of(ranks,
+                          [&](int rank) { return cluster.host_of(rank) != cluster.host_of(ranks.front()); }))
+    invitation.venue = {.keeper = Venue::Keeper::first_rank_as_before,
+                        .addresses = {parent.membership.card(ranks.front()).dialled_address()},
+                        .realm = invitation.secret.sign("realm"),
+                        .known_to_span_hosts = true};
+  return invitation;
+}
+
+class AbsenteeWatch {
+ public:
+  AbsenteeWatch(Communicator& parent, std::span<const int> ranks, const InspectAbsentee& inspect)
+      : parent_(parent), ranks_(ranks), inspect_(inspect) {}
+
+  void look(std::span<const int> late, bool is_founder) {
+    parent_.health.refuse_if_aborted_since(aborts_);
+    holdup_.suspects.clear();
+    for (const int member : late)
+      if (member < std::ssize(ranks_)) holdup_.suspects.push_back(ranks_[member]);
+    std::ranges::sort(holdup_.suspects);
+    // The gathering has a deadline of its own.
+    const Seconds waited = stopwatch_.elapsed();
+    if (!holdup_.suspects.empty())
+      vigil_.keep(parent_.health, waited, std::max(2 * waited, parent_.health.timeout()),
+                  [&] { return holdup_; });
+
+    parent_.membership.patrol();
+    try {
+      for (const int member : late)
+        if (member < std::ssize(ranks_) && (is_founder || !parent_.membership.is_elsewhere(ranks_[member])))
+          inspect_(ranks_[member], member);
+      suspicions_ = 0;
+    } catch (const Error&) {
+      if (suspicions_++ == 0) suspicious_since_ = Clock::now();
+      if (suspicions_ >= kLooks && Clock::now() - suspicious_since_ >= kTimeForNews / 2) throw;
+    }
+  }
+
+  // Those who seem absent may only be waiting for the rank that keeps the meeting, or for a third.
+  Error explain(const Error& error) const {
+    const Inquest& inquest = parent_.health.inquest();
+    std::vector<int> frozen = inquest.frozen_ranks();
+    if (frozen.empty() && (holdup_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
+    const Finding finding = inquest.investigate(holdup_, 0, {}, std::move(frozen));
+    if (error.status() == TUTTI_TIMEOUT)
+      for (const int rank : finding.culprits) parent_.membership.blame_while_absent(rank);
+    return {error.status(), fmt::format("{}. In the parent, {}", error.what(), finding.trail.describe())};
+  }
+
+ private:
+  // A member may have come and gone before the news that it came. Time alone would also pass while this rank
+  // is paused.
+  static constexpr int kLooks = 8;
+
+  Communicator& parent_;
+  std::span<const int> ranks_;
+  const InspectAbsentee& inspect_;
+  Holdup holdup_{"the making of a communicator", {}, "not joined it", true};
+  Vigil vigil_;
+  std::uint64_t aborts_ = parent_.health.aborts();
+  Stopwatch stopwatch_;
+  int suspicions_ = 0;
+  Clock::time_point suspicious_since_;
+};
+
+}  // namespace
+
+// A member cannot move to another host.
+Settings settings_of_child(const Communicator& parent, const tutti_options* options) {
+  Settings settings = amend_settings(parent.settings, options);
+  if (settings.host != parent.settings.host || settings.pod != parent.settings.pod)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "a rank keeps its host and its pod; leave options->host and options->pod NULL");
+  return Communicator::prepare(std::move(settings));
+}
+
+InspectAbsentee while_healthy(Communicator& parent) {
+  return [&parent](int rank, int new_rank) {
+    parent.health.check();
+    if (parent.membership.is_gone(rank))
+      fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
+           parent.membership.fate_with_cause(rank), new_rank);
+  };
+}
+
+std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
+                                        Application application, const Settings& settings,
+                                        const InspectAbsentee& inspect) {
+  AbsenteeWatch watch(parent, ranks, inspect);
+  application.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
+  try {
+    return Communicator::create(application, settings, application.world_ranks.empty() ? 0 : parent.world);
+  } catch (const Error& error) {
+    if (error.status() != TUTTI_TIMEOUT && error.status() != TUTTI_PEER_LOST) throw;
+    const Error explained = watch.explain(error);
+    parent.health.noticeboard().post_setback(explained);
+    throw Error(explained);
+  }
+}
+
+std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<const int> ranks,
+                                             std::string_view label, const Settings& settings,
+                                             const InspectAbsentee& inspect) {
+  std::vector<int> world_ranks(ranks.size());
+  std::ranges::transform(ranks, world_ranks.begin(),
+                         [&](int member) { return parent.membership.world_rank(member); });
+  const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
+  return join_from(parent, ranks,
+                   {invite(parent, ranks, label), position_in(ranks, parent), static_cast<int>(ranks.size()),
+                    world_ranks, share},
+                   settings, inspect);
+}
+
+std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,
+                                          std::string_view label, const tutti_options* options) {
+  position_in(ranks, parent);
+  const Settings settings = settings_of_child(parent, options);
+  parent.health.check();
+  return gather_members(parent, ranks, label, settings, while_healthy(parent));
+}
+
+std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int key,
+                                         const tutti_options* options) {
+  if (color < 0 && color != TUTTI_NO_COLOR)
+    fail(TUTTI_INVALID_ARGUMENT, "the color is {}; it must be 0 or more, or TUTTI_NO_COLOR", color);
+  const Settings settings = settings_of_child(parent, options);
+
+  struct Wish {
+    int color;
+    int key;
+  };
+  std::vector<Wish> wishes(parent.topology.ranks(), {color, key});
+  const std::uint64_t number = gather_as(Routine::split, parent.collectives, wishes);
+  if (color == TUTTI_NO_COLOR) return nullptr;
+
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(wishes); ++rank)
+    if (wishes[rank].color == color) ranks.push_back(rank);
+  std::ranges::stable_sort(ranks, {}, [&](int rank) { return wishes[rank].key; });
+  parent.health.check();
+  return gather_members(parent, ranks, fmt::format("split {}", number), settings, while_healthy(parent));
+}
+
+int translate_rank(const Communicator& from, int rank, const Communicator& to) {
+  require_rank_of(from, rank);
+  if (from.world != to.world)
+    fail(TUTTI_INVALID_ARGUMENT, "the two communicators are unrelated; both must descend from one");
+  for (int candidate = 0; candidate < to.topology.ranks(); ++candidate)
+    if (to.membership.world_rank(candidate) == from.membership.world_rank(rank)) return candidate;
+  return TUTTI_NO_RANK;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,89 @@
+// Short typed messages over a link whose other end has proved the token.
+#pragma once
+
+#include <cstring>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.hpp"
+#include "net/link.hpp"
+
+namespace tutti::core {
+
+// The meeting uses those up to `verdict`, and the gossip those from there on.
+enum class Subject : std::uint8_t {
+  charter,
+  cards,
+  attendance,
+  roster,
+  verdict,
+  greeting,
+  inquiry,
+  report,
+  note
+};
+
+struct Remark {
+  // As many as there are from byte `offset` on.
+  template <class T>
+  std::vector<T> all(std::size_t offset = 0) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<T> values((body.size() - std::min(offset, body.size())) / sizeof(T));
+    if (!values.empty())
+      std::memcpy(static_cast<void*>(values.data()), &body[offset], values.size() * sizeof(T));
+    return values;
+  }
+  template <class T>
+  T first(std::size_t offset = 0) const {
+    T value{};
+    if (offset < body.size())
+      std::memcpy(static_cast<void*>(&value), &body[offset], std::min(sizeof value, body.size() - offset));
+    return value;
+  }
+  Error verdict() const;
+
+  Subject subject;
+  std::span<const std::byte> body;
+};
+
+template <class T>
+std::span<const std::byte> bytes_in(const T& value) {
+  if constexpr (std::is_trivially_copyable_v<T>)
+    return std::as_bytes(std::span(&value, 1));
+  else
+    return std::as_bytes(std::span(value));
+}
+
+class Conversation {
+ public:
+  explicit Conversation(Link& link) : link_(link) {}
+
+  // These only queue.
+  void say(Subject subject, std::span<const std::byte> first = {}, std::span<const std::byte> second = {});
+  void say(const Error& verdict);
+
+  // Returns whether all is said.
+  bool flush();
+  // The remark lasts until the next call.
+  std::optional<Remark> hear();
+
+  std::size_t backlog() const { return outgoing_.size(); }
+  // Whether any byte has passed in either direction.
+  bool has_begun() const { return begun_; }
+  bool is_over() const { return !link_.fault().empty(); }
+  const Link& link() const { return link_; }
+  void watch(std::vector<pollfd>& watched) const {
+    link_.watch(watched, outgoing_.empty() ? POLLIN : POLLIN | POLLOUT);
+  }
+
+ private:
+  Link& link_;
+  std::vector<std::byte> outgoing_;
+  std::vector<std::byte> incoming_;
+  // Of `incoming_`.
+  std::size_t heard_ = 0;
+  bool begun_ = false;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,152 @@
+#include "net/event_loop.hpp"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <span>
+
+#include "base/wait.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr auto kTick = std::chrono::duration_cast<std::chrono::milliseconds>(kLongestNap);
+
+// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
+struct Registry {
+  std::weak_ptr<Switchboard> board;
+  ProcessMark mark;
+};
+
+// Installs `candidate` if this process has no switchboard.
+std::shared_ptr<Switchboard> current_or(const std::shared_ptr<Switchboard>& candidate) {
+  static auto* const registry = new Registry;
+  const std::lock_guard lock(process_mutex());
+  if (auto board = registry->mark.inherited() ? nullptr : registry->board.lock()) return board;
+  *registry = {candidate, {}};
+  return candidate;
+}
+
+// A fork waits until the thread is between two tasks, lest the child inherit a lock of an allocator that is
+// held.
+struct ForkPause {
+  std::shared_ptr<Switchboard> board = current_or(nullptr);
+  std::unique_lock<std::recursive_mutex> lock = board ? board->lock() : decltype(lock)();
+};
+
+void pause_for_forks() {
+  static thread_local ForkPause* pause = nullptr;
+  // The child has no thread to end, and so leaves the switchboard as it is.
+  pthread_atfork([] { pause = new (std::nothrow) ForkPause; }, [] { delete pause; }, nullptr);
+}
+
+struct Watcher {
+  std::uint64_t number;
+  std::size_t first;
+  std::size_t end;
+  bool ticks;
+};
+
+}  // namespace
+
+Switchboard::Subscription::Subscription(std::shared_ptr<Switchboard> board, Client& client)
+    : board_(std::move(board)) {
+  const auto lock = board_->lock();
+  number_ = ++board_->last_number_;
+  board_->clients_.emplace(number_, &client);
+  board_->nudge();
+}
+
+Switchboard::Subscription::~Subscription() {
+  const auto lock = board_->lock();
+  board_->clients_.erase(number_);
+  // A socket stays open for as long as a poll holds it.
+  board_->nudge();
+}
+
+std::shared_ptr<Switchboard> Switchboard::of_this_process() {
+  if (auto board = current_or(nullptr)) return board;
+  // After the hooks of process_mutex(), which makes a fork take the two locks in the right order.
+  [[maybe_unused]] static const int hooked = (pause_for_forks(), std::atexit(part_at_exit));
+  return current_or(std::make_shared<Switchboard>());
+}
+
+Switchboard::Switchboard()
+    : nudges_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+  const SignalShield shield;
+  std::atomic<bool> started{false};
+  thread_ = std::thread([this, &started] {
+    started.store(true, std::memory_order_release);
+    for (;; std::this_thread::sleep_for(kTick)) {
+      try {
+        return serve();
+      } catch (...) {
+        // Memory or descriptors have run out, and peers keep trying until their deadlines.
+      }
+    }
+  });
+  while (!started.load(std::memory_order_acquire)) std::this_thread::yield();
+  pthread_setname_np(thread_.native_handle(), "tutti-service");
+}
+
+Switchboard::~Switchboard() {
+  {
+    const auto guard = lock();
+    closing_ = true;
+  }
+  nudge();
+  thread_.join();
+}
+
+void Switchboard::nudge() const { eventfd_write(nudges_.get(), 1); }
+
+void Switchboard::part_at_exit() {
+  const auto board = current_or(nullptr);
+  if (!board) return;
+  try {
+    for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 50)) {
+      const auto lock = board->lock();
+      bool agreed = true;
+      for (const auto& [number, client] : board->clients_) agreed &= client->may_exit(stopwatch.elapsed());
+      if (agreed) return;
+    }
+  } catch (...) {
+    // Peers then see only that the sockets have closed.
+  }
+}
+
+void Switchboard::serve() {
+  std::vector<pollfd> watched;
+  std::vector<Watcher> watchers;
+  auto next_tick = Clock::now() + kTick;
+  for (auto guard = lock(); !closing_;) {
+    watched.assign(1, {nudges_.get(), POLLIN, 0});
+    watchers.clear();
+    for (const auto& [number, client] : clients_) {
+      const std::size_t first = watched.size();
+      const bool ticks = client->watch(watched);
+      watchers.push_back({number, first, watched.size(), ticks});
+    }
+
+    guard.unlock();
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_tick - Clock::now());
+    const bool anyone_ticks = std::ranges::any_of(watchers, &Watcher::ticks);
+    poll(watched.data(), watched.size(), anyone_ticks ? std::max(0, static_cast<int>(left.count())) : -1);
+    if (eventfd_t count = 0; watched.front().revents != 0) eventfd_read(nudges_.get(), &count);
+    const bool is_tick = Clock::now() >= next_tick;
+    if (is_tick) next_tick = Clock::now() + kTick;
+    guard.lock();
+
+    for (const auto& [number, first, end, ticks] : watchers) {
+      const bool fired =
+          std::ranges::any_of(std::span(watched).subspan(first, end - first), &pollfd::revents);
+      if (const auto client = clients_.find(number);
+          client != clients_.end() && (fired || (ticks && is_tick)))
+        client->second->attend();
+    }
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,126 @@
+#include "net/ofi/library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "net/ofi/frame.hpp"
+
+namespace tutti::core::ofi {
+namespace {
+
+constexpr const char* kFileName = "libfabric.so.1";
+constexpr std::uint32_t kInterfaceVersion = FI_VERSION(1, 9);
+
+// Some of the libraries that libfabric links take over SIGINT, SIGTERM and the faults as they load.
+class HandlerKeeper {
+ public:
+  HandlerKeeper() {
+    for (int number = 1; number < NSIG; ++number) sigaction(number, nullptr, &saved_[number]);
+  }
+  HandlerKeeper(const HandlerKeeper&) = delete;
+  HandlerKeeper& operator=(const HandlerKeeper&) = delete;
+  ~HandlerKeeper() {
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction found {};
+      if (sigaction(number, nullptr, &found) == 0 && found.sa_handler != saved_[number].sa_handler)
+        sigaction(number, &saved_[number], nullptr);
+    }
+  }
+
+ private:
+  std::array<struct sigaction, NSIG> saved_{};
+};
+
+struct Loaded {
+  Library functions{};
+  std::string failure;
+};
+
+Loaded load() {
+  const HandlerKeeper keeper;
+  Loaded loaded;
+  void* const handle = dlopen(kFileName, RTLD_NOW | RTLD_LOCAL);
+  const auto find = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(handle, name));
+    return function != nullptr;
+  };
+  Library& api = loaded.functions;
+  if (handle != nullptr && find(api.getinfo, "fi_getinfo") && find(api.dupinfo, "fi_dupinfo") &&
+      find(api.freeinfo, "fi_freeinfo") && find(api.fabric, "fi_fabric") &&
+      find(api.strerror, "fi_strerror")) {
+    // The first query loads the providers that are plug-ins, and the libraries that they link.
+    fi_info* providers = nullptr;
+    if (api.getinfo(kInterfaceVersion, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
+      api.freeinfo(providers);
+  } else {
+    const char* const reason = dlerror();
+    loaded.failure = reason != nullptr ? reason : kFileName;
+  }
+  return loaded;
+}
+
+Info make_hints() {
+  Info hints(library().dupinfo(nullptr), library().freeinfo);
+  if (!hints) throw std::bad_alloc();
+  hints->caps = FI_MSG | FI_LOCAL_COMM | FI_REMOTE_COMM;
+  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  hints->ep_attr->type = FI_EP_RDM;
+  hints->ep_attr->max_msg_size = kFrameBytes;
+  hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+  hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  // The last two concern only remote access, which links do not use.
+  hints->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
+  return hints;
+}
+
+Info query(const std::string& address) {
+  const bool anywhere = address.empty();
+  fi_info* found = nullptr;
+  const int result = library().getinfo(kInterfaceVersion, anywhere ? nullptr : address.c_str(), nullptr,
+                                       anywhere ? 0 : FI_SOURCE, make_hints().get(), &found);
+  if (result != 0) {
+    const std::string_view chosen = environment("FI_PROVIDER");
+    fail(TUTTI_UNSUPPORTED, "libfabric has no provider of reliable datagrams{}{}: {}",
+         anywhere ? "" : " at " + address, chosen.empty() ? "" : fmt::format(" with FI_PROVIDER={}", chosen),
+         describe(result));
+  }
+  return {found, library().freeinfo};
+}
+
+bool uses_socket_addresses(const fi_info& info) {
+  return info.addr_format == FI_SOCKADDR || info.addr_format == FI_SOCKADDR_IN ||
+         info.addr_format == FI_SOCKADDR_IN6 || info.addr_format == FI_SOCKADDR_IB;
+}
+
+}  // namespace
+
+const Library& library() {
+  // Unlike the guard of a static, a once_flag is not left locked in a child that is forked meanwhile.
+  static std::once_flag once;
+  // Never destroyed: threads may still use it while the process exits.
+  static const Loaded* loaded = nullptr;
+  std::call_once(once, [] { loaded = new Loaded(load()); });
+  if (!loaded->failure.empty())
+    fail(TUTTI_UNSUPPORTED, "cannot load libfabric ({}); install it (libfabric1 on Debian)", loaded->failure);
+  return loaded->functions;
+}
+
+std::string describe(long code) { return library().strerror(static_cast<int>(std::labs(code))); }
+
+Info find_providers(const std::string& address) {
+  Info providers = query("");
+  // An adapter such as EFA has no IP address, so asking for one would rule it out.
+  if (address.empty() || !uses_socket_addresses(*providers)) return providers;
+  return query(address);
+}
+
+}  // namespace tutti::core::ofi

@@ -1,0 +1,62 @@
+// What the links of one rank share: an endpoint, the lock round it, and the routing of its completions.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "net/fabric.hpp"
+#include "net/ofi/endpoint.hpp"
+
+namespace tutti::core::ofi {
+
+// Whatever can change needs the lock to be held.
+class Hub {
+ public:
+  explicit Hub(Fabric::Request request);
+  Hub(const Hub&) = delete;
+  Hub& operator=(const Hub&) = delete;
+  ~Hub();
+
+  std::mutex& mutex() { return mutex_; }
+  const Fabric::Request& request() const { return request_; }
+
+  Endpoint& endpoint() { return endpoint_; }
+  FabricLink& link(int peer, Lane lane);
+  // By peer and then by lane. Null for links that were never used.
+  const std::vector<FabricLink*>& directory() const { return directory_; }
+  // FI_ADDR_NOTAVAIL until the peer has been inserted.
+  fi_addr_t& address(int peer) { return addresses_[peer]; }
+  // Why the endpoint as a whole has stopped working, if it has.
+  const std::optional<Error>& fault() const { return fault_; }
+
+  // Handles one batch of completions, and returns whether there were any.
+  bool poll() noexcept;
+  // Polls until nothing more happens, or for long enough.
+  void poll_until_quiet() noexcept;
+  // The link owes a receipt that the provider had no room for.
+  void retry_receipt(FabricLink& link);
+  // Tells the peers what has arrived and that nothing will follow. Gives up after a short time.
+  void take_leave() noexcept;
+
+ private:
+  void route(const Completion& completion);
+  bool deliver(Chunk& chunk, std::size_t bytes);
+  void retry_receipts();
+
+  const Fabric::Request request_;
+  std::mutex mutex_;
+  Endpoint endpoint_;
+  std::vector<fi_addr_t> addresses_;
+  // By peer and lane, and null until used.
+  std::vector<FabricLink*> directory_;
+  std::vector<std::unique_ptr<FabricLink>> links_;
+  std::vector<FabricLink*> owing_;
+  Clock::time_point next_retry_;
+  std::optional<Error> fault_;
+};
+
+}  // namespace tutti::core::ofi

@@ -1,0 +1,198 @@
+#include "net/ofi/ofi_link.hpp"
+
+#include <rdma/fi_errno.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tutti::core::ofi {
+namespace {
+
+// Bounds the chunks that a stalled peer can tie up.
+constexpr int kMostSendsInFlight = 16;
+constexpr std::size_t kMostInjectedBytes = 512;
+// Room is granted in steps, so that small reads cause no traffic.
+constexpr Position kCreditStep = kWindowBytes / 4;
+
+void advance(Position& known, Position reported) {
+  if (precedes(known, reported)) known = reported;
+}
+
+void assemble(std::byte* frame, const FrameHeader& header, Cursor& payload, std::size_t bytes) {
+  std::memcpy(frame, &header, sizeof header);
+  payload.gather({frame + sizeof header, bytes});
+}
+
+}  // namespace
+
+std::size_t FabricLink::write(std::span<const iovec> parts) {
+  Cursor in(parts);
+  const std::size_t wanted = in.remaining();
+  const std::lock_guard lock(hub_.mutex());
+  look_up_address();
+  write_frames(in);
+  if (in.remaining() > 0 && hub_.poll()) write_frames(in);
+  return wanted - in.remaining();
+}
+
+std::size_t FabricLink::read(std::span<const iovec> parts) {
+  Cursor out(parts);
+  const std::size_t wanted = out.remaining();
+  const std::lock_guard lock(hub_.mutex());
+  if (!inbox_.readable()) hub_.poll();
+  if (!inbox_.readable()) return 0;
+  look_up_address();
+  inbox_.read(out);
+  send_receipt_if_owed();
+  return wanted - out.remaining();
+}
+
+// Only the peer's word will do: injections have no completion, and providers differ in what one means.
+bool FabricLink::drained() {
+  const std::lock_guard lock(hub_.mutex());
+  if (peer_arrived_ != written_) hub_.poll();
+  if (peer_arrived_ == written_) return true;
+  if (probed_ != written_) {
+    FabricName name = hub_.endpoint().name();
+    const iovec part{name.data(), name.size()};
+    Cursor payload({&part, 1});
+    if (send(FrameKind::probe, payload, name.size())) probed_ = written_;
+  }
+  return false;
+}
+
+// A peer that drained before it left has nothing on the way. Of any other, this takes what has come.
+bool FabricLink::may_deliver() const {
+  const std::lock_guard lock(hub_.mutex());
+  if (!inbox_.readable()) hub_.poll_until_quiet();
+  return inbox_.readable();
+}
+
+std::string FabricLink::fault() const {
+  const std::lock_guard lock(hub_.mutex());
+  if (inbox_.readable()) return {};
+  if (peer_end_ == inbox_.arrived()) return "the connection was closed";
+  return failure_.empty() && hub_.fault() ? hub_.fault()->what() : failure_;
+}
+
+bool FabricLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes) {
+  advance(peer_arrived_, header.arrived);
+  advance(peer_consumed_, header.consumed);
+  bool kept = false;
+  if (header.kind == FrameKind::data) {
+    kept = inbox_.add(header.position, payload_bytes, chunk);
+    if (!kept) failure_ = "the peer sent bytes that do not fit its stream";
+  } else if (header.kind == FrameKind::probe && payload_bytes == sizeof(FabricName)) {
+    // This rank may still be joining, and so unable to look up the name.
+    FabricName name;
+    std::memcpy(name.data(), chunk.data + sizeof header, name.size());
+    if (!has_address()) insert_address(name);
+    if (!awaited_ || precedes(*awaited_, header.position)) awaited_ = header.position;
+  } else if (header.kind == FrameKind::farewell) {
+    peer_end_ = header.position;
+  }
+  send_receipt_if_owed();
+  return kept;
+}
+
+void FabricLink::finish_send(int error) {
+  --sends_in_flight_;
+  if (error != 0) note_failure(error);
+}
+
+bool FabricLink::try_receipt() {
+  const bool answer_due = awaited_ && !precedes(inbox_.arrived(), *awaited_);
+  const bool credit_due = inbox_.consumed() - reported_consumed_ >= kCreditStep;
+  return !(answer_due || credit_due) || !can_send() || send_header(FrameKind::receipt);
+}
+
+bool FabricLink::try_farewell() {
+  const bool connected = has_sent_ || inbox_.arrived() != kStreamStart;
+  if (!connected || !has_address() || !can_send()) return true;
+  if (!said_farewell_) said_farewell_ = send_header(FrameKind::farewell);
+  return said_farewell_ && sends_in_flight_ == 0;
+}
+
+void FabricLink::look_up_address() {
+  if (!has_address() && can_send()) insert_address(hub_.request().name_of(peer_));
+}
+
+void FabricLink::insert_address(const FabricName& name) {
+  hub_.address(peer_) = hub_.endpoint().insert(name);
+  if (!has_address()) failure_ = "libfabric refuses the peer's address";
+}
+
+void FabricLink::write_frames(Cursor& in) {
+  for (;;) {
+    const std::size_t room = kWindowBytes - (written_ - peer_consumed_);
+    const std::size_t bytes =
+        std::min({in.remaining(), room, hub_.endpoint().send_limit() - sizeof(FrameHeader)});
+    if (bytes == 0 || !send(FrameKind::data, in, bytes)) return;
+    written_ += bytes;
+  }
+}
+
+bool FabricLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
+  if (!can_send()) return false;
+  if (!peer_key_) peer_key_ = hub_.request().key_of(peer_);
+  const FrameHeader header{.key = *peer_key_,
+                           .position = written_,
+                           .arrived = inbox_.arrived(),
+                           .consumed = inbox_.consumed(),
+                           .source = static_cast<std::uint16_t>(hub_.request().rank),
+                           .lane = static_cast<std::uint8_t>(lane_),
+                           .kind = kind};
+  const bool injectable =
+      kind != FrameKind::farewell &&
+      sizeof header + bytes <= std::min(hub_.endpoint().inject_limit(), kMostInjectedBytes);
+  Cursor attempt = payload;
+  const ssize_t result =
+      injectable ? inject_frame(header, attempt, bytes) : send_frame(header, attempt, bytes);
+  if (result != 0) {
+    if (result != -FI_EAGAIN) note_failure(result);
+    return false;
+  }
+  payload = attempt;
+  has_sent_ = true;
+  reported_consumed_ = header.consumed;
+  if (awaited_ && !precedes(header.arrived, *awaited_)) awaited_.reset();
+  return true;
+}
+
+bool FabricLink::send_header(FrameKind kind) {
+  Cursor nothing({});
+  return send(kind, nothing, 0);
+}
+
+ssize_t FabricLink::inject_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
+  std::array<std::byte, kMostInjectedBytes> frame;
+  assemble(frame.data(), header, payload, bytes);
+  return hub_.endpoint().inject({frame.data(), sizeof header + bytes}, hub_.address(peer_));
+}
+
+ssize_t FabricLink::send_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
+  if (sends_in_flight_ == kMostSendsInFlight) return -FI_EAGAIN;
+  Endpoint& endpoint = hub_.endpoint();
+  Chunk& chunk = endpoint.take_send_chunk();
+  assemble(chunk.data, header, payload, bytes);
+  // The endpoint closes right after a farewell completes, so by then it must have got there.
+  const std::uint64_t level = header.kind == FrameKind::farewell ? FI_TRANSMIT_COMPLETE : FI_INJECT_COMPLETE;
+  const ssize_t result = endpoint.send(chunk, sizeof header + bytes, hub_.address(peer_), level);
+  if (result == 0) {
+    chunk.sender = this;
+    ++sends_in_flight_;
+  } else {
+    endpoint.return_send_chunk(chunk);
+  }
+  return result;
+}
+
+void FabricLink::note_failure(long error) {
+  if (failure_.empty()) failure_ = "libfabric could not send: " + describe(error);
+}
+
+void FabricLink::send_receipt_if_owed() {
+  if (!try_receipt()) hub_.retry_receipt(*this);
+}
+
+}  // namespace tutti::core::ofi

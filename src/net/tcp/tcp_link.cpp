@@ -1,0 +1,157 @@
+#include "net/tcp/tcp_link.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+namespace tutti::core {
+namespace {
+
+std::size_t total_bytes(std::span<const iovec> parts) {
+  std::size_t bytes = 0;
+  for (const iovec& part : parts) bytes += part.iov_len;
+  return bytes;
+}
+
+msghdr header_for(std::span<const iovec> parts) {
+  msghdr header{};
+  header.msg_iov = const_cast<iovec*>(parts.data());
+  header.msg_iovlen = parts.size();
+  return header;
+}
+
+}  // namespace
+
+TcpLink::TcpLink(Descriptor connected) : line_(Line::answered), incoming_(std::move(connected)) {}
+
+void TcpLink::answer(const Door::LetIn& let_in) {
+  Line line = Line::idle;
+  if (!line_.compare_exchange_strong(line, Line::answering, std::memory_order_acq_rel)) {
+    if (prevails_ || line != Line::calling) return;
+    line_.store(Line::answering, std::memory_order_release);
+  }
+  incoming_ = let_in();
+  line_.store(Line::answered, std::memory_order_release);
+}
+
+bool TcpLink::connect(bool wants_to_write) {
+  Line line = line_.load(std::memory_order_acquire);
+  if (line == Line::idle && wants_to_write &&
+      line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
+    dial_.emplace(entrance_());
+  if (line == Line::answered) {
+    socket_ = std::move(incoming_);
+    fault_.clear();
+  } else {
+    const Dial::State state = dial_ ? dial_->advance() : Dial::State::connecting;
+    if (!dial_ || state < Dial::State::let_in) return false;
+    if (state == Dial::State::failed) fault_ = "cannot connect to " + dial_->fault();
+    if (state == Dial::State::let_in) socket_ = dial_->take_socket();
+  }
+  dial_.reset();
+  if (socket_) inbox_ = std::make_unique<std::array<std::byte, kShort>>();
+  return connected_ = static_cast<bool>(socket_);
+}
+
+std::size_t TcpLink::write(std::span<const iovec> parts) {
+  const std::lock_guard lock(mutex_);
+  if (!is_connected(true)) return 0;
+  const std::size_t bytes = total_bytes(parts);
+  if (bytes > kShort) {
+    const msghdr header = header_for(parts);
+    return outcome(sendmsg(socket_.get(), &header, MSG_NOSIGNAL), false);
+  }
+  std::array<std::byte, kShort> joined;
+  std::byte* end = joined.data();
+  for (const iovec& part : parts)
+    end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
+  return outcome(send(socket_.get(), joined.data(), bytes, MSG_NOSIGNAL), false);
+}
+
+std::size_t TcpLink::read(std::span<const iovec> parts) {
+  const std::lock_guard lock(mutex_);
+  if (!unread_.empty()) return hand_out(parts);
+  if (ended_ || !is_connected(false)) return 0;
+  if (total_bytes(parts) > kShort) {
+    msghdr header = header_for(parts);
+    return outcome(recvmsg(socket_.get(), &header, 0), true);
+  }
+  unread_ = std::span(*inbox_).first(outcome(recv(socket_.get(), inbox_->data(), kShort, 0), true));
+  return hand_out(parts);
+}
+
+void TcpLink::absorb(std::vector<pollfd>& watched) {
+  const std::lock_guard lock(mutex_);
+  if (!connected_ && (line_.load(std::memory_order_acquire) != Line::answered || !connect(false))) return;
+  if (int waiting = 0; ioctl(socket_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
+    const std::size_t unread = unread_.size();
+    if (unread == 0 || absorbed_.empty() || &unread_.back() != &absorbed_.back())
+      absorbed_.assign(unread_.begin(), unread_.end());
+    const std::size_t before = absorbed_.size();
+    absorbed_.resize(before + waiting);
+    const std::size_t bytes = std::max<ssize_t>(recv(socket_.get(), &absorbed_[before], waiting, 0), 0);
+    absorbed_.resize(before + bytes);
+    unread_ = std::span(absorbed_).last(unread + bytes);
+  }
+  // The kernel would hold back the acknowledgement for 40 ms.
+  const int on = 1;
+  setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+  char next = 0;
+  if (const ssize_t more = recv(socket_.get(), &next, 1, MSG_PEEK); more > 0 || (more < 0 && would_block()))
+    watched.push_back({socket_.get(), POLLIN, 0});
+}
+
+std::size_t TcpLink::hand_out(std::span<const iovec> parts) {
+  const std::size_t before = unread_.size();
+  for (const iovec& part : parts) {
+    const std::size_t bytes = std::min(part.iov_len, unread_.size());
+    std::copy_n(unread_.data(), bytes, static_cast<std::byte*>(part.iov_base));
+    unread_ = unread_.subspan(bytes);
+  }
+  return before - unread_.size();
+}
+
+std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
+  if (moved > 0) return moved;
+  if (moved < 0 && would_block()) return 0;
+  if (fault_.empty())
+    fault_ = moved == 0 ? "the connection was closed"
+                        : "the connection broke: " + std::generic_category().message(errno);
+  ended_ |= reading;
+  return 0;
+}
+
+std::string TcpLink::fault() const {
+  const std::lock_guard lock(mutex_);
+  if (fault_.empty() && connected_ && soundings_.is_due() && is_cut_off(socket_))
+    fault_ = fmt::format("its host has been silent for {} s", kLongestSilence.count());
+  return fault_;
+}
+
+bool TcpLink::may_deliver() const {
+  const std::lock_guard lock(mutex_);
+  if (fault_.empty()) return dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
+  // A write can fail while there is still something to read.
+  char next = 0;
+  return !unread_.empty() || (connected_ && recv(socket_.get(), &next, 1, MSG_PEEK) > 0);
+}
+
+void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
+  const std::lock_guard lock(mutex_);
+  if (connected_) {
+    // Absorbed bytes do not show on the socket, but room to write nearly always does.
+    if (!absorbed_.empty() && !unread_.empty() && (events & POLLIN) != 0) events |= POLLOUT;
+    // A broken socket is always ready.
+    if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
+  } else if (line_.load(std::memory_order_acquire) == Line::answered) {
+    watched.push_back({incoming_.get(), events, 0});
+  } else if (dial_) {
+    watched.push_back(dial_->watched());
+  }
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,72 @@
+// One socket for both directions. Whichever side writes first calls the other.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "base/rate_limiter.hpp"
+#include "net/link.hpp"
+#include "net/tcp/connector.hpp"
+#include "net/tcp/listener.hpp"
+
+namespace tutti::core {
+
+class TcpLink final : public Link {
+ public:
+  explicit TcpLink(Descriptor connected);
+  // If both sides call at once, the call of the one that `prevails` is kept.
+  TcpLink(std::function<Entrance()> entrance, bool prevails)
+      : entrance_(std::move(entrance)), prevails_(prevails) {}
+
+  // The peer has called. Unlike the rest, this runs on the switchboard.
+  void answer(const Door::LetIn& let_in);
+
+  std::size_t write(std::span<const iovec> parts) override;
+  std::size_t read(std::span<const iovec> parts) override;
+  // Any thread may ask.
+  bool drained() override { return !connected_.load(std::memory_order_acquire) || is_drained(socket_); }
+  bool may_deliver() const override;
+  void watch(std::vector<pollfd>& watched, short events) const override;
+  std::string fault() const override;
+
+  // Moves what has come into memory, so that the peer's socket empties although nobody reads. Adds the socket
+  // if more may come. Any thread may call it.
+  void absorb(std::vector<pollfd>& watched);
+
+ private:
+  enum class Line : std::uint8_t { idle, calling, answering, answered };
+  // Below this, one plain call and a copy are quicker than a call with several parts.
+  static constexpr std::size_t kShort = 4096;
+
+  bool is_connected(bool wants_to_write) {
+    return connected_.load(std::memory_order_relaxed) || connect(wants_to_write);
+  }
+  bool connect(bool wants_to_write);
+  std::size_t outcome(ssize_t moved, bool reading);
+  std::size_t hand_out(std::span<const iovec> parts);
+
+  std::function<Entrance()> entrance_;
+  bool prevails_ = false;
+  std::atomic<Line> line_{Line::idle};
+  // Belongs to the switchboard until the line is answered.
+  Descriptor incoming_;
+  std::optional<Dial> dial_;
+
+  // Keeps absorb() apart from the link's user.
+  mutable std::mutex mutex_;
+  Descriptor socket_;
+  std::atomic<bool> connected_{false};
+  bool ended_ = false;
+  mutable std::string fault_;
+  mutable Metronome soundings_;
+
+  std::unique_ptr<std::array<std::byte, kShort>> inbox_;
+  std::vector<std::byte> absorbed_;
+  // The rest of what `inbox_` or `absorbed_` holds.
+  std::span<const std::byte> unread_;
+};
+
+}  // namespace tutti::core

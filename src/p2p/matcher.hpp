@@ -1,0 +1,145 @@
+// Tagged messages between two ranks. Any thread may use it.
+//
+// A short message travels whole. A longer one is offered, and its pieces follow once the receiver has
+// matched and granted it, so an unmatched message never holds up another.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "control/network.hpp"
+#include "kernels/kernels.hpp"
+#include "p2p/header_link.hpp"
+#include "plan/signature.hpp"
+
+namespace tutti::core {
+
+struct Message {
+  enum class State : std::uint8_t { unmatched, matched, done };
+
+  PeerCall call() const {
+    return {bytes / element_size(type), outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, tag,
+            static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
+  }
+  std::string describe() const { return call().describe(); }
+  void address(Letter& letter, Letter::Kind kind) const;
+
+  bool outgoing = false;
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  tutti_type type = TUTTI_U8;
+  // A receive from any source gets its sender here.
+  int peer = 0;
+  int tag = 0;
+
+  State state = State::unmatched;
+  std::uint64_t serial = 0;
+  std::size_t moved = 0;
+  // Links the messages that are enlisted but not posted. Enlisting must not allocate.
+  Message* next_enlisted = nullptr;
+};
+
+class Mailbox {
+ public:
+  explicit Mailbox(const Seat& seat);
+
+  // Fixes the place of `message` among those with its peer and tag. It stays in use until done or withdrawn.
+  void enlist(Message& message) noexcept;
+  // False while an earlier message that it could overtake has not been posted.
+  bool post(Message& message);
+  // Moves all messages that share its peer, and returns a copy of `message` as it then stands.
+  Message pump(const Message& message);
+  void withdraw(Message& message);
+  // A copy of some send that is not done.
+  std::optional<Message> unfinished_send();
+
+  Bell& bell() const { return segment_.board(rank_).mail; }
+
+  // The rest take a rank or TUTTI_ANY_SOURCE.
+  bool uses_network(int peer) const {
+    return peer == TUTTI_ANY_SOURCE ? seat_.topology.networked() : !seat_.topology.near(rank_, peer);
+  }
+  void watch(int peer, std::vector<pollfd>& watched);
+  // Looks at the link to a distant rank while no thread uses it.
+  template <class Visit>
+  auto visit_link(int peer, Visit visit) {
+    const std::lock_guard lock(mutex_);
+    return visit(distant(peer).letters.link());
+  }
+
+ private:
+  struct Distant {
+    explicit Distant(Link& link) : letters(link) {}
+
+    LetterLink letters;
+    // Whose contents are being written.
+    Message* sending = nullptr;
+    std::size_t piece_bytes = 0;
+    // Holds a whole message until all of it has come.
+    std::vector<std::byte> parcel;
+    // A failed call has withdrawn a message that was under way.
+    bool torn = false;
+  };
+  struct Peer {
+    std::uint64_t written = 0;
+    std::uint64_t known_consumed = 0;
+    std::uint64_t read = 0;
+    // Messages with a letter to write, and those that await one.
+    std::vector<Message*> ready;
+    std::vector<Message*> waiting;
+    std::unique_ptr<Distant> distant;
+  };
+  // A message that came before its receive.
+  struct Arrival {
+    int sender;
+    Letter letter;
+    // The contents, unless they lie in shared memory.
+    std::vector<std::byte> copy;
+  };
+  // A range of this rank's chunks.
+  struct ChunkRing {
+    int first;
+    int count;
+    int next = 0;
+  };
+
+  void strike_off(const Message& message);
+  void read_letters(int peer);
+  void open(int peer, const Letter& letter, const std::byte* contents);
+  // Null if its call has failed and withdrawn it.
+  Message* addressee(int peer, const Letter& letter);
+  void note_piece(Message& receive, std::size_t bytes);
+  Message* take_receive(int sender, int tag);
+  void match(Message& receive, int sender, const Letter& letter, const std::byte* contents);
+  const std::byte* contents_of(int sender, const Letter& letter) const;
+  void free_chunk(int sender, const Letter& letter) const;
+
+  void write_letters(int peer);
+  bool compose(Message& message, Letter& letter);
+  bool load_chunk(ChunkRing& ring, Message& message, Letter& letter);
+  void deliver_to_self();
+
+  Distant& distant(int peer);
+  void read_distant_letters(int peer, const Message& wanted);
+  void write_distant_letters(int peer);
+  void begin_distant_letter(int peer, Message& message);
+
+  const Seat& seat_;
+  const Segment& segment_;
+  int rank_;
+  CopyKernel copy_;
+  std::mutex mutex_;
+  std::vector<Peer> peers_;
+  std::vector<Message*> receives_;
+  std::deque<Arrival> arrivals_;
+  Message* first_enlisted_ = nullptr;
+  Message** end_of_enlisted_ = &first_enlisted_;
+  std::uint64_t last_serial_ = 0;
+  // Unmatched messages hold their chunks, so granted ones need chunks of their own.
+  ChunkRing whole_chunks_{0, kChunks / 4};
+  ChunkRing piece_chunks_{kChunks / 4, kChunks - kChunks / 4};
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,111 @@
+#include "p2p/message_call.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::core {
+
+MessageCall::MessageCall(Engine& engine, const MessageArguments& arguments)
+    : Call(engine.context),
+      mailbox_(engine.mailbox),
+      message_{arguments.outgoing,
+               static_cast<std::byte*>(const_cast<void*>(arguments.data)),
+               bytes_of(arguments.count, element_size(arguments.type)),
+               arguments.type,
+               arguments.peer,
+               arguments.tag},
+      seen_(message_),
+      sender_(arguments.sender) {
+  const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
+  if (arguments.peer < lowest_peer || arguments.peer >= context_.topology.ranks())
+    fail(TUTTI_INVALID_ARGUMENT, "the peer is {}; it must be 0 to {}{}", arguments.peer,
+         context_.topology.ranks() - 1, arguments.outgoing ? "" : ", or TUTTI_ANY_SOURCE");
+  if (arguments.tag < 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the tag is {}; it must not be negative", arguments.tag);
+  if (arguments.data == nullptr && arguments.count != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the buffer is NULL but must hold {} bytes", message_.bytes);
+}
+
+MessageCall::~MessageCall() {
+  if (seen_.state != Message::State::done) mailbox_.withdraw(message_);
+}
+
+Progress MessageCall::progress() {
+  if (!posted_) context_.health.check();
+  try {
+    // Stopping here lets a group post all its messages before any of them moves.
+    if (!posted_) {
+      // A short send never waits, so nothing else would tell it that its peer has died.
+      if (seen_.outgoing && context_.health.is_due()) context_.membership.patrol();
+      if (seen_.outgoing && context_.membership.is_gone(seen_.peer))
+        report_loss(context_.membership.fate(seen_.peer));
+      posted_ = mailbox_.post(message_);
+      if (posted_) context_.calls.record(seen_.call());
+      return posted_ ? Progress::advanced : Progress::blocked;
+    }
+    const Message before = std::exchange(seen_, mailbox_.pump(message_));
+    if (seen_.state == Message::State::done) {
+      if (sender_ != nullptr) *sender_ = seen_.peer;
+      return Progress::done;
+    }
+    if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
+    context_.health.check();
+    return Progress::advanced;
+  } catch (...) {
+    context_.health.fail(current_error());
+  }
+}
+
+std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const {
+  if (mailbox_.uses_network(peer))
+    return mailbox_.visit_link(
+        peer, [&](const Link& link) { return context_.health.loss_of(peer, link, stalled); });
+  return context_.membership.is_gone(peer) ? std::optional(context_.membership.fate(peer)) : std::nullopt;
+}
+
+// For a receive from any source, a rank that left in good order matters only if it was the last.
+std::optional<std::string> MessageCall::loss(Seconds stalled) const {
+  if (seen_.peer != TUTTI_ANY_SOURCE) return loss_of(seen_.peer, stalled);
+  std::optional<std::string> departed;
+  bool anyone_left = false;
+  for (int peer = 0; peer < context_.topology.ranks(); ++peer) {
+    if (peer == context_.rank) continue;
+    departed = context_.membership.is_gone(peer) ? loss_of(peer, stalled) : std::nullopt;
+    if (departed && context_.membership.has_failed(peer)) return departed;
+    anyone_left |= !departed;
+  }
+  return anyone_left ? std::nullopt : departed;
+}
+
+Holdup MessageCall::holdup() const {
+  if (!posted_)
+    return {describe(),
+            {},
+            "the stream of an earlier message with this peer and tag has not reached that message"};
+  std::vector<int> suspects;
+  for (int peer = 0; peer < context_.topology.ranks(); ++peer)
+    if (peer == seen_.peer ||
+        (seen_.peer == TUTTI_ANY_SOURCE && peer != context_.rank && !context_.membership.is_gone(peer)))
+      suspects.push_back(peer);
+  if (suspects.empty()) return {describe(), {}, "no other rank is left to send"};
+  return {describe(), suspects,
+          seen_.state == Message::State::matched ? "stopped in the middle of the message"
+                                                 : "made no matching call"};
+}
+
+void MessageCall::report_loss(const std::string& fate) {
+  context_.health.report_loss(fate, describe(), !seen_.outgoing && vigil_.is_only_posted());
+}
+
+void MessageCall::inspect(Seconds stalled) {
+  Health& health = context_.health;
+  // Until it is posted, its message may be lying in wait.
+  const auto lost = posted_ ? loss(stalled) : std::nullopt;
+  // What the peer wrote before it left still counts.
+  if (progress() != Progress::blocked) return;
+  health.inspect(stalled);
+  if (lost) report_loss(*lost);
+  vigil_.keep(health, stalled, std::max(least_timeout_, health.timeout()), [&] { return holdup(); });
+}
+
+}  // namespace tutti::core

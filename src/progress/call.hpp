@@ -1,0 +1,71 @@
+// What all calls of a communicator share, whichever engine runs them.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "progress/sequencer.hpp"
+#include "watchdog/trace.hpp"
+#include "watchdog/watchdog.hpp"
+
+namespace tutti::core {
+
+struct CallContext {
+  // `parents_world` is 0 unless the communicator is made from another.
+  CallContext(std::shared_ptr<const Seat> owned, Settings own_settings, std::uint64_t parents_world);
+
+  void abort() {
+    health.abort();
+    turns.bell().ring();
+  }
+
+  // Runs an enlisted call to its end.
+  template <class Op>
+  void run(Op& call) {
+    if (trace) [[unlikely]]
+      return trace->run(call);
+    drive(call);
+  }
+  std::unique_ptr<Operation> traced(std::unique_ptr<Operation> call) const {
+    return trace ? trace->wrap(std::move(call)) : std::move(call);
+  }
+
+  // Applies the timeout to a call that waits for its turn.
+  void inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
+                     const std::function<std::string()>& describe);
+  void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
+    inspect_queue(turns, ticket, stalled, [&] { return call.describe(); });
+  }
+
+  const std::shared_ptr<const Seat> owned_seat;
+  const Seat& seat = *owned_seat;
+  const Membership& membership = *seat.membership;
+  const Topology& topology = seat.topology;
+  const int rank = membership.rank();
+  const Settings settings;
+  // Equal for all that descend from one communicator, which is their world.
+  const std::uint64_t world;
+  const Log log{settings.log_level, rank};
+
+  CallLog calls{membership.segment(), rank};
+  Health health{seat, calls, settings, log, world};
+  // Of the collectives.
+  Turns turns;
+  // Null unless TUTTI_TRACE is set.
+  const std::unique_ptr<Trace> trace;
+};
+
+// An operation that waits, and gives up, as its communicator does.
+class Call : public Operation {
+ public:
+  WaitPolicy policy() const final { return context_.settings.wait; }
+  bool crowded() const final { return context_.topology.crowded(); }
+  void abandon() final { context_.abort(); }
+
+ protected:
+  explicit Call(CallContext& context) : context_(context) {}
+
+  CallContext& context_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,390 @@
+#include "progress/work_queue.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "base/interruption.hpp"
+
+namespace tutti::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Waking a thread costs more than a short call, and is wasted if the caller waits at once. So for this long
+// after a call the stream's thread is not woken, but comes to look by itself.
+constexpr Clock::duration kDoze = 500us;
+// Each look takes a core from a rank for about this long, and so holds up all ranks. So each call that is
+// awaited at once lengthens the doze by as much.
+constexpr auto kCostOfALook = 20us;
+constexpr Clock::duration kLongestDoze = 4ms;
+// If it then finds work that has lain this long, the next calls do wake it: enough of them that the delay,
+// spread over all, is no more than a waking.
+constexpr auto kNeglect = 50us;
+constexpr int kPromptSummons = 64;
+// Under the policy that stays awake, a thread goes to sleep only after this long without work.
+constexpr auto kLongestVigil = 1s;
+
+bool result_of(const Outcome& outcome) {
+  if (outcome.error) throw Error(*outcome.error);
+  return outcome.done;
+}
+
+void yield_unlocked(std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  std::this_thread::yield();
+  lock.lock();
+}
+
+}  // namespace
+
+// A thread that waits for an outcome. It begins and ends with the lock held.
+class WorkQueue::Waiter {
+ public:
+  Waiter(WorkQueue& queue, const Outcome& goal, const WorkQueue* dependent, Clock::time_point start)
+      : queue_(queue), goal_(goal), dependent_(dependent), stopwatch_(start) {
+    queue_.waiters_.push_back(this);
+    queue_.is_awaited_.store(true, std::memory_order_relaxed);
+  }
+  Waiter(const Waiter&) = delete;
+  Waiter& operator=(const Waiter&) = delete;
+  ~Waiter() {
+    std::erase(queue_.waiters_, this);
+    queue_.is_awaited_.store(!queue_.waiters_.empty() || queue_.assumed_waiter_, std::memory_order_relaxed);
+  }
+
+  // Empty unless the running work with this outcome holds it up.
+  std::optional<Seconds> time_behind(const Outcome& outcome, bool holds_up_queue) {
+    if (dependent_ != nullptr && !dependent_->is_awaited_.load(std::memory_order_relaxed)) {
+      stopwatch_ = Stopwatch();
+      return std::nullopt;
+    }
+    if (&goal_ != &outcome && (goal_.started || !holds_up_queue)) return std::nullopt;
+    return stopwatch_.elapsed();
+  }
+
+ private:
+  WorkQueue& queue_;
+  const Outcome& goal_;
+  const WorkQueue* dependent_;
+  Stopwatch stopwatch_;
+};
+
+// Gives an operation an outcome and a deadline of its own.
+class WorkQueue::Task final : public Operation {
+ public:
+  Task(WorkQueue& queue, std::unique_ptr<Operation> operation, WorkKind kind,
+       std::shared_ptr<Outcome> outcome)
+      : queue_(queue), operation_(std::move(operation)), kind_(kind), outcome_(std::move(outcome)) {}
+
+  WorkKind kind() const { return kind_; }
+  void start() { outcome_->started = true; }
+
+  void enlist() noexcept override { operation_->enlist(); }
+  Progress progress() override {
+    try {
+      const Progress progress = error_ ? Progress::done : operation_->progress();
+      moved_ |= progress != Progress::blocked;
+      if (progress != Progress::done) return progress;
+    } catch (...) {
+      error_ = current_error();
+    }
+    finish();
+    return Progress::done;
+  }
+  Bell* bell() override { return operation_->bell(); }
+  void watch(std::vector<pollfd>& watched) override { operation_->watch(watched); }
+  WaitPolicy policy() const override { return operation_->policy(); }
+  bool crowded() const override { return operation_->crowded(); }
+  void inspect(Seconds stalled) override {
+    if (std::exchange(moved_, false)) {
+      stall_.emplace();
+      stalled_before_ = stalled;
+    }
+    Lock lock(queue_.mutex_);
+    const Awaiter outer = std::exchange(awaiter_of_inspected_work, queue_.awaiter_of(*outcome_));
+    lock.unlock();
+    try {
+      if (!error_) operation_->inspect(stalled_before_ + stall_->elapsed());
+    } catch (...) {
+      error_ = current_error();
+    }
+    awaiter_of_inspected_work = outer;
+  }
+
+ private:
+  void finish() {
+    Lock lock(queue_.mutex_);
+    queue_.driver_bell_ = nullptr;
+    lock.unlock();
+    // It has let go of everything before anyone hears that it is done.
+    operation_.reset();
+    lock.lock();
+    *outcome_ = {true, true, error_};
+    --queue_.unfinished_;
+    if (!queue_.first_error_) queue_.first_error_ = error_;
+    lock.unlock();
+    queue_.changed_.notify_all();
+  }
+
+  WorkQueue& queue_;
+  std::unique_ptr<Operation> operation_;
+  WorkKind kind_;
+  std::shared_ptr<Outcome> outcome_;
+  std::optional<Error> error_;
+  bool moved_ = true;
+  std::optional<Stopwatch> stall_;
+  Seconds stalled_before_{};
+};
+
+// One thread's turn at the work. Without a goal it is the stream's own thread.
+class WorkQueue::Shift final : public Operation {
+ public:
+  Shift(WorkQueue& queue, const Outcome* goal, Clock::time_point deadline)
+      : queue_(queue), running_(queue.running_), goal_(goal), deadline_(deadline) {}
+
+  bool interrupted() const { return interrupted_; }
+
+  Progress progress() override {
+    if (running_.size() == 0 || queue_.has_news_.load(std::memory_order_relaxed)) admit();
+    if (running_.size() == 0 || interrupted_) return Progress::done;
+    const Progress progress = running_.progress();
+    // Work that is stuck must keep its deadline, also beside busy work and if no shift lasts until a nap.
+    if (progress != Progress::done && queue_.inspections_.is_due()) running_.inspect({});
+    // Only the driver writes outcomes, so it may read them without the lock.
+    if (goal_ != nullptr && (goal_->done || is_late())) return Progress::done;
+    return progress == Progress::done ? Progress::advanced : progress;
+  }
+
+  Bell* bell() override {
+    Bell* const common = running_.bell();
+    const std::lock_guard lock(queue_.mutex_);
+    return queue_.driver_bell_ = common;
+  }
+
+  void watch(std::vector<pollfd>& watched) override {
+    running_.watch(watched);
+    if (!queue_.knock_) return;
+    watched.push_back({queue_.knock_.get(), POLLIN, 0});
+    const std::lock_guard lock(queue_.mutex_);
+    eventfd_t knocks = 0;
+    eventfd_read(queue_.knock_.get(), &knocks);
+    queue_.driver_polls_ = true;
+    if (queue_.has_news_.load(std::memory_order_relaxed)) queue_.rouse_driver();
+  }
+
+  // While nobody waits for the work, the program is probably computing and needs the core.
+  WaitPolicy policy() const override {
+    return is_in_background() && running_.policy() == WaitPolicy::automatic ? WaitPolicy::sleepy
+                                                                            : running_.policy();
+  }
+  bool crowded() const override { return running_.crowded(); }
+  Seconds longest_nap() const override {
+    return std::clamp<Seconds>(deadline_ - Clock::now(), {}, kLongestNap);
+  }
+  void inspect(Seconds stalled) override { running_.inspect(stalled); }
+  void abandon() override { interrupted_ = true; }
+
+ private:
+  bool is_in_background() const {
+    return goal_ == nullptr && queue_.bystanders_.load(std::memory_order_relaxed) == 0;
+  }
+  bool is_late() const { return deadline_ != Clock::time_point::max() && Clock::now() >= deadline_; }
+
+  void admit() {
+    const std::lock_guard lock(queue_.mutex_);
+    queue_.has_news_.store(false, std::memory_order_relaxed);
+    for (auto& queued = queue_.queued_; !queued.empty();) {
+      const WorkKind kind = queued.front()->kind();
+      const bool runs_alone = queue_.ordering_ == Ordering::in_order || kind != WorkKind::call;
+      if ((runs_alone && running_.size() != 0) || (kind == WorkKind::callback && goal_ != nullptr)) return;
+      running_.make_room();
+      queued.front()->start();
+      running_.add(nullptr, std::move(queued.front()));
+      queued.pop_front();
+      if (runs_alone) return;
+    }
+  }
+
+  WorkQueue& queue_;
+  Batch& running_;
+  const Outcome* goal_;
+  Clock::time_point deadline_;
+  bool interrupted_ = false;
+};
+
+WorkQueue::WorkQueue(Ordering ordering) : ordering_(ordering) {
+  if (ordering == Ordering::any_order)
+    knock_ = Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
+}
+
+WorkQueue::~WorkQueue() = default;
+
+void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
+                     const std::shared_ptr<Outcome>& outcome) {
+  std::list<std::unique_ptr<Task>> node;
+  Task& task = *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, outcome));
+  // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
+  const std::lock_guard lock(mutex_);
+  task.enlist();
+  ++unfinished_;
+  newest_ = outcome;
+  if (kind == WorkKind::call) policy_ = task.policy();
+  if (!driven_ && (!has_work() || kind == WorkKind::callback)) summon(kind == WorkKind::callback);
+  queued_.splice(queued_.end(), node);
+  if (ordering_ == Ordering::in_order) return;
+  has_news_.store(true, std::memory_order_relaxed);
+  rouse_driver();
+}
+
+bool WorkQueue::needs_own_thread() const {
+  return running_.size() == 0 && !queued_.empty() && queued_.front()->kind() == WorkKind::callback;
+}
+
+Awaiter WorkQueue::awaiter_of(const Outcome& outcome) {
+  const bool is_in_order = ordering_ == Ordering::in_order;
+  const bool holds_up_queue = is_in_order || (!queued_.empty() && queued_.front()->kind() != WorkKind::call);
+  std::optional<Seconds> longest;
+  if (assumed_waiter_) longest = assumed_waiter_->elapsed();
+  for (Waiter* waiter : waiters_) longest = std::max(longest, waiter->time_behind(outcome, holds_up_queue));
+  if (longest) return {Awaiter::Kind::a_thread, *longest};
+  return {is_in_order ? Awaiter::Kind::later_work : Awaiter::Kind::nothing, {}};
+}
+
+void WorkQueue::assume_waiter() {
+  const std::lock_guard lock(mutex_);
+  if (!assumed_waiter_) assumed_waiter_.emplace();
+  is_awaited_.store(true, std::memory_order_relaxed);
+}
+
+void WorkQueue::summon(bool urgent) {
+  summoned_at_ = Clock::now();
+  if (urgent || !dozing_ || prompt_summons_ > 0) summoned_.notify_one();
+  if (prompt_summons_ > 0) --prompt_summons_;
+}
+
+void WorkQueue::rouse_driver() {
+  if (driver_bell_ != nullptr) driver_bell_->ring();
+  if (std::exchange(driver_polls_, false)) eventfd_write(knock_.get(), 1);
+}
+
+bool WorkQueue::work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline) {
+  Shift shift(*this, goal, deadline);
+  driven_ = true;
+  lock.unlock();
+  try {
+    drive(shift);
+  } catch (const std::bad_alloc&) {
+    // Tasks keep their own errors, so all work is intact for the next shift.
+    std::this_thread::sleep_for(kLongestNap);
+  }
+  lock.lock();
+  driven_ = driver_polls_ = false;
+  driver_bell_ = nullptr;
+  if (has_work() || closing_) {
+    summon(needs_own_thread() || closing_);
+    changed_.notify_all();
+  }
+  return !shift.interrupted();
+}
+
+bool WorkQueue::stand_by(Lock& lock, Clock::time_point until) {
+  bystanders_.fetch_add(1, std::memory_order_relaxed);
+  if (policy_ == WaitPolicy::awake)
+    yield_unlocked(lock);
+  else
+    changed_.wait_until(lock, until);
+  bystanders_.fetch_sub(1, std::memory_order_relaxed);
+  if (Clock::now() < until) return true;
+  lock.unlock();
+  const bool interrupted = interrupt_check.asks_to_stop();
+  lock.lock();
+  return !interrupted;
+}
+
+bool WorkQueue::test(const Outcome& outcome) {
+  const std::lock_guard lock(mutex_);
+  if (!outcome.done && !driven_) summon(true);
+  return result_of(outcome);
+}
+
+bool WorkQueue::is_done(const Outcome& outcome) {
+  const std::lock_guard lock(mutex_);
+  return outcome.done;
+}
+
+void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
+                             const WorkQueue* dependent) {
+  if (outcome.done) return;
+  auto now = Clock::now();
+  const Waiter waiter(*this, outcome, dependent, now);
+  for (Clock::time_point next_check;; now = Clock::now()) {
+    if (now >= deadline) break;
+    if (next_check == Clock::time_point() && now - summoned_at_ < kNeglect)
+      extra_doze_ = std::min(extra_doze_ + kCostOfALook, kLongestDoze - kDoze);
+    if (now >= next_check) next_check = now + std::chrono::ceil<Clock::duration>(kLongestNap);
+    const bool goes_on = driven_ || needs_own_thread() ? stand_by(lock, std::min(next_check, deadline))
+                                                       : work_shift(lock, &outcome, deadline);
+    if (!goes_on) fail(TUTTI_INTERRUPTED, "the wait was interrupted; the work goes on");
+    if (outcome.done) break;
+  }
+}
+
+bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent) {
+  Lock lock(mutex_);
+  wait_for_end(lock, outcome, deadline, dependent);
+  return result_of(outcome);
+}
+
+void WorkQueue::await_newest() {
+  Lock lock(mutex_);
+  if (const auto newest = newest_.lock()) wait_for_end(lock, *newest, Clock::time_point::max(), nullptr);
+}
+
+bool WorkQueue::is_idle(bool hurries) {
+  const std::lock_guard lock(mutex_);
+  if (hurries && unfinished_ != 0 && !driven_) summon(true);
+  return unfinished_ == 0;
+}
+
+std::optional<Error> WorkQueue::first_error() {
+  const std::lock_guard lock(mutex_);
+  return first_error_;
+}
+
+std::optional<Error> WorkQueue::take_error() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(first_error_, std::nullopt);
+}
+
+void WorkQueue::rest(Lock& lock) {
+  const auto quiet = Clock::now() - summoned_at_;
+  if (policy_ == WaitPolicy::awake && quiet < kLongestVigil) return yield_unlocked(lock);
+  if (quiet >= kDoze + extra_doze_) return summoned_.wait(lock);
+  dozing_ = true;
+  const bool came_unasked = summoned_.wait_for(lock, kDoze + extra_doze_) == std::cv_status::timeout;
+  dozing_ = false;
+  if (!came_unasked || driven_ || !has_work() || Clock::now() - summoned_at_ <= kNeglect) return;
+  prompt_summons_ = kPromptSummons;
+  extra_doze_ = {};
+}
+
+void WorkQueue::serve() {
+  for (Lock lock(mutex_); !closing_ || driven_ || has_work();) {
+    if (driven_ || !has_work())
+      rest(lock);
+    else
+      work_shift(lock, nullptr, Clock::time_point::max());
+  }
+}
+
+void WorkQueue::close() {
+  assume_waiter();
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  summon(true);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,109 @@
+// The work of a stream. One thread at a time advances it: the stream's own, or one that waits for it, which
+// saves two switches between threads.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "base/process.hpp"
+#include "base/rate_limiter.hpp"
+#include "progress/batch.hpp"
+
+namespace tutti::core {
+
+enum class Ordering : std::uint8_t { in_order, any_order };
+
+// All but calls start once earlier work is done. Only the stream's own thread runs a callback.
+enum class WorkKind : std::uint8_t { call, mark, callback };
+
+// Guarded by its queue.
+struct Outcome {
+  bool started = false;
+  bool done = false;
+  std::optional<Error> error;
+};
+
+class WorkQueue {
+ public:
+  explicit WorkQueue(Ordering ordering);
+  WorkQueue(const WorkQueue&) = delete;
+  WorkQueue& operator=(const WorkQueue&) = delete;
+  ~WorkQueue();
+
+  void push(std::unique_ptr<Operation> operation, WorkKind kind, const std::shared_ptr<Outcome>& outcome);
+  // Both say whether the work is done, and throw its error.
+  bool test(const Outcome& outcome);
+  // A wait by the thread of a `dependent` queue counts towards timeouts only while someone waits for that
+  // one.
+  bool await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent = nullptr);
+  bool is_done(const Outcome& outcome);
+  // Leaves its error to take_error().
+  void await_newest();
+  Ordering ordering() const { return ordering_; }
+  // From now on all work times out as if a thread waited for it.
+  void assume_waiter();
+
+  // One who polls will not advance the work, so it `hurries` the stream's thread.
+  bool is_idle(bool hurries);
+  // The first since the latest take_error().
+  std::optional<Error> first_error();
+  std::optional<Error> take_error();
+
+  // The life of the stream's own thread, which ends once the queue is closed and empty.
+  void serve();
+  void close();
+
+ private:
+  class Task;
+  class Shift;
+  class Waiter;
+  using Lock = std::unique_lock<std::mutex>;
+
+  // These need the lock.
+  bool has_work() const { return running_.size() != 0 || !queued_.empty(); }
+  bool needs_own_thread() const;
+  void summon(bool urgent);
+  void rouse_driver();
+  void rest(Lock& lock);
+  Awaiter awaiter_of(const Outcome& outcome);
+  void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
+                    const WorkQueue* dependent);
+  // Both return false if they were interrupted.
+  bool work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline);
+  bool stand_by(Lock& lock, Clock::time_point until);
+
+  const Ordering ordering_;
+  std::mutex mutex_;
+  std::list<std::unique_ptr<Task>> queued_;
+  std::size_t unfinished_ = 0;
+  std::weak_ptr<const Outcome> newest_;
+  std::optional<Error> first_error_;
+  WaitPolicy policy_ = WaitPolicy::automatic;
+  bool closing_ = false;
+  std::condition_variable changed_;
+  std::atomic<int> bystanders_{0};
+  std::vector<Waiter*> waiters_;
+  std::optional<Stopwatch> assumed_waiter_;
+  std::atomic<bool> is_awaited_{false};
+
+  bool driven_ = false;
+  // Belongs to the driver, if there is one.
+  Batch running_;
+  Metronome inspections_;
+  // With any order, a new call must reach a driver that sleeps on a bell or on sockets.
+  std::atomic<bool> has_news_{false};
+  Bell* driver_bell_ = nullptr;
+  bool driver_polls_ = false;
+  Descriptor knock_;
+
+  std::condition_variable summoned_;
+  Clock::time_point summoned_at_;
+  bool dozing_ = false;
+  Clock::duration extra_doze_{};
+  int prompt_summons_ = 0;
+};
+
+}  // namespace tutti::core

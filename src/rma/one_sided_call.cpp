@@ -1,0 +1,138 @@
+#include "rma/one_sided_call.hpp"
+
+#include <cstring>
+
+namespace tutti::core {
+
+OneSidedCall::OneSidedCall(Engine& engine, const OneSidedArguments& arguments)
+    : PeerWait(engine, arguments.kind == Kind::wait_signal ? Vigil::Deadline::while_awaited
+                                                           : Vigil::Deadline::always),
+      call_(arguments) {
+  require_range("the peer", call_.peer, 0, context_.topology.ranks() - 1);
+  require_range("the signal", call_.signal, 0, TUTTI_SIGNALS - 1);
+  const std::size_t element = element_size(call_.type);
+  const std::size_t bytes = bytes_of(call_.count, element);
+  if (call_.kind == Kind::signal || call_.kind == Kind::wait_signal) return;
+
+  window_ = engine_.windows.find(call_.window);
+  engine_.order_by_peer[call_.peer].is_used.store(true, std::memory_order_relaxed);
+  data_ = {static_cast<std::byte*>(const_cast<void*>(call_.data)), bytes};
+  address_ = {window_->id, bytes_of(call_.offset, element)};
+  if (address_.offset + bytes > window_->bytes)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "{} elements at offset {} reach past the window, which holds {} of this type", call_.count,
+         call_.offset, window_->bytes / element);
+  if (call_.data == nullptr && bytes != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the buffer is NULL but must hold {} bytes", bytes);
+}
+
+void OneSidedCall::enlist() noexcept {
+  if (call_.kind != Kind::wait_signal) return ticket_.take(turns());
+  Counter& claimed =
+      context_.membership.segment().channel(call_.peer, context_.rank).claimed_signals[call_.signal];
+  goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
+}
+
+std::uint64_t OneSidedCall::signals_received() const {
+  return context_.membership.segment()
+      .channel(call_.peer, context_.rank)
+      .signals[call_.signal]
+      .load(std::memory_order_acquire);
+}
+
+bool OneSidedCall::is_complete(const WindowLink* link) const {
+  return signals_received() >= goal_ && (link == nullptr || link->has_passed(mark_));
+}
+
+void OneSidedCall::move_directly() const {
+  if (!data_.empty()) {
+    std::byte* const theirs = window_->views[call_.peer].base + address_.offset;
+    const bool gets = call_.kind == Kind::get;
+    std::memmove(gets ? data_.data() : theirs, gets ? theirs : data_.data(), data_.size());
+  }
+  if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
+  const Segment& segment = context_.membership.segment();
+  segment.channel(context_.rank, call_.peer).signals[call_.signal].fetch_add(1, std::memory_order_release);
+  segment.board(call_.peer).mail.ring();
+}
+
+void OneSidedCall::add_frames(WindowLink& link) {
+  const iovec block{data_.data(), data_.size()};
+  if (call_.kind != Kind::get) link.write(address_, {&block, 1});
+  // The answer to an empty read shows that the put has landed.
+  if (call_.kind == Kind::put || call_.kind == Kind::get)
+    link.read(address_, call_.kind == Kind::get ? data_ : std::span<std::byte>());
+  else
+    link.raise(Portal::address_of_signal(call_.signal));
+  mark_ = link.mark();
+  link.flush();
+}
+
+void OneSidedCall::begin() {
+  begun_ = true;
+  context_.calls.record(summary());
+  if (call_.kind == Kind::wait_signal) return;
+  // In shared memory the call never waits, so nothing else would tell it that its peer has died.
+  if (context_.health.is_due()) context_.membership.patrol();
+  if (context_.membership.has_failed(call_.peer))
+    fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", context_.membership.fate(call_.peer),
+         context_.rank, describe());
+  turns().begin(ticket_.number);
+  if (is_near(call_.peer)) {
+    move_directly();
+  } else {
+    lends_memory_ = true;
+    engine_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+  }
+  turns().end(ticket_.number);
+}
+
+Progress OneSidedCall::progress() {
+  if (!begun_) context_.health.check();
+  if (is_queued() && !turns().is_up(ticket_.number)) return ticket_.await(turns());
+  try {
+    if (!begun_) begin();
+    if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
+    if (!pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) return stop(false);
+    lends_memory_ = false;
+    engine_.portal.hand_back(call_.peer);
+    return Progress::done;
+  } catch (...) {
+    context_.health.fail(current_error());
+  }
+}
+
+Bell* OneSidedCall::bell() {
+  if (is_queued()) return &turns().bell();
+  return is_near(call_.peer) ? &context_.membership.segment().board(context_.rank).mail : nullptr;
+}
+
+void OneSidedCall::inspect(Seconds stalled) {
+  if (!is_queued()) return PeerWait::inspect(stalled);
+  context_.inspect_queue(turns(), ticket_, stalled, [&] { return describe(); });
+}
+
+OneSidedCall::Peers OneSidedCall::awaited() {
+  const bool complete =
+      is_near(call_.peer)
+          ? is_complete(nullptr)
+          : engine_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
+  Peers peers;
+  if (!complete) peers.push_back(call_.peer);
+  return peers;
+}
+
+PeerCall OneSidedCall::summary() const {
+  return {call_.count, call_.kind, call_.signal, static_cast<std::int16_t>(call_.peer),
+          static_cast<std::uint16_t>(call_.type)};
+}
+
+Holdup OneSidedCall::holdup(std::span<const int> /*peers*/) {
+  // It is the peer's service thread that answers, whatever the peer is waiting for.
+  if (call_.kind != Kind::wait_signal) return {describe(), {call_.peer}, "not answered", false, true};
+  return {describe(),
+          {call_.peer},
+          fmt::format("sent {} of the {} signals awaited so far", signals_received(), goal_)};
+}
+
+}  // namespace tutti::core

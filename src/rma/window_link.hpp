@@ -1,0 +1,109 @@
+// One-sided traffic with one distant rank. Frames take effect at the peer in the order in which they are
+// added.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "net/link.hpp"
+#include "rma/window_table.hpp"
+
+namespace tutti::core {
+
+class WindowLink {
+ public:
+  // Memory of this rank that the peer has named. It is null if the window has ended.
+  using Resolve = std::function<std::shared_ptr<std::byte>(WindowAddress, std::size_t bytes)>;
+
+  // A point in the traffic that this rank has started.
+  struct Mark {
+    std::uint64_t bytes = 0;
+    std::uint64_t answers = 0;
+  };
+
+  // `raised` is told whenever the peer has raised a counter.
+  WindowLink(Link& link, int peer, Resolve resolve, Bell& raised)
+      : link_(link), peer_(peer), resolve_(std::move(resolve)), raised_(raised) {}
+
+  // These only add frames. Their memory must last until a later mark is passed, or the link is torn.
+  void write(WindowAddress to, std::span<const iovec> blocks);
+  void read(WindowAddress from, std::span<std::byte> into);
+  // Adds one to a counter.
+  void raise(WindowAddress counter) { add({Kind::raise, counter, 0}); }
+
+  Mark mark() const { return {added_, asked_}; }
+  bool has_passed(Mark mark) const { return written_ >= mark.bytes && answered_ >= mark.answers; }
+
+  void flush();
+  void pump();
+  // Grows with every byte that moves.
+  std::uint64_t moved() const { return written_ + read_; }
+  bool has_flushed() const { return written_ == added_; }
+  bool has_backlog() const { return !torn_ && written_ < added_; }
+  // The latest flush has left something.
+  bool is_congested() const { return congested_; }
+  // After a failure: no memory is touched again.
+  void tear() { torn_ = true; }
+
+  const Link& link() const { return link_; }
+  void watch(std::vector<pollfd>& watched) const {
+    if (!torn_) link_.watch(watched, has_backlog() ? POLLIN | POLLOUT : POLLIN);
+  }
+
+ private:
+  enum class Kind : std::uint64_t { write, raise, read, answer };
+
+  struct Header {
+    Kind kind;
+    WindowAddress address;
+    std::uint64_t bytes;
+  };
+
+  // A header, unless it has a block.
+  struct Piece {
+    Header header{};
+    iovec block{};
+    std::shared_ptr<std::byte> owner{};
+    bool lies_in_window = false;
+  };
+
+  void add(const Header& header);
+  void add(iovec block);
+  void answer(std::shared_ptr<std::byte> memory, std::size_t bytes);
+  void detach_answers();
+  void open_frame();
+  // Both return whether to read on.
+  bool read_header();
+  bool read_body();
+
+  Link& link_;
+  const int peer_;
+  const Resolve resolve_;
+  Bell& raised_;
+  bool torn_ = false;
+  bool congested_ = false;
+
+  std::vector<Piece> pieces_;
+  std::size_t next_piece_ = 0;
+  std::size_t written_of_piece_ = 0;
+  std::uint64_t added_ = 0;
+  std::uint64_t written_ = 0;
+  // Where the last answer that lies in a window ends.
+  std::uint64_t end_of_answers_ = 0;
+
+  // Where the answers that are still to come belong.
+  std::vector<std::span<std::byte>> questions_;
+  std::uint64_t asked_ = 0;
+  std::uint64_t answered_ = 0;
+
+  Header incoming_{};
+  std::size_t read_of_header_ = 0;
+  // Null if the body is thrown away.
+  std::byte* body_ = nullptr;
+  std::shared_ptr<std::byte> body_owner_;
+  std::size_t read_of_body_ = 0;
+  std::uint64_t read_ = 0;
+};
+
+}  // namespace tutti::core

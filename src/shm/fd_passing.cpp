@@ -1,0 +1,236 @@
+#include "shm/fd_passing.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/types.hpp"
+#include "base/wait.hpp"
+#include "net/local_socket.hpp"
+
+namespace tutti::core {
+namespace {
+
+// Beyond this the oldest visitor is dropped. A real one tries again.
+constexpr std::size_t kMaxVisitors = 64;
+// Other threads may be about to close some descriptors.
+constexpr Seconds kLongestShortage{0.1};
+constexpr int kPollMilliseconds = static_cast<int>(kLongestNap.count() * 1000);
+
+struct Note {
+  std::uint64_t version = kWireVersion;
+  std::uint64_t proof = 0;
+  std::uint64_t challenge = 0;
+};
+
+struct Withdrawal {
+  Note note;
+  std::array<char, 512> reason{};
+};
+
+// A note with room for one descriptor.
+class Packet {
+ public:
+  explicit Packet(Note& note) : part_{&note, sizeof note} {
+    header_.msg_iov = &part_;
+    header_.msg_iovlen = 1;
+    header_.msg_control = control_.data();
+    header_.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+
+  bool send(const Descriptor& socket, int file) {
+    cmsghdr* control = CMSG_FIRSTHDR(&header_);
+    control->cmsg_len = CMSG_LEN(sizeof file);
+    control->cmsg_level = SOL_SOCKET;
+    control->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(control), &file, sizeof file);
+    return sendmsg(socket.get(), &header_, MSG_NOSIGNAL) == sizeof(Note);
+  }
+
+  int receive(const Descriptor& socket) {
+    int file = -1;
+    if (recvmsg(socket.get(), &header_, MSG_CMSG_CLOEXEC) <= 0) return file;
+    const cmsghdr* control = CMSG_FIRSTHDR(&header_);
+    if (control != nullptr && control->cmsg_type == SCM_RIGHTS)
+      std::memcpy(&file, CMSG_DATA(control), sizeof file);
+    return file;
+  }
+
+  bool lost_descriptor() const { return (header_.msg_flags & MSG_CTRUNC) != 0; }
+
+ private:
+  iovec part_;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
+  msghdr header_{};
+};
+
+bool send_note(const Descriptor& socket, const Note& note) {
+  return send(socket.get(), &note, sizeof note, MSG_NOSIGNAL) == sizeof note;
+}
+
+bool receive_note(const Descriptor& socket, Note& note) {
+  return recv(socket.get(), &note, sizeof note, MSG_TRUNC) == sizeof note;
+}
+
+void await_note(const Descriptor& socket, const std::function<void(int)>& inspect) {
+  for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;)
+    inspect(peer_credentials(socket.get()).value_or(ucred{}).pid);
+}
+
+struct Visit {
+  Descriptor socket;
+  Note request;
+};
+
+// Empty if nothing is on offer at the moment.
+std::optional<Visit> visit_offer(const Secret& secret, const std::function<void(int)>& inspect) {
+  Descriptor socket = open_local_socket(SOCK_SEQPACKET);
+  if (connect_local(socket, secret.sign("name")) != 0) return std::nullopt;
+  if (!is_same_user(socket))
+    fail(TUTTI_SYSTEM_ERROR, "another user's process holds the meeting place; run all ranks as one user");
+
+  Note greeting;
+  await_note(socket, inspect);
+  if (!receive_note(socket, greeting)) return std::nullopt;
+  require_wire_version("a peer", greeting.version);
+  return Visit{std::move(socket),
+               {.proof = secret.sign("fetch", greeting.challenge), .challenge = random_word()}};
+}
+
+}  // namespace
+
+struct FileOffer::Visitor {
+  Descriptor socket;
+  std::uint64_t challenge;
+};
+
+std::unique_ptr<FileOffer> FileOffer::open(const Secret& secret,
+                                           const std::function<Descriptor()>& make_file) {
+  Descriptor listener = open_local_socket(SOCK_SEQPACKET);
+  if (!bind_local(listener, secret.sign("name"))) return nullptr;
+  if (listen(listener.get(), 2 * kMaxLocalRanks) != 0) fail_system("listen on a socket");
+  return std::make_unique<FileOffer>(secret, std::move(listener), make_file());
+}
+
+FileOffer::FileOffer(const Secret& secret, Descriptor listener, Descriptor file)
+    : secret_(secret),
+      listener_(std::move(listener)),
+      file_(std::move(file)),
+      stop_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC); })) {}
+
+void FileOffer::start() {
+  if (server_.joinable() || is_broken()) return;
+  const auto break_down = [this] {
+    fault_ = std::current_exception();
+    broken_.store(true, std::memory_order_release);
+  };
+  try {
+    const SignalShield shield;
+    server_ = std::thread([this, break_down] {
+      try {
+        serve();
+      } catch (...) {
+        break_down();
+      }
+    });
+  } catch (...) {
+    break_down();
+  }
+}
+
+void FileOffer::require_sound() const {
+  if (is_broken()) std::rethrow_exception(fault_);
+}
+
+std::optional<Error> FileOffer::fetchers_error() const {
+  const std::lock_guard lock(mutex_);
+  return fetchers_error_;
+}
+
+FileOffer::~FileOffer() {
+  eventfd_write(stop_.get(), 1);
+  if (server_.joinable()) server_.join();
+}
+
+void FileOffer::serve() {
+  std::vector<Visitor> visitors;
+  std::optional<Stopwatch> shortage;
+  for (;;) {
+    std::vector<pollfd> watched{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+    for (const Visitor& visitor : visitors) watched.push_back({visitor.socket.get(), POLLIN, 0});
+    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[0].revents != 0) return;
+
+    for (std::size_t index = visitors.size(); index-- > 0;) {
+      if (watched[index + 2].revents == 0) continue;
+      answer(visitors[index]);
+      visitors.erase(visitors.begin() + static_cast<std::ptrdiff_t>(index));
+    }
+    if (watched[1].revents == 0) continue;
+
+    if (visitors.size() == kMaxVisitors) visitors.erase(visitors.begin());
+    Visitor visitor{Descriptor::try_open([&] {
+                      return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+                    }),
+                    random_word()};
+    const bool is_short = !visitor.socket && visitors.empty() && (errno == EMFILE || errno == ENFILE);
+    if (!is_short)
+      shortage.reset();
+    else if (!shortage)
+      shortage.emplace();
+    else if (shortage->elapsed() > kLongestShortage)
+      fail_system("hand over shared memory");
+    // Out of descriptors, the listener stays readable.
+    if (!visitor.socket)
+      poll(watched.data(), 1, 1);
+    else if (is_same_user(visitor.socket) && send_note(visitor.socket, {.challenge = visitor.challenge}))
+      visitors.push_back(std::move(visitor));
+  }
+}
+
+void FileOffer::answer(const Visitor& visitor) {
+  Withdrawal heard;
+  const Note& request = heard.note;
+  const ssize_t bytes = recv(visitor.socket.get(), &heard, sizeof heard, 0);
+  if (bytes < static_cast<ssize_t>(sizeof request) ||
+      request.proof != secret_.sign("fetch", visitor.challenge))
+    return;
+  if (bytes == sizeof heard) {
+    const std::lock_guard lock(mutex_);
+    if (!fetchers_error_) fetchers_error_.emplace(TUTTI_SYSTEM_ERROR, std::string(text_in(heard.reason)));
+    return;
+  }
+  Note reply{.proof = secret_.sign("offer", request.challenge)};
+  Packet(reply).send(visitor.socket, file_.get());
+}
+
+Descriptor fetch_file(const Secret& secret, const std::function<void(int)>& inspect) {
+  const auto visit = visit_offer(secret, inspect);
+  if (!visit || !send_note(visit->socket, visit->request)) return {};
+  const Descriptor& socket = visit->socket;
+
+  Note reply;
+  Packet packet(reply);
+  await_note(socket, inspect);
+  Descriptor file = Descriptor::try_open([&] { return packet.receive(socket); });
+  if (reply.proof != secret.sign("offer", visit->request.challenge)) return {};
+  if (packet.lost_descriptor())
+    fail(TUTTI_SYSTEM_ERROR,
+         "cannot receive shared memory: too many open files; raise the limit with `ulimit -n`");
+  return file;
+}
+
+bool withdraw_from_offer(const Secret& secret, const Error& error, const std::function<void(int)>& inspect) {
+  const auto visit = visit_offer(secret, inspect);
+  if (!visit) return false;
+  Withdrawal withdrawal{visit->request};
+  set_text(withdrawal.reason, error.what());
+  return send(visit->socket.get(), &withdrawal, sizeof withdrawal, MSG_NOSIGNAL) == sizeof withdrawal;
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,67 @@
+// What a rank tells the others about itself when a communicator is made.
+#pragma once
+
+#include <sched.h>
+
+#include <array>
+#include <span>
+
+#include "net/fabric.hpp"
+#include "net/secret.hpp"
+#include "net/tcp/socket.hpp"
+#include "plan/topology.hpp"
+
+namespace tutti::core {
+
+struct Card {
+  // A rank that listens everywhere is on this host, or else its card would name the address that it came
+  // from.
+  Address dialled_address() const {
+    return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address;
+  }
+
+  // For one that has come over the network.
+  void require_sound(int ranks) const;
+
+  int rank;
+  int pid;
+  // Of a rank in a sub-communicator, or else TUTTI_NO_RANK.
+  std::int64_t world_rank;
+  // With the pid, it tells the process from those of other namespaces.
+  std::int64_t start_time;
+  // The namespace in which the pid counts.
+  std::uint64_t process_space;
+  // Equal for the ranks that share a process, a segment, a pod and a kernel.
+  std::uint64_t process;
+  std::uint64_t host;
+  std::uint64_t pod;
+  std::uint64_t machine;
+  std::array<char, 32> host_name;
+  std::array<char, 32> nickname;
+
+  cpu_set_t processors;
+  double processor_quota;
+  std::uint64_t quota_group;
+  // Below 1 if this rank is known to share its processor, even with ranks of other communicators.
+  double share_of_processor;
+  CacheSizes caches;
+
+  // Random, and known only to those who get the roster. A caller needs it beside the job's secret, which
+  // may be one that can be guessed.
+  Secret key;
+
+  // Only where the network may be needed.
+  std::uint64_t realm;
+  Address address;
+  FabricName fabric;
+  std::array<char, 30> provider;
+};
+
+// All but the host and the contacts.
+Card describe_self(int rank, const Settings& settings);
+
+// `cards` are by rank. Their contacts are not read, since a rank may still be writing one that nobody will
+// need.
+Topology topology_of(std::span<const Card* const> cards, const Settings& settings);
+
+}  // namespace tutti::core

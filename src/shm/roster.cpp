@@ -1,0 +1,101 @@
+#include "shm/roster.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.hpp"
+
+namespace tutti::core {
+namespace {
+
+constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
+constexpr std::string_view kBeforeCause = " [first cause: ";
+
+// Empty if its number in the communicator is all that it has.
+std::string other_name(const Card& card) {
+  if (const std::string_view nickname = text_in(card.nickname); !nickname.empty())
+    return std::string(nickname);
+  return card.world_rank == TUTTI_NO_RANK ? "" : fmt::format("world rank {}", card.world_rank);
+}
+
+}  // namespace
+
+std::optional<Error> read_verdict(const Segment& segment) {
+  const Verdict& verdict = segment.header().verdict;
+  for (const auto start = Clock::now();; std::this_thread::yield()) {
+    const Verdict::State state = verdict.state.load(std::memory_order_acquire);
+    if (state == Verdict::State::none) return std::nullopt;
+    if (state == Verdict::State::published) return Error(verdict.status, std::string(text_in(verdict.text)));
+    if (Clock::now() - start > kLongestVerdictWriting)
+      return Error(TUTTI_PEER_LOST, "a rank failed, and stopped before it could say why");
+  }
+}
+
+bool Roster::is_stopped(int rank) const {
+  return !is_elsewhere(rank) && !is_gone(rank) &&
+         process_state(card(rank).pid, card(rank).start_time) == ProcessState::stopped;
+}
+
+std::optional<WaitNote> Roster::wait_of(int rank) const {
+  const NoteSlot& slot = segment_.board(rank).note;
+  const auto edition = slot.read();
+  if (!edition || is_gone(rank) || edition->note.path().empty() ||
+      (!is_elsewhere(rank) && slot.has_lapsed(edition->note)))
+    return std::nullopt;
+  return edition->note;
+}
+
+std::string Roster::first_cause(int rank) const {
+  const Board& board = segment_.board(rank);
+  const auto edition = board.note.read();
+  if (!edition || edition->note.kind != WaitNote::Kind::failed ||
+      (board.note.has_lapsed(edition->note) &&
+       (!is_gone(rank) || edition->note.calls < board.calls.load(std::memory_order_acquire))))
+    return "";
+  return fmt::format("{}{}]", kBeforeCause, text_in(edition->note.ending));
+}
+
+std::string_view first_cause_in(std::string_view error) {
+  const std::size_t start = error.rfind(kBeforeCause);
+  if (start == std::string_view::npos) return error;
+  error.remove_prefix(start + kBeforeCause.size());
+  return error.substr(0, error.rfind(']'));
+}
+
+std::string Roster::name(int rank) const {
+  bool spans_hosts = false;
+  for (int other = 0; other < ranks(); ++other)
+    spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
+  std::string details = fmt::format("pid {}", card(rank).pid);
+  if (spans_hosts) details += fmt::format(" on {}", text_in(card(rank).host_name));
+  if (const std::string other = other_name(card(rank)); !other.empty()) details += ", " + other;
+  return fmt::format("rank {} ({})", rank, details);
+}
+
+std::string Roster::name(std::span<const int> ranks) const {
+  constexpr std::size_t kShown = 4;
+  if (ranks.size() == 1) return name(ranks[0]);
+  std::vector<std::string> others;
+  for (const int rank : ranks.first(std::min(kShown, ranks.size()))) others.push_back(other_name(card(rank)));
+  if (others.empty() || std::ranges::count(others, "") != 0) return name_ranks(ranks);
+  return fmt::format("{} ({}{})", name_ranks(ranks), fmt::join(others, ", "),
+                     ranks.size() > kShown ? ", ..." : "");
+}
+
+std::string Roster::fate(int rank) const {
+  const auto what = [&] {
+    switch (presence(rank)) {
+      case Presence::destroyed: return "destroyed its communicator";
+      case Presence::aborted: return "aborted its communicator";
+      case Presence::exited: return "exited";
+      default: return is_settled(rank) ? "was killed or crashed" : "was killed, crashed or cut off";
+    }
+  };
+  return fmt::format("{} {}{}", name(rank), what(), first_cause(rank));
+}
+
+std::string short_identity(std::uint64_t identity) { return fmt::format("{:06x}", identity >> 40); }
+
+}  // namespace tutti::core

@@ -1,0 +1,70 @@
+// What a segment says about its ranks. It needs no seat there, and changes nothing.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/error.hpp"
+#include "shm/segment.hpp"
+
+namespace tutti::core {
+
+std::optional<Error> read_verdict(const Segment& segment);
+
+class Roster {
+ public:
+  explicit Roster(Segment segment) : segment_(std::move(segment)) {}
+
+  const Segment& segment() const { return segment_; }
+  int ranks() const { return segment_.ranks(); }
+  Member& member(int rank) const { return segment_.header().members[rank]; }
+  // Equal on all hosts, once all ranks have joined.
+  std::uint64_t identity() const { return card(0).host; }
+
+  // Of a rank that has joined.
+  const Card& card(int rank) const { return member(rank).card; }
+  bool is_elsewhere(int rank) const { return card(rank).host != segment_.header().nonce; }
+  int world_rank(int rank) const {
+    return card(rank).world_rank == TUTTI_NO_RANK ? rank : static_cast<int>(card(rank).world_rank);
+  }
+
+  Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
+  bool is_gone(int rank) const { return presence(rank) > Presence::present; }
+  bool has_ended(int rank) const { return member(rank).ended.load(std::memory_order_acquire); }
+  bool is_blamed(int rank) const {
+    const std::uint64_t until = member(rank).blamed_until.load(std::memory_order_acquire);
+    return until != 0 && segment_.board(rank).calls.load(std::memory_order_acquire) < until;
+  }
+  bool has_failed(int rank) const {
+    return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
+  }
+  // Whether it is gone and its board is final. Of a host that has vanished whole, nothing so exact is known.
+  bool is_settled(int rank) const {
+    return is_gone(rank) && (!is_elsewhere(rank) || member(rank).settled.load(std::memory_order_acquire));
+  }
+  // By a signal or a debugger. Only the processes of this host show it.
+  bool is_stopped(int rank) const;
+
+  // Empty unless the rank is held up at present.
+  std::optional<WaitNote> wait_of(int rank) const;
+  // " [first cause: ...]" if the rank has just had an error elsewhere, or else nothing.
+  std::string first_cause(int rank) const;
+
+  // "rank 3 (pid 812)", or with several hosts "rank 3 (pid 812 on b)"
+  std::string name(int rank) const;
+  // The same, or "ranks 1, 3", or "ranks 1, 3 (world rank 2, world rank 6)".
+  std::string name(std::span<const int> ranks) const;
+  // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
+  std::string fate(int rank) const;
+
+ private:
+  Segment segment_;
+};
+
+// What an error's text gives as its first cause, or else all of it.
+std::string_view first_cause_in(std::string_view error);
+
+// "3fa2b1", for a Roster::identity.
+std::string short_identity(std::uint64_t identity);
+
+}  // namespace tutti::core

@@ -1,0 +1,244 @@
+// The memory that the ranks of one communicator share on a host. All of it starts as zero. Ranks on other
+// hosts have their places too, untouched but for what gossip writes there.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "base/futex.hpp"
+#include "base/machine.hpp"
+#include "base/numbers.hpp"
+#include "base/rate_limiter.hpp"
+#include "base/types.hpp"
+#include "plan/staging.hpp"
+#include "shm/call_record.hpp"
+#include "shm/peer_info.hpp"
+#include "shm/shared_config.hpp"
+#include "shm/shared_memory.hpp"
+#include "shm/wait_record.hpp"
+
+namespace tutti::core {
+
+struct alignas(kLinePair) Flag {
+  Counter stamp;
+  Counter digest;
+  std::array<std::byte, kLinePayload> payload;
+};
+static_assert(sizeof(Flag) == kLinePair);
+
+// Counters have 64 bits and never wrap. This start makes every job show at once that none is cut to 32.
+inline constexpr std::uint64_t kRoundBeforeFirst = (std::uint64_t{1} << 32) - 2 * kFlagDepth;
+
+// A rank runs at most kFlagDepth calls ahead, and may be that far again from its latest comparison.
+inline constexpr std::size_t kRecordedCalls = std::size_t{4} * kFlagDepth;
+
+inline constexpr std::size_t kRecordedPeerCalls = 64;
+
+// Message payloads travel in chunks of their sender's pool.
+inline constexpr int kChunks = 64;
+
+struct alignas(kCacheLine) ChunkState {
+  std::atomic<bool> busy;
+};
+
+// A peer times the way of `light` from this rank's core. It has a page to itself, since a prefetcher would
+// bring it along with the lines around it.
+struct alignas(kPage) Beacon {
+  // Never written. Reading it first spares the timed load a page walk.
+  Counter landmark;
+  alignas(kPage / 2) Counter light;
+};
+
+// Written by its rank alone, but for the bells and the freeing of chunks.
+struct Board {
+  CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
+
+  alignas(kLinePair) Counter released;
+  Counter calls;
+  // Rings when this rank posts or releases.
+  alignas(kLinePair) Bell posted;
+  // Rings when this rank's messages can move, or a signal has come.
+  alignas(kLinePair) Bell mail;
+  std::array<Flag, kFlagDepth> flags;
+  std::array<CallRecord, kRecordedCalls> records;
+  std::array<ChunkState, kChunks> chunks;
+  Beacon beacon;
+  // Nobody compares these. In place of a digest, each has the number of collectives before it.
+  alignas(kLinePair) Counter peer_calls;
+  std::array<CallRecord, kRecordedPeerCalls> peer_records;
+  alignas(kLinePair) NoteSlot note;
+};
+
+struct Letter {
+  enum class Kind : std::uint8_t {
+    // A whole message, in `payload` or in one chunk.
+    whole,
+    // A longer one, whose pieces follow once the receiver grants it.
+    offer,
+    grant,
+    piece,
+  };
+  static constexpr std::int8_t kNoChunk = -1;
+
+  Kind kind;
+  std::int8_t chunk;
+  std::uint16_t type;
+  std::int32_t tag;
+  std::uint64_t serial;
+  std::uint64_t bytes;
+  std::array<std::byte, 32> payload;
+};
+
+struct alignas(kCacheLine) Envelope {
+  // One more than the number of letters before it.
+  Counter number;
+  Letter letter;
+};
+static_assert(sizeof(Envelope) == kCacheLine);
+
+// From one rank to another.
+struct Channel {
+  std::array<Envelope, 16> envelopes;
+  alignas(kLinePair) Counter consumed;
+  // How many of each signal have been sent, and how many the receiver's calls have asked for.
+  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> signals;
+  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> claimed_signals;
+};
+
+enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborted, exited, vanished };
+
+struct Member {
+  std::atomic<Presence> presence;
+  std::atomic<bool> exiting;
+  // It is about to leave, and waits until the hosts of its peers have taken all that it has sent.
+  std::atomic<bool> flushing;
+  // Its card has an address.
+  std::atomic<bool> reachable;
+  // The next two are for ranks on other hosts.
+  std::atomic<bool> attends_meeting;
+  // It has left, and its board is known as it left it.
+  std::atomic<bool> settled;
+  // It no longer holds the communicator, as one that has only aborted still does.
+  std::atomic<bool> ended;
+  // Someone has waited long for it, so its notes are passed to the other hosts.
+  std::atomic<bool> watched;
+  // A timeout was its fault, which counts until it has made so many collective calls.
+  Counter blamed_until;
+  // The latest roll call that it has heard.
+  Counter answered;
+  // Its latest attempt to shrink the communicator. It only grows.
+  Counter proposal;
+  // The number of the first collective that it will never issue. It is 0 until the rank leaves.
+  Counter first_unissued;
+  Card card;
+};
+
+struct Verdict {
+  enum class State : std::uint8_t { none, writing, published };
+
+  std::atomic<State> state;
+  tutti_status status;
+  std::array<char, 2000> text;
+};
+
+// Ranks that can read each other's device memory. One bit of a word stands for each.
+inline constexpr int kMostDeviceRanks = 64;
+
+// Pinned for the GPUs of all ranks.
+struct alignas(kPage) DeviceBoard {
+  struct alignas(kCacheLine) Line {
+    // Written by the rank's CUDA streams.
+    Counter progress;
+    // The other processes that have its staging open.
+    Counter importers;
+  };
+
+  std::array<Line, kMostDeviceRanks> lines;
+  // After a failure, hosts raise the words that streams wait for. This is the lowest such value, inverted.
+  Counter forged;
+};
+
+struct Header {
+  // It stays first, so that `tutti status` can tell a job of another release.
+  std::uint64_t version;
+  Charter charter;
+  CacheSizes caches;
+  // Tells this communicator from an earlier one with the same id.
+  std::uint64_t nonce;
+  // Ranks of this host that have found the segment, and those of them that have taken a seat.
+  std::atomic<int> arrived;
+  std::atomic<int> seated;
+  // Of all hosts.
+  std::atomic<int> joined;
+  // Some ranks have not turned up on this host, so all must open their doors.
+  std::atomic<bool> reaching_out;
+  std::atomic<bool> meets_other_hosts;
+  Bell gathering;
+  // Raising the first asks other hosts for their calls, and the second asks every rank for a sign of life.
+  Counter inquiry;
+  Counter roll_call;
+  Metronome inquiries;
+  alignas(kLinePair) Metronome patrols;
+  alignas(kLinePair) Verdict verdict;
+  std::array<Member, kMaxRanks> members;
+  DeviceBoard devices;
+};
+
+class Segment {
+ public:
+  static constexpr const char* kLabel = "tutti";
+
+  static Descriptor create(const Charter& charter);
+
+  // It keeps the file open, which is how `tutti status` finds it.
+  explicit Segment(const Descriptor& file);
+  // For a file that is no job's own. Empty if it is not a segment of this release.
+  static std::optional<Segment> recognise(const Descriptor& file);
+  const Descriptor& file() const { return *file_; }
+
+  Header& header() const { return *header_; }
+  int ranks() const { return header_->charter.ranks; }
+  bool is_complete() const { return header_->joined.load(std::memory_order_acquire) == ranks(); }
+  Board& board(int rank) const { return *reinterpret_cast<Board*>(first_region_ + rank * region_bytes_); }
+  Channel& channel(int sender, int receiver) const {
+    return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender];
+  }
+
+  // The same slot of the next rank lies region_bytes() further.
+  std::byte* slot_of_first_rank(Pool pool, std::uint64_t round) const {
+    if (pool == Pool::line) return board(0).flags[round % kFlagDepth].payload.data();
+    if (pool == Pool::exchange) return slot<Pool::exchange>(0, round);
+    return slot<Pool::deep>(1, round);
+  }
+  std::size_t region_bytes() const { return region_bytes_; }
+
+  std::size_t chunk_bytes() const { return share_bytes_ / kChunks; }
+  std::byte* chunk(int rank, int index) const {
+    return share(2) + rank * region_bytes_ + index * chunk_bytes();
+  }
+
+ private:
+  static constexpr std::size_t kShares = 3;
+
+  static std::size_t region_bytes(const Charter& charter);
+
+  std::byte* share(std::size_t index) const {
+    return first_region_ + region_bytes_ - (kShares - index) * share_bytes_;
+  }
+
+  template <Pool kPool>
+  std::byte* slot(std::size_t share_index, std::uint64_t round) const {
+    return share(share_index) + round % depth_of(kPool) * (share_bytes_ / depth_of(kPool));
+  }
+
+  std::shared_ptr<const Descriptor> file_;
+  std::shared_ptr<Mapping> mapping_;
+  Header* header_;
+  std::byte* first_region_;
+  std::size_t region_bytes_;
+  std::size_t share_bytes_;
+};
+
+}  // namespace tutti::core

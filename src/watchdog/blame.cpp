@@ -1,0 +1,175 @@
+#include "watchdog/blame.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/text.hpp"
+#include "base/wait.hpp"
+
+namespace tutti::core {
+namespace {
+
+// Looking at a process costs a file's reading, and every waiting rank looks many times a second.
+constexpr std::size_t kMostProcessesLookedAt = 4;
+
+// Grows with every post and release of the rank.
+std::uint64_t position_of(const Board& board) {
+  const std::uint64_t round = board.released.load(std::memory_order_acquire) + 1;
+  return std::max(round << kStageBits, board.flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
+}
+
+template <class Measure>
+std::vector<int> hindmost_peers(int rank, int ranks, Measure measure) {
+  std::vector<int> hindmost;
+  std::uint64_t lowest = UINT64_MAX;
+  for (int peer = 0; peer < ranks; ++peer) {
+    const std::uint64_t value = measure(peer);
+    if (peer == rank || value > lowest) continue;
+    if (value < lowest) hindmost.clear();
+    lowest = value;
+    hindmost.push_back(peer);
+  }
+  return hindmost;
+}
+
+}  // namespace
+
+void Inquest::inquire() const {
+  membership_.segment().header().inquiry.fetch_add(1, std::memory_order_acq_rel);
+  network_->spread_news();
+}
+
+std::uint64_t Inquest::begin_roll_call() const {
+  if (network_ == nullptr) return 0;
+  const std::uint64_t number =
+      membership_.segment().header().roll_call.fetch_add(1, std::memory_order_acq_rel) + 1;
+  inquire();
+  return number;
+}
+
+std::vector<int> Inquest::silent_since(std::uint64_t roll_call, bool of_neighbours_too) const {
+  std::vector<int> silent;
+  for (int peer = 0; roll_call != 0 && peer < membership_.ranks(); ++peer)
+    if (!membership_.has_ended(peer) && (of_neighbours_too || membership_.is_elsewhere(peer)) &&
+        membership_.member(peer).answered.load(std::memory_order_acquire) < roll_call)
+      silent.push_back(peer);
+  return silent;
+}
+
+std::vector<int> Inquest::call_roll(bool of_neighbours_too) const {
+  const std::uint64_t roll_call = begin_roll_call();
+  for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 250))
+    if (auto silent = silent_since(roll_call, of_neighbours_too);
+        silent.empty() || stopwatch.elapsed() > kTimeToAnswer)
+      return silent;
+}
+
+std::vector<int> Inquest::frozen_ranks() const {
+  std::vector<int> frozen = call_roll(true);
+  for (int peer = 0; network_ == nullptr && peer < membership_.ranks(); ++peer)
+    if (membership_.is_stopped(peer)) frozen.push_back(peer);
+  return frozen;
+}
+
+// The rank that this one waits for may itself be waiting, so suspect those that are furthest behind.
+Holdup Inquest::holdup_of_collective(int blocker) const {
+  const Segment& segment = membership_.segment();
+  const int rank = membership_.rank();
+  const std::string call = calls_.latest_call_of(rank);
+  const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
+  if (!late.empty() && calls_.calls_of(late[0]) < calls_.calls_of(rank))
+    return {call, late, "not entered " + call, true};
+  auto stuck =
+      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.board(peer)); });
+  if (std::ranges::count(stuck, blocker) != 0) stuck = {blocker};
+  return {call, stuck, fmt::format("entered {} but stopped making progress", call), true, true};
+}
+
+void Inquest::watch(std::span<const int> ranks) const {
+  bool is_news = false;
+  for (const int rank : ranks)
+    is_news |= membership_.is_elsewhere(rank) &&
+               !membership_.member(rank).watched.exchange(true, std::memory_order_acq_rel);
+  if (is_news) network_->spread_news();
+}
+
+std::string Inquest::describe_late(const Holdup& holdup, std::span<const int> ranks) const {
+  if (ranks.empty()) return holdup.lapse;
+  std::string text =
+      fmt::format("{} {} {}", membership_.name(ranks), ranks.size() == 1 ? "has" : "have", holdup.lapse);
+  if (!holdup.suspects_are_inside && (ranks.size() == 1 || holdup.is_collective))
+    text += fmt::format("; {} last {} was {}", ranks.size() == 1 ? "its" : "their",
+                        holdup.is_collective ? "call" : "collective", calls_.latest_call_of(ranks[0]));
+  return text + membership_.first_cause(ranks[0]);
+}
+
+std::string Inquest::describe_frozen(std::span<const int> ranks) const {
+  const bool is_certain = std::ranges::all_of(ranks, [&](int rank) { return membership_.is_stopped(rank); });
+  const bool is_one = ranks.size() == 1;
+  return fmt::format("{} {} {}; {}", membership_.name(ranks), is_one ? "is" : "are",
+                     is_certain ? "frozen by a signal or a debugger" : "silent, so frozen or cut off",
+                     calls_.last_word_on(ranks[0], is_one ? "its" : "the first one's", is_certain));
+}
+
+std::vector<int> Inquest::culprits_of(const Trail& trail) const {
+  const auto is_culprit = [&](int rank) { return trail.blames(membership_.card(rank)); };
+  if (trail.is_deadlock()) return {};
+  std::vector<int> blamed;
+  for (int rank = 0; rank < membership_.ranks(); ++rank)
+    if (is_culprit(rank)) blamed.push_back(rank);
+  // Ranks that share a process cannot be told apart, unless the trail ends at one.
+  std::vector<int> culprits;
+  std::ranges::copy_if(blamed, std::back_inserter(culprits), [&](int rank) {
+    const auto process_of = [&](int other) { return membership_.card(other).process; };
+    return std::ranges::count(blamed, process_of(rank), process_of) == 1 ||
+           (!trail.ranks().empty() && rank == trail.ranks().back() && !membership_.wait_of(rank));
+  });
+  return culprits;
+}
+
+Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::time_point since,
+                             std::vector<int> frozen) const {
+  WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .since = since};
+  Hop& own = note.hops.front() = {wait, membership_.identity(), 0, {}, {}};
+  if (awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread)
+    own.background_of = membership_.card(membership_.rank()).process;
+  set_text(own.rank, membership_.name(membership_.rank()));
+  set_text(own.call, holdup.call);
+  const auto blame = [&](std::span<const int> ranks, const std::string& reason) {
+    for (std::size_t index = 0; index < note.culprits.size(); ++index)
+      note.culprits[index] = index < ranks.size() ? membership_.card(ranks[index]).process : 0;
+    set_text(note.ending, reason);
+  };
+
+  // A suspect that waits for nobody is at the end of its chain.
+  std::vector<int> ends = holdup.suspects;
+  if (!holdup.suspects_are_inside) {
+    watch(ends);
+    std::erase_if(ends, [&](int rank) { return membership_.wait_of(rank).has_value(); });
+  }
+  // One that has had an error elsewhere is a victim too, and has seen to the blame.
+  const auto is_victim = [&](int rank) { return !membership_.first_cause(rank).empty(); };
+  const bool has_only_victims = !ends.empty() && std::ranges::all_of(ends, is_victim);
+  if (!has_only_victims) std::erase_if(ends, is_victim);
+  const std::vector<int>& named = ends.empty() ? holdup.suspects : ends;
+  if (!holdup.suspects_are_inside && !named.empty()) note.next = static_cast<std::int16_t>(named[0]);
+  blame(has_only_victims ? std::span<const int>() : named, describe_late(holdup, named));
+
+  const Trail trail(membership_, note);
+  watch(trail.ranks());
+  if (!holdup.is_collective)
+    std::erase_if(frozen, [&](int rank) {
+      return std::ranges::count(holdup.suspects, rank) + std::ranges::count(trail.ranks(), rank) == 0;
+    });
+  for (std::size_t index = 0; frozen.empty() && index < std::min(named.size(), kMostProcessesLookedAt);
+       ++index)
+    if (membership_.is_stopped(named[index])) frozen = {named[index]};
+  const std::vector<int> culprits = ends.empty() || has_only_victims ? culprits_of(trail) : ends;
+  if (frozen.empty()) return {note, trail, culprits};
+  // News of a frozen rank may be old, so it is at fault even where the trail seems to end elsewhere.
+  note.next = TUTTI_NO_RANK;
+  blame(frozen, describe_frozen(frozen));
+  return {note, {membership_, note}, frozen};
+}
+
+}  // namespace tutti::core

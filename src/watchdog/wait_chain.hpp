@@ -1,0 +1,35 @@
+// Follows waits from note to note, to the rank at their end or round a circle.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "shm/roster.hpp"
+
+namespace tutti::core {
+
+class Trail {
+ public:
+  // `first` need not have been posted.
+  Trail(const Roster& roster, const WaitNote& first);
+
+  // The ranks of this communicator through which it leads, or at which it ends.
+  const std::vector<int>& ranks() const { return ranks_; }
+  bool is_deadlock() const { return end_.kind == WaitNote::Kind::deadlock; }
+  bool blames(const Card& card) const { return std::ranges::count(end_.culprits, card.process) != 0; }
+
+  // All of it, for the ranks of other communicators.
+  WaitNote summary() const;
+  // The culprit comes first, and then the ranks in between.
+  std::string describe() const;
+
+ private:
+  std::string describe(std::span<const Hop> hops) const;
+
+  std::uint64_t communicator_;
+  std::vector<Hop> path_;
+  std::vector<int> ranks_;
+  WaitNote end_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,119 @@
+// Decides when a communicator has failed, and says whose fault it is. Any thread may use it.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "base/log.hpp"
+#include "base/rate_limiter.hpp"
+#include "watchdog/blame.hpp"
+#include "watchdog/wait_table.hpp"
+
+namespace tutti::core {
+
+class Health {
+ public:
+  Health(const Seat& seat, const CallLog& calls, const Settings& settings, Log log, std::uint64_t world)
+      : membership_(*seat.membership),
+        network_(seat.network.get()),
+        calls_(calls),
+        inquest_(seat, calls),
+        noticeboard_(membership_, world),
+        verdict_state_(membership_.segment().header().verdict.state),
+        timeout_(settings.timeout),
+        timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
+                                                                                       : "TUTTI_TIMEOUT"),
+        log_(log) {}
+
+  // Throws the error that the communicator has failed with, if any.
+  [[gnu::always_inline]] void check() {
+    if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none || aborts() != 0 ||
+        membership_.inherited()) [[unlikely]]
+      raise();
+  }
+
+  [[gnu::always_inline]] void refuse_if_inherited() const {
+    if (membership_.inherited()) [[unlikely]]
+      refuse_child();
+  }
+
+  // Fails the communicator on every rank, and throws the error that came first.
+  [[noreturn]] void fail(const Error& error);
+  // The same, but it returns that error.
+  Error publish(const Error& error);
+  // Runs this rank's part in making something together. If the system refuses it a resource, the peers would
+  // wait for it in vain, so the communicator fails.
+  template <class Make>
+  void share_shortage(Make make) try {
+    make();
+  } catch (...) {
+    if (const Error error = current_error(); error.status() == TUTTI_SYSTEM_ERROR) fail(error);
+    throw;
+  }
+  // What this rank has failed with, without looking for anything new.
+  std::optional<Error> known_error();
+  void abort();
+  std::uint64_t aborts() const { return aborts_.load(std::memory_order_relaxed); }
+  // For work that may begin after an abort, and that a further one ends.
+  void refuse_if_aborted_since(std::uint64_t aborts) const;
+
+  // Fails if the ranks' calls disagree.
+  void audit();
+  // The same, after a moment in which the calls of `peer` can arrive from its host.
+  void audit_with_news_of(int peer);
+
+  // For a watchdog: fails if a peer has died or aborted, needed or not, or if the calls disagree.
+  void examine();
+  // True a few times a second. Calls that need not wait then inspect anyway, to learn of dead peers.
+  bool is_due() { return inspections_.is_due(); }
+
+  // What every stalled call does: looks for a failure elsewhere, for dead peers and for a mismatch.
+  void inspect(Seconds stalled);
+  // The same for a collective in `round`.
+  void inspect_collective(Seconds stalled, std::uint64_t round);
+
+  // Why a link that has just failed to move will never move again: "rank 3 (pid 812) exited".
+  std::optional<std::string> loss_of(int peer, const Link& link, Seconds stalled) const;
+  // For a collective.
+  [[noreturn]] void report_loss(int peer, const std::string& fate);
+
+  // Ends a call that needs one peer, which is gone. One that `may_fail_alone` does so if all have left in
+  // good order.
+  [[noreturn]] void report_loss(const std::string& fate, const std::string& call, bool may_fail_alone);
+
+  [[noreturn]] void time_out(const std::string& call, Seconds timeout, const Finding& finding);
+  // Who holds up this rank's latest collective.
+  std::string blame();
+
+  const Inquest& inquest() const { return inquest_; }
+  Noticeboard& noticeboard() { return noticeboard_; }
+
+  Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
+  void set_timeout(Seconds timeout);
+  // "3 s (TUTTI_TIMEOUT)"
+  std::string describe(Seconds timeout) const;
+
+ private:
+  [[noreturn]] static void refuse_child();
+  [[noreturn]] void raise();
+  Error remember(const Error& error);
+
+  const Membership& membership_;
+  Network* network_;
+  const CallLog& calls_;
+  Inquest inquest_;
+  Noticeboard noticeboard_;
+  const std::atomic<Verdict::State>& verdict_state_;
+  std::atomic<std::uint64_t> aborts_{0};
+  Metronome inspections_;
+  Metronome audits_;
+  std::atomic<Seconds> timeout_;
+  // Null if the program itself chose the timeout.
+  std::atomic<const char*> timeout_variable_;
+  Log log_;
+  std::mutex mutex_;
+  std::optional<Error> error_;
+};
+
+}  // namespace tutti::core

@@ -1,0 +1,80 @@
+#include "base/machine.hpp"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "shm/peer_info.hpp"
+
+namespace tutti::test {
+namespace {
+
+double quota_with(const std::map<std::string, std::string>& files) {
+  const std::string root = testing::TempDir() + "tutti-cgroups-" + std::to_string(getpid());
+  for (const auto& [path, text] : files) {
+    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
+    std::ofstream(root + path) << text;
+  }
+  const double quota = core::processor_quota(root).processors;
+  std::filesystem::remove_all(root);
+  return quota;
+}
+
+TEST(Machine, FindsTheTightestProcessorQuota) {
+  EXPECT_EQ(quota_with({{"/proc/self/cgroup", "0::/pod/job\n"},
+                        {"/sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
+                        {"/sys/fs/cgroup/pod/job/cpu.max", "max 100000\n"}}),
+            2.5);
+  EXPECT_EQ(quota_with({{"/proc/self/cgroup", "5:memory:/\n4:cpu,cpuacct:/elsewhere\n"},
+                        {"/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n"},
+                        {"/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+            0.5);
+  EXPECT_TRUE(
+      std::isinf(quota_with({{"/proc/self/cgroup", "0::/\n"}, {"/sys/fs/cgroup/cpu.max", "nonsense"}})));
+}
+
+TEST(Machine, NamesTheGroupThatSetsTheQuota) {
+  const std::filesystem::path root = testing::TempDir() + "tutti-groups-" + std::to_string(getpid());
+  const auto write = [&](const std::string& path, const std::string& text) {
+    std::filesystem::create_directories((root / path).parent_path());
+    std::ofstream(root / path) << text;
+  };
+  const auto group_of = [&](const std::string& path) {
+    write("proc/self/cgroup", "0::" + path);
+    return core::processor_quota(root).group;
+  };
+  write("sys/fs/cgroup/a/cpu.max", "400000 100000");
+  write("sys/fs/cgroup/a/two/cpu.max", "400000 100000");
+  write("sys/fs/cgroup/b/cpu.max", "400000 100000");
+  EXPECT_EQ(group_of("/a/one"), group_of("/a/two"));
+  EXPECT_NE(group_of("/a/one"), group_of("/b/one"));
+  std::filesystem::remove_all(root);
+}
+
+TEST(Machine, AddsUpTheQuotasOfDistinctGroups) {
+  const auto processors = [](int groups, double quota, int cores) {
+    std::vector<core::Card> cards(7);
+    std::vector<const core::Card*> pointers;
+    for (core::Card& card : cards) {
+      card.rank = static_cast<int>(pointers.size());
+      card.quota_group = card.rank % groups;
+      card.processor_quota = quota;
+      card.share_of_processor = 1;
+      for (int core = 0; core < cores; ++core) CPU_SET(core, &card.processors);
+      pointers.push_back(&card);
+    }
+    return core::topology_of(pointers, {}).processors;
+  };
+  EXPECT_EQ(processors(1, 4, 64), 4);
+  EXPECT_EQ(processors(7, 4, 64), 7);
+  EXPECT_EQ(processors(3, 1.5, 64), 5);
+  EXPECT_EQ(processors(7, 4, 3), 3);
+  EXPECT_EQ(processors(1, INFINITY, 6), 6);
+}
+
+}  // namespace
+}  // namespace tutti::test
