@@ -18,9 +18,10 @@ constexpr std::size_t kLongestLine = 2000;
 
 struct Activity {
   static Activity of(const core::Roster& roster, int rank) {
-    const core::Board& board = roster.segment().board(rank);
-    return {board.calls.load(std::memory_order_acquire) + board.peer_calls.load(std::memory_order_acquire),
-            board.released.load(std::memory_order_acquire)};
+    const core::RankState& rank_state = roster.segment().rank_state(rank);
+    return {rank_state.calls.load(std::memory_order_acquire) +
+                rank_state.peer_calls.load(std::memory_order_acquire),
+            rank_state.released.load(std::memory_order_acquire)};
   }
 
   std::uint64_t calls;
@@ -37,20 +38,20 @@ std::string command_of(int pid) {
   return core::printable(std::string(core::trim(words)), 80);
 }
 
-std::string describe_wait(const core::Roster& roster, const core::WaitNote& note) {
-  const core::Hop& own = note.hops.front();
+std::string describe_wait(const core::Roster& roster, const core::WaitRecord& wait_record) {
+  const core::Hop& own = wait_record.hops.front();
   const std::string waiting =
-      fmt::format("has waited {:.1f} s in {}", core::Seconds(core::Clock::now() - note.since).count(),
+      fmt::format("has waited {:.1f} s in {}", core::Seconds(core::Clock::now() - wait_record.since).count(),
                   core::text_in(own.call));
   // That communicator's own lines say for whom.
   if (own.communicator != roster.identity())
     return fmt::format("{} on communicator {}", waiting, core::short_identity(own.communicator));
-  return fmt::format("{}: {}", waiting, core::Trail(roster, note).describe());
+  return fmt::format("{}: {}", waiting, core::WaitChain(roster, wait_record).describe());
 }
 
 std::string describe_rank(const LiveSegment& live, int rank, Activity before, core::Seconds interval) {
   const core::Roster& roster = live.roster;
-  const auto latest = core::CallLog(roster.segment(), rank).history_of(rank, 1);
+  const auto latest = core::FlightRecorder(roster.segment(), rank).history_of(rank, 1);
   const auto with_call = [&](const std::string& state) {
     return fmt::format("{}; its last call was {}", state, latest.empty() ? "none" : latest.back());
   };
@@ -58,7 +59,8 @@ std::string describe_rank(const LiveSegment& live, int rank, Activity before, co
   if (roster.is_gone(rank)) return with_call(roster.fate(rank));
   if (live.has_died_unnoticed(rank)) return with_call(name + " has ended");
   if (roster.is_stopped(rank)) return with_call(name + " is frozen by a signal or a debugger");
-  if (const auto note = roster.wait_of(rank)) return fmt::format("{} {}", name, describe_wait(roster, *note));
+  if (const auto wait_record = roster.wait_of(rank))
+    return fmt::format("{} {}", name, describe_wait(roster, *wait_record));
   const Activity now = Activity::of(roster, rank);
   if (now.calls != before.calls)
     return with_call(fmt::format("{} makes {:.0f} calls a second", name,
@@ -81,12 +83,12 @@ void print_segment(const LiveSegment& live, std::span<const Activity> before, co
       0, fmt::format("communicator {} with {} rank{}: {}",
                      absent.empty() ? core::short_identity(roster.identity()) : "being made", roster.ranks(),
                      roster.ranks() == 1 ? "" : "s", command_of(live.holders.front())));
-  if (const auto verdict = core::read_verdict(roster.segment()))
-    print_line(2, fmt::format("it has failed: {}", verdict->what()));
+  if (const auto shared_error = core::read_shared_error(roster.segment()))
+    print_line(2, fmt::format("it has failed: {}", shared_error->what()));
   for (const int rank : here) {
     print_line(2, absent.empty() ? describe_rank(live, rank, before[rank], interval)
                                  : roster.name(rank) + " has joined");
-    for (const std::string& call : core::CallLog(roster.segment(), rank).history_of(rank, history))
+    for (const std::string& call : core::FlightRecorder(roster.segment(), rank).history_of(rank, history))
       print_line(6, call);
   }
   if (!absent.empty()) print_line(2, "not here yet: " + core::name_ranks(absent));

@@ -50,10 +50,10 @@ void examine_processors(Checkup& checkup) {
 }
 
 void examine_limits(Checkup& checkup, const core::Settings& settings) {
-  const auto examine = [&](auto resource, const char* subject, char flag, rlim_t ample, const char* need) {
+  const auto examine = [&](auto resource, const char* type, char flag, rlim_t ample, const char* need) {
     rlimit limit{};
     getrlimit(resource, &limit);
-    Checkup::print(subject,
+    Checkup::print(type,
                    limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
     if (limit.rlim_cur < ample) checkup.hints.push_back(fmt::format("{}; raise `ulimit -{}`", need, flag));
   };
@@ -81,7 +81,7 @@ void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
     Checkup::print(
         "interface " + interface.name,
         fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
-                    interface.has_carrier ? "" : ", no carrier", is_first ? ", the first choice" : ""));
+                    interface.has_transport ? "" : ", no carrier", is_first ? ", the first choice" : ""));
   }
   if (!chosen.empty() && chosen.front().is_loopback())
     checkup.hints.emplace_back(
@@ -89,7 +89,7 @@ void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
 }
 
 void examine_fabric(Checkup& checkup, const core::Settings& settings) {
-  const bool is_wanted = settings.transport.wire == core::Transport::Wire::fabric;
+  const bool is_wanted = settings.transport.wire == core::TransportChoice::Wire::fabric;
   try {
     Checkup::print("fabric providers", fmt::format("{}{}", fmt::join(core::Fabric::providers(), ", "),
                                                    is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));

@@ -34,14 +34,14 @@ bool is_own_segment(const std::filesystem::path& descriptor, struct stat& status
 
 bool LiveSegment::has_died_unnoticed(int rank) const {
   const auto is_seen = [&](int member) {
-    return core::process_state(roster.card(member).pid, roster.card(member).start_time) !=
+    return core::process_state(roster.peer_info(member).pid, roster.peer_info(member).start_time) !=
            core::ProcessState::unseen;
   };
   if (roster.is_elsewhere(rank) || is_seen(rank)) return false;
   // In a container the ranks have other process ids, and none is seen.
   for (int other = 0; other < roster.ranks(); ++other)
-    if (std::ranges::count(holders, roster.card(other).pid) != 0 && is_seen(other))
-      return roster.card(other).process_space == roster.card(rank).process_space;
+    if (std::ranges::count(holders, roster.peer_info(other).pid) != 0 && is_seen(other))
+      return roster.peer_info(other).process_space == roster.peer_info(rank).process_space;
   return false;
 }
 

@@ -59,7 +59,7 @@ tutti_status tutti_comm_abort(tutti_comm* comm) {
 }
 
 tutti_status tutti_comm_status(tutti_comm* comm) {
-  return guard([&] { require(comm, "comm").state->health.examine(); });
+  return guard([&] { require(comm, "comm").state->watchdog.examine(); });
 }
 
 tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
@@ -68,14 +68,14 @@ tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t capacity) {
     if (capacity == 0)
       fail(TUTTI_INVALID_ARGUMENT, "the capacity is 0; the text needs at least its final zero");
     require(text, "text") = '\0';
-    state.health.check();
-    if (!state.turns.is_busy() || state.topology.ranks() == 1) return;
-    text[whole_characters(state.health.blame(), capacity - 1).copy(text, capacity - 1)] = '\0';
+    state.watchdog.check();
+    if (!state.sequencer.is_busy() || state.topology.ranks() == 1) return;
+    text[whole_characters(state.watchdog.blame(), capacity - 1).copy(text, capacity - 1)] = '\0';
   });
 }
 
 tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds) {
-  return guard([&] { require(comm, "comm").state->health.set_timeout(Seconds(seconds)); });
+  return guard([&] { require(comm, "comm").state->watchdog.set_timeout(Seconds(seconds)); });
 }
 
 tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts) {

@@ -70,10 +70,10 @@ tutti_status tutti_moe_create(tutti_moe** moe, tutti_comm* comm, const tutti_moe
   return guard([&] {
     const auto deliver = deliverer_to(moe);
     const auto& state = require_own(comm).state;
-    state->health.share_shortage([&] {
+    state->watchdog.share_shortage([&] {
       run_or_group(state, std::make_unique<WindowRegistration>(
                               *state, moe::Exchange::prepare(state, read_whole(config, "config"),
-                                                             std::make_shared<moe::Porter>(), deliver)));
+                                                             std::make_shared<moe::RowMover>(), deliver)));
     });
   });
 }
@@ -84,7 +84,7 @@ tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm, const tutt
     const auto deliver = deliverer_to(moe);
     const auto& state = require_own(comm).state;
     const cuda::Queue queue = destination_of(require(stream, "stream"), nullptr).queue;
-    state->health.share_shortage([&] {
+    state->watchdog.share_shortage([&] {
       run_or_group(state, cuda::make_exchange(state, read_whole(config, "config"), queue, deliver));
     });
   });
@@ -93,7 +93,7 @@ tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm, const tutt
 tutti_status tutti_moe_destroy(tutti_moe* moe) {
   return guard([&] {
     if (moe == nullptr || moe->state->inherited()) return;
-    const cuda::Sweeper sweeper(!moe->state->site().porter->works_on_host());
+    const cuda::Sweeper sweeper(!moe->state->site().row_mover->works_on_host());
     delete moe;
   });
 }

@@ -48,7 +48,8 @@ tutti_status tutti_group_begin() {
 tutti_status tutti_group_use_stream(tutti_stream* stream) {
   return guard([&] {
     require_open_group();
-    if (stream != nullptr) open_group->company = destination_of(*stream, open_group->company).company;
+    if (stream != nullptr)
+      open_group->group_state = destination_of(*stream, open_group->group_state).group_state;
     open_group->levels.back().stream = stream;
   });
 }
@@ -69,7 +70,7 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
     if (open_group != nullptr && open_group->levels.size() > 1)
       core::fail(TUTTI_INVALID_ARGUMENT,
                  "only the outermost group can go on a stream; end this one with tutti_group_end");
-    if (target.device || (open_group != nullptr && open_group->company))
+    if (target.device || (open_group != nullptr && open_group->group_state))
       core::fail(
           TUTTI_INVALID_ARGUMENT,
           "a group gets its CUDA streams from tutti_group_use_stream, and then ends with tutti_group_end");

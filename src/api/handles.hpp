@@ -29,7 +29,7 @@ namespace tutti::api {
 
 // Refuses a forked child before it takes a lock that one of its parent's threads may have held.
 [[gnu::always_inline]] inline tutti_comm& require_own(tutti_comm* comm, const char* name = "comm") {
-  require(comm, name).state->health.refuse_if_inherited();
+  require(comm, name).state->watchdog.refuse_if_inherited();
   return *comm;
 }
 

@@ -26,11 +26,11 @@ Settings prepared(const tutti_options* options) {
 }
 
 // What was passed over is worth a word only if the job has needed the network.
-std::unique_ptr<tutti_comm> join_with(const Application& application, const Settings& settings) try {
+std::unique_ptr<tutti_comm> join_with(const JoinRequest& join_request, const Settings& settings) try {
   static std::atomic<bool> warned{false};
-  auto handle = std::make_unique<tutti_comm>(Communicator::create(application, settings));
+  auto handle = std::make_unique<tutti_comm>(Communicator::create(join_request, settings));
   const Communicator& state = *handle->state;
-  if (!settings.passed_over.empty() && state.seat.network &&
+  if (!settings.passed_over.empty() && state.resources.network &&
       state.topology.cluster.local_rank(state.rank) == 0 && !warned.exchange(true))
     for (const std::string& reason : settings.passed_over)
       state.log.write(LogLevel::warn, "ignored: {}", reason);
@@ -55,10 +55,10 @@ tutti_comm* join_job(const Placement& placement, Settings settings) {
   const Secret earlier = latest_key(placement);
   lock.unlock();
   auto handle = join_with(
-      {Invitation::from_placement(placement, settings, earlier), placement.rank, placement.ranks}, settings);
+      {UniqueId::from_placement(placement, settings, earlier), placement.rank, placement.ranks}, settings);
   // A failed attempt does not count, so that it can be repeated.
   lock.lock();
-  latest_key(placement) = handle->state->membership.card(0).key;
+  latest_key(placement) = handle->state->membership.peer_info(0).key;
   return handle.release();
 }
 
@@ -90,7 +90,7 @@ class Lookup final : public Operation {
       fail(TUTTI_SYSTEM_ERROR, "the store's get returned {} for the key '{}'", code, key_);
     return found != 0 ? Progress::done : Progress::blocked;
   }
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
   WaitPolicy policy() const override { return WaitPolicy::sleepy; }
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override {
@@ -119,7 +119,7 @@ tutti_id share_id(const tutti_store& store, const std::string& key, int rank, co
     return lookup.id;
   }
   // The store replaces the meeting address.
-  const tutti_id id = Invitation::open_here(settings).to_id();
+  const tutti_id id = UniqueId::open_here(settings).to_id();
   if (const int code = store.set(store.context, key.c_str(), &id, sizeof id); code != 0)
     fail(TUTTI_SYSTEM_ERROR, "the store's set returned {} for the key '{}'", code, key);
   return id;
@@ -128,13 +128,13 @@ tutti_id share_id(const tutti_store& store, const std::string& key, int rank, co
 }  // namespace
 
 tutti_status tutti_id_create(tutti_id* id) {
-  return guard([&] { require(id, "id") = Invitation::issue(settings_for_this_host(nullptr)).to_id(); });
+  return guard([&] { require(id, "id") = UniqueId::issue(settings_for_this_host(nullptr)).to_id(); });
 }
 
 tutti_status tutti_id_from_address(tutti_id* id, const char* address) {
   return guard([&] {
     require(id, "id") =
-        Invitation::at_endpoint(&require(address, "address"), "the address", settings_for_this_host(nullptr))
+        UniqueId::at_endpoint(&require(address, "address"), "the address", settings_for_this_host(nullptr))
             .to_id();
   });
 }
@@ -143,7 +143,7 @@ tutti_status tutti_id_from_name(tutti_id* id, const char* name) {
   return guard([&] {
     const Secret token = Secret::from_text(load_settings(nullptr).token);
     require(id, "id") =
-        Invitation{token.derive(fmt::format("name {}", &require(name, "name")), geteuid()), {}}.to_id();
+        UniqueId{token.derive(fmt::format("name {}", &require(name, "name")), geteuid()), {}}.to_id();
   });
 }
 
@@ -152,7 +152,7 @@ tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, 
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Settings settings = prepared(options);
-    handle = join_with({Invitation::from_id(require(id, "id")), rank, size}, settings).release();
+    handle = join_with({UniqueId::from_id(require(id, "id")), rank, size}, settings).release();
   });
 }
 
@@ -189,9 +189,9 @@ tutti_status tutti_comm_from_store(tutti_comm** comm, const tutti_store* store, 
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     const Settings settings = prepared(options);
-    Charter::of(rank, size, settings);
+    SharedConfig::of(rank, size, settings);
     const tutti_id id = share_id(require(store, "store"), &require(key, "key"), rank, settings);
-    handle = join_with({Invitation::from_id(id), rank, size}, settings).release();
+    handle = join_with({UniqueId::from_id(id), rank, size}, settings).release();
   });
 }
 
@@ -199,11 +199,11 @@ tutti_status tutti_comm_create_all(tutti_comm** comms, int size, const tutti_opt
   return guard([&] {
     require(comms, "comms");
     const Settings settings = prepared(options);
-    const Invitation invitation{Secret::random(), {}};
+    const UniqueId unique_id{Secret::random(), {}};
     std::vector<std::unique_ptr<tutti_comm>> made;
-    for (Seat& seat : join_all(invitation, size, settings))
+    for (RankResources& resources : join_all(unique_id, size, settings))
       made.push_back(std::make_unique<tutti_comm>(std::make_shared<Communicator>(
-          std::make_shared<const Seat>(std::move(seat)), settings, invitation)));
+          std::make_shared<const RankResources>(std::move(resources)), settings, unique_id)));
     for (int rank = 0; rank < size; ++rank) comms[rank] = made[rank].release();
   });
 }

@@ -23,7 +23,7 @@ tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void
     const auto deliver = [window](const std::shared_ptr<Window>& made) {
       *window = reinterpret_cast<tutti_window*>(made.get());
     };
-    require_own(comm).state->health.share_shortage([&] {
+    require_own(comm).state->watchdog.share_shortage([&] {
       run_or_group<WindowRegistration>(comm, WindowRegistration::Request{memory, bytes, deliver});
     });
   });

@@ -33,6 +33,6 @@ tutti_status tutti_comm_grow(tutti_comm* parent, tutti_comm** comm, const tutti_
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     Communicator& old = *require_own(parent, "parent").state;
-    old.health.share_shortage([&] { handle = new tutti_comm(grow(old, id, size, options)); });
+    old.watchdog.share_shortage([&] { handle = new tutti_comm(grow(old, id, size, options)); });
   });
 }

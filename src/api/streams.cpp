@@ -56,13 +56,13 @@ void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream&
 }
 
 core::cuda::Destination tutti::api::destination_of(tutti_stream& stream,
-                                                   std::shared_ptr<core::cuda::Company> company) {
+                                                   std::shared_ptr<core::cuda::GroupState> group_state) {
   if (!stream.device)
     core::fail(TUTTI_INVALID_ARGUMENT,
                "the stream is for host memory; make one with tutti_stream_create_cuda");
   stream.queue.require_own_process();
   return {*stream.device, &stream.queue,
-          company ? std::move(company) : std::make_shared<core::cuda::Company>()};
+          group_state ? std::move(group_state) : std::make_shared<core::cuda::GroupState>()};
 }
 
 tutti_status tutti_stream_create(tutti_stream** stream) {

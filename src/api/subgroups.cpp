@@ -66,7 +66,7 @@ tutti_status tutti_comm_split(tutti_comm* parent, tutti_comm** comm, int color, 
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     Communicator& whole = *require_own(parent, "parent").state;
-    whole.health.share_shortage([&] {
+    whole.watchdog.share_shortage([&] {
       auto made = empty_handle();
       made->state = make_split(whole, color, key, options);
       if (made->state) handle = made.release();
@@ -79,7 +79,7 @@ tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int*
   return guard([&] {
     tutti_comm*& handle = result(comm, "comm");
     Communicator& whole = *require_own(parent, "parent").state;
-    whole.health.share_shortage([&] {
+    whole.watchdog.share_shortage([&] {
       handle = new tutti_comm(make_subset(whole, members(ranks, count), fmt::format("tag {}", tag), options));
     });
   });
@@ -96,7 +96,7 @@ tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, con
                                       const int* ranks, int count, const tutti_options* options) {
   return guard([&] {
     if (group != nullptr) *group = nullptr;
-    require_own(world, "world").state->health.share_shortage([&] {
+    require_own(world, "world").state->watchdog.share_shortage([&] {
       tutti_comm& made = add_named_group(*world, checked_name(name), members(ranks, count), options);
       if (group != nullptr) *group = &made;
     });

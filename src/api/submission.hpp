@@ -20,14 +20,15 @@ struct Group {
 
   std::vector<Level> levels;
   // Null until it has used a CUDA stream.
-  std::shared_ptr<core::cuda::Company> company;
+  std::shared_ptr<core::cuda::GroupState> group_state;
 };
 
 // Null outside a group.
 inline constinit thread_local Group* open_group = nullptr;
 
 // Where the calls on a CUDA stream go. Refuses any other stream.
-core::cuda::Destination destination_of(tutti_stream& stream, std::shared_ptr<core::cuda::Company> company);
+core::cuda::Destination destination_of(tutti_stream& stream,
+                                       std::shared_ptr<core::cuda::GroupState> group_state);
 
 template <class Arguments>
 std::unique_ptr<core::Operation> device_call(const std::shared_ptr<core::Communicator>& comm,
@@ -46,9 +47,9 @@ template <class Op, class Arguments>
                               Arguments arguments) {  // NOLINT(performance-unnecessary-value-param)
   tutti_stream* const stream = group.levels.back().stream;
   group.batch->add(
-      comm,
-      comm->traced(stream == nullptr ? std::make_unique<Op>(comm->engine_for<Op>(), arguments)
-                                     : device_call(comm, arguments, destination_of(*stream, group.company))));
+      comm, comm->traced(stream == nullptr
+                             ? std::make_unique<Op>(comm->engine_for<Op>(), arguments)
+                             : device_call(comm, arguments, destination_of(*stream, group.group_state))));
 }
 
 void run_or_group(const std::shared_ptr<core::Communicator>& comm, std::unique_ptr<core::Operation> call);
@@ -84,7 +85,7 @@ void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
   }
   auto batch = std::make_unique<core::Batch>();
   batch->add(state, state->traced(std::make_unique<Op>(state->engine_for<Op>(), arguments)));
-  state->health.check();
+  state->watchdog.check();
   enqueue_batch(std::move(batch), require(stream, "stream"), request);
 }
 

@@ -11,9 +11,9 @@ namespace tutti::core {
 //
 // The ringer pays for no fence, so a ring may be lost if it coincides with arm(). A sleeper therefore
 // keeps its first nap after arming short; by then the ringer's stores are visible.
-class Bell {
+class Futex {
  public:
-  void ring() {
+  void notify() {
     if ((word_.load(std::memory_order_relaxed) & kArmed) != 0) wake();
   }
 

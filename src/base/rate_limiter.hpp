@@ -8,7 +8,7 @@
 namespace tutti::core {
 
 // Gives one of its callers a turn every 100 ms. Asking takes a few nanoseconds, and works across processes.
-class Metronome {
+class RateLimiter {
  public:
   bool is_due() {
     timespec time{};

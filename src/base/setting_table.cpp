@@ -16,10 +16,10 @@ constexpr auto kLogLevels = std::to_array<Word<LogLevel>>({{"off", LogLevel::off
                                                            {"info", LogLevel::info},
                                                            {"debug", LogLevel::debug}});
 constexpr auto kTransports =
-    std::to_array<Word<Transport>>({{"auto", {true, Transport::Wire::tcp}},
-                                    {"tcp", {false, Transport::Wire::tcp}},
-                                    {"fabric", {false, Transport::Wire::fabric}},
-                                    {"shm+fabric", {true, Transport::Wire::fabric}}});
+    std::to_array<Word<TransportChoice>>({{"auto", {true, TransportChoice::Wire::tcp}},
+                                          {"tcp", {false, TransportChoice::Wire::tcp}},
+                                          {"fabric", {false, TransportChoice::Wire::fabric}},
+                                          {"shm+fabric", {true, TransportChoice::Wire::fabric}}});
 constexpr auto kPromises =
     std::to_array<Word<Reproducible>>({{"0", Reproducible::off}, {"1", Reproducible::insisted}});
 constexpr auto kWaitPolicies = std::to_array<Word<WaitPolicy>>(
@@ -262,8 +262,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
 
 std::span<const SettingInfo> setting_table() { return kTable; }
 
-std::string_view name_of(Transport transport) {
-  return std::ranges::find(kTransports, transport, &Word<Transport>::meaning)->spelling;
+std::string_view name_of(TransportChoice transport) {
+  return std::ranges::find(kTransports, transport, &Word<TransportChoice>::meaning)->spelling;
 }
 
 }  // namespace tutti::core

@@ -31,10 +31,10 @@ enum class LogLevel : std::uint8_t { off, warn, info, debug };
 enum class Reproducible : std::uint8_t { off, by_default, insisted };
 enum class WaitPolicy : std::uint8_t { automatic, awake, sleepy };
 
-struct Transport {
+struct TransportChoice {
   enum class Wire : std::uint8_t { tcp, fabric };
 
-  bool operator==(const Transport&) const = default;
+  bool operator==(const TransportChoice&) const = default;
 
   // False if even the ranks of one host use the wire.
   bool shares_memory = true;
@@ -61,7 +61,7 @@ struct Settings {
   Seconds connect_timeout{};
   LogLevel log_level = LogLevel::warn;
   std::string token;
-  Transport transport;
+  TransportChoice transport;
   Reproducible reproducible = Reproducible::by_default;
   WaitPolicy wait = WaitPolicy::automatic;
   // An InterfaceFilter, or one IP address.
@@ -132,6 +132,6 @@ LogLevel log_level_in_environment();
 std::string_view environment(const char* variable);
 
 // As TUTTI_TRANSPORT spells it.
-std::string_view name_of(Transport transport);
+std::string_view name_of(TransportChoice transport);
 
 }  // namespace tutti::core

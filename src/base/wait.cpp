@@ -16,7 +16,7 @@ constexpr Seconds kShortYieldingTime{0.00005};
 // Most waits end within a few yields, and those should not pay for the clock.
 constexpr std::uint64_t kYieldsPerClockReading = 4;
 constexpr Seconds kFirstNap{0.001};
-// Without a bell, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
+// Without a futex, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
 constexpr double kBlindNapShare = 1.0 / 16;
 constexpr Seconds kLongestBlindNap{0.01};
 
@@ -38,7 +38,7 @@ void Backoff::leave_core(Operation& operation) {
     sleepy_ = false;
     inspected_at_ = {};
     interruptible_at_ = kLongestNap;
-    armed_bell_ = nullptr;
+    armed_futex_ = nullptr;
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
   if (yields == kYieldsPerClockReading)
@@ -56,8 +56,8 @@ void Backoff::leave_core(Operation& operation) {
 }
 
 void Backoff::nap(Operation& operation, Seconds stalled) {
-  Bell* const bell = operation.bell();
-  if (bell == nullptr) {
+  Futex* const futex = operation.futex();
+  if (futex == nullptr) {
     inspect(operation, stalled);
     std::vector<pollfd> watched;
     operation.watch(watched);
@@ -67,17 +67,17 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     ppoll(watched.data(), watched.size(), &limit, nullptr);
     return;
   }
-  const std::uint32_t word = bell->arm();
-  if (bell != armed_bell_ || word != armed_word_) {
-    // Inspecting here too keeps a bell that rings all the time from hiding a failure.
+  const std::uint32_t word = futex->arm();
+  if (futex != armed_futex_ || word != armed_word_) {
+    // Inspecting here too keeps a futex that rings all the time from hiding a failure.
     inspect(operation, stalled);
-    armed_bell_ = bell;
+    armed_futex_ = futex;
     armed_word_ = word;
     just_armed_ = true;
     return;
   }
   if (!just_armed_) inspect(operation, stalled);
-  bell->sleep(word, std::min(just_armed_ ? kFirstNap : kLongestNap, operation.longest_nap()));
+  futex->sleep(word, std::min(just_armed_ ? kFirstNap : kLongestNap, operation.longest_nap()));
   just_armed_ = false;
 }
 

@@ -32,9 +32,9 @@ class Operation {
   virtual void enlist() noexcept {}
   // Returns where it would have to wait.
   virtual Progress progress() = 0;
-  // Rings when progress may be possible again. Null if no single bell does.
-  virtual Bell* bell() = 0;
-  // Without a bell: adds the sockets that may allow progress.
+  // Rings when progress may be possible again. Null if no single futex does.
+  virtual Futex* futex() = 0;
+  // Without a futex: adds the sockets that may allow progress.
   virtual void watch(std::vector<pollfd>& /*watched*/) {}
   virtual WaitPolicy policy() const { return WaitPolicy::automatic; }
   // Shorter than usual if progress() has a deadline to keep.
@@ -84,7 +84,7 @@ class Backoff {
   std::optional<Stopwatch> stall_;
   Seconds inspected_at_{};
   Seconds interruptible_at_{};
-  Bell* armed_bell_ = nullptr;
+  Futex* armed_futex_ = nullptr;
   std::uint32_t armed_word_ = 0;
   bool just_armed_ = false;
   bool sleepy_ = false;

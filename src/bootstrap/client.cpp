@@ -15,72 +15,75 @@ constexpr Seconds kFirstPause{0.0001};
 
 }  // namespace
 
-bool Envoy::advance() {
-  if (!visit_) {
+bool BootstrapClient::advance() {
+  if (!session_) {
     if (!reach()) return false;
-    visit_->handed_in.resize(segment_->ranks());
-    visit_->conversation.say(Subject::charter, bytes_in(segment_->header().charter));
+    session_->handed_in.resize(segment_->ranks());
+    session_->connection.enqueue(MessageType::config, bytes_in(segment_->header().config));
   }
-  Visit& visit = *visit_;
-  hand_in_cards(visit);
-  visit.conversation.flush();
-  while (const auto remark = visit.conversation.hear()) {
-    visit.asked_at.reset();
-    if (remark->subject == Subject::verdict) throw publish_verdict(*segment_, remark->verdict());
-    if (remark->subject == Subject::attendance) note_attendance(visit, remark->all<int>());
-    if (remark->subject != Subject::roster) continue;
-    seat_distant_ranks(*segment_, remark->all<Card>(), address());
+  Session& session = *session_;
+  hand_in_peer_infos(session);
+  session.connection.flush();
+  while (const auto message = session.connection.receive()) {
+    session.asked_at.reset();
+    if (message->type == MessageType::shared_error)
+      throw publish_shared_error(*segment_, message->shared_error());
+    if (message->type == MessageType::attendance) note_attendance(session, message->all<int>());
+    if (message->type != MessageType::roster) continue;
+    register_distant_ranks(*segment_, message->all<PeerInfo>(), address());
     return true;
   }
-  if (is_unanswered()) note_attendance(visit, {});
-  if (!visit.conversation.is_over()) return false;
-  if (visit.has_company)
+  if (is_unanswered()) note_attendance(session, {});
+  if (!session.connection.is_over()) return false;
+  if (session.has_other_hosts)
     fail(TUTTI_PEER_LOST, "{} closed the meeting at {} while the communicator was being made",
-         invitation_.venue.keeper == Venue::Keeper::id_maker ? "the process that made the id" : "rank 0",
+         unique_id_.meeting_place.keeper == MeetingPlace::Keeper::id_maker ? "the process that made the id"
+                                                                           : "rank 0",
          address().describe());
-  visit_.reset();
+  session_.reset();
   return false;
 }
 
-bool Envoy::is_unanswered() const {
-  return visit_->asked_at && Clock::now() - *visit_->asked_at > kSilenceAtMeeting;
+bool BootstrapClient::is_unanswered() const {
+  return session_->asked_at && Clock::now() - *session_->asked_at > kSilenceAtMeeting;
 }
 
-bool Envoy::reach() {
-  if (!dial_) {
+bool BootstrapClient::reach() {
+  if (!connector_) {
     if (Clock::now() < attempt_time_) return false;
     attempt_time_ = Clock::now();
-    dial_.emplace(Entrance{address(), invitation_.venue.realm, invitation_.venue.topic, invitation_.secret});
+    connector_.emplace(ConnectTarget{address(), unique_id_.meeting_place.realm,
+                                     unique_id_.meeting_place.topic, unique_id_.secret});
   }
-  const Dial::State state = dial_->advance();
-  is_port_taken_ |= state == Dial::State::knocked;
+  const Connector::State state = connector_->advance();
+  is_port_taken_ |= state == Connector::State::greeted;
   // Another program's listener may never answer.
-  const bool has_choice = invitation_.venue.spare_ports > 0
-                              ? state <= Dial::State::knocked
-                              : state == Dial::State::connecting && addresses_.size() > 1;
+  const bool has_choice = unique_id_.meeting_place.spare_ports > 0
+                              ? state <= Connector::State::greeted
+                              : state == Connector::State::connecting && addresses_.size() > 1;
   const bool is_silent = has_choice && Clock::now() - attempt_time_ > kPatiencePerAddress;
-  if (state < Dial::State::let_in && !is_silent) return false;
+  if (state < Connector::State::admit && !is_silent) return false;
 
-  if (state == Dial::State::let_in) {
-    visit_ = std::make_unique<Visit>(dial_->take_socket());
+  if (state == Connector::State::admit) {
+    session_ = std::make_unique<Session>(connector_->take_socket());
   } else {
-    if (state == Dial::State::failed && spare_port_ == 0) fault_ = dial_->fault();
+    if (state == Connector::State::failed && spare_port_ == 0) fault_ = connector_->fault();
     move_on();
   }
-  dial_.reset();
-  return visit_ != nullptr;
+  connector_.reset();
+  return session_ != nullptr;
 }
 
-Address Envoy::address() const {
+Address BootstrapClient::address() const {
   Address address = addresses_[attempts_ % addresses_.size()];
   address.port = static_cast<std::uint16_t>(address.port + spare_port_);
   return address;
 }
 
 // The spare ports may be other jobs', so they are left alone while rank 0 is probably just late.
-void Envoy::move_on() {
+void BootstrapClient::move_on() {
   attempt_time_ = Clock::now();
-  if (spare_port_ < invitation_.venue.spare_ports &&
+  if (spare_port_ < unique_id_.meeting_place.spare_ports &&
       (is_port_taken_ || attempt_time_ - start_ > kPatiencePerAddress)) {
     ++spare_port_;
     return;
@@ -91,69 +94,70 @@ void Envoy::move_on() {
   ++attempts_;
 }
 
-void Envoy::hand_in_cards(Visit& visit) const {
-  std::vector<Card> cards;
+void BootstrapClient::hand_in_peer_infos(Session& session) const {
+  std::vector<PeerInfo> peer_infos;
   for (int rank = 0; rank < segment_->ranks(); ++rank) {
     const Member& member = segment_->header().members[rank];
-    if (visit.handed_in[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
-    visit.handed_in[rank] = true;
-    Card& card = cards.emplace_back(member.card);
-    if (is_wildcard(card.address)) card.address.ip = visit.own_address.ip;
+    if (session.handed_in[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
+    session.handed_in[rank] = true;
+    PeerInfo& peer_info = peer_infos.emplace_back(member.peer_info);
+    if (is_wildcard(peer_info.address)) peer_info.address.ip = session.own_address.ip;
   }
-  if (cards.empty() && (visit.asked_at || Clock::now() - visit.spoke_at < kPulseOfMeeting)) return;
-  visit.conversation.say(Subject::cards, bytes_in(cards));
-  visit.spoke_at = Clock::now();
-  if (!visit.asked_at) visit.asked_at = visit.spoke_at;
+  if (peer_infos.empty() && (session.asked_at || Clock::now() - session.spoke_at < kPulseOfMeeting)) return;
+  session.connection.enqueue(MessageType::peer_infos, bytes_in(peer_infos));
+  session.spoke_at = Clock::now();
+  if (!session.asked_at) session.asked_at = session.spoke_at;
 }
 
-void Envoy::note_attendance(Visit& visit, std::span<const int> ranks) const {
+void BootstrapClient::note_attendance(Session& session, std::span<const int> ranks) const {
   std::vector<bool> attends(segment_->ranks());
   for (const int rank : ranks)
-    if (rank >= 0 && rank < segment_->ranks() && !visit.handed_in[rank])
-      attends[rank] = visit.has_company = true;
+    if (rank >= 0 && rank < segment_->ranks() && !session.handed_in[rank])
+      attends[rank] = session.has_other_hosts = true;
   for (int rank = 0; rank < segment_->ranks(); ++rank)
     segment_->header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);
-  if (visit.has_company) segment_->header().meets_other_hosts.store(true, std::memory_order_release);
+  if (session.has_other_hosts) segment_->header().meets_other_hosts.store(true, std::memory_order_release);
 }
 
-void seat_distant_ranks(const Segment& segment, std::span<const Card> roster, const Address& meeting) {
+void register_distant_ranks(const Segment& segment, std::span<const PeerInfo> roster,
+                            const Address& meeting) {
   Header& header = segment.header();
-  int seated = 0;
-  for (Card card : roster) {
-    card.require_sound(segment.ranks());
-    if (card.host == header.nonce) {
-      header.members[card.rank].card.address = card.address;
+  int registered = 0;
+  for (PeerInfo peer_info : roster) {
+    peer_info.require_sound(segment.ranks());
+    if (peer_info.host == header.nonce) {
+      header.members[peer_info.rank].peer_info.address = peer_info.address;
       continue;
     }
     // That host has reached the meeting through loopback, so it is the meeting's own.
-    if (card.address.is_loopback() && !meeting.is_loopback()) card.address.ip = meeting.ip;
-    Member& member = header.members[card.rank];
+    if (peer_info.address.is_loopback() && !meeting.is_loopback()) peer_info.address.ip = meeting.ip;
+    Member& member = header.members[peer_info.rank];
     if (Presence absent = Presence::absent;
         !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
-      throw repeated_rank(card.rank, segment.ranks());
-    member.card = card;
+      throw repeated_rank(peer_info.rank, segment.ranks());
+    member.peer_info = peer_info;
     member.presence.store(Presence::present, std::memory_order_release);
-    ++seated;
+    ++registered;
   }
-  header.joined.fetch_add(seated, std::memory_order_acq_rel);
-  header.gathering.ring();
+  header.joined.fetch_add(registered, std::memory_order_acq_rel);
+  header.joining.notify();
 }
 
-void Envoy::watch(std::vector<pollfd>& watched) const {
-  if (visit_) visit_->conversation.watch(watched);
-  if (dial_) watched.push_back(dial_->watched());
+void BootstrapClient::watch(std::vector<pollfd>& watched) const {
+  if (session_) session_->connection.watch(watched);
+  if (connector_) watched.push_back(connector_->watched());
 }
 
-bool Envoy::report(const Error& verdict) {
-  if (!visit_ && !reach()) return false;
-  visit_->conversation.say(verdict);
-  visit_->conversation.flush();
+bool BootstrapClient::report(const Error& shared_error) {
+  if (!session_ && !reach()) return false;
+  session_->connection.enqueue(shared_error);
+  session_->connection.flush();
   return true;
 }
 
-std::string Envoy::trouble() const {
-  if (visit_ && !is_unanswered()) return "";
-  return visit_ || fault_.empty() ? address().describe() + ": no answer" : fault_;
+std::string BootstrapClient::trouble() const {
+  if (session_ && !is_unanswered()) return "";
+  return session_ || fault_.empty() ? address().describe() + ": no answer" : fault_;
 }
 
 }  // namespace tutti::core

@@ -11,101 +11,102 @@ namespace {
 // The ranks of a job on one host have usually all come by then.
 constexpr Seconds kTimeForNeighbours{0.02};
 constexpr std::chrono::seconds kBetweenAttempts{1};
-// The founder knows more about a timeout, so the others leave it the first word.
-constexpr Seconds kFoundersHeadStart{0.2};
+// The leader knows more about a timeout, so the others leave it the first word.
+constexpr Seconds kLeadersHeadStart{0.2};
 
 }  // namespace
 
-std::vector<Address> addresses_of(const Venue& venue, const Settings& settings) {
-  return venue.addresses.empty() ? resolve(venue.endpoint, venue.source, settings) : venue.addresses;
+std::vector<Address> addresses_of(const MeetingPlace& meeting_place, const Settings& settings) {
+  return meeting_place.addresses.empty() ? resolve(meeting_place.endpoint, meeting_place.source, settings)
+                                         : meeting_place.addresses;
 }
 
-void open_meeting(std::optional<Reception>& reception, const Invitation& invitation,
+void open_meeting(std::optional<BootstrapServer>& server, const UniqueId& unique_id,
                   const Settings& settings) {
-  const Venue& venue = invitation.venue;
-  const Address address = addresses_of(venue, settings).front();
-  const Frontage frontage =
-      venue.keeper == Venue::Keeper::first_rank_as_before
-          ? invitation.frontage(settings)
-          : Frontage{venue.confined ? address : Address{},
-                     {address.port, static_cast<std::uint16_t>(address.port + venue.spare_ports)}};
-  reception.emplace(
-      frontage, venue.realm, [secret = invitation.secret](std::uint64_t) { return secret; },
-      Reception::Use::once);
+  const MeetingPlace& meeting_place = unique_id.meeting_place;
+  const Address address = addresses_of(meeting_place, settings).front();
+  const ListenSpec listen_spec =
+      meeting_place.keeper == MeetingPlace::Keeper::first_rank_as_before
+          ? unique_id.listen_spec(settings)
+          : ListenSpec{meeting_place.confined ? address : Address{},
+                       {address.port, static_cast<std::uint16_t>(address.port + meeting_place.spare_ports)}};
+  server.emplace(
+      listen_spec, meeting_place.realm, [secret = unique_id.secret](std::uint64_t) { return secret; },
+      BootstrapServer::Use::once);
 }
 
-void Gathering::complete(Seat& seat) {
-  seat_ = &seat;
+void Join::complete(RankResources& resources) {
+  resources_ = &resources;
   drive(*this);
 }
 
-Progress Gathering::progress() {
+Progress Join::progress() {
   Header& header = segment_.header();
-  if (segment_.is_complete())
-    return reception_ && reception_->owes_roster() ? Progress::blocked : Progress::done;
+  if (segment_.is_complete()) return server_ && server_->owes_roster() ? Progress::blocked : Progress::done;
   if (!header.reaching_out.load(std::memory_order_acquire)) {
     if (!has_duties() || (!expects_other_hosts() && stopwatch_.elapsed() < kTimeForNeighbours))
       return Progress::blocked;
     header.reaching_out.store(true, std::memory_order_release);
-    header.gathering.ring();
+    header.joining.notify();
   }
   take_up_duties();
-  return envoy_ && envoy_->advance() ? Progress::advanced : Progress::blocked;
+  return client_ && client_->advance() ? Progress::advanced : Progress::blocked;
 }
 
-void Gathering::take_up_duties() {
-  const bool needs_network = seat_ != nullptr && !seat_->network;
-  const bool needs_reception = keeps_meeting() && !reception_;
-  const bool needs_envoy = is_founder_ && !envoy_ && venue_.keeper != Venue::Keeper::nobody;
-  if ((!needs_network && !needs_reception && !needs_envoy) || Clock::now() < next_attempt_) return;
+void Join::take_up_duties() {
+  const bool needs_network = resources_ != nullptr && !resources_->network;
+  const bool needs_server = keeps_meeting() && !server_;
+  const bool needs_client = is_leader_ && !client_ && meeting_place_.keeper != MeetingPlace::Keeper::nobody;
+  if ((!needs_network && !needs_server && !needs_client) || Clock::now() < next_attempt_) return;
   try {
-    const Invitation& invitation = application_.invitation;
-    if (needs_reception) open_meeting(reception_, invitation, settings_);
-    if (needs_envoy) envoy_.emplace(&segment_, invitation, addresses_of(venue_, settings_));
+    const UniqueId& unique_id = join_request_.unique_id;
+    if (needs_server) open_meeting(server_, unique_id, settings_);
+    if (needs_client) client_.emplace(&segment_, unique_id, addresses_of(meeting_place_, settings_));
     if (needs_network)
-      seat_->network = std::make_unique<Network>(*seat_->membership, invitation.secret,
-                                                 invitation.frontage(settings_), settings_);
+      resources_->network = std::make_unique<Network>(*resources_->membership, unique_id.secret,
+                                                      unique_id.listen_spec(settings_), settings_);
   } catch (const Error& error) {
     trouble_ = error.what();
-    if (keeps_meeting() && !reception_ && error.status() == TUTTI_SYSTEM_ERROR && !venue_.source.empty())
+    if (keeps_meeting() && !server_ && error.status() == TUTTI_SYSTEM_ERROR && !meeting_place_.source.empty())
       trouble_ += fmt::format("; the meeting comes from {}, and its port must be free for the one rank 0",
-                              venue_.source);
+                              meeting_place_.source);
     // Ranks that all turn up on this host can do without the network.
     if (expects_other_hosts()) throw Error(error.status(), trouble_);
     next_attempt_ = Clock::now() + kBetweenAttempts;
   }
 }
 
-bool Gathering::expects_other_hosts() const {
-  return venue_.known_to_span_hosts || !settings_.host.empty() ||
+bool Join::expects_other_hosts() const {
+  return meeting_place_.known_to_span_hosts || !settings_.host.empty() ||
          segment_.header().meets_other_hosts.load(std::memory_order_acquire);
 }
 
-void Gathering::watch(std::vector<pollfd>& watched) {
-  if (envoy_ && !segment_.is_complete()) envoy_->watch(watched);
+void Join::watch(std::vector<pollfd>& watched) {
+  if (client_ && !segment_.is_complete()) client_->watch(watched);
 }
 
-void Gathering::inspect(Seconds /*stalled*/) {
-  const Membership& membership = *seat_->membership;
-  membership.patrol();
-  std::optional<Error> error = read_verdict(segment_);
+void Join::inspect(Seconds /*stalled*/) {
+  const Membership& membership = *resources_->membership;
+  membership.probe_peers();
+  std::optional<Error> error = read_shared_error(segment_);
   std::vector<int> missing;
   for (int rank = 0; rank < segment_.ranks() && !error; ++rank) {
     if (membership.is_gone(rank))
       error.emplace(TUTTI_PEER_LOST, membership.fate(rank) + " while the communicator was being made");
     const Member& member = segment_.header().members[rank];
-    const bool is_ready = seat_->network ? member.reachable.load(std::memory_order_acquire)
-                                         : membership.presence(rank) >= Presence::present;
+    const bool is_ready = resources_->network ? member.reachable.load(std::memory_order_acquire)
+                                              : membership.presence(rank) >= Presence::present;
     if (!is_ready && !member.attends_meeting.load(std::memory_order_acquire)) missing.push_back(rank);
   }
-  const bool defers = !is_founder_ && segment_.header().reaching_out.load(std::memory_order_acquire);
+  const bool defers = !is_leader_ && segment_.header().reaching_out.load(std::memory_order_acquire);
   const bool is_late =
-      stopwatch_.elapsed() > settings_.connect_timeout + (defers ? kFoundersHeadStart : Seconds{});
-  if (is_late && reception_ && segment_.is_complete()) reception_.reset();
+      stopwatch_.elapsed() > settings_.connect_timeout + (defers ? kLeadersHeadStart : Seconds{});
+  if (is_late && server_ && segment_.is_complete()) server_.reset();
   // With no meeting to ask, the only rank of another host that is known to be absent is the one that keeps
   // it.
-  if (is_late && envoy_ && !envoy_->trouble().empty() && venue_.keeper > Venue::Keeper::id_maker &&
-      expects_other_hosts() && !missing.empty() && missing.front() == 0)
+  if (is_late && client_ && !client_->trouble().empty() &&
+      meeting_place_.keeper > MeetingPlace::Keeper::id_maker && expects_other_hosts() && !missing.empty() &&
+      missing.front() == 0)
     missing.resize(1);
   if (!error && is_late &&
       (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
@@ -113,41 +114,43 @@ void Gathering::inspect(Seconds /*stalled*/) {
   // The last rank may have joined, worked and left since this rank last looked.
   if (segment_.is_complete()) return;
   if (error) throw Error(*error);
-  if (const auto theirs = is_founder_ ? offer_->fetchers_error() : std::nullopt)
-    throw publish_verdict(segment_, *theirs);
-  if (is_founder_) offer_->require_sound();
-  if (const auto trouble = seat_->network ? seat_->network->trouble() : std::nullopt) throw Error(*trouble);
-  if (const auto trouble = reception_ ? reception_->trouble() : std::nullopt) throw Error(*trouble);
-  if (application_.inspect_absentees) application_.inspect_absentees(missing, is_founder_);
+  if (const auto theirs = is_leader_ ? offer_->fetchers_error() : std::nullopt)
+    throw publish_shared_error(segment_, *theirs);
+  if (is_leader_) offer_->require_sound();
+  if (const auto trouble = resources_->network ? resources_->network->trouble() : std::nullopt)
+    throw Error(*trouble);
+  if (const auto trouble = server_ ? server_->trouble() : std::nullopt) throw Error(*trouble);
+  if (join_request_.inspect_absentees) join_request_.inspect_absentees(missing, is_leader_);
 }
 
 Error interrupted_while_joining(int rank) {
   return {TUTTI_ABORTED, fmt::format("rank {} was interrupted while the communicator was being made", rank)};
 }
 
-std::string Gathering::advice(std::span<const int> missing) const {
-  if (!application_.world_ranks.empty()) {
+std::string Join::advice(std::span<const int> missing) const {
+  if (!join_request_.world_ranks.empty()) {
     std::vector<int> in_world;
-    for (const int rank : missing) in_world.push_back(application_.world_ranks[rank]);
+    for (const int rank : missing) in_world.push_back(join_request_.world_ranks[rank]);
     std::ranges::sort(in_world);
     return fmt::format(
         "that is {} of the world, and all members must call with the same list and the same tag or name",
         name_ranks(in_world));
   }
-  if (venue_.keeper == Venue::Keeper::nobody)
+  if (meeting_place_.keeper == MeetingPlace::Keeper::nobody)
     return "all ranks need the same id, user and token, and on several hosts a meeting address in "
            "TUTTI_MEETING";
-  if (const std::string trouble = envoy_ ? envoy_->trouble() : ""; !trouble.empty())
+  if (const std::string trouble = client_ ? client_->trouble() : ""; !trouble.empty())
     return fmt::format("if they are on other hosts, this one cannot reach the meeting ({})", trouble);
   if (!trouble_.empty())
     return fmt::format("if they are on other hosts, this one cannot use the network ({})", trouble_);
   return fmt::format(
       "all ranks need the same id or meeting address, the same token, and one Slurm job or TUTTI_JOB{}",
-      venue_.confined ? "; the meeting is at a loopback address, which other machines cannot reach" : "");
+      meeting_place_.confined ? "; the meeting is at a loopback address, which other machines cannot reach"
+                              : "");
 }
 
-Error Gathering::timeout(std::span<const int> missing) const {
-  const Roster& roster = *seat_->membership;
+Error Join::timeout(std::span<const int> missing) const {
+  const Roster& roster = *resources_->membership;
   for (int rank = 0; rank < segment_.ranks(); ++rank)
     if (roster.presence(rank) == Presence::present && roster.is_stopped(rank))
       return {TUTTI_TIMEOUT,
@@ -158,12 +161,12 @@ Error Gathering::timeout(std::span<const int> missing) const {
                                      settings_.connect_timeout.count(), advice(missing))};
 }
 
-bool Gathering::linger(const Error& verdict, const FileOffer* offer) {
+bool Join::linger(const Error& shared_error, const FileOffer* offer) {
   const Header& header = segment_.header();
-  const bool timed_out = verdict.status() == TUTTI_TIMEOUT;
+  const bool timed_out = shared_error.status() == TUTTI_TIMEOUT;
   // Other hosts may have got the roster just now, and would blame whichever rank they found gone.
-  Network* const network = seat_ != nullptr && !timed_out ? seat_->network.get() : nullptr;
-  seat_ = nullptr;
+  Network* const network = resources_ != nullptr && !timed_out ? resources_->network.get() : nullptr;
+  resources_ = nullptr;
   bool reported = false;
   bool has_means = true;
   const auto offers_segment = [&] { return offer != nullptr && !offer->is_broken(); };
@@ -172,18 +175,17 @@ bool Gathering::linger(const Error& verdict, const FileOffer* offer) {
     if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks())
       return true;
     try {
-      if (network != nullptr) network->tell_callers(verdict);
+      if (network != nullptr) network->tell_callers(shared_error);
       if (!timed_out) take_up_duties();
-      reported = reported || (envoy_ && envoy_->report(verdict));
+      reported = reported || (client_ && client_->report(shared_error));
     } catch (const Error&) {
       has_means = false;
       if (!offers_segment()) break;
     }
     // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
-    if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : reception_ ? kLongestNap : Seconds{}))
-      break;
+    if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : server_ ? kLongestNap : Seconds{})) break;
   }
-  return has_means && (offer == nullptr || offers_segment()) && (!reception_ || reported || !envoy_);
+  return has_means && (offer == nullptr || offers_segment()) && (!server_ || reported || !client_);
 }
 
 }  // namespace tutti::core

@@ -11,40 +11,41 @@ namespace tutti::core {
 
 Error interrupted_while_joining(int rank);
 
-inline bool keeps_meeting(const Application& application) {
-  return application.rank == 0 && application.invitation.venue.keeper > Venue::Keeper::id_maker;
+inline bool keeps_meeting(const JoinRequest& join_request) {
+  return join_request.rank == 0 &&
+         join_request.unique_id.meeting_place.keeper > MeetingPlace::Keeper::id_maker;
 }
-std::vector<Address> addresses_of(const Venue& venue, const Settings& settings);
-void open_meeting(std::optional<Reception>& reception, const Invitation& invitation,
+std::vector<Address> addresses_of(const MeetingPlace& meeting_place, const Settings& settings);
+void open_meeting(std::optional<BootstrapServer>& server, const UniqueId& unique_id,
                   const Settings& settings);
 
-class Gathering final : public Operation {
+class Join final : public Operation {
  public:
-  // Only the founder, which has made the segment, has an offer.
-  Gathering(const Segment& segment, const Application& application, const Settings& settings,
-            const FileOffer* offer)
+  // Only the leader, which has made the segment, has an offer.
+  Join(const Segment& segment, const JoinRequest& join_request, const Settings& settings,
+       const FileOffer* offer)
       : segment_(segment),
-        application_(application),
-        venue_(application.invitation.venue),
+        join_request_(join_request),
+        meeting_place_(join_request.unique_id.meeting_place),
         settings_(settings),
         offer_(offer) {}
 
-  void complete(Seat& seat);
+  void complete(RankResources& resources);
   // After a failure: stays for a moment, so that ranks on their way and other hosts learn the reason. Returns
   // false if it lacked the means.
-  bool linger(const Error& verdict, const FileOffer* offer);
+  bool linger(const Error& shared_error, const FileOffer* offer);
 
   Progress progress() override;
-  Bell* bell() override { return has_duties() ? nullptr : &segment_.header().gathering; }
+  Futex* futex() override { return has_duties() ? nullptr : &segment_.header().joining; }
   void watch(std::vector<pollfd>& watched) override;
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override;
-  void abandon() override { throw interrupted_while_joining(application_.rank); }
+  void abandon() override { throw interrupted_while_joining(join_request_.rank); }
 
  private:
-  bool keeps_meeting() const { return core::keeps_meeting(application_); }
+  bool keeps_meeting() const { return core::keeps_meeting(join_request_); }
   bool has_duties() const {
-    return keeps_meeting() || (is_founder_ && venue_.keeper != Venue::Keeper::nobody);
+    return keeps_meeting() || (is_leader_ && meeting_place_.keeper != MeetingPlace::Keeper::nobody);
   }
   bool expects_other_hosts() const;
   void take_up_duties();
@@ -52,16 +53,16 @@ class Gathering final : public Operation {
   Error timeout(std::span<const int> missing) const;
 
   const Segment& segment_;
-  const Application& application_;
-  const Venue& venue_;
+  const JoinRequest& join_request_;
+  const MeetingPlace& meeting_place_;
   const Settings& settings_;
   const FileOffer* offer_;
-  bool is_founder_ = offer_ != nullptr;
-  Seat* seat_ = nullptr;
+  bool is_leader_ = offer_ != nullptr;
+  RankResources* resources_ = nullptr;
   Stopwatch stopwatch_;
 
-  std::optional<Reception> reception_;
-  std::optional<Envoy> envoy_;
+  std::optional<BootstrapServer> server_;
+  std::optional<BootstrapClient> client_;
   std::string trouble_;
   Clock::time_point next_attempt_;
 };

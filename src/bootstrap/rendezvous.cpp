@@ -16,16 +16,16 @@ namespace {
 
 constexpr Seconds kRetryInterval{0.0002};
 
-Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeout,
+Segment find_segment(const Secret& secret, const SharedConfig& config, Seconds timeout,
                      const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer) {
   Stopwatch stopwatch;
   const auto inspect = [&](int pid) {
     const Seconds waited = stopwatch.elapsed();
     if (waited > kLongestNap && interrupt_check.asks_to_stop())
-      throw interrupted_while_joining(charter.author);
+      throw interrupted_while_joining(config.author);
     if (waited > timeout)
       fail(TUTTI_TIMEOUT, "the rank that came first{} has not answered rank {} for {} s",
-           pid == 0 ? "" : fmt::format(" (pid {})", pid), charter.author, timeout.count());
+           pid == 0 ? "" : fmt::format(" (pid {})", pid), config.author, timeout.count());
   };
   for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
     offer = FileOffer::open(secret, make_file);
@@ -39,79 +39,82 @@ Segment find_segment(const Secret& secret, const Charter& charter, Seconds timeo
   }
 }
 
-Seat take_seat(const Segment& segment, const Application& application, const Settings& settings) {
-  Card card = describe_self(application.rank, settings);
-  if (!application.world_ranks.empty()) card.world_rank = application.world_ranks[application.rank];
-  card.share_of_processor = application.share_of_processor;
-  return Seat(std::make_unique<Membership>(segment, card));
+RankResources register_rank(const Segment& segment, const JoinRequest& join_request,
+                            const Settings& settings) {
+  PeerInfo peer_info = describe_self(join_request.rank, settings);
+  if (!join_request.world_ranks.empty()) peer_info.world_rank = join_request.world_ranks[join_request.rank];
+  peer_info.share_of_processor = join_request.share_of_processor;
+  return RankResources(std::make_unique<Membership>(segment, peer_info));
 }
 
-void get_ready(Seat& seat, const Invitation& invitation, const Settings& settings) {
+void get_ready(RankResources& resources, const UniqueId& unique_id, const Settings& settings) {
   if (!settings.transport.shares_memory)
-    seat.network = std::make_unique<Network>(*seat.membership, invitation.secret,
-                                             invitation.frontage(settings), settings);
-  seat.membership->announce();
+    resources.network = std::make_unique<Network>(*resources.membership, unique_id.secret,
+                                                  unique_id.listen_spec(settings), settings);
+  resources.membership->announce();
 }
 
 // Until its links to other hosts are up, a rank could leave without their hearing of it.
-class Introductions final : public Operation {
+class OverlayStart final : public Operation {
  public:
-  Introductions(const Seat& seat, Seconds timeout)
-      : membership_(*seat.membership),
-        network_(*seat.network),
-        gossip_(seat.network->start_gossip(seat.topology.cluster)),
+  OverlayStart(const RankResources& resources, Seconds timeout)
+      : membership_(*resources.membership),
+        network_(*resources.network),
+        overlay_(resources.network->start_overlay(resources.topology.cluster)),
         timeout_(timeout) {}
 
   // A failure of ranks that are already at work is for this rank's first call to report.
   Progress progress() override {
-    return gossip_.unmet() && !read_verdict(membership_.segment()) ? Progress::blocked : Progress::done;
+    return overlay_.unmet() && !read_shared_error(membership_.segment()) ? Progress::blocked : Progress::done;
   }
-  Bell* bell() override { return &gossip_.bell(); }
+  Futex* futex() override { return &overlay_.futex(); }
   bool crowded() const override { return true; }
 
   void inspect(Seconds stalled) override {
-    if (const auto trouble = network_.trouble()) throw publish_verdict(membership_.segment(), *trouble);
-    const auto stranger = gossip_.unmet();
-    if (!stranger || (stalled < timeout_ && (stranger->fault.empty() || stalled < kTimeForNews))) return;
-    const Error error(stranger->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
+    if (const auto trouble = network_.trouble()) throw publish_shared_error(membership_.segment(), *trouble);
+    const auto unreached = overlay_.unmet();
+    if (!unreached || (stalled < timeout_ && (unreached->fault.empty() || stalled < kPropagationTime)))
+      return;
+    const Error error(unreached->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
                       fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check "
                                   "the firewall, or choose an interface with TUTTI_SOCKET_IFNAME",
-                                  membership_.name(stranger->rank), membership_.rank(),
-                                  stranger->fault.empty() ? "no answer" : stranger->fault));
-    throw publish_verdict(membership_.segment(), error);
+                                  membership_.name(unreached->rank), membership_.rank(),
+                                  unreached->fault.empty() ? "no answer" : unreached->fault));
+    throw publish_shared_error(membership_.segment(), error);
   }
 
  private:
   const Membership& membership_;
   const Network& network_;
-  Gossip& gossip_;
+  Overlay& overlay_;
   Seconds timeout_;
 };
 
-void settle_in(Seat& seat, const Settings& settings) {
-  std::vector<const Card*> cards(seat.membership->segment().ranks());
-  for (int rank = 0; rank < std::ssize(cards); ++rank) cards[rank] = &seat.membership->card(rank);
-  seat.topology = topology_of(cards, settings);
-  if (!seat.topology.networked()) return seat.network.reset();
-  for (const Card* card : cards)
-    if (card->provider != cards.front()->provider)
+void connect_hosts(RankResources& resources, const Settings& settings) {
+  std::vector<const PeerInfo*> peer_infos(resources.membership->segment().ranks());
+  for (int rank = 0; rank < std::ssize(peer_infos); ++rank)
+    peer_infos[rank] = &resources.membership->peer_info(rank);
+  resources.topology = topology_of(peer_infos, settings);
+  if (!resources.topology.networked()) return resources.network.reset();
+  for (const PeerInfo* peer_info : peer_infos)
+    if (peer_info->provider != peer_infos.front()->provider)
       fail(TUTTI_MISMATCH,
            "libfabric chose '{}' on rank 0 but '{}' on rank {}; set FI_PROVIDER alike on all ranks",
-           text_in(cards.front()->provider), text_in(card->provider), card->rank);
-  Introductions introductions(seat, settings.connect_timeout);
-  drive(introductions);
+           text_in(peer_infos.front()->provider), text_in(peer_info->provider), peer_info->rank);
+  OverlayStart overlay_start(resources, settings.connect_timeout);
+  drive(overlay_start);
 }
 
 // Latecomers would otherwise wait in a new segment, and miss all the ranks that have given up. If they have
-// made it already, the verdict is carried there.
-std::unique_ptr<FileOffer> stand_in_for_founder(const Secret& secret, const Charter& charter,
-                                                const Segment& segment, const Error& verdict) try {
+// made it already, the shared error is carried there.
+std::unique_ptr<FileOffer> stand_in_for_leader(const Secret& secret, const SharedConfig& config,
+                                               const Segment& segment, const Error& shared_error) try {
   const auto copy_file = [&] {
     return Descriptor::open("copy a descriptor",
                             [&] { return fcntl(segment.file().get(), F_DUPFD_CLOEXEC, 0); });
   };
   std::unique_ptr<FileOffer> offer;
-  publish_verdict(find_segment(secret, charter, kGraceForLatecomers, copy_file, offer), verdict);
+  publish_shared_error(find_segment(secret, config, kGraceForLatecomers, copy_file, offer), shared_error);
   return offer;
 } catch (const Error&) {
   return nullptr;
@@ -125,76 +128,79 @@ Error with_rank(const Error& error, int rank) {
 // Where the error of a failed start-up lies.
 enum class Publicity : std::uint8_t { nowhere, in_its_segment_alone, known_to_all };
 
-Seat gather(const Application& application, const Settings& settings, Publicity& publicity) {
-  const Charter charter = Charter::of(application.rank, application.ranks, settings);
+RankResources gather(const JoinRequest& join_request, const Settings& settings, Publicity& publicity) {
+  const SharedConfig config = SharedConfig::of(join_request.rank, join_request.ranks, settings);
   // An interface that does not exist is refused even if, as it turns out, the network is not needed.
-  if (application.invitation.venue.keeper != Venue::Keeper::nobody) application.invitation.frontage(settings);
+  if (join_request.unique_id.meeting_place.keeper != MeetingPlace::Keeper::nobody)
+    join_request.unique_id.listen_spec(settings);
 
   std::unique_ptr<FileOffer> offer;
-  const Secret secret = application.invitation.secret_of_host(settings);
+  const Secret secret = join_request.unique_id.secret_of_host(settings);
   const Segment segment = find_segment(
-      secret, charter, settings.connect_timeout, [&] { return Segment::create(charter); }, offer);
+      secret, config, settings.connect_timeout, [&] { return Segment::create(config); }, offer);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
-  Gathering gathering(segment, application, settings, offer.get());
-  // It outlasts the verdict, lest peers take this rank's leaving for the cause.
-  std::optional<Seat> seat;
+  Join joining(segment, join_request, settings, offer.get());
+  // It outlasts the shared error, lest peers take this rank's leaving for the cause.
+  std::optional<RankResources> resources;
   try {
-    if (const auto verdict = read_verdict(segment)) throw Error(*verdict);
-    charter.require_same(segment.header().charter);
-    seat.emplace(take_seat(segment, application, settings));
-    // Only now can those who get the segment tell whether its founder dies.
+    if (const auto shared_error = read_shared_error(segment)) throw Error(*shared_error);
+    config.require_same(segment.header().config);
+    resources.emplace(register_rank(segment, join_request, settings));
+    // Only now can those who get the segment tell whether its leader dies.
     if (offer) offer->start();
-    get_ready(*seat, application.invitation, settings);
-    gathering.complete(*seat);
-    return std::move(*seat);
+    get_ready(*resources, join_request.unique_id, settings);
+    joining.complete(*resources);
+    return std::move(*resources);
   } catch (...) {
-    const Error error = publish_verdict(segment, with_rank(current_error(), application.rank));
-    if (!offer && error.status() == TUTTI_PEER_LOST && seat &&
-        seat->membership->is_gone(segment.header().charter.author) &&
+    const Error error = publish_shared_error(segment, with_rank(current_error(), join_request.rank));
+    if (!offer && error.status() == TUTTI_PEER_LOST && resources &&
+        resources->membership->is_gone(segment.header().config.author) &&
         segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks())
-      offer = stand_in_for_founder(secret, charter, segment, error);
+      offer = stand_in_for_leader(secret, config, segment, error);
     if (offer) offer->start();
     publicity =
-        gathering.linger(error, offer.get()) ? Publicity::known_to_all : Publicity::in_its_segment_alone;
+        joining.linger(error, offer.get()) ? Publicity::known_to_all : Publicity::in_its_segment_alone;
     throw Error(error);
   }
 }
 
-Seat gather_or_withdraw(const Application& application, const Settings& settings) {
+RankResources gather_or_withdraw(const JoinRequest& join_request, const Settings& settings) {
   Publicity publicity = Publicity::nowhere;
   try {
-    return gather(application, settings, publicity);
+    return gather(join_request, settings, publicity);
   } catch (...) {
     const Error error =
-        publicity == Publicity::nowhere ? with_rank(current_error(), application.rank) : current_error();
-    if (error.status() == TUTTI_SYSTEM_ERROR && publicity != Publicity::known_to_all && application.ranks > 1)
-      withdraw(application, settings, error);
+        publicity == Publicity::nowhere ? with_rank(current_error(), join_request.rank) : current_error();
+    if (error.status() == TUTTI_SYSTEM_ERROR && publicity != Publicity::known_to_all &&
+        join_request.ranks > 1)
+      withdraw(join_request, settings, error);
     throw Error(error);
   }
 }
 
 }  // namespace
 
-Seat join(const Application& application, const Settings& settings) {
-  Seat seat = gather_or_withdraw(application, settings);
+RankResources join(const JoinRequest& join_request, const Settings& settings) {
+  RankResources resources = gather_or_withdraw(join_request, settings);
   try {
-    settle_in(seat, settings);
+    connect_hosts(resources, settings);
   } catch (...) {
     // Some peers may have their communicators by now, and their first call is to say why this rank is gone.
-    throw publish_verdict(seat.membership->segment(), with_rank(current_error(), application.rank));
+    throw publish_shared_error(resources.membership->segment(),
+                               with_rank(current_error(), join_request.rank));
   }
-  return seat;
+  return resources;
 }
 
-std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settings& settings) {
-  const Segment segment(Segment::create(Charter::of(0, ranks, settings)));
-  std::vector<Seat> seats;
-  seats.reserve(ranks);
+std::vector<RankResources> join_all(const UniqueId& unique_id, int ranks, const Settings& settings) {
+  const Segment segment(Segment::create(SharedConfig::of(0, ranks, settings)));
+  std::vector<RankResources> all_resources;
+  all_resources.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank)
-    get_ready(seats.emplace_back(take_seat(segment, {invitation, rank, ranks}, settings)), invitation,
-              settings);
-  for (Seat& seat : seats) settle_in(seat, settings);
-  return seats;
+    get_ready(all_resources.emplace_back(register_rank(segment, {unique_id, rank, ranks}, settings)),
+              unique_id, settings);
+  for (RankResources& resources : all_resources) connect_hosts(resources, settings);
+  return all_resources;
 }
 
 }  // namespace tutti::core

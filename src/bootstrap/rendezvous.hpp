@@ -11,23 +11,23 @@
 
 namespace tutti::core {
 
-struct Application {
-  Invitation invitation;
+struct JoinRequest {
+  UniqueId unique_id;
   int rank;
   int ranks;
   // The rest is for a communicator that is made from another.
   std::vector<int> world_ranks{};
-  // See Card.
+  // See PeerInfo.
   double share_of_processor = 1;
-  // Sees the ranks that are late, and throws if one of them will never come. Only a host's founder has
+  // Sees the ranks that are late, and throws if one of them will never come. Only a host's leader has
   // first-hand news of other hosts.
-  std::function<void(std::span<const int> late, bool is_founder)> inspect_absentees{};
+  std::function<void(std::span<const int> late, bool is_leader)> inspect_absentees{};
 };
 
 // Returns once all ranks have joined.
-Seat join(const Application& application, const Settings& settings);
+RankResources join(const JoinRequest& join_request, const Settings& settings);
 
-// Seats all ranks in this process.
-std::vector<Seat> join_all(const Invitation& invitation, int ranks, const Settings& settings);
+// Places all ranks in this process.
+std::vector<RankResources> join_all(const UniqueId& unique_id, int ranks, const Settings& settings);
 
 }  // namespace tutti::core

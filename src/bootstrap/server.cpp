@@ -7,126 +7,130 @@
 
 namespace tutti::core {
 
-void Desk::watch(std::vector<pollfd>& watched) const {
-  for (const Guest& guest : guests_) guest.conversation.watch(watched);
+void Meeting::watch(std::vector<pollfd>& watched) const {
+  for (const Client& client : clients_) client.connection.watch(watched);
 }
 
-void Desk::attend() {
-  for (auto guest = guests_.begin(); guest != guests_.end();) {
+void Meeting::attend() {
+  for (auto client = clients_.begin(); client != clients_.end();) {
     try {
-      hear(*guest);
-      if (guest->conversation.is_over()) see_off(*guest);
+      receive(*client);
+      if (client->connection.is_over()) see_off(*client);
     } catch (const Error& error) {
       fail(error);
     }
-    guest = guest->conversation.is_over() ? guests_.erase(guest) : std::next(guest);
+    client = client->connection.is_over() ? clients_.erase(client) : std::next(client);
   }
   if (!succeeded_) announce();
-  guests_.remove_if([&](Guest& guest) { return guest.conversation.flush() && (succeeded_ || verdict_); });
+  clients_.remove_if(
+      [&](Client& client) { return client.connection.flush() && (succeeded_ || shared_error_); });
 }
 
-void Desk::fail(const Error& verdict) {
-  if (succeeded_ || verdict_) return;
-  verdict_ = verdict;
+void Meeting::fail(const Error& shared_error) {
+  if (succeeded_ || shared_error_) return;
+  shared_error_ = shared_error;
   // Those who come after a timeout are making another attempt.
-  forgets_verdict_ = Clock::now();
-  if (verdict.status() != TUTTI_TIMEOUT)
-    forgets_verdict_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
+  forgets_shared_error_ = Clock::now();
+  if (shared_error.status() != TUTTI_TIMEOUT)
+    forgets_shared_error_ += std::chrono::ceil<Clock::duration>(kGraceForLatecomers);
 }
 
-bool Desk::is_finished() const { return guests_.empty() && (!verdict_ || Clock::now() >= forgets_verdict_); }
+bool Meeting::is_finished() const {
+  return clients_.empty() && (!shared_error_ || Clock::now() >= forgets_shared_error_);
+}
 
-void Desk::hear(Guest& guest) {
-  while (const auto remark = guest.conversation.hear()) {
-    if (succeeded_ || verdict_) continue;
-    guest.heard_at = Clock::now();
-    guest.knows_attendance = false;
-    if (remark->subject == Subject::verdict) throw remark->verdict();
-    if (remark->subject == Subject::charter && charter_) remark->first<Charter>().require_same(*charter_);
-    if (remark->subject == Subject::charter && !charter_) charter_ = remark->first<Charter>();
-    if (remark->subject == Subject::cards)
-      for (const Card& card : remark->all<Card>()) enrol(guest, card);
+void Meeting::receive(Client& client) {
+  while (const auto message = client.connection.receive()) {
+    if (succeeded_ || shared_error_) continue;
+    client.heard_at = Clock::now();
+    client.knows_attendance = false;
+    if (message->type == MessageType::shared_error) throw message->shared_error();
+    if (message->type == MessageType::config && config_)
+      message->first<SharedConfig>().require_same(*config_);
+    if (message->type == MessageType::config && !config_) config_ = message->first<SharedConfig>();
+    if (message->type == MessageType::peer_infos)
+      for (const PeerInfo& peer_info : message->all<PeerInfo>()) enrol(client, peer_info);
   }
 }
 
-void Desk::enrol(Guest& guest, const Card& card) {
-  const int ranks = charter_ ? std::min(charter_->ranks, kMaxRanks) : 0;
-  card.require_sound(ranks);
-  if (!cards_.emplace(card.rank, card).second) throw repeated_rank(card.rank, ranks);
-  guest.ranks.push_back(card.rank);
-  for (Guest& other : guests_) other.knows_attendance = false;
+void Meeting::enrol(Client& client, const PeerInfo& peer_info) {
+  const int ranks = config_ ? std::min(config_->ranks, kMaxRanks) : 0;
+  peer_info.require_sound(ranks);
+  if (!peer_infos_.emplace(peer_info.rank, peer_info).second) throw repeated_rank(peer_info.rank, ranks);
+  client.ranks.push_back(peer_info.rank);
+  for (Client& other : clients_) other.knows_attendance = false;
 }
 
-// A guest that leaves while alone has found all ranks on its own host.
-void Desk::see_off(const Guest& guest) {
-  if (succeeded_ || verdict_) return;
-  if (!guest.ranks.empty() && guest.ranks.size() < cards_.size()) {
-    std::vector<int> ranks = guest.ranks;
+// A client that leaves while alone has found all ranks on its own host.
+void Meeting::see_off(const Client& client) {
+  if (succeeded_ || shared_error_) return;
+  if (!client.ranks.empty() && client.ranks.size() < peer_infos_.size()) {
+    std::vector<int> ranks = client.ranks;
     std::ranges::sort(ranks);
     core::fail(TUTTI_PEER_LOST, "the host of {} left while the communicator was being made",
                name_ranks(ranks));
   }
-  for (const int rank : guest.ranks) cards_.erase(rank);
-  if (guests_.size() == 1) charter_.reset();
+  for (const int rank : client.ranks) peer_infos_.erase(rank);
+  if (clients_.size() == 1) config_.reset();
 }
 
-void Desk::announce() {
-  succeeded_ = !verdict_ && charter_ && std::ssize(cards_) == charter_->ranks;
-  std::vector<Card> roster;
-  for (const auto& [rank, card] : cards_)
-    if (succeeded_) roster.push_back(card);
+void Meeting::announce() {
+  succeeded_ = !shared_error_ && config_ && std::ssize(peer_infos_) == config_->ranks;
+  std::vector<PeerInfo> roster;
+  for (const auto& [rank, peer_info] : peer_infos_)
+    if (succeeded_) roster.push_back(peer_info);
   std::vector<int> attendance;
-  for (const Guest& guest : guests_)
-    if (Clock::now() - guest.heard_at < kSilenceAtMeeting)
-      attendance.insert(attendance.end(), guest.ranks.begin(), guest.ranks.end());
-  for (Guest& guest : guests_) {
-    if (verdict_)
-      guest.conversation.say(*verdict_);
-    else if (succeeded_ && !guest.ranks.empty())
-      guest.conversation.say(Subject::roster, bytes_in(roster));
-    else if (guest.conversation.backlog() == 0 && !std::exchange(guest.knows_attendance, true))
-      guest.conversation.say(Subject::attendance, bytes_in(attendance));
+  for (const Client& client : clients_)
+    if (Clock::now() - client.heard_at < kSilenceAtMeeting)
+      attendance.insert(attendance.end(), client.ranks.begin(), client.ranks.end());
+  for (Client& client : clients_) {
+    if (shared_error_)
+      client.connection.enqueue(*shared_error_);
+    else if (succeeded_ && !client.ranks.empty())
+      client.connection.enqueue(MessageType::roster, bytes_in(roster));
+    else if (client.connection.backlog() == 0 && !std::exchange(client.knows_attendance, true))
+      client.connection.enqueue(MessageType::attendance, bytes_in(attendance));
   }
 }
 
-Reception::Reception(const Frontage& frontage, std::uint64_t realm,
-                     std::function<Secret(std::uint64_t)> secret_of, Use use)
+BootstrapServer::BootstrapServer(const ListenSpec& listen_spec, std::uint64_t realm,
+                                 std::function<Secret(std::uint64_t)> secret_of, Use use)
     : use_(use),
-      door_(frontage, realm, {std::move(secret_of), [this](std::uint64_t topic, const Door::LetIn& let_in) {
-                                receive(topic, let_in);
-                              }}) {}
+      listener_(listen_spec, realm,
+                {std::move(secret_of),
+                 [this](std::uint64_t topic, const Listener::Admit& admit) { receive(topic, admit); }}) {}
 
-void Reception::receive(std::uint64_t topic, const Door::LetIn& let_in) {
+void BootstrapServer::receive(std::uint64_t topic, const Listener::Admit& admit) {
   attend();
   if (used_ && use_ == Use::once) return;
-  const auto [first, end] = desks_.equal_range(topic);
-  auto desk = std::find_if(first, end, [](const auto& entry) { return !entry.second.has_succeeded(); });
-  if (desk == end) desk = desks_.emplace(std::piecewise_construct, std::tuple(topic), std::tuple());
-  desk->second.admit(let_in());
+  const auto [first, end] = meetings_.equal_range(topic);
+  auto meeting = std::find_if(first, end, [](const auto& entry) { return !entry.second.has_succeeded(); });
+  if (meeting == end) meeting = meetings_.emplace(std::piecewise_construct, std::tuple(topic), std::tuple());
+  meeting->second.admit(admit());
 }
 
-void Reception::turn_away(const Error& verdict) {
-  const auto lock = board_->lock();
-  verdict_ = verdict;
+void BootstrapServer::turn_away(const Error& shared_error) {
+  const auto lock = loop_->lock();
+  shared_error_ = shared_error;
 }
 
-bool Reception::owes_roster() {
-  const auto lock = board_->lock();
-  return std::ranges::any_of(desks_, [](const auto& entry) { return entry.second.has_succeeded(); });
+bool BootstrapServer::owes_roster() {
+  const auto lock = loop_->lock();
+  return std::ranges::any_of(meetings_, [](const auto& entry) { return entry.second.has_succeeded(); });
 }
 
-bool Reception::watch(std::vector<pollfd>& watched) {
-  for (const auto& [topic, desk] : desks_) desk.watch(watched);
-  return !desks_.empty();
+bool BootstrapServer::watch(std::vector<pollfd>& watched) {
+  for (const auto& [topic, meeting] : meetings_) meeting.watch(watched);
+  return !meetings_.empty();
 }
 
-void Reception::attend() {
-  for (auto entry = desks_.begin(); entry != desks_.end();) {
-    Desk& desk = entry->second;
-    if (const auto trouble = verdict_ ? verdict_ : door_.trouble()) desk.fail(*trouble);
-    desk.attend();
-    used_ |= desk.has_succeeded();
-    entry = desk.is_finished() ? desks_.erase(entry) : std::next(entry);
+void BootstrapServer::attend() {
+  for (auto entry = meetings_.begin(); entry != meetings_.end();) {
+    Meeting& meeting = entry->second;
+    if (const auto trouble = shared_error_ ? shared_error_ : listener_.trouble()) meeting.fail(*trouble);
+    meeting.attend();
+    used_ |= meeting.has_succeeded();
+    entry = meeting.is_finished() ? meetings_.erase(entry) : std::next(entry);
   }
 }
 

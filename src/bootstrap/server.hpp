@@ -1,5 +1,5 @@
-// The place where the hosts of a communicator meet. One rank of each host brings its host's cards, and all
-// get the whole roster.
+// The place where the hosts of a communicator meet. One rank of each host brings its host's peer infos, and
+// all get the whole roster.
 #pragma once
 
 #include <list>
@@ -13,76 +13,76 @@
 
 namespace tutti::core {
 
-// A guest that waits speaks this often, and is answered. Silence then shows which side is frozen.
+// A client that waits speaks this often, and is answered. Silence then shows which side is frozen.
 inline constexpr Seconds kPulseOfMeeting{0.2};
 inline constexpr Seconds kSilenceAtMeeting = 4 * kPulseOfMeeting;
 
 // One meeting.
-class Desk {
+class Meeting {
  public:
-  void admit(Descriptor socket) { guests_.emplace_back(std::move(socket)); }
+  void admit(Descriptor socket) { clients_.emplace_back(std::move(socket)); }
   void watch(std::vector<pollfd>& watched) const;
   void attend();
-  void fail(const Error& verdict);
+  void fail(const Error& shared_error);
 
-  // It has sent the roster, and takes no more guests.
+  // It has sent the roster, and takes no more clients.
   bool has_succeeded() const { return succeeded_; }
   // It has nobody left to tell anything.
   bool is_finished() const;
 
  private:
-  struct Guest {
-    explicit Guest(Descriptor socket) : link(std::move(socket)) {}
+  struct Client {
+    explicit Client(Descriptor socket) : link(std::move(socket)) {}
 
     TcpLink link;
-    Conversation conversation{link};
+    ControlConnection connection{link};
     std::vector<int> ranks;
     bool knows_attendance = false;
     Clock::time_point heard_at = Clock::now();
   };
 
-  void hear(Guest& guest);
-  void enrol(Guest& guest, const Card& card);
-  void see_off(const Guest& guest);
+  void receive(Client& client);
+  void enrol(Client& client, const PeerInfo& peer_info);
+  void see_off(const Client& client);
   void announce();
 
-  std::list<Guest> guests_;
-  std::optional<Charter> charter_;
-  std::map<int, Card> cards_;
+  std::list<Client> clients_;
+  std::optional<SharedConfig> config_;
+  std::map<int, PeerInfo> peer_infos_;
   bool succeeded_ = false;
-  std::optional<Error> verdict_;
-  Clock::time_point forgets_verdict_;
+  std::optional<Error> shared_error_;
+  Clock::time_point forgets_shared_error_;
 };
 
-// A door with one meeting at a time for each topic.
-class Reception final : public Switchboard::Client {
+// A listener with one meeting at a time for each topic.
+class BootstrapServer final : public EventLoop::Client {
  public:
   enum class Use : std::uint8_t { once, many_times };
 
-  Reception(const Frontage& frontage, std::uint64_t realm,
-            std::function<Secret(std::uint64_t topic)> secret_of, Use use);
+  BootstrapServer(const ListenSpec& listen_spec, std::uint64_t realm,
+                  std::function<Secret(std::uint64_t topic)> secret_of, Use use);
 
-  const Address& address() const { return door_.address(); }
-  std::optional<Error> trouble() const { return door_.trouble(); }
-  // Whether a guest has yet to be sent its roster.
+  const Address& address() const { return listener_.address(); }
+  std::optional<Error> trouble() const { return listener_.trouble(); }
+  // Whether a client has yet to be sent its roster.
   bool owes_roster();
-  // Gives all who come this verdict.
-  void turn_away(const Error& verdict);
+  // Gives all who come this shared error.
+  void turn_away(const Error& shared_error);
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;
-  bool may_exit(Seconds waited) override { return waited > kLongestFarewell || !owes_roster(); }
+  bool may_exit(Seconds waited) override { return waited > kLongestShutdown || !owes_roster(); }
 
  private:
-  void receive(std::uint64_t topic, const Door::LetIn& let_in);
+  void receive(std::uint64_t topic, const Listener::Admit& admit);
 
-  std::shared_ptr<Switchboard> board_ = Switchboard::of_this_process();
+  std::shared_ptr<EventLoop> loop_ = EventLoop::of_this_process();
   Use use_;
   bool used_ = false;
-  std::optional<Error> verdict_;
-  std::multimap<std::uint64_t, Desk> desks_;
-  Door door_;
-  Switchboard::Subscription subscription_{board_, *this};
+  std::optional<Error> shared_error_;
+  std::multimap<std::uint64_t, Meeting> meetings_;
+  Listener listener_;
+  EventLoop::Subscription subscription_{loop_, *this};
 };
 
 // After a failure, ranks that come within this time are still told the reason.

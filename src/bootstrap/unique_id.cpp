@@ -21,7 +21,7 @@ constexpr std::size_t kAddressesPerId = 4;
 struct IdContents {
   std::array<char, 8> magic;
   std::uint32_t version;
-  Venue::Keeper keeper;
+  MeetingPlace::Keeper keeper;
   std::uint8_t confined;
   std::uint16_t unused;
   Secret secret;
@@ -43,8 +43,8 @@ bool names_loopback(std::string_view text) {
   return host == "localhost" || (literal && literal->is_loopback());
 }
 
-Venue venue_at(const std::string& endpoint, const std::string& source, const Secret& secret) {
-  return {.keeper = Venue::Keeper::first_rank,
+MeetingPlace venue_at(const std::string& endpoint, const std::string& source, const Secret& secret) {
+  return {.keeper = MeetingPlace::Keeper::first_rank,
           .endpoint = endpoint,
           .source = source,
           .realm = secret.sign("realm"),
@@ -52,59 +52,60 @@ Venue venue_at(const std::string& endpoint, const std::string& source, const Sec
 }
 
 // Serves all ids that this process makes. Their secrets derive from its own, so an id costs no memory.
-struct Office {
-  explicit Office(const Frontage& place)
-      : frontage(place),
-        reception(
+struct IdServer {
+  explicit IdServer(const ListenSpec& place)
+      : listen_spec(place),
+        server(
             place, realm, [this](std::uint64_t topic) { return secret_of(topic); },
-            Reception::Use::many_times) {}
+            BootstrapServer::Use::many_times) {}
 
   Secret secret_of(std::uint64_t topic) const { return secret.derive("id", topic); }
 
   const ProcessMark mark;
-  const Frontage frontage;
+  const ListenSpec listen_spec;
   const Secret secret = Secret::random();
   const std::uint64_t realm = random_word();
   std::atomic<std::uint64_t> issued{0};
-  Reception reception;
-  Office* older = nullptr;
+  BootstrapServer server;
+  IdServer* older = nullptr;
 };
 
 // Nobody can tell when an id has had its last use, so an office stays until the process ends.
-Office& office_at(const Frontage& frontage) {
-  static std::atomic<Office*> newest{nullptr};
-  const auto board = Switchboard::of_this_process();
-  const auto lock = board->lock();
-  for (Office* office = newest; office != nullptr; office = office->older)
-    if (!office->mark.inherited() && office->frontage == frontage) return *office;
-  auto* const office = new Office(frontage);
-  office->older = newest;
-  newest = office;
-  return *office;
+IdServer& id_server_at(const ListenSpec& listen_spec) {
+  static std::atomic<IdServer*> newest{nullptr};
+  const auto rank_state = EventLoop::of_this_process();
+  const auto lock = rank_state->lock();
+  for (IdServer* id_server = newest; id_server != nullptr; id_server = id_server->older)
+    if (!id_server->mark.inherited() && id_server->listen_spec == listen_spec) return *id_server;
+  auto* const id_server = new IdServer(listen_spec);
+  id_server->older = newest;
+  newest = id_server;
+  return *id_server;
 }
 
 // Ports that another library's variable names may all be taken.
-Office& office_within(Frontage frontage, const Settings& settings) {
+IdServer& id_server_within(ListenSpec listen_spec, const Settings& settings) {
   try {
-    return office_at(frontage);
+    return id_server_at(listen_spec);
   } catch (const Error&) {
     if (settings.ports == PortRange{} || !settings.is_from_alias("TUTTI_PORTS")) throw;
   }
-  frontage.ports = {};
-  return office_at(frontage);
+  listen_spec.ports = {};
+  return id_server_at(listen_spec);
 }
 
 // Others may be able to read a channel, so a token that is set hides the secret there.
-Invitation masked(Invitation invitation, const Settings& settings) {
-  const Venue& venue = invitation.venue;
-  invitation.secret = invitation.secret.masked_by(
-      Secret::from_text(settings.token).derive("realm", venue.realm).derive("topic", venue.topic));
-  return invitation;
+UniqueId masked(UniqueId unique_id, const Settings& settings) {
+  const MeetingPlace& meeting_place = unique_id.meeting_place;
+  unique_id.secret = unique_id.secret.masked_by(Secret::from_text(settings.token)
+                                                    .derive("realm", meeting_place.realm)
+                                                    .derive("topic", meeting_place.topic));
+  return unique_id;
 }
 
-Invitation from_channel(const Placement& placement, const Settings& settings) {
+UniqueId from_channel(const Placement& placement, const Settings& settings) {
   const auto make_text = [&](const std::optional<Address>& own_address) {
-    const tutti_id id = masked(Invitation::open_here(settings, own_address), settings).to_id();
+    const tutti_id id = masked(UniqueId::open_here(settings, own_address), settings).to_id();
     return fmt::format("{:02x}", fmt::join(bytes_in(id), ""));
   };
   const std::string text = broadcast_through(
@@ -113,77 +114,76 @@ Invitation from_channel(const Placement& placement, const Settings& settings) {
   std::array<std::uint8_t, sizeof(tutti_id)> bytes{};
   for (std::size_t at = 0; at < std::min(bytes.size(), text.size() / 2); ++at)
     std::from_chars(&text[2 * at], &text[2 * at + 2], bytes[at], 16);
-  return masked(Invitation::from_id(std::bit_cast<tutti_id>(bytes)), settings);
+  return masked(UniqueId::from_id(std::bit_cast<tutti_id>(bytes)), settings);
 }
 
 }  // namespace
 
-Invitation Invitation::issue(const Settings& settings) {
+UniqueId UniqueId::issue(const Settings& settings) {
   // A leftover NCCL_COMM_ID would give all jobs the same id.
   if (settings.meeting.empty() || settings.is_from_alias("TUTTI_MEETING")) return open_here(settings);
   return at_endpoint(settings.meeting, settings.source_of("TUTTI_MEETING"), settings);
 }
 
-Invitation Invitation::at_endpoint(const std::string& endpoint, const std::string& source,
-                                   const Settings& settings) {
+UniqueId UniqueId::at_endpoint(const std::string& endpoint, const std::string& source,
+                               const Settings& settings) {
   const Secret secret = Secret::from_text(settings.token).derive("meeting " + endpoint, 0);
-  Venue venue = venue_at(endpoint, source, secret);
-  venue.addresses = resolve(endpoint, source, settings);
-  return {secret, venue};
+  MeetingPlace meeting_place = venue_at(endpoint, source, secret);
+  meeting_place.addresses = resolve(endpoint, source, settings);
+  return {secret, meeting_place};
 }
 
-Invitation Invitation::open_here(const Settings& settings, const std::optional<Address>& preferred) {
-  Invitation invitation{Secret::random(), {}};
-  Venue& venue = invitation.venue;
+UniqueId UniqueId::open_here(const Settings& settings, const std::optional<Address>& preferred) {
+  UniqueId unique_id{Secret::random(), {}};
+  MeetingPlace& meeting_place = unique_id.meeting_place;
   try {
     std::vector<Address> addresses = own_addresses(settings);
     if (preferred && !preferred->is_loopback() && settings.interfaces.empty())
       std::ranges::stable_partition(addresses, [&](const Address& own) { return own.ip == preferred->ip; });
-    venue.confined = addresses.front().is_loopback();
-    const Frontage frontage = invitation.frontage(settings);
-    if (!is_wildcard(frontage.address)) addresses = {frontage.address};
-    Office& office = office_within({frontage.address, settings.ports}, settings);
-    for (Address& address : addresses) address.port = office.reception.address().port;
-    venue = {.keeper = Venue::Keeper::id_maker,
-             .addresses = addresses,
-             .realm = office.realm,
-             .topic = ++office.issued,
-             .confined = venue.confined};
-    invitation.secret = office.secret_of(venue.topic);
+    meeting_place.confined = addresses.front().is_loopback();
+    const ListenSpec listen_spec = unique_id.listen_spec(settings);
+    if (!is_wildcard(listen_spec.address)) addresses = {listen_spec.address};
+    IdServer& id_server = id_server_within({listen_spec.address, settings.ports}, settings);
+    for (Address& address : addresses) address.port = id_server.server.address().port;
+    meeting_place = {.keeper = MeetingPlace::Keeper::id_maker,
+                     .addresses = addresses,
+                     .realm = id_server.realm,
+                     .topic = ++id_server.issued,
+                     .confined = meeting_place.confined};
+    unique_id.secret = id_server.secret_of(meeting_place.topic);
   } catch (const Error&) {
     // Ranks of one host need no network, so its lack is an error only for those who asked for one.
     if ((!settings.interfaces.empty() && !settings.is_from_alias("TUTTI_SOCKET_IFNAME")) ||
         (settings.ports != PortRange{} && !settings.is_from_alias("TUTTI_PORTS")))
       throw;
   }
-  return invitation;
+  return unique_id;
 }
 
-Invitation Invitation::from_id(const tutti_id& id) {
+UniqueId UniqueId::from_id(const tutti_id& id) {
   const auto contents = std::bit_cast<IdContents>(id);
   if (contents.magic == kIdMagic) require_wire_version("the id", contents.version);
   if (contents.magic != kIdMagic || contents.checksum != contents.expected_checksum() ||
-      contents.keeper > Venue::Keeper::first_rank_as_before)
+      contents.keeper > MeetingPlace::Keeper::first_rank_as_before)
     fail(TUTTI_INVALID_ARGUMENT, "the id is damaged; make it with tutti_id_create and copy all {} bytes",
          sizeof id);
-  Venue venue{.keeper = contents.keeper,
-              .realm = contents.realm,
-              .topic = contents.topic,
-              .confined = contents.confined != 0};
-  std::ranges::copy_if(contents.addresses, std::back_inserter(venue.addresses), &Address::port);
-  return {contents.secret, venue};
+  MeetingPlace meeting_place{.keeper = contents.keeper,
+                             .realm = contents.realm,
+                             .topic = contents.topic,
+                             .confined = contents.confined != 0};
+  std::ranges::copy_if(contents.addresses, std::back_inserter(meeting_place.addresses), &Address::port);
+  return {contents.secret, meeting_place};
 }
 
-Invitation Invitation::from_placement(const Placement& placement, const Settings& settings,
-                                      const Secret& earlier) {
+UniqueId UniqueId::from_placement(const Placement& placement, const Settings& settings,
+                                  const Secret& earlier) {
   if (placement.ranks == 1) return {Secret::random(), {}};
-  Invitation invitation{Secret::from_text(settings.token).derive(placement.job, 0).combined_with(earlier),
-                        {}};
+  UniqueId unique_id{Secret::from_text(settings.token).derive(placement.job, 0).combined_with(earlier), {}};
   if (!placement.meeting.empty())
-    invitation.venue = venue_at(placement.meeting, placement.meeting_source, invitation.secret);
-  invitation.venue.spare_ports = placement.spare_ports;
+    unique_id.meeting_place = venue_at(placement.meeting, placement.meeting_source, unique_id.secret);
+  unique_id.meeting_place.spare_ports = placement.spare_ports;
   try {
-    if (placement.channel != ChannelKind::none) invitation = from_channel(placement, settings);
+    if (placement.channel != ChannelKind::none) unique_id = from_channel(placement, settings);
   } catch (const ChannelUnavailable& reason) {
     if (!placement.lack_of_meeting.empty())
       fail(TUTTI_INVALID_ARGUMENT, "{} (the launcher cannot pass an address: {})", placement.lack_of_meeting,
@@ -191,40 +191,49 @@ Invitation Invitation::from_placement(const Placement& placement, const Settings
     Log(settings.log_level, placement.rank)
         .write(LogLevel::info, "the launcher passes no secret: {}", reason.what());
   }
-  invitation.venue.known_to_span_hosts = placement.spans_hosts;
-  return invitation;
+  unique_id.meeting_place.known_to_span_hosts = placement.spans_hosts;
+  return unique_id;
 }
 
-tutti_id Invitation::to_id() const {
-  IdContents contents{
-      kIdMagic, kWireVersion, venue.keeper, venue.confined, 0, secret, venue.realm, venue.topic, {}, 0};
-  std::copy_n(venue.addresses.begin(), std::min(kAddressesPerId, venue.addresses.size()),
+tutti_id UniqueId::to_id() const {
+  IdContents contents{kIdMagic,
+                      kWireVersion,
+                      meeting_place.keeper,
+                      meeting_place.confined,
+                      0,
+                      secret,
+                      meeting_place.realm,
+                      meeting_place.topic,
+                      {},
+                      0};
+  std::copy_n(meeting_place.addresses.begin(), std::min(kAddressesPerId, meeting_place.addresses.size()),
               contents.addresses.begin());
   contents.checksum = contents.expected_checksum();
   return std::bit_cast<tutti_id>(contents);
 }
 
-Secret Invitation::secret_of_host(const Settings& settings) const {
+Secret UniqueId::secret_of_host(const Settings& settings) const {
   const Secret own = settings.host.empty() ? secret : secret.derive("host " + settings.host, 0);
-  return venue.endpoint.empty() ? own : own.derive("meeting " + venue.endpoint, geteuid());
+  return meeting_place.endpoint.empty() ? own : own.derive("meeting " + meeting_place.endpoint, geteuid());
 }
 
-Frontage Invitation::frontage(const Settings& settings) const {
-  if (inherited_frontage) return *inherited_frontage;
+ListenSpec UniqueId::listen_spec(const Settings& settings) const {
+  if (inherited_listen_spec) return *inherited_listen_spec;
   // With no meeting all ranks are on this host, where no firewall stands between them.
-  const bool takes_any_port = venue.keeper == Venue::Keeper::nobody && settings.is_from_alias("TUTTI_PORTS");
-  Frontage frontage{{}, takes_any_port ? PortRange{} : settings.ports};
-  if (venue.keeper == Venue::Keeper::first_rank && settings.ports != PortRange{})
-    frontage.reserved_port = venue.addresses.empty()
-                                 ? parse_endpoint(venue.endpoint).value_or(Endpoint{}).port
-                                 : venue.addresses.front().port;
-  const bool is_v6 = venue.addresses.empty() ? venue.endpoint.starts_with('[')
-                                             : venue.addresses.front().family() == AF_INET6;
+  const bool takes_any_port =
+      meeting_place.keeper == MeetingPlace::Keeper::nobody && settings.is_from_alias("TUTTI_PORTS");
+  ListenSpec listen_spec{{}, takes_any_port ? PortRange{} : settings.ports};
+  if (meeting_place.keeper == MeetingPlace::Keeper::first_rank && settings.ports != PortRange{})
+    listen_spec.reserved_port = meeting_place.addresses.empty()
+                                    ? parse_endpoint(meeting_place.endpoint).value_or(Endpoint{}).port
+                                    : meeting_place.addresses.front().port;
+  const bool is_v6 = meeting_place.addresses.empty() ? meeting_place.endpoint.starts_with('[')
+                                                     : meeting_place.addresses.front().family() == AF_INET6;
   if (!settings.interfaces.empty())
-    frontage.address = own_addresses(settings).front();
-  else if (venue.confined)
-    frontage.address = Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET);
-  return frontage;
+    listen_spec.address = own_addresses(settings).front();
+  else if (meeting_place.confined)
+    listen_spec.address = Address::loopback(is_v6 || settings.family == AF_INET6 ? AF_INET6 : AF_INET);
+  return listen_spec;
 }
 
 }  // namespace tutti::core

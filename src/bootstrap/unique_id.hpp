@@ -13,12 +13,12 @@
 
 namespace tutti::core {
 
-struct Venue {
+struct MeetingPlace {
   enum class Keeper : std::uint8_t {
     // There is no meeting, so all ranks must share a host.
     nobody,
     id_maker,
-    // Rank 0 listens at the venue's port.
+    // Rank 0 listens at the meeting place's port.
     first_rank,
     // The same, at the port that it has for another communicator.
     first_rank_as_before,
@@ -34,33 +34,32 @@ struct Venue {
   // All ranks are on this machine, so they listen on loopback alone.
   bool confined = true;
   bool known_to_span_hosts = false;
-  // Rank 0 takes the first free port among the venue's and so many after it.
+  // Rank 0 takes the first free port among the meeting place's and so many after it.
   int spare_ports = 0;
 };
 
-struct Invitation {
+struct UniqueId {
   // Opens the meeting in this process, unless TUTTI_MEETING names one.
-  static Invitation issue(const Settings& settings);
+  static UniqueId issue(const Settings& settings);
   // Opens it in any case. Peers try `preferred` first, unless the settings choose an interface.
-  static Invitation open_here(const Settings& settings, const std::optional<Address>& preferred = {});
+  static UniqueId open_here(const Settings& settings, const std::optional<Address>& preferred = {});
   // The same in all processes that give this "host:port" and token.
-  static Invitation at_endpoint(const std::string& endpoint, const std::string& source,
-                                const Settings& settings);
-  static Invitation from_id(const tutti_id& id);
+  static UniqueId at_endpoint(const std::string& endpoint, const std::string& source,
+                              const Settings& settings);
+  static UniqueId from_id(const tutti_id& id);
   // All ranks of the job call it. `earlier` is the key of the job's previous communicator, if it has had one.
-  static Invitation from_placement(const Placement& placement, const Settings& settings,
-                                   const Secret& earlier);
+  static UniqueId from_placement(const Placement& placement, const Settings& settings, const Secret& earlier);
 
   tutti_id to_id() const;
   // What the ranks of one host meet under. Jobs with different meetings may have one secret.
   Secret secret_of_host(const Settings& settings) const;
   // Where a rank listens for its peers.
-  Frontage frontage(const Settings& settings) const;
+  ListenSpec listen_spec(const Settings& settings) const;
 
   Secret secret;
-  Venue venue;
+  MeetingPlace meeting_place;
   // That of the communicator which this one is made from.
-  std::optional<Frontage> inherited_frontage{};
+  std::optional<ListenSpec> inherited_listen_spec{};
 };
 
 }  // namespace tutti::core

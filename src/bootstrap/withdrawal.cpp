@@ -6,40 +6,40 @@
 
 namespace tutti::core {
 
-void withdraw(const Application& application, const Settings& settings, const Error& error) {
-  const Invitation& invitation = application.invitation;
-  const Secret secret = invitation.secret_of_host(settings);
+void withdraw(const JoinRequest& join_request, const Settings& settings, const Error& error) {
+  const UniqueId& unique_id = join_request.unique_id;
+  const Secret secret = unique_id.secret_of_host(settings);
   Stopwatch stopwatch;
   const auto give_up_in_time = [&](int /*pid*/) {
     if (stopwatch.elapsed() > kGraceForLatecomers) throw Error(error);
   };
   bool has_told_host = false;
-  bool may_tell_meeting = invitation.venue.keeper != Venue::Keeper::nobody;
-  std::optional<Reception> reception;
-  std::optional<Envoy> envoy;
+  bool may_tell_meeting = unique_id.meeting_place.keeper != MeetingPlace::Keeper::nobody;
+  std::optional<BootstrapServer> server;
+  std::optional<BootstrapClient> client;
   for (; stopwatch.elapsed() < kGraceForLatecomers; std::this_thread::sleep_for(kLongestNap / 25)) {
     try {
       has_told_host = has_told_host || withdraw_from_offer(secret, error, give_up_in_time);
     } catch (const Error&) {
       // A meeting that leaves no descriptor for this could accept nobody either.
-      if (reception) may_tell_meeting = false;
-      reception.reset();
+      if (server) may_tell_meeting = false;
+      server.reset();
     }
     // The rank that has made the segment tells the other hosts, provided that there is a meeting.
-    if (has_told_host && !keeps_meeting(application)) return;
+    if (has_told_host && !keeps_meeting(join_request)) return;
     try {
-      if (!may_tell_meeting || reception) continue;
-      if (keeps_meeting(application)) {
-        open_meeting(reception, invitation, settings);
-        reception->turn_away(error);
+      if (!may_tell_meeting || server) continue;
+      if (keeps_meeting(join_request)) {
+        open_meeting(server, unique_id, settings);
+        server->turn_away(error);
         continue;
       }
-      if (!envoy) envoy.emplace(nullptr, invitation, addresses_of(invitation.venue, settings));
-      may_tell_meeting = !envoy->report(error);
+      if (!client) client.emplace(nullptr, unique_id, addresses_of(unique_id.meeting_place, settings));
+      may_tell_meeting = !client->report(error);
     } catch (const Error&) {
       may_tell_meeting = false;
     }
-    if (!may_tell_meeting) envoy.reset();
+    if (!may_tell_meeting) client.reset();
   }
 }
 

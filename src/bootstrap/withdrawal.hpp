@@ -7,6 +7,6 @@
 namespace tutti::core {
 
 // Takes half a second at most. Whoever is not reached then names this rank as one that did not join.
-void withdraw(const Application& application, const Settings& settings, const Error& error);
+void withdraw(const JoinRequest& join_request, const Settings& settings, const Error& error);
 
 }  // namespace tutti::core

@@ -13,15 +13,15 @@ class Announcement final : public Call {
   // Of this call and all earlier ones, once it is done.
   std::uint64_t digest() const { return digest_; }
 
-  void enlist() noexcept override { ticket_.take(context_.turns); }
+  void enlist() noexcept override { ticket_.take(context_.sequencer); }
   Progress progress() override {
-    context_.health.check();
-    if (!context_.turns.is_up(ticket_.number)) return ticket_.await(context_.turns);
+    context_.watchdog.check();
+    if (!context_.sequencer.is_up(ticket_.number)) return ticket_.await(context_.sequencer);
     digest_ = context_.calls.record(signature_);
-    context_.turns.end(ticket_.number);
+    context_.sequencer.end(ticket_.number);
     return Progress::done;
   }
-  Bell* bell() override { return &context_.turns.bell(); }
+  Futex* futex() override { return &context_.sequencer.futex(); }
   void inspect(Seconds stalled) override { context_.inspect_queue(ticket_, signature_, stalled); }
 
  private:

@@ -7,8 +7,8 @@ namespace {
 
 // A rank that only sends sees no peer's digest, so now and then it compares call records instead.
 constexpr int kCallsPerAudit = kFlagDepth;
-// Added to the digest of a call that has a deputy, since it cannot pair up with one that has none.
-constexpr std::uint64_t kDeputyMark = std::uint64_t{1} << 40;
+// Added to the digest of a call that has an offload, since it cannot pair up with one that has none.
+constexpr std::uint64_t kOffloadMark = std::uint64_t{1} << 40;
 
 }  // namespace
 
@@ -19,12 +19,12 @@ constexpr std::uint64_t kDeputyMark = std::uint64_t{1} << 40;
   } else if (++engine_.calls_since_audit == kCallsPerAudit) {
     engine_.calls_since_audit = 0;
     if (context_.topology.networked()) return catch_up(choice);
-    context_.health.audit();
-  } else if (context_.health.is_due()) {
-    context_.health.inspect_collective({}, engine_.executor.round() + 1);
+    context_.watchdog.audit();
+  } else if (context_.watchdog.is_due()) {
+    context_.watchdog.inspect_collective({}, engine_.executor.round() + 1);
   }
-  if (deputy_ != nullptr) [[unlikely]]
-    return deputy_->start(choice, digest_);
+  if (offload_ != nullptr) [[unlikely]]
+    return offload_->start(choice, digest_);
   call_.clear_the_way(choice, scratch_);
   engine_.executor.start(choice, call_.binding, digest_, call_.in_place);
 }
@@ -43,8 +43,8 @@ inline Demand CollectiveCall::demand() const {
           call_.signature.op(),
           info.counts != Counts::even,
           static_cast<std::uint16_t>(call_.signature.root()),
-          deputy_ == nullptr && !engine_.windows.empty(),
-          deputy_ != nullptr && deputy_->runs_on_device()};
+          offload_ == nullptr && !engine_.windows.empty(),
+          offload_ != nullptr && offload_->runs_on_device()};
 }
 
 [[gnu::always_inline]] inline void CollectiveCall::plan() {
@@ -60,7 +60,7 @@ inline Demand CollectiveCall::demand() const {
 
 void CollectiveCall::prepare() {
   phase_ = Phase::preparing;
-  if (!deputy_->prepare(digest_)) plan();
+  if (!offload_->prepare(digest_)) plan();
 }
 
 void CollectiveCall::end_preamble() {
@@ -69,11 +69,11 @@ void CollectiveCall::end_preamble() {
 }
 
 inline void CollectiveCall::begin() {
-  context_.turns.begin(ticket_.number);
+  context_.sequencer.begin(ticket_.number);
   digest_ = context_.calls.record(call_.signature);
   call_.binding.arithmetic = {call_.signature.type(), call_.signature.op()};
-  if (deputy_ != nullptr) [[unlikely]] {
-    digest_ += kDeputyMark;
+  if (offload_ != nullptr) [[unlikely]] {
+    digest_ += kOffloadMark;
     return prepare();
   }
   // Peers must not be told that such an input lies in a window.
@@ -83,50 +83,50 @@ inline void CollectiveCall::begin() {
 
 Progress CollectiveCall::progress() {
   if (phase_ == Phase::queued) {
-    context_.health.check();
+    context_.watchdog.check();
     if (!has_turn()) return await_turn();
   }
   // From here on peers depend on this rank, so any error is theirs too.
   try {
     if (phase_ == Phase::queued) begin();
     const Progress progress =
-        deputy_ != nullptr && phase_ == Phase::running ? deputy_->advance() : engine_.executor.progress();
+        offload_ != nullptr && phase_ == Phase::running ? offload_->advance() : engine_.executor.progress();
     if (progress != Progress::done) return progress;
     if (phase_ != Phase::running) {
       end_preamble();
       return Progress::advanced;
     }
   } catch (...) {
-    context_.health.fail(current_error());
+    context_.watchdog.fail(current_error());
   }
-  context_.turns.end(ticket_.number);
+  context_.sequencer.end(ticket_.number);
   return Progress::done;
 }
 
-Bell* CollectiveCall::bell() {
-  if (phase_ == Phase::queued) return &context_.turns.bell();
-  if (engine_.executor.courier().is_busy() ||
+Futex* CollectiveCall::futex() {
+  if (phase_ == Phase::queued) return &context_.sequencer.futex();
+  if (engine_.executor.net_exchange().is_busy() ||
       !context_.topology.near(context_.rank, engine_.executor.blocker()))
     return nullptr;
-  return &context_.membership.segment().board(engine_.executor.blocker()).posted;
+  return &context_.membership.segment().rank_state(engine_.executor.blocker()).posted;
 }
 
 void CollectiveCall::watch(std::vector<pollfd>& watched) {
-  if (phase_ != Phase::queued) engine_.executor.courier().watch(watched);
+  if (phase_ != Phase::queued) engine_.executor.net_exchange().watch(watched);
 }
 
 void CollectiveCall::inspect(Seconds stalled) {
   if (phase_ == Phase::queued) return context_.inspect_queue(ticket_, call_.signature, stalled);
   try {
-    engine_.executor.courier().visit_busy_links([&](int peer, const Link& link) {
-      if (const auto fate = context_.health.loss_of(peer, link, stalled))
-        context_.health.report_loss(peer, *fate);
+    engine_.executor.net_exchange().visit_busy_links([&](int peer, const Link& link) {
+      if (const auto fate = context_.watchdog.loss_of(peer, link, stalled))
+        context_.watchdog.report_loss(peer, *fate);
     });
-    context_.health.inspect_collective(stalled, engine_.executor.round());
-    vigil_.keep(context_.health, stalled, context_.health.timeout(),
-                [&] { return context_.health.inquest().holdup_of_collective(blocker()); });
+    context_.watchdog.inspect_collective(stalled, engine_.executor.round());
+    stall_timer_.keep(context_.watchdog, stalled, context_.watchdog.timeout(),
+                      [&] { return context_.watchdog.blame_finder().stall_cause_of_collective(blocker()); });
   } catch (...) {
-    context_.health.fail(current_error());
+    context_.watchdog.fail(current_error());
   }
 }
 

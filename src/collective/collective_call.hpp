@@ -20,17 +20,17 @@ class CollectiveCall final : public Call {
 
   // For routines whose signature says more than their buffers do.
   void sign_as(Signature signature) { call_.signature = signature; }
-  // The deputy must last as long as the call.
-  void hand_to(Deputy& deputy) { deputy_ = &deputy; }
+  // The offload must last as long as the call.
+  void hand_to(Offload& offload) { offload_ = &offload; }
   CheckedCall& checked() { return call_; }
   // Equal on all ranks.
   std::uint64_t ticket() const { return ticket_.number; }
-  bool has_turn() const { return context_.turns.is_up(ticket_.number); }
-  Progress await_turn() { return ticket_.await(context_.turns); }
+  bool has_turn() const { return context_.sequencer.is_up(ticket_.number); }
+  Progress await_turn() { return ticket_.await(context_.sequencer); }
 
-  void enlist() noexcept override { ticket_.take(context_.turns); }
+  void enlist() noexcept override { ticket_.take(context_.sequencer); }
   Progress progress() override;
-  Bell* bell() override;
+  Futex* futex() override;
   void watch(std::vector<pollfd>& watched) override;
   void inspect(Seconds stalled) override;
   // Its number is its ticket's, since each turn records one call.
@@ -57,9 +57,9 @@ class CollectiveCall final : public Call {
   Ticket ticket_;
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
-  Deputy* deputy_ = nullptr;
+  Offload* offload_ = nullptr;
   HostScratch scratch_;
-  Vigil vigil_;
+  StallTimer stall_timer_;
 };
 
 // Fills in the other ranks' entries, as a call of `routine`. Returns a number that is equal on all ranks, and

@@ -14,7 +14,7 @@ struct CollectiveEngine {
         windows(registered),
         selector(owner.topology, owner.rank, parse_preferences(owner.settings.algorithm),
                  owner.settings.reproducible, owner.log),
-        executor(owner.seat, owner.health),
+        executor(owner.resources, owner.watchdog),
         negotiation(owner.rank, owner.topology.ranks(), windows, selector, executor) {}
 
   CallContext& context;

@@ -10,17 +10,18 @@ constexpr std::size_t kLongestDemotedCell = 2 * kKiB;
 
 }  // namespace
 
-Executor::Executor(const Seat& seat, Health& health)
-    : segment_(seat.membership->segment()),
-      rank_(seat.membership->rank()),
-      board_(segment_.board(rank_)),
-      health_(health),
+Executor::Executor(const RankResources& resources, Watchdog& watchdog)
+    : segment_(resources.membership->segment()),
+      rank_(resources.membership->rank()),
+      rank_state_(segment_.rank_state(rank_)),
+      watchdog_(watchdog),
       kernels_(best_kernels()),
-      neighbours_(seat.topology.neighbours(rank_)),
-      demoted_bytes_(seat.topology.crowded() ? 0 : kLongestDemotedCell),
-      rangefinder_(segment_, rank_, seat.topology.caches.is_one_mesh() ? std::vector<int>() : neighbours_),
-      courier_(seat.network.get(), segment_.ranks()),
-      spares_(share_of_staging(seat.topology.staging_bytes)),
+      neighbours_(resources.topology.neighbours(rank_)),
+      demoted_bytes_(resources.topology.crowded() ? 0 : kLongestDemotedCell),
+      latency_probe_(segment_, rank_,
+                     resources.topology.caches.is_one_mesh() ? std::vector<int>() : neighbours_),
+      net_exchange_(resources.network.get(), segment_.ranks()),
+      spares_(share_of_staging(resources.topology.staging_bytes)),
       sources_(segment_.ranks()),
       peers_(segment_.ranks()),
       weights_(segment_.ranks()) {}
@@ -84,7 +85,7 @@ inline bool Executor::acquire(std::uint64_t lag) {
     return true;
   std::uint64_t lowest = round_ - 1;
   for (const int peer : neighbours_) {
-    const std::uint64_t released = segment_.board(peer).released.load(std::memory_order_acquire);
+    const std::uint64_t released = segment_.rank_state(peer).released.load(std::memory_order_acquire);
     if (released + lag < round_) {
       blocker_ = peer;
       return false;
@@ -99,7 +100,7 @@ inline void Executor::post(int stage) {
   Flag& own = flag(rank_);
   own.digest.store(digest_, std::memory_order_relaxed);
   own.stamp.store(stamp(stage), std::memory_order_release);
-  board_.posted.ring();
+  rank_state_.posted.notify();
   // A sender that waits for nobody posts again before a line could arrive, so it looks two rounds ahead.
   if (!outline().everyone_hears_everyone) reclaim_flag(round_ + 2);
 }
@@ -117,46 +118,47 @@ inline bool Executor::has_posted(int peer, int stage) {
 
 [[gnu::always_inline]] inline Progress Executor::release() {
   // A peer that failed has left the call, and may have changed its buffers while this rank read them.
-  if (outline().route == Route::window) health_.check();
-  if (courier_.was_used()) courier_.end_round();
-  board_.released.store(round_, std::memory_order_release);
-  board_.posted.ring();
+  if (outline().route == Route::window) watchdog_.check();
+  if (net_exchange_.was_used()) net_exchange_.end_round();
+  rank_state_.released.store(round_, std::memory_order_release);
+  rank_state_.posted.notify();
   if (outline().everyone_hears_everyone) {
     // A rank that has posted in this round has released the one before.
     released_by_all_ = round_ - 1;
     if (outline().route == Route::line) reclaim_flag(round_ + 1);
   }
   if (!cursor_.advance()) return Progress::done;
-  health_.check();
+  watchdog_.check();
   begin_round();
   return Progress::advanced;
 }
 
 void Executor::report_disagreement(int peer) {
-  health_.audit_with_news_of(peer);
-  health_.fail({TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call, as happens "
-                                            "if only one of them makes it on a CUDA stream",
-                                            rank_, peer)});
+  watchdog_.audit_with_records_of(peer);
+  watchdog_.fail(
+      {TUTTI_MISMATCH, fmt::format("ranks {} and {} chose different plans for one call, as happens "
+                                   "if only one of them makes it on a CUDA stream",
+                                   rank_, peer)});
 }
 
 [[gnu::noinline]] bool Executor::use_network(const Step& step) {
   const Direction direction =
       step.action == Action::send || step.action == Action::await_send ? Direction::out : Direction::in;
   if (step.action == Action::await_send || step.action == Action::await_recv) {
-    if (courier_.completed(direction, step.peer) >= step.number) return true;
+    if (net_exchange_.completed(direction, step.peer) >= step.number) return true;
     blocker_ = step.peer;
     return false;
   }
   const std::size_t bytes = step.sources + step.destinations > 0 ? cursor_.stored_length(step) : 0;
-  if (bytes > 0) courier_.add(direction, step.peer, {address(operands_[step.first_operand]), bytes});
-  if (step.number == 0) courier_.start(direction, step.peer, digest_);
+  if (bytes > 0) net_exchange_.add(direction, step.peer, {address(operands_[step.first_operand]), bytes});
+  if (step.number == 0) net_exchange_.start(direction, step.peer, digest_);
   return true;
 }
 
 [[gnu::noinline]] bool Executor::pump() {
   try {
-    return courier_.pump();
-  } catch (const Courier::Disagreement& disagreement) {
+    return net_exchange_.pump();
+  } catch (const NetExchange::Disagreement& disagreement) {
     report_disagreement(disagreement.peer);
   }
 }

@@ -22,7 +22,7 @@ struct PeerBuffers {
 
 class Executor {
  public:
-  Executor(const Seat& seat, Health& health);
+  Executor(const RankResources& resources, Watchdog& watchdog);
 
   // `binding` must last until progress() is done.
   void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false) {
@@ -41,7 +41,7 @@ class Executor {
   std::vector<PeerBuffers>& peers() { return peers_; }
   std::vector<Scalar>& weights() { return weights_; }
 
-  const Courier& courier() const { return courier_; }
+  const NetExchange& net_exchange() const { return net_exchange_; }
   const Cursor& cursor() const { return cursor_; }
   std::uint64_t round() const { return round_; }
   // The rank that the latest progress() stopped for.
@@ -58,13 +58,13 @@ class Executor {
     if (pool == Pool::exchange) prefetch_for_writing(&flag(rank_));
     operands_ = cursor_.plan->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
     slots_ = segment_.slot_of_first_rank(pool, round_);
-    streams_cells_ = cursor_.geometry.streams_to_far_peers && rangefinder_.peers_are_far();
+    streams_cells_ = cursor_.geometry.streams_to_far_peers && latency_probe_.peers_are_far();
   }
 
   // A store to a flag would otherwise stall until its old readers give up the line. Taking only one of its
   // two lines is worse than taking none, if the payload fills both.
   void reclaim_flag(std::uint64_t round) const {
-    const Flag& own = board_.flags[round % kFlagDepth];
+    const Flag& own = rank_state_.flags[round % kFlagDepth];
     prefetch_for_writing(&own);
     prefetch_for_writing(&own.payload.back());
   }
@@ -79,24 +79,24 @@ class Executor {
   bool use_network(const Step& step);
   bool pump();
   Progress stop(bool advanced) {
-    return (courier_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked;
+    return (net_exchange_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked;
   }
   [[noreturn]] void report_disagreement(int peer);
 
   std::byte* address(const Place& place) const;
   bool streams(const Place& destination) const;
-  Flag& flag(int rank) const { return segment_.board(rank).flags[round_ % kFlagDepth]; }
+  Flag& flag(int rank) const { return segment_.rank_state(rank).flags[round_ % kFlagDepth]; }
   std::uint64_t stamp(int stage) const { return round_ << kStageBits | static_cast<std::uint64_t>(stage); }
 
   const Segment segment_;
   const int rank_;
-  Board& board_;
-  Health& health_;
+  RankState& rank_state_;
+  Watchdog& watchdog_;
   const Kernels& kernels_;
   const std::vector<int> neighbours_;
   const std::size_t demoted_bytes_;
-  Rangefinder rangefinder_;
-  Courier courier_;
+  LatencyProbe latency_probe_;
+  NetExchange net_exchange_;
   PartialSums partial_sums_{kernels_};
   // Its pages stay untouched until a plan has spares.
   const PrivatePages spares_;

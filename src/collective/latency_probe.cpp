@@ -15,27 +15,27 @@ constexpr int kSlowMeasurementsOfEight = 3;
 
 }  // namespace
 
-Rangefinder::Rangefinder(const Segment& segment, int rank, const std::vector<int>& peers)
-    : beacon_(segment.board(rank).beacon.light) {
+LatencyProbe::LatencyProbe(const Segment& segment, int rank, const std::vector<int>& peers)
+    : probe_line_(segment.rank_state(rank).probe_line.light) {
   for (const int peer : peers)
-    if (peer != rank) targets_.push_back(&segment.board(peer));
+    if (peer != rank) targets_.push_back(&segment.rank_state(peer));
 }
 
-bool Rangefinder::peers_are_far() {
+bool LatencyProbe::peers_are_far() {
   if (targets_.empty()) return false;
-  beacon_.store(++rounds_, std::memory_order_relaxed);
+  probe_line_.store(++rounds_, std::memory_order_relaxed);
   if (rounds_ % kRoundsPerMeasurement == 0)
     measure(*targets_[rounds_ / kRoundsPerMeasurement % targets_.size()]);
   return std::popcount(history_) >= kSlowMeasurementsOfEight;
 }
 
-void Rangefinder::measure(const Board& board) {
-  board.beacon.landmark.load(std::memory_order_acquire);
+void LatencyProbe::measure(const RankState& rank_state) {
+  rank_state.probe_line.landmark.load(std::memory_order_acquire);
   const auto start = Clock::now();
   const auto before = Clock::now();
   // Always 0, but it keeps the processor from starting the load before it has read the clock.
   const int zero = static_cast<int>(static_cast<std::uint64_t>(before.time_since_epoch().count()) >> 63);
-  (&board)[zero].beacon.light.load(std::memory_order_acquire);
+  (&rank_state)[zero].probe_line.light.load(std::memory_order_acquire);
   const auto after = Clock::now();
   const auto transfer = (after - before) - (before - start);
   if (transfer > kCacheHit) history_ = history_ << 1 | (transfer > kFar ? 1 : 0);

@@ -10,19 +10,19 @@
 
 namespace tutti::core {
 
-class Rangefinder {
+class LatencyProbe {
  public:
   // `peers` are the ranks that share memory with `rank` and could be far from it.
-  Rangefinder(const Segment& segment, int rank, const std::vector<int>& peers);
+  LatencyProbe(const Segment& segment, int rank, const std::vector<int>& peers);
 
   // Call it once in each round that could use the answer.
   bool peers_are_far();
 
  private:
-  void measure(const Board& board);
+  void measure(const RankState& rank_state);
 
-  Counter& beacon_;
-  std::vector<const Board*> targets_;
+  Counter& probe_line_;
+  std::vector<const RankState*> targets_;
   std::uint64_t rounds_ = 0;
   // One bit for each of the latest measurements, set if it was slow.
   std::uint8_t history_ = 0;

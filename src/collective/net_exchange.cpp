@@ -11,7 +11,7 @@ constexpr std::size_t kShortestPaddedMessage = 4 * kKiB;
 
 }  // namespace
 
-void Courier::add(Direction direction, int peer, std::span<std::byte> block) {
+void NetExchange::add(Direction direction, int peer, std::span<std::byte> block) {
   if (block.empty()) return;
   Flow& target = flow(direction, peer);
   target.added_bytes += block.size();
@@ -22,7 +22,7 @@ void Courier::add(Direction direction, int peer, std::span<std::byte> block) {
     target.blocks.push_back({block.data(), block.size()});
 }
 
-void Courier::start(Direction direction, int peer, std::uint64_t digest) {
+void NetExchange::start(Direction direction, int peer, std::uint64_t digest) {
   Flow& target = flow(direction, peer);
   if (target.link == nullptr) {
     target.link = &network_->link(peer, Lane::collectives);
@@ -43,7 +43,7 @@ void Courier::start(Direction direction, int peer, std::uint64_t digest) {
   if (was_busy && target.completed == target.messages.size()) std::erase(busy_, &target);
 }
 
-void Courier::end_round() {
+void NetExchange::end_round() {
   for (Flow* flow : used_) {
     flow->blocks.clear();
     flow->messages.clear();
@@ -52,7 +52,7 @@ void Courier::end_round() {
   used_.clear();
 }
 
-bool Courier::pump() {
+bool NetExchange::pump() {
   bool advanced = false;
   for (Flow* flow : busy_) advanced |= pump(*flow);
   if (advanced)
@@ -61,7 +61,7 @@ bool Courier::pump() {
 }
 
 // A message that has moved only in part has filled or emptied the link, so the other flows come first.
-bool Courier::pump(Flow& flow) {
+bool NetExchange::pump(Flow& flow) {
   bool advanced = false;
   for (std::size_t before = SIZE_MAX; flow.completed != before && flow.completed < flow.messages.size();) {
     before = flow.completed;
@@ -70,7 +70,7 @@ bool Courier::pump(Flow& flow) {
   return advanced;
 }
 
-bool Courier::move_part(Flow& flow) {
+bool NetExchange::move_part(Flow& flow) {
   Message& message = flow.messages[flow.completed];
   const bool sends = flow.direction == Direction::out;
   const std::size_t header_left = sizeof(Header) - flow.header_bytes;
@@ -102,7 +102,7 @@ bool Courier::move_part(Flow& flow) {
   return true;
 }
 
-void Courier::watch(std::vector<pollfd>& watched) const {
+void NetExchange::watch(std::vector<pollfd>& watched) const {
   for (const Flow* flow : busy_)
     flow->link->watch(watched, flow->direction == Direction::out ? POLLOUT : POLLIN);
 }

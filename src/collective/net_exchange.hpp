@@ -11,7 +11,7 @@ namespace tutti::core {
 
 enum class Direction : std::uint8_t { out, in };
 
-class Courier {
+class NetExchange {
  public:
   // What pump() throws when a peer's message belongs to another call.
   struct Disagreement {
@@ -19,7 +19,7 @@ class Courier {
   };
 
   // Without a network it is never busy.
-  Courier(Network* network, int ranks) : network_(network), flows_(network == nullptr ? 0 : ranks) {}
+  NetExchange(Network* network, int ranks) : network_(network), flows_(network == nullptr ? 0 : ranks) {}
 
   void add(Direction direction, int peer, std::span<std::byte> block);
   // Starts a message with the blocks that were added since the last.

@@ -20,12 +20,12 @@ class DeviceExecutor {
 };
 
 // Takes over a call that has the turn.
-class Deputy {
+class Offload {
  public:
-  Deputy() = default;
-  Deputy(const Deputy&) = delete;
-  Deputy& operator=(const Deputy&) = delete;
-  virtual ~Deputy() = default;
+  Offload() = default;
+  Offload(const Offload&) = delete;
+  Offload& operator=(const Offload&) = delete;
+  virtual ~Offload() = default;
 
   // Returns whether it has started an exchange of its own on the executor, after which it is asked again.
   virtual bool prepare(std::uint64_t digest) = 0;

@@ -27,31 +27,32 @@ Settings Communicator::prepare(Settings settings) {
   return settings;
 }
 
-std::shared_ptr<Communicator> Communicator::create(const Application& application, const Settings& settings,
+std::shared_ptr<Communicator> Communicator::create(const JoinRequest& join_request, const Settings& settings,
                                                    std::uint64_t world) {
-  std::shared_ptr<const Seat> seat;
-  Seat joined = join(application, settings);
+  std::shared_ptr<const RankResources> resources;
+  RankResources joined = join(join_request, settings);
   try {
-    seat = std::make_shared<const Seat>(std::move(joined));
-    return std::make_shared<Communicator>(seat, settings, application.invitation, world);
+    resources = std::make_shared<const RankResources>(std::move(joined));
+    return std::make_shared<Communicator>(resources, settings, join_request.unique_id, world);
   } catch (...) {
     // The peers have their communicators by now, and their first call is to say why this rank is gone.
-    (seat ? *seat : joined).membership->publish_failure(current_error());  // NOLINT(bugprone-use-after-move)
+    (resources ? *resources : joined)
+        .membership->publish_failure(current_error());  // NOLINT(bugprone-use-after-move)
     throw;
   }
 }
 
-Communicator::Communicator(std::shared_ptr<const Seat> owned, Settings own_settings, Invitation id,
+Communicator::Communicator(std::shared_ptr<const RankResources> owned, Settings own_settings, UniqueId id,
                            std::uint64_t parents_world)
-    : CallContext(std::move(owned), std::move(own_settings), parents_world), invitation(std::move(id)) {
+    : CallContext(std::move(owned), std::move(own_settings), parents_world), unique_id(std::move(id)) {
   watch_order_of_sums(*this);
   if (settings.tuning) follow_tuning(*this, world == membership.identity());
   log.write(LogLevel::info, "joined {} ranks on {} processors with {} bytes of staging each and {} kernels",
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
-  if (seat.network)
+  if (resources.network)
     log.write(LogLevel::info, "the hosts are {}, over {}, and this rank is known to its peers as {}",
-              topology.cluster.describe(), seat.network->describe(),
-              membership.card(rank).dialled_address().describe());
+              topology.cluster.describe(), resources.network->describe(),
+              membership.peer_info(rank).connect_address().describe());
 }
 
 }  // namespace tutti::core

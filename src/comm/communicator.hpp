@@ -16,10 +16,10 @@ struct Communicator : CallContext, std::enable_shared_from_this<Communicator> {
   // no trace.
   static Settings prepare(Settings settings);
   // Takes prepared settings, and returns once all ranks have joined.
-  static std::shared_ptr<Communicator> create(const Application& application, const Settings& settings,
+  static std::shared_ptr<Communicator> create(const JoinRequest& join_request, const Settings& settings,
                                               std::uint64_t world = 0);
 
-  Communicator(std::shared_ptr<const Seat> owned, Settings own_settings, Invitation id,
+  Communicator(std::shared_ptr<const RankResources> owned, Settings own_settings, UniqueId id,
                std::uint64_t parents_world = 0);
 
   // The first argument of a call's constructor.
@@ -29,7 +29,7 @@ struct Communicator : CallContext, std::enable_shared_from_this<Communicator> {
   }
 
   // Sub-communicators derive theirs from it.
-  const Invitation invitation;
+  const UniqueId unique_id;
 
   P2pEngine p2p{*this};
   RmaEngine rma{*this};

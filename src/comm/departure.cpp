@@ -25,14 +25,15 @@ class Delivery final : public Call {
   explicit Delivery(Communicator& comm) : Call(comm), comm_(comm) {}
 
   Progress progress() override { return awaited().empty() ? Progress::done : Progress::blocked; }
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
 
   void inspect(Seconds stalled) override {
-    comm_.membership.patrol();
+    comm_.membership.probe_peers();
     const std::vector<int> peers = awaited();
-    if (peers.empty() || (stalled <= comm_.health.timeout() && (!is_hurried_ || stalled <= kLongestFarewell)))
+    if (peers.empty() ||
+        (stalled <= comm_.watchdog.timeout() && (!is_hurried_ || stalled <= kLongestShutdown)))
       return;
-    comm_.health.publish(
+    comm_.watchdog.publish(
         {TUTTI_TIMEOUT,
          fmt::format(
              "rank {} has waited {:.1f} s to deliver what it sent last: {} {} silent, so frozen or cut off",
@@ -43,7 +44,7 @@ class Delivery final : public Call {
   Communicator& comm_;
 
   std::vector<int> awaited() const {
-    std::vector<int> peers = comm_.seat.network ? comm_.seat.network->flush() : std::vector<int>();
+    std::vector<int> peers = comm_.resources.network ? comm_.resources.network->flush() : std::vector<int>();
     // These have used up a timeout already.
     std::erase_if(peers, [&](int peer) { return comm_.membership.is_blamed(peer); });
     return peers;
@@ -51,8 +52,8 @@ class Delivery final : public Call {
 
   // libfabric needs a frozen rank's word even for bytes that it has read, which must not hold up a job that
   // is failing.
-  bool is_hurried_ = comm_.seat.network && comm_.seat.network->uses_fabric() &&
-                     comm_.health.noticeboard().has_recent_failure();
+  bool is_hurried_ = comm_.resources.network && comm_.resources.network->uses_fabric() &&
+                     comm_.watchdog.wait_table().has_recent_failure();
 };
 
 void deliver(Communicator& comm) {
@@ -67,22 +68,22 @@ class LastSends final : public Call {
   explicit LastSends(Communicator& comm) : Call(comm), comm_(comm) {}
 
   Progress progress() override {
-    return comm_.health.known_error() || !unfinished() ? Progress::done : Progress::blocked;
+    return comm_.watchdog.known_error() || !unfinished() ? Progress::done : Progress::blocked;
   }
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
   void inspect(Seconds stalled) override {
-    if (const auto call = stalled > kTimeForNews ? unfinished() : std::nullopt)
-      comm_.health.publish({TUTTI_PEER_LOST, fmt::format("{} exited before {} was done; wait for it first",
-                                                         comm_.membership.name(comm_.rank), *call)});
+    if (const auto call = stalled > kPropagationTime ? unfinished() : std::nullopt)
+      comm_.watchdog.publish({TUTTI_PEER_LOST, fmt::format("{} exited before {} was done; wait for it first",
+                                                           comm_.membership.name(comm_.rank), *call)});
   }
 
  private:
   Communicator& comm_;
 
   std::optional<std::string> unfinished() const {
-    if (const auto send = comm_.p2p.mailbox.unfinished_send()) return send->describe();
+    if (const auto send = comm_.p2p.matcher.unfinished_send()) return send->describe();
     for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
-      if (comm_.rma.order_by_peer[peer].turns.has_unfinished())
+      if (comm_.rma.order_by_peer[peer].sequencer.has_unfinished())
         return fmt::format("a one-sided call to rank {}", peer);
     return std::nullopt;
   }
@@ -103,21 +104,21 @@ std::optional<std::uint64_t> final_count_of(const Communicator& comm, int peer) 
   if (membership.presence(peer) == Presence::aborted || (next == 0 && !is_settled)) return std::nullopt;
   const std::uint64_t begun = comm.calls.calls_of(peer);
   // The program's own exit handlers may make calls after that.
-  if (next != 0) return std::max(next - 1, std::min(begun, comm.turns.issued()));
+  if (next != 0) return std::max(next - 1, std::min(begun, comm.sequencer.issued()));
   // It has ended without a word. A call in which it died is no fault of those who never made it.
   const auto rounds_of = [&](int rank) {
-    return membership.segment().board(rank).released.load(std::memory_order_acquire);
+    return membership.segment().rank_state(rank).released.load(std::memory_order_acquire);
   };
-  return rounds_of(peer) > rounds_of(comm.rank) ? begun : std::min(begun, comm.turns.issued());
+  return rounds_of(peer) > rounds_of(comm.rank) ? begun : std::min(begun, comm.sequencer.issued());
 }
 
 // A rank that waits finds out by itself that a peer has left. One that only sends, or never waits, does not.
 // So each rank compares itself with those that left before it.
 std::optional<Error> find_unmatched_call(const Communicator& comm) {
   std::vector<std::optional<std::uint64_t>> counts(comm.topology.ranks());
-  std::uint64_t fewest = comm.turns.issued();
+  std::uint64_t fewest = comm.sequencer.issued();
   for (int peer = 0; peer < std::ssize(counts); ++peer) {
-    counts[peer] = peer == comm.rank ? comm.turns.issued() : final_count_of(comm, peer);
+    counts[peer] = peer == comm.rank ? comm.sequencer.issued() : final_count_of(comm, peer);
     fewest = std::min(fewest, counts[peer].value_or(fewest));
   }
   std::vector<int> callers;
@@ -172,32 +173,33 @@ void Departure::audit() {
   const bool counts = !has_issued_all_.exchange(true, std::memory_order_relaxed);
   if (counts) {
     Member& self = comm_.membership.member(comm_.rank);
-    self.first_unissued.store(comm_.turns.issued() + 1, std::memory_order_seq_cst);
+    self.first_unissued.store(comm_.sequencer.issued() + 1, std::memory_order_seq_cst);
     // Enqueued calls may keep the communicator until the process ends, which is then no crash.
     self.exiting.store(true, std::memory_order_release);
-    if (comm_.seat.network) comm_.seat.network->spread_news();
+    if (comm_.resources.network) comm_.resources.network->propagate();
   }
-  Health& health = comm_.health;
-  if (health.known_error()) return;
+  Watchdog& watchdog = comm_.watchdog;
+  if (watchdog.known_error()) return;
   // Any other call has ended only because all peers made it too.
-  if (comm_.turns.has_unfinished() || comm_.calls.latest_call_has_root()) health.inquest().call_roll(false);
-  comm_.membership.patrol();
+  if (comm_.sequencer.has_unfinished() || comm_.calls.latest_call_has_root())
+    watchdog.blame_finder().ping_all(false);
+  comm_.membership.probe_peers();
 
-  const std::optional<Error> verdict = read_verdict(comm_.membership.segment());
+  const std::optional<Error> shared_error = read_shared_error(comm_.membership.segment());
   std::optional<Error> fault =
-      verdict && verdict->status() == TUTTI_MISMATCH ? verdict : comm_.calls.find_mismatch();
-  if (!fault && !verdict && counts) fault = find_unmatched_call(comm_);
+      shared_error && shared_error->status() == TUTTI_MISMATCH ? shared_error : comm_.calls.find_mismatch();
+  if (!fault && !shared_error && counts) fault = find_unmatched_call(comm_);
   if (!fault) return;
-  health.publish(*fault);
+  watchdog.publish(*fault);
   has_found_fault_ = true;
 }
 
 // A receive that is only pending fails if its peer ends abruptly, which a program need not care about.
 std::optional<Error> Departure::unreported_error() const {
-  const std::optional<Error> error = comm_.health.known_error();
-  if (!error || error->is_delivered() || comm_.health.aborts() != 0) return std::nullopt;
+  const std::optional<Error> error = comm_.watchdog.known_error();
+  if (!error || error->is_delivered() || comm_.watchdog.aborts() != 0) return std::nullopt;
   bool is_harmless = false;
-  if (error->status() == TUTTI_PEER_LOST && !has_found_fault_ && !comm_.turns.has_unfinished())
+  if (error->status() == TUTTI_PEER_LOST && !has_found_fault_ && !comm_.sequencer.has_unfinished())
     for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
       is_harmless |= comm_.membership.has_failed(peer);
   return is_harmless ? std::nullopt : error;

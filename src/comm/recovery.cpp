@@ -30,7 +30,7 @@ class Attempt {
  public:
   // It joins the latest attempt of any survivor that is still open, or else begins the next.
   Attempt(const Communicator& parent, std::span<const int> survivors) : parent_(parent) {
-    parent.health.inquest().call_roll(false);
+    parent.watchdog.blame_finder().ping_all(false);
     for (const int rank : survivors) {
       const Proposal theirs = Proposal::of(parent.membership, rank);
       own_.attempt = std::max(own_.attempt, theirs.attempt + (theirs.is_over ? 1 : 0));
@@ -66,7 +66,7 @@ class Attempt {
   }
 
  private:
-  // Gossip passes it on at its next tick.
+  // Overlay passes it on at its next tick.
   void publish() const {
     parent_.membership.member(parent_.rank).proposal.store(own_.word(), std::memory_order_release);
   }
@@ -85,8 +85,8 @@ std::vector<int> all_ranks_of(const Communicator& comm) {
 
 std::vector<int> failed_ranks(const Communicator& comm) {
   const Membership& membership = comm.membership;
-  membership.patrol_now();
-  comm.health.inquest().call_roll(false);
+  membership.probe_peers_now();
+  comm.watchdog.blame_finder().ping_all(false);
   std::vector<int> failed = all_ranks_of(comm);
   std::erase_if(failed, [&](int rank) { return !membership.has_ended(rank) && !membership.is_blamed(rank); });
   return failed;
@@ -103,9 +103,9 @@ std::shared_ptr<Communicator> shrink(Communicator& parent, std::span<const int> 
   }
   const Settings settings = settings_of_child(parent, options);
 
-  const std::uint64_t aborts = parent.health.aborts();
+  const std::uint64_t aborts = parent.watchdog.aborts();
   const Attempt attempt(parent, survivors);
-  parent.health.refuse_if_aborted_since(aborts);
+  parent.watchdog.refuse_if_aborted_since(aborts);
   return gather_members(parent, survivors, attempt.label(), settings,
                         [&](int rank, int /*new_rank*/) { attempt.inspect(rank); });
 }
@@ -117,7 +117,7 @@ std::shared_ptr<Communicator> grow(Communicator& parent, const tutti_id* id, int
          parent.topology.ranks(), kMaxRanks);
   const Settings settings = settings_of_child(parent, options);
   std::vector<tutti_id> ids(parent.topology.ranks());
-  if (id != nullptr) ids[parent.rank] = Invitation::from_id(*id).to_id();
+  if (id != nullptr) ids[parent.rank] = UniqueId::from_id(*id).to_id();
 
   gather_as(Routine::grow, parent.collectives, ids, ranks);
   const auto equals = [](const tutti_id& one) {
@@ -129,7 +129,7 @@ std::shared_ptr<Communicator> grow(Communicator& parent, const tutti_id* id, int
     fail(TUTTI_INVALID_ARGUMENT, "the ranks gave {}; one rank gives the newcomers' id, and the others NULL",
          ids.empty() ? "no id" : "different ids");
 
-  return join_from(parent, all_ranks_of(parent), {Invitation::from_id(ids.front()), parent.rank, ranks},
+  return join_from(parent, all_ranks_of(parent), {UniqueId::from_id(ids.front()), parent.rank, ranks},
                    settings, while_healthy(parent));
 }
 

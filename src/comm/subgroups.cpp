@@ -29,21 +29,21 @@ int position_in(std::span<const int> ranks, const Communicator& parent) {
 }
 
 // Members on different hosts meet at the first one's present address.
-Invitation invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
-  const Invitation& original = parent.invitation;
-  Invitation invitation{
-      original.secret.combined_with(parent.membership.card(0).key)
+UniqueId invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
+  const UniqueId& original = parent.unique_id;
+  UniqueId unique_id{
+      original.secret.combined_with(parent.membership.peer_info(0).key)
           .derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.identity()),
       {}};
-  if (parent.seat.network) invitation.inherited_frontage = parent.seat.network->frontage();
+  if (parent.resources.network) unique_id.inherited_listen_spec = parent.resources.network->listen_spec();
   const Cluster& cluster = parent.topology.cluster;
   if (std::ranges::any_of(ranks,
                           [&](int rank) { return cluster.host_of(rank) != cluster.host_of(ranks.front()); }))
-    invitation.venue = {.keeper = Venue::Keeper::first_rank_as_before,
-                        .addresses = {parent.membership.card(ranks.front()).dialled_address()},
-                        .realm = invitation.secret.sign("realm"),
-                        .known_to_span_hosts = true};
-  return invitation;
+    unique_id.meeting_place = {.keeper = MeetingPlace::Keeper::first_rank_as_before,
+                               .addresses = {parent.membership.peer_info(ranks.front()).connect_address()},
+                               .realm = unique_id.secret.sign("realm"),
+                               .known_to_span_hosts = true};
+  return unique_id;
 }
 
 class AbsenteeWatch {
@@ -51,39 +51,39 @@ class AbsenteeWatch {
   AbsenteeWatch(Communicator& parent, std::span<const int> ranks, const InspectAbsentee& inspect)
       : parent_(parent), ranks_(ranks), inspect_(inspect) {}
 
-  void look(std::span<const int> late, bool is_founder) {
-    parent_.health.refuse_if_aborted_since(aborts_);
-    holdup_.suspects.clear();
+  void look(std::span<const int> late, bool is_leader) {
+    parent_.watchdog.refuse_if_aborted_since(aborts_);
+    stall_cause_.suspects.clear();
     for (const int member : late)
-      if (member < std::ssize(ranks_)) holdup_.suspects.push_back(ranks_[member]);
-    std::ranges::sort(holdup_.suspects);
+      if (member < std::ssize(ranks_)) stall_cause_.suspects.push_back(ranks_[member]);
+    std::ranges::sort(stall_cause_.suspects);
     // The gathering has a deadline of its own.
     const Seconds waited = stopwatch_.elapsed();
-    if (!holdup_.suspects.empty())
-      vigil_.keep(parent_.health, waited, std::max(2 * waited, parent_.health.timeout()),
-                  [&] { return holdup_; });
+    if (!stall_cause_.suspects.empty())
+      stall_timer_.keep(parent_.watchdog, waited, std::max(2 * waited, parent_.watchdog.timeout()),
+                        [&] { return stall_cause_; });
 
-    parent_.membership.patrol();
+    parent_.membership.probe_peers();
     try {
       for (const int member : late)
-        if (member < std::ssize(ranks_) && (is_founder || !parent_.membership.is_elsewhere(ranks_[member])))
+        if (member < std::ssize(ranks_) && (is_leader || !parent_.membership.is_elsewhere(ranks_[member])))
           inspect_(ranks_[member], member);
       suspicions_ = 0;
     } catch (const Error&) {
       if (suspicions_++ == 0) suspicious_since_ = Clock::now();
-      if (suspicions_ >= kLooks && Clock::now() - suspicious_since_ >= kTimeForNews / 2) throw;
+      if (suspicions_ >= kLooks && Clock::now() - suspicious_since_ >= kPropagationTime / 2) throw;
     }
   }
 
   // Those who seem absent may only be waiting for the rank that keeps the meeting, or for a third.
   Error explain(const Error& error) const {
-    const Inquest& inquest = parent_.health.inquest();
-    std::vector<int> frozen = inquest.frozen_ranks();
-    if (frozen.empty() && (holdup_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
-    const Finding finding = inquest.investigate(holdup_, 0, {}, std::move(frozen));
+    const BlameFinder& blame_finder = parent_.watchdog.blame_finder();
+    std::vector<int> frozen = blame_finder.frozen_ranks();
+    if (frozen.empty() && (stall_cause_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
+    const Finding finding = blame_finder.investigate(stall_cause_, 0, {}, std::move(frozen));
     if (error.status() == TUTTI_TIMEOUT)
       for (const int rank : finding.culprits) parent_.membership.blame_while_absent(rank);
-    return {error.status(), fmt::format("{}. In the parent, {}", error.what(), finding.trail.describe())};
+    return {error.status(), fmt::format("{}. In the parent, {}", error.what(), finding.chain.describe())};
   }
 
  private:
@@ -94,9 +94,9 @@ class AbsenteeWatch {
   Communicator& parent_;
   std::span<const int> ranks_;
   const InspectAbsentee& inspect_;
-  Holdup holdup_{"the making of a communicator", {}, "not joined it", true};
-  Vigil vigil_;
-  std::uint64_t aborts_ = parent_.health.aborts();
+  StallCause stall_cause_{"the making of a communicator", {}, "not joined it", true};
+  StallTimer stall_timer_;
+  std::uint64_t aborts_ = parent_.watchdog.aborts();
   Stopwatch stopwatch_;
   int suspicions_ = 0;
   Clock::time_point suspicious_since_;
@@ -115,7 +115,7 @@ Settings settings_of_child(const Communicator& parent, const tutti_options* opti
 
 InspectAbsentee while_healthy(Communicator& parent) {
   return [&parent](int rank, int new_rank) {
-    parent.health.check();
+    parent.watchdog.check();
     if (parent.membership.is_gone(rank))
       fail(TUTTI_PEER_LOST, "{} before it could join as rank {} of a group",
            parent.membership.fate_with_cause(rank), new_rank);
@@ -123,16 +123,16 @@ InspectAbsentee while_healthy(Communicator& parent) {
 }
 
 std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
-                                        Application application, const Settings& settings,
+                                        JoinRequest join_request, const Settings& settings,
                                         const InspectAbsentee& inspect) {
   AbsenteeWatch watch(parent, ranks, inspect);
-  application.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
+  join_request.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
   try {
-    return Communicator::create(application, settings, application.world_ranks.empty() ? 0 : parent.world);
+    return Communicator::create(join_request, settings, join_request.world_ranks.empty() ? 0 : parent.world);
   } catch (const Error& error) {
     if (error.status() != TUTTI_TIMEOUT && error.status() != TUTTI_PEER_LOST) throw;
     const Error explained = watch.explain(error);
-    parent.health.noticeboard().post_setback(explained);
+    parent.watchdog.wait_table().post_setback(explained);
     throw Error(explained);
   }
 }
@@ -154,7 +154,7 @@ std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const 
                                           std::string_view label, const tutti_options* options) {
   position_in(ranks, parent);
   const Settings settings = settings_of_child(parent, options);
-  parent.health.check();
+  parent.watchdog.check();
   return gather_members(parent, ranks, label, settings, while_healthy(parent));
 }
 
@@ -176,7 +176,7 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
   for (int rank = 0; rank < std::ssize(wishes); ++rank)
     if (wishes[rank].color == color) ranks.push_back(rank);
   std::ranges::stable_sort(ranks, {}, [&](int rank) { return wishes[rank].key; });
-  parent.health.check();
+  parent.watchdog.check();
   return gather_members(parent, ranks, fmt::format("split {}", number), settings, while_healthy(parent));
 }
 

@@ -16,7 +16,7 @@ InspectAbsentee while_healthy(Communicator& parent);
 
 // Makes a communicator in which ranks[i] of the parent becomes rank i, and watches those who are late.
 std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
-                                        Application application, const Settings& settings,
+                                        JoinRequest join_request, const Settings& settings,
                                         const InspectAbsentee& inspect);
 
 void require_rank_of(const Communicator& comm, int rank);

@@ -15,12 +15,12 @@ WindowCall::WindowCall(Communicator& comm, Signature signature)
 
 Progress WindowCall::progress() {
   if (!changed_) {
-    comm_.health.check();
+    comm_.watchdog.check();
     if (!barrier_.has_turn()) return barrier_.await_turn();
     try {
       change_table();
     } catch (...) {
-      comm_.health.fail(current_error());
+      comm_.watchdog.fail(current_error());
     }
     changed_ = true;
   }
@@ -62,7 +62,7 @@ Progress WindowRegistration::progress() {
 }
 
 void WindowRegistration::inspect(Seconds stalled) {
-  if (offer_) comm_.health.share_shortage([&] { offer_->require_sound(); });
+  if (offer_) comm_.watchdog.share_shortage([&] { offer_->require_sound(); });
   current().inspect(stalled);
 }
 
@@ -75,20 +75,20 @@ void WindowRegistration::change_table() {
     window.views[peer] = {mapping, mapping->data() + advertisements_[peer].offset};
   }
   window_ = std::make_shared<Window>(std::move(window));
-  comm_.rma.portal.expose(window_);
+  comm_.rma.service.expose(window_);
   if (!request_.purpose) comm_.rma.windows.add(window_);
 }
 
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.
 std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
   if (auto mapping = Mapping::find(advertisements_[peer].file)) return mapping;
-  Vigil vigil;
+  StallTimer stall_timer;
   Stopwatch stopwatch;
   const auto inspect = [&](int /*pid*/) {
     if (offer_) offer_->require_sound();
-    comm_.health.inspect_collective(stopwatch.elapsed(), comm_.collectives.executor.round() + 1);
-    vigil.keep(comm_.health, stopwatch.elapsed(), comm_.health.timeout(), [&] {
-      return Holdup{describe(), {peer}, "not handed over its memory", true, true};
+    comm_.watchdog.inspect_collective(stopwatch.elapsed(), comm_.collectives.executor.round() + 1);
+    stall_timer.keep(comm_.watchdog, stopwatch.elapsed(), comm_.watchdog.timeout(), [&] {
+      return StallCause{describe(), {peer}, "not handed over its memory", true, true};
     });
   };
   for (;; std::this_thread::sleep_for(kLongestNap / 10)) {

@@ -48,7 +48,7 @@ class WindowRegistration final : public WindowCall {
 
   void enlist() noexcept override;
   Progress progress() override;
-  Bell* bell() override { return current().bell(); }
+  Futex* futex() override { return current().futex(); }
   void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
   void inspect(Seconds stalled) override;
   std::string describe() const override { return gather_.describe(); }
@@ -80,7 +80,7 @@ class WindowDeregistration final : public WindowCall {
 
   void enlist() noexcept override;
   Progress progress() override;
-  Bell* bell() override { return current().bell(); }
+  Futex* futex() override { return current().futex(); }
   void watch(std::vector<pollfd>& watched) override { current().watch(watched); }
   void inspect(Seconds stalled) override { current().inspect(stalled); }
 

@@ -8,7 +8,7 @@ namespace tutti::core {
 namespace {
 
 struct Preamble {
-  std::uint32_t subject;
+  std::uint32_t type;
   std::uint32_t bytes;
 };
 
@@ -16,7 +16,7 @@ constexpr std::size_t kLongestRead = 16 * kKiB;
 
 }  // namespace
 
-Error Remark::verdict() const {
+Error ControlMessage::shared_error() const {
   const auto text = all<char>(sizeof(tutti_status));
   const auto status = first<std::int32_t>();
   return {status > TUTTI_OK && status < TUTTI_INTERNAL_ERROR ? static_cast<tutti_status>(status)
@@ -24,19 +24,20 @@ Error Remark::verdict() const {
           {text.begin(), text.end()}};
 }
 
-void Conversation::say(Subject subject, std::span<const std::byte> first, std::span<const std::byte> second) {
-  const Preamble preamble{static_cast<std::uint32_t>(subject),
+void ControlConnection::enqueue(MessageType type, std::span<const std::byte> first,
+                                std::span<const std::byte> second) {
+  const Preamble preamble{static_cast<std::uint32_t>(type),
                           static_cast<std::uint32_t>(first.size() + second.size())};
   for (const auto part : {bytes_in(preamble), first, second})
     outgoing_.insert(outgoing_.end(), part.begin(), part.end());
 }
 
-void Conversation::say(const Error& verdict) {
-  const tutti_status status = verdict.status();
-  say(Subject::verdict, bytes_in(status), bytes_in(std::string(verdict.what())));
+void ControlConnection::enqueue(const Error& shared_error) {
+  const tutti_status status = shared_error.status();
+  enqueue(MessageType::shared_error, bytes_in(status), bytes_in(std::string(shared_error.what())));
 }
 
-bool Conversation::flush() {
+bool ControlConnection::flush() {
   if (outgoing_.empty()) return true;
   const iovec all{outgoing_.data(), outgoing_.size()};
   const std::size_t written = link_.write({&all, 1});
@@ -46,15 +47,15 @@ bool Conversation::flush() {
 }
 
 // Memory grows only with the bytes that have come, whatever length they announce.
-std::optional<Remark> Conversation::hear() {
+std::optional<ControlMessage> ControlConnection::receive() {
   for (;;) {
     const auto waiting = std::span<const std::byte>(incoming_).subspan(heard_);
     if (Preamble preamble{}; waiting.size() >= sizeof preamble) {
       std::memcpy(&preamble, waiting.data(), sizeof preamble);
       if (waiting.size() - sizeof preamble >= preamble.bytes) {
         heard_ += sizeof preamble + preamble.bytes;
-        return Remark{static_cast<Subject>(preamble.subject),
-                      waiting.subspan(sizeof preamble, preamble.bytes)};
+        return ControlMessage{static_cast<MessageType>(preamble.type),
+                              waiting.subspan(sizeof preamble, preamble.bytes)};
       }
     }
     incoming_.erase(incoming_.begin(), incoming_.begin() + static_cast<std::ptrdiff_t>(heard_));

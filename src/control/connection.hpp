@@ -11,20 +11,20 @@
 
 namespace tutti::core {
 
-// The meeting uses those up to `verdict`, and the gossip those from there on.
-enum class Subject : std::uint8_t {
-  charter,
-  cards,
+// The meeting uses those up to `shared error`, and the overlay those from there on.
+enum class MessageType : std::uint8_t {
+  config,
+  peer_infos,
   attendance,
   roster,
-  verdict,
+  shared_error,
   greeting,
   inquiry,
   report,
-  note
+  wait_record
 };
 
-struct Remark {
+struct ControlMessage {
   // As many as there are from byte `offset` on.
   template <class T>
   std::vector<T> all(std::size_t offset = 0) const {
@@ -41,9 +41,9 @@ struct Remark {
       std::memcpy(static_cast<void*>(&value), &body[offset], std::min(sizeof value, body.size() - offset));
     return value;
   }
-  Error verdict() const;
+  Error shared_error() const;
 
-  Subject subject;
+  MessageType type;
   std::span<const std::byte> body;
 };
 
@@ -55,18 +55,19 @@ std::span<const std::byte> bytes_in(const T& value) {
     return std::as_bytes(std::span(value));
 }
 
-class Conversation {
+class ControlConnection {
  public:
-  explicit Conversation(Link& link) : link_(link) {}
+  explicit ControlConnection(Link& link) : link_(link) {}
 
   // These only queue.
-  void say(Subject subject, std::span<const std::byte> first = {}, std::span<const std::byte> second = {});
-  void say(const Error& verdict);
+  void enqueue(MessageType type, std::span<const std::byte> first = {},
+               std::span<const std::byte> second = {});
+  void enqueue(const Error& shared_error);
 
   // Returns whether all is said.
   bool flush();
-  // The remark lasts until the next call.
-  std::optional<Remark> hear();
+  // The message lasts until the next call.
+  std::optional<ControlMessage> receive();
 
   std::size_t backlog() const { return outgoing_.size(); }
   // Whether any byte has passed in either direction.

@@ -1,4 +1,4 @@
-// What gossip carries, and how it lands in a host's segment.
+// What overlay carries, and how it lands in a host's segment.
 #pragma once
 
 #include "control/connection.hpp"
@@ -31,15 +31,15 @@ struct Inquiry {
   bool operator==(const Inquiry&) const = default;
 
   std::uint64_t number = 0;
-  std::uint64_t roll_call = 0;
+  std::uint64_t ping = 0;
 };
 
-// The note follows it.
-struct NoteHeading {
+// The wait record follows it.
+struct WaitRecordHeader {
   std::int64_t rank;
   std::uint64_t version;
 };
 
-void take_in(const Membership& membership, const Remark& remark);
+void apply_message(const Membership& membership, const ControlMessage& message);
 
 }  // namespace tutti::core

@@ -6,57 +6,57 @@
 #include "base/wait.hpp"
 
 namespace tutti::core {
-Network::Network(const Membership& membership, const Secret& secret, const Frontage& frontage,
+Network::Network(const Membership& membership, const Secret& secret, const ListenSpec& listen_spec,
                  const Settings& settings)
     : membership_(membership),
-      frontage_(frontage),
-      tcp_(membership.rank(), secret.combined_with(membership.card(membership.rank()).key), frontage_,
+      listen_spec_(listen_spec),
+      tcp_(membership.rank(), secret.combined_with(membership.peer_info(membership.rank()).key), listen_spec_,
            [&membership, secret](int peer) {
-             const Card& card = membership.card(peer);
-             return TcpCarrier::Contact{card.dialled_address(), card.realm, secret.combined_with(card.key)};
+             const PeerInfo& peer_info = membership.peer_info(peer);
+             return TcpTransport::Contact{peer_info.connect_address(), peer_info.realm,
+                                          secret.combined_with(peer_info.key)};
            }) {
   Member& self = membership.segment().header().members[membership.rank()];
   const auto [address, realm, own_secret] = tcp_.contact();
-  if (settings.transport.wire == Transport::Wire::fabric) {
+  if (settings.transport.wire == TransportChoice::Wire::fabric) {
     fabric_ = Fabric::open({membership.rank(), membership.segment().ranks(),
                             is_wildcard(address) ? "" : describe_ip(address.ip), own_secret.sign("fabric"),
-                            [&membership](int peer) { return membership.card(peer).fabric; },
+                            [&membership](int peer) { return membership.peer_info(peer).fabric; },
                             [&membership, secret](int peer) {
-                              return secret.combined_with(membership.card(peer).key).sign("fabric");
+                              return secret.combined_with(membership.peer_info(peer).key).sign("fabric");
                             }});
-    self.card.fabric = fabric_->name();
-    fabric_->provider().copy(self.card.provider.data(), self.card.provider.size() - 1);
+    self.peer_info.fabric = fabric_->name();
+    fabric_->provider().copy(self.peer_info.provider.data(), self.peer_info.provider.size() - 1);
   }
-  self.card.address = address;
-  self.card.realm = realm;
+  self.peer_info.address = address;
+  self.peer_info.realm = realm;
   self.reachable.store(true, std::memory_order_release);
 }
 
-Gossip& Network::start_gossip(const Cluster& cluster) {
-  Gossip& gossip = gossip_.emplace(membership_, cluster, tcp_);
-  subscription_.emplace(Switchboard::of_this_process(), *this);
-  return gossip;
+Overlay& Network::start_overlay(const Cluster& cluster) {
+  Overlay& overlay = overlay_.emplace(membership_, cluster, tcp_);
+  subscription_.emplace(EventLoop::of_this_process(), *this);
+  return overlay;
 }
 
-void Network::tell_callers(const Error& verdict) {
+void Network::tell_callers(const Error& shared_error) {
   for (int peer = 0; peer < membership_.ranks(); ++peer) {
     Link& link = tcp_.control_link(peer);
     // To write on an idle link would call the peer, whose address this rank may not have.
     if (told_callers_.contains(peer) || !link.may_deliver()) continue;
-    Conversation conversation(link);
-    conversation.say(verdict);
-    if (conversation.flush()) told_callers_.insert(peer);
+    ControlConnection connection(link);
+    connection.enqueue(shared_error);
+    if (connection.flush()) told_callers_.insert(peer);
   }
 }
 
 // Closing a socket loses its unsent bytes if input is unread or more comes, and libfabric loses all it holds.
 std::vector<int> Network::flush() {
-  if (membership_.has_failed(membership_.rank()) || read_verdict(membership_.segment())) return {};
-  std::vector<int> peers = carrier().undrained([&](int peer) { return membership_.is_gone(peer); });
+  if (membership_.has_failed(membership_.rank()) || read_shared_error(membership_.segment())) return {};
+  std::vector<int> peers = transport().undrained([&](int peer) { return membership_.is_gone(peer); });
   peers.erase(std::ranges::unique(peers).begin(), peers.end());
   if (peers.empty() || fabric_) return peers;
-  if (!membership_.member(membership_.rank()).flushing.exchange(true, std::memory_order_acq_rel))
-    spread_news();
+  if (!membership_.member(membership_.rank()).flushing.exchange(true, std::memory_order_acq_rel)) propagate();
   // Ranks that leave together need not wait for each other's service threads.
   std::vector<pollfd> unused;
   watch(unused);

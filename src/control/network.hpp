@@ -11,29 +11,29 @@
 namespace tutti::core {
 
 // A forked child must never destroy one.
-class Network final : public Switchboard::Client {
+class Network final : public EventLoop::Client {
  public:
-  // Starts to listen, and adds the contacts to the rank's card.
-  Network(const Membership& membership, const Secret& secret, const Frontage& frontage,
+  // Starts to listen, and adds the contacts to the rank's peer info.
+  Network(const Membership& membership, const Secret& secret, const ListenSpec& listen_spec,
           const Settings& settings);
 
   // Once all ranks have joined.
-  Gossip& start_gossip(const Cluster& cluster);
-  void spread_news() {
-    if (gossip_) gossip_->spread();
+  Overlay& start_overlay(const Cluster& cluster);
+  void propagate() {
+    if (overlay_) overlay_->spread();
   }
 
-  // In place of gossip, for a rank whose start-up has failed. Call it until the rank leaves.
-  void tell_callers(const Error& verdict);
+  // In place of overlay, for a rank whose start-up has failed. Call it until the rank leaves.
+  void tell_callers(const Error& shared_error);
 
-  Link& link(int peer, Lane lane) { return carrier().link(peer, lane); }
+  Link& link(int peer, Lane lane) { return transport().link(peer, lane); }
   // Returns the peers whose hosts lack some of what was written for them, and asks those hosts to take it.
   // Any thread may call it.
   std::vector<int> flush();
   // Why peers cannot connect to this rank, if they cannot.
   std::optional<Error> trouble() const { return tcp_.trouble(); }
   // Where it listens. The interface may have gone down since.
-  const Frontage& frontage() const { return frontage_; }
+  const ListenSpec& listen_spec() const { return listen_spec_; }
   bool uses_fabric() const { return fabric_ != nullptr; }
   // "tcp"
   std::string describe() const;
@@ -44,21 +44,21 @@ class Network final : public Switchboard::Client {
   }
 
  private:
-  Carrier& carrier() { return fabric_ ? static_cast<Carrier&>(*fabric_) : tcp_; }
+  Transport& transport() { return fabric_ ? static_cast<Transport&>(*fabric_) : tcp_; }
 
   const Membership& membership_;
-  Frontage frontage_;
-  TcpCarrier tcp_;
+  ListenSpec listen_spec_;
+  TcpTransport tcp_;
   std::unique_ptr<Fabric> fabric_;
-  std::optional<Gossip> gossip_;
+  std::optional<Overlay> overlay_;
   std::set<int> told_callers_;
-  std::optional<Switchboard::Subscription> subscription_;
+  std::optional<EventLoop::Subscription> subscription_;
 };
 
 // A rank's place in a communicator.
-class Seat {
+class RankResources {
  public:
-  explicit Seat(std::unique_ptr<Membership> member) : membership(std::move(member)) {}
+  explicit RankResources(std::unique_ptr<Membership> member) : membership(std::move(member)) {}
 
   std::unique_ptr<Membership> membership;
   Topology topology;

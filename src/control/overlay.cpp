@@ -9,7 +9,7 @@ namespace {
 // An inquiry makes each rank pass on a report about every other, so this bounds its cost.
 constexpr std::size_t kRecordsPerInquiry = 4096;
 constexpr std::size_t kFewestRecordsPerRank = 4;
-// A partner with this much unread is frozen, and is spared all but verdicts and departures.
+// A partner with this much unread is frozen, and is spared all but shared errors and departures.
 constexpr std::size_t kLongestBacklog = kMiB;
 
 std::set<int> partners_of(int rank, const Cluster& cluster) {
@@ -32,19 +32,19 @@ std::set<int> partners_of(int rank, const Cluster& cluster) {
 
 }  // namespace
 
-Gossip::Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier)
-    : membership_(membership), told_(cluster.ranks()), told_notes_(cluster.ranks()) {
+Overlay::Overlay(const Membership& membership, const Cluster& cluster, TcpTransport& transport)
+    : membership_(membership), told_(cluster.ranks()), sent_wait_records_(cluster.ranks()) {
   for (int rank = 0; rank < cluster.ranks(); ++rank) told_[rank].rank = static_cast<std::int16_t>(rank);
   for (const int rank : partners_of(membership.rank(), cluster)) {
-    Partner& partner = partners_.emplace_back(Partner{rank, Conversation(carrier.control_link(rank))});
+    Partner& partner = partners_.emplace_back(Partner{rank, ControlConnection(transport.control_link(rank))});
     if (membership.rank() > rank) continue;
-    partner.conversation.say(Subject::greeting);
-    partner.conversation.flush();
+    partner.connection.enqueue(MessageType::greeting);
+    partner.connection.flush();
   }
-  subscription_.emplace(board_, *this);
+  subscription_.emplace(loop_, *this);
 }
 
-Gossip::~Gossip() {
+Overlay::~Overlay() {
   try {
     subscription_.reset();
     membership_.leave(Presence::destroyed);
@@ -54,92 +54,92 @@ Gossip::~Gossip() {
   }
 }
 
-bool Gossip::may_exit(Seconds /*waited*/) {
+bool Overlay::may_exit(Seconds /*waited*/) {
   tell(true);
   return true;
 }
 
-void Gossip::spread() {
-  const auto lock = board_->lock();
+void Overlay::spread() {
+  const auto lock = loop_->lock();
   tell(false);
-  board_->nudge();
+  loop_->wake();
 }
 
-std::optional<Gossip::Stranger> Gossip::unmet() {
-  const auto lock = board_->lock();
+std::optional<Overlay::UnreachedPeer> Overlay::unmet() {
+  const auto lock = loop_->lock();
   for (const Partner& partner : partners_)
-    if (!partner.conversation.has_begun() && !membership_.is_gone(partner.rank))
-      return Stranger{partner.rank, partner.conversation.link().fault()};
+    if (!partner.connection.has_begun() && !membership_.is_gone(partner.rank))
+      return UnreachedPeer{partner.rank, partner.connection.link().fault()};
   return std::nullopt;
 }
 
-bool Gossip::watch(std::vector<pollfd>& watched) {
-  for (const Partner& partner : partners_) partner.conversation.watch(watched);
+bool Overlay::watch(std::vector<pollfd>& watched) {
+  for (const Partner& partner : partners_) partner.connection.watch(watched);
   return true;
 }
 
-void Gossip::attend() {
+void Overlay::attend() {
   try {
-    for (Partner& partner : partners_) hear(partner);
-    membership_.patrol();
+    for (Partner& partner : partners_) receive(partner);
+    membership_.probe_peers();
     tell(false);
     for (Partner& partner : partners_)
-      if (partner.conversation.has_begun() && !std::exchange(partner.met, true)) bell().ring();
+      if (partner.connection.has_begun() && !std::exchange(partner.met, true)) futex().notify();
   } catch (const Error& error) {
     membership_.publish_failure(error);
   }
 }
 
-void Gossip::hear(Partner& partner) {
+void Overlay::receive(Partner& partner) {
   if (partner.lost) return;
   // The lower rank speaks first, and only a call can tell whether it has died before it could.
-  if (!partner.met && partner.conversation.backlog() == 0 && Clock::now() - start_ > kTimeForNews / 2)
-    partner.conversation.say(Subject::greeting);
-  partner.conversation.flush();
+  if (!partner.met && partner.connection.backlog() == 0 && Clock::now() - start_ > kPropagationTime / 2)
+    partner.connection.enqueue(MessageType::greeting);
+  partner.connection.flush();
   // What a partner said before its link broke must be heard first.
-  const bool was_over = partner.conversation.is_over();
-  while (const auto remark = partner.conversation.hear()) take_in(membership_, *remark);
-  partner.lost = was_over || partner.conversation.is_over();
-  if (partner.lost && partner.conversation.has_begun()) membership_.note_end(partner.rank);
-  if (partner.lost) bell().ring();
+  const bool was_over = partner.connection.is_over();
+  while (const auto message = partner.connection.receive()) apply_message(membership_, *message);
+  partner.lost = was_over || partner.connection.is_over();
+  if (partner.lost && partner.connection.has_begun()) membership_.note_end(partner.rank);
+  if (partner.lost) futex().notify();
 }
 
-void Gossip::tell_note_of(int rank) {
-  NoteSlot& slot = membership_.segment().board(rank).note;
+void Overlay::send_wait_record_of(int rank) {
+  WaitRecordSlot& slot = membership_.segment().rank_state(rank).wait_record;
   if (!membership_.is_elsewhere(rank) && !membership_.is_gone(rank)) slot.drop_if_lapsed();
-  const auto edition = slot.version() == told_notes_[rank] ? std::nullopt : slot.read();
+  const auto edition = slot.version() == sent_wait_records_[rank] ? std::nullopt : slot.read();
   if (!edition) return;
-  told_notes_[rank] = edition->version;
+  sent_wait_records_[rank] = edition->version;
   for (Partner& partner : partners_)
-    if (!partner.lost && partner.conversation.backlog() < kLongestBacklog)
-      partner.conversation.say(Subject::note, bytes_in(NoteHeading{rank, edition->version}),
-                               edition->note.used_bytes());
+    if (!partner.lost && partner.connection.backlog() < kLongestBacklog)
+      partner.connection.enqueue(MessageType::wait_record, bytes_in(WaitRecordHeader{rank, edition->version}),
+                                 edition->wait_record.used_bytes());
 }
 
-void Gossip::tell(bool parting) {
+void Overlay::tell(bool parting) {
   const Segment& segment = membership_.segment();
   Header& header = segment.header();
   const Inquiry inquiry{header.inquiry.load(std::memory_order_acquire),
-                        header.roll_call.load(std::memory_order_acquire)};
+                        header.ping.load(std::memory_order_acquire)};
   const bool asked = std::exchange(inquiry_, inquiry) != inquiry;
   Member& self = header.members[membership_.rank()];
-  raise(self.answered, inquiry.roll_call);
+  raise(self.answered, inquiry.ping);
   if (parting) self.exiting.store(true, std::memory_order_release);
   if (partners_.empty()) return;
 
-  if (const auto verdict = told_verdict_ ? std::nullopt : read_verdict(segment)) {
-    told_verdict_ = true;
+  if (const auto shared_error = told_shared_error_ ? std::nullopt : read_shared_error(segment)) {
+    told_shared_error_ = true;
     // Whoever hears it must know who is blamed, and must not yet have heard that anyone has left.
     for (const Report& told : told_)
       if (const auto until = membership_.member(told.rank).blamed_until.load(std::memory_order_acquire))
         for (Partner& partner : partners_)
-          partner.conversation.say(Subject::report,
-                                   bytes_in(Report{.blamed_until = until, .rank = told.rank}));
-    for (Partner& partner : partners_) partner.conversation.say(*verdict);
+          partner.connection.enqueue(MessageType::report,
+                                     bytes_in(Report{.blamed_until = until, .rank = told.rank}));
+    for (Partner& partner : partners_) partner.connection.enqueue(*shared_error);
   }
   for (Partner& partner : partners_)
-    if (asked && !partner.lost && partner.conversation.backlog() < kLongestBacklog)
-      partner.conversation.say(Subject::inquiry, bytes_in(inquiry));
+    if (asked && !partner.lost && partner.connection.backlog() < kLongestBacklog)
+      partner.connection.enqueue(MessageType::inquiry, bytes_in(inquiry));
 
   const std::uint64_t history =
       std::clamp(kRecordsPerInquiry / told_.size(), kFewestRecordsPerRank, kRecordedCalls);
@@ -148,9 +148,9 @@ void Gossip::tell(bool parting) {
     const Member& member = membership_.member(told.rank);
     const bool is_watched = member.watched.load(std::memory_order_acquire);
     const bool is_leaving = membership_.is_gone(told.rank) || member.exiting.load(std::memory_order_acquire);
-    // The note comes first, since it may say why the rank has left.
-    if (is_watched || is_leaving) tell_note_of(told.rank);
-    // Reading a board takes its lines from the rank that is writing them.
+    // The wait record comes first, since it may say why the rank has left.
+    if (is_watched || is_leaving) send_wait_record_of(told.rank);
+    // Reading a state takes its lines from the rank that is writing them.
     const bool wanted = asked || membership_.is_elsewhere(told.rank) || is_leaving ||
                         membership_.is_blamed(told.rank) ||
                         member.flushing.load(std::memory_order_acquire) != (told.flushing != 0) ||
@@ -160,16 +160,16 @@ void Gossip::tell(bool parting) {
     calls.clear();
     for (std::uint64_t sequence = report.calls; sequence > told.calls && report.calls - sequence < history;
          --sequence)
-      if (const auto call = segment.board(told.rank).record_of(sequence).read(sequence))
+      if (const auto call = segment.rank_state(told.rank).record_of(sequence).read(sequence))
         calls.push_back(*call);
     told = report;
     for (Partner& partner : partners_)
       if (!partner.lost &&
-          (partner.conversation.backlog() < kLongestBacklog || report.presence > Presence::present))
-        partner.conversation.say(Subject::report, bytes_in(report), bytes_in(calls));
+          (partner.connection.backlog() < kLongestBacklog || report.presence > Presence::present))
+        partner.connection.enqueue(MessageType::report, bytes_in(report), bytes_in(calls));
   }
   for (Partner& partner : partners_)
-    if (!partner.lost) partner.conversation.flush();
+    if (!partner.lost) partner.connection.flush();
 }
 
 }  // namespace tutti::core

@@ -15,24 +15,24 @@
 namespace tutti::core {
 
 // When a link breaks, this is how long it may take to hear why.
-inline constexpr Seconds kTimeForNews{0.5};
+inline constexpr Seconds kPropagationTime{0.5};
 
-class Gossip final : public Switchboard::Client {
+class Overlay final : public EventLoop::Client {
  public:
-  Gossip(const Membership& membership, const Cluster& cluster, TcpCarrier& carrier);
-  ~Gossip() override;
+  Overlay(const Membership& membership, const Cluster& cluster, TcpTransport& transport);
+  ~Overlay() override;
 
   // Passes on what has changed in the segment, without waiting for the next tick.
   void spread();
 
-  struct Stranger {
+  struct UnreachedPeer {
     int rank;
     std::string fault;
   };
   // A partner whose link is not up yet.
-  std::optional<Stranger> unmet();
+  std::optional<UnreachedPeer> unmet();
   // Rings whenever a partner is met or lost.
-  Bell& bell() { return membership_.segment().header().gathering; }
+  Futex& futex() { return membership_.segment().header().joining; }
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;
@@ -41,25 +41,25 @@ class Gossip final : public Switchboard::Client {
  private:
   struct Partner {
     int rank;
-    Conversation conversation;
+    ControlConnection connection;
     bool met = false;
     bool lost = false;
   };
 
-  void hear(Partner& partner);
+  void receive(Partner& partner);
   void tell(bool parting);
-  void tell_note_of(int rank);
+  void send_wait_record_of(int rank);
 
   const Membership& membership_;
   std::list<Partner> partners_;
   // What the partners have been told.
   std::vector<Report> told_;
-  std::vector<std::uint64_t> told_notes_;
+  std::vector<std::uint64_t> sent_wait_records_;
   Inquiry inquiry_;
-  bool told_verdict_ = false;
+  bool told_shared_error_ = false;
   Clock::time_point start_ = Clock::now();
-  std::shared_ptr<Switchboard> board_ = Switchboard::of_this_process();
-  std::optional<Switchboard::Subscription> subscription_;
+  std::shared_ptr<EventLoop> loop_ = EventLoop::of_this_process();
+  std::optional<EventLoop::Subscription> subscription_;
 };
 
 }  // namespace tutti::core

@@ -8,10 +8,9 @@ void Attachment::gather(Communicator& comm, std::vector<T>& all, T own, std::uin
   const std::size_t ranks = comm.topology.ranks();
   all.assign(ranks + 1, own);
   auto* const bytes = reinterpret_cast<std::byte*>(all.data());
-  gathering_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own},
-                {bytes, sizeof own, ranks * sizeof own}};
+  joining_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own}, {bytes, sizeof own, ranks * sizeof own}};
   comm.collectives.executor.start(
-      comm.collectives.selector.select({Collective::all_gather}, sizeof own).staged, gathering_, digest);
+      comm.collectives.selector.select({Collective::all_gather}, sizeof own).staged, joining_, digest);
 }
 
 bool Attachment::prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest) {

@@ -13,13 +13,13 @@ class Attachment {
     return *static_cast<Attachment*>(comm.device_state.get());
   }
 
-  // Like Deputy::prepare. It needs the GPU's Scope.
+  // Like Offload::prepare. It needs the GPU's Scope.
   bool prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest);
   // Null if some rank cannot reach the memory of another.
   StreamExecutor* executor() const { return executor_.get(); }
 
   // Of the latest collective, unless that has ended.
-  std::weak_ptr<const Flight> latest_flight;
+  std::weak_ptr<const Submission> latest_submission;
 
  private:
   enum class State : std::uint8_t { fresh, offering, voting, settled };
@@ -31,7 +31,7 @@ class Attachment {
   std::unique_ptr<StreamExecutor> executor_;
   std::vector<PeerMemory::Offer> offers_;
   std::vector<std::uint8_t> votes_;
-  Binding gathering_;
+  Binding joining_;
 };
 
 }  // namespace tutti::core::cuda

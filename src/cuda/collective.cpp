@@ -13,7 +13,7 @@ void require_reachable(const Gpu& gpu, const Layout& layout, int ranks, const ch
 }
 
 // NOLINTNEXTLINE(*-multiple-inheritance): both further bases are interfaces.
-class DeviceCollective final : public Composite, Deputy, Scratch {
+class DeviceCollective final : public Composite, Offload, Scratch {
  public:
   DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, Destination destination)
       : Composite(std::move(comm)),
@@ -35,12 +35,12 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
            "for each",
            device, gpu_.ordinal());
     call_->hand_to(*this);
-    ++company_.collectives;
-    ++company_.unqueued_collectives;
+    ++group_state_.collectives;
+    ++group_state_.unqueued_collectives;
   }
   ~DeviceCollective() override {
-    if (flight_) flight_->seal();
-    --company_.unqueued_collectives;
+    if (submission_) submission_->seal();
+    --group_state_.unqueued_collectives;
   }
 
   void enlist() noexcept override {
@@ -66,19 +66,19 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
   void start(const Choice& choice, std::uint64_t digest) override;
   Progress advance() override { return comm_->collectives.executor.conduct(*executor_); }
 
-  std::byte* allocate(std::size_t bytes) override { return flight_->borrow_on_device(bytes); }
+  std::byte* allocate(std::size_t bytes) override { return submission_->borrow_on_device(bytes); }
   void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    flight_->queue().copy(to, from, bytes);
+    submission_->queue().copy(to, from, bytes);
   }
 
   Destination destination_;
   Gpu& gpu_ = *destination_.queue.gpu;
-  Company& company_ = *destination_.company;
+  GroupState& group_state_ = *destination_.group_state;
   // A relayed call moves on to its errand, and keeps the turn meanwhile.
   std::unique_ptr<CollectiveCall> call_;
   Signature signature_;
   std::uint64_t ticket_ = 0;
-  std::shared_ptr<Flight> flight_;
+  std::shared_ptr<Submission> submission_;
   StreamExecutor* executor_ = nullptr;
   Relay* relay_ = nullptr;
   bool has_begun_ = false;
@@ -86,13 +86,13 @@ class DeviceCollective final : public Composite, Deputy, Scratch {
 
 // Calls take effect in their order. A relayed one gives up the turn before its last copies are queued.
 Progress DeviceCollective::take_turn() {
-  comm_->health.check();
+  comm_->watchdog.check();
   if (!call_->has_turn()) return call_->await_turn();
-  std::weak_ptr<const Flight>& latest = Attachment::of(*comm_).latest_flight;
+  std::weak_ptr<const Submission>& latest = Attachment::of(*comm_).latest_submission;
   const auto earlier = latest.lock();
   if (earlier && !earlier->is_sealed()) return Progress::blocked;
-  latest = flight_ = Flight::begin(destination_.queue);
-  if (earlier) flight_->follow(*earlier);
+  latest = submission_ = Submission::begin(destination_.queue);
+  if (earlier) submission_->follow(*earlier);
   fetch_weight();
   return Progress::advanced;
 }
@@ -101,8 +101,8 @@ Progress DeviceCollective::take_turn() {
 void DeviceCollective::fetch_weight() {
   Weight& weight = call_->checked().weight;
   if (weight.source == nullptr || !needs_fetching(weight.source)) return;
-  const Takeoff takeoff(destination_.queue);
-  Flight& fetch = *takeoff.flight();
+  const SubmissionGuard guard(destination_.queue);
+  Submission& fetch = *guard.submission();
   std::byte* const copy = fetch.borrow_pinned(element_size(weight.type));
   fetch.queue().copy(copy, weight.source, element_size(weight.type));
   land(*comm_, fetch, describe());
@@ -117,12 +117,12 @@ void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
   if (executor_ != nullptr) {
     checked.clear_the_way(choice, *this);
     comm_->collectives.executor.start(choice, checked.binding, digest, checked.in_place);
-    return executor_->start(*flight_, comm_->collectives.executor.cursor(),
+    return executor_->start(*submission_, comm_->collectives.executor.cursor(),
                             comm_->collectives.executor.weights());
   }
-  const auto relay = std::make_shared<Relay>(*flight_, comm_->collectives.executor, checked.binding,
+  const auto relay = std::make_shared<Relay>(*submission_, comm_->collectives.executor, checked.binding,
                                              comm_->topology.ranks());
-  flight_->keep(relay);
+  submission_->keep(relay);
   relay_ = relay.get();
   call_->hand_to(*relay);
   relay->start(choice, digest);
@@ -132,26 +132,26 @@ Progress DeviceCollective::queue_work() {
   if (call_) {
     const Progress progress = call_->progress();
     if (relay_ == nullptr) return progress;
-    send_on_errand(destination_, comm_, flight_, std::move(call_), description());
+    send_on_errand(destination_, comm_, submission_, std::move(call_), description());
   }
   // Of two collectives on one stream, the peers may queue the other first.
-  return relay_->queue_copies(company_.collectives > 1 || has_peers_in_this_process(*comm_));
+  return relay_->queue_copies(group_state_.collectives > 1 || has_peers_in_this_process(*comm_));
 }
 
 Progress DeviceCollective::progress() {
   if (!std::exchange(has_begun_, true)) {
-    comm_->health.check();
+    comm_->watchdog.check();
     return Progress::advanced;
   }
   try {
     const Gpu::Scope scope(gpu_);
-    if (!flight_) return take_turn();
+    if (!submission_) return take_turn();
     if (const Progress progress = queue_work(); progress != Progress::done) return progress;
-    flight_->seal();
-    if (relay_ == nullptr) send_on_errand(destination_, comm_, flight_, nullptr, description());
+    submission_->seal();
+    if (relay_ == nullptr) send_on_errand(destination_, comm_, submission_, nullptr, description());
     return Progress::done;
   } catch (...) {
-    comm_->health.fail(current_error());
+    comm_->watchdog.fail(current_error());
   }
 }
 

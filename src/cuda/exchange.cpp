@@ -1,6 +1,6 @@
 // Makes an exchange whose rows lie on GPUs. Its windows are registered as on the host, and still hold the
-// routes and signposts. The rows get device memory if all ranks reach each other's, and else the windows are
-// pinned.
+// routes and round headers. The rows get device memory if all ranks reach each other's, and else the windows
+// are pinned.
 #include "cuda/calls.hpp"
 #include "cuda/peer_memory.hpp"
 #include "cuda/row_mover.hpp"
@@ -14,13 +14,13 @@ class Founding final : public Composite {
            moe::Exchange::Deliver deliver)
       : Composite(std::move(comm)),
         gpu_(*queue.gpu),
-        porter_(std::make_shared<DevicePorter>(queue, comm_)),
+        row_mover_(std::make_shared<DeviceRowMover>(queue, comm_)),
         deliver_(std::move(deliver)),
         offers_(comm_->topology.ranks()),
         votes_(comm_->topology.ranks()) {
     const auto keep = [this](std::shared_ptr<moe::Exchange> made) { exchange_ = std::move(made); };
-    steps_.push_back(
-        std::make_unique<WindowRegistration>(*comm_, moe::Exchange::prepare(comm_, config, porter_, keep)));
+    steps_.push_back(std::make_unique<WindowRegistration>(
+        *comm_, moe::Exchange::prepare(comm_, config, row_mover_, keep)));
     if (!could_share_device_memory(comm_->topology)) return;
     gather(offers_);
     gather(votes_);
@@ -39,7 +39,7 @@ class Founding final : public Composite {
       ++done_ == 1 ? offer() : vote();
       return Progress::advanced;
     } catch (...) {
-      comm_->health.fail(current_error());
+      comm_->watchdog.fail(current_error());
     }
   }
 
@@ -57,7 +57,7 @@ class Founding final : public Composite {
     PeerMemory::Ledgers ledgers;
     for (const Window::View& view : site.window->views)
       ledgers.emplace_back(view.mapping,
-                           reinterpret_cast<Counter*>(view.base + moe::WindowMap::kPortersWord));
+                           reinterpret_cast<Counter*>(view.base + moe::WindowMap::kRowMoversWord));
     shared_ = std::make_shared<PeerMemory>(gpu_, *comm_, site.map.bytes(), std::move(ledgers));
     offers_[comm_->rank] = shared_->offer();
   }
@@ -67,12 +67,12 @@ class Founding final : public Composite {
   Progress place_rows() {
     const moe::Site& site = exchange_->site();
     const bool is_shared = std::ranges::count(votes_, 0) == 0;
-    if (is_shared) porter_->keep(shared_);
+    if (is_shared) row_mover_->keep(shared_);
     std::vector<std::byte*> holds(site.shape.ranks);
     for (int owner = 0; owner < site.shape.ranks; ++owner)
       holds[owner] =
           is_shared ? shared_->part_of(owner) : pinned_window(site.is_near(owner) ? owner : site.rank);
-    porter_->place(std::move(holds));
+    row_mover_->place(std::move(holds));
     deliver_(std::move(exchange_));
     return Progress::done;
   }
@@ -81,12 +81,12 @@ class Founding final : public Composite {
     const moe::Site& site = exchange_->site();
     const Window::View& view = site.window->views[owner];
     const Memory pinned = pin(gpu_, {view.base, site.map.bytes()}, view.mapping);
-    porter_->keep(pinned);
+    row_mover_->keep(pinned);
     return pinned.get();
   }
 
   Gpu& gpu_;
-  std::shared_ptr<DevicePorter> porter_;
+  std::shared_ptr<DeviceRowMover> row_mover_;
   moe::Exchange::Deliver deliver_;
   std::vector<PeerMemory::Offer> offers_;
   std::vector<std::uint8_t> votes_;

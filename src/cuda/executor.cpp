@@ -8,7 +8,7 @@ namespace {
 constexpr int kEntered = 1;
 
 static_assert(kMostDeviceRanks <= kMostSources);
-static_assert(offsetof(DeviceBoard, lines) == 0 && offsetof(DeviceBoard::Line, progress) == 0);
+static_assert(offsetof(DeviceFlags, lines) == 0 && offsetof(DeviceFlags::Line, progress) == 0);
 
 }  // namespace
 
@@ -16,29 +16,29 @@ StreamExecutor::StreamExecutor(Gpu& gpu, const Communicator& comm)
     : gpu_(gpu),
       rank_(comm.rank),
       staging_bytes_(comm.topology.on_devices().staging_bytes),
-      board_(comm.membership.segment().header().devices),
+      rank_state_(comm.membership.segment().header().devices),
       heard_(comm.topology.ranks()) {
   const auto segment = std::make_shared<const Segment>(comm.membership.segment());
-  pinned_board_ = pin(gpu, std::as_writable_bytes(std::span(&board_, 1)), segment);
+  pinned_flags_ = pin(gpu, std::as_writable_bytes(std::span(&rank_state_, 1)), segment);
   if (comm.topology.ranks() == 1) return;
   PeerMemory::Ledgers ledgers;
   for (int rank = 0; rank < comm.topology.ranks(); ++rank)
-    ledgers.emplace_back(segment, &board_.lines[rank].importers);
+    ledgers.emplace_back(segment, &rank_state_.lines[rank].importers);
   // The exchange pool, and then the deep one.
   staging_ =
       std::make_shared<PeerMemory>(gpu, comm, 2 * share_of_staging(staging_bytes_), std::move(ledgers));
 }
 
-void StreamExecutor::start(Flight& flight, const Cursor& cursor, std::span<const Scalar> weights) {
+void StreamExecutor::start(Submission& submission, const Cursor& cursor, std::span<const Scalar> weights) {
   const Outline& outline = cursor.plan->outline;
-  flight_ = &flight;
-  flight.keep(pinned_board_);
-  flight.keep(staging_);
-  flight.depend_on(board_, stamp(round_ + cursor.geometry.rounds() + 1, 0));
+  submission_ = &submission;
+  submission.keep(pinned_flags_);
+  submission.keep(staging_);
+  submission.depend_on(rank_state_, stamp(round_ + cursor.geometry.rounds() + 1, 0));
   weights_ = weights;
   if (meaning_of(outline.collective).reduces)
     kernel_ = gpu_.kernel("reduce", cursor.binding->arithmetic.type);
-  spares_ = flight.borrow_on_device(outline.spares * cursor.geometry.cell_bytes);
+  spares_ = submission.borrow_on_device(outline.spares * cursor.geometry.cell_bytes);
   write(stamp(round_ + 1, kEntered));
 }
 
@@ -69,9 +69,9 @@ void StreamExecutor::begin_round(const Cursor& cursor, int lag) {
 void StreamExecutor::wait(int peer, std::uint64_t value) {
   if (heard_[peer] >= value) return;
   heard_[peer] = value;
-  if (flight_->progress_of(peer) >= value) return;
-  flight_->note_need({peer, value});
-  flight_->queue().wait(word_of(peer), value);
+  if (submission_->progress_of(peer) >= value) return;
+  submission_->note_need({peer, value});
+  submission_->queue().wait(word_of(peer), value);
 }
 
 std::byte* StreamExecutor::address(Place place, const Cursor& cursor) const {
@@ -85,7 +85,7 @@ void StreamExecutor::copy(const Step& step, const Cursor& cursor) const {
   if (bytes == 0) return;
   const std::byte* const from = address(cursor.plan->sources(step, lap_).front(), cursor);
   for (const Place destination : cursor.plan->destinations(step, lap_))
-    flight_->queue().copy(address(destination, cursor), from, bytes);
+    submission_->queue().copy(address(destination, cursor), from, bytes);
 }
 
 void StreamExecutor::reduce(const Step& step, const Cursor& cursor) const {
@@ -111,7 +111,7 @@ void StreamExecutor::reduce(const Step& step, const Cursor& cursor) const {
       job.weights[index] = weights_[summand];
   }
   job.aligned = all_bits % kVectorBytes == 0;
-  flight_->queue().launch(
+  submission_->queue().launch(
       kernel_, &job, divide_up(job.aligned ? divide_up(bytes, kVectorBytes) : job.count, kThreadsPerBlock));
 }
 

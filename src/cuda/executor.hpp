@@ -17,8 +17,8 @@ class StreamExecutor final : public DeviceExecutor {
   // Null for a single rank, which stages nothing.
   PeerMemory* staging() const { return staging_.get(); }
 
-  // The steps that follow go into this flight. `weights` are by rank.
-  void start(Flight& flight, const Cursor& cursor, std::span<const Scalar> weights);
+  // The steps that follow go into this submission. `weights` are by rank.
+  void start(Submission& submission, const Cursor& cursor, std::span<const Scalar> weights);
   void perform(const Step& step, const Cursor& cursor) override;
 
  private:
@@ -30,18 +30,18 @@ class StreamExecutor final : public DeviceExecutor {
 
   void begin_round(const Cursor& cursor, int lag);
   void wait(int peer, std::uint64_t value);
-  void write(std::uint64_t value) const { flight_->queue().write(word_of(rank_), value); }
+  void write(std::uint64_t value) const { submission_->queue().write(word_of(rank_), value); }
   void copy(const Step& step, const Cursor& cursor) const;
   void reduce(const Step& step, const Cursor& cursor) const;
 
   std::byte* address(Place place, const Cursor& cursor) const;
-  const std::byte* word_of(int rank) const { return pinned_board_.get() + rank * sizeof(DeviceBoard::Line); }
+  const std::byte* word_of(int rank) const { return pinned_flags_.get() + rank * sizeof(DeviceFlags::Line); }
 
   Gpu& gpu_;
   const int rank_;
   const std::size_t staging_bytes_;
-  DeviceBoard& board_;
-  Memory pinned_board_;
+  DeviceFlags& rank_state_;
+  Memory pinned_flags_;
   std::shared_ptr<PeerMemory> staging_;
 
   // Calls on host memory do not count here.
@@ -49,7 +49,7 @@ class StreamExecutor final : public DeviceExecutor {
   // By rank, the highest stamp that earlier work has waited for.
   std::vector<std::uint64_t> heard_;
 
-  Flight* flight_ = nullptr;
+  Submission* submission_ = nullptr;
   std::span<const Scalar> weights_;
   Function kernel_ = nullptr;
   std::byte* spares_ = nullptr;

@@ -1,5 +1,5 @@
 // The two halves of a call on a CUDA stream. The calling thread queues the stream's work; a thread of the
-// library then does the host's part, if there is one, and sees the flight land.
+// library then does the host's part, if there is one, and sees the submission land.
 #pragma once
 
 #include "cuda/watch.hpp"
@@ -9,7 +9,7 @@ namespace tutti::core::cuda {
 // An operation that waits in whichever way its present part does.
 class Composite : public Operation {
  public:
-  Bell* bell() final { return part() != nullptr ? part()->bell() : nullptr; }
+  Futex* futex() final { return part() != nullptr ? part()->futex() : nullptr; }
   void watch(std::vector<pollfd>& watched) final {
     if (part() != nullptr) part()->watch(watched);
   }
@@ -30,7 +30,7 @@ class Composite : public Operation {
 };
 
 // Where the calls of a group go, and what they must know of each other.
-struct Company {
+struct GroupState {
   // So many have been recorded, and so many of them have yet to queue their work.
   int collectives = 0;
   int unqueued_collectives = 0;
@@ -40,7 +40,7 @@ struct Destination {
   Queue queue;
   // Its thread runs the errands. It has no order of its own.
   Stream* helper;
-  std::shared_ptr<Company> company;
+  std::shared_ptr<GroupState> group_state;
   // Unless null, it gets the errand's.
   std::shared_ptr<Completion>* completion = nullptr;
 };
@@ -49,9 +49,10 @@ struct Destination {
 // another rank, that may be the very work that is waited for, so such waits must happen on the host.
 bool has_peers_in_this_process(const Communicator& comm);
 
-// `work` is enlisted, or null. It runs whenever the flight is not starved, and its end answers all stages.
+// `work` is enlisted, or null. It runs whenever the submission is not starved, and its end answers all
+// stages.
 void send_on_errand(const Destination& destination, const std::shared_ptr<Communicator>& comm,
-                    std::shared_ptr<Flight> flight, std::unique_ptr<Operation> work,
+                    std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
                     std::function<std::string()> description);
 
 }  // namespace tutti::core::cuda

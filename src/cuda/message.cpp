@@ -18,24 +18,24 @@ class DeviceMessage final : public Composite {
     const Gpu::Scope scope(gpu);
     destination_.queue.require_usable();
     require_reachable(gpu, buffer_, bytes_, outgoing_ ? "in" : "out");
-    flight_ = Flight::begin(destination_.queue);
-    arguments.data = pinned_ = flight_->borrow_pinned(bytes_);
+    submission_ = Submission::begin(destination_.queue);
+    arguments.data = pinned_ = submission_->borrow_pinned(bytes_);
     call_ = std::make_unique<MessageCall>(comm_->p2p, arguments);
   }
   ~DeviceMessage() override {
-    if (has_begun_) flight_->seal();
+    if (has_begun_) submission_->seal();
   }
 
   void enlist() noexcept override { call_->enlist(); }
   std::string describe() const override { return description_; }
 
   Progress progress() override {
-    if (!has_begun_) comm_->health.check();
+    if (!has_begun_) comm_->watchdog.check();
     try {
       const Gpu::Scope scope(*destination_.queue.gpu);
       return std::exchange(has_begun_, true) ? finish() : begin();
     } catch (...) {
-      comm_->health.fail(current_error());
+      comm_->watchdog.fail(current_error());
     }
   }
 
@@ -44,11 +44,12 @@ class DeviceMessage final : public Composite {
 
   Progress begin() {
     if (outgoing_) {
-      flight_->queue().copy(pinned_, buffer_, bytes_);
-      flight_->deliver(1);
-      flight_->want(1);
+      submission_->queue().copy(pinned_, buffer_, bytes_);
+      submission_->deliver(1);
+      submission_->want(1);
     }
-    send_on_errand(destination_, comm_, flight_, std::move(call_), [text = description_] { return text; });
+    send_on_errand(destination_, comm_, submission_, std::move(call_),
+                   [text = description_] { return text; });
     return Progress::advanced;
   }
 
@@ -56,14 +57,14 @@ class DeviceMessage final : public Composite {
   // after one of the group's collectives.
   Progress finish() {
     if (!outgoing_) {
-      if (destination_.company->unqueued_collectives != 0) return Progress::blocked;
-      if (!flight_->is_answered(1)) {
+      if (destination_.group_state->unqueued_collectives != 0) return Progress::blocked;
+      if (!submission_->is_answered(1)) {
         if (has_peers_in_this_process(*comm_)) return Progress::blocked;
-        flight_->await_answer(1);
+        submission_->await_answer(1);
       }
-      flight_->queue().copy(buffer_, pinned_, bytes_);
+      submission_->queue().copy(buffer_, pinned_, bytes_);
     }
-    flight_->seal();
+    submission_->seal();
     return Progress::done;
   }
 
@@ -72,7 +73,7 @@ class DeviceMessage final : public Composite {
   void* buffer_;
   std::string description_;
   std::size_t bytes_;
-  std::shared_ptr<Flight> flight_;
+  std::shared_ptr<Submission> submission_;
   std::byte* pinned_ = nullptr;
   std::unique_ptr<MessageCall> call_;
   bool has_begun_ = false;

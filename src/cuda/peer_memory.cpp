@@ -21,8 +21,9 @@ std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr
   // 0 for a process that this one cannot see.
   std::vector<int> pids;
   for (int rank = 0; rank < comm.topology.ranks(); ++rank) {
-    const Card& card = comm.membership.card(rank);
-    pids.push_back(card.process_space == comm.membership.card(comm.rank).process_space ? card.pid : 0);
+    const PeerInfo& peer_info = comm.membership.peer_info(rank);
+    pids.push_back(
+        peer_info.process_space == comm.membership.peer_info(comm.rank).process_space ? peer_info.pid : 0);
   }
   return [ledger = std::move(ledger), pids] {
     const std::uint64_t importers = ledger->load(std::memory_order_acquire);
@@ -56,7 +57,8 @@ PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exi
 
 bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
   for (int peer = 0; peer < std::ssize(parts_); ++peer) {
-    const bool is_here = comm.membership.card(peer).process == comm.membership.card(comm.rank).process;
+    const bool is_here =
+        comm.membership.peer_info(peer).process == comm.membership.peer_info(comm.rank).process;
     parts_[peer] = is_here ? share(offers[peer]) : import(offers[peer], ledgers_[peer], comm.rank);
     if (parts_[peer]) continue;
     comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",

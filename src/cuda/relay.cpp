@@ -21,7 +21,7 @@ void Relay::start(const Choice& choice, std::uint64_t digest) {
   if (outline.slices > 1) buffers_.in.stride = buffers_.out.stride = geometry.block_bytes;
   lay_out(in_, buffers_.in, in_blocks);
   lay_out(out_, buffers_.out, out_blocks);
-  ring_ = flight_.borrow_pinned(std::min(stages_, kSlots) * slot_bytes_);
+  ring_ = submission_.borrow_pinned(std::min(stages_, kSlots) * slot_bytes_);
   pinned_ = {{.base = ring_, .table = in_.table.data()},
              {.base = ring_, .table = out_.table.data()},
              buffers_.arithmetic};
@@ -48,16 +48,16 @@ void Relay::show(std::size_t stage) {
     for (std::size_t block = 0; block < side->table.size(); ++block)
       side->table[block].offset = (slot(stage) - ring_) + side->places[block] - stage * stage_bytes_;
   // The stream delivers a stage only after it has fetched the one that had the slot before.
-  flight_.want(stage + 1);
+  submission_.want(stage + 1);
 }
 
 // The executor returns after every round, and a stage is a whole number of rounds.
 Progress Relay::advance() {
   if (const std::size_t stage = executor_.cursor().position / stage_bytes_; stage != shown_) {
-    flight_.answer(stage);
+    submission_.answer(stage);
     show(stage);
   }
-  return flight_.is_starved() ? Progress::advanced : executor_.progress();
+  return submission_.is_starved() ? Progress::advanced : executor_.progress();
 }
 
 template <class Copy>
@@ -69,15 +69,15 @@ void Relay::for_each_part(const Side& side, std::byte* buffer, std::size_t stage
 }
 
 Progress Relay::queue_copies(bool is_patient) {
-  const Queue& queue = flight_.queue();
+  const Queue& queue = submission_.queue();
   for (const std::size_t before = fetched_; fetched_ < stages_; ++fetched_) {
-    for (; sent_ < std::min(stages_, fetched_ + kSlots); flight_.deliver(++sent_))
+    for (; sent_ < std::min(stages_, fetched_ + kSlots); submission_.deliver(++sent_))
       for_each_part(in_, buffers_.in.base, sent_, [&](std::byte* device, std::byte* host, std::size_t bytes) {
         queue.copy(host, device, bytes);
       });
-    if (!flight_.is_answered(fetched_ + 1)) {
+    if (!submission_.is_answered(fetched_ + 1)) {
       if (is_patient) return fetched_ == before ? Progress::blocked : Progress::advanced;
-      flight_.await_answer(fetched_ + 1);
+      submission_.await_answer(fetched_ + 1);
     }
     for_each_part(
         out_, buffers_.out.base, fetched_,

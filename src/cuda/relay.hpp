@@ -7,10 +7,10 @@
 
 namespace tutti::core::cuda {
 
-class Relay final : public Deputy {
+class Relay final : public Offload {
  public:
-  Relay(Flight& flight, Executor& executor, const Binding& buffers, int ranks)
-      : flight_(flight), executor_(executor), buffers_(buffers), ranks_(ranks) {}
+  Relay(Submission& submission, Executor& executor, const Binding& buffers, int ranks)
+      : submission_(submission), executor_(executor), buffers_(buffers), ranks_(ranks) {}
 
   bool prepare(std::uint64_t /*digest*/) override { return false; }
   bool runs_on_device() const override { return false; }
@@ -39,7 +39,7 @@ class Relay final : public Deputy {
   template <class Copy>
   void for_each_part(const Side& side, std::byte* buffer, std::size_t stage, Copy copy) const;
 
-  Flight& flight_;
+  Submission& submission_;
   Executor& executor_;
   Binding buffers_;
   int ranks_;

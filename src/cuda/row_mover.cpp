@@ -6,8 +6,8 @@ namespace tutti::core::cuda {
 namespace {
 
 template <class Entry>
-const Entry* hand_over(std::vector<Entry>& entries, Flight& flight) {
-  auto* const table = reinterpret_cast<Entry*>(flight.borrow_pinned(entries.size() * sizeof(Entry)));
+const Entry* hand_over(std::vector<Entry>& entries, Submission& submission) {
+  auto* const table = reinterpret_cast<Entry*>(submission.borrow_pinned(entries.size() * sizeof(Entry)));
   std::ranges::copy(entries, table);
   entries.clear();
   return table;
@@ -16,33 +16,33 @@ const Entry* hand_over(std::vector<Entry>& entries, Flight& flight) {
 }  // namespace
 
 // Brings tables to the host, in the stream's order.
-class DevicePorter::Fetch {
+class DeviceRowMover::Fetch {
  public:
-  explicit Fetch(const DevicePorter& porter) : porter_(porter) {}
+  explicit Fetch(const DeviceRowMover& row_mover) : row_mover_(row_mover) {}
 
   template <class T>
   void add(const T*& table, std::size_t bytes, const char* name) {
     if (table == nullptr || bytes == 0 || !needs_fetching(table)) return;
-    porter_.require_rows(table, bytes, 1, name);
-    Flight& flight = *(takeoff_ ? *takeoff_ : takeoff_.emplace(porter_.queue_)).flight();
-    void* const copy = flight.borrow_pinned(bytes);
-    flight.queue().copy(copy, table, bytes);
+    row_mover_.require_rows(table, bytes, 1, name);
+    Submission& submission = *(guard_ ? *guard_ : guard_.emplace(row_mover_.queue_)).submission();
+    void* const copy = submission.borrow_pinned(bytes);
+    submission.queue().copy(copy, table, bytes);
     table = static_cast<const T*>(copy);
   }
 
   Tables finish(std::string_view call) {
-    if (!takeoff_) return {};
-    land(*porter_.comm_.lock(), *takeoff_->flight(), call);
-    return takeoff_->flight();
+    if (!guard_) return {};
+    land(*row_mover_.comm_.lock(), *guard_->submission(), call);
+    return guard_->submission();
   }
 
  private:
-  const DevicePorter& porter_;
-  std::optional<Takeoff> takeoff_;
+  const DeviceRowMover& row_mover_;
+  std::optional<SubmissionGuard> guard_;
 };
 
 // The memory that batches have let go of, on any thread. Freeing it in the stream's order waits for nothing.
-class DevicePorter::Dropped {
+class DeviceRowMover::Dropped {
  public:
   explicit Dropped(Gpu& gpu) : gpu_(gpu) {}
   Dropped(const Dropped&) = delete;
@@ -70,24 +70,24 @@ class DevicePorter::Dropped {
   std::vector<DeviceAddress> addresses_;
 };
 
-DevicePorter::DevicePorter(const Queue& queue, const std::shared_ptr<Communicator>& comm)
+DeviceRowMover::DeviceRowMover(const Queue& queue, const std::shared_ptr<Communicator>& comm)
     : queue_(queue), comm_(comm), dropped_(std::make_shared<Dropped>(*queue.gpu)) {}
 
-void DevicePorter::require_ready() const {
+void DeviceRowMover::require_ready() const {
   const Gpu::Scope scope(*queue_.gpu);
   queue_.require_usable();
 }
 
 // The exchange has better words for NULL.
-void DevicePorter::require_rows(const void* rows, std::size_t count, std::size_t element,
-                                const char* name) const {
+void DeviceRowMover::require_rows(const void* rows, std::size_t count, std::size_t element,
+                                  const char* name) const {
   if (rows == nullptr || count == 0) return;
   if (address_of(rows) % element != 0)
     fail(TUTTI_INVALID_ARGUMENT, "`{}` is not aligned to its {}-byte elements", name, element);
   require_reachable(*queue_.gpu, rows, count * element, name);
 }
 
-moe::Porter::Tables DevicePorter::admit(tutti_moe_tokens& tokens, const moe::Shape& shape) {
+moe::RowMover::Tables DeviceRowMover::admit(tutti_moe_tokens& tokens, const moe::Shape& shape) {
   // Nothing of such tokens is read, and the peers must hear why.
   if (tokens.count > shape.max_tokens) return {};
   const Gpu::Scope scope(*queue_.gpu);
@@ -106,8 +106,8 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_tokens& tokens, const moe::Sha
   return fetch.finish("dispatch");
 }
 
-moe::Porter::Tables DevicePorter::admit(tutti_moe_results& results, const moe::Shape& shape, std::size_t rows,
-                                        std::size_t tokens) {
+moe::RowMover::Tables DeviceRowMover::admit(tutti_moe_results& results, const moe::Shape& shape,
+                                            std::size_t rows, std::size_t tokens) {
   const Gpu::Scope scope(*queue_.gpu);
   require_rows(results.rows, rows * shape.hidden, element_size(shape.type), "rows");
   require_rows(results.out, tokens * shape.hidden, element_size(shape.type), "out");
@@ -118,7 +118,7 @@ moe::Porter::Tables DevicePorter::admit(tutti_moe_results& results, const moe::S
   return fetch.finish("combine");
 }
 
-std::shared_ptr<std::byte> DevicePorter::allocate(std::size_t bytes, bool /*is_dense*/) {
+std::shared_ptr<std::byte> DeviceRowMover::allocate(std::size_t bytes, bool /*is_dense*/) {
   const Gpu::Scope scope(*queue_.gpu);
   dropped_->free_on(queue_.stream);
   DeviceAddress address = 0;
@@ -126,13 +126,13 @@ std::shared_ptr<std::byte> DevicePorter::allocate(std::size_t bytes, bool /*is_d
   return {pointer_to(address), [dropped = dropped_, address](std::byte*) { dropped->add(address); }};
 }
 
-void DevicePorter::quantize(const Quantization& row, tutti_type from, tutti_type to) {
+void DeviceRowMover::quantize(const Quantization& row, tutti_type from, tutti_type to) {
   type_ = from;
   quantization_ = {nullptr, 0, row.count, row.group, to != TUTTI_I8, row.power_of_two};
   quantized_.push_back({row.to, row.scales, row.from});
 }
 
-void DevicePorter::sum(const WeightedSum& row, tutti_type type) {
+void DeviceRowMover::sum(const WeightedSum& row, tutti_type type) {
   type_ = type;
   columns_ = row.count;
   const auto first = static_cast<std::uint32_t>(terms_.size());
@@ -142,30 +142,30 @@ void DevicePorter::sum(const WeightedSum& row, tutti_type type) {
 }
 
 // Even without work it waits, since the program may have queued writes to the lent room.
-void DevicePorter::finish(Communicator& comm, const Signature& call) {
+void DeviceRowMover::finish(Communicator& comm, const Signature& call) {
   const Gpu& gpu = *queue_.gpu;
   const Gpu::Scope scope(gpu);
-  const Takeoff takeoff(queue_);
-  const auto& flight = takeoff.flight();
-  flight->keep(memory_);
+  const SubmissionGuard guard(queue_);
+  const auto& submission = guard.submission();
+  submission->keep(memory_);
   if (const std::size_t count = spans_.size(); count != 0) {
-    const GatherJob job{hand_over(spans_, *flight), count};
+    const GatherJob job{hand_over(spans_, *submission), count};
     queue_.launch(gpu.kernel("gather", TUTTI_U8), &job, count);
   }
   if (quantization_.count = quantized_.size(); quantization_.count != 0) {
-    quantization_.rows = hand_over(quantized_, *flight);
+    quantization_.rows = hand_over(quantized_, *submission);
     queue_.launch(gpu.kernel("quantize", type_), &quantization_, quantization_.count);
   }
   if (const std::size_t count = summed_.size(); count != 0) {
     // Every thread reads the terms again for each vector, so they must not lie across the bus.
     const std::size_t bytes = std::span(terms_).size_bytes();
-    std::byte* const terms = flight->borrow_on_device(bytes);
-    queue_.copy(terms, hand_over(terms_, *flight), bytes);
-    const WeightedSumJob job{hand_over(summed_, *flight), reinterpret_cast<const Term*>(terms), count,
+    std::byte* const terms = submission->borrow_on_device(bytes);
+    queue_.copy(terms, hand_over(terms_, *submission), bytes);
+    const WeightedSumJob job{hand_over(summed_, *submission), reinterpret_cast<const Term*>(terms), count,
                              columns_};
     queue_.launch(gpu.kernel("weigh", type_), &job, count);
   }
-  land(comm, *flight, call.describe());
+  land(comm, *submission, call.describe());
 }
 
 }  // namespace tutti::core::cuda

@@ -9,9 +9,9 @@
 
 namespace tutti::core::cuda {
 
-class DevicePorter final : public moe::Porter {
+class DeviceRowMover final : public moe::RowMover {
  public:
-  DevicePorter(const Queue& queue, const std::shared_ptr<Communicator>& comm);
+  DeviceRowMover(const Queue& queue, const std::shared_ptr<Communicator>& comm);
 
   // What its holds lie in.
   void keep(std::shared_ptr<const void> memory) { memory_->push_back(std::move(memory)); }

@@ -9,24 +9,24 @@ namespace tutti::core::cuda {
 
 // The calling thread fills and seals it. One that is dropped before it has landed belongs to a call that has
 // failed: its waits are then ended from the host, and it lasts until the stream has passed it.
-class Flight {
+class Submission {
  public:
-  // A word of the device board that the stream waits for.
+  // A word of the device state that the stream waits for.
   struct Need {
     int peer;
     std::uint64_t value;
   };
 
-  static std::shared_ptr<Flight> begin(const Queue& queue);
+  static std::shared_ptr<Submission> begin(const Queue& queue);
 
   const Queue& queue() const { return queue_; }
   void keep(std::shared_ptr<const void> resource) { resources_.push_back(std::move(resource)); }
   std::byte* borrow_pinned(std::size_t bytes);
-  // Device memory that is freed in the stream's order when the flight is sealed.
+  // Device memory that is freed in the stream's order when the submission is sealed.
   std::byte* borrow_on_device(std::size_t bytes);
 
   // `earlier` is sealed, and may lie on another stream.
-  void follow(const Flight& earlier);
+  void follow(const Submission& earlier);
 
   // The stream and a thread of the host count the stages that each has finished for the other.
   void deliver(std::uint64_t stages) const { queue_.write(&words_->delivered, stages); }
@@ -42,14 +42,14 @@ class Flight {
   void want(std::uint64_t stages) { wanted_ = stages; }
   bool is_starved() const { return delivered() < wanted_; }
 
-  // For a flight that waits for the streams of peers. `last_stamp` is its own highest.
-  void depend_on(DeviceBoard& board, std::uint64_t last_stamp);
+  // For a submission that waits for the streams of peers. `last_stamp` is its own highest.
+  void depend_on(DeviceFlags& rank_state, std::uint64_t last_stamp);
   void note_need(Need need);
   std::span<const Need> needs() const { return needs_; }
   std::uint64_t progress_of(int rank) const {
-    return board_->lines[rank].progress.load(std::memory_order_acquire);
+    return rank_state_->lines[rank].progress.load(std::memory_order_acquire);
   }
-  bool has_board() const { return board_ != nullptr; }
+  bool has_flags() const { return rank_state_ != nullptr; }
   // Whether a wait that it has relied on, here or on a peer, may have been ended from the host.
   bool is_tainted() const;
 
@@ -66,8 +66,8 @@ class Flight {
     alignas(kCacheLine) Counter answered;
   };
 
-  explicit Flight(const Queue& queue);
-  static void drop(Flight* flight) noexcept;
+  explicit Submission(const Queue& queue);
+  static void drop(Submission* submission) noexcept;
   void forge_needs() const;
 
   Queue queue_;
@@ -76,24 +76,24 @@ class Flight {
   Words* words_;
   std::vector<DeviceAddress> borrowed_;
   std::uint64_t wanted_ = 0;
-  DeviceBoard* board_ = nullptr;
+  DeviceFlags* rank_state_ = nullptr;
   std::uint64_t last_stamp_ = 0;
   std::vector<Need> needs_;
   std::atomic<bool> is_sealed_{false};
 };
 
-// Seals its flight in the end, whatever has gone wrong.
-class Takeoff {
+// Seals its submission in the end, whatever has gone wrong.
+class SubmissionGuard {
  public:
-  explicit Takeoff(const Queue& queue) : flight_(Flight::begin(queue)) {}
-  Takeoff(const Takeoff&) = delete;
-  Takeoff& operator=(const Takeoff&) = delete;
-  ~Takeoff() { flight_->seal(); }
+  explicit SubmissionGuard(const Queue& queue) : submission_(Submission::begin(queue)) {}
+  SubmissionGuard(const SubmissionGuard&) = delete;
+  SubmissionGuard& operator=(const SubmissionGuard&) = delete;
+  ~SubmissionGuard() { submission_->seal(); }
 
-  const std::shared_ptr<Flight>& flight() const { return flight_; }
+  const std::shared_ptr<Submission>& submission() const { return submission_; }
 
  private:
-  std::shared_ptr<Flight> flight_;
+  std::shared_ptr<Submission> submission_;
 };
 
 }  // namespace tutti::core::cuda

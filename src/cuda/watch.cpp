@@ -9,42 +9,43 @@ constexpr Seconds kSuspiciousStall{0.1};
 }  // namespace
 
 Progress Watch::progress() {
-  if (!flight_.has_landed()) {
-    const std::uint64_t now = flight_.has_board() ? flight_.progress_of(context_.rank) : flight_.delivered();
+  if (!submission_.has_landed()) {
+    const std::uint64_t now =
+        submission_.has_flags() ? submission_.progress_of(context_.rank) : submission_.delivered();
     return std::exchange(seen_, now) == now ? Progress::blocked : Progress::advanced;
   }
-  if (flight_.is_tainted())
-    context_.health.fail(
+  if (submission_.is_tainted())
+    context_.watchdog.fail(
         {TUTTI_INTERNAL_ERROR, "a wait of a CUDA stream was ended with no failure to explain it"});
   return Progress::done;
 }
 
 void Watch::inspect(Seconds stalled) {
-  if (flight_.has_landed()) return;
+  if (submission_.has_landed()) return;
   // Once the peers have done their part, a failure of their next call is not this one's.
   if (stalled <= kSuspiciousStall && *awaited().begin() == context_.rank) return;
   try {
-    if (stalled > kSuspiciousStall) flight_.queue().gpu->watch_for_faults();
+    if (stalled > kSuspiciousStall) submission_.queue().gpu->watch_for_faults();
   } catch (...) {
-    context_.health.fail(current_error());
+    context_.watchdog.fail(current_error());
   }
   PeerWait::inspect(stalled);
 }
 
 Watch::Peers Watch::awaited() {
   Peers ranks;
-  for (const auto [peer, value] : flight_.needs())
-    if (flight_.progress_of(peer) < value) ranks.push_back(peer);
+  for (const auto [peer, value] : submission_.needs())
+    if (submission_.progress_of(peer) < value) ranks.push_back(peer);
   if (ranks.size() == 0) ranks.push_back(context_.rank);
   return ranks;
 }
 
 // A stream writes its word as it enters a call, so those that have not come that far have the lowest.
-Holdup Watch::holdup(std::span<const int> /*peers*/) {
+StallCause Watch::stall_cause(std::span<const int> /*peers*/) {
   std::vector<int> last;
-  std::uint64_t lowest = flight_.has_board() ? flight_.progress_of(context_.rank) : 0;
-  for (int rank = 0; flight_.has_board() && rank < context_.topology.ranks(); ++rank) {
-    const std::uint64_t progress = flight_.progress_of(rank);
+  std::uint64_t lowest = submission_.has_flags() ? submission_.progress_of(context_.rank) : 0;
+  for (int rank = 0; submission_.has_flags() && rank < context_.topology.ranks(); ++rank) {
+    const std::uint64_t progress = submission_.progress_of(rank);
     if (progress < lowest) last.clear();
     if (progress < lowest || (progress == lowest && !last.empty())) last.push_back(rank);
     lowest = std::min(lowest, progress);
@@ -54,9 +55,9 @@ Holdup Watch::holdup(std::span<const int> /*peers*/) {
           true};
 }
 
-void land(Communicator& comm, Flight& flight, std::string_view call) {
-  flight.seal();
-  Watch watch(comm, flight, [call] { return std::string(call); });
+void land(Communicator& comm, Submission& submission, std::string_view call) {
+  submission.seal();
+  Watch watch(comm, submission, [call] { return std::string(call); });
   drive(watch);
 }
 

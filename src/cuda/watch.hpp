@@ -7,27 +7,27 @@
 
 namespace tutti::core::cuda {
 
-// It ends when the flight has landed.
+// It ends when the submission has landed.
 class Watch final : public PeerWait {
  public:
-  Watch(Communicator& comm, const Flight& flight, std::function<std::string()> call)
-      : PeerWait(comm.rma), flight_(flight), call_(std::move(call)) {}
+  Watch(Communicator& comm, const Submission& submission, std::function<std::string()> call)
+      : PeerWait(comm.rma), submission_(submission), call_(std::move(call)) {}
 
   Progress progress() override;
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
   void inspect(Seconds stalled) override;
   std::string describe() const override { return call_(); }
 
  private:
   Peers awaited() override;
-  Holdup holdup(std::span<const int> peers) override;
+  StallCause stall_cause(std::span<const int> peers) override;
 
-  const Flight& flight_;
+  const Submission& submission_;
   std::function<std::string()> call_;
   std::uint64_t seen_ = 0;
 };
 
-// Seals a flight that waits for no peer, and returns once the stream has passed it.
-void land(Communicator& comm, Flight& flight, std::string_view call);
+// Seals a submission that waits for no peer, and returns once the stream has passed it.
+void land(Communicator& comm, Submission& submission, std::string_view call);
 
 }  // namespace tutti::core::cuda

@@ -26,7 +26,7 @@ void Batch::clear_aligned_gaps(const Site& site) {
     for (const auto& [room, unit] :
          {std::pair(&rows, encoding.data_bytes), {&scales, encoding.scales_bytes()}})
       if (unit != 0 && gap.end != gap.first)
-        site.porter->clear(room->data() + gap.first * unit, (gap.end - gap.first) * unit);
+        site.row_mover->clear(room->data() + gap.first * unit, (gap.end - gap.first) * unit);
   }
 }
 

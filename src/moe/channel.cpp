@@ -8,14 +8,14 @@ namespace tutti::core::moe {
 class Channel::Stage final : public PeerWait {
  public:
   Stage(Communicator& comm, const Channel& channel, std::span<const ExchangeStep> steps, std::uint64_t round,
-        const Record& record, Cargo& cargo)
+        const Record& record, Payload& payload)
       : PeerWait(comm.rma),
         comm_(comm),
         channel_(channel),
         steps_(steps),
         round_(round),
         record_(record),
-        cargo_(cargo) {}
+        payload_(payload) {}
 
   Progress progress() override try {
     const std::size_t before = steps_.size();
@@ -25,15 +25,16 @@ class Channel::Stage final : public PeerWait {
       return Progress::done;
     }
     // Meanwhile the other links get on too.
-    if (comm_.seat.network)
+    if (comm_.resources.network)
       for (const ExchangeStep& step : steps_.subspan(1)) is_met(step);
     return stop(steps_.size() != before);
   } catch (...) {
-    comm_.health.fail(current_error());
+    comm_.watchdog.fail(current_error());
   }
 
-  Bell* bell() override {
-    return comm_.seat.network ? nullptr : &comm_.membership.segment().board(steps_.front().peer).posted;
+  Futex* futex() override {
+    return comm_.resources.network ? nullptr
+                                   : &comm_.membership.segment().rank_state(steps_.front().peer).posted;
   }
   std::string describe() const override {
     return record_.sequence == 0 ? record_.call.describe()
@@ -44,7 +45,7 @@ class Channel::Stage final : public PeerWait {
  private:
   using enum ExchangeStep::Action;
 
-  Signpost& signpost(int owner) const { return site_.signpost(owner, channel_.way_); }
+  RoundHeader& round_header(int owner) const { return site_.round_header(owner, channel_.way_); }
   WindowAddress address_in_mirror(const void* own) const {
     return site_.address(static_cast<const std::byte*>(own) - site_.window_of(site_.rank));
   }
@@ -54,7 +55,7 @@ class Channel::Stage final : public PeerWait {
     if (step.action != acquire && step.action != wait && step.action != drain) return true;
     const auto has_come = [&] {
       const Counter& counter =
-          step.action == wait ? signpost(step.peer).posted : signpost(step.peer).released;
+          step.action == wait ? round_header(step.peer).posted : round_header(step.peer).released;
       return counter.load(std::memory_order_acquire) + step.lag >= round_;
     };
     if (is_near(step.peer)) return has_come();
@@ -67,51 +68,51 @@ class Channel::Stage final : public PeerWait {
     if (!is_met(step)) return false;
     switch (step.action) {
       case write:
-        signpost(site_.rank).notices[region_].digest = record_.digest;
-        cargo_.write(region_);
-        site_.porter->finish(comm_, record_.call);
+        round_header(site_.rank).notices[region_].digest = record_.digest;
+        payload_.write(region_);
+        site_.row_mover->finish(comm_, record_.call);
         break;
       case forward: forward_to(step.peer); break;
-      case post: raise(signpost(site_.rank).posted, step.peer, true); break;
+      case post: raise(round_header(site_.rank).posted, step.peer, true); break;
       // Unless a peer may be waiting for it already, it rides on whatever next goes that way.
-      case release: raise(signpost(site_.rank).released, step.peer, channel_.sent_ > round_); break;
+      case release: raise(round_header(site_.rank).released, step.peer, channel_.sent_ > round_); break;
       case wait: compare_calls(step.peer); break;
       case read:
-        cargo_.read(region_);
-        site_.porter->finish(comm_, record_.call);
+        payload_.read(region_);
+        site_.row_mover->finish(comm_, record_.call);
         // A peer that has failed may have gone on to change its region.
-        comm_.health.check();
+        comm_.watchdog.check();
         break;
       default: break;
     }
     if (!is_near(step.peer) && (step.action == drain || step.action == release))
-      comm_.rma.portal.hand_back(step.peer);
+      comm_.rma.service.hand_back(step.peer);
     return true;
   }
 
   void forward_to(int peer) {
     lends_memory_ = true;
-    const iovec notice{&signpost(site_.rank).notices[region_], sizeof(Notice)};
-    comm_.rma.portal.with(peer, [&](WindowLink& link) {
+    const iovec notice{&round_header(site_.rank).notices[region_], sizeof(Notice)};
+    comm_.rma.service.with(peer, [&](WindowLink& link) {
       link.write(address_in_mirror(notice.iov_base), {&notice, 1});
-      cargo_.forward(region_, peer, link);
+      payload_.forward(region_, peer, link);
     });
   }
 
   void raise(Counter& own, int peer, bool is_urgent) {
     if (is_near(peer)) {
       own.store(round_, std::memory_order_release);
-      return comm_.membership.segment().board(site_.rank).posted.ring();
+      return comm_.membership.segment().rank_state(site_.rank).posted.notify();
     }
-    comm_.rma.portal.with(peer, [&](WindowLink& link) {
+    comm_.rma.service.with(peer, [&](WindowLink& link) {
       link.raise(address_in_mirror(&own));
       if (is_urgent) link.flush();
     });
   }
 
   void compare_calls(int peer) {
-    if (signpost(peer).notices[region_].digest == record_.digest) return;
-    comm_.health.audit_with_news_of(peer);
+    if (round_header(peer).notices[region_].digest == record_.digest) return;
+    comm_.watchdog.audit_with_records_of(peer);
     fail(TUTTI_MISMATCH, "ranks {} and {} made different calls up to {}", site_.rank, peer, describe());
   }
 
@@ -123,7 +124,7 @@ class Channel::Stage final : public PeerWait {
   }
 
   // The rank that this one stands at may itself be waiting, so suspect the one that is furthest behind.
-  Holdup holdup(std::span<const int> peers) override {
+  StallCause stall_cause(std::span<const int> peers) override {
     const int peer = std::ranges::min(peers, {}, [&](int other) { return comm_.calls.calls_of(other); });
     if (steps_.front().action == acquire) return {describe(), {peer}, "not received an earlier batch", true};
     if (comm_.calls.calls_of(peer) < record_.sequence)
@@ -138,33 +139,33 @@ class Channel::Stage final : public PeerWait {
   const std::uint64_t round_;
   const int region_ = channel_.region_of(round_);
   const Record& record_;
-  Cargo& cargo_;
+  Payload& payload_;
 };
 
 void Channel::claim(Communicator& comm, Signature call) {
-  comm.health.check();
-  Cargo nothing;
+  comm.watchdog.check();
+  Payload nothing;
   const Record unannounced{call};
   Stage stage(comm, *this, plan_.claim, sent_ + 1, unannounced, nothing);
   comm.run(stage);
 }
 
-void Channel::send(Communicator& comm, Signature call, Cargo& cargo) {
+void Channel::send(Communicator& comm, Signature call, Payload& payload) {
   Announcement announcement(comm, call);
   announcement.enlist();
   drive(announcement);
   Record& record = records_[++sent_ % kRoundsInFlight];
   record = {call, announcement.digest(), comm.calls.calls_of(comm.rank)};
   for (const auto* steps : {&plan_.claim, &plan_.send}) {
-    Stage stage(comm, *this, *steps, sent_, record, cargo);
+    Stage stage(comm, *this, *steps, sent_, record, payload);
     comm.run(stage);
   }
 }
 
-void Channel::receive(Communicator& comm, Cargo& cargo) {
-  comm.health.check();
+void Channel::receive(Communicator& comm, Payload& payload) {
+  comm.watchdog.check();
   ++received_;
-  Stage stage(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], cargo);
+  Stage stage(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], payload);
   comm.run(stage);
 }
 

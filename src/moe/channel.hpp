@@ -7,12 +7,12 @@
 namespace tutti::core::moe {
 
 // What the steps that move data do. `region` is the round's.
-class Cargo {
+class Payload {
  public:
-  Cargo() = default;
-  Cargo(const Cargo&) = delete;
-  Cargo& operator=(const Cargo&) = delete;
-  virtual ~Cargo() = default;
+  Payload() = default;
+  Payload(const Payload&) = delete;
+  Payload& operator=(const Payload&) = delete;
+  virtual ~Payload() = default;
 
   virtual void write(int /*region*/) {}
   virtual void forward(int /*region*/, int /*peer*/, WindowLink& /*link*/) {}
@@ -29,9 +29,9 @@ class Channel {
 
   // Waits until the next round's region may be written.
   void claim(Communicator& comm, Signature call);
-  void send(Communicator& comm, Signature call, Cargo& cargo);
+  void send(Communicator& comm, Signature call, Payload& payload);
   // The oldest round in flight.
-  void receive(Communicator& comm, Cargo& cargo);
+  void receive(Communicator& comm, Payload& payload);
 
  private:
   class Stage;

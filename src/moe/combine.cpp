@@ -12,7 +12,7 @@ class Terms {
     weights_[count_++] = weight;
   }
   void sum_into(std::byte* out, const Site& site) const {
-    site.porter->sum({{rows_.data(), count_}, weights_.data(), out, site.shape.hidden}, site.shape.type);
+    site.row_mover->sum({{rows_.data(), count_}, weights_.data(), out, site.shape.hidden}, site.shape.type);
   }
 
  private:
@@ -95,8 +95,8 @@ void OutputsOut::copy_inputs(std::byte* outputs) {
   const auto* const rows = static_cast<const std::byte*>(std::exchange(kept_.rows, outputs));
   for (const Arrival& arrival : batch_.routing.arrivals_from(site_.rank))
     if (rows != outputs && (arrival.opens_parcel || shape.layout != TUTTI_MOE_DEDUPLICATED))
-      site_.porter->copy(outputs + arrival.place * shape.row_bytes, rows + arrival.row * shape.row_bytes,
-                         shape.row_bytes, false);
+      site_.row_mover->copy(outputs + arrival.place * shape.row_bytes, rows + arrival.row * shape.row_bytes,
+                            shape.row_bytes, false);
   if (kept_.weights != nullptr) {
     copies_->weights.assign(kept_.weights, kept_.weights + batch_.choices.tokens * shape.top_k);
     kept_.weights = copies_->weights.data();
@@ -105,7 +105,7 @@ void OutputsOut::copy_inputs(std::byte* outputs) {
   for (Room* room = copies_->shared.data(); const void** shared : {&kept_.shared, &kept_.second_shared}) {
     if (*shared == nullptr || bytes == 0) continue;
     room->fit(bytes, site_);
-    site_.porter->copy(room->data(), static_cast<const std::byte*>(*shared), bytes, false);
+    site_.row_mover->copy(room->data(), static_cast<const std::byte*>(*shared), bytes, false);
     *shared = room++->data();
   }
 }
@@ -124,11 +124,11 @@ void OutputsOut::write(int region) {
     if (source == site_.rank) continue;
     if (results_.presum != 0) {
       presum(source, window + site_.map.sums(region));
-    } else if (rows != outputs && (site_.is_near(source) || !site_.porter->works_on_host())) {
+    } else if (rows != outputs && (site_.is_near(source) || !site_.row_mover->works_on_host())) {
       for (const Arrival& arrival : batch_.routing.arrivals_from(source))
         if (is_sent(arrival))
-          site_.porter->copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes, row_bytes,
-                             past_cache);
+          site_.row_mover->copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes,
+                                row_bytes, past_cache);
     }
   }
 }
@@ -138,7 +138,8 @@ void OutputsOut::forward(int region, int peer, WindowLink& link) {
   std::byte* const window = site_.window_of(site_.rank);
   const auto row_of = [&](const Arrival& arrival) {
     if (results_.presum != 0) return window + site_.map.sums(region) + arrival.parcel * row_bytes;
-    if (!site_.porter->works_on_host()) return window + site_.map.outputs(region) + arrival.place * row_bytes;
+    if (!site_.row_mover->works_on_host())
+      return window + site_.map.outputs(region) + arrival.place * row_bytes;
     return static_cast<std::byte*>(const_cast<void*>(results_.rows)) + arrival.row * row_bytes;
   };
   blocks_.clear();

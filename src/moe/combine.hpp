@@ -16,7 +16,7 @@ struct InputCopies {
   std::array<Room, 2> shared;
 };
 
-class OutputsOut final : public Cargo {
+class OutputsOut final : public Payload {
  public:
   // `copies` is null if the receiving half follows within the same call.
   OutputsOut(const Site& site, const Batch& batch, const tutti_moe_results& results,
@@ -49,7 +49,7 @@ class OutputsOut final : public Cargo {
   InputCopies* copies_;
 };
 
-class OutputsIn final : public Cargo {
+class OutputsIn final : public Payload {
  public:
   OutputsIn(const Site& site, const Batch& batch, const tutti_moe_results& results,
             std::vector<const std::byte*>& bases)

@@ -30,22 +30,22 @@ bool TokensOut::chooses_between(std::size_t token, int first_copy, int end_copy)
 
 void TokensOut::publish(std::size_t token, std::byte* to, bool past_cache) const {
   const Encoding& encoding = batch_.encoding;
-  Porter& porter = *site_.porter;
+  RowMover& row_mover = *site_.row_mover;
   const auto* const rows = static_cast<const std::byte*>(tokens_.rows);
   std::byte* const scales = to + encoding.scales_offset();
   if (encoding.scales != 0 && tokens_.scales == nullptr)
-    return porter.quantize({to, reinterpret_cast<float*>(scales), rows + token * site_.shape.row_bytes,
-                            site_.shape.hidden, encoding.group, tokens_.power_of_two_scales != 0},
-                           site_.shape.type, encoding.type);
-  porter.copy(to, rows + token * encoding.data_bytes, encoding.data_bytes, past_cache);
+    return row_mover.quantize({to, reinterpret_cast<float*>(scales), rows + token * site_.shape.row_bytes,
+                               site_.shape.hidden, encoding.group, tokens_.power_of_two_scales != 0},
+                              site_.shape.type, encoding.type);
+  row_mover.copy(to, rows + token * encoding.data_bytes, encoding.data_bytes, past_cache);
   if (encoding.scales != 0)
-    porter.copy(scales, reinterpret_cast<const std::byte*>(tokens_.scales + token * encoding.scales),
-                encoding.scales_bytes(), false);
+    row_mover.copy(scales, reinterpret_cast<const std::byte*>(tokens_.scales + token * encoding.scales),
+                   encoding.scales_bytes(), false);
 }
 
 void TokensOut::write(int region) {
   const Choices& choices = batch_.choices;
-  Notice& notice = site_.signpost(site_.rank, Way::dispatch).notices[region];
+  Notice& notice = site_.round_header(site_.rank, Way::dispatch).notices[region];
   notice.tokens = static_cast<std::uint32_t>(choices.tokens);
   notice.weighted = !choices.weights.empty();
   notice.refusal = refusal_;
@@ -95,7 +95,7 @@ void TokensIn::pull(int source, int region, bool past_cache) {
   const Encoding& encoding = batch_.encoding;
   const std::byte* const tokens = site_.hold_of(source) + site_.map.tokens(source, region);
   std::byte* const rows = batch_.rows.data();
-  Porter& porter = *site_.porter;
+  RowMover& row_mover = *site_.row_mover;
   std::size_t parcels = 0;
   for (const Arrival& arrival : batch_.routing.arrivals_from(source)) {
     if (arrival.opens_parcel)
@@ -105,10 +105,10 @@ void TokensIn::pull(int source, int region, bool past_cache) {
     // A mirror holds only the tokens that are meant for this rank.
     const std::byte* const from =
         tokens + (site_.is_near(source) ? arrival.token : parcels - 1) * encoding.stride();
-    porter.copy(rows + arrival.row * encoding.data_bytes, from, encoding.data_bytes, past_cache);
+    row_mover.copy(rows + arrival.row * encoding.data_bytes, from, encoding.data_bytes, past_cache);
     if (encoding.scales != 0)
-      porter.copy(batch_.scales.data() + arrival.row * encoding.scales_bytes(),
-                  from + encoding.scales_offset(), encoding.scales_bytes(), false);
+      row_mover.copy(batch_.scales.data() + arrival.row * encoding.scales_bytes(),
+                     from + encoding.scales_offset(), encoding.scales_bytes(), false);
   }
 }
 

@@ -7,7 +7,7 @@
 
 namespace tutti::core::moe {
 
-class TokensOut final : public Cargo {
+class TokensOut final : public Payload {
  public:
   // Takes the tokens' choices into `batch`.
   TokensOut(const Site& site, Batch& batch, const tutti_moe_tokens& tokens, const Batch* like,
@@ -27,7 +27,7 @@ class TokensOut final : public Cargo {
   Refusal refusal_;
 };
 
-class TokensIn final : public Cargo {
+class TokensIn final : public Payload {
  public:
   TokensIn(const Site& site, Batch& batch) : site_(site), batch_(batch) {}
 

@@ -17,8 +17,8 @@ bool is_held(const Batch* batch) {
 }  // namespace
 
 WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator>& comm,
-                                              const tutti_moe_config& config, std::shared_ptr<Porter> porter,
-                                              Deliver deliver) {
+                                              const tutti_moe_config& config,
+                                              std::shared_ptr<RowMover> row_mover, Deliver deliver) {
   const Topology& topology = comm->topology;
   const Shape shape(config, topology.ranks());
   const WindowMap map(shape, topology.networked());
@@ -33,23 +33,23 @@ WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator
                   nullptr,
                   comm->rank,
                   topology.usable_shared_cache() / topology.cluster.host_mates(comm->rank).size(),
-                  std::move(porter)};
+                  std::move(row_mover)};
   const auto finish = [comm, site, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
     Site placed = site;
     placed.window = std::move(window);
     std::vector<std::byte*> holds(placed.shape.ranks);
     for (int owner = 0; owner < placed.shape.ranks; ++owner) holds[owner] = placed.window_of(owner);
-    placed.porter->place(std::move(holds));
+    placed.row_mover->place(std::move(holds));
     deliver(std::make_shared<Exchange>(comm, std::move(placed)));
   };
-  return {memory.get(), map.bytes(), finish, shape.signature(site.porter->works_on_host())};
+  return {memory.get(), map.bytes(), finish, shape.signature(site.row_mover->works_on_host())};
 }
 
 Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Site site)
     : comm_(comm),
       site_(std::move(site)),
       plan_(plan_exchange(comm->topology, comm->rank)),
-      rangefinder_(comm->membership.segment(), comm->rank, comm->topology.neighbours(comm->rank)),
+      latency_probe_(comm->membership.segment(), comm->rank, comm->topology.neighbours(comm->rank)),
       load_(site_.shape.placement.copies()) {}
 
 void Exchange::read_load(std::span<std::uint64_t> choices, bool reset) {
@@ -66,10 +66,10 @@ Exchange::Visit Exchange::enter(Lane& lane) {
   if (!visit.lock)
     fail(TUTTI_INVALID_ARGUMENT, "another thread is in a call of this exchange; give each its own");
   if (!visit.comm) fail(TUTTI_INVALID_ARGUMENT, "the communicator of this exchange has been destroyed");
-  visit.comm->health.check();
-  site_.porter->require_ready();
+  visit.comm->watchdog.check();
+  site_.row_mover->require_ready();
   // The peers still need this rank to finish the rounds of batches that were destroyed in flight.
-  for (Cargo nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
+  for (Payload nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
     const Flight flight = std::exchange(lane.flight(lane.channel.received() + 1), {});
     const auto batch = std::ranges::find(batches_, flight.batch, &std::unique_ptr<Batch>::get);
     // The load must stay equal on all ranks.
@@ -128,15 +128,15 @@ Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool wh
   const Visit visit = enter(dispatches_);
   require_room(dispatches_, whole);
   if (like != nullptr) require_own_and_arrived(*like);
-  const Porter::Tables tables = site_.porter->admit(tokens, shape());
+  const RowMover::Tables tables = site_.row_mover->admit(tokens, shape());
   Batch& batch = take_batch();
-  TokensOut cargo(site_, batch, tokens, like, blocks_);
+  TokensOut payload(site_, batch, tokens, like, blocks_);
   const std::size_t max_tokens = batch.choices.max_tokens;
   dispatches_.channel.send(
       *visit.comm,
       {Routine::moe_dispatch, max_tokens == shape().max_tokens ? 0 : max_tokens, batch.encoding.type,
        Operator::sum, 0, static_cast<std::uint32_t>(site_.window->id)},
-      cargo);
+      payload);
   batch.number = dispatches_.channel.sent();
   dispatches_.flight(batch.number) = {&batch};
   if (whole) finish_dispatch(*visit.comm, batch);
@@ -148,12 +148,12 @@ Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool wh
 void Exchange::receive_tokens(Batch& batch) { finish_dispatch(*enter(dispatches_).comm, batch); }
 
 std::optional<Error> Exchange::take_in(Communicator& comm, Batch& batch) {
-  TokensIn cargo(site_, batch);
-  dispatches_.channel.receive(comm, cargo);
-  batch.has_arrived = !cargo.refusal();
+  TokensIn payload(site_, batch);
+  dispatches_.channel.receive(comm, payload);
+  batch.has_arrived = !payload.refusal();
   if (batch.has_arrived && !batch.is_replay)
     std::ranges::transform(load_, batch.routing.tally(), load_.begin(), std::plus());
-  return cargo.refusal();
+  return payload.refusal();
 }
 
 void Exchange::finish_dispatch(Communicator& comm, Batch& batch) {
@@ -190,8 +190,8 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
   const Visit visit = enter(combines_);
   require_room(combines_, whole);
   require_region_free_for(batch);
-  const Porter::Tables tables =
-      site_.porter->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
+  const RowMover::Tables tables =
+      site_.row_mover->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
   const tutti_moe_results checked = checked_results(results, batch, site_);
   const std::byte* const window = site_.hold_of(site_.rank);
   const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
@@ -200,10 +200,10 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
         (borrower_ == nullptr || region != next_region))
       fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
   borrower_ = nullptr;
-  OutputsOut cargo(site_, batch, checked, blocks_, rangefinder_.peers_are_far(),
-                   whole ? nullptr : &input_copies_[next_region]);
-  combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), cargo);
-  combines_.flight(combines_.channel.sent()) = {&batch, cargo.kept()};
+  OutputsOut payload(site_, batch, checked, blocks_, latency_probe_.peers_are_far(),
+                     whole ? nullptr : &input_copies_[next_region]);
+  combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), payload);
+  combines_.flight(combines_.channel.sent()) = {&batch, payload.kept()};
   if (whole) finish_combine(*visit.comm, batch);
 }
 
@@ -211,8 +211,8 @@ void Exchange::receive_outputs(const Batch& batch) { finish_combine(*enter(combi
 
 void Exchange::finish_combine(Communicator& comm, const Batch& batch) {
   const Flight flight = land(combines_, batch);
-  OutputsIn cargo(site_, batch, flight.results, bases_);
-  combines_.channel.receive(comm, cargo);
+  OutputsIn payload(site_, batch, flight.results, bases_);
+  combines_.channel.receive(comm, payload);
 }
 
 }  // namespace tutti::core::moe

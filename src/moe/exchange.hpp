@@ -14,8 +14,8 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
 
   // The registration that makes an exchange. It keeps its memory.
   static WindowRegistration::Request prepare(const std::shared_ptr<Communicator>& comm,
-                                             const tutti_moe_config& config, std::shared_ptr<Porter> porter,
-                                             Deliver deliver);
+                                             const tutti_moe_config& config,
+                                             std::shared_ptr<RowMover> row_mover, Deliver deliver);
 
   Exchange(const std::shared_ptr<Communicator>& comm, Site site);
 
@@ -78,7 +78,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   Lane combines_{"combine", {site_, Way::combine, plan_}};
   // By region.
   std::array<InputCopies, kRoundsInFlight> input_copies_;
-  Rangefinder rangefinder_;
+  LatencyProbe latency_probe_;
   // Whose outputs are being written into the next combine's region.
   const Batch* borrower_ = nullptr;
   std::vector<std::unique_ptr<Batch>> batches_;

@@ -23,7 +23,7 @@ void for_each_vacated(std::span<const Run> earlier, std::span<const Run> later, 
   }
 }
 
-// Memory from the porter, which only grows.
+// Memory from the row mover, which only grows.
 class Room {
  public:
   std::byte* data() const { return memory_.get(); }
@@ -46,17 +46,17 @@ inline void Room::fit(std::size_t wanted, const Site& site) {
   const bool is_dense = site.shape.layout != TUTTI_MOE_BATCHED;
   const std::size_t ample = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
   memory_.reset();
-  memory_ = site.porter->allocate(ample, is_dense);
+  memory_ = site.row_mover->allocate(ample, is_dense);
   bytes_ = ample;
   // Only a host's new pages are zeros.
-  written_.assign(site.porter->works_on_host() ? 0 : 1, {0, ample});
+  written_.assign(site.row_mover->works_on_host() ? 0 : 1, {0, ample});
 }
 
 inline void Room::keep_only(std::span<const Run> rows, std::size_t row_bytes, const Site& site) {
   next_.clear();
   for (const Run run : rows) next_.push_back({run.first * row_bytes, run.end * row_bytes});
   for_each_vacated(written_, next_,
-                   [&](Run run) { site.porter->clear(data() + run.first, run.end - run.first); });
+                   [&](Run run) { site.row_mover->clear(data() + run.first, run.end - run.first); });
   written_.swap(next_);
 }
 

@@ -84,7 +84,7 @@ std::optional<Error> Routing::survey(const Site& site, int region, std::size_t m
   parcels_.assign(shape.ranks, 0);
   latest_token_.assign(shape.ranks, -1);
   for (int source = 0; source < shape.ranks; ++source) {
-    const Refusal refusal = site.signpost(source, Way::dispatch).notices[region].refusal;
+    const Refusal refusal = site.round_header(source, Way::dispatch).notices[region].refusal;
     if (refusal.cause != Refusal::Cause::none) return explain(refusal, source, shape, max_tokens);
     scan(site, source, region);
     first_arrival_.push_back(arrivals_.size());
@@ -97,7 +97,7 @@ std::optional<Error> Routing::survey(const Site& site, int region, std::size_t m
 // For now a place counts only the earlier choices of the same copy.
 void Routing::scan(const Site& site, int source, int region) {
   const Shape& shape = site.shape;
-  const Notice notice = site.signpost(source, Way::dispatch).notices[region];
+  const Notice notice = site.round_header(source, Way::dispatch).notices[region];
   if (notice.tokens > shape.max_tokens)
     fail(TUTTI_INTERNAL_ERROR, "rank {} has published {} tokens", source, notice.tokens);
   const auto width = static_cast<std::int32_t>(shape.choices);

@@ -1,5 +1,5 @@
 // Where each choice of one dispatch goes. Every rank works it out from the choices of all, so no counts or
-// indices travel, and all ranks come to the same verdict.
+// indices travel, and all ranks come to the same shared error.
 #pragma once
 
 #include "moe/site.hpp"

@@ -13,15 +13,15 @@ struct Communicator;
 
 namespace tutti::core::moe {
 
-class Porter {
+class RowMover {
  public:
   // Keeps alive the copies that admit() has made.
   using Tables = std::shared_ptr<const void>;
 
-  Porter() = default;
-  Porter(const Porter&) = delete;
-  Porter& operator=(const Porter&) = delete;
-  virtual ~Porter() = default;
+  RowMover() = default;
+  RowMover(const RowMover&) = delete;
+  RowMover& operator=(const RowMover&) = delete;
+  virtual ~RowMover() = default;
 
   // Where the rows of a rank's window lie, at the window's offsets. For a distant rank that is this rank's
   // own.

@@ -11,9 +11,9 @@ struct Site {
   bool is_near(int peer) const { return window->views[peer].base != nullptr; }
   // A near rank's window, or else this rank's, which holds the mirror.
   std::byte* window_of(int owner) const { return window->views[is_near(owner) ? owner : rank].base; }
-  std::byte* hold_of(int owner) const { return porter->hold_of(owner); }
-  Signpost& signpost(int owner, Way way) const {
-    return *reinterpret_cast<Signpost*>(window_of(owner) + map.signpost(owner, way));
+  std::byte* hold_of(int owner) const { return row_mover->hold_of(owner); }
+  RoundHeader& round_header(int owner, Way way) const {
+    return *reinterpret_cast<RoundHeader*>(window_of(owner) + map.round_header(owner, way));
   }
   WindowAddress address(std::size_t offset) const { return {window->id, offset}; }
 
@@ -26,7 +26,7 @@ struct Site {
   int rank;
   // This rank's part of the shared cache.
   std::size_t cache_share;
-  std::shared_ptr<Porter> porter;
+  std::shared_ptr<RowMover> row_mover;
 };
 
 }  // namespace tutti::core::moe

@@ -26,7 +26,7 @@ struct alignas(kLinePair) Notice {
 };
 
 // Of one rank, for one way.
-struct Signpost {
+struct RoundHeader {
   alignas(kLinePair) Counter posted;
   alignas(kLinePair) Counter released;
   std::array<Notice, kRoundsInFlight> notices;
@@ -35,8 +35,8 @@ struct Signpost {
 // All results are offsets. `region` is a round modulo kRoundsInFlight.
 class WindowMap {
  public:
-  // Left to the porters of a single host.
-  static constexpr std::size_t kPortersWord = 2 * sizeof(Signpost);
+  // Left to the row movers of a single host.
+  static constexpr std::size_t kRowMoversWord = 2 * sizeof(RoundHeader);
 
   WindowMap(const Shape& shape, bool networked)
       : networked_(networked),
@@ -54,8 +54,8 @@ class WindowMap {
   std::size_t bytes() const { return outputs(kRoundsInFlight); }
 
   // A rank's own, or the mirror of a distant rank's. The choices' weights follow their copies.
-  std::size_t signpost(int owner, Way way) const {
-    return station(owner) + static_cast<int>(way) * sizeof(Signpost);
+  std::size_t round_header(int owner, Way way) const {
+    return station(owner) + static_cast<int>(way) * sizeof(RoundHeader);
   }
   std::size_t routes(int owner, int region) const {
     return station(owner) + kPage + region * (routes_bytes_ + tokens_bytes_);
@@ -71,7 +71,7 @@ class WindowMap {
   std::size_t returns(int region) const { return sums(region) + sums_bytes_; }
 
  private:
-  static_assert(kPortersWord < kPage);
+  static_assert(kRowMoversWord < kPage);
 
   // More than any host has, and small enough for the sums above.
   static std::size_t pages(std::size_t count, std::size_t unit) {

@@ -14,7 +14,7 @@
 
 namespace tutti::core {
 
-// Plain bytes without padding, so that it can travel in ids and cards. IPv4 addresses are held in their
+// Plain bytes without padding, so that it can travel in ids and peer infos. IPv4 addresses are held in their
 // IPv6-mapped form.
 struct Address {
   static Address from_socket_address(const sockaddr* address);

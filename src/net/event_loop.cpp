@@ -16,15 +16,15 @@ constexpr auto kTick = std::chrono::duration_cast<std::chrono::milliseconds>(kLo
 
 // Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
 struct Registry {
-  std::weak_ptr<Switchboard> board;
+  std::weak_ptr<EventLoop> loop;
   ProcessMark mark;
 };
 
-// Installs `candidate` if this process has no switchboard.
-std::shared_ptr<Switchboard> current_or(const std::shared_ptr<Switchboard>& candidate) {
+// Installs `candidate` if this process has no event loop.
+std::shared_ptr<EventLoop> current_or(const std::shared_ptr<EventLoop>& candidate) {
   static auto* const registry = new Registry;
   const std::lock_guard lock(process_mutex());
-  if (auto board = registry->mark.inherited() ? nullptr : registry->board.lock()) return board;
+  if (auto loop = registry->mark.inherited() ? nullptr : registry->loop.lock()) return loop;
   *registry = {candidate, {}};
   return candidate;
 }
@@ -32,13 +32,13 @@ std::shared_ptr<Switchboard> current_or(const std::shared_ptr<Switchboard>& cand
 // A fork waits until the thread is between two tasks, lest the child inherit a lock of an allocator that is
 // held.
 struct ForkPause {
-  std::shared_ptr<Switchboard> board = current_or(nullptr);
-  std::unique_lock<std::recursive_mutex> lock = board ? board->lock() : decltype(lock)();
+  std::shared_ptr<EventLoop> loop = current_or(nullptr);
+  std::unique_lock<std::recursive_mutex> lock = loop ? loop->lock() : decltype(lock)();
 };
 
 void pause_for_forks() {
   static thread_local ForkPause* pause = nullptr;
-  // The child has no thread to end, and so leaves the switchboard as it is.
+  // The child has no thread to end, and so leaves the event loop as it is.
   pthread_atfork([] { pause = new (std::nothrow) ForkPause; }, [] { delete pause; }, nullptr);
 }
 
@@ -51,30 +51,30 @@ struct Watcher {
 
 }  // namespace
 
-Switchboard::Subscription::Subscription(std::shared_ptr<Switchboard> board, Client& client)
-    : board_(std::move(board)) {
-  const auto lock = board_->lock();
-  number_ = ++board_->last_number_;
-  board_->clients_.emplace(number_, &client);
-  board_->nudge();
+EventLoop::Subscription::Subscription(std::shared_ptr<EventLoop> loop, Client& client)
+    : loop_(std::move(loop)) {
+  const auto lock = loop_->lock();
+  number_ = ++loop_->last_number_;
+  loop_->clients_.emplace(number_, &client);
+  loop_->wake();
 }
 
-Switchboard::Subscription::~Subscription() {
-  const auto lock = board_->lock();
-  board_->clients_.erase(number_);
+EventLoop::Subscription::~Subscription() {
+  const auto lock = loop_->lock();
+  loop_->clients_.erase(number_);
   // A socket stays open for as long as a poll holds it.
-  board_->nudge();
+  loop_->wake();
 }
 
-std::shared_ptr<Switchboard> Switchboard::of_this_process() {
-  if (auto board = current_or(nullptr)) return board;
+std::shared_ptr<EventLoop> EventLoop::of_this_process() {
+  if (auto loop = current_or(nullptr)) return loop;
   // After the hooks of process_mutex(), which makes a fork take the two locks in the right order.
   [[maybe_unused]] static const int hooked = (pause_for_forks(), std::atexit(part_at_exit));
-  return current_or(std::make_shared<Switchboard>());
+  return current_or(std::make_shared<EventLoop>());
 }
 
-Switchboard::Switchboard()
-    : nudges_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+EventLoop::EventLoop()
+    : wakes_(Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   const SignalShield shield;
   std::atomic<bool> started{false};
   thread_ = std::thread([this, &started] {
@@ -91,25 +91,25 @@ Switchboard::Switchboard()
   pthread_setname_np(thread_.native_handle(), "tutti-service");
 }
 
-Switchboard::~Switchboard() {
+EventLoop::~EventLoop() {
   {
     const auto guard = lock();
     closing_ = true;
   }
-  nudge();
+  wake();
   thread_.join();
 }
 
-void Switchboard::nudge() const { eventfd_write(nudges_.get(), 1); }
+void EventLoop::wake() const { eventfd_write(wakes_.get(), 1); }
 
-void Switchboard::part_at_exit() {
-  const auto board = current_or(nullptr);
-  if (!board) return;
+void EventLoop::part_at_exit() {
+  const auto loop = current_or(nullptr);
+  if (!loop) return;
   try {
     for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 50)) {
-      const auto lock = board->lock();
+      const auto lock = loop->lock();
       bool agreed = true;
-      for (const auto& [number, client] : board->clients_) agreed &= client->may_exit(stopwatch.elapsed());
+      for (const auto& [number, client] : loop->clients_) agreed &= client->may_exit(stopwatch.elapsed());
       if (agreed) return;
     }
   } catch (...) {
@@ -117,12 +117,12 @@ void Switchboard::part_at_exit() {
   }
 }
 
-void Switchboard::serve() {
+void EventLoop::serve() {
   std::vector<pollfd> watched;
   std::vector<Watcher> watchers;
   auto next_tick = Clock::now() + kTick;
   for (auto guard = lock(); !closing_;) {
-    watched.assign(1, {nudges_.get(), POLLIN, 0});
+    watched.assign(1, {wakes_.get(), POLLIN, 0});
     watchers.clear();
     for (const auto& [number, client] : clients_) {
       const std::size_t first = watched.size();
@@ -134,7 +134,7 @@ void Switchboard::serve() {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(next_tick - Clock::now());
     const bool anyone_ticks = std::ranges::any_of(watchers, &Watcher::ticks);
     poll(watched.data(), watched.size(), anyone_ticks ? std::max(0, static_cast<int>(left.count())) : -1);
-    if (eventfd_t count = 0; watched.front().revents != 0) eventfd_read(nudges_.get(), &count);
+    if (eventfd_t count = 0; watched.front().revents != 0) eventfd_read(wakes_.get(), &count);
     const bool is_tick = Clock::now() >= next_tick;
     if (is_tick) next_tick = Clock::now() + kTick;
     guard.lock();

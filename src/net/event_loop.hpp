@@ -15,12 +15,12 @@
 
 namespace tutti::core {
 
-// How long a process that leaves waits for other processes' switchboards.
-inline constexpr Seconds kLongestFarewell{5};
+// How long a process that leaves waits for other processes' event loops.
+inline constexpr Seconds kLongestShutdown{5};
 
-class Switchboard {
+class EventLoop {
  public:
-  // Its functions run with the switchboard locked, and never block.
+  // Its functions run with the event loop locked, and never block.
   class Client {
    public:
     Client() = default;
@@ -38,28 +38,28 @@ class Switchboard {
   // Keeps a client served. Make it the client's last member. A forked child must never destroy one.
   class Subscription {
    public:
-    Subscription(std::shared_ptr<Switchboard> board, Client& client);
+    Subscription(std::shared_ptr<EventLoop> loop, Client& client);
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
    private:
-    std::shared_ptr<Switchboard> board_;
+    std::shared_ptr<EventLoop> loop_;
     std::uint64_t number_;
   };
 
   // The thread runs for as long as anyone holds this.
-  static std::shared_ptr<Switchboard> of_this_process();
+  static std::shared_ptr<EventLoop> of_this_process();
 
-  Switchboard();
-  Switchboard(const Switchboard&) = delete;
-  Switchboard& operator=(const Switchboard&) = delete;
-  ~Switchboard();
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  ~EventLoop();
 
   // Take it before process_mutex(), never after.
   std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
   // Makes the thread ask again what to watch.
-  void nudge() const;
+  void wake() const;
 
  private:
   static void part_at_exit();
@@ -69,7 +69,7 @@ class Switchboard {
   std::map<std::uint64_t, Client*> clients_;
   std::uint64_t last_number_ = 0;
   bool closing_ = false;
-  Descriptor nudges_;
+  Descriptor wakes_;
   std::thread thread_;
 };
 

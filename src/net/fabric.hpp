@@ -12,7 +12,7 @@ namespace tutti::core {
 
 using FabricName = std::array<std::byte, 64>;
 
-class Fabric : public Carrier {
+class Fabric : public Transport {
  public:
   struct Request {
     int rank;

@@ -41,14 +41,14 @@ class Link {
 };
 
 // The links of one rank. Different threads may use different links at once.
-class Carrier {
+class Transport {
  public:
-  Carrier() = default;
-  Carrier(const Carrier&) = delete;
-  Carrier& operator=(const Carrier&) = delete;
-  virtual ~Carrier() = default;
+  Transport() = default;
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  virtual ~Transport() = default;
 
-  // Cheap, and the link lasts as long as the carrier.
+  // Cheap, and the link lasts as long as the transport.
   virtual Link& link(int peer, Lane lane) = 0;
   // The peer of each link that is neither drained nor broken, ascending, but for those that need nothing
   // more. Any thread may ask.

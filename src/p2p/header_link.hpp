@@ -1,4 +1,4 @@
-// Letters over a network link. The contents of each follow it in the stream.
+// Headers over a network link. The contents of each follow it in the stream.
 #pragma once
 
 #include <span>
@@ -8,18 +8,18 @@
 
 namespace tutti::core {
 
-class LetterLink {
+class HeaderLink {
  public:
-  explicit LetterLink(Link& link) : link_(link) {}
+  explicit HeaderLink(Link& link) : link_(link) {}
 
   // `contents` must last until write() is true.
-  void begin(const Letter& letter, std::span<std::byte> contents);
-  bool is_writing() const { return !unwritten_letter_.empty() || !unwritten_contents_.empty(); }
-  // Returns whether the letter has gone.
+  void begin(const MessageHeader& header, std::span<std::byte> contents);
+  bool is_writing() const { return !unwritten_header_.empty() || !unwritten_contents_.empty(); }
+  // Returns whether the header has gone.
   bool write();
 
-  // Null until the next letter has come. It stays the same until its contents have been read.
-  const Letter* read_letter();
+  // Null until the next header has come. It stays the same until its contents have been read.
+  const MessageHeader* read_header();
   // Returns whether all have come. Pass the same place each time.
   bool read_contents(std::span<std::byte> place);
 
@@ -30,10 +30,10 @@ class LetterLink {
 
  private:
   Link& link_;
-  Letter outgoing_{};
-  std::span<std::byte> unwritten_letter_;
+  MessageHeader outgoing_{};
+  std::span<std::byte> unwritten_header_;
   std::span<std::byte> unwritten_contents_;
-  Letter incoming_{};
+  MessageHeader incoming_{};
   std::size_t read_ = 0;
 };
 

@@ -8,7 +8,7 @@
 namespace tutti::core {
 namespace {
 
-constexpr std::size_t kEnvelopes = std::tuple_size_v<decltype(Channel::envelopes)>;
+constexpr std::size_t kSlots = std::tuple_size_v<decltype(Channel::slots)>;
 
 bool accepts(const Message& receive, int sender, int tag) {
   return receive.tag == tag && (receive.peer == sender || receive.peer == TUTTI_ANY_SOURCE);
@@ -20,37 +20,37 @@ bool compete(const Message& a, const Message& b) {
 
 }  // namespace
 
-void Message::address(Letter& letter, Letter::Kind kind) const {
-  letter.kind = kind;
-  letter.chunk = Letter::kNoChunk;
-  letter.type = static_cast<std::uint16_t>(type);
-  letter.tag = tag;
-  letter.serial = serial;
-  letter.bytes = bytes;
+void Message::address(MessageHeader& header, MessageHeader::Kind kind) const {
+  header.kind = kind;
+  header.chunk = MessageHeader::kNoChunk;
+  header.type = static_cast<std::uint16_t>(type);
+  header.tag = tag;
+  header.serial = serial;
+  header.bytes = bytes;
 }
 
-Mailbox::Mailbox(const Seat& seat)
-    : seat_(seat),
-      segment_(seat.membership->segment()),
-      rank_(seat.membership->rank()),
+Matcher::Matcher(const RankResources& resources)
+    : resources_(resources),
+      segment_(resources.membership->segment()),
+      rank_(resources.membership->rank()),
       copy_(best_kernels().copy),
       peers_(segment_.ranks()) {}
 
-void Mailbox::enlist(Message& message) noexcept {
+void Matcher::enlist(Message& message) noexcept {
   const std::lock_guard lock(mutex_);
   *std::exchange(end_of_enlisted_, &message.next_enlisted) = &message;
 }
 
-void Mailbox::strike_off(const Message& message) {
+void Matcher::strike_off(const Message& message) {
   Message** link = &first_enlisted_;
   while (*link != nullptr && *link != &message) link = &(*link)->next_enlisted;
   if (*link == nullptr) return;
   *link = message.next_enlisted;
   if (*link == nullptr) end_of_enlisted_ = link;
-  if (first_enlisted_ != nullptr) bell().ring();
+  if (first_enlisted_ != nullptr) futex().notify();
 }
 
-bool Mailbox::post(Message& message) {
+bool Matcher::post(Message& message) {
   const std::lock_guard lock(mutex_);
   for (const Message* earlier = first_enlisted_; earlier != &message; earlier = earlier->next_enlisted)
     if (compete(*earlier, message)) return false;
@@ -61,18 +61,18 @@ bool Mailbox::post(Message& message) {
     return true;
   }
   const auto arrival = std::ranges::find_if(
-      arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.letter.tag); });
+      arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.header.tag); });
   if (arrival == arrivals_.end()) {
     receives_.push_back(&message);
     return true;
   }
-  match(message, arrival->sender, arrival->letter,
-        !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->letter));
+  match(message, arrival->sender, arrival->header,
+        !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->header));
   arrivals_.erase(arrival);
   return true;
 }
 
-Message Mailbox::pump(const Message& message) {
+Message Matcher::pump(const Message& message) {
   const std::lock_guard lock(mutex_);
   if (message.state == Message::State::done) return message;
   const bool from_anyone = message.peer == TUTTI_ANY_SOURCE;
@@ -81,18 +81,18 @@ Message Mailbox::pump(const Message& message) {
     if (peer == rank_) {
       deliver_to_self();
     } else if (uses_network(peer)) {
-      write_distant_letters(peer);
-      read_distant_letters(peer, message);
-      write_distant_letters(peer);
+      write_distant_headers(peer);
+      read_distant_headers(peer, message);
+      write_distant_headers(peer);
     } else {
-      read_letters(peer);
-      write_letters(peer);
+      read_headers(peer);
+      write_headers(peer);
     }
   }
   return message;
 }
 
-void Mailbox::withdraw(Message& message) {
+void Matcher::withdraw(Message& message) {
   const std::lock_guard lock(mutex_);
   strike_off(message);
   std::erase(receives_, &message);
@@ -103,7 +103,7 @@ void Mailbox::withdraw(Message& message) {
     far->torn = true;
 }
 
-std::optional<Message> Mailbox::unfinished_send() {
+std::optional<Message> Matcher::unfinished_send() {
   const std::lock_guard lock(mutex_);
   for (const Message* message = first_enlisted_; message != nullptr; message = message->next_enlisted)
     if (message->outgoing) return *message;
@@ -117,56 +117,57 @@ std::optional<Message> Mailbox::unfinished_send() {
   return std::nullopt;
 }
 
-void Mailbox::read_letters(int peer) {
+void Matcher::read_headers(int peer) {
   Channel& channel = segment_.channel(peer, rank_);
   std::uint64_t& read = peers_[peer].read;
   // Bounded, so that one busy peer cannot starve the others.
-  for (const std::uint64_t limit = read + kEnvelopes; read < limit;) {
-    const Envelope& envelope = channel.envelopes[read % kEnvelopes];
-    if (envelope.number.load(std::memory_order_acquire) != read + 1) return;
+  for (const std::uint64_t limit = read + kSlots; read < limit;) {
+    const HeaderSlot& slot = channel.slots[read % kSlots];
+    if (slot.number.load(std::memory_order_acquire) != read + 1) return;
     ++read;
-    open(peer, envelope.letter, contents_of(peer, envelope.letter));
+    handle(peer, slot.header, contents_of(peer, slot.header));
     channel.consumed.store(read, std::memory_order_release);
-    segment_.board(peer).mail.ring();
+    segment_.rank_state(peer).messages.notify();
   }
 }
 
-void Mailbox::open(int peer, const Letter& letter, const std::byte* contents) {
-  if (letter.kind == Letter::Kind::whole || letter.kind == Letter::Kind::offer) {
-    if (Message* receive = take_receive(peer, letter.tag)) return match(*receive, peer, letter, contents);
-    const bool needs_copy = letter.kind == Letter::Kind::whole && (peer == rank_ || uses_network(peer));
-    arrivals_.push_back({peer, letter, {contents, contents + (needs_copy ? letter.bytes : 0)}});
+void Matcher::handle(int peer, const MessageHeader& header, const std::byte* contents) {
+  if (header.kind == MessageHeader::Kind::whole || header.kind == MessageHeader::Kind::offer) {
+    if (Message* receive = take_receive(peer, header.tag)) return match(*receive, peer, header, contents);
+    const bool needs_copy =
+        header.kind == MessageHeader::Kind::whole && (peer == rank_ || uses_network(peer));
+    arrivals_.push_back({peer, header, {contents, contents + (needs_copy ? header.bytes : 0)}});
     return;
   }
 
-  Message* const message = addressee(peer, letter);
+  Message* const message = addressee(peer, header);
   if (message == nullptr) return;
-  if (letter.kind == Letter::Kind::grant) {
+  if (header.kind == MessageHeader::Kind::grant) {
     message->state = Message::State::matched;
     peers_[peer].ready.push_back(message);
     std::erase(peers_[peer].waiting, message);
     return;
   }
-  copy_(message->data + message->moved, contents, letter.bytes);
-  free_chunk(peer, letter);
-  note_piece(*message, letter.bytes);
+  copy_(message->data + message->moved, contents, header.bytes);
+  free_chunk(peer, header);
+  note_piece(*message, header.bytes);
 }
 
-Message* Mailbox::addressee(int peer, const Letter& letter) {
+Message* Matcher::addressee(int peer, const MessageHeader& header) {
   for (Message* waiting : peers_[peer].waiting)
-    if (waiting->outgoing == (letter.kind == Letter::Kind::grant) && waiting->serial == letter.serial)
+    if (waiting->outgoing == (header.kind == MessageHeader::Kind::grant) && waiting->serial == header.serial)
       return waiting;
   return nullptr;
 }
 
-void Mailbox::note_piece(Message& receive, std::size_t bytes) {
+void Matcher::note_piece(Message& receive, std::size_t bytes) {
   receive.moved += bytes;
   if (receive.moved < receive.bytes) return;
   receive.state = Message::State::done;
   std::erase(peers_[receive.peer].waiting, &receive);
 }
 
-Message* Mailbox::take_receive(int sender, int tag) {
+Message* Matcher::take_receive(int sender, int tag) {
   const auto entry =
       std::ranges::find_if(receives_, [&](const Message* receive) { return accepts(*receive, sender, tag); });
   if (entry == receives_.end()) return nullptr;
@@ -175,48 +176,49 @@ Message* Mailbox::take_receive(int sender, int tag) {
   return receive;
 }
 
-void Mailbox::match(Message& receive, int sender, const Letter& letter, const std::byte* contents) {
-  if (letter.bytes != receive.bytes || (letter.type != receive.type && letter.bytes != 0)) {
-    const Message sent{true, nullptr, letter.bytes, static_cast<tutti_type>(letter.type), rank_, letter.tag};
+void Matcher::match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents) {
+  if (header.bytes != receive.bytes || (header.type != receive.type && header.bytes != 0)) {
+    const Message sent{true, nullptr, header.bytes, static_cast<tutti_type>(header.type), rank_, header.tag};
     fail(TUTTI_MISMATCH, "a message differs in {} from its receive: rank {} called {}, but rank {} called {}",
-         letter.bytes != receive.bytes ? "size" : "type", sender, sent.describe(), rank_, receive.describe());
+         header.bytes != receive.bytes ? "size" : "type", sender, sent.describe(), rank_, receive.describe());
   }
   receive.peer = sender;
-  if (letter.kind == Letter::Kind::offer) {
-    receive.serial = letter.serial;
+  if (header.kind == MessageHeader::Kind::offer) {
+    receive.serial = header.serial;
     receive.state = Message::State::matched;
     // Ahead of this rank's own pieces, so that both directions flow at once.
     peers_[sender].ready.insert(peers_[sender].ready.begin(), &receive);
     return;
   }
   if (receive.bytes != 0 && receive.data != contents) copy_(receive.data, contents, receive.bytes);
-  free_chunk(sender, letter);
+  free_chunk(sender, header);
   receive.state = Message::State::done;
 }
 
-const std::byte* Mailbox::contents_of(int sender, const Letter& letter) const {
-  return letter.chunk == Letter::kNoChunk ? letter.payload.data() : segment_.chunk(sender, letter.chunk);
+const std::byte* Matcher::contents_of(int sender, const MessageHeader& header) const {
+  return header.chunk == MessageHeader::kNoChunk ? header.payload.data()
+                                                 : segment_.chunk(sender, header.chunk);
 }
 
-void Mailbox::free_chunk(int sender, const Letter& letter) const {
-  if (letter.chunk != Letter::kNoChunk)
-    segment_.board(sender).chunks[letter.chunk].busy.store(false, std::memory_order_release);
+void Matcher::free_chunk(int sender, const MessageHeader& header) const {
+  if (header.chunk != MessageHeader::kNoChunk)
+    segment_.rank_state(sender).chunks[header.chunk].busy.store(false, std::memory_order_release);
 }
 
-void Mailbox::write_letters(int peer) {
+void Matcher::write_headers(int peer) {
   Peer& link = peers_[peer];
   Channel& channel = segment_.channel(rank_, peer);
   while (!link.ready.empty()) {
-    if (link.written - link.known_consumed == kEnvelopes)
+    if (link.written - link.known_consumed == kSlots)
       link.known_consumed = channel.consumed.load(std::memory_order_acquire);
     Message& message = *link.ready.front();
-    Envelope& envelope = channel.envelopes[link.written % kEnvelopes];
-    if (link.written - link.known_consumed == kEnvelopes || !compose(message, envelope.letter)) return;
-    const Letter::Kind kind = envelope.letter.kind;
-    envelope.number.store(++link.written, std::memory_order_release);
-    segment_.board(peer).mail.ring();
+    HeaderSlot& slot = channel.slots[link.written % kSlots];
+    if (link.written - link.known_consumed == kSlots || !compose(message, slot.header)) return;
+    const MessageHeader::Kind kind = slot.header.kind;
+    slot.number.store(++link.written, std::memory_order_release);
+    segment_.rank_state(peer).messages.notify();
 
-    if (kind == Letter::Kind::offer || kind == Letter::Kind::grant)
+    if (kind == MessageHeader::Kind::offer || kind == MessageHeader::Kind::grant)
       link.waiting.push_back(&message);
     else if (message.moved == message.bytes)
       message.state = Message::State::done;
@@ -226,52 +228,52 @@ void Mailbox::write_letters(int peer) {
   }
 }
 
-// Writes the message's next letter, unless that needs a chunk and none is free.
-bool Mailbox::compose(Message& message, Letter& letter) {
+// Writes the message's next header, unless that needs a chunk and none is free.
+bool Matcher::compose(Message& message, MessageHeader& header) {
   if (!message.outgoing) {
-    message.address(letter, Letter::Kind::grant);
+    message.address(header, MessageHeader::Kind::grant);
     return true;
   }
   if (message.state == Message::State::matched) {
-    message.address(letter, Letter::Kind::piece);
-    return load_chunk(piece_chunks_, message, letter);
+    message.address(header, MessageHeader::Kind::piece);
+    return load_chunk(piece_chunks_, message, header);
   }
-  message.address(letter, Letter::Kind::whole);
-  if (message.bytes <= letter.payload.size()) {
-    std::copy_n(message.data, message.bytes, letter.payload.data());
+  message.address(header, MessageHeader::Kind::whole);
+  if (message.bytes <= header.payload.size()) {
+    std::copy_n(message.data, message.bytes, header.payload.data());
     message.moved = message.bytes;
-  } else if (message.bytes > segment_.chunk_bytes() || !load_chunk(whole_chunks_, message, letter)) {
-    letter.kind = Letter::Kind::offer;
+  } else if (message.bytes > segment_.chunk_bytes() || !load_chunk(whole_chunks_, message, header)) {
+    header.kind = MessageHeader::Kind::offer;
   }
   return true;
 }
 
-bool Mailbox::load_chunk(ChunkRing& ring, Message& message, Letter& letter) {
+bool Matcher::load_chunk(ChunkRing& ring, Message& message, MessageHeader& header) {
   for (int tried = 0; tried < ring.count; ++tried) {
     const int index = ring.first + ring.next;
     ring.next = (ring.next + 1) % ring.count;
-    std::atomic<bool>& busy = segment_.board(rank_).chunks[index].busy;
+    std::atomic<bool>& busy = segment_.rank_state(rank_).chunks[index].busy;
     if (busy.load(std::memory_order_acquire)) continue;
     busy.store(true, std::memory_order_relaxed);
-    letter.chunk = static_cast<std::int8_t>(index);
-    letter.bytes = std::min(segment_.chunk_bytes(), message.bytes - message.moved);
-    copy_(segment_.chunk(rank_, index), message.data + message.moved, letter.bytes);
-    message.moved += letter.bytes;
+    header.chunk = static_cast<std::int8_t>(index);
+    header.bytes = std::min(segment_.chunk_bytes(), message.bytes - message.moved);
+    copy_(segment_.chunk(rank_, index), message.data + message.moved, header.bytes);
+    message.moved += header.bytes;
     return true;
   }
   return false;
 }
 
 // A send to oneself always completes: if no receive awaits it, it is kept as a copy.
-void Mailbox::deliver_to_self() {
+void Matcher::deliver_to_self() {
   std::vector<Message*>& ready = peers_[rank_].ready;
   for (; !ready.empty(); ready.erase(ready.begin())) {
     Message& message = *ready.front();
-    Letter letter{};
-    message.address(letter, Letter::Kind::whole);
-    open(rank_, letter, message.data);
+    MessageHeader header{};
+    message.address(header, MessageHeader::Kind::whole);
+    handle(rank_, header, message.data);
     message.state = Message::State::done;
-    bell().ring();
+    futex().notify();
   }
 }
 

@@ -24,7 +24,7 @@ struct Message {
             static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
   }
   std::string describe() const { return call().describe(); }
-  void address(Letter& letter, Letter::Kind kind) const;
+  void address(MessageHeader& header, MessageHeader::Kind kind) const;
 
   bool outgoing = false;
   std::byte* data = nullptr;
@@ -41,9 +41,9 @@ struct Message {
   Message* next_enlisted = nullptr;
 };
 
-class Mailbox {
+class Matcher {
  public:
-  explicit Mailbox(const Seat& seat);
+  explicit Matcher(const RankResources& resources);
 
   // Fixes the place of `message` among those with its peer and tag. It stays in use until done or withdrawn.
   void enlist(Message& message) noexcept;
@@ -55,30 +55,31 @@ class Mailbox {
   // A copy of some send that is not done.
   std::optional<Message> unfinished_send();
 
-  Bell& bell() const { return segment_.board(rank_).mail; }
+  Futex& futex() const { return segment_.rank_state(rank_).messages; }
 
   // The rest take a rank or TUTTI_ANY_SOURCE.
   bool uses_network(int peer) const {
-    return peer == TUTTI_ANY_SOURCE ? seat_.topology.networked() : !seat_.topology.near(rank_, peer);
+    return peer == TUTTI_ANY_SOURCE ? resources_.topology.networked()
+                                    : !resources_.topology.near(rank_, peer);
   }
   void watch(int peer, std::vector<pollfd>& watched);
   // Looks at the link to a distant rank while no thread uses it.
   template <class Visit>
   auto visit_link(int peer, Visit visit) {
     const std::lock_guard lock(mutex_);
-    return visit(distant(peer).letters.link());
+    return visit(distant(peer).headers.link());
   }
 
  private:
   struct Distant {
-    explicit Distant(Link& link) : letters(link) {}
+    explicit Distant(Link& link) : headers(link) {}
 
-    LetterLink letters;
+    HeaderLink headers;
     // Whose contents are being written.
     Message* sending = nullptr;
     std::size_t piece_bytes = 0;
     // Holds a whole message until all of it has come.
-    std::vector<std::byte> parcel;
+    std::vector<std::byte> contents;
     // A failed call has withdrawn a message that was under way.
     bool torn = false;
   };
@@ -86,7 +87,7 @@ class Mailbox {
     std::uint64_t written = 0;
     std::uint64_t known_consumed = 0;
     std::uint64_t read = 0;
-    // Messages with a letter to write, and those that await one.
+    // Messages with a header to write, and those that await one.
     std::vector<Message*> ready;
     std::vector<Message*> waiting;
     std::unique_ptr<Distant> distant;
@@ -94,7 +95,7 @@ class Mailbox {
   // A message that came before its receive.
   struct Arrival {
     int sender;
-    Letter letter;
+    MessageHeader header;
     // The contents, unless they lie in shared memory.
     std::vector<std::byte> copy;
   };
@@ -106,27 +107,27 @@ class Mailbox {
   };
 
   void strike_off(const Message& message);
-  void read_letters(int peer);
-  void open(int peer, const Letter& letter, const std::byte* contents);
+  void read_headers(int peer);
+  void handle(int peer, const MessageHeader& header, const std::byte* contents);
   // Null if its call has failed and withdrawn it.
-  Message* addressee(int peer, const Letter& letter);
+  Message* addressee(int peer, const MessageHeader& header);
   void note_piece(Message& receive, std::size_t bytes);
   Message* take_receive(int sender, int tag);
-  void match(Message& receive, int sender, const Letter& letter, const std::byte* contents);
-  const std::byte* contents_of(int sender, const Letter& letter) const;
-  void free_chunk(int sender, const Letter& letter) const;
+  void match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents);
+  const std::byte* contents_of(int sender, const MessageHeader& header) const;
+  void free_chunk(int sender, const MessageHeader& header) const;
 
-  void write_letters(int peer);
-  bool compose(Message& message, Letter& letter);
-  bool load_chunk(ChunkRing& ring, Message& message, Letter& letter);
+  void write_headers(int peer);
+  bool compose(Message& message, MessageHeader& header);
+  bool load_chunk(ChunkRing& ring, Message& message, MessageHeader& header);
   void deliver_to_self();
 
   Distant& distant(int peer);
-  void read_distant_letters(int peer, const Message& wanted);
-  void write_distant_letters(int peer);
-  void begin_distant_letter(int peer, Message& message);
+  void read_distant_headers(int peer, const Message& wanted);
+  void write_distant_headers(int peer);
+  void begin_distant_header(int peer, Message& message);
 
-  const Seat& seat_;
+  const RankResources& resources_;
   const Segment& segment_;
   int rank_;
   CopyKernel copy_;

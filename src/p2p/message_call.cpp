@@ -7,7 +7,7 @@ namespace tutti::core {
 
 MessageCall::MessageCall(Engine& engine, const MessageArguments& arguments)
     : Call(engine.context),
-      mailbox_(engine.mailbox),
+      matcher_(engine.matcher),
       message_{arguments.outgoing,
                static_cast<std::byte*>(const_cast<void*>(arguments.data)),
                bytes_of(arguments.count, element_size(arguments.type)),
@@ -27,39 +27,39 @@ MessageCall::MessageCall(Engine& engine, const MessageArguments& arguments)
 }
 
 MessageCall::~MessageCall() {
-  if (seen_.state != Message::State::done) mailbox_.withdraw(message_);
+  if (seen_.state != Message::State::done) matcher_.withdraw(message_);
 }
 
 Progress MessageCall::progress() {
-  if (!posted_) context_.health.check();
+  if (!posted_) context_.watchdog.check();
   try {
     // Stopping here lets a group post all its messages before any of them moves.
     if (!posted_) {
       // A short send never waits, so nothing else would tell it that its peer has died.
-      if (seen_.outgoing && context_.health.is_due()) context_.membership.patrol();
+      if (seen_.outgoing && context_.watchdog.is_due()) context_.membership.probe_peers();
       if (seen_.outgoing && context_.membership.is_gone(seen_.peer))
         report_loss(context_.membership.fate(seen_.peer));
-      posted_ = mailbox_.post(message_);
+      posted_ = matcher_.post(message_);
       if (posted_) context_.calls.record(seen_.call());
       return posted_ ? Progress::advanced : Progress::blocked;
     }
-    const Message before = std::exchange(seen_, mailbox_.pump(message_));
+    const Message before = std::exchange(seen_, matcher_.pump(message_));
     if (seen_.state == Message::State::done) {
       if (sender_ != nullptr) *sender_ = seen_.peer;
       return Progress::done;
     }
     if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
-    context_.health.check();
+    context_.watchdog.check();
     return Progress::advanced;
   } catch (...) {
-    context_.health.fail(current_error());
+    context_.watchdog.fail(current_error());
   }
 }
 
 std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const {
-  if (mailbox_.uses_network(peer))
-    return mailbox_.visit_link(
-        peer, [&](const Link& link) { return context_.health.loss_of(peer, link, stalled); });
+  if (matcher_.uses_network(peer))
+    return matcher_.visit_link(
+        peer, [&](const Link& link) { return context_.watchdog.loss_of(peer, link, stalled); });
   return context_.membership.is_gone(peer) ? std::optional(context_.membership.fate(peer)) : std::nullopt;
 }
 
@@ -77,7 +77,7 @@ std::optional<std::string> MessageCall::loss(Seconds stalled) const {
   return anyone_left ? std::nullopt : departed;
 }
 
-Holdup MessageCall::holdup() const {
+StallCause MessageCall::stall_cause() const {
   if (!posted_)
     return {describe(),
             {},
@@ -94,18 +94,19 @@ Holdup MessageCall::holdup() const {
 }
 
 void MessageCall::report_loss(const std::string& fate) {
-  context_.health.report_loss(fate, describe(), !seen_.outgoing && vigil_.is_only_posted());
+  context_.watchdog.report_loss(fate, describe(), !seen_.outgoing && stall_timer_.is_only_posted());
 }
 
 void MessageCall::inspect(Seconds stalled) {
-  Health& health = context_.health;
+  Watchdog& watchdog = context_.watchdog;
   // Until it is posted, its message may be lying in wait.
   const auto lost = posted_ ? loss(stalled) : std::nullopt;
   // What the peer wrote before it left still counts.
   if (progress() != Progress::blocked) return;
-  health.inspect(stalled);
+  watchdog.inspect(stalled);
   if (lost) report_loss(*lost);
-  vigil_.keep(health, stalled, std::max(least_timeout_, health.timeout()), [&] { return holdup(); });
+  stall_timer_.keep(watchdog, stalled, std::max(least_timeout_, watchdog.timeout()),
+                    [&] { return stall_cause(); });
 }
 
 }  // namespace tutti::core

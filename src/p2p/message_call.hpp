@@ -18,10 +18,10 @@ struct MessageArguments {
 };
 
 struct P2pEngine {
-  explicit P2pEngine(CallContext& owner) : context(owner), mailbox(owner.seat) {}
+  explicit P2pEngine(CallContext& owner) : context(owner), matcher(owner.resources) {}
 
   CallContext& context;
-  Mailbox mailbox;
+  Matcher matcher;
 };
 
 // One send or receive.
@@ -32,10 +32,10 @@ class MessageCall final : public Call {
   MessageCall(Engine& engine, const MessageArguments& arguments);
   ~MessageCall() override;
 
-  void enlist() noexcept override { mailbox_.enlist(message_); }
+  void enlist() noexcept override { matcher_.enlist(message_); }
   Progress progress() override;
-  Bell* bell() override { return mailbox_.uses_network(seen_.peer) ? nullptr : &mailbox_.bell(); }
-  void watch(std::vector<pollfd>& watched) override { mailbox_.watch(seen_.peer, watched); }
+  Futex* futex() override { return matcher_.uses_network(seen_.peer) ? nullptr : &matcher_.futex(); }
+  void watch(std::vector<pollfd>& watched) override { matcher_.watch(seen_.peer, watched); }
   void inspect(Seconds stalled) override;
   std::string describe() const override { return seen_.describe(); }
   int blocker() const override { return seen_.peer; }
@@ -44,18 +44,18 @@ class MessageCall final : public Call {
   // "rank 3 (pid 812) exited", if nothing more can come from that rank.
   std::optional<std::string> loss_of(int peer, Seconds stalled) const;
   std::optional<std::string> loss(Seconds stalled) const;
-  Holdup holdup() const;
+  StallCause stall_cause() const;
   [[noreturn]] void report_loss(const std::string& fate);
 
-  Mailbox& mailbox_;
+  Matcher& matcher_;
   // Once posted, other threads change it; `seen_` is this thread's copy.
   Message message_;
   Message seen_;
   int* sender_;
   // A timeout that is shortened for one collective must not end a message that was posted earlier.
-  Seconds least_timeout_ = context_.health.timeout();
+  Seconds least_timeout_ = context_.watchdog.timeout();
   bool posted_ = false;
-  Vigil vigil_{Vigil::Deadline::while_awaited};
+  StallTimer stall_timer_{StallTimer::Deadline::while_awaited};
 };
 
 }  // namespace tutti::core

@@ -41,10 +41,10 @@ Progress Batch::progress() {
   return Progress::done;
 }
 
-Bell* Batch::bell() {
-  Bell* const common = operations_.empty() ? nullptr : operations_.front()->bell();
+Futex* Batch::futex() {
+  Futex* const common = operations_.empty() ? nullptr : operations_.front()->futex();
   for (const auto& operation : operations_)
-    if (operation->bell() != common) return nullptr;
+    if (operation->futex() != common) return nullptr;
   return common;
 }
 

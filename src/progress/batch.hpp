@@ -15,7 +15,7 @@ namespace tutti::core {
 class Batch final : public Operation {
  public:
   // `owner` keeps alive what the operation refers to. It lasts as long as the batch, since whoever drives
-  // that may still hold the bell of an operation that has ended.
+  // that may still hold the futex of an operation that has ended.
   void add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation);
   // After this, one add() without an owner cannot fail.
   void make_room() { operations_.reserve(std::bit_ceil(operations_.size() + 1)); }
@@ -24,7 +24,7 @@ class Batch final : public Operation {
 
   void enlist() noexcept override;
   Progress progress() override;
-  Bell* bell() override;
+  Futex* futex() override;
   void watch(std::vector<pollfd>& watched) override;
   WaitPolicy policy() const override { return policy_; }
   bool crowded() const override { return crowded_; }

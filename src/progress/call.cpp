@@ -2,23 +2,23 @@
 
 namespace tutti::core {
 
-CallContext::CallContext(std::shared_ptr<const Seat> owned, Settings own_settings,
+CallContext::CallContext(std::shared_ptr<const RankResources> owned, Settings own_settings,
                          std::uint64_t parents_world)
-    : owned_seat(std::move(owned)),
+    : owned_resources(std::move(owned)),
       settings(std::move(own_settings)),
       world(parents_world != 0 ? parents_world : membership.identity()),
       trace(Trace::open(settings.trace_folder, membership, world, log)) {}
 
-void CallContext::inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
+void CallContext::inspect_queue(const Sequencer& queue, const Ticket& ticket, Seconds stalled,
                                 const std::function<std::string()>& describe) {
   // A call that is running watches its own deadline, and one that is held up may be behind an early receive.
-  if (std::min(stalled, awaiter_of_inspected_work.waited) > health.timeout() && !queue.is_busy() &&
+  if (std::min(stalled, awaiter_of_inspected_work.waited) > watchdog.timeout() && !queue.is_busy() &&
       queue.clock() == ticket.seen_clock)
-    health.fail(
+    watchdog.fail(
         {TUTTI_TIMEOUT,
          fmt::format(
              "rank {} has waited {} to start {}: the stream of an earlier call has not reached that call",
-             rank, health.describe(health.timeout()), describe())});
+             rank, watchdog.describe(watchdog.timeout()), describe())});
 }
 
 }  // namespace tutti::core

@@ -12,11 +12,11 @@ namespace tutti::core {
 
 struct CallContext {
   // `parents_world` is 0 unless the communicator is made from another.
-  CallContext(std::shared_ptr<const Seat> owned, Settings own_settings, std::uint64_t parents_world);
+  CallContext(std::shared_ptr<const RankResources> owned, Settings own_settings, std::uint64_t parents_world);
 
   void abort() {
-    health.abort();
-    turns.bell().ring();
+    watchdog.abort();
+    sequencer.futex().notify();
   }
 
   // Runs an enlisted call to its end.
@@ -31,26 +31,26 @@ struct CallContext {
   }
 
   // Applies the timeout to a call that waits for its turn.
-  void inspect_queue(const Turns& queue, const Ticket& ticket, Seconds stalled,
+  void inspect_queue(const Sequencer& queue, const Ticket& ticket, Seconds stalled,
                      const std::function<std::string()>& describe);
   void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
-    inspect_queue(turns, ticket, stalled, [&] { return call.describe(); });
+    inspect_queue(sequencer, ticket, stalled, [&] { return call.describe(); });
   }
 
-  const std::shared_ptr<const Seat> owned_seat;
-  const Seat& seat = *owned_seat;
-  const Membership& membership = *seat.membership;
-  const Topology& topology = seat.topology;
+  const std::shared_ptr<const RankResources> owned_resources;
+  const RankResources& resources = *owned_resources;
+  const Membership& membership = *resources.membership;
+  const Topology& topology = resources.topology;
   const int rank = membership.rank();
   const Settings settings;
   // Equal for all that descend from one communicator, which is their world.
   const std::uint64_t world;
   const Log log{settings.log_level, rank};
 
-  CallLog calls{membership.segment(), rank};
-  Health health{seat, calls, settings, log, world};
+  FlightRecorder calls{membership.segment(), rank};
+  Watchdog watchdog{resources, calls, settings, log, world};
   // Of the collectives.
-  Turns turns;
+  Sequencer sequencer;
   // Null unless TUTTI_TRACE is set.
   const std::unique_ptr<Trace> trace;
 };

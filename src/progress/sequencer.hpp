@@ -9,14 +9,14 @@
 namespace tutti::core {
 
 // Lets calls run one at a time, in the order in which they were made, whichever threads and streams run them.
-class Turns {
+class Sequencer {
  public:
   std::uint64_t take_ticket() { return next_.fetch_add(1, std::memory_order_relaxed); }
   bool is_up(std::uint64_t ticket) const { return clock_.load(std::memory_order_acquire) == 2 * ticket; }
   void begin(std::uint64_t ticket) { clock_.store(2 * ticket + 1, std::memory_order_relaxed); }
   void end(std::uint64_t ticket) {
     clock_.store(2 * ticket + 2, std::memory_order_release);
-    bell_.ring();
+    futex_.notify();
   }
 
   // Grows when a call begins and when it ends, so it is odd while one runs.
@@ -24,20 +24,20 @@ class Turns {
   bool is_busy() const { return clock() % 2 != 0; }
   std::uint64_t issued() const { return next_.load(std::memory_order_relaxed); }
   bool has_unfinished() const { return issued() > clock() / 2; }
-  Bell& bell() { return bell_; }
+  Futex& futex() { return futex_; }
 
  private:
   std::atomic<std::uint64_t> next_{0};
   std::atomic<std::uint64_t> clock_{0};
-  Bell bell_;
+  Futex futex_;
 };
 
 // A call's place in the queue.
 struct Ticket {
-  void take(Turns& turns) { number = turns.take_ticket(); }
+  void take(Sequencer& sequencer) { number = sequencer.take_ticket(); }
   // Says whether the calls ahead have moved.
-  Progress await(const Turns& turns) {
-    const std::uint64_t clock = turns.clock();
+  Progress await(const Sequencer& sequencer) {
+    const std::uint64_t clock = sequencer.clock();
     return std::exchange(seen_clock, clock) == clock ? Progress::blocked : Progress::advanced;
   }
 

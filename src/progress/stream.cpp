@@ -28,7 +28,7 @@ class FunctionCall final : public Operation {
     function_();
     return Progress::done;
   }
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
   bool crowded() const override { return false; }
   void inspect(Seconds /*stalled*/) override {}
 

@@ -15,17 +15,17 @@ using namespace std::chrono_literals;
 
 // Waking a thread costs more than a short call, and is wasted if the caller waits at once. So for this long
 // after a call the stream's thread is not woken, but comes to look by itself.
-constexpr Clock::duration kDoze = 500us;
+constexpr Clock::duration kPollInterval = 500us;
 // Each look takes a core from a rank for about this long, and so holds up all ranks. So each call that is
-// awaited at once lengthens the doze by as much.
+// awaited at once lengthens the interval by as much.
 constexpr auto kCostOfALook = 20us;
-constexpr Clock::duration kLongestDoze = 4ms;
+constexpr Clock::duration kLongestPollInterval = 4ms;
 // If it then finds work that has lain this long, the next calls do wake it: enough of them that the delay,
 // spread over all, is no more than a waking.
-constexpr auto kNeglect = 50us;
-constexpr int kPromptSummons = 64;
+constexpr auto kLateStart = 50us;
+constexpr int kPromptWakes = 64;
 // Under the policy that stays awake, a thread goes to sleep only after this long without work.
-constexpr auto kLongestVigil = 1s;
+constexpr auto kLongestSpin = 1s;
 
 bool result_of(const Outcome& outcome) {
   if (outcome.error) throw Error(*outcome.error);
@@ -94,7 +94,7 @@ class WorkQueue::Task final : public Operation {
     finish();
     return Progress::done;
   }
-  Bell* bell() override { return operation_->bell(); }
+  Futex* futex() override { return operation_->futex(); }
   void watch(std::vector<pollfd>& watched) override { operation_->watch(watched); }
   WaitPolicy policy() const override { return operation_->policy(); }
   bool crowded() const override { return operation_->crowded(); }
@@ -117,7 +117,7 @@ class WorkQueue::Task final : public Operation {
  private:
   void finish() {
     Lock lock(queue_.mutex_);
-    queue_.driver_bell_ = nullptr;
+    queue_.driver_futex_ = nullptr;
     lock.unlock();
     // It has let go of everything before anyone hears that it is done.
     operation_.reset();
@@ -140,39 +140,39 @@ class WorkQueue::Task final : public Operation {
 };
 
 // One thread's turn at the work. Without a goal it is the stream's own thread.
-class WorkQueue::Shift final : public Operation {
+class WorkQueue::Driver final : public Operation {
  public:
-  Shift(WorkQueue& queue, const Outcome* goal, Clock::time_point deadline)
+  Driver(WorkQueue& queue, const Outcome* goal, Clock::time_point deadline)
       : queue_(queue), running_(queue.running_), goal_(goal), deadline_(deadline) {}
 
   bool interrupted() const { return interrupted_; }
 
   Progress progress() override {
-    if (running_.size() == 0 || queue_.has_news_.load(std::memory_order_relaxed)) admit();
+    if (running_.size() == 0 || queue_.has_new_work_.load(std::memory_order_relaxed)) admit();
     if (running_.size() == 0 || interrupted_) return Progress::done;
     const Progress progress = running_.progress();
-    // Work that is stuck must keep its deadline, also beside busy work and if no shift lasts until a nap.
+    // Work that is stuck must keep its deadline, also beside busy work and if no driver lasts until a nap.
     if (progress != Progress::done && queue_.inspections_.is_due()) running_.inspect({});
     // Only the driver writes outcomes, so it may read them without the lock.
     if (goal_ != nullptr && (goal_->done || is_late())) return Progress::done;
     return progress == Progress::done ? Progress::advanced : progress;
   }
 
-  Bell* bell() override {
-    Bell* const common = running_.bell();
+  Futex* futex() override {
+    Futex* const common = running_.futex();
     const std::lock_guard lock(queue_.mutex_);
-    return queue_.driver_bell_ = common;
+    return queue_.driver_futex_ = common;
   }
 
   void watch(std::vector<pollfd>& watched) override {
     running_.watch(watched);
-    if (!queue_.knock_) return;
-    watched.push_back({queue_.knock_.get(), POLLIN, 0});
+    if (!queue_.new_work_event_) return;
+    watched.push_back({queue_.new_work_event_.get(), POLLIN, 0});
     const std::lock_guard lock(queue_.mutex_);
-    eventfd_t knocks = 0;
-    eventfd_read(queue_.knock_.get(), &knocks);
+    eventfd_t events = 0;
+    eventfd_read(queue_.new_work_event_.get(), &events);
     queue_.driver_polls_ = true;
-    if (queue_.has_news_.load(std::memory_order_relaxed)) queue_.rouse_driver();
+    if (queue_.has_new_work_.load(std::memory_order_relaxed)) queue_.interrupt_driver();
   }
 
   // While nobody waits for the work, the program is probably computing and needs the core.
@@ -189,13 +189,13 @@ class WorkQueue::Shift final : public Operation {
 
  private:
   bool is_in_background() const {
-    return goal_ == nullptr && queue_.bystanders_.load(std::memory_order_relaxed) == 0;
+    return goal_ == nullptr && queue_.idle_waiters_.load(std::memory_order_relaxed) == 0;
   }
   bool is_late() const { return deadline_ != Clock::time_point::max() && Clock::now() >= deadline_; }
 
   void admit() {
     const std::lock_guard lock(queue_.mutex_);
-    queue_.has_news_.store(false, std::memory_order_relaxed);
+    queue_.has_new_work_.store(false, std::memory_order_relaxed);
     for (auto& queued = queue_.queued_; !queued.empty();) {
       const WorkKind kind = queued.front()->kind();
       const bool runs_alone = queue_.ordering_ == Ordering::in_order || kind != WorkKind::call;
@@ -217,7 +217,8 @@ class WorkQueue::Shift final : public Operation {
 
 WorkQueue::WorkQueue(Ordering ordering) : ordering_(ordering) {
   if (ordering == Ordering::any_order)
-    knock_ = Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
+    new_work_event_ =
+        Descriptor::open("create an event", [] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
 }
 
 WorkQueue::~WorkQueue() = default;
@@ -232,11 +233,11 @@ void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
   ++unfinished_;
   newest_ = outcome;
   if (kind == WorkKind::call) policy_ = task.policy();
-  if (!driven_ && (!has_work() || kind == WorkKind::callback)) summon(kind == WorkKind::callback);
+  if (!driven_ && (!has_work() || kind == WorkKind::callback)) wake(kind == WorkKind::callback);
   queued_.splice(queued_.end(), node);
   if (ordering_ == Ordering::in_order) return;
-  has_news_.store(true, std::memory_order_relaxed);
-  rouse_driver();
+  has_new_work_.store(true, std::memory_order_relaxed);
+  interrupt_driver();
 }
 
 bool WorkQueue::needs_own_thread() const {
@@ -259,44 +260,44 @@ void WorkQueue::assume_waiter() {
   is_awaited_.store(true, std::memory_order_relaxed);
 }
 
-void WorkQueue::summon(bool urgent) {
-  summoned_at_ = Clock::now();
-  if (urgent || !dozing_ || prompt_summons_ > 0) summoned_.notify_one();
-  if (prompt_summons_ > 0) --prompt_summons_;
+void WorkQueue::wake(bool urgent) {
+  woken_at_ = Clock::now();
+  if (urgent || !is_polling_ || prompt_wakes_ > 0) wakes_.notify_one();
+  if (prompt_wakes_ > 0) --prompt_wakes_;
 }
 
-void WorkQueue::rouse_driver() {
-  if (driver_bell_ != nullptr) driver_bell_->ring();
-  if (std::exchange(driver_polls_, false)) eventfd_write(knock_.get(), 1);
+void WorkQueue::interrupt_driver() {
+  if (driver_futex_ != nullptr) driver_futex_->notify();
+  if (std::exchange(driver_polls_, false)) eventfd_write(new_work_event_.get(), 1);
 }
 
-bool WorkQueue::work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline) {
-  Shift shift(*this, goal, deadline);
+bool WorkQueue::drive_work(Lock& lock, const Outcome* goal, Clock::time_point deadline) {
+  Driver driver(*this, goal, deadline);
   driven_ = true;
   lock.unlock();
   try {
-    drive(shift);
+    drive(driver);
   } catch (const std::bad_alloc&) {
-    // Tasks keep their own errors, so all work is intact for the next shift.
+    // Tasks keep their own errors, so all work is intact for the next driver.
     std::this_thread::sleep_for(kLongestNap);
   }
   lock.lock();
   driven_ = driver_polls_ = false;
-  driver_bell_ = nullptr;
+  driver_futex_ = nullptr;
   if (has_work() || closing_) {
-    summon(needs_own_thread() || closing_);
+    wake(needs_own_thread() || closing_);
     changed_.notify_all();
   }
-  return !shift.interrupted();
+  return !driver.interrupted();
 }
 
-bool WorkQueue::stand_by(Lock& lock, Clock::time_point until) {
-  bystanders_.fetch_add(1, std::memory_order_relaxed);
+bool WorkQueue::wait_for_driver(Lock& lock, Clock::time_point until) {
+  idle_waiters_.fetch_add(1, std::memory_order_relaxed);
   if (policy_ == WaitPolicy::awake)
     yield_unlocked(lock);
   else
     changed_.wait_until(lock, until);
-  bystanders_.fetch_sub(1, std::memory_order_relaxed);
+  idle_waiters_.fetch_sub(1, std::memory_order_relaxed);
   if (Clock::now() < until) return true;
   lock.unlock();
   const bool interrupted = interrupt_check.asks_to_stop();
@@ -306,7 +307,7 @@ bool WorkQueue::stand_by(Lock& lock, Clock::time_point until) {
 
 bool WorkQueue::test(const Outcome& outcome) {
   const std::lock_guard lock(mutex_);
-  if (!outcome.done && !driven_) summon(true);
+  if (!outcome.done && !driven_) wake(true);
   return result_of(outcome);
 }
 
@@ -322,11 +323,11 @@ void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_poi
   const Waiter waiter(*this, outcome, dependent, now);
   for (Clock::time_point next_check;; now = Clock::now()) {
     if (now >= deadline) break;
-    if (next_check == Clock::time_point() && now - summoned_at_ < kNeglect)
-      extra_doze_ = std::min(extra_doze_ + kCostOfALook, kLongestDoze - kDoze);
+    if (next_check == Clock::time_point() && now - woken_at_ < kLateStart)
+      extra_interval_ = std::min(extra_interval_ + kCostOfALook, kLongestPollInterval - kPollInterval);
     if (now >= next_check) next_check = now + std::chrono::ceil<Clock::duration>(kLongestNap);
-    const bool goes_on = driven_ || needs_own_thread() ? stand_by(lock, std::min(next_check, deadline))
-                                                       : work_shift(lock, &outcome, deadline);
+    const bool goes_on = driven_ || needs_own_thread() ? wait_for_driver(lock, std::min(next_check, deadline))
+                                                       : drive_work(lock, &outcome, deadline);
     if (!goes_on) fail(TUTTI_INTERRUPTED, "the wait was interrupted; the work goes on");
     if (outcome.done) break;
   }
@@ -345,7 +346,7 @@ void WorkQueue::await_newest() {
 
 bool WorkQueue::is_idle(bool hurries) {
   const std::lock_guard lock(mutex_);
-  if (hurries && unfinished_ != 0 && !driven_) summon(true);
+  if (hurries && unfinished_ != 0 && !driven_) wake(true);
   return unfinished_ == 0;
 }
 
@@ -360,15 +361,15 @@ std::optional<Error> WorkQueue::take_error() {
 }
 
 void WorkQueue::rest(Lock& lock) {
-  const auto quiet = Clock::now() - summoned_at_;
-  if (policy_ == WaitPolicy::awake && quiet < kLongestVigil) return yield_unlocked(lock);
-  if (quiet >= kDoze + extra_doze_) return summoned_.wait(lock);
-  dozing_ = true;
-  const bool came_unasked = summoned_.wait_for(lock, kDoze + extra_doze_) == std::cv_status::timeout;
-  dozing_ = false;
-  if (!came_unasked || driven_ || !has_work() || Clock::now() - summoned_at_ <= kNeglect) return;
-  prompt_summons_ = kPromptSummons;
-  extra_doze_ = {};
+  const auto quiet = Clock::now() - woken_at_;
+  if (policy_ == WaitPolicy::awake && quiet < kLongestSpin) return yield_unlocked(lock);
+  if (quiet >= kPollInterval + extra_interval_) return wakes_.wait(lock);
+  is_polling_ = true;
+  const bool came_unasked = wakes_.wait_for(lock, kPollInterval + extra_interval_) == std::cv_status::timeout;
+  is_polling_ = false;
+  if (!came_unasked || driven_ || !has_work() || Clock::now() - woken_at_ <= kLateStart) return;
+  prompt_wakes_ = kPromptWakes;
+  extra_interval_ = {};
 }
 
 void WorkQueue::serve() {
@@ -376,7 +377,7 @@ void WorkQueue::serve() {
     if (driven_ || !has_work())
       rest(lock);
     else
-      work_shift(lock, nullptr, Clock::time_point::max());
+      drive_work(lock, nullptr, Clock::time_point::max());
   }
 }
 
@@ -384,7 +385,7 @@ void WorkQueue::close() {
   assume_waiter();
   const std::lock_guard lock(mutex_);
   closing_ = true;
-  summon(true);
+  wake(true);
 }
 
 }  // namespace tutti::core

@@ -58,22 +58,22 @@ class WorkQueue {
 
  private:
   class Task;
-  class Shift;
+  class Driver;
   class Waiter;
   using Lock = std::unique_lock<std::mutex>;
 
   // These need the lock.
   bool has_work() const { return running_.size() != 0 || !queued_.empty(); }
   bool needs_own_thread() const;
-  void summon(bool urgent);
-  void rouse_driver();
+  void wake(bool urgent);
+  void interrupt_driver();
   void rest(Lock& lock);
   Awaiter awaiter_of(const Outcome& outcome);
   void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
                     const WorkQueue* dependent);
   // Both return false if they were interrupted.
-  bool work_shift(Lock& lock, const Outcome* goal, Clock::time_point deadline);
-  bool stand_by(Lock& lock, Clock::time_point until);
+  bool drive_work(Lock& lock, const Outcome* goal, Clock::time_point deadline);
+  bool wait_for_driver(Lock& lock, Clock::time_point until);
 
   const Ordering ordering_;
   std::mutex mutex_;
@@ -84,7 +84,7 @@ class WorkQueue {
   WaitPolicy policy_ = WaitPolicy::automatic;
   bool closing_ = false;
   std::condition_variable changed_;
-  std::atomic<int> bystanders_{0};
+  std::atomic<int> idle_waiters_{0};
   std::vector<Waiter*> waiters_;
   std::optional<Stopwatch> assumed_waiter_;
   std::atomic<bool> is_awaited_{false};
@@ -92,18 +92,18 @@ class WorkQueue {
   bool driven_ = false;
   // Belongs to the driver, if there is one.
   Batch running_;
-  Metronome inspections_;
-  // With any order, a new call must reach a driver that sleeps on a bell or on sockets.
-  std::atomic<bool> has_news_{false};
-  Bell* driver_bell_ = nullptr;
+  RateLimiter inspections_;
+  // With any order, a new call must reach a driver that sleeps on a futex or on sockets.
+  std::atomic<bool> has_new_work_{false};
+  Futex* driver_futex_ = nullptr;
   bool driver_polls_ = false;
-  Descriptor knock_;
+  Descriptor new_work_event_;
 
-  std::condition_variable summoned_;
-  Clock::time_point summoned_at_;
-  bool dozing_ = false;
-  Clock::duration extra_doze_{};
-  int prompt_summons_ = 0;
+  std::condition_variable wakes_;
+  Clock::time_point woken_at_;
+  bool is_polling_ = false;
+  Clock::duration extra_interval_{};
+  int prompt_wakes_ = 0;
 };
 
 }  // namespace tutti::core

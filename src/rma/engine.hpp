@@ -10,16 +10,16 @@ namespace tutti::core {
 struct RmaEngine {
   // The one-sided calls to one peer.
   struct Order {
-    Turns turns;
+    Sequencer sequencer;
     // Set as soon as a call is made, while a group gives it its turn only later.
     std::atomic<bool> is_used{false};
   };
 
   explicit RmaEngine(CallContext& owner)
-      : context(owner), portal(owner.seat), order_by_peer(owner.topology.ranks()) {}
+      : context(owner), service(owner.resources), order_by_peer(owner.topology.ranks()) {}
 
   CallContext& context;
-  Portal portal;
+  RmaService service;
   WindowTable windows;
   std::vector<Order> order_by_peer;
 };

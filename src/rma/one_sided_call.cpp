@@ -5,8 +5,8 @@
 namespace tutti::core {
 
 OneSidedCall::OneSidedCall(Engine& engine, const OneSidedArguments& arguments)
-    : PeerWait(engine, arguments.kind == Kind::wait_signal ? Vigil::Deadline::while_awaited
-                                                           : Vigil::Deadline::always),
+    : PeerWait(engine, arguments.kind == Kind::wait_signal ? StallTimer::Deadline::while_awaited
+                                                           : StallTimer::Deadline::always),
       call_(arguments) {
   require_range("the peer", call_.peer, 0, context_.topology.ranks() - 1);
   require_range("the signal", call_.signal, 0, TUTTI_SIGNALS - 1);
@@ -27,7 +27,7 @@ OneSidedCall::OneSidedCall(Engine& engine, const OneSidedArguments& arguments)
 }
 
 void OneSidedCall::enlist() noexcept {
-  if (call_.kind != Kind::wait_signal) return ticket_.take(turns());
+  if (call_.kind != Kind::wait_signal) return ticket_.take(sequencer());
   Counter& claimed =
       context_.membership.segment().channel(call_.peer, context_.rank).claimed_signals[call_.signal];
   goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
@@ -53,7 +53,7 @@ void OneSidedCall::move_directly() const {
   if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
   const Segment& segment = context_.membership.segment();
   segment.channel(context_.rank, call_.peer).signals[call_.signal].fetch_add(1, std::memory_order_release);
-  segment.board(call_.peer).mail.ring();
+  segment.rank_state(call_.peer).messages.notify();
 }
 
 void OneSidedCall::add_frames(WindowLink& link) {
@@ -63,7 +63,7 @@ void OneSidedCall::add_frames(WindowLink& link) {
   if (call_.kind == Kind::put || call_.kind == Kind::get)
     link.read(address_, call_.kind == Kind::get ? data_ : std::span<std::byte>());
   else
-    link.raise(Portal::address_of_signal(call_.signal));
+    link.raise(RmaService::address_of_signal(call_.signal));
   mark_ = link.mark();
   link.flush();
 }
@@ -73,50 +73,50 @@ void OneSidedCall::begin() {
   context_.calls.record(summary());
   if (call_.kind == Kind::wait_signal) return;
   // In shared memory the call never waits, so nothing else would tell it that its peer has died.
-  if (context_.health.is_due()) context_.membership.patrol();
+  if (context_.watchdog.is_due()) context_.membership.probe_peers();
   if (context_.membership.has_failed(call_.peer))
     fail(TUTTI_PEER_LOST, "{} while rank {} needed it for {}", context_.membership.fate(call_.peer),
          context_.rank, describe());
-  turns().begin(ticket_.number);
+  sequencer().begin(ticket_.number);
   if (is_near(call_.peer)) {
     move_directly();
   } else {
     lends_memory_ = true;
-    engine_.portal.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
+    engine_.service.with(call_.peer, [this](WindowLink& link) { add_frames(link); });
   }
-  turns().end(ticket_.number);
+  sequencer().end(ticket_.number);
 }
 
 Progress OneSidedCall::progress() {
-  if (!begun_) context_.health.check();
-  if (is_queued() && !turns().is_up(ticket_.number)) return ticket_.await(turns());
+  if (!begun_) context_.watchdog.check();
+  if (is_queued() && !sequencer().is_up(ticket_.number)) return ticket_.await(sequencer());
   try {
     if (!begun_) begin();
     if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
     if (!pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) return stop(false);
     lends_memory_ = false;
-    engine_.portal.hand_back(call_.peer);
+    engine_.service.hand_back(call_.peer);
     return Progress::done;
   } catch (...) {
-    context_.health.fail(current_error());
+    context_.watchdog.fail(current_error());
   }
 }
 
-Bell* OneSidedCall::bell() {
-  if (is_queued()) return &turns().bell();
-  return is_near(call_.peer) ? &context_.membership.segment().board(context_.rank).mail : nullptr;
+Futex* OneSidedCall::futex() {
+  if (is_queued()) return &sequencer().futex();
+  return is_near(call_.peer) ? &context_.membership.segment().rank_state(context_.rank).messages : nullptr;
 }
 
 void OneSidedCall::inspect(Seconds stalled) {
   if (!is_queued()) return PeerWait::inspect(stalled);
-  context_.inspect_queue(turns(), ticket_, stalled, [&] { return describe(); });
+  context_.inspect_queue(sequencer(), ticket_, stalled, [&] { return describe(); });
 }
 
 OneSidedCall::Peers OneSidedCall::awaited() {
   const bool complete =
       is_near(call_.peer)
           ? is_complete(nullptr)
-          : engine_.portal.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
+          : engine_.service.with(call_.peer, [this](const WindowLink& link) { return is_complete(&link); });
   Peers peers;
   if (!complete) peers.push_back(call_.peer);
   return peers;
@@ -127,7 +127,7 @@ PeerCall OneSidedCall::summary() const {
           static_cast<std::uint16_t>(call_.type)};
 }
 
-Holdup OneSidedCall::holdup(std::span<const int> /*peers*/) {
+StallCause OneSidedCall::stall_cause(std::span<const int> /*peers*/) {
   // It is the peer's service thread that answers, whatever the peer is waiting for.
   if (call_.kind != Kind::wait_signal) return {describe(), {call_.peer}, "not answered", false, true};
   return {describe(),

@@ -26,7 +26,7 @@ class OneSidedCall final : public PeerWait {
 
   void enlist() noexcept override;
   Progress progress() override;
-  Bell* bell() override;
+  Futex* futex() override;
   void inspect(Seconds stalled) override;
   std::string describe() const override { return summary().describe(); }
   int blocker() const override { return call_.peer; }
@@ -35,10 +35,10 @@ class OneSidedCall final : public PeerWait {
   using Kind = OneSidedArguments::Kind;
 
   Peers awaited() override;
-  Holdup holdup(std::span<const int> peers) override;
+  StallCause stall_cause(std::span<const int> peers) override;
   PeerCall summary() const;
 
-  Turns& turns() const { return engine_.order_by_peer[call_.peer].turns; }
+  Sequencer& sequencer() const { return engine_.order_by_peer[call_.peer].sequencer; }
   bool is_queued() const { return !begun_ && call_.kind != Kind::wait_signal; }
   void begin();
   void move_directly() const;

@@ -14,15 +14,15 @@ class PeerWait : public Call {
   using Engine = RmaEngine;
 
   ~PeerWait() override {
-    if (lends_memory_) engine_.portal.tear();
+    if (lends_memory_) engine_.service.tear();
   }
 
   void watch(std::vector<pollfd>& watched) final;
   void inspect(Seconds stalled) override;
 
  protected:
-  explicit PeerWait(Engine& engine, Vigil::Deadline deadline = Vigil::Deadline::always)
-      : Call(engine.context), engine_(engine), vigil_(deadline) {}
+  explicit PeerWait(Engine& engine, StallTimer::Deadline deadline = StallTimer::Deadline::always)
+      : Call(engine.context), engine_(engine), stall_timer_(deadline) {}
 
   // A vector that keeps its first elements in place, so that an inspection does not allocate.
   using Peers = fmt::basic_memory_buffer<int, kMaxLocalRanks>;
@@ -30,13 +30,13 @@ class PeerWait : public Call {
   // The ranks from which the call still needs something. The first is the one that it stands at.
   virtual Peers awaited() = 0;
   // Why nothing has come from them. There is at least one.
-  virtual Holdup holdup(std::span<const int> peers) = 0;
+  virtual StallCause stall_cause(std::span<const int> peers) = 0;
 
   bool is_near(int peer) const { return context_.topology.near(context_.rank, peer); }
   // Moves the traffic with a distant rank, and returns what `is_reached` then says of its link.
   template <class Test>
   bool pump(int peer, Test is_reached) {
-    return engine_.portal.with(peer, [&](WindowLink& link) {
+    return engine_.service.with(peer, [&](WindowLink& link) {
       const std::uint64_t before = link.moved();
       if (!is_reached(link)) link.pump();
       traffic_ += link.moved() - before;
@@ -58,8 +58,8 @@ class PeerWait : public Call {
   std::uint64_t inspected_traffic_ = 0;
   Seconds quiet_since_{};
   // A timeout that is shortened for one collective must not end a call that began earlier.
-  Seconds least_timeout_ = context_.health.timeout();
-  Vigil vigil_;
+  Seconds least_timeout_ = context_.watchdog.timeout();
+  StallTimer stall_timer_;
 };
 
 }  // namespace tutti::core

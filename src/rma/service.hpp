@@ -10,10 +10,10 @@
 
 namespace tutti::core {
 
-class Portal final : public Switchboard::Client {
+class RmaService final : public EventLoop::Client {
  public:
-  explicit Portal(const Seat& seat) : seat_(seat) {}
-  ~Portal() override;
+  explicit RmaService(const RankResources& resources) : resources_(resources) {}
+  ~RmaService() override;
 
   // For as long as the window lives.
   void expose(const std::shared_ptr<const Window>& window);
@@ -24,9 +24,9 @@ class Portal final : public Switchboard::Client {
   // Uses the link to a distant rank while no other thread does.
   template <class Use>
   auto with(int peer, Use use) {
-    Gate& gate = gate_to(peer);
-    const std::lock_guard lock(gate.mutex);
-    return use(gate.link);
+    LockedLink& entry = link_to(peer);
+    const std::lock_guard lock(entry.mutex);
+    return use(entry.link);
   }
   // Call it once a call has finished with a link, which the service thread may then have to look at.
   void hand_back(int peer);
@@ -37,33 +37,33 @@ class Portal final : public Switchboard::Client {
   void attend() override;
 
  private:
-  struct Gate {
-    explicit Gate(WindowLink made) : link(std::move(made)) {}
+  struct LockedLink {
+    explicit LockedLink(WindowLink made) : link(std::move(made)) {}
 
     std::mutex mutex;
     WindowLink link;
     // The service thread does not sleep on its socket.
     std::atomic<bool> unwatched{false};
   };
-  struct Service {
-    std::shared_ptr<Switchboard> board = Switchboard::of_this_process();
+  struct State {
+    std::shared_ptr<EventLoop> loop = EventLoop::of_this_process();
     // By rank, and null for near ones.
-    std::vector<std::unique_ptr<Gate>> gates;
+    std::vector<std::unique_ptr<LockedLink>> links;
     Descriptor always_ready;
     Clock::time_point eager_until;
-    std::optional<Switchboard::Subscription> subscription;
+    std::optional<EventLoop::Subscription> subscription;
   };
 
-  Service& service();
-  Gate& gate_to(int peer) { return *service().gates[peer]; }
+  State& state();
+  LockedLink& link_to(int peer) { return *state().links[peer]; }
   std::shared_ptr<std::byte> resolve(int peer, WindowAddress address, std::size_t bytes);
 
-  const Seat& seat_;
+  const RankResources& resources_;
   std::mutex windows_mutex_;
   std::map<std::uint64_t, std::weak_ptr<const Window>> windows_;
   std::once_flag opened_;
   // Made at the first use.
-  std::unique_ptr<Service> service_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tutti::core

@@ -122,7 +122,7 @@ void WindowLink::open_frame() {
     if (reinterpret_cast<std::uintptr_t>(counter.get()) % alignof(Counter) != 0)
       fail(TUTTI_INTERNAL_ERROR, "rank {} raises a counter that is not aligned", peer_);
     if (counter) reinterpret_cast<Counter*>(counter.get())->fetch_add(1, std::memory_order_release);
-    raised_.ring();
+    raised_.notify();
     read_of_header_ = 0;
   } else if (kind == Kind::read) {
     auto memory = bytes != 0 ? resolve_(address, bytes) : nullptr;

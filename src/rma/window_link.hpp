@@ -23,7 +23,7 @@ class WindowLink {
   };
 
   // `raised` is told whenever the peer has raised a counter.
-  WindowLink(Link& link, int peer, Resolve resolve, Bell& raised)
+  WindowLink(Link& link, int peer, Resolve resolve, Futex& raised)
       : link_(link), peer_(peer), resolve_(std::move(resolve)), raised_(raised) {}
 
   // These only add frames. Their memory must last until a later mark is passed, or the link is torn.
@@ -80,7 +80,7 @@ class WindowLink {
   Link& link_;
   const int peer_;
   const Resolve resolve_;
-  Bell& raised_;
+  Futex& raised_;
   bool torn_ = false;
   bool congested_ = false;
 

@@ -16,27 +16,27 @@
 namespace tutti::core {
 namespace {
 
-// Beyond this the oldest visitor is dropped. A real one tries again.
-constexpr std::size_t kMaxVisitors = 64;
+// Beyond this the oldest caller is dropped. A real one tries again.
+constexpr std::size_t kMaxCallers = 64;
 // Other threads may be about to close some descriptors.
 constexpr Seconds kLongestShortage{0.1};
 constexpr int kPollMilliseconds = static_cast<int>(kLongestNap.count() * 1000);
 
-struct Note {
+struct Handshake {
   std::uint64_t version = kWireVersion;
   std::uint64_t proof = 0;
   std::uint64_t challenge = 0;
 };
 
 struct Withdrawal {
-  Note note;
+  Handshake handshake;
   std::array<char, 512> reason{};
 };
 
-// A note with room for one descriptor.
-class Packet {
+// A handshake with room for one descriptor.
+class DescriptorPacket {
  public:
-  explicit Packet(Note& note) : part_{&note, sizeof note} {
+  explicit DescriptorPacket(Handshake& handshake) : part_{&handshake, sizeof handshake} {
     header_.msg_iov = &part_;
     header_.msg_iovlen = 1;
     header_.msg_control = control_.data();
@@ -49,7 +49,7 @@ class Packet {
     control->cmsg_level = SOL_SOCKET;
     control->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(control), &file, sizeof file);
-    return sendmsg(socket.get(), &header_, MSG_NOSIGNAL) == sizeof(Note);
+    return sendmsg(socket.get(), &header_, MSG_NOSIGNAL) == sizeof(Handshake);
   }
 
   int receive(const Descriptor& socket) {
@@ -69,42 +69,42 @@ class Packet {
   msghdr header_{};
 };
 
-bool send_note(const Descriptor& socket, const Note& note) {
-  return send(socket.get(), &note, sizeof note, MSG_NOSIGNAL) == sizeof note;
+bool send_handshake(const Descriptor& socket, const Handshake& handshake) {
+  return send(socket.get(), &handshake, sizeof handshake, MSG_NOSIGNAL) == sizeof handshake;
 }
 
-bool receive_note(const Descriptor& socket, Note& note) {
-  return recv(socket.get(), &note, sizeof note, MSG_TRUNC) == sizeof note;
+bool receive_handshake(const Descriptor& socket, Handshake& handshake) {
+  return recv(socket.get(), &handshake, sizeof handshake, MSG_TRUNC) == sizeof handshake;
 }
 
-void await_note(const Descriptor& socket, const std::function<void(int)>& inspect) {
+void await_handshake(const Descriptor& socket, const std::function<void(int)>& inspect) {
   for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;)
     inspect(peer_credentials(socket.get()).value_or(ucred{}).pid);
 }
 
-struct Visit {
+struct Attempt {
   Descriptor socket;
-  Note request;
+  Handshake request;
 };
 
 // Empty if nothing is on offer at the moment.
-std::optional<Visit> visit_offer(const Secret& secret, const std::function<void(int)>& inspect) {
+std::optional<Attempt> connect_to_offer(const Secret& secret, const std::function<void(int)>& inspect) {
   Descriptor socket = open_local_socket(SOCK_SEQPACKET);
   if (connect_local(socket, secret.sign("name")) != 0) return std::nullopt;
   if (!is_same_user(socket))
     fail(TUTTI_SYSTEM_ERROR, "another user's process holds the meeting place; run all ranks as one user");
 
-  Note greeting;
-  await_note(socket, inspect);
-  if (!receive_note(socket, greeting)) return std::nullopt;
+  Handshake greeting;
+  await_handshake(socket, inspect);
+  if (!receive_handshake(socket, greeting)) return std::nullopt;
   require_wire_version("a peer", greeting.version);
-  return Visit{std::move(socket),
-               {.proof = secret.sign("fetch", greeting.challenge), .challenge = random_word()}};
+  return Attempt{std::move(socket),
+                 {.proof = secret.sign("fetch", greeting.challenge), .challenge = random_word()}};
 }
 
 }  // namespace
 
-struct FileOffer::Visitor {
+struct FileOffer::Caller {
   Descriptor socket;
   std::uint64_t challenge;
 };
@@ -158,27 +158,27 @@ FileOffer::~FileOffer() {
 }
 
 void FileOffer::serve() {
-  std::vector<Visitor> visitors;
+  std::vector<Caller> callers;
   std::optional<Stopwatch> shortage;
   for (;;) {
     std::vector<pollfd> watched{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}};
-    for (const Visitor& visitor : visitors) watched.push_back({visitor.socket.get(), POLLIN, 0});
+    for (const Caller& caller : callers) watched.push_back({caller.socket.get(), POLLIN, 0});
     if (poll(watched.data(), watched.size(), -1) < 0) continue;
     if (watched[0].revents != 0) return;
 
-    for (std::size_t index = visitors.size(); index-- > 0;) {
+    for (std::size_t index = callers.size(); index-- > 0;) {
       if (watched[index + 2].revents == 0) continue;
-      answer(visitors[index]);
-      visitors.erase(visitors.begin() + static_cast<std::ptrdiff_t>(index));
+      answer(callers[index]);
+      callers.erase(callers.begin() + static_cast<std::ptrdiff_t>(index));
     }
     if (watched[1].revents == 0) continue;
 
-    if (visitors.size() == kMaxVisitors) visitors.erase(visitors.begin());
-    Visitor visitor{Descriptor::try_open([&] {
-                      return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-                    }),
-                    random_word()};
-    const bool is_short = !visitor.socket && visitors.empty() && (errno == EMFILE || errno == ENFILE);
+    if (callers.size() == kMaxCallers) callers.erase(callers.begin());
+    Caller caller{Descriptor::try_open([&] {
+                    return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+                  }),
+                  random_word()};
+    const bool is_short = !caller.socket && callers.empty() && (errno == EMFILE || errno == ENFILE);
     if (!is_short)
       shortage.reset();
     else if (!shortage)
@@ -186,39 +186,39 @@ void FileOffer::serve() {
     else if (shortage->elapsed() > kLongestShortage)
       fail_system("hand over shared memory");
     // Out of descriptors, the listener stays readable.
-    if (!visitor.socket)
+    if (!caller.socket)
       poll(watched.data(), 1, 1);
-    else if (is_same_user(visitor.socket) && send_note(visitor.socket, {.challenge = visitor.challenge}))
-      visitors.push_back(std::move(visitor));
+    else if (is_same_user(caller.socket) && send_handshake(caller.socket, {.challenge = caller.challenge}))
+      callers.push_back(std::move(caller));
   }
 }
 
-void FileOffer::answer(const Visitor& visitor) {
+void FileOffer::answer(const Caller& caller) {
   Withdrawal heard;
-  const Note& request = heard.note;
-  const ssize_t bytes = recv(visitor.socket.get(), &heard, sizeof heard, 0);
+  const Handshake& request = heard.handshake;
+  const ssize_t bytes = recv(caller.socket.get(), &heard, sizeof heard, 0);
   if (bytes < static_cast<ssize_t>(sizeof request) ||
-      request.proof != secret_.sign("fetch", visitor.challenge))
+      request.proof != secret_.sign("fetch", caller.challenge))
     return;
   if (bytes == sizeof heard) {
     const std::lock_guard lock(mutex_);
     if (!fetchers_error_) fetchers_error_.emplace(TUTTI_SYSTEM_ERROR, std::string(text_in(heard.reason)));
     return;
   }
-  Note reply{.proof = secret_.sign("offer", request.challenge)};
-  Packet(reply).send(visitor.socket, file_.get());
+  Handshake reply{.proof = secret_.sign("offer", request.challenge)};
+  DescriptorPacket(reply).send(caller.socket, file_.get());
 }
 
 Descriptor fetch_file(const Secret& secret, const std::function<void(int)>& inspect) {
-  const auto visit = visit_offer(secret, inspect);
-  if (!visit || !send_note(visit->socket, visit->request)) return {};
-  const Descriptor& socket = visit->socket;
+  const auto attempt = connect_to_offer(secret, inspect);
+  if (!attempt || !send_handshake(attempt->socket, attempt->request)) return {};
+  const Descriptor& socket = attempt->socket;
 
-  Note reply;
-  Packet packet(reply);
-  await_note(socket, inspect);
+  Handshake reply;
+  DescriptorPacket packet(reply);
+  await_handshake(socket, inspect);
   Descriptor file = Descriptor::try_open([&] { return packet.receive(socket); });
-  if (reply.proof != secret.sign("offer", visit->request.challenge)) return {};
+  if (reply.proof != secret.sign("offer", attempt->request.challenge)) return {};
   if (packet.lost_descriptor())
     fail(TUTTI_SYSTEM_ERROR,
          "cannot receive shared memory: too many open files; raise the limit with `ulimit -n`");
@@ -226,11 +226,11 @@ Descriptor fetch_file(const Secret& secret, const std::function<void(int)>& insp
 }
 
 bool withdraw_from_offer(const Secret& secret, const Error& error, const std::function<void(int)>& inspect) {
-  const auto visit = visit_offer(secret, inspect);
-  if (!visit) return false;
-  Withdrawal withdrawal{visit->request};
+  const auto attempt = connect_to_offer(secret, inspect);
+  if (!attempt) return false;
+  Withdrawal withdrawal{attempt->request};
   set_text(withdrawal.reason, error.what());
-  return send(visit->socket.get(), &withdrawal, sizeof withdrawal, MSG_NOSIGNAL) == sizeof withdrawal;
+  return send(attempt->socket.get(), &withdrawal, sizeof withdrawal, MSG_NOSIGNAL) == sizeof withdrawal;
 }
 
 }  // namespace tutti::core

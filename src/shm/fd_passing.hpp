@@ -37,10 +37,10 @@ class FileOffer {
   std::optional<Error> fetchers_error() const;
 
  private:
-  struct Visitor;
+  struct Caller;
 
   void serve();
-  void answer(const Visitor& visitor);
+  void answer(const Caller& caller);
 
   Secret secret_;
   Descriptor listener_;

@@ -14,16 +14,16 @@ namespace {
 // Guarded by process_mutex().
 std::set<const Membership*>& live_memberships() { return immortal<std::set<const Membership*>>(); }
 
-void ring_all(const Segment& segment) {
-  segment.header().gathering.ring();
+void notify_all_ranks(const Segment& segment) {
+  segment.header().joining.notify();
   for (int rank = 0; rank < segment.ranks(); ++rank) {
-    // The board of a rank that is not here would be touched for nothing.
+    // The state of a rank that is not here would be touched for nothing.
     const Member& member = segment.header().members[rank];
     if (member.presence.load(std::memory_order_acquire) < Presence::present ||
-        member.card.host != segment.header().nonce)
+        member.peer_info.host != segment.header().nonce)
       continue;
-    segment.board(rank).posted.ring();
-    segment.board(rank).mail.ring();
+    segment.rank_state(rank).posted.notify();
+    segment.rank_state(rank).messages.notify();
   }
 }
 
@@ -34,30 +34,31 @@ bool depart(Member& member, Presence how) {
 
 }  // namespace
 
-Error publish_verdict(const Segment& segment, const Error& error) {
-  Verdict& verdict = segment.header().verdict;
-  auto expected = Verdict::State::none;
-  if (!verdict.state.compare_exchange_strong(expected, Verdict::State::writing, std::memory_order_acq_rel))
-    return read_verdict(segment).value_or(error);
-  verdict.status = error.status();
-  set_text(verdict.text, error.what());
-  verdict.state.store(Verdict::State::published, std::memory_order_release);
-  ring_all(segment);
+Error publish_shared_error(const Segment& segment, const Error& error) {
+  SharedError& shared_error = segment.header().shared_error;
+  auto expected = SharedError::State::none;
+  if (!shared_error.state.compare_exchange_strong(expected, SharedError::State::writing,
+                                                  std::memory_order_acq_rel))
+    return read_shared_error(segment).value_or(error);
+  shared_error.status = error.status();
+  set_text(shared_error.text, error.what());
+  shared_error.state.store(SharedError::State::published, std::memory_order_release);
+  notify_all_ranks(segment);
   return error;
 }
 
-Membership::Membership(Segment place, const Card& card)
-    : Roster(std::move(place)), rank_(card.rank), lifeline_(open_local_socket(SOCK_DGRAM)) {
+Membership::Membership(Segment place, const PeerInfo& peer_info)
+    : Roster(std::move(place)), rank_(peer_info.rank), liveness_socket_(open_local_socket(SOCK_DGRAM)) {
   Member& self = member(rank_);
   Presence expected = Presence::absent;
   if (!self.presence.compare_exchange_strong(expected, Presence::joining, std::memory_order_acq_rel) ||
-      !bind_local(lifeline_, lifeline_name(rank_)))
+      !bind_local(liveness_socket_, liveness_name(rank_)))
     throw repeated_rank(rank_, ranks());
-  shutdown(lifeline_.get(), SHUT_RD);
-  segment().board(rank_).released.store(kRoundBeforeFirst, std::memory_order_relaxed);
-  self.card = card;
-  self.card.host = segment().header().nonce;
-  self.card.caches = segment().header().caches;
+  shutdown(liveness_socket_.get(), SHUT_RD);
+  segment().rank_state(rank_).released.store(kRoundBeforeFirst, std::memory_order_relaxed);
+  self.peer_info = peer_info;
+  self.peer_info.host = segment().header().nonce;
+  self.peer_info.caches = segment().header().caches;
 
   [[maybe_unused]] static const int hooked = std::atexit(note_exit);
   {
@@ -69,10 +70,10 @@ Membership::Membership(Segment place, const Card& card)
 
 void Membership::announce() const {
   Header& header = segment().header();
-  if (header.seated.fetch_add(1, std::memory_order_relaxed) >= kMaxLocalRanks)
+  if (header.registered.fetch_add(1, std::memory_order_relaxed) >= kMaxLocalRanks)
     fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts",
          kMaxLocalRanks);
-  if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == ranks()) header.gathering.ring();
+  if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == ranks()) header.joining.notify();
 }
 
 Membership::~Membership() {
@@ -90,9 +91,9 @@ void Membership::note_exit() {
 }
 
 void Membership::note_departure(int rank, Presence how, bool settled) const {
-  const bool is_news = depart(member(rank), how);
+  const bool is_new = depart(member(rank), how);
   if (settled) member(rank).settled.store(true, std::memory_order_release);
-  if (is_news && rank == rank_) ring_all(segment());
+  if (is_new && rank == rank_) notify_all_ranks(segment());
 }
 
 void Membership::leave(Presence how) const {
@@ -106,12 +107,12 @@ void Membership::note_end(int rank) const {
          member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
 }
 
-void Membership::patrol_now() const {
-  // The lifeline doubles as the probe, so that a process that is out of descriptors can still look.
+void Membership::probe_peers_now() const {
+  // The liveness socket doubles as the probe, so that a process that is out of descriptors can still look.
   for (int rank = 0; rank < ranks(); ++rank) {
     if (rank == rank_ || presence(rank) < Presence::present || is_elsewhere(rank)) continue;
     if (is_gone(rank) && has_ended(rank)) continue;
-    if (connect_local(lifeline_, lifeline_name(rank)) == ECONNREFUSED) note_end(rank);
+    if (connect_local(liveness_socket_, liveness_name(rank)) == ECONNREFUSED) note_end(rank);
   }
 }
 
@@ -130,7 +131,7 @@ bool raise(Counter& counter, std::uint64_t value) {
 
 void Membership::blame_while_absent(int rank) const {
   const auto calls_of = [&](int member) {
-    return segment().board(member).calls.load(std::memory_order_acquire);
+    return segment().rank_state(member).calls.load(std::memory_order_acquire);
   };
   // To enter the next call is not enough, since that one may fail.
   raise(member(rank).blamed_until, std::max(calls_of(rank), calls_of(rank_)) + 2);

@@ -1,4 +1,4 @@
-// One rank's seat in a segment: its sign of life, and the failure that all ranks share.
+// One rank's place in a segment: its sign of life, and the failure that all ranks share.
 #pragma once
 
 #include "shm/roster.hpp"
@@ -9,12 +9,12 @@ namespace tutti::core {
 bool raise(Counter& counter, std::uint64_t value);
 
 // The first error published is the one that every rank reports. Returns that one.
-Error publish_verdict(const Segment& segment, const Error& error);
+Error publish_shared_error(const Segment& segment, const Error& error);
 
 class Membership : public Roster {
  public:
-  // Fills in the card's host and caches.
-  Membership(Segment place, const Card& card);
+  // Fills in the peer info's host and caches.
+  Membership(Segment place, const PeerInfo& peer_info);
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
   ~Membership();
@@ -29,7 +29,8 @@ class Membership : public Roster {
   void note_departure(int rank, Presence how, bool settled) const;
   // For errors outside any call. It fails the communicator.
   void publish_failure(const Error& error) const {
-    publish_verdict(segment(), {error.status(), fmt::format("{} failed: {}", name(rank_), error.what())});
+    publish_shared_error(segment(),
+                         {error.status(), fmt::format("{} failed: {}", name(rank_), error.what())});
   }
   // For a timeout that fails this communicator.
   void blame(int rank) const { raise(member(rank).blamed_until, UINT64_MAX); }
@@ -39,22 +40,22 @@ class Membership : public Roster {
   void note_end(int rank) const;
 
   // Finds the ranks whose process has ended. The ranks share this duty, so it is cheap to call often.
-  void patrol() const {
-    if (segment().header().patrols.is_due()) patrol_now();
+  void probe_peers() const {
+    if (segment().header().peer_probes.is_due()) probe_peers_now();
   }
-  void patrol_now() const;
+  void probe_peers_now() const;
 
   // A rank that left in good order may have done so because another failed, so that one is named first.
   std::string fate_with_cause(int rank) const;
 
  private:
-  std::uint64_t lifeline_name(int rank) const { return mix(segment().header().nonce, rank); }
+  std::uint64_t liveness_name(int rank) const { return mix(segment().header().nonce, rank); }
   static void note_exit();
 
   int rank_;
   ProcessMark mark_;
   // The kernel frees this socket's name when the process ends, however it ends.
-  Descriptor lifeline_;
+  Descriptor liveness_socket_;
 };
 
 }  // namespace tutti::core

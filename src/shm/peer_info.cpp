@@ -32,54 +32,55 @@ struct Machine {
 
 }  // namespace
 
-void Card::require_sound(int ranks) const {
+void PeerInfo::require_sound(int ranks) const {
   if (rank < 0 || rank >= ranks || !(processor_quota > 0) || !(share_of_processor > 0))
     fail(TUTTI_INTERNAL_ERROR, "the card of rank {} of {} makes no sense", rank, ranks);
 }
 
-Card describe_self(int rank, const Settings& settings) {
-  Card card{};
-  card.rank = rank;
-  card.pid = getpid();
-  card.world_rank = TUTTI_NO_RANK;
-  card.start_time = process_statistic(card.pid, ProcessField::start_time).value_or(-1);
-  if (struct stat space{}; stat("/proc/self/ns/pid", &space) == 0) card.process_space = space.st_ino;
+PeerInfo describe_self(int rank, const Settings& settings) {
+  PeerInfo peer_info{};
+  peer_info.rank = rank;
+  peer_info.pid = getpid();
+  peer_info.world_rank = TUTTI_NO_RANK;
+  peer_info.start_time = process_statistic(peer_info.pid, ProcessField::start_time).value_or(-1);
+  if (struct stat space{}; stat("/proc/self/ns/pid", &space) == 0) peer_info.process_space = space.st_ino;
   // Containers repeat process ids, and a forked child inherits the random part.
   static const std::uint64_t ancestry = random_word();
-  card.process = mix(ancestry, card.pid);
-  card.pod = hash_of(settings.pod);
+  peer_info.process = mix(ancestry, peer_info.pid);
+  peer_info.pod = hash_of(settings.pod);
   const std::string boot = read_text_file("/proc/sys/kernel/random/boot_id");
-  card.machine = hash_of(boot.empty() ? host_name() : boot);
-  set_text(card.host_name, printable(settings.host.empty() ? host_name() : settings.host));
-  set_text(card.nickname, printable(settings.nickname));
-  card.processors = allowed_processors();
+  peer_info.machine = hash_of(boot.empty() ? host_name() : boot);
+  set_text(peer_info.host_name, printable(settings.host.empty() ? host_name() : settings.host));
+  set_text(peer_info.nickname, printable(settings.nickname));
+  peer_info.processors = allowed_processors();
   const ProcessorQuota quota = processor_quota();
-  card.processor_quota = quota.processors;
-  card.quota_group = quota.group;
-  card.share_of_processor = 1;
-  card.key = Secret::random();
-  return card;
+  peer_info.processor_quota = quota.processors;
+  peer_info.quota_group = quota.group;
+  peer_info.share_of_processor = 1;
+  peer_info.key = Secret::random();
+  return peer_info;
 }
 
-Topology topology_of(std::span<const Card* const> cards, const Settings& settings) {
+Topology topology_of(std::span<const PeerInfo* const> peer_infos, const Settings& settings) {
   std::vector<std::uint64_t> hosts;
   std::vector<std::uint64_t> pods;
   std::map<std::uint64_t, Machine> machines;
-  CacheSizes caches = cards.front()->caches;
+  CacheSizes caches = peer_infos.front()->caches;
   double share = 1;
-  for (const Card* card : cards) {
-    hosts.push_back(card->host);
-    pods.push_back(card->pod);
-    Machine& machine = machines[card->machine];
+  for (const PeerInfo* peer_info : peer_infos) {
+    hosts.push_back(peer_info->host);
+    pods.push_back(peer_info->pod);
+    Machine& machine = machines[peer_info->machine];
     ++machine.ranks;
-    CPU_OR(&machine.processors, &machine.processors, &card->processors);
-    double& quota = machine.quotas.try_emplace(card->quota_group, kMaxRanks).first->second;
-    quota = std::min(quota, card->processor_quota);
-    caches = {std::min(caches.per_core, card->caches.per_core), std::min(caches.shared, card->caches.shared),
-              std::min(caches.mesh, card->caches.mesh)};
-    share = std::min(share, card->share_of_processor);
+    CPU_OR(&machine.processors, &machine.processors, &peer_info->processors);
+    double& quota = machine.quotas.try_emplace(peer_info->quota_group, kMaxRanks).first->second;
+    quota = std::min(quota, peer_info->processor_quota);
+    caches = {std::min(caches.per_core, peer_info->caches.per_core),
+              std::min(caches.shared, peer_info->caches.shared),
+              std::min(caches.mesh, peer_info->caches.mesh)};
+    share = std::min(share, peer_info->share_of_processor);
   }
-  const auto ranks = static_cast<int>(cards.size());
+  const auto ranks = static_cast<int>(peer_infos.size());
   int processors = static_cast<int>(share * ranks);
   for (const auto& [key, machine] : machines) {
     double quota = 0;

@@ -13,10 +13,10 @@
 
 namespace tutti::core {
 
-struct Card {
-  // A rank that listens everywhere is on this host, or else its card would name the address that it came
+struct PeerInfo {
+  // A rank that listens everywhere is on this host, or else its peer info would name the address that it came
   // from.
-  Address dialled_address() const {
+  Address connect_address() const {
     return is_wildcard(address) ? Address::loopback(AF_INET, address.port) : address;
   }
 
@@ -58,10 +58,10 @@ struct Card {
 };
 
 // All but the host and the contacts.
-Card describe_self(int rank, const Settings& settings);
+PeerInfo describe_self(int rank, const Settings& settings);
 
-// `cards` are by rank. Their contacts are not read, since a rank may still be writing one that nobody will
-// need.
-Topology topology_of(std::span<const Card* const> cards, const Settings& settings);
+// `peer infos` are by rank. Their contacts are not read, since a rank may still be writing one that nobody
+// will need.
+Topology topology_of(std::span<const PeerInfo* const> peer_infos, const Settings& settings);
 
 }  // namespace tutti::core

@@ -10,51 +10,52 @@
 namespace tutti::core {
 namespace {
 
-constexpr std::chrono::milliseconds kLongestVerdictWriting{500};
+constexpr std::chrono::milliseconds kLongestSharedErrorWriting{500};
 constexpr std::string_view kBeforeCause = " [first cause: ";
 
 // Empty if its number in the communicator is all that it has.
-std::string other_name(const Card& card) {
-  if (const std::string_view nickname = text_in(card.nickname); !nickname.empty())
+std::string other_name(const PeerInfo& peer_info) {
+  if (const std::string_view nickname = text_in(peer_info.nickname); !nickname.empty())
     return std::string(nickname);
-  return card.world_rank == TUTTI_NO_RANK ? "" : fmt::format("world rank {}", card.world_rank);
+  return peer_info.world_rank == TUTTI_NO_RANK ? "" : fmt::format("world rank {}", peer_info.world_rank);
 }
 
 }  // namespace
 
-std::optional<Error> read_verdict(const Segment& segment) {
-  const Verdict& verdict = segment.header().verdict;
+std::optional<Error> read_shared_error(const Segment& segment) {
+  const SharedError& shared_error = segment.header().shared_error;
   for (const auto start = Clock::now();; std::this_thread::yield()) {
-    const Verdict::State state = verdict.state.load(std::memory_order_acquire);
-    if (state == Verdict::State::none) return std::nullopt;
-    if (state == Verdict::State::published) return Error(verdict.status, std::string(text_in(verdict.text)));
-    if (Clock::now() - start > kLongestVerdictWriting)
+    const SharedError::State state = shared_error.state.load(std::memory_order_acquire);
+    if (state == SharedError::State::none) return std::nullopt;
+    if (state == SharedError::State::published)
+      return Error(shared_error.status, std::string(text_in(shared_error.text)));
+    if (Clock::now() - start > kLongestSharedErrorWriting)
       return Error(TUTTI_PEER_LOST, "a rank failed, and stopped before it could say why");
   }
 }
 
 bool Roster::is_stopped(int rank) const {
   return !is_elsewhere(rank) && !is_gone(rank) &&
-         process_state(card(rank).pid, card(rank).start_time) == ProcessState::stopped;
+         process_state(peer_info(rank).pid, peer_info(rank).start_time) == ProcessState::stopped;
 }
 
-std::optional<WaitNote> Roster::wait_of(int rank) const {
-  const NoteSlot& slot = segment_.board(rank).note;
+std::optional<WaitRecord> Roster::wait_of(int rank) const {
+  const WaitRecordSlot& slot = segment_.rank_state(rank).wait_record;
   const auto edition = slot.read();
-  if (!edition || is_gone(rank) || edition->note.path().empty() ||
-      (!is_elsewhere(rank) && slot.has_lapsed(edition->note)))
+  if (!edition || is_gone(rank) || edition->wait_record.path().empty() ||
+      (!is_elsewhere(rank) && slot.has_lapsed(edition->wait_record)))
     return std::nullopt;
-  return edition->note;
+  return edition->wait_record;
 }
 
 std::string Roster::first_cause(int rank) const {
-  const Board& board = segment_.board(rank);
-  const auto edition = board.note.read();
-  if (!edition || edition->note.kind != WaitNote::Kind::failed ||
-      (board.note.has_lapsed(edition->note) &&
-       (!is_gone(rank) || edition->note.calls < board.calls.load(std::memory_order_acquire))))
+  const RankState& rank_state = segment_.rank_state(rank);
+  const auto edition = rank_state.wait_record.read();
+  if (!edition || edition->wait_record.kind != WaitRecord::Kind::failed ||
+      (rank_state.wait_record.has_lapsed(edition->wait_record) &&
+       (!is_gone(rank) || edition->wait_record.calls < rank_state.calls.load(std::memory_order_acquire))))
     return "";
-  return fmt::format("{}{}]", kBeforeCause, text_in(edition->note.ending));
+  return fmt::format("{}{}]", kBeforeCause, text_in(edition->wait_record.ending));
 }
 
 std::string_view first_cause_in(std::string_view error) {
@@ -68,9 +69,9 @@ std::string Roster::name(int rank) const {
   bool spans_hosts = false;
   for (int other = 0; other < ranks(); ++other)
     spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
-  std::string details = fmt::format("pid {}", card(rank).pid);
-  if (spans_hosts) details += fmt::format(" on {}", text_in(card(rank).host_name));
-  if (const std::string other = other_name(card(rank)); !other.empty()) details += ", " + other;
+  std::string details = fmt::format("pid {}", peer_info(rank).pid);
+  if (spans_hosts) details += fmt::format(" on {}", text_in(peer_info(rank).host_name));
+  if (const std::string other = other_name(peer_info(rank)); !other.empty()) details += ", " + other;
   return fmt::format("rank {} ({})", rank, details);
 }
 
@@ -78,7 +79,8 @@ std::string Roster::name(std::span<const int> ranks) const {
   constexpr std::size_t kShown = 4;
   if (ranks.size() == 1) return name(ranks[0]);
   std::vector<std::string> others;
-  for (const int rank : ranks.first(std::min(kShown, ranks.size()))) others.push_back(other_name(card(rank)));
+  for (const int rank : ranks.first(std::min(kShown, ranks.size())))
+    others.push_back(other_name(peer_info(rank)));
   if (others.empty() || std::ranges::count(others, "") != 0) return name_ranks(ranks);
   return fmt::format("{} ({}{})", name_ranks(ranks), fmt::join(others, ", "),
                      ranks.size() > kShown ? ", ..." : "");

@@ -1,4 +1,4 @@
-// What a segment says about its ranks. It needs no seat there, and changes nothing.
+// What a segment says about its ranks. It needs no place there, and changes nothing.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace tutti::core {
 
-std::optional<Error> read_verdict(const Segment& segment);
+std::optional<Error> read_shared_error(const Segment& segment);
 
 class Roster {
  public:
@@ -19,13 +19,13 @@ class Roster {
   int ranks() const { return segment_.ranks(); }
   Member& member(int rank) const { return segment_.header().members[rank]; }
   // Equal on all hosts, once all ranks have joined.
-  std::uint64_t identity() const { return card(0).host; }
+  std::uint64_t identity() const { return peer_info(0).host; }
 
   // Of a rank that has joined.
-  const Card& card(int rank) const { return member(rank).card; }
-  bool is_elsewhere(int rank) const { return card(rank).host != segment_.header().nonce; }
+  const PeerInfo& peer_info(int rank) const { return member(rank).peer_info; }
+  bool is_elsewhere(int rank) const { return peer_info(rank).host != segment_.header().nonce; }
   int world_rank(int rank) const {
-    return card(rank).world_rank == TUTTI_NO_RANK ? rank : static_cast<int>(card(rank).world_rank);
+    return peer_info(rank).world_rank == TUTTI_NO_RANK ? rank : static_cast<int>(peer_info(rank).world_rank);
   }
 
   Presence presence(int rank) const { return member(rank).presence.load(std::memory_order_acquire); }
@@ -33,12 +33,12 @@ class Roster {
   bool has_ended(int rank) const { return member(rank).ended.load(std::memory_order_acquire); }
   bool is_blamed(int rank) const {
     const std::uint64_t until = member(rank).blamed_until.load(std::memory_order_acquire);
-    return until != 0 && segment_.board(rank).calls.load(std::memory_order_acquire) < until;
+    return until != 0 && segment_.rank_state(rank).calls.load(std::memory_order_acquire) < until;
   }
   bool has_failed(int rank) const {
     return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
   }
-  // Whether it is gone and its board is final. Of a host that has vanished whole, nothing so exact is known.
+  // Whether it is gone and its state is final. Of a host that has vanished whole, nothing so exact is known.
   bool is_settled(int rank) const {
     return is_gone(rank) && (!is_elsewhere(rank) || member(rank).settled.load(std::memory_order_acquire));
   }
@@ -46,7 +46,7 @@ class Roster {
   bool is_stopped(int rank) const;
 
   // Empty unless the rank is held up at present.
-  std::optional<WaitNote> wait_of(int rank) const;
+  std::optional<WaitRecord> wait_of(int rank) const;
   // " [first cause: ...]" if the rank has just had an error elsewhere, or else nothing.
   std::string first_cause(int rank) const;
 

@@ -1,5 +1,5 @@
 // The memory that the ranks of one communicator share on a host. All of it starts as zero. Ranks on other
-// hosts have their places too, untouched but for what gossip writes there.
+// hosts have their places too, untouched but for what overlay writes there.
 #pragma once
 
 #include <array>
@@ -45,33 +45,33 @@ struct alignas(kCacheLine) ChunkState {
 
 // A peer times the way of `light` from this rank's core. It has a page to itself, since a prefetcher would
 // bring it along with the lines around it.
-struct alignas(kPage) Beacon {
+struct alignas(kPage) ProbeLine {
   // Never written. Reading it first spares the timed load a page walk.
   Counter landmark;
   alignas(kPage / 2) Counter light;
 };
 
-// Written by its rank alone, but for the bells and the freeing of chunks.
-struct Board {
+// Written by its rank alone, but for the futexes and the freeing of chunks.
+struct RankState {
   CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
 
   alignas(kLinePair) Counter released;
   Counter calls;
   // Rings when this rank posts or releases.
-  alignas(kLinePair) Bell posted;
+  alignas(kLinePair) Futex posted;
   // Rings when this rank's messages can move, or a signal has come.
-  alignas(kLinePair) Bell mail;
+  alignas(kLinePair) Futex messages;
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
   std::array<ChunkState, kChunks> chunks;
-  Beacon beacon;
+  ProbeLine probe_line;
   // Nobody compares these. In place of a digest, each has the number of collectives before it.
   alignas(kLinePair) Counter peer_calls;
   std::array<CallRecord, kRecordedPeerCalls> peer_records;
-  alignas(kLinePair) NoteSlot note;
+  alignas(kLinePair) WaitRecordSlot wait_record;
 };
 
-struct Letter {
+struct MessageHeader {
   enum class Kind : std::uint8_t {
     // A whole message, in `payload` or in one chunk.
     whole,
@@ -91,16 +91,16 @@ struct Letter {
   std::array<std::byte, 32> payload;
 };
 
-struct alignas(kCacheLine) Envelope {
-  // One more than the number of letters before it.
+struct alignas(kCacheLine) HeaderSlot {
+  // One more than the number of headers before it.
   Counter number;
-  Letter letter;
+  MessageHeader header;
 };
-static_assert(sizeof(Envelope) == kCacheLine);
+static_assert(sizeof(HeaderSlot) == kCacheLine);
 
 // From one rank to another.
 struct Channel {
-  std::array<Envelope, 16> envelopes;
+  std::array<HeaderSlot, 16> slots;
   alignas(kLinePair) Counter consumed;
   // How many of each signal have been sent, and how many the receiver's calls have asked for.
   alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> signals;
@@ -114,28 +114,28 @@ struct Member {
   std::atomic<bool> exiting;
   // It is about to leave, and waits until the hosts of its peers have taken all that it has sent.
   std::atomic<bool> flushing;
-  // Its card has an address.
+  // Its peer info has an address.
   std::atomic<bool> reachable;
   // The next two are for ranks on other hosts.
   std::atomic<bool> attends_meeting;
-  // It has left, and its board is known as it left it.
+  // It has left, and its state is known as it left it.
   std::atomic<bool> settled;
   // It no longer holds the communicator, as one that has only aborted still does.
   std::atomic<bool> ended;
-  // Someone has waited long for it, so its notes are passed to the other hosts.
+  // Someone has waited long for it, so its wait records are passed to the other hosts.
   std::atomic<bool> watched;
   // A timeout was its fault, which counts until it has made so many collective calls.
   Counter blamed_until;
-  // The latest roll call that it has heard.
+  // The latest ping that it has heard.
   Counter answered;
   // Its latest attempt to shrink the communicator. It only grows.
   Counter proposal;
   // The number of the first collective that it will never issue. It is 0 until the rank leaves.
   Counter first_unissued;
-  Card card;
+  PeerInfo peer_info;
 };
 
-struct Verdict {
+struct SharedError {
   enum class State : std::uint8_t { none, writing, published };
 
   std::atomic<State> state;
@@ -147,7 +147,7 @@ struct Verdict {
 inline constexpr int kMostDeviceRanks = 64;
 
 // Pinned for the GPUs of all ranks.
-struct alignas(kPage) DeviceBoard {
+struct alignas(kPage) DeviceFlags {
   struct alignas(kCacheLine) Line {
     // Written by the rank's CUDA streams.
     Counter progress;
@@ -163,34 +163,34 @@ struct alignas(kPage) DeviceBoard {
 struct Header {
   // It stays first, so that `tutti status` can tell a job of another release.
   std::uint64_t version;
-  Charter charter;
+  SharedConfig config;
   CacheSizes caches;
   // Tells this communicator from an earlier one with the same id.
   std::uint64_t nonce;
-  // Ranks of this host that have found the segment, and those of them that have taken a seat.
+  // Ranks of this host that have found the segment, and those of them that have taken a place.
   std::atomic<int> arrived;
-  std::atomic<int> seated;
+  std::atomic<int> registered;
   // Of all hosts.
   std::atomic<int> joined;
-  // Some ranks have not turned up on this host, so all must open their doors.
+  // Some ranks have not turned up on this host, so all must open their listeners.
   std::atomic<bool> reaching_out;
   std::atomic<bool> meets_other_hosts;
-  Bell gathering;
+  Futex joining;
   // Raising the first asks other hosts for their calls, and the second asks every rank for a sign of life.
   Counter inquiry;
-  Counter roll_call;
-  Metronome inquiries;
-  alignas(kLinePair) Metronome patrols;
-  alignas(kLinePair) Verdict verdict;
+  Counter ping;
+  RateLimiter inquiries;
+  alignas(kLinePair) RateLimiter peer_probes;
+  alignas(kLinePair) SharedError shared_error;
   std::array<Member, kMaxRanks> members;
-  DeviceBoard devices;
+  DeviceFlags devices;
 };
 
 class Segment {
  public:
   static constexpr const char* kLabel = "tutti";
 
-  static Descriptor create(const Charter& charter);
+  static Descriptor create(const SharedConfig& config);
 
   // It keeps the file open, which is how `tutti status` finds it.
   explicit Segment(const Descriptor& file);
@@ -199,16 +199,18 @@ class Segment {
   const Descriptor& file() const { return *file_; }
 
   Header& header() const { return *header_; }
-  int ranks() const { return header_->charter.ranks; }
+  int ranks() const { return header_->config.ranks; }
   bool is_complete() const { return header_->joined.load(std::memory_order_acquire) == ranks(); }
-  Board& board(int rank) const { return *reinterpret_cast<Board*>(first_region_ + rank * region_bytes_); }
+  RankState& rank_state(int rank) const {
+    return *reinterpret_cast<RankState*>(first_region_ + rank * region_bytes_);
+  }
   Channel& channel(int sender, int receiver) const {
-    return reinterpret_cast<Channel*>(&board(receiver) + 1)[sender];
+    return reinterpret_cast<Channel*>(&rank_state(receiver) + 1)[sender];
   }
 
   // The same slot of the next rank lies region_bytes() further.
   std::byte* slot_of_first_rank(Pool pool, std::uint64_t round) const {
-    if (pool == Pool::line) return board(0).flags[round % kFlagDepth].payload.data();
+    if (pool == Pool::line) return rank_state(0).flags[round % kFlagDepth].payload.data();
     if (pool == Pool::exchange) return slot<Pool::exchange>(0, round);
     return slot<Pool::deep>(1, round);
   }
@@ -222,7 +224,7 @@ class Segment {
  private:
   static constexpr std::size_t kShares = 3;
 
-  static std::size_t region_bytes(const Charter& charter);
+  static std::size_t region_bytes(const SharedConfig& config);
 
   std::byte* share(std::size_t index) const {
     return first_region_ + region_bytes_ - (kShares - index) * share_bytes_;

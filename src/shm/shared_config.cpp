@@ -13,7 +13,7 @@ struct Term {
   std::string (*value)(const Settings&);
 };
 
-constexpr std::array<Term, std::tuple_size_v<decltype(Charter::clauses)>> kTerms{{
+constexpr std::array<Term, std::tuple_size_v<decltype(SharedConfig::shared_settings)>> kTerms{{
     {"TUTTI_BUFFSIZE", [](const Settings& settings) { return std::to_string(settings.staging_bytes); }},
     {"TUTTI_ALGO", [](const Settings& settings) { return settings.algorithm; }},
     {"TUTTI_TRANSPORT", [](const Settings& settings) { return std::string(name_of(settings.transport)); }},
@@ -32,32 +32,32 @@ constexpr std::array<Term, std::tuple_size_v<decltype(Charter::clauses)>> kTerms
 
 }  // namespace
 
-Charter Charter::of(int rank, int ranks, const Settings& settings) {
+SharedConfig SharedConfig::of(int rank, int ranks, const Settings& settings) {
   if (ranks < 1 || ranks > kMaxRanks)
     fail(TUTTI_INVALID_ARGUMENT, "the size is {}; a communicator has 1 to {} ranks", ranks, kMaxRanks);
   if (rank < 0 || rank >= ranks)
     fail(TUTTI_INVALID_ARGUMENT, "the rank is {}; with size {} it must be 0 to {}", rank, ranks, ranks - 1);
-  Charter charter{rank, ranks, settings.staging_bytes, {}};
+  SharedConfig config{rank, ranks, settings.staging_bytes, {}};
   for (std::size_t index = 0; index < kTerms.size(); ++index) {
     const std::string value = kTerms[index].value(settings);
     const std::string source = settings.source_of(kTerms[index].setting);
-    Clause& clause = charter.clauses[index];
-    clause.hash = Secret::from_text(value).sign("clause");
-    set_text(clause.text, fmt::format("'{}'{}", printable(value, 70),
-                                      source == kTerms[index].setting ? "" : " from " + source));
+    Setting& setting = config.shared_settings[index];
+    setting.hash = Secret::from_text(value).sign("clause");
+    set_text(setting.text, fmt::format("'{}'{}", printable(value, 70),
+                                       source == kTerms[index].setting ? "" : " from " + source));
   }
-  return charter;
+  return config;
 }
 
-void Charter::require_same(const Charter& earlier) const {
+void SharedConfig::require_same(const SharedConfig& earlier) const {
   if (ranks != earlier.ranks)
     fail(TUTTI_MISMATCH, "rank {} joined with size {} but rank {} with size {}", author, ranks,
          earlier.author, earlier.ranks);
   for (std::size_t index = 0; index < kTerms.size(); ++index)
-    if (clauses[index].hash != earlier.clauses[index].hash)
+    if (shared_settings[index].hash != earlier.shared_settings[index].hash)
       fail(TUTTI_MISMATCH, "{} is {} on rank {} but {} on rank {}; set it alike on all ranks",
-           kTerms[index].setting, text_in(clauses[index].text), author, text_in(earlier.clauses[index].text),
-           earlier.author);
+           kTerms[index].setting, text_in(shared_settings[index].text), author,
+           text_in(earlier.shared_settings[index].text), earlier.author);
 }
 
 Error repeated_rank(int rank, int ranks) {

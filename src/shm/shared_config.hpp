@@ -8,22 +8,22 @@
 
 namespace tutti::core {
 
-struct Charter {
-  struct Clause {
+struct SharedConfig {
+  struct Setting {
     std::uint64_t hash;
     // "2097152 from HCCL_BUFFSIZE"
     std::array<char, 120> text;
   };
 
   // Refuses a rank or a size that is out of range.
-  static Charter of(int rank, int ranks, const Settings& settings);
+  static SharedConfig of(int rank, int ranks, const Settings& settings);
 
-  void require_same(const Charter& earlier) const;
+  void require_same(const SharedConfig& earlier) const;
 
   int author;
   int ranks;
   std::size_t staging_bytes;
-  std::array<Clause, 5> clauses;
+  std::array<Setting, 5> shared_settings;
 };
 
 Error repeated_rank(int rank, int ranks);

@@ -15,16 +15,16 @@ namespace tutti::core {
 
 // One call that waits.
 struct Hop {
-  // The same in all notes that mention this wait.
+  // The same in all wait records that mention this wait.
   std::uint64_t id;
   std::uint64_t communicator;
-  // The rank's Card::process, if none of its threads waits for the call. Otherwise 0.
+  // The rank's PeerInfo::process, if none of its threads waits for the call. Otherwise 0.
   std::uint64_t background_of;
   std::array<char, 72> rank;
   std::array<char, 136> call;
 };
 
-struct WaitNote {
+struct WaitRecord {
   enum class Kind : std::uint8_t {
     none,
     waiting,
@@ -43,10 +43,10 @@ struct WaitNote {
 
   Kind kind = Kind::none;
   std::uint8_t length = 0;
-  // The rank of the note's own communicator at which the path goes on, if that rank waits too.
+  // The rank of the wait record's own communicator at which the path goes on, if that rank waits too.
   std::int16_t next = TUTTI_NO_RANK;
   std::uint32_t unused = 0;
-  // Card::process of the first ranks that `ending` blames, and then zeros.
+  // Peer info::process of the first ranks that `ending` blames, and then zeros.
   std::array<std::uint64_t, 8> culprits{};
   // How many collectives the rank had called on this communicator.
   std::uint64_t calls = 0;
@@ -62,31 +62,31 @@ struct WaitNote {
 inline constexpr Seconds kLifeOfAFailure{5};
 
 // In shared memory. Readers never hold up a writer, and nobody waits long for one that is frozen.
-class NoteSlot {
+class WaitRecordSlot {
  public:
   struct Edition {
     std::uint64_t version;
-    WaitNote note;
+    WaitRecord wait_record;
   };
 
-  // On the rank's own host. Posting the same note again only renews it.
-  void post(const WaitNote& note);
+  // On the rank's own host. Posting the same wait record again only renews it.
+  void post(const WaitRecord& wait_record);
   // On the other hosts.
   void mirror(const Edition& edition);
-  // A wait that has moved on does not say so, but stops renewing its note.
+  // A wait that has moved on does not say so, but stops renewing its wait record.
   void drop_if_lapsed();
-  bool has_lapsed(const WaitNote& note) const;
+  bool has_lapsed(const WaitRecord& wait_record) const;
 
   std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
   std::optional<Edition> read() const;
 
  private:
-  using Words = std::array<std::uint64_t, sizeof(WaitNote) / sizeof(std::uint64_t)>;
+  using Words = std::array<std::uint64_t, sizeof(WaitRecord) / sizeof(std::uint64_t)>;
 
   bool replace(std::uint64_t present, const Edition& edition);
   void renew();
 
-  // Odd while the note is being written.
+  // Odd while the wait record is being written.
   Counter version_;
   std::atomic<Clock::rep> renewed_;
   std::array<Counter, std::tuple_size_v<Words>> words_;

@@ -13,9 +13,10 @@ namespace {
 constexpr std::size_t kMostProcessesLookedAt = 4;
 
 // Grows with every post and release of the rank.
-std::uint64_t position_of(const Board& board) {
-  const std::uint64_t round = board.released.load(std::memory_order_acquire) + 1;
-  return std::max(round << kStageBits, board.flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
+std::uint64_t position_of(const RankState& rank_state) {
+  const std::uint64_t round = rank_state.released.load(std::memory_order_acquire) + 1;
+  return std::max(round << kStageBits,
+                  rank_state.flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
 }
 
 template <class Measure>
@@ -34,45 +35,45 @@ std::vector<int> hindmost_peers(int rank, int ranks, Measure measure) {
 
 }  // namespace
 
-void Inquest::inquire() const {
+void BlameFinder::inquire() const {
   membership_.segment().header().inquiry.fetch_add(1, std::memory_order_acq_rel);
-  network_->spread_news();
+  network_->propagate();
 }
 
-std::uint64_t Inquest::begin_roll_call() const {
+std::uint64_t BlameFinder::begin_ping() const {
   if (network_ == nullptr) return 0;
   const std::uint64_t number =
-      membership_.segment().header().roll_call.fetch_add(1, std::memory_order_acq_rel) + 1;
+      membership_.segment().header().ping.fetch_add(1, std::memory_order_acq_rel) + 1;
   inquire();
   return number;
 }
 
-std::vector<int> Inquest::silent_since(std::uint64_t roll_call, bool of_neighbours_too) const {
+std::vector<int> BlameFinder::silent_since(std::uint64_t ping, bool of_neighbours_too) const {
   std::vector<int> silent;
-  for (int peer = 0; roll_call != 0 && peer < membership_.ranks(); ++peer)
+  for (int peer = 0; ping != 0 && peer < membership_.ranks(); ++peer)
     if (!membership_.has_ended(peer) && (of_neighbours_too || membership_.is_elsewhere(peer)) &&
-        membership_.member(peer).answered.load(std::memory_order_acquire) < roll_call)
+        membership_.member(peer).answered.load(std::memory_order_acquire) < ping)
       silent.push_back(peer);
   return silent;
 }
 
-std::vector<int> Inquest::call_roll(bool of_neighbours_too) const {
-  const std::uint64_t roll_call = begin_roll_call();
+std::vector<int> BlameFinder::ping_all(bool of_neighbours_too) const {
+  const std::uint64_t ping = begin_ping();
   for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 250))
-    if (auto silent = silent_since(roll_call, of_neighbours_too);
+    if (auto silent = silent_since(ping, of_neighbours_too);
         silent.empty() || stopwatch.elapsed() > kTimeToAnswer)
       return silent;
 }
 
-std::vector<int> Inquest::frozen_ranks() const {
-  std::vector<int> frozen = call_roll(true);
+std::vector<int> BlameFinder::frozen_ranks() const {
+  std::vector<int> frozen = ping_all(true);
   for (int peer = 0; network_ == nullptr && peer < membership_.ranks(); ++peer)
     if (membership_.is_stopped(peer)) frozen.push_back(peer);
   return frozen;
 }
 
 // The rank that this one waits for may itself be waiting, so suspect those that are furthest behind.
-Holdup Inquest::holdup_of_collective(int blocker) const {
+StallCause BlameFinder::stall_cause_of_collective(int blocker) const {
   const Segment& segment = membership_.segment();
   const int rank = membership_.rank();
   const std::string call = calls_.latest_call_of(rank);
@@ -80,30 +81,30 @@ Holdup Inquest::holdup_of_collective(int blocker) const {
   if (!late.empty() && calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return {call, late, "not entered " + call, true};
   auto stuck =
-      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.board(peer)); });
+      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.rank_state(peer)); });
   if (std::ranges::count(stuck, blocker) != 0) stuck = {blocker};
   return {call, stuck, fmt::format("entered {} but stopped making progress", call), true, true};
 }
 
-void Inquest::watch(std::span<const int> ranks) const {
-  bool is_news = false;
+void BlameFinder::watch(std::span<const int> ranks) const {
+  bool is_new = false;
   for (const int rank : ranks)
-    is_news |= membership_.is_elsewhere(rank) &&
-               !membership_.member(rank).watched.exchange(true, std::memory_order_acq_rel);
-  if (is_news) network_->spread_news();
+    is_new |= membership_.is_elsewhere(rank) &&
+              !membership_.member(rank).watched.exchange(true, std::memory_order_acq_rel);
+  if (is_new) network_->propagate();
 }
 
-std::string Inquest::describe_late(const Holdup& holdup, std::span<const int> ranks) const {
-  if (ranks.empty()) return holdup.lapse;
+std::string BlameFinder::describe_late(const StallCause& stall_cause, std::span<const int> ranks) const {
+  if (ranks.empty()) return stall_cause.lapse;
   std::string text =
-      fmt::format("{} {} {}", membership_.name(ranks), ranks.size() == 1 ? "has" : "have", holdup.lapse);
-  if (!holdup.suspects_are_inside && (ranks.size() == 1 || holdup.is_collective))
+      fmt::format("{} {} {}", membership_.name(ranks), ranks.size() == 1 ? "has" : "have", stall_cause.lapse);
+  if (!stall_cause.suspects_are_inside && (ranks.size() == 1 || stall_cause.is_collective))
     text += fmt::format("; {} last {} was {}", ranks.size() == 1 ? "its" : "their",
-                        holdup.is_collective ? "call" : "collective", calls_.latest_call_of(ranks[0]));
+                        stall_cause.is_collective ? "call" : "collective", calls_.latest_call_of(ranks[0]));
   return text + membership_.first_cause(ranks[0]);
 }
 
-std::string Inquest::describe_frozen(std::span<const int> ranks) const {
+std::string BlameFinder::describe_frozen(std::span<const int> ranks) const {
   const bool is_certain = std::ranges::all_of(ranks, [&](int rank) { return membership_.is_stopped(rank); });
   const bool is_one = ranks.size() == 1;
   return fmt::format("{} {} {}; {}", membership_.name(ranks), is_one ? "is" : "are",
@@ -111,39 +112,39 @@ std::string Inquest::describe_frozen(std::span<const int> ranks) const {
                      calls_.last_word_on(ranks[0], is_one ? "its" : "the first one's", is_certain));
 }
 
-std::vector<int> Inquest::culprits_of(const Trail& trail) const {
-  const auto is_culprit = [&](int rank) { return trail.blames(membership_.card(rank)); };
-  if (trail.is_deadlock()) return {};
+std::vector<int> BlameFinder::culprits_of(const WaitChain& chain) const {
+  const auto is_culprit = [&](int rank) { return chain.blames(membership_.peer_info(rank)); };
+  if (chain.is_deadlock()) return {};
   std::vector<int> blamed;
   for (int rank = 0; rank < membership_.ranks(); ++rank)
     if (is_culprit(rank)) blamed.push_back(rank);
-  // Ranks that share a process cannot be told apart, unless the trail ends at one.
+  // Ranks that share a process cannot be told apart, unless the chain ends at one.
   std::vector<int> culprits;
   std::ranges::copy_if(blamed, std::back_inserter(culprits), [&](int rank) {
-    const auto process_of = [&](int other) { return membership_.card(other).process; };
+    const auto process_of = [&](int other) { return membership_.peer_info(other).process; };
     return std::ranges::count(blamed, process_of(rank), process_of) == 1 ||
-           (!trail.ranks().empty() && rank == trail.ranks().back() && !membership_.wait_of(rank));
+           (!chain.ranks().empty() && rank == chain.ranks().back() && !membership_.wait_of(rank));
   });
   return culprits;
 }
 
-Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::time_point since,
-                             std::vector<int> frozen) const {
-  WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .since = since};
-  Hop& own = note.hops.front() = {wait, membership_.identity(), 0, {}, {}};
+Finding BlameFinder::investigate(const StallCause& stall_cause, std::uint64_t wait, Clock::time_point since,
+                                 std::vector<int> frozen) const {
+  WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .since = since};
+  Hop& own = wait_record.hops.front() = {wait, membership_.identity(), 0, {}, {}};
   if (awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread)
-    own.background_of = membership_.card(membership_.rank()).process;
+    own.background_of = membership_.peer_info(membership_.rank()).process;
   set_text(own.rank, membership_.name(membership_.rank()));
-  set_text(own.call, holdup.call);
+  set_text(own.call, stall_cause.call);
   const auto blame = [&](std::span<const int> ranks, const std::string& reason) {
-    for (std::size_t index = 0; index < note.culprits.size(); ++index)
-      note.culprits[index] = index < ranks.size() ? membership_.card(ranks[index]).process : 0;
-    set_text(note.ending, reason);
+    for (std::size_t index = 0; index < wait_record.culprits.size(); ++index)
+      wait_record.culprits[index] = index < ranks.size() ? membership_.peer_info(ranks[index]).process : 0;
+    set_text(wait_record.ending, reason);
   };
 
   // A suspect that waits for nobody is at the end of its chain.
-  std::vector<int> ends = holdup.suspects;
-  if (!holdup.suspects_are_inside) {
+  std::vector<int> ends = stall_cause.suspects;
+  if (!stall_cause.suspects_are_inside) {
     watch(ends);
     std::erase_if(ends, [&](int rank) { return membership_.wait_of(rank).has_value(); });
   }
@@ -151,25 +152,26 @@ Finding Inquest::investigate(const Holdup& holdup, std::uint64_t wait, Clock::ti
   const auto is_victim = [&](int rank) { return !membership_.first_cause(rank).empty(); };
   const bool has_only_victims = !ends.empty() && std::ranges::all_of(ends, is_victim);
   if (!has_only_victims) std::erase_if(ends, is_victim);
-  const std::vector<int>& named = ends.empty() ? holdup.suspects : ends;
-  if (!holdup.suspects_are_inside && !named.empty()) note.next = static_cast<std::int16_t>(named[0]);
-  blame(has_only_victims ? std::span<const int>() : named, describe_late(holdup, named));
+  const std::vector<int>& named = ends.empty() ? stall_cause.suspects : ends;
+  if (!stall_cause.suspects_are_inside && !named.empty())
+    wait_record.next = static_cast<std::int16_t>(named[0]);
+  blame(has_only_victims ? std::span<const int>() : named, describe_late(stall_cause, named));
 
-  const Trail trail(membership_, note);
-  watch(trail.ranks());
-  if (!holdup.is_collective)
+  const WaitChain chain(membership_, wait_record);
+  watch(chain.ranks());
+  if (!stall_cause.is_collective)
     std::erase_if(frozen, [&](int rank) {
-      return std::ranges::count(holdup.suspects, rank) + std::ranges::count(trail.ranks(), rank) == 0;
+      return std::ranges::count(stall_cause.suspects, rank) + std::ranges::count(chain.ranks(), rank) == 0;
     });
   for (std::size_t index = 0; frozen.empty() && index < std::min(named.size(), kMostProcessesLookedAt);
        ++index)
     if (membership_.is_stopped(named[index])) frozen = {named[index]};
-  const std::vector<int> culprits = ends.empty() || has_only_victims ? culprits_of(trail) : ends;
-  if (frozen.empty()) return {note, trail, culprits};
-  // News of a frozen rank may be old, so it is at fault even where the trail seems to end elsewhere.
-  note.next = TUTTI_NO_RANK;
+  const std::vector<int> culprits = ends.empty() || has_only_victims ? culprits_of(chain) : ends;
+  if (frozen.empty()) return {wait_record, chain, culprits};
+  // News of a frozen rank may be old, so it is at fault even where the chain seems to end elsewhere.
+  wait_record.next = TUTTI_NO_RANK;
   blame(frozen, describe_frozen(frozen));
-  return {note, {membership_, note}, frozen};
+  return {wait_record, {membership_, wait_record}, frozen};
 }
 
 }  // namespace tutti::core

@@ -9,7 +9,7 @@
 namespace tutti::core {
 
 // What a call knows by itself about its wait.
-struct Holdup {
+struct StallCause {
   std::string call;
   // Ascending. If there are none, `lapse` is the whole reason.
   std::vector<int> suspects;
@@ -22,45 +22,45 @@ struct Holdup {
 
 struct Finding {
   // For the ranks of this communicator, which can follow it themselves.
-  WaitNote note;
-  Trail trail;
+  WaitRecord wait_record;
+  WaitChain chain;
   // Those of them that are at fault.
   std::vector<int> culprits;
 };
 
-class Inquest {
+class BlameFinder {
  public:
-  // How long a rank has to answer a roll call.
+  // How long a rank has to answer a ping.
   static constexpr Seconds kTimeToAnswer{0.3};
 
-  Inquest(const Seat& seat, const CallLog& calls)
-      : membership_(*seat.membership), network_(seat.network.get()), calls_(calls) {}
+  BlameFinder(const RankResources& resources, const FlightRecorder& calls)
+      : membership_(*resources.membership), network_(resources.network.get()), calls_(calls) {}
 
   // Asks the other hosts for their calls.
   void inquire() const;
   // Returns its number, or 0 without a network, where nobody answers.
-  std::uint64_t begin_roll_call() const;
-  std::vector<int> silent_since(std::uint64_t roll_call, bool of_neighbours_too = true) const;
+  std::uint64_t begin_ping() const;
+  std::vector<int> silent_since(std::uint64_t ping, bool of_neighbours_too = true) const;
   // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
-  std::vector<int> call_roll(bool of_neighbours_too) const;
+  std::vector<int> ping_all(bool of_neighbours_too) const;
   // Calls the roll, and looks at every process of this host.
   std::vector<int> frozen_ranks() const;
 
   // Of this rank's latest collective. `blocker` is the rank that it waits for, if known.
-  Holdup holdup_of_collective(int blocker = TUTTI_NO_RANK) const;
+  StallCause stall_cause_of_collective(int blocker = TUTTI_NO_RANK) const;
   // `wait` is an id for Hop. `frozen` are ascending.
-  Finding investigate(const Holdup& holdup, std::uint64_t wait, Clock::time_point since,
+  Finding investigate(const StallCause& stall_cause, std::uint64_t wait, Clock::time_point since,
                       std::vector<int> frozen) const;
 
  private:
   void watch(std::span<const int> ranks) const;
-  std::string describe_late(const Holdup& holdup, std::span<const int> ranks) const;
+  std::string describe_late(const StallCause& stall_cause, std::span<const int> ranks) const;
   std::string describe_frozen(std::span<const int> ranks) const;
-  std::vector<int> culprits_of(const Trail& trail) const;
+  std::vector<int> culprits_of(const WaitChain& chain) const;
 
   const Membership& membership_;
   Network* network_;
-  const CallLog& calls_;
+  const FlightRecorder& calls_;
 };
 
 }  // namespace tutti::core

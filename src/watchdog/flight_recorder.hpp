@@ -14,29 +14,31 @@
 
 namespace tutti::core {
 
-class CallLog {
+class FlightRecorder {
  public:
-  CallLog(const Segment& segment, int rank) : segment_(segment), rank_(rank), board_(segment.board(rank)) {}
+  FlightRecorder(const Segment& segment, int rank)
+      : segment_(segment), rank_(rank), rank_state_(segment.rank_state(rank)) {}
 
   // Returns a digest of this call and all earlier ones.
   std::uint64_t record(Signature signature) {
     digest_ = mix(mix(digest_, signature.details()), signature.count());
     ++sequence_;
-    board_.record_of(sequence_).write({sequence_, digest_, signature.count(), signature.details()});
-    board_.calls.store(sequence_, std::memory_order_release);
+    rank_state_.record_of(sequence_).write({sequence_, digest_, signature.count(), signature.details()});
+    rank_state_.calls.store(sequence_, std::memory_order_release);
     return digest_;
   }
 
   // The rest may be called from any thread.
 
   void record(PeerCall call) const {
-    const std::uint64_t number = board_.peer_calls.fetch_add(1, std::memory_order_relaxed) + 1;
+    const std::uint64_t number = rank_state_.peer_calls.fetch_add(1, std::memory_order_relaxed) + 1;
     const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(call);
-    board_.peer_records[number % kRecordedPeerCalls].write({number, calls_of(rank_), words[0], words[1]});
+    rank_state_.peer_records[number % kRecordedPeerCalls].write(
+        {number, calls_of(rank_), words[0], words[1]});
   }
 
   std::uint64_t calls_of(int rank) const {
-    return segment_.board(rank).calls.load(std::memory_order_acquire);
+    return segment_.rank_state(rank).calls.load(std::memory_order_acquire);
   }
   // "all_reduce(count 5, f32, sum) #12"
   std::string latest_call_of(int rank) const;
@@ -63,7 +65,7 @@ class CallLog {
 
   const Segment& segment_;
   int rank_;
-  Board& board_;
+  RankState& rank_state_;
   std::uint64_t sequence_ = 0;
   std::uint64_t digest_ = 0;
 };

@@ -8,18 +8,18 @@
 
 namespace tutti::core {
 
-class Vigil {
+class StallTimer {
  public:
   // A call that pairs up with one call of one peer may be posted long before that, and so times out only
   // while a thread waits for it.
   enum class Deadline : std::uint8_t { always, while_awaited };
 
-  explicit Vigil(Deadline deadline = Deadline::always) : deadline_(deadline) {}
-  Vigil(const Vigil&) = delete;
-  Vigil& operator=(const Vigil&) = delete;
-  ~Vigil() {
+  explicit StallTimer(Deadline deadline = Deadline::always) : deadline_(deadline) {}
+  StallTimer(const StallTimer&) = delete;
+  StallTimer& operator=(const StallTimer&) = delete;
+  ~StallTimer() {
     if (stall_) [[unlikely]]
-      stall_->noticeboard->withdraw(stall_->id);
+      stall_->wait_table->withdraw(stall_->id);
   }
 
   // Whether the call is such a one, and no thread waits for it. If its peer leaves in good order, it then
@@ -28,16 +28,17 @@ class Vigil {
     return deadline_ == Deadline::while_awaited && awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread;
   }
   // For every inspection. Short waits cost nothing.
-  void keep(Health& health, Seconds stalled, Seconds timeout, const std::function<Holdup()>& holdup);
+  void keep(Watchdog& watchdog, Seconds stalled, Seconds timeout,
+            const std::function<StallCause()>& stall_cause);
 
  private:
   struct Stall {
-    Noticeboard* noticeboard;
+    WaitTable* wait_table;
     std::uint64_t id;
     Clock::time_point since;
-    std::uint64_t roll_call;
+    std::uint64_t ping;
     // These are lengths of the stall.
-    Seconds roll_called_at;
+    Seconds pinged_at;
     Seconds posted_at;
   };
 

@@ -17,26 +17,26 @@ namespace {
 
 std::int64_t nanoseconds_in(auto duration) { return std::chrono::nanoseconds(duration).count(); }
 
-std::string plain_host_name(const Card& card) {
-  std::string name = printable(std::string(text_in(card.host_name)));
+std::string plain_host_name(const PeerInfo& peer_info) {
+  std::string name = printable(std::string(text_in(peer_info.host_name)));
   std::ranges::replace_if(
       name,
-      [](unsigned char letter) {
-        return letter < 0x80 && std::isalnum(letter) == 0 && letter != '-' && letter != '.';
+      [](unsigned char header) {
+        return header < 0x80 && std::isalnum(header) == 0 && header != '-' && header != '.';
       },
       '_');
   return name;
 }
 
 // On the calendar. It is never early, so that a process does not seem to overlap the one before it.
-std::int64_t start_of_process(const Card& card) {
+std::int64_t start_of_process(const PeerInfo& peer_info) {
   constexpr std::int64_t kSecond = 1'000'000'000;
   timespec uptime{};
   clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const std::int64_t age =
-      uptime.tv_sec * kSecond + uptime.tv_nsec - (card.start_time + 1) * (kSecond / sysconf(_SC_CLK_TCK));
+  const std::int64_t age = uptime.tv_sec * kSecond + uptime.tv_nsec -
+                           (peer_info.start_time + 1) * (kSecond / sysconf(_SC_CLK_TCK));
   return nanoseconds_in(std::chrono::system_clock::now().time_since_epoch()) -
-         (card.start_time < 0 ? 0 : std::max<std::int64_t>(age, 0));
+         (peer_info.start_time < 0 ? 0 : std::max<std::int64_t>(age, 0));
 }
 
 // Past this limit the kernel would answer with a fatal signal.
@@ -75,7 +75,7 @@ class Trace::Timed final : public Operation {
   }
 
   void enlist() noexcept override { call_.enlist(); }
-  Bell* bell() override { return call_.bell(); }
+  Futex* futex() override { return call_.futex(); }
   void watch(std::vector<pollfd>& watched) override { call_.watch(watched); }
   WaitPolicy policy() const override { return call_.policy(); }
   bool crowded() const override { return call_.crowded(); }
@@ -121,13 +121,13 @@ std::unique_ptr<Trace> Trace::open(const std::string& folder, const Membership& 
           "create " + path,
           [&] { return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666); }),
       membership, log);
-  const Card& card = membership.card(rank);
+  const PeerInfo& peer_info = membership.peer_info(rank);
   trace->write(fmt::format(
       R"({{"format":"{}","version":{},"world":"{}","communicator":"{}","ranks":{},"world_rank":{},"host":"{}",)"
       R"("pid":{},"process":"{:016x}","parent":"{:016x}","began":{}}})",
       kTraceFormat, kTraceVersion, short_identity(world), short_identity(membership.identity()),
-      membership.ranks(), membership.world_rank(rank), plain_host_name(card), card.pid, card.process,
-      mix(card.machine, getppid()), start_of_process(card)));
+      membership.ranks(), membership.world_rank(rank), plain_host_name(peer_info), peer_info.pid,
+      peer_info.process, mix(peer_info.machine, getppid()), start_of_process(peer_info)));
   return trace;
 }
 

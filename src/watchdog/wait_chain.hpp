@@ -1,4 +1,4 @@
-// Follows waits from note to note, to the rank at their end or round a circle.
+// Follows waits from wait record to wait record, to the rank at their end or round a circle.
 #pragma once
 
 #include <algorithm>
@@ -8,18 +8,20 @@
 
 namespace tutti::core {
 
-class Trail {
+class WaitChain {
  public:
   // `first` need not have been posted.
-  Trail(const Roster& roster, const WaitNote& first);
+  WaitChain(const Roster& roster, const WaitRecord& first);
 
   // The ranks of this communicator through which it leads, or at which it ends.
   const std::vector<int>& ranks() const { return ranks_; }
-  bool is_deadlock() const { return end_.kind == WaitNote::Kind::deadlock; }
-  bool blames(const Card& card) const { return std::ranges::count(end_.culprits, card.process) != 0; }
+  bool is_deadlock() const { return end_.kind == WaitRecord::Kind::deadlock; }
+  bool blames(const PeerInfo& peer_info) const {
+    return std::ranges::count(end_.culprits, peer_info.process) != 0;
+  }
 
   // All of it, for the ranks of other communicators.
-  WaitNote summary() const;
+  WaitRecord summary() const;
   // The culprit comes first, and then the ranks in between.
   std::string describe() const;
 
@@ -29,7 +31,7 @@ class Trail {
   std::uint64_t communicator_;
   std::vector<Hop> path_;
   std::vector<int> ranks_;
-  WaitNote end_;
+  WaitRecord end_;
 };
 
 }  // namespace tutti::core

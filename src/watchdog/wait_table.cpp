@@ -8,28 +8,29 @@ namespace tutti::core {
 namespace {
 
 // Guarded by process_mutex().
-std::set<Noticeboard*>& noticeboards() { return immortal<std::set<Noticeboard*>>(); }
+std::set<WaitTable*>& wait_tables() { return immortal<std::set<WaitTable*>>(); }
 
 }  // namespace
 
-Noticeboard::Noticeboard(const Membership& membership, std::uint64_t world)
+WaitTable::WaitTable(const Membership& membership, std::uint64_t world)
     : membership_(membership), world_(world) {
   const std::lock_guard lock(process_mutex());
-  noticeboards().insert(this);
+  wait_tables().insert(this);
 }
 
-Noticeboard::~Noticeboard() {
+WaitTable::~WaitTable() {
   const std::lock_guard lock(process_mutex());
-  noticeboards().erase(this);
+  wait_tables().erase(this);
 }
 
 // Where ranks are threads, nothing says which ranks of unrelated communicators are one.
-std::optional<int> Noticeboard::find(const Noticeboard& other, int rank) const {
+std::optional<int> WaitTable::find(const WaitTable& other, int rank) const {
   const auto only_match = [&](const Roster& roster) -> std::optional<int> {
     std::optional<int> match;
     for (int candidate = 0; candidate < roster.ranks(); ++candidate) {
-      if (world_ == other.world_ ? roster.world_rank(candidate) != other.membership_.world_rank(rank)
-                                 : roster.card(candidate).process != other.membership_.card(rank).process)
+      if (world_ == other.world_
+              ? roster.world_rank(candidate) != other.membership_.world_rank(rank)
+              : roster.peer_info(candidate).process != other.membership_.peer_info(rank).process)
         continue;
       if (match) return std::nullopt;
       match = candidate;
@@ -41,45 +42,46 @@ std::optional<int> Noticeboard::find(const Noticeboard& other, int rank) const {
 }
 
 template <class Visit>
-void Noticeboard::for_each_of_this_rank(Visit visit) {
+void WaitTable::for_each_of_this_rank(Visit visit) {
   const std::lock_guard lock(process_mutex());
-  for (Noticeboard* board : noticeboards())
-    if (!board->membership_.inherited() &&
-        board->find(*this, membership_.rank()) == board->membership_.rank())
-      visit(*board);
+  for (WaitTable* table : wait_tables())
+    if (!table->membership_.inherited() &&
+        table->find(*this, membership_.rank()) == table->membership_.rank())
+      visit(*table);
 }
 
-void Noticeboard::pin(WaitNote note, Weight weight) {
-  Board& board = membership_.segment().board(membership_.rank());
-  const std::uint64_t id = note.hops.front().id;
-  if (id != 0 && id != holder_ && weight <= weight_ && !board.note.has_lapsed(note)) return;
+void WaitTable::pin(WaitRecord wait_record, Weight weight) {
+  RankState& rank_state = membership_.segment().rank_state(membership_.rank());
+  const std::uint64_t id = wait_record.hops.front().id;
+  if (id != 0 && id != holder_ && weight <= weight_ && !rank_state.wait_record.has_lapsed(wait_record))
+    return;
   holder_ = id;
   weight_ = weight;
-  note.calls = board.calls.load(std::memory_order_acquire);
-  board.note.post(note);
+  wait_record.calls = rank_state.calls.load(std::memory_order_acquire);
+  rank_state.wait_record.post(wait_record);
 }
 
-void Noticeboard::post(const WaitNote& here, const WaitNote& elsewhere, Weight weight) {
-  for_each_of_this_rank([&](Noticeboard& board) { board.pin(&board == this ? here : elsewhere, weight); });
+void WaitTable::post(const WaitRecord& here, const WaitRecord& elsewhere, Weight weight) {
+  for_each_of_this_rank([&](WaitTable& table) { table.pin(&table == this ? here : elsewhere, weight); });
 }
 
-void Noticeboard::withdraw(std::uint64_t id) {
-  for_each_of_this_rank([&](Noticeboard& board) {
-    if (board.holder_ == id) board.pin_failure();
+void WaitTable::withdraw(std::uint64_t id) {
+  for_each_of_this_rank([&](WaitTable& table) {
+    if (table.holder_ == id) table.pin_failure();
   });
 }
 
-// Or else an empty note.
-void Noticeboard::pin_failure() {
-  WaitNote note;
+// Or else an empty wait record.
+void WaitTable::pin_failure() {
+  WaitRecord wait_record;
   if (!failure_.empty() && Clock::now() - failed_at_ < kLifeOfAFailure) {
-    note.kind = WaitNote::Kind::failed;
-    set_text(note.ending, failure_);
+    wait_record.kind = WaitRecord::Kind::failed;
+    set_text(wait_record.ending, failure_);
   }
-  pin(note, Weight::failure);
+  pin(wait_record, Weight::failure);
 }
 
-void Noticeboard::note_failure(const Error& error) {
+void WaitTable::note_failure(const Error& error) {
   // What follows on the heels of a failure is its result.
   if (failure_.empty() || Clock::now() - failed_at_ >= kLifeOfAFailure)
     failure_ = first_cause_in(error.what());
@@ -87,28 +89,28 @@ void Noticeboard::note_failure(const Error& error) {
   pin_failure();
 }
 
-void Noticeboard::post_failure(const Error& error) {
-  for_each_of_this_rank([&](Noticeboard& board) {
-    if (&board == this) return;
-    board.note_failure(error);
+void WaitTable::post_failure(const Error& error) {
+  for_each_of_this_rank([&](WaitTable& table) {
+    if (&table == this) return;
+    table.note_failure(error);
     for (int rank = 0; rank < membership_.ranks(); ++rank)
-      if (const auto same = membership_.is_blamed(rank) ? board.find(*this, rank) : std::nullopt)
-        board.membership_.blame_while_absent(*same);
+      if (const auto same = membership_.is_blamed(rank) ? table.find(*this, rank) : std::nullopt)
+        table.membership_.blame_while_absent(*same);
   });
 }
 
-void Noticeboard::post_setback(const Error& error) {
+void WaitTable::post_setback(const Error& error) {
   post_failure(error);
   const std::lock_guard lock(process_mutex());
   note_failure(error);
 }
 
-bool Noticeboard::has_recent_failure() const {
+bool WaitTable::has_recent_failure() const {
   const std::lock_guard lock(process_mutex());
   return !failure_.empty() && Clock::now() - failed_at_ < kLifeOfAFailure;
 }
 
-void Noticeboard::close() {
+void WaitTable::close() {
   const std::lock_guard lock(process_mutex());
   if (holder_ != 0) pin_failure();
 }

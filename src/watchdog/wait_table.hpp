@@ -1,4 +1,4 @@
-// Posts a rank's notes on all its communicators, since a wait on one may hold up the ranks of another.
+// Posts a rank's wait records on all its communicators, since a wait on one may hold up the ranks of another.
 #pragma once
 
 #include "shm/membership.hpp"
@@ -6,18 +6,19 @@
 namespace tutti::core {
 
 // Any thread may use it.
-class Noticeboard {
+class WaitTable {
  public:
-  // A rank may have several waits but has one note. The first keeps it, unless a later one weighs more.
+  // A rank may have several waits but has one wait record. The first keeps it, unless a later one weighs
+  // more.
   enum class Weight : std::uint8_t { failure, background, single_peer, collective };
 
   // `world` is that of the CallContext.
-  Noticeboard(const Membership& membership, std::uint64_t world);
-  Noticeboard(const Noticeboard&) = delete;
-  Noticeboard& operator=(const Noticeboard&) = delete;
-  ~Noticeboard();
+  WaitTable(const Membership& membership, std::uint64_t world);
+  WaitTable(const WaitTable&) = delete;
+  WaitTable& operator=(const WaitTable&) = delete;
+  ~WaitTable();
 
-  void post(const WaitNote& here, const WaitNote& elsewhere, Weight weight);
+  void post(const WaitRecord& here, const WaitRecord& elsewhere, Weight weight);
   void withdraw(std::uint64_t id);
   // On the other communicators, where it also blames those who are blamed here.
   void post_failure(const Error& error);
@@ -30,8 +31,8 @@ class Noticeboard {
 
  private:
   // The number here of a rank of another communicator, if it has one and that can be told.
-  std::optional<int> find(const Noticeboard& other, int rank) const;
-  void pin(WaitNote note, Weight weight);
+  std::optional<int> find(const WaitTable& other, int rank) const;
+  void pin(WaitRecord wait_record, Weight weight);
   void pin_failure();
   void note_failure(const Error& error);
   template <class Visit>

@@ -17,12 +17,12 @@ constexpr Seconds kInquiryTime{1};
 
 }  // namespace
 
-Error Health::remember(const Error& error) {
+Error Watchdog::remember(const Error& error) {
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;
     error_->track_delivery();
-    if (error.status() != TUTTI_ABORTED) noticeboard_.post_failure(error);
+    if (error.status() != TUTTI_ABORTED) wait_table_.post_failure(error);
     // Whoever aborts knows of it.
     log_.write(error.status() == TUTTI_ABORTED ? LogLevel::info : LogLevel::warn, "{}: {}",
                status_name(error.status()), error.what());
@@ -30,101 +30,101 @@ Error Health::remember(const Error& error) {
   return *error_;
 }
 
-std::optional<Error> Health::known_error() {
+std::optional<Error> Watchdog::known_error() {
   const std::lock_guard lock(mutex_);
   return error_;
 }
 
-void Health::refuse_child() {
+void Watchdog::refuse_child() {
   core::fail(TUTTI_INVALID_ARGUMENT,
              "the communicator belongs to the parent of this forked process; make a new one");
 }
 
-void Health::raise() {
+void Watchdog::raise() {
   refuse_if_inherited();
-  throw remember(
-      read_verdict(membership_.segment()).value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
+  throw remember(read_shared_error(membership_.segment())
+                     .value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
 }
 
-void Health::fail(const Error& error) { throw publish(error); }
+void Watchdog::fail(const Error& error) { throw publish(error); }
 
-Error Health::publish(const Error& error) {
+Error Watchdog::publish(const Error& error) {
   const int rank = membership_.rank();
   Error shared = error;
   if (error.status() == TUTTI_ABORTED) shared = {TUTTI_PEER_LOST, membership_.fate(rank)};
   if (error.status() > TUTTI_ABORTED)
     shared = {error.status(), fmt::format("{} failed: {}", membership_.name(rank), error.what())};
-  Error first = remember(publish_verdict(membership_.segment(), shared));
-  if (network_ != nullptr) network_->spread_news();
+  Error first = remember(publish_shared_error(membership_.segment(), shared));
+  if (network_ != nullptr) network_->propagate();
   return first;
 }
 
-void Health::abort() {
+void Watchdog::abort() {
   if (membership_.inherited()) return;
   remember({TUTTI_ABORTED, "the communicator was aborted"});
-  noticeboard_.close();
+  wait_table_.close();
   membership_.leave(Presence::aborted);
   aborts_.fetch_add(1, std::memory_order_relaxed);
-  if (network_ != nullptr) network_->spread_news();
+  if (network_ != nullptr) network_->propagate();
 }
 
-void Health::refuse_if_aborted_since(std::uint64_t aborts) const {
+void Watchdog::refuse_if_aborted_since(std::uint64_t aborts) const {
   if (this->aborts() != aborts) core::fail(TUTTI_ABORTED, "the communicator was aborted");
 }
 
-void Health::audit() {
+void Watchdog::audit() {
   if (const auto mismatch = calls_.find_mismatch()) fail(*mismatch);
 }
 
-void Health::audit_with_news_of(int peer) {
+void Watchdog::audit_with_records_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
-    inquest_.inquire();
+    blame_finder_.inquire();
     // The first news may be older than the call at fault.
-    for (Stopwatch stopwatch; stopwatch.elapsed() < kTimeForNews && !calls_.find_mismatch(); check())
+    for (Stopwatch stopwatch; stopwatch.elapsed() < kPropagationTime && !calls_.find_mismatch(); check())
       std::this_thread::sleep_for(kLongestNap / 25);
   }
   audit();
 }
 
-void Health::inspect(Seconds stalled) {
+void Watchdog::inspect(Seconds stalled) {
   check();
-  membership_.patrol();
+  membership_.probe_peers();
   if (const auto trouble =
           network_ != nullptr && stalled > kSuspiciousWait ? network_->trouble() : std::nullopt)
     fail(*trouble);
   if (stalled <= timeout() && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
   if (network_ != nullptr && stalled < kInquiryTime && membership_.segment().header().inquiries.is_due())
-    inquest_.inquire();
+    blame_finder_.inquire();
 }
 
-void Health::examine() {
+void Watchdog::examine() {
   check();
-  membership_.patrol();
+  membership_.probe_peers();
   audit();
-  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) inquest_.inquire();
+  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) blame_finder_.inquire();
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
     if (membership_.has_failed(peer))
       fail({TUTTI_PEER_LOST,
             fmt::format("{}; its last call was {}", membership_.fate(peer), calls_.latest_call_of(peer))});
 }
 
-std::optional<std::string> Health::loss_of(int peer, const Link& link, Seconds stalled) const {
+std::optional<std::string> Watchdog::loss_of(int peer, const Link& link, Seconds stalled) const {
   // A rank that has aborted keeps its sockets open.
   if (membership_.is_gone(peer) && (membership_.presence(peer) == Presence::aborted || !link.may_deliver()))
     return membership_.fate_with_cause(peer);
-  const std::string fault = stalled > std::min(kTimeForNews, timeout()) ? link.fault() : "";
+  const std::string fault = stalled > std::min(kPropagationTime, timeout()) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   // The link may have broken only now, with the reason still on its way.
-  for (Stopwatch stopwatch; stopwatch.elapsed() < kTimeForNews;
+  for (Stopwatch stopwatch; stopwatch.elapsed() < kPropagationTime;
        std::this_thread::sleep_for(kLongestNap / 25)) {
     if (membership_.is_gone(peer)) return membership_.fate_with_cause(peer);
-    if (read_verdict(membership_.segment())) break;
+    if (read_shared_error(membership_.segment())) break;
   }
   return fmt::format("{} was lost ({})", membership_.name(peer), fault);
 }
 
-void Health::report_loss(int peer, const std::string& fate) {
+void Watchdog::report_loss(int peer, const std::string& fate) {
   check();
   audit();
   const int rank = membership_.rank();
@@ -133,7 +133,7 @@ void Health::report_loss(int peer, const std::string& fate) {
                     calls_.last_word_on(peer, "its", membership_.is_settled(peer)))});
 }
 
-void Health::report_loss(const std::string& fate, const std::string& call, bool may_fail_alone) {
+void Watchdog::report_loss(const std::string& fate, const std::string& call, bool may_fail_alone) {
   const Error error(TUTTI_PEER_LOST,
                     fmt::format("{} while rank {} needed it for {}", fate, membership_.rank(), call));
   for (int peer = 0; peer < membership_.ranks(); ++peer) may_fail_alone &= !membership_.has_failed(peer);
@@ -141,34 +141,35 @@ void Health::report_loss(const std::string& fate, const std::string& call, bool 
   fail(error);
 }
 
-void Health::inspect_collective(Seconds stalled, std::uint64_t round) {
+void Watchdog::inspect_collective(Seconds stalled, std::uint64_t round) {
   inspect(stalled);
   const Segment& segment = membership_.segment();
   // A rank that left after finishing its part of this round has done no harm to it.
   for (int peer = 0; peer < segment.ranks(); ++peer)
-    if (membership_.is_settled(peer) && segment.board(peer).released.load(std::memory_order_acquire) < round)
+    if (membership_.is_settled(peer) &&
+        segment.rank_state(peer).released.load(std::memory_order_acquire) < round)
       report_loss(peer, membership_.fate_with_cause(peer));
 }
 
-void Health::time_out(const std::string& call, Seconds timeout, const Finding& finding) {
-  // The inquest has taken a moment, and may have brought news.
+void Watchdog::time_out(const std::string& call, Seconds timeout, const Finding& finding) {
+  // The search has taken a moment, and may have brought news.
   check();
   audit();
   for (const int rank : finding.culprits) membership_.blame(rank);
   fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {}", membership_.rank(), describe(timeout),
-                                   call, finding.trail.describe())});
+                                   call, finding.chain.describe())});
 }
 
-std::string Health::blame() {
-  const std::vector<int> frozen = inquest_.frozen_ranks();
+std::string Watchdog::blame() {
+  const std::vector<int> frozen = blame_finder_.frozen_ranks();
   check();
   audit();
-  const Holdup holdup = inquest_.holdup_of_collective();
-  return fmt::format("rank {} waits in {}: {}", membership_.rank(), holdup.call,
-                     inquest_.investigate(holdup, 0, {}, frozen).trail.describe());
+  const StallCause stall_cause = blame_finder_.stall_cause_of_collective();
+  return fmt::format("rank {} waits in {}: {}", membership_.rank(), stall_cause.call,
+                     blame_finder_.investigate(stall_cause, 0, {}, frozen).chain.describe());
 }
 
-void Health::set_timeout(Seconds timeout) {
+void Watchdog::set_timeout(Seconds timeout) {
   if (!(timeout.count() > 0))
     core::fail(TUTTI_INVALID_ARGUMENT, "the timeout is {}; it must be seconds above 0, or inf",
                timeout.count());
@@ -176,7 +177,7 @@ void Health::set_timeout(Seconds timeout) {
   timeout_variable_.store(nullptr, std::memory_order_relaxed);
 }
 
-std::string Health::describe(Seconds timeout) const {
+std::string Watchdog::describe(Seconds timeout) const {
   const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
   return fmt::format("{} s ({})", timeout.count(),
                      variable != nullptr ? variable : "the timeout that was set");

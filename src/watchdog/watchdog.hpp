@@ -12,15 +12,16 @@
 
 namespace tutti::core {
 
-class Health {
+class Watchdog {
  public:
-  Health(const Seat& seat, const CallLog& calls, const Settings& settings, Log log, std::uint64_t world)
-      : membership_(*seat.membership),
-        network_(seat.network.get()),
+  Watchdog(const RankResources& resources, const FlightRecorder& calls, const Settings& settings, Log log,
+           std::uint64_t world)
+      : membership_(*resources.membership),
+        network_(resources.network.get()),
         calls_(calls),
-        inquest_(seat, calls),
-        noticeboard_(membership_, world),
-        verdict_state_(membership_.segment().header().verdict.state),
+        blame_finder_(resources, calls),
+        wait_table_(membership_, world),
+        shared_error_state_(membership_.segment().header().shared_error.state),
         timeout_(settings.timeout),
         timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
                                                                                        : "TUTTI_TIMEOUT"),
@@ -28,7 +29,7 @@ class Health {
 
   // Throws the error that the communicator has failed with, if any.
   [[gnu::always_inline]] void check() {
-    if (verdict_state_.load(std::memory_order_acquire) != Verdict::State::none || aborts() != 0 ||
+    if (shared_error_state_.load(std::memory_order_acquire) != SharedError::State::none || aborts() != 0 ||
         membership_.inherited()) [[unlikely]]
       raise();
   }
@@ -61,7 +62,7 @@ class Health {
   // Fails if the ranks' calls disagree.
   void audit();
   // The same, after a moment in which the calls of `peer` can arrive from its host.
-  void audit_with_news_of(int peer);
+  void audit_with_records_of(int peer);
 
   // For a watchdog: fails if a peer has died or aborted, needed or not, or if the calls disagree.
   void examine();
@@ -86,8 +87,8 @@ class Health {
   // Who holds up this rank's latest collective.
   std::string blame();
 
-  const Inquest& inquest() const { return inquest_; }
-  Noticeboard& noticeboard() { return noticeboard_; }
+  const BlameFinder& blame_finder() const { return blame_finder_; }
+  WaitTable& wait_table() { return wait_table_; }
 
   Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }
   void set_timeout(Seconds timeout);
@@ -101,13 +102,13 @@ class Health {
 
   const Membership& membership_;
   Network* network_;
-  const CallLog& calls_;
-  Inquest inquest_;
-  Noticeboard noticeboard_;
-  const std::atomic<Verdict::State>& verdict_state_;
+  const FlightRecorder& calls_;
+  BlameFinder blame_finder_;
+  WaitTable wait_table_;
+  const std::atomic<SharedError::State>& shared_error_state_;
   std::atomic<std::uint64_t> aborts_{0};
-  Metronome inspections_;
-  Metronome audits_;
+  RateLimiter inspections_;
+  RateLimiter audits_;
   std::atomic<Seconds> timeout_;
   // Null if the program itself chose the timeout.
   std::atomic<const char*> timeout_variable_;

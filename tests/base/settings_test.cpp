@@ -25,7 +25,7 @@ TEST(Settings, HaveDefaults) {
   EXPECT_EQ(settings.timeout.count(), 600);
   EXPECT_EQ(settings.connect_timeout.count(), 600);
   EXPECT_EQ(settings.log_level, LogLevel::warn);
-  EXPECT_EQ(settings.transport, (Transport{true, Transport::Wire::tcp}));
+  EXPECT_EQ(settings.transport, (TransportChoice{true, TransportChoice::Wire::tcp}));
   EXPECT_EQ(settings.reproducible, Reproducible::by_default);
   EXPECT_EQ(settings.wait, WaitPolicy::automatic);
   EXPECT_EQ(settings.ports, PortRange{});
@@ -43,7 +43,7 @@ TEST(Settings, ReadOurOwnVariables) {
                                            {"TUTTI_MEETING", "[::1]:7"},
                                            {"TUTTI_HOST", "a"},
                                            {"TUTTI_POD", "b"}});
-  EXPECT_EQ(settings.transport, (Transport{true, Transport::Wire::fabric}));
+  EXPECT_EQ(settings.transport, (TransportChoice{true, TransportChoice::Wire::fabric}));
   EXPECT_EQ(name_of(settings.transport), "shm+fabric");
   EXPECT_EQ(settings.reproducible, Reproducible::off);
   EXPECT_EQ(settings.wait, WaitPolicy::sleepy);
@@ -72,7 +72,7 @@ TEST(Settings, PreferOptionsThenOurNamesThenAliases) {
   const tutti_options options{sizeof options, 0, 5 * kMiB, nullptr, "tcp", "b", "c", nullptr, "d"};
   const Settings settings = settings_with(variables, &options);
   expect_staging(settings, 5, "options->staging_bytes", false);
-  EXPECT_EQ(settings.transport, (Transport{false, Transport::Wire::tcp}));
+  EXPECT_EQ(settings.transport, (TransportChoice{false, TransportChoice::Wire::tcp}));
   EXPECT_EQ(settings.host + settings.pod + settings.nickname, "bcd");
 }
 

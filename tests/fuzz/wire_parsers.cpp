@@ -39,9 +39,9 @@ T unpack(std::string_view& input) {
 }
 
 template <class... Values>
-std::string remark(Subject subject, const Values&... values) {
+std::string message(MessageType type, const Values&... values) {
   const std::string body = packed(values...);
-  return packed(static_cast<std::uint32_t>(subject), static_cast<std::uint32_t>(body.size())) + body;
+  return packed(static_cast<std::uint32_t>(type), static_cast<std::uint32_t>(body.size())) + body;
 }
 
 const Settings& tcp_settings() {
@@ -55,12 +55,12 @@ const Settings& tcp_settings() {
   return settings;
 }
 
-Card card_of(int rank) {
-  static const Card own = describe_self(0, tcp_settings());
-  Card card = own;
-  card.rank = rank;
-  card.host = rank;
-  return card;
+PeerInfo peer_info_of(int rank) {
+  static const PeerInfo own = describe_self(0, tcp_settings());
+  PeerInfo peer_info = own;
+  peer_info.rank = rank;
+  peer_info.host = rank;
+  return peer_info;
 }
 
 void parse_id(std::string_view input) {
@@ -69,15 +69,16 @@ void parse_id(std::string_view input) {
   const auto bytes = std::as_writable_bytes(std::span(id.bytes));
   const std::uint64_t checksum = keyed_hash({}, bytes.first(bytes.size() - sizeof checksum));
   if (input.empty()) std::memcpy(bytes.last(sizeof checksum).data(), &checksum, sizeof checksum);
-  const Invitation invitation = Invitation::from_id(id);
-  for (const Address& address : invitation.venue.addresses) address.describe();
-  invitation.frontage({});
-  Invitation::from_id(invitation.to_id());
+  const UniqueId unique_id = UniqueId::from_id(id);
+  for (const Address& address : unique_id.meeting_place.addresses) address.describe();
+  unique_id.listen_spec({});
+  UniqueId::from_id(unique_id.to_id());
 }
 
 std::vector<std::string> id_samples() {
-  const Venue venue{.keeper = Venue::Keeper::id_maker, .addresses = {Address::loopback(AF_INET6, 9)}};
-  return {packed(Invitation{{}, {}}.to_id()), packed(Invitation{{}, venue}.to_id())};
+  const MeetingPlace meeting_place{.keeper = MeetingPlace::Keeper::id_maker,
+                                   .addresses = {Address::loopback(AF_INET6, 9)}};
+  return {packed(UniqueId{{}, {}}.to_id()), packed(UniqueId{{}, meeting_place}.to_id())};
 }
 
 void await(pollfd watched) { poll(&watched, 1, kPatienceInMilliseconds); }
@@ -94,35 +95,37 @@ void say_and_leave(const Descriptor& socket, std::string_view input) {
 
 void answer_a_caller(std::string_view input) {
   static const Descriptor listener = listen_at({Address::loopback(AF_INET)});
-  Dial dial({local_address(listener), kRealm, 0, {}});
+  Connector connector({local_address(listener), kRealm, 0, {}});
   await({listener.get(), POLLIN, 0});
-  const Descriptor door = accept_from(listener);
-  send(door.get(), input.data(), input.size(), MSG_NOSIGNAL);
-  for (int step = 0; step < 2; ++step) dial.advance();
+  const Descriptor listener = accept_from(listener);
+  send(listener.get(), input.data(), input.size(), MSG_NOSIGNAL);
+  for (int step = 0; step < 2; ++step) connector.advance();
   while (accept_from(listener)) {
   }
 }
 
-// The first byte says whether the rest is a stranger's words, a door's, or those of a guest of the meeting.
+// The first byte says whether the rest is a stranger's words, a listener's, or those of a client of the
+// meeting.
 void parse_handshake(std::string_view input) {
-  static const auto* const reception = new Reception(
+  static const auto* const server = new BootstrapServer(
       {Address::loopback(AF_INET)}, kRealm, [](std::uint64_t) { return Secret(); },
-      Reception::Use::many_times);
+      BootstrapServer::Use::many_times);
   const int speaker = unpack<std::uint8_t>(input) % 3;
-  if (int error = 0; speaker == 0) return say_and_leave(start_connecting(reception->address(), error), input);
+  if (int error = 0; speaker == 0) return say_and_leave(start_connecting(server->address(), error), input);
   if (speaker == 1) return answer_a_caller(input);
-  Dial dial({reception->address(), kRealm, random_word(), {}});
-  while (dial.advance() < Dial::State::let_in) await(dial.watched());
-  say_and_leave(dial.take_socket(), input);
+  Connector connector({server->address(), kRealm, random_word(), {}});
+  while (connector.advance() < Connector::State::admit) await(connector.watched());
+  say_and_leave(connector.take_socket(), input);
 }
 
 std::vector<std::string> handshake_samples() {
-  const Charter charter = Charter::of(0, 2, tcp_settings());
-  const std::string opening = "\2" + remark(Subject::charter, charter);
-  return {packed('\0', Knock{.realm = kRealm}, std::uint64_t{}),
-          packed('\1', Answer{.knows_realm = 1}, Welcome::let_in),
-          opening + remark(Subject::charter, charter) + remark(Subject::cards, card_of(0), card_of(1)),
-          opening + remark(Subject::verdict, TUTTI_TIMEOUT, 'x')};
+  const SharedConfig config = SharedConfig::of(0, 2, tcp_settings());
+  const std::string opening = "\2" + message(MessageType::config, config);
+  return {packed('\0', Hello{.realm = kRealm}, std::uint64_t{}),
+          packed('\1', Answer{.knows_realm = 1}, Admission::admit),
+          opening + message(MessageType::config, config) +
+              message(MessageType::peer_infos, peer_info_of(0), peer_info_of(1)),
+          opening + message(MessageType::shared_error, TUTTI_TIMEOUT, 'x')};
 }
 
 class Recording final : public Link {
@@ -144,36 +147,39 @@ class Recording final : public Link {
   std::string_view unread_;
 };
 
-// The meeting's roster and then gossip. Whatever has landed in the segment is put into words.
+// The meeting's roster and then overlay. Whatever has landed in the segment is put into words.
 void parse_news(std::string_view input) {
-  const Segment segment(Segment::create(Charter::of(0, kRanks, tcp_settings())));
-  const Membership membership(segment, card_of(0));
-  CallLog calls(segment, 0);
+  const Segment segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings())));
+  const Membership membership(segment, peer_info_of(0));
+  FlightRecorder calls(segment, 0);
   calls.record(Signature(Routine::barrier, 0, TUTTI_U8, Operator::sum, 0));
   Recording recording(input);
-  Conversation conversation(recording);
-  const auto roster = conversation.hear();
-  if (roster) seat_distant_ranks(segment, roster->all<Card>(), {});
+  ControlConnection connection(recording);
+  const auto roster = connection.receive();
+  if (roster) register_distant_ranks(segment, roster->all<PeerInfo>(), {});
   if (segment.header().joined != kRanks - 1) return;
-  topology_of(std::array{&membership.card(0), &membership.card(1), &membership.card(2)}, tcp_settings());
-  while (const auto news = conversation.hear()) take_in(membership, *news);
+  topology_of(std::array{&membership.peer_info(0), &membership.peer_info(1), &membership.peer_info(2)},
+              tcp_settings());
+  while (const auto news = connection.receive()) apply_message(membership, *news);
 
-  if (const auto verdict = read_verdict(segment); verdict && verdict->status() == TUTTI_OK)
+  if (const auto shared_error = read_shared_error(segment);
+      shared_error && shared_error->status() == TUTTI_OK)
     throw std::logic_error("a failure has the status of success");
   calls.find_mismatch();
   for (int rank = 0; rank < kRanks; ++rank) {
     membership.fate_with_cause(rank);
     calls.history_of(rank, kRecordedCalls);
-    if (const auto note = membership.wait_of(rank)) Trail(membership, *note).describe();
+    if (const auto wait_record = membership.wait_of(rank)) WaitChain(membership, *wait_record).describe();
   }
 }
 
 std::vector<std::string> news_samples() {
-  const std::string roster = remark(Subject::roster, card_of(1), card_of(2));
-  const WaitNote note{.kind = WaitNote::Kind::waiting, .length = 1, .next = 2};
-  return {roster + remark(Subject::report, Report{.calls = 1, .rank = 1}, RecordedCall{1, 2, 3, 0}),
-          roster + remark(Subject::inquiry, Inquiry{1, 1}) + remark(Subject::verdict, TUTTI_TIMEOUT, 'x'),
-          roster + remark(Subject::note, NoteHeading{1, 2}, note)};
+  const std::string roster = message(MessageType::roster, peer_info_of(1), peer_info_of(2));
+  const WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .next = 2};
+  return {roster + message(MessageType::report, Report{.calls = 1, .rank = 1}, RecordedCall{1, 2, 3, 0}),
+          roster + message(MessageType::inquiry, Inquiry{1, 1}) +
+              message(MessageType::shared_error, TUTTI_TIMEOUT, 'x'),
+          roster + message(MessageType::wait_record, WaitRecordHeader{1, 2}, wait_record)};
 }
 
 void send_on(Link& link, std::string_view input) {
@@ -184,29 +190,29 @@ void send_on(Link& link, std::string_view input) {
     std::this_thread::yield();
 }
 
-void take_letters(const Seat& seat) {
-  Mailbox mailbox(seat);
+void take_headers(const RankResources& resources) {
+  Matcher matcher(resources);
   std::vector<std::vector<std::byte>> buffers;
   std::deque<Message> messages;
   for (const std::size_t bytes : {std::size_t{0}, std::size_t{5}, 8 * kKiB})
     for (const bool outgoing : {false, true}) {
       Message& message = messages.emplace_back(outgoing, buffers.emplace_back(bytes).data(), bytes, TUTTI_U8,
                                                1, static_cast<int>(bytes % 3));
-      mailbox.enlist(message);
-      mailbox.post(message);
+      matcher.enlist(message);
+      matcher.post(message);
     }
   for (int round = 0; round < 3; ++round)
-    for (const Message& message : messages) mailbox.pump(message);
+    for (const Message& message : messages) matcher.pump(message);
 }
 
-void take_window_frames(const Seat& seat) {
+void take_window_frames(const RankResources& resources) {
   // Off the alignment of a counter.
   std::vector<std::byte> memory(101);
   const auto window = std::make_shared<const Window>(Window{1, memory.size() - 1, {{nullptr, &memory[1]}}});
   std::array<std::byte, 8> answer{};
-  Portal portal(seat);
-  portal.expose(window);
-  portal.with(1, [&](WindowLink& link) {
+  RmaService service(resources);
+  service.expose(window);
+  service.with(1, [&](WindowLink& link) {
     link.read({1, 0}, answer);
     try {
       for (int round = 0; round < 3; ++round) link.pump();
@@ -224,7 +230,7 @@ void take_fabric_frames(std::string_view input) {
   std::vector<std::byte> frame(ofi::kFrameBytes);
   ofi::Chunk chunk{.data = frame.data()};
   std::vector<ofi::Chunk*> released;
-  ofi::Inbox inbox(released);
+  ofi::ReorderBuffer inbox(released);
   while (!input.empty()) {
     const auto position = unpack<ofi::Position>(input);
     const std::size_t bytes = unpack<std::uint16_t>(input) % (ofi::kFrameBytes - sizeof(ofi::FrameHeader));
@@ -240,20 +246,22 @@ void take_fabric_frames(std::string_view input) {
 void parse_frames(std::string_view input) {
   const int kind = unpack<std::uint8_t>(input) % 3;
   if (kind == 2) return take_fabric_frames(input);
-  const std::vector<Seat> seats = join_all({Secret::random(), {}}, 2, tcp_settings());
-  send_on(seats[1].network->link(0, kind == 0 ? Lane::messages : Lane::windows), input);
-  kind == 0 ? take_letters(seats[0]) : take_window_frames(seats[0]);
+  const std::vector<RankResources> all_resources = join_all({Secret::random(), {}}, 2, tcp_settings());
+  send_on(all_resources[1].network->link(0, kind == 0 ? Lane::messages : Lane::windows), input);
+  kind == 0 ? take_headers(all_resources[0]) : take_window_frames(all_resources[0]);
 }
 
 std::vector<std::string> frame_samples() {
-  const auto letter = [](Letter::Kind kind, int tag, std::uint64_t serial, std::uint64_t bytes) {
-    return packed(Letter{kind, Letter::kNoChunk, TUTTI_U8, tag, serial, bytes, {}});
+  const auto header = [](MessageHeader::Kind kind, int tag, std::uint64_t serial, std::uint64_t bytes) {
+    return packed(MessageHeader{kind, MessageHeader::kNoChunk, TUTTI_U8, tag, serial, bytes, {}});
   };
   const auto request = [](std::uint64_t kind, WindowAddress address, std::uint64_t bytes) {
     return packed(kind, address, bytes);
   };
-  return {'\0' + letter(Letter::Kind::whole, 2, 1, 5) + "hello" + letter(Letter::Kind::grant, 2, 3, 0) +
-              letter(Letter::Kind::offer, 2, 2, 8 * kKiB) + letter(Letter::Kind::piece, 2, 2, 5) + "hello",
+  return {'\0' + header(MessageHeader::Kind::whole, 2, 1, 5) + "hello" +
+              header(MessageHeader::Kind::grant, 2, 3, 0) +
+              header(MessageHeader::Kind::offer, 2, 2, 8 * kKiB) +
+              header(MessageHeader::Kind::piece, 2, 2, 5) + "hello",
           '\1' + request(0, {1, 3}, 5) + "hello" + request(1, {0, 8}, 0) + request(1, {1, 7}, 0) +
               request(2, {1, 0}, 9) + request(3, {}, 8) + "8 bytes.",
           '\2' + packed(ofi::Position{9}, std::uint16_t{9}, std::uint16_t{1}, ofi::Position{0},

@@ -27,16 +27,16 @@ std::vector<unsigned char>& pattern() {
   return bytes;
 }
 
-std::shared_ptr<Board> make_board() {
+std::shared_ptr<RankState> make_board() {
   void* const memory =
-      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(RankState), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  return {new (memory) Board{}, [](Board* board) { munmap(board, sizeof(Board)); }};
+  return {new (memory) RankState{}, [](RankState* rank_state) { munmap(rank_state, sizeof(RankState)); }};
 }
 
-void run_member(Board& board, int rank, int ranks, const MemberBody& body) {
+void run_member(RankState& rank_state, int rank, int ranks, const MemberBody& body) {
   SCOPED_TRACE("rank " + std::to_string(rank) + " of " + std::to_string(ranks));
-  Member member(board, rank, ranks);
+  Member member(rank_state, rank, ranks);
   try {
     body(member);
   } catch (const std::exception& error) {
@@ -73,9 +73,9 @@ void until(const std::function<bool()>& step) {
 
 void Member::join(std::uint64_t key) {
   fabric = open_on_loopback(
-      rank, ranks, [this](int peer) { return board_.names[peer]; }, key);
-  board_.names[rank] = fabric->name();
-  board_.processes[rank] = getpid();
+      rank, ranks, [this](int peer) { return rank_state_.names[peer]; }, key);
+  rank_state_.names[rank] = fabric->name();
+  rank_state_.processes[rank] = getpid();
   service_ = std::jthread(serve, fabric.get());
   meet();
 }
@@ -86,12 +86,12 @@ void Member::close() {
 }
 
 void Member::meet() {
-  const int count = ++board_.meetings[rank];
-  for (int peer = 0; peer < ranks; ++peer) until([&] { return board_.meetings[peer] >= count; });
+  const int count = ++rank_state_.meetings[rank];
+  for (int peer = 0; peer < ranks; ++peer) until([&] { return rank_state_.meetings[peer] >= count; });
 }
 
 void Member::signal(int peer, int number) const {
-  const pid_t process = board_.processes[peer];
+  const pid_t process = rank_state_.processes[peer];
   ASSERT_EQ(kill(process, number), 0);
   until([&] {
     const std::string status = core::read_text_file("/proc/" + std::to_string(process) + "/status");
@@ -102,28 +102,28 @@ void Member::signal(int peer, int number) const {
 }
 
 void members_in_processes(int ranks, const MemberBody& body, int survivors) {
-  const auto board = make_board();
+  const auto rank_state = make_board();
   std::vector<Child> children;
   children.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank)
-    children.emplace_back([&] { run_member(*board, rank, ranks, body); });
+    children.emplace_back([&] { run_member(*rank_state, rank, ranks, body); });
   for (int rank = 0; rank < std::min(ranks, survivors); ++rank) children[rank].expect_success();
 }
 
 void members_in_threads(int ranks, const MemberBody& body) {
   Child([&] {
-    const auto board = make_board();
+    const auto rank_state = make_board();
     std::vector<std::jthread> threads;
     threads.reserve(ranks);
     for (int rank = 0; rank < ranks; ++rank)
-      threads.emplace_back([&, rank] { run_member(*board, rank, ranks, body); });
+      threads.emplace_back([&, rank] { run_member(*rank_state, rank, ranks, body); });
   }).expect_success();
 }
 
 Flow::Flow(Link& link, bool writing, int source, int target, Lane lane, std::size_t bytes)
     : link_(&link),
       writing_(writing),
-      origin_(((source * Board::kMostRanks + target) * core::kLanes + static_cast<int>(lane)) * 7001),
+      origin_(((source * RankState::kMostRanks + target) * core::kLanes + static_cast<int>(lane)) * 7001),
       bytes_(bytes) {}
 
 Flow Flow::to(const Member& self, int peer, std::size_t bytes, Lane lane) {

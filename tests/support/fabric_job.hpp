@@ -29,7 +29,7 @@ std::unique_ptr<Fabric> open_on_loopback(int rank, int ranks, std::function<core
 void until(const std::function<bool()>& step);
 
 // Memory that all ranks of a job share.
-struct Board {
+struct RankState {
   static constexpr int kMostRanks = 8;
 
   std::array<core::FabricName, kMostRanks> names;
@@ -39,7 +39,8 @@ struct Board {
 
 class Member {
  public:
-  Member(Board& board, int own_rank, int rank_count) : rank(own_rank), ranks(rank_count), board_(board) {}
+  Member(RankState& rank_state, int own_rank, int rank_count)
+      : rank(own_rank), ranks(rank_count), rank_state_(rank_state) {}
 
   // Opens a fabric, starts a thread that serves it, and meets the others.
   void join(std::uint64_t key = kFabricKey);
@@ -57,14 +58,14 @@ class Member {
   std::unique_ptr<Fabric> fabric;
 
  private:
-  Board& board_;
+  RankState& rank_state_;
   std::jthread service_;
 };
 
 using MemberBody = std::function<void(Member&)>;
 
 // Ranks from `survivors` on may die.
-void members_in_processes(int ranks, const MemberBody& body, int survivors = Board::kMostRanks);
+void members_in_processes(int ranks, const MemberBody& body, int survivors = RankState::kMostRanks);
 void members_in_threads(int ranks, const MemberBody& body);
 
 // One direction of a link, carrying bytes that depend on the two ranks, the lane and the offset.

@@ -28,7 +28,7 @@ class ConditionWait final : public Operation {
     }
     return succeeded || waited_ > timeout_ ? Progress::done : Progress::blocked;
   }
-  Bell* bell() override { return nullptr; }
+  Futex* futex() override { return nullptr; }
   void watch(std::vector<pollfd>& watched) override { watched.push_back(watched_); }
   WaitPolicy policy() const override { return WaitPolicy::sleepy; }
   bool crowded() const override { return true; }
@@ -109,7 +109,7 @@ std::string LauncherConnection::receive(std::size_t bytes) const {
 
 std::string LauncherConnection::receive_line() const {
   std::string line;
-  for (std::string letter; (letter = receive(1)) != "\n"; line += letter)
+  for (std::string header; (header = receive(1)) != "\n"; line += header)
     if (line.size() == kLongestLine) refuse(line);
   return line;
 }

@@ -33,7 +33,7 @@ std::optional<std::string> RankReports::first() const {
     return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
   };
   while (const Descriptor rank = Descriptor::try_open(accept_next)) {
-    decltype(Verdict::text) text;
+    decltype(SharedError::text) text;
     const ssize_t bytes = is_same_user(rank) ? recv(rank.get(), text.data(), text.size(), 0) : 0;
     if (bytes > 0) return std::string(text.data(), bytes);
   }

@@ -30,7 +30,7 @@ enum class FrameKind : std::uint8_t {
   // Asks for a receipt once all before its position has arrived. It carries the sender's name.
   probe,
   // The sender is closing, and its stream ends at this position.
-  farewell,
+  close,
 };
 
 // Small, because some providers inject no more than 64 bytes.
@@ -47,7 +47,7 @@ struct FrameHeader {
 };
 static_assert(sizeof(FrameHeader) == 24);
 
-class FabricLink;
+class OfiLink;
 
 // Registered memory for one frame.
 struct Chunk {
@@ -57,7 +57,7 @@ struct Chunk {
   void* registration = nullptr;
   bool for_receiving = false;
   // Set while it is being sent.
-  FabricLink* sender = nullptr;
+  OfiLink* sender = nullptr;
 };
 
 }  // namespace tutti::core::ofi

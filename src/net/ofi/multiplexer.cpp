@@ -19,26 +19,26 @@ constexpr int kMostPolls = 1024;
 // Each attempt to reach a dead peer may start a new connection.
 constexpr auto kRetryInterval = 1ms;
 // A living peer answers within a few rounds of its service thread.
-constexpr auto kLongestFarewell = 250ms;
-constexpr auto kFarewellNap = 100us;
+constexpr auto kLongestShutdown = 250ms;
+constexpr auto kShutdownNap = 100us;
 
 }  // namespace
 
-Hub::Hub(Fabric::Request request)
+Multiplexer::Multiplexer(Fabric::Request request)
     : request_(std::move(request)),
       endpoint_(request_.address),
       addresses_(request_.ranks, FI_ADDR_NOTAVAIL),
       directory_(request_.ranks * kLanes) {}
 
-Hub::~Hub() = default;
+Multiplexer::~Multiplexer() = default;
 
-FabricLink& Hub::link(int peer, Lane lane) {
-  FabricLink*& known = directory_[peer * kLanes + static_cast<int>(lane)];
-  if (known == nullptr) known = links_.emplace_back(std::make_unique<FabricLink>(*this, peer, lane)).get();
+OfiLink& Multiplexer::link(int peer, Lane lane) {
+  OfiLink*& known = directory_[peer * kLanes + static_cast<int>(lane)];
+  if (known == nullptr) known = links_.emplace_back(std::make_unique<OfiLink>(*this, peer, lane)).get();
   return *known;
 }
 
-bool Hub::poll() noexcept {
+bool Multiplexer::poll() noexcept {
   if (fault_) return false;
   try {
     const std::span<const Completion> completions = endpoint_.poll();
@@ -54,25 +54,25 @@ bool Hub::poll() noexcept {
   }
 }
 
-void Hub::poll_until_quiet() noexcept {
+void Multiplexer::poll_until_quiet() noexcept {
   for (int polls = 0, quiet = 0; polls < kMostPolls && quiet < kQuietPolls; ++polls)
     quiet = poll() ? 0 : quiet + 1;
 }
 
-void Hub::route(const Completion& completion) {
+void Multiplexer::route(const Completion& completion) {
   Chunk& chunk = *completion.chunk;
   if (chunk.for_receiving) {
     // A failed receive names no sender and may be a stranger's doing, so it faults no link.
     if (completion.error != 0 || !deliver(chunk, completion.bytes))
       endpoint_.idle_receives().push_back(&chunk);
-  } else if (FabricLink* const sender = std::exchange(chunk.sender, nullptr)) {
+  } else if (OfiLink* const sender = std::exchange(chunk.sender, nullptr)) {
     // A failed chunk is never used again, in case the provider reports each of its segments.
     if (completion.error == 0) endpoint_.return_send_chunk(chunk);
     sender->finish_send(completion.error);
   }
 }
 
-bool Hub::deliver(Chunk& chunk, std::size_t bytes) {
+bool Multiplexer::deliver(Chunk& chunk, std::size_t bytes) {
   if (bytes < sizeof(FrameHeader) || bytes > kFrameBytes) return false;
   FrameHeader header;
   std::memcpy(&header, chunk.data, sizeof header);
@@ -80,25 +80,25 @@ bool Hub::deliver(Chunk& chunk, std::size_t bytes) {
   return link(header.source, static_cast<Lane>(header.lane)).accept(header, chunk, bytes - sizeof header);
 }
 
-void Hub::retry_receipt(FabricLink& link) {
+void Multiplexer::retry_receipt(OfiLink& link) {
   if (std::ranges::find(owing_, &link) == owing_.end()) owing_.push_back(&link);
 }
 
-void Hub::retry_receipts() {
+void Multiplexer::retry_receipts() {
   const Clock::time_point now = Clock::now();
   if (now < next_retry_) return;
   next_retry_ = now + kRetryInterval;
-  std::erase_if(owing_, [](FabricLink* link) { return link->try_receipt(); });
+  std::erase_if(owing_, [](OfiLink* link) { return link->try_receipt(); });
 }
 
-void Hub::take_leave() noexcept {
-  const Clock::time_point deadline = Clock::now() + kLongestFarewell;
+void Multiplexer::shut_down() noexcept {
+  const Clock::time_point deadline = Clock::now() + kLongestShutdown;
   try {
     for (poll_until_quiet(); !fault_ && Clock::now() < deadline; poll_until_quiet()) {
       bool finished = true;
-      for (const auto& link : links_) finished &= link->try_farewell();
+      for (const auto& link : links_) finished &= link->try_close();
       if (finished) return;
-      std::this_thread::sleep_for(kFarewellNap);
+      std::this_thread::sleep_for(kShutdownNap);
     }
   } catch (...) {
     fault_ = current_error();

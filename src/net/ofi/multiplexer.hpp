@@ -14,20 +14,20 @@
 namespace tutti::core::ofi {
 
 // Whatever can change needs the lock to be held.
-class Hub {
+class Multiplexer {
  public:
-  explicit Hub(Fabric::Request request);
-  Hub(const Hub&) = delete;
-  Hub& operator=(const Hub&) = delete;
-  ~Hub();
+  explicit Multiplexer(Fabric::Request request);
+  Multiplexer(const Multiplexer&) = delete;
+  Multiplexer& operator=(const Multiplexer&) = delete;
+  ~Multiplexer();
 
   std::mutex& mutex() { return mutex_; }
   const Fabric::Request& request() const { return request_; }
 
   Endpoint& endpoint() { return endpoint_; }
-  FabricLink& link(int peer, Lane lane);
+  OfiLink& link(int peer, Lane lane);
   // By peer and then by lane. Null for links that were never used.
-  const std::vector<FabricLink*>& directory() const { return directory_; }
+  const std::vector<OfiLink*>& directory() const { return directory_; }
   // FI_ADDR_NOTAVAIL until the peer has been inserted.
   fi_addr_t& address(int peer) { return addresses_[peer]; }
   // Why the endpoint as a whole has stopped working, if it has.
@@ -38,9 +38,9 @@ class Hub {
   // Polls until nothing more happens, or for long enough.
   void poll_until_quiet() noexcept;
   // The link owes a receipt that the provider had no room for.
-  void retry_receipt(FabricLink& link);
+  void retry_receipt(OfiLink& link);
   // Tells the peers what has arrived and that nothing will follow. Gives up after a short time.
-  void take_leave() noexcept;
+  void shut_down() noexcept;
 
  private:
   void route(const Completion& completion);
@@ -52,9 +52,9 @@ class Hub {
   Endpoint endpoint_;
   std::vector<fi_addr_t> addresses_;
   // By peer and lane, and null until used.
-  std::vector<FabricLink*> directory_;
-  std::vector<std::unique_ptr<FabricLink>> links_;
-  std::vector<FabricLink*> owing_;
+  std::vector<OfiLink*> directory_;
+  std::vector<std::unique_ptr<OfiLink>> links_;
+  std::vector<OfiLink*> owing_;
   Clock::time_point next_retry_;
   std::optional<Error> fault_;
 };

@@ -25,21 +25,21 @@ void assemble(std::byte* frame, const FrameHeader& header, Cursor& payload, std:
 
 }  // namespace
 
-std::size_t FabricLink::write(std::span<const iovec> parts) {
+std::size_t OfiLink::write(std::span<const iovec> parts) {
   Cursor in(parts);
   const std::size_t wanted = in.remaining();
-  const std::lock_guard lock(hub_.mutex());
+  const std::lock_guard lock(multiplexer_.mutex());
   look_up_address();
   write_frames(in);
-  if (in.remaining() > 0 && hub_.poll()) write_frames(in);
+  if (in.remaining() > 0 && multiplexer_.poll()) write_frames(in);
   return wanted - in.remaining();
 }
 
-std::size_t FabricLink::read(std::span<const iovec> parts) {
+std::size_t OfiLink::read(std::span<const iovec> parts) {
   Cursor out(parts);
   const std::size_t wanted = out.remaining();
-  const std::lock_guard lock(hub_.mutex());
-  if (!inbox_.readable()) hub_.poll();
+  const std::lock_guard lock(multiplexer_.mutex());
+  if (!inbox_.readable()) multiplexer_.poll();
   if (!inbox_.readable()) return 0;
   look_up_address();
   inbox_.read(out);
@@ -48,12 +48,12 @@ std::size_t FabricLink::read(std::span<const iovec> parts) {
 }
 
 // Only the peer's word will do: injections have no completion, and providers differ in what one means.
-bool FabricLink::drained() {
-  const std::lock_guard lock(hub_.mutex());
-  if (peer_arrived_ != written_) hub_.poll();
+bool OfiLink::drained() {
+  const std::lock_guard lock(multiplexer_.mutex());
+  if (peer_arrived_ != written_) multiplexer_.poll();
   if (peer_arrived_ == written_) return true;
   if (probed_ != written_) {
-    FabricName name = hub_.endpoint().name();
+    FabricName name = multiplexer_.endpoint().name();
     const iovec part{name.data(), name.size()};
     Cursor payload({&part, 1});
     if (send(FrameKind::probe, payload, name.size())) probed_ = written_;
@@ -62,20 +62,20 @@ bool FabricLink::drained() {
 }
 
 // A peer that drained before it left has nothing on the way. Of any other, this takes what has come.
-bool FabricLink::may_deliver() const {
-  const std::lock_guard lock(hub_.mutex());
-  if (!inbox_.readable()) hub_.poll_until_quiet();
+bool OfiLink::may_deliver() const {
+  const std::lock_guard lock(multiplexer_.mutex());
+  if (!inbox_.readable()) multiplexer_.poll_until_quiet();
   return inbox_.readable();
 }
 
-std::string FabricLink::fault() const {
-  const std::lock_guard lock(hub_.mutex());
+std::string OfiLink::fault() const {
+  const std::lock_guard lock(multiplexer_.mutex());
   if (inbox_.readable()) return {};
   if (peer_end_ == inbox_.arrived()) return "the connection was closed";
-  return failure_.empty() && hub_.fault() ? hub_.fault()->what() : failure_;
+  return failure_.empty() && multiplexer_.fault() ? multiplexer_.fault()->what() : failure_;
 }
 
-bool FabricLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes) {
+bool OfiLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes) {
   advance(peer_arrived_, header.arrived);
   advance(peer_consumed_, header.consumed);
   bool kept = false;
@@ -88,63 +88,63 @@ bool FabricLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t pay
     std::memcpy(name.data(), chunk.data + sizeof header, name.size());
     if (!has_address()) insert_address(name);
     if (!awaited_ || precedes(*awaited_, header.position)) awaited_ = header.position;
-  } else if (header.kind == FrameKind::farewell) {
+  } else if (header.kind == FrameKind::close) {
     peer_end_ = header.position;
   }
   send_receipt_if_owed();
   return kept;
 }
 
-void FabricLink::finish_send(int error) {
+void OfiLink::finish_send(int error) {
   --sends_in_flight_;
   if (error != 0) note_failure(error);
 }
 
-bool FabricLink::try_receipt() {
+bool OfiLink::try_receipt() {
   const bool answer_due = awaited_ && !precedes(inbox_.arrived(), *awaited_);
   const bool credit_due = inbox_.consumed() - reported_consumed_ >= kCreditStep;
   return !(answer_due || credit_due) || !can_send() || send_header(FrameKind::receipt);
 }
 
-bool FabricLink::try_farewell() {
+bool OfiLink::try_close() {
   const bool connected = has_sent_ || inbox_.arrived() != kStreamStart;
   if (!connected || !has_address() || !can_send()) return true;
-  if (!said_farewell_) said_farewell_ = send_header(FrameKind::farewell);
-  return said_farewell_ && sends_in_flight_ == 0;
+  if (!sent_close_) sent_close_ = send_header(FrameKind::close);
+  return sent_close_ && sends_in_flight_ == 0;
 }
 
-void FabricLink::look_up_address() {
-  if (!has_address() && can_send()) insert_address(hub_.request().name_of(peer_));
+void OfiLink::look_up_address() {
+  if (!has_address() && can_send()) insert_address(multiplexer_.request().name_of(peer_));
 }
 
-void FabricLink::insert_address(const FabricName& name) {
-  hub_.address(peer_) = hub_.endpoint().insert(name);
+void OfiLink::insert_address(const FabricName& name) {
+  multiplexer_.address(peer_) = multiplexer_.endpoint().insert(name);
   if (!has_address()) failure_ = "libfabric refuses the peer's address";
 }
 
-void FabricLink::write_frames(Cursor& in) {
+void OfiLink::write_frames(Cursor& in) {
   for (;;) {
     const std::size_t room = kWindowBytes - (written_ - peer_consumed_);
     const std::size_t bytes =
-        std::min({in.remaining(), room, hub_.endpoint().send_limit() - sizeof(FrameHeader)});
+        std::min({in.remaining(), room, multiplexer_.endpoint().send_limit() - sizeof(FrameHeader)});
     if (bytes == 0 || !send(FrameKind::data, in, bytes)) return;
     written_ += bytes;
   }
 }
 
-bool FabricLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
+bool OfiLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
   if (!can_send()) return false;
-  if (!peer_key_) peer_key_ = hub_.request().key_of(peer_);
+  if (!peer_key_) peer_key_ = multiplexer_.request().key_of(peer_);
   const FrameHeader header{.key = *peer_key_,
                            .position = written_,
                            .arrived = inbox_.arrived(),
                            .consumed = inbox_.consumed(),
-                           .source = static_cast<std::uint16_t>(hub_.request().rank),
+                           .source = static_cast<std::uint16_t>(multiplexer_.request().rank),
                            .lane = static_cast<std::uint8_t>(lane_),
                            .kind = kind};
   const bool injectable =
-      kind != FrameKind::farewell &&
-      sizeof header + bytes <= std::min(hub_.endpoint().inject_limit(), kMostInjectedBytes);
+      kind != FrameKind::close &&
+      sizeof header + bytes <= std::min(multiplexer_.endpoint().inject_limit(), kMostInjectedBytes);
   Cursor attempt = payload;
   const ssize_t result =
       injectable ? inject_frame(header, attempt, bytes) : send_frame(header, attempt, bytes);
@@ -159,25 +159,25 @@ bool FabricLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
   return true;
 }
 
-bool FabricLink::send_header(FrameKind kind) {
+bool OfiLink::send_header(FrameKind kind) {
   Cursor nothing({});
   return send(kind, nothing, 0);
 }
 
-ssize_t FabricLink::inject_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
+ssize_t OfiLink::inject_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
   std::array<std::byte, kMostInjectedBytes> frame;
   assemble(frame.data(), header, payload, bytes);
-  return hub_.endpoint().inject({frame.data(), sizeof header + bytes}, hub_.address(peer_));
+  return multiplexer_.endpoint().inject({frame.data(), sizeof header + bytes}, multiplexer_.address(peer_));
 }
 
-ssize_t FabricLink::send_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
+ssize_t OfiLink::send_frame(const FrameHeader& header, Cursor& payload, std::size_t bytes) {
   if (sends_in_flight_ == kMostSendsInFlight) return -FI_EAGAIN;
-  Endpoint& endpoint = hub_.endpoint();
+  Endpoint& endpoint = multiplexer_.endpoint();
   Chunk& chunk = endpoint.take_send_chunk();
   assemble(chunk.data, header, payload, bytes);
-  // The endpoint closes right after a farewell completes, so by then it must have got there.
-  const std::uint64_t level = header.kind == FrameKind::farewell ? FI_TRANSMIT_COMPLETE : FI_INJECT_COMPLETE;
-  const ssize_t result = endpoint.send(chunk, sizeof header + bytes, hub_.address(peer_), level);
+  // The endpoint closes right after a closing frame completes, so by then it must have got there.
+  const std::uint64_t level = header.kind == FrameKind::close ? FI_TRANSMIT_COMPLETE : FI_INJECT_COMPLETE;
+  const ssize_t result = endpoint.send(chunk, sizeof header + bytes, multiplexer_.address(peer_), level);
   if (result == 0) {
     chunk.sender = this;
     ++sends_in_flight_;
@@ -187,12 +187,12 @@ ssize_t FabricLink::send_frame(const FrameHeader& header, Cursor& payload, std::
   return result;
 }
 
-void FabricLink::note_failure(long error) {
+void OfiLink::note_failure(long error) {
   if (failure_.empty()) failure_ = "libfabric could not send: " + describe(error);
 }
 
-void FabricLink::send_receipt_if_owed() {
-  if (!try_receipt()) hub_.retry_receipt(*this);
+void OfiLink::send_receipt_if_owed() {
+  if (!try_receipt()) multiplexer_.retry_receipt(*this);
 }
 
 }  // namespace tutti::core::ofi

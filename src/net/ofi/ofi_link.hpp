@@ -14,10 +14,10 @@
 
 namespace tutti::core::ofi {
 
-class FabricLink final : public Link {
+class OfiLink final : public Link {
  public:
-  FabricLink(Hub& hub, int peer, Lane lane)
-      : hub_(hub), peer_(peer), lane_(lane), inbox_(hub.endpoint().idle_receives()) {}
+  OfiLink(Multiplexer& multiplexer, int peer, Lane lane)
+      : multiplexer_(multiplexer), peer_(peer), lane_(lane), inbox_(multiplexer.endpoint().idle_receives()) {}
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<const iovec> parts) override;
@@ -28,7 +28,7 @@ class FabricLink final : public Link {
   void watch(std::vector<pollfd>& /*watched*/, short /*events*/) const override {}
   std::string fault() const override;
 
-  // The hub calls the rest, with its lock held.
+  // The multiplexer calls the rest, with its lock held.
 
   // Returns whether it keeps the chunk.
   bool accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes);
@@ -36,11 +36,11 @@ class FabricLink final : public Link {
   void spill() { inbox_.spill(); }
   // Both return whether nothing remains to be done.
   bool try_receipt();
-  bool try_farewell();
+  bool try_close();
 
  private:
-  bool can_send() const { return failure_.empty() && !peer_end_ && !hub_.fault(); }
-  bool has_address() const { return hub_.address(peer_) != FI_ADDR_NOTAVAIL; }
+  bool can_send() const { return failure_.empty() && !peer_end_ && !multiplexer_.fault(); }
+  bool has_address() const { return multiplexer_.address(peer_) != FI_ADDR_NOTAVAIL; }
   void look_up_address();
   void insert_address(const FabricName& name);
 
@@ -53,7 +53,7 @@ class FabricLink final : public Link {
   void note_failure(long error);
   void send_receipt_if_owed();
 
-  Hub& hub_;
+  Multiplexer& multiplexer_;
   const int peer_;
   std::optional<std::uint64_t> peer_key_;
   const Lane lane_;
@@ -64,11 +64,11 @@ class FabricLink final : public Link {
   Position peer_consumed_ = kStreamStart;
   int sends_in_flight_ = 0;
   bool has_sent_ = false;
-  bool said_farewell_ = false;
+  bool sent_close_ = false;
 
-  Inbox inbox_;
+  ReorderBuffer inbox_;
   Position reported_consumed_ = kStreamStart;
-  // From a probe that has not been answered, and from a farewell.
+  // From a probe that has not been answered, and from a closing frame.
   std::optional<Position> awaited_;
   std::optional<Position> peer_end_;
 

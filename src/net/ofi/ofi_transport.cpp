@@ -15,32 +15,33 @@ namespace {
 
 static_assert(kMaxRanks <= std::numeric_limits<decltype(ofi::FrameHeader::source)>::max() + 1);
 
-class FabricCarrier final : public Fabric {
+class OfiTransport final : public Fabric {
  public:
-  explicit FabricCarrier(Request request) : hub_(std::make_unique<ofi::Hub>(std::move(request))) {}
+  explicit OfiTransport(Request request)
+      : multiplexer_(std::make_unique<ofi::Multiplexer>(std::move(request))) {}
 
-  ~FabricCarrier() override {
+  ~OfiTransport() override {
     if (mark_.inherited()) {
       // Closing would shut down connections that the parent still uses.
-      [[maybe_unused]] const ofi::Hub* const abandoned = hub_.release();
+      [[maybe_unused]] const ofi::Multiplexer* const abandoned = multiplexer_.release();
       return;
     }
-    const std::lock_guard lock(hub_->mutex());
-    hub_->take_leave();
+    const std::lock_guard lock(multiplexer_->mutex());
+    multiplexer_->shut_down();
   }
 
   Link& link(int peer, Lane lane) override {
     if (mark_.inherited()) fail(TUTTI_INVALID_ARGUMENT, "a forked child cannot use its parent's fabric");
-    const std::lock_guard lock(hub_->mutex());
-    return hub_->link(peer, lane);
+    const std::lock_guard lock(multiplexer_->mutex());
+    return multiplexer_->link(peer, lane);
   }
 
-  FabricName name() const override { return hub_->endpoint().name(); }
-  std::string provider() const override { return hub_->endpoint().provider(); }
+  FabricName name() const override { return multiplexer_->endpoint().name(); }
+  std::string provider() const override { return multiplexer_->endpoint().provider(); }
 
   std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override {
-    std::unique_lock lock(hub_->mutex());
-    const std::vector<ofi::FabricLink*> links = hub_->directory();
+    std::unique_lock lock(multiplexer_->mutex());
+    const std::vector<ofi::OfiLink*> links = multiplexer_->directory();
     lock.unlock();
     std::vector<int> peers;
     for (int index = 0; index < std::ssize(links); ++index)
@@ -53,13 +54,13 @@ class FabricCarrier final : public Fabric {
   void progress() noexcept override {
     if (mark_.inherited()) return;
     // Whoever holds the lock polls whenever it has to wait.
-    const std::unique_lock lock(hub_->mutex(), std::try_to_lock);
-    if (lock) hub_->poll_until_quiet();
+    const std::unique_lock lock(multiplexer_->mutex(), std::try_to_lock);
+    if (lock) multiplexer_->poll_until_quiet();
   }
 
  private:
   ProcessMark mark_;
-  std::unique_ptr<ofi::Hub> hub_;
+  std::unique_ptr<ofi::Multiplexer> multiplexer_;
 };
 
 }  // namespace
@@ -67,7 +68,7 @@ class FabricCarrier final : public Fabric {
 std::unique_ptr<Fabric> Fabric::open(Request request) {
   // Some providers start threads.
   const SignalShield shield;
-  return std::make_unique<FabricCarrier>(std::move(request));
+  return std::make_unique<OfiTransport>(std::move(request));
 }
 
 std::vector<std::string> Fabric::providers() {

@@ -8,7 +8,7 @@ namespace tutti::core::ofi {
 
 static_assert(std::has_single_bit(kWindowBytes), "the ring must wrap where positions do");
 
-bool Inbox::add(Position position, std::size_t bytes, Chunk& chunk) {
+bool ReorderBuffer::add(Position position, std::size_t bytes, Chunk& chunk) {
   const std::size_t ahead = position - consumed_;
   if (bytes == 0 || ahead + bytes > kWindowBytes) return false;
   const Piece piece{position, static_cast<Position>(position + bytes), &chunk,
@@ -21,7 +21,7 @@ bool Inbox::add(Position position, std::size_t bytes, Chunk& chunk) {
   return true;
 }
 
-void Inbox::read(Cursor& out) {
+void ReorderBuffer::read(Cursor& out) {
   while (readable() && out.remaining() > 0) {
     Piece& piece = pieces_.front();
     std::span<const std::byte> run = piece.chunk != nullptr ? std::span(piece.data, piece.end - piece.begin)
@@ -36,7 +36,7 @@ void Inbox::read(Cursor& out) {
   }
 }
 
-void Inbox::spill() {
+void ReorderBuffer::spill() {
   if (pieces_.empty()) return;
   if (!ring_) ring_ = std::make_unique_for_overwrite<std::byte[]>(kWindowBytes);
   std::size_t kept = 0;
@@ -57,7 +57,7 @@ void Inbox::spill() {
   pieces_.resize(kept);
 }
 
-std::span<std::byte> Inbox::ring_run(Position begin, Position end) const {
+std::span<std::byte> ReorderBuffer::ring_run(Position begin, Position end) const {
   const Position offset = begin % kWindowBytes;
   return {ring_.get() + offset, std::min(end - begin, kWindowBytes - offset)};
 }

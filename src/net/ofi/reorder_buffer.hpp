@@ -10,10 +10,10 @@
 
 namespace tutti::core::ofi {
 
-class Inbox {
+class ReorderBuffer {
  public:
   // Chunks that it has finished with are added to `released`.
-  explicit Inbox(std::vector<Chunk*>& released) : released_(released) {}
+  explicit ReorderBuffer(std::vector<Chunk*>& released) : released_(released) {}
 
   // All before these has arrived, and has been read.
   Position arrived() const { return arrived_; }

@@ -9,19 +9,19 @@
 
 namespace tutti::core {
 
-// Everything that it takes to get through a door.
-struct Entrance {
+// Everything that it takes to get through a listener.
+struct ConnectTarget {
   Address address;
   std::uint64_t realm = 0;
   std::uint64_t topic = 0;
   Secret secret;
 };
 
-class Dial {
+class Connector {
  public:
-  enum class State : std::uint8_t { connecting, knocked, proved, let_in, turned_away, failed };
+  enum class State : std::uint8_t { connecting, greeted, proved, admit, refused, failed };
 
-  explicit Dial(const Entrance& entrance);
+  explicit Connector(const ConnectTarget& target);
 
   // Throws if the other side is another release.
   State advance();
@@ -35,16 +35,16 @@ class Dial {
 
  private:
   void connect();
-  void knock();
+  void hello();
   void prove();
   void call_again();
   void give_up(std::string_view reason);
 
-  Entrance entrance_;
+  ConnectTarget target_;
   State state_ = State::connecting;
   int calls_ = 0;
   Descriptor socket_;
-  Knock knock_;
+  Hello hello_;
   Awaited<Answer> answer_;
   std::string fault_;
 };

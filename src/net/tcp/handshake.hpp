@@ -1,9 +1,9 @@
 // How a connection begins. Every message has a fixed size, so a stranger can make nobody allocate.
 //
-//   caller -> door   Knock
-//   door -> caller   Answer, with the door's proof
-//   caller -> door   the caller's proof
-//   door -> caller   Welcome
+//   caller -> listener   Hello
+//   listener -> caller   Answer, with the listener's proof
+//   caller -> listener   the caller's proof
+//   listener -> caller   Admission
 #pragma once
 
 #include <sys/socket.h>
@@ -19,8 +19,8 @@ namespace tutti::core {
 
 inline constexpr std::array<char, 8> kHandshakeMagic{'t', 'u', 't', 't', 'i', 't', 'c', 'p'};
 
-// A realm picks one of the doors behind a port, and a topic says what the caller wants there.
-struct Knock {
+// A realm picks one of the listeners behind a port, and a topic says what the caller wants there.
+struct Hello {
   std::array<char, 8> magic = kHandshakeMagic;
   std::uint64_t version = kWireVersion;
   std::uint64_t realm = 0;
@@ -36,13 +36,13 @@ struct Answer {
   std::uint64_t challenge = 0;
 };
 
-enum class Welcome : std::uint8_t { turned_away, let_in };
+enum class Admission : std::uint8_t { refused, admit };
 
-inline std::uint64_t proof_of(std::string_view side, const Secret& secret, const Knock& knock,
+inline std::uint64_t proof_of(std::string_view side, const Secret& secret, const Hello& hello,
                               const Answer& answer) {
-  return secret.derive("realm", knock.realm)
-      .derive("topic", knock.topic)
-      .derive(side, knock.challenge)
+  return secret.derive("realm", hello.realm)
+      .derive("topic", hello.topic)
+      .derive(side, hello.challenge)
       .sign("proof", answer.challenge);
 }
 

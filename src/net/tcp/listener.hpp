@@ -1,4 +1,4 @@
-// The answering side of the handshake. All doors of a process at one address share a port.
+// The answering side of the handshake. All listeners of a process at one address share a port.
 #pragma once
 
 #include <functional>
@@ -12,32 +12,32 @@
 
 namespace tutti::core {
 
-class Door {
+class Listener {
  public:
-  using LetIn = std::function<Descriptor()>;
+  using Admit = std::function<Descriptor()>;
 
-  // Both run on the switchboard.
+  // Both run on the event loop.
   struct Keeper {
     std::function<Secret(std::uint64_t topic)> secret_of;
-    // For a caller that has proved the secret. It is turned away unless `let_in` is called.
-    std::function<void(std::uint64_t topic, const LetIn& let_in)> receive;
+    // For a caller that has proved the secret. It is turned away unless `admit` is called.
+    std::function<void(std::uint64_t topic, const Admit& admit)> receive;
   };
 
   // A forked child must never destroy one.
-  Door(const Frontage& frontage, std::uint64_t realm, Keeper keeper);
-  Door(const Door&) = delete;
-  Door& operator=(const Door&) = delete;
-  ~Door();
+  Listener(const ListenSpec& listen_spec, std::uint64_t realm, Keeper keeper);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  ~Listener();
 
   const Address& address() const;
   // Why callers have been left waiting for a while now, if they have. Any thread may ask.
   std::optional<Error> trouble() const;
 
  private:
-  class Listener;
+  class SharedPort;
 
-  std::shared_ptr<Switchboard> board_;
-  std::shared_ptr<Listener> listener_;
+  std::shared_ptr<EventLoop> loop_;
+  std::shared_ptr<SharedPort> shared_port_;
   std::uint64_t realm_;
 };
 

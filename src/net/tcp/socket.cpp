@@ -63,8 +63,8 @@ Descriptor try_to_listen(const Address& address) {
 
 }  // namespace
 
-Descriptor listen_at(const Frontage& frontage) {
-  auto [address, ports, reserved_port] = frontage;
+Descriptor listen_at(const ListenSpec& listen_spec) {
+  auto [address, ports, reserved_port] = listen_spec;
   if (reserved_port == ports.last && ports.first < ports.last) --ports.last;
   for (address.port = ports.first;; ++address.port) {
     if (address.port == reserved_port && address.port < ports.last) continue;

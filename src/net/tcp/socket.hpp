@@ -10,8 +10,8 @@ namespace tutti::core {
 inline bool is_wildcard(const Address& address) { return address.ip == Address{}.ip; }
 
 // Where to listen. The address's own port is ignored.
-struct Frontage {
-  bool operator==(const Frontage&) const = default;
+struct ListenSpec {
+  bool operator==(const ListenSpec&) const = default;
 
   Address address;
   PortRange ports{};
@@ -20,7 +20,7 @@ struct Frontage {
 };
 
 // At the first free port of the range.
-Descriptor listen_at(const Frontage& frontage);
+Descriptor listen_at(const ListenSpec& listen_spec);
 // Empty if nobody is waiting, or if descriptors have run out.
 Descriptor accept_from(const Descriptor& listener);
 // A failure shows at the socket's first use, or else in `error`.

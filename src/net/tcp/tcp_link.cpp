@@ -28,13 +28,13 @@ msghdr header_for(std::span<const iovec> parts) {
 
 TcpLink::TcpLink(Descriptor connected) : line_(Line::answered), incoming_(std::move(connected)) {}
 
-void TcpLink::answer(const Door::LetIn& let_in) {
+void TcpLink::answer(const Listener::Admit& admit) {
   Line line = Line::idle;
   if (!line_.compare_exchange_strong(line, Line::answering, std::memory_order_acq_rel)) {
     if (prevails_ || line != Line::calling) return;
     line_.store(Line::answering, std::memory_order_release);
   }
-  incoming_ = let_in();
+  incoming_ = admit();
   line_.store(Line::answered, std::memory_order_release);
 }
 
@@ -42,17 +42,17 @@ bool TcpLink::connect(bool wants_to_write) {
   Line line = line_.load(std::memory_order_acquire);
   if (line == Line::idle && wants_to_write &&
       line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
-    dial_.emplace(entrance_());
+    connector_.emplace(target_());
   if (line == Line::answered) {
     socket_ = std::move(incoming_);
     fault_.clear();
   } else {
-    const Dial::State state = dial_ ? dial_->advance() : Dial::State::connecting;
-    if (!dial_ || state < Dial::State::let_in) return false;
-    if (state == Dial::State::failed) fault_ = "cannot connect to " + dial_->fault();
-    if (state == Dial::State::let_in) socket_ = dial_->take_socket();
+    const Connector::State state = connector_ ? connector_->advance() : Connector::State::connecting;
+    if (!connector_ || state < Connector::State::admit) return false;
+    if (state == Connector::State::failed) fault_ = "cannot connect to " + connector_->fault();
+    if (state == Connector::State::admit) socket_ = connector_->take_socket();
   }
-  dial_.reset();
+  connector_.reset();
   if (socket_) inbox_ = std::make_unique<std::array<std::byte, kShort>>();
   return connected_ = static_cast<bool>(socket_);
 }
@@ -134,7 +134,8 @@ std::string TcpLink::fault() const {
 
 bool TcpLink::may_deliver() const {
   const std::lock_guard lock(mutex_);
-  if (fault_.empty()) return dial_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
+  if (fault_.empty())
+    return connector_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
   // A write can fail while there is still something to read.
   char next = 0;
   return !unread_.empty() || (connected_ && recv(socket_.get(), &next, 1, MSG_PEEK) > 0);
@@ -149,8 +150,8 @@ void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
     if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
   } else if (line_.load(std::memory_order_acquire) == Line::answered) {
     watched.push_back({incoming_.get(), events, 0});
-  } else if (dial_) {
-    watched.push_back(dial_->watched());
+  } else if (connector_) {
+    watched.push_back(connector_->watched());
   }
 }
 

@@ -18,11 +18,11 @@ class TcpLink final : public Link {
  public:
   explicit TcpLink(Descriptor connected);
   // If both sides call at once, the call of the one that `prevails` is kept.
-  TcpLink(std::function<Entrance()> entrance, bool prevails)
-      : entrance_(std::move(entrance)), prevails_(prevails) {}
+  TcpLink(std::function<ConnectTarget()> target, bool prevails)
+      : target_(std::move(target)), prevails_(prevails) {}
 
-  // The peer has called. Unlike the rest, this runs on the switchboard.
-  void answer(const Door::LetIn& let_in);
+  // The peer has called. Unlike the rest, this runs on the event loop.
+  void answer(const Listener::Admit& admit);
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<const iovec> parts) override;
@@ -48,12 +48,12 @@ class TcpLink final : public Link {
   std::size_t outcome(ssize_t moved, bool reading);
   std::size_t hand_out(std::span<const iovec> parts);
 
-  std::function<Entrance()> entrance_;
+  std::function<ConnectTarget()> target_;
   bool prevails_ = false;
   std::atomic<Line> line_{Line::idle};
-  // Belongs to the switchboard until the line is answered.
+  // Belongs to the event loop until the line is answered.
   Descriptor incoming_;
-  std::optional<Dial> dial_;
+  std::optional<Connector> connector_;
 
   // Keeps absorb() apart from the link's user.
   mutable std::mutex mutex_;
@@ -61,7 +61,7 @@ class TcpLink final : public Link {
   std::atomic<bool> connected_{false};
   bool ended_ = false;
   mutable std::string fault_;
-  mutable Metronome soundings_;
+  mutable RateLimiter soundings_;
 
   std::unique_ptr<std::array<std::byte, kShort>> inbox_;
   std::vector<std::byte> absorbed_;

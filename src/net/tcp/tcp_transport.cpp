@@ -2,24 +2,24 @@
 
 namespace tutti::core {
 
-TcpCarrier::TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
-                       std::function<Contact(int)> contact_of)
+TcpTransport::TcpTransport(int rank, const Secret& secret, const ListenSpec& listen_spec,
+                           std::function<Contact(int)> contact_of)
     : rank_(rank),
       secret_(secret),
       contact_of_(std::move(contact_of)),
-      door_(frontage, realm_,
-            {.secret_of = [this](std::uint64_t) { return secret_; },
-             .receive = [this](std::uint64_t topic,
-                               const Door::LetIn& let_in) { find(topic).answer(let_in); }}) {}
+      listener_(listen_spec, realm_,
+                {.secret_of = [this](std::uint64_t) { return secret_; },
+                 .receive = [this](std::uint64_t topic,
+                                   const Listener::Admit& admit) { find(topic).answer(admit); }}) {}
 
 template <class Visit>
-void TcpCarrier::for_each_data_link(Visit visit) {
+void TcpTransport::for_each_data_link(Visit visit) {
   const std::lock_guard lock(mutex_);
   for (auto& [topic, link] : links_)
     if (topic % (kLanes + 1) != kLanes) visit(static_cast<int>(topic / (kLanes + 1)), link);
 }
 
-std::vector<int> TcpCarrier::undrained(const std::function<bool(int)>& needs_nothing) {
+std::vector<int> TcpTransport::undrained(const std::function<bool(int)>& needs_nothing) {
   std::vector<int> peers;
   for_each_data_link([&](int peer, TcpLink& link) {
     if (!link.drained() && !needs_nothing(peer)) peers.push_back(peer);
@@ -27,21 +27,21 @@ std::vector<int> TcpCarrier::undrained(const std::function<bool(int)>& needs_not
   return peers;
 }
 
-void TcpCarrier::absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched) {
+void TcpTransport::absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched) {
   for_each_data_link([&](int peer, TcpLink& link) {
     if (is_leaving(peer)) link.absorb(watched);
   });
 }
 
-TcpLink& TcpCarrier::find(std::uint64_t topic) {
+TcpLink& TcpTransport::find(std::uint64_t topic) {
   const auto peer = static_cast<int>(topic / (kLanes + 1));
   const auto lane = static_cast<int>(topic % (kLanes + 1));
-  const auto entrance = [this, peer, lane] {
+  const auto target = [this, peer, lane] {
     const Contact contact = contact_of_(peer);
-    return Entrance{contact.address, contact.realm, topic_of(rank_, lane), contact.secret};
+    return ConnectTarget{contact.address, contact.realm, topic_of(rank_, lane), contact.secret};
   };
   const std::lock_guard lock(mutex_);
-  return links_.try_emplace(topic, entrance, rank_ < peer).first->second;
+  return links_.try_emplace(topic, target, rank_ < peer).first->second;
 }
 
 }  // namespace tutti::core

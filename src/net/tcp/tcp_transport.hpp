@@ -1,4 +1,4 @@
-// One rank's door, and its TCP links to the doors of its peers.
+// One rank's listener, and its TCP links to the listeners of its peers.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace tutti::core {
 
-class TcpCarrier final : public Carrier {
+class TcpTransport final : public Transport {
  public:
   struct Contact {
     Address address;
@@ -18,16 +18,16 @@ class TcpCarrier final : public Carrier {
   };
 
   // `contact_of` is called only once all ranks have joined.
-  TcpCarrier(int rank, const Secret& secret, const Frontage& frontage,
-             std::function<Contact(int peer)> contact_of);
+  TcpTransport(int rank, const Secret& secret, const ListenSpec& listen_spec,
+               std::function<Contact(int peer)> contact_of);
 
-  Contact contact() const { return {door_.address(), realm_, secret_}; }
+  Contact contact() const { return {listener_.address(), realm_, secret_}; }
 
   Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
   std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override;
   // Reads ahead on the links from the ranks that are leaving, and adds the sockets on which more may come.
   void absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched);
-  std::optional<Error> trouble() const { return door_.trouble(); }
+  std::optional<Error> trouble() const { return listener_.trouble(); }
   // For news about the ranks themselves.
   Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
 
@@ -46,7 +46,7 @@ class TcpCarrier final : public Carrier {
   std::mutex mutex_;
   // By the topic with which their peer would call.
   std::map<std::uint64_t, TcpLink> links_;
-  Door door_;
+  Listener listener_;
 };
 
 }  // namespace tutti::core
