@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <thread>
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
@@ -78,46 +77,25 @@ void describe(const Placement& placement, tutti_job& job) {
   job.local_ranks = static_cast<int>(std::count(hosts, hosts + job.ranks, hosts[job.rank]));
 }
 
-// Waits until rank 0 has put its id in the store.
-class Lookup final : public Operation {
- public:
-  Lookup(const tutti_store& store, const std::string& key, Seconds timeout)
-      : store_(store), key_(key), timeout_(timeout) {}
-
-  Progress progress() override {
-    int found = 0;
-    if (const int code = store_.get(store_.context, key_.c_str(), &id, sizeof id, &found); code != 0)
-      fail(TUTTI_SYSTEM_ERROR, "the store's get returned {} for the key '{}'", code, key_);
-    return found != 0 ? Progress::done : Progress::blocked;
-  }
-  Futex* futex() override { return nullptr; }
-  WaitPolicy policy() const override { return WaitPolicy::sleepy; }
-  bool crowded() const override { return true; }
-  void inspect(Seconds stalled) override {
-    if (stalled > timeout_)
-      fail(TUTTI_TIMEOUT, "rank 0 did not put the key '{}' in the store within {} s", key_, timeout_.count());
-    // A thousand ranks may be asking one store.
-    std::this_thread::sleep_for(std::min(stalled / 8, 5 * kLongestNap));
-  }
-
+tutti_id fetch_id(const tutti_store& store, const std::string& key, Seconds timeout) {
   tutti_id id{};
-
- private:
-  const tutti_store& store_;
-  const std::string& key_;
-  Seconds timeout_;
-};
+  const auto is_there = [&] {
+    int found = 0;
+    if (const int code = store.get(store.context, key.c_str(), &id, sizeof id, &found); code != 0)
+      fail(TUTTI_SYSTEM_ERROR, "the store's get returned {} for the key '{}'", code, key);
+    return found != 0;
+  };
+  if (!ask_until(is_there, timeout))
+    fail(TUTTI_TIMEOUT, "rank 0 did not put the key '{}' in the store within {} s", key, timeout.count());
+  return id;
+}
 
 tutti_id share_id(const tutti_store& store, const std::string& key, int rank, const Settings& settings) {
   if (store.size < offsetof(tutti_store, get) + sizeof store.get || store.set == nullptr ||
       store.get == nullptr)
     fail(TUTTI_INVALID_ARGUMENT,
          "the store is incomplete; start from TUTTI_STORE_INIT, and give it `set` and `get`");
-  if (rank != 0) {
-    Lookup lookup(store, key, settings.connect_timeout);
-    drive(lookup);
-    return lookup.id;
-  }
+  if (rank != 0) return fetch_id(store, key, settings.connect_timeout);
   // The store replaces the meeting address.
   const tutti_id id = UniqueId::open_here(settings).to_id();
   if (const int code = store.set(store.context, key.c_str(), &id, sizeof id); code != 0)

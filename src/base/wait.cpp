@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/interruption.hpp"
@@ -20,7 +21,54 @@ constexpr Seconds kFirstNap{0.001};
 constexpr double kBlindNapShare = 1.0 / 16;
 constexpr Seconds kLongestBlindNap{0.01};
 
+class ConditionWait final : public Operation {
+ public:
+  ConditionWait(const Condition& is_done, Seconds timeout, pollfd watched, bool backs_off)
+      : is_done_(is_done), timeout_(timeout), watched_(watched), backs_off_(backs_off && watched.fd < 0) {}
+
+  bool run() {
+    drive(*this);
+    return succeeded_;
+  }
+
+  Progress progress() override {
+    if (!backs_off_ || waited_ >= next_look_ || waited_ > timeout_) {
+      next_look_ = waited_ + std::min(waited_ / 8, 2 * kLongestNap);
+      succeeded_ = is_done_();
+    }
+    return succeeded_ || waited_ > timeout_ ? Progress::done : Progress::blocked;
+  }
+  Futex* futex() override { return nullptr; }
+  void watch(std::vector<pollfd>& watched) override {
+    if (watched_.fd >= 0) watched.push_back(watched_);
+  }
+  WaitPolicy policy() const override { return WaitPolicy::sleepy; }
+  bool crowded() const override { return true; }
+  void inspect(Seconds stalled) override { waited_ = stalled; }
+
+ private:
+  const Condition& is_done_;
+  Seconds timeout_;
+  pollfd watched_;
+  bool backs_off_;
+  bool succeeded_ = false;
+  Seconds waited_{};
+  Seconds next_look_{};
+};
+
 }  // namespace
+
+bool wait_until(const Condition& is_done, Seconds timeout, pollfd watched) {
+  struct Uninterrupted {
+    ~Uninterrupted() { interrupt_check = saved; }
+    InterruptCheck saved = std::exchange(interrupt_check, {});
+  } const uninterrupted;
+  return ConditionWait(is_done, timeout, watched, false).run();
+}
+
+bool ask_until(const Condition& is_done, Seconds timeout, pollfd watched) {
+  return ConditionWait(is_done, timeout, watched, true).run();
+}
 
 void Operation::abandon() { fail(TUTTI_ABORTED, "the wait was interrupted"); }
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -103,5 +104,14 @@ void drive(Op& operation) {
       backoff.pause(operation, operation.crowded());
   }
 }
+
+// Both drive a wait for a condition that no futex announces, and return false once the time is up. They wake
+// early when `watched` is ready.
+using Condition = std::function<bool()>;
+inline constexpr pollfd kNoSocket{-1, 0, 0};
+// For the short waits within another, so the interrupt check does not run.
+bool wait_until(const Condition& is_done, Seconds timeout, pollfd watched = kNoSocket);
+// For a server that a thousand ranks may be asking: without a socket, it asks less and less often.
+bool ask_until(const Condition& is_done, Seconds timeout, pollfd watched = kNoSocket);
 
 }  // namespace tutti::core

@@ -1,7 +1,6 @@
 #include "bootstrap/join.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/text.hpp"
 
@@ -170,21 +169,24 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
   bool reported = false;
   bool has_means = true;
   const auto offers_segment = [&] { return offer != nullptr && !offer->is_broken(); };
-  for (const auto start = Clock::now(); offers_segment() || keeps_meeting() || network != nullptr;
-       std::this_thread::sleep_for(kLongestNap / 25)) {
-    if (!expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks())
-      return true;
+  bool have_all_come = false;
+  const auto tell_those_who_come = [&] {
+    if (!offers_segment() && !keeps_meeting() && network == nullptr) return true;
+    have_all_come =
+        !expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks();
+    if (have_all_come) return true;
     try {
       if (network != nullptr) network->tell_callers(shared_error);
       if (!timed_out) take_up_duties();
       reported = reported || (client_ && client_->report(shared_error));
     } catch (const Error&) {
       has_means = false;
-      if (!offers_segment()) break;
     }
-    // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
-    if (Clock::now() - start >= (!timed_out ? kGraceForLatecomers : server_ ? kLongestNap : Seconds{})) break;
-  }
+    return !has_means && !offers_segment();
+  };
+  // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
+  wait_until(tell_those_who_come, !timed_out ? kGraceForLatecomers : server_ ? kLongestNap : Seconds{});
+  if (have_all_come) return true;
   return has_means && (offer == nullptr || offers_segment()) && (!server_ || reported || !client_);
 }
 

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include "base/interruption.hpp"
 #include "base/text.hpp"
 #include "bootstrap/join.hpp"
@@ -14,29 +12,29 @@
 namespace tutti::core {
 namespace {
 
-constexpr Seconds kRetryInterval{0.0002};
-
 Segment find_segment(const Secret& secret, const SharedConfig& config, Seconds timeout,
                      const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer) {
   Stopwatch stopwatch;
-  const auto inspect = [&](int pid) {
+  const auto inspect = [&, check = interrupt_check](int pid) {
     const Seconds waited = stopwatch.elapsed();
-    if (waited > kLongestNap && interrupt_check.asks_to_stop())
-      throw interrupted_while_joining(config.author);
+    if (waited > kLongestNap && check.asks_to_stop()) throw interrupted_while_joining(config.author);
     if (waited > timeout)
       fail(TUTTI_TIMEOUT, "the rank that came first{} has not answered rank {} for {} s",
            pid == 0 ? "" : fmt::format(" (pid {})", pid), config.author, timeout.count());
   };
-  for (Seconds pause = kRetryInterval;; pause = std::min(2 * pause, kLongestNap)) {
-    offer = FileOffer::open(secret, make_file);
-    if (offer) return Segment(offer->file());
-    if (const Descriptor file = fetch_file(secret, inspect)) {
-      // A complete segment belongs to an earlier use of this id, and its offer is about to close.
-      if (Segment segment(file); !segment.is_complete()) return segment;
-    }
-    inspect(0);
-    std::this_thread::sleep_for(pause);
-  }
+  std::optional<Segment> segment;
+  const auto make_or_fetch = [&] {
+    if ((offer = FileOffer::open(secret, make_file)))
+      segment.emplace(offer->file());
+    else if (const Descriptor file = fetch_file(secret, inspect))
+      segment.emplace(file);
+    // A complete segment belongs to an earlier use of this id, and its offer is about to close.
+    if (segment && !offer && segment->is_complete()) segment.reset();
+    if (!segment) inspect(0);
+    return segment.has_value();
+  };
+  wait_until(make_or_fetch, Seconds::max());
+  return *segment;
 }
 
 RankResources register_rank(const Segment& segment, const JoinRequest& join_request,

@@ -1,7 +1,5 @@
 #include "bootstrap/withdrawal.hpp"
 
-#include <thread>
-
 #include "bootstrap/join.hpp"
 
 namespace tutti::core {
@@ -17,7 +15,7 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
   bool may_tell_meeting = unique_id.meeting_place.keeper != MeetingPlace::Keeper::nobody;
   std::optional<BootstrapServer> server;
   std::optional<BootstrapClient> client;
-  for (; stopwatch.elapsed() < kGraceForLatecomers; std::this_thread::sleep_for(kLongestNap / 25)) {
+  const auto tell = [&] {
     try {
       has_told_host = has_told_host || withdraw_from_offer(secret, error, give_up_in_time);
     } catch (const Error&) {
@@ -26,13 +24,13 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
       server.reset();
     }
     // The rank that has made the segment tells the other hosts, provided that there is a meeting.
-    if (has_told_host && !keeps_meeting(join_request)) return;
+    if (has_told_host && !keeps_meeting(join_request)) return true;
     try {
-      if (!may_tell_meeting || server) continue;
+      if (!may_tell_meeting || server) return false;
       if (keeps_meeting(join_request)) {
         open_meeting(server, unique_id, settings);
         server->turn_away(error);
-        continue;
+        return false;
       }
       if (!client) client.emplace(nullptr, unique_id, addresses_of(unique_id.meeting_place, settings));
       may_tell_meeting = !client->report(error);
@@ -40,7 +38,9 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
       may_tell_meeting = false;
     }
     if (!may_tell_meeting) client.reset();
-  }
+    return false;
+  };
+  wait_until(tell, kGraceForLatecomers);
 }
 
 }  // namespace tutti::core

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include <thread>
-
 #include "rma/one_sided_call.hpp"
 
 namespace tutti::core {
@@ -91,10 +89,14 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
       return StallCause{describe(), {peer}, "not handed over its memory", true, true};
     });
   };
-  for (;; std::this_thread::sleep_for(kLongestNap / 10)) {
-    if (const Descriptor file = fetch_file(advertisements_[peer].offer, inspect)) return Mapping::of(file);
-    inspect(0);
-  }
+  Descriptor file;
+  const auto fetch = [&] {
+    file = fetch_file(advertisements_[peer].offer, inspect);
+    if (!file) inspect(0);
+    return static_cast<bool>(file);
+  };
+  wait_until(fetch, Seconds::max());
+  return Mapping::of(file);
 }
 
 WindowDeregistration::WindowDeregistration(Communicator& comm, const std::shared_ptr<const Window>& window)

@@ -20,7 +20,6 @@ namespace {
 constexpr std::size_t kMaxCallers = 64;
 // Other threads may be about to close some descriptors.
 constexpr Seconds kLongestShortage{0.1};
-constexpr int kPollMilliseconds = static_cast<int>(kLongestNap.count() * 1000);
 
 struct Handshake {
   std::uint64_t version = kWireVersion;
@@ -78,7 +77,8 @@ bool receive_handshake(const Descriptor& socket, Handshake& handshake) {
 }
 
 void await_handshake(const Descriptor& socket, const std::function<void(int)>& inspect) {
-  for (pollfd watched{socket.get(), POLLIN, 0}; poll(&watched, 1, kPollMilliseconds) <= 0;)
+  pollfd watched{socket.get(), POLLIN, 0};
+  while (!wait_until([&] { return poll(&watched, 1, 0) > 0; }, kLongestNap, watched))
     inspect(peer_credentials(socket.get()).value_or(ucred{}).pid);
 }
 

@@ -1,7 +1,6 @@
 #include "watchdog/blame.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/text.hpp"
 #include "base/wait.hpp"
@@ -59,10 +58,8 @@ std::vector<int> BlameFinder::silent_since(std::uint64_t ping, bool of_neighbour
 
 std::vector<int> BlameFinder::ping_all(bool of_neighbours_too) const {
   const std::uint64_t ping = begin_ping();
-  for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 250))
-    if (auto silent = silent_since(ping, of_neighbours_too);
-        silent.empty() || stopwatch.elapsed() > kTimeToAnswer)
-      return silent;
+  wait_until([&] { return silent_since(ping, of_neighbours_too).empty(); }, kTimeToAnswer);
+  return silent_since(ping, of_neighbours_too);
 }
 
 std::vector<int> BlameFinder::frozen_ranks() const {

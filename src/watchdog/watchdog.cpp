@@ -1,7 +1,6 @@
 #include "watchdog/watchdog.hpp"
 
 #include <algorithm>
-#include <thread>
 #include <vector>
 
 #include "base/text.hpp"
@@ -80,8 +79,9 @@ void Watchdog::audit_with_records_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
     blame_finder_.inquire();
     // The first news may be older than the call at fault.
-    for (Stopwatch stopwatch; stopwatch.elapsed() < kPropagationTime && !calls_.find_mismatch(); check())
-      std::this_thread::sleep_for(kLongestNap / 25);
+    wait_until([&] { return calls_.find_mismatch() || read_shared_error(membership_.segment()); },
+               kPropagationTime);
+    if (!calls_.find_mismatch()) check();
   }
   audit();
 }
@@ -116,11 +116,9 @@ std::optional<std::string> Watchdog::loss_of(int peer, const Link& link, Seconds
   const std::string fault = stalled > std::min(kPropagationTime, timeout()) ? link.fault() : "";
   if (fault.empty()) return std::nullopt;
   // The link may have broken only now, with the reason still on its way.
-  for (Stopwatch stopwatch; stopwatch.elapsed() < kPropagationTime;
-       std::this_thread::sleep_for(kLongestNap / 25)) {
-    if (membership_.is_gone(peer)) return membership_.fate_with_cause(peer);
-    if (read_shared_error(membership_.segment())) break;
-  }
+  wait_until([&] { return membership_.is_gone(peer) || read_shared_error(membership_.segment()); },
+             kPropagationTime);
+  if (membership_.is_gone(peer)) return membership_.fate_with_cause(peer);
   return fmt::format("{} was lost ({})", membership_.name(peer), fault);
 }
 

@@ -15,47 +15,12 @@ namespace {
 
 constexpr std::size_t kLongestLine = 4096;
 
-class ConditionWait final : public Operation {
- public:
-  ConditionWait(const std::function<bool()>& is_done, Seconds timeout, pollfd watched)
-      : is_done_(is_done), timeout_(timeout), watched_(watched) {}
-
-  Progress progress() override {
-    if (watched_.fd >= 0 || waited_ >= next_look_ || waited_ > timeout_) {
-      // A thousand ranks may be asking one server.
-      next_look_ = waited_ + std::min(waited_ / 8, 2 * kLongestNap);
-      succeeded = is_done_();
-    }
-    return succeeded || waited_ > timeout_ ? Progress::done : Progress::blocked;
-  }
-  Futex* futex() override { return nullptr; }
-  void watch(std::vector<pollfd>& watched) override { watched.push_back(watched_); }
-  WaitPolicy policy() const override { return WaitPolicy::sleepy; }
-  bool crowded() const override { return true; }
-  void inspect(Seconds stalled) override { waited_ = stalled; }
-
-  bool succeeded = false;
-
- private:
-  const std::function<bool()>& is_done_;
-  Seconds timeout_;
-  pollfd watched_;
-  Seconds waited_{};
-  Seconds next_look_{};
-};
-
 bool await_events(int socket, short events, Seconds timeout) {
   pollfd watched{socket, events, 0};
-  return wait_until([&] { return poll(&watched, 1, 0) > 0; }, timeout, watched);
+  return ask_until([&] { return poll(&watched, 1, 0) > 0; }, timeout, watched);
 }
 
 }  // namespace
-
-bool wait_until(const std::function<bool()>& is_done, Seconds timeout, pollfd watched) {
-  ConditionWait wait(is_done, timeout, watched);
-  drive(wait);
-  return wait.succeeded;
-}
 
 Descriptor connect_to_launcher(std::string_view endpoint, std::string_view source, Seconds timeout) {
   std::vector<Address> addresses;

@@ -1,19 +1,14 @@
 // Requests to a launcher over a stream socket. Every wait has a deadline and can be interrupted.
 #pragma once
 
-#include <poll.h>
-
-#include <functional>
 #include <string>
 #include <string_view>
 
 #include "base/process.hpp"
+#include "base/wait.hpp"
 #include "net/address.hpp"
 
 namespace tutti::core {
-
-// False once the time is up. With no socket to watch, `is_done` is asked less and less often.
-bool wait_until(const std::function<bool()>& is_done, Seconds timeout, pollfd watched = {-1, 0, 0});
 
 // `source` names the variables that gave the endpoint. Throws ChannelUnavailable if nothing listens there.
 Descriptor connect_to_launcher(std::string_view endpoint, std::string_view source, Seconds timeout);

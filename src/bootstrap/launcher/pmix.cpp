@@ -98,8 +98,8 @@ class PmixChannel final : public LauncherChannel {
       if (request.rank == 0) put(key, request.make_text({}));
       start_fence();
     }
-    if (!wait_until([&] { return fence_status_.load(std::memory_order_acquire) != kFencePending; },
-                    request.timeout))
+    if (!ask_until([&] { return fence_status_.load(std::memory_order_acquire) != kFencePending; },
+                   request.timeout))
       fail(TUTTI_TIMEOUT,
            "not all of the {} ranks joined within {} s; the launcher's barrier does not say which",
            request.ranks, request.timeout.count());

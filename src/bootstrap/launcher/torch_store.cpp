@@ -92,7 +92,7 @@ class TorchStoreChannel final : public LauncherChannel {
     std::vector<std::string> answers;
     for (int rank = 1; rank < request.ranks; ++rank) answers.push_back(answer_key(key, rank));
     store.set(key, std::string(kOffered) + text_);
-    if (!wait_until([&] { return store.has(answers); }, request.timeout)) return false;
+    if (!ask_until([&] { return store.has(answers); }, request.timeout)) return false;
     store.set(key, std::string(kConfirmed) + text_);
     // A write has no answer, and might be lost with the connection.
     return store.has({&key, 1});
@@ -107,7 +107,7 @@ class TorchStoreChannel final : public LauncherChannel {
       }
       return state == std::string(kConfirmed) + text_;
     };
-    return wait_until(is_confirmed, request.timeout);
+    return ask_until(is_confirmed, request.timeout);
   }
 
   // The latest that this rank has offered or answered.
