@@ -43,8 +43,8 @@ endif()
 # These have one thread, so ThreadSanitizer has nothing to find in them.
 if(NOT TUTTI_SANITIZERS MATCHES thread)
   tutti_test_program(plan_tests LABEL core
-    SOURCES algorithms/algorithms_test.cpp check/checker_test.cpp check/exchange_proof_test.cpp kernels/kernels_test.cpp check/mutation_test.cpp
-            select/selection_test.cpp support/interpreter.cpp
+    SOURCES algorithms/algorithms_test.cpp check/checker_test.cpp check/exchange_proof_test.cpp
+            check/mutation_test.cpp kernels/kernels_test.cpp select/selection_test.cpp support/interpreter.cpp
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
   tutti_test_program(settings_tests LABEL core
     SOURCES net/address_test.cpp bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/settings_test.cpp
@@ -54,11 +54,12 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
 endif()
 
 add_library(core_suites OBJECT
-  collective/arguments_test.cpp collective/collectives_test.cpp watchdog/deadlines_test.cpp watchdog/diagnosis_test.cpp moe/experts_test.cpp watchdog/faults_test.cpp
-  comm/fork_test.cpp collective/hosts_test.cpp comm/leaving_test.cpp
-  comm/limits_test.cpp base/machine_test.cpp bootstrap/meeting_test.cpp p2p/messages_test.cpp watchdog/mismatch_test.cpp rma/one_sided_test.cpp
-  collective/plans_test.cpp comm/recovery_test.cpp bootstrap/startup_test.cpp progress/streams_test.cpp comm/subgroups_test.cpp collective/uneven_test.cpp
-  progress/waiting_test.cpp rma/windows_test.cpp)
+  base/machine_test.cpp bootstrap/meeting_test.cpp bootstrap/startup_test.cpp collective/arguments_test.cpp
+  collective/collectives_test.cpp collective/hosts_test.cpp collective/plans_test.cpp collective/uneven_test.cpp
+  comm/fork_test.cpp comm/leaving_test.cpp comm/limits_test.cpp comm/recovery_test.cpp comm/subgroups_test.cpp
+  moe/experts_test.cpp p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp
+  rma/one_sided_test.cpp rma/windows_test.cpp watchdog/deadlines_test.cpp watchdog/diagnosis_test.cpp
+  watchdog/faults_test.cpp watchdog/mismatch_test.cpp)
 target_link_libraries(core_suites PUBLIC test_support tutti_bootstrap tutti_watchdog rapidcheck)
 set_target_properties(core_suites PROPERTIES UNITY_BUILD_BATCH_SIZE 10)
 target_compile_definitions(core_suites PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)

@@ -7,10 +7,10 @@
 
 namespace tutti::core {
 
-// A futex that costs the ringer one cached load while nobody sleeps. It works across processes.
+// A futex that costs the notifier one cached load while nobody sleeps. It works across processes.
 //
-// The ringer pays for no fence, so a ring may be lost if it coincides with arm(). A sleeper therefore
-// keeps its first nap after arming short; by then the ringer's stores are visible.
+// The notifier pays for no fence, so a notification may be lost if it coincides with arm(). A sleeper
+// therefore keeps its first nap after arming short; by then the notifier's stores are visible.
 class Futex {
  public:
   void notify() {

@@ -117,7 +117,7 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
   }
   const std::uint32_t word = futex->arm();
   if (futex != armed_futex_ || word != armed_word_) {
-    // Inspecting here too keeps a futex that rings all the time from hiding a failure.
+    // Inspecting here too keeps a futex that is notified all the time from hiding a failure.
     inspect(operation, stalled);
     armed_futex_ = futex;
     armed_word_ = word;

@@ -33,7 +33,7 @@ class Operation {
   virtual void enlist() noexcept {}
   // Returns where it would have to wait.
   virtual Progress progress() = 0;
-  // Rings when progress may be possible again. Null if no single futex does.
+  // Notified when progress may be possible again. Null if no single futex does.
   virtual Futex* futex() = 0;
   // Without a futex: adds the sockets that may allow progress.
   virtual void watch(std::vector<pollfd>& /*watched*/) {}

@@ -18,22 +18,22 @@ constexpr Seconds kFirstPause{0.0001};
 bool BootstrapClient::advance() {
   if (!session_) {
     if (!reach()) return false;
-    session_->handed_in.resize(segment_->ranks());
+    session_->sent.resize(segment_->ranks());
     session_->connection.enqueue(MessageType::config, bytes_in(segment_->header().config));
   }
   Session& session = *session_;
-  hand_in_peer_infos(session);
+  send_peer_infos(session);
   session.connection.flush();
   while (const auto message = session.connection.receive()) {
     session.asked_at.reset();
     if (message->type == MessageType::shared_error)
       throw publish_shared_error(*segment_, message->shared_error());
-    if (message->type == MessageType::attendance) note_attendance(session, message->all<int>());
+    if (message->type == MessageType::attendance) record_attendance(session, message->all<int>());
     if (message->type != MessageType::roster) continue;
     register_distant_ranks(*segment_, message->all<PeerInfo>(), address());
     return true;
   }
-  if (is_unanswered()) note_attendance(session, {});
+  if (is_unanswered()) record_attendance(session, {});
   if (!session.connection.is_over()) return false;
   if (session.has_other_hosts)
     fail(TUTTI_PEER_LOST, "{} closed the meeting at {} while the communicator was being made",
@@ -45,7 +45,7 @@ bool BootstrapClient::advance() {
 }
 
 bool BootstrapClient::is_unanswered() const {
-  return session_->asked_at && Clock::now() - *session_->asked_at > kSilenceAtMeeting;
+  return session_->asked_at && Clock::now() - *session_->asked_at > kMeetingSilence;
 }
 
 bool BootstrapClient::reach() {
@@ -94,25 +94,25 @@ void BootstrapClient::move_on() {
   ++attempts_;
 }
 
-void BootstrapClient::hand_in_peer_infos(Session& session) const {
+void BootstrapClient::send_peer_infos(Session& session) const {
   std::vector<PeerInfo> peer_infos;
   for (int rank = 0; rank < segment_->ranks(); ++rank) {
     const Member& member = segment_->header().members[rank];
-    if (session.handed_in[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
-    session.handed_in[rank] = true;
+    if (session.sent[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
+    session.sent[rank] = true;
     PeerInfo& peer_info = peer_infos.emplace_back(member.peer_info);
     if (is_wildcard(peer_info.address)) peer_info.address.ip = session.own_address.ip;
   }
-  if (peer_infos.empty() && (session.asked_at || Clock::now() - session.spoke_at < kPulseOfMeeting)) return;
+  if (peer_infos.empty() && (session.asked_at || Clock::now() - session.sent_at < kMeetingHeartbeat)) return;
   session.connection.enqueue(MessageType::peer_infos, bytes_in(peer_infos));
-  session.spoke_at = Clock::now();
-  if (!session.asked_at) session.asked_at = session.spoke_at;
+  session.sent_at = Clock::now();
+  if (!session.asked_at) session.asked_at = session.sent_at;
 }
 
-void BootstrapClient::note_attendance(Session& session, std::span<const int> ranks) const {
+void BootstrapClient::record_attendance(Session& session, std::span<const int> ranks) const {
   std::vector<bool> attends(segment_->ranks());
   for (const int rank : ranks)
-    if (rank >= 0 && rank < segment_->ranks() && !session.handed_in[rank])
+    if (rank >= 0 && rank < segment_->ranks() && !session.sent[rank])
       attends[rank] = session.has_other_hosts = true;
   for (int rank = 0; rank < segment_->ranks(); ++rank)
     segment_->header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);

@@ -20,7 +20,8 @@ class BootstrapClient {
   BootstrapClient(const Segment* segment, const UniqueId& unique_id, std::vector<Address> addresses)
       : segment_(segment), unique_id_(unique_id), addresses_(std::move(addresses)) {}
 
-  // Hands in peer infos and writes what it hears into the segment. Returns whether the roster has come.
+  // Sends this host's peer infos and writes the answers into the segment. Returns whether the roster has
+  // come.
   bool advance();
   void watch(std::vector<pollfd>& watched) const;
   // Tells the other hosts why this one gives up. False if it has not reached the meeting yet.
@@ -35,17 +36,17 @@ class BootstrapClient {
     Address own_address;
     TcpLink link;
     ControlConnection connection{link};
-    std::vector<bool> handed_in;
+    std::vector<bool> sent;
     bool has_other_hosts = false;
-    Clock::time_point spoke_at = Clock::now();
+    Clock::time_point sent_at = Clock::now();
     // Of the oldest message that has no answer.
     std::optional<Clock::time_point> asked_at;
   };
 
   bool reach();
   bool is_unanswered() const;
-  void hand_in_peer_infos(Session& session) const;
-  void note_attendance(Session& session, std::span<const int> ranks) const;
+  void send_peer_infos(Session& session) const;
+  void record_attendance(Session& session, std::span<const int> ranks) const;
   Address address() const;
   // Turns to the next port, or the next address.
   void move_on();

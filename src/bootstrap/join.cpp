@@ -8,10 +8,10 @@ namespace tutti::core {
 namespace {
 
 // The ranks of a job on one host have usually all come by then.
-constexpr Seconds kTimeForNeighbours{0.02};
+constexpr Seconds kLocalJoinTime{0.02};
 constexpr std::chrono::seconds kBetweenAttempts{1};
 // The leader knows more about a timeout, so the others leave it the first word.
-constexpr Seconds kLeadersHeadStart{0.2};
+constexpr Seconds kLeaderDeadlineLead{0.2};
 
 }  // namespace
 
@@ -43,16 +43,16 @@ Progress Join::progress() {
   Header& header = segment_.header();
   if (segment_.is_complete()) return server_ && server_->owes_roster() ? Progress::blocked : Progress::done;
   if (!header.reaching_out.load(std::memory_order_acquire)) {
-    if (!has_duties() || (!expects_other_hosts() && stopwatch_.elapsed() < kTimeForNeighbours))
+    if (!uses_meeting() || (!expects_other_hosts() && stopwatch_.elapsed() < kLocalJoinTime))
       return Progress::blocked;
     header.reaching_out.store(true, std::memory_order_release);
     header.joining.notify();
   }
-  take_up_duties();
+  start_network();
   return client_ && client_->advance() ? Progress::advanced : Progress::blocked;
 }
 
-void Join::take_up_duties() {
+void Join::start_network() {
   const bool needs_network = resources_ != nullptr && !resources_->network;
   const bool needs_server = keeps_meeting() && !server_;
   const bool needs_client = is_leader_ && !client_ && meeting_place_.keeper != MeetingPlace::Keeper::nobody;
@@ -99,7 +99,7 @@ void Join::inspect(Seconds /*stalled*/) {
   }
   const bool defers = !is_leader_ && segment_.header().reaching_out.load(std::memory_order_acquire);
   const bool is_late =
-      stopwatch_.elapsed() > settings_.connect_timeout + (defers ? kLeadersHeadStart : Seconds{});
+      stopwatch_.elapsed() > settings_.connect_timeout + (defers ? kLeaderDeadlineLead : Seconds{});
   if (is_late && server_ && segment_.is_complete()) server_.reset();
   // With no meeting to ask, the only rank of another host that is known to be absent is the one that keeps
   // it.
@@ -119,7 +119,7 @@ void Join::inspect(Seconds /*stalled*/) {
   if (const auto trouble = resources_->network ? resources_->network->trouble() : std::nullopt)
     throw Error(*trouble);
   if (const auto trouble = server_ ? server_->trouble() : std::nullopt) throw Error(*trouble);
-  if (join_request_.inspect_absentees) join_request_.inspect_absentees(missing, is_leader_);
+  if (join_request_.inspect_late_ranks) join_request_.inspect_late_ranks(missing, is_leader_);
 }
 
 Error interrupted_while_joining(int rank) {
@@ -177,7 +177,7 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
     if (have_all_come) return true;
     try {
       if (network != nullptr) network->tell_callers(shared_error);
-      if (!timed_out) take_up_duties();
+      if (!timed_out) start_network();
       reported = reported || (client_ && client_->report(shared_error));
     } catch (const Error&) {
       has_means = false;

@@ -36,7 +36,7 @@ class Join final : public Operation {
   bool linger(const Error& shared_error, const FileOffer* offer);
 
   Progress progress() override;
-  Futex* futex() override { return has_duties() ? nullptr : &segment_.header().joining; }
+  Futex* futex() override { return uses_meeting() ? nullptr : &segment_.header().joining; }
   void watch(std::vector<pollfd>& watched) override;
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override;
@@ -44,11 +44,11 @@ class Join final : public Operation {
 
  private:
   bool keeps_meeting() const { return core::keeps_meeting(join_request_); }
-  bool has_duties() const {
+  bool uses_meeting() const {
     return keeps_meeting() || (is_leader_ && meeting_place_.keeper != MeetingPlace::Keeper::nobody);
   }
   bool expects_other_hosts() const;
-  void take_up_duties();
+  void start_network();
   std::string advice(std::span<const int> missing) const;
   Error timeout(std::span<const int> missing) const;
 

@@ -105,8 +105,8 @@ void connect_hosts(RankResources& resources, const Settings& settings) {
 
 // Latecomers would otherwise wait in a new segment, and miss all the ranks that have given up. If they have
 // made it already, the shared error is carried there.
-std::unique_ptr<FileOffer> stand_in_for_leader(const Secret& secret, const SharedConfig& config,
-                                               const Segment& segment, const Error& shared_error) try {
+std::unique_ptr<FileOffer> replace_leader(const Secret& secret, const SharedConfig& config,
+                                          const Segment& segment, const Error& shared_error) try {
   const auto copy_file = [&] {
     return Descriptor::open("copy a descriptor",
                             [&] { return fcntl(segment.file().get(), F_DUPFD_CLOEXEC, 0); });
@@ -124,9 +124,9 @@ Error with_rank(const Error& error, int rank) {
 }
 
 // Where the error of a failed start-up lies.
-enum class Publicity : std::uint8_t { nowhere, in_its_segment_alone, known_to_all };
+enum class ErrorReach : std::uint8_t { nowhere, in_its_segment_alone, known_to_all };
 
-RankResources gather(const JoinRequest& join_request, const Settings& settings, Publicity& publicity) {
+RankResources gather(const JoinRequest& join_request, const Settings& settings, ErrorReach& reach) {
   const SharedConfig config = SharedConfig::of(join_request.rank, join_request.ranks, settings);
   // An interface that does not exist is refused even if, as it turns out, the network is not needed.
   if (join_request.unique_id.meeting_place.keeper != MeetingPlace::Keeper::nobody)
@@ -154,23 +154,21 @@ RankResources gather(const JoinRequest& join_request, const Settings& settings, 
     if (!offer && error.status() == TUTTI_PEER_LOST && resources &&
         resources->membership->is_gone(segment.header().config.author) &&
         segment.header().arrived.load(std::memory_order_relaxed) < segment.ranks())
-      offer = stand_in_for_leader(secret, config, segment, error);
+      offer = replace_leader(secret, config, segment, error);
     if (offer) offer->start();
-    publicity =
-        joining.linger(error, offer.get()) ? Publicity::known_to_all : Publicity::in_its_segment_alone;
+    reach = joining.linger(error, offer.get()) ? ErrorReach::known_to_all : ErrorReach::in_its_segment_alone;
     throw Error(error);
   }
 }
 
 RankResources gather_or_withdraw(const JoinRequest& join_request, const Settings& settings) {
-  Publicity publicity = Publicity::nowhere;
+  ErrorReach reach = ErrorReach::nowhere;
   try {
-    return gather(join_request, settings, publicity);
+    return gather(join_request, settings, reach);
   } catch (...) {
     const Error error =
-        publicity == Publicity::nowhere ? with_rank(current_error(), join_request.rank) : current_error();
-    if (error.status() == TUTTI_SYSTEM_ERROR && publicity != Publicity::known_to_all &&
-        join_request.ranks > 1)
+        reach == ErrorReach::nowhere ? with_rank(current_error(), join_request.rank) : current_error();
+    if (error.status() == TUTTI_SYSTEM_ERROR && reach != ErrorReach::known_to_all && join_request.ranks > 1)
       withdraw(join_request, settings, error);
     throw Error(error);
   }

@@ -21,13 +21,13 @@ struct JoinRequest {
   double share_of_processor = 1;
   // Sees the ranks that are late, and throws if one of them will never come. Only a host's leader has
   // first-hand news of other hosts.
-  std::function<void(std::span<const int> late, bool is_leader)> inspect_absentees{};
+  std::function<void(std::span<const int> late, bool is_leader)> inspect_late_ranks{};
 };
 
 // Returns once all ranks have joined.
 RankResources join(const JoinRequest& join_request, const Settings& settings);
 
-// Places all ranks in this process.
+// Joins all ranks in this process.
 std::vector<RankResources> join_all(const UniqueId& unique_id, int ranks, const Settings& settings);
 
 }  // namespace tutti::core

@@ -15,7 +15,7 @@ void Meeting::attend() {
   for (auto client = clients_.begin(); client != clients_.end();) {
     try {
       receive(*client);
-      if (client->connection.is_over()) see_off(*client);
+      if (client->connection.is_over()) remove_client(*client);
     } catch (const Error& error) {
       fail(error);
     }
@@ -42,18 +42,18 @@ bool Meeting::is_finished() const {
 void Meeting::receive(Client& client) {
   while (const auto message = client.connection.receive()) {
     if (succeeded_ || shared_error_) continue;
-    client.heard_at = Clock::now();
+    client.received_at = Clock::now();
     client.knows_attendance = false;
     if (message->type == MessageType::shared_error) throw message->shared_error();
     if (message->type == MessageType::config && config_)
       message->first<SharedConfig>().require_same(*config_);
     if (message->type == MessageType::config && !config_) config_ = message->first<SharedConfig>();
     if (message->type == MessageType::peer_infos)
-      for (const PeerInfo& peer_info : message->all<PeerInfo>()) enrol(client, peer_info);
+      for (const PeerInfo& peer_info : message->all<PeerInfo>()) register_peer(client, peer_info);
   }
 }
 
-void Meeting::enrol(Client& client, const PeerInfo& peer_info) {
+void Meeting::register_peer(Client& client, const PeerInfo& peer_info) {
   const int ranks = config_ ? std::min(config_->ranks, kMaxRanks) : 0;
   peer_info.require_sound(ranks);
   if (!peer_infos_.emplace(peer_info.rank, peer_info).second) throw repeated_rank(peer_info.rank, ranks);
@@ -62,7 +62,7 @@ void Meeting::enrol(Client& client, const PeerInfo& peer_info) {
 }
 
 // A client that leaves while alone has found all ranks on its own host.
-void Meeting::see_off(const Client& client) {
+void Meeting::remove_client(const Client& client) {
   if (succeeded_ || shared_error_) return;
   if (!client.ranks.empty() && client.ranks.size() < peer_infos_.size()) {
     std::vector<int> ranks = client.ranks;
@@ -81,7 +81,7 @@ void Meeting::announce() {
     if (succeeded_) roster.push_back(peer_info);
   std::vector<int> attendance;
   for (const Client& client : clients_)
-    if (Clock::now() - client.heard_at < kSilenceAtMeeting)
+    if (Clock::now() - client.received_at < kMeetingSilence)
       attendance.insert(attendance.end(), client.ranks.begin(), client.ranks.end());
   for (Client& client : clients_) {
     if (shared_error_)
@@ -109,7 +109,7 @@ void BootstrapServer::receive(std::uint64_t topic, const Listener::Admit& admit)
   meeting->second.admit(admit());
 }
 
-void BootstrapServer::turn_away(const Error& shared_error) {
+void BootstrapServer::refuse_all(const Error& shared_error) {
   const auto lock = loop_->lock();
   shared_error_ = shared_error;
 }

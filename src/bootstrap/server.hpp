@@ -14,8 +14,8 @@
 namespace tutti::core {
 
 // A client that waits speaks this often, and is answered. Silence then shows which side is frozen.
-inline constexpr Seconds kPulseOfMeeting{0.2};
-inline constexpr Seconds kSilenceAtMeeting = 4 * kPulseOfMeeting;
+inline constexpr Seconds kMeetingHeartbeat{0.2};
+inline constexpr Seconds kMeetingSilence = 4 * kMeetingHeartbeat;
 
 // One meeting.
 class Meeting {
@@ -38,12 +38,12 @@ class Meeting {
     ControlConnection connection{link};
     std::vector<int> ranks;
     bool knows_attendance = false;
-    Clock::time_point heard_at = Clock::now();
+    Clock::time_point received_at = Clock::now();
   };
 
   void receive(Client& client);
-  void enrol(Client& client, const PeerInfo& peer_info);
-  void see_off(const Client& client);
+  void register_peer(Client& client, const PeerInfo& peer_info);
+  void remove_client(const Client& client);
   void announce();
 
   std::list<Client> clients_;
@@ -66,8 +66,8 @@ class BootstrapServer final : public EventLoop::Client {
   std::optional<Error> trouble() const { return listener_.trouble(); }
   // Whether a client has yet to be sent its roster.
   bool owes_roster();
-  // Gives all who come this shared error.
-  void turn_away(const Error& shared_error);
+  // Answers every client with this error.
+  void refuse_all(const Error& shared_error);
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;

@@ -29,7 +29,7 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
       if (!may_tell_meeting || server) return false;
       if (keeps_meeting(join_request)) {
         open_meeting(server, unique_id, settings);
-        server->turn_away(error);
+        server->refuse_all(error);
         return false;
       }
       if (!client) client.emplace(nullptr, unique_id, addresses_of(unique_id.meeting_place, settings));

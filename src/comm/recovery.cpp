@@ -66,7 +66,7 @@ class Attempt {
   }
 
  private:
-  // Overlay passes it on at its next tick.
+  // The overlay passes it on at its next tick.
   void publish() const {
     parent_.membership.member(parent_.rank).proposal.store(own_.word(), std::memory_order_release);
   }

@@ -46,9 +46,9 @@ UniqueId invite(const Communicator& parent, std::span<const int> ranks, std::str
   return unique_id;
 }
 
-class AbsenteeWatch {
+class LateRankWatch {
  public:
-  AbsenteeWatch(Communicator& parent, std::span<const int> ranks, const InspectAbsentee& inspect)
+  LateRankWatch(Communicator& parent, std::span<const int> ranks, const InspectLateRank& inspect)
       : parent_(parent), ranks_(ranks), inspect_(inspect) {}
 
   void look(std::span<const int> late, bool is_leader) {
@@ -57,7 +57,7 @@ class AbsenteeWatch {
     for (const int member : late)
       if (member < std::ssize(ranks_)) stall_cause_.suspects.push_back(ranks_[member]);
     std::ranges::sort(stall_cause_.suspects);
-    // The gathering has a deadline of its own.
+    // The join has a deadline of its own.
     const Seconds waited = stopwatch_.elapsed();
     if (!stall_cause_.suspects.empty())
       stall_timer_.keep(parent_.watchdog, waited, std::max(2 * waited, parent_.watchdog.timeout()),
@@ -93,7 +93,7 @@ class AbsenteeWatch {
 
   Communicator& parent_;
   std::span<const int> ranks_;
-  const InspectAbsentee& inspect_;
+  const InspectLateRank& inspect_;
   StallCause stall_cause_{"the making of a communicator", {}, "not joined it", true};
   StallTimer stall_timer_;
   std::uint64_t aborts_ = parent_.watchdog.aborts();
@@ -113,7 +113,7 @@ Settings settings_of_child(const Communicator& parent, const tutti_options* opti
   return Communicator::prepare(std::move(settings));
 }
 
-InspectAbsentee while_healthy(Communicator& parent) {
+InspectLateRank while_healthy(Communicator& parent) {
   return [&parent](int rank, int new_rank) {
     parent.watchdog.check();
     if (parent.membership.is_gone(rank))
@@ -124,22 +124,22 @@ InspectAbsentee while_healthy(Communicator& parent) {
 
 std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
                                         JoinRequest join_request, const Settings& settings,
-                                        const InspectAbsentee& inspect) {
-  AbsenteeWatch watch(parent, ranks, inspect);
-  join_request.inspect_absentees = std::bind_front(&AbsenteeWatch::look, &watch);
+                                        const InspectLateRank& inspect) {
+  LateRankWatch watch(parent, ranks, inspect);
+  join_request.inspect_late_ranks = std::bind_front(&LateRankWatch::look, &watch);
   try {
     return Communicator::create(join_request, settings, join_request.world_ranks.empty() ? 0 : parent.world);
   } catch (const Error& error) {
     if (error.status() != TUTTI_TIMEOUT && error.status() != TUTTI_PEER_LOST) throw;
     const Error explained = watch.explain(error);
-    parent.watchdog.wait_table().post_setback(explained);
+    parent.watchdog.wait_table().post_local_error(explained);
     throw Error(explained);
   }
 }
 
 std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<const int> ranks,
                                              std::string_view label, const Settings& settings,
-                                             const InspectAbsentee& inspect) {
+                                             const InspectLateRank& inspect) {
   std::vector<int> world_ranks(ranks.size());
   std::ranges::transform(ranks, world_ranks.begin(),
                          [&](int member) { return parent.membership.world_rank(member); });

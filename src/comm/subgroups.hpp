@@ -10,14 +10,14 @@
 namespace tutti::core {
 
 // Throws if this rank of the parent will never join.
-using InspectAbsentee = std::function<void(int rank, int new_rank)>;
+using InspectLateRank = std::function<void(int rank, int new_rank)>;
 // It will, as long as it is in the parent and the parent has not failed.
-InspectAbsentee while_healthy(Communicator& parent);
+InspectLateRank while_healthy(Communicator& parent);
 
 // Makes a communicator in which ranks[i] of the parent becomes rank i, and watches those who are late.
 std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const int> ranks,
                                         JoinRequest join_request, const Settings& settings,
-                                        const InspectAbsentee& inspect);
+                                        const InspectLateRank& inspect);
 
 void require_rank_of(const Communicator& comm, int rank);
 Settings settings_of_child(const Communicator& parent, const tutti_options* options);
@@ -25,7 +25,7 @@ Settings settings_of_child(const Communicator& parent, const tutti_options* opti
 // Makes no call on the parent, and so works whatever state that is in.
 std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<const int> ranks,
                                              std::string_view label, const Settings& settings,
-                                             const InspectAbsentee& inspect);
+                                             const InspectLateRank& inspect);
 
 // The members alone call it, with equal lists and labels. A rank's position in the list is its new rank.
 std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,

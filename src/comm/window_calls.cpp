@@ -29,9 +29,9 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
     : WindowCall(comm, {Routine::barrier, 0, TUTTI_U8, Operator::sum, 0}),
       request_(request),
       allocation_(allocation_holding(request.memory, request.bytes)),
-      advertisements_(comm.topology.ranks()),
-      gather_(comm.collectives, {Routine::all_gather, &advertisements_[comm.rank], advertisements_.data(),
-                                 sizeof(Advertisement)}) {
+      infos_(comm.topology.ranks()),
+      gather_(comm.collectives,
+              {Routine::all_gather, &infos_[comm.rank], infos_.data(), sizeof(WindowInfo)}) {
   const Secret secret = Secret::random();
   offer_ = FileOffer::open(secret, [&] {
     return Descriptor::open("share memory",
@@ -39,9 +39,8 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
   });
   if (offer_) offer_->start();
   const Mapping& mapping = *allocation_->mapping;
-  advertisements_[comm.rank] = {
-      secret, mapping.identity(),
-      static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
+  infos_[comm.rank] = {secret, mapping.identity(),
+                       static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};
   gather_.sign_as(request.purpose.value_or(
       Signature(Routine::window_register, request.bytes, TUTTI_U8, Operator::sum, 0)));
 }
@@ -70,7 +69,7 @@ void WindowRegistration::change_table() {
                 .views = std::vector<Window::View>(comm_.topology.ranks())};
   for (const int peer : comm_.topology.neighbours(comm_.rank)) {
     const auto mapping = map_memory_of(peer);
-    window.views[peer] = {mapping, mapping->data() + advertisements_[peer].offset};
+    window.views[peer] = {mapping, mapping->data() + infos_[peer].offset};
   }
   window_ = std::make_shared<Window>(std::move(window));
   comm_.rma.service.expose(window_);
@@ -79,7 +78,7 @@ void WindowRegistration::change_table() {
 
 // The peer's offer has a thread of its own, so this cannot wait for a rank that this thread drives.
 std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
-  if (auto mapping = Mapping::find(advertisements_[peer].file)) return mapping;
+  if (auto mapping = Mapping::find(infos_[peer].file)) return mapping;
   StallTimer stall_timer;
   Stopwatch stopwatch;
   const auto inspect = [&](int /*pid*/) {
@@ -91,7 +90,7 @@ std::shared_ptr<Mapping> WindowRegistration::map_memory_of(int peer) const {
   };
   Descriptor file;
   const auto fetch = [&] {
-    file = fetch_file(advertisements_[peer].offer, inspect);
+    file = fetch_file(infos_[peer].offer, inspect);
     if (!file) inspect(0);
     return static_cast<bool>(file);
   };

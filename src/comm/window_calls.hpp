@@ -55,7 +55,7 @@ class WindowRegistration final : public WindowCall {
   int blocker() const override { return (gathered_ ? barrier_ : gather_).blocker(); }
 
  private:
-  struct Advertisement {
+  struct WindowInfo {
     Secret offer;
     FileIdentity file;
     std::size_t offset;
@@ -68,7 +68,7 @@ class WindowRegistration final : public WindowCall {
   Request request_;
   std::shared_ptr<const Allocation> allocation_;
   std::unique_ptr<FileOffer> offer_;
-  std::vector<Advertisement> advertisements_;
+  std::vector<WindowInfo> infos_;
   CollectiveCall gather_;
   std::shared_ptr<Window> window_;
   bool gathered_ = false;

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
-#include <set>
 
 #include "base/text.hpp"
 #include "net/local_socket.hpp"
 
 namespace tutti::core {
 namespace {
-
-// Guarded by process_mutex().
-std::set<const Membership*>& live_memberships() { return immortal<std::set<const Membership*>>(); }
 
 void notify_all_ranks(const Segment& segment) {
   segment.header().joining.notify();
@@ -60,11 +55,6 @@ Membership::Membership(Segment place, const PeerInfo& peer_info)
   self.peer_info.host = segment().header().nonce;
   self.peer_info.caches = segment().header().caches;
 
-  [[maybe_unused]] static const int hooked = std::atexit(note_exit);
-  {
-    const std::lock_guard lock(process_mutex());
-    live_memberships().insert(this);
-  }
   self.presence.store(Presence::present, std::memory_order_release);
 }
 
@@ -79,15 +69,6 @@ void Membership::announce() const {
 Membership::~Membership() {
   member(rank_).ended.store(true, std::memory_order_release);
   depart(member(rank_), Presence::destroyed);
-  const std::lock_guard lock(process_mutex());
-  live_memberships().erase(this);
-}
-
-void Membership::note_exit() {
-  const std::lock_guard lock(process_mutex());
-  for (const Membership* membership : live_memberships())
-    if (!membership->inherited())
-      membership->member(membership->rank_).exiting.store(true, std::memory_order_release);
 }
 
 void Membership::note_departure(int rank, Presence how, bool settled) const {

@@ -1,4 +1,4 @@
-// One rank's place in a segment: its sign of life, and the failure that all ranks share.
+// One rank's membership of a segment: its sign of life, and the failure that all ranks share.
 #pragma once
 
 #include "shm/roster.hpp"
@@ -50,7 +50,6 @@ class Membership : public Roster {
 
  private:
   std::uint64_t liveness_name(int rank) const { return mix(segment().header().nonce, rank); }
-  static void note_exit();
 
   int rank_;
   ProcessMark mark_;

@@ -1,4 +1,4 @@
-// What a segment says about its ranks. It needs no place there, and changes nothing.
+// What a segment says about its ranks. It need not be a member, and changes nothing.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
 // The memory that the ranks of one communicator share on a host. All of it starts as zero. Ranks on other
-// hosts have their places too, untouched but for what overlay writes there.
+// hosts have their places too, untouched but for what the overlay writes there.
 #pragma once
 
 #include <array>
@@ -43,12 +43,12 @@ struct alignas(kCacheLine) ChunkState {
   std::atomic<bool> busy;
 };
 
-// A peer times the way of `light` from this rank's core. It has a page to itself, since a prefetcher would
+// A peer times the way of `timed` from this rank's core. It has a page to itself, since a prefetcher would
 // bring it along with the lines around it.
 struct alignas(kPage) ProbeLine {
   // Never written. Reading it first spares the timed load a page walk.
-  Counter landmark;
-  alignas(kPage / 2) Counter light;
+  Counter warm_up;
+  alignas(kPage / 2) Counter timed;
 };
 
 // Written by its rank alone, but for the futexes and the freeing of chunks.
@@ -57,9 +57,9 @@ struct RankState {
 
   alignas(kLinePair) Counter released;
   Counter calls;
-  // Rings when this rank posts or releases.
+  // Notified when this rank posts or releases.
   alignas(kLinePair) Futex posted;
-  // Rings when this rank's messages can move, or a signal has come.
+  // Notified when this rank's messages can move, or a signal has come.
   alignas(kLinePair) Futex messages;
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
@@ -126,7 +126,7 @@ struct Member {
   std::atomic<bool> watched;
   // A timeout was its fault, which counts until it has made so many collective calls.
   Counter blamed_until;
-  // The latest ping that it has heard.
+  // The latest ping that it has answered.
   Counter answered;
   // Its latest attempt to shrink the communicator. It only grows.
   Counter proposal;
@@ -167,7 +167,7 @@ struct Header {
   CacheSizes caches;
   // Tells this communicator from an earlier one with the same id.
   std::uint64_t nonce;
-  // Ranks of this host that have found the segment, and those of them that have taken a place.
+  // Ranks of this host that have found the segment, and those of them that have registered.
   std::atomic<int> arrived;
   std::atomic<int> registered;
   // Of all hosts.

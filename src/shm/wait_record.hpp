@@ -46,7 +46,7 @@ struct WaitRecord {
   // The rank of the wait record's own communicator at which the path goes on, if that rank waits too.
   std::int16_t next = TUTTI_NO_RANK;
   std::uint32_t unused = 0;
-  // Peer info::process of the first ranks that `ending` blames, and then zeros.
+  // PeerInfo::process of the first ranks that `ending` blames, and then zeros.
   std::array<std::uint64_t, 8> culprits{};
   // How many collectives the rank had called on this communicator.
   std::uint64_t calls = 0;

@@ -43,7 +43,7 @@ class BlameFinder {
   std::vector<int> silent_since(std::uint64_t ping, bool of_neighbours_too = true) const;
   // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
   std::vector<int> ping_all(bool of_neighbours_too) const;
-  // Calls the roll, and looks at every process of this host.
+  // Pings the other hosts, and looks at every process of this host.
   std::vector<int> frozen_ranks() const;
 
   // Of this rank's latest collective. `blocker` is the rank that it waits for, if known.

@@ -1,4 +1,4 @@
-// Follows waits from wait record to wait record, to the rank at their end or round a circle.
+// Follows waits from record to record, to the rank at their end or round a circle.
 #pragma once
 
 #include <algorithm>

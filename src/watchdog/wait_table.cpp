@@ -50,7 +50,7 @@ void WaitTable::for_each_of_this_rank(Visit visit) {
       visit(*table);
 }
 
-void WaitTable::pin(WaitRecord wait_record, Weight weight) {
+void WaitTable::write(WaitRecord wait_record, Weight weight) {
   RankState& rank_state = membership_.segment().rank_state(membership_.rank());
   const std::uint64_t id = wait_record.hops.front().id;
   if (id != 0 && id != holder_ && weight <= weight_ && !rank_state.wait_record.has_lapsed(wait_record))
@@ -62,23 +62,23 @@ void WaitTable::pin(WaitRecord wait_record, Weight weight) {
 }
 
 void WaitTable::post(const WaitRecord& here, const WaitRecord& elsewhere, Weight weight) {
-  for_each_of_this_rank([&](WaitTable& table) { table.pin(&table == this ? here : elsewhere, weight); });
+  for_each_of_this_rank([&](WaitTable& table) { table.write(&table == this ? here : elsewhere, weight); });
 }
 
 void WaitTable::withdraw(std::uint64_t id) {
   for_each_of_this_rank([&](WaitTable& table) {
-    if (table.holder_ == id) table.pin_failure();
+    if (table.holder_ == id) table.write_failure();
   });
 }
 
 // Or else an empty wait record.
-void WaitTable::pin_failure() {
+void WaitTable::write_failure() {
   WaitRecord wait_record;
   if (!failure_.empty() && Clock::now() - failed_at_ < kLifeOfAFailure) {
     wait_record.kind = WaitRecord::Kind::failed;
     set_text(wait_record.ending, failure_);
   }
-  pin(wait_record, Weight::failure);
+  write(wait_record, Weight::failure);
 }
 
 void WaitTable::note_failure(const Error& error) {
@@ -86,7 +86,7 @@ void WaitTable::note_failure(const Error& error) {
   if (failure_.empty() || Clock::now() - failed_at_ >= kLifeOfAFailure)
     failure_ = first_cause_in(error.what());
   failed_at_ = Clock::now();
-  pin_failure();
+  write_failure();
 }
 
 void WaitTable::post_failure(const Error& error) {
@@ -99,7 +99,7 @@ void WaitTable::post_failure(const Error& error) {
   });
 }
 
-void WaitTable::post_setback(const Error& error) {
+void WaitTable::post_local_error(const Error& error) {
   post_failure(error);
   const std::lock_guard lock(process_mutex());
   note_failure(error);
@@ -112,7 +112,7 @@ bool WaitTable::has_recent_failure() const {
 
 void WaitTable::close() {
   const std::lock_guard lock(process_mutex());
-  if (holder_ != 0) pin_failure();
+  if (holder_ != 0) write_failure();
 }
 
 }  // namespace tutti::core

@@ -23,7 +23,7 @@ class WaitTable {
   // On the other communicators, where it also blames those who are blamed here.
   void post_failure(const Error& error);
   // For an error that has not failed this communicator.
-  void post_setback(const Error& error);
+  void post_local_error(const Error& error);
   // Whether this rank has just had an error on another communicator.
   bool has_recent_failure() const;
   // The rank leaves, so only a failure is still of interest.
@@ -32,8 +32,8 @@ class WaitTable {
  private:
   // The number here of a rank of another communicator, if it has one and that can be told.
   std::optional<int> find(const WaitTable& other, int rank) const;
-  void pin(WaitRecord wait_record, Weight weight);
-  void pin_failure();
+  void write(WaitRecord wait_record, Weight weight);
+  void write_failure();
   void note_failure(const Error& error);
   template <class Visit>
   void for_each_of_this_rank(Visit visit);

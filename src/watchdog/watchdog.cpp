@@ -150,7 +150,7 @@ void Watchdog::inspect_collective(Seconds stalled, std::uint64_t round) {
 }
 
 void Watchdog::time_out(const std::string& call, Seconds timeout, const Finding& finding) {
-  // The search has taken a moment, and may have brought news.
+  // Finding the culprit has taken a moment, and may have brought news.
   check();
   audit();
   for (const int rank : finding.culprits) membership_.blame(rank);

@@ -64,7 +64,7 @@ class Watchdog {
   // The same, after a moment in which the calls of `peer` can arrive from its host.
   void audit_with_records_of(int peer);
 
-  // For a watchdog: fails if a peer has died or aborted, needed or not, or if the calls disagree.
+  // For tutti_comm_status: fails if a peer has died or aborted, needed or not, or if the calls disagree.
   void examine();
   // True a few times a second. Calls that need not wait then inspect anyway, to learn of dead peers.
   bool is_due() { return inspections_.is_due(); }
