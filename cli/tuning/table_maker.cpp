@@ -36,13 +36,14 @@ double time_of(const Passes& passes, std::size_t rival) {
 
 core::Topology topology_of_job(const Communicator& world, core::Settings settings) {
   settings.pod = core::placement_from_environment(settings).pod;
-  core::Card own = core::describe_self(world.rank(), settings);
+  core::PeerInfo own = core::describe_self(world.rank(), settings);
   own.host = world.hosts()[world.rank()];
   own.caches = core::cache_sizes();
-  std::vector<core::Card> cards(world.size());
-  tutti::check(tutti_all_gather(world.get(), &own, cards.data(), sizeof own, TUTTI_U8));
-  std::vector<const core::Card*> pointers(cards.size());
-  std::ranges::transform(cards, pointers.begin(), [](const core::Card& card) { return &card; });
+  std::vector<core::PeerInfo> peer_infos(world.size());
+  tutti::check(tutti_all_gather(world.get(), &own, peer_infos.data(), sizeof own, TUTTI_U8));
+  std::vector<const core::PeerInfo*> pointers(peer_infos.size());
+  std::ranges::transform(peer_infos, pointers.begin(),
+                         [](const core::PeerInfo& peer_info) { return &peer_info; });
   return core::topology_of(pointers, settings);
 }
 
@@ -81,7 +82,7 @@ class TableMaker {
     scenario_.tuning = read_tuning(scenario_.settings);
     scenario_.topology = topology_of_job(world_, scenario_.settings);
     table_.shape = shape_of(scenario_.topology);
-    say(fmt::format(
+    enqueue(fmt::format(
         "Tuning f32 sums on {}. \"now\" is what runs with {}.\n\n{:<15}{:>10}{:>11}{:>11}{:>10}  {}\n",
         describe(scenario_.topology), scenario_.tuning ? "the table in TUTTI_TUNING" : "no table",
         "collective", "bytes", "now us", "best us", "now/best", "best"));
@@ -113,14 +114,15 @@ class TableMaker {
     world_.destroy();
     if (samples_.empty()) return kSuccess;
     std::ranges::sort(losses_);
-    say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
-                    losses_[losses_.size() / 2], losses_.back(),
-                    std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }), losses_.size()));
+    enqueue(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
+                        losses_[losses_.size() / 2], losses_.back(),
+                        std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }),
+                        losses_.size()));
     table_.model = calibrate(samples_);
     const Errors before =
         errors_of(scenario_.tuning ? scenario_.tuning->model : core::MachineModel(), samples_);
     const Errors after = errors_of(table_.model, samples_);
-    say(
+    enqueue(
         fmt::format("The simulator's error over {} timings: median {:.0f}% and ninth decile {:.0f}% now; "
                     "{:.0f}% and {:.0f}% once fitted to them\n",
                     samples_.size(), 100 * before.median, 100 * before.ninth_decile, 100 * after.median,
@@ -128,7 +130,7 @@ class TableMaker {
     if (saw_wrong_result_)
       core::fail(TUTTI_INTERNAL_ERROR, "an algorithm gave a wrong result, so no table is written");
     core::write_document(file, table_.to_json());
-    say(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
+    enqueue(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
     return kSuccess;
   }
 
@@ -160,17 +162,17 @@ class TableMaker {
 
     const double now = time_of(passes, choice_in(scenario_, rivals));
     losses_.push_back(now / time_of(passes, best));
-    say(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
-                    task.bytes(), now, time_of(passes, best), losses_.back(), rivals[best].rival->name));
+    enqueue(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
+                        task.bytes(), now, time_of(passes, best), losses_.back(), rivals[best].rival->name));
     for (const std::vector<Result>& pass : passes)
       for (const Result& result : pass) {
         samples_.push_back({result, scenario_.sizes});
         saw_wrong_result_ |= result.is_wrong;
-        if (result.is_wrong) say(fmt::format("  {} gave a wrong result\n", result.rival->name));
+        if (result.is_wrong) enqueue(fmt::format("  {} gave a wrong result\n", result.rival->name));
       }
   }
 
-  void say(const std::string& text) const {
+  void enqueue(const std::string& text) const {
     if (!is_speaker_) return;
     fmt::print("{}", text);
     static_cast<void>(std::fflush(stdout));

@@ -29,10 +29,10 @@ Cluster cluster_of_table(const std::string& file) {
 // One host is this machine. Several are machines like it, with a core for each rank, unless it poses as them.
 Topology topology_for(const Cluster& cluster, const Scenario& scenario) {
   const ScenarioOptions& options = scenario.options;
-  Card own = describe_self(0, scenario.settings);
+  PeerInfo own = describe_self(0, scenario.settings);
   own.caches = cache_sizes();
-  std::vector<const Card*> cards(std::min(cluster.ranks(), kMaxRanks), &own);
-  Topology topology = topology_of(cards, scenario.settings);
+  std::vector<const PeerInfo*> peer_infos(std::min(cluster.ranks(), kMaxRanks), &own);
+  Topology topology = topology_of(peer_infos, scenario.settings);
   topology.cluster = cluster;
   topology.one_machine = options.here || cluster.hosts().size() == 1;
   if (!topology.one_machine) topology.processors = cluster.ranks();
@@ -49,10 +49,10 @@ Topology topology_for(const Cluster& cluster, const Scenario& scenario) {
 }
 
 void read_subject(Scenario& scenario) {
-  const std::string& subject = scenario.options.subject;
-  if (names_operation(subject) ||
-      (subject.find_first_of("./") == std::string::npos && !std::filesystem::exists(subject))) {
-    const Task task = pick_operation(subject);
+  const std::string& type = scenario.options.type;
+  if (names_operation(type) ||
+      (type.find_first_of("./") == std::string::npos && !std::filesystem::exists(type))) {
+    const Task task = pick_operation(type);
     scenario.is_batch = task.ring;
     if (task.ring && !scenario.options.algorithm.empty())
       fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm; leave --algo out");
@@ -61,7 +61,7 @@ void read_subject(Scenario& scenario) {
   }
   if (!scenario.options.algorithm.empty())
     fail(TUTTI_INVALID_ARGUMENT, "a plan file is the algorithm; leave --algo out");
-  scenario.blueprint = std::make_shared<const Blueprint>(load_blueprint(subject));
+  scenario.blueprint = std::make_shared<const Blueprint>(load_blueprint(type));
   scenario.demand.collective = scenario.blueprint->collective();
 }
 

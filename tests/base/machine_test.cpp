@@ -57,15 +57,15 @@ TEST(Machine, NamesTheGroupThatSetsTheQuota) {
 
 TEST(Machine, AddsUpTheQuotasOfDistinctGroups) {
   const auto processors = [](int groups, double quota, int cores) {
-    std::vector<core::Card> cards(7);
-    std::vector<const core::Card*> pointers;
-    for (core::Card& card : cards) {
-      card.rank = static_cast<int>(pointers.size());
-      card.quota_group = card.rank % groups;
-      card.processor_quota = quota;
-      card.share_of_processor = 1;
-      for (int core = 0; core < cores; ++core) CPU_SET(core, &card.processors);
-      pointers.push_back(&card);
+    std::vector<core::PeerInfo> peer_infos(7);
+    std::vector<const core::PeerInfo*> pointers;
+    for (core::PeerInfo& peer_info : peer_infos) {
+      peer_info.rank = static_cast<int>(pointers.size());
+      peer_info.quota_group = peer_info.rank % groups;
+      peer_info.processor_quota = quota;
+      peer_info.share_of_processor = 1;
+      for (int core = 0; core < cores; ++core) CPU_SET(core, &peer_info.processors);
+      pointers.push_back(&peer_info);
     }
     return core::topology_of(pointers, {}).processors;
   };

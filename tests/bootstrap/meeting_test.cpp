@@ -62,12 +62,12 @@ std::size_t hear_out(const Descriptor& socket) {
 std::vector<Descriptor> pester(const Address& address, std::uint64_t realm) {
   for (const std::string& text : {std::string("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
                                   std::string(8, '\xff'), std::string(60'000, 'x')}) {
-    const Descriptor stranger = call(address);
-    send(stranger.get(), text.data(), text.size(), MSG_NOSIGNAL);
-    EXPECT_EQ(hear_out(stranger), 0U);
+    const Descriptor unreached = call(address);
+    send(unreached.get(), text.data(), text.size(), MSG_NOSIGNAL);
+    EXPECT_EQ(hear_out(unreached), 0U);
   }
   const Descriptor guesser = call(address);
-  core::send_whole(guesser, core::Knock{.realm = realm, .topic = UINT64_MAX});
+  core::send_whole(guesser, core::Hello{.realm = realm, .topic = UINT64_MAX});
   await(guesser, POLLIN);
   core::send_whole(guesser, std::uint64_t{12'345});
   EXPECT_LE(hear_out(guesser), sizeof(core::Answer));
@@ -79,8 +79,8 @@ std::vector<Descriptor> pester(const Address& address, std::uint64_t realm) {
 
 TEST(Meeting, DropsStrangersWithoutDelayingPeers) {
   const Id id = create_id();
-  const core::Venue venue = core::Invitation::from_id(id).venue;
-  const auto silent = pester(venue.addresses.front(), venue.realm);
+  const core::MeetingPlace meeting_place = core::UniqueId::from_id(id).meeting_place;
+  const auto silent = pester(meeting_place.addresses.front(), meeting_place.realm);
   const auto start = Clock::now();
   in_children(2, [&](int rank) { expect_usable(Comm(id, rank, 2, on_host(rank))); });
   EXPECT_LT(Clock::now() - start, kPromptly);
@@ -98,29 +98,29 @@ TEST(Meeting, KeepsStrangersOutOfARunningJob) {
 }
 
 // Empty if the caller is let in.
-std::string fault_of(const core::Entrance& entrance) {
-  core::Dial dial(entrance);
-  while (dial.advance() < core::Dial::State::let_in) std::this_thread::sleep_for(1ms);
-  return dial.fault();
+std::string fault_of(const core::ConnectTarget& target) {
+  core::Connector connector(target);
+  while (connector.advance() < core::Connector::State::admit) std::this_thread::sleep_for(1ms);
+  return connector.fault();
 }
 
 TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
-  const core::Invitation invitation = core::Invitation::from_id(create_id());
+  const core::UniqueId unique_id = core::UniqueId::from_id(create_id());
   const auto outcome = [&](const core::Secret& secret) {
-    return fault_of(
-        {invitation.venue.addresses.front(), invitation.venue.realm, invitation.venue.topic, secret});
+    return fault_of({unique_id.meeting_place.addresses.front(), unique_id.meeting_place.realm,
+                     unique_id.meeting_place.topic, secret});
   };
-  EXPECT_EQ(outcome(invitation.secret), "");
+  EXPECT_EQ(outcome(unique_id.secret), "");
   EXPECT_THAT(outcome(core::Secret::random()), testing::HasSubstr("another token"));
 
   const Descriptor listener = core::listen_at({Address::loopback(AF_INET)});
-  core::Dial dial({core::local_address(listener), 0, 0, {}});
+  core::Connector connector({core::local_address(listener), 0, 0, {}});
   await(listener, POLLIN);
   const Descriptor newer = core::accept_from(listener);
   core::send_whole(newer, core::Answer{.version = core::kWireVersion + 1});
   EXPECT_THAT(
       [&] {
-        for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) dial.advance();
+        for (int tries = 0; tries < 5000; ++tries, std::this_thread::sleep_for(1ms)) connector.advance();
       },
       testing::ThrowsMessage<core::Error>(testing::HasSubstr("one Tutti release")));
 }
@@ -132,13 +132,13 @@ TEST(Meeting, ClosesAndLeavesASecretThatCanBeGuessedWorthless) {
     const Comm others(id, rank, 2);
     core::Settings settings = core::load_settings(nullptr);
     settings.host = on_host(rank).host;
-    const auto invitation = core::Invitation::at_endpoint(meeting.describe(), "the test", settings);
-    const core::Seat seat = core::join({invitation, rank, 2}, settings);
+    const auto unique_id = core::UniqueId::at_endpoint(meeting.describe(), "the test", settings);
+    const core::RankResources resources = core::join({unique_id, rank, 2}, settings);
     others.barrier();
-    const core::Card& peer = seat.membership->card(1 - rank);
-    EXPECT_THAT(fault_of({meeting, invitation.venue.realm, 0, invitation.secret}),
+    const core::PeerInfo& peer = resources.membership->peer_info(1 - rank);
+    EXPECT_THAT(fault_of({meeting, unique_id.meeting_place.realm, 0, unique_id.secret}),
                 testing::HasSubstr("refused"));
-    EXPECT_THAT(fault_of({peer.dialled_address(), peer.realm, 0, invitation.secret}),
+    EXPECT_THAT(fault_of({peer.connect_address(), peer.realm, 0, unique_id.secret}),
                 testing::HasSubstr("another token"));
     others.barrier();
   });
@@ -190,7 +190,7 @@ TEST(Meeting, NamesAHostThatDiesWhileOthersGather) {
   });
 }
 
-// The meeting still has the dead rank's card, since the rank that could withdraw it is frozen.
+// The meeting still has the dead rank's peer info, since the rank that could withdraw it is frozen.
 TEST(Meeting, LetsAWitnessTellALateHostWhoDied) {
   const auto let_settle = [] { std::this_thread::sleep_for(kSanitized ? 1s : 500ms); };
   for (const int first : {0, 1}) {
@@ -201,12 +201,12 @@ TEST(Meeting, LetsAWitnessTellALateHostWhoDied) {
           TUTTI_PEER_LOST, {"rank " + std::to_string(first + 2) + " (pid", "while the communicator was"},
           [&] { Comm(id, rank, 4, on_host(host, 8)).barrier(); }, 8s);
     };
-    const Child founder([&] { Comm(id, first, 4, on_host(0)); });
+    const Child leader([&] { Comm(id, first, 4, on_host(0)); });
     let_settle();
     Child witness([&] { expect_news(first + 1, 0); });
     const Child doomed([&] { Comm(id, first + 2, 4, on_host(0)); });
     let_settle();
-    kill(founder.pid(), SIGSTOP);
+    kill(leader.pid(), SIGSTOP);
     kill(witness.pid(), SIGSTOP);
     kill(doomed.pid(), SIGKILL);
     Child latecomer([&] { expect_news(late, 1); });

@@ -90,7 +90,7 @@ TEST(Startup, NamesRanksThatNeverComeOrDieWhileOthersGather) {
 TEST(Startup, TellsALatecomerThatTheFirstRankHasDied) {
   const Id id = create_id();
   const Shared<std::atomic<bool>> is_dying;
-  const Child founder([&] {
+  const Child leader([&] {
     const std::jthread killer([&] {
       std::this_thread::sleep_for(600ms);
       *is_dying = true;
@@ -111,12 +111,12 @@ TEST(Startup, TellsARankThatCameBeforeAnyoneNoticedTheDeathOfTheFirst) {
     expect_error(
         TUTTI_PEER_LOST, {"rank 0 (pid"}, [&] { Comm(id, rank, 3, {.timeout_seconds = 8}); }, 8s);
   };
-  const Child founder([&] { Comm(id, 0, 3); });
+  const Child leader([&] { Comm(id, 0, 3); });
   std::this_thread::sleep_for(400ms);
   Child witness([&] { expect_news(1); });
   std::this_thread::sleep_for(400ms);
   kill(witness.pid(), SIGSTOP);
-  kill(founder.pid(), SIGKILL);
+  kill(leader.pid(), SIGKILL);
   std::this_thread::sleep_for(100ms);
   Child latecomer([&] { expect_news(2); });
   std::this_thread::sleep_for(300ms);
@@ -164,10 +164,10 @@ TEST(Startup, ReportsALackOfDescriptors) {
 
 TEST(Startup, GivesStrangersNothingAndIsNotHeldUpByThem) {
   const Id id = create_id();
-  Child founder([&] { expect_usable(Comm(id, 0, 2)); });
+  Child leader([&] { expect_usable(Comm(id, 0, 2)); });
   const auto connect = [&] {
     core::Descriptor socket = core::open_local_socket(SOCK_SEQPACKET);
-    while (core::connect_local(socket, core::Invitation::from_id(id).secret.sign("name")) != 0)
+    while (core::connect_local(socket, core::UniqueId::from_id(id).secret.sign("name")) != 0)
       std::this_thread::sleep_for(1ms);
     return socket;
   };
@@ -181,15 +181,15 @@ TEST(Startup, GivesStrangersNothingAndIsNotHeldUpByThem) {
 
   for (const std::string& message :
        {std::string(24, '\0'), std::string("GET / HTTP/1.1\r\n\r\n"), std::string(60'000, 'x')}) {
-    const core::Descriptor stranger = connect();
-    ASSERT_GT(receive(stranger), 0);
-    send(stranger.get(), message.data(), message.size(), MSG_NOSIGNAL);
-    EXPECT_LE(receive(stranger), 0);
+    const core::Descriptor unreached = connect();
+    ASSERT_GT(receive(unreached), 0);
+    send(unreached.get(), message.data(), message.size(), MSG_NOSIGNAL);
+    EXPECT_LE(receive(unreached), 0);
   }
   std::vector<core::Descriptor> silent(100);
   std::ranges::generate(silent, connect);
   expect_usable(Comm(id, 1, 2, {.timeout_seconds = 5}));
-  founder.expect_success();
+  leader.expect_success();
 }
 
 TEST(Startup, HashesLikeTheSipHashPaper) {

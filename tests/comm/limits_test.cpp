@@ -192,7 +192,7 @@ TEST(Limits, AnOrdinaryUserNeedsNoRightToReadItsPeers) {
 TEST(Limits, AnotherUserCannotJoinEvenWithTheId) {
   if (geteuid() != 0) GTEST_SKIP() << "needs a second user";
   const Id id = create_id();
-  Child founder([&] {
+  Child leader([&] {
     become(kNobody);
     expect_usable(Comm(id, 0, 2));
   });
@@ -206,7 +206,7 @@ TEST(Limits, AnotherUserCannotJoinEvenWithTheId) {
     become(kNobody);
     expect_usable(Comm(id, 1, 2));
   }).expect_success();
-  founder.expect_success();
+  leader.expect_success();
 }
 
 TEST(Limits, ManyRanksOnTwoCoresNameTheDeadAndCarryOn) {
@@ -244,17 +244,17 @@ TEST(Limits, RoundsPassTwoToTheThirtySecondInEveryPool) {
       });
 }
 
-TEST(Limits, ABellRingsWhileItsWordWraps) {
-  core::Bell bell;
+TEST(Limits, AFutexRingsWhileItsWordWraps) {
+  core::Futex futex;
   const std::uint32_t near_the_end = UINT32_MAX - 3;
-  std::memcpy(static_cast<void*>(&bell), &near_the_end, sizeof bell);
+  std::memcpy(static_cast<void*>(&futex), &near_the_end, sizeof futex);
   for (int turn = 0; turn < 4; ++turn) {
-    const std::uint32_t armed = bell.arm();
-    const std::jthread ringer([&] { bell.ring(); });
+    const std::uint32_t armed = futex.arm();
+    const std::jthread ringer([&] { futex.notify(); });
     // A ring that is lost makes the test run out of time.
-    bell.sleep(armed, 1h);
+    futex.sleep(armed, 1h);
   }
-  EXPECT_LT(bell.arm(), 10U);
+  EXPECT_LT(futex.arm(), 10U);
 }
 
 }  // namespace

@@ -50,9 +50,10 @@ TEST(Parsers, AcceptTheirSamplesAndSurviveDamagedOnes) {
   }
 }
 
-TEST(Parsers, RefuseLettersWithFieldsOutOfRange) {
-  using core::Letter;
-  for (const std::size_t field : {offsetof(Letter, kind), offsetof(Letter, chunk), offsetof(Letter, type)})
+TEST(Parsers, RefuseHeadersWithFieldsOutOfRange) {
+  using core::MessageHeader;
+  for (const std::size_t field :
+       {offsetof(MessageHeader, kind), offsetof(MessageHeader, chunk), offsetof(MessageHeader, type)})
     EXPECT_THAT(refusal_with("frames", 0, 1 + field, std::uint8_t{99}), HasSubstr("makes no sense"));
 }
 
@@ -66,21 +67,23 @@ TEST(Parsers, WriteNothingOfARefusedFrame) {
   EXPECT_NO_THROW(refusal(parser, sample.substr(0, 1 + kFirstFrame) + second));
 }
 
-TEST(Parsers, RefuseUnsoundCards) {
-  using core::Card;
-  constexpr std::size_t kFirstCard = 8;
+TEST(Parsers, RefuseUnsoundPeerInfos) {
+  using core::PeerInfo;
+  constexpr std::size_t kFirstPeerInfo = 8;
   for (const int rank : {-1, 3, 100'000})
-    EXPECT_THAT(refusal_with("news", 0, kFirstCard + offsetof(Card, rank), rank),
+    EXPECT_THAT(refusal_with("news", 0, kFirstPeerInfo + offsetof(PeerInfo, rank), rank),
                 HasSubstr("makes no sense"));
-  for (const std::size_t field : {offsetof(Card, processor_quota), offsetof(Card, share_of_processor)})
+  for (const std::size_t field :
+       {offsetof(PeerInfo, processor_quota), offsetof(PeerInfo, share_of_processor)})
     for (const double value : {std::nan(""), -1e300})
-      EXPECT_THAT(refusal_with("news", 0, kFirstCard + field, value), HasSubstr("makes no sense"));
+      EXPECT_THAT(refusal_with("news", 0, kFirstPeerInfo + field, value), HasSubstr("makes no sense"));
 }
 
-TEST(Parsers, TakeNoVerdictForASuccess) {
+TEST(Parsers, TakeNoSharedErrorForASuccess) {
   for (const int status : {0, -1, 1000})
-    EXPECT_EQ(core::Remark(core::Subject::verdict, core::bytes_in(status)).verdict().status(),
-              TUTTI_INTERNAL_ERROR);
+    EXPECT_EQ(
+        core::ControlMessage(core::MessageType::shared_error, core::bytes_in(status)).shared_error().status(),
+        TUTTI_INTERNAL_ERROR);
 }
 
 TEST(Parsers, RefuseAnIdWithAnUnknownKeeper) {
@@ -89,11 +92,11 @@ TEST(Parsers, RefuseAnIdWithAnUnknownKeeper) {
 }
 
 TEST(Parsers, ReadNoFurtherThanTheEndOfAClause) {
-  core::Charter charter{};
-  charter.clauses[0].hash = 1;
-  for (auto& clause : charter.clauses) clause.text.fill('x');
-  charter.clauses[1].hash = 0x7979797979797979;
-  EXPECT_THAT([&] { charter.require_same({}); },
+  core::SharedConfig config{};
+  config.shared_settings[0].hash = 1;
+  for (auto& setting : config.shared_settings) setting.text.fill('x');
+  config.shared_settings[1].hash = 0x7979797979797979;
+  EXPECT_THAT([&] { config.require_same({}); },
               testing::ThrowsMessage<core::Error>(testing::Not(HasSubstr("xy"))));
 }
 

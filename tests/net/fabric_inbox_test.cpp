@@ -36,7 +36,7 @@ class FabricInbox : public testing::Test {
   std::deque<std::vector<std::byte>> frames;
   std::deque<Chunk> chunks;
   std::vector<Chunk*> released;
-  Inbox inbox{released};
+  ReorderBuffer inbox{released};
   std::size_t consumed = 0;
   std::size_t wiped = 0;
 };

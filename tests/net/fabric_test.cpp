@@ -213,16 +213,16 @@ TEST_F(FabricLinks, AFailedSendIsAFault) {
 
 TEST_F(FabricLinks, TrafficWithAWrongKeyIsDropped) {
   members_in_processes(3, [](Member& self) {
-    const bool stranger = self.rank == 2;
-    self.join(stranger ? kFabricKey ^ (std::uint64_t{1} << 63) : kFabricKey);
-    if (stranger) {
+    const bool unreached = self.rank == 2;
+    self.join(unreached ? kFabricKey ^ (std::uint64_t{1} << 63) : kFabricKey);
+    if (unreached) {
       // More frames than the receiver has chunks.
       Flow flow = Flow::to(self, 0, 500'000);
       until([&] { return flow.step(4999); });
       keep_trying(300ms, [&] { ASSERT_FALSE(self.link(0).drained()); });
     }
     self.meet();
-    if (!stranger) {
+    if (!unreached) {
       exchange(self, {1 - self.rank}, kBothLanes, 2 * kMiB + 1);
       EXPECT_FALSE(self.link(2).may_deliver());
       EXPECT_EQ(self.link(2).fault(), "");
