@@ -1,7 +1,9 @@
 """Failures that no caller has been told of, which `close` or the end of the process reports."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
 
 from . import _core
 from ._errors import AbortedError, Error, InvalidArgumentError, UnsupportedError
@@ -22,6 +24,18 @@ class Failures:
         if not isinstance(error, InvalidArgumentError | UnsupportedError):
             self._is_told = True
             _unseen.pop(self, None)
+
+    @contextlib.contextmanager
+    def unheard(self) -> Iterator[None]:
+        """For code whose exceptions reach no caller."""
+        was_told = self._is_told
+        try:
+            yield
+        except Error as error:
+            if not was_told:
+                self._is_told = False
+                self.note_unseen(error)
+            raise
 
     def raise_unseen(self) -> None:
         if (error := _unseen.pop(self, None)) is not None:

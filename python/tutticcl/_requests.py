@@ -127,10 +127,13 @@ class Request:
         return True
 
     def _note_failure(self, error: Error) -> None:
-        """A receive that was posted in case a message came has lost nothing when its peer leaves."""
+        """A receive that was posted in case a message came has lost nothing when its peer leaves.
+
+        The caller of an overdue call knows already that its peers have not come.
+        """
         self._error = type(error)(str(error))
-        is_optional = type(self._result) is _core.Receipt and not isinstance(error, MismatchError)
-        if self in self._lane.pending and not is_optional:
+        may_lack_peer = type(self._result) is _core.Receipt or self._is_overdue
+        if self in self._lane.pending and (isinstance(error, MismatchError) or not may_lack_peer):
             self._lane.failures.note_unseen(error)
 
     def _finish(self, *, has_result: bool) -> None:

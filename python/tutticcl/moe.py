@@ -8,6 +8,7 @@ out = moe.combine(run_my_experts(batch.rows, batch.counts), batch, weights)
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -24,6 +25,7 @@ from ._errors import InvalidArgumentError
 from ._frameworks import READ, WRITE, Array, framework_of, locate
 from ._group import RECORDINGS
 from ._pending import Flights, Pending
+from ._requests import hold_arrays, release
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -274,8 +276,13 @@ class Exchange:
                 native.combine_receive(batch._native)
             if target.write_back is not None:
                 target.write_back()
+            release(holds)
             return out
 
+        holds = [] if whole else hold_arrays((target,))
+        if holds:
+            # The exchange may be closed with the combine never received.
+            weakref.finalize(finish, release, holds)
         return finish
 
 

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 import tutticcl
+import tutticcl.torch.moe
 import tutticcl_entry.backend
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_jobs import BACKENDS, needs_torch, on_ranks, run_job, wait_for_files
@@ -132,6 +133,7 @@ def test_wait_tensor_waits_for_eager_calls_and_wait_leaves_none_behind(backend):
             (dist.isend if rank else dist.irecv)(x := torch.tensor([rank]), 1 - rank)
             assert torch.ops._c10d_functional.wait_tensor(x) == 1
             dist.all_reduce(x, async_op=True).wait()
+            dist.all_gather([torch.ones(1), torch.ones(1)], torch.ones(1))
         assert torch._C._distributed_c10d._get_work_registry_size() == 0
 
     run_job(body, 2, backend)
@@ -190,6 +192,17 @@ def _detail():
     dist.set_debug_level(dist.DebugLevel.DETAIL)
     yield
     dist.set_debug_level(dist.DebugLevel.OFF)
+
+
+@each_backend
+@pytest.mark.usefixtures("_detail")
+def test_ddp_trains_under_debug_detail(backend):
+    def body(rank):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+        model(torch.tensor([rank, 3.0 * rank])).backward()
+        assert model.module.weight.grad.tolist() == [[0.5, 1.5]]
+
+    run_job(body, 2, backend)
 
 
 @each_backend
@@ -296,6 +309,37 @@ def test_the_variable_sets_the_timeout_unless_the_caller_does(backend, monkeypat
         dist.barrier(patient)
 
     run_job(body, 2, backend)
+
+
+@each_backend
+def test_the_experts_communicator_takes_its_groups_timeout(backend, monkeypatch):
+    def body(rank):
+        group = dist.new_group()
+        group.set_timeout(timedelta(seconds=1))
+        dist.barrier()
+        comm = tutticcl.torch.moe.communicator(group)
+        if rank == 0:
+            with pytest.raises(tutticcl.TimeoutError, match="waited 1 s"):
+                comm.barrier()
+        dist.barrier()
+
+    monkeypatch.setenv("TUTTI_TIMEOUT", "20")
+    run_job(body, 2, backend)
+
+
+@each_backend
+def test_callbacks_of_early_receives_do_not_use_up_the_timeout(backend):
+    def body(rank):
+        futures = [
+            dist.irecv(torch.zeros(1), 1).get_future().then(lambda done: done.value()[0].item())
+            for _ in range(0 if rank else 5)
+        ]
+        dist.barrier()
+        for value in range(5 * rank):
+            dist.send(torch.tensor([value + 0.5]), 0)
+        return [future.wait() for future in futures]
+
+    assert run_job(body, 2, backend, timeout=1.8)[0] == [0.5, 1.5, 2.5, 3.5, 4.5]
 
 
 @each_backend

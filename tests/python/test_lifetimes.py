@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import tutticcl
+import tutticcl.moe
 from conftest import run_script
 from torch_jobs import BACKENDS, on_ranks, run_job, wait_for_files
 
@@ -174,3 +176,39 @@ def test_a_forked_worker_finishes_its_calls_or_fails(transport, is_joined, capfd
         worker.join()
     assert max(abs(worker.exitcode) for worker in workers) == (0 if is_joined else 1)
     assert is_joined or "broadcast" in capfd.readouterr().err
+
+
+@can_hold_size
+@pytest.mark.parametrize("is_received", [True, False])
+def test_a_pending_combine_keeps_the_memory_of_its_output(is_received):
+    def body(comm):
+        with tutticcl.moe.Exchange(comm, 1, 1, COUNT, 1, "float32") as exchange:
+            batch = exchange.dispatch(torch.full((1, COUNT), 3.0), torch.tensor([[0]]))
+            pending = exchange.combine_send(batch.rows, batch, out=(out := torch.zeros(1, COUNT)))
+            with pytest.raises(RuntimeError, match="not resizable"):
+                out.untyped_storage().resize_(0)
+            assert not is_received or (pending.receive() == 3).all()
+        del pending
+        assert out.untyped_storage().resize_(0).size() == 0
+
+    tutticcl.spawn(body, 1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_destroy_raises_the_failure_of_a_call_in_a_done_callback(backend):
+    def body(rank):
+        future = dist.barrier(async_op=True).get_future()
+        future.add_done_callback(lambda _: dist.all_reduce(torch.ones(2 + rank)))
+        with pytest.raises(tutticcl.MismatchError, match="rank 1 called all_reduce"):
+            dist.destroy_process_group()
+
+    run_job(body, 2, backend)
+
+
+@on_ranks(2)
+def test_destroy_does_not_repeat_that_a_peer_never_came(rank):
+    if rank == 1:
+        return wait_for_files("told")
+    with pytest.raises(tutticcl.TimeoutError, match="rank 1"):
+        dist.all_reduce(torch.ones(2), async_op=True).wait(timedelta(seconds=0.3))
+    return Path("told").touch()

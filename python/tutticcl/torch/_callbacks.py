@@ -52,11 +52,18 @@ def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if origin is None:
             return attach(future, callback)
         gate = private.Future([])
-        result = attach(gate, lambda _: callback(future))
+        channel = origin.works[0].channel
+
+        def call(_: object) -> Any:
+            # Without a future for the callback's errors, torch only logs them.
+            with channel.comm._failures.unheard() if result is None else contextlib.nullcontext():
+                return callback(future)
+
+        result = attach(gate, call)
         if result is not None:
             _origins[result] = origin
         # A callback's own callbacks are part of its turn.
-        turn = None if is_in_callback() else Turn(callback, origin.clerk)
+        turn = None if is_in_callback() else Turn(callback, origin.clerk, channel.timeout)
 
         def run() -> None:
             with contextlib.nullcontext() if turn is None else turn.taken():
@@ -72,7 +79,7 @@ def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         elif turn is None and future.done():
             run()
         else:
-            attach(future, lambda _: origin.works[0].channel.run_apart(run))
+            attach(future, lambda _: channel.run_apart(run))
         return result
 
     return attach_in_turn

@@ -53,6 +53,7 @@ class Channel:
         self.timeout = timeout
         self.follows_variable = follows_variable
         """Whether the timeout comes from TUTTI_TIMEOUT."""
+        self.is_in_mixed_group = False
         self.collectives_called = 0
         self._world_ranks = world_ranks if list(world_ranks) != list(range(len(world_ranks))) else ()
         self._earlier_messages: set[Request] = set()
@@ -69,7 +70,8 @@ class Channel:
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self.collectives_called += 1
         if TURNS:
-            queue_behind_callbacks(self.clerk, self.comm)
+            timeout = self.timeout if opts.timeout.days < 0 else seconds_in(opts.timeout)
+            queue_behind_callbacks(self.clerk, self.comm, timeout)
         if self._checks:
             self._check(self._checks, opts, outputs, job, arguments)
         # A rank without outputs has its input first, and a barrier has neither.
@@ -90,6 +92,9 @@ class Channel:
             job(self.comm, *arguments)
         except Error as error:
             raise self.explain(error) from None
+        if self.is_in_mixed_group and private.wait_tensor_covers_eager_calls():
+            # torch registers the call for `wait_tensor`, and only a work with outputs can undo that.
+            return Work(self, outputs, ())
         return FINISHED
 
     def message(self, tensor: torch.Tensor, job: Job, peer: int | None, tag: int) -> Work:
@@ -149,7 +154,7 @@ class Channel:
         try:
             if not is_interrupting_a_wait():
                 if not is_in_callback():
-                    queue_behind_callbacks(self.clerk, self.comm)
+                    queue_behind_callbacks(self.clerk, self.comm, self.timeout)
                     self.clerk.dismiss(None)
                 if self._gpu is not None:
                     self._gpu.lane.wind_up(math.inf)

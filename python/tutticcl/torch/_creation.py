@@ -29,9 +29,14 @@ def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any)
             f'upgrade from {torch.__version__}, or make a second group with new_group(backend="tutti")'
         )
     private.prepare_dispatcher()
-    backend = Backend(open_channel(store, rank, size, given, options, world_ranks), timeout)
+    channel = open_channel(store, rank, size, given, options, world_ranks)
+    channel.is_in_mixed_group = True
+    backend = Backend(channel, timeout)
     if {"pg", "device", "backend_type"} <= request.keys():
         # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare
         # calls before those of callbacks have their order, is left out, and the channel compares them.
         request["pg"]._register_backend(torch.device(request["device"]), request["backend_type"], backend)
+        if private.is_debug_level_detail() and request["pg"].name() == "gloo":
+            # In a group of that name DDP takes the wrapper around Gloo for Gloo itself, and crashes.
+            request["pg"]._set_default_backend(request["backend_type"])
     return backend

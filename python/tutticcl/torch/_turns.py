@@ -9,6 +9,7 @@ import contextlib
 import enum
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
@@ -18,6 +19,8 @@ from .._communicator import Communicator
 from .._errors import UnsupportedError
 
 _PATIENCE_SECONDS = 2.0
+_PATIENCE_SHARE = 0.25
+"""Of the timeout, which is already running for the peers that have entered the held call."""
 
 
 class _Use(enum.IntEnum):
@@ -28,10 +31,12 @@ class _Use(enum.IntEnum):
 
 _uses: weakref.WeakKeyDictionary[CodeType, _Use] = weakref.WeakKeyDictionary()
 """For the code of callbacks that have run: the most that it has called."""
+_last_overtaken: weakref.WeakKeyDictionary[Clerk, float] = weakref.WeakKeyDictionary()
+"""For each clerk: when its patience last ran out."""
 
 
 class Turn:
-    def __init__(self, callback: Callable[..., object], own_clerk: Clerk | None) -> None:
+    def __init__(self, callback: Callable[..., object], own_clerk: Clerk | None, timeout: float) -> None:
         """`own_clerk` will run the callback, and so holds its later calls back anyway."""
         self.thread = threading.get_ident()
         self._code = getattr(getattr(callback, "func", callback), "__code__", None)
@@ -44,7 +49,7 @@ class Turn:
         self._overtaken_on: set[Clerk] = set()
         with _lock:
             if own_clerk is not None:
-                _hold_for_earlier(own_clerk, self.thread, None)
+                _hold_for_earlier(own_clerk, self.thread, None, timeout)
             TURNS.append(self)
 
     @contextlib.contextmanager
@@ -60,7 +65,7 @@ class Turn:
                 TURNS.remove(self)
             self._has_ended.set()
 
-    def hold(self, clerk: Clerk) -> None:
+    def hold(self, clerk: Clerk, timeout: float) -> None:
         if clerk is self._own_clerk or clerk in self._holds or clerk.is_dismissed:
             return
         self._holds[clerk] = reached = threading.Event()
@@ -69,12 +74,19 @@ class Turn:
             self._overtaken_on.add(clerk)
             return reached.set()
 
+        patience, held_at = min(_PATIENCE_SECONDS, timeout * _PATIENCE_SHARE), time.monotonic()
+
         def wait_for_callback() -> None:
             reached.set()
-            while not self._has_ended.wait(_PATIENCE_SECONDS):
+            # A call that is behind several callbacks spends its patience once.
+            seconds = 0 if _last_overtaken.get(clerk, held_at) > held_at else patience
+            while not self._has_ended.wait(seconds):
                 with _lock:
                     if clerk not in self._entered and (use is not _Use.OTHER_GROUPS or clerk.is_dismissed):
+                        if seconds:
+                            _last_overtaken[clerk] = time.monotonic()
                         return self._overtaken_on.add(clerk)
+                seconds = patience
             return None
 
         return clerk.submit(wait_for_callback)
@@ -116,20 +128,20 @@ def has_turn(clerk: Clerk) -> bool:
     return clerk.is_this_thread() or (turn is not None and clerk in turn._entered)
 
 
-def queue_behind_callbacks(clerk: Clerk, comm: Communicator) -> None:
+def queue_behind_callbacks(clerk: Clerk, comm: Communicator, timeout: float) -> None:
     """Before each collective. In a callback, it waits until the calls before that one have been issued."""
     turn = _running.turn
     if not clerk.is_this_thread():
         with _lock:
-            _hold_for_earlier(clerk, threading.get_ident() if turn is None else turn.thread, turn)
+            _hold_for_earlier(clerk, threading.get_ident() if turn is None else turn.thread, turn, timeout)
     if turn is not None:
         turn.enter(clerk, comm)
 
 
-def _hold_for_earlier(clerk: Clerk, thread: int, last: Turn | None) -> None:
+def _hold_for_earlier(clerk: Clerk, thread: int, last: Turn | None, timeout: float) -> None:
     for turn in TURNS:
         if turn.thread == thread:
-            turn.hold(clerk)
+            turn.hold(clerk, timeout)
         if turn is last:
             break
 
