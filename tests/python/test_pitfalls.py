@@ -93,9 +93,8 @@ def test_an_interface_that_does_not_exist_lists_those_that_do(monkeypatch):
     monkeypatch.setenv("TUTTI_TRANSPORT", "tcp")
 
     def body(_):
-        del os.environ["TUTTI_SOCKET_IFNAME"]
-        os.environ["GLOO_SOCKET_IFNAME"] = "nosuch0"
-        with pytest.raises(ValueError, match=r"GLOO_SOCKET_IFNAME.*\blo\b"):
+        os.environ["TUTTI_SOCKET_IFNAME"] = "nosuch0"
+        with pytest.raises(ValueError, match=r"TUTTI_SOCKET_IFNAME.*\blo\b"):
             dist.init_process_group("tutti", rank=0, world_size=1, store=dist.HashStore())
 
     tutticcl.spawn(body, 1)
