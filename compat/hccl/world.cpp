@@ -3,15 +3,10 @@
 #include <hccl/hcom.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace tutti::compat::hccl {
 namespace {
-
-int position_of(int rank, const std::vector<int>& members) {
-  return static_cast<int>(std::ranges::find(members, rank) - members.begin());
-}
 
 HcclComm world_of_program() {
   void* const handle = comm_named(HCCL_WORLD_GROUP);
@@ -20,11 +15,8 @@ HcclComm world_of_program() {
 
 }  // namespace
 
-World::World(const tutti_job& job, Rank::Make join) : job_(job), join_(std::move(join)) {
-  std::vector<int>& all = groups_[HCCL_WORLD_GROUP].members;
-  all.resize(job.ranks);
-  std::iota(all.begin(), all.end(), 0);
-}
+World::World(const tutti_job& job, Rank::Make join)
+    : job_(job), join_(std::move(join)), table_(detail::create(tutti_group_table_create, &job)) {}
 
 std::shared_ptr<World> World::implied() {
   if (void* const handle = world_of_program()) {
@@ -33,7 +25,7 @@ std::shared_ptr<World> World::implied() {
       fail(Fault::unsupported,
            "Hcom's groups serve one rank in a process; with threads, use HcclCreateSubCommConfig");
     auto world = std::make_shared<World>(*comms().find(handle)->job, nullptr);
-    world->groups_[HCCL_WORLD_GROUP].handle = world->borrowed_ = handle;
+    world->handle_ = world->borrowed_ = handle;
     return world;
   }
   tutti_job job{};
@@ -56,66 +48,88 @@ std::shared_ptr<World> World::of_table(const std::string& file, uint32_t rank,
 
 bool World::is_in_use() const {
   const std::lock_guard lock(mutex_);
-  return groups_.size() > 1 || groups_.at(HCCL_WORLD_GROUP).handle != borrowed_;
+  return !handles_of_groups().empty() || handle_ != borrowed_;
 }
 
 bool World::is_outdated() const { return borrowed_ != world_of_program(); }
 
 void World::create(const std::string& name, std::vector<int> members) {
   const std::lock_guard lock(mutex_);
-  if (groups_.contains(name) || comm_named(name) != nullptr)
+  if (name == HCCL_WORLD_GROUP || comm_named(name) != nullptr)
     fail(Fault::bad_value, "a group named '{}' exists; choose another name", name);
-  if (std::ranges::count(members, rank()) == 0)
-    fail(Fault::not_found, "rank {} is not in the list; only the members make this call", rank());
   std::ranges::sort(members);
-  groups_[name] = {members, generations_.identity_of_next(name, members)};
+  require_group(
+      tutti_group_table_declare(table_.get(), name.c_str(), members.data(), static_cast<int>(members.size())),
+      name);
 }
 
 void World::remove(const std::string& name) {
   std::unique_lock lock(mutex_);
-  if (name == HCCL_WORLD_GROUP || !groups_.contains(name))
+  void* handle = nullptr;
+  if (tutti_group_table_attachment(table_.get(), name.c_str(), &handle) != TUTTI_OK)
     fail(Fault::bad_value, "'{}' is no group that HcomCreateGroup has made on this rank", name);
-  void* const handle = groups_.extract(name).mapped().handle;
+  require_ok(tutti_group_table_remove(table_.get(), name.c_str()));
   lock.unlock();
   if (handle != nullptr) destroy(handle);
 }
 
 void World::remove_all() {
   std::unique_lock lock(mutex_);
-  std::vector<HcclComm> handles;
-  for (auto& [name, entry] : groups_)
-    if (entry.handle != nullptr && name != HCCL_WORLD_GROUP)
-      handles.push_back(std::exchange(entry.handle, nullptr));
-  if (void* const whole = std::exchange(group(HCCL_WORLD_GROUP).handle, nullptr); whole != borrowed_)
-    handles.push_back(whole);
+  std::vector<HcclComm> handles = handles_of_groups();
+  std::erase(handles, nullptr);
+  if (handle_ != borrowed_) handles.push_back(handle_);
   lock.unlock();
   visit_all(handles, destroy);
 }
 
-NamedGroup& World::group(const std::string& name) {
-  const auto entry = groups_.find(name);
-  if (entry == groups_.end())
+void World::require_group(tutti_status status, const std::string& name) const {
+  if (status == TUTTI_OK) return;
+  if (tutti_last_cause() == TUTTI_CAUSE_UNKNOWN_GROUP)
     fail(Fault::not_found, "rank {} is in no group named '{}'; make it with HcomCreateGroup", rank(), name);
-  return entry->second;
+  if (tutti_last_cause() == TUTTI_CAUSE_NOT_A_MEMBER)
+    fail(Fault::not_found, "rank {} is not in the list; only the members make this call", rank());
+  require_ok(status);
 }
 
-std::vector<int> World::members(const std::string& name) {
-  const std::lock_guard lock(mutex_);
-  return group(name).members;
+tutti_job World::describe(const std::string& name, const int* hosts, int* members) const {
+  tutti_job group{};
+  group.size = sizeof group;
+  const char* const key = name == HCCL_WORLD_GROUP ? nullptr : name.c_str();
+  require_group(tutti_group_table_describe(table_.get(), key, hosts, &group, members), name);
+  return group;
+}
+
+std::vector<HcclComm> World::handles_of_groups() const {
+  int count = 0;
+  require_ok(tutti_group_table_list(table_.get(), nullptr, 0, &count));
+  std::vector<HcclComm> handles(count);
+  require_ok(tutti_group_table_list(table_.get(), handles.data(), count, &count));
+  return handles;
+}
+
+HcclComm World::existing_handle(const std::string& name) const {
+  void* handle = handle_;
+  if (name != HCCL_WORLD_GROUP)
+    require_group(tutti_group_table_attachment(table_.get(), name.c_str(), &handle), name);
+  return handle;
+}
+
+std::vector<int> World::members(const std::string& name) const {
+  std::vector<int> list(ranks());
+  list.resize(describe(name, nullptr, list.data()).ranks);
+  return list;
 }
 
 // Members that are known to share a host need no other rank.
-Rank::Make World::way_to_join(const NamedGroup& group) {
+Rank::Make World::way_to_join(const std::string& name) {
   const Config config = read_config(nullptr, "");
-  const int host = job_.hosts[rank()];
-  if (host == TUTTI_NO_RANK ||
-      std::ranges::any_of(group.members, [&](int member) { return job_.hosts[member] != host; }))
-    return as_subset(comms().find(handle(HCCL_WORLD_GROUP))->rank, group.members, group.identity, config);
+  const tutti_job group = describe(name);
+  if (std::count(group.hosts, group.hosts + group.ranks, 0) != group.ranks)
+    return as_subset(comms().find(handle(HCCL_WORLD_GROUP))->rank, members(name), group.identity, config);
   tutti_id id;
   require_ok(
       tutti_id_from_name(&id, fmt::format("group {} of job {}", group.identity, job_.identity).c_str()));
-  return [=, own = position_of(rank(), group.members),
-          size = static_cast<int>(group.members.size())](tutti_comm** made) {
+  return [id, config, own = group.rank, size = group.ranks](tutti_comm** made) {
     return config.with_options(
         [&](const tutti_options* options) { return tutti_comm_create(made, &id, own, size, options); });
   };
@@ -123,23 +137,22 @@ Rank::Make World::way_to_join(const NamedGroup& group) {
 
 HcclComm World::handle(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  NamedGroup& named = group(name);
-  if (named.handle != nullptr) return named.handle;
-  const auto comm = std::make_shared<Comm>(std::make_shared<Rank>(current_device(Vendor::acl)),
-                                           position_of(rank(), named.members), named.members.size(),
-                                           read_config(nullptr, name));
+  if (void* const known = existing_handle(name)) return known;
+  const tutti_job group = describe(name);
+  const auto comm = std::make_shared<Comm>(std::make_shared<Rank>(current_device(Vendor::acl)), group.rank,
+                                           group.ranks, read_config(nullptr, name));
   comm->belongs_to_hcom = true;
-  return named.handle = start(comm, name == HCCL_WORLD_GROUP ? join_ : way_to_join(named));
+  if (name == HCCL_WORLD_GROUP) return handle_ = start(comm, join_);
+  void* const made = start(comm, way_to_join(name));
+  require_ok(tutti_group_table_attach(table_.get(), name.c_str(), made));
+  return made;
 }
 
 LocalPlace World::local_place(const std::string& name) {
-  std::vector<int> neighbours = members(name);
-  if (std::ssize(neighbours) == ranks() && std::min(job_.local_rank, job_.local_ranks) >= 0)
-    return {job_.local_rank, job_.local_ranks};
-  std::vector<int> hosts(job_.hosts, job_.hosts + ranks());
-  if (hosts[0] == TUTTI_NO_RANK) hosts = comms().find(handle(HCCL_WORLD_GROUP))->rank->comm()->hosts();
-  std::erase_if(neighbours, [&](int member) { return hosts[member] != hosts[rank()]; });
-  return {position_of(rank(), neighbours), static_cast<int>(neighbours.size())};
+  tutti_job group = describe(name);
+  if (group.local_rank == TUTTI_NO_RANK)
+    group = describe(name, comms().find(handle(HCCL_WORLD_GROUP))->rank->comm()->hosts().data());
+  return {group.local_rank, group.local_ranks};
 }
 
 }  // namespace tutti::compat::hccl

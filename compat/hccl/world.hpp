@@ -6,13 +6,6 @@
 
 namespace tutti::compat::hccl {
 
-struct NamedGroup {
-  // Ascending world ranks.
-  std::vector<int> members;
-  std::uint64_t identity = 0;
-  HcclComm handle = nullptr;
-};
-
 struct LocalPlace {
   int rank;
   int ranks;
@@ -37,24 +30,29 @@ class World {
 
   void create(const std::string& name, std::vector<int> members);
   void remove(const std::string& name);
+  // Call it once, at the end.
   void remove_all();
 
   // These fail for an unknown name.
-  std::vector<int> members(const std::string& name);
+  std::vector<int> members(const std::string& name) const;
   HcclComm handle(const std::string& name);
   LocalPlace local_place(const std::string& name);
 
  private:
-  // Both need the lock.
-  NamedGroup& group(const std::string& name);
-  Rank::Make way_to_join(const NamedGroup& group);
+  void require_group(tutti_status status, const std::string& name) const;
+  tutti_job describe(const std::string& name, const int* hosts = nullptr, int* members = nullptr) const;
+  std::vector<HcclComm> handles_of_groups() const;
+  // Null until it is asked for.
+  HcclComm existing_handle(const std::string& name) const;
+  Rank::Make way_to_join(const std::string& name);
 
   const tutti_job job_;
   const Rank::Make join_;
+  // A group's attachment is its HcclComm.
+  const detail::Handle<tutti_group_table, tutti_group_table_destroy> table_;
   mutable std::recursive_mutex mutex_;
-  std::map<std::string, NamedGroup> groups_;
-  Generations generations_;
-  // The world's communicator, if it is the program's own.
+  HcclComm handle_ = nullptr;
+  // The same, if it is the program's own.
   HcclComm borrowed_ = nullptr;
 };
 

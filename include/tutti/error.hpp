@@ -11,16 +11,19 @@ namespace tutti {
 
 class Error : public std::runtime_error {
  public:
-  Error(tutti_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  Error(tutti_status status, const std::string& message, tutti_cause cause = TUTTI_CAUSE_OTHER)
+      : std::runtime_error(message), status_(status), cause_(cause) {}
   tutti_status status() const noexcept { return status_; }
+  tutti_cause cause() const noexcept { return cause_; }
 
  private:
   tutti_status status_;
+  tutti_cause cause_;
 };
 
 // Throws unless a call of the C interface succeeded.
 inline void check(tutti_status status) {
-  if (status != TUTTI_OK) throw Error(status, tutti_last_error());
+  if (status != TUTTI_OK) throw Error(status, tutti_last_error(), tutti_last_cause());
 }
 
 namespace detail {

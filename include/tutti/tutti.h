@@ -39,6 +39,19 @@ typedef enum tutti_status {
   TUTTI_STATUS_MAX_ENUM = 0x7fffffff
 } tutti_status;
 
+/* Tells apart those refusals that a layer on top of this interface may answer by itself. */
+typedef enum tutti_cause {
+  TUTTI_CAUSE_OTHER = 0,
+  /* A collective's input and output overlap, and not in the way that means "in place". */
+  TUTTI_CAUSE_OVERLAP = 1,
+  /* Memory that was to be registered is not from tutti_mem_alloc. */
+  TUTTI_CAUSE_FOREIGN_MEMORY = 2,
+  TUTTI_CAUSE_UNKNOWN_GROUP = 3,
+  /* This rank is not in the list of a group's members. */
+  TUTTI_CAUSE_NOT_A_MEMBER = 4,
+  TUTTI_CAUSE_MAX_ENUM = 0x7fffffff
+} tutti_cause;
+
 /* tutti_type_named makes further values. */
 typedef enum tutti_type {
   TUTTI_I8 = 0,
@@ -85,6 +98,7 @@ typedef enum tutti_op {
 #define TUTTI_MAX_GROUP_NAME 127
 
 typedef struct tutti_comm tutti_comm;
+typedef struct tutti_group_table tutti_group_table;
 typedef struct tutti_window tutti_window;
 typedef struct tutti_stream tutti_stream;
 typedef struct tutti_request tutti_request;
@@ -144,6 +158,7 @@ TUTTI_API const char* tutti_version(void);
 TUTTI_API const char* tutti_status_name(tutti_status status);
 /* Describes this thread's latest failed call. The text lasts until this thread's next failure. */
 TUTTI_API const char* tutti_last_error(void);
+TUTTI_API tutti_cause tutti_last_cause(void);
 /* Bytes per element, or 0 for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
 /* A type that is stored and reduced like `base`, but that a peer's call matches only with the same name. */
@@ -233,6 +248,29 @@ TUTTI_API tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** 
 /* Lends the group's handle. The name NULL stands for the world itself. */
 TUTTI_API tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name);
 TUTTI_API tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name);
+
+/* Named groups of a job that need not have been joined. None of these calls waits for a peer. */
+TUTTI_API tutti_status tutti_group_table_create(tutti_group_table** table, const tutti_job* job);
+/* It does not free the attachments. */
+TUTTI_API tutti_status tutti_group_table_destroy(tutti_group_table* table);
+/* Only the members call it. `ranks[i]` becomes rank i. */
+TUTTI_API tutti_status tutti_group_table_declare(tutti_group_table* table, const char* name, const int* ranks,
+                                                 int count);
+TUTTI_API tutti_status tutti_group_table_remove(tutti_group_table* table, const char* name);
+/* Describes a group as a job of its own; the name NULL stands for the whole job. A group's identity is equal
+ * on all its members, and changes when it is declared again. `members`, unless NULL, has room for the job's
+ * ranks and gets the group's. `hosts`, unless NULL, is from tutti_comm_hosts and replaces what the launcher
+ * said. */
+TUTTI_API tutti_status tutti_group_table_describe(tutti_group_table* table, const char* name,
+                                                  const int* hosts, tutti_job* group, int* members);
+/* Each group keeps one pointer of the caller's, at first NULL: its communicator, once the members have
+ * joined. */
+TUTTI_API tutti_status tutti_group_table_attach(tutti_group_table* table, const char* name, void* attachment);
+TUTTI_API tutti_status tutti_group_table_attachment(tutti_group_table* table, const char* name,
+                                                    void** attachment);
+/* Counts the groups, and gives the attachments of the first `capacity`, in the order of their names. */
+TUTTI_API tutti_status tutti_group_table_list(tutti_group_table* table, void** attachments, int capacity,
+                                              int* count);
 
 /* Recovery. The new communicators take their parent's settings, amended by `options`, and may outlive it. */
 

@@ -1,5 +1,3 @@
-#include <nanobind/stl/tuple.h>
-
 #include <algorithm>
 #include <cstring>
 #include <exception>
@@ -78,13 +76,6 @@ void bind_joining(nb::module_& module) {
   module.def("create_id", [] {
     const Id id = create_id();
     return bytes_of(&id, sizeof id);
-  });
-  module.def("job_from_env", [] {
-    tutti_job job{};
-    job.size = sizeof job;
-    check(tutti_job_from_env(&job));
-    return std::tuple(job.rank, job.local_rank, job.local_ranks,
-                      std::vector(job.hosts, job.hosts + job.ranks));
   });
   module.def("from_env",
              [](const Options& options) { return join([&] { return Communicator::from_env(options); }); });

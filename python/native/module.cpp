@@ -18,7 +18,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const std::string message(without_function(error.what()));
-    const nb::object kind = nb::module_::import_("tutticcl._errors").attr("class_of")(int{error.status()});
+    const nb::object kind =
+        nb::module_::import_("tutticcl._errors").attr("class_of")(int{error.status()}, int{error.cause()});
     // A long message may be cut in the middle of a character.
     const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
     if (text.is_valid()) PyErr_SetObject(kind.ptr(), text.ptr());
@@ -56,4 +57,5 @@ NB_MODULE(_core, module) {
   bind_streams(module);
   bind_calls(module, bind_communicators(module));
   bind_experts(module);
+  bind_group_table(module);
 }

@@ -11,7 +11,7 @@ from . import _core
 from ._arguments import require_one_type, whole_number
 from ._calls import Calls
 from ._core import Buffer, Handle, Receipt
-from ._errors import Error, InvalidArgumentError
+from ._errors import Error, ForeignMemoryError, InvalidArgumentError, OverlapError
 from ._failures import Failures
 from ._forked_workers import close_with_worker
 from ._frameworks import UPDATE, Array, locate
@@ -49,8 +49,8 @@ class Nonblocking(Calls[Request]):
             raise InvalidArgumentError("a Group is open; use the blocking form in it")
         try:
             return lane.start(call, arguments, target, result)
-        except InvalidArgumentError as error:
-            return lane.start(call, with_input_apart(arguments, error), target, result)
+        except OverlapError:
+            return lane.start(call, with_input_apart(arguments), target, result)
         except Error as error:
             lane.failures.note_seen(error)
             raise
@@ -221,8 +221,8 @@ class Communicator(Calls[Any]):
         if RECORDINGS and (recorded := RECORDINGS.get(get_ident())) is not None:
             try:
                 call(self._handle, None, *arguments)
-            except InvalidArgumentError as error:
-                arguments = with_input_apart(arguments, error)
+            except OverlapError:
+                arguments = with_input_apart(arguments)
                 call(self._handle, None, *arguments)
             except Error as error:
                 self._failures.note_seen(error)
@@ -239,8 +239,8 @@ class Communicator(Calls[Any]):
             fill()
         try:
             call(self._handle, None, *arguments)
-        except InvalidArgumentError as error:
-            return self._issue(lane, call, with_input_apart(arguments, error), target, result)
+        except OverlapError:
+            return self._issue(lane, call, with_input_apart(arguments), target, result)
         except Error as error:
             self._failures.note_seen(error)
             raise
@@ -266,9 +266,7 @@ class Window:
         self._buffer = buffer = locate(array, UPDATE)
         try:
             comm._issue(comm._collectives, Handle.register_window, (buffer, self._receipt), None, None)
-        except InvalidArgumentError as error:
-            if "tutti_mem_alloc" not in str(error):
-                raise
+        except ForeignMemoryError:
             raise InvalidArgumentError(
                 "only a contiguous part of a result of tutticcl.zeros can be registered"
             ) from None

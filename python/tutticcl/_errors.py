@@ -1,4 +1,4 @@
-"""One exception class for each status of the C interface."""
+"""One exception class for each status of the C interface, and for the causes that matter here."""
 
 import builtins
 
@@ -31,6 +31,20 @@ class AbortedError(Error):
     """This rank aborted the communicator, or was interrupted in one of its blocking calls."""
 
 
+class OverlapError(InvalidArgumentError):
+    """A collective's input and output overlap, and not in the way that means "in place"."""
+
+
+class ForeignMemoryError(InvalidArgumentError):
+    """Memory that was to be registered is not from the library's allocator."""
+
+
+class UnknownGroupError(InvalidArgumentError):
+    """This rank is in no named group of that name."""
+
+
+# The package answers these itself, so programs never see them.
+_BY_CAUSE: dict[int, type[Error]] = {1: OverlapError, 2: ForeignMemoryError, 3: UnknownGroupError}
 _BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgumentError,
     2: UnsupportedError,
@@ -43,5 +57,5 @@ for _kind in (Error, *_BY_STATUS.values()):
     _kind.__module__ = "tutticcl"
 
 
-def class_of(status: int) -> type[Error]:
-    return _BY_STATUS.get(status, Error)
+def class_of(status: int, cause: int) -> type[Error]:
+    return _BY_CAUSE.get(cause) or _BY_STATUS.get(status, Error)

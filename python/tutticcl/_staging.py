@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._core import Buffer
-from ._errors import Error, InvalidArgumentError
+from ._errors import InvalidArgumentError
 
 Footprint = np.ndarray[Any, Any]
 """Says which bytes an array takes up. It is never read."""
@@ -85,10 +85,8 @@ def require_distinct_blocks(blocks: Sequence[Buffer]) -> None:
             )
 
 
-def with_input_apart(arguments: tuple[Any, ...], refusal: Error) -> tuple[Any, ...]:
+def with_input_apart(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """The library allows only one overlap for each collective, so for any other the input is copied."""
-    if not str(refusal).startswith("`in` and `out` overlap"):
-        raise refusal
     source: Buffer = arguments[0]
     copy = source.packed_like()
     apart = _standing_in(source, copy)

@@ -13,9 +13,9 @@ namespace {
 void collect(tutti_comm& comm, std::vector<std::shared_ptr<Communicator>>& states) {
   states.push_back(comm.state);
   if (comm.state->membership.inherited()) return;
-  const std::lock_guard lock(comm.mutex);
-  for (const auto& [name, group] : comm.named_groups)
-    if (group) collect(*group, states);
+  const std::lock_guard lock(comm.named.mutex);
+  for (const auto& [name, group] : comm.named.groups)
+    if (group.attachment) collect(*group.attachment, states);
 }
 
 // An interrupted call may return, and its thread destroy the handles, before this ends.

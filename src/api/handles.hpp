@@ -2,12 +2,10 @@
 
 #include <tutti/tutti.h>
 
-#include <map>
 #include <memory>
-#include <mutex>
-#include <string>
 
 #include "api/boundary.hpp"
+#include "api/group_table.hpp"
 #include "comm/communicator.hpp"
 #include "cuda/queue.hpp"
 #include "progress/stream.hpp"
@@ -20,9 +18,8 @@ struct tutti_comm {
   std::shared_ptr<tutti::core::Communicator> state;
   // It belongs to the table of its world.
   bool is_named = false;
-  std::mutex mutex;
-  // A null entry reserves the name of a group that is being made.
-  std::map<std::string, std::unique_ptr<tutti_comm>, std::less<>> named_groups;
+  // A group without an attachment is being made.
+  tutti::api::GroupTable<std::unique_ptr<tutti_comm>> named;
 };
 
 namespace tutti::api {

@@ -14,6 +14,7 @@ namespace {
 
 // Has no destructor, so calls made while a thread or the process exits can still report.
 thread_local std::array<char, 2048> last_error;
+thread_local tutti_cause last_cause = TUTTI_CAUSE_OTHER;
 
 }  // namespace
 
@@ -22,9 +23,11 @@ tutti_status report_current_error(const char* function) noexcept {
     const core::Error error = core::current_error();
     error.mark_delivered();
     core::set_text(last_error, fmt::format("{}: {}", function, error.what()));
+    last_cause = error.cause();
     return error.status();
   } catch (...) {
     last_error = {"out of memory"};
+    last_cause = TUTTI_CAUSE_OTHER;
     return TUTTI_SYSTEM_ERROR;
   }
 }
@@ -34,6 +37,7 @@ tutti_status report_current_error(const char* function) noexcept {
 const char* tutti_version() { return TUTTI_VERSION_TEXT; }
 const char* tutti_status_name(tutti_status status) { return tutti::core::status_name(status); }
 const char* tutti_last_error() { return tutti::api::last_error.data(); }
+tutti_cause tutti_last_cause() { return tutti::api::last_cause; }
 size_t tutti_type_size(tutti_type type) {
   return tutti::core::is_known(type) ? tutti::core::element_size(type) : 0;
 }

@@ -1,60 +1,39 @@
 #include "comm/subgroups.hpp"
 
-#include <cstring>
-
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
-#include "base/text.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
 
 namespace {
 
-std::span<const int> members(const int* ranks, int count) {
-  if (count < 1 || count > kMaxRanks)
-    fail(TUTTI_INVALID_ARGUMENT, "the count is {}; a group has 1 to {} ranks", count, kMaxRanks);
-  return {&require(ranks, "ranks"), static_cast<std::size_t>(count)};
-}
-
-std::string_view checked_name(const char* name) {
-  const std::size_t length = strnlen(&require(name, "name"), TUTTI_MAX_GROUP_NAME + 1);
-  if (length == 0 || length > TUTTI_MAX_GROUP_NAME)
-    fail(TUTTI_INVALID_ARGUMENT, "the name is {}; it must have 1 to {} bytes",
-         length == 0 ? "empty" : "too long", TUTTI_MAX_GROUP_NAME);
-  return {name, length};
-}
-
-// Call it with the world's mutex held.
-auto entry_of(tutti_comm& world, const char* name) {
-  const auto entry = world.named_groups.find(checked_name(name));
-  if (entry == world.named_groups.end() || !entry->second)
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} is in no group named '{}'; make it with tutti_named_group_create",
-         world.state->rank, printable(name));
-  return entry;
+// Call it with the table's mutex held.
+std::unique_ptr<tutti_comm>& joined_group(tutti_comm& world, const char* name) {
+  auto* const group = world.named.find(name);
+  if (group == nullptr || !group->attachment)
+    refuse_unknown_group(name, world.state->rank, "tutti_named_group_create");
+  return group->attachment;
 }
 
 // It comes first, since the peers count on this rank once the communicator exists.
 std::unique_ptr<tutti_comm> empty_handle() { return std::make_unique<tutti_comm>(nullptr); }
 
-tutti_comm& add_named_group(tutti_comm& world, std::string_view name, std::span<const int> ranks,
+tutti_comm& add_named_group(tutti_comm& world, const char* name, const int* ranks, int count,
                             const tutti_options* options) {
-  std::unique_lock lock(world.mutex);
-  const auto [entry, is_new] = world.named_groups.emplace(name, nullptr);
-  if (!is_new)
-    fail(TUTTI_INVALID_ARGUMENT, "a group named '{}' exists; destroy it first, or choose another name",
-         printable(std::string(name)));
+  std::unique_lock lock(world.named.mutex);
+  auto& group = world.named.declare(name, ranks, count, world.state->rank, world.state->topology.ranks());
   lock.unlock();
   try {
     auto made = empty_handle();
-    made->state = make_subset(*world.state, ranks, "name " + entry->first, options);
+    made->state = make_subset(*world.state, group.members, fmt::format("name {}", name), options);
     made->is_named = true;
     lock.lock();
-    entry->second = std::move(made);
-    return *entry->second;
+    group.attachment = std::move(made);
+    return *group.attachment;
   } catch (...) {
     lock.lock();
-    world.named_groups.erase(entry);
+    world.named.groups.erase(world.named.groups.find(name));
     throw;
   }
 }
@@ -80,7 +59,8 @@ tutti_status tutti_comm_subset(tutti_comm* parent, tutti_comm** comm, const int*
     tutti_comm*& handle = result(comm, "comm");
     Communicator& whole = *require_own(parent, "parent").state;
     whole.watchdog.share_shortage([&] {
-      handle = new tutti_comm(make_subset(whole, members(ranks, count), fmt::format("tag {}", tag), options));
+      handle = new tutti_comm(
+          make_subset(whole, checked_members(ranks, count), fmt::format("tag {}", tag), options));
     });
   });
 }
@@ -97,7 +77,7 @@ tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, con
   return guard([&] {
     if (group != nullptr) *group = nullptr;
     require_own(world, "world").state->watchdog.share_shortage([&] {
-      tutti_comm& made = add_named_group(*world, checked_name(name), members(ranks, count), options);
+      tutti_comm& made = add_named_group(*world, name, ranks, count, options);
       if (group != nullptr) *group = &made;
     });
   });
@@ -106,17 +86,18 @@ tutti_status tutti_named_group_create(tutti_comm* world, tutti_comm** group, con
 tutti_status tutti_named_group_find(tutti_comm* world, tutti_comm** group, const char* name) {
   return guard([&] {
     tutti_comm*& handle = result(group, "group");
-    const std::lock_guard lock(require_own(world, "world").mutex);
-    handle = name == nullptr ? world : entry_of(*world, name)->second.get();
+    const std::lock_guard lock(require_own(world, "world").named.mutex);
+    handle = name == nullptr ? world : joined_group(*world, name).get();
   });
 }
 
 tutti_status tutti_named_group_destroy(tutti_comm* world, const char* name) {
   return guard([&] {
     if (require(world, "world").state->membership.inherited()) return;
-    std::unique_lock lock(world->mutex);
-    const auto entry = world->named_groups.extract(entry_of(*world, name));
+    std::unique_lock lock(world->named.mutex);
+    auto group = std::move(joined_group(*world, name));
+    world->named.groups.erase(world->named.groups.find(name));
     lock.unlock();
-    dispose(std::move(entry.mapped()));
+    dispose(std::move(group));
   });
 }

@@ -16,7 +16,11 @@ namespace tutti::core {
 class Error : public std::runtime_error {
  public:
   Error(tutti_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  // A refusal that the caller may want to tell from others.
+  Error(tutti_cause cause, const std::string& message)
+      : std::runtime_error(message), status_(TUTTI_INVALID_ARGUMENT), cause_(cause) {}
   tutti_status status() const noexcept { return status_; }
+  tutti_cause cause() const noexcept { return cause_; }
 
   // From now on this error and its copies know whether one of them has reached the program.
   void track_delivery() { delivered_ = std::make_shared<std::atomic<bool>>(false); }
@@ -27,6 +31,7 @@ class Error : public std::runtime_error {
 
  private:
   tutti_status status_;
+  tutti_cause cause_ = TUTTI_CAUSE_OTHER;
   std::shared_ptr<std::atomic<bool>> delivered_;
 };
 

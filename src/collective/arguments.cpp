@@ -23,7 +23,8 @@ struct Range {
   const char* rule = meaning.in.shape == meaning.out.shape ? "the same pointer twice"
                      : meaning.in.shape == Shape::whole    ? "this rank's block of `out` as `in`"
                                                            : "this rank's block of `in` as `out`";
-  fail(TUTTI_INVALID_ARGUMENT, "`in` and `out` overlap; separate them, or pass {} to work in place", rule);
+  throw Error(TUTTI_CAUSE_OVERLAP,
+              fmt::format("`in` and `out` overlap; separate them, or pass {} to work in place", rule));
 }
 
 // `count_of(block)` is in elements.

@@ -42,8 +42,9 @@ std::shared_ptr<const Allocation> allocation_holding(const void* memory, std::si
   const auto entry = allocations().lower_bound(address);
   if (entry == allocations().end() || !entry->second->file || bytes > entry->second->mapping->size() ||
       address - entry->first > entry->second->mapping->size() - bytes)
-    fail(TUTTI_INVALID_ARGUMENT,
-         "the {} bytes do not lie in one block that this process got from tutti_mem_alloc", bytes);
+    throw Error(TUTTI_CAUSE_FOREIGN_MEMORY,
+                fmt::format("the {} bytes do not lie in one block that this process got from tutti_mem_alloc",
+                            bytes));
   return entry->second;
 }
 

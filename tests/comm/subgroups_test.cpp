@@ -93,6 +93,45 @@ TEST(Subgroups, GoByName) {
   });
 }
 
+TEST(GroupTable, AnswersBeforeAnyRankHasJoined) {
+  const int unknown = TUTTI_NO_RANK;
+  const tutti_job job{sizeof job, 3, 5, unknown, unknown, 7, {unknown, unknown, unknown, unknown, unknown}};
+  const detail::Handle<tutti_group_table, tutti_group_table_destroy> owner(
+      detail::create(tutti_group_table_create, &job));
+  tutti_group_table* const table = owner.get();
+  const Ranks members{4, 1, 3};
+  check(tutti_group_table_declare(table, "g", members.data(), 3));
+  expect_status(tutti_group_table_declare(table, "g", members.data(), 3), TUTTI_INVALID_ARGUMENT, {"exists"});
+  EXPECT_EQ(tutti_last_cause(), TUTTI_CAUSE_OTHER);
+  EXPECT_EQ(tutti_group_table_declare(table, "h", members.data(), 2), TUTTI_INVALID_ARGUMENT);
+  EXPECT_EQ(tutti_last_cause(), TUTTI_CAUSE_NOT_A_MEMBER);
+
+  tutti_job group = job;
+  Ranks found(5);
+  check(tutti_group_table_describe(table, "g", nullptr, &group, found.data()));
+  EXPECT_EQ(found, (Ranks{4, 1, 3, 0, 0}));
+  EXPECT_EQ((Ranks{group.rank, group.ranks, group.local_rank, group.local_ranks}),
+            (Ranks{2, 3, unknown, unknown}));
+  check(tutti_group_table_describe(table, "g", Ranks{0, 0, 2, 2, 2}.data(), &group, nullptr));
+  EXPECT_EQ((Ranks{group.local_rank, group.local_ranks}), (Ranks{1, 2}));
+  EXPECT_EQ(Ranks(group.hosts, group.hosts + 3), (Ranks{0, 1, 0}));
+
+  void* attachment = nullptr;
+  int count = 0;
+  check(tutti_group_table_attach(table, "g", &found));
+  check(tutti_group_table_list(table, &attachment, 1, &count));
+  EXPECT_EQ(count, 1);
+  EXPECT_EQ(attachment, &found);
+
+  const std::uint64_t first_identity = group.identity;
+  check(tutti_group_table_remove(table, "g"));
+  EXPECT_EQ(tutti_group_table_attachment(table, "g", &attachment), TUTTI_INVALID_ARGUMENT);
+  EXPECT_EQ(tutti_last_cause(), TUTTI_CAUSE_UNKNOWN_GROUP);
+  check(tutti_group_table_declare(table, "g", members.data(), 3));
+  check(tutti_group_table_describe(table, "g", nullptr, &group, nullptr));
+  EXPECT_NE(group.identity, first_identity);
+}
+
 TEST(Subgroups, RefuseBadArgumentsWithoutATrace) {
   on_ranks(3, [](Comm& world) {
     const int rank = world.rank();
