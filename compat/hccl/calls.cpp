@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 #include "host/stream.hpp"
 
 using namespace tutti::compat;

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 
 namespace tutti::compat::hccl {
 namespace {

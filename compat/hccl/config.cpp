@@ -6,7 +6,7 @@
 #include <array>
 #include <cstring>
 
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 
 namespace tutti::compat::hccl {
 namespace {

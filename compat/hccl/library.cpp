@@ -1,4 +1,4 @@
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 
 namespace tutti::compat::hccl {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "acl/pages.hpp"
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::hccl;

@@ -2,7 +2,7 @@
 // answer.
 #pragma once
 
-#include "hccl/face.hpp"
+#include "hccl/common.hpp"
 
 namespace tutti::compat::hccl {
 
