@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "collective/collective_call.hpp"
+#include "comm/rank_list.hpp"
 #include "comm/subgroups.hpp"
 
 namespace tutti::core {
@@ -96,7 +97,7 @@ std::shared_ptr<Communicator> shrink(Communicator& parent, std::span<const int> 
                                      const tutti_options* options) {
   std::vector<int> survivors = all_ranks_of(parent);
   for (const int rank : excluded) {
-    require_rank_of(parent, rank);
+    require_rank_below(parent.topology.ranks(), rank);
     if (rank == parent.rank)
       fail(TUTTI_INVALID_ARGUMENT, "rank {} is itself excluded; only the others make this call", rank);
     std::erase(survivors, rank);

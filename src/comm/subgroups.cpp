@@ -5,28 +5,11 @@
 #include <algorithm>
 
 #include "collective/collective_call.hpp"
+#include "comm/rank_list.hpp"
 
 namespace tutti::core {
 
-void require_rank_of(const Communicator& comm, int rank) {
-  if (rank < 0 || rank >= comm.topology.ranks())
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} does not exist; it must be 0 to {}", rank,
-         comm.topology.ranks() - 1);
-}
-
 namespace {
-
-int position_in(std::span<const int> ranks, const Communicator& parent) {
-  std::vector<bool> listed(parent.topology.ranks());
-  for (const int rank : ranks) {
-    require_rank_of(parent, rank);
-    if (listed[rank]) fail(TUTTI_INVALID_ARGUMENT, "rank {} is listed twice; list each member once", rank);
-    listed[rank] = true;
-  }
-  if (!listed[parent.rank])
-    fail(TUTTI_INVALID_ARGUMENT, "rank {} is not in the list; only the members make this call", parent.rank);
-  return static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
-}
 
 // Members on different hosts meet at the first one's present address.
 UniqueId invite(const Communicator& parent, std::span<const int> ranks, std::string_view label) {
@@ -145,14 +128,14 @@ std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<con
                          [&](int member) { return parent.membership.world_rank(member); });
   const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
   return join_from(parent, ranks,
-                   {invite(parent, ranks, label), position_in(ranks, parent), static_cast<int>(ranks.size()),
-                    world_ranks, share},
+                   {invite(parent, ranks, label), position_in(ranks, parent.rank, parent.topology.ranks()),
+                    static_cast<int>(ranks.size()), world_ranks, share},
                    settings, inspect);
 }
 
 std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,
                                           std::string_view label, const tutti_options* options) {
-  position_in(ranks, parent);
+  position_in(ranks, parent.rank, parent.topology.ranks());
   const Settings settings = settings_of_child(parent, options);
   parent.watchdog.check();
   return gather_members(parent, ranks, label, settings, while_healthy(parent));
@@ -181,7 +164,7 @@ std::shared_ptr<Communicator> make_split(Communicator& parent, int color, int ke
 }
 
 int translate_rank(const Communicator& from, int rank, const Communicator& to) {
-  require_rank_of(from, rank);
+  require_rank_below(from.topology.ranks(), rank);
   if (from.world != to.world)
     fail(TUTTI_INVALID_ARGUMENT, "the two communicators are unrelated; both must descend from one");
   for (int candidate = 0; candidate < to.topology.ranks(); ++candidate)

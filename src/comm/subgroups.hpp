@@ -19,7 +19,6 @@ std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const in
                                         JoinRequest join_request, const Settings& settings,
                                         const InspectLateRank& inspect);
 
-void require_rank_of(const Communicator& comm, int rank);
 Settings settings_of_child(const Communicator& parent, const tutti_options* options);
 
 // Makes no call on the parent, and so works whatever state that is in.
