@@ -14,7 +14,12 @@ import sys
 import tutticcl_entry.backend
 
 from . import _core, groups, moe
-from ._communicator import Communicator, Nonblocking, Window
+from ._arrays.memory import zeros
+from ._comm.call_group import Group
+from ._comm.communicator import Communicator, Nonblocking, Window
+from ._comm.options import Options
+from ._comm.requests import Request
+from ._comm.world import create_id, init
 from ._elements import Operator, PremulSum
 from ._errors import (
     AbortedError,
@@ -25,12 +30,7 @@ from ._errors import (
     TimeoutError,
     UnsupportedError,
 )
-from ._group import Group
-from ._memory import zeros
-from ._options import Options
-from ._requests import Request
 from ._spawn import spawn
-from ._world import create_id, init
 
 __all__ = [
     "AbortedError",

@@ -16,9 +16,9 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, Literal, TypeVar
 
-from ._arguments import whole_number
+from ._arrays.arguments import whole_number
+from ._comm.world import init
 from ._errors import Error, PeerLostError, TimeoutError
-from ._world import init
 
 Result = TypeVar("Result")
 

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Sequence
 
 from . import _core
-from ._communicator import Communicator
+from ._comm.communicator import Communicator
+from ._comm.world import existing_world, init
 from ._errors import InvalidArgumentError, UnknownGroupError
-from ._world import existing_world, init
 
 __all__ = [
     "WORLD",

@@ -37,6 +37,6 @@ def register() -> None:
 
 
 def _create(group: Any, options: Any) -> Any:
-    from tutticcl.torch import _creation
+    from tutticcl.torch._backend import creation
 
-    return _creation.create(group.store, group.group_rank, group.group_size, group.timeout, options)
+    return creation.create(group.store, group.group_rank, group.group_size, group.timeout, options)

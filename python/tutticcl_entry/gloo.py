@@ -36,10 +36,10 @@ def replace_gloo() -> None:
 
 
 def _create(store: Any, rank: int, size: int, timeout: timedelta, **unused: object) -> Any:
-    from tutticcl.torch import _creation
+    from tutticcl.torch._backend import creation
 
     _announce(rank)
-    return _creation.create(store, rank, size, timeout, None)
+    return creation.create(store, rank, size, timeout, None)
 
 
 def _announce(rank: int) -> None:

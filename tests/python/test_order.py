@@ -161,7 +161,7 @@ def test_power_sgd_gives_all_ranks_one_gradient(backend):
 
 
 def test_a_callback_on_an_early_receive_holds_up_no_collective_for_long(monkeypatch):
-    monkeypatch.setattr("tutticcl.torch._turns._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("tutticcl.torch._backend.callback_order._PATIENCE_SECONDS", 0.05)
 
     def body(rank):
         inbox = torch.zeros(1)
@@ -177,7 +177,7 @@ def test_a_callback_on_an_early_receive_holds_up_no_collective_for_long(monkeypa
 
 
 def test_a_callback_that_has_been_overtaken_fails_and_mixes_nothing(monkeypatch):
-    monkeypatch.setattr("tutticcl.torch._turns._PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("tutticcl.torch._backend.callback_order._PATIENCE_SECONDS", 0.05)
 
     def body(rank):
         if rank == 0:

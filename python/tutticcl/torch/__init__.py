@@ -2,7 +2,7 @@
 
 import tutticcl_entry.backend
 
-from ._shells import ProcessGroup
+from ._backend.process_group import ProcessGroup
 
 __all__ = ["ProcessGroup"]
 

@@ -16,9 +16,9 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .._communicator import Communicator
+from .._comm.communicator import Communicator
+from .._comm.world import create_id
 from .._errors import InvalidArgumentError
-from .._world import create_id
 from ..moe import Batch, Exchange
 
 __all__ = ["combine", "communicator", "dispatch"]

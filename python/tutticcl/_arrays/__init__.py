@@ -1,0 +1,1 @@
+"""Finds the memory of NumPy arrays and torch tensors, and copies those that are not contiguous."""

@@ -1,0 +1,142 @@
+"""Finds the memory of an array, whichever framework it belongs to."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _core
+from .._core import Buffer
+from .._elements import Element, element_named
+from .._errors import InvalidArgumentError, UnsupportedError
+from .staging import Staging, footprint, require_distinct_elements
+
+Array: TypeAlias = Any
+"""A NumPy array, a torch tensor, or an object with the buffer protocol."""
+
+READ, WRITE, UPDATE = 1, 2, 3
+
+
+class Framework(ABC):
+    @abstractmethod
+    def locate(self, array: Array, access: int) -> Buffer:
+        """The array's own memory if it is contiguous, or else that of a copy to fill and write back."""
+
+    def hold(self, array: Array) -> Callable[[], object] | None:
+        """Keeps the array's memory in place, if a reference does not, until the result has been called."""
+        return None
+
+    @abstractmethod
+    def shape_of(self, array: Array) -> Sequence[int]: ...
+
+    @abstractmethod
+    def empty(self, like: Array, shape: Sequence[int]) -> Array: ...
+
+    @abstractmethod
+    def as_float32(self, array: Array) -> Array: ...
+
+    @abstractmethod
+    def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
+        """An array of this framework on the bytes of a NumPy array."""
+
+
+class NumPy(Framework):
+    def __init__(self) -> None:
+        self._elements: dict[object, Element] = {}
+
+    def locate(self, array: Array, access: int) -> Buffer:
+        element = self._elements.get(array.dtype) or self._learn(array.dtype)
+        flags = array.flags
+        if access != READ and not flags.writeable:
+            raise InvalidArgumentError("the output is read-only; pass a writable array as `out`")
+        if flags.c_contiguous and flags.aligned:
+            return Buffer(_core.address_of(array), array.size * element.lanes, element.type, element, array)
+        if access != READ:
+            require_distinct_elements(array.shape, array.strides, array.itemsize)
+        # The caller may give its own object another shape meanwhile.
+        view, copy = np.asarray(array).view(), self.empty(array, array.shape)
+        place = footprint(view.__array_interface__["data"][0], view.shape, view.strides, view.itemsize)
+        owner = Staging(array, copy, place)
+        buffer = Buffer(_core.address_of(copy), copy.size * element.lanes, element.type, element, owner)
+        if access != WRITE:
+            buffer.fill = lambda: np.copyto(copy, view)
+        if access != READ:
+            buffer.write_back = lambda: np.copyto(view, copy)
+        return buffer
+
+    def shape_of(self, array: Array) -> Sequence[int]:
+        return np.shape(array)
+
+    def empty(self, like: Array, shape: Sequence[int]) -> Array:
+        return np.empty(shape, like.dtype)
+
+    def as_float32(self, array: Array) -> Array:
+        return np.asarray(array, np.float32)
+
+    def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
+        # ml_dtypes adds its types to NumPy's once it is imported.
+        return memory.view(np.sctypeDict.get(type_name, np.uint8)).reshape(shape)
+
+    def _learn(self, dtype: np.dtype[Any]) -> Element:
+        if dtype.hasobject:
+            raise UnsupportedError(f"an array of {dtype} holds pointers, which mean nothing to another rank")
+        self._elements[dtype] = element_named(str(dtype), dtype.itemsize)
+        return self._elements[dtype]
+
+
+class BufferProtocol(NumPy):
+    def locate(self, array: Array, access: int) -> Buffer:
+        return super().locate(self._viewed(array), access)
+
+    def shape_of(self, array: Array) -> Sequence[int]:
+        return super().shape_of(self._viewed(array))
+
+    def empty(self, like: Array, shape: Sequence[int]) -> Array:
+        return super().empty(self._viewed(like), shape)
+
+    @staticmethod
+    def _viewed(array: Array) -> Array:
+        if isinstance(array, np.generic):
+            return np.broadcast_to(array, ())
+        try:
+            return array if isinstance(array, np.ndarray) else np.asarray(memoryview(array))
+        except TypeError:
+            raise TypeError(f"expected a NumPy array or a torch tensor, not {type(array).__name__}") from None
+
+
+_BY_TYPE: dict[type, Framework] = {}
+
+
+def framework_of(array: Array) -> Framework:
+    return framework_for(type(array))
+
+
+def framework_for(kind: type) -> Framework:
+    if kind not in _BY_TYPE:
+        torch = sys.modules.get("torch")
+        if torch is not None and issubclass(kind, torch.Tensor):
+            from .tensors import Torch
+
+            _BY_TYPE[kind] = Torch(kind)
+        else:
+            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else BufferProtocol()
+    return _BY_TYPE[kind]
+
+
+def locate_unfilled(array: Array, access: int) -> Buffer:
+    """For a call that may have to wait for earlier ones before its input can be copied."""
+    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
+
+
+def locate(array: Array, access: int) -> Buffer:
+    buffer = locate_unfilled(array, access)
+    if buffer.fill is not None:
+        buffer.fill()
+    return buffer
+
+
+def hold(array: object) -> Callable[[], object] | None:
+    framework = _BY_TYPE.get(type(array))
+    return None if framework is None else framework.hold(array)

@@ -1,0 +1,176 @@
+"""Calls that run together."""
+
+import collections
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any
+
+from .. import _core
+from .._arrays.staging import fill_of
+from .._errors import Error, UnsupportedError
+from .requests import Lane, Request, hold_arrays, release
+
+
+class RecordedCall:
+    """A call that has been checked and is yet to start. It holds its arrays until `start` or `release`."""
+
+    def __init__(
+        self,
+        lane: Lane,
+        call: Callable[..., object],
+        arguments: tuple[object, ...],
+        target: _core.Buffer | None,
+        result: object,
+    ) -> None:
+        self.lane, self.call, self.target, self._arguments, self._result = (
+            lane,
+            call,
+            target,
+            arguments,
+            result,
+        )
+        self.fill = fill_of(arguments)
+        self.write_back = None if target is None else target.write_back
+        self._holds = hold_arrays(arguments)
+
+    def start(self) -> Request:
+        holds, self._holds = self._holds, []
+        return self.lane.start(self.call, self._arguments, self.target, self._result, holds)
+
+    def release(self) -> None:
+        release(self._holds)
+
+
+RECORDINGS: dict[int, list[Any]] = {}
+"""By thread: each `RecordedCall` of its open groups, and whatever else the library is to fill in."""
+
+
+class Group:
+    """Records this thread's blocking calls, and runs them together when the `with` block ends.
+
+    None of them can block another, even on different communicators or different ranks of one. Their
+    outputs hold results only after the block. If the block raises, nothing runs. Groups may nest.
+    """
+
+    def __enter__(self) -> None:
+        self._is_outermost = threading.get_ident() not in RECORDINGS
+        _core.group_begin()
+        self._earlier = len(RECORDINGS.setdefault(threading.get_ident(), []))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is None and not self._is_outermost and not _core.is_interrupting_a_wait():
+            return _core.group_end()
+        entries = self._take_entries()
+        calls = [entry for entry in entries if isinstance(entry, RecordedCall)]
+        try:
+            if error is not None:
+                _core.group_cancel()
+            elif _core.is_interrupting_a_wait():
+                _core.group_cancel()
+                raise UnsupportedError("a signal handler cannot communicate while it interrupts a wait")
+            elif _need_copies_between(calls):
+                _core.group_cancel()
+                _run_on_streams(calls, len(entries))
+            else:
+                _run_in_library(calls)
+        except Error as failure:
+            for call in calls:
+                call.lane.failures.note_seen(failure)
+            raise
+        finally:
+            for call in calls:
+                call.release()
+
+    def _take_entries(self) -> list[Any]:
+        recorded = RECORDINGS[threading.get_ident()]
+        if self._is_outermost:
+            del RECORDINGS[threading.get_ident()]
+        entries = recorded[self._earlier :]
+        del recorded[self._earlier :]
+        return entries
+
+
+@contextmanager
+def recording() -> Iterator[list[RecordedCall]]:
+    """Checks the block's blocking calls and runs none. The list then has them, to start and to release."""
+    group = Group()
+    calls: list[RecordedCall] = []
+    group.__enter__()
+    try:
+        yield calls
+    except BaseException as error:
+        group.__exit__(type(error), error, None)
+        raise
+    _core.group_cancel()
+    calls += group._take_entries()
+
+
+def _need_copies_between(calls: list[RecordedCall]) -> bool:
+    """Whether a call may depend on another through an array that is copied."""
+    counts = collections.Counter(call.lane for call in calls)
+    return any(
+        call.lane.unwritten
+        or (
+            (call.write_back or (call.fill and call.lane.ordered))
+            and counts[call.lane] + len(call.lane.pending) > 1
+        )
+        for call in calls
+    )
+
+
+def _run_in_library(calls: list[RecordedCall]) -> None:
+    try:
+        for call in calls:
+            if call.fill:
+                call.fill()
+    except BaseException:
+        _core.group_cancel()
+        raise
+    _core.group_end()
+    for call in calls:
+        if call.lane.ordered:
+            call.lane.sweep()
+        if call.write_back:
+            call.write_back()
+
+
+def _run_on_streams(calls: list[RecordedCall], entries: int) -> None:
+    """Nonblocking calls cannot block each other either, and keep their order through copies."""
+    registering = _core.Handle.register_window, _core.Handle.deregister_window
+    if len(calls) < entries or any(call.call in registering for call in calls):
+        raise UnsupportedError(
+            "a Group cannot both register memory and order calls on strided arrays; use two groups"
+        )
+    errors: list[Error] = []
+    requests: list[Request] = []
+    try:
+        for call in calls:
+            try:
+                requests.append(call.start())
+            except Error as error:
+                errors.append(error)
+        for request in requests:
+            try:
+                request.wait()
+            except Error as error:
+                errors.append(error)
+    except BaseException:
+        for call in calls:
+            call.lane.handle.abort()
+        raise
+    if errors:
+        raise errors[0]
+
+
+def _forget_other_threads() -> None:
+    """A new thread of the child may get the number of one that it has lost."""
+    for thread in set(RECORDINGS) - {threading.get_ident()}:
+        del RECORDINGS[thread]
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)

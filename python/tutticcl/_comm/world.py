@@ -1,0 +1,37 @@
+"""Joining the job that a launcher has started."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from .. import _core
+from .communicator import Communicator
+from .options import Options, native_options
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_world: list[Communicator] = []
+os.register_at_fork(after_in_child=_world.clear)
+
+
+def init(**options: Unpack[Options]) -> Communicator:
+    """Joins the job of `tutti run`, torchrun, mpirun or srun. With no launcher there is one rank.
+
+    It waits for all ranks. Each call makes a new communicator. For the options, see `Options`.
+    """
+    comm = Communicator(_core.from_env(native_options(options)))
+    if existing_world() is None:
+        _world[:] = [comm]
+    return comm
+
+
+def existing_world() -> Communicator | None:
+    """The first result of `init`, until it is closed."""
+    return _world[0] if _world and not _world[0].closed else None
+
+
+def create_id() -> bytes:
+    """Makes a secret to send to all ranks, for `Communicator.from_id`. Stay alive until they have joined."""
+    return _core.create_id()

@@ -1,0 +1,1 @@
+"""The classes that `torch.distributed` gets for the backend "tutti"."""

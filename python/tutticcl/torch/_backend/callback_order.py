@@ -1,0 +1,155 @@
+"""The place of a future's callback among the collectives of the thread that attached it.
+
+A callback may call any group, so each group that the thread calls meanwhile holds its calls back until the
+callback has run. But the callback's future may itself depend on those calls. So a group that the future does
+not come from waits only for a while, unless such a callback is known to need it.
+"""
+
+import contextlib
+import enum
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from types import CodeType
+
+from ..._comm.communicator import Communicator
+from ..._comm.worker import Clerk
+from ..._errors import UnsupportedError
+
+_PATIENCE_SECONDS = 2.0
+_PATIENCE_SHARE = 0.25
+"""Of the timeout, which is already running for the peers that have entered the held call."""
+
+
+class _Use(enum.IntEnum):
+    NO_GROUP = 0
+    OWN_GROUP = 1
+    OTHER_GROUPS = 2
+
+
+_uses: weakref.WeakKeyDictionary[CodeType, _Use] = weakref.WeakKeyDictionary()
+"""For the code of callbacks that have run: the most that it has called."""
+_last_overtaken: weakref.WeakKeyDictionary[Clerk, float] = weakref.WeakKeyDictionary()
+"""For each clerk: when its patience last ran out."""
+
+
+class Turn:
+    def __init__(self, callback: Callable[..., object], own_clerk: Clerk | None, timeout: float) -> None:
+        """`own_clerk` will run the callback, and so holds its later calls back anyway."""
+        self.thread = threading.get_ident()
+        self._code = getattr(getattr(callback, "func", callback), "__code__", None)
+        self._own_clerk = own_clerk
+        self._use = _Use.NO_GROUP
+        self._has_ended = threading.Event()
+        self._holds: dict[Clerk, threading.Event] = {}
+        """For each clerk: set once it has issued the calls before this turn."""
+        self._entered: set[Clerk] = set()
+        self._overtaken_on: set[Clerk] = set()
+        with _lock:
+            if own_clerk is not None:
+                _hold_for_earlier(own_clerk, self.thread, None, timeout)
+            TURNS.append(self)
+
+    @contextlib.contextmanager
+    def taken(self) -> Iterator[None]:
+        _running.turn = self
+        try:
+            yield
+        finally:
+            _running.turn = None
+            if self._code is not None:
+                _uses[self._code] = max(self._use, _uses.get(self._code, self._use))
+            with _lock:
+                TURNS.remove(self)
+            self._has_ended.set()
+
+    def hold(self, clerk: Clerk, timeout: float) -> None:
+        if clerk is self._own_clerk or clerk in self._holds or clerk.is_dismissed:
+            return
+        self._holds[clerk] = reached = threading.Event()
+        use = None if self._code is None else _uses.get(self._code)
+        if use is _Use.NO_GROUP and _running.turn is not self:
+            self._overtaken_on.add(clerk)
+            return reached.set()
+
+        patience, held_at = min(_PATIENCE_SECONDS, timeout * _PATIENCE_SHARE), time.monotonic()
+
+        def wait_for_callback() -> None:
+            reached.set()
+            # A call that is behind several callbacks spends its patience once.
+            seconds = 0 if _last_overtaken.get(clerk, held_at) > held_at else patience
+            while not self._has_ended.wait(seconds):
+                with _lock:
+                    if clerk not in self._entered and (use is not _Use.OTHER_GROUPS or clerk.is_dismissed):
+                        if seconds:
+                            _last_overtaken[clerk] = time.monotonic()
+                        return self._overtaken_on.add(clerk)
+                seconds = patience
+            return None
+
+        return clerk.submit(wait_for_callback)
+
+    def enter(self, clerk: Clerk, comm: Communicator) -> None:
+        self._use = max(self._use, _Use.OWN_GROUP if clerk is self._own_clerk else _Use.OTHER_GROUPS)
+        if clerk not in self._holds:
+            return
+        self._holds[clerk].wait()
+        with _lock:
+            self._entered.add(clerk)
+            if clerk not in self._overtaken_on:
+                return
+        # On another rank the callback may have come first, so the calls no longer match.
+        comm.abort()
+        raise UnsupportedError(
+            "a future's callback called a group that had gone on with later collectives, since the future "
+            "was late and came from a message or another group; wait for the future before those collectives"
+        )
+
+
+class _Running(threading.local):
+    turn: Turn | None = None
+
+
+TURNS: list[Turn] = []
+"""Those of callbacks that have not ended, in the order in which they were attached."""
+_running = _Running()
+_lock = threading.RLock()
+
+
+def is_in_callback() -> bool:
+    return _running.turn is not None
+
+
+def has_turn(clerk: Clerk) -> bool:
+    """Whether the clerk's queued calls wait for this thread."""
+    turn = _running.turn
+    return clerk.is_this_thread() or (turn is not None and clerk in turn._entered)
+
+
+def queue_behind_callbacks(clerk: Clerk, comm: Communicator, timeout: float) -> None:
+    """Before each collective. In a callback, it waits until the calls before that one have been issued."""
+    turn = _running.turn
+    if not clerk.is_this_thread():
+        with _lock:
+            _hold_for_earlier(clerk, threading.get_ident() if turn is None else turn.thread, turn, timeout)
+    if turn is not None:
+        turn.enter(clerk, comm)
+
+
+def _hold_for_earlier(clerk: Clerk, thread: int, last: Turn | None, timeout: float) -> None:
+    for turn in TURNS:
+        if turn.thread == thread:
+            turn.hold(clerk, timeout)
+        if turn is last:
+            break
+
+
+def _forget_parent() -> None:
+    global _lock
+    _lock = threading.RLock()
+    TURNS.clear()
+
+
+os.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,42 @@
+"""Chooses what to give torch when it makes a group."""
+
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch._C._distributed_c10d import Store
+
+from ..._arrays import torch_private as private
+from ..._errors import UnsupportedError
+from .process_group import Backend, ProcessGroup, can_subclass_backend, open_channel
+
+
+def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
+    # A script that comes from another backend may still pass that one's options.
+    options = options if isinstance(options, dict) else None
+    # A backend is not told which others share its group, and torch drops them if it gets a whole group.
+    request = private.locals_of("_new_process_group_helper")
+    # torch puts this very object in the place of a timeout that the caller has left out.
+    given = None if request.get("timeout") is dist.default_pg_timeout else timeout
+    world_ranks = request.get("global_ranks_in_group") or ()
+    config = request.get("backend_config")
+    if config is None or len(set(config.get_device_backend_map().values())) == 1:
+        return ProcessGroup(store, rank, size, given, options, _world_ranks=world_ranks)
+    if not can_subclass_backend():
+        raise UnsupportedError(
+            f'Tutti can share a group with another backend, as in "{config}", only from torch 2.14; '
+            f'upgrade from {torch.__version__}, or make a second group with new_group(backend="tutti")'
+        )
+    private.prepare_dispatcher()
+    channel = open_channel(store, rank, size, given, options, world_ranks)
+    channel.is_in_mixed_group = True
+    backend = Backend(channel, timeout)
+    if {"pg", "device", "backend_type"} <= request.keys():
+        # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare
+        # calls before those of callbacks have their order, is left out, and the channel compares them.
+        request["pg"]._register_backend(torch.device(request["device"]), request["backend_type"], backend)
+        if private.is_debug_level_detail() and request["pg"].name() == "gloo":
+            # In a group of that name DDP takes the wrapper around Gloo for Gloo itself, and crashes.
+            request["pg"]._set_default_backend(request["backend_type"])
+    return backend

@@ -1,0 +1,279 @@
+"""What a call returns to torch."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.distributed as dist
+from torch.autograd import profiler
+
+from ..._arrays import torch_private as private
+from ..._comm.requests import Request
+from ..._errors import Error, TimeoutError, UnsupportedError
+from .callback_order import has_turn
+from .callbacks import note_origin
+
+if TYPE_CHECKING:
+    from .issuer import Channel
+
+Requests = Sequence[Request]
+
+
+class Outcome(dist.Work):
+    """What follows from a subclass's `wait`, `exception` and `_make_future`."""
+
+    _outputs: list[torch.Tensor]
+
+    def _make_future(self) -> Any:
+        raise NotImplementedError
+
+    def get_future(self) -> Any:
+        return private.Future([]) if private.reveal_if_sought(self) else self._make_future()
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[torch.Tensor]:
+        self.wait()
+        return self._outputs
+
+    def synchronize(self) -> None:
+        self.wait()
+
+
+class Work(Outcome):
+    """`requests` is a future while the call waits for the group's clerk to issue it."""
+
+    _promise: _Promise | None = None
+    _is_future_read = False
+    """DDP reads its futures in C++, where nothing shows that it has seen their errors."""
+    _registered: Sequence[tuple[int, torch.Tensor]] = ()
+
+    def __init__(
+        self,
+        channel: Channel,
+        outputs: list[torch.Tensor],
+        requests: Requests | concurrent.futures.Future[Requests],
+        *,
+        is_message: bool = False,
+    ) -> None:
+        super().__init__()
+        self.channel = channel
+        self._outputs = outputs
+        self._requests = requests
+        self._is_message = is_message
+        if private.wait_tensor_covers_eager_calls():
+            self._register()
+
+    def __del__(self) -> None:
+        # Nobody is left to see a message end, and to let its tensor go.
+        if self._is_message and (request := self._issued(None)[0]) in request._lane.pending:
+            request._lane.watch(request)
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if not profiler._is_profiler_enabled or self.is_completed():
+            return self._wait(timeout)
+        with profiler.record_function("tutti:wait"):
+            return self._wait(timeout)
+
+    def _wait(self, timeout: timedelta | None) -> bool:
+        seconds = (timeout.total_seconds() if timeout else 0) or None
+        deadline = None if seconds is None or seconds < 0 else time.monotonic() + seconds
+        try:
+            for request in self._issued(deadline):
+                request.wait(_time_until(deadline))
+        except Error as error:
+            raise self.channel.explain(error) from None
+        finally:
+            if self._promise is not None or self._registered:
+                self._conclude()
+        return True
+
+    def finish(self) -> None:
+        """Waits, and leaves the call's error to its future."""
+        for request in self._await_issue(None):
+            request._has_ended(math.inf)
+        self._conclude()
+
+    def is_completed(self) -> bool:
+        if not self._has_ended():
+            return False
+        self._keep_promise()
+        return True
+
+    def exception(self) -> Exception | None:
+        error = self._failure() if self.is_completed() else None
+        if isinstance(error, Error):
+            self.channel.comm._failures.note_seen(error)
+        return error
+
+    def source_rank(self) -> int:
+        self.wait()
+        sender = self._issued(None)[0].wait() if self._is_message else None
+        if sender is None:
+            raise UnsupportedError("only a receive has a source rank")
+        return int(sender)
+
+    _source_rank = source_rank
+
+    def _make_future(self) -> Any:
+        is_first = self._promise is None
+        self._promise = self._promise or _Promise(self._outputs)
+        self._is_future_read |= private.is_in_backward()
+        future = self._promise.future()
+        note_origin(future, [self], None if self._is_message else self.channel.clerk)
+        if self.is_completed() or not is_first:
+            return future
+        notifier = self.channel.notifier
+        if self._is_message:
+            request = self._issued(None)[0]
+            request._lane.watch(request, self._keep_promise)
+        elif isinstance(self._requests, concurrent.futures.Future):
+            # The notifier takes calls in the order in which they are issued.
+            self._requests.add_done_callback(lambda _: notifier.submit(self.finish))
+        else:
+            notifier.submit(self.finish)
+        return future
+
+    def _has_ended(self) -> bool:
+        is_issued = not isinstance(self._requests, concurrent.futures.Future) or self._requests.done()
+        return is_issued and all(request._has_ended() for request in self._await_issue(None))
+
+    def _conclude(self) -> None:
+        if self.is_completed() and self._registered:
+            self._unregister()
+
+    def _keep_promise(self) -> None:
+        if self._promise is not None:
+            error = self._failure()
+            if self._is_future_read and isinstance(error, Error):
+                self.channel.comm._failures.note_seen(error)
+            self._promise.keep(error)
+
+    def _failure(self) -> Exception | None:
+        """Of a call that has ended."""
+        errors: list[Any] = [request._error for request in self._await_issue(None)]
+        if isinstance(self._requests, concurrent.futures.Future):
+            errors.append(self._requests.exception())
+        error: Exception | None = next((error for error in errors if error is not None), None)
+        return self.channel.explain(error) if isinstance(error, Error) else error
+
+    def _register(self) -> None:
+        """Lets `wait_tensor` find the call."""
+        dense = [tensor for tensor in self._outputs if tensor.layout is torch.strided]
+        self._registered = [(private.storage_key(tensor), tensor) for tensor in dense]
+        for key, tensor in self._registered:
+            private.register_work(tensor, self)
+            _registered.setdefault(key, []).append(self)
+
+    def _unregister(self) -> None:
+        """Only `wait_tensor` does that, and it waits for all calls on a storage. So the last one calls it."""
+        registered, self._registered = self._registered, ()
+        for key, tensor in registered:
+            if key in _registered and all(work._has_ended() for work in _registered[key]):
+                for work in _registered.pop(key):
+                    work._registered = [entry for entry in work._registered if entry[0] != key]
+                # Each call's error is for its own work to raise.
+                with contextlib.suppress(Error):
+                    private.wait_tensor(tensor)
+
+    def _issued(self, deadline: float | None) -> Requests:
+        requests = self._await_issue(deadline)
+        if isinstance(self._requests, concurrent.futures.Future) and (error := self._requests.exception()):
+            if isinstance(error, Error):
+                self.channel.comm._failures.note_seen(error)
+            raise error
+        return requests
+
+    def _await_issue(self, deadline: float | None) -> Requests:
+        """There are none if it has failed."""
+        if not isinstance(self._requests, concurrent.futures.Future):
+            return self._requests
+        if not self._requests.done() and has_turn(self.channel.clerk):
+            raise UnsupportedError(
+                "a future's callback cannot wait for a collective that was called after it"
+            )
+        if (
+            not self._requests.done()
+            and not concurrent.futures.wait([self._requests], _time_until(deadline)).done
+        ):
+            raise TimeoutError(
+                f"the call did not end in time; {self.channel.comm.blame() or 'it has not begun'}"
+            )
+        return () if self._requests.exception() else self._requests.result()
+
+
+_registered: dict[int, list[Work]] = {}
+"""By storage: the calls that `wait_tensor` knows of."""
+
+
+class _Promise:
+    """A future that is given an exception crashes DDP, but one that fails in a callback does not."""
+
+    def __init__(self, outputs: list[torch.Tensor]) -> None:
+        self._outputs = outputs
+        self._gate = private.Future([])
+        self._errors: list[Exception] = []
+        self._lock = threading.RLock()
+
+    def future(self) -> Any:
+        outputs, errors = self._outputs, self._errors
+
+        def deliver(_: object) -> list[torch.Tensor]:
+            if errors:
+                raise errors[0]
+            return outputs
+
+        return self._gate.then(deliver)
+
+    def keep(self, error: Exception | None) -> None:
+        with self._lock:
+            if self._gate.done():
+                return
+            if error is not None:
+                self._errors.append(error)
+            # Callbacks keep their errors in their own futures.
+            with contextlib.suppress(Exception):
+                self._gate.set_result(None)
+
+
+def failed_future(error: Exception) -> Any:
+    promise = _Promise([])
+    promise.keep(error)
+    return promise.future()
+
+
+class Finished(Outcome):
+    """All blocking calls return the same one, since making a Work takes longer than a short collective."""
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return True
+
+    def is_completed(self) -> bool:
+        return True
+
+    def exception(self) -> Exception | None:
+        return None
+
+    def result(self) -> list[torch.Tensor]:
+        return []
+
+    def _make_future(self) -> Any:
+        future = private.Future([])
+        future.set_result([])
+        return future
+
+
+FINISHED = Finished()
+
+
+def _time_until(deadline: float | None) -> float | None:
+    return None if deadline is None else max(0.0, deadline - time.monotonic())
