@@ -10,15 +10,17 @@ programs need no import: they call `torch.distributed.init_process_group("tutti"
 """
 
 import sys
+import typing
 
-import tutticcl_entry.backend
+import tutticcl_entry
 
 from . import _core, groups, moe
 from ._arrays.memory import zeros
 from ._comm.call_group import Group
-from ._comm.communicator import Communicator, Nonblocking, Window
+from ._comm.communicator import Communicator, Nonblocking
 from ._comm.options import Options
 from ._comm.requests import Request
+from ._comm.window import Window
 from ._comm.world import create_id, init
 from ._elements import Operator, PremulSum
 from ._errors import (
@@ -57,6 +59,13 @@ __all__ = [
 ]
 __version__ = _core.version()
 
+
+def _create_torch_group(*arguments: typing.Any) -> typing.Any:
+    from .torch._backend.creation import create
+
+    return create(*arguments)
+
+
 # For programs that have turned off torch's automatic loading.
 if "torch" in sys.modules:
-    tutticcl_entry.backend.autoload()
+    tutticcl_entry.try_to_register(_create_torch_group)

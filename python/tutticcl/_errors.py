@@ -6,6 +6,8 @@ import builtins
 class Error(RuntimeError):
     """The base of all of Tutti's errors. By itself: the system refused a resource, or Tutti has a fault."""
 
+    _lists_world_ranks = False
+
 
 class InvalidArgumentError(Error, ValueError):
     """The call was refused and had no effect. Peers wait for a corrected one."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -16,9 +17,10 @@ class _StandIn(type):
     """torch offers no way to replace a built-in backend, so this takes the place of Gloo's class."""
 
     real: type
+    create: Callable[..., Any]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return (_create if sys._getframe(1).f_code.co_name in _CREATORS else cls.real)(*args, **kwargs)
+        return (cls.create if sys._getframe(1).f_code.co_name in _CREATORS else cls.real)(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, cls.real) or type(instance).__module__.startswith("tutticcl.")
@@ -27,19 +29,18 @@ class _StandIn(type):
         return getattr(cls.real, name)
 
 
-def replace_gloo() -> None:
+def replace_gloo(create: Callable[..., Any]) -> None:
+    def create_as_gloo(store: Any, rank: int, size: int, timeout: timedelta, **unused: object) -> Any:
+        _announce(rank)
+        return create(store, rank, size, timeout, None)
+
     real = vars(distributed_c10d).get("ProcessGroupGloo")
     if real is None:
         raise RuntimeError('this torch was built without Gloo; ask for "tutti" by name')
     if not isinstance(real, _StandIn):
-        vars(distributed_c10d)["ProcessGroupGloo"] = _StandIn("ProcessGroupGloo", (), {"real": real})
-
-
-def _create(store: Any, rank: int, size: int, timeout: timedelta, **unused: object) -> Any:
-    from tutticcl.torch._backend import creation
-
-    _announce(rank)
-    return creation.create(store, rank, size, timeout, None)
+        vars(distributed_c10d)["ProcessGroupGloo"] = _StandIn(
+            "ProcessGroupGloo", (), {"real": real, "create": create_as_gloo}
+        )
 
 
 def _announce(rank: int) -> None:

@@ -1,6 +1,8 @@
 """Named groups."""
 
+import gc
 import json
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,20 @@ def test_groups_number_their_members_in_world_order():
         return gathered
 
     assert tutticcl.spawn(body, 5) == [[0, 2, 4], [1, 3]] * 2 + [[0, 2, 4]]
+
+
+def test_a_group_keeps_its_communicator_until_that_is_closed():
+    def body(comm):
+        groups.create_group("all", 3, [2, 1, 0])
+        first = weakref.ref(groups.communicator("all"))
+        gc.collect()
+        assert first() is groups.communicator("all")
+        first().close()
+        total = groups.communicator("all").all_reduce(np.array([1 << comm.rank])).item()
+        gc.collect()
+        return total, first() is None
+
+    assert tutticcl.spawn(body, 3) == [(7, True)] * 3
 
 
 def test_local_numbers_on_unequal_hosts():

@@ -10,7 +10,8 @@ import numpy as np
 from .._core import Buffer
 from .._elements import Element, Operator, PremulSum
 from .._errors import InvalidArgumentError
-from .frameworks import READ, Array, framework_of, locate_unfilled
+from .frameworks import READ, Array
+from .lookup import framework_of, locate_unfilled
 from .staging import require_distinct_blocks
 
 

@@ -1,6 +1,5 @@
-"""Finds the memory of an array, whichever framework it belongs to."""
+"""What a framework must tell of its arrays, and the answers for NumPy and the buffer protocol."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,8 +8,9 @@ import numpy as np
 
 from .. import _core
 from .._core import Buffer
-from .._elements import Element, element_named
+from .._elements import Element
 from .._errors import InvalidArgumentError, UnsupportedError
+from .element_types import element_named
 from .staging import Staging, footprint, require_distinct_elements
 
 Array: TypeAlias = Any
@@ -104,39 +104,3 @@ class BufferProtocol(NumPy):
             return array if isinstance(array, np.ndarray) else np.asarray(memoryview(array))
         except TypeError:
             raise TypeError(f"expected a NumPy array or a torch tensor, not {type(array).__name__}") from None
-
-
-_BY_TYPE: dict[type, Framework] = {}
-
-
-def framework_of(array: Array) -> Framework:
-    return framework_for(type(array))
-
-
-def framework_for(kind: type) -> Framework:
-    if kind not in _BY_TYPE:
-        torch = sys.modules.get("torch")
-        if torch is not None and issubclass(kind, torch.Tensor):
-            from .tensors import Torch
-
-            _BY_TYPE[kind] = Torch(kind)
-        else:
-            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else BufferProtocol()
-    return _BY_TYPE[kind]
-
-
-def locate_unfilled(array: Array, access: int) -> Buffer:
-    """For a call that may have to wait for earlier ones before its input can be copied."""
-    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
-
-
-def locate(array: Array, access: int) -> Buffer:
-    buffer = locate_unfilled(array, access)
-    if buffer.fill is not None:
-        buffer.fill()
-    return buffer
-
-
-def hold(array: object) -> Callable[[], object] | None:
-    framework = _BY_TYPE.get(type(array))
-    return None if framework is None else framework.hold(array)

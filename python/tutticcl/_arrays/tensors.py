@@ -7,10 +7,11 @@ from contextvars import ContextVar
 import torch
 
 from .._core import Buffer, DlpackReader
-from .._elements import Element, element_named
+from .._elements import Element
 from .._errors import UnsupportedError
 from . import torch_private as private
 from .autograd import note_write, refuse_tracing
+from .element_types import element_named
 from .frameworks import READ, WRITE, Array, Framework
 from .staging import Staging, footprint, require_distinct_elements
 

@@ -11,7 +11,7 @@ from typing import Any
 from .. import _core
 from .._arrays.staging import fill_of
 from .._errors import Error, UnsupportedError
-from .requests import Lane, Request, hold_arrays, release
+from .requests import CallQueue, Request, hold_arrays, release
 
 
 class RecordedCall:
@@ -19,14 +19,14 @@ class RecordedCall:
 
     def __init__(
         self,
-        lane: Lane,
+        queue: CallQueue,
         call: Callable[..., object],
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
     ) -> None:
-        self.lane, self.call, self.target, self._arguments, self._result = (
-            lane,
+        self.queue, self.call, self.target, self._arguments, self._result = (
+            queue,
             call,
             target,
             arguments,
@@ -38,7 +38,7 @@ class RecordedCall:
 
     def start(self) -> Request:
         holds, self._holds = self._holds, []
-        return self.lane.start(self.call, self._arguments, self.target, self._result, holds)
+        return self.queue.start(self.call, self._arguments, self.target, self._result, holds)
 
     def release(self) -> None:
         release(self._holds)
@@ -80,7 +80,7 @@ class Group:
                 _run_in_library(calls)
         except Error as failure:
             for call in calls:
-                call.lane.failures.note_seen(failure)
+                call.queue.failures.note_seen(failure)
             raise
         finally:
             for call in calls:
@@ -112,12 +112,12 @@ def recording() -> Iterator[list[RecordedCall]]:
 
 def _need_copies_between(calls: list[RecordedCall]) -> bool:
     """Whether a call may depend on another through an array that is copied."""
-    counts = collections.Counter(call.lane for call in calls)
+    counts = collections.Counter(call.queue for call in calls)
     return any(
-        call.lane.unwritten
+        call.queue.unwritten
         or (
-            (call.write_back or (call.fill and call.lane.ordered))
-            and counts[call.lane] + len(call.lane.pending) > 1
+            (call.write_back or (call.fill and call.queue.ordered))
+            and counts[call.queue] + len(call.queue.pending) > 1
         )
         for call in calls
     )
@@ -133,8 +133,8 @@ def _run_in_library(calls: list[RecordedCall]) -> None:
         raise
     _core.group_end()
     for call in calls:
-        if call.lane.ordered:
-            call.lane.sweep()
+        if call.queue.ordered:
+            call.queue.sweep()
         if call.write_back:
             call.write_back()
 
@@ -161,7 +161,7 @@ def _run_on_streams(calls: list[RecordedCall], entries: int) -> None:
                 errors.append(error)
     except BaseException:
         for call in calls:
-            call.lane.handle.abort()
+            call.queue.handle.abort()
         raise
     if errors:
         raise errors[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .._arrays.arguments import (
     checked_counts,
@@ -20,13 +20,12 @@ from .._arrays.arguments import (
     whole_number,
     with_counts,
 )
-from .._arrays.frameworks import READ, UPDATE, WRITE, Array, framework_of, locate_unfilled
+from .._arrays.frameworks import READ, UPDATE, WRITE, Array
+from .._arrays.lookup import framework_of, locate_unfilled
 from .._core import Buffer, Handle, Receipt
 from .._elements import Operator
-from .requests import Lane
-
-if TYPE_CHECKING:
-    from .communicator import Window
+from .requests import CallQueue
+from .window import Window, place_in
 
 Result = TypeVar("Result")
 Counts = Sequence[int] | None
@@ -46,13 +45,13 @@ class Calls(ABC, Generic[Result]):
     size: int
     """The number of ranks."""
     _handle: Handle
-    _collectives: Lane
-    _messages: Lane
+    _collectives: CallQueue
+    _messages: CallQueue
 
     @abstractmethod
     def _issue(
         self,
-        lane: Lane,
+        queue: CallQueue,
         call: Callable[..., object],
         arguments: tuple[object, ...],
         target: Buffer | None,
@@ -191,13 +190,13 @@ class Calls(ABC, Generic[Result]):
         """
         source = locate_unfilled(x, READ)
         number = None if signal is None else whole_number(signal, "the signal")
-        arguments = source, self._checked_rank(peer, "the peer"), *_place_in(window, source, offset), number
+        arguments = source, self._checked_rank(peer, "the peer"), *place_in(window, source, offset), number
         return self._issue(self._messages, Handle.put, arguments, None, None)
 
     def get(self, out: Array, peer: int, window: Window, offset: int = 0) -> Result:
         """Fills `out` from the peer's window, `offset` elements from its start. The peer makes no call."""
         target = self._locate_incoming(out)
-        arguments = target, self._checked_rank(peer, "the peer"), *_place_in(window, target, offset)
+        arguments = target, self._checked_rank(peer, "the peer"), *place_in(window, target, offset)
         return self._issue(self._messages, Handle.get, arguments, target, out)
 
     def signal(self, peer: int, signal: int = 0) -> Result:
@@ -239,12 +238,3 @@ def _locate_pair(x: Array, out: Array) -> tuple[Buffer, Buffer]:
     source, target = locate_unfilled(x, READ), locate_unfilled(out, WRITE)
     require_one_type(source, target)
     return source, target
-
-
-def _place_in(window: Window, data: Buffer, offset: int) -> tuple[Receipt, int]:
-    if not hasattr(window, "_place"):
-        raise TypeError(
-            f"a window is what register or symmetric returns, not {type(window).__name__}; "
-            "`with ... as` gives its array"
-        )
-    return window._place(data, offset)

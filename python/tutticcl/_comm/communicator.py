@@ -8,18 +8,19 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 from .. import _core
-from .._arrays.arguments import require_one_type, whole_number
-from .._arrays.frameworks import UPDATE, Array, locate
+from .._arrays.arguments import whole_number
+from .._arrays.frameworks import Array
 from .._arrays.memory import zeros
 from .._arrays.staging import fill_of, with_input_apart
 from .._core import Buffer, Handle, Receipt
-from .._errors import Error, ForeignMemoryError, InvalidArgumentError, OverlapError
+from .._errors import Error, InvalidArgumentError, OverlapError
 from .call_group import RECORDINGS, RecordedCall
 from .calls import Calls
 from .failures import Failures
-from .forked_processes import close_with_worker
+from .forked_processes import close_with_process
 from .options import Options, native_options
-from .requests import GRACE_SECONDS, Lane, Request
+from .requests import GRACE_SECONDS, CallQueue, Request
+from .window import Window
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,7 +40,7 @@ class Nonblocking(Calls[Request]):
 
     def _issue(
         self,
-        lane: Lane,
+        queue: CallQueue,
         call: Callable[..., object],
         arguments: tuple[object, ...],
         target: Buffer | None,
@@ -48,11 +49,11 @@ class Nonblocking(Calls[Request]):
         if RECORDINGS and get_ident() in RECORDINGS:
             raise InvalidArgumentError("a Group is open; use the blocking form in it")
         try:
-            return lane.start(call, arguments, target, result)
+            return queue.start(call, arguments, target, result)
         except OverlapError:
-            return lane.start(call, with_input_apart(arguments), target, result)
+            return queue.start(call, with_input_apart(arguments), target, result)
         except Error as error:
-            lane.failures.note_seen(error)
+            queue.failures.note_seen(error)
             raise
 
 
@@ -81,10 +82,10 @@ class Communicator(Calls[Any]):
         self.local_rank = self.hosts[: self.rank].count(self.hosts[self.rank])
         self.local_size = self.hosts.count(self.hosts[self.rank])
         self._failures = Failures()
-        self._collectives = Lane(handle, self._failures, ordered=True)
-        self._messages = Lane(handle, self._failures, ordered=False)
+        self._collectives = CallQueue(handle, self._failures, ordered=True)
+        self._messages = CallQueue(handle, self._failures, ordered=False)
         self.nonblocking = Nonblocking(self)
-        close_with_worker(self)
+        close_with_process(self)
 
     @classmethod
     def from_id(cls, id: bytes, rank: int, size: int, **options: Unpack[Options]) -> Communicator:
@@ -148,11 +149,11 @@ class Communicator(Calls[Any]):
 
     def register(self, array: Array) -> Window:
         """Collective. Lets peers read `array` where it lies. It is part of a result of `tutticcl.zeros`."""
-        return Window(self, array)
+        return Window(array, self._handle, self._issue_collective)
 
     def symmetric(self, shape: int | Sequence[int], dtype: Any = "float32") -> Window:
         """Collective. Allocates zeros of the same size on every rank, and registers them."""
-        return Window(self, zeros(shape, dtype))
+        return self.register(zeros(shape, dtype))
 
     def set_timeout(self, seconds: float) -> None:
         """Sets how long a call may make no progress, also for collectives that are under way."""
@@ -184,8 +185,8 @@ class Communicator(Calls[Any]):
         if self.closed:
             return
         try:
-            self._collectives.wind_up(math.inf)
-            self._messages.wind_up(GRACE_SECONDS)
+            self._collectives.finish(math.inf)
+            self._messages.finish(GRACE_SECONDS)
         finally:
             try:
                 self._handle.close()
@@ -207,12 +208,15 @@ class Communicator(Calls[Any]):
             self.abort()
         self.close()
 
+    def _issue_collective(self, call: Callable[..., object], *arguments: object) -> None:
+        self._issue(self._collectives, call, arguments, None, None)
+
     def __repr__(self) -> str:
         return f"<tutticcl.Communicator, rank {self.rank} of {self.size}{', closed' if self.closed else ''}>"
 
     def _issue(
         self,
-        lane: Lane,
+        queue: CallQueue,
         call: Callable[..., object],
         arguments: tuple[object, ...],
         target: Buffer | None,
@@ -227,11 +231,11 @@ class Communicator(Calls[Any]):
             except Error as error:
                 self._failures.note_seen(error)
                 raise
-            recorded.append(RecordedCall(lane, call, arguments, target, result))
+            recorded.append(RecordedCall(queue, call, arguments, target, result))
             return None if type(result) is Receipt else result
-        if lane.pending and lane.ordered:
+        if queue.pending and queue.ordered:
             try:
-                lane.drain()
+                queue.drain()
             except BaseException:
                 self.abort()
                 raise
@@ -240,7 +244,7 @@ class Communicator(Calls[Any]):
         try:
             call(self._handle, None, *arguments)
         except OverlapError:
-            return self._issue(lane, call, with_input_apart(arguments), target, result)
+            return self._issue(queue, call, with_input_apart(arguments), target, result)
         except Error as error:
             self._failures.note_seen(error)
             raise
@@ -249,47 +253,6 @@ class Communicator(Calls[Any]):
         if target is not None and target.write_back is not None:
             target.write_back()
         return result.sender if type(result) is Receipt else result
-
-
-class Window:
-    """Registered memory, which peers can `put` into and `get` from. Long collectives on it skip a copy.
-
-    It lasts until `close` or the communicator's end. As a context manager it gives its array and closes.
-    """
-
-    array: Array
-    """The registered array, which stays usable after `close`."""
-
-    def __init__(self, comm: Communicator, array: Array) -> None:
-        self.array, self._comm = array, comm
-        self._receipt: Receipt | None = Receipt()
-        self._buffer = buffer = locate(array, UPDATE)
-        try:
-            comm._issue(comm._collectives, Handle.register_window, (buffer, self._receipt), None, None)
-        except ForeignMemoryError:
-            raise InvalidArgumentError(
-                "only a contiguous part of a result of tutticcl.zeros can be registered"
-            ) from None
-
-    def close(self) -> None:
-        """Collective. Ends the registration."""
-        receipt, self._receipt = self._receipt, None
-        if receipt is not None and not self._comm.closed:
-            self._comm._issue(self._comm._collectives, Handle.deregister_window, (receipt,), None, None)
-
-    def _place(self, data: Buffer, offset: int) -> tuple[Receipt, int]:
-        if self._receipt is None:
-            raise InvalidArgumentError("the window is closed")
-        require_one_type(data, self._buffer)
-        return self._receipt, whole_number(offset, "the offset", 0, 2**47) * data.element.lanes
-
-    def __enter__(self) -> Array:
-        return self.array
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        # After an exception the peers would not be making the same call.
-        if kind is None:
-            self.close()
 
 
 def _place(rank: int, size: int) -> tuple[int, int]:

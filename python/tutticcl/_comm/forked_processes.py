@@ -24,13 +24,13 @@ _before_calls: weakref.WeakKeyDictionary[Any, Callable[[], object]] = weakref.We
 _communicators: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def close_with_worker(comm: Any) -> None:
+def close_with_process(comm: Any) -> None:
     if multiprocessing.parent_process() and multiprocessing.get_start_method(allow_none=True) != "spawn":
         _register(os.getpid())
         _communicators.add(comm)
 
 
-def finish_with_worker(owner: object, finish: Callable[[], object]) -> None:
+def finish_with_process(owner: object, finish: Callable[[], object]) -> None:
     """For one whose threads have calls left to make."""
     _before_calls[owner] = finish
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._arrays.frameworks import hold
+from .._arrays.lookup import hold
 from .._arrays.staging import arrays_of, fill_of, footprint_of, output_apart
 from .._errors import Error, InvalidArgumentError, MismatchError, TimeoutError
 from .failures import Failures, fail_process, report_unseen
-from .worker import Clerk
+from .worker import Worker
 
 GRACE_SECONDS = 2.0
 """How long unfinished calls may hold up the end of a process."""
@@ -52,23 +52,23 @@ class Request:
         "_error",
         "_holds",
         "_is_overdue",
-        "_lane",
         "_lock",
         "_native",
+        "_queue",
         "_result",
         "_target",
     )
 
     def __init__(
         self,
-        lane: "Lane",
+        queue: "CallQueue",
         native: _core.Request,
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
         holds: Holds,
     ) -> None:
-        self._lane = lane
+        self._queue = queue
         self._native = native
         self._arguments = arguments
         self._target = target
@@ -89,7 +89,7 @@ class Request:
             has_ended = self._settle(math.inf if timeout is None else timeout)
             reason = "" if has_ended else self._describe_wait()
         except Error as error:
-            self._lane.failures.note_seen(error)
+            self._queue.failures.note_seen(error)
             raise
         if not has_ended and not self.done():
             self._is_overdue = True
@@ -101,7 +101,7 @@ class Request:
         try:
             return self._settle(None)
         except Error as error:
-            self._lane.failures.note_seen(error)
+            self._queue.failures.note_seen(error)
             raise
 
     def _has_ended(self, seconds: float | None = None) -> bool:
@@ -109,7 +109,7 @@ class Request:
         try:
             return self._settle(seconds)
         except Error:
-            return self not in self._lane.pending
+            return self not in self._queue.pending
 
     def _settle(self, seconds: float | None) -> bool:
         try:
@@ -133,25 +133,25 @@ class Request:
         """
         self._error = type(error)(str(error))
         may_lack_peer = type(self._result) is _core.Receipt or self._is_overdue
-        if self in self._lane.pending and (isinstance(error, MismatchError) or not may_lack_peer):
-            self._lane.failures.note_unseen(error)
+        if self in self._queue.pending and (isinstance(error, MismatchError) or not may_lack_peer):
+            self._queue.failures.note_unseen(error)
 
     def _finish(self, *, has_result: bool) -> None:
-        lane = self._lane
-        if self not in lane.pending:
+        queue = self._queue
+        if self not in queue.pending:
             return
-        if len(lane.pending) > 1 and (lane.ordered or self in lane.unwritten):
-            lane.settle_before(self)
+        if len(queue.pending) > 1 and (queue.ordered or self in queue.unwritten):
+            queue.settle_before(self)
         with self._lock:
             if has_result and self._target is not None and self._target.write_back is not None:
                 self._target.write_back()
             self._target, self._arguments = None, ()
             release(self._holds)
-        lane.forget(self)
+        queue.forget(self)
 
     def _describe_wait(self) -> str:
-        handle = self._lane.handle
-        if self._lane.ordered:
+        handle = self._queue.handle
+        if self._queue.ordered:
             return "" if handle.is_closed() else handle.blame() or "it has not begun"
         # Another thread may just have seen it end.
         arguments = self._arguments or (None, -1, 0)
@@ -164,7 +164,7 @@ class Request:
         return f"its {'recv from' if receipt else 'send to'} {name} with tag {tag} is not complete"
 
 
-class Lane:
+class CallQueue:
     """A communicator's unfinished collectives, which keep their order, or its messages, which need not.
 
     A Python thread of its own copies the arrays that are staged. Where a collective may depend on such a
@@ -188,9 +188,9 @@ class Lane:
         self._stream: _core.Stream | None = None
         self._make_stream = make_stream or (lambda: _core.Stream(ordered))
         self._sweep_at = 1
-        self._clerk: Clerk | None = None
+        self._worker: Worker | None = None
         self._watched: list[tuple[Request, Callable[[], object] | None]] = []
-        self._has_news = threading.Event()
+        self._has_new_work = threading.Event()
 
     def start(
         self,
@@ -240,9 +240,9 @@ class Lane:
     def watch(self, request: Request, on_end: Callable[[], object] | None = None) -> None:
         """Sees to the end of a message. It polls, since a wait would start the message's timeout."""
         self._watched.append((request, on_end))
-        self._has_news.set()
+        self._has_new_work.set()
         # One that has not begun will see this message too.
-        if self._clerk is None or len(self._clerk.unfinished) < 2:
+        if self._worker is None or len(self._worker.unfinished) < 2:
             self._submit(self._poll)
 
     def settle_before(self, request: Request | None) -> None:
@@ -268,7 +268,7 @@ class Lane:
         for request in list(self.pending):
             request._has_ended(max(0.0, deadline - time.monotonic()))
 
-    def wind_up(self, seconds: float) -> None:
+    def finish(self, seconds: float) -> None:
         """Aborts the communicator if calls are still under way after that time."""
         try:
             self.drain(seconds)
@@ -278,10 +278,10 @@ class Lane:
         self.drain()
         if not self.pending:
             self._stream = None
-            clerk, self._clerk = self._clerk, None
-            if clerk is not None:
-                self._has_news.set()
-                clerk.dismiss(GRACE_SECONDS)
+            worker, self._worker = self._worker, None
+            if worker is not None:
+                self._has_new_work.set()
+                worker.stop(GRACE_SECONDS)
 
     def give_up(self) -> None:
         """At the end of the process, a collective that is still waiting for peers is a failure."""
@@ -343,8 +343,8 @@ class Lane:
                     self._watched.remove(entry)
                     if on_end is not None:
                         on_end()
-            if self._watched and self._has_news.wait(min(5e-5 + (time.monotonic() - since) / 8, 0.01)):
-                self._has_news.clear()
+            if self._watched and self._has_new_work.wait(min(5e-5 + (time.monotonic() - since) / 8, 0.01)):
+                self._has_new_work.clear()
                 since = time.monotonic()
 
     def _submit(self, job: Callable[[], object]) -> None:
@@ -354,11 +354,11 @@ class Lane:
             except Exception as error:
                 self._fail(error)
 
-        if self._clerk is None:
-            self._clerk = Clerk()
-            weakref.finalize(self, self._clerk.dismiss, 0).atexit = False
-            _lanes_with_threads.add(self)
-        self._clerk.submit(guarded)
+        if self._worker is None:
+            self._worker = Worker()
+            weakref.finalize(self, self._worker.stop, 0).atexit = False
+            _queues_with_threads.add(self)
+        self._worker.submit(guarded)
 
     def _fail(self, error: Exception) -> None:
         """Later calls would otherwise use what the copy should have replaced."""
@@ -367,17 +367,17 @@ class Lane:
 
 
 _unfinished: dict[Request, None] = {}
-_lanes_with_threads: weakref.WeakSet[Lane] = weakref.WeakSet()
+_queues_with_threads: weakref.WeakSet[CallQueue] = weakref.WeakSet()
 _abandoned: list[object] = []
 
 
 def _leave_calls_to_parent() -> None:
     """Their streams and locks may belong to threads that the child lacks, so it never frees or uses them."""
     for request in list(_unfinished):
-        _abandoned.append((request, request._lane._stream))
-        request._lane.forget(request)
+        _abandoned.append((request, request._queue._stream))
+        request._queue.forget(request)
         release(request._holds)
-    _lanes_with_threads.clear()
+    _queues_with_threads.clear()
 
 
 os.register_at_fork(after_in_child=_leave_calls_to_parent)
@@ -387,10 +387,10 @@ os.register_at_fork(after_in_child=_leave_calls_to_parent)
 def end_unfinished_calls() -> None:
     """The interpreter is about to free their arrays, and to end their threads."""
     deadline = time.monotonic() + GRACE_SECONDS
-    lanes = {request._lane for request in list(_unfinished)} | set(_lanes_with_threads)
-    for lane in sorted(lanes, key=lambda lane: not lane.ordered):
-        lane.drain(max(0.0, deadline - time.monotonic()))
-        if lane.pending:
-            lane.give_up()
-        lane.wind_up(0)
+    queues = {request._queue for request in list(_unfinished)} | set(_queues_with_threads)
+    for queue in sorted(queues, key=lambda queue: not queue.ordered):
+        queue.drain(max(0.0, deadline - time.monotonic()))
+        if queue.pending:
+            queue.give_up()
+        queue.finish(0)
     report_unseen()

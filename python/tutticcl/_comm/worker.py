@@ -12,24 +12,24 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
-class Clerk:
+class Worker:
     """Runs jobs in order. Its thread starts with the first job, and never holds up the interpreter's exit."""
 
     def __init__(self) -> None:
         self.unfinished: deque[Callable[[], object]] = deque()
         self._jobs: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="tutti-clerk", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="tutti-worker", daemon=True)
         self._starting = threading.RLock()
-        self.is_dismissed = False
-        _clerks.add(self)
+        self.is_stopped = False
+        _workers.add(self)
 
     def is_this_thread(self) -> bool:
         return threading.current_thread() is self._thread
 
     def submit(self, job: Callable[[], object]) -> None:
-        """`job` must not raise. After `dismiss` it runs at once."""
+        """`job` must not raise. After `stop` it runs at once."""
         with self._starting:
-            if not self.is_dismissed:
+            if not self.is_stopped:
                 if self._thread.ident is None:
                     self._thread.start()
                 self.unfinished.append(job)
@@ -49,10 +49,10 @@ class Clerk:
         self.submit(keep)
         return future
 
-    def dismiss(self, seconds: float | None) -> bool:
+    def stop(self, seconds: float | None) -> bool:
         """Says whether the jobs were finished in that time."""
         with self._starting:
-            self.is_dismissed = True
+            self.is_stopped = True
             self._jobs.put(None)
         if self._thread.is_alive() and not self.is_this_thread():
             self._thread.join(seconds)
@@ -67,15 +67,15 @@ class Clerk:
             self.unfinished.popleft()
 
 
-_clerks: weakref.WeakSet[Clerk] = weakref.WeakSet()
+_workers: weakref.WeakSet[Worker] = weakref.WeakSet()
 
 
-def _dismiss_in_child() -> None:
+def _stop_in_child() -> None:
     """Their threads are gone, and nothing may wait for them."""
-    for clerk in _clerks:
-        clerk._starting = threading.RLock()
-        clerk.is_dismissed = True
-        clerk.unfinished.clear()
+    for worker in _workers:
+        worker._starting = threading.RLock()
+        worker.is_stopped = True
+        worker.unfinished.clear()
 
 
-os.register_at_fork(after_in_child=_dismiss_in_child)
+os.register_at_fork(after_in_child=_stop_in_child)

@@ -12,15 +12,16 @@ import numpy as np
 
 from .. import _core
 from .._arrays.arguments import whole_number
-from .._arrays.frameworks import READ, WRITE, Array, framework_of, locate
+from .._arrays.element_types import element_named
+from .._arrays.frameworks import READ, WRITE, Array
+from .._arrays.lookup import framework_of, locate
 from .._comm.call_group import RECORDINGS
 from .._comm.communicator import Communicator
 from .._comm.requests import hold_arrays, release
 from .._core import Buffer
-from .._elements import element_named
 from .._errors import InvalidArgumentError
 from ._batch import Batch, Form
-from ._pending import Flights, Pending
+from ._pending import Pending, PendingQueue
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -95,7 +96,7 @@ class Exchange:
         self._max_rows = comm.size * max_tokens if max_rows is None else max_rows
         if placement is not None and len(placement) != comm.size:
             raise InvalidArgumentError(f"the placement has {len(placement)} lists for {comm.size} ranks")
-        self._dispatches, self._combines = Flights("dispatch"), Flights("combine")
+        self._dispatches, self._combines = PendingQueue("dispatch"), PendingQueue("combine")
         self._native: _core.Exchange | None = _core.create_exchange(
             comm._handle,
             whole_number(experts, "experts", 1),
@@ -181,7 +182,7 @@ class Exchange:
     def close(self) -> None:
         """Frees the window, once no batch is left. It waits for no peer."""
         self._native = None
-        self._dispatches, self._combines = Flights("dispatch"), Flights("combine")
+        self._dispatches, self._combines = PendingQueue("dispatch"), PendingQueue("combine")
 
     def __enter__(self) -> Exchange:
         return self

@@ -16,21 +16,21 @@ Result = TypeVar("Result")
 class Pending(Generic[Result]):
     """A dispatch or combine that has been sent. Receive those of one kind in the order of their sends."""
 
-    def __init__(self, flights: Flights, finish: Callable[[], Result]) -> None:
-        self._flights = flights
+    def __init__(self, queue: PendingQueue, finish: Callable[[], Result]) -> None:
+        self._queue = queue
         self._finish: Callable[[], Result] | None = finish
-        flights.add(self, finish)
+        queue.add(self, finish)
 
     def receive(self) -> Result:
         """Waits for the peers, and gives the batch or the combined tokens."""
         if self._finish is not None:
-            self._flights.remove(self)
+            self._queue.remove(self)
             self._result = self._finish()
             self._finish = None
         return self._result
 
 
-class Flights:
+class PendingQueue:
     """Those of one kind, oldest first. It keeps the arrays of dropped ones, which the library still uses."""
 
     def __init__(self, kind: str) -> None:

@@ -31,17 +31,17 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
         list(create_id() if dist.get_rank(group) == 0 else bytes(128)), dtype=torch.uint8, device="cpu"
     )
     dist.broadcast(id, dist.get_process_group_ranks(group)[0], group)
-    channel = _channel_of(group)
-    timeout = {} if channel is None else {"timeout": channel.timeout}
+    issuer = _issuer_of(group)
+    timeout = {} if issuer is None else {"timeout": issuer.timeout}
     return Communicator.from_id(
         bytes(id.tolist()), dist.get_rank(group), dist.get_world_size(group), **timeout
     )
 
 
-def _channel_of(group: Any) -> Any:
+def _issuer_of(group: Any) -> Any:
     """None if another backend serves the group's CPU tensors."""
     try:
-        return getattr(group._get_backend(torch.device("cpu")), "_channel", None)
+        return getattr(group._get_backend(torch.device("cpu")), "_issuer", None)
     except RuntimeError:
         # A group that is written in Python may have no backends.
         return None

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 
 from ..._comm.communicator import Communicator
-from ..._comm.worker import Clerk
+from ..._comm.worker import Worker
 from ..._errors import UnsupportedError
 
 _PATIENCE_SECONDS = 2.0
@@ -31,25 +31,25 @@ class _Use(enum.IntEnum):
 
 _uses: weakref.WeakKeyDictionary[CodeType, _Use] = weakref.WeakKeyDictionary()
 """For the code of callbacks that have run: the most that it has called."""
-_last_overtaken: weakref.WeakKeyDictionary[Clerk, float] = weakref.WeakKeyDictionary()
-"""For each clerk: when its patience last ran out."""
+_last_overtaken: weakref.WeakKeyDictionary[Worker, float] = weakref.WeakKeyDictionary()
+"""For each worker: when its patience last ran out."""
 
 
 class Turn:
-    def __init__(self, callback: Callable[..., object], own_clerk: Clerk | None, timeout: float) -> None:
-        """`own_clerk` will run the callback, and so holds its later calls back anyway."""
+    def __init__(self, callback: Callable[..., object], own_worker: Worker | None, timeout: float) -> None:
+        """`own_worker` will run the callback, and so holds its later calls back anyway."""
         self.thread = threading.get_ident()
         self._code = getattr(getattr(callback, "func", callback), "__code__", None)
-        self._own_clerk = own_clerk
+        self._own_worker = own_worker
         self._use = _Use.NO_GROUP
         self._has_ended = threading.Event()
-        self._holds: dict[Clerk, threading.Event] = {}
-        """For each clerk: set once it has issued the calls before this turn."""
-        self._entered: set[Clerk] = set()
-        self._overtaken_on: set[Clerk] = set()
+        self._holds: dict[Worker, threading.Event] = {}
+        """For each worker: set once it has issued the calls before this turn."""
+        self._entered: set[Worker] = set()
+        self._overtaken_on: set[Worker] = set()
         with _lock:
-            if own_clerk is not None:
-                _hold_for_earlier(own_clerk, self.thread, None, timeout)
+            if own_worker is not None:
+                _hold_for_earlier(own_worker, self.thread, None, timeout)
             TURNS.append(self)
 
     @contextlib.contextmanager
@@ -65,13 +65,13 @@ class Turn:
                 TURNS.remove(self)
             self._has_ended.set()
 
-    def hold(self, clerk: Clerk, timeout: float) -> None:
-        if clerk is self._own_clerk or clerk in self._holds or clerk.is_dismissed:
+    def hold(self, worker: Worker, timeout: float) -> None:
+        if worker is self._own_worker or worker in self._holds or worker.is_stopped:
             return
-        self._holds[clerk] = reached = threading.Event()
+        self._holds[worker] = reached = threading.Event()
         use = None if self._code is None else _uses.get(self._code)
         if use is _Use.NO_GROUP and _running.turn is not self:
-            self._overtaken_on.add(clerk)
+            self._overtaken_on.add(worker)
             return reached.set()
 
         patience, held_at = min(_PATIENCE_SECONDS, timeout * _PATIENCE_SHARE), time.monotonic()
@@ -79,26 +79,26 @@ class Turn:
         def wait_for_callback() -> None:
             reached.set()
             # A call that is behind several callbacks spends its patience once.
-            seconds = 0 if _last_overtaken.get(clerk, held_at) > held_at else patience
+            seconds = 0 if _last_overtaken.get(worker, held_at) > held_at else patience
             while not self._has_ended.wait(seconds):
                 with _lock:
-                    if clerk not in self._entered and (use is not _Use.OTHER_GROUPS or clerk.is_dismissed):
+                    if worker not in self._entered and (use is not _Use.OTHER_GROUPS or worker.is_stopped):
                         if seconds:
-                            _last_overtaken[clerk] = time.monotonic()
-                        return self._overtaken_on.add(clerk)
+                            _last_overtaken[worker] = time.monotonic()
+                        return self._overtaken_on.add(worker)
                 seconds = patience
             return None
 
-        return clerk.submit(wait_for_callback)
+        return worker.submit(wait_for_callback)
 
-    def enter(self, clerk: Clerk, comm: Communicator) -> None:
-        self._use = max(self._use, _Use.OWN_GROUP if clerk is self._own_clerk else _Use.OTHER_GROUPS)
-        if clerk not in self._holds:
+    def enter(self, worker: Worker, comm: Communicator) -> None:
+        self._use = max(self._use, _Use.OWN_GROUP if worker is self._own_worker else _Use.OTHER_GROUPS)
+        if worker not in self._holds:
             return
-        self._holds[clerk].wait()
+        self._holds[worker].wait()
         with _lock:
-            self._entered.add(clerk)
-            if clerk not in self._overtaken_on:
+            self._entered.add(worker)
+            if worker not in self._overtaken_on:
                 return
         # On another rank the callback may have come first, so the calls no longer match.
         comm.abort()
@@ -122,26 +122,26 @@ def is_in_callback() -> bool:
     return _running.turn is not None
 
 
-def has_turn(clerk: Clerk) -> bool:
-    """Whether the clerk's queued calls wait for this thread."""
+def has_turn(worker: Worker) -> bool:
+    """Whether the worker's queued calls wait for this thread."""
     turn = _running.turn
-    return clerk.is_this_thread() or (turn is not None and clerk in turn._entered)
+    return worker.is_this_thread() or (turn is not None and worker in turn._entered)
 
 
-def queue_behind_callbacks(clerk: Clerk, comm: Communicator, timeout: float) -> None:
+def queue_behind_callbacks(worker: Worker, comm: Communicator, timeout: float) -> None:
     """Before each collective. In a callback, it waits until the calls before that one have been issued."""
     turn = _running.turn
-    if not clerk.is_this_thread():
+    if not worker.is_this_thread():
         with _lock:
-            _hold_for_earlier(clerk, threading.get_ident() if turn is None else turn.thread, turn, timeout)
+            _hold_for_earlier(worker, threading.get_ident() if turn is None else turn.thread, turn, timeout)
     if turn is not None:
-        turn.enter(clerk, comm)
+        turn.enter(worker, comm)
 
 
-def _hold_for_earlier(clerk: Clerk, thread: int, last: Turn | None, timeout: float) -> None:
+def _hold_for_earlier(worker: Worker, thread: int, last: Turn | None, timeout: float) -> None:
     for turn in TURNS:
         if turn.thread == thread:
-            turn.hold(clerk, timeout)
+            turn.hold(worker, timeout)
         if turn is last:
             break
 

@@ -13,13 +13,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._arrays import torch_private as private
-from ..._comm.worker import Clerk
+from ..._comm.worker import Worker
 from .callback_order import Turn, is_in_callback
 
 
 class _Origin(NamedTuple):
     works: Sequence[Any]
-    clerk: Clerk | None
+    worker: Worker | None
     """That of the group, if the future depends only on its earlier collectives."""
 
 
@@ -27,9 +27,9 @@ _origins: weakref.WeakKeyDictionary[Any, _Origin] = weakref.WeakKeyDictionary()
 _plain_wait = private.Future.wait
 
 
-def note_origin(future: Any, works: Sequence[Any], clerk: Clerk | None) -> None:
+def note_origin(future: Any, works: Sequence[Any], worker: Worker | None) -> None:
     _wrap_methods()
-    _origins[future] = _Origin(works, clerk)
+    _origins[future] = _Origin(works, worker)
 
 
 @functools.cache
@@ -52,18 +52,18 @@ def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         if origin is None:
             return attach(future, callback)
         gate = private.Future([])
-        channel = origin.works[0].channel
+        context = origin.works[0].context
 
         def call(_: object) -> Any:
             # Without a future for the callback's errors, torch only logs them.
-            with channel.comm._failures.unheard() if result is None else contextlib.nullcontext():
+            with context.comm._failures.unheard() if result is None else contextlib.nullcontext():
                 return callback(future)
 
         result = attach(gate, call)
         if result is not None:
             _origins[result] = origin
         # A callback's own callbacks are part of its turn.
-        turn = None if is_in_callback() else Turn(callback, origin.clerk, channel.timeout)
+        turn = None if is_in_callback() else Turn(callback, origin.worker, context.timeout)
 
         def run() -> None:
             with contextlib.nullcontext() if turn is None else turn.taken():
@@ -74,12 +74,12 @@ def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
                 with contextlib.suppress(Exception):
                     gate.set_result(None)
 
-        if origin.clerk is not None:
-            run() if turn is None else origin.clerk.submit(run)
+        if origin.worker is not None:
+            run() if turn is None else origin.worker.submit(run)
         elif turn is None and future.done():
             run()
         else:
-            attach(future, lambda _: channel.run_apart(run))
+            attach(future, lambda _: context.run_apart(run))
         return result
 
     return attach_in_turn
@@ -123,9 +123,9 @@ def _keeping_origins(collect: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def collect_with_origins(futures: Sequence[Any]) -> Any:
         collected = collect(futures)
         if origins := [origin for future in futures if (origin := _origins.get(future)) is not None]:
-            clerks = {origin.clerk for origin in origins}
-            clerk = clerks.pop() if len(clerks) == 1 and len(origins) == len(futures) else None
-            _origins[collected] = _Origin([work for origin in origins for work in origin.works], clerk)
+            workers = {origin.worker for origin in origins}
+            worker = workers.pop() if len(workers) == 1 and len(origins) == len(futures) else None
+            _origins[collected] = _Origin([work for origin in origins for work in origin.works], worker)
         return collected
 
     return collect_with_origins

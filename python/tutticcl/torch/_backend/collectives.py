@@ -14,7 +14,7 @@ from ..._arrays.arguments import equal_counts
 from ..._arrays.autograd import link_to_inputs, note_write, refuse_tracing, warn_in_backward
 from ..._comm.calls import Calls
 from ..._errors import InvalidArgumentError
-from .issuer import Channel, Job
+from .issuer import Issuer, Job
 from .options import only_list, only_tensor, operator_of, options_from
 from .sparse import require_sum, sparse_all_reduce
 
@@ -22,7 +22,7 @@ from .sparse import require_sum, sparse_all_reduce
 class Collectives:
     """Shared by the two classes that torch can be given. Ranks are counted within the group."""
 
-    _channel: Channel
+    _issuer: Issuer
 
     # In torch 2.14, asking for one of these crashes unless the subclass has it.
     supports_abort_hooks = supports_coalescing = supports_reconfigure = supports_shrinking = False
@@ -39,8 +39,8 @@ class Collectives:
             require_sum(op)
             refuse_tracing()
             note_write(tensor, is_read_too=True)
-            return self._channel.collective(opts, [tensor], sparse_all_reduce, tensor)
-        return self._channel.collective(opts, [tensor], Calls.all_reduce, tensor, None, op)
+            return self._issuer.collective(opts, [tensor], sparse_all_reduce, tensor)
+        return self._issuer.collective(opts, [tensor], Calls.all_reduce, tensor, None, op)
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
         opts = opts or c10d.AllreduceCoalescedOptions()
@@ -50,19 +50,19 @@ class Collectives:
         opts, tensor = options_from(c10d.BroadcastOptions, *more, **named), only_tensor(tensors)
         warn_in_backward(tensor)
         root = opts.rootRank
-        source, target = (tensor, None) if root == self._channel.comm.rank else (None, tensor)
-        return self._channel.collective(opts, [tensor], Calls.broadcast, source, target, root)
+        source, target = (tensor, None) if root == self._issuer.comm.rank else (None, tensor)
+        return self._issuer.collective(opts, [tensor], Calls.broadcast, source, target, root)
 
     def reduce(self, tensors: Any, *more: Any, **named: Any) -> Work:
         opts, tensor = options_from(c10d.ReduceOptions, *more, **named), only_tensor(tensors)
         warn_in_backward(tensor)
-        return self._channel.collective(
+        return self._issuer.collective(
             opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), opts.rootRank
         )
 
     def allgather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, outputs = options_from(c10d.AllgatherOptions, *more, **named), only_list(output_tensors)
-        return self._channel.collective(opts, outputs, Calls.all_gather, only_tensor(input_tensors), outputs)
+        return self._issuer.collective(opts, outputs, Calls.all_gather, only_tensor(input_tensors), outputs)
 
     def allgather_coalesced(
         self, output_lists: Sequence[Sequence[Tensor]], input_list: Sequence[Tensor], opts: Any = None
@@ -73,7 +73,7 @@ class Collectives:
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         if input.requires_grad:
             link_to_inputs([output], [input])
-        return self._channel.collective(
+        return self._issuer.collective(
             opts or c10d.AllgatherOptions(), [output], Calls.all_gather, input, output
         )
 
@@ -84,18 +84,18 @@ class Collectives:
 
     def gather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, outputs = options_from(c10d.GatherOptions, *more, **named), only_list(output_tensors)
-        return self._channel.collective(
+        return self._issuer.collective(
             opts, outputs, Calls.gather, only_tensor(input_tensors), outputs, opts.rootRank
         )
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         opts = opts or c10d.GatherOptions()
-        return self._channel.collective(opts, [output], Calls.gather, input, output, opts.rootRank)
+        return self._issuer.collective(opts, [output], Calls.gather, input, output, opts.rootRank)
 
     def scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
         opts, output = options_from(c10d.ScatterOptions, *more, **named), only_tensor(output_tensors)
         warn_in_backward(output)
-        return self._channel.collective(
+        return self._issuer.collective(
             opts, [output], Calls.scatter, only_list(input_tensors), output, opts.rootRank
         )
 
@@ -107,9 +107,7 @@ class Collectives:
         opts = opts or c10d.ReduceScatterOptions()
         if isinstance(input, list) or input.requires_grad:
             link_to_inputs([output], input if isinstance(input, list) else [input])
-        return self._channel.collective(
-            opts, [output], Calls.reduce_scatter, input, output, operator_of(opts)
-        )
+        return self._issuer.collective(opts, [output], Calls.reduce_scatter, input, output, operator_of(opts))
 
     def reduce_scatter_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
@@ -127,14 +125,14 @@ class Collectives:
         **named: Any,
     ) -> Work:
         # Ranks whose splits happen to be equal may leave them out, so all take the uneven form.
-        ranks = self._channel.comm.size
+        ranks = self._issuer.comm.size
         counts = list(input_split_sizes or ()) or equal_counts(input, ranks)
         out_counts = list(output_split_sizes or ()) or equal_counts(output, ranks)
 
         def all_to_all(calls: Calls[Any], input: Tensor) -> Any:
             return calls.all_to_all(input, output, counts=counts, out_counts=out_counts)
 
-        return self._channel.collective(
+        return self._issuer.collective(
             options_from(c10d.AllToAllOptions, *more, **named), [output], all_to_all, input
         )
 
@@ -143,51 +141,51 @@ class Collectives:
     ) -> Work:
         outputs = list(output_tensors)
         link_to_inputs(outputs, input_tensors)
-        return self._channel.collective(
+        return self._issuer.collective(
             opts or c10d.AllToAllOptions(), outputs, Calls.all_to_all, list(input_tensors), outputs
         )
 
     def barrier(self, *more: Any, **named: Any) -> Work:
         refuse_tracing()
-        return self._channel.collective(options_from(c10d.BarrierOptions, *more, **named), [], Calls.barrier)
+        return self._issuer.collective(options_from(c10d.BarrierOptions, *more, **named), [], Calls.barrier)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         """Any barrier here names all absent ranks, and does so on every rank."""
         limit = options_from(c10d.BarrierOptions, timeout).timeout
         # torch gives its own default if the caller has given none.
-        is_left_out = limit == default_pg_timeout and self._channel.follows_variable
+        is_left_out = limit == default_pg_timeout and self._issuer.follows_variable
         self.barrier(opts=options_from(c10d.BarrierOptions, None if is_left_out else limit)).wait()
 
     def send(self, tensors: Any, dstRank: int, tag: int = 0) -> Work:
-        return self._channel.message(only_tensor(tensors), Calls.send, dstRank, tag)
+        return self._issuer.message(only_tensor(tensors), Calls.send, dstRank, tag)
 
     def recv(self, tensors: Any, srcRank: int | None, tag: int = 0) -> Work:
-        return self._channel.message(only_tensor(tensors), Calls.recv, srcRank, tag)
+        return self._issuer.message(only_tensor(tensors), Calls.recv, srcRank, tag)
 
     def recv_anysource(self, tensors: Any, tag: int = 0) -> Work:
         return self.recv(tensors, None, tag)
 
     def _start_coalescing(self, device: object = None) -> None:
-        self._channel.begin_coalescing()
+        self._issuer.begin_coalescing()
 
     def _end_coalescing(self, device: object = None) -> Work:
-        return self._channel.end_coalescing()
+        return self._issuer.end_coalescing()
 
     def set_timeout(self, timeout: timedelta) -> None:
-        self._channel.set_timeout(timeout)
+        self._issuer.set_timeout(timeout)
 
     def abort(self) -> None:
-        self._channel.comm.abort()
+        self._issuer.comm.abort()
 
     def shutdown(self) -> None:
-        self._channel.close()
+        self._issuer.close()
 
     def getBackendName(self) -> str:
         """Also in place of Gloo, since DDP would look for Gloo's own class in a group of that name."""
         return "tutti"
 
     def _get_sequence_number_for_group(self) -> int:
-        return self._channel.collectives_called
+        return self._issuer.collectives_called
 
     def _set_sequence_number_for_group(self) -> None:
         """Every group counts from zero."""
@@ -207,7 +205,7 @@ class Collectives:
         results = [
             tensor for output in outputs for tensor in (output if isinstance(output, tuple) else [output])
         ]
-        return self._channel.collective(opts, results, each, list(inputs))
+        return self._issuer.collective(opts, results, each, list(inputs))
 
     allreduce_sparse = allreduce
     _allgather_base = all_gather_single

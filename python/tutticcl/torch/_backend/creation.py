@@ -9,7 +9,7 @@ from torch._C._distributed_c10d import Store
 
 from ..._arrays import torch_private as private
 from ..._errors import UnsupportedError
-from .process_group import Backend, ProcessGroup, can_subclass_backend, open_channel
+from .process_group import Backend, ProcessGroup, can_subclass_backend, make_issuer
 
 
 def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
@@ -29,12 +29,12 @@ def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any)
             f'upgrade from {torch.__version__}, or make a second group with new_group(backend="tutti")'
         )
     private.prepare_dispatcher()
-    channel = open_channel(store, rank, size, given, options, world_ranks)
-    channel.is_in_mixed_group = True
-    backend = Backend(channel, timeout)
+    issuer = make_issuer(store, rank, size, given, options, world_ranks)
+    issuer.is_in_mixed_group = True
+    backend = Backend(issuer, timeout)
     if {"pg", "device", "backend_type"} <= request.keys():
         # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare
-        # calls before those of callbacks have their order, is left out, and the channel compares them.
+        # calls before those of callbacks have their order, is left out, and the issuer compares them.
         request["pg"]._register_backend(torch.device(request["device"]), request["backend_type"], backend)
         if private.is_debug_level_detail() and request["pg"].name() == "gloo":
             # In a group of that name DDP takes the wrapper around Gloo for Gloo itself, and crashes.

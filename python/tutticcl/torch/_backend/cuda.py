@@ -14,7 +14,7 @@ from ..._arrays.staging import Staging, fill_of
 from ..._arrays.tensors import taking_cuda_tensors
 from ..._comm.calls import Calls
 from ..._comm.communicator import Communicator
-from ..._comm.requests import Lane, Request
+from ..._comm.requests import CallQueue, Request
 from ..._errors import Error, InvalidArgumentError, UnsupportedError
 from .work import Outcome, failed_future
 
@@ -38,7 +38,7 @@ class StreamCalls(Calls[Request]):
         self.device = device
         self.stream = torch.cuda.Stream(device)
         native = functools.partial(_core.Stream.cuda, device.index, self.stream.cuda_stream)
-        self._collectives = self._messages = self.lane = Lane(
+        self._collectives = self._messages = self.queue = CallQueue(
             comm._handle, comm._failures, ordered=True, make_stream=native
         )
 
@@ -64,7 +64,7 @@ class StreamCalls(Calls[Request]):
 
     def _issue(
         self,
-        lane: Lane,
+        queue: CallQueue,
         call: Callable[..., object],
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
@@ -75,7 +75,7 @@ class StreamCalls(Calls[Request]):
         if fill := fill_of(arguments):
             fill()
         # The allocator knows of the stream, so the request need not keep the tensors.
-        request = lane.start(lambda handle, stream: call(handle, stream, *arguments), (), None, None)
+        request = queue.start(lambda handle, stream: call(handle, stream, *arguments), (), None, None)
         if target is not None and target.write_back is not None:
             target.write_back()
         return request

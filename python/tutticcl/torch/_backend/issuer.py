@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import threading
-import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar, cast
@@ -15,17 +13,17 @@ import torch.distributed as dist
 from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
-from ..._arrays.frameworks import framework_for
+from ..._arrays.lookup import framework_for
 from ..._arrays.tensors import Torch, taking_cuda_tensors
 from ..._comm.call_group import RECORDINGS, recording
 from ..._comm.communicator import Communicator
-from ..._comm.forked_processes import finish_with_worker
-from ..._comm.requests import GRACE_SECONDS, Request
-from ..._comm.worker import Clerk
+from ..._comm.requests import Request
+from ..._comm.worker import Worker
 from ..._core import AllReduceShortcut, is_interrupting_a_wait
 from ..._errors import Error
 from .callback_order import TURNS, has_turn, is_in_callback, queue_behind_callbacks
 from .checks import Checks, compare_shapes
+from .context import GroupContext
 from .cuda import StreamCalls, StreamWork, use_through_host
 from .options import OPERATORS
 from .sparse import sparse_all_reduce
@@ -38,40 +36,30 @@ Job = Callable[..., Any]
 STEPWISE: set[Job] = {sparse_all_reduce, compare_shapes}
 """These need the result of one call for the next, and so are always given blocking calls."""
 
-_LISTED_RANKS = 16
 _Started = TypeVar("_Started", bound=dist.Work)
 
 
-class Channel:
-    """The clerk runs callbacks, and collectives that wait behind them. The notifier completes futures."""
+class Issuer(GroupContext):
+    """A call is issued by its caller, unless it has to wait behind a callback or needs a thread."""
 
     def __init__(
         self, comm: Communicator, timeout: float, world_ranks: Sequence[int], *, follows_variable: bool
     ) -> None:
-        self.comm = comm
-        self.clerk, self.notifier = Clerk(), Clerk()
-        self.timeout = timeout
+        super().__init__(comm, timeout, world_ranks)
         self.follows_variable = follows_variable
         """Whether the timeout comes from TUTTI_TIMEOUT."""
         self.is_in_mixed_group = False
         self.collectives_called = 0
-        self._world_ranks = world_ranks if list(world_ranks) != list(range(len(world_ranks))) else ()
         self._earlier_messages: set[Request] = set()
-        self._spare_clerks: list[Clerk] = []
-        self._choosing_spare = threading.Lock()
         self._gpu: StreamCalls | None = None
         self._checks = Checks.from_settings()
-        self.shortcut = _no_shortcut if self._checks else _shortcut(comm, self.clerk)
-        release = weakref.finalize(
-            self, _release_threads, comm, (self.clerk, self.notifier), self._spare_clerks
-        )
-        finish_with_worker(self, release)
+        self.shortcut = _no_shortcut if self._checks else _shortcut(comm, self.worker)
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self.collectives_called += 1
         if TURNS:
             timeout = self.timeout if opts.timeout.days < 0 else seconds_in(opts.timeout)
-            queue_behind_callbacks(self.clerk, self.comm, timeout)
+            queue_behind_callbacks(self.worker, self.comm, timeout)
         if self._checks:
             self._check(self._checks, opts, outputs, job, arguments)
         # A rank without outputs has its input first, and a barrier has neither.
@@ -84,7 +72,7 @@ class Channel:
             )
         # Older versions of torch do not say, and wait at once.
         nonblocking = getattr(opts, "asyncOp", True)
-        if nonblocking or opts.timeout.days >= 0 or self.clerk.unfinished or profiler._is_profiler_enabled:
+        if nonblocking or opts.timeout.days >= 0 or self.worker.unfinished or profiler._is_profiler_enabled:
             return _profiled(
                 job, outputs, lambda: self._start(nonblocking, opts.timeout, outputs, job, arguments)
             )
@@ -110,16 +98,6 @@ class Channel:
             self._checks.refuse_nan(job.__name__, self.comm.rank, tensor)
         return _profiled(job, [tensor], start)
 
-    def run_apart(self, job: Callable[[], None]) -> None:
-        """For a callback that may wait for anything, and so must have no other job behind it."""
-        with self._choosing_spare:
-            clerk = next((clerk for clerk in self._spare_clerks if not clerk.unfinished), None)
-            if clerk is None:
-                self._spare_clerks.append(clerk := Clerk())
-            if not clerk.is_dismissed:
-                return clerk.submit(job)
-        return job()
-
     def begin_coalescing(self) -> None:
         """Calls cannot block each other anyway, so they start at once, and only their end is shared."""
         self._earlier_messages = set(self.comm._messages.pending)
@@ -135,29 +113,20 @@ class Channel:
             self.comm.check()
             return requests
 
-        return Work(self, [], self.clerk.promise(unfinished) if self._is_held_up() else unfinished())
+        return Work(self, [], self.worker.promise(unfinished) if self._is_held_up() else unfinished())
 
     def set_timeout(self, timeout: timedelta) -> None:
         self.comm.set_timeout(seconds_in(timeout))
         self.timeout = seconds_in(timeout)
 
-    def explain(self, error: Error) -> Error:
-        """The library counts ranks within the group, but users know them by their number in the world."""
-        if not self._world_ranks or "in the world" in str(error):
-            return error
-        listed = ", ".join(map(str, self._world_ranks[:_LISTED_RANKS])) + ", ..." * (
-            self.comm.size > _LISTED_RANKS
-        )
-        return type(error)(f"{error} (this group's ranks, from 0, are {listed} in the world)")
-
     def close(self) -> None:
         try:
             if not is_interrupting_a_wait():
                 if not is_in_callback():
-                    queue_behind_callbacks(self.clerk, self.comm, self.timeout)
-                    self.clerk.dismiss(None)
+                    queue_behind_callbacks(self.worker, self.comm, self.timeout)
+                    self.worker.stop(None)
                 if self._gpu is not None:
-                    self._gpu.lane.wind_up(math.inf)
+                    self._gpu.queue.finish(math.inf)
             self.comm.close()
         except Error as error:
             failure = self.explain(error)
@@ -165,7 +134,7 @@ class Channel:
             return
         finally:
             self.comm.abort()
-            _release_threads(self.comm, (self.clerk, self.notifier), self._spare_clerks)
+            self._stop_threads()
         # The error would leave torch half way through destroying its groups, so that is finished first.
         if request := private.locals_of("destroy_process_group"):
             with contextlib.suppress(Error):
@@ -182,7 +151,7 @@ class Channel:
             self._start(False, opts.timeout, [], compare_shapes, (job.__name__, inputs, outputs))
 
     def _is_held_up(self) -> bool:
-        return bool(self.clerk.unfinished) and not has_turn(self.clerk)
+        return bool(self.worker.unfinished) and not has_turn(self.worker)
 
     def _start(
         self,
@@ -197,8 +166,8 @@ class Channel:
         has_timeout = timeout.days >= 0
         needs_thread = has_timeout or job in STEPWISE
         try:
-            if self._is_held_up() or (nonblocking and needs_thread and not has_turn(self.clerk)):
-                work = Work(self, outputs, self.clerk.promise(self._prepare(timeout, job, arguments)))
+            if self._is_held_up() or (nonblocking and needs_thread and not has_turn(self.worker)):
+                work = Work(self, outputs, self.worker.promise(self._prepare(timeout, job, arguments)))
                 if not nonblocking:
                     work.wait()
                 return work
@@ -212,7 +181,7 @@ class Channel:
             raise self.explain(error) from None
 
     def _prepare(self, timeout: timedelta, job: Job, arguments: tuple[Any, ...]) -> Callable[[], Requests]:
-        """Checks a call and takes hold of its memory now, for the clerk to issue it later."""
+        """Checks a call and takes hold of its memory now, for the worker to issue it later."""
         with recording() as calls:
             if job not in STEPWISE:
                 job(self.comm, *arguments)
@@ -252,7 +221,7 @@ class Channel:
     ) -> StreamWork:
         limit = self._limit(opts.timeout)
         if self._is_held_up():
-            self.clerk.promise(lambda: None).result()
+            self.worker.promise(lambda: None).result()
         self._gpu = self._gpu or StreamCalls(self.comm, device)
         try:
             with limit:
@@ -266,18 +235,18 @@ class Channel:
     def _await_gpu(self) -> None:
         """As with NCCL, a barrier comes after the group's earlier work on the GPU."""
         if self._gpu is not None:
-            self._gpu.lane.drain()
+            self._gpu.queue.drain()
 
 
 def _no_shortcut(tensors: object, opts: object) -> bool:
     return False
 
 
-def _shortcut(comm: Communicator, clerk: Clerk) -> Callable[[object, object], bool]:
+def _shortcut(comm: Communicator, worker: Worker) -> Callable[[object, object], bool]:
     reader = cast(Torch, framework_for(torch.Tensor)).reader
     if reader is None:
         return _no_shortcut
-    obstacles = clerk.unfinished, comm._collectives.pending, comm._messages.unwritten, RECORDINGS, TURNS
+    obstacles = worker.unfinished, comm._collectives.pending, comm._messages.unwritten, RECORDINGS, TURNS
     return AllReduceShortcut(comm._handle, reader, torch.Tensor, OPERATORS, obstacles).attempt
 
 
@@ -288,11 +257,3 @@ def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], _Starte
     shapes = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
     with profiler.record_function(f"tutti:{job.__name__}", shapes):
         return start()
-
-
-def _release_threads(comm: Communicator, clerks: Sequence[Clerk], spares: Sequence[Clerk]) -> None:
-    """A thread that is inside torch when the interpreter ends would crash the process."""
-    for thread in (*clerks, *spares):
-        if not thread.dismiss(GRACE_SECONDS):
-            comm._collectives.give_up()
-            thread.dismiss(GRACE_SECONDS)

@@ -19,20 +19,20 @@ from ..._comm.options import Options
 from ..._errors import Error, UnsupportedError
 from .collectives import COMMUNICATING, Collectives
 from .cuda import StreamWork
-from .issuer import Channel
+from .issuer import Issuer
 from .rendezvous import join
 from .timeouts import seconds_in, seconds_in_variable
 from .work import FINISHED, Finished, Outcome, Work
 
 
-def open_channel(
+def make_issuer(
     store: c10d.Store,
     rank: int,
     size: int,
     timeout: timedelta | None,
     options: Options | None,
     world_ranks: Sequence[int],
-) -> Channel:
+) -> Issuer:
     options = options or {}
     if world_ranks:
         # A chain of waits may end in another group, whose numbers mean nothing to the reader.
@@ -41,7 +41,7 @@ def open_channel(
     variable = None if given else seconds_in_variable("TUTTI_TIMEOUT")
     seconds = given or variable or seconds_in(dist.default_pg_timeout)
     comm = join(store, rank, size, seconds, options)
-    return Channel(comm, seconds, world_ranks, follows_variable=variable is not None)
+    return Issuer(comm, seconds, world_ranks, follows_variable=variable is not None)
 
 
 @functools.cache
@@ -57,9 +57,9 @@ def can_subclass_backend() -> bool:
 class Backend(Collectives, c10d.Backend):
     """One device's part of a group that torch owns. Calls reach it through torch's dispatcher."""
 
-    def __init__(self, channel: Channel, timeout: timedelta) -> None:
-        c10d.Backend.__init__(self, channel.comm.rank, channel.comm.size)
-        self._channel = channel
+    def __init__(self, issuer: Issuer, timeout: timedelta) -> None:
+        c10d.Backend.__init__(self, issuer.comm.rank, issuer.comm.size)
+        self._issuer = issuer
         self._options = c10d.Backend.Options("tutti", timeout)
 
     @property
@@ -85,7 +85,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         _world_ranks: Sequence[int] = (),
     ) -> None:
         dist.ProcessGroup.__init__(self, rank, size)  # type: ignore[call-arg]
-        self._channel = open_channel(store, rank, size, timeout, options, _world_ranks)
+        self._issuer = make_issuer(store, rank, size, timeout, options, _world_ranks)
         timeout = dist.default_pg_timeout if timeout is None else timeout
         self._store = store
         self._name = self._description = ""
@@ -95,7 +95,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             torch.device(kind) for kind in (("cpu", "cuda") if torch.cuda.device_count() else ("cpu",))
         ]
         # With a backend inside, operators that go round the group's methods work too.
-        self._backend = Backend(self._channel, timeout) if can_subclass_backend() else None
+        self._backend = Backend(self._issuer, timeout) if can_subclass_backend() else None
         self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
         for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
             for device in self._devices:
@@ -105,19 +105,19 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:  # type: ignore[override]
         if type(opts) is c10d.AllreduceOptions and not profiler._is_profiler_enabled:
             try:
-                if self._channel.shortcut(tensors, opts):
-                    self._channel.collectives_called += 1
+                if self._issuer.shortcut(tensors, opts):
+                    self._issuer.collectives_called += 1
                     return FINISHED
             except Error as error:
-                self._channel.comm._failures.note_seen(error)
-                raise self._channel.explain(error) from None
+                self._issuer.comm._failures.note_seen(error)
+                raise self._issuer.explain(error) from None
         given = () if opts is None else (opts, *more)
         return _all_reduce(self, tensors, *given, **named)
 
     @property
     def communicator(self) -> Communicator:
         """For what torch has no call for, such as windows. Keep its collectives in one order with torch's."""
-        return self._channel.comm
+        return self._issuer.comm
 
     def getGroupName(self) -> str:
         return self._name

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -20,9 +20,7 @@ from ..._comm.requests import Request
 from ..._errors import Error, TimeoutError, UnsupportedError
 from .callback_order import has_turn
 from .callbacks import note_origin
-
-if TYPE_CHECKING:
-    from .issuer import Channel
+from .context import GroupContext
 
 Requests = Sequence[Request]
 
@@ -50,7 +48,7 @@ class Outcome(dist.Work):
 
 
 class Work(Outcome):
-    """`requests` is a future while the call waits for the group's clerk to issue it."""
+    """`requests` is a future while the call waits for the group's worker to issue it."""
 
     _promise: _Promise | None = None
     _is_future_read = False
@@ -59,14 +57,14 @@ class Work(Outcome):
 
     def __init__(
         self,
-        channel: Channel,
+        context: GroupContext,
         outputs: list[torch.Tensor],
         requests: Requests | concurrent.futures.Future[Requests],
         *,
         is_message: bool = False,
     ) -> None:
         super().__init__()
-        self.channel = channel
+        self.context = context
         self._outputs = outputs
         self._requests = requests
         self._is_message = is_message
@@ -75,8 +73,8 @@ class Work(Outcome):
 
     def __del__(self) -> None:
         # Nobody is left to see a message end, and to let its tensor go.
-        if self._is_message and (request := self._issued(None)[0]) in request._lane.pending:
-            request._lane.watch(request)
+        if self._is_message and (request := self._issued(None)[0]) in request._queue.pending:
+            request._queue.watch(request)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         if not profiler._is_profiler_enabled or self.is_completed():
@@ -91,7 +89,7 @@ class Work(Outcome):
             for request in self._issued(deadline):
                 request.wait(_time_until(deadline))
         except Error as error:
-            raise self.channel.explain(error) from None
+            raise self.context.explain(error) from None
         finally:
             if self._promise is not None or self._registered:
                 self._conclude()
@@ -112,7 +110,7 @@ class Work(Outcome):
     def exception(self) -> Exception | None:
         error = self._failure() if self.is_completed() else None
         if isinstance(error, Error):
-            self.channel.comm._failures.note_seen(error)
+            self.context.comm._failures.note_seen(error)
         return error
 
     def source_rank(self) -> int:
@@ -129,13 +127,13 @@ class Work(Outcome):
         self._promise = self._promise or _Promise(self._outputs)
         self._is_future_read |= private.is_in_backward()
         future = self._promise.future()
-        note_origin(future, [self], None if self._is_message else self.channel.clerk)
+        note_origin(future, [self], None if self._is_message else self.context.worker)
         if self.is_completed() or not is_first:
             return future
-        notifier = self.channel.notifier
+        notifier = self.context.notifier
         if self._is_message:
             request = self._issued(None)[0]
-            request._lane.watch(request, self._keep_promise)
+            request._queue.watch(request, self._keep_promise)
         elif isinstance(self._requests, concurrent.futures.Future):
             # The notifier takes calls in the order in which they are issued.
             self._requests.add_done_callback(lambda _: notifier.submit(self.finish))
@@ -155,7 +153,7 @@ class Work(Outcome):
         if self._promise is not None:
             error = self._failure()
             if self._is_future_read and isinstance(error, Error):
-                self.channel.comm._failures.note_seen(error)
+                self.context.comm._failures.note_seen(error)
             self._promise.keep(error)
 
     def _failure(self) -> Exception | None:
@@ -164,7 +162,7 @@ class Work(Outcome):
         if isinstance(self._requests, concurrent.futures.Future):
             errors.append(self._requests.exception())
         error: Exception | None = next((error for error in errors if error is not None), None)
-        return self.channel.explain(error) if isinstance(error, Error) else error
+        return self.context.explain(error) if isinstance(error, Error) else error
 
     def _register(self) -> None:
         """Lets `wait_tensor` find the call."""
@@ -189,7 +187,7 @@ class Work(Outcome):
         requests = self._await_issue(deadline)
         if isinstance(self._requests, concurrent.futures.Future) and (error := self._requests.exception()):
             if isinstance(error, Error):
-                self.channel.comm._failures.note_seen(error)
+                self.context.comm._failures.note_seen(error)
             raise error
         return requests
 
@@ -197,7 +195,7 @@ class Work(Outcome):
         """There are none if it has failed."""
         if not isinstance(self._requests, concurrent.futures.Future):
             return self._requests
-        if not self._requests.done() and has_turn(self.channel.clerk):
+        if not self._requests.done() and has_turn(self.context.worker):
             raise UnsupportedError(
                 "a future's callback cannot wait for a collective that was called after it"
             )
@@ -206,7 +204,7 @@ class Work(Outcome):
             and not concurrent.futures.wait([self._requests], _time_until(deadline)).done
         ):
             raise TimeoutError(
-                f"the call did not end in time; {self.channel.comm.blame() or 'it has not begun'}"
+                f"the call did not end in time; {self.context.comm.blame() or 'it has not begun'}"
             )
         return () if self._requests.exception() else self._requests.result()
 

@@ -1,0 +1,44 @@
+"""Finds the memory of an array, whichever framework it belongs to."""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core import Buffer
+from .frameworks import Array, BufferProtocol, Framework, NumPy
+
+_BY_TYPE: dict[type, Framework] = {}
+
+
+def framework_of(array: Array) -> Framework:
+    return framework_for(type(array))
+
+
+def framework_for(kind: type) -> Framework:
+    if kind not in _BY_TYPE:
+        torch = sys.modules.get("torch")
+        if torch is not None and issubclass(kind, torch.Tensor):
+            from .tensors import Torch
+
+            _BY_TYPE[kind] = Torch(kind)
+        else:
+            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else BufferProtocol()
+    return _BY_TYPE[kind]
+
+
+def locate_unfilled(array: Array, access: int) -> Buffer:
+    """For a call that may have to wait for earlier ones before its input can be copied."""
+    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
+
+
+def locate(array: Array, access: int) -> Buffer:
+    buffer = locate_unfilled(array, access)
+    if buffer.fill is not None:
+        buffer.fill()
+    return buffer
+
+
+def hold(array: object) -> Callable[[], object] | None:
+    framework = _BY_TYPE.get(type(array))
+    return None if framework is None else framework.hold(array)

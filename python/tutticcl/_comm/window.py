@@ -1,0 +1,56 @@
+"""Memory that is registered with a communicator."""
+
+from collections.abc import Callable
+
+from .._arrays.arguments import require_one_type, whole_number
+from .._arrays.frameworks import UPDATE, Array
+from .._arrays.lookup import locate
+from .._core import Buffer, Handle, Receipt
+from .._errors import ForeignMemoryError, InvalidArgumentError
+
+
+class Window:
+    """Registered memory, which peers can `put` into and `get` from. Long collectives on it skip a copy.
+
+    It lasts until `close` or the communicator's end. As a context manager it gives its array and closes.
+    """
+
+    array: Array
+    """The registered array, which stays usable after `close`."""
+
+    def __init__(self, array: Array, handle: Handle, issue: Callable[..., None]) -> None:
+        self.array, self._handle, self._issue = array, handle, issue
+        self._receipt: Receipt | None = Receipt()
+        self._buffer = locate(array, UPDATE)
+        try:
+            issue(Handle.register_window, self._buffer, self._receipt)
+        except ForeignMemoryError:
+            raise InvalidArgumentError(
+                "only a contiguous part of a result of tutticcl.zeros can be registered"
+            ) from None
+
+    def close(self) -> None:
+        """Collective. Ends the registration."""
+        receipt, self._receipt = self._receipt, None
+        if receipt is not None and not self._handle.is_closed():
+            self._issue(Handle.deregister_window, receipt)
+
+    def __enter__(self) -> Array:
+        return self.array
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        # After an exception the peers would not be making the same call.
+        if kind is None:
+            self.close()
+
+
+def place_in(window: Window, data: Buffer, offset: int) -> tuple[Receipt, int]:
+    if not isinstance(window, Window):
+        raise TypeError(
+            f"a window is what register or symmetric returns, not {type(window).__name__}; "
+            "`with ... as` gives its array"
+        )
+    if window._receipt is None:
+        raise InvalidArgumentError("the window is closed")
+    require_one_type(data, window._buffer)
+    return window._receipt, whole_number(offset, "the offset", 0, 2**47) * data.element.lanes
