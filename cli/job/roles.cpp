@@ -4,6 +4,7 @@
 
 #include "base/network_text.hpp"
 #include "base/types.hpp"
+#include "bootstrap/launcher/identity.hpp"
 #include "net/secret.hpp"
 
 namespace tutti::cli {
@@ -29,7 +30,9 @@ Variables variables_of_job(const JobShape& shape, int port) {
          "65535",
          shape.meeting);
   const std::string job(environment("TUTTI_JOB"));
-  return {{"TUTTI_JOB", job.empty() ? fmt::format("tutti run {}", environment("SLURM_JOB_ID")) : job},
+  // A token and the meeting name the job, and hosts that ssh has reached lie outside the batch job.
+  const std::string batch = environment("TUTTI_TOKEN").empty() ? batch_job() : "";
+  return {{"TUTTI_JOB", job.empty() ? "tutti run " + batch : job},
           {"MASTER_ADDR", meeting->host},
           {"MASTER_PORT", std::to_string(meeting->port)}};
 }

@@ -67,7 +67,7 @@ void describe(const Placement& placement, tutti_job& job) {
   if (placement.ranks > kMaxRanks)
     fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
   const std::uint64_t identity =
-      placement.job.empty() ? getpid() : Secret::from_text(placement.job).sign("job");
+      placement.job.empty() ? getpid() : Secret::from_text(placement.job + placement.origin).sign("job");
   job = {job.size, placement.rank, placement.ranks, placement.local_rank, placement.local_ranks, identity,
          {}};
   int* const hosts = job.hosts;

@@ -1,9 +1,12 @@
 #include "base/settings.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <utility>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/sized_struct.hpp"
 #include "base/text.hpp"
 
@@ -93,7 +96,7 @@ void load_aliases_or_default(Settings& settings, const SettingInfo& setting,
     try {
       if (!alias.only_in_options && load_alias(settings, setting, alias, environment(alias.variable))) return;
     } catch (const Error& error) {
-      if (!setting.is_about_network) throw;
+      if (!setting.is_about_network && !std::string_view(alias.variable).starts_with("NCCL_")) throw;
       settings.passed_over.emplace_back(error.what());
     }
   }
@@ -107,12 +110,22 @@ void load(Settings& settings, const SettingInfo& setting, const Overrides& overr
     load_aliases_or_default(settings, setting, setting.aliases);
 }
 
+bool fixes_order_of_sums(const Settings& settings) {
+  return settings.algorithm.empty() && settings.reproducible != Reproducible::off;
+}
+
 // Where the order of sums is given up, the size of the pieces takes part in their bits.
 void keep_nccl_out_of_sums(Settings& settings, const Overrides& overrides) {
   if (settings.source_of("TUTTI_BUFFSIZE") == "NCCL_BUFFSIZE" && !overrides.contains("NCCL_BUFFSIZE") &&
-      !overrides.contains("NCCL_ALGO") &&
-      (!settings.algorithm.empty() || settings.reproducible == Reproducible::off))
+      !overrides.contains("NCCL_ALGO") && !fixes_order_of_sums(settings))
     load_aliases_or_default(settings, setting_named("TUTTI_BUFFSIZE"), {});
+}
+
+void warn_once(LogLevel level, const std::vector<std::string>& passed_over) {
+  static std::atomic<bool> warned{false};
+  if (passed_over.empty() || warned.exchange(true, std::memory_order_relaxed)) return;
+  for (const std::string& reason : passed_over)
+    Log(level, TUTTI_NO_RANK).write(LogLevel::warn, "ignored: {}", reason);
 }
 
 void derive_connect_timeout(Settings& settings) {
@@ -144,7 +157,12 @@ bool Settings::is_from_alias(std::string_view own_name) const {
 Settings load_settings(const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
   Settings settings;
-  for (const SettingInfo& setting : setting_table()) load(settings, setting, overrides);
+  // These matter to every job, unlike the aliases about the network.
+  for (const SettingInfo& setting : setting_table())
+    if (!setting.is_about_network) load(settings, setting, overrides);
+  warn_once(settings.log_level, std::exchange(settings.passed_over, {}));
+  for (const SettingInfo& setting : setting_table())
+    if (setting.is_about_network) load(settings, setting, overrides);
   keep_nccl_out_of_sums(settings, overrides);
   derive_connect_timeout(settings);
   return settings;
@@ -152,7 +170,9 @@ Settings load_settings(const tutti_options* options) {
 
 Settings amend_settings(Settings settings, const tutti_options* options) {
   const Overrides overrides = options == nullptr ? Overrides{} : overrides_in(*options);
+  const bool had_fixed_order = fixes_order_of_sums(settings);
   for (const SettingInfo& setting : setting_table()) load_override(settings, setting, overrides);
+  if (had_fixed_order) keep_nccl_out_of_sums(settings, overrides);
   const bool has_its_own =
       overrides.contains("TUTTI_CONNECT_TIMEOUT") || overrides.contains("HCCL_CONNECT_TIMEOUT");
   if (overrides.contains("TUTTI_TIMEOUT") && !has_its_own) settings.connect_timeout = settings.timeout;

@@ -13,6 +13,14 @@ namespace {
 constexpr Seconds kPatiencePerAddress{1.5};
 constexpr Seconds kFirstPause{0.0001};
 
+// A rank 0 of the same host and origin would have joined the segment before it opened the meeting.
+bool is_meeting_of_neighbour(const MeetingPlace& meeting_place, const Segment* segment, const Address& own,
+                             const Address& meeting) {
+  return !meeting_place.origin.empty() && segment != nullptr &&
+         (meeting.is_loopback() || own.ip == meeting.ip) &&
+         segment->header().members[0].presence.load(std::memory_order_acquire) == Presence::absent;
+}
+
 }  // namespace
 
 bool BootstrapClient::advance() {
@@ -66,6 +74,13 @@ bool BootstrapClient::reach() {
 
   if (state == Connector::State::admit) {
     session_ = std::make_unique<Session>(connector_->take_socket());
+    if (is_meeting_of_neighbour(unique_id_.meeting_place, segment_, session_->own_address, address())) {
+      session_.reset();
+      fault_ = address().describe() +
+               ": its rank 0 is on this host, but from another Slurm step or parent process; if they are one "
+               "job, give its ranks one TUTTI_JOB";
+      move_on();
+    }
   } else {
     if (state == Connector::State::failed && spare_port_ == 0) fault_ = connector_->fault();
     move_on();

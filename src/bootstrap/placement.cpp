@@ -132,6 +132,9 @@ void choose_meeting(Placement& placement, const Launch& launch, const Reach& rea
   if (!placement.meeting.empty() || placement.is_on_one_host || placement.ranks == 1) return;
   placement.channel = launch.channel;
   const std::string fault = reach.extent == Extent::one_host ? "" : meet_at_master(placement);
+  // An MPI launcher fails a rank that has used its channel and ends with _exit, so a given address wins.
+  if (!placement.meeting.empty() && launch.channel != ChannelKind::torch_store)
+    placement.channel = ChannelKind::none;
   meet_at_setting(placement, settings, true);
   if (launch.launcher->kind > Launcher::Kind::open_mpi) meet_at_first_node(placement);
   if (!placement.meeting.empty()) return;
@@ -163,12 +166,15 @@ Placement from_launch(const Launch& launch, const Settings& settings) {
   placement.local_ranks = stated(launcher.local_size, launch.size.local_ranks);
   choose_meeting(placement, launch, reach, settings);
 
-  JobIdentity identity = identify_job(&launcher, placement.rank, placement.ranks, is_on_one_host);
-  if (placement.meeting.empty()) {
+  JobIdentity identity = identify_job(&launcher, placement.rank, placement.ranks, is_on_one_host, settings);
+  if (placement.meeting.empty() || placement.meeting_source == "NCCL_COMM_ID") {
     const std::string more =
         launcher.kind == Launcher::Kind::torch ? values_of("MASTER_ADDR,TORCHELASTIC_RESTART_COUNT") : "";
-    identity.local += identity.is_distinct || !more.empty() ? more : describe_process(getppid());
+    const std::string starter = identity.is_distinct || !more.empty() ? more : describe_process(getppid());
+    (placement.meeting.empty() ? identity.local : identity.origin) += starter;
   }
+  if (reach.extent == Extent::unknown && settings.host.empty() && !placement.meeting.empty())
+    placement.origin = identity.origin;
   placement.job = job_of(placement, identity, is_on_one_host);
   return placement;
 }
@@ -210,7 +216,7 @@ Placement place_in(const RankTable& table, const std::string& source, int rank, 
   placement.spans_hosts = table.spans_servers();
   if (placement.spans_hosts) meet_at_first_server(placement, table.ranks.front(), source, settings);
   if (needs_meeting) meet_at_setting(placement, settings, true);
-  JobIdentity identity = identify_job(nullptr, rank, placement.ranks, !placement.spans_hosts);
+  JobIdentity identity = identify_job(nullptr, rank, placement.ranks, !placement.spans_hosts, settings);
   identity.global += fmt::format("table {:016x} ", table.hash);
   placement.job = job_of(placement, identity, !placement.spans_hosts);
   return placement;

@@ -20,6 +20,8 @@ struct Placement {
   int local_ranks = TUTTI_NO_RANK;
   // Equal on the ranks of this job, and different for other jobs. Empty with no launcher.
   std::string job;
+  // Where the launcher does not say how far the job reaches: what the ranks of one host have in common.
+  std::string origin;
   // Both are false where the launcher does not say.
   bool spans_hosts = false;
   bool is_on_one_host = false;

@@ -10,6 +10,7 @@
 
 #include "base/log.hpp"
 #include "base/network_text.hpp"
+#include "bootstrap/launcher/identity.hpp"
 #include "bootstrap/server.hpp"
 
 namespace tutti::core {
@@ -127,7 +128,8 @@ UniqueId UniqueId::issue(const Settings& settings) {
 
 UniqueId UniqueId::at_endpoint(const std::string& endpoint, const std::string& source,
                                const Settings& settings) {
-  const Secret secret = Secret::from_text(settings.token).derive("meeting " + endpoint, 0);
+  const std::string job = endpoint == settings.meeting ? name_of_job(settings) : "";
+  const Secret secret = Secret::from_text(settings.token).derive(job + "meeting " + endpoint, 0);
   MeetingPlace meeting_place = venue_at(endpoint, source, secret);
   meeting_place.addresses = resolve(endpoint, source, settings);
   return {secret, meeting_place};
@@ -182,6 +184,7 @@ UniqueId UniqueId::from_placement(const Placement& placement, const Settings& se
   if (!placement.meeting.empty())
     unique_id.meeting_place = venue_at(placement.meeting, placement.meeting_source, unique_id.secret);
   unique_id.meeting_place.spare_ports = placement.spare_ports;
+  unique_id.meeting_place.origin = placement.origin;
   try {
     if (placement.channel != ChannelKind::none) unique_id = from_channel(placement, settings);
   } catch (const ChannelUnavailable& reason) {
@@ -214,7 +217,9 @@ tutti_id UniqueId::to_id() const {
 
 Secret UniqueId::secret_of_host(const Settings& settings) const {
   const Secret own = settings.host.empty() ? secret : secret.derive("host " + settings.host, 0);
-  return meeting_place.endpoint.empty() ? own : own.derive("meeting " + meeting_place.endpoint, geteuid());
+  return meeting_place.endpoint.empty()
+             ? own
+             : own.derive(meeting_place.origin + "meeting " + meeting_place.endpoint, geteuid());
 }
 
 ListenSpec UniqueId::listen_spec(const Settings& settings) const {

@@ -36,6 +36,8 @@ struct MeetingPlace {
   bool known_to_span_hosts = false;
   // Rank 0 takes the first free port among the meeting place's and so many after it.
   int spare_ports = 0;
+  // Ranks on rank 0's host belong to its job only if they agree on this.
+  std::string origin{};
 };
 
 struct UniqueId {
@@ -43,7 +45,8 @@ struct UniqueId {
   static UniqueId issue(const Settings& settings);
   // Opens it in any case. Peers try `preferred` first, unless the settings choose an interface.
   static UniqueId open_here(const Settings& settings, const std::optional<Address>& preferred = {});
-  // The same in all processes that give this "host:port" and token.
+  // The same in all processes that give this "host:port" and token. If it is the settings' meeting, which
+  // other jobs may have inherited too, they must also be of one job.
   static UniqueId at_endpoint(const std::string& endpoint, const std::string& source,
                               const Settings& settings);
   static UniqueId from_id(const tutti_id& id);

@@ -170,6 +170,14 @@ TEST(Aliases, OfNcclNeverChangeASum) {
             kDefaultStagingBytes);
 }
 
+TEST(Aliases, OfNcclNeverChangeTheSumOfAChild) {
+  const Settings parent = settings_with({{"NCCL_BUFFSIZE", "1"}});
+  tutti_options options = TUTTI_OPTIONS_INIT;
+  EXPECT_EQ(amend_settings(parent, &options).staging_bytes, kMinStagingBytes);
+  options.algorithm = "ring";
+  EXPECT_EQ(amend_settings(parent, &options).staging_bytes, kDefaultStagingBytes);
+}
+
 TEST(Aliases, AboutTheNetworkGiveWayIfMalformed) {
   const Settings settings = settings_with({{"HCCL_IF_IP", "eth0"},
                                            {"NCCL_SOCKET_IFNAME", "lo"},

@@ -1,4 +1,5 @@
 #include "bootstrap/placement.hpp"
+#include "bootstrap/unique_id.hpp"
 #include "support/environment.hpp"
 
 namespace tutti::test {
@@ -117,6 +118,11 @@ TEST(Placement, RefusesToRunAloneBesidePeers) {
       {"PALS_RANKID is 3", {{"PALS_RANKID", "3"}}},
       {"PALS_LOCAL_SIZE is 2", {{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "2"}}},
       {"RANK is 1", {{"RANK", "1"}}},
+      {"RANK_ID is 1", {{"RANK_ID", "1"}}},
+      {"LOCAL_WORLD_SIZE is 2", {{"LOCAL_RANK", "1"}, {"LOCAL_WORLD_SIZE", "2"}}},
+      {"LOCAL_WORLD_SIZE is 3", {{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"LOCAL_WORLD_SIZE", "3"}}},
+      {"TUTTI_LOCAL_WORLD_SIZE is 2", {{"TUTTI_LOCAL_WORLD_SIZE", "2"}}},
+      {"MPI_LOCALNRANKS is 3", {{"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "3"}}},
       {"set RANK too", {{"WORLD_SIZE", "2"}}},
       {"set RANK_TABLE_FILE too", {{"RANK_SIZE", "2"}}}};
   for (const auto& sign : signs) {
@@ -125,6 +131,7 @@ TEST(Placement, RefusesToRunAloneBesidePeers) {
   }
   EXPECT_THAT(place({{"PMIX_RANK", "0"}}).warning, testing::HasSubstr("runs alone"));
   EXPECT_EQ(place(slurm_step("1"), {{"WORLD_SIZE", "1"}, {"PMIX_RANK", "0"}}).warning, "");
+  EXPECT_THAT(place({{"LOCAL_RANK", "1"}}).warning, testing::HasSubstr("runs alone"));
   // A batch script is no task of a step.
   EXPECT_EQ(place({{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}).ranks, 1);
   expect_refused({"SLURM_NTASKS is 4"}, [] { place(slurm_step(""), {{"SLURM_NTASKS", "4"}}); });
@@ -160,7 +167,23 @@ TEST(Placement, TellsJobsApartByTheLaunchersAroundThem) {
   across_hosts.merge(master());
   EXPECT_FALSE(differ(across_hosts, slurm_step("1"), "SLURM_STEP_ID"));
   EXPECT_FALSE(differ(across_hosts, {{"TUTTI_JOB", "a"}}, "SLURM_JOB_ID"));
-  EXPECT_FALSE(differ(across_hosts, {{"TORCHELASTIC_RUN_ID", "a"}}, "SLURM_JOB_ID"));
+  for (const char* name : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    EXPECT_TRUE(differ(across_hosts, {{"TORCHELASTIC_RUN_ID", "a"}}, name));
+    EXPECT_FALSE(
+        differ(across_hosts, {{"TORCHELASTIC_RUN_ID", "a"}, {"TORCHELASTIC_USE_AGENT_STORE", "True"}}, name));
+    EXPECT_FALSE(differ(across_hosts, {{"TUTTI_TOKEN", "a"}, {"TUTTI_MEETING", "localhost:5"}}, name));
+  }
+}
+
+TEST(Placement, KeepsTheIdsOfJobsWithOneLeftoverAddressApart) {
+  const auto secret_in = [](const char* variable, const char* job) {
+    const Environment environment({{"NCCL_COMM_ID", "127.0.0.1:5"}, {variable, job}});
+    return UniqueId::at_endpoint("127.0.0.1:5", "the address", load_settings(nullptr)).secret.sign("test");
+  };
+  for (const char* variable : {"TUTTI_JOB", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"}) {
+    EXPECT_EQ(secret_in(variable, "1"), secret_in(variable, "1"));
+    EXPECT_NE(secret_in(variable, "1"), secret_in(variable, "2"));
+  }
 }
 
 TEST(Placement, UsesTheMasterWhereTheLauncherDoesNotSayHowFarTheJobReaches) {

@@ -2,7 +2,7 @@
 
 `sum=N` makes a communicator from the environment and prints the sum of N * (rank + 1).
 `id=N` does so with an id that rank 0 leaves in a file. `halves` sums floats in two halves of the job.
-`size` asks for the job's size. `mpi=LIBRARY`, `barrier` and `finalize` call MPI.
+`size` asks for the job's size. `mpi=LIBRARY`, `barrier` and `finalize` call MPI. `quit` calls _exit.
 """
 
 import ctypes
@@ -74,6 +74,8 @@ for step, _, argument in (word.partition("=") for word in sys.argv[1:]):
         everyone = (
             0x44000000 if "mpich" in argument else ctypes.cast(mpi.ompi_mpi_comm_world, ctypes.c_void_p)
         )
+    elif step == "quit":
+        os._exit(0)
     elif step == "barrier":
         assert mpi.MPI_Barrier(everyone) == 0
     else:

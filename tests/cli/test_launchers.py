@@ -53,6 +53,14 @@ def test_mpi_launchers_pass_the_meeting_beside_mpi(launcher, steps):
     assert sums(shell(on_two_hosts(launcher, steps)).stdout) == sorted(2 * ON_TWO_HOSTS)
 
 
+def test_ranks_with_a_given_address_may_end_with_exit(launcher):
+    if launcher[1] == "PMI_ID":
+        pytest.skip("that launcher must be asked for the size")
+    rank = f"OMPI_COMM_WORLD_LOCAL_SIZE=1 MPI_LOCALNRANKS=1 exec {RANK}"
+    master = f"MASTER_ADDR=127.0.0.1 MASTER_PORT={free_port()}"
+    assert sums(shell(f"{master} {on_two_hosts(launcher, 'sum=1 quit', rank)}").stdout) == ON_TWO_HOSTS
+
+
 def test_a_rank_that_stays_away_from_the_channel_ends_in_a_timeout(launcher):
     only_two = f"[ ${launcher[1]} = 1 ] && exec sleep 3; TUTTI_CONNECT_TIMEOUT=0.5 {RANK}"
     printed = shell(f"! {on_two_hosts(launcher, 'sum=1', only_two)} 2>&1").stdout
@@ -131,6 +139,59 @@ def test_slurm_jobs_on_one_port_both_run():
     )
     printed = run_together([*first[:2], f"sleep 0.5; {first[2]}", *second])
     assert sorted(line.split(" with")[0] for line in sums(printed)) == ["100: 600"] * 3 + ["1: 6"] * 3
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "NCCL_COMM_ID=127.0.0.1:{port}",
+        "MASTER_ADDR=127.0.0.1 MASTER_PORT={port} SLURM_JOB_ID=7 SLURM_STEP_ID={job} SLURM_PROCID=0 "
+        "SLURM_STEP_NUM_TASKS=1 SLURM_STEP_NUM_NODES=1",
+    ],
+)
+def test_jobs_of_one_host_with_one_address_stay_apart(variables):
+    port = free_port()
+    # The second job's rank 1 finds the first job's rank 0 waiting.
+    jobs = [
+        f"export {variables.format(port=port, job=job)} WORLD_SIZE=2; "
+        f"(sleep {first}; RANK=0 exec {RANK} sum={job}) & "
+        f"(sleep {second}; RANK=1 exec {RANK} sum={job}) & wait"
+        for job, first, second in [(1, 0, 1.8), (100, 1.2, 0.4)]
+    ]
+    assert sums(run_together(jobs)) == ["100: 300 with 2 here"] * 2 + ["1: 3 with 2 here"] * 2
+
+
+@pytest.mark.parametrize("name", ["", "TUTTI_JOB=one"])
+def test_steps_on_one_host_are_one_job_if_it_is_named(name):
+    job = f"{name} SLURM_JOB_ID=7 SLURM_STEP_NUM_TASKS=1 WORLD_SIZE=2"
+    job += f" MASTER_ADDR=127.0.0.1 MASTER_PORT={free_port()}"
+    printed = run_together(
+        [
+            f"{job} TUTTI_CONNECT_TIMEOUT={seconds} SLURM_STEP_ID={rank} RANK={rank} {RANK} sum=1 || true"
+            for rank, seconds in enumerate([20, 20] if name else [4, 2])
+        ]
+    )
+    assert sums(printed) == ["1: 3 with 2 here"] * 2 * bool(name)
+    assert name or "another Slurm step" in printed
+
+
+def test_a_token_and_a_meeting_join_hosts_outside_the_batch_job():
+    run = f"TUTTI_TOKEN=secret tutti run --hosts 2+1 --meet 127.0.0.1:{free_port()} --host-index"
+    hosts = [f"SLURM_JOB_ID=5 {run} 0 -- {RANK} sum=1", f"{run} 1 -- {RANK} sum=1"]
+    assert sums(run_together(hosts)) == ON_TWO_HOSTS
+
+
+def test_the_meeting_is_not_taken_for_a_missing_store():
+    agent = f"TORCHELASTIC_USE_AGENT_STORE=True MASTER_ADDR=127.0.0.1 MASTER_PORT={free_port()}"
+    first, *others = by_hand(agent, hosts=True)
+    assert sums(run_together([first, *(f"sleep 0.7; {other}" for other in others)])) == ON_TWO_HOSTS
+
+
+@pytest.mark.parametrize("leftover", ["NCCL_BUFFSIZE=4M", "NCCL_DEBUG=1"])
+def test_a_malformed_leftover_brings_one_warning(leftover):
+    result = shell(f"{leftover} {RANK} sum=1 sum=1")
+    assert sums(result.stdout) == ["1: 1 with 1 here"] * 2
+    assert result.stderr.count(f"ignored: {leftover.split('=')[0]}") == 1
 
 
 def test_srun_meets_on_its_first_node_and_leaves_its_pmi_to_mpi():

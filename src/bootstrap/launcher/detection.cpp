@@ -158,7 +158,15 @@ std::string require_no_peers(const std::optional<Launch>& launch) {
     refuse_if_above(launcher.rank, 0);
     if (is_set(launcher.rank)) refuse_if_above(first_set(launcher.local_size), 1);
   }
+  for (const Launcher& launcher : kLaunchers) {
+    // Hydra's two rows have one local size.
+    if (launcher.kind == LauncherKind::pmi_port) continue;
+    const bool is_own = launch && launch->launcher == &launcher;
+    if (is_own || (!is_outer(launcher) && (!launcher.is_described() || launcher.has_size(1))))
+      refuse_if_above(first_set(launcher.local_size), 1);
+  }
   if (is_complete) return "";
+  if (!is_set("RANK_SIZE")) refuse_if_above("RANK_ID", 0);
   if (!launch) require("RANK_TABLE_FILE", "RANK_ID", 0);
   if (parse_integer(environment("RANK_SIZE")).value_or(1) > 1) {
     require("RANK_SIZE", "RANK_TABLE_FILE", 1);
@@ -171,7 +179,9 @@ std::string require_no_peers(const std::optional<Launch>& launch) {
       parse_integer(environment("SLURM_STEP_ID")).value_or(INT_MAX) < INT_MAX)
     refuse_if_above("SLURM_NTASKS", 1);
 
-  const std::string rank = launch ? "" : first_set("PMI_RANK,PMI_ID,PMIX_RANK,PALS_RANKID,ALPS_APP_PE");
+  std::string rank = launch ? "" : first_set("PMI_RANK,PMI_ID,PMIX_RANK,PALS_RANKID,ALPS_APP_PE");
+  // It may only be there to choose a device.
+  if (!is_set("WORLD_SIZE") && parse_integer(environment("LOCAL_RANK")).value_or(0) > 0) rank = "LOCAL_RANK";
   if (rank.empty()) return "";
   return fmt::format(
       "{} is set, but Tutti cannot learn the size of that job, so this process runs alone; set TUTTI_RANK "

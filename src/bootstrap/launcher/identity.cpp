@@ -11,6 +11,8 @@
 namespace tutti::core {
 namespace {
 
+constexpr std::string_view kOtherBatchJobs = "PBS_JOBID,LSB_JOBID";
+
 // Hydra's variables name no job, but each of its proxies is told where the one mpiexec listens.
 std::string hydra_control_port(int proxy) {
   const std::string command = read_text_file(fmt::format("/proc/{}/cmdline", proxy));
@@ -41,9 +43,15 @@ void add_launcher(JobIdentity& identity, const Launcher& launcher) {
   }
 }
 
-// torchrun calls every job "none" unless it is given a name, but its store then keeps them apart.
+bool is_named_by_user(const Settings& settings) {
+  return is_set("TUTTI_JOB") ||
+         (!settings.token.empty() && !settings.meeting.empty() && !settings.is_from_alias("TUTTI_MEETING"));
+}
+
+// torchrun calls every job "none" unless it is given a name, but its store then keeps them apart. A run id
+// that no agent has set may be the same for all runs of a script.
 bool has_own_name(const JobIdentity& identity, bool is_from_torch) {
-  if (is_set("TUTTI_JOB")) return true;
+  if (is_from_torch && !is_set("TORCHELASTIC_USE_AGENT_STORE")) return false;
   if (is_from_torch && environment("TORCHELASTIC_RUN_ID") == "none")
     return environment("TORCHELASTIC_USE_AGENT_STORE") == "True";
   return !identity.global.empty();
@@ -51,11 +59,12 @@ bool has_own_name(const JobIdentity& identity, bool is_from_torch) {
 
 }  // namespace
 
-JobIdentity identify_job(const Launcher* launcher, int rank, int ranks, bool is_on_one_host) {
+JobIdentity identify_job(const Launcher* launcher, int rank, int ranks, bool is_on_one_host,
+                         const Settings& settings) {
   JobIdentity identity;
   const auto is_from = [&](Launcher::Kind kind) { return launcher != nullptr && launcher->kind == kind; };
   if (launcher != nullptr) add_launcher(identity, *launcher);
-  const bool is_named = has_own_name(identity, is_from(Launcher::Kind::torch));
+  const bool is_named = is_named_by_user(settings) || has_own_name(identity, is_from(Launcher::Kind::torch));
   // Under Slurm, Open MPI's ranks inherit a step's variables on some hosts only.
   const bool ignores_others = !identity.global.empty() && is_from(Launcher::Kind::open_mpi);
   if (is_from(Launcher::Kind::torch)) identity.global += values_of("MASTER_PORT");
@@ -75,9 +84,18 @@ JobIdentity identify_job(const Launcher* launcher, int rank, int ranks, bool is_
       add_launcher(identity, other);
     }
   }
+  if (!is_named) identity.global += values_of(kOtherBatchJobs);
+  if (!is_named_by_user(settings) && !ignores_others)
+    identity.origin = batch_job() + values_of("SLURM_STEP_ID");
   // It makes no job distinct, since a wrapper's is the same for all that it starts.
   identity.global += values_of("TUTTI_JOB");
   return identity;
+}
+
+std::string batch_job() { return values_of("SLURM_JOB_ID") + values_of(kOtherBatchJobs); }
+
+std::string name_of_job(const Settings& settings) {
+  return is_named_by_user(settings) ? values_of("TUTTI_JOB") : batch_job();
 }
 
 std::string describe_process(int pid) {

@@ -16,6 +16,7 @@ namespace {
 enum class StoreQuery : std::uint8_t { validate = 0, set = 1, get = 3, check = 5 };
 constexpr std::uint32_t kStoreMagic = 0x3c85f7ce;
 constexpr std::uint64_t kLongestStoreValue = 1024;
+constexpr std::size_t kProbeKeyLength = 64;
 
 template <class Number>
 std::string store_number(Number number) {
@@ -29,7 +30,14 @@ class StoreClient {
   StoreClient(const std::string& endpoint, Seconds timeout)
       : socket_(connect_to_launcher(endpoint, "MASTER_ADDR and MASTER_PORT", timeout)),
         connection_(socket_.get(), "torchrun's store at " + endpoint, timeout) {
-    connection_.send(store_number(StoreQuery::validate) + store_number(kStoreMagic));
+    try {
+      connection_.send(store_number(StoreQuery::validate) + store_number(kStoreMagic));
+      // With no store, rank 0 holds its meeting at this port, and drops a stranger who has said enough.
+      has(std::array{std::string(kProbeKeyLength, '/')});
+    } catch (const Error& error) {
+      if (error.status() != TUTTI_PEER_LOST) throw;
+      throw ChannelUnavailable(error.what());
+    }
   }
 
   Address own_address() const { return local_address(socket_); }
