@@ -168,10 +168,9 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
   resources_ = nullptr;
   bool reported = false;
   bool has_means = true;
-  const auto offers_segment = [&] { return offer != nullptr && !offer->is_broken(); };
   bool have_all_come = false;
   const auto tell_those_who_come = [&] {
-    if (!offers_segment() && !keeps_meeting() && network == nullptr) return true;
+    if (offer != nullptr ? offer->is_broken() : !keeps_meeting() && network == nullptr) return true;
     have_all_come =
         !expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks();
     if (have_all_come) return true;
@@ -182,12 +181,12 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
     } catch (const Error&) {
       has_means = false;
     }
-    return !has_means && !offers_segment();
+    return !has_means;
   };
   // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
   wait_until(tell_those_who_come, !timed_out ? kGraceForLatecomers : server_ ? kLongestNap : Seconds{});
   if (have_all_come) return true;
-  return has_means && (offer == nullptr || offers_segment()) && (!server_ || reported || !client_);
+  return has_means && (offer == nullptr || !offer->is_broken()) && (!server_ || reported || !client_);
 }
 
 }  // namespace tutti::core
