@@ -11,7 +11,7 @@
 #include "base/network_text.hpp"
 #include "diagnosis/checkup.hpp"
 #include "kernels/kernels.hpp"
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "net/interfaces.hpp"
 
 namespace tutti::cli {

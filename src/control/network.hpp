@@ -6,7 +6,7 @@
 #include <set>
 
 #include "control/overlay.hpp"
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 
 namespace tutti::core {
 

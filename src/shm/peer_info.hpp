@@ -6,7 +6,7 @@
 #include <array>
 #include <span>
 
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "net/secret.hpp"
 #include "net/tcp/socket.hpp"
 #include "plan/topology.hpp"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <thread>
 
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "support/job.hpp"
 
 namespace tutti::test {

@@ -1,6 +1,6 @@
 // Stands in for this folder in a build without libfabric.
 #include "base/error.hpp"
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 
 namespace tutti::core {
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "net/ofi/frame.hpp"
 #include "net/ofi/library.hpp"
 

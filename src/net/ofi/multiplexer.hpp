@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "net/ofi/endpoint.hpp"
 
 namespace tutti::core::ofi {

@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/types.hpp"
-#include "net/fabric.hpp"
+#include "net/transport.hpp"
 #include "net/ofi/multiplexer.hpp"
 #include "net/ofi/ofi_link.hpp"
 
