@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "base/wait.hpp"
 #include "control/network.hpp"
+#include "net/framed_link.hpp"
 
 namespace tutti::core {
 
@@ -21,12 +21,14 @@ class NetExchange {
   // Without a network it is never busy.
   NetExchange(Network* network, int ranks) : network_(network), flows_(network == nullptr ? 0 : ranks) {}
 
-  void add(Direction direction, int peer, std::span<std::byte> block);
+  void add(Direction direction, int peer, std::span<std::byte> block) {
+    flow(direction, peer).frames.add({block.data(), block.size()});
+  }
   // Starts a message with the blocks that were added since the last.
   void start(Direction direction, int peer, std::uint64_t digest);
   // Of this round.
   std::size_t completed(Direction direction, int peer) const {
-    return flows_[peer][static_cast<std::size_t>(direction)].completed;
+    return flows_[peer][static_cast<std::size_t>(direction)].frames.moved_frames();
   }
   bool was_used() const { return !used_.empty(); }
   void end_round();
@@ -48,29 +50,16 @@ class NetExchange {
     std::uint64_t digest;
     std::uint64_t bytes;
   };
-  struct Message {
-    Header header;
-    std::size_t end_of_blocks;
-  };
   // The messages to or from one peer.
   struct Flow {
     Link* link = nullptr;
     int peer = 0;
     Direction direction = Direction::out;
-    std::vector<iovec> blocks;
-    std::vector<Message> messages;
-    std::size_t added_bytes = 0;
-
-    std::size_t completed = 0;
-    // How far the next message has come. Its blocks shrink as they move.
-    std::size_t header_bytes = 0;
-    std::size_t block = 0;
-    Header received{};
+    bool is_used = false;
+    FrameQueue<Header> frames;
   };
 
   Flow& flow(Direction direction, int peer) { return flows_[peer][static_cast<std::size_t>(direction)]; }
-  static bool pump(Flow& flow);
-  static bool move_part(Flow& flow);
 
   // The kernel copies a message to the start of a page, and buffers often begin near the start of one. AMD's
   // string move is three times slower between addresses whose low bits almost agree, so long messages have a

@@ -2,16 +2,17 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <vector>
 
 #include "base/error.hpp"
-#include "net/link.hpp"
+#include "net/framed_link.hpp"
 
 namespace tutti::core {
 
-// The meeting uses those up to `shared error`, and the overlay those from there on.
+// The bootstrap uses those up to `shared_error`, and the overlay those from there on.
 enum class MessageType : std::uint8_t {
   config,
   peer_infos,
@@ -57,34 +58,33 @@ std::span<const std::byte> bytes_in(const T& value) {
 
 class ControlConnection {
  public:
-  explicit ControlConnection(Link& link) : link_(link) {}
+  explicit ControlConnection(Link& link) : frames_(link) {}
 
   // These only queue.
   void enqueue(MessageType type, std::span<const std::byte> first = {},
                std::span<const std::byte> second = {});
   void enqueue(const Error& shared_error);
 
-  // Returns whether all is said.
-  bool flush();
+  // Returns whether all that is queued has been written.
+  bool flush() { return frames_.flush(); }
   // The message lasts until the next call.
   std::optional<ControlMessage> receive();
 
-  std::size_t backlog() const { return outgoing_.size(); }
+  std::size_t backlog() const { return frames_.outgoing.queued_bytes() - frames_.outgoing.moved_bytes(); }
   // Whether any byte has passed in either direction.
-  bool has_begun() const { return begun_; }
-  bool is_over() const { return !link_.fault().empty(); }
-  const Link& link() const { return link_; }
-  void watch(std::vector<pollfd>& watched) const {
-    link_.watch(watched, outgoing_.empty() ? POLLIN : POLLIN | POLLOUT);
-  }
+  bool has_begun() const { return frames_.moved_bytes() > 0; }
+  bool is_over() const { return !link().fault().empty(); }
+  const Link& link() const { return frames_.link(); }
+  void watch(std::vector<pollfd>& watched) const { frames_.watch(watched); }
 
  private:
-  Link& link_;
-  std::vector<std::byte> outgoing_;
-  std::vector<std::byte> incoming_;
-  // Of `incoming_`.
-  std::size_t heard_ = 0;
-  bool begun_ = false;
+  struct Header {
+    std::uint32_t type;
+    std::uint32_t bytes;
+  };
+
+  FramedLink<Header, std::unique_ptr<std::byte[]>> frames_;
+  std::vector<std::byte> body_;
 };
 
 }  // namespace tutti::core

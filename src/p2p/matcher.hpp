@@ -11,7 +11,7 @@
 
 #include "control/network.hpp"
 #include "kernels/kernels.hpp"
-#include "p2p/header_link.hpp"
+#include "net/framed_link.hpp"
 #include "plan/signature.hpp"
 
 namespace tutti::core {
@@ -67,14 +67,14 @@ class Matcher {
   template <class Visit>
   auto visit_link(int peer, Visit visit) {
     const std::lock_guard lock(mutex_);
-    return visit(distant(peer).headers.link());
+    return visit(distant(peer).frames.link());
   }
 
  private:
   struct Distant {
-    explicit Distant(Link& link) : headers(link) {}
+    explicit Distant(Link& link) : frames(link) {}
 
-    HeaderLink headers;
+    FramedLink<MessageHeader> frames;
     // Whose contents are being written.
     Message* sending = nullptr;
     std::size_t piece_bytes = 0;

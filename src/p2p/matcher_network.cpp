@@ -19,14 +19,14 @@ void Matcher::watch(int peer, std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
   for (int other = 0; other < std::ssize(peers_); ++other)
     if (peers_[other].distant && (peer == other || peer == TUTTI_ANY_SOURCE))
-      peers_[other].distant->headers.watch(watched);
+      peers_[other].distant->frames.watch(watched);
 }
 
 // Whatever is left unread stays in the link, which is what holds back a sender that runs ahead.
 void Matcher::read_distant_headers(int peer, const Message& wanted) {
   Distant& far = distant(peer);
   while (wanted.state != Message::State::done) {
-    const MessageHeader* const header = far.headers.read_header();
+    const MessageHeader* const header = far.frames.read_header();
     if (header == nullptr) return;
     if (header->kind > MessageHeader::Kind::piece || header->chunk != MessageHeader::kNoChunk ||
         !is_known(static_cast<tutti_type>(header->type)))
@@ -36,7 +36,7 @@ void Matcher::read_distant_headers(int peer, const Message& wanted) {
       if (receive == nullptr) return;
       if (header->bytes > receive->bytes - receive->moved)
         fail(TUTTI_INTERNAL_ERROR, "rank {} sent more than it offered", peer);
-      if (far.headers.read_contents({receive->data + receive->moved, header->bytes}))
+      if (far.frames.read_body({receive->data + receive->moved, header->bytes}))
         note_piece(*receive, header->bytes);
       return;
     }
@@ -44,7 +44,7 @@ void Matcher::read_distant_headers(int peer, const Message& wanted) {
     if (bytes > segment_.chunk_bytes())
       fail(TUTTI_INTERNAL_ERROR, "rank {} sent a long message without offering it", peer);
     far.contents.resize(std::max(far.contents.size(), bytes));
-    if (!far.headers.read_contents(std::span(far.contents).first(bytes))) return;
+    if (!far.frames.read_body(std::span(far.contents).first(bytes))) return;
     handle(peer, *header, far.contents.data());
   }
 }
@@ -52,12 +52,12 @@ void Matcher::read_distant_headers(int peer, const Message& wanted) {
 void Matcher::write_distant_headers(int peer) {
   Distant& far = distant(peer);
   std::vector<Message*>& ready = peers_[peer].ready;
-  while (!far.torn && (far.headers.is_writing() || !ready.empty())) {
-    if (!far.headers.is_writing()) {
+  while (!far.torn && (!far.frames.outgoing.empty() || !ready.empty())) {
+    if (far.frames.outgoing.empty()) {
       begin_distant_header(peer, *ready.front());
       ready.erase(ready.begin());
     }
-    if (!far.headers.write()) return;
+    if (!far.frames.flush()) return;
     Message* const message = std::exchange(far.sending, nullptr);
     if (message == nullptr) continue;
     message->moved += far.piece_bytes;
@@ -73,13 +73,14 @@ void Matcher::begin_distant_header(int peer, Message& message) {
   if (!message.outgoing || (!granted && message.bytes > segment_.chunk_bytes())) {
     message.address(header, message.outgoing ? MessageHeader::Kind::offer : MessageHeader::Kind::grant);
     peers_[peer].waiting.push_back(&message);
-    return far.headers.begin(header, {});
+    return far.frames.outgoing.push(header);
   }
   message.address(header, granted ? MessageHeader::Kind::piece : MessageHeader::Kind::whole);
   header.bytes = far.piece_bytes =
       granted ? std::min(kDistantPiece, message.bytes - message.moved) : message.bytes;
   far.sending = &message;
-  far.headers.begin(header, {message.data + message.moved, header.bytes});
+  far.frames.outgoing.add({message.data + message.moved, header.bytes});
+  far.frames.outgoing.push(header);
 }
 
 }  // namespace tutti::core

@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "net/link.hpp"
+#include "net/framed_link.hpp"
 #include "rma/window_table.hpp"
 
 namespace tutti::core {
@@ -24,31 +24,32 @@ class WindowLink {
 
   // `raised` is told whenever the peer has raised a counter.
   WindowLink(Link& link, int peer, Resolve resolve, Futex& raised)
-      : link_(link), peer_(peer), resolve_(std::move(resolve)), raised_(raised) {}
+      : frames_(link), peer_(peer), resolve_(std::move(resolve)), raised_(raised) {}
 
   // These only add frames. Their memory must last until a later mark is passed, or the link is torn.
   void write(WindowAddress to, std::span<const iovec> blocks);
   void read(WindowAddress from, std::span<std::byte> into);
   // Adds one to a counter.
-  void raise(WindowAddress counter) { add({Kind::raise, counter, 0}); }
+  void raise(WindowAddress counter) { frames_.outgoing.push({Kind::raise, counter, 0}); }
 
-  Mark mark() const { return {added_, asked_}; }
-  bool has_passed(Mark mark) const { return written_ >= mark.bytes && answered_ >= mark.answers; }
+  Mark mark() const { return {frames_.outgoing.queued_bytes(), asked_}; }
+  bool has_passed(Mark mark) const {
+    return frames_.outgoing.moved_bytes() >= mark.bytes && answered_ >= mark.answers;
+  }
 
   void flush();
   void pump();
   // Grows with every byte that moves.
-  std::uint64_t moved() const { return written_ + read_; }
-  bool has_flushed() const { return written_ == added_; }
-  bool has_backlog() const { return !torn_ && written_ < added_; }
+  std::uint64_t moved() const { return frames_.moved_bytes(); }
+  bool has_flushed() const { return frames_.outgoing.empty(); }
   // The latest flush has left something.
   bool is_congested() const { return congested_; }
   // After a failure: no memory is touched again.
   void tear() { torn_ = true; }
 
-  const Link& link() const { return link_; }
+  const Link& link() const { return frames_.link(); }
   void watch(std::vector<pollfd>& watched) const {
-    if (!torn_) link_.watch(watched, has_backlog() ? POLLIN | POLLOUT : POLLIN);
+    if (!torn_) frames_.watch(watched);
   }
 
  private:
@@ -60,35 +61,24 @@ class WindowLink {
     std::uint64_t bytes;
   };
 
-  // A header, unless it has a block.
-  struct Piece {
-    Header header{};
-    iovec block{};
-    std::shared_ptr<std::byte> owner{};
+  // Keeps the body of an answer alive.
+  struct Answer {
+    std::shared_ptr<std::byte> memory;
     bool lies_in_window = false;
   };
 
-  void add(const Header& header);
-  void add(iovec block);
-  void answer(std::shared_ptr<std::byte> memory, std::size_t bytes);
   void detach_answers();
-  void open_frame();
-  // Both return whether to read on.
-  bool read_header();
-  bool read_body();
+  void open_frame(const Header& header);
+  // Returns whether to read on.
+  bool read_body(const Header& header);
 
-  Link& link_;
+  FramedLink<Header, Answer> frames_;
   const int peer_;
   const Resolve resolve_;
   Futex& raised_;
   bool torn_ = false;
   bool congested_ = false;
 
-  std::vector<Piece> pieces_;
-  std::size_t next_piece_ = 0;
-  std::size_t written_of_piece_ = 0;
-  std::uint64_t added_ = 0;
-  std::uint64_t written_ = 0;
   // Where the last answer that lies in a window ends.
   std::uint64_t end_of_answers_ = 0;
 
@@ -97,13 +87,9 @@ class WindowLink {
   std::uint64_t asked_ = 0;
   std::uint64_t answered_ = 0;
 
-  Header incoming_{};
-  std::size_t read_of_header_ = 0;
   // Null if the body is thrown away.
   std::byte* body_ = nullptr;
   std::shared_ptr<std::byte> body_owner_;
-  std::size_t read_of_body_ = 0;
-  std::uint64_t read_ = 0;
 };
 
 }  // namespace tutti::core
