@@ -20,14 +20,11 @@ tutti_layer(moe USES comm)
 tutti_layer(cuda USES moe)
 tutti_layer(api USES cuda)
 
-if(TUTTI_WITH_LIBFABRIC)
-  set(ofi_sources endpoint.cpp library.cpp multiplexer.cpp ofi_link.cpp ofi_transport.cpp reorder_buffer.cpp)
-  target_include_directories(tutti_net SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
-else()
-  set(ofi_sources absent.cpp reorder_buffer.cpp)
-endif()
-list(TRANSFORM ofi_sources PREPEND net/ofi/)
-target_sources(tutti_net PRIVATE ${ofi_sources})
+# Each optional transport adds its own sources to tutti_net.
+file(GLOB transports CONFIGURE_DEPENDS net/*/sources.cmake)
+foreach(transport ${transports})
+  include(${transport})
+endforeach()
 
 # SSSE3 and AVX3_DL add nothing that these loops use, and SVE vectors cannot be members of a class.
 set(unused_targets "HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")

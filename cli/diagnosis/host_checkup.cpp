@@ -11,8 +11,8 @@
 #include "base/network_text.hpp"
 #include "diagnosis/checkup.hpp"
 #include "kernels/kernels.hpp"
-#include "net/transport.hpp"
 #include "net/interfaces.hpp"
+#include "net/transport.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -88,13 +88,14 @@ void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
         "only loopback is used, so a job cannot span machines; see TUTTI_SOCKET_IFNAME");
 }
 
-void examine_fabric(Checkup& checkup, const core::Settings& settings) {
-  const bool is_wanted = settings.transport.wire == core::TransportChoice::Wire::fabric;
+void examine_transport(Checkup& checkup, const core::Settings& settings, const core::TransportKind& kind) {
+  const bool is_wanted = settings.transport.wire == kind.wire;
+  const std::string label = fmt::format("{} providers", kind.name);
   try {
-    Checkup::print("fabric providers", fmt::format("{}{}", fmt::join(core::Fabric::providers(), ", "),
-                                                   is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
+    Checkup::print(label, fmt::format("{}{}", fmt::join(kind.providers(), ", "),
+                                      is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
   } catch (const core::Error& error) {
-    Checkup::print("fabric providers", "none");
+    Checkup::print(label, "none");
     if (is_wanted) checkup.faults.emplace_back(error.what());
   }
 }
@@ -105,7 +106,7 @@ void examine_host(Checkup& checkup, const core::Settings& settings) {
   examine_processors(checkup);
   examine_limits(checkup, settings);
   examine_interfaces(checkup, settings);
-  examine_fabric(checkup, settings);
+  for (const core::TransportKind& kind : core::kTransportKinds) examine_transport(checkup, settings, kind);
 }
 
 }  // namespace tutti::cli

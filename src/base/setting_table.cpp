@@ -15,11 +15,13 @@ constexpr auto kLogLevels = std::to_array<Word<LogLevel>>({{"off", LogLevel::off
                                                            {"error", LogLevel::warn},
                                                            {"info", LogLevel::info},
                                                            {"debug", LogLevel::debug}});
+#define TUTTI_TRANSPORT_WORDS(name, space) \
+  {#name, {false, TransportChoice::Wire::name}}, {"shm+" #name, {true, TransportChoice::Wire::name}},
+#define TUTTI_TRANSPORT_SYNTAX(name, space) ", " #name " or shm+" #name
 constexpr auto kTransports =
     std::to_array<Word<TransportChoice>>({{"auto", {true, TransportChoice::Wire::tcp}},
                                           {"tcp", {false, TransportChoice::Wire::tcp}},
-                                          {"fabric", {false, TransportChoice::Wire::fabric}},
-                                          {"shm+fabric", {true, TransportChoice::Wire::fabric}}});
+                                          TUTTI_FOR_EACH_TRANSPORT(TUTTI_TRANSPORT_WORDS)});
 constexpr auto kPromises =
     std::to_array<Word<Reproducible>>({{"0", Reproducible::off}, {"1", Reproducible::insisted}});
 constexpr auto kWaitPolicies = std::to_array<Word<WaitPolicy>>(
@@ -203,7 +205,7 @@ constexpr auto kTable = std::to_array<SettingInfo>({
     {.variable = "TUTTI_TRANSPORT",
      .field = "options->transport",
      .fallback = "auto",
-     .accepts = "auto, tcp, fabric or shm+fabric",
+     .accepts = "auto, tcp" TUTTI_FOR_EACH_TRANSPORT(TUTTI_TRANSPORT_SYNTAX),
      .help = "what carries the data",
      .notes = "`auto` is shared memory within a host and TCP between hosts, and `shm+fabric` has libfabric "
               "in place of TCP. With `tcp` or `fabric`, even the ranks of one host use that network. Equal "

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/numbers.hpp"
+#include "base/transport_list.hpp"
 
 namespace tutti::core {
 
@@ -32,7 +33,8 @@ enum class Reproducible : std::uint8_t { off, by_default, insisted };
 enum class WaitPolicy : std::uint8_t { automatic, awake, sleepy };
 
 struct TransportChoice {
-  enum class Wire : std::uint8_t { tcp, fabric };
+#define TUTTI_WIRE(name, space) name,
+  enum class Wire : std::uint8_t { tcp, TUTTI_FOR_EACH_TRANSPORT(TUTTI_WIRE) };
 
   bool operator==(const TransportChoice&) const = default;
 

@@ -10,7 +10,7 @@ constexpr std::size_t kShortestPaddedMessage = 4 * kKiB;
 void NetExchange::start(Direction direction, int peer, std::uint64_t digest) {
   Flow& target = flow(direction, peer);
   if (target.link == nullptr) {
-    target.link = &network_->link(peer, Lane::collectives);
+    target.link = &network_->transport().link(peer, Lane::collectives);
     target.peer = peer;
     target.direction = direction;
   }

@@ -51,7 +51,7 @@ Communicator::Communicator(std::shared_ptr<const RankResources> owned, Settings 
             topology.ranks(), topology.processors, topology.staging_bytes, best_kernels().instruction_set);
   if (resources.network)
     log.write(LogLevel::info, "the hosts are {}, over {}, and this rank is known to its peers as {}",
-              topology.cluster.describe(), resources.network->describe(),
+              topology.cluster.describe(), resources.network->transport().describe(),
               membership.peer_info(rank).connect_address().describe());
 }
 

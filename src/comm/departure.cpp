@@ -52,7 +52,7 @@ class Delivery final : public Call {
 
   // libfabric needs a frozen rank's word even for bytes that it has read, which must not hold up a job that
   // is failing.
-  bool is_hurried_ = comm_.resources.network && comm_.resources.network->uses_fabric() &&
+  bool is_hurried_ = comm_.resources.network && comm_.resources.network->transport().needs_polling() &&
                      comm_.watchdog.wait_table().has_recent_failure();
 };
 

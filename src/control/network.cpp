@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/network_text.hpp"
-#include "base/wait.hpp"
 
 namespace tutti::core {
+
 Network::Network(const Membership& membership, const Secret& secret, const ListenSpec& listen_spec,
                  const Settings& settings)
     : membership_(membership),
@@ -18,22 +18,22 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
            }) {
   Member& self = membership.segment().header().members[membership.rank()];
   const auto [address, realm, own_secret] = tcp_.contact();
-  if (settings.transport.wire == TransportChoice::Wire::fabric) {
-    fabric_ = Fabric::open({membership.rank(), membership.segment().ranks(),
-                            is_wildcard(address) ? "" : describe_ip(address.ip), own_secret.sign("fabric"),
-                            [&membership](int peer) { return membership.peer_info(peer).fabric; },
-                            [&membership, secret](int peer) {
-                              return secret.combined_with(membership.peer_info(peer).key).sign("fabric");
-                            }});
-    self.peer_info.fabric = fabric_->name();
-    fabric_->provider().copy(self.peer_info.provider.data(), self.peer_info.provider.size() - 1);
-  }
+  for (const TransportKind& kind : kTransportKinds)
+    if (kind.wire == settings.transport.wire)
+      chosen_ = kind.open({membership.rank(), membership.ranks(),
+                           is_wildcard(address) ? "" : describe_ip(address.ip), own_secret.sign(kind.name),
+                           [&membership](int peer) { return membership.peer_info(peer).transport_address; },
+                           [&membership, secret, name = kind.name](int peer) {
+                             return secret.combined_with(membership.peer_info(peer).key).sign(name);
+                           }});
+  self.peer_info.transport_address = transport().address();
   self.peer_info.address = address;
   self.peer_info.realm = realm;
   self.reachable.store(true, std::memory_order_release);
 }
 
 Overlay& Network::start_overlay(const Cluster& cluster) {
+  for (int rank = 0; rank < membership_.ranks(); ++rank) transport().require_compatible(rank);
   Overlay& overlay = overlay_.emplace(membership_, cluster, tcp_);
   subscription_.emplace(EventLoop::of_this_process(), *this);
   return overlay;
@@ -42,7 +42,7 @@ Overlay& Network::start_overlay(const Cluster& cluster) {
 void Network::tell_callers(const Error& shared_error) {
   for (int peer = 0; peer < membership_.ranks(); ++peer) {
     Link& link = tcp_.control_link(peer);
-    // To write on an idle link would call the peer, whose address this rank may not have.
+    // To write on an idle link would connect to the peer, whose address this rank may not have.
     if (told_callers_.contains(peer) || !link.may_deliver()) continue;
     ControlConnection connection(link);
     connection.enqueue(shared_error);
@@ -50,12 +50,13 @@ void Network::tell_callers(const Error& shared_error) {
   }
 }
 
-// Closing a socket loses its unsent bytes if input is unread or more comes, and libfabric loses all it holds.
+// Closing a socket loses its unsent bytes if input is unread or more comes, and other transports lose all
+// they hold.
 std::vector<int> Network::flush() {
   if (membership_.has_failed(membership_.rank()) || read_shared_error(membership_.segment())) return {};
   std::vector<int> peers = transport().undrained([&](int peer) { return membership_.is_gone(peer); });
   peers.erase(std::ranges::unique(peers).begin(), peers.end());
-  if (peers.empty() || fabric_) return peers;
+  if (peers.empty() || chosen_) return peers;
   if (!membership_.member(membership_.rank()).flushing.exchange(true, std::memory_order_acq_rel)) propagate();
   // Ranks that leave together need not wait for each other's service threads.
   std::vector<pollfd> unused;
@@ -71,10 +72,6 @@ bool Network::watch(std::vector<pollfd>& watched) {
       },
       watched);
   return true;
-}
-
-std::string Network::describe() const {
-  return fabric_ ? "libfabric's provider " + fabric_->provider() : "tcp";
 }
 
 }  // namespace tutti::core

@@ -1,4 +1,4 @@
-// One rank's way to the ranks that it shares no memory with.
+// One rank's links to the ranks that it shares no memory with.
 #pragma once
 
 #include <memory>
@@ -6,27 +6,28 @@
 #include <set>
 
 #include "control/overlay.hpp"
-#include "net/transport.hpp"
 
 namespace tutti::core {
 
 // A forked child must never destroy one.
 class Network final : public EventLoop::Client {
  public:
-  // Starts to listen, and adds the contacts to the rank's peer info.
+  // Starts to listen, and adds the addresses to the rank's peer info.
   Network(const Membership& membership, const Secret& secret, const ListenSpec& listen_spec,
           const Settings& settings);
 
   // Once all ranks have joined.
   Overlay& start_overlay(const Cluster& cluster);
   void propagate() {
-    if (overlay_) overlay_->spread();
+    if (overlay_) overlay_->propagate();
   }
 
-  // In place of overlay, for a rank whose start-up has failed. Call it until the rank leaves.
+  // A rank whose start-up has failed has no overlay, and tells those who connect to it this way. Call it
+  // until the rank leaves.
   void tell_callers(const Error& shared_error);
 
-  Link& link(int peer, Lane lane) { return transport().link(peer, lane); }
+  // What carries the data.
+  Transport& transport() { return chosen_ ? *chosen_ : tcp_; }
   // Returns the peers whose hosts lack some of what was written for them, and asks those hosts to take it.
   // Any thread may call it.
   std::vector<int> flush();
@@ -34,22 +35,16 @@ class Network final : public EventLoop::Client {
   std::optional<Error> trouble() const { return tcp_.trouble(); }
   // Where it listens. The interface may have gone down since.
   const ListenSpec& listen_spec() const { return listen_spec_; }
-  bool uses_fabric() const { return fabric_ != nullptr; }
-  // "tcp"
-  std::string describe() const;
 
   bool watch(std::vector<pollfd>& watched) override;
-  void attend() override {
-    if (fabric_) fabric_->progress();
-  }
+  void attend() override { transport().progress(); }
 
  private:
-  Transport& transport() { return fabric_ ? static_cast<Transport&>(*fabric_) : tcp_; }
-
   const Membership& membership_;
   ListenSpec listen_spec_;
   TcpTransport tcp_;
-  std::unique_ptr<Fabric> fabric_;
+  // Null if TCP carries the data too.
+  std::unique_ptr<Transport> chosen_;
   std::optional<Overlay> overlay_;
   std::set<int> told_callers_;
   std::optional<EventLoop::Subscription> subscription_;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kTick = std::chrono::duration_cast<std::chrono::milliseconds>(kLongestNap);
 
-// Guarded by process_mutex(). Never destroyed: threads may still use it while the process exits.
+// Guarded by process_mutex().
 struct Registry {
   std::weak_ptr<EventLoop> loop;
   ProcessMark mark;
@@ -22,10 +22,10 @@ struct Registry {
 
 // Installs `candidate` if this process has no event loop.
 std::shared_ptr<EventLoop> current_or(const std::shared_ptr<EventLoop>& candidate) {
-  static auto* const registry = new Registry;
+  auto& registry = immortal<Registry>();
   const std::lock_guard lock(process_mutex());
-  if (auto loop = registry->mark.inherited() ? nullptr : registry->loop.lock()) return loop;
-  *registry = {candidate, {}};
+  if (auto loop = registry.mark.inherited() ? nullptr : registry.loop.lock()) return loop;
+  registry = {candidate, {}};
   return candidate;
 }
 
@@ -106,12 +106,14 @@ void EventLoop::part_at_exit() {
   const auto loop = current_or(nullptr);
   if (!loop) return;
   try {
-    for (Stopwatch stopwatch;; std::this_thread::sleep_for(kLongestNap / 50)) {
+    const Stopwatch stopwatch;
+    const auto all_agree = [&] {
       const auto lock = loop->lock();
       bool agreed = true;
       for (const auto& [number, client] : loop->clients_) agreed &= client->may_exit(stopwatch.elapsed());
-      if (agreed) return;
-    }
+      return agreed;
+    };
+    wait_until(all_agree, Seconds::max());
   } catch (...) {
     // Peers then see only that the sockets have closed.
   }

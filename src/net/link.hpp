@@ -6,7 +6,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,7 +27,8 @@ class Link {
   // Both return how many bytes they have moved, which may be none.
   virtual std::size_t write(std::span<const iovec> parts) = 0;
   virtual std::size_t read(std::span<const iovec> parts) = 0;
-  // Whether all that was written will arrive, even if this process ends now. That may take the peer's word.
+  // Whether all that was written will arrive, even if this process ends now. That may need the peer's
+  // acknowledgement.
   virtual bool drained() = 0;
   // Whether bytes that a departed peer has written may still be on their way.
   virtual bool may_deliver() const = 0;
@@ -36,23 +36,8 @@ class Link {
   // Adds what to sleep on until the link can be read (POLLIN) or written (POLLOUT), if there is any such
   // thing.
   virtual void watch(std::vector<pollfd>& watched, short events) const = 0;
-  // Why nothing will ever move again, as in "the connection was reset". Empty while there is hope.
+  // Why nothing will ever move again, as in "the connection was reset". Empty while the link works.
   virtual std::string fault() const = 0;
-};
-
-// The links of one rank. Different threads may use different links at once.
-class Transport {
- public:
-  Transport() = default;
-  Transport(const Transport&) = delete;
-  Transport& operator=(const Transport&) = delete;
-  virtual ~Transport() = default;
-
-  // Cheap, and the link lasts as long as the transport.
-  virtual Link& link(int peer, Lane lane) = 0;
-  // The peer of each link that is neither drained nor broken, ascending, but for those that need nothing
-  // more. Any thread may ask.
-  virtual std::vector<int> undrained(const std::function<bool(int peer)>& needs_nothing) = 0;
 };
 
 }  // namespace tutti::core

@@ -1,4 +1,4 @@
-// Links over libfabric, which is loaded only when one is opened.
+// What a transport must provide, and the table of those that TUTTI_TRANSPORT can choose in place of TCP.
 #pragma once
 
 #include <array>
@@ -6,36 +6,70 @@
 #include <memory>
 #include <string>
 
+#include "base/settings.hpp"
 #include "net/link.hpp"
 
 namespace tutti::core {
 
-using FabricName = std::array<std::byte, 64>;
+// How peers reach a rank. Only the transport that wrote it knows what it means.
+using TransportAddress = std::array<char, 94>;
 
-class Fabric : public Transport {
+// The links of one rank. Different threads may use different links at once.
+class Transport {
  public:
-  struct Request {
-    int rank;
-    int ranks;
-    // The IP address of the interface to use, or empty to leave that to libfabric.
-    std::string address;
-    // Unknown to strangers. Traffic that comes without it is dropped.
-    std::uint64_t key;
-    // Both are called only once all ranks have joined.
-    std::function<FabricName(int peer)> name_of;
-    std::function<std::uint64_t(int peer)> key_of;
-  };
+  Transport() = default;
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  virtual ~Transport() = default;
 
-  // Refuses with TUTTI_UNSUPPORTED if this build or this host lacks libfabric or a usable provider.
-  static std::unique_ptr<Fabric> open(Request request);
-  // Those that are usable, best first. It refuses alike.
-  static std::vector<std::string> providers();
+  // Cheap, and the link lasts as long as the transport.
+  virtual Link& link(int peer, Lane lane) = 0;
+  // The peer of each link that is neither drained nor broken, ascending, but for those that need nothing
+  // more. Any thread may ask.
+  virtual std::vector<int> undrained(const std::function<bool(int peer)>& needs_nothing) = 0;
+  // For the log, as in "tcp".
+  virtual std::string describe() const = 0;
 
-  virtual FabricName name() const = 0;
-  virtual std::string provider() const = 0;
-  // Another thread calls this now and then, so that peers get on while this rank makes no call. It never
-  // throws.
-  virtual void progress() noexcept = 0;
+  virtual TransportAddress address() const { return {}; }
+  // Throws if the addresses of rank 0 and `rank` show that the two cannot talk.
+  virtual void require_compatible(int /*rank*/) const {}
+  // Whether bytes move only while the process polls. Then a link has no socket to sleep on, and a frozen peer
+  // acknowledges nothing.
+  virtual bool needs_polling() const { return false; }
+  // The event loop calls this at every tick, so that peers make progress while this rank makes no call.
+  virtual void progress() noexcept {}
 };
+
+struct TransportRequest {
+  int rank;
+  int ranks;
+  // The IP address of the interface to use, or empty to leave that to the transport.
+  std::string ip;
+  // Unknown to strangers. Traffic that comes without it must be dropped.
+  std::uint64_t key;
+  // Both may be called only once all ranks have joined.
+  std::function<TransportAddress(int peer)> address_of;
+  std::function<std::uint64_t(int peer)> key_of;
+};
+
+// Both refuse with TUTTI_UNSUPPORTED if this build or this host cannot use the transport. The second lists
+// the devices or drivers that it could use, best first.
+#define TUTTI_DECLARE_TRANSPORT(name, space)                           \
+  namespace space {                                                    \
+  std::unique_ptr<Transport> open_transport(TransportRequest request); \
+  std::vector<std::string> usable_providers();                         \
+  }
+TUTTI_FOR_EACH_TRANSPORT(TUTTI_DECLARE_TRANSPORT)
+
+struct TransportKind {
+  TransportChoice::Wire wire;
+  std::string_view name;
+  std::unique_ptr<Transport> (*open)(TransportRequest);
+  std::vector<std::string> (*providers)();
+};
+
+#define TUTTI_TRANSPORT_KIND(name, space) \
+  TransportKind{TransportChoice::Wire::name, #name, space::open_transport, space::usable_providers},
+inline constexpr std::array kTransportKinds{TUTTI_FOR_EACH_TRANSPORT(TUTTI_TRANSPORT_KIND)};
 
 }  // namespace tutti::core

@@ -11,7 +11,7 @@ constexpr std::size_t kDistantPiece = kMiB;
 
 Matcher::Distant& Matcher::distant(int peer) {
   std::unique_ptr<Distant>& far = peers_[peer].distant;
-  if (!far) far = std::make_unique<Distant>(resources_.network->link(peer, Lane::messages));
+  if (!far) far = std::make_unique<Distant>(resources_.network->transport().link(peer, Lane::messages));
   return *far;
 }
 

@@ -6,7 +6,8 @@
 namespace tutti::core {
 namespace {
 
-// A fabric has no socket to sleep on, so after traffic the service thread keeps looking for this long.
+// A polled transport has no socket to sleep on, so after traffic the service thread keeps polling for this
+// long.
 constexpr std::chrono::milliseconds kEagerTime{2};
 
 }  // namespace
@@ -27,7 +28,7 @@ RmaService::State& RmaService::state() {
         return this->resolve(peer, address, bytes);
       };
       made->links[peer] = std::make_unique<LockedLink>(
-          WindowLink(resources_.network->link(peer, Lane::windows), peer, resolve,
+          WindowLink(resources_.network->transport().link(peer, Lane::windows), peer, resolve,
                      resources_.membership->segment().rank_state(rank).messages));
     }
     state_ = std::move(made);
@@ -76,7 +77,8 @@ void RmaService::tear() {
   }
 }
 
-// A call may hold a link for long while it looks for news, and this thread must then be free to hear it.
+// A call may hold a link for long while it waits for control messages, and this thread must be free to read
+// them.
 bool RmaService::watch(std::vector<pollfd>& watched) {
   for (const auto& entry : state_->links) {
     if (!entry) continue;
@@ -84,7 +86,7 @@ bool RmaService::watch(std::vector<pollfd>& watched) {
     const std::unique_lock lock(entry->mutex, std::try_to_lock);
     const std::size_t before = watched.size();
     if (lock) entry->link.watch(watched);
-    if (watched.size() > before || resources_.network->uses_fabric())
+    if (watched.size() > before || resources_.network->transport().needs_polling())
       entry->unwatched.store(false, std::memory_order_release);
   }
   if (Clock::now() < state_->eager_until) watched.push_back({state_->always_ready.get(), POLLIN, 0});
@@ -106,7 +108,7 @@ void RmaService::attend() {
       resources_.membership->publish_failure(current_error());
     }
   }
-  if (!resources_.network->uses_fabric()) return;
+  if (!resources_.network->transport().needs_polling()) return;
   if (moved)
     state_->eager_until = Clock::now() + kEagerTime;
   else

@@ -6,9 +6,9 @@
 #include <array>
 #include <span>
 
-#include "net/transport.hpp"
 #include "net/secret.hpp"
 #include "net/tcp/socket.hpp"
+#include "net/transport.hpp"
 #include "plan/topology.hpp"
 
 namespace tutti::core {
@@ -53,8 +53,7 @@ struct PeerInfo {
   // Only where the network may be needed.
   std::uint64_t realm;
   Address address;
-  FabricName fabric;
-  std::array<char, 30> provider;
+  TransportAddress transport_address;
 };
 
 // All but the host and the contacts.

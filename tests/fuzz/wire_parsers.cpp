@@ -247,7 +247,7 @@ void parse_frames(std::string_view input) {
   const int kind = unpack<std::uint8_t>(input) % 3;
   if (kind == 2) return take_fabric_frames(input);
   const std::vector<RankResources> all_resources = join_all({Secret::random(), {}}, 2, tcp_settings());
-  send_on(all_resources[1].network->link(0, kind == 0 ? Lane::messages : Lane::windows), input);
+  send_on(all_resources[1].network->transport().link(0, kind == 0 ? Lane::messages : Lane::windows), input);
   kind == 0 ? take_headers(all_resources[0]) : take_window_frames(all_resources[0]);
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 using FabricProcess = FabricTest;
 
-std::unique_ptr<Fabric> open_alone() { return open_on_loopback(0, 1, nullptr); }
+std::unique_ptr<Transport> open_alone() { return open_on_loopback(0, 1, nullptr); }
 
 void expect_refusal(const std::string& word) {
   try {

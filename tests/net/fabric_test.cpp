@@ -39,7 +39,7 @@ TEST_F(FabricLinks, AllPeersSendAtOnceOnBothLanes) {
   for (const int ranks : {2, 3, 7})
     members_in_processes(ranks, [](Member& self) {
       self.join();
-      EXPECT_THAT(self.fabric->provider(), testing::HasSubstr("tcp"));
+      EXPECT_THAT(self.fabric->describe(), testing::HasSubstr("tcp"));
       exchange(self, others(self, self.ranks), kBothLanes, 5 * kMiB + 13);
     });
 }

@@ -27,16 +27,16 @@ std::vector<unsigned char>& pattern() {
   return bytes;
 }
 
-std::shared_ptr<RankState> make_board() {
+std::shared_ptr<SharedState> make_shared_state() {
   void* const memory =
-      mmap(nullptr, sizeof(RankState), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(SharedState), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  return {new (memory) RankState{}, [](RankState* rank_state) { munmap(rank_state, sizeof(RankState)); }};
+  return {new (memory) SharedState{}, [](SharedState* shared) { munmap(shared, sizeof(SharedState)); }};
 }
 
-void run_member(RankState& rank_state, int rank, int ranks, const MemberBody& body) {
+void run_member(SharedState& shared, int rank, int ranks, const MemberBody& body) {
   SCOPED_TRACE("rank " + std::to_string(rank) + " of " + std::to_string(ranks));
-  Member member(rank_state, rank, ranks);
+  Member member(shared, rank, ranks);
   try {
     body(member);
   } catch (const std::exception& error) {
@@ -44,7 +44,7 @@ void run_member(RankState& rank_state, int rank, int ranks, const MemberBody& bo
   }
 }
 
-void serve(const std::stop_token& stop, Fabric* fabric) {
+void serve(const std::stop_token& stop, Transport* fabric) {
   std::mutex mutex;
   std::condition_variable_any wake;
   std::unique_lock lock(mutex);
@@ -58,9 +58,11 @@ void FabricTest::SetUp() {
   setenv("FI_PROVIDER", "tcp", 1);
 }
 
-std::unique_ptr<Fabric> open_on_loopback(int rank, int ranks, std::function<core::FabricName(int)> name_of,
-                                         std::uint64_t key) {
-  return Fabric::open({rank, ranks, "127.0.0.1", key, std::move(name_of), [key](int) { return key; }});
+std::unique_ptr<Transport> open_on_loopback(int rank, int ranks,
+                                            std::function<core::TransportAddress(int)> address_of,
+                                            std::uint64_t key) {
+  return core::ofi::open_transport(
+      {rank, ranks, "127.0.0.1", key, std::move(address_of), [key](int) { return key; }});
 }
 
 void until(const std::function<bool()>& step) {
@@ -73,9 +75,9 @@ void until(const std::function<bool()>& step) {
 
 void Member::join(std::uint64_t key) {
   fabric = open_on_loopback(
-      rank, ranks, [this](int peer) { return rank_state_.names[peer]; }, key);
-  rank_state_.names[rank] = fabric->name();
-  rank_state_.processes[rank] = getpid();
+      rank, ranks, [this](int peer) { return shared_.addresses[peer]; }, key);
+  shared_.addresses[rank] = fabric->address();
+  shared_.processes[rank] = getpid();
   service_ = std::jthread(serve, fabric.get());
   meet();
 }
@@ -86,12 +88,12 @@ void Member::close() {
 }
 
 void Member::meet() {
-  const int count = ++rank_state_.meetings[rank];
-  for (int peer = 0; peer < ranks; ++peer) until([&] { return rank_state_.meetings[peer] >= count; });
+  const int count = ++shared_.meetings[rank];
+  for (int peer = 0; peer < ranks; ++peer) until([&] { return shared_.meetings[peer] >= count; });
 }
 
 void Member::signal(int peer, int number) const {
-  const pid_t process = rank_state_.processes[peer];
+  const pid_t process = shared_.processes[peer];
   ASSERT_EQ(kill(process, number), 0);
   until([&] {
     const std::string status = core::read_text_file("/proc/" + std::to_string(process) + "/status");
@@ -102,28 +104,28 @@ void Member::signal(int peer, int number) const {
 }
 
 void members_in_processes(int ranks, const MemberBody& body, int survivors) {
-  const auto rank_state = make_board();
+  const auto shared = make_shared_state();
   std::vector<Child> children;
   children.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank)
-    children.emplace_back([&] { run_member(*rank_state, rank, ranks, body); });
+    children.emplace_back([&] { run_member(*shared, rank, ranks, body); });
   for (int rank = 0; rank < std::min(ranks, survivors); ++rank) children[rank].expect_success();
 }
 
 void members_in_threads(int ranks, const MemberBody& body) {
   Child([&] {
-    const auto rank_state = make_board();
+    const auto shared = make_shared_state();
     std::vector<std::jthread> threads;
     threads.reserve(ranks);
     for (int rank = 0; rank < ranks; ++rank)
-      threads.emplace_back([&, rank] { run_member(*rank_state, rank, ranks, body); });
+      threads.emplace_back([&, rank] { run_member(*shared, rank, ranks, body); });
   }).expect_success();
 }
 
 Flow::Flow(Link& link, bool writing, int source, int target, Lane lane, std::size_t bytes)
     : link_(&link),
       writing_(writing),
-      origin_(((source * RankState::kMostRanks + target) * core::kLanes + static_cast<int>(lane)) * 7001),
+      origin_(((source * SharedState::kMostRanks + target) * core::kLanes + static_cast<int>(lane)) * 7001),
       bytes_(bytes) {}
 
 Flow Flow::to(const Member& self, int peer, std::size_t bytes, Lane lane) {

@@ -10,9 +10,9 @@
 
 namespace tutti::test {
 
-using core::Fabric;
 using core::Lane;
 using core::Link;
+using core::Transport;
 
 inline constexpr std::uint64_t kFabricKey = 0x7475747469c0ffee;
 
@@ -22,25 +22,26 @@ class FabricTest : public testing::Test {
   void SetUp() override;
 };
 
-std::unique_ptr<Fabric> open_on_loopback(int rank, int ranks, std::function<core::FabricName(int)> name_of,
-                                         std::uint64_t key = kFabricKey);
+std::unique_ptr<Transport> open_on_loopback(int rank, int ranks,
+                                            std::function<core::TransportAddress(int)> address_of,
+                                            std::uint64_t key = kFabricKey);
 
 // Repeats `step` until it returns true. Throws if that takes too long.
 void until(const std::function<bool()>& step);
 
 // Memory that all ranks of a job share.
-struct RankState {
+struct SharedState {
   static constexpr int kMostRanks = 8;
 
-  std::array<core::FabricName, kMostRanks> names;
+  std::array<core::TransportAddress, kMostRanks> addresses;
   std::array<std::atomic<pid_t>, kMostRanks> processes;
   std::array<std::atomic<int>, kMostRanks> meetings;
 };
 
 class Member {
  public:
-  Member(RankState& rank_state, int own_rank, int rank_count)
-      : rank(own_rank), ranks(rank_count), rank_state_(rank_state) {}
+  Member(SharedState& shared, int own_rank, int rank_count)
+      : rank(own_rank), ranks(rank_count), shared_(shared) {}
 
   // Opens a fabric, starts a thread that serves it, and meets the others.
   void join(std::uint64_t key = kFabricKey);
@@ -55,17 +56,17 @@ class Member {
 
   const int rank;
   const int ranks;
-  std::unique_ptr<Fabric> fabric;
+  std::unique_ptr<Transport> fabric;
 
  private:
-  RankState& rank_state_;
+  SharedState& shared_;
   std::jthread service_;
 };
 
 using MemberBody = std::function<void(Member&)>;
 
 // Ranks from `survivors` on may die.
-void members_in_processes(int ranks, const MemberBody& body, int survivors = RankState::kMostRanks);
+void members_in_processes(int ranks, const MemberBody& body, int survivors = SharedState::kMostRanks);
 void members_in_threads(int ranks, const MemberBody& body);
 
 // One direction of a link, carrying bytes that depend on the two ranks, the lane and the offset.

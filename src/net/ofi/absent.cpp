@@ -2,8 +2,7 @@
 #include "base/error.hpp"
 #include "net/transport.hpp"
 
-namespace tutti::core {
-
+namespace tutti::core::ofi {
 namespace {
 
 [[noreturn]] void refuse() {
@@ -14,10 +13,9 @@ namespace {
 
 }  // namespace
 
-std::unique_ptr<Fabric> Fabric::open(Request /*request*/) {  // NOLINT(performance-unnecessary-value-param)
-  refuse();
-}
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+std::unique_ptr<Transport> open_transport(TransportRequest /*request*/) { refuse(); }
 
-std::vector<std::string> Fabric::providers() { refuse(); }
+std::vector<std::string> usable_providers() { refuse(); }
 
-}  // namespace tutti::core
+}  // namespace tutti::core::ofi

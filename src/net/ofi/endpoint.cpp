@@ -66,7 +66,7 @@ Endpoint::Endpoint(const std::string& address) : info_(find_providers(address)),
   post_receives();
 }
 
-fi_addr_t Endpoint::insert(const FabricName& name) {
+fi_addr_t Endpoint::insert(const EndpointName& name) {
   fi_addr_t address = FI_ADDR_NOTAVAIL;
   return fi_av_insert(addresses_.get(), name.data(), 1, &address, 0, nullptr) == 1 ? address
                                                                                    : FI_ADDR_NOTAVAIL;

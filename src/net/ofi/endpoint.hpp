@@ -11,11 +11,12 @@
 #include <string>
 #include <vector>
 
-#include "net/transport.hpp"
 #include "net/ofi/frame.hpp"
 #include "net/ofi/library.hpp"
 
 namespace tutti::core::ofi {
+
+using EndpointName = std::array<char, 64>;
 
 struct Completion {
   Chunk* chunk;
@@ -28,13 +29,13 @@ class Endpoint {
  public:
   explicit Endpoint(const std::string& address);
 
-  const FabricName& name() const { return name_; }
+  const EndpointName& name() const { return name_; }
   std::string provider() const { return info_->fabric_attr->prov_name; }
   std::size_t inject_limit() const { return info_->tx_attr->inject_size; }
   std::size_t send_limit() const { return send_limit_; }
 
   // FI_ADDR_NOTAVAIL if the provider refuses the name.
-  fi_addr_t insert(const FabricName& name);
+  fi_addr_t insert(const EndpointName& name);
 
   // Never runs out, since chunks on their way to a stalled peer must not hold up the others.
   Chunk& take_send_chunk();
@@ -89,7 +90,7 @@ class Endpoint {
   std::deque<Chunk> chunks_;
   Handle<fid_ep> endpoint_;
 
-  FabricName name_{};
+  EndpointName name_{};
   std::size_t send_limit_;
   std::vector<Chunk*> idle_sends_;
   std::vector<Chunk*> idle_receives_;

@@ -25,7 +25,7 @@ std::string describe(long code);
 
 using Info = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 
-// What suits an Endpoint, best first. `address` is as in Fabric::Request.
+// What suits an Endpoint, best first. `address` is an IP address, or empty for any.
 Info find_providers(const std::string& address);
 
 }  // namespace tutti::core::ofi

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <thread>
 #include <utility>
 
-#include "base/error.hpp"
+#include "base/wait.hpp"
 #include "net/ofi/ofi_link.hpp"
 
 namespace tutti::core::ofi {
@@ -20,13 +19,12 @@ constexpr int kMostPolls = 1024;
 constexpr auto kRetryInterval = 1ms;
 // A living peer answers within a few rounds of its service thread.
 constexpr auto kLongestShutdown = 250ms;
-constexpr auto kShutdownNap = 100us;
 
 }  // namespace
 
-Multiplexer::Multiplexer(Fabric::Request request)
+Multiplexer::Multiplexer(TransportRequest request)
     : request_(std::move(request)),
-      endpoint_(request_.address),
+      endpoint_(request_.ip),
       addresses_(request_.ranks, FI_ADDR_NOTAVAIL),
       directory_(request_.ranks * kLanes) {}
 
@@ -91,18 +89,17 @@ void Multiplexer::retry_receipts() {
   std::erase_if(owing_, [](OfiLink* link) { return link->try_receipt(); });
 }
 
-void Multiplexer::shut_down() noexcept {
-  const Clock::time_point deadline = Clock::now() + kLongestShutdown;
-  try {
-    for (poll_until_quiet(); !fault_ && Clock::now() < deadline; poll_until_quiet()) {
-      bool finished = true;
-      for (const auto& link : links_) finished &= link->try_close();
-      if (finished) return;
-      std::this_thread::sleep_for(kShutdownNap);
-    }
-  } catch (...) {
-    fault_ = current_error();
-  }
+void Multiplexer::shut_down() noexcept try {
+  const auto has_closed = [this] {
+    poll_until_quiet();
+    if (fault_) return true;
+    bool closed = true;
+    for (const auto& link : links_) closed &= link->try_close();
+    return closed;
+  };
+  wait_until(has_closed, kLongestShutdown);
+} catch (...) {
+  fault_ = current_error();
 }
 
 }  // namespace tutti::core::ofi

@@ -1,28 +1,38 @@
 // What the links of one rank share: an endpoint, the lock round it, and the routing of its completions.
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
 #include "base/error.hpp"
-#include "base/settings.hpp"
-#include "net/transport.hpp"
 #include "net/ofi/endpoint.hpp"
+#include "net/transport.hpp"
 
 namespace tutti::core::ofi {
+
+// What a TransportAddress holds.
+struct OfiAddress {
+  EndpointName name;
+  std::array<char, sizeof(TransportAddress) - sizeof(EndpointName)> provider;
+};
+
+inline OfiAddress address_of(const TransportRequest& request, int rank) {
+  return std::bit_cast<OfiAddress>(request.address_of(rank));
+}
 
 // Whatever can change needs the lock to be held.
 class Multiplexer {
  public:
-  explicit Multiplexer(Fabric::Request request);
+  explicit Multiplexer(TransportRequest request);
   Multiplexer(const Multiplexer&) = delete;
   Multiplexer& operator=(const Multiplexer&) = delete;
   ~Multiplexer();
 
   std::mutex& mutex() { return mutex_; }
-  const Fabric::Request& request() const { return request_; }
+  const TransportRequest& request() const { return request_; }
 
   Endpoint& endpoint() { return endpoint_; }
   OfiLink& link(int peer, Lane lane);
@@ -47,11 +57,10 @@ class Multiplexer {
   bool deliver(Chunk& chunk, std::size_t bytes);
   void retry_receipts();
 
-  const Fabric::Request request_;
+  const TransportRequest request_;
   std::mutex mutex_;
   Endpoint endpoint_;
   std::vector<fi_addr_t> addresses_;
-  // By peer and lane, and null until used.
   std::vector<OfiLink*> directory_;
   std::vector<std::unique_ptr<OfiLink>> links_;
   std::vector<OfiLink*> owing_;

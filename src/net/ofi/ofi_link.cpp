@@ -47,13 +47,13 @@ std::size_t OfiLink::read(std::span<const iovec> parts) {
   return wanted - out.remaining();
 }
 
-// Only the peer's word will do: injections have no completion, and providers differ in what one means.
+// Only the peer's receipt proves it: injections have no completion, and providers differ in what one means.
 bool OfiLink::drained() {
   const std::lock_guard lock(multiplexer_.mutex());
   if (peer_arrived_ != written_) multiplexer_.poll();
   if (peer_arrived_ == written_) return true;
   if (probed_ != written_) {
-    FabricName name = multiplexer_.endpoint().name();
+    EndpointName name = multiplexer_.endpoint().name();
     const iovec part{name.data(), name.size()};
     Cursor payload({&part, 1});
     if (send(FrameKind::probe, payload, name.size())) probed_ = written_;
@@ -82,9 +82,9 @@ bool OfiLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payloa
   if (header.kind == FrameKind::data) {
     kept = inbox_.add(header.position, payload_bytes, chunk);
     if (!kept) failure_ = "the peer sent bytes that do not fit its stream";
-  } else if (header.kind == FrameKind::probe && payload_bytes == sizeof(FabricName)) {
+  } else if (header.kind == FrameKind::probe && payload_bytes == sizeof(EndpointName)) {
     // This rank may still be joining, and so unable to look up the name.
-    FabricName name;
+    EndpointName name;
     std::memcpy(name.data(), chunk.data + sizeof header, name.size());
     if (!has_address()) insert_address(name);
     if (!awaited_ || precedes(*awaited_, header.position)) awaited_ = header.position;
@@ -114,10 +114,10 @@ bool OfiLink::try_close() {
 }
 
 void OfiLink::look_up_address() {
-  if (!has_address() && can_send()) insert_address(multiplexer_.request().name_of(peer_));
+  if (!has_address() && can_send()) insert_address(address_of(multiplexer_.request(), peer_).name);
 }
 
-void OfiLink::insert_address(const FabricName& name) {
+void OfiLink::insert_address(const EndpointName& name) {
   multiplexer_.address(peer_) = multiplexer_.endpoint().insert(name);
   if (!has_address()) failure_ = "libfabric refuses the peer's address";
 }

@@ -42,7 +42,7 @@ class OfiLink final : public Link {
   bool can_send() const { return failure_.empty() && !peer_end_ && !multiplexer_.fault(); }
   bool has_address() const { return multiplexer_.address(peer_) != FI_ADDR_NOTAVAIL; }
   void look_up_address();
-  void insert_address(const FabricName& name);
+  void insert_address(const EndpointName& name);
 
   void write_frames(Cursor& in);
   // Takes `bytes` from `payload` if it succeeds.

@@ -1,29 +1,25 @@
-#include <limits>
-#include <utility>
-
 #include <algorithm>
+#include <limits>
 
-#include "base/error.hpp"
 #include "base/process.hpp"
+#include "base/text.hpp"
 #include "base/types.hpp"
-#include "net/transport.hpp"
-#include "net/ofi/multiplexer.hpp"
 #include "net/ofi/ofi_link.hpp"
 
-namespace tutti::core {
+namespace tutti::core::ofi {
 namespace {
 
-static_assert(kMaxRanks <= std::numeric_limits<decltype(ofi::FrameHeader::source)>::max() + 1);
+static_assert(kMaxRanks <= std::numeric_limits<decltype(FrameHeader::source)>::max() + 1);
 
-class OfiTransport final : public Fabric {
+class OfiTransport final : public Transport {
  public:
-  explicit OfiTransport(Request request)
-      : multiplexer_(std::make_unique<ofi::Multiplexer>(std::move(request))) {}
+  explicit OfiTransport(TransportRequest request)
+      : multiplexer_(std::make_unique<Multiplexer>(std::move(request))) {}
 
   ~OfiTransport() override {
     if (mark_.inherited()) {
       // Closing would shut down connections that the parent still uses.
-      [[maybe_unused]] const ofi::Multiplexer* const abandoned = multiplexer_.release();
+      [[maybe_unused]] const Multiplexer* const abandoned = multiplexer_.release();
       return;
     }
     const std::lock_guard lock(multiplexer_->mutex());
@@ -36,12 +32,28 @@ class OfiTransport final : public Fabric {
     return multiplexer_->link(peer, lane);
   }
 
-  FabricName name() const override { return multiplexer_->endpoint().name(); }
-  std::string provider() const override { return multiplexer_->endpoint().provider(); }
+  std::string describe() const override {
+    return "libfabric's provider " + multiplexer_->endpoint().provider();
+  }
+  bool needs_polling() const override { return true; }
+
+  TransportAddress address() const override {
+    OfiAddress own{multiplexer_->endpoint().name(), {}};
+    set_text(own.provider, multiplexer_->endpoint().provider());
+    return std::bit_cast<TransportAddress>(own);
+  }
+
+  void require_compatible(int rank) const override {
+    const auto first = address_of(multiplexer_->request(), 0).provider;
+    if (const auto other = address_of(multiplexer_->request(), rank).provider; other != first)
+      fail(TUTTI_MISMATCH,
+           "libfabric chose '{}' on rank 0 but '{}' on rank {}; set FI_PROVIDER alike on all ranks",
+           text_in(first), text_in(other), rank);
+  }
 
   std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override {
     std::unique_lock lock(multiplexer_->mutex());
-    const std::vector<ofi::OfiLink*> links = multiplexer_->directory();
+    const std::vector<OfiLink*> links = multiplexer_->directory();
     lock.unlock();
     std::vector<int> peers;
     for (int index = 0; index < std::ssize(links); ++index)
@@ -60,20 +72,20 @@ class OfiTransport final : public Fabric {
 
  private:
   ProcessMark mark_;
-  std::unique_ptr<ofi::Multiplexer> multiplexer_;
+  std::unique_ptr<Multiplexer> multiplexer_;
 };
 
 }  // namespace
 
-std::unique_ptr<Fabric> Fabric::open(Request request) {
+std::unique_ptr<Transport> open_transport(TransportRequest request) {
   // Some providers start threads.
   const SignalShield shield;
   return std::make_unique<OfiTransport>(std::move(request));
 }
 
-std::vector<std::string> Fabric::providers() {
+std::vector<std::string> usable_providers() {
   const SignalShield shield;
-  const ofi::Info found = ofi::find_providers("");
+  const Info found = find_providers("");
   std::vector<std::string> names;
   for (const fi_info* info = found.get(); info != nullptr; info = info->next)
     if (const char* const name = info->fabric_attr->prov_name; std::ranges::count(names, name) == 0)
@@ -81,4 +93,4 @@ std::vector<std::string> Fabric::providers() {
   return names;
 }
 
-}  // namespace tutti::core
+}  // namespace tutti::core::ofi

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "net/tcp/tcp_link.hpp"
+#include "net/transport.hpp"
 
 namespace tutti::core {
 
@@ -13,7 +14,7 @@ class TcpTransport final : public Transport {
   struct Contact {
     Address address;
     std::uint64_t realm;
-    // What a caller must prove there.
+    // What a peer must prove in order to connect there.
     Secret secret;
   };
 
@@ -25,10 +26,11 @@ class TcpTransport final : public Transport {
 
   Link& link(int peer, Lane lane) override { return find(topic_of(peer, static_cast<int>(lane))); }
   std::vector<int> undrained(const std::function<bool(int)>& needs_nothing) override;
+  std::string describe() const override { return "tcp"; }
   // Reads ahead on the links from the ranks that are leaving, and adds the sockets on which more may come.
   void absorb(const std::function<bool(int)>& is_leaving, std::vector<pollfd>& watched);
   std::optional<Error> trouble() const { return listener_.trouble(); }
-  // For news about the ranks themselves.
+  // For control messages about the ranks themselves.
   Link& control_link(int peer) { return find(topic_of(peer, kLanes)); }
 
  private:
@@ -44,7 +46,7 @@ class TcpTransport final : public Transport {
   std::function<Contact(int)> contact_of_;
   std::uint64_t realm_ = random_word();
   std::mutex mutex_;
-  // By the topic with which their peer would call.
+  // By the topic that their peer would name when it connects.
   std::map<std::uint64_t, TcpLink> links_;
   Listener listener_;
 };
