@@ -81,7 +81,7 @@ void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
     Checkup::print(
         "interface " + interface.name,
         fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
-                    interface.has_transport ? "" : ", no carrier", is_first ? ", the first choice" : ""));
+                    interface.has_carrier ? "" : ", no carrier", is_first ? ", the first choice" : ""));
   }
   if (!chosen.empty() && chosen.front().is_loopback())
     checkup.hints.emplace_back(

@@ -7,28 +7,28 @@ void raise_flag(std::atomic<bool>& flag, std::uint8_t value) {
   if (value != 0) flag.store(true, std::memory_order_release);
 }
 
-void apply_report(const Membership& membership, const ControlMessage& report) {
-  const auto news = report.first<Report>();
-  if (news.rank < 0 || news.rank >= membership.ranks()) return;
-  Member& member = membership.member(news.rank);
-  // These are opinions, which any host may have of any rank.
-  raise(member.blamed_until, news.blamed_until);
-  raise_flag(member.watched, news.watched);
-  if (!membership.is_elsewhere(news.rank)) return;
-  RankState& rank_state = membership.segment().rank_state(news.rank);
-  for (const RecordedCall& call : report.all<RecordedCall>(sizeof news))
+void apply_report(const Membership& membership, const ControlMessage& message) {
+  const auto report = message.first<Report>();
+  if (report.rank < 0 || report.rank >= membership.ranks()) return;
+  Member& member = membership.member(report.rank);
+  // Any host may set these for any rank.
+  raise(member.blamed_until, report.blamed_until);
+  raise_flag(member.watched, report.watched);
+  if (!membership.is_elsewhere(report.rank)) return;
+  RankState& rank_state = membership.segment().rank_state(report.rank);
+  for (const RecordedCall& call : message.all<RecordedCall>(sizeof report))
     rank_state.record_of(call.sequence).mirror(call);
-  raise(rank_state.calls, news.calls);
-  raise(rank_state.released, news.released);
-  raise(member.proposal, news.proposal);
-  raise(member.first_unissued, news.first_unissued);
-  raise_flag(member.flushing, news.flushing);
-  raise_flag(member.exiting, news.exiting);
-  raise_flag(member.ended, news.ended);
-  if (news.presence > Presence::present)
-    membership.note_departure(news.rank, news.presence, news.settled != 0);
-  // Last, since whoever called the roll then reads the rest.
-  raise(member.answered, news.answered);
+  raise(rank_state.calls, report.calls);
+  raise(rank_state.released, report.released);
+  raise(member.proposal, report.proposal);
+  raise(member.first_unissued, report.first_unissued);
+  raise_flag(member.flushing, report.flushing);
+  raise_flag(member.exiting, report.exiting);
+  raise_flag(member.ended, report.ended);
+  if (report.presence > Presence::present)
+    membership.note_departure(report.rank, report.presence, report.settled != 0);
+  // Last, since the sender of the ping then reads the rest.
+  raise(member.answered, report.answered);
 }
 
 void apply_wait_record(const Membership& membership, const ControlMessage& message) {

@@ -1,4 +1,4 @@
-// What overlay carries, and how it lands in a host's segment.
+// What the overlay carries, and how it is applied to a host's segment.
 #pragma once
 
 #include "control/connection.hpp"
@@ -6,7 +6,7 @@
 
 namespace tutti::core {
 
-// The latest calls follow it.
+// The state of one rank. Its latest calls follow in the message.
 struct Report {
   static Report on(const Roster& roster, int rank);
   bool operator==(const Report&) const = default;

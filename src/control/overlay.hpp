@@ -3,7 +3,7 @@
 // then looks like a near one.
 //
 // Every rank has links to the hosts 1, 2, 4, ... places ahead of its own, and passes on whatever is new. So
-// news needs few hops, gets round any frozen rank, and a rank's death shows as a closed socket.
+// a change needs few hops, gets round any frozen rank, and a rank's death shows as a closed socket.
 #pragma once
 
 #include <list>
@@ -14,7 +14,7 @@
 
 namespace tutti::core {
 
-// When a link breaks, this is how long it may take to hear why.
+// When a link breaks, this is how long it may take to learn why.
 inline constexpr Seconds kPropagationTime{0.5};
 
 class Overlay final : public EventLoop::Client {
@@ -23,7 +23,7 @@ class Overlay final : public EventLoop::Client {
   ~Overlay() override;
 
   // Passes on what has changed in the segment, without waiting for the next tick.
-  void spread();
+  void propagate();
 
   struct UnreachedPeer {
     int rank;
@@ -31,7 +31,7 @@ class Overlay final : public EventLoop::Client {
   };
   // A partner whose link is not up yet.
   std::optional<UnreachedPeer> unmet();
-  // Rings whenever a partner is met or lost.
+  // Is notified whenever a partner connects or is lost.
   Futex& futex() { return membership_.segment().header().joining; }
 
   bool watch(std::vector<pollfd>& watched) override;
@@ -42,21 +42,24 @@ class Overlay final : public EventLoop::Client {
   struct Partner {
     int rank;
     ControlConnection connection;
-    bool met = false;
+    bool connected = false;
     bool lost = false;
   };
 
   void receive(Partner& partner);
-  void tell(bool parting);
+  void send_changes(bool exiting);
   void send_wait_record_of(int rank);
+  // To all partners that are not lost. Only an urgent message goes to those that are frozen.
+  void broadcast(MessageType type, std::span<const std::byte> first, std::span<const std::byte> second = {},
+                 bool is_urgent = false);
 
   const Membership& membership_;
   std::list<Partner> partners_;
-  // What the partners have been told.
-  std::vector<Report> told_;
+  // What the partners have been sent.
+  std::vector<Report> sent_reports_;
   std::vector<std::uint64_t> sent_wait_records_;
   Inquiry inquiry_;
-  bool told_shared_error_ = false;
+  bool sent_shared_error_ = false;
   Clock::time_point start_ = Clock::now();
   std::shared_ptr<EventLoop> loop_ = EventLoop::of_this_process();
   std::optional<EventLoop::Subscription> subscription_;

@@ -29,7 +29,7 @@ std::shared_ptr<EventLoop> current_or(const std::shared_ptr<EventLoop>& candidat
   return candidate;
 }
 
-// A fork waits until the thread is between two tasks, lest the child inherit a lock of an allocator that is
+// A fork waits until the thread is between two tasks, so that the child inherits no allocator lock that is
 // held.
 struct ForkPause {
   std::shared_ptr<EventLoop> loop = current_or(nullptr);
@@ -69,7 +69,7 @@ EventLoop::Subscription::~Subscription() {
 std::shared_ptr<EventLoop> EventLoop::of_this_process() {
   if (auto loop = current_or(nullptr)) return loop;
   // After the hooks of process_mutex(), which makes a fork take the two locks in the right order.
-  [[maybe_unused]] static const int hooked = (pause_for_forks(), std::atexit(part_at_exit));
+  [[maybe_unused]] static const int hooked = (pause_for_forks(), std::atexit(wait_at_exit));
   return current_or(std::make_shared<EventLoop>());
 }
 
@@ -102,11 +102,11 @@ EventLoop::~EventLoop() {
 
 void EventLoop::wake() const { eventfd_write(wakes_.get(), 1); }
 
-void EventLoop::part_at_exit() {
+void EventLoop::wait_at_exit() {
   const auto loop = current_or(nullptr);
   if (!loop) return;
   try {
-    const Stopwatch stopwatch;
+    Stopwatch stopwatch;
     const auto all_agree = [&] {
       const auto lock = loop->lock();
       bool agreed = true;

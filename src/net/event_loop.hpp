@@ -1,4 +1,4 @@
-// The one thread of a process that answers the network while no rank is in a call.
+// The one thread of a process that serves the network while no rank is in a call.
 #pragma once
 
 #include <poll.h>
@@ -28,7 +28,7 @@ class EventLoop {
     Client& operator=(const Client&) = delete;
     virtual ~Client() = default;
 
-    // Returns whether it wants attention at every tick too.
+    // Returns whether attend() must run at every tick too, and not only when a socket is ready.
     virtual bool watch(std::vector<pollfd>& watched) = 0;
     virtual void attend() = 0;
     // The process is about to exit, and asks again and again until all clients agree.
@@ -62,7 +62,7 @@ class EventLoop {
   void wake() const;
 
  private:
-  static void part_at_exit();
+  static void wait_at_exit();
   void serve();
 
   std::recursive_mutex mutex_;

@@ -111,7 +111,7 @@ std::vector<Address> choose_addresses(std::span<const Interface> interfaces, con
     const int family = interface.address.family();
     if (!preference || (settings.family != AF_UNSPEC && settings.family != family)) continue;
     ranked.emplace(
-        std::tuple(*preference, !interface.has_transport, kind_of(interface, meeting), family == AF_INET6),
+        std::tuple(*preference, !interface.has_carrier, kind_of(interface, meeting), family == AF_INET6),
         interface.address);
   }
   if (ranked.empty()) refuse(interfaces, settings, settings.family != AF_UNSPEC);

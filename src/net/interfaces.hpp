@@ -15,7 +15,7 @@ struct Interface {
   Address address;
   // The length of the subnet's prefix, counted in the IPv6-mapped form.
   int prefix_bits = 0;
-  bool has_transport = true;
+  bool has_carrier = true;
 };
 
 std::vector<Interface> system_interfaces();

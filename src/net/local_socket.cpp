@@ -4,28 +4,20 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstddef>
 
 #include "base/error.hpp"
 
 namespace tutti::core {
 namespace {
 
-class AbstractName {
- public:
-  explicit AbstractName(std::uint64_t name) {
-    address_.sun_family = AF_UNIX;
-    const char* end = fmt::format_to(&address_.sun_path[1], "tutti-{:016x}", name);
-    length_ = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address_));
-  }
-
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
-  socklen_t length() const { return length_; }
-
- private:
-  sockaddr_un address_{};
-  socklen_t length_;
-};
+// `use` is bind or connect.
+template <class Use>
+bool use_name(Use use, const Descriptor& socket, std::uint64_t name) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  const char* const end = fmt::format_to(&address.sun_path[1], "tutti-{:016x}", name);
+  const auto length = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
+  return use(socket.get(), reinterpret_cast<const sockaddr*>(&address), length) == 0;
+}
 
 }  // namespace
 
@@ -35,15 +27,13 @@ Descriptor open_local_socket(int type) {
 }
 
 bool bind_local(const Descriptor& socket, std::uint64_t name) {
-  const AbstractName address(name);
-  if (bind(socket.get(), address.get(), address.length()) == 0) return true;
+  if (use_name(bind, socket, name)) return true;
   if (errno != EADDRINUSE) fail_system("bind a socket");
   return false;
 }
 
 int connect_local(const Descriptor& socket, std::uint64_t name) {
-  const AbstractName address(name);
-  return connect(socket.get(), address.get(), address.length()) == 0 ? 0 : errno;
+  return use_name(connect, socket, name) ? 0 : errno;
 }
 
 std::optional<ucred> peer_credentials(int socket) {

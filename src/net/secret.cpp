@@ -21,18 +21,18 @@ class SipState {
 
   void absorb(std::uint64_t word) {
     v_[3] ^= word;
-    stir(2);
+    run_rounds(2);
     v_[0] ^= word;
   }
 
   std::uint64_t finish() {
     v_[2] ^= 0xff;
-    stir(4);
+    run_rounds(4);
     return v_[0] ^ v_[1] ^ v_[2] ^ v_[3];
   }
 
  private:
-  void stir(int rounds) {
+  void run_rounds(int rounds) {
     const auto add_rotate_xor = [this](int sum, int rotated, int by) {
       v_[sum] += v_[rotated];
       v_[rotated] = std::rotl(v_[rotated], by) ^ v_[sum];

@@ -20,7 +20,7 @@ bool compete(const Message& a, const Message& b) {
 
 }  // namespace
 
-void Message::address(MessageHeader& header, MessageHeader::Kind kind) const {
+void Message::fill_header(MessageHeader& header, MessageHeader::Kind kind) const {
   header.kind = kind;
   header.chunk = MessageHeader::kNoChunk;
   header.type = static_cast<std::uint16_t>(type);
@@ -41,7 +41,7 @@ void Matcher::enlist(Message& message) noexcept {
   *std::exchange(end_of_enlisted_, &message.next_enlisted) = &message;
 }
 
-void Matcher::strike_off(const Message& message) {
+void Matcher::delist(const Message& message) {
   Message** link = &first_enlisted_;
   while (*link != nullptr && *link != &message) link = &(*link)->next_enlisted;
   if (*link == nullptr) return;
@@ -54,7 +54,7 @@ bool Matcher::post(Message& message) {
   const std::lock_guard lock(mutex_);
   for (const Message* earlier = first_enlisted_; earlier != &message; earlier = earlier->next_enlisted)
     if (compete(*earlier, message)) return false;
-  strike_off(message);
+  delist(message);
   if (message.outgoing) {
     message.serial = ++last_serial_;
     peers_[message.peer].ready.push_back(&message);
@@ -81,9 +81,9 @@ Message Matcher::pump(const Message& message) {
     if (peer == rank_) {
       deliver_to_self();
     } else if (uses_network(peer)) {
-      write_distant_headers(peer);
-      read_distant_headers(peer, message);
-      write_distant_headers(peer);
+      write_frames(peer);
+      read_frames(peer, message);
+      write_frames(peer);
     } else {
       read_headers(peer);
       write_headers(peer);
@@ -94,13 +94,13 @@ Message Matcher::pump(const Message& message) {
 
 void Matcher::withdraw(Message& message) {
   const std::lock_guard lock(mutex_);
-  strike_off(message);
+  delist(message);
   std::erase(receives_, &message);
   if (message.peer == TUTTI_ANY_SOURCE) return;
   std::erase(peers_[message.peer].ready, &message);
   std::erase(peers_[message.peer].waiting, &message);
-  if (Distant* const far = peers_[message.peer].distant.get(); far != nullptr && far->sending == &message)
-    far->torn = true;
+  if (Remote* const link = peers_[message.peer].remote.get(); link != nullptr && link->sending == &message)
+    link->abandoned = true;
 }
 
 std::optional<Message> Matcher::unfinished_send() {
@@ -111,8 +111,8 @@ std::optional<Message> Matcher::unfinished_send() {
     for (const auto* list : {&peer.ready, &peer.waiting})
       if (const auto send = std::ranges::find_if(*list, &Message::outgoing); send != list->end())
         return **send;
-    if (peer.distant && peer.distant->sending != nullptr && !peer.distant->torn)
-      return *peer.distant->sending;
+    if (peer.remote && peer.remote->sending != nullptr && !peer.remote->abandoned)
+      return *peer.remote->sending;
   }
   return std::nullopt;
 }
@@ -140,7 +140,7 @@ void Matcher::handle(int peer, const MessageHeader& header, const std::byte* con
     return;
   }
 
-  Message* const message = addressee(peer, header);
+  Message* const message = find_waiting(peer, header);
   if (message == nullptr) return;
   if (header.kind == MessageHeader::Kind::grant) {
     message->state = Message::State::matched;
@@ -153,7 +153,7 @@ void Matcher::handle(int peer, const MessageHeader& header, const std::byte* con
   note_piece(*message, header.bytes);
 }
 
-Message* Matcher::addressee(int peer, const MessageHeader& header) {
+Message* Matcher::find_waiting(int peer, const MessageHeader& header) {
   for (Message* waiting : peers_[peer].waiting)
     if (waiting->outgoing == (header.kind == MessageHeader::Kind::grant) && waiting->serial == header.serial)
       return waiting;
@@ -213,7 +213,7 @@ void Matcher::write_headers(int peer) {
       link.known_consumed = channel.consumed.load(std::memory_order_acquire);
     Message& message = *link.ready.front();
     HeaderSlot& slot = channel.slots[link.written % kSlots];
-    if (link.written - link.known_consumed == kSlots || !compose(message, slot.header)) return;
+    if (link.written - link.known_consumed == kSlots || !next_header(message, slot.header)) return;
     const MessageHeader::Kind kind = slot.header.kind;
     slot.number.store(++link.written, std::memory_order_release);
     segment_.rank_state(peer).messages.notify();
@@ -229,16 +229,16 @@ void Matcher::write_headers(int peer) {
 }
 
 // Writes the message's next header, unless that needs a chunk and none is free.
-bool Matcher::compose(Message& message, MessageHeader& header) {
+bool Matcher::next_header(Message& message, MessageHeader& header) {
   if (!message.outgoing) {
-    message.address(header, MessageHeader::Kind::grant);
+    message.fill_header(header, MessageHeader::Kind::grant);
     return true;
   }
   if (message.state == Message::State::matched) {
-    message.address(header, MessageHeader::Kind::piece);
+    message.fill_header(header, MessageHeader::Kind::piece);
     return load_chunk(piece_chunks_, message, header);
   }
-  message.address(header, MessageHeader::Kind::whole);
+  message.fill_header(header, MessageHeader::Kind::whole);
   if (message.bytes <= header.payload.size()) {
     std::copy_n(message.data, message.bytes, header.payload.data());
     message.moved = message.bytes;
@@ -270,7 +270,7 @@ void Matcher::deliver_to_self() {
   for (; !ready.empty(); ready.erase(ready.begin())) {
     Message& message = *ready.front();
     MessageHeader header{};
-    message.address(header, MessageHeader::Kind::whole);
+    message.fill_header(header, MessageHeader::Kind::whole);
     handle(rank_, header, message.data);
     message.state = Message::State::done;
     futex().notify();

@@ -24,7 +24,7 @@ struct Message {
             static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
   }
   std::string describe() const { return call().describe(); }
-  void address(MessageHeader& header, MessageHeader::Kind kind) const;
+  void fill_header(MessageHeader& header, MessageHeader::Kind kind) const;
 
   bool outgoing = false;
   std::byte* data = nullptr;
@@ -63,16 +63,16 @@ class Matcher {
                                     : !resources_.topology.near(rank_, peer);
   }
   void watch(int peer, std::vector<pollfd>& watched);
-  // Looks at the link to a distant rank while no thread uses it.
+  // Looks at the link to a remote rank while no thread uses it.
   template <class Visit>
   auto visit_link(int peer, Visit visit) {
     const std::lock_guard lock(mutex_);
-    return visit(distant(peer).frames.link());
+    return visit(remote_of(peer).frames.link());
   }
 
  private:
-  struct Distant {
-    explicit Distant(Link& link) : frames(link) {}
+  struct Remote {
+    explicit Remote(Link& link) : frames(link) {}
 
     FramedLink<MessageHeader> frames;
     // Whose contents are being written.
@@ -81,7 +81,7 @@ class Matcher {
     // Holds a whole message until all of it has come.
     std::vector<std::byte> contents;
     // A failed call has withdrawn a message that was under way.
-    bool torn = false;
+    bool abandoned = false;
   };
   struct Peer {
     std::uint64_t written = 0;
@@ -90,7 +90,7 @@ class Matcher {
     // Messages with a header to write, and those that await one.
     std::vector<Message*> ready;
     std::vector<Message*> waiting;
-    std::unique_ptr<Distant> distant;
+    std::unique_ptr<Remote> remote;
   };
   // A message that came before its receive.
   struct Arrival {
@@ -106,11 +106,11 @@ class Matcher {
     int next = 0;
   };
 
-  void strike_off(const Message& message);
+  void delist(const Message& message);
   void read_headers(int peer);
   void handle(int peer, const MessageHeader& header, const std::byte* contents);
   // Null if its call has failed and withdrawn it.
-  Message* addressee(int peer, const MessageHeader& header);
+  Message* find_waiting(int peer, const MessageHeader& header);
   void note_piece(Message& receive, std::size_t bytes);
   Message* take_receive(int sender, int tag);
   void match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents);
@@ -118,14 +118,14 @@ class Matcher {
   void free_chunk(int sender, const MessageHeader& header) const;
 
   void write_headers(int peer);
-  bool compose(Message& message, MessageHeader& header);
+  bool next_header(Message& message, MessageHeader& header);
   bool load_chunk(ChunkRing& ring, Message& message, MessageHeader& header);
   void deliver_to_self();
 
-  Distant& distant(int peer);
-  void read_distant_headers(int peer, const Message& wanted);
-  void write_distant_headers(int peer);
-  void begin_distant_header(int peer, Message& message);
+  Remote& remote_of(int peer);
+  void read_frames(int peer, const Message& wanted);
+  void write_frames(int peer);
+  void queue_frame(int peer, Message& message);
 
   const RankResources& resources_;
   const Segment& segment_;

@@ -67,14 +67,14 @@ std::optional<std::string> MessageCall::loss_of(int peer, Seconds stalled) const
 std::optional<std::string> MessageCall::loss(Seconds stalled) const {
   if (seen_.peer != TUTTI_ANY_SOURCE) return loss_of(seen_.peer, stalled);
   std::optional<std::string> departed;
-  bool anyone_left = false;
+  bool anyone_remains = false;
   for (int peer = 0; peer < context_.topology.ranks(); ++peer) {
     if (peer == context_.rank) continue;
     departed = context_.membership.is_gone(peer) ? loss_of(peer, stalled) : std::nullopt;
     if (departed && context_.membership.has_failed(peer)) return departed;
-    anyone_left |= !departed;
+    anyone_remains |= !departed;
   }
-  return anyone_left ? std::nullopt : departed;
+  return anyone_remains ? std::nullopt : departed;
 }
 
 StallCause MessageCall::stall_cause() const {
@@ -99,7 +99,7 @@ void MessageCall::report_loss(const std::string& fate) {
 
 void MessageCall::inspect(Seconds stalled) {
   Watchdog& watchdog = context_.watchdog;
-  // Until it is posted, its message may be lying in wait.
+  // Until it is posted, its message may have arrived unseen.
   const auto lost = posted_ ? loss(stalled) : std::nullopt;
   // What the peer wrote before it left still counts.
   if (progress() != Progress::blocked) return;

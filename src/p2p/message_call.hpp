@@ -1,6 +1,6 @@
+// A send or a receive as a call that can be driven and inspected.
 #pragma once
 
-#include "base/wait.hpp"
 #include "p2p/matcher.hpp"
 #include "progress/call.hpp"
 #include "watchdog/stall_timer.hpp"

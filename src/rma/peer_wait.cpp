@@ -32,7 +32,7 @@ void PeerWait::inspect(Seconds stalled) try {
     // What a peer did before it left still counts.
     if (const auto fate = loss_of(peer, stalled); fate && std::ranges::count(awaited(), peer) != 0) {
       watchdog.audit();
-      context_.watchdog.report_loss(*fate, describe(), stall_timer_.is_only_posted());
+      watchdog.report_loss(*fate, describe(), stall_timer_.is_only_posted());
     }
     if (!is_near(peer)) traffic += engine_.service.with(peer, std::mem_fn(&WindowLink::moved));
   }

@@ -1,5 +1,5 @@
-// What a call that waits for single peers has in common with all others: it sleeps, and finds the lost and
-// the late.
+// The base of the calls that wait for single peers. It sleeps on their links, and reports those that are lost
+// or late.
 #pragma once
 
 #include <fmt/format.h>
@@ -14,7 +14,7 @@ class PeerWait : public Call {
   using Engine = RmaEngine;
 
   ~PeerWait() override {
-    if (lends_memory_) engine_.service.tear();
+    if (lends_memory_) engine_.service.abandon();
   }
 
   void watch(std::vector<pollfd>& watched) final;
@@ -27,7 +27,7 @@ class PeerWait : public Call {
   // A vector that keeps its first elements in place, so that an inspection does not allocate.
   using Peers = fmt::basic_memory_buffer<int, kMaxLocalRanks>;
 
-  // The ranks from which the call still needs something. The first is the one that it stands at.
+  // The ranks from which the call still needs something. The first is the one that blocks it now.
   virtual Peers awaited() = 0;
   // Why nothing has come from them. There is at least one.
   virtual StallCause stall_cause(std::span<const int> peers) = 0;

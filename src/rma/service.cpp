@@ -69,11 +69,11 @@ void RmaService::hand_back(int peer) {
     state_->loop->wake();
 }
 
-void RmaService::tear() {
+void RmaService::abandon() {
   for (const auto& entry : state().links) {
     if (!entry) continue;
     const std::lock_guard lock(entry->mutex);
-    entry->link.tear();
+    entry->link.abandon();
   }
 }
 
@@ -96,15 +96,15 @@ bool RmaService::watch(std::vector<pollfd>& watched) {
 void RmaService::attend() {
   bool moved = false;
   for (const auto& entry : state_->links) {
-    const std::unique_lock lock =
-        entry ? std::unique_lock(entry->mutex, std::try_to_lock) : std::unique_lock<std::mutex>();
+    if (!entry) continue;
+    const std::unique_lock lock(entry->mutex, std::try_to_lock);
     if (!lock) continue;
     try {
       const std::uint64_t before = entry->link.moved();
       entry->link.pump();
       moved |= entry->link.moved() != before;
     } catch (...) {
-      entry->link.tear();
+      entry->link.abandon();
       resources_.membership->publish_failure(current_error());
     }
   }

@@ -30,8 +30,8 @@ class RmaService final : public EventLoop::Client {
   }
   // Call it once a call has finished with a link, which the service thread may then have to look at.
   void hand_back(int peer);
-  // After a failure.
-  void tear();
+  // After a failure: no link touches memory again.
+  void abandon();
 
   bool watch(std::vector<pollfd>& watched) override;
   void attend() override;

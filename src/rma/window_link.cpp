@@ -33,15 +33,15 @@ void WindowLink::write(WindowAddress to, std::span<const iovec> blocks) {
 }
 
 void WindowLink::read(WindowAddress from, std::span<std::byte> into) {
-  questions_.push_back(into);
-  ++asked_;
+  pending_reads_.push_back(into);
+  ++reads_sent_;
   frames_.outgoing.push({Kind::read, from, into.size()});
 }
 
-void WindowLink::flush() { congested_ = !torn_ && !frames_.flush(); }
+void WindowLink::flush() { congested_ = !abandoned_ && !frames_.flush(); }
 
 void WindowLink::pump() try {
-  while (!torn_) {
+  while (!abandoned_) {
     const bool is_open = frames_.has_header();
     const Header* const header = frames_.read_header();
     if (header == nullptr || (is_open && !read_body(*header))) break;
@@ -50,7 +50,7 @@ void WindowLink::pump() try {
   flush();
 } catch (...) {
   // The next caller would take the body of a refused frame for that of the frame before.
-  tear();
+  abandon();
   throw;
 }
 
@@ -60,8 +60,8 @@ void WindowLink::open_frame(const Header& header) {
   if (kind == Kind::write) {
     body_owner_ = resolve_(address, bytes);
     body_ = body_owner_.get();
-  } else if (kind == Kind::answer && !questions_.empty() && questions_.front().size() == bytes) {
-    body_ = questions_.front().data();
+  } else if (kind == Kind::answer && !pending_reads_.empty() && pending_reads_.front().size() == bytes) {
+    body_ = pending_reads_.front().data();
   } else if (kind == Kind::raise) {
     const auto counter = resolve_(address, sizeof(Counter));
     if (reinterpret_cast<std::uintptr_t>(counter.get()) % alignof(Counter) != 0)
@@ -83,14 +83,14 @@ void WindowLink::open_frame(const Header& header) {
 
 bool WindowLink::read_body(const Header& header) {
   const std::size_t left = header.bytes - frames_.body_bytes();
-  std::array<std::byte, kPage> waste;
+  std::array<std::byte, kPage> discarded;
   const std::size_t bytes =
       frames_.read_part(body_ != nullptr ? std::span(body_ + frames_.body_bytes(), left)
-                                         : std::span(waste.data(), std::min(left, waste.size())));
+                                         : std::span(discarded.data(), std::min(left, discarded.size())));
   if (bytes < left) return bytes != 0 && bytes < kLongRead;
   if (header.kind == Kind::answer) {
-    questions_.erase(questions_.begin());
-    ++answered_;
+    pending_reads_.erase(pending_reads_.begin());
+    ++reads_answered_;
   }
   body_owner_.reset();
   frames_.end_frame();

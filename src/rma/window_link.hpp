@@ -26,15 +26,15 @@ class WindowLink {
   WindowLink(Link& link, int peer, Resolve resolve, Futex& raised)
       : frames_(link), peer_(peer), resolve_(std::move(resolve)), raised_(raised) {}
 
-  // These only add frames. Their memory must last until a later mark is passed, or the link is torn.
+  // These only add frames. Their memory must last until a later mark is passed, or the link is abandoned.
   void write(WindowAddress to, std::span<const iovec> blocks);
   void read(WindowAddress from, std::span<std::byte> into);
   // Adds one to a counter.
   void raise(WindowAddress counter) { frames_.outgoing.push({Kind::raise, counter, 0}); }
 
-  Mark mark() const { return {frames_.outgoing.queued_bytes(), asked_}; }
+  Mark mark() const { return {frames_.outgoing.queued_bytes(), reads_sent_}; }
   bool has_passed(Mark mark) const {
-    return frames_.outgoing.moved_bytes() >= mark.bytes && answered_ >= mark.answers;
+    return frames_.outgoing.moved_bytes() >= mark.bytes && reads_answered_ >= mark.answers;
   }
 
   void flush();
@@ -45,11 +45,11 @@ class WindowLink {
   // The latest flush has left something.
   bool is_congested() const { return congested_; }
   // After a failure: no memory is touched again.
-  void tear() { torn_ = true; }
+  void abandon() { abandoned_ = true; }
 
   const Link& link() const { return frames_.link(); }
   void watch(std::vector<pollfd>& watched) const {
-    if (!torn_) frames_.watch(watched);
+    if (!abandoned_) frames_.watch(watched);
   }
 
  private:
@@ -76,16 +76,16 @@ class WindowLink {
   const int peer_;
   const Resolve resolve_;
   Futex& raised_;
-  bool torn_ = false;
+  bool abandoned_ = false;
   bool congested_ = false;
 
   // Where the last answer that lies in a window ends.
   std::uint64_t end_of_answers_ = 0;
 
   // Where the answers that are still to come belong.
-  std::vector<std::span<std::byte>> questions_;
-  std::uint64_t asked_ = 0;
-  std::uint64_t answered_ = 0;
+  std::vector<std::span<std::byte>> pending_reads_;
+  std::uint64_t reads_sent_ = 0;
+  std::uint64_t reads_answered_ = 0;
 
   // Null if the body is thrown away.
   std::byte* body_ = nullptr;

@@ -97,8 +97,8 @@ void answer_a_caller(std::string_view input) {
   static const Descriptor listener = listen_at({Address::loopback(AF_INET)});
   Connector connector({local_address(listener), kRealm, 0, {}});
   await({listener.get(), POLLIN, 0});
-  const Descriptor listener = accept_from(listener);
-  send(listener.get(), input.data(), input.size(), MSG_NOSIGNAL);
+  const Descriptor accepted = accept_from(listener);
+  send(accepted.get(), input.data(), input.size(), MSG_NOSIGNAL);
   for (int step = 0; step < 2; ++step) connector.advance();
   while (accept_from(listener)) {
   }
@@ -147,7 +147,8 @@ class Recording final : public Link {
   std::string_view unread_;
 };
 
-// The meeting's roster and then overlay. Whatever has landed in the segment is put into words.
+// The meeting's roster and then the messages of the overlay. Whatever has landed in the segment is put into
+// words.
 void parse_news(std::string_view input) {
   const Segment segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings())));
   const Membership membership(segment, peer_info_of(0));

@@ -1,3 +1,4 @@
+// Copies to and from scatter lists.
 #pragma once
 
 #include <sys/uio.h>

@@ -19,14 +19,14 @@ constexpr const char* kFileName = "libfabric.so.1";
 constexpr std::uint32_t kInterfaceVersion = FI_VERSION(1, 9);
 
 // Some of the libraries that libfabric links take over SIGINT, SIGTERM and the faults as they load.
-class HandlerKeeper {
+class SignalHandlerGuard {
  public:
-  HandlerKeeper() {
+  SignalHandlerGuard() {
     for (int number = 1; number < NSIG; ++number) sigaction(number, nullptr, &saved_[number]);
   }
-  HandlerKeeper(const HandlerKeeper&) = delete;
-  HandlerKeeper& operator=(const HandlerKeeper&) = delete;
-  ~HandlerKeeper() {
+  SignalHandlerGuard(const SignalHandlerGuard&) = delete;
+  SignalHandlerGuard& operator=(const SignalHandlerGuard&) = delete;
+  ~SignalHandlerGuard() {
     for (int number = 1; number < NSIG; ++number) {
       struct sigaction found {};
       if (sigaction(number, nullptr, &found) == 0 && found.sa_handler != saved_[number].sa_handler)
@@ -44,7 +44,7 @@ struct Loaded {
 };
 
 Loaded load() {
-  const HandlerKeeper keeper;
+  const SignalHandlerGuard guard;
   Loaded loaded;
   void* const handle = dlopen(kFileName, RTLD_NOW | RTLD_LOCAL);
   const auto find = [&]<class Function>(Function& function, const char* name) {

@@ -44,7 +44,7 @@ bool Multiplexer::poll() noexcept {
     // Links that nobody reads must not keep the chunks that all links receive into.
     if (endpoint_.short_of_receives())
       for (const auto& link : links_) link->spill();
-    if (!owing_.empty()) retry_receipts();
+    if (!receipts_due_.empty()) retry_receipts();
     return !completions.empty();
   } catch (...) {
     fault_ = current_error();
@@ -79,14 +79,14 @@ bool Multiplexer::deliver(Chunk& chunk, std::size_t bytes) {
 }
 
 void Multiplexer::retry_receipt(OfiLink& link) {
-  if (std::ranges::find(owing_, &link) == owing_.end()) owing_.push_back(&link);
+  if (std::ranges::find(receipts_due_, &link) == receipts_due_.end()) receipts_due_.push_back(&link);
 }
 
 void Multiplexer::retry_receipts() {
   const Clock::time_point now = Clock::now();
   if (now < next_retry_) return;
   next_retry_ = now + kRetryInterval;
-  std::erase_if(owing_, [](OfiLink* link) { return link->try_receipt(); });
+  std::erase_if(receipts_due_, [](OfiLink* link) { return link->try_receipt(); });
 }
 
 void Multiplexer::shut_down() noexcept try {

@@ -63,7 +63,7 @@ class Multiplexer {
   std::vector<fi_addr_t> addresses_;
   std::vector<OfiLink*> directory_;
   std::vector<std::unique_ptr<OfiLink>> links_;
-  std::vector<OfiLink*> owing_;
+  std::vector<OfiLink*> receipts_due_;
   Clock::time_point next_retry_;
   std::optional<Error> fault_;
 };

@@ -39,10 +39,10 @@ std::size_t OfiLink::read(std::span<const iovec> parts) {
   Cursor out(parts);
   const std::size_t wanted = out.remaining();
   const std::lock_guard lock(multiplexer_.mutex());
-  if (!inbox_.readable()) multiplexer_.poll();
-  if (!inbox_.readable()) return 0;
+  if (!incoming_.readable()) multiplexer_.poll();
+  if (!incoming_.readable()) return 0;
   look_up_address();
-  inbox_.read(out);
+  incoming_.read(out);
   send_receipt_if_owed();
   return wanted - out.remaining();
 }
@@ -64,14 +64,14 @@ bool OfiLink::drained() {
 // A peer that drained before it left has nothing on the way. Of any other, this takes what has come.
 bool OfiLink::may_deliver() const {
   const std::lock_guard lock(multiplexer_.mutex());
-  if (!inbox_.readable()) multiplexer_.poll_until_quiet();
-  return inbox_.readable();
+  if (!incoming_.readable()) multiplexer_.poll_until_quiet();
+  return incoming_.readable();
 }
 
 std::string OfiLink::fault() const {
   const std::lock_guard lock(multiplexer_.mutex());
-  if (inbox_.readable()) return {};
-  if (peer_end_ == inbox_.arrived()) return "the connection was closed";
+  if (incoming_.readable()) return {};
+  if (peer_end_ == incoming_.arrived()) return "the connection was closed";
   return failure_.empty() && multiplexer_.fault() ? multiplexer_.fault()->what() : failure_;
 }
 
@@ -80,7 +80,7 @@ bool OfiLink::accept(const FrameHeader& header, Chunk& chunk, std::size_t payloa
   advance(peer_consumed_, header.consumed);
   bool kept = false;
   if (header.kind == FrameKind::data) {
-    kept = inbox_.add(header.position, payload_bytes, chunk);
+    kept = incoming_.add(header.position, payload_bytes, chunk);
     if (!kept) failure_ = "the peer sent bytes that do not fit its stream";
   } else if (header.kind == FrameKind::probe && payload_bytes == sizeof(EndpointName)) {
     // This rank may still be joining, and so unable to look up the name.
@@ -101,13 +101,13 @@ void OfiLink::finish_send(int error) {
 }
 
 bool OfiLink::try_receipt() {
-  const bool answer_due = awaited_ && !precedes(inbox_.arrived(), *awaited_);
-  const bool credit_due = inbox_.consumed() - reported_consumed_ >= kCreditStep;
+  const bool answer_due = awaited_ && !precedes(incoming_.arrived(), *awaited_);
+  const bool credit_due = incoming_.consumed() - reported_consumed_ >= kCreditStep;
   return !(answer_due || credit_due) || !can_send() || send_header(FrameKind::receipt);
 }
 
 bool OfiLink::try_close() {
-  const bool connected = has_sent_ || inbox_.arrived() != kStreamStart;
+  const bool connected = has_sent_ || incoming_.arrived() != kStreamStart;
   if (!connected || !has_address() || !can_send()) return true;
   if (!sent_close_) sent_close_ = send_header(FrameKind::close);
   return sent_close_ && sends_in_flight_ == 0;
@@ -137,8 +137,8 @@ bool OfiLink::send(FrameKind kind, Cursor& payload, std::size_t bytes) {
   if (!peer_key_) peer_key_ = multiplexer_.request().key_of(peer_);
   const FrameHeader header{.key = *peer_key_,
                            .position = written_,
-                           .arrived = inbox_.arrived(),
-                           .consumed = inbox_.consumed(),
+                           .arrived = incoming_.arrived(),
+                           .consumed = incoming_.consumed(),
                            .source = static_cast<std::uint16_t>(multiplexer_.request().rank),
                            .lane = static_cast<std::uint8_t>(lane_),
                            .kind = kind};

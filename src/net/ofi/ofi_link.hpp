@@ -17,7 +17,10 @@ namespace tutti::core::ofi {
 class OfiLink final : public Link {
  public:
   OfiLink(Multiplexer& multiplexer, int peer, Lane lane)
-      : multiplexer_(multiplexer), peer_(peer), lane_(lane), inbox_(multiplexer.endpoint().idle_receives()) {}
+      : multiplexer_(multiplexer),
+        peer_(peer),
+        lane_(lane),
+        incoming_(multiplexer.endpoint().idle_receives()) {}
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<const iovec> parts) override;
@@ -33,7 +36,7 @@ class OfiLink final : public Link {
   // Returns whether it keeps the chunk.
   bool accept(const FrameHeader& header, Chunk& chunk, std::size_t payload_bytes);
   void finish_send(int error);
-  void spill() { inbox_.spill(); }
+  void spill() { incoming_.spill(); }
   // Both return whether nothing remains to be done.
   bool try_receipt();
   bool try_close();
@@ -66,7 +69,7 @@ class OfiLink final : public Link {
   bool has_sent_ = false;
   bool sent_close_ = false;
 
-  ReorderBuffer inbox_;
+  ReorderBuffer incoming_;
   Position reported_consumed_ = kStreamStart;
   // From a probe that has not been answered, and from a closing frame.
   std::optional<Position> awaited_;

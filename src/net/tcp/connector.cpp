@@ -8,15 +8,15 @@
 namespace tutti::core {
 namespace {
 
-// A listener hangs up on real callers too, when it is crowded or they are slow.
-constexpr int kMostCalls = 16;
+// A listener closes the connections of real peers too, when it is crowded or they are slow.
+constexpr int kMostAttempts = 16;
 
 }  // namespace
 
 Connector::Connector(const ConnectTarget& target) : target_(target) { connect(); }
 
 void Connector::connect() {
-  ++calls_;
+  ++attempts_;
   state_ = State::connecting;
   hello_ = {.realm = target_.realm, .topic = target_.topic, .challenge = random_word()};
   answer_ = {};
@@ -26,39 +26,41 @@ void Connector::connect() {
 }
 
 Connector::State Connector::advance() {
-  if (state_ == State::connecting) hello();
-  if (state_ == State::greeted) prove();
+  if (state_ == State::connecting) send_hello();
+  if (state_ == State::greeted) send_proof();
   if (state_ != State::proved) return state_;
   if (Awaited<Admission> admission; !admission.read(socket_))
-    call_again();
+    retry();
   else if (admission.is_whole())
     state_ = admission.message == Admission::admit ? State::admit : State::refused;
   return state_;
 }
 
-void Connector::hello() {
+void Connector::send_hello() {
   if (send_whole(socket_, hello_))
     state_ = State::greeted;
   else if (errno == ECONNRESET || errno == EPIPE)
-    call_again();
+    retry();
   else if (!would_block())
     give_up(std::generic_category().message(errno));
 }
 
-void Connector::prove() {
-  if (!answer_.read(socket_)) return call_again();
+void Connector::send_proof() {
+  if (!answer_.read(socket_)) return retry();
   const Answer& answer = answer_.message;
   if (answer.magic != kHandshakeMagic) return give_up("another program listens there");
   if (!answer_.is_whole()) return;
   require_wire_version("a peer", answer.version);
-  // A socket that calls a free port of its own host can be connected to itself, and so hear its own hello.
+  // A socket that connects to a free port of its own host can reach itself, and so read its own hello.
   if (answer.knows_realm != 1 || answer.proof != proof_of("door", target_.secret, hello_, answer))
     return give_up("the process there does not know this job, or has another token");
   state_ = State::proved;
-  if (!send_whole(socket_, proof_of("caller", target_.secret, hello_, answer))) call_again();
+  if (!send_whole(socket_, proof_of("caller", target_.secret, hello_, answer))) retry();
 }
 
-void Connector::call_again() { calls_ < kMostCalls ? connect() : give_up("the other side keeps hanging up"); }
+void Connector::retry() {
+  attempts_ < kMostAttempts ? connect() : give_up("the other side keeps hanging up");
+}
 
 void Connector::give_up(std::string_view reason) {
   state_ = State::failed;

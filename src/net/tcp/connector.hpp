@@ -1,4 +1,4 @@
-// The calling side of the handshake. It never blocks.
+// The connecting side of the handshake. It never blocks.
 #pragma once
 
 #include <poll.h>
@@ -9,7 +9,7 @@
 
 namespace tutti::core {
 
-// Everything that it takes to get through a listener.
+// Everything that it takes to be admitted by a listener.
 struct ConnectTarget {
   Address address;
   std::uint64_t realm = 0;
@@ -35,14 +35,14 @@ class Connector {
 
  private:
   void connect();
-  void hello();
-  void prove();
-  void call_again();
+  void send_hello();
+  void send_proof();
+  void retry();
   void give_up(std::string_view reason);
 
   ConnectTarget target_;
   State state_ = State::connecting;
-  int calls_ = 0;
+  int attempts_ = 0;
   Descriptor socket_;
   Hello hello_;
   Awaited<Answer> answer_;

@@ -1,9 +1,9 @@
 // How a connection begins. Every message has a fixed size, so a stranger can make nobody allocate.
 //
-//   caller -> listener   Hello
-//   listener -> caller   Answer, with the listener's proof
-//   caller -> listener   the caller's proof
-//   listener -> caller   Admission
+//   connector -> listener   Hello
+//   listener -> connector   Answer, with the listener's proof
+//   connector -> listener   the connector's proof
+//   listener -> connector   Admission
 #pragma once
 
 #include <sys/socket.h>
@@ -19,7 +19,7 @@ namespace tutti::core {
 
 inline constexpr std::array<char, 8> kHandshakeMagic{'t', 'u', 't', 't', 'i', 't', 'c', 'p'};
 
-// A realm picks one of the listeners behind a port, and a topic says what the caller wants there.
+// A realm picks one of the listeners behind a port, and a topic says what the connector wants there.
 struct Hello {
   std::array<char, 8> magic = kHandshakeMagic;
   std::uint64_t version = kWireVersion;

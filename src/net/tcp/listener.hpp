@@ -1,4 +1,4 @@
-// The answering side of the handshake. All listeners of a process at one address share a port.
+// The accepting side of the handshake. All listeners of a process at one address share a port.
 #pragma once
 
 #include <functional>
@@ -17,20 +17,20 @@ class Listener {
   using Admit = std::function<Descriptor()>;
 
   // Both run on the event loop.
-  struct Keeper {
+  struct Handler {
     std::function<Secret(std::uint64_t topic)> secret_of;
-    // For a caller that has proved the secret. It is turned away unless `admit` is called.
+    // For a peer that has proved the secret. It is turned away unless `admit` is called.
     std::function<void(std::uint64_t topic, const Admit& admit)> receive;
   };
 
   // A forked child must never destroy one.
-  Listener(const ListenSpec& listen_spec, std::uint64_t realm, Keeper keeper);
+  Listener(const ListenSpec& listen_spec, std::uint64_t realm, Handler handler);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
   const Address& address() const;
-  // Why callers have been left waiting for a while now, if they have. Any thread may ask.
+  // Why peers have been left waiting for a while now, if they have. Any thread may ask.
   std::optional<Error> trouble() const;
 
  private:

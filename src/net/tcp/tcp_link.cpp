@@ -26,24 +26,24 @@ msghdr header_for(std::span<const iovec> parts) {
 
 }  // namespace
 
-TcpLink::TcpLink(Descriptor connected) : line_(Line::answered), incoming_(std::move(connected)) {}
+TcpLink::TcpLink(Descriptor connected) : phase_(Phase::accepted), incoming_(std::move(connected)) {}
 
-void TcpLink::answer(const Listener::Admit& admit) {
-  Line line = Line::idle;
-  if (!line_.compare_exchange_strong(line, Line::answering, std::memory_order_acq_rel)) {
-    if (prevails_ || line != Line::calling) return;
-    line_.store(Line::answering, std::memory_order_release);
+void TcpLink::accept(const Listener::Admit& admit) {
+  Phase phase = Phase::idle;
+  if (!phase_.compare_exchange_strong(phase, Phase::accepting, std::memory_order_acq_rel)) {
+    if (prevails_ || phase != Phase::connecting) return;
+    phase_.store(Phase::accepting, std::memory_order_release);
   }
   incoming_ = admit();
-  line_.store(Line::answered, std::memory_order_release);
+  phase_.store(Phase::accepted, std::memory_order_release);
 }
 
 bool TcpLink::connect(bool wants_to_write) {
-  Line line = line_.load(std::memory_order_acquire);
-  if (line == Line::idle && wants_to_write &&
-      line_.compare_exchange_strong(line, Line::calling, std::memory_order_acq_rel))
+  Phase phase = phase_.load(std::memory_order_acquire);
+  if (phase == Phase::idle && wants_to_write &&
+      phase_.compare_exchange_strong(phase, Phase::connecting, std::memory_order_acq_rel))
     connector_.emplace(target_());
-  if (line == Line::answered) {
+  if (phase == Phase::accepted) {
     socket_ = std::move(incoming_);
     fault_.clear();
   } else {
@@ -53,7 +53,7 @@ bool TcpLink::connect(bool wants_to_write) {
     if (state == Connector::State::admit) socket_ = connector_->take_socket();
   }
   connector_.reset();
-  if (socket_) inbox_ = std::make_unique<std::array<std::byte, kShort>>();
+  if (socket_) read_ahead_ = std::make_unique<std::array<std::byte, kShort>>();
   return connected_ = static_cast<bool>(socket_);
 }
 
@@ -74,19 +74,19 @@ std::size_t TcpLink::write(std::span<const iovec> parts) {
 
 std::size_t TcpLink::read(std::span<const iovec> parts) {
   const std::lock_guard lock(mutex_);
-  if (!unread_.empty()) return hand_out(parts);
+  if (!unread_.empty()) return take_unread(parts);
   if (ended_ || !is_connected(false)) return 0;
   if (total_bytes(parts) > kShort) {
     msghdr header = header_for(parts);
     return outcome(recvmsg(socket_.get(), &header, 0), true);
   }
-  unread_ = std::span(*inbox_).first(outcome(recv(socket_.get(), inbox_->data(), kShort, 0), true));
-  return hand_out(parts);
+  unread_ = std::span(*read_ahead_).first(outcome(recv(socket_.get(), read_ahead_->data(), kShort, 0), true));
+  return take_unread(parts);
 }
 
 void TcpLink::absorb(std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
-  if (!connected_ && (line_.load(std::memory_order_acquire) != Line::answered || !connect(false))) return;
+  if (!connected_ && (phase_.load(std::memory_order_acquire) != Phase::accepted || !connect(false))) return;
   if (int waiting = 0; ioctl(socket_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
     const std::size_t unread = unread_.size();
     if (unread == 0 || absorbed_.empty() || &unread_.back() != &absorbed_.back())
@@ -105,7 +105,7 @@ void TcpLink::absorb(std::vector<pollfd>& watched) {
     watched.push_back({socket_.get(), POLLIN, 0});
 }
 
-std::size_t TcpLink::hand_out(std::span<const iovec> parts) {
+std::size_t TcpLink::take_unread(std::span<const iovec> parts) {
   const std::size_t before = unread_.size();
   for (const iovec& part : parts) {
     const std::size_t bytes = std::min(part.iov_len, unread_.size());
@@ -127,7 +127,7 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
 
 std::string TcpLink::fault() const {
   const std::lock_guard lock(mutex_);
-  if (fault_.empty() && connected_ && soundings_.is_due() && is_cut_off(socket_))
+  if (fault_.empty() && connected_ && silence_checks_.is_due() && is_cut_off(socket_))
     fault_ = fmt::format("its host has been silent for {} s", kLongestSilence.count());
   return fault_;
 }
@@ -135,7 +135,7 @@ std::string TcpLink::fault() const {
 bool TcpLink::may_deliver() const {
   const std::lock_guard lock(mutex_);
   if (fault_.empty())
-    return connector_ || line_.load(std::memory_order_acquire) > Line::calling || connected_;
+    return connector_ || phase_.load(std::memory_order_acquire) > Phase::connecting || connected_;
   // A write can fail while there is still something to read.
   char next = 0;
   return !unread_.empty() || (connected_ && recv(socket_.get(), &next, 1, MSG_PEEK) > 0);
@@ -148,7 +148,7 @@ void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
     if (!absorbed_.empty() && !unread_.empty() && (events & POLLIN) != 0) events |= POLLOUT;
     // A broken socket is always ready.
     if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
-  } else if (line_.load(std::memory_order_acquire) == Line::answered) {
+  } else if (phase_.load(std::memory_order_acquire) == Phase::accepted) {
     watched.push_back({incoming_.get(), events, 0});
   } else if (connector_) {
     watched.push_back(connector_->watched());

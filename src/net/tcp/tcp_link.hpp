@@ -1,4 +1,4 @@
-// One socket for both directions. Whichever side writes first calls the other.
+// One socket for both directions. Whichever side writes first connects to the other.
 #pragma once
 
 #include <atomic>
@@ -17,12 +17,12 @@ namespace tutti::core {
 class TcpLink final : public Link {
  public:
   explicit TcpLink(Descriptor connected);
-  // If both sides call at once, the call of the one that `prevails` is kept.
+  // If both sides connect at once, the connection of the one that `prevails` is kept.
   TcpLink(std::function<ConnectTarget()> target, bool prevails)
       : target_(std::move(target)), prevails_(prevails) {}
 
-  // The peer has called. Unlike the rest, this runs on the event loop.
-  void answer(const Listener::Admit& admit);
+  // The peer has connected. Unlike the rest, this runs on the event loop.
+  void accept(const Listener::Admit& admit);
 
   std::size_t write(std::span<const iovec> parts) override;
   std::size_t read(std::span<const iovec> parts) override;
@@ -37,7 +37,7 @@ class TcpLink final : public Link {
   void absorb(std::vector<pollfd>& watched);
 
  private:
-  enum class Line : std::uint8_t { idle, calling, answering, answered };
+  enum class Phase : std::uint8_t { idle, connecting, accepting, accepted };
   // Below this, one plain call and a copy are quicker than a call with several parts.
   static constexpr std::size_t kShort = 4096;
 
@@ -46,12 +46,12 @@ class TcpLink final : public Link {
   }
   bool connect(bool wants_to_write);
   std::size_t outcome(ssize_t moved, bool reading);
-  std::size_t hand_out(std::span<const iovec> parts);
+  std::size_t take_unread(std::span<const iovec> parts);
 
   std::function<ConnectTarget()> target_;
   bool prevails_ = false;
-  std::atomic<Line> line_{Line::idle};
-  // Belongs to the event loop until the line is answered.
+  std::atomic<Phase> phase_{Phase::idle};
+  // Belongs to the event loop until the connection is accepted.
   Descriptor incoming_;
   std::optional<Connector> connector_;
 
@@ -61,11 +61,11 @@ class TcpLink final : public Link {
   std::atomic<bool> connected_{false};
   bool ended_ = false;
   mutable std::string fault_;
-  mutable RateLimiter soundings_;
+  mutable RateLimiter silence_checks_;
 
-  std::unique_ptr<std::array<std::byte, kShort>> inbox_;
+  std::unique_ptr<std::array<std::byte, kShort>> read_ahead_;
   std::vector<std::byte> absorbed_;
-  // The rest of what `inbox_` or `absorbed_` holds.
+  // The rest of what `read_ahead_` or `absorbed_` holds.
   std::span<const std::byte> unread_;
 };
 

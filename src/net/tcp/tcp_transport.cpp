@@ -10,7 +10,7 @@ TcpTransport::TcpTransport(int rank, const Secret& secret, const ListenSpec& lis
       listener_(listen_spec, realm_,
                 {.secret_of = [this](std::uint64_t) { return secret_; },
                  .receive = [this](std::uint64_t topic,
-                                   const Listener::Admit& admit) { find(topic).answer(admit); }}) {}
+                                   const Listener::Admit& admit) { find(topic).accept(admit); }}) {}
 
 template <class Visit>
 void TcpTransport::for_each_data_link(Visit visit) {
