@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/interruption.hpp"
-#include "base/text.hpp"
 #include "bootstrap/join.hpp"
 #include "bootstrap/withdrawal.hpp"
 #include "shm/fd_passing.hpp"
@@ -94,11 +93,6 @@ void connect_hosts(RankResources& resources, const Settings& settings) {
     peer_infos[rank] = &resources.membership->peer_info(rank);
   resources.topology = topology_of(peer_infos, settings);
   if (!resources.topology.networked()) return resources.network.reset();
-  for (const PeerInfo* peer_info : peer_infos)
-    if (peer_info->provider != peer_infos.front()->provider)
-      fail(TUTTI_MISMATCH,
-           "libfabric chose '{}' on rank 0 but '{}' on rank {}; set FI_PROVIDER alike on all ranks",
-           text_in(peer_infos.front()->provider), text_in(peer_info->provider), peer_info->rank);
   OverlayStart overlay_start(resources, settings.connect_timeout);
   drive(overlay_start);
 }

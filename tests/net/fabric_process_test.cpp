@@ -109,8 +109,8 @@ TEST_F(FabricProcess, AForkedChildLeavesItsParentsFabricAloneAndOpensItsOwn) {
       EXPECT_THROW(self.link(0), core::Error);
       self.fabric->progress();
       self.fabric.reset();
-      RankState rank_state{};
-      Member alone(rank_state, 0, 1);
+      SharedState shared{};
+      Member alone(shared, 0, 1);
       alone.join();
       exchange(alone, {0}, {Lane::messages}, 100'003);
     }).expect_success();
