@@ -1,5 +1,5 @@
 add_executable(instructions instructions.cpp)
-target_link_libraries(instructions PRIVATE tutti_measure)
+target_link_libraries(instructions PRIVATE tutti_cli_bench)
 
 add_executable(startup startup.cpp)
 target_link_libraries(startup PRIVATE Tutti::tutti)
@@ -10,7 +10,7 @@ target_link_libraries(gpu_all_reduce PRIVATE Tutti::tutti tutti_base ${CMAKE_DL_
 
 if(TUTTI_WITH_NCCL)
   add_executable(through_nccl through_nccl.cpp)
-  target_link_libraries(through_nccl PRIVATE tutti_measure cudart nccl)
+  target_link_libraries(through_nccl PRIVATE tutti_cli_bench cudart nccl)
 endif()
 
 if(TUTTI_BUILD_MPI_BENCHMARK)
@@ -18,6 +18,6 @@ if(TUTTI_BUILD_MPI_BENCHMARK)
   find_package(MPI REQUIRED COMPONENTS CXX)
   foreach(name moe_versus_mpi versus_mpi)
     add_executable(${name} ${name}.cpp)
-    target_link_libraries(${name} PRIVATE tutti_kernels tutti_measure MPI::MPI_CXX)
+    target_link_libraries(${name} PRIVATE tutti_kernels tutti_cli_bench MPI::MPI_CXX)
   endforeach()
 endif()

@@ -12,7 +12,7 @@
 
 #include "base/numbers.hpp"
 #include "base/text.hpp"
-#include "measure/issue.hpp"
+#include "cli/bench/issue.hpp"
 #include "usage.hpp"
 
 namespace {

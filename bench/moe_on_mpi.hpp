@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "base/machine.hpp"
+#include "cli/bench/expert_load.hpp"
 #include "kernels/kernels.hpp"
-#include "measure/expert_load.hpp"
 #include "plan/topology.hpp"
 
 namespace tutti::bench {
@@ -27,7 +27,7 @@ class MpiExperts {
   ~MpiExperts() { MPI_Type_free(&row_type_); }
 
   // Exchanges counts, packs, sends a row for each choice and regroups, and then goes the same way back.
-  void run_plainly() {
+  void run_naive() {
     const std::span<const std::int32_t> ids = load_.ids();
     std::vector<int> sent(load_.config().experts);
     for (const int id : ids) ++sent[id];
@@ -65,7 +65,7 @@ class MpiExperts {
   }
 
   // Sends each token once to each other rank that needs it, with its choices, and gets one sum back.
-  void run_smartly() {
+  void run_optimised() {
     std::vector<int> sent(ranks_);
     parcels_.assign(tokens_ * ranks_, -1);
     choices_out_.clear();

@@ -1,10 +1,10 @@
-// Times dispatch, a stand-in expert and combine, beside two rivals on MPI. The arguments are numbers of
-// tokens.
+// Times dispatch, a stand-in expert and combine, beside two implementations on MPI. The arguments are numbers
+// of tokens.
 #include <fmt/core.h>
 
-#include "contender.hpp"
-#include "moe_rivals.hpp"
+#include "moe_on_mpi.hpp"
 #include "mpi_job.hpp"
+#include "timed_call.hpp"
 #include "usage.hpp"
 
 namespace {
@@ -21,23 +21,23 @@ std::vector<std::size_t> token_counts(std::span<char*> arguments) {
 }
 
 void compare_experts(const Communicator& comm, std::size_t tokens) {
-  using Contender = bench::Contender<cli::ExpertLoad>;
+  using TimedCall = bench::TimedCall<cli::ExpertLoad>;
   const moe::Config config{
       .experts = 256, .top_k = 8, .hidden = 7168, .max_tokens = tokens, .type = TUTTI_BF16};
   const moe::Exchange exchange(comm, config);
   cli::ExpertLoad load(config, comm.rank(), comm.size());
-  bench::MpiExperts rival(load, comm.rank(), comm.size());
-  Contender plain(comm, load, [&] { rival.run_plainly(); });
-  Contender smart(comm, load, [&] { rival.run_smartly(); });
-  Contender exact(comm, load, [&] { load.run(exchange, {}); });
-  Contender presummed(comm, load, [&] { load.run(exchange, {.presum = true}); });
-  Contender copied(comm, load, [&] { load.run(exchange, {.copies = true}); });
-  Contender::take_turns({&plain, &smart, &exact, &presummed, &copied});
+  bench::MpiExperts on_mpi(load, comm.rank(), comm.size());
+  TimedCall plain(comm, load, [&] { on_mpi.run_naive(); });
+  TimedCall smart(comm, load, [&] { on_mpi.run_optimised(); });
+  TimedCall exact(comm, load, [&] { load.run(exchange, {}); });
+  TimedCall presummed(comm, load, [&] { load.run(exchange, {.presum = true}); });
+  TimedCall copied(comm, load, [&] { load.run(exchange, {.copies = true}); });
+  TimedCall::take_turns({&plain, &smart, &exact, &presummed, &copied});
   if (comm.rank() != 0) return;
   fmt::print("{:>7}{:>11.1f}{:>11.1f}{:>11.1f}", tokens, plain.median_microseconds(),
              smart.median_microseconds(), exact.median_microseconds());
-  for (Contender* baseline : {&plain, &smart})
-    for (Contender* own : {&exact, &presummed, &copied})
+  for (TimedCall* baseline : {&plain, &smart})
+    for (TimedCall* own : {&exact, &presummed, &copied})
       fmt::print("{:>8.2f}", baseline->median_microseconds() / own->median_microseconds());
   fmt::print("\n");
 }

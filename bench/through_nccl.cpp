@@ -2,13 +2,13 @@
 #include <fmt/core.h>
 #include <nccl.h>
 
-#include "contender.hpp"
+#include "timed_call.hpp"
 #include "usage.hpp"
 
 namespace {
 
 using namespace tutti;
-using Contender = bench::Contender<>;
+using TimedCall = bench::TimedCall<>;
 
 void require_success(int code) {
   if (code != 0) throw std::runtime_error(ncclGetLastError(nullptr));
@@ -35,13 +35,13 @@ void compare_all(std::span<const std::size_t> sizes) {
         .collective = core::Collective::all_reduce, .ranks = comm.size(), .count = bytes / sizeof(float)};
     cli::Workload on_host(task, comm.rank(), in.data(), out.data());
     cli::Workload on_device(task, comm.rank(), device[0], device[1]);
-    Contender native(comm, on_host, [&] { cli::issue(comm.get(), task, on_host, TUTTI_SUM); });
-    Contender layered(comm, on_device, [&] {
+    TimedCall native(comm, on_host, [&] { cli::issue(comm.get(), task, on_host, TUTTI_SUM); });
+    TimedCall layered(comm, on_device, [&] {
       require_success(
           ncclAllReduce(on_device.in(), on_device.out(), task.count, ncclFloat, ncclSum, nccl, stream));
       require_success(cudaStreamSynchronize(stream));
     });
-    Contender::take_turns({&native, &layered});
+    TimedCall::take_turns({&native, &layered});
     const double base = native.median_microseconds();
     const double time = layered.median_microseconds();
     if (comm.rank() == 0)

@@ -9,7 +9,7 @@
 #include <tutti/tutti.hpp>
 
 #include "base/text.hpp"
-#include "measure/issue.hpp"
+#include "cli/bench/issue.hpp"
 
 namespace tutti::bench {
 
@@ -39,9 +39,9 @@ class Buffer {
 };
 
 template <class Data = cli::Workload>
-class Contender {
+class TimedCall {
  public:
-  Contender(const Communicator& comm, Data& data, std::function<void()> call)
+  TimedCall(const Communicator& comm, Data& data, std::function<void()> call)
       : comm_(comm), data_(data), call_(std::move(call)) {
     data_.spoil_output();
     seconds_per_iteration();
@@ -49,9 +49,9 @@ class Contender {
     while (seconds_per_iteration() * iterations_ < kBatchSeconds) iterations_ *= 2;
   }
 
-  static void take_turns(std::initializer_list<Contender*> contenders) {
+  static void take_turns(std::initializer_list<TimedCall*> calls) {
     for (int batch = 0; batch < kBatches; ++batch)
-      for (Contender* contender : contenders) contender->times_.push_back(contender->seconds_per_iteration());
+      for (TimedCall* timed : calls) timed->times_.push_back(timed->seconds_per_iteration());
   }
 
   double median_microseconds() {

@@ -3,14 +3,14 @@
 
 #include <cmath>
 
-#include "contender.hpp"
 #include "mpi_job.hpp"
+#include "timed_call.hpp"
 #include "usage.hpp"
 
 namespace {
 
 using namespace tutti;
-using Contender = bench::Contender<>;
+using TimedCall = bench::TimedCall<>;
 using core::Collective;
 
 constexpr std::array kCollectives{Collective::all_reduce, Collective::reduce_scatter, Collective::all_gather,
@@ -41,9 +41,9 @@ double compare(const Communicator& comm, Collective collective, std::size_t byte
   cli::Task task{.collective = collective, .ranks = comm.size()};
   task.count = std::max<std::size_t>(1, bytes / sizeof(float) / task.blocks());
   cli::Workload data(task, comm.rank(), in, collective == Collective::broadcast ? in : out);
-  Contender mpi(comm, data, [&] { call_mpi(task, data); });
-  Contender own(comm, data, [&] { cli::issue(comm.get(), task, data, TUTTI_SUM); });
-  Contender::take_turns({&mpi, &own});
+  TimedCall mpi(comm, data, [&] { call_mpi(task, data); });
+  TimedCall own(comm, data, [&] { cli::issue(comm.get(), task, data, TUTTI_SUM); });
+  TimedCall::take_turns({&mpi, &own});
   const double ratio = mpi.median_microseconds() / own.median_microseconds();
   if (comm.rank() == 0)
     fmt::print("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>11.2f}\n", core::meaning_of(collective).name, task.bytes(),

@@ -115,7 +115,7 @@ if(NOT TUTTI_SANITIZERS)
 endif()
 
 if(TUTTI_BUILD_COMMAND)
-  tutti_test_program(command_tests SOURCES cli/cores_test.cpp cli/workload_test.cpp LINKS test_support tutti_job tutti_measure)
+  tutti_test_program(command_tests SOURCES cli/cores_test.cpp cli/workload_test.cpp LINKS test_support tutti_cli_bench)
 
   add_executable(settings_page ${PROJECT_SOURCE_DIR}/scripts/settings_page.cpp)
   target_link_libraries(settings_page PRIVATE tutti_base)

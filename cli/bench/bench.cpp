@@ -2,13 +2,14 @@
 #include <cmath>
 
 #include "check/proved_plan.hpp"
-#include "job/outputs.hpp"
-#include "job/roles.hpp"
-#include "measure/issue.hpp"
-#include "measure/report.hpp"
-#include "measure/sweep.hpp"
-#include "measure/timing.hpp"
-#include "own_ranks.hpp"
+#include "cli/bench/bench.hpp"
+#include "cli/bench/issue.hpp"
+#include "cli/bench/report.hpp"
+#include "cli/bench/sweep.hpp"
+#include "cli/bench/timing.hpp"
+#include "cli/common/outputs.hpp"
+#include "cli/run/rank_variables.hpp"
+#include "cli/run/self_launcher.hpp"
 #include "select/tuning.hpp"
 
 namespace tutti::cli {
@@ -142,7 +143,7 @@ int bench(BenchOptions options) {
   if (plan) follow_plan(*plan, options);
   if (options.operation.empty())
     core::fail(TUTTI_INVALID_ARGUMENT, "an operation is required, such as all_reduce, or else --plan");
-  const OwnRanks job(options.job, plan ? plan->ranks() : kDefaultRanks);
+  const SelfLauncher job(options.job, plan ? plan->ranks() : kDefaultRanks);
 
   // Bad usage is refused once, before any rank starts.
   const std::vector<Task> tasks = plan_sweep(options, job.ranks(), job.ranks_here());

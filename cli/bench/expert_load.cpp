@@ -1,4 +1,4 @@
-#include "measure/expert_load.hpp"
+#include "cli/bench/expert_load.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -5,7 +5,7 @@
 #include <tutti/tutti.hpp>
 #include <vector>
 
-#include "measure/rows.hpp"
+#include "cli/bench/rows.hpp"
 
 namespace tutti::cli {
 

@@ -1,4 +1,4 @@
-#include "measure/issue.hpp"
+#include "cli/bench/issue.hpp"
 
 #include <tutti/stream.hpp>
 

@@ -2,7 +2,7 @@
 
 #include <tutti/tutti.h>
 
-#include "measure/workload.hpp"
+#include "cli/bench/workload.hpp"
 
 namespace tutti::cli {
 

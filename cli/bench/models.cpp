@@ -1,11 +1,12 @@
 // The benchmarks that replay a model's traffic.
 #include <fmt/core.h>
 
-#include "measure/expert_load.hpp"
-#include "measure/issue.hpp"
-#include "measure/sweep.hpp"
-#include "measure/timing.hpp"
-#include "own_ranks.hpp"
+#include "cli/bench/bench.hpp"
+#include "cli/bench/expert_load.hpp"
+#include "cli/bench/issue.hpp"
+#include "cli/bench/sweep.hpp"
+#include "cli/bench/timing.hpp"
+#include "cli/run/self_launcher.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -98,19 +99,19 @@ int bench_experts(const MeasuringJob& job, const ExpertBenchOptions& options) {
   if (config.top_k > config.experts)
     core::fail(TUTTI_INVALID_ARGUMENT, "--top-k is {}, but there are only {} experts", config.top_k,
                config.experts);
-  const OwnRanks ranks(job);
+  const SelfLauncher ranks(job);
   return ranks.is_rank() ? time_experts(options, config) : ranks.launch("bench");
 }
 
 int bench_decoding(const MeasuringJob& job, const DecodeBenchOptions& options) {
   if (options.bytes < 2 || options.bytes > core::kGiB || options.bytes % 2 != 0)
     core::fail(TUTTI_INVALID_ARGUMENT, "the size is {}; it must be even, from 2 to 1G", options.bytes);
-  const OwnRanks first(job);
+  const SelfLauncher first(job);
   if (!job.launched && first.writes_files()) print_decode_heading(options);
   if (first.is_rank()) return time_decoding(options);
   if (job.shape.ranks || !job.shape.hosts.empty()) return first.launch("bench");
   for (const int ranks : {2, 4, 8, 16})
-    if (const int status = OwnRanks(job, ranks).launch("bench"); status != kSuccess) return status;
+    if (const int status = SelfLauncher(job, ranks).launch("bench"); status != kSuccess) return status;
   return kSuccess;
 }
 

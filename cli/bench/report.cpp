@@ -1,11 +1,11 @@
-#include "measure/report.hpp"
+#include "cli/bench/report.hpp"
 
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/document.hpp"
-#include "measure/sweep.hpp"
+#include "cli/common/task.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "commands.hpp"
-#include "measure/workload.hpp"
+#include "cli/bench/bench.hpp"
+#include "cli/bench/workload.hpp"
 
 namespace tutti::cli {
 

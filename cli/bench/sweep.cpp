@@ -1,6 +1,4 @@
-#include "measure/sweep.hpp"
-
-#include <fmt/ranges.h>
+#include "cli/bench/sweep.hpp"
 
 #include "base/machine.hpp"
 #include "base/text.hpp"
@@ -11,49 +9,6 @@ namespace {
 using namespace core;
 
 constexpr std::size_t kMaxRows = 1'000'000;
-
-// Indexed by tutti_type and by Operator.
-constexpr auto kTypeLabels = [] {
-  std::array<std::string_view, kTypes.size()> labels;
-  std::ranges::transform(kTypes, labels.begin(), &TypeInfo::label);
-  return labels;
-}();
-constexpr auto kOpLabels = [] {
-  // nccl-tests has one average, so the list ends before the wrapping one.
-  std::array<std::string_view, static_cast<std::size_t>(Operator::wrapping_avg)> labels;
-  std::copy_n(kOperatorNames.begin(), labels.size(), labels.begin());
-  labels[static_cast<std::size_t>(Operator::premul_sum)] = "mulsum";
-  return labels;
-}();
-
-// The library's own name for a value is accepted too.
-template <class Value, class OwnName>
-std::vector<Value> pick(std::string_view flag, std::string_view wanted,
-                        std::span<const std::string_view> labels, OwnName own_name) {
-  std::vector<Value> values;
-  for (std::size_t index = 0; index < labels.size(); ++index)
-    if (wanted == "all" || wanted == labels[index] || wanted == own_name(index))
-      values.push_back(static_cast<Value>(index));
-  if (values.empty())
-    fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; choose from {} or all", flag, wanted,
-         fmt::format("{}", fmt::join(labels, ", ")));
-  return values;
-}
-
-std::vector<tutti_type> pick_types(std::string_view wanted) {
-  return pick<tutti_type>("--datatype", wanted, kTypeLabels,
-                          [](std::size_t index) { return kTypes[index].name; });
-}
-
-std::vector<Operator> pick_operators(std::string_view wanted) {
-  return pick<Operator>("--op", wanted, kOpLabels, [](std::size_t index) { return kOperatorNames[index]; });
-}
-
-template <class Value>
-Value only_one(const std::vector<Value>& values, const char* flag) {
-  if (values.size() > 1) fail(TUTTI_INVALID_ARGUMENT, "{} is all; name one", flag);
-  return values.front();
-}
 
 std::pair<int, int> pick_roots(std::string_view wanted, int ranks, bool rooted) {
   if (wanted == "all") return {0, rooted ? ranks : 1};
@@ -80,24 +35,7 @@ std::vector<std::size_t> pick_sizes(const BenchOptions& options, int ranks) {
   return sizes;
 }
 
-bool reduces(const Task& task) { return !task.ring && meaning_of(task.collective).reduces; }
-
 }  // namespace
-
-bool names_operation(std::string_view word) {
-  return word == "sendrecv" || word == "alltoall" || find_collective(word);
-}
-
-Task pick_operation(std::string_view wanted) {
-  if (wanted == "sendrecv") return {.ring = true};
-  if (const auto collective = find_collective(wanted == "alltoall" ? "all_to_all" : wanted))
-    return {.collective = *collective};
-  fail(TUTTI_INVALID_ARGUMENT, "the operation is '{}'; choose from {}, or sendrecv", wanted,
-       fmt::format("{}", fmt::join(kCollectiveNames, ", ")));
-}
-
-tutti_type pick_type(std::string_view wanted) { return only_one(pick_types(wanted), "--datatype"); }
-Operator pick_operator(std::string_view wanted) { return only_one(pick_operators(wanted), "--op"); }
 
 bool sweep_depends_on_order(const BenchOptions& options) {
   for (const tutti_type type : pick_types(options.type))
@@ -113,7 +51,7 @@ std::vector<Task> plan_sweep(const BenchOptions& options, int ranks, int ranks_h
   auto ops = pick_operators(options.op);
   const auto [first_root, end_root] = pick_roots(options.root, ranks, meaning_of(task.collective).rooted());
   if (task.collective == Collective::barrier) return {task};
-  if (!reduces(task)) ops = {Operator::sum};
+  if (!task.reduces()) ops = {Operator::sum};
   const std::vector<std::size_t> sizes = pick_sizes(options, ranks_here);
   if (types.size() * ops.size() * (end_root - first_root) * sizes.size() * options.cycles > kMaxRows)
     fail(TUTTI_INVALID_ARGUMENT, "the table would have over {} rows; take larger steps", kMaxRows);
@@ -134,13 +72,6 @@ std::vector<Task> plan_sweep(const BenchOptions& options, int ranks, int ranks_h
   if (tasks.empty())
     fail(TUTTI_INVALID_ARGUMENT, "--op {} needs an integer --datatype, such as int32", options.op);
   return tasks;
-}
-
-std::string_view type_label(const Task& task) {
-  return task.collective == Collective::barrier ? "none" : kTypeLabels[task.type];
-}
-std::string_view op_label(const Task& task) {
-  return reduces(task) ? kOpLabels[static_cast<std::size_t>(task.op)] : "none";
 }
 
 }  // namespace tutti::cli

@@ -1,10 +1,10 @@
-// How `tutti bench` and `tutti tune` time and verify a call. Both functions are collective.
+// How `tutti bench` and `tutti tune` time and verify a call. All functions are collective.
 #pragma once
 
 #include <tutti/tutti.hpp>
 
 #include "base/settings.hpp"
-#include "measure/workload.hpp"
+#include "cli/bench/workload.hpp"
 
 namespace tutti::cli {
 
@@ -23,6 +23,9 @@ double mean_microseconds(const Communicator& comm, Workload& data, int warmup, i
   }
   return total.count() * 1e6 / iterations;
 }
+
+// The same for a blocking call that sums, for callers that are not compiled with optimisation.
+double time_task(const Communicator& comm, const Task& task, Workload& data, int warmup, int iterations);
 
 // On all ranks together.
 template <class Data, class Call>

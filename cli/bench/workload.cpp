@@ -1,4 +1,4 @@
-#include "measure/workload.hpp"
+#include "cli/bench/workload.hpp"
 
 #include <cstring>
 
@@ -22,10 +22,6 @@ Scalar input_element(const Task& task, int rank, int block, std::size_t index) {
 }
 
 }  // namespace
-
-int Task::blocks() const {
-  return std::max(meaning_of(collective).in.blocks(ranks), meaning_of(collective).out.blocks(ranks));
-}
 
 double weight_of(int rank) { return 1 + rank % 2; }
 

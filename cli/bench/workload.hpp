@@ -4,27 +4,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "base/types.hpp"
-#include "plan/meaning.hpp"
+#include "cli/common/task.hpp"
 
 namespace tutti::cli {
-
-struct Task {
-  core::Collective collective = core::Collective::all_reduce;
-  // Instead of a collective, each rank sends its input to the next.
-  bool ring = false;
-  tutti_type type = TUTTI_F32;
-  core::Operator op = core::Operator::sum;
-  int root = 0;
-  int ranks = 1;
-  // Elements in one block.
-  std::size_t count = 0;
-
-  // Blocks in the larger of a rank's two buffers.
-  int blocks() const;
-  std::size_t block_bytes() const { return count * core::element_size(type); }
-  std::size_t bytes() const { return block_bytes() * blocks(); }
-};
 
 // What a rank multiplies its input by in a pre-multiplied sum.
 double weight_of(int rank);

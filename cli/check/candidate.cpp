@@ -1,20 +1,20 @@
-#include "workbench/rival.hpp"
+#include "cli/check/candidate.hpp"
 
 namespace tutti::cli {
 namespace {
 
 using namespace core;
 
-std::optional<Rival> rival_on(Route route, const Algorithm& algorithm, Demand demand,
-                              const Topology& topology) {
+std::optional<PlanCandidate> candidate_on(Route route, const Algorithm& algorithm, Demand demand,
+                                          const Topology& topology) {
   const auto make = [=, cluster = topology.cluster] {
     return algorithm.schedule(demand.collective, cluster, demand.root);
   };
   const Schedule schedule = make();
   if (!Lowering::supports(schedule, route, topology)) return std::nullopt;
   const Lowering lowering(schedule, route, topology);
-  return Rival{algorithm.spelling(demand.collective, route), make, plans_of_all(lowering),
-               traffic_of(lowering, widening_of(demand))};
+  return PlanCandidate{algorithm.spelling(demand.collective, route), make, plans_of_all(lowering),
+                       traffic_of(lowering, widening_of(demand))};
 }
 
 [[noreturn]] void refute_named(const Scenario& scenario, const std::string& name,
@@ -27,31 +27,31 @@ std::optional<Rival> rival_on(Route route, const Algorithm& algorithm, Demand de
 
 [[noreturn]] void refute_named(const Scenario& scenario, const Preference& named) {
   const std::vector<Contender> contenders = shortlist(scenario.demand.collective, scenario.topology, named);
-  const auto rival = contenders.empty()
-                         ? std::nullopt
-                         : rival_on(named.route.value_or(Route::staged), contenders.front().algorithm,
-                                    scenario.demand, scenario.topology);
-  refute_named(scenario, scenario.options.algorithm, rival ? obstacle_to(*rival, scenario) : "");
+  const auto candidate = contenders.empty()
+                             ? std::nullopt
+                             : candidate_on(named.route.value_or(Route::staged), contenders.front().algorithm,
+                                            scenario.demand, scenario.topology);
+  refute_named(scenario, scenario.options.algorithm, candidate ? obstacle_to(*candidate, scenario) : "");
 }
 
 // Where there is nothing to choose, this spares the selector's own lowering, which takes long for thousands
 // of ranks.
-std::optional<Pick> only_pick(const Scenario& scenario, const Preference& named) {
+std::optional<ChosenPlan> only_choice(const Scenario& scenario, const Preference& named) {
   if (named.levels.empty() || named.route || !scenario.topology.networked()) return std::nullopt;
   const std::vector<Contender> contenders = shortlist(scenario.demand.collective, scenario.topology, named);
-  auto rival = contenders.size() == 1
-                   ? rival_on(Route::staged, contenders.front().algorithm, scenario.demand, scenario.topology)
-                   : std::nullopt;
-  const auto geometry = rival ? fit(rival->plans.outline(), scenario.sizes.longest(), scenario.sizes.widening,
-                                    scenario.topology)
-                              : std::nullopt;
-  if (!rival || !geometry || !obstacle_to(*rival, scenario).empty()) return std::nullopt;
-  return Pick{std::move(*rival), *geometry, Authority::setting};
+  auto candidate = contenders.size() == 1 ? candidate_on(Route::staged, contenders.front().algorithm,
+                                                         scenario.demand, scenario.topology)
+                                          : std::nullopt;
+  const auto geometry = candidate ? fit(candidate->plans.outline(), scenario.sizes.longest(),
+                                        scenario.sizes.widening, scenario.topology)
+                                  : std::nullopt;
+  if (!candidate || !geometry || !obstacle_to(*candidate, scenario).empty()) return std::nullopt;
+  return ChosenPlan{std::move(*candidate), *geometry, Authority::setting};
 }
 
 }  // namespace
 
-std::uint64_t Rival::fingerprint() const {
+std::uint64_t PlanCandidate::fingerprint() const {
   const Outline& outline = plans.outline();
   std::uint64_t hash = mix(mix(mix(1, static_cast<int>(outline.route)), outline.slices), outline.pieces);
   for (const Plan& plan : plans.separate) {
@@ -64,45 +64,45 @@ std::uint64_t Rival::fingerprint() const {
 }
 
 void for_each_route(const Algorithm& algorithm, Demand demand, const Topology& topology,
-                    const std::function<void(Rival)>& visit) {
+                    const std::function<void(PlanCandidate)>& visit) {
   for (const Route route : kRoutes) {
     const bool is_hopeless = route == Route::window ? !demand.has_windows
                                                     : route == Route::line && topology.networked() &&
                                                           meaning_of(demand.collective).moves_data();
-    if (auto rival = is_hopeless ? std::nullopt : rival_on(route, algorithm, demand, topology))
-      visit(std::move(*rival));
+    if (auto candidate = is_hopeless ? std::nullopt : candidate_on(route, algorithm, demand, topology))
+      visit(std::move(*candidate));
   }
 }
 
-bool drops_order(const Rival& rival, Demand demand, const Settings& settings) {
-  return settings.reproducible != Reproducible::off && !rival.plans.outline().keeps_order &&
+bool drops_order(const PlanCandidate& candidate, Demand demand, const Settings& settings) {
+  return settings.reproducible != Reproducible::off && !candidate.plans.outline().keeps_order &&
          depends_on_order(demand);
 }
 
-std::string obstacle_to(const Rival& rival, const Scenario& scenario) {
-  const Outline& outline = rival.plans.outline();
+std::string obstacle_to(const PlanCandidate& candidate, const Scenario& scenario) {
+  const Outline& outline = candidate.plans.outline();
   if (scenario.sizes.is_uneven() && outline.needs_even_counts)
     return "passes blocks through other ranks, and so needs even counts";
   if (!fit(outline, scenario.sizes.longest(), scenario.sizes.widening, scenario.topology))
     return outline.route == Route::line ? "does not fit a flag's line" : "does not fit the staging memory";
   if (outline.route == Route::window && !scenario.options.mapped) return "needs --mapped buffers";
-  if (outline.route == Route::window && scenario.options.in_place && !rival.plans.works_in_place)
+  if (outline.route == Route::window && scenario.options.in_place && !candidate.plans.works_in_place)
     return "cannot work in place";
   if (scenario.settings.reproducible == Reproducible::insisted &&
-      drops_order(rival, scenario.demand, scenario.settings))
+      drops_order(candidate, scenario.demand, scenario.settings))
     return "changes the order of the sum, which TUTTI_REPRODUCIBLE=1 forbids";
   return "";
 }
 
-std::span<const Plan> Rival::steps(const Scenario& scenario) const {
+std::span<const Plan> PlanCandidate::steps(const Scenario& scenario) const {
   return scenario.options.in_place && plans.works_in_place ? plans.in_place() : plans.separate;
 }
 
-Pick pick_for(const Scenario& scenario) {
+ChosenPlan choose_plan(const Scenario& scenario) {
   const Topology& topology = scenario.topology;
   const Preference named =
       parse_preference(scenario.options.algorithm.empty() ? "auto" : scenario.options.algorithm, "--algo");
-  if (auto only = only_pick(scenario, named)) return std::move(*only);
+  if (auto only = only_choice(scenario, named)) return std::move(*only);
   const auto selector =
       std::make_unique<Selector>(topology, TUTTI_NO_RANK, parse_preferences(scenario.settings.algorithm),
                                  scenario.settings.reproducible, Log(LogLevel::off, 0));
@@ -123,18 +123,18 @@ Pick pick_for(const Scenario& scenario) {
   if (proved) {
     const bool is_adopted = selection.authority == Authority::adopted_plan;
     const Route own = is_adopted ? route : Route::staged;
-    Rival rival{fmt::format("{}/{}", proved->name(), name_of(own)), [proved] { return proved->schedule(); },
-                *proved->on(own),
-                traffic_of(Lowering(proved->schedule(), own, topology), scenario.sizes.widening)};
-    if (!is_adopted) refute_named(scenario, proved->name(), obstacle_to(rival, scenario));
-    return {std::move(rival), choice.geometry, selection.authority, proved->order_fault().has_value()};
+    PlanCandidate candidate{fmt::format("{}/{}", proved->name(), name_of(own)),
+                            [proved] { return proved->schedule(); }, *proved->on(own),
+                            traffic_of(Lowering(proved->schedule(), own, topology), scenario.sizes.widening)};
+    if (!is_adopted) refute_named(scenario, proved->name(), obstacle_to(candidate, scenario));
+    return {std::move(candidate), choice.geometry, selection.authority, proved->order_fault().has_value()};
   }
   if (!named.is_open() && (selection.authority != Authority::setting || route != named.route.value_or(route)))
     refute_named(scenario, named);
   const Authority authority = route == Route::window && selection.authority == Authority::tuning_table
                                   ? Authority::cost_model
                                   : selection.authority;
-  return {rival_on(route, *choice.algorithm, scenario.demand, topology).value(), choice.geometry,
+  return {candidate_on(route, *choice.algorithm, scenario.demand, topology).value(), choice.geometry,
           authority};  // NOLINT(bugprone-unchecked-optional-access)
 }
 

@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "workbench/scenario.hpp"
+#include "cli/check/scenario.hpp"
 
 namespace tutti::cli {
 
-struct Rival {
+struct PlanCandidate {
   // Equal for two that run the same steps under different names.
   std::uint64_t fingerprint() const;
   // Those that the call would run.
@@ -21,16 +21,16 @@ struct Rival {
 
 // One for each route that it can take. Windows come only on request.
 void for_each_route(const core::Algorithm& algorithm, core::Demand demand, const core::Topology& topology,
-                    const std::function<void(Rival)>& visit);
+                    const std::function<void(PlanCandidate)>& visit);
 
 // Why it cannot serve the call, or nothing.
-std::string obstacle_to(const Rival& rival, const Scenario& scenario);
+std::string obstacle_to(const PlanCandidate& candidate, const Scenario& scenario);
 // Whether it would break the promise of the same bits.
-bool drops_order(const Rival& rival, core::Demand demand, const core::Settings& settings);
+bool drops_order(const PlanCandidate& candidate, core::Demand demand, const core::Settings& settings);
 
 // What the library would run.
-struct Pick {
-  Rival rival;
+struct ChosenPlan {
+  PlanCandidate candidate;
   core::Geometry geometry;
   core::Authority authority;
   // Ranks sum in different orders.
@@ -38,6 +38,6 @@ struct Pick {
 };
 
 // A plan file is proved first. Throws Refuted for that, and for a named algorithm that cannot serve the call.
-Pick pick_for(const Scenario& scenario);
+ChosenPlan choose_plan(const Scenario& scenario);
 
 }  // namespace tutti::cli

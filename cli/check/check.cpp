@@ -1,8 +1,9 @@
 #include <fmt/ranges.h>
 
 #include "check/exchange_proof.hpp"
-#include "workbench/full_proof.hpp"
-#include "workbench/refusal.hpp"
+#include "cli/check/check.hpp"
+#include "cli/check/full_proof.hpp"
+#include "cli/check/refutation.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -76,19 +77,19 @@ int check_call(const CheckOptions& options, const Scenario& scenario) {
   if (options.rank.value_or(0) >= scenario.topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "--rank is {}; it must be 0 to {}", options.rank.value_or(0),
          scenario.topology.ranks() - 1);
-  const Pick pick = pick_for(scenario);
-  if (auto refutation = scenario.blueprint ? std::nullopt : refute(pick.rival.plans))
+  const ChosenPlan chosen = choose_plan(scenario);
+  if (auto refutation = scenario.blueprint ? std::nullopt : refute(chosen.candidate.plans))
     throw Refuted(std::move(*refutation));
-  Json report{{"version", kReportVersion},        {"verdict", "proved"},
-              {"call", scenario.describe_call()}, {"topology", describe(scenario.topology)},
-              {"plan", pick.rival.name},          {"chosen_by", chooser_of(pick, scenario)},
-              {"needs", needs_of(pick, scenario)}};
+  Json report{{"version", kReportVersion},          {"verdict", "proved"},
+              {"call", scenario.describe_call()},   {"topology", describe(scenario.topology)},
+              {"plan", chosen.candidate.name},      {"chosen_by", chooser_of(chosen, scenario)},
+              {"needs", needs_of(chosen, scenario)}};
   if (scenario.is_batch)
     report["note"] =
         "the messages pair up; the plan stands in for the mailbox that carries them, which is tested and not "
         "proved";
-  if (options.steps) report["steps"] = steps_of(pick, scenario, options.rank);
-  if (options.traffic) report["traffic"] = exchanges_of(pick, scenario, options.rank);
+  if (options.steps) report["steps"] = steps_of(chosen, scenario, options.rank);
+  if (options.traffic) report["traffic"] = exchanges_of(chosen, scenario, options.rank);
   if (options.json) {
     print_json(report);
   } else {

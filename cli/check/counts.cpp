@@ -1,4 +1,4 @@
-#include "workbench/counts.hpp"
+#include "cli/check/counts.hpp"
 
 #include "base/text.hpp"
 #include "check/refutation.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commands.hpp"
+#include "cli/check/check.hpp"
 #include "plan/call_sizes.hpp"
 
 namespace tutti::cli {

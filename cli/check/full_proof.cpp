@@ -1,4 +1,4 @@
-#include "workbench/full_proof.hpp"
+#include "cli/check/full_proof.hpp"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
-#include "workbench/refusal.hpp"
+#include "cli/check/refutation.hpp"
 
 namespace tutti::cli {
 namespace {

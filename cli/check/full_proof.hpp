@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commands.hpp"
+#include "cli/check/check.hpp"
 
 namespace tutti::cli {
 

@@ -1,4 +1,4 @@
-#include "workbench/links.hpp"
+#include "cli/check/links.hpp"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
-#include "workbench/refusal.hpp"
+#include "cli/check/refutation.hpp"
 
 #include "base/text.hpp"
-#include "measure/sweep.hpp"
-#include "workbench/counts.hpp"
+#include "cli/check/counts.hpp"
+#include "cli/common/task.hpp"
 
 namespace tutti::cli {
 

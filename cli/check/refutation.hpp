@@ -1,6 +1,6 @@
 #pragma once
 
-#include "workbench/census.hpp"
+#include "cli/check/report.hpp"
 
 namespace tutti::cli {
 

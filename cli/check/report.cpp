@@ -1,4 +1,4 @@
-#include "workbench/census.hpp"
+#include "cli/check/report.hpp"
 
 #include <set>
 
@@ -6,12 +6,12 @@ namespace tutti::cli {
 
 using namespace core;
 
-Json needs_of(const Pick& pick, const Scenario& scenario) {
+Json needs_of(const ChosenPlan& chosen, const Scenario& scenario) {
   std::size_t steps = 0;
   std::size_t connections = 0;
   std::size_t neighbours = 0;
   std::size_t ends = 0;
-  for (const Plan& plan : pick.rival.steps(scenario)) {
+  for (const Plan& plan : chosen.candidate.steps(scenario)) {
     std::set<int> far;
     std::set<int> near;
     for (const Step& step : plan.steps) {
@@ -23,37 +23,37 @@ Json needs_of(const Pick& pick, const Scenario& scenario) {
     connections = std::max(connections, far.size());
     neighbours = std::max(neighbours, near.size());
   }
-  const Outline& outline = pick.rival.plans.outline();
+  const Outline& outline = chosen.candidate.plans.outline();
   const bool sums = meaning_of(outline.collective).reduces;
   return {{"steps", steps},
-          {"rounds", pick.geometry.rounds()},
-          {"piece_bytes", pick.geometry.piece_bytes},
+          {"rounds", chosen.geometry.rounds()},
+          {"piece_bytes", chosen.geometry.piece_bytes},
           {"reproducible_order", sums ? Json(outline.keeps_order) : Json()},
-          {"needs_exact_reduction", pick.needs_exact_reduction},
-          {"works_in_place", pick.rival.plans.works_in_place},
+          {"needs_exact_reduction", chosen.needs_exact_reduction},
+          {"works_in_place", chosen.candidate.plans.works_in_place},
           {"takes_uneven_counts", !outline.needs_even_counts && !meaning_of(outline.collective).sliceable()},
-          {"shared_scratch_bytes", outline.cells * pick.geometry.cell_bytes},
-          {"private_scratch_bytes", outline.spares * pick.geometry.cell_bytes},
+          {"shared_scratch_bytes", outline.cells * chosen.geometry.cell_bytes},
+          {"private_scratch_bytes", outline.spares * chosen.geometry.cell_bytes},
           {"connections_of_a_rank", connections},
           {"connections", ends / 2},
           {"shared_memory_peers_of_a_rank", neighbours}};
 }
 
-Json steps_of(const Pick& pick, const Scenario& scenario, std::optional<int> only) {
+Json steps_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only) {
   Json ranks = Json::array();
   for (int rank = only.value_or(0); rank <= only.value_or(scenario.topology.ranks() - 1); ++rank) {
-    const Plan& plan = pick.rival.steps(scenario)[rank];
+    const Plan& plan = chosen.candidate.steps(scenario)[rank];
     Json steps = Json::array();
     for (const Step& step : plan.steps)
       steps.push_back({{"step", describe(plan, step, 0)},
-                       {"bytes", scenario.sizes.moved(step, plan.outline, pick.geometry, 0)}});
+                       {"bytes", scenario.sizes.moved(step, plan.outline, chosen.geometry, 0)}});
     ranks.push_back({{"rank", rank}, {"steps", std::move(steps)}});
   }
   return ranks;
 }
 
-Json exchanges_of(const Pick& pick, const Scenario& scenario, std::optional<int> only) {
-  const Schedule schedule = pick.rival.schedule();
+Json exchanges_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only) {
+  const Schedule schedule = chosen.candidate.schedule();
   // By rank, phase and peer: the bytes that it sends, and those that it receives.
   std::map<std::tuple<int, int, int>, std::array<std::size_t, 2>> bytes;
   for (const Transfer& transfer : schedule.transfers()) {
@@ -62,7 +62,8 @@ Json exchanges_of(const Pick& pick, const Scenario& scenario, std::optional<int>
       const Step move{.sources = static_cast<std::uint16_t>(schedule.meaning().moves_data()),
                       .extent = source.origin,
                       .partial = schedule.is_partial(source)};
-      const std::size_t moved = scenario.sizes.moved(move, pick.rival.plans.outline(), pick.geometry, 0);
+      const std::size_t moved =
+          scenario.sizes.moved(move, chosen.candidate.plans.outline(), chosen.geometry, 0);
       const int from = source.to.rank;
       const int to = transfer.to.rank;
       if (from == to || (moved == 0 && scenario.is_batch)) continue;
@@ -83,8 +84,8 @@ Json exchanges_of(const Pick& pick, const Scenario& scenario, std::optional<int>
   return rows;
 }
 
-std::string chooser_of(const Pick& pick, const Scenario& scenario) {
-  switch (pick.authority) {
+std::string chooser_of(const ChosenPlan& chosen, const Scenario& scenario) {
+  switch (chosen.authority) {
     case Authority::cost_model: return "the cost model";
     case Authority::tuning_table: return "the table in TUTTI_TUNING";
     case Authority::adopted_plan: return "the plan file";

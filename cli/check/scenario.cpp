@@ -1,13 +1,13 @@
-#include "workbench/scenario.hpp"
+#include "cli/check/scenario.hpp"
 
 #include <filesystem>
 
 #include "base/text.hpp"
 #include "bootstrap/rank_table.hpp"
-#include "measure/sweep.hpp"
+#include "cli/check/counts.hpp"
+#include "cli/check/links.hpp"
+#include "cli/common/task.hpp"
 #include "shm/peer_info.hpp"
-#include "workbench/counts.hpp"
-#include "workbench/links.hpp"
 
 namespace tutti::cli {
 namespace {

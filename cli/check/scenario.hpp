@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/builtin.hpp"
-#include "commands.hpp"
+#include "cli/check/check.hpp"
 #include "plan/blueprint.hpp"
 #include "select/selector.hpp"
 #include "select/simulator.hpp"

@@ -1,4 +1,4 @@
-#include "job/outputs.hpp"
+#include "cli/common/outputs.hpp"
 
 #include <filesystem>
 

@@ -1,4 +1,4 @@
-#include "diagnosis/variables.hpp"
+#include "cli/common/variables.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -5,8 +5,8 @@
 #include <tutti/tutti.hpp>
 
 #include "base/text.hpp"
-#include "commands.hpp"
-#include "diagnosis/checkup.hpp"
+#include "cli/doctor/doctor.hpp"
+#include "cli/doctor/findings.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -28,7 +28,7 @@ int test_as_rank() {
   return kSuccess;
 }
 
-void test(Checkup& checkup, const char* subject, const char* hosts) {
+void test(Findings& findings, const char* subject, const char* hosts) {
   static_cast<void>(std::fflush(stdout));
   bool has_passed = false;
   std::string reason = "see its errors above";
@@ -40,8 +40,8 @@ void test(Checkup& checkup, const char* subject, const char* hosts) {
   } catch (const std::exception& error) {
     reason = error.what();
   }
-  Checkup::print(subject, has_passed ? "passed" : "failed");
-  if (!has_passed) checkup.faults.push_back(fmt::format("the test of {} has failed: {}", subject, reason));
+  Findings::print(subject, has_passed ? "passed" : "failed");
+  if (!has_passed) findings.faults.push_back(fmt::format("the test of {} has failed: {}", subject, reason));
 }
 
 void print_list(const char* heading, const std::vector<std::string>& items) {
@@ -51,18 +51,18 @@ void print_list(const char* heading, const std::vector<std::string>& items) {
 
 }  // namespace
 
-void Checkup::print(std::string_view subject, std::string_view finding) {
+void Findings::print(std::string_view subject, std::string_view finding) {
   fmt::print("  {}\n",
              core::trim(core::printable(fmt::format("{:<22} {}", subject, finding), kLongestFinding)));
 }
 
 int doctor(const DoctorOptions& options) {
   if (options.launched) return test_as_rank();
-  Checkup checkup;
+  Findings findings;
   fmt::print("Settings\n");
-  const core::Settings settings = examine_settings(checkup);
+  const core::Settings settings = examine_settings(findings);
   fmt::print("\nThis host, for tutti {}\n", tutti_version());
-  examine_host(checkup, settings);
+  examine_host(findings, settings);
 
   fmt::print("\nSelf-test, with all ranks on this machine\n");
   // These belong to the job that the user has in mind, which the test must neither join nor disturb.
@@ -70,20 +70,20 @@ int doctor(const DoctorOptions& options) {
     unsetenv(variable);
   if (const int ports = settings.ports.last - settings.ports.first + 1;
       settings.ports.first != 0 && ports < kPortsOfTest) {
-    checkup.hints.push_back(
+    findings.hints.push_back(
         fmt::format("{} allows {} of the ports, and each process of a host needs one; the test used others",
                     settings.source_of("TUTTI_PORTS"), ports));
     setenv("TUTTI_PORTS", "auto", 1);
   }
   setenv("TUTTI_CONNECT_TIMEOUT", "10", 1);
   setenv("TUTTI_LOG", "off", 1);
-  test(checkup, "one host", "3");
-  test(checkup, "two hosts", "2+1");
+  test(findings, "one host", "3");
+  test(findings, "two hosts", "2+1");
 
-  print_list("To change", checkup.faults);
-  print_list("Worth knowing", checkup.hints);
-  if (checkup.faults.empty()) fmt::print("\nNothing needs to change.\n");
-  return checkup.faults.empty() ? kSuccess : kFailure;
+  print_list("To change", findings.faults);
+  print_list("Worth knowing", findings.hints);
+  if (findings.faults.empty()) fmt::print("\nNothing needs to change.\n");
+  return findings.faults.empty() ? kSuccess : kFailure;
 }
 
 }  // namespace tutti::cli

@@ -9,7 +9,7 @@
 
 namespace tutti::cli {
 
-struct Checkup {
+struct Findings {
   static void print(std::string_view subject, std::string_view finding);
 
   // Something will fail, or is not what was meant.
@@ -19,7 +19,7 @@ struct Checkup {
 };
 
 // Returns the settings, without those that are malformed.
-core::Settings examine_settings(Checkup& checkup);
-void examine_host(Checkup& checkup, const core::Settings& settings);
+core::Settings examine_settings(Findings& findings);
+void examine_host(Findings& findings, const core::Settings& settings);
 
 }  // namespace tutti::cli

@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "base/machine.hpp"
 #include "base/network_text.hpp"
-#include "diagnosis/checkup.hpp"
+#include "cli/doctor/findings.hpp"
 #include "kernels/kernels.hpp"
 #include "net/interfaces.hpp"
 #include "net/transport.hpp"
@@ -31,31 +31,31 @@ bool allows_cross_process_reads() {
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-void examine_processors(Checkup& checkup) {
+void examine_processors(Findings& findings) {
   const cpu_set_t allowed = core::allowed_processors();
   const int processors = CPU_COUNT(&allowed);
   const double quota = core::processor_quota().processors;
   const core::CacheSizes caches = core::cache_sizes();
-  Checkup::print("instruction set", core::best_kernels().instruction_set);
-  Checkup::print(
+  Findings::print("instruction set", core::best_kernels().instruction_set);
+  Findings::print(
       "processors",
       fmt::format("{}{}", processors, std::isinf(quota) ? "" : fmt::format(", with a quota of {}", quota)));
-  Checkup::print("caches", fmt::format("{} KiB for each core, {} KiB shared", caches.per_core / core::kKiB,
-                                       caches.shared / core::kKiB));
-  Checkup::print("cross-process reads",
-                 fmt::format("{}; Tutti needs none", allows_cross_process_reads() ? "allowed" : "forbidden"));
+  Findings::print("caches", fmt::format("{} KiB for each core, {} KiB shared", caches.per_core / core::kKiB,
+                                        caches.shared / core::kKiB));
+  Findings::print("cross-process reads", fmt::format("{}; Tutti needs none",
+                                                     allows_cross_process_reads() ? "allowed" : "forbidden"));
   if (quota < processors)
-    checkup.hints.push_back(fmt::format(
+    findings.hints.push_back(fmt::format(
         "the control group allows only {} processors' time; more ranks than that will take turns", quota));
 }
 
-void examine_limits(Checkup& checkup, const core::Settings& settings) {
+void examine_limits(Findings& findings, const core::Settings& settings) {
   const auto examine = [&](auto resource, const char* type, char flag, rlim_t ample, const char* need) {
     rlimit limit{};
     getrlimit(resource, &limit);
-    Checkup::print(type,
-                   limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
-    if (limit.rlim_cur < ample) checkup.hints.push_back(fmt::format("{}; raise `ulimit -{}`", need, flag));
+    Findings::print(type,
+                    limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
+    if (limit.rlim_cur < ample) findings.hints.push_back(fmt::format("{}; raise `ulimit -{}`", need, flag));
   };
   const std::size_t segment_bytes = settings.staging_bytes * TUTTI_MAX_LOCAL_RANKS;
   examine(RLIMIT_NOFILE, "open files", 'n', 1024,
@@ -65,48 +65,48 @@ void examine_limits(Checkup& checkup, const core::Settings& settings) {
           "each communicator maps TUTTI_BUFFSIZE bytes for each rank");
   examine(RLIMIT_FSIZE, "bytes of a file", 'f', segment_bytes,
           "shared memory counts as a file of TUTTI_BUFFSIZE bytes for each rank");
-  Checkup::print("shared memory", "anonymous; the size of /dev/shm does not matter");
+  Findings::print("shared memory", "anonymous; the size of /dev/shm does not matter");
 }
 
-void examine_interfaces(Checkup& checkup, const core::Settings& settings) {
+void examine_interfaces(Findings& findings, const core::Settings& settings) {
   const std::vector<core::Interface> interfaces = core::system_interfaces();
   std::vector<core::Address> chosen;
   try {
     chosen = core::choose_addresses(interfaces, settings);
   } catch (const core::Error& error) {
-    (settings.interfaces.empty() ? checkup.hints : checkup.faults).emplace_back(error.what());
+    (settings.interfaces.empty() ? findings.hints : findings.faults).emplace_back(error.what());
   }
   for (const core::Interface& interface : interfaces) {
     const bool is_first = !chosen.empty() && chosen.front().ip == interface.address.ip;
-    Checkup::print(
+    Findings::print(
         "interface " + interface.name,
         fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
                     interface.has_carrier ? "" : ", no carrier", is_first ? ", the first choice" : ""));
   }
   if (!chosen.empty() && chosen.front().is_loopback())
-    checkup.hints.emplace_back(
+    findings.hints.emplace_back(
         "only loopback is used, so a job cannot span machines; see TUTTI_SOCKET_IFNAME");
 }
 
-void examine_transport(Checkup& checkup, const core::Settings& settings, const core::TransportKind& kind) {
+void examine_transport(Findings& findings, const core::Settings& settings, const core::TransportKind& kind) {
   const bool is_wanted = settings.transport.wire == kind.wire;
   const std::string label = fmt::format("{} providers", kind.name);
   try {
-    Checkup::print(label, fmt::format("{}{}", fmt::join(kind.providers(), ", "),
-                                      is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
+    Findings::print(label, fmt::format("{}{}", fmt::join(kind.providers(), ", "),
+                                       is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
   } catch (const core::Error& error) {
-    Checkup::print(label, "none");
-    if (is_wanted) checkup.faults.emplace_back(error.what());
+    Findings::print(label, "none");
+    if (is_wanted) findings.faults.emplace_back(error.what());
   }
 }
 
 }  // namespace
 
-void examine_host(Checkup& checkup, const core::Settings& settings) {
-  examine_processors(checkup);
-  examine_limits(checkup, settings);
-  examine_interfaces(checkup, settings);
-  for (const core::TransportKind& kind : core::kTransportKinds) examine_transport(checkup, settings, kind);
+void examine_host(Findings& findings, const core::Settings& settings) {
+  examine_processors(findings);
+  examine_limits(findings, settings);
+  examine_interfaces(findings, settings);
+  for (const core::TransportKind& kind : core::kTransportKinds) examine_transport(findings, settings, kind);
 }
 
 }  // namespace tutti::cli

@@ -3,8 +3,8 @@
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
 #include "bootstrap/placement.hpp"
-#include "diagnosis/checkup.hpp"
-#include "diagnosis/variables.hpp"
+#include "cli/common/variables.hpp"
+#include "cli/doctor/findings.hpp"
 #include "select/preference.hpp"
 #include "select/tuning.hpp"
 
@@ -22,7 +22,7 @@ void require_usable(const std::string& variable, const std::string& value) {
   core::prepare_trace_folder(settings.trace_folder);
 }
 
-void examine_placement(Checkup& checkup, const core::Settings& settings) {
+void examine_placement(Findings& findings, const core::Settings& settings) {
   const std::string table(core::environment("RANK_TABLE_FILE"));
   try {
     if (!table.empty()) core::placement_from_rank_table(table, 0, settings);
@@ -30,30 +30,30 @@ void examine_placement(Checkup& checkup, const core::Settings& settings) {
     if (!core::environment("RANK").empty() || !core::environment("TUTTI_RANK").empty())
       core::placement_from_environment(settings);
   } catch (const core::Error& error) {
-    checkup.faults.emplace_back(error.what());
+    findings.faults.emplace_back(error.what());
   }
 }
 
 // Unsets what is malformed, so that the rest can be examined.
-void drop_malformed(Checkup& checkup) {
+void drop_malformed(Findings& findings) {
   for (const auto& [variable, value] : environment_variables()) {
     try {
       if (setting_behind(variable) != nullptr) require_usable(variable, value);
     } catch (const core::Error& error) {
-      checkup.faults.emplace_back(error.what());
-      Checkup::print(variable, "malformed");
+      findings.faults.emplace_back(error.what());
+      Findings::print(variable, "malformed");
       unsetenv(variable.c_str());
     }
   }
 }
 
-std::string effect_of_unknown(Checkup& checkup, const std::string& variable) {
+std::string effect_of_unknown(Findings& findings, const std::string& variable) {
   const std::string misspelling = misspelling_in(variable);
-  if (!misspelling.empty()) checkup.faults.push_back(misspelling);
+  if (!misspelling.empty()) findings.faults.push_back(misspelling);
   return misspelling.empty() && !has_our_prefix(variable) ? "" : "not read";
 }
 
-std::string effect_of_setting(Checkup& checkup, const core::Settings& settings,
+std::string effect_of_setting(Findings& findings, const core::Settings& settings,
                               const core::SettingInfo& setting, const std::string& variable,
                               const std::string& value) {
   const std::string meaning =
@@ -66,47 +66,47 @@ std::string effect_of_setting(Checkup& checkup, const core::Settings& settings,
                ? value
                : fmt::format("{}, taken as {}={}", value, setting.variable, meaning);
   if (translate(setting, source, core::environment(source.c_str())) != meaning)
-    checkup.faults.push_back(
+    findings.faults.push_back(
         fmt::format("{} and {} conflict, and {} wins; unset one of them", variable, source, source));
   return fmt::format("{}, but {} comes first", value, source);
 }
 
-void examine_combinations(Checkup& checkup, const core::Settings& settings) {
+void examine_combinations(Findings& findings, const core::Settings& settings) {
   const std::string algorithm = settings.source_of("TUTTI_ALGO");
   if (!settings.algorithm.empty() && !settings.tuning_file.empty())
-    checkup.hints.push_back(
+    findings.hints.push_back(
         fmt::format("{} overrides the choices in TUTTI_TUNING; unset it to follow the table", algorithm));
   if (!settings.algorithm.empty() && settings.reproducible == core::Reproducible::insisted)
-    checkup.hints.push_back(fmt::format(
+    findings.hints.push_back(fmt::format(
         "{} overrules {} where that would change the order of sums; `tutti explain` shows what runs",
         settings.source_of("TUTTI_REPRODUCIBLE"), algorithm));
   if (!settings.transport.shares_memory)
-    checkup.hints.emplace_back(
+    findings.hints.emplace_back(
         "TUTTI_TRANSPORT keeps the ranks of one host from sharing memory, which is much faster; unset it, or "
         "use shm+fabric");
   if (!settings.trace_folder.empty())
-    checkup.hints.emplace_back(
+    findings.hints.emplace_back(
         "TUTTI_TRACE costs microseconds and disk space for every call; unset it when done");
 }
 
 }  // namespace
 
-core::Settings examine_settings(Checkup& checkup) {
-  drop_malformed(checkup);
+core::Settings examine_settings(Findings& findings) {
+  drop_malformed(findings);
   const core::Settings settings = core::load_settings(nullptr);
-  bool has_any = !checkup.faults.empty();
+  bool has_any = !findings.faults.empty();
   for (const auto& [variable, value] : environment_variables()) {
     const core::SettingInfo* const setting = setting_behind(variable);
     const std::string effect = setting != nullptr
-                                   ? effect_of_setting(checkup, settings, *setting, variable, value)
+                                   ? effect_of_setting(findings, settings, *setting, variable, value)
                                : is_read_elsewhere(variable) ? value
-                                                             : effect_of_unknown(checkup, variable);
-    if (!effect.empty()) Checkup::print(variable, effect);
+                                                             : effect_of_unknown(findings, variable);
+    if (!effect.empty()) Findings::print(variable, effect);
     has_any |= !effect.empty();
   }
-  if (!has_any) Checkup::print("none is set", "");
-  examine_combinations(checkup, settings);
-  examine_placement(checkup, settings);
+  if (!has_any) Findings::print("none is set", "");
+  examine_combinations(findings, settings);
+  examine_placement(findings, settings);
   return settings;
 }
 

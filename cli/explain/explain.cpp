@@ -2,12 +2,13 @@
 
 #include "base/document.hpp"
 #include "base/text.hpp"
-#include "job/outputs.hpp"
+#include "cli/check/links.hpp"
+#include "cli/check/refutation.hpp"
+#include "cli/common/outputs.hpp"
+#include "cli/explain/explain.hpp"
+#include "cli/explain/pictures.hpp"
+#include "cli/explain/setting_effects.hpp"
 #include "select/cost_model.hpp"
-#include "workbench/influence.hpp"
-#include "workbench/links.hpp"
-#include "workbench/pictures.hpp"
-#include "workbench/refusal.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 using namespace core;
 
 // Above this, lowering every family for all ranks takes minutes.
-constexpr int kMostRanksForAllRivals = 128;
+constexpr int kMostRanksForAllFamilies = 128;
 
 double simulate(std::span<const Plan> plans, const Geometry& geometry, const Scenario& scenario,
                 Timeline* timeline = nullptr) {
@@ -25,24 +26,25 @@ double simulate(std::span<const Plan> plans, const Geometry& geometry, const Sce
          1e3;
 }
 
-Json quote_for(const Rival& rival, const Scenario& scenario, std::string remark) {
-  const std::string obstacle = obstacle_to(rival, scenario);
+Json estimate_for(const PlanCandidate& candidate, const Scenario& scenario, std::string remark) {
+  const std::string obstacle = obstacle_to(candidate, scenario);
   const auto geometry =
-      fit(rival.plans.outline(), scenario.sizes.longest(), scenario.sizes.widening, scenario.topology);
+      fit(candidate.plans.outline(), scenario.sizes.longest(), scenario.sizes.widening, scenario.topology);
   if (!obstacle.empty() || !geometry)
-    return {{"plan", rival.name}, {"simulated_us", nullptr}, {"model_us", nullptr}, {"remark", obstacle}};
-  if (drops_order(rival, scenario.demand, scenario.settings))
+    return {{"plan", candidate.name}, {"simulated_us", nullptr}, {"model_us", nullptr}, {"remark", obstacle}};
+  if (drops_order(candidate, scenario.demand, scenario.settings))
     remark = remark == "chosen" ? "chosen; changes the order of the sum" : "changes the order of the sum";
-  return {{"plan", rival.name},
-          {"simulated_us", simulate(rival.steps(scenario), *geometry, scenario)},
+  return {{"plan", candidate.name},
+          {"simulated_us", simulate(candidate.steps(scenario), *geometry, scenario)},
           {"model_us",
-           estimate_nanoseconds(rival.plans.outline(), rival.traffic, *geometry, scenario.topology) / 1e3},
+           estimate_nanoseconds(candidate.plans.outline(), candidate.traffic, *geometry, scenario.topology) /
+               1e3},
           {"remark", remark}};
 }
 
-Json candidates_beside(const Pick& pick, const Scenario& scenario, bool all) {
-  std::vector<Json> quotes{quote_for(pick.rival, scenario, "chosen")};
-  std::set seen{pick.rival.fingerprint()};
+Json candidates_beside(const ChosenPlan& chosen, const Scenario& scenario, bool all) {
+  std::vector<Json> estimates{estimate_for(chosen.candidate, scenario, "chosen")};
+  std::set seen{chosen.candidate.fingerprint()};
   const std::vector<Contender> listed = shortlist(scenario.demand.collective, scenario.topology, {});
   for (const Algorithm& algorithm : scenario.is_batch
                                         ? std::vector<Algorithm>{}
@@ -51,28 +53,30 @@ Json candidates_beside(const Pick& pick, const Scenario& scenario, bool all) {
     const bool is_listed = entry != listed.end() && entry->least_bytes <= scenario.sizes.longest();
     if (!is_listed && !all) continue;
     try {
-      for_each_route(algorithm, scenario.demand, scenario.topology, [&](const Rival& rival) {
-        if (seen.insert(rival.fingerprint()).second)
-          quotes.push_back(quote_for(rival, scenario, is_listed ? "" : "runs only if forced or tuned"));
+      for_each_route(algorithm, scenario.demand, scenario.topology, [&](const PlanCandidate& candidate) {
+        if (seen.insert(candidate.fingerprint()).second)
+          estimates.push_back(
+              estimate_for(candidate, scenario, is_listed ? "" : "runs only if forced or tuned"));
       });
     } catch (const Error& error) {
       if (error.status() != TUTTI_UNSUPPORTED) throw;
-      quotes.push_back({{"plan", algorithm.name()},
-                        {"simulated_us", nullptr},
-                        {"model_us", nullptr},
-                        {"remark", "has too many steps"}});
+      estimates.push_back({{"plan", algorithm.name()},
+                           {"simulated_us", nullptr},
+                           {"model_us", nullptr},
+                           {"remark", "has too many steps"}});
     }
   }
-  std::ranges::stable_sort(quotes, {}, [](const Json& quote) {
-    return quote["simulated_us"].is_null() ? HUGE_VAL : quote["simulated_us"].get<double>();
+  std::ranges::stable_sort(estimates, {}, [](const Json& estimate) {
+    return estimate["simulated_us"].is_null() ? HUGE_VAL : estimate["simulated_us"].get<double>();
   });
-  return quotes;
+  return estimates;
 }
 
-std::string reason_for(const Pick& pick, const Scenario& scenario) {
+std::string reason_for(const ChosenPlan& chosen, const Scenario& scenario) {
   if (scenario.is_batch)
     return "each message goes straight to its peer, which is simulated as an uneven all-to-all";
-  if (pick.authority != Authority::cost_model) return fmt::format("{} names it", chooser_of(pick, scenario));
+  if (chosen.authority != Authority::cost_model)
+    return fmt::format("{} names it", chooser_of(chosen, scenario));
   const bool minds_order =
       scenario.settings.reproducible != Reproducible::off && depends_on_order(scenario.demand);
   const bool was_forced =
@@ -114,39 +118,39 @@ void print_explanation(const Json& report) {
     return value.is_null() ? "-" : fmt::format("{:.2f}", value.get<double>());
   };
   fmt::print("\n{:>14}{:>16}  {}\n", "simulated us", "cost model us", "plan");
-  for (const Json& quote : report["candidates"]) {
-    const std::string remark = quote["remark"];
-    fmt::print("{:>14}{:>16}  {}{}\n", time(quote["simulated_us"]), time(quote["model_us"]),
-               quote["plan"].get<std::string>(), remark.empty() ? "" : fmt::format("  ({})", remark));
+  for (const Json& estimate : report["candidates"]) {
+    const std::string remark = estimate["remark"];
+    fmt::print("{:>14}{:>16}  {}{}\n", time(estimate["simulated_us"]), time(estimate["model_us"]),
+               estimate["plan"].get<std::string>(), remark.empty() ? "" : fmt::format("  ({})", remark));
   }
   fmt::print("\nAll times are simulated, with {}.{}\n", text("calibration"),
              report["all_families"] ? "" : " --all adds the other families.");
 }
 
 int explain_call(const ExplainOptions& options, const Scenario& scenario) {
-  const Pick pick = pick_for(scenario);
-  const bool all = options.all || scenario.topology.ranks() <= kMostRanksForAllRivals;
+  const ChosenPlan chosen = choose_plan(scenario);
+  const bool all = options.all || scenario.topology.ranks() <= kMostRanksForAllFamilies;
   Timeline timeline;
-  const double time = simulate(pick.rival.steps(scenario), pick.geometry, scenario, &timeline);
+  const double time = simulate(chosen.candidate.steps(scenario), chosen.geometry, scenario, &timeline);
   const Json report{{"version", kReportVersion},
                     {"call", scenario.describe_call()},
                     {"topology", describe(scenario.topology)},
                     {"machine", machine_of(scenario)},
-                    {"plan", pick.rival.name},
-                    {"reason", reason_for(pick, scenario)},
+                    {"plan", chosen.candidate.name},
+                    {"reason", reason_for(chosen, scenario)},
                     {"simulated_us", time},
                     {"calibration", scenario.tuning ? "the costs in TUTTI_TUNING"
                                                     : "built-in costs; `tutti tune` measures this machine's"},
-                    {"settings", influences_on(pick, scenario)},
+                    {"settings", setting_effects_on(chosen, scenario)},
                     {"all_families", all},
-                    {"candidates", candidates_beside(pick, scenario, all)}};
+                    {"candidates", candidates_beside(chosen, scenario, all)}};
   options.json ? print_json(report) : print_explanation(report);
 
   const Picture picture{
       fmt::format("{} on {}", scenario.describe_call(), describe(scenario.topology)),
-      fmt::format("{}: {:.4g} µs, simulated. Shown: {} of {} ranks, {} of {} rounds.", pick.rival.name, time,
-                  timeline.ranks, scenario.topology.ranks(), timeline.rounds, pick.geometry.rounds()),
-      timeline, pick.rival.steps(scenario), scenario.topology.cluster};
+      fmt::format("{}: {:.4g} µs, simulated. Shown: {} of {} ranks, {} of {} rounds.", chosen.candidate.name,
+                  time, timeline.ranks, scenario.topology.ranks(), timeline.rounds, chosen.geometry.rounds()),
+      timeline, chosen.candidate.steps(scenario), scenario.topology.cluster};
   if (!options.svg_file.empty()) write_document(options.svg_file, to_svg(picture));
   if (!options.trace_file.empty()) write_document(options.trace_file, to_chrome_trace(picture));
   return kSuccess;

@@ -1,4 +1,4 @@
-#include "workbench/pictures.hpp"
+#include "cli/explain/pictures.hpp"
 
 #include <fmt/ranges.h>
 

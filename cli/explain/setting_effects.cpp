@@ -1,7 +1,7 @@
-#include "workbench/influence.hpp"
+#include "cli/explain/setting_effects.hpp"
 
 #include "base/text.hpp"
-#include "diagnosis/variables.hpp"
+#include "cli/common/variables.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -12,16 +12,16 @@ using namespace core;
 constexpr std::array<std::string_view, 5> kSteering{"TUTTI_ALGO", "TUTTI_BUFFSIZE", "TUTTI_REPRODUCIBLE",
                                                     "TUTTI_TRANSPORT", "TUTTI_TUNING"};
 
-std::string sketch(const Pick& pick) {
-  return fmt::format("{} on {} with pieces of {} bytes", pick.rival.name, describe(pick.rival.plans.topology),
-                     pick.geometry.piece_bytes);
+std::string sketch(const ChosenPlan& chosen) {
+  return fmt::format("{} on {} with pieces of {} bytes", chosen.candidate.name,
+                     describe(chosen.candidate.plans.topology), chosen.geometry.piece_bytes);
 }
 
 std::string sketch_without(const std::string& variable, const std::string& value, const Scenario& scenario) {
   unsetenv(variable.c_str());
   std::string found;
   try {
-    found = sketch(pick_for(scenario.with(load_settings(nullptr))));
+    found = sketch(choose_plan(scenario.with(load_settings(nullptr))));
   } catch (const Error& error) {
     found = fmt::format("an error ({})", error.what());
   }
@@ -29,7 +29,7 @@ std::string sketch_without(const std::string& variable, const std::string& value
   return found;
 }
 
-std::string effect_of(const std::string& variable, const std::string& value, const Pick& pick,
+std::string effect_of(const std::string& variable, const std::string& value, const ChosenPlan& chosen,
                       const Scenario& scenario) {
   const SettingInfo* const setting = setting_behind(variable);
   if (is_read_elsewhere(variable)) return "nothing here: it is for a launcher, torch or the drop-in layer";
@@ -51,20 +51,20 @@ std::string effect_of(const std::string& variable, const std::string& value, con
     return fmt::format("nothing but calibrate the simulation: the table was made with {}",
                        scenario.tuning->difference_from(scenario.topology));
   const std::string otherwise = sketch_without(variable, value, scenario);
-  if (otherwise == sketch(pick))
+  if (otherwise == sketch(chosen))
     return fmt::format("nothing to the plan: {}the same would run without it", meaning);
   return fmt::format("{}without it, the call would be {}", meaning, otherwise);
 }
 
 }  // namespace
 
-Json influences_on(const Pick& pick, const Scenario& scenario) {
+Json setting_effects_on(const ChosenPlan& chosen, const Scenario& scenario) {
   Json list = Json::array();
   for (const auto& [variable, value] : environment_variables())
     if (has_our_prefix(variable))
       list.push_back({{"variable", variable},
                       {"value", variable == "TUTTI_TOKEN" ? "(hidden)" : value},
-                      {"effect", effect_of(variable, value, pick, scenario)}});
+                      {"effect", effect_of(variable, value, chosen, scenario)}});
   return list;
 }
 

@@ -1,4 +1,4 @@
-#include "job/compat.hpp"
+#include "cli/run/compat.hpp"
 
 #include <filesystem>
 

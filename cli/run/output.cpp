@@ -1,4 +1,4 @@
-#include "job/relay.hpp"
+#include "cli/run/output.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -28,14 +28,14 @@ void open_pipe(core::Descriptor& read_end, core::Descriptor& write_end) {
   write_end = core::Descriptor::open("open a pipe", [&] { return ends[1]; });
 }
 
-bool Backlog::add(int descriptor, std::string text) {
+bool OutputQueue::add(int descriptor, std::string text) {
   bytes_ += text.size();
   if (!text.empty()) entries_.push_back({descriptor, std::move(text)});
   flush();
   return !unread_.contains(descriptor);
 }
 
-void Backlog::flush() {
+void OutputQueue::flush() {
   for (pollfd writable{blocked_descriptor(), POLLOUT, 0}; poll(&writable, 1, 0) > 0;
        writable.fd = blocked_descriptor()) {
     Entry& entry = entries_.front();
@@ -51,9 +51,9 @@ void Backlog::flush() {
   }
 }
 
-bool Backlog::full() const { return bytes_ >= kLargestPipe; }
+bool OutputQueue::full() const { return bytes_ >= kLargestPipe; }
 
-bool Outlet::write(const void* writer, std::string_view tag, std::string_view text) {
+bool OutputStream::write(const void* writer, std::string_view tag, std::string_view text) {
   std::string lines;
   while (!text.empty()) {
     if (open_line_ != writer) lines.append(open_line_ == nullptr ? "" : "\n").append(tag);
@@ -62,15 +62,15 @@ bool Outlet::write(const void* writer, std::string_view tag, std::string_view te
     text.remove_prefix(length);
     open_line_ = lines.back() == '\n' ? nullptr : writer;
   }
-  return backlog_.add(descriptor_, std::move(lines));
+  return queue_.add(descriptor_, std::move(lines));
 }
 
-Relay::Relay(Outlet& outlet, std::string tag) : outlet_(outlet), tag_(std::move(tag)) {
-  open_pipe(pipe_, inlet_);
+OutputPipe::OutputPipe(OutputStream& stream, std::string tag) : stream_(stream), tag_(std::move(tag)) {
+  open_pipe(pipe_, write_end_);
   fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
 }
 
-bool Relay::pump() {
+bool OutputPipe::read_some() {
   if (!pipe_) return false;
   std::array<char, kReadBytes> buffer;
   const ssize_t received = read(pipe_.get(), buffer.data(), buffer.size());
@@ -90,15 +90,15 @@ bool Relay::pump() {
   return true;
 }
 
-void Relay::drain() {
+void OutputPipe::drain() {
   // Bounded, since a process that the rank left behind may write for ever.
-  for (std::size_t reads = 0; reads <= kLargestPipe / kReadBytes && pump();) ++reads;
+  for (std::size_t reads = 0; reads <= kLargestPipe / kReadBytes && read_some();) ++reads;
   pass_on(pending_.size());
 }
 
-void Relay::pass_on(std::size_t bytes) {
+void OutputPipe::pass_on(std::size_t bytes) {
   // With the pipe closed, the rank meets the same broken pipe as it would on its own.
-  if (!outlet_.write(this, tag_, std::string_view(pending_).substr(0, bytes))) pipe_ = {};
+  if (!stream_.write(this, tag_, std::string_view(pending_).substr(0, bytes))) pipe_ = {};
   pending_.erase(0, bytes);
 }
 

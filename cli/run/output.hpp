@@ -11,7 +11,7 @@
 namespace tutti::cli {
 
 // Text on its way out, in order. It never blocks, so a stalled reader cannot stop the supervision.
-class Backlog {
+class OutputQueue {
  public:
   // False once nobody reads `descriptor`.
   bool add(int descriptor, std::string text);
@@ -34,42 +34,42 @@ class Backlog {
 };
 
 // This process's standard output or error.
-class Outlet {
+class OutputStream {
  public:
-  Outlet(Backlog& backlog, int descriptor) : backlog_(backlog), descriptor_(descriptor) {}
+  OutputStream(OutputQueue& queue, int descriptor) : queue_(queue), descriptor_(descriptor) {}
 
   // Ends another writer's unfinished line first, and begins each line with `tag`. False once nobody reads.
   bool write(const void* writer, std::string_view tag, std::string_view text);
 
  private:
-  Backlog& backlog_;
+  OutputQueue& queue_;
   int descriptor_;
   // Whose line is unfinished.
   const void* open_line_ = nullptr;
 };
 
-// A pipe from one rank to an outlet.
-class Relay {
+// A pipe from one rank to an output stream.
+class OutputPipe {
  public:
-  Relay(Outlet& outlet, std::string tag);
+  OutputPipe(OutputStream& stream, std::string tag);
 
   // The end for the rank.
-  core::Descriptor take_inlet() { return std::move(inlet_); }
+  core::Descriptor take_write_end() { return std::move(write_end_); }
   // Negative once closed.
   int descriptor() const { return pipe_.get(); }
 
   // Reads once. Returns whether there may be more.
-  bool pump();
+  bool read_some();
   // Passes on what the pipe holds now, an unfinished line too.
   void drain();
 
  private:
   void pass_on(std::size_t bytes);
 
-  Outlet& outlet_;
+  OutputStream& stream_;
   std::string tag_;
   core::Descriptor pipe_;
-  core::Descriptor inlet_;
+  core::Descriptor write_end_;
   std::string pending_;
 };
 

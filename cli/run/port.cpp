@@ -1,4 +1,4 @@
-#include "job/port.hpp"
+#include "cli/run/port.hpp"
 
 #include <netinet/in.h>
 

@@ -1,4 +1,4 @@
-#include "job/processes.hpp"
+#include "cli/run/processes.hpp"
 
 #include <sched.h>
 #include <sys/prctl.h>
@@ -12,7 +12,7 @@
 #include "base/error.hpp"
 #include "base/machine.hpp"
 #include "base/text.hpp"
-#include "job/relay.hpp"
+#include "cli/run/output.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 // The stages of starting a process that can fail.
 enum class Stage : int { prepare, bind, execute };
 
-Stage become(const Launch& launch, pid_t parent, const cpu_set_t& processors, char* const* arguments) {
+Stage exec_child(const Launch& launch, pid_t parent, const cpu_set_t& processors, char* const* arguments) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return Stage::prepare;
   for (int stream = 0; stream < 3; ++stream)
     if (launch.streams[stream] != stream && dup2(launch.streams[stream], stream) < 0) return Stage::prepare;
@@ -54,7 +54,7 @@ pid_t spawn(const Launch& launch) {
   if (child < 0) core::fail_system("start a process");
   std::pair<Stage, int> failure;
   if (child == 0) {
-    failure.first = become(launch, parent, processors, arguments.data());
+    failure.first = exec_child(launch, parent, processors, arguments.data());
     failure.second = errno;
     _exit(write(reporter.get(), &failure, sizeof failure) > 0 ? 126 : 127);
   }

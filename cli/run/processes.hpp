@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "job/cores.hpp"
+#include "cli/run/cores.hpp"
 
 namespace tutti::cli {
 

@@ -1,4 +1,4 @@
-#include "job/roles.hpp"
+#include "cli/run/rank_variables.hpp"
 
 #include <algorithm>
 
@@ -54,14 +54,14 @@ Cluster cluster_of(const JobShape& shape) {
   return cluster;
 }
 
-std::vector<Role> cast_roles(const JobShape& shape, int port) {
+std::vector<RankVariables> variables_of_ranks(const JobShape& shape, int port) {
   const Cluster cluster = cluster_of(shape);
   const Variables common = variables_of_job(shape, port);
-  std::vector<Role> roles;
+  std::vector<RankVariables> ranks;
   for (int rank = 0; rank < cluster.ranks(); ++rank) {
     const int host = cluster.host_of(rank);
     if (shape.host_index.value_or(host) != host) continue;
-    Variables& variables = roles.emplace_back(Role{rank, common}).variables;
+    Variables& variables = ranks.emplace_back(RankVariables{rank, common}).variables;
     const auto set = [&](const std::string& name, std::size_t value) {
       variables[name] = variables["TUTTI_" + name] = std::to_string(value);
     };
@@ -73,7 +73,7 @@ std::vector<Role> cast_roles(const JobShape& shape, int port) {
     variables["TUTTI_HOST"] = fmt::format("host {}", host);
     variables["TUTTI_POD"] = fmt::format("pod {}", cluster.pod_of(rank));
   }
-  return roles;
+  return ranks;
 }
 
 }  // namespace tutti::cli

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "commands.hpp"
+#include "cli/run/run.hpp"
 #include "plan/cluster.hpp"
 
 namespace tutti::cli {
 
-struct Role {
+struct RankVariables {
   int rank;
   std::map<std::string, std::string> variables;
 };
@@ -19,6 +19,6 @@ struct Role {
 core::Cluster cluster_of(const JobShape& shape);
 
 // `port` and the one after it are free on this machine.
-std::vector<Role> cast_roles(const JobShape& shape, int port);
+std::vector<RankVariables> variables_of_ranks(const JobShape& shape, int port);
 
 }  // namespace tutti::cli

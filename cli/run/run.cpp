@@ -14,12 +14,12 @@
 #include "base/settings.hpp"
 #include "bootstrap/launcher/report.hpp"
 #include "bootstrap/server.hpp"
-#include "commands.hpp"
-#include "job/compat.hpp"
-#include "job/port.hpp"
-#include "job/processes.hpp"
-#include "job/relay.hpp"
-#include "job/roles.hpp"
+#include "cli/run/compat.hpp"
+#include "cli/run/output.hpp"
+#include "cli/run/port.hpp"
+#include "cli/run/processes.hpp"
+#include "cli/run/rank_variables.hpp"
+#include "cli/run/run.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -61,13 +61,13 @@ class Job {
   }
 
   void start() {
-    const std::vector<Role> roles = cast_roles(options_.shape, port_.port());
-    const std::vector<Cores> shares = share_cores(allowed_cores(), static_cast<int>(roles.size()));
+    const std::vector<RankVariables> ranks = variables_of_ranks(options_.shape, port_.port());
+    const std::vector<Cores> shares = share_cores(allowed_cores(), static_cast<int>(ranks.size()));
     if (core::environment("OMP_NUM_THREADS").empty()) set_variable("OMP_NUM_THREADS", shares.front().size());
     set_variable(core::RankReports::kVariable, reports_.name());
     try {
-      for (std::size_t index = 0; index < roles.size(); ++index)
-        start_rank(roles[index], options_.shape.bind ? shares[index] : Cores{});
+      for (std::size_t index = 0; index < ranks.size(); ++index)
+        start_rank(ranks[index], options_.shape.bind ? shares[index] : Cores{});
     } catch (...) {
       for (const pid_t process : descendants()) kill(process, SIGKILL);
       throw;
@@ -76,19 +76,19 @@ class Job {
 
   int supervise() {
     while (running() > 0 || (ending_since_ && !descendants().empty())) {
-      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {backlog_.blocked_descriptor(), POLLOUT, 0}};
-      for (const Relay& relay : relays_)
-        watched.push_back({backlog_.full() ? -1 : relay.descriptor(), POLLIN, 0});
+      std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {queue_.blocked_descriptor(), POLLOUT, 0}};
+      for (const OutputPipe& pipe : pipes_)
+        watched.push_back({queue_.full() ? -1 : pipe.descriptor(), POLLIN, 0});
       poll(watched.data(), watched.size(), ending_since_ ? kTickMilliseconds : -1);
-      backlog_.flush();
-      for (std::size_t index = 0; index < relays_.size(); ++index)
-        if (watched[index + 2].revents != 0) relays_[index].pump();
+      queue_.flush();
+      for (std::size_t index = 0; index < pipes_.size(); ++index)
+        if (watched[index + 2].revents != 0) pipes_[index].read_some();
       forward_signals();
       reap();
-      if (ending_since_) press_survivors(Clock::now() - *ending_since_);
+      if (ending_since_) end_survivors(Clock::now() - *ending_since_);
     }
     if (const auto report = failed_ ? std::nullopt : reports_.first()) {
-      for (Relay& relay : relays_) relay.drain();
+      for (OutputPipe& pipe : pipes_) pipe.drain();
       errors_.write(
           this, "tutti run: ",
           fmt::format("the job has failed, although every rank exited with status 0: {}\n", *report));
@@ -103,16 +103,13 @@ class Job {
     int number;
     // 0 once it has ended.
     pid_t pid;
-    std::vector<Relay*> relays;
+    std::vector<OutputPipe*> pipes;
   };
 
-  void start_rank(const Role& role, const Cores& cores) {
-    const int number = role.rank;
-    Launch launch{options_.command,
-                  cores,
-                  {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO},
-                  original_mask_,
-                  role.variables};
+  void start_rank(const RankVariables& own, const Cores& cores) {
+    const int number = own.rank;
+    Launch launch{
+        options_.command, cores, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, original_mask_, own.variables};
     Rank rank{number, 0, {}};
     std::array<Descriptor, 3> ends;
     if (number != 0)
@@ -121,9 +118,9 @@ class Job {
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       // Prompts, progress bars and debuggers need the terminal itself.
       if (number == 0 && !options_.tag_output && isatty(stream) != 0) continue;
-      rank.relays.push_back(&relays_.emplace_back(stream == STDOUT_FILENO ? output_ : errors_,
-                                                  options_.tag_output ? fmt::format("[{}] ", number) : ""));
-      ends[stream] = rank.relays.back()->take_inlet();
+      rank.pipes.push_back(&pipes_.emplace_back(stream == STDOUT_FILENO ? output_ : errors_,
+                                                options_.tag_output ? fmt::format("[{}] ", number) : ""));
+      ends[stream] = rank.pipes.back()->take_write_end();
     }
     for (std::size_t stream = 0; stream < ends.size(); ++stream)
       if (ends[stream]) launch.streams[stream] = ends[stream].get();
@@ -137,11 +134,11 @@ class Job {
 
   // A reader that has stalled is waited for, unless a signal has asked the job to end.
   void finish_output() {
-    for (Relay& relay : relays_) relay.drain();
-    while (backlog_.blocked_descriptor() >= 0) {
-      pollfd writable{backlog_.blocked_descriptor(), POLLOUT, 0};
+    for (OutputPipe& pipe : pipes_) pipe.drain();
+    while (queue_.blocked_descriptor() >= 0) {
+      pollfd writable{queue_.blocked_descriptor(), POLLOUT, 0};
       if (poll(&writable, 1, kTimeToNotice.count()) <= 0 && interrupted_) return;
-      backlog_.flush();
+      queue_.flush();
       forward_signals();
     }
   }
@@ -165,7 +162,7 @@ class Job {
       if (rank == ranks_.end()) continue;
       rank->pid = 0;
       if (status == 0 || told_to_end_) continue;
-      for (Relay* relay : rank->relays) relay->drain();
+      for (OutputPipe* pipe : rank->pipes) pipe->drain();
       const bool ends_job = !options_.keep_going && !ending_since_;
       errors_.write(this, "tutti run: ",
                     fmt::format("rank {} (pid {}) {}{}\n", rank->number, pid, describe_end(status),
@@ -175,7 +172,7 @@ class Job {
     }
   }
 
-  void press_survivors(Clock::duration since_failure) {
+  void end_survivors(Clock::duration since_failure) {
     if (since_failure > kTimeToNotice + kTimeToEnd) {
       for (const pid_t process : descendants()) kill(process, SIGKILL);
     } else if (!told_to_end_ && (since_failure > kTimeToNotice || running() == 0)) {
@@ -190,10 +187,10 @@ class Job {
   core::RankReports reports_;
   sigset_t original_mask_{};
   Descriptor signals_;
-  Backlog backlog_;
-  Outlet output_{backlog_, STDOUT_FILENO};
-  Outlet errors_{backlog_, STDERR_FILENO};
-  std::deque<Relay> relays_;
+  OutputQueue queue_;
+  OutputStream output_{queue_, STDOUT_FILENO};
+  OutputStream errors_{queue_, STDERR_FILENO};
+  std::deque<OutputPipe> pipes_;
   std::vector<Rank> ranks_;
   std::optional<Clock::time_point> ending_since_;
   bool told_to_end_ = false;

@@ -1,13 +1,13 @@
-#include "own_ranks.hpp"
+#include "cli/run/self_launcher.hpp"
 
 #include <filesystem>
 
 #include "bootstrap/placement.hpp"
-#include "job/roles.hpp"
+#include "cli/run/rank_variables.hpp"
 
 namespace tutti::cli {
 
-OwnRanks::OwnRanks(const MeasuringJob& job, int unless_told) : job_(job) {
+SelfLauncher::SelfLauncher(const MeasuringJob& job, int default_ranks) : job_(job) {
   const core::Placement placement = core::placement_from_environment(core::load_settings(nullptr));
   JobShape& shape = job_.shape;
   const bool is_shaped = shape.ranks || !shape.hosts.empty();
@@ -18,7 +18,7 @@ OwnRanks::OwnRanks(const MeasuringJob& job, int unless_told) : job_(job) {
     core::fail(TUTTI_INVALID_ARGUMENT,
                "-n is {} but the launcher started {} ranks; leave -n out (iterations are --iters)",
                shape.ranks.value_or(0), placement.ranks);
-  if (!is_shaped) shape.ranks = unless_told;
+  if (!is_shaped) shape.ranks = default_ranks;
   ranks_ = is_rank_ ? placement.ranks : cluster_of(shape).ranks();
   ranks_here_ = is_rank_ ? std::max(placement.local_ranks, 1) : ranks_;
   if (const int host = shape.host_index.value_or(-1); !is_rank_ && host >= 0) {
@@ -28,7 +28,7 @@ OwnRanks::OwnRanks(const MeasuringJob& job, int unless_told) : job_(job) {
   writes_files_ = placement.rank == 0 && (is_rank_ || shape.host_index.value_or(0) == 0);
 }
 
-int OwnRanks::launch(const char* subcommand) const {
+int SelfLauncher::launch(const char* subcommand) const {
   RunOptions options{.shape = job_.shape,
                      .command = {std::filesystem::read_symlink("/proc/self/exe"), subcommand, "--launched"}};
   options.command.insert(options.command.end(), job_.arguments.begin(), job_.arguments.end());

@@ -1,17 +1,25 @@
 // A subcommand that measures either joins its launcher's job, or starts itself on each rank.
 #pragma once
 
-#include "commands.hpp"
+#include "cli/run/run.hpp"
 #include "plan/cluster.hpp"
 
 namespace tutti::cli {
 
 inline constexpr int kDefaultRanks = 2;
 
-class OwnRanks {
+// The ranks of a subcommand that measures.
+struct MeasuringJob {
+  JobShape shape;
+  // Set in the ranks that it starts, which get `arguments` again.
+  bool launched = false;
+  std::vector<std::string> arguments;
+};
+
+class SelfLauncher {
  public:
-  // `unless_told` ranks are started if neither the options nor a launcher give a number.
-  OwnRanks(const MeasuringJob& job, int unless_told = kDefaultRanks);
+  // `default_ranks` ranks are started if neither the options nor a launcher give a number.
+  SelfLauncher(const MeasuringJob& job, int default_ranks = kDefaultRanks);
 
   bool is_rank() const { return is_rank_; }
   int ranks() const { return ranks_; }

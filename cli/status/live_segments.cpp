@@ -1,4 +1,4 @@
-#include "diagnosis/live_segments.hpp"
+#include "cli/status/live_segments.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "commands.hpp"
-#include "diagnosis/live_segments.hpp"
+#include "cli/status/live_segments.hpp"
+#include "cli/status/status.hpp"
 #include "watchdog/flight_recorder.hpp"
 #include "watchdog/wait_chain.hpp"
 

@@ -10,9 +10,9 @@
 #include "base/json_file.hpp"
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
-#include "commands.hpp"
-#include "diagnosis/trace_runs.hpp"
-#include "job/outputs.hpp"
+#include "cli/common/outputs.hpp"
+#include "cli/trace/trace.hpp"
+#include "cli/trace/trace_runs.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "diagnosis/trace_file.hpp"
+#include "cli/trace/trace_file.hpp"
 
 #include <algorithm>
 #include <climits>

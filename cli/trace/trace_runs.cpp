@@ -1,4 +1,4 @@
-#include "diagnosis/trace_runs.hpp"
+#include "cli/trace/trace_runs.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "diagnosis/trace_file.hpp"
+#include "cli/trace/trace_file.hpp"
 
 namespace tutti::cli {
 

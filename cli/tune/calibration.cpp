@@ -1,4 +1,4 @@
-#include "tuning/calibration.hpp"
+#include "cli/tune/calibration.hpp"
 
 #include <cmath>
 
@@ -16,21 +16,21 @@ constexpr double kPullOfDefaults = 0.002;
 constexpr double kSmoothing = 0.1;
 
 double ratio_for(const MachineModel& model, const Sample& sample) {
-  const core::Plans& plans = sample.result.rival->plans;
+  const core::Plans& plans = sample.result.candidate->plans;
   return simulate_nanoseconds({plans.separate, plans.topology, sample.sizes, sample.result.geometry}, model) /
          1e3 / sample.result.microseconds;
 }
 
 // Absolute logarithms, so that an outlier counts for little and a short call for as much as a long one.
-double misfit_of(const MachineModel& model, std::span<const Sample> samples) {
+double loss_of(const MachineModel& model, std::span<const Sample> samples) {
   const std::size_t stride = core::divide_up(samples.size(), kMostFittedSamples);
-  double misfit = 0;
+  double loss = 0;
   for (std::size_t index = 0; index < samples.size(); index += stride)
-    misfit += std::hypot(std::log(ratio_for(model, samples[index])), kSmoothing);
-  misfit *= static_cast<double>(stride) / static_cast<double>(samples.size());
+    loss += std::hypot(std::log(ratio_for(model, samples[index])), kSmoothing);
+  loss *= static_cast<double>(stride) / static_cast<double>(samples.size());
   for (const core::Parameter& parameter : core::kParameters)
-    misfit += kPullOfDefaults * std::abs(std::log(model.*parameter.field / MachineModel().*parameter.field));
-  return misfit;
+    loss += kPullOfDefaults * std::abs(std::log(model.*parameter.field / MachineModel().*parameter.field));
+  return loss;
 }
 
 }  // namespace
@@ -46,16 +46,16 @@ Errors errors_of(const MachineModel& model, std::span<const Sample> samples) {
 MachineModel calibrate(std::span<const Sample> samples) {
   const auto deadline = core::Clock::now() + kLongestFit;
   MachineModel best;
-  double least = misfit_of(best, samples);
+  double least = loss_of(best, samples);
   for (const double factor :
        {1.5, 1.5, 1.2, 1.2, 1.2, 1.1, 1.1, 1.1, 1.05, 1.05, 1.05, 1.05, 1.05, 1.02, 1.02, 1.02}) {
     for (const core::Parameter& parameter : core::kParameters) {
       for (const double change : {factor, 1 / factor}) {
         for (MachineModel trial = best; core::Clock::now() < deadline; best = trial) {
           trial.*parameter.field *= change;
-          const double misfit = misfit_of(trial, samples);
-          if (misfit >= least) break;
-          least = misfit;
+          const double loss = loss_of(trial, samples);
+          if (loss >= least) break;
+          least = loss;
         }
       }
     }

@@ -1,7 +1,7 @@
 // Fits the simulator's costs to measured times.
 #pragma once
 
-#include "tuning/contest.hpp"
+#include "cli/tune/comparison.hpp"
 
 namespace tutti::cli {
 

@@ -1,10 +1,10 @@
-#include "tuning/contest.hpp"
+#include "cli/tune/comparison.hpp"
 
 #include <cmath>
 #include <numeric>
 #include <set>
 
-#include "measure/issue.hpp"
+#include "cli/bench/issue.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -17,7 +17,7 @@ constexpr int kTurnsOfLongCalls = 3;
 constexpr double kTurnMicroseconds = 2000;
 constexpr int kMostIterations = 1000;
 // Whoever is this much slower than the first after so many turns stops there.
-constexpr double kHopeless = 1.5;
+constexpr double kCutoffRatio = 1.5;
 constexpr std::size_t kTurnsForAll = 3;
 
 double median(std::vector<double> values) {
@@ -28,13 +28,13 @@ double median(std::vector<double> values) {
 struct Entry {
   const Communicator* comm;
   Result result;
-  // To the first rival's time in the same turn, since the machine's pace changes between turns.
+  // To the first candidate's time in the same turn, since the machine's pace changes between turns.
   std::vector<double> ratios{};
 };
 
 }  // namespace
 
-Contest::Contest(const Communicator& world, const Scenario& scenario)
+Comparison::Comparison(const Communicator& world, const Scenario& scenario)
     : world_(world), topology_(scenario.topology) {
   std::set<std::uint64_t> seen;
   const core::Collective collective = scenario.demand.collective;
@@ -45,36 +45,37 @@ Contest::Contest(const Communicator& world, const Scenario& scenario)
       for (const core::Contender& contender : shortlist(collective, topology_, choice.preference))
         algorithms.push_back(contender.algorithm);
   for (const Algorithm& algorithm : algorithms)
-    for_each_route(algorithm, scenario.demand, topology_, [&](Rival rival) {
-      if (!drops_order(rival, scenario.demand, scenario.settings) && seen.insert(rival.fingerprint()).second)
-        rivals_.push_back(std::move(rival));
+    for_each_route(algorithm, scenario.demand, topology_, [&](PlanCandidate candidate) {
+      if (!drops_order(candidate, scenario.demand, scenario.settings) &&
+          seen.insert(candidate.fingerprint()).second)
+        candidates_.push_back(std::move(candidate));
     });
 }
 
-void Contest::open() {
+void Comparison::open() {
   std::vector<int> everyone(world_.size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  for (const Rival& rival : rivals_)
+  for (const PlanCandidate& candidate : candidates_)
     comms_.push_back(world_.subset(
         everyone, 0,
-        {.algorithm = fmt::format("{}:{}", meaning_of(rival.plans.outline().collective).name, rival.name)}));
+        {.algorithm =
+             fmt::format("{}:{}", meaning_of(candidate.plans.outline().collective).name, candidate.name)}));
 }
 
-std::vector<Result> Contest::run(const Task& task, std::byte* in, std::byte* out) const {
+std::vector<Result> Comparison::run(const Task& task, std::byte* in, std::byte* out) const {
   Workload data(task, world_.rank(), in, out);
   const auto time = [&](const Entry& entry, int warmup, int iterations) {
-    double microseconds = mean_microseconds(*entry.comm, data, warmup, iterations,
-                                            [&] { issue(entry.comm->get(), task, data, TUTTI_SUM); });
+    double microseconds = time_task(*entry.comm, task, data, warmup, iterations);
     world_.all_reduce(std::span(&microseconds, 1), TUTTI_MAX);
     return microseconds;
   };
 
   std::vector<Entry> entries;
   double fastest = HUGE_VAL;
-  for (std::size_t index = 0; index < rivals_.size(); ++index) {
-    const auto geometry = fit(rivals_[index].plans.outline(), task.block_bytes(), 1, topology_);
+  for (std::size_t index = 0; index < candidates_.size(); ++index) {
+    const auto geometry = fit(candidates_[index].plans.outline(), task.block_bytes(), 1, topology_);
     if (!geometry) continue;
-    Entry& entry = entries.emplace_back(Entry{&comms_[index], {&rivals_[index], *geometry}});
+    Entry& entry = entries.emplace_back(Entry{&comms_[index], {&candidates_[index], *geometry}});
     entry.result.is_wrong =
         count_wrong(world_, data, 1, [&] { issue(entry.comm->get(), task, data, TUTTI_SUM); }) != 0;
     fastest = std::min(fastest, time(entry, 0, 1));
@@ -83,18 +84,18 @@ std::vector<Result> Contest::run(const Task& task, std::byte* in, std::byte* out
   if (entries.empty()) core::fail(TUTTI_UNSUPPORTED, "no plan fits the staging memory; raise TUTTI_BUFFSIZE");
   const int iterations =
       static_cast<int>(std::clamp<double>(kTurnMicroseconds / fastest, 1, kMostIterations));
-  std::vector<double> paces;
+  std::vector<double> reference_times;
   for (int turn = 0; turn < (iterations > 1 ? kTurns : kTurnsOfLongCalls); ++turn) {
-    paces.push_back(time(entries.front(), iterations / 4, iterations));
+    reference_times.push_back(time(entries.front(), iterations / 4, iterations));
     entries.front().ratios.push_back(1);
     for (Entry& entry : std::span(entries).subspan(1))
-      if (entry.ratios.size() < kTurnsForAll || median(entry.ratios) < kHopeless)
-        entry.ratios.push_back(time(entry, iterations / 4, iterations) / paces.back());
+      if (entry.ratios.size() < kTurnsForAll || median(entry.ratios) < kCutoffRatio)
+        entry.ratios.push_back(time(entry, iterations / 4, iterations) / reference_times.back());
   }
 
   std::vector<Result> results;
   for (Entry& entry : entries) {
-    entry.result.microseconds = median(entry.ratios) * median(paces);
+    entry.result.microseconds = median(entry.ratios) * median(reference_times);
     results.push_back(entry.result);
   }
   return results;

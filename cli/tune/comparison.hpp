@@ -3,25 +3,25 @@
 
 #include <deque>
 
-#include "measure/timing.hpp"
-#include "workbench/rival.hpp"
+#include "cli/bench/timing.hpp"
+#include "cli/check/candidate.hpp"
 
 namespace tutti::cli {
 
 struct Result {
-  const Rival* rival;
+  const PlanCandidate* candidate;
   core::Geometry geometry;
   // The median, on the slowest rank.
   double microseconds = 0;
   bool is_wrong = false;
 };
 
-class Contest {
+class Comparison {
  public:
   // `scenario` gives the topology, the settings and the collective.
-  Contest(const Communicator& world, const Scenario& scenario);
+  Comparison(const Communicator& world, const Scenario& scenario);
 
-  // Between these two, each rival has a communicator that is forced to run it.
+  // Between these two, each candidate has a communicator that is forced to run it.
   void open();
   void close() { comms_.clear(); }
   // Of those that can serve blocks so long, always in one order. The buffers hold task.bytes().
@@ -30,7 +30,7 @@ class Contest {
  private:
   const Communicator& world_;
   const core::Topology& topology_;
-  std::deque<Rival> rivals_;
+  std::deque<PlanCandidate> candidates_;
   std::vector<Communicator> comms_;
 };
 

@@ -1,4 +1,4 @@
-#include "tuning/standings.hpp"
+#include "cli/tune/ranking.hpp"
 
 #include <fmt/core.h>
 
@@ -15,8 +15,8 @@ namespace {
 constexpr std::size_t kLeastRunsToTell = 3;
 
 // These take metrics that are sorted, best first.
-double median_of(const Standing& standing) {
-  const std::vector<double>& metrics = standing.metrics;
+double median_of(const VariantResult& result) {
+  const std::vector<double>& metrics = result.metrics;
   return (metrics[(metrics.size() - 1) / 2] + metrics[metrics.size() / 2]) / 2;
 }
 
@@ -27,7 +27,7 @@ std::string percent_of(double part, double whole, bool signed_form) {
 }
 
 template <class Better>
-void print_lead(const Standing& leader, const Standing& other, Better is_better) {
+void print_lead(const VariantResult& leader, const VariantResult& other, Better is_better) {
   const bool has_runs = std::min(leader.metrics.size(), other.metrics.size()) >= kLeastRunsToTell;
   const char* const verdict = !has_runs ? "may be noise: there are too few runs to tell"
                               : is_better(leader.metrics.back(), other.metrics.front())
@@ -39,39 +39,38 @@ void print_lead(const Standing& leader, const Standing& other, Better is_better)
 
 }  // namespace
 
-bool print_standings(std::vector<Standing> standings, const SweepOptions& options) {
+bool print_ranking(std::vector<VariantResult> results, const SweepOptions& options) {
   const auto is_better = [&](double one, double other) { return options.higher ? one > other : one < other; };
-  const auto is_ranked = [](const Standing& standing) {
-    return standing.fault.empty() && !standing.metrics.empty();
+  const auto is_ranked = [](const VariantResult& result) {
+    return result.fault.empty() && !result.metrics.empty();
   };
-  for (Standing& standing : standings) std::ranges::sort(standing.metrics, is_better);
-  const Standing baseline = standings.front();
-  const std::span ranked(standings.begin(),
-                         std::stable_partition(standings.begin(), standings.end(), is_ranked));
+  for (VariantResult& result : results) std::ranges::sort(result.metrics, is_better);
+  const VariantResult baseline = results.front();
+  const std::span ranked(results.begin(), std::stable_partition(results.begin(), results.end(), is_ranked));
   std::ranges::stable_sort(ranked, is_better, median_of);
 
   constexpr std::string_view kRow = "{:>4}{:>13}{:>13}{:>9}{:>13}{:>6}  {}\n";
   fmt::print("{}, {} is better\n", options.metric.empty() ? "Wall time in seconds" : "The metric",
              options.higher ? "higher" : "lower");
   fmt::print(kRow, "#", "best", "median", "spread", "to baseline", "runs", "setting");
-  for (int place = 0; const Standing& standing : standings) {
-    const std::string name = core::printable(standing.variant.name, 200);
-    if (!is_ranked(standing)) {
-      fmt::print(kRow, "-", "-", "-", "-", "-", standing.metrics.size(),
-                 fmt::format("{}  ({})", name, standing.fault.empty() ? "not run" : standing.fault));
+  for (int place = 0; const VariantResult& result : results) {
+    const std::string name = core::printable(result.variant.name, 200);
+    if (!is_ranked(result)) {
+      fmt::print(kRow, "-", "-", "-", "-", "-", result.metrics.size(),
+                 fmt::format("{}  ({})", name, result.fault.empty() ? "not run" : result.fault));
       continue;
     }
-    const double median = median_of(standing);
+    const double median = median_of(result);
     fmt::print(
-        kRow, ++place, fmt::format("{:.6g}", standing.metrics.front()), fmt::format("{:.6g}", median),
-        percent_of(standing.metrics.back() - standing.metrics.front(), median, false),
+        kRow, ++place, fmt::format("{:.6g}", result.metrics.front()), fmt::format("{:.6g}", median),
+        percent_of(result.metrics.back() - result.metrics.front(), median, false),
         is_ranked(baseline) ? percent_of(median - median_of(baseline), median_of(baseline), true) : "-",
-        standing.metrics.size(), name);
+        result.metrics.size(), name);
   }
   if (ranked.empty()) return false;
 
   fmt::print("\n");
-  const Standing& leader = ranked.front();
+  const VariantResult& leader = ranked.front();
   if (ranked.size() > 1) print_lead(leader, ranked[1], is_better);
   if (is_ranked(baseline) && leader.variant.name != baseline.variant.name &&
       ranked[1].variant.name != baseline.variant.name)

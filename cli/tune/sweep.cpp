@@ -1,12 +1,12 @@
-#include "tuning/sweeper.hpp"
+#include "cli/tune/sweep.hpp"
 
 #include <fstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "job/outputs.hpp"
-#include "tuning/reading.hpp"
-#include "tuning/standings.hpp"
+#include "cli/common/outputs.hpp"
+#include "cli/tune/ranking.hpp"
+#include "cli/tune/trial_output.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -29,8 +29,8 @@ struct Verdict {
 class Sweeper {
  public:
   explicit Sweeper(const SweepOptions& options)
-      : options_(options), reader_(options), runner_(options.command, options.timeout_seconds) {
-    for (Variant& variant : variants_of(options)) standings_.push_back({std::move(variant)});
+      : options_(options), parser_(options), runner_(options.command, options.timeout_seconds) {
+    for (Variant& variant : variants_of(options)) results_.push_back({std::move(variant)});
     require_outputs({options.csv_file});
   }
 
@@ -39,33 +39,33 @@ class Sweeper {
     for (int turn = -options_.warmup; goes_on && turn < options_.repeats; ++turn) {
       // Each turn starts one further on, so that no setting always follows the same one.
       const std::size_t first = turn + options_.warmup;
-      for (std::size_t index = 0; goes_on && index < standings_.size(); ++index)
-        if (Standing& standing = standings_[(first + index) % standings_.size()]; standing.fault.empty())
-          goes_on = take_turn(standing, turn);
+      for (std::size_t index = 0; goes_on && index < results_.size(); ++index)
+        if (VariantResult& result = results_[(first + index) % results_.size()]; result.fault.empty())
+          goes_on = take_turn(result, turn);
     }
-    if (!standings_.front().fault.empty()) refuse_baseline();
+    if (!results_.front().fault.empty()) refuse_baseline();
     if (!goes_on) fmt::print("Interrupted. These runs had finished:\n");
-    return print_standings(standings_, options_) && goes_on ? kSuccess : kFailure;
+    return print_ranking(results_, options_) && goes_on ? kSuccess : kFailure;
   }
 
  private:
   // Says whether the sweep goes on.
-  bool take_turn(Standing& standing, int turn) {
-    const TrialRun run = runner_.run(standing.variant.variables);
+  bool take_turn(VariantResult& result, int turn) {
+    const TrialRun run = runner_.run(result.variant.variables);
     if (run.end == TrialRun::End::interrupted) return false;
     const Verdict verdict = judge(run);
-    if (verdict.status != "ok") standing.fault = fmt::format("{}: {}", verdict.status, verdict.detail);
-    if (verdict.metric && standing.fault.empty() && turn >= 0) standing.metrics.push_back(*verdict.metric);
+    if (verdict.status != "ok") result.fault = fmt::format("{}: {}", verdict.status, verdict.detail);
+    if (verdict.metric && result.fault.empty() && turn >= 0) result.metrics.push_back(*verdict.metric);
 
     const std::string label = turn < 0 ? "warm-up" : std::to_string(turn + 1);
     const std::string metric = verdict.metric ? fmt::format("{}", *verdict.metric) : "";
-    record(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(standing.variant.name),
-                       csv_text(shell_assignments(standing.variant.variables)), label, verdict.status, metric,
+    record(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(result.variant.name),
+                       csv_text(shell_assignments(result.variant.variables)), label, verdict.status, metric,
                        run.seconds, csv_text(verdict.detail)));
     static_cast<void>(std::fprintf(stderr, "run %s of %s: %s\n", label.c_str(),
-                                   core::printable(standing.variant.name, 200).c_str(),
-                                   (standing.fault.empty() ? metric : standing.fault).c_str()));
-    return standings_.front().fault.empty();
+                                   core::printable(result.variant.name, 200).c_str(),
+                                   (result.fault.empty() ? metric : result.fault).c_str()));
+    return results_.front().fault.empty();
   }
 
   // The first run is the baseline's.
@@ -76,7 +76,7 @@ class Sweeper {
       return {"crash", run.cause + (complaints.empty()
                                         ? ""
                                         : ", after " + core::printable(std::string(complaints.back()), 200))};
-    const Reading reading = reader_.read(run);
+    const TrialOutput reading = parser_.read(run);
     if (!reading.metric)
       return {"no metric", reading.metric_text.empty()
                                ? "--metric matches nothing in its output"
@@ -105,7 +105,7 @@ class Sweeper {
   }
 
   [[noreturn]] void refuse_baseline() const {
-    const std::string& fault = standings_.front().fault;
+    const std::string& fault = results_.front().fault;
     core::fail(TUTTI_SYSTEM_ERROR, "the baseline itself fails, so nothing can be judged ({}){}", fault,
                fault.starts_with("changed output")
                    ? "; select the part that must not change with --compare, or pass --no-compare"
@@ -113,10 +113,10 @@ class Sweeper {
   }
 
   const SweepOptions& options_;
-  const Reader reader_;
+  const OutputParser parser_;
   const TrialRunner runner_;
-  std::vector<Standing> standings_;
-  std::optional<Reading> reference_;
+  std::vector<VariantResult> results_;
+  std::optional<TrialOutput> reference_;
   std::ofstream csv_;
 };
 

@@ -1,4 +1,4 @@
-#include "tuning/table_maker.hpp"
+#include "cli/tune/table.hpp"
 
 #include <cmath>
 #include <filesystem>
@@ -6,12 +6,12 @@
 #include "base/document.hpp"
 #include "base/text.hpp"
 #include "bootstrap/placement.hpp"
-#include "job/outputs.hpp"
-#include "measure/sweep.hpp"
-#include "own_ranks.hpp"
+#include "cli/bench/sweep.hpp"
+#include "cli/common/outputs.hpp"
+#include "cli/run/self_launcher.hpp"
+#include "cli/tune/calibration.hpp"
+#include "cli/tune/shell_words.hpp"
 #include "shm/peer_info.hpp"
-#include "tuning/calibration.hpp"
-#include "tuning/shell_words.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -28,9 +28,9 @@ constexpr int kPasses = 2;
 using Passes = std::vector<std::vector<Result>>;
 
 // The geometric mean over the passes.
-double time_of(const Passes& passes, std::size_t rival) {
+double time_of(const Passes& passes, std::size_t candidate) {
   double product = 1;
-  for (const std::vector<Result>& pass : passes) product *= pass[rival].microseconds;
+  for (const std::vector<Result>& pass : passes) product *= pass[candidate].microseconds;
   return std::pow(product, 1.0 / kPasses);
 }
 
@@ -48,7 +48,7 @@ core::Topology topology_of_job(const Communicator& world, core::Settings setting
 }
 
 // Each list has the rising sizes of one collective.
-std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, const OwnRanks& job) {
+std::vector<std::vector<Task>> tasks_of(const TuneOptions& options, const SelfLauncher& job) {
   std::vector<std::string> names = options.operations;
   for (const core::Meaning& meaning :
        std::span(core::kMeanings).first(names.empty() ? core::kMeanings.size() : 0))
@@ -95,17 +95,18 @@ class TableMaker {
     for (int pass = 0; pass < kPasses; ++pass) {
       for (std::size_t list = 0; list < lists.size(); ++list) {
         scenario_.demand = {.collective = lists[list].front().collective, .type = TUTTI_F32};
-        Contest& contest = pass == 0 ? contests_.emplace_back(world_, scenario_) : contests_[list];
-        contest.open();
+        Comparison& comparison =
+            pass == 0 ? comparisons_.emplace_back(world_, scenario_) : comparisons_[list];
+        comparison.open();
         for (std::size_t previous = 0; const Task& task : lists[list]) {
-          results[&task].push_back(contest.run(task, in, in + buffer_bytes_));
+          results[&task].push_back(comparison.run(task, in, in + buffer_bytes_));
           // Each choice holds from halfway between two measured sizes.
           const double halfway = std::sqrt(static_cast<double>(std::exchange(previous, task.block_bytes())) *
                                            static_cast<double>(task.block_bytes()));
           if (pass + 1 == kPasses && is_speaker_)
             judge(task, results[&task], static_cast<std::size_t>(halfway));
         }
-        contest.close();
+        comparison.close();
       }
     }
   }
@@ -136,8 +137,9 @@ class TableMaker {
 
  private:
   static std::size_t choice_in(const Scenario& scenario, const std::vector<Result>& results) {
-    const auto found = std::ranges::find(results, pick_for(scenario).rival.fingerprint(),
-                                         [](const Result& result) { return result.rival->fingerprint(); });
+    const auto found =
+        std::ranges::find(results, choose_plan(scenario).candidate.fingerprint(),
+                          [](const Result& result) { return result.candidate->fingerprint(); });
     if (found == results.end()) core::fail(TUTTI_INTERNAL_ERROR, "the selector's choice was not measured");
     return found - results.begin();
   }
@@ -146,29 +148,30 @@ class TableMaker {
     scenario_.sizes = {task.block_bytes()};
     Scenario untuned = scenario_;
     untuned.tuning.reset();
-    const std::vector<Result>& rivals = passes.front();
-    const std::size_t by_model = choice_in(untuned, rivals);
+    const std::vector<Result>& candidates = passes.front();
+    const std::size_t by_model = choice_in(untuned, candidates);
     std::size_t best = by_model;
-    for (std::size_t rival = 0; rival < rivals.size(); ++rival)
-      if (time_of(passes, rival) < time_of(passes, best)) best = rival;
+    for (std::size_t candidate = 0; candidate < candidates.size(); ++candidate)
+      if (time_of(passes, candidate) < time_of(passes, best)) best = candidate;
     const bool is_worth_it = time_of(passes, by_model) > kLeadWorthKeeping * time_of(passes, best) &&
                              std::ranges::all_of(passes, [&](const auto& pass) {
                                return pass[best].microseconds < pass[by_model].microseconds;
                              });
     auto& choices = table_.choices[static_cast<std::size_t>(task.collective)];
-    if (const std::string name = is_worth_it ? rivals[best].rival->name : "auto";
+    if (const std::string name = is_worth_it ? candidates[best].candidate->name : "auto";
         choices.empty() || choices.rbegin()->second.algorithm != name)
       choices[from_bytes] = {name, {}};
 
-    const double now = time_of(passes, choice_in(scenario_, rivals));
+    const double now = time_of(passes, choice_in(scenario_, candidates));
     losses_.push_back(now / time_of(passes, best));
-    enqueue(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
-                        task.bytes(), now, time_of(passes, best), losses_.back(), rivals[best].rival->name));
+    say(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
+                    task.bytes(), now, time_of(passes, best), losses_.back(),
+                    candidates[best].candidate->name));
     for (const std::vector<Result>& pass : passes)
       for (const Result& result : pass) {
         samples_.push_back({result, scenario_.sizes});
         saw_wrong_result_ |= result.is_wrong;
-        if (result.is_wrong) enqueue(fmt::format("  {} gave a wrong result\n", result.rival->name));
+        if (result.is_wrong) say(fmt::format("  {} gave a wrong result\n", result.candidate->name));
       }
   }
 
@@ -183,7 +186,7 @@ class TableMaker {
   std::size_t buffer_bytes_;
   std::vector<std::byte> memory_;
   Scenario scenario_;
-  std::deque<Contest> contests_;
+  std::deque<Comparison> comparisons_;
   // These are rank 0's alone.
   core::Tuning table_;
   std::vector<Sample> samples_;
@@ -194,7 +197,7 @@ class TableMaker {
 }  // namespace
 
 int make_table(const TuneOptions& options) {
-  const OwnRanks job(options.job);
+  const SelfLauncher job(options.job);
   const auto lists = tasks_of(options, job);
   core::Settings settings = core::load_settings(nullptr);
   read_tuning(settings);

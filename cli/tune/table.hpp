@@ -1,6 +1,6 @@
 #pragma once
 
-#include "commands.hpp"
+#include "cli/tune/tune.hpp"
 
 namespace tutti::cli {
 

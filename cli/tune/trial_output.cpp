@@ -1,4 +1,4 @@
-#include "tuning/reading.hpp"
+#include "cli/tune/trial_output.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -68,15 +68,15 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 
 }  // namespace
 
-Reader::Reader(const SweepOptions& options) {
+OutputParser::OutputParser(const SweepOptions& options) {
   if (!options.metric.empty()) metric_ = std::make_unique<Pattern>(options.metric, "--metric");
   if (!options.compared.empty()) compared_ = std::make_unique<Pattern>(options.compared, "--compare");
 }
 
-Reader::~Reader() = default;
+OutputParser::~OutputParser() = default;
 
-Reading Reader::read(const TrialRun& run) const {
-  Reading reading{metric_ ? std::nullopt : std::optional(run.seconds), {}, {}};
+TrialOutput OutputParser::read(const TrialRun& run) const {
+  TrialOutput reading{metric_ ? std::nullopt : std::optional(run.seconds), {}, {}};
   // The last match counts, and standard output before standard error.
   for (const std::string* text : {&run.errors, &run.output}) {
     for (const std::string_view line : lines_of(*text)) {
@@ -97,8 +97,8 @@ Reading Reader::read(const TrialRun& run) const {
   return reading;
 }
 
-std::string difference_between(const Reading& baseline, const Reading& other) {
-  const auto first_only_in = [](const Reading& one, const Reading& another) {
+std::string difference_between(const TrialOutput& baseline, const TrialOutput& other) {
+  const auto first_only_in = [](const TrialOutput& one, const TrialOutput& another) {
     std::vector<std::string> only;
     std::ranges::set_difference(one.compared, another.compared, std::back_inserter(only));
     return only.empty() ? std::string("nothing") : fmt::format("'{}'", core::printable(only.front(), 100));

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "tuning/trial_run.hpp"
+#include "cli/tune/trial_run.hpp"
 
 namespace tutti::cli {
 
-struct Reading {
+struct TrialOutput {
   // Empty if the pattern finds no finite number.
   std::optional<double> metric;
   std::string metric_text;
@@ -17,13 +17,13 @@ struct Reading {
 
 class Pattern;
 
-class Reader {
+class OutputParser {
  public:
   // Refuses a malformed pattern.
-  explicit Reader(const SweepOptions& options);
-  ~Reader();
+  explicit OutputParser(const SweepOptions& options);
+  ~OutputParser();
 
-  Reading read(const TrialRun& run) const;
+  TrialOutput read(const TrialRun& run) const;
 
  private:
   // Null if not given.
@@ -32,6 +32,6 @@ class Reader {
 };
 
 // "prints 'a' where the baseline prints 'b'", or nothing.
-std::string difference_between(const Reading& baseline, const Reading& other);
+std::string difference_between(const TrialOutput& baseline, const TrialOutput& other);
 
 }  // namespace tutti::cli

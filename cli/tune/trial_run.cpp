@@ -1,4 +1,4 @@
-#include "tuning/trial_run.hpp"
+#include "cli/tune/trial_run.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 
 #include "base/process.hpp"
 #include "base/settings.hpp"
-#include "job/processes.hpp"
+#include "cli/run/processes.hpp"
 
 namespace tutti::cli {
 namespace {

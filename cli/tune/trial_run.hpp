@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "tuning/variants.hpp"
+#include "cli/tune/variants.hpp"
 
 namespace tutti::cli {
 

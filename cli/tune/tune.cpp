@@ -1,7 +1,8 @@
+#include "cli/tune/tune.hpp"
 #include "base/error.hpp"
-#include "diagnosis/variables.hpp"
-#include "tuning/sweeper.hpp"
-#include "tuning/table_maker.hpp"
+#include "cli/common/variables.hpp"
+#include "cli/tune/sweep.hpp"
+#include "cli/tune/table.hpp"
 
 namespace tutti::cli {
 

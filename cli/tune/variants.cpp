@@ -1,11 +1,11 @@
-#include "tuning/variants.hpp"
+#include "cli/tune/variants.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "diagnosis/variables.hpp"
-#include "tuning/shell_words.hpp"
+#include "cli/common/variables.hpp"
+#include "cli/tune/shell_words.hpp"
 
 namespace tutti::cli {
 namespace {

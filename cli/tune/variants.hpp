@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "commands.hpp"
+#include "cli/tune/tune.hpp"
 
 namespace tutti::cli {
 

@@ -1,4 +1,4 @@
-#include "job/cores.hpp"
+#include "cli/run/cores.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

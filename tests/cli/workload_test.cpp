@@ -1,4 +1,4 @@
-#include "measure/workload.hpp"
+#include "cli/bench/workload.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-// The host runtime, through its CUDA and HIP faces.
+// The host runtime, through its CUDA and HIP APIs.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <hip/hip_runtime.h>

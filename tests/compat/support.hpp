@@ -37,7 +37,7 @@ inline Ints joined(int ranks, const std::function<Ints(int)>& block) {
   return all;
 }
 
-// All faces share one runtime, so this serves HCCL too.
+// All APIs share one runtime, so this serves HCCL too.
 class DeviceInts {
  public:
   explicit DeviceInts(const Ints& values) : count_(values.size()) {

@@ -1,7 +1,7 @@
 # Without AddressSanitizer these would see little, so other builds only list them for the linter.
 add_library(fuzz_parsers OBJECT EXCLUDE_FROM_ALL
-  text_parsers.cpp wire_parsers.cpp ${PROJECT_SOURCE_DIR}/cli/diagnosis/trace_file.cpp)
-target_include_directories(fuzz_parsers PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/cli)
+  text_parsers.cpp wire_parsers.cpp ${PROJECT_SOURCE_DIR}/cli/trace/trace_file.cpp)
+target_include_directories(fuzz_parsers PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(fuzz_parsers PRIVATE TUTTI_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 target_link_libraries(fuzz_parsers PUBLIC tutti_comm)
 

@@ -9,7 +9,7 @@
 #include "bootstrap/placement.hpp"
 #include "bootstrap/rank_table.hpp"
 #include "check/proved_plan.hpp"
-#include "diagnosis/trace_file.hpp"
+#include "cli/trace/trace_file.hpp"
 #include "fuzz/parser.hpp"
 #include "plan/plan_file.hpp"
 #include "select/tuning.hpp"

@@ -1,0 +1,20 @@
+// `tutti explain` says which algorithm a call gets, and why.
+#pragma once
+
+#include <string>
+
+#include "cli/check/check.hpp"
+
+namespace tutti::cli {
+
+struct ExplainOptions {
+  ScenarioOptions scenario;
+  bool all = false;
+  bool json = false;
+  std::string svg_file;
+  std::string trace_file;
+};
+
+int explain(const ExplainOptions& options);
+
+}  // namespace tutti::cli

@@ -1,0 +1,31 @@
+// `tutti run` starts the ranks of a job on this host, and supervises them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/common/exit_status.hpp"
+
+namespace tutti::cli {
+
+// Which ranks of which hosts to start.
+struct JobShape {
+  std::optional<int> ranks{};
+  std::string hosts{};
+  std::optional<int> host_index{};
+  std::string meeting{};
+  bool bind = true;
+};
+
+struct RunOptions {
+  JobShape shape;
+  bool tag_output = false;
+  bool keep_going = false;
+  bool compat = false;
+  std::vector<std::string> command;
+};
+
+int run(const RunOptions& options);
+
+}  // namespace tutti::cli
