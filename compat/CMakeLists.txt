@@ -10,6 +10,22 @@ add_compile_options(-fno-semantic-interposition)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 include(CMakePackageConfigHelpers)
 
+# Sets sees_NAME to the include path of a folder, which holds only that folder and those that it uses.
+function(compat_folder name)
+  tutti_view(${name} paths)
+  foreach(used IN LISTS ARGN)
+    list(APPEND paths ${sees_${used}})
+  endforeach()
+  set(sees_${name} ${paths} PARENT_SCOPE)
+endfunction()
+
+compat_folder(host)
+compat_folder(collective host)
+compat_folder(gpu host)
+compat_folder(acl host)
+compat_folder(nccl collective)
+compat_folder(hccl acl collective)
+
 # Installs a file or a link that is in the build folder.
 function(compat_install file)
   cmake_path(GET file PARENT_PATH folder)
@@ -35,9 +51,9 @@ function(compat_link target link)
   compat_install(${link})
 endfunction()
 
-function(compat_library name)
+function(compat_library name folder)
   add_library(${name} SHARED ${ARGN})
-  target_include_directories(${name} PRIVATE . PUBLIC ${root}/include)
+  target_include_directories(${name} PRIVATE ${sees_${folder}} PUBLIC ${root}/include)
   target_link_libraries(${name} PRIVATE tutti fmt::fmt Threads::Threads)
   if(NOT name STREQUAL tutti_compat)
     target_link_libraries(${name} PRIVATE tutti_compat)
@@ -67,23 +83,24 @@ compat_headers(tutti_compat/narrow_floats.h)
 add_library(compat_ranks OBJECT
   collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/fork.cpp
   host/outcome.cpp host/registry.cpp)
-target_include_directories(compat_ranks PRIVATE .)
+target_include_directories(compat_ranks PRIVATE ${sees_collective})
 target_link_libraries(compat_ranks PRIVATE tutti fmt::fmt)
 
-# All faces share its devices, memory and streams.
-compat_library(tutti_compat $<TARGET_OBJECTS:compat_ranks>
+# All vendors' libraries share its devices, memory and streams.
+compat_library(tutti_compat host $<TARGET_OBJECTS:compat_ranks>
   collective/host_platform.cpp host/capture.cpp host/devices.cpp host/event.cpp host/memory.cpp host/queue.cpp
   host/stream.cpp host/transfers.cpp)
+set_source_files_properties(collective/host_platform.cpp PROPERTIES INCLUDE_DIRECTORIES "${sees_collective}")
 
 set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)
-  add_library(nccl_face OBJECT nccl/beyond_header.cpp nccl/calls.cpp nccl/communicators.cpp nccl/layout.cpp
+  add_library(nccl_api OBJECT nccl/extensions.cpp nccl/calls.cpp nccl/communicators.cpp nccl/layout.cpp
     nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp)
-  target_include_directories(nccl_face PRIVATE . ${root}/include)
-  target_link_libraries(nccl_face PRIVATE tutti fmt::fmt)
-  set_target_properties(nccl_face PROPERTIES UNITY_BUILD ON)
+  target_include_directories(nccl_api PRIVATE ${sees_nccl} ${root}/include)
+  target_link_libraries(nccl_api PRIVATE tutti fmt::fmt)
+  set_target_properties(nccl_api PROPERTIES UNITY_BUILD ON)
   # The two libraries can be loaded together, and each calls its own functions.
   set(nccl_link_options LINKER:-Bsymbolic-functions)
 endif()
@@ -92,14 +109,14 @@ if(TUTTI_WITH_NCCL)
   compat_headers(cuda.h cuda_bf16.h cuda_fp16.h cuda_runtime.h)
   compat_runtime_header(cuda_runtime_api.h cuda cudaError cudaDeviceAttr cudaDevAttr MultiProcessor cudaDeviceProp
     cudaPointerAttributes)
-  compat_library(cudart ${gpu_sources})
-  compat_library(nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_face>)
+  compat_library(cudart gpu ${gpu_sources})
+  compat_library(nccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(nccl PRIVATE TUTTI_VENDOR=cuda)
   target_link_options(nccl PRIVATE ${nccl_link_options})
   set_target_properties(nccl PROPERTIES SOVERSION 2)
   compat_compiler(nvcc "Cuda compilation tools, release 13.0" -DTUTTI_COMPAT cuda_runtime.h cudart)
 elseif(TUTTI_WITH_RCCL)
-  target_compile_definitions(nccl_face PRIVATE __HIP_PLATFORM_AMD__)
+  target_compile_definitions(nccl_api PRIVATE __HIP_PLATFORM_AMD__)
 endif()
 
 if(TUTTI_WITH_NCCL AND TUTTI_WITH_CUDA)
@@ -110,9 +127,9 @@ if(TUTTI_WITH_RCCL)
   compat_headers(hip/hip_bf16.h hip/hip_bfloat16.h hip/hip_fp16.h hip/hip_runtime.h rccl.h rccl/rccl.h)
   compat_runtime_header(hip/hip_runtime_api.h hip hipError_t hipDeviceAttribute_t hipDeviceAttribute Multiprocessor
     hipDeviceProp_t hipPointerAttribute_t)
-  compat_library(amdhip64 ${gpu_sources})
-  target_compile_definitions(amdhip64 PRIVATE TUTTI_FACE_IS_HIP)
-  compat_library(rccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_face>)
+  compat_library(amdhip64 gpu ${gpu_sources})
+  target_compile_definitions(amdhip64 PRIVATE TUTTI_API_IS_HIP)
+  compat_library(rccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(rccl PRIVATE TUTTI_VENDOR=hip)
   target_link_options(rccl PRIVATE ${nccl_link_options})
   set_target_properties(rccl PROPERTIES SOVERSION 1)
@@ -130,14 +147,13 @@ endif()
 if(TUTTI_WITH_HCCL)
   compat_headers(acl/acl.h acl/acl_base.h acl/acl_prof.h acl/acl_rt.h hccl.h hccl/hccl.h hccl/hccl_comm.h
     hccl/hccl_types.h hccl/hcom.h)
+  file(GLOB acl_sources CONFIGURE_DEPENDS acl/*.cpp)
+  add_library(acl_api OBJECT ${acl_sources})
+  target_include_directories(acl_api PRIVATE ${sees_acl} ${root}/include)
+  target_link_libraries(acl_api PRIVATE tutti fmt::fmt)
+  file(GLOB hccl_sources CONFIGURE_DEPENDS hccl/*.cpp)
+  compat_library(hccl hccl ${hccl_sources} $<TARGET_OBJECTS:acl_api>)
   # Programs look for any of its functions under any of its names.
-  set(acl_sources acl/devices.cpp acl/library.cpp acl/memory.cpp acl/pages.cpp acl/profiler.cpp acl/streams.cpp)
-  set(hccl_sources hccl/calls.cpp hccl/communicators.cpp hccl/config.cpp hccl/hcom.cpp hccl/layout.cpp hccl/library.cpp
-    hccl/memory.cpp hccl/world.cpp)
-  compat_library(hccl ${acl_sources} ${hccl_sources})
-  set_target_properties(hccl PROPERTIES UNITY_BUILD_MODE GROUP)
-  set_source_files_properties(${acl_sources} PROPERTIES UNITY_GROUP acl)
-  set_source_files_properties(${hccl_sources} PROPERTIES UNITY_GROUP hccl)
   foreach(name acl_rt ascendcl hcomm msprofiler)
     compat_link(libhccl.so lib/lib${name}.so)
   endforeach()

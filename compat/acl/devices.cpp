@@ -1,4 +1,4 @@
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::acl;

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 
 namespace tutti::compat::acl {
 namespace {

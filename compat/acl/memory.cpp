@@ -1,4 +1,4 @@
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 #include "host/transfers.hpp"
 
 using namespace tutti::compat;

@@ -1,7 +1,7 @@
 // Addresses and pages that a program manages apart.
 #pragma once
 
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 
 namespace tutti::compat::acl {
 

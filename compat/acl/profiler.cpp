@@ -1,7 +1,7 @@
 // A program that asks for a profile still runs, and is told that it gets none.
 #include <acl/acl_prof.h>
 
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::acl;

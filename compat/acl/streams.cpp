@@ -1,4 +1,4 @@
-#include "acl/face.hpp"
+#include "acl/common.hpp"
 #include "host/event.hpp"
 
 using namespace tutti::compat;

@@ -37,7 +37,7 @@ std::size_t on_root(const Target& target, int root, std::size_t blocks) {
 }
 
 void post_unless_empty(Call call, Elements elements) {
-  elements.count == 0 ? rehearse(call) : post(std::move(call));
+  elements.count == 0 ? validate(call) : post(std::move(call));
 }
 
 // The library's call copies the scalar or its address, so the operator need not outlive it.

@@ -79,13 +79,13 @@ void leave_spoiled_group() {
   if (--open_group().depth == 0) open_group() = {};
 }
 
-void rehearse(const Call& call) {
+void validate(const Call& call) {
   const Group never_ended;
   require_ok(call.issue(call.target.member->comm()->get()));
 }
 
 void post(Call call) {
-  if (is_in_group() || puts_off_calls(*call.target.stream) || call.before) rehearse(call);
+  if (is_in_group() || defers_calls(*call.target.stream) || call.before) validate(call);
   if (is_in_group()) return open_group().calls.push_back(std::move(call));
   Calls alone;
   alone.push_back(std::move(call));

@@ -61,7 +61,7 @@ void in_one_group(Body body) {
 
 void post(Call call);
 // Only checks the arguments.
-void rehearse(const Call& call);
+void validate(const Call& call);
 // Runs `step` at once, or at the group's end, after its calls are enqueued.
 void at_end_of_group(std::function<void()> step);
 // The same for a step that must be over before they are.

@@ -42,7 +42,7 @@ bool has_real_devices() { return false; }
 
 std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) { return Stream::of(handle, rank.device()); }
 
-bool puts_off_calls(const Stream& stream) { return stream.branch().capture != nullptr; }
+bool defers_calls(const Stream& stream) { return stream.branch().capture != nullptr; }
 
 // One thread may capture a graph for each of its ranks.
 void submit(std::vector<Call> calls) {

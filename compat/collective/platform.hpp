@@ -1,5 +1,5 @@
 // Where the calls of a rank run. host_platform.cpp gives these for the host runtime, and cuda/platform.cpp
-// for real GPUs, together with the few functions for devices and memory that this folder and NCCL's face use.
+// for real GPUs, together with the few functions for devices and memory that this folder and NCCL's API use.
 #pragma once
 
 #include "collective/group.hpp"
@@ -11,7 +11,7 @@ bool has_real_devices();
 // Also takes the special handles.
 std::shared_ptr<Stream> stream_of(void* handle, Rank& rank);
 // Whether a call that is submitted now would be made only later.
-bool puts_off_calls(const Stream& stream);
+bool defers_calls(const Stream& stream);
 // The calls of one group.
 void submit(std::vector<Call> calls);
 

@@ -39,36 +39,36 @@ std::vector<std::shared_ptr<Rank>> Rank::create_all(Vendor vendor, int ranks, co
   return all;
 }
 
-std::shared_future<void> Rank::start(Errand errand) {
+std::shared_future<void> Rank::start(Task task) {
   std::unique_lock lock(mutex_);
-  std::shared_future<void> done = errands_.emplace_back(Job{std::move(errand), {}}).done.get_future();
+  std::shared_future<void> done = tasks_.emplace_back(Job{std::move(task), {}}).done.get_future();
   if (std::exchange(working_, true)) return done;
   try {
-    std::thread([self = shared_from_this()] { self->run_errands(); }).detach();
+    std::thread([self = shared_from_this()] { self->run_tasks(); }).detach();
   } catch (const std::exception&) {
     // Without a thread it still has to turn up, or its peers would wait until their timeout.
     lock.unlock();
-    run_errands();
+    run_tasks();
   }
   return done;
 }
 
-void Rank::run_errands() {
+void Rank::run_tasks() {
   std::unique_lock lock(mutex_);
-  while (!errands_.empty()) {
-    Errand errand = std::move(errands_.front().errand);
+  while (!tasks_.empty()) {
+    Task task = std::move(tasks_.front().task);
     lock.unlock();
     std::exception_ptr error;
     try {
       tutti_set_interrupt_check(is_set, &aborted_);
-      std::exchange(errand, {})();
+      std::exchange(task, {})();
     } catch (...) {
       error = std::current_exception();
     }
     tutti_set_interrupt_check(nullptr, nullptr);
     lock.lock();
-    std::promise<void> done = std::move(errands_.front().done);
-    errands_.pop_front();
+    std::promise<void> done = std::move(tasks_.front().done);
+    tasks_.pop_front();
     error ? done.set_exception(error) : done.set_value();
     changed_.notify_all();
   }
@@ -100,9 +100,9 @@ void Rank::adopt(tutti_comm* comm) {
   changed_.notify_all();
 }
 
-bool Rank::has_errands() const {
+bool Rank::has_tasks() const {
   const std::lock_guard lock(mutex_);
-  return state_ == State::joining || !errands_.empty();
+  return state_ == State::joining || !tasks_.empty();
 }
 
 void Rank::throw_failure() {
@@ -133,10 +133,10 @@ void Rank::check_health() {
   throw Failure(*failure_of_calls_);
 }
 
-void Rank::start_in_background(Errand errand) {
-  start([this, errand = std::move(errand)] {
+void Rank::start_in_background(Task task) {
+  start([this, task = std::move(task)] {
     try {
-      errand();
+      task();
     } catch (...) {
       const std::lock_guard lock(mutex_);
       if (!failure_of_calls_) failure_of_calls_ = current_failure();
@@ -177,7 +177,7 @@ std::shared_ptr<const tutti::Stream> Rank::cuda_stream(void* handle) {
 
 void Rank::flush() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
+  changed_.wait(lock, [&] { return state_ != State::joining && tasks_.empty(); });
   lock.unlock();
   await_work();
 }
@@ -206,7 +206,7 @@ void Rank::abort() {
   aborted_.store(true, std::memory_order_relaxed);
   is_acknowledged_->store(true, std::memory_order_relaxed);
   if (comm_) comm_->abort();
-  changed_.wait(lock, [&] { return state_ != State::joining && errands_.empty(); });
+  changed_.wait(lock, [&] { return state_ != State::joining && tasks_.empty(); });
 }
 
 void Rank::close() {

@@ -18,7 +18,7 @@ namespace tutti::compat {
 
 class Rank : public std::enable_shared_from_this<Rank> {
  public:
-  using Errand = std::function<void()>;
+  using Task = std::function<void()>;
   using Make = std::function<tutti_status(tutti_comm** made)>;
 
   explicit Rank(Device device) : device_(device) {}
@@ -30,14 +30,14 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   Device device() const { return device_; }
 
-  // Errands wait for peers, which this thread may be about to serve. So they run on another, in order.
-  std::shared_future<void> start(Errand errand);
+  // Tasks wait for peers, which this thread may be about to serve. So they run on another, in order.
+  std::shared_future<void> start(Task task);
   // Nobody waits for this one, so check_health() gives its failure.
-  void start_in_background(Errand errand);
-  // `make` runs as an errand of `through`: this rank, or the parent whose collective it is. comm() tells
+  void start_in_background(Task task);
+  // `make` runs as a task of `through`: this rank, or the parent whose collective it is. comm() tells
   // whether it has succeeded.
   void join(Rank& through, Make make);
-  bool has_errands() const;
+  bool has_tasks() const;
 
   // Waits until it has joined, and throws if it could not.
   std::shared_ptr<const Communicator> comm();
@@ -52,7 +52,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
   std::shared_ptr<const tutti::Stream> cuda_stream(void* handle);
   // Its failures are left to the streams and to close().
   void await_work();
-  // Waits for its errands too.
+  // Waits for its tasks too.
   void flush();
   // Unlike abort(), it lets the rank go on to make other communicators from this one.
   void cancel_work();
@@ -63,12 +63,12 @@ class Rank : public std::enable_shared_from_this<Rank> {
  private:
   enum class State : std::uint8_t { joining, ready, failed, closed };
   struct Job {
-    Errand errand;
+    Task task;
     std::promise<void> done;
   };
 
   void adopt(tutti_comm* comm);
-  void run_errands();
+  void run_tasks();
   // Both need the lock.
   [[noreturn]] void throw_failure();
   void note_end_of_work(tutti_status status);
@@ -83,7 +83,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
   // The program may never ask a stream, and those of a real GPU report nothing.
   std::optional<Failure> failure_of_calls_;
   const std::shared_ptr<std::atomic<bool>> is_acknowledged_ = std::make_shared<std::atomic<bool>>(false);
-  std::deque<Job> errands_;
+  std::deque<Job> tasks_;
   bool working_ = false;
   std::map<tutti_stream*, std::shared_ptr<const CallOutcome>> latest_work_;
   std::map<void*, std::shared_ptr<const tutti::Stream>> cuda_streams_;

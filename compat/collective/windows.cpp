@@ -18,13 +18,13 @@ void* Windows::add(const std::shared_ptr<Rank>& rank, void* memory, std::size_t 
   const auto window = std::make_shared<Window>();
   window->owner = this;
   window->range = {memory, bytes};
-  Rank::Errand errand = [self = shared_from_this(), comm = rank->comm(), window, shared] {
+  Rank::Task task = [self = shared_from_this(), comm = rank->comm(), window, shared] {
     self->agree(*comm, window, shared);
   };
   if (waits)
-    before_calls_of_group([done = rank->start(std::move(errand))] { done.get(); });
+    before_calls_of_group([done = rank->start(std::move(task))] { done.get(); });
   else
-    rank->start_in_background(std::move(errand));
+    rank->start_in_background(std::move(task));
   return windows().add(window);
 }
 

@@ -29,7 +29,7 @@ class Windows : public std::enable_shared_from_this<Windows> {
  private:
   void agree(const Communicator& comm, const std::shared_ptr<Window>& window, void* shared);
 
-  // Equal on all ranks. Only errands touch it.
+  // Equal on all ranks. Only tasks touch it.
   std::vector<std::shared_ptr<Window>> mapped_;
 };
 

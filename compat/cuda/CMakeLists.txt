@@ -8,8 +8,8 @@ endforeach()
 compat_link(lib lib64)
 
 add_library(nccl_for_cuda SHARED
-  platform.cpp ../nccl/vendor.cpp $<TARGET_OBJECTS:nccl_face> $<TARGET_OBJECTS:compat_ranks>)
-target_include_directories(nccl_for_cuda PRIVATE ..)
+  platform.cpp ../nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api> $<TARGET_OBJECTS:compat_ranks>)
+target_include_directories(nccl_for_cuda PRIVATE ${sees_nccl})
 target_compile_definitions(nccl_for_cuda PRIVATE TUTTI_VENDOR=cuda)
 target_link_libraries(nccl_for_cuda PRIVATE tutti fmt::fmt Threads::Threads)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,4 +1,4 @@
-// NCCL's face on real GPUs. The program brings CUDA's own runtime, and the library checks its buffers and
+// NCCL's API on real GPUs. The program brings CUDA's own runtime, and the library checks its buffers and
 // streams.
 #include "collective/platform.hpp"
 
@@ -50,7 +50,7 @@ std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) {
   return std::make_shared<Stream>(Stream{rank.cuda_stream(handle)});
 }
 
-bool puts_off_calls(const Stream& /*stream*/) { return false; }
+bool defers_calls(const Stream& /*stream*/) { return false; }
 
 void submit(std::vector<Call> calls) {  // NOLINT(performance-unnecessary-value-param): the host's keeps them.
   Group together;

@@ -1,7 +1,7 @@
 // CUDA and HIP differ mostly in their prefix, so this folder is compiled once for each.
 #pragma once
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 #include <hip/hip_runtime_api.h>
 #define GPU(name) hip##name
 #define GPU_PREFIX "hip"
@@ -17,7 +17,7 @@ namespace tutti::compat::gpu {
 
 using Status = GPU(Error_t);
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 inline constexpr Vendor kVendor = Vendor::hip;
 #else
 inline constexpr Vendor kVendor = Vendor::cuda;

@@ -1,7 +1,7 @@
 #include <set>
 #include <thread>
 
-#include "gpu/face.hpp"
+#include "gpu/common.hpp"
 #include "host/memory.hpp"
 
 using namespace tutti::compat;
@@ -9,7 +9,7 @@ using namespace tutti::compat::gpu;
 
 namespace {
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 using Properties = hipDeviceProp_t;
 using Attribute = hipDeviceAttribute_t;
 #define GPU_ATTRIBUTE(name) hipDeviceAttribute##name
@@ -156,7 +156,7 @@ Status GPU(DeviceReset)() {
   });
 }
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 Status hipDeviceGetName(char* text, int capacity, int device) {
   return guard([&] { copy_text(properties_of(device_at(kVendor, device)).name, text, capacity); });
 }

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "gpu/face.hpp"
+#include "gpu/common.hpp"
 
 namespace tutti::compat::gpu {
 namespace {

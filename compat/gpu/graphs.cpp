@@ -1,4 +1,4 @@
-#include "gpu/face.hpp"
+#include "gpu/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::gpu;
@@ -31,9 +31,9 @@ Status GPU(StreamEndCapture)(GPU(Stream_t) stream, GPU(Graph_t) * graph) {
 Status GPU(StreamIsCapturing)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * status) {
   return guard([&] {
     const auto capture = stream_of(stream)->branch().capture;
-    require(status, "status") = !capture                ? GPU(StreamCaptureStatusNone)
-                                : capture->is_spoiled() ? GPU(StreamCaptureStatusInvalidated)
-                                                        : GPU(StreamCaptureStatusActive);
+    require(status, "status") = !capture                    ? GPU(StreamCaptureStatusNone)
+                                : capture->is_invalidated() ? GPU(StreamCaptureStatusInvalidated)
+                                                            : GPU(StreamCaptureStatusActive);
   });
 }
 
@@ -46,7 +46,7 @@ Status GPU(GraphInstantiateWithFlags)(GPU(GraphExec_t) * exec, GPU(Graph_t) grap
   });
 }
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 Status hipGraphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* /*bad_node*/,
                            char* /*log*/, size_t /*capacity*/) {
   return hipGraphInstantiateWithFlags(exec, graph, 0);

@@ -1,4 +1,4 @@
-#include "gpu/face.hpp"
+#include "gpu/common.hpp"
 #include "host/transfers.hpp"
 
 using namespace tutti::compat;
@@ -40,7 +40,7 @@ Status refusing_unknown(GPU(MemcpyKind) kind, Status status) {
                                                           : status;
 }
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 using PointerAttributes = hipPointerAttribute_t;
 #else
 using PointerAttributes = cudaPointerAttributes;
@@ -82,7 +82,7 @@ Status GPU(FreeHost)(void* memory) {
   return guard([&] { release(memory, Place::pinned, Place::pinned); });
 }
 
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
 Status hipHostMalloc(void** memory, size_t bytes, unsigned /*flags*/) {
   return allocate_in(Place::pinned, memory, bytes);
 }
@@ -143,7 +143,7 @@ Status GPU(PointerGetAttributes)(PointerAttributes* attributes, const void* poin
     attributes->device = block ? block->device.ordinal : kNoDevice;
     if (block) attributes->devicePointer = const_cast<void*>(pointer);
     if (!block || !block->is_on_device()) attributes->hostPointer = const_cast<void*>(pointer);
-#ifdef TUTTI_FACE_IS_HIP
+#ifdef TUTTI_API_IS_HIP
     attributes->isManaged = attributes->type == hipMemoryTypeManaged ? 1 : 0;
 #endif
   });

@@ -1,4 +1,4 @@
-#include "gpu/face.hpp"
+#include "gpu/common.hpp"
 #include "host/event.hpp"
 
 using namespace tutti::compat;

@@ -64,14 +64,14 @@ void Capture::forbid_on_this_thread(const char* action) {
   for (const auto& strict : of_this_thread<StrictCaptures>()) {
     const auto capture = strict.lock();
     if (!capture) continue;
-    capture->spoil();
+    capture->invalidate();
     fail(Fault::capture_forbids, "cannot {} during a capture; do it beforehand, or capture in relaxed mode",
          action);
   }
 }
 
 void Capture::require_open() const {
-  if (spoiled_ || ended_)
+  if (invalidated_ || ended_)
     fail(Fault::capture_failed, "the capture has ended, or an earlier error has spoiled it");
 }
 
@@ -93,7 +93,7 @@ void Capture::wait(Stream& stream, const Point& point) {
   require_open();
   Branch branch = stream.branch();
   if (stream.kind() == Stream::Kind::standard || (branch.capture && branch.capture.get() != this)) {
-    spoiled_ = true;
+    invalidated_ = true;
     fail(Fault::capture_crossed,
          "neither the default stream nor one of another capture can wait for a captured event");
   }
@@ -108,14 +108,14 @@ void Capture::wait(Stream& stream, const Point& point) {
   for (std::size_t other = 0; other < point.size(); ++other) own[other] = std::max(own[other], point[other]);
 }
 
-void Capture::spoil() {
+void Capture::invalidate() {
   const std::lock_guard lock(mutex_);
-  spoiled_ = true;
+  invalidated_ = true;
 }
 
-bool Capture::is_spoiled() const {
+bool Capture::is_invalidated() const {
   const std::lock_guard lock(mutex_);
-  return spoiled_;
+  return invalidated_;
 }
 
 Replayer::Replayer(std::shared_ptr<const Graph> graph, Device device) : graph_(std::move(graph)) {

@@ -32,8 +32,8 @@ class Capture : public std::enable_shared_from_this<Capture> {
   // A stream that waits for a point of the capture becomes part of it.
   void wait(Stream& stream, const Point& point);
 
-  void spoil();
-  bool is_spoiled() const;
+  void invalidate();
+  bool is_invalidated() const;
 
  private:
   void require_open() const;
@@ -42,7 +42,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   Graph graph_;
   std::vector<std::weak_ptr<Stream>> members_;
   std::vector<Point> points_;
-  bool spoiled_ = false;
+  bool invalidated_ = false;
   bool ended_ = false;
 };
 

@@ -1,4 +1,4 @@
-// Virtual devices. Each vendor's face sees some of them, under numbers of its own.
+// Virtual devices. Each vendor's API sees some of them, under numbers of its own.
 #pragma once
 
 #include <cstdint>

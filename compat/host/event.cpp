@@ -88,7 +88,7 @@ void Event::hold_up(Stream& stream) {
     return capture->wait(stream, *record->point);
   }
   if (const Branch branch = stream.branch(); branch.capture) {
-    branch.capture->spoil();
+    branch.capture->invalidate();
     fail(Fault::capture_crossed, "a captured stream cannot wait for an event from outside its capture");
   }
   if (record->mark.event || !record->mark.outcomes.empty())

@@ -1,4 +1,4 @@
-// What can go wrong, in words that each vendor's face turns into its own codes.
+// What can go wrong, in words that each vendor's API turns into its own codes.
 #pragma once
 
 #include <fmt/core.h>

@@ -72,7 +72,7 @@ std::shared_ptr<Stream> Stream::of(void* handle, Device device) {
 }
 
 void Stream::retire() {
-  if (const Branch own = branch(); own.capture) own.capture->spoil();
+  if (const Branch own = branch(); own.capture) own.capture->invalidate();
   retired_.store(true, std::memory_order_release);
   drop_retired();
 }
@@ -105,7 +105,7 @@ Streams Stream::predecessors() const {
   });
   for (const auto& other : found) {
     if (const Branch captured = other->branch(); captured.capture) {
-      captured.capture->spoil();
+      captured.capture->invalidate();
       fail(Fault::capture_implied,
            "the default stream would wait for a stream that is being captured; use another");
     }
@@ -155,7 +155,7 @@ void Stream::follow(Stream& other, bool shares_failure) {
 void Stream::forbid_capture(const char* action) const {
   const Branch own = branch();
   if (!own.capture) return;
-  own.capture->spoil();
+  own.capture->invalidate();
   fail(Fault::capture_forbids, "cannot {} a stream that is being captured; end the capture first", action);
 }
 

@@ -2,7 +2,7 @@
 
 #include "collective/platform.hpp"
 #include "host/memory.hpp"
-#include "nccl/face.hpp"
+#include "nccl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;

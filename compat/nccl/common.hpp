@@ -58,7 +58,7 @@ ncclResult_t guard(Body body, const char* function = __builtin_FUNCTION()) noexc
 
 // For calls that a non-blocking communicator finishes in the background. `body` says whether it blocks.
 template <class Body>
-ncclResult_t guard_errand(Body body, const char* function = __builtin_FUNCTION()) noexcept {
+ncclResult_t guard_background(Body body, const char* function = __builtin_FUNCTION()) noexcept {
   bool blocking = true;
   const ncclResult_t result = guard([&] { blocking = body(); }, function);
   if (result != ncclSuccess || blocking) return result;

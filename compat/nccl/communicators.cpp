@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "nccl/face.hpp"
+#include "nccl/common.hpp"
 
 namespace tutti::compat::nccl {
 
@@ -14,7 +14,7 @@ Registry<Comm>& comms() {
 
 std::shared_ptr<Comm> ready_comm(ncclComm_t handle) {
   auto comm = comms().find(handle);
-  if (!comm->blocking && !is_in_group() && comm->rank->has_errands())
+  if (!comm->blocking && !is_in_group() && comm->rank->has_tasks())
     fail(Fault::bad_value,
          "the communicator is not ready; poll ncclCommGetAsyncError until it gives ncclSuccess");
   return comm;
@@ -138,18 +138,18 @@ ncclResult_t pncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t pncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
-  return guard_errand([&] { return init_rank(comm, ranks, id, rank, nullptr); });
+  return guard_background([&] { return init_rank(comm, ranks, id, rank, nullptr); });
 }
 
 ncclResult_t pncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
                                      ncclConfig_t* config) {
-  return guard_errand([&] { return init_rank(comm, ranks, id, rank, config); });
+  return guard_background([&] { return init_rank(comm, ranks, id, rank, config); });
 }
 
 // All ranks have the same ids, and one is enough.
 ncclResult_t pncclCommInitRankScalable(ncclComm_t* comm, int ranks, int rank, int id_count, ncclUniqueId* ids,
                                        ncclConfig_t* config) {
-  return guard_errand([&] {
+  return guard_background([&] {
     if (id_count < 1) fail(Fault::bad_value, "there are {} ids; give at least one", id_count);
     return init_rank(comm, ranks, require(ids, "ids"), rank, config);
   });
@@ -164,7 +164,7 @@ ncclResult_t pncclCommInitAll(ncclComm_t* results, int ranks, const int* devices
 }
 
 ncclResult_t pncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config) {
-  return guard_errand([&] {
+  return guard_background([&] {
     require(child, "child") = nullptr;
     const auto parent = ready_comm(comm);
     // NCCL takes any other negative color as a color.
@@ -193,7 +193,7 @@ ncclResult_t pncclCommRevoke(ncclComm_t comm, int flags) {
 
 ncclResult_t pncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* child,
                              ncclConfig_t* config, int flags) {
-  return guard_errand([&] {
+  return guard_background([&] {
     require(child, "child") = nullptr;
     const auto parent = ready_comm(comm);
     const auto whole = parent->rank->comm();
@@ -223,7 +223,7 @@ ncclResult_t pncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* id) {
 
 ncclResult_t pncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, int rank, ncclComm_t* child,
                            ncclConfig_t* config) {
-  return guard_errand([&] {
+  return guard_background([&] {
     require(child, "child") = nullptr;
     if (comm == nullptr) return init_rank(child, ranks, require(id, "id"), rank, config);
     const auto parent = working_comm(comm);
@@ -239,7 +239,7 @@ ncclResult_t pncclCommGrow(ncclComm_t comm, int ranks, const ncclUniqueId* id, i
 
 ncclResult_t pncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
-  return guard_errand([&] {
+  return guard_background([&] {
     const auto finalized = ready_comm(comm);
     if (finalized->revoked) fail(Fault::misuse, "the communicator is revoked; destroy it without finalizing");
     if (finalized->finalized.exchange(true)) fail(Fault::bad_value, "the communicator is finalized already");
@@ -275,8 +275,8 @@ ncclResult_t pncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return guard([&] {
     require(state, "state");
     const auto asked = comms().find(comm);
-    // A blocking call returns a moment before its errand is struck off.
-    const bool is_busy = asked->blocking ? !asked->rank->has_joined_within({}) : asked->rank->has_errands();
+    // A blocking call returns a moment before its task is removed from the queue.
+    const bool is_busy = asked->blocking ? !asked->rank->has_joined_within({}) : asked->rank->has_tasks();
     *state = asked->revoked
                  ? ncclSuccess
                  : result_of(attempt("ncclCommGetAsyncError", [&] { asked->rank->check_health(); }));

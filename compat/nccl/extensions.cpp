@@ -2,7 +2,7 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "nccl/face.hpp"
+#include "nccl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "nccl/face.hpp"
+#include "nccl/common.hpp"
 
 namespace tutti::compat::nccl {
 namespace {

@@ -1,5 +1,5 @@
 #include "host/memory.hpp"
-#include "nccl/face.hpp"
+#include "nccl/common.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;
@@ -44,7 +44,7 @@ ncclResult_t pncclCommDeregister(ncclComm_t comm, void* handle) {
 
 ncclResult_t pncclCommWindowRegister(ncclComm_t comm, void* memory, size_t bytes, ncclWindow_t* window,
                                      int /*flags*/) {
-  return guard_errand([&] {
+  return guard_background([&] {
     require(window, "window") = nullptr;
     const auto owner = ready_comm(comm);
     *window = static_cast<ncclWindow_t>(owner->windows->add(owner->rank, memory, bytes, owner->blocking));
