@@ -93,7 +93,7 @@ tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm, const tutt
 tutti_status tutti_moe_destroy(tutti_moe* moe) {
   return guard([&] {
     if (moe == nullptr || moe->state->inherited()) return;
-    const cuda::Sweeper sweeper(!moe->state->site().row_mover->works_on_host());
+    const cuda::Sweeper sweeper(!moe->state->context().row_mover->works_on_host());
     delete moe;
   });
 }

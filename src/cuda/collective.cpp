@@ -1,6 +1,6 @@
 #include "collective/collective_call.hpp"
-#include "cuda/attachment.hpp"
 #include "cuda/calls.hpp"
+#include "cuda/comm_state.hpp"
 #include "cuda/relay.hpp"
 
 namespace tutti::core::cuda {
@@ -13,10 +13,10 @@ void require_reachable(const Gpu& gpu, const Layout& layout, int ranks, const ch
 }
 
 // NOLINTNEXTLINE(*-multiple-inheritance): both further bases are interfaces.
-class DeviceCollective final : public Composite, Offload, Scratch {
+class DeviceCollective final : public DelegatingOperation, Offload, Scratch {
  public:
   DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, Destination destination)
-      : Composite(std::move(comm)),
+      : DelegatingOperation(std::move(comm)),
         destination_(std::move(destination)),
         call_(std::make_unique<CollectiveCall>(comm_->collectives, arguments)),
         signature_(call_->checked().signature) {
@@ -61,8 +61,8 @@ class DeviceCollective final : public Composite, Offload, Scratch {
   void fetch_weight();
   Progress queue_work();
 
-  bool prepare(std::uint64_t digest) override { return Attachment::of(*comm_).prepare(gpu_, *comm_, digest); }
-  bool runs_on_device() const override { return Attachment::of(*comm_).executor() != nullptr; }
+  bool prepare(std::uint64_t digest) override { return CommState::of(*comm_).prepare(gpu_, *comm_, digest); }
+  bool runs_on_device() const override { return CommState::of(*comm_).executor() != nullptr; }
   void start(const Choice& choice, std::uint64_t digest) override;
   Progress advance() override { return comm_->collectives.executor.conduct(*executor_); }
 
@@ -74,7 +74,7 @@ class DeviceCollective final : public Composite, Offload, Scratch {
   Destination destination_;
   Gpu& gpu_ = *destination_.queue.gpu;
   GroupState& group_state_ = *destination_.group_state;
-  // A relayed call moves on to its errand, and keeps the turn meanwhile.
+  // A relayed call moves on to its host task, and keeps the turn meanwhile.
   std::unique_ptr<CollectiveCall> call_;
   Signature signature_;
   std::uint64_t ticket_ = 0;
@@ -88,7 +88,7 @@ class DeviceCollective final : public Composite, Offload, Scratch {
 Progress DeviceCollective::take_turn() {
   comm_->watchdog.check();
   if (!call_->has_turn()) return call_->await_turn();
-  std::weak_ptr<const Submission>& latest = Attachment::of(*comm_).latest_submission;
+  std::weak_ptr<const Submission>& latest = CommState::of(*comm_).latest_submission;
   const auto earlier = latest.lock();
   if (earlier && !earlier->is_sealed()) return Progress::blocked;
   latest = submission_ = Submission::begin(destination_.queue);
@@ -105,7 +105,7 @@ void DeviceCollective::fetch_weight() {
   Submission& fetch = *guard.submission();
   std::byte* const copy = fetch.borrow_pinned(element_size(weight.type));
   fetch.queue().copy(copy, weight.source, element_size(weight.type));
-  land(*comm_, fetch, describe());
+  synchronize(*comm_, fetch, describe());
   weight.source = copy;
   weight = {weight.read()};
 }
@@ -113,7 +113,7 @@ void DeviceCollective::fetch_weight() {
 void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
   CheckedCall& checked = call_->checked();
   if (checked.input_in_the_way) checked.detach_input(*this);
-  executor_ = Attachment::of(*comm_).executor();
+  executor_ = CommState::of(*comm_).executor();
   if (executor_ != nullptr) {
     checked.clear_the_way(choice, *this);
     comm_->collectives.executor.start(choice, checked.binding, digest, checked.in_place);
@@ -132,7 +132,7 @@ Progress DeviceCollective::queue_work() {
   if (call_) {
     const Progress progress = call_->progress();
     if (relay_ == nullptr) return progress;
-    send_on_errand(destination_, comm_, submission_, std::move(call_), description());
+    start_host_task(destination_, comm_, submission_, std::move(call_), description());
   }
   // Of two collectives on one stream, the peers may queue the other first.
   return relay_->queue_copies(group_state_.collectives > 1 || has_peers_in_this_process(*comm_));
@@ -148,7 +148,7 @@ Progress DeviceCollective::progress() {
     if (!submission_) return take_turn();
     if (const Progress progress = queue_work(); progress != Progress::done) return progress;
     submission_->seal();
-    if (relay_ == nullptr) send_on_errand(destination_, comm_, submission_, nullptr, description());
+    if (relay_ == nullptr) start_host_task(destination_, comm_, submission_, nullptr, description());
     return Progress::done;
   } catch (...) {
     comm_->watchdog.fail(current_error());

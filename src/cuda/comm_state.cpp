@@ -1,19 +1,20 @@
-#include "cuda/attachment.hpp"
+#include "cuda/comm_state.hpp"
 
 namespace tutti::core::cuda {
 
 template <class T>
-void Attachment::gather(Communicator& comm, std::vector<T>& all, T own, std::uint64_t digest) {
+void CommState::gather(Communicator& comm, std::vector<T>& all, T own, std::uint64_t digest) {
   // Its own comes last, apart from the output.
   const std::size_t ranks = comm.topology.ranks();
   all.assign(ranks + 1, own);
   auto* const bytes = reinterpret_cast<std::byte*>(all.data());
-  joining_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own}, {bytes, sizeof own, ranks * sizeof own}};
+  setup_buffers_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own},
+                    {bytes, sizeof own, ranks * sizeof own}};
   comm.collectives.executor.start(
-      comm.collectives.selector.select({Collective::all_gather}, sizeof own).staged, joining_, digest);
+      comm.collectives.selector.select({Collective::all_gather}, sizeof own).staged, setup_buffers_, digest);
 }
 
-bool Attachment::prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest) {
+bool CommState::prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest) {
   if (state_ == State::fresh && could_share_device_memory(comm.topology)) {
     executor_ = std::make_unique<StreamExecutor>(gpu, comm);
     if (executor_->staging() != nullptr) {
@@ -28,7 +29,7 @@ bool Attachment::prepare(Gpu& gpu, Communicator& comm, std::uint64_t digest) {
   } else if (state_ == State::voting && std::ranges::count(votes_, 0) != 0) {
     executor_.reset();
   }
-  state_ = State::settled;
+  state_ = State::ready;
   return false;
 }
 

@@ -5,12 +5,12 @@
 
 namespace tutti::core::cuda {
 
-class Attachment {
+class CommState {
  public:
   // For the call that has the turn.
-  static Attachment& of(Communicator& comm) {
-    if (!comm.device_state) comm.device_state = std::make_shared<Attachment>();
-    return *static_cast<Attachment*>(comm.device_state.get());
+  static CommState& of(Communicator& comm) {
+    if (!comm.device_state) comm.device_state = std::make_shared<CommState>();
+    return *static_cast<CommState*>(comm.device_state.get());
   }
 
   // Like Offload::prepare. It needs the GPU's Scope.
@@ -22,7 +22,7 @@ class Attachment {
   std::weak_ptr<const Submission> latest_submission;
 
  private:
-  enum class State : std::uint8_t { fresh, offering, voting, settled };
+  enum class State : std::uint8_t { fresh, offering, voting, ready };
 
   template <class T>
   void gather(Communicator& comm, std::vector<T>& all, T own, std::uint64_t digest);
@@ -31,7 +31,7 @@ class Attachment {
   std::unique_ptr<StreamExecutor> executor_;
   std::vector<PeerMemory::Offer> offers_;
   std::vector<std::uint8_t> votes_;
-  Binding joining_;
+  Binding setup_buffers_;
 };
 
 }  // namespace tutti::core::cuda

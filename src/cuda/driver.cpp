@@ -43,8 +43,7 @@ int device_count() {
   if (const Result result = driver().init(0); result != Result::success)
     fail(TUTTI_UNSUPPORTED,
          "there is no GPU that this process can use: {}; see to CUDA_VISIBLE_DEVICES, and do not fork once "
-         "CUDA "
-         "is in use",
+         "CUDA is in use",
          describe(result));
   int count = 0;
   check(driver().device_count(&count), "count the GPUs");

@@ -8,11 +8,11 @@
 namespace tutti::core::cuda {
 namespace {
 
-class Founding final : public Composite {
+class ExchangeSetup final : public DelegatingOperation {
  public:
-  Founding(std::shared_ptr<Communicator> comm, const tutti_moe_config& config, const Queue& queue,
-           moe::Exchange::Deliver deliver)
-      : Composite(std::move(comm)),
+  ExchangeSetup(std::shared_ptr<Communicator> comm, const tutti_moe_config& config, const Queue& queue,
+                moe::Exchange::Deliver deliver)
+      : DelegatingOperation(std::move(comm)),
         gpu_(*queue.gpu),
         row_mover_(std::make_shared<DeviceRowMover>(queue, comm_)),
         deliver_(std::move(deliver)),
@@ -53,34 +53,33 @@ class Founding final : public Composite {
   }
 
   void offer() {
-    const moe::Site& site = exchange_->site();
-    PeerMemory::Ledgers ledgers;
-    for (const Window::View& view : site.window->views)
-      ledgers.emplace_back(view.mapping,
-                           reinterpret_cast<Counter*>(view.base + moe::WindowMap::kRowMoversWord));
-    shared_ = std::make_shared<PeerMemory>(gpu_, *comm_, site.map.bytes(), std::move(ledgers));
+    const moe::Context& context = exchange_->context();
+    PeerMemory::ImporterMasks masks;
+    for (const Window::View& view : context.window->views)
+      masks.emplace_back(view.mapping, reinterpret_cast<Counter*>(view.base + moe::WindowMap::kImporterMask));
+    shared_ = std::make_shared<PeerMemory>(gpu_, *comm_, context.map.bytes(), std::move(masks));
     offers_[comm_->rank] = shared_->offer();
   }
 
   void vote() { votes_[comm_->rank] = shared_->open(*comm_, offers_) ? 1 : 0; }
 
   Progress place_rows() {
-    const moe::Site& site = exchange_->site();
+    const moe::Context& context = exchange_->context();
     const bool is_shared = std::ranges::count(votes_, 0) == 0;
     if (is_shared) row_mover_->keep(shared_);
-    std::vector<std::byte*> holds(site.shape.ranks);
-    for (int owner = 0; owner < site.shape.ranks; ++owner)
-      holds[owner] =
-          is_shared ? shared_->part_of(owner) : pinned_window(site.is_near(owner) ? owner : site.rank);
-    row_mover_->place(std::move(holds));
+    std::vector<std::byte*> row_bases(context.shape.ranks);
+    for (int owner = 0; owner < context.shape.ranks; ++owner)
+      row_bases[owner] =
+          is_shared ? shared_->part_of(owner) : pinned_window(context.is_near(owner) ? owner : context.rank);
+    row_mover_->place(std::move(row_bases));
     deliver_(std::move(exchange_));
     return Progress::done;
   }
 
   std::byte* pinned_window(int owner) {
-    const moe::Site& site = exchange_->site();
-    const Window::View& view = site.window->views[owner];
-    const Memory pinned = pin(gpu_, {view.base, site.map.bytes()}, view.mapping);
+    const moe::Context& context = exchange_->context();
+    const Window::View& view = context.window->views[owner];
+    const Memory pinned = pin(gpu_, {view.base, context.map.bytes()}, view.mapping);
     row_mover_->keep(pinned);
     return pinned.get();
   }
@@ -100,7 +99,7 @@ class Founding final : public Composite {
 
 std::unique_ptr<Operation> make_exchange(std::shared_ptr<Communicator> comm, const tutti_moe_config& config,
                                          const Queue& queue, moe::Exchange::Deliver deliver) {
-  return std::make_unique<Founding>(std::move(comm), config, queue, std::move(deliver));
+  return std::make_unique<ExchangeSetup>(std::move(comm), config, queue, std::move(deliver));
 }
 
 }  // namespace tutti::core::cuda

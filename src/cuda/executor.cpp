@@ -16,17 +16,16 @@ StreamExecutor::StreamExecutor(Gpu& gpu, const Communicator& comm)
     : gpu_(gpu),
       rank_(comm.rank),
       staging_bytes_(comm.topology.on_devices().staging_bytes),
-      rank_state_(comm.membership.segment().header().devices),
-      heard_(comm.topology.ranks()) {
+      flags_(comm.membership.segment().header().devices),
+      awaited_(comm.topology.ranks()) {
   const auto segment = std::make_shared<const Segment>(comm.membership.segment());
-  pinned_flags_ = pin(gpu, std::as_writable_bytes(std::span(&rank_state_, 1)), segment);
+  pinned_flags_ = pin(gpu, std::as_writable_bytes(std::span(&flags_, 1)), segment);
   if (comm.topology.ranks() == 1) return;
-  PeerMemory::Ledgers ledgers;
+  PeerMemory::ImporterMasks masks;
   for (int rank = 0; rank < comm.topology.ranks(); ++rank)
-    ledgers.emplace_back(segment, &rank_state_.lines[rank].importers);
+    masks.emplace_back(segment, &flags_.lines[rank].importers);
   // The exchange pool, and then the deep one.
-  staging_ =
-      std::make_shared<PeerMemory>(gpu, comm, 2 * share_of_staging(staging_bytes_), std::move(ledgers));
+  staging_ = std::make_shared<PeerMemory>(gpu, comm, 2 * share_of_staging(staging_bytes_), std::move(masks));
 }
 
 void StreamExecutor::start(Submission& submission, const Cursor& cursor, std::span<const Scalar> weights) {
@@ -34,7 +33,7 @@ void StreamExecutor::start(Submission& submission, const Cursor& cursor, std::sp
   submission_ = &submission;
   submission.keep(pinned_flags_);
   submission.keep(staging_);
-  submission.depend_on(rank_state_, stamp(round_ + cursor.geometry.rounds() + 1, 0));
+  submission.depend_on(flags_, stamp(round_ + cursor.geometry.rounds() + 1, 0));
   weights_ = weights;
   if (meaning_of(outline.collective).reduces)
     kernel_ = gpu_.kernel("reduce", cursor.binding->arithmetic.type);
@@ -62,13 +61,13 @@ void StreamExecutor::begin_round(const Cursor& cursor, int lag) {
   slot_ = (pool == Pool::deep ? share_of_staging(staging_bytes_) : 0) +
           round_ % depth_of(pool) * slot_bytes(pool, staging_bytes_);
   if (round_ <= static_cast<std::uint64_t>(lag)) return;
-  for (int peer = 0; peer < std::ssize(heard_); ++peer)
+  for (int peer = 0; peer < std::ssize(awaited_); ++peer)
     if (peer != rank_) wait(peer, stamp(round_ - lag + 1, 0));
 }
 
 void StreamExecutor::wait(int peer, std::uint64_t value) {
-  if (heard_[peer] >= value) return;
-  heard_[peer] = value;
+  if (awaited_[peer] >= value) return;
+  awaited_[peer] = value;
   if (submission_->progress_of(peer) >= value) return;
   submission_->note_need({peer, value});
   submission_->queue().wait(word_of(peer), value);

@@ -40,14 +40,14 @@ class StreamExecutor final : public DeviceExecutor {
   Gpu& gpu_;
   const int rank_;
   const std::size_t staging_bytes_;
-  DeviceFlags& rank_state_;
+  DeviceFlags& flags_;
   Memory pinned_flags_;
   std::shared_ptr<PeerMemory> staging_;
 
   // Calls on host memory do not count here.
   std::uint64_t round_ = 0;
   // By rank, the highest stamp that earlier work has waited for.
-  std::vector<std::uint64_t> heard_;
+  std::vector<std::uint64_t> awaited_;
 
   Submission* submission_ = nullptr;
   std::span<const Scalar> weights_;

@@ -11,11 +11,6 @@
 namespace tutti::core::cuda {
 namespace {
 
-struct Gpus {
-  std::mutex mutex;
-  std::map<int, Gpu> by_ordinal;
-};
-
 // Found while the working directory is still the one that a relative name was loaded in.
 const std::string kKernelFile = []() noexcept -> std::string {
   Dl_info library{};
@@ -51,9 +46,8 @@ Gpu::Scope::~Scope() {  // NOLINT(bugprone-exception-escape): the driver is load
 
 Gpu& Gpu::at(int ordinal) {
   require_range("the device", ordinal, 0, device_count() - 1);
-  Gpus& gpus = of_this_process<Gpus>();
-  const std::lock_guard lock(gpus.mutex);
-  return gpus.by_ordinal.try_emplace(ordinal, ordinal).first->second;
+  const auto [lock, gpus] = lock_table<int, Gpu>();
+  return gpus.try_emplace(ordinal, ordinal).first->second;
 }
 
 int Gpu::current_ordinal() {
@@ -66,9 +60,8 @@ int Gpu::current_ordinal() {
 }
 
 void Gpu::sweep_all() noexcept try {
-  Gpus& gpus = of_this_process<Gpus>();
-  std::unique_lock lock(gpus.mutex);
-  for (auto& [ordinal, gpu] : gpus.by_ordinal) {
+  auto [lock, gpus] = lock_table<int, Gpu>();
+  for (auto& [ordinal, gpu] : gpus) {
     lock.unlock();
     gpu.sweep();
     lock.lock();
@@ -118,9 +111,9 @@ void Gpu::check_for_faults() const {
 void Gpu::watch_for_faults() {
   const std::lock_guard lock(mutex_);
   if (fault_) throw Error(*fault_);
-  if (!sentry_) sentry_ = std::make_unique<Stream>(Ordering::in_order);
-  if (std::exchange(is_being_asked_, true)) return;
-  sentry_->enqueue([this] {
+  if (!fault_checker_) fault_checker_ = std::make_unique<Stream>(Ordering::in_order);
+  if (std::exchange(is_checking_faults_, true)) return;
+  fault_checker_->enqueue([this] {
     std::optional<Error> fault;
     try {
       check_for_faults();
@@ -129,7 +122,7 @@ void Gpu::watch_for_faults() {
     }
     const std::lock_guard answering(mutex_);
     fault_ = std::move(fault);
-    is_being_asked_ = false;
+    is_checking_faults_ = false;
   });
 }
 
@@ -159,10 +152,10 @@ void Gpu::sweep() noexcept try {
   // CUDA has shut down, and has taken the memory with it.
 }
 
-Stream& Gpu::janitor() {
+Stream& Gpu::cleanup_queue() {
   const std::lock_guard lock(mutex_);
-  if (!janitor_) janitor_ = std::make_unique<Stream>(Ordering::any_order);
-  return *janitor_;
+  if (!cleanup_queue_) cleanup_queue_ = std::make_unique<Stream>(Ordering::any_order);
+  return *cleanup_queue_;
 }
 
 }  // namespace tutti::core::cuda

@@ -51,7 +51,7 @@ class Gpu {
   void defer(std::function<bool()> release) noexcept;
   void sweep() noexcept;
   // For work that outlasts its call.
-  Stream& janitor();
+  Stream& cleanup_queue();
 
  private:
   void load_kernels();
@@ -64,9 +64,9 @@ class Gpu {
 
   std::mutex mutex_;
   std::vector<std::function<bool()>> deferred_;
-  std::unique_ptr<Stream> janitor_;
-  std::unique_ptr<Stream> sentry_;
-  bool is_being_asked_ = false;
+  std::unique_ptr<Stream> cleanup_queue_;
+  std::unique_ptr<Stream> fault_checker_;
+  bool is_checking_faults_ = false;
   std::optional<Error> fault_;
 };
 

@@ -3,20 +3,20 @@
 namespace tutti::core::cuda {
 namespace {
 
-class Errand final : public Composite {
+class HostTask final : public DelegatingOperation {
  public:
-  Errand(std::shared_ptr<Communicator> comm, std::shared_ptr<Submission> submission,
-         std::unique_ptr<Operation> work, std::function<std::string()> description)
-      : Composite(std::move(comm)),
+  HostTask(std::shared_ptr<Communicator> comm, std::shared_ptr<Submission> submission,
+           std::unique_ptr<Operation> work, std::function<std::string()> description)
+      : DelegatingOperation(std::move(comm)),
         submission_(std::move(submission)),
         work_(std::move(work)),
-        watch_(*comm_, *submission_, std::move(description)) {}
+        wait_(*comm_, *submission_, std::move(description)) {}
   // After a failure the stream goes on too, and by then the communicator tells of it.
-  ~Errand() override { end_work(); }
+  ~HostTask() override { end_work(); }
 
   Progress progress() override {
-    if (!work_) return watch_.progress();
-    if (submission_->is_starved()) return Progress::blocked;
+    if (!work_) return wait_.progress();
+    if (submission_->needs_delivery()) return Progress::blocked;
     const Progress progress = work_->progress();
     if (progress != Progress::done) return progress;
     end_work();
@@ -24,7 +24,7 @@ class Errand final : public Composite {
   }
 
  private:
-  Operation* part() override { return work_ && !submission_->is_starved() ? work_.get() : &watch_; }
+  Operation* part() override { return work_ && !submission_->needs_delivery() ? work_.get() : &wait_; }
 
   void end_work() {
     work_.reset();
@@ -33,7 +33,7 @@ class Errand final : public Composite {
 
   std::shared_ptr<Submission> submission_;
   std::unique_ptr<Operation> work_;
-  Watch watch_;
+  StreamWait wait_;
 };
 
 }  // namespace
@@ -45,13 +45,14 @@ bool has_peers_in_this_process(const Communicator& comm) {
   return false;
 }
 
-void send_on_errand(const Destination& destination, const std::shared_ptr<Communicator>& comm,
-                    std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
-                    std::function<std::string()> description) {
+void start_host_task(const Destination& destination, const std::shared_ptr<Communicator>& comm,
+                     std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
+                     std::function<std::string()> description) {
   const bool has_work = work != nullptr;
   auto completion = destination.helper->enqueue(
-      std::make_unique<Errand>(comm, std::move(submission), std::move(work), std::move(description)));
-  // The program waits for its CUDA stream and not for this one, whose thread would doze.
+      std::make_unique<HostTask>(comm, std::move(submission), std::move(work), std::move(description)));
+  // The program waits for its CUDA stream and not for this one, whose thread would look for new work only
+  // later.
   if (has_work) completion->test();
   if (destination.completion != nullptr) *destination.completion = std::move(completion);
 }

@@ -1,13 +1,13 @@
 // The two halves of a call on a CUDA stream. The calling thread queues the stream's work; a thread of the
-// library then does the host's part, if there is one, and sees the submission land.
+// library then does the host's part, if there is one, and waits until the submission is complete.
 #pragma once
 
-#include "cuda/watch.hpp"
+#include "cuda/stream_wait.hpp"
 
 namespace tutti::core::cuda {
 
 // An operation that waits in whichever way its present part does.
-class Composite : public Operation {
+class DelegatingOperation : public Operation {
  public:
   Futex* futex() final { return part() != nullptr ? part()->futex() : nullptr; }
   void watch(std::vector<pollfd>& watched) final {
@@ -21,7 +21,7 @@ class Composite : public Operation {
   void abandon() final { comm_->abort(); }
 
  protected:
-  explicit Composite(std::shared_ptr<Communicator> comm) : comm_(std::move(comm)) {}
+  explicit DelegatingOperation(std::shared_ptr<Communicator> comm) : comm_(std::move(comm)) {}
 
   // Null while it waits for another operation that looks after the deadline.
   virtual Operation* part() = 0;
@@ -38,10 +38,10 @@ struct GroupState {
 
 struct Destination {
   Queue queue;
-  // Its thread runs the errands. It has no order of its own.
+  // Its thread runs the host tasks. It has no order of its own.
   Stream* helper;
   std::shared_ptr<GroupState> group_state;
-  // Unless null, it gets the errand's.
+  // Unless null, it gets the host task's.
   std::shared_ptr<Completion>* completion = nullptr;
 };
 
@@ -49,10 +49,10 @@ struct Destination {
 // another rank, that may be the very work that is waited for, so such waits must happen on the host.
 bool has_peers_in_this_process(const Communicator& comm);
 
-// `work` is enlisted, or null. It runs whenever the submission is not starved, and its end answers all
-// stages.
-void send_on_errand(const Destination& destination, const std::shared_ptr<Communicator>& comm,
-                    std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
-                    std::function<std::string()> description);
+// `work` is enlisted, or null. It runs whenever the stream has delivered what it needs, and its end answers
+// all stages.
+void start_host_task(const Destination& destination, const std::shared_ptr<Communicator>& comm,
+                     std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
+                     std::function<std::string()> description);
 
 }  // namespace tutti::core::cuda

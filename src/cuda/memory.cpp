@@ -48,16 +48,6 @@ class PinnedPool {
   std::map<std::size_t, std::vector<std::byte*>> idle_;
 };
 
-struct Pins {
-  std::mutex mutex;
-  std::map<void*, int> holders;
-};
-
-struct Lent {
-  std::mutex mutex;
-  std::map<void*, Memory> by_address;
-};
-
 bool is_reachable(const void* pointer) {
   DeviceAddress address = 0;
   return driver().pointer_attribute(&address, kPointerOnDevice, address_of(pointer)) == Result::success &&
@@ -89,17 +79,15 @@ Memory borrow_pinned(Gpu& gpu, std::size_t bytes) {
 }
 
 Memory pin(Gpu& gpu, std::span<std::byte> memory, std::shared_ptr<const void> owner) {
-  Pins& pins = of_this_process<Pins>();
-  {
-    const std::lock_guard lock(pins.mutex);
-    if (!pins.holders.contains(memory.data()))
-      check(driver().pin(memory.data(), memory.size(), kPortableAndMapped), "pin shared memory");
-    ++pins.holders[memory.data()];
+  if (const auto [lock, holders] = lock_table<void*, int>(); holders[memory.data()]++ == 0) {
+    const Result result = driver().pin(memory.data(), memory.size(), kPortableAndMapped);
+    if (result != Result::success) holders.erase(memory.data());
+    check(result, "pin shared memory");
   }
-  const auto release = [&pins, memory, owner = std::move(owner)] {
-    const std::lock_guard lock(pins.mutex);
-    if (--pins.holders[memory.data()] != 0) return true;
-    pins.holders.erase(memory.data());
+  const auto release = [memory, owner = std::move(owner)] {
+    const auto [lock, holders] = lock_table<void*, int>();
+    if (--holders[memory.data()] != 0) return true;
+    holders.erase(memory.data());
     driver().unpin(memory.data());
     return true;
   };
@@ -113,14 +101,11 @@ void* allocate_for_program(Gpu& gpu, std::size_t bytes) {
   if (bytes == 0) return nullptr;
   const Gpu::Scope scope(gpu);
   const Memory memory = allocate_on_device(gpu, bytes);
-  Lent& lent = of_this_process<Lent>();
-  const std::lock_guard lock(lent.mutex);
-  return lent.by_address.emplace(memory.get(), memory).first->first;
+  return lock_table<void*, Memory>().second.emplace(memory.get(), memory).first->first;
 }
 
 void free_for_program(void* memory) {
-  Lent& lent = of_this_process<Lent>();
-  if (const std::lock_guard lock(lent.mutex); lent.by_address.erase(memory) == 0)
+  if (lock_table<void*, Memory>().second.erase(memory) == 0)
     fail(TUTTI_INVALID_ARGUMENT, "the memory was freed already, or is not from tutti_cuda_alloc");
   Gpu::sweep_all();
 }

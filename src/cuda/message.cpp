@@ -1,13 +1,13 @@
-// A message is no plan, so it takes the host's way, whole, through pinned memory.
+// A message has no plan, so the host's transport carries all of it, through pinned memory.
 #include "cuda/calls.hpp"
 
 namespace tutti::core::cuda {
 namespace {
 
-class DeviceMessage final : public Composite {
+class DeviceMessage final : public DelegatingOperation {
  public:
   DeviceMessage(std::shared_ptr<Communicator> comm, MessageArguments arguments, Destination destination)
-      : Composite(std::move(comm)),
+      : DelegatingOperation(std::move(comm)),
         destination_(std::move(destination)),
         outgoing_(arguments.outgoing),
         buffer_(const_cast<void*>(arguments.data)),
@@ -48,8 +48,8 @@ class DeviceMessage final : public Composite {
       submission_->deliver(1);
       submission_->want(1);
     }
-    send_on_errand(destination_, comm_, submission_, std::move(call_),
-                   [text = description_] { return text; });
+    start_host_task(destination_, comm_, submission_, std::move(call_),
+                    [text = description_] { return text; });
     return Progress::advanced;
   }
 

@@ -12,12 +12,9 @@ namespace {
 constexpr std::size_t kExportUnit = 2 * kMiB;
 
 // A process cannot open its own handles.
-struct OwnParts {
-  std::mutex mutex;
-  std::map<std::uint64_t, std::weak_ptr<std::byte>> by_key;
-};
+auto lock_own_parts() { return lock_table<std::uint64_t, std::weak_ptr<std::byte>>(); }
 
-std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr<Counter> ledger) {
+std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr<Counter> mask) {
   // 0 for a process that this one cannot see.
   std::vector<int> pids;
   for (int rank = 0; rank < comm.topology.ranks(); ++rank) {
@@ -25,8 +22,8 @@ std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr
     pids.push_back(
         peer_info.process_space == comm.membership.peer_info(comm.rank).process_space ? peer_info.pid : 0);
   }
-  return [ledger = std::move(ledger), pids] {
-    const std::uint64_t importers = ledger->load(std::memory_order_acquire);
+  return [mask = std::move(mask), pids] {
+    const std::uint64_t importers = mask->load(std::memory_order_acquire);
     for (std::size_t rank = 0; rank < pids.size(); ++rank)
       if ((importers >> rank & 1) != 0 && (pids[rank] == 0 || kill(pids[rank], 0) == 0 || errno != ESRCH))
         return false;
@@ -36,30 +33,26 @@ std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr
 
 }  // namespace
 
-PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, Ledgers ledgers)
-    : gpu_(gpu), ledgers_(std::move(ledgers)), parts_(comm.topology.ranks()) {
+PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks)
+    : gpu_(gpu), masks_(std::move(masks)), parts_(comm.topology.ranks()) {
   const Memory& own = parts_[comm.rank] =
-      allocate_on_device(gpu, round_up(bytes, kExportUnit), has_no_importers(comm, ledgers_[comm.rank]));
+      allocate_on_device(gpu, round_up(bytes, kExportUnit), has_no_importers(comm, masks_[comm.rank]));
   offer_.key = random_word();
   offer_.context = gpu.context();
   offer_.is_exported =
       driver().export_memory(&offer_.handle, address_of(own.get())) == Result::success ? 1 : 0;
-  auto& parts = of_this_process<OwnParts>();
-  const std::lock_guard lock(parts.mutex);
-  parts.by_key[offer_.key] = own;
+  lock_own_parts().second[offer_.key] = own;
 }
 
 PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exists by now.
-  auto& parts = of_this_process<OwnParts>();
-  const std::lock_guard lock(parts.mutex);
-  parts.by_key.erase(offer_.key);
+  lock_own_parts().second.erase(offer_.key);
 }
 
 bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
   for (int peer = 0; peer < std::ssize(parts_); ++peer) {
     const bool is_here =
         comm.membership.peer_info(peer).process == comm.membership.peer_info(comm.rank).process;
-    parts_[peer] = is_here ? share(offers[peer]) : import(offers[peer], ledgers_[peer], comm.rank);
+    parts_[peer] = is_here ? share(offers[peer]) : import(offers[peer], masks_[peer], comm.rank);
     if (parts_[peer]) continue;
     comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
                    gpu_.ordinal(), peer);
@@ -73,24 +66,23 @@ Memory PeerMemory::share(const Offer& offer) const {
     const Result result = driver().enable_peer(offer.context, 0);
     if (result != Result::success && result != Result::peer_access_already_enabled) return nullptr;
   }
-  auto& parts = of_this_process<OwnParts>();
-  const std::lock_guard lock(parts.mutex);
-  const auto found = parts.by_key.find(offer.key);
-  return found == parts.by_key.end() ? nullptr : found->second.lock();
+  const auto [lock, parts] = lock_own_parts();
+  const auto found = parts.find(offer.key);
+  return found == parts.end() ? nullptr : found->second.lock();
 }
 
-Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& ledger, int rank) const {
+Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& mask, int rank) const {
   const std::uint64_t bit = std::uint64_t{1} << rank;
-  ledger->fetch_or(bit, std::memory_order_acq_rel);
+  mask->fetch_or(bit, std::memory_order_acq_rel);
   DeviceAddress address = 0;
   if (offer.is_exported == 0 ||
       driver().import_memory(&address, offer.handle, kEnablePeerAccess) != Result::success) {
-    ledger->fetch_and(~bit, std::memory_order_release);
+    mask->fetch_and(~bit, std::memory_order_release);
     return nullptr;
   }
-  const auto release = [address, ledger, bit] {
+  const auto release = [address, mask, bit] {
     driver().close_import(address);
-    ledger->fetch_and(~bit, std::memory_order_release);
+    mask->fetch_and(~bit, std::memory_order_release);
     return true;
   };
   return {pointer_to(address), [&gpu = gpu_, release](std::byte*) { gpu.defer(release); }};

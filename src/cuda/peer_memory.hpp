@@ -25,9 +25,9 @@ class PeerMemory {
   };
   // For each rank, a word in shared host memory with a bit for each rank that has imported its part. CUDA
   // forbids freeing it before they have let go.
-  using Ledgers = std::vector<std::shared_ptr<Counter>>;
+  using ImporterMasks = std::vector<std::shared_ptr<Counter>>;
 
-  PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, Ledgers ledgers);
+  PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks);
   PeerMemory(const PeerMemory&) = delete;
   PeerMemory& operator=(const PeerMemory&) = delete;
   ~PeerMemory();
@@ -39,10 +39,10 @@ class PeerMemory {
 
  private:
   Memory share(const Offer& offer) const;
-  Memory import(const Offer& offer, const std::shared_ptr<Counter>& ledger, int rank) const;
+  Memory import(const Offer& offer, const std::shared_ptr<Counter>& mask, int rank) const;
 
   Gpu& gpu_;
-  Ledgers ledgers_;
+  ImporterMasks masks_;
   Offer offer_{};
   std::vector<Memory> parts_;
 };

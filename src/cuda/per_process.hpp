@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "base/process.hpp"
 
@@ -20,6 +22,17 @@ T& of_this_process() {
   return current.compare_exchange_strong(holder, fresh.get(), std::memory_order_acq_rel)
              ? fresh.release()->value
              : holder->value;
+}
+
+// One for each process and pair of types, locked while the result lives.
+template <class Key, class Value>
+auto lock_table() {
+  struct Table {
+    std::mutex mutex;
+    std::map<Key, Value> entries;
+  };
+  Table& table = of_this_process<Table>();
+  return std::pair<std::unique_lock<std::mutex>, std::map<Key, Value>&>(table.mutex, table.entries);
 }
 
 }  // namespace tutti::core::cuda

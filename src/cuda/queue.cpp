@@ -18,8 +18,7 @@ void Queue::require_usable() const {
   if (result == Result::capture_implied || (result == Result::success && status != 0))
     fail(TUTTI_UNSUPPORTED,
          "the CUDA stream is being captured, and a graph could not replay this call; make the call outside "
-         "the "
-         "capture");
+         "the capture");
   Context context = nullptr;
   if (result != Result::success || driver().context_of_stream(stream, &context) != Result::success ||
       context != gpu->context()) {

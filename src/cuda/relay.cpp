@@ -57,7 +57,7 @@ Progress Relay::advance() {
     submission_.answer(stage);
     show(stage);
   }
-  return submission_.is_starved() ? Progress::advanced : executor_.progress();
+  return submission_.needs_delivery() ? Progress::advanced : executor_.progress();
 }
 
 template <class Copy>
@@ -68,7 +68,7 @@ void Relay::for_each_part(const Side& side, std::byte* buffer, std::size_t stage
       copy(buffer + offset + first, slot(stage) + side.places[block], std::min(stage_bytes_, bytes - first));
 }
 
-Progress Relay::queue_copies(bool is_patient) {
+Progress Relay::queue_copies(bool waits_on_host) {
   const Queue& queue = submission_.queue();
   for (const std::size_t before = fetched_; fetched_ < stages_; ++fetched_) {
     for (; sent_ < std::min(stages_, fetched_ + kSlots); submission_.deliver(++sent_))
@@ -76,7 +76,7 @@ Progress Relay::queue_copies(bool is_patient) {
         queue.copy(host, device, bytes);
       });
     if (!submission_.is_answered(fetched_ + 1)) {
-      if (is_patient) return fetched_ == before ? Progress::blocked : Progress::advanced;
+      if (waits_on_host) return fetched_ == before ? Progress::blocked : Progress::advanced;
       submission_.await_answer(fetched_ + 1);
     }
     for_each_part(

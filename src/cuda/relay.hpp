@@ -15,11 +15,11 @@ class Relay final : public Offload {
   bool prepare(std::uint64_t /*digest*/) override { return false; }
   bool runs_on_device() const override { return false; }
   void start(const Choice& choice, std::uint64_t digest) override;
-  // On the thread of the errand.
+  // On the thread of the host task.
   Progress advance() override;
 
-  // On the calling thread, with the GPU's Scope. If `is_patient`, the stream is never made to wait.
-  Progress queue_copies(bool is_patient);
+  // On the calling thread, with the GPU's Scope. With `waits_on_host`, the stream is never made to wait.
+  Progress queue_copies(bool waits_on_host);
 
  private:
   // While the host works on one stage, the stream empties and fills the other.

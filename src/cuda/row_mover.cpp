@@ -1,12 +1,12 @@
 #include "cuda/row_mover.hpp"
 
-#include "cuda/watch.hpp"
+#include "cuda/stream_wait.hpp"
 
 namespace tutti::core::cuda {
 namespace {
 
 template <class Entry>
-const Entry* hand_over(std::vector<Entry>& entries, Submission& submission) {
+const Entry* pin_table(std::vector<Entry>& entries, Submission& submission) {
   auto* const table = reinterpret_cast<Entry*>(submission.borrow_pinned(entries.size() * sizeof(Entry)));
   std::ranges::copy(entries, table);
   entries.clear();
@@ -32,7 +32,7 @@ class DeviceRowMover::Fetch {
 
   Tables finish(std::string_view call) {
     if (!guard_) return {};
-    land(*row_mover_.comm_.lock(), *guard_->submission(), call);
+    synchronize(*row_mover_.comm_.lock(), *guard_->submission(), call);
     return guard_->submission();
   }
 
@@ -78,7 +78,7 @@ void DeviceRowMover::require_ready() const {
   queue_.require_usable();
 }
 
-// The exchange has better words for NULL.
+// The exchange refuses NULL with a better message.
 void DeviceRowMover::require_rows(const void* rows, std::size_t count, std::size_t element,
                                   const char* name) const {
   if (rows == nullptr || count == 0) return;
@@ -87,7 +87,7 @@ void DeviceRowMover::require_rows(const void* rows, std::size_t count, std::size
   require_reachable(*queue_.gpu, rows, count * element, name);
 }
 
-moe::RowMover::Tables DeviceRowMover::admit(tutti_moe_tokens& tokens, const moe::Shape& shape) {
+moe::RowMover::Tables DeviceRowMover::prepare_inputs(tutti_moe_tokens& tokens, const moe::Shape& shape) {
   // Nothing of such tokens is read, and the peers must hear why.
   if (tokens.count > shape.max_tokens) return {};
   const Gpu::Scope scope(*queue_.gpu);
@@ -106,8 +106,8 @@ moe::RowMover::Tables DeviceRowMover::admit(tutti_moe_tokens& tokens, const moe:
   return fetch.finish("dispatch");
 }
 
-moe::RowMover::Tables DeviceRowMover::admit(tutti_moe_results& results, const moe::Shape& shape,
-                                            std::size_t rows, std::size_t tokens) {
+moe::RowMover::Tables DeviceRowMover::prepare_inputs(tutti_moe_results& results, const moe::Shape& shape,
+                                                     std::size_t rows, std::size_t tokens) {
   const Gpu::Scope scope(*queue_.gpu);
   require_rows(results.rows, rows * shape.hidden, element_size(shape.type), "rows");
   require_rows(results.out, tokens * shape.hidden, element_size(shape.type), "out");
@@ -141,7 +141,7 @@ void DeviceRowMover::sum(const WeightedSum& row, tutti_type type) {
   summed_.push_back({row.out, first, static_cast<std::uint32_t>(terms_.size())});
 }
 
-// Even without work it waits, since the program may have queued writes to the lent room.
+// Even without work it waits, since the program may have queued writes to the lent outputs.
 void DeviceRowMover::finish(Communicator& comm, const Signature& call) {
   const Gpu& gpu = *queue_.gpu;
   const Gpu::Scope scope(gpu);
@@ -149,23 +149,23 @@ void DeviceRowMover::finish(Communicator& comm, const Signature& call) {
   const auto& submission = guard.submission();
   submission->keep(memory_);
   if (const std::size_t count = spans_.size(); count != 0) {
-    const GatherJob job{hand_over(spans_, *submission), count};
+    const GatherJob job{pin_table(spans_, *submission), count};
     queue_.launch(gpu.kernel("gather", TUTTI_U8), &job, count);
   }
   if (quantization_.count = quantized_.size(); quantization_.count != 0) {
-    quantization_.rows = hand_over(quantized_, *submission);
+    quantization_.rows = pin_table(quantized_, *submission);
     queue_.launch(gpu.kernel("quantize", type_), &quantization_, quantization_.count);
   }
   if (const std::size_t count = summed_.size(); count != 0) {
     // Every thread reads the terms again for each vector, so they must not lie across the bus.
     const std::size_t bytes = std::span(terms_).size_bytes();
     std::byte* const terms = submission->borrow_on_device(bytes);
-    queue_.copy(terms, hand_over(terms_, *submission), bytes);
-    const WeightedSumJob job{hand_over(summed_, *submission), reinterpret_cast<const Term*>(terms), count,
+    queue_.copy(terms, pin_table(terms_, *submission), bytes);
+    const WeightedSumJob job{pin_table(summed_, *submission), reinterpret_cast<const Term*>(terms), count,
                              columns_};
     queue_.launch(gpu.kernel("weigh", type_), &job, count);
   }
-  land(comm, *submission, call.describe());
+  synchronize(comm, *submission, call.describe());
 }
 
 }  // namespace tutti::core::cuda

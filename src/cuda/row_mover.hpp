@@ -13,14 +13,14 @@ class DeviceRowMover final : public moe::RowMover {
  public:
   DeviceRowMover(const Queue& queue, const std::shared_ptr<Communicator>& comm);
 
-  // What its holds lie in.
+  // Keeps the memory of the windows' rows alive.
   void keep(std::shared_ptr<const void> memory) { memory_->push_back(std::move(memory)); }
 
   bool works_on_host() const override { return false; }
   void require_ready() const override;
-  Tables admit(tutti_moe_tokens& tokens, const moe::Shape& shape) override;
-  Tables admit(tutti_moe_results& results, const moe::Shape& shape, std::size_t rows,
-               std::size_t tokens) override;
+  Tables prepare_inputs(tutti_moe_tokens& tokens, const moe::Shape& shape) override;
+  Tables prepare_inputs(tutti_moe_results& results, const moe::Shape& shape, std::size_t rows,
+                        std::size_t tokens) override;
 
   std::shared_ptr<std::byte> allocate(std::size_t bytes, bool is_dense) override;
   void copy(std::byte* to, const std::byte* from, std::size_t bytes, bool /*past_cache*/) override {

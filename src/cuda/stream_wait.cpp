@@ -1,4 +1,4 @@
-#include "cuda/watch.hpp"
+#include "cuda/stream_wait.hpp"
 
 namespace tutti::core::cuda {
 namespace {
@@ -8,8 +8,8 @@ constexpr Seconds kSuspiciousStall{0.1};
 
 }  // namespace
 
-Progress Watch::progress() {
-  if (!submission_.has_landed()) {
+Progress StreamWait::progress() {
+  if (!submission_.is_complete()) {
     const std::uint64_t now =
         submission_.has_flags() ? submission_.progress_of(context_.rank) : submission_.delivered();
     return std::exchange(seen_, now) == now ? Progress::blocked : Progress::advanced;
@@ -20,8 +20,8 @@ Progress Watch::progress() {
   return Progress::done;
 }
 
-void Watch::inspect(Seconds stalled) {
-  if (submission_.has_landed()) return;
+void StreamWait::inspect(Seconds stalled) {
+  if (submission_.is_complete()) return;
   // Once the peers have done their part, a failure of their next call is not this one's.
   if (stalled <= kSuspiciousStall && *awaited().begin() == context_.rank) return;
   try {
@@ -32,7 +32,7 @@ void Watch::inspect(Seconds stalled) {
   PeerWait::inspect(stalled);
 }
 
-Watch::Peers Watch::awaited() {
+StreamWait::Peers StreamWait::awaited() {
   Peers ranks;
   for (const auto [peer, value] : submission_.needs())
     if (submission_.progress_of(peer) < value) ranks.push_back(peer);
@@ -41,7 +41,7 @@ Watch::Peers Watch::awaited() {
 }
 
 // A stream writes its word as it enters a call, so those that have not come that far have the lowest.
-StallCause Watch::stall_cause(std::span<const int> /*peers*/) {
+StallCause StreamWait::stall_cause(std::span<const int> /*peers*/) {
   std::vector<int> last;
   std::uint64_t lowest = submission_.has_flags() ? submission_.progress_of(context_.rank) : 0;
   for (int rank = 0; submission_.has_flags() && rank < context_.topology.ranks(); ++rank) {
@@ -55,10 +55,10 @@ StallCause Watch::stall_cause(std::span<const int> /*peers*/) {
           true};
 }
 
-void land(Communicator& comm, Submission& submission, std::string_view call) {
+void synchronize(Communicator& comm, Submission& submission, std::string_view call) {
   submission.seal();
-  Watch watch(comm, submission, [call] { return std::string(call); });
-  drive(watch);
+  StreamWait wait(comm, submission, [call] { return std::string(call); });
+  drive(wait);
 }
 
 }  // namespace tutti::core::cuda

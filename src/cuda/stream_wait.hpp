@@ -7,10 +7,10 @@
 
 namespace tutti::core::cuda {
 
-// It ends when the submission has landed.
-class Watch final : public PeerWait {
+// It ends when the submission is complete.
+class StreamWait final : public PeerWait {
  public:
-  Watch(Communicator& comm, const Submission& submission, std::function<std::string()> call)
+  StreamWait(Communicator& comm, const Submission& submission, std::function<std::string()> call)
       : PeerWait(comm.rma), submission_(submission), call_(std::move(call)) {}
 
   Progress progress() override;
@@ -28,6 +28,6 @@ class Watch final : public PeerWait {
 };
 
 // Seals a submission that waits for no peer, and returns once the stream has passed it.
-void land(Communicator& comm, Submission& submission, std::string_view call);
+void synchronize(Communicator& comm, Submission& submission, std::string_view call);
 
 }  // namespace tutti::core::cuda

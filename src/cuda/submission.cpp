@@ -10,17 +10,17 @@ constexpr Seconds kGrace{0.02};
 
 }  // namespace
 
-// A peer's stream may write a lower value over a forged one and then die, so forging once is not enough.
-class Submission::Rescue final : public Operation {
+// A peer's stream may write a lower value over a forced one and then die, so forcing once is not enough.
+class Submission::Cancellation final : public Operation {
  public:
-  explicit Rescue(Submission* submission) : submission_(submission) {}
+  explicit Cancellation(Submission* submission) : submission_(submission) {}
 
-  Progress progress() override { return submission_->has_landed() ? Progress::done : Progress::blocked; }
+  Progress progress() override { return submission_->is_complete() ? Progress::done : Progress::blocked; }
   Futex* futex() override { return nullptr; }
   bool crowded() const override { return true; }
   void inspect(Seconds stalled) override {
     if (stalled < kGrace) return;
-    submission_->forge_needs();
+    submission_->force_waits();
     submission_->queue_.gpu->watch_for_faults();
   }
 
@@ -36,12 +36,12 @@ Submission::Submission(const Queue& queue)
       words_(new (memory_of_words_.get()) Words{}) {}
 
 void Submission::drop(Submission* submission) noexcept try {
-  if (submission->is_sealed() && !submission->has_landed())
-    submission->queue_.gpu->janitor().enqueue(std::make_unique<Rescue>(submission));
+  if (submission->is_sealed() && !submission->is_complete())
+    submission->queue_.gpu->cleanup_queue().enqueue(std::make_unique<Cancellation>(submission));
   else
     delete submission;
 } catch (...) {
-  // There is no memory left to rescue it with.
+  // There is no memory left to end its waits with.
 }
 
 std::byte* Submission::borrow_pinned(std::size_t bytes) {
@@ -59,13 +59,13 @@ std::byte* Submission::borrow_on_device(std::size_t bytes) {
 
 void Submission::follow(const Submission& earlier) {
   const StreamHandle stream = earlier.queue_.stream;
-  if (earlier.has_landed() || (stream == queue_.stream && address_of(stream) != kStreamOfThread)) return;
+  if (earlier.is_complete() || (stream == queue_.stream && address_of(stream) != kStreamOfThread)) return;
   keep(earlier.memory_of_words_);
-  queue_.wait(&earlier.words_->landed, 1);
+  queue_.wait(&earlier.words_->complete, 1);
 }
 
-void Submission::depend_on(DeviceFlags& rank_state, std::uint64_t last_stamp) {
-  rank_state_ = &rank_state;
+void Submission::depend_on(DeviceFlags& flags, std::uint64_t last_stamp) {
+  flags_ = &flags;
   last_stamp_ = last_stamp;
 }
 
@@ -75,15 +75,15 @@ void Submission::note_need(Need need) {
 }
 
 bool Submission::is_tainted() const {
-  return rank_state_ != nullptr && ~rank_state_->forged.load(std::memory_order_acquire) <= last_stamp_;
+  return flags_ != nullptr && ~flags_->forged.load(std::memory_order_acquire) <= last_stamp_;
 }
 
-void Submission::forge_needs() const {
+void Submission::force_waits() const {
   for (const auto [peer, value] : needs_) {
     const std::uint64_t reached = progress_of(peer);
     if (reached >= value) continue;
-    raise(rank_state_->forged, ~(reached + 1));
-    raise(rank_state_->lines[peer].progress, value);
+    raise(flags_->forged, ~(reached + 1));
+    raise(flags_->lines[peer].progress, value);
   }
 }
 
@@ -92,10 +92,10 @@ void Submission::seal() noexcept try {
   const Gpu::Scope scope(*queue_.gpu);
   for (const DeviceAddress address : borrowed_)
     if (address != 0) driver().free_in_order(address, queue_.stream);
-  queue_.write(&words_->landed, 1);
+  queue_.write(&words_->complete, 1);
   is_sealed_.store(true, std::memory_order_release);
 } catch (...) {
-  // It then never lands, and whoever waits for that hears of the GPU's fault.
+  // It then never completes, and whoever waits for that hears of the GPU's fault.
   is_sealed_.store(true, std::memory_order_release);
 }
 

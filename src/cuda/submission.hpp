@@ -7,11 +7,11 @@
 
 namespace tutti::core::cuda {
 
-// The calling thread fills and seals it. One that is dropped before it has landed belongs to a call that has
+// The calling thread fills and seals it. One that is dropped before it is complete belongs to a call that has
 // failed: its waits are then ended from the host, and it lasts until the stream has passed it.
 class Submission {
  public:
-  // A word of the device state that the stream waits for.
+  // A value of a peer's flag that the stream waits for.
   struct Need {
     int peer;
     std::uint64_t value;
@@ -40,35 +40,35 @@ class Submission {
 
   // Only for the thread that answers. It can go on once so many stages are delivered.
   void want(std::uint64_t stages) { wanted_ = stages; }
-  bool is_starved() const { return delivered() < wanted_; }
+  bool needs_delivery() const { return delivered() < wanted_; }
 
   // For a submission that waits for the streams of peers. `last_stamp` is its own highest.
-  void depend_on(DeviceFlags& rank_state, std::uint64_t last_stamp);
+  void depend_on(DeviceFlags& flags, std::uint64_t last_stamp);
   void note_need(Need need);
   std::span<const Need> needs() const { return needs_; }
   std::uint64_t progress_of(int rank) const {
-    return rank_state_->lines[rank].progress.load(std::memory_order_acquire);
+    return flags_->lines[rank].progress.load(std::memory_order_acquire);
   }
-  bool has_flags() const { return rank_state_ != nullptr; }
+  bool has_flags() const { return flags_ != nullptr; }
   // Whether a wait that it has relied on, here or on a peer, may have been ended from the host.
   bool is_tainted() const;
 
   // Nothing is added afterwards.
   void seal() noexcept;
   bool is_sealed() const { return is_sealed_.load(std::memory_order_acquire); }
-  bool has_landed() const { return words_->landed.load(std::memory_order_acquire) != 0; }
+  bool is_complete() const { return words_->complete.load(std::memory_order_acquire) != 0; }
 
  private:
-  class Rescue;
+  class Cancellation;
   struct Words {
     Counter delivered;
-    Counter landed;
+    Counter complete;
     alignas(kCacheLine) Counter answered;
   };
 
   explicit Submission(const Queue& queue);
   static void drop(Submission* submission) noexcept;
-  void forge_needs() const;
+  void force_waits() const;
 
   Queue queue_;
   std::vector<std::shared_ptr<const void>> resources_;
@@ -76,7 +76,7 @@ class Submission {
   Words* words_;
   std::vector<DeviceAddress> borrowed_;
   std::uint64_t wanted_ = 0;
-  DeviceFlags* rank_state_ = nullptr;
+  DeviceFlags* flags_ = nullptr;
   std::uint64_t last_stamp_ = 0;
   std::vector<Need> needs_;
   std::atomic<bool> is_sealed_{false};

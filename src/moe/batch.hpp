@@ -3,16 +3,16 @@
 
 #include <atomic>
 
-#include "moe/room.hpp"
 #include "moe/routing.hpp"
+#include "moe/row_buffer.hpp"
 
 namespace tutti::core::moe {
 
 class Exchange;
 
 struct Batch {
-  // Makes room for the routing's rows, and describes them.
-  void furnish(const Site& site);
+  // Allocates the routing's rows, and describes them.
+  void prepare(const Context& context);
   tutti_moe_view view(const Shape& shape) const;
 
   // Null while no caller holds the batch.
@@ -28,16 +28,16 @@ struct Batch {
   Choices choices;
   Routing routing;
 
-  Room rows;
-  Room scales;
+  RowBuffer rows;
+  RowBuffer scales;
   std::vector<tutti_moe_origin> origins;
   std::vector<std::int32_t> local_ids;
   std::vector<float> weights;
 
  private:
   void clear_choices(Run run, std::size_t width);
-  void clear_aligned_gaps(const Site& site);
-  void clear_batched_gaps(const Site& site);
+  void clear_aligned_gaps(const Context& context);
+  void clear_batched_gaps(const Context& context);
 
   // Each expert's rows in the batched layout, in this dispatch and the one before.
   std::vector<Run> filled_;

@@ -5,10 +5,10 @@
 
 namespace tutti::core::moe {
 
-class Channel::Stage final : public PeerWait {
+class Channel::StepRunner final : public PeerWait {
  public:
-  Stage(Communicator& comm, const Channel& channel, std::span<const ExchangeStep> steps, std::uint64_t round,
-        const Record& record, Payload& payload)
+  StepRunner(Communicator& comm, const Channel& channel, std::span<const ExchangeStep> steps,
+             std::uint64_t round, const Record& record, Payload& payload)
       : PeerWait(comm.rma),
         comm_(comm),
         channel_(channel),
@@ -24,7 +24,7 @@ class Channel::Stage final : public PeerWait {
       lends_memory_ = false;
       return Progress::done;
     }
-    // Meanwhile the other links get on too.
+    // The other links must make progress meanwhile.
     if (comm_.resources.network)
       for (const ExchangeStep& step : steps_.subspan(1)) is_met(step);
     return stop(steps_.size() != before);
@@ -45,22 +45,22 @@ class Channel::Stage final : public PeerWait {
  private:
   using enum ExchangeStep::Action;
 
-  RoundHeader& round_header(int owner) const { return site_.round_header(owner, channel_.way_); }
+  RoundHeader& round_header(int owner) const { return context_.round_header(owner, channel_.direction_); }
   WindowAddress address_in_mirror(const void* own) const {
-    return site_.address(static_cast<const std::byte*>(own) - site_.window_of(site_.rank));
+    return context_.address(static_cast<const std::byte*>(own) - context_.window_of(context_.rank));
   }
 
   // True for steps that wait for nothing.
   bool is_met(const ExchangeStep& step) {
     if (step.action != acquire && step.action != wait && step.action != drain) return true;
-    const auto has_come = [&] {
+    const auto has_arrived = [&] {
       const Counter& counter =
           step.action == wait ? round_header(step.peer).posted : round_header(step.peer).released;
       return counter.load(std::memory_order_acquire) + step.lag >= round_;
     };
-    if (is_near(step.peer)) return has_come();
+    if (is_near(step.peer)) return has_arrived();
     return pump(step.peer, [&](const WindowLink& link) {
-      return step.action == drain ? link.has_flushed() : has_come();
+      return step.action == drain ? link.has_flushed() : has_arrived();
     });
   }
 
@@ -68,18 +68,18 @@ class Channel::Stage final : public PeerWait {
     if (!is_met(step)) return false;
     switch (step.action) {
       case write:
-        round_header(site_.rank).notices[region_].digest = record_.digest;
+        round_header(context_.rank).info[region_].digest = record_.digest;
         payload_.write(region_);
-        site_.row_mover->finish(comm_, record_.call);
+        context_.row_mover->finish(comm_, record_.call);
         break;
       case forward: forward_to(step.peer); break;
-      case post: raise(round_header(site_.rank).posted, step.peer, true); break;
-      // Unless a peer may be waiting for it already, it rides on whatever next goes that way.
-      case release: raise(round_header(site_.rank).released, step.peer, channel_.sent_ > round_); break;
+      case post: raise(round_header(context_.rank).posted, step.peer, true); break;
+      // Unless a peer may be waiting for it already, it is sent with the next data for that peer.
+      case release: raise(round_header(context_.rank).released, step.peer, channel_.sent_ > round_); break;
       case wait: compare_calls(step.peer); break;
       case read:
         payload_.read(region_);
-        site_.row_mover->finish(comm_, record_.call);
+        context_.row_mover->finish(comm_, record_.call);
         // A peer that has failed may have gone on to change its region.
         comm_.watchdog.check();
         break;
@@ -92,9 +92,9 @@ class Channel::Stage final : public PeerWait {
 
   void forward_to(int peer) {
     lends_memory_ = true;
-    const iovec notice{&round_header(site_.rank).notices[region_], sizeof(Notice)};
+    const iovec info{&round_header(context_.rank).info[region_], sizeof(RoundInfo)};
     comm_.rma.service.with(peer, [&](WindowLink& link) {
-      link.write(address_in_mirror(notice.iov_base), {&notice, 1});
+      link.write(address_in_mirror(info.iov_base), {&info, 1});
       payload_.forward(region_, peer, link);
     });
   }
@@ -102,7 +102,7 @@ class Channel::Stage final : public PeerWait {
   void raise(Counter& own, int peer, bool is_urgent) {
     if (is_near(peer)) {
       own.store(round_, std::memory_order_release);
-      return comm_.membership.segment().rank_state(site_.rank).posted.notify();
+      return comm_.membership.segment().rank_state(context_.rank).posted.notify();
     }
     comm_.rma.service.with(peer, [&](WindowLink& link) {
       link.raise(address_in_mirror(&own));
@@ -111,9 +111,9 @@ class Channel::Stage final : public PeerWait {
   }
 
   void compare_calls(int peer) {
-    if (round_header(peer).notices[region_].digest == record_.digest) return;
+    if (round_header(peer).info[region_].digest == record_.digest) return;
     comm_.watchdog.audit_with_records_of(peer);
-    fail(TUTTI_MISMATCH, "ranks {} and {} made different calls up to {}", site_.rank, peer, describe());
+    fail(TUTTI_MISMATCH, "ranks {} and {} made different calls up to {}", context_.rank, peer, describe());
   }
 
   Peers awaited() override {
@@ -123,7 +123,7 @@ class Channel::Stage final : public PeerWait {
     return peers;
   }
 
-  // The rank that this one stands at may itself be waiting, so suspect the one that is furthest behind.
+  // The rank that this one waits for may itself be waiting, so suspect the one that is furthest behind.
   StallCause stall_cause(std::span<const int> peers) override {
     const int peer = std::ranges::min(peers, {}, [&](int other) { return comm_.calls.calls_of(other); });
     if (steps_.front().action == acquire) return {describe(), {peer}, "not received an earlier batch", true};
@@ -134,7 +134,7 @@ class Channel::Stage final : public PeerWait {
 
   Communicator& comm_;
   const Channel& channel_;
-  const Site& site_ = channel_.site_;
+  const Context& context_ = channel_.context_;
   std::span<const ExchangeStep> steps_;
   const std::uint64_t round_;
   const int region_ = channel_.region_of(round_);
@@ -146,8 +146,8 @@ void Channel::claim(Communicator& comm, Signature call) {
   comm.watchdog.check();
   Payload nothing;
   const Record unannounced{call};
-  Stage stage(comm, *this, plan_.claim, sent_ + 1, unannounced, nothing);
-  comm.run(stage);
+  StepRunner runner(comm, *this, plan_.claim, sent_ + 1, unannounced, nothing);
+  comm.run(runner);
 }
 
 void Channel::send(Communicator& comm, Signature call, Payload& payload) {
@@ -157,16 +157,16 @@ void Channel::send(Communicator& comm, Signature call, Payload& payload) {
   Record& record = records_[++sent_ % kRoundsInFlight];
   record = {call, announcement.digest(), comm.calls.calls_of(comm.rank)};
   for (const auto* steps : {&plan_.claim, &plan_.send}) {
-    Stage stage(comm, *this, *steps, sent_, record, payload);
-    comm.run(stage);
+    StepRunner runner(comm, *this, *steps, sent_, record, payload);
+    comm.run(runner);
   }
 }
 
 void Channel::receive(Communicator& comm, Payload& payload) {
   comm.watchdog.check();
   ++received_;
-  Stage stage(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], payload);
-  comm.run(stage);
+  StepRunner runner(comm, *this, plan_.receive, received_, records_[received_ % kRoundsInFlight], payload);
+  comm.run(runner);
 }
 
 }  // namespace tutti::core::moe

@@ -1,8 +1,8 @@
-// Runs the steps of an exchange plan for one way, dispatch or combine.
+// Runs the steps of an exchange plan for one direction, dispatch or combine.
 #pragma once
 
 #include "comm/communicator.hpp"
-#include "moe/site.hpp"
+#include "moe/context.hpp"
 
 namespace tutti::core::moe {
 
@@ -21,7 +21,8 @@ class Payload {
 
 class Channel {
  public:
-  Channel(const Site& site, Way way, const ExchangePlan& plan) : site_(site), way_(way), plan_(plan) {}
+  Channel(const Context& context, Direction direction, const ExchangePlan& plan)
+      : context_(context), direction_(direction), plan_(plan) {}
 
   std::uint64_t sent() const { return sent_; }
   std::uint64_t received() const { return received_; }
@@ -34,7 +35,7 @@ class Channel {
   void receive(Communicator& comm, Payload& payload);
 
  private:
-  class Stage;
+  class StepRunner;
 
   struct Record {
     Signature call;
@@ -43,8 +44,8 @@ class Channel {
     std::uint64_t sequence = 0;
   };
 
-  const Site& site_;
-  const Way way_;
+  const Context& context_;
+  const Direction direction_;
   const ExchangePlan& plan_;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;

@@ -11,8 +11,9 @@ class Terms {
     rows_[count_] = row;
     weights_[count_++] = weight;
   }
-  void sum_into(std::byte* out, const Site& site) const {
-    site.row_mover->sum({{rows_.data(), count_}, weights_.data(), out, site.shape.hidden}, site.shape.type);
+  void sum_into(std::byte* out, const Context& context) const {
+    context.row_mover->sum({{rows_.data(), count_}, weights_.data(), out, context.shape.hidden},
+                           context.shape.type);
   }
 
  private:
@@ -41,8 +42,8 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
 
 }  // namespace
 
-tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Site& site) {
-  const Shape& shape = site.shape;
+tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context) {
+  const Shape& shape = context.shape;
   const std::size_t rows_bytes = batch.routing.rows() * shape.row_bytes;
   const std::size_t out_bytes = batch.choices.tokens * shape.row_bytes;
   if (results.rows == nullptr && batch.routing.arrivals() != 0)
@@ -55,13 +56,13 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
   if (overlap(results.out, out_bytes, results.rows, rows_bytes) || straddles_out(results.shared) ||
       straddles_out(results.second_shared))
     fail(TUTTI_INVALID_ARGUMENT, "`out` overlaps an input; it may only be the same memory as `shared`");
-  // Part of the lent room would be copied over another part of it.
-  const std::byte* const window = site.hold_of(site.rank);
-  bool is_lent_room = false;
+  // Part of the lent outputs would be copied over another part.
+  const std::byte* const window = context.rows_of(context.rank);
+  bool is_lent = false;
   for (int region = 0; region < kRoundsInFlight; ++region)
-    is_lent_room |= results.rows == window + site.map.outputs(region);
-  if (overlap(results.out, out_bytes, window, site.map.bytes()) ||
-      (!is_lent_room && overlap(results.rows, rows_bytes, window, site.map.bytes())))
+    is_lent |= results.rows == window + context.map.outputs(region);
+  if (overlap(results.out, out_bytes, window, context.map.bytes()) ||
+      (!is_lent && overlap(results.rows, rows_bytes, window, context.map.bytes())))
     fail(TUTTI_INVALID_ARGUMENT, "the room in the window serves only as the whole of the experts' outputs");
   if (shape.layout == TUTTI_MOE_DEDUPLICATED) {
     if (results.weights != nullptr)
@@ -77,120 +78,128 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
 }
 
 bool OutputsOut::is_sent(const Arrival& arrival) const {
-  return arrival.opens_parcel || (results_.presum == 0 && site_.shape.layout != TUTTI_MOE_DEDUPLICATED);
+  return arrival.opens_slot || (results_.presum == 0 && context_.shape.layout != TUTTI_MOE_DEDUPLICATED);
 }
 
 void OutputsOut::presum(int source, std::byte* sums) const {
-  const std::size_t row_bytes = site_.shape.row_bytes;
-  for_each_parcel(batch_.routing.arrivals_from(source), [&](std::span<const Arrival> parcel) {
+  const std::size_t row_bytes = context_.shape.row_bytes;
+  for (auto rest = batch_.routing.arrivals_from(source); !rest.empty();) {
+    std::byte* const sum = sums + rest.front().slot * row_bytes;
     Terms terms;
-    for (const Arrival& arrival : parcel)
-      terms.add(static_cast<const std::byte*>(results_.rows) + arrival.row * row_bytes, arrival.weight);
-    terms.sum_into(sums + parcel.front().parcel * row_bytes, site_);
-  });
+    do {
+      terms.add(static_cast<const std::byte*>(results_.rows) + rest.front().row * row_bytes,
+                rest.front().weight);
+      rest = rest.subspan(1);
+    } while (!rest.empty() && !rest.front().opens_slot);
+    terms.sum_into(sum, context_);
+  }
 }
 
 void OutputsOut::copy_inputs(std::byte* outputs) {
-  const Shape& shape = site_.shape;
+  const Shape& shape = context_.shape;
   const auto* const rows = static_cast<const std::byte*>(std::exchange(kept_.rows, outputs));
-  for (const Arrival& arrival : batch_.routing.arrivals_from(site_.rank))
-    if (rows != outputs && (arrival.opens_parcel || shape.layout != TUTTI_MOE_DEDUPLICATED))
-      site_.row_mover->copy(outputs + arrival.place * shape.row_bytes, rows + arrival.row * shape.row_bytes,
-                            shape.row_bytes, false);
+  for (const Arrival& arrival : batch_.routing.arrivals_from(context_.rank))
+    if (rows != outputs && (arrival.opens_slot || shape.layout != TUTTI_MOE_DEDUPLICATED))
+      context_.row_mover->copy(outputs + arrival.place * shape.row_bytes,
+                               rows + arrival.row * shape.row_bytes, shape.row_bytes, false);
   if (kept_.weights != nullptr) {
     copies_->weights.assign(kept_.weights, kept_.weights + batch_.choices.tokens * shape.top_k);
     kept_.weights = copies_->weights.data();
   }
   const std::size_t bytes = batch_.choices.tokens * shape.row_bytes;
-  for (Room* room = copies_->shared.data(); const void** shared : {&kept_.shared, &kept_.second_shared}) {
+  for (RowBuffer* buffer = copies_->shared.data();
+       const void** shared : {&kept_.shared, &kept_.second_shared}) {
     if (*shared == nullptr || bytes == 0) continue;
-    room->fit(bytes, site_);
-    site_.row_mover->copy(room->data(), static_cast<const std::byte*>(*shared), bytes, false);
-    *shared = room++->data();
+    buffer->fit(bytes, context_);
+    context_.row_mover->copy(buffer->data(), static_cast<const std::byte*>(*shared), bytes, false);
+    *shared = buffer++->data();
   }
 }
 
 // Within one call, this rank's own tokens find their outputs where the caller has them.
 void OutputsOut::write(int region) {
   const auto* const rows = static_cast<const std::byte*>(results_.rows);
-  std::byte* const window = site_.hold_of(site_.rank);
-  std::byte* const outputs = window + site_.map.outputs(region);
-  const std::size_t row_bytes = site_.shape.row_bytes;
+  std::byte* const window = context_.rows_of(context_.rank);
+  std::byte* const outputs = window + context_.map.outputs(region);
+  const std::size_t row_bytes = context_.shape.row_bytes;
   const bool past_cache =
       peers_are_far_ ||
-      site_.is_past_cache(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
+      context_.is_past_cache(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
   if (copies_ != nullptr) copy_inputs(outputs);
-  for (int source = 0; source < site_.shape.ranks; ++source) {
-    if (source == site_.rank) continue;
+  for (int source = 0; source < context_.shape.ranks; ++source) {
+    if (source == context_.rank) continue;
     if (results_.presum != 0) {
-      presum(source, window + site_.map.sums(region));
-    } else if (rows != outputs && (site_.is_near(source) || !site_.row_mover->works_on_host())) {
+      presum(source, window + context_.map.sums(region));
+    } else if (rows != outputs && (context_.is_near(source) || !context_.row_mover->works_on_host())) {
       for (const Arrival& arrival : batch_.routing.arrivals_from(source))
         if (is_sent(arrival))
-          site_.row_mover->copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes,
-                                row_bytes, past_cache);
+          context_.row_mover->copy(outputs + arrival.place * row_bytes, rows + arrival.row * row_bytes,
+                                   row_bytes, past_cache);
     }
   }
 }
 
 void OutputsOut::forward(int region, int peer, WindowLink& link) {
-  const std::size_t row_bytes = site_.shape.row_bytes;
-  std::byte* const window = site_.window_of(site_.rank);
+  const std::size_t row_bytes = context_.shape.row_bytes;
+  std::byte* const window = context_.window_of(context_.rank);
   const auto row_of = [&](const Arrival& arrival) {
-    if (results_.presum != 0) return window + site_.map.sums(region) + arrival.parcel * row_bytes;
-    if (!site_.row_mover->works_on_host())
-      return window + site_.map.outputs(region) + arrival.place * row_bytes;
+    if (results_.presum != 0) return window + context_.map.sums(region) + arrival.slot * row_bytes;
+    if (!context_.row_mover->works_on_host())
+      return window + context_.map.outputs(region) + arrival.place * row_bytes;
     return static_cast<std::byte*>(const_cast<void*>(results_.rows)) + arrival.row * row_bytes;
   };
   blocks_.clear();
   for (const Arrival& arrival : batch_.routing.arrivals_from(peer))
     if (is_sent(arrival)) blocks_.push_back({row_of(arrival), row_bytes});
-  link.write(site_.address(site_.map.returns(region) + batch_.routing.first_return_to(peer) * row_bytes),
-             blocks_);
+  link.write(
+      context_.address(context_.map.returns(region) + batch_.routing.first_return_to(peer) * row_bytes),
+      blocks_);
 }
 
 void OutputsIn::read(int region) {
-  const std::size_t near_rows = results_.presum != 0 ? site_.map.sums(region) : site_.map.outputs(region);
-  bases_.resize(site_.shape.ranks);
-  for (int peer = 0; peer < site_.shape.ranks; ++peer)
-    bases_[peer] = site_.hold_of(peer) +
-                   (site_.is_near(peer) ? near_rows
-                                        : site_.map.returns(region) +
-                                              batch_.routing.first_return_from(peer) * site_.shape.row_bytes);
-  bases_[site_.rank] = static_cast<const std::byte*>(results_.rows);
-  own_rows_in_window_ = results_.rows == site_.hold_of(site_.rank) + site_.map.outputs(region);
+  const std::size_t near_rows =
+      results_.presum != 0 ? context_.map.sums(region) : context_.map.outputs(region);
+  bases_.resize(context_.shape.ranks);
+  for (int peer = 0; peer < context_.shape.ranks; ++peer)
+    bases_[peer] =
+        context_.rows_of(peer) +
+        (context_.is_near(peer) ? near_rows
+                                : context_.map.returns(region) +
+                                      batch_.routing.first_return_from(peer) * context_.shape.row_bytes);
+  bases_[context_.rank] = static_cast<const std::byte*>(results_.rows);
+  own_rows_in_window_ = results_.rows == context_.rows_of(context_.rank) + context_.map.outputs(region);
   for (std::size_t token = 0; token < batch_.choices.tokens; ++token) sum(token);
 }
 
 float OutputsIn::weight_of(std::size_t token, std::size_t k) const {
-  const Shape& shape = site_.shape;
+  const Shape& shape = context_.shape;
   const auto top_k = static_cast<std::size_t>(shape.top_k);
   if (results_.weights != nullptr) return k < top_k ? results_.weights[token * top_k + k] : 1;
   return batch_.choices.weights.empty() ? 1 : batch_.choices.weights[token * shape.choices + k];
 }
 
 void OutputsIn::sum(std::size_t token) {
-  const Shape& shape = site_.shape;
+  const Shape& shape = context_.shape;
   Terms terms;
   for (std::size_t k = 0, index = token * shape.choices; k < shape.choices; ++k, ++index) {
     if (batch_.choices.copies[index] < 0) continue;
     const int holder = shape.placement.rank_of(batch_.choices.copies[index]);
     const Departure departure = batch_.routing.departures()[index];
     const bool is_summed =
-        shape.layout == TUTTI_MOE_DEDUPLICATED || (results_.presum != 0 && holder != site_.rank);
-    const std::int32_t row = is_summed                                      ? departure.parcel
-                             : holder == site_.rank && !own_rows_in_window_ ? departure.row
-                                                                            : departure.place;
+        shape.layout == TUTTI_MOE_DEDUPLICATED || (results_.presum != 0 && holder != context_.rank);
+    const std::int32_t row = is_summed                                         ? departure.slot
+                             : holder == context_.rank && !own_rows_in_window_ ? departure.row
+                                                                               : departure.place;
     if (row < 0) continue;
     const std::byte*& base = bases_[holder];
     terms.add(
-        site_.is_near(holder) ? base + row * shape.row_bytes : std::exchange(base, base + shape.row_bytes),
+        context_.is_near(holder) ? base + row * shape.row_bytes : std::exchange(base, base + shape.row_bytes),
         is_summed ? 1 : weight_of(token, k));
   }
   for (const void* shared : {results_.shared, results_.second_shared})
     if (shared != nullptr && batch_.choices.active[token] != 0)
       terms.add(static_cast<const std::byte*>(shared) + token * shape.row_bytes, 1);
-  terms.sum_into(static_cast<std::byte*>(results_.out) + token * shape.row_bytes, site_);
+  terms.sum_into(static_cast<std::byte*>(results_.out) + token * shape.row_bytes, context_);
 }
 
 }  // namespace tutti::core::moe

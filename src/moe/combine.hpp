@@ -8,20 +8,20 @@
 namespace tutti::core::moe {
 
 // Refuses results that do not fit the batch, and leaves `presum` set only where it has an effect.
-tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Site& site);
+tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context);
 
 // What the receiving half reads in place of the caller's arrays, which are free once a combine is sent.
 struct InputCopies {
   std::vector<float> weights;
-  std::array<Room, 2> shared;
+  std::array<RowBuffer, 2> shared;
 };
 
 class OutputsOut final : public Payload {
  public:
   // `copies` is null if the receiving half follows within the same call.
-  OutputsOut(const Site& site, const Batch& batch, const tutti_moe_results& results,
+  OutputsOut(const Context& context, const Batch& batch, const tutti_moe_results& results,
              std::vector<iovec>& blocks, bool peers_are_far, InputCopies* copies)
-      : site_(site),
+      : context_(context),
         batch_(batch),
         results_(results),
         kept_(results),
@@ -40,7 +40,7 @@ class OutputsOut final : public Payload {
   void presum(int source, std::byte* sums) const;
   void copy_inputs(std::byte* outputs);
 
-  const Site& site_;
+  const Context& context_;
   const Batch& batch_;
   const tutti_moe_results& results_;
   tutti_moe_results kept_;
@@ -51,9 +51,9 @@ class OutputsOut final : public Payload {
 
 class OutputsIn final : public Payload {
  public:
-  OutputsIn(const Site& site, const Batch& batch, const tutti_moe_results& results,
+  OutputsIn(const Context& context, const Batch& batch, const tutti_moe_results& results,
             std::vector<const std::byte*>& bases)
-      : site_(site), batch_(batch), results_(results), bases_(bases) {}
+      : context_(context), batch_(batch), results_(results), bases_(bases) {}
 
   void read(int region) override;
 
@@ -61,7 +61,7 @@ class OutputsIn final : public Payload {
   float weight_of(std::size_t token, std::size_t k) const;
   void sum(std::size_t token);
 
-  const Site& site_;
+  const Context& context_;
   const Batch& batch_;
   const tutti_moe_results& results_;
   // By rank: its first row, or for a distant one its next.

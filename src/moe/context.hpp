@@ -1,4 +1,4 @@
-// One rank's view of the windows of an exchange.
+// What all steps of an exchange need: its shape, and this rank's view of its windows.
 #pragma once
 
 #include "moe/row_mover.hpp"
@@ -7,13 +7,13 @@
 
 namespace tutti::core::moe {
 
-struct Site {
+struct Context {
   bool is_near(int peer) const { return window->views[peer].base != nullptr; }
   // A near rank's window, or else this rank's, which holds the mirror.
   std::byte* window_of(int owner) const { return window->views[is_near(owner) ? owner : rank].base; }
-  std::byte* hold_of(int owner) const { return row_mover->hold_of(owner); }
-  RoundHeader& round_header(int owner, Way way) const {
-    return *reinterpret_cast<RoundHeader*>(window_of(owner) + map.round_header(owner, way));
+  std::byte* rows_of(int owner) const { return row_mover->rows_of(owner); }
+  RoundHeader& round_header(int owner, Direction direction) const {
+    return *reinterpret_cast<RoundHeader*>(window_of(owner) + map.round_header(owner, direction));
   }
   WindowAddress address(std::size_t offset) const { return {window->id, offset}; }
 

@@ -10,7 +10,7 @@ namespace tutti::core::moe {
 class TokensOut final : public Payload {
  public:
   // Takes the tokens' choices into `batch`.
-  TokensOut(const Site& site, Batch& batch, const tutti_moe_tokens& tokens, const Batch* like,
+  TokensOut(const Context& context, Batch& batch, const tutti_moe_tokens& tokens, const Batch* like,
             std::vector<iovec>& blocks);
 
   void write(int region) override;
@@ -20,7 +20,7 @@ class TokensOut final : public Payload {
   bool chooses_between(std::size_t token, int first_copy, int end_copy) const;
   void publish(std::size_t token, std::byte* to, bool past_cache) const;
 
-  const Site& site_;
+  const Context& context_;
   const Batch& batch_;
   const tutti_moe_tokens& tokens_;
   std::vector<iovec>& blocks_;
@@ -29,7 +29,7 @@ class TokensOut final : public Payload {
 
 class TokensIn final : public Payload {
  public:
-  TokensIn(const Site& site, Batch& batch) : site_(site), batch_(batch) {}
+  TokensIn(const Context& context, Batch& batch) : context_(context), batch_(batch) {}
 
   void read(int region) override;
   // Why no rank takes this dispatch, if so.
@@ -38,7 +38,7 @@ class TokensIn final : public Payload {
  private:
   void pull(int source, int region, bool past_cache);
 
-  const Site& site_;
+  const Context& context_;
   Batch& batch_;
   std::optional<Error> refusal_;
 };

@@ -28,29 +28,29 @@ WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator
          "max_rows",
          map.bytes() / kMiB, host_memory_bytes() / kMiB);
   const std::shared_ptr<void> memory(allocate_shareable(map.bytes()), free_shareable);
-  const Site site{shape,
-                  map,
-                  nullptr,
-                  comm->rank,
-                  topology.usable_shared_cache() / topology.cluster.host_mates(comm->rank).size(),
-                  std::move(row_mover)};
-  const auto finish = [comm, site, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
-    Site placed = site;
+  const Context context{shape,
+                        map,
+                        nullptr,
+                        comm->rank,
+                        topology.usable_shared_cache() / topology.cluster.host_mates(comm->rank).size(),
+                        std::move(row_mover)};
+  const auto finish = [comm, context, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
+    Context placed = context;
     placed.window = std::move(window);
-    std::vector<std::byte*> holds(placed.shape.ranks);
-    for (int owner = 0; owner < placed.shape.ranks; ++owner) holds[owner] = placed.window_of(owner);
-    placed.row_mover->place(std::move(holds));
+    std::vector<std::byte*> row_bases(placed.shape.ranks);
+    for (int owner = 0; owner < placed.shape.ranks; ++owner) row_bases[owner] = placed.window_of(owner);
+    placed.row_mover->place(std::move(row_bases));
     deliver(std::make_shared<Exchange>(comm, std::move(placed)));
   };
-  return {memory.get(), map.bytes(), finish, shape.signature(site.row_mover->works_on_host())};
+  return {memory.get(), map.bytes(), finish, shape.signature(context.row_mover->works_on_host())};
 }
 
-Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Site site)
+Exchange::Exchange(const std::shared_ptr<Communicator>& comm, Context context)
     : comm_(comm),
-      site_(std::move(site)),
+      context_(std::move(context)),
       plan_(plan_exchange(comm->topology, comm->rank)),
       latency_probe_(comm->membership.segment(), comm->rank, comm->topology.neighbours(comm->rank)),
-      load_(site_.shape.placement.copies()) {}
+      load_(context_.shape.placement.copies()) {}
 
 void Exchange::read_load(std::span<std::uint64_t> choices, bool reset) {
   const std::lock_guard lock(mutex_);
@@ -61,42 +61,44 @@ void Exchange::read_load(std::span<std::uint64_t> choices, bool reset) {
   if (reset) std::ranges::fill(load_, 0);
 }
 
-Exchange::Visit Exchange::enter(Lane& lane) {
-  Visit visit{std::unique_lock(mutex_, std::try_to_lock), comm_.lock()};
-  if (!visit.lock)
+Exchange::CallGuard Exchange::enter(Pipeline& pipeline) {
+  CallGuard guard{std::unique_lock(mutex_, std::try_to_lock), comm_.lock()};
+  if (!guard.lock)
     fail(TUTTI_INVALID_ARGUMENT, "another thread is in a call of this exchange; give each its own");
-  if (!visit.comm) fail(TUTTI_INVALID_ARGUMENT, "the communicator of this exchange has been destroyed");
-  visit.comm->watchdog.check();
-  site_.row_mover->require_ready();
+  if (!guard.comm) fail(TUTTI_INVALID_ARGUMENT, "the communicator of this exchange has been destroyed");
+  guard.comm->watchdog.check();
+  context_.row_mover->require_ready();
   // The peers still need this rank to finish the rounds of batches that were destroyed in flight.
-  for (Payload nothing; lane.in_flight() != 0 && !is_held(lane.flight(lane.channel.received() + 1).batch);) {
-    const Flight flight = std::exchange(lane.flight(lane.channel.received() + 1), {});
-    const auto batch = std::ranges::find(batches_, flight.batch, &std::unique_ptr<Batch>::get);
+  for (Payload nothing;
+       pipeline.in_flight() != 0 && !is_held(pipeline.pending(pipeline.channel.received() + 1).batch);) {
+    const PendingRound pending = std::exchange(pipeline.pending(pipeline.channel.received() + 1), {});
+    const auto batch = std::ranges::find(batches_, pending.batch, &std::unique_ptr<Batch>::get);
     // The load must stay equal on all ranks.
-    if (&lane == &dispatches_ && batch != batches_.end())
-      take_in(*visit.comm, **batch);
+    if (&pipeline == &dispatches_ && batch != batches_.end())
+      receive_dispatch(*guard.comm, **batch);
     else
-      lane.channel.receive(*visit.comm, nothing);
+      pipeline.channel.receive(*guard.comm, nothing);
   }
   if (!is_held(borrower_)) borrower_ = nullptr;
-  return visit;
+  return guard;
 }
 
-void Exchange::require_room(const Lane& lane, bool whole) {
-  if (whole && lane.in_flight() != 0)
+void Exchange::require_free_round(const Pipeline& pipeline, bool whole) {
+  if (whole && pipeline.in_flight() != 0)
     fail(TUTTI_INVALID_ARGUMENT,
-         "an earlier {} has been sent; receive it first, or send this one in halves too", lane.name);
-  if (lane.in_flight() == kRoundsInFlight)
+         "an earlier {} has been sent; receive it first, or send this one in halves too", pipeline.name);
+  if (pipeline.in_flight() == kRoundsInFlight)
     fail(TUTTI_INVALID_ARGUMENT, "{} batches are between the halves of their {}; receive one first",
-         kRoundsInFlight, lane.name);
+         kRoundsInFlight, pipeline.name);
 }
 
-Exchange::Flight Exchange::land(Lane& lane, const Batch& batch) {
-  Flight& oldest = lane.flight(lane.channel.received() + 1);
+Exchange::PendingRound Exchange::pop_oldest(Pipeline& pipeline, const Batch& batch) {
+  PendingRound& oldest = pipeline.pending(pipeline.channel.received() + 1);
   if (oldest.batch == &batch) return std::exchange(oldest, {});
-  if (std::ranges::count(lane.flights, &batch, &Flight::batch) != 0)
-    fail(TUTTI_INVALID_ARGUMENT, "the {} of another batch was sent earlier; receive that first", lane.name);
-  fail(TUTTI_INVALID_ARGUMENT, "no {} of this batch is waiting to be received", lane.name);
+  if (std::ranges::count(pipeline.rounds, &batch, &PendingRound::batch) != 0)
+    fail(TUTTI_INVALID_ARGUMENT, "the {} of another batch was sent earlier; receive that first",
+         pipeline.name);
+  fail(TUTTI_INVALID_ARGUMENT, "no {} of this batch is waiting to be received", pipeline.name);
 }
 
 void Exchange::require_own_and_arrived(const Batch& batch) const {
@@ -106,8 +108,8 @@ void Exchange::require_own_and_arrived(const Batch& batch) const {
 
 Batch& Exchange::take_batch() {
   const auto is_spare = [&](const std::unique_ptr<Batch>& batch) {
-    const auto carries = [&](const Lane& lane) {
-      return std::ranges::count(lane.flights, batch.get(), &Flight::batch) != 0;
+    const auto carries = [&](const Pipeline& pipeline) {
+      return std::ranges::count(pipeline.rounds, batch.get(), &PendingRound::batch) != 0;
     };
     return !is_held(batch.get()) && batch.get() != borrower_ && !carries(dispatches_) && !carries(combines_);
   };
@@ -125,21 +127,21 @@ void Exchange::give_back(Batch& batch) {
 }
 
 Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool whole) {
-  const Visit visit = enter(dispatches_);
-  require_room(dispatches_, whole);
+  const CallGuard guard = enter(dispatches_);
+  require_free_round(dispatches_, whole);
   if (like != nullptr) require_own_and_arrived(*like);
-  const RowMover::Tables tables = site_.row_mover->admit(tokens, shape());
+  const RowMover::Tables tables = context_.row_mover->prepare_inputs(tokens, shape());
   Batch& batch = take_batch();
-  TokensOut payload(site_, batch, tokens, like, blocks_);
+  TokensOut payload(context_, batch, tokens, like, blocks_);
   const std::size_t max_tokens = batch.choices.max_tokens;
   dispatches_.channel.send(
-      *visit.comm,
+      *guard.comm,
       {Routine::moe_dispatch, max_tokens == shape().max_tokens ? 0 : max_tokens, batch.encoding.type,
-       Operator::sum, 0, static_cast<std::uint32_t>(site_.window->id)},
+       Operator::sum, 0, static_cast<std::uint32_t>(context_.window->id)},
       payload);
   batch.number = dispatches_.channel.sent();
-  dispatches_.flight(batch.number) = {&batch};
-  if (whole) finish_dispatch(*visit.comm, batch);
+  dispatches_.pending(batch.number) = {&batch};
+  if (whole) finish_dispatch(*guard.comm, batch);
   batch.exchange = shared_from_this();
   batch.is_held.store(true, std::memory_order_relaxed);
   return batch;
@@ -147,18 +149,18 @@ Batch& Exchange::send_tokens(tutti_moe_tokens tokens, const Batch* like, bool wh
 
 void Exchange::receive_tokens(Batch& batch) { finish_dispatch(*enter(dispatches_).comm, batch); }
 
-std::optional<Error> Exchange::take_in(Communicator& comm, Batch& batch) {
-  TokensIn payload(site_, batch);
+std::optional<Error> Exchange::receive_dispatch(Communicator& comm, Batch& batch) {
+  TokensIn payload(context_, batch);
   dispatches_.channel.receive(comm, payload);
   batch.has_arrived = !payload.refusal();
   if (batch.has_arrived && !batch.is_replay)
-    std::ranges::transform(load_, batch.routing.tally(), load_.begin(), std::plus());
+    std::ranges::transform(load_, batch.routing.rows_by_copy(), load_.begin(), std::plus());
   return payload.refusal();
 }
 
 void Exchange::finish_dispatch(Communicator& comm, Batch& batch) {
-  land(dispatches_, batch);
-  if (const std::optional<Error> refusal = take_in(comm, batch)) throw Error(*refusal);
+  pop_oldest(dispatches_, batch);
+  if (const std::optional<Error> refusal = receive_dispatch(comm, batch)) throw Error(*refusal);
 }
 
 void Exchange::require_region_free_for(const Batch& batch) {
@@ -169,49 +171,49 @@ void Exchange::require_region_free_for(const Batch& batch) {
 
 Signature Exchange::combine_call(const Batch& batch, bool presum) const {
   return {Routine::moe_combine, batch.number,   shape().type,
-          Operator::sum,        presum ? 1 : 0, static_cast<std::uint32_t>(site_.window->id)};
+          Operator::sum,        presum ? 1 : 0, static_cast<std::uint32_t>(context_.window->id)};
 }
 
 std::byte* Exchange::lend_outputs(const Batch& batch) {
-  const Visit visit = enter(combines_);
+  const CallGuard guard = enter(combines_);
   if (shape().layout == TUTTI_MOE_BATCHED)
     fail(TUTTI_UNSUPPORTED,
          "the window has no room for the batched layout, whose size grows with the experts; use memory of "
          "your own");
-  require_room(combines_, false);
+  require_free_round(combines_, false);
   require_region_free_for(batch);
-  combines_.channel.claim(*visit.comm, combine_call(batch, false));
+  combines_.channel.claim(*guard.comm, combine_call(batch, false));
   borrower_ = &batch;
-  return site_.hold_of(site_.rank) +
-         site_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
+  return context_.rows_of(context_.rank) +
+         context_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
 }
 
 void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool whole) {
-  const Visit visit = enter(combines_);
-  require_room(combines_, whole);
+  const CallGuard guard = enter(combines_);
+  require_free_round(combines_, whole);
   require_region_free_for(batch);
   const RowMover::Tables tables =
-      site_.row_mover->admit(results, shape(), batch.routing.rows(), batch.choices.tokens);
-  const tutti_moe_results checked = checked_results(results, batch, site_);
-  const std::byte* const window = site_.hold_of(site_.rank);
+      context_.row_mover->prepare_inputs(results, shape(), batch.routing.rows(), batch.choices.tokens);
+  const tutti_moe_results checked = checked_results(results, batch, context_);
+  const std::byte* const window = context_.rows_of(context_.rank);
   const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
   for (int region = 0; region < kRoundsInFlight; ++region)
-    if (checked.rows == window + site_.map.outputs(region) && batch.routing.rows() != 0 &&
+    if (checked.rows == window + context_.map.outputs(region) && batch.routing.rows() != 0 &&
         (borrower_ == nullptr || region != next_region))
       fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
   borrower_ = nullptr;
-  OutputsOut payload(site_, batch, checked, blocks_, latency_probe_.peers_are_far(),
+  OutputsOut payload(context_, batch, checked, blocks_, latency_probe_.peers_are_far(),
                      whole ? nullptr : &input_copies_[next_region]);
-  combines_.channel.send(*visit.comm, combine_call(batch, checked.presum != 0), payload);
-  combines_.flight(combines_.channel.sent()) = {&batch, payload.kept()};
-  if (whole) finish_combine(*visit.comm, batch);
+  combines_.channel.send(*guard.comm, combine_call(batch, checked.presum != 0), payload);
+  combines_.pending(combines_.channel.sent()) = {&batch, payload.kept()};
+  if (whole) finish_combine(*guard.comm, batch);
 }
 
 void Exchange::receive_outputs(const Batch& batch) { finish_combine(*enter(combines_).comm, batch); }
 
 void Exchange::finish_combine(Communicator& comm, const Batch& batch) {
-  const Flight flight = land(combines_, batch);
-  OutputsIn payload(site_, batch, flight.results, bases_);
+  const PendingRound pending = pop_oldest(combines_, batch);
+  OutputsIn payload(context_, batch, pending.results, bases_);
   combines_.channel.receive(comm, payload);
 }
 

@@ -17,10 +17,10 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
                                              const tutti_moe_config& config,
                                              std::shared_ptr<RowMover> row_mover, Deliver deliver);
 
-  Exchange(const std::shared_ptr<Communicator>& comm, Site site);
+  Exchange(const std::shared_ptr<Communicator>& comm, Context context);
 
-  const Site& site() const { return site_; }
-  const Shape& shape() const { return site_.shape; }
+  const Context& context() const { return context_; }
+  const Shape& shape() const { return context_.shape; }
   // A forked child must neither use nor destroy it.
   bool inherited() const { return mark_.inherited(); }
   void read_load(std::span<std::uint64_t> choices, bool reset);
@@ -35,47 +35,47 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   static void give_back(Batch& batch);
 
  private:
-  struct Flight {
+  struct PendingRound {
     const Batch* batch = nullptr;
     tutti_moe_results results{};
   };
 
-  struct Lane {
-    Flight& flight(std::uint64_t round) { return flights[round % kRoundsInFlight]; }
+  struct Pipeline {
+    PendingRound& pending(std::uint64_t round) { return rounds[round % kRoundsInFlight]; }
     std::uint64_t in_flight() const { return channel.sent() - channel.received(); }
 
     const char* name;
     Channel channel;
-    std::array<Flight, kRoundsInFlight> flights{};
+    std::array<PendingRound, kRoundsInFlight> rounds{};
   };
 
-  // Lasts as long as a call.
-  struct Visit {
+  // Held during a call.
+  struct CallGuard {
     std::unique_lock<std::mutex> lock;
     std::shared_ptr<Communicator> comm;
   };
 
-  Visit enter(Lane& lane);
-  static void require_room(const Lane& lane, bool whole);
-  // Ends the flight of `batch`, which must be the oldest.
-  static Flight land(Lane& lane, const Batch& batch);
+  CallGuard enter(Pipeline& pipeline);
+  static void require_free_round(const Pipeline& pipeline, bool whole);
+  // Removes the pending round of `batch`, which must be the oldest.
+  static PendingRound pop_oldest(Pipeline& pipeline, const Batch& batch);
   void require_own_and_arrived(const Batch& batch) const;
   void require_region_free_for(const Batch& batch);
   Signature combine_call(const Batch& batch, bool presum) const;
   Batch& take_batch();
   // Receives the oldest dispatch, and gives the reason if it is refused.
-  std::optional<Error> take_in(Communicator& comm, Batch& batch);
+  std::optional<Error> receive_dispatch(Communicator& comm, Batch& batch);
   void finish_dispatch(Communicator& comm, Batch& batch);
   void finish_combine(Communicator& comm, const Batch& batch);
 
   const std::weak_ptr<Communicator> comm_;
   const ProcessMark mark_;
-  const Site site_;
+  const Context context_;
   const ExchangePlan plan_;
 
   std::mutex mutex_;
-  Lane dispatches_{"dispatch", {site_, Way::dispatch, plan_}};
-  Lane combines_{"combine", {site_, Way::combine, plan_}};
+  Pipeline dispatches_{"dispatch", {context_, Direction::dispatch, plan_}};
+  Pipeline combines_{"combine", {context_, Direction::combine, plan_}};
   // By region.
   std::array<InputCopies, kRoundsInFlight> input_copies_;
   LatencyProbe latency_probe_;

@@ -1,15 +1,15 @@
 // Where each choice of one dispatch goes. Every rank works it out from the choices of all, so no counts or
-// indices travel, and all ranks come to the same shared error.
+// indices travel, and all ranks come to the same decision.
 #pragma once
 
-#include "moe/site.hpp"
+#include "moe/context.hpp"
 
 namespace tutti::core::moe {
 
 // This rank's own tokens. Arrays have Shape::choices entries for each.
 struct Choices {
   // Refuses nothing itself, since the peers must hear of it.
-  Refusal take(const tutti_moe_tokens& given, const Site& site, const Choices* like);
+  Refusal take(const tutti_moe_tokens& given, const Context& context, const Choices* like);
 
   std::size_t tokens = 0;
   // Of any rank in this dispatch.
@@ -30,9 +30,9 @@ struct Arrival {
   // Among the rows that the caller sees, and among those in the window.
   std::int32_t row;
   std::int32_t place;
-  // A parcel is a token on one rank, however many experts it chose there.
-  std::int32_t parcel;
-  bool opens_parcel;
+  // A token has one slot on a rank, however many experts it chose there.
+  std::int32_t slot;
+  bool opens_slot;
   float weight;
 };
 
@@ -41,14 +41,14 @@ struct Departure {
   // As in Arrival. Only a choice of this rank's own experts has a row.
   std::int32_t place;
   std::int32_t row;
-  // -1 unless it opens the parcel.
-  std::int32_t parcel;
+  // -1 unless it is the token's first choice on that rank.
+  std::int32_t slot;
 };
 
 class Routing {
  public:
   // Returns why no rank takes this dispatch, if so.
-  std::optional<Error> survey(const Site& site, int region, std::size_t max_tokens);
+  std::optional<Error> compute(const Context& context, int region, const Choices& own);
 
   // Ordered by token and k.
   std::span<const Arrival> arrivals_from(int source) const {
@@ -66,12 +66,12 @@ class Routing {
   std::span<const std::size_t> counts() const { return counts_; }
   std::span<const std::size_t> offsets() const { return offsets_; }
   // By copy, from all ranks.
-  std::span<const std::int32_t> tally() const { return tally_; }
+  std::span<const std::int32_t> rows_by_copy() const { return rows_by_copy_; }
 
  private:
-  void scan(const Site& site, int source, int region);
+  void scan(const Context& context, int source, int region);
   std::optional<Error> lay_out(const Shape& shape);
-  void settle(const Site& site);
+  void assign_rows(const Context& context, const Choices& own);
 
   std::vector<Arrival> arrivals_;
   std::vector<std::size_t> first_arrival_;
@@ -85,24 +85,11 @@ class Routing {
   std::vector<std::size_t> offsets_;
 
   // By copy.
-  std::vector<std::int32_t> tally_;
+  std::vector<std::int32_t> rows_by_copy_;
   std::vector<std::int32_t> first_place_;
   // By rank.
-  std::vector<std::int32_t> parcels_;
+  std::vector<std::int32_t> slots_;
   std::vector<std::int32_t> latest_token_;
-  // Of this rank's choices.
-  std::vector<std::int32_t> own_copies_;
 };
-
-// Calls `visit` with the arrivals of each token.
-template <class Visit>
-void for_each_parcel(std::span<const Arrival> arrivals, Visit visit) {
-  while (!arrivals.empty()) {
-    std::size_t length = 1;
-    while (length < arrivals.size() && !arrivals[length].opens_parcel) ++length;
-    visit(arrivals.first(length));
-    arrivals = arrivals.subspan(length);
-  }
-}
 
 }  // namespace tutti::core::moe

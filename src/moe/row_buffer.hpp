@@ -1,6 +1,6 @@
 #pragma once
 
-#include "moe/site.hpp"
+#include "moe/context.hpp"
 
 namespace tutti::core::moe {
 
@@ -24,13 +24,13 @@ void for_each_vacated(std::span<const Run> earlier, std::span<const Run> later, 
 }
 
 // Memory from the row mover, which only grows.
-class Room {
+class RowBuffer {
  public:
   std::byte* data() const { return memory_.get(); }
-  void fit(std::size_t wanted, const Site& site);
+  void fit(std::size_t wanted, const Context& context);
   // Zeroes what earlier calls have left outside these rows, which the caller is about to write. Clearing all
   // the rest would touch every page of a batched layout.
-  void keep_only(std::span<const Run> rows, std::size_t row_bytes, const Site& site);
+  void keep_only(std::span<const Run> rows, std::size_t row_bytes, const Context& context);
 
  private:
   std::shared_ptr<std::byte> memory_;
@@ -40,23 +40,23 @@ class Room {
   std::vector<Run> next_;
 };
 
-inline void Room::fit(std::size_t wanted, const Site& site) {
+inline void RowBuffer::fit(std::size_t wanted, const Context& context) {
   if (memory_ && wanted <= bytes_) return;
   // The next batch is of about this size, and most of a batched layout is never touched.
-  const bool is_dense = site.shape.layout != TUTTI_MOE_BATCHED;
-  const std::size_t ample = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
+  const bool is_dense = context.shape.layout != TUTTI_MOE_BATCHED;
+  const std::size_t capacity = round_up(is_dense ? wanted + wanted / 4 + 1 : wanted + 1, kPage);
   memory_.reset();
-  memory_ = site.row_mover->allocate(ample, is_dense);
-  bytes_ = ample;
+  memory_ = context.row_mover->allocate(capacity, is_dense);
+  bytes_ = capacity;
   // Only a host's new pages are zeros.
-  written_.assign(site.row_mover->works_on_host() ? 0 : 1, {0, ample});
+  written_.assign(context.row_mover->works_on_host() ? 0 : 1, {0, capacity});
 }
 
-inline void Room::keep_only(std::span<const Run> rows, std::size_t row_bytes, const Site& site) {
+inline void RowBuffer::keep_only(std::span<const Run> rows, std::size_t row_bytes, const Context& context) {
   next_.clear();
   for (const Run run : rows) next_.push_back({run.first * row_bytes, run.end * row_bytes});
   for_each_vacated(written_, next_,
-                   [&](Run run) { site.row_mover->clear(data() + run.first, run.end - run.first); });
+                   [&](Run run) { context.row_mover->clear(data() + run.first, run.end - run.first); });
   written_.swap(next_);
 }
 

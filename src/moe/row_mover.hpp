@@ -15,7 +15,7 @@ namespace tutti::core::moe {
 
 class RowMover {
  public:
-  // Keeps alive the copies that admit() has made.
+  // Keeps alive the copies that prepare_inputs() has made.
   using Tables = std::shared_ptr<const void>;
 
   RowMover() = default;
@@ -25,17 +25,17 @@ class RowMover {
 
   // Where the rows of a rank's window lie, at the window's offsets. For a distant rank that is this rank's
   // own.
-  std::byte* hold_of(int owner) const { return holds_[owner]; }
-  void place(std::vector<std::byte*> holds) { holds_ = std::move(holds); }
+  std::byte* rows_of(int owner) const { return row_bases_[owner]; }
+  void place(std::vector<std::byte*> row_bases) { row_bases_ = std::move(row_bases); }
 
   // Otherwise a link cannot send the caller's rows as they lie.
   virtual bool works_on_host() const { return true; }
   // Refuses a call that it could not serve now.
   virtual void require_ready() const {}
   // Refuse rows that it cannot reach, and point the ids, masks and weights at memory that the host can read.
-  virtual Tables admit(tutti_moe_tokens& /*tokens*/, const Shape& /*shape*/) { return {}; }
-  virtual Tables admit(tutti_moe_results& /*results*/, const Shape& /*shape*/, std::size_t /*rows*/,
-                       std::size_t /*tokens*/) {
+  virtual Tables prepare_inputs(tutti_moe_tokens& /*tokens*/, const Shape& /*shape*/) { return {}; }
+  virtual Tables prepare_inputs(tutti_moe_results& /*results*/, const Shape& /*shape*/, std::size_t /*rows*/,
+                                std::size_t /*tokens*/) {
     return {};
   }
 
@@ -53,7 +53,7 @@ class RowMover {
 
  private:
   const Kernels& kernels_ = best_kernels();
-  std::vector<std::byte*> holds_;
+  std::vector<std::byte*> row_bases_;
 };
 
 }  // namespace tutti::core::moe

@@ -65,10 +65,10 @@ Placement::Placement(const tutti_moe_config& config, int ranks)
     most_on_a_rank_ = std::max(most_on_a_rank_, static_cast<int>(list.size()));
   }
   for (const int expert : experts_) ++first_of_expert_[expert + 1];
-  if (const auto homeless = std::find(first_of_expert_.begin() + 1, first_of_expert_.end(), 0);
-      homeless != first_of_expert_.end())
+  if (const auto unplaced = std::find(first_of_expert_.begin() + 1, first_of_expert_.end(), 0);
+      unplaced != first_of_expert_.end())
     fail(TUTTI_INVALID_ARGUMENT, "expert {} is on no rank; add it to the map",
-         homeless - first_of_expert_.begin() - 1);
+         unplaced - first_of_expert_.begin() - 1);
   std::partial_sum(first_of_expert_.begin(), first_of_expert_.end(), first_of_expert_.begin());
   by_expert_.resize(experts_.size());
   std::vector<int> next = first_of_expert_;

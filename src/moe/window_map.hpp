@@ -7,7 +7,7 @@
 
 namespace tutti::core::moe {
 
-enum class Way : std::uint8_t { dispatch, combine };
+enum class Direction : std::uint8_t { dispatch, combine };
 
 // Why a rank has sent no tokens.
 struct Refusal {
@@ -18,25 +18,25 @@ struct Refusal {
   std::int64_t value = 0;
 };
 
-struct alignas(kLinePair) Notice {
+struct alignas(kLinePair) RoundInfo {
   std::uint64_t digest;
   std::uint32_t tokens;
   bool weighted;
   Refusal refusal;
 };
 
-// Of one rank, for one way.
+// Of one rank, for one direction.
 struct RoundHeader {
   alignas(kLinePair) Counter posted;
   alignas(kLinePair) Counter released;
-  std::array<Notice, kRoundsInFlight> notices;
+  std::array<RoundInfo, kRoundsInFlight> info;
 };
 
 // All results are offsets. `region` is a round modulo kRoundsInFlight.
 class WindowMap {
  public:
-  // Left to the row movers of a single host.
-  static constexpr std::size_t kRowMoversWord = 2 * sizeof(RoundHeader);
+  // A word in which the GPU ranks of a single host note who has imported whose memory.
+  static constexpr std::size_t kImporterMask = 2 * sizeof(RoundHeader);
 
   WindowMap(const Shape& shape, bool networked)
       : networked_(networked),
@@ -49,36 +49,36 @@ class WindowMap {
                 ? 0
                 : pages(std::min(shape.window_rows, shape.ranks * shape.max_tokens), shape.row_bytes)),
         returns_bytes_(networked ? pages(shape.max_tokens * shape.choices, shape.row_bytes) : 0),
-        end_of_stations_(station(shape.ranks - 1) + station_bytes()) {}
+        end_of_sections_(section(shape.ranks - 1) + section_bytes()) {}
 
   std::size_t bytes() const { return outputs(kRoundsInFlight); }
 
   // A rank's own, or the mirror of a distant rank's. The choices' weights follow their copies.
-  std::size_t round_header(int owner, Way way) const {
-    return station(owner) + static_cast<int>(way) * sizeof(RoundHeader);
+  std::size_t round_header(int owner, Direction direction) const {
+    return section(owner) + static_cast<int>(direction) * sizeof(RoundHeader);
   }
   std::size_t routes(int owner, int region) const {
-    return station(owner) + kPage + region * (routes_bytes_ + tokens_bytes_);
+    return section(owner) + kPage + region * (routes_bytes_ + tokens_bytes_);
   }
   std::size_t tokens(int owner, int region) const { return routes(owner, region) + routes_bytes_; }
 
   // For near ranks: the experts' outputs, or their sum for each token.
   std::size_t outputs(int region) const {
-    return end_of_stations_ + region * (outputs_bytes_ + sums_bytes_ + returns_bytes_);
+    return end_of_sections_ + region * (outputs_bytes_ + sums_bytes_ + returns_bytes_);
   }
   std::size_t sums(int region) const { return outputs(region) + outputs_bytes_; }
   // What distant ranks send back, rank by rank.
   std::size_t returns(int region) const { return sums(region) + sums_bytes_; }
 
  private:
-  static_assert(kRowMoversWord < kPage);
+  static_assert(kImporterMask < kPage);
 
   // More than any host has, and small enough for the sums above.
   static std::size_t pages(std::size_t count, std::size_t unit) {
     return round_up(std::min(count * unit, kMaxBufferBytes), kPage);
   }
-  std::size_t station_bytes() const { return kPage + kRoundsInFlight * (routes_bytes_ + tokens_bytes_); }
-  std::size_t station(int owner) const { return networked_ ? owner * station_bytes() : 0; }
+  std::size_t section_bytes() const { return kPage + kRoundsInFlight * (routes_bytes_ + tokens_bytes_); }
+  std::size_t section(int owner) const { return networked_ ? owner * section_bytes() : 0; }
 
   bool networked_;
   std::size_t routes_bytes_;
@@ -86,7 +86,7 @@ class WindowMap {
   std::size_t outputs_bytes_;
   std::size_t sums_bytes_;
   std::size_t returns_bytes_;
-  std::size_t end_of_stations_;
+  std::size_t end_of_sections_;
 };
 
 }  // namespace tutti::core::moe
