@@ -86,7 +86,8 @@ int check_call(const CheckOptions& options, const Scenario& scenario) {
               {"needs", needs_of(chosen, scenario)}};
   if (scenario.is_batch)
     report["note"] =
-        "the messages pair up; the plan stands in for the mailbox that carries them, which is tested and not "
+        "the messages pair up; the plan stands in for the point-to-point code that carries them, which is "
+        "tested and not "
         "proved";
   if (options.steps) report["steps"] = steps_of(chosen, scenario, options.rank);
   if (options.traffic) report["traffic"] = exchanges_of(chosen, scenario, options.rank);

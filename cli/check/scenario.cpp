@@ -31,8 +31,8 @@ Topology topology_for(const Cluster& cluster, const Scenario& scenario) {
   const ScenarioOptions& options = scenario.options;
   PeerInfo own = describe_self(0, scenario.settings);
   own.caches = cache_sizes();
-  std::vector<const PeerInfo*> peer_infos(std::min(cluster.ranks(), kMaxRanks), &own);
-  Topology topology = topology_of(peer_infos, scenario.settings);
+  std::vector<const PeerInfo*> peers(std::min(cluster.ranks(), kMaxRanks), &own);
+  Topology topology = topology_of(peers, scenario.settings);
   topology.cluster = cluster;
   topology.one_machine = options.here || cluster.hosts().size() == 1;
   if (!topology.one_machine) topology.processors = cluster.ranks();

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/doctor/findings.hpp"
+#include "cli/run/run.hpp"
 
 namespace tutti::cli {
 namespace {

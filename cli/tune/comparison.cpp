@@ -28,7 +28,7 @@ double median(std::vector<double> values) {
 struct Entry {
   const Communicator* comm;
   Result result;
-  // To the first candidate's time in the same turn, since the machine's pace changes between turns.
+  // To the first candidate's time in the same turn, since the machine's speed changes between turns.
   std::vector<double> ratios{};
 };
 

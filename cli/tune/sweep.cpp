@@ -20,15 +20,15 @@ std::string csv_text(std::string text) {
   return quoted + '"';
 }
 
-struct Verdict {
+struct RunStatus {
   std::string status = "ok";
   std::string detail{};
   std::optional<double> metric{};
 };
 
-class Sweeper {
+class SettingsSweep {
  public:
-  explicit Sweeper(const SweepOptions& options)
+  explicit SettingsSweep(const SweepOptions& options)
       : options_(options), parser_(options), runner_(options.command, options.timeout_seconds) {
     for (Variant& variant : variants_of(options)) results_.push_back({std::move(variant)});
     require_outputs({options.csv_file});
@@ -53,15 +53,15 @@ class Sweeper {
   bool take_turn(VariantResult& result, int turn) {
     const TrialRun run = runner_.run(result.variant.variables);
     if (run.end == TrialRun::End::interrupted) return false;
-    const Verdict verdict = judge(run);
-    if (verdict.status != "ok") result.fault = fmt::format("{}: {}", verdict.status, verdict.detail);
-    if (verdict.metric && result.fault.empty() && turn >= 0) result.metrics.push_back(*verdict.metric);
+    const RunStatus outcome = evaluate(run);
+    if (outcome.status != "ok") result.fault = fmt::format("{}: {}", outcome.status, outcome.detail);
+    if (outcome.metric && result.fault.empty() && turn >= 0) result.metrics.push_back(*outcome.metric);
 
     const std::string label = turn < 0 ? "warm-up" : std::to_string(turn + 1);
-    const std::string metric = verdict.metric ? fmt::format("{}", *verdict.metric) : "";
+    const std::string metric = outcome.metric ? fmt::format("{}", *outcome.metric) : "";
     record(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(result.variant.name),
-                       csv_text(shell_assignments(result.variant.variables)), label, verdict.status, metric,
-                       run.seconds, csv_text(verdict.detail)));
+                       csv_text(shell_assignments(result.variant.variables)), label, outcome.status, metric,
+                       run.seconds, csv_text(outcome.detail)));
     static_cast<void>(std::fprintf(stderr, "run %s of %s: %s\n", label.c_str(),
                                    core::printable(result.variant.name, 200).c_str(),
                                    (result.fault.empty() ? metric : result.fault).c_str()));
@@ -69,29 +69,30 @@ class Sweeper {
   }
 
   // The first run is the baseline's.
-  Verdict judge(const TrialRun& run) {
+  RunStatus evaluate(const TrialRun& run) {
     if (run.end == TrialRun::End::timed_out) return {"timeout", run.cause};
-    const std::vector<std::string_view> complaints = core::split(run.errors, '\n');
+    const std::vector<std::string_view> error_lines = core::split(run.errors, '\n');
     if (run.end == TrialRun::End::crashed)
-      return {"crash", run.cause + (complaints.empty()
-                                        ? ""
-                                        : ", after " + core::printable(std::string(complaints.back()), 200))};
-    const TrialOutput reading = parser_.read(run);
-    if (!reading.metric)
-      return {"no metric", reading.metric_text.empty()
+      return {"crash",
+              run.cause + (error_lines.empty()
+                               ? ""
+                               : ", after " + core::printable(std::string(error_lines.back()), 200))};
+    const TrialOutput parsed = parser_.read(run);
+    if (!parsed.metric)
+      return {"no metric", parsed.metric_text.empty()
                                ? "--metric matches nothing in its output"
                                : fmt::format("--metric finds '{}', which is not one number",
-                                             core::printable(reading.metric_text, 60))};
-    if (!reference_ && !options_.compared.empty() && reading.compared.empty())
+                                             core::printable(parsed.metric_text, 60))};
+    if (!reference_ && !options_.compared.empty() && parsed.compared.empty())
       return {"nothing to compare", "--compare selects nothing in its output"};
-    if (!reference_ && !options_.compares_nothing && reading.compared.empty())
+    if (!reference_ && !options_.compares_nothing && parsed.compared.empty())
       static_cast<void>(
           std::fputs("tutti: the command prints nothing to compare, so a setting that changes its results "
                      "would go unnoticed\n",
                      stderr));
-    if (!reference_) reference_ = reading;
-    const std::string difference = options_.compares_nothing ? "" : difference_between(*reference_, reading);
-    return {difference.empty() ? "ok" : "changed output", difference, reading.metric};
+    if (!reference_) reference_ = parsed;
+    const std::string difference = options_.compares_nothing ? "" : difference_between(*reference_, parsed);
+    return {difference.empty() ? "ok" : "changed output", difference, parsed.metric};
   }
 
   // An earlier file lasts until there is a run to replace it with.
@@ -125,7 +126,7 @@ class Sweeper {
 int sweep_settings(const SweepOptions& options) {
   if (!options.metric.empty() && options.higher == options.lower)
     core::fail(TUTTI_INVALID_ARGUMENT, "say which way the metric is better, with --higher or --lower");
-  return Sweeper(options).run();
+  return SettingsSweep(options).run();
 }
 
 }  // namespace tutti::cli

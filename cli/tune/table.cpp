@@ -39,11 +39,10 @@ core::Topology topology_of_job(const Communicator& world, core::Settings setting
   core::PeerInfo own = core::describe_self(world.rank(), settings);
   own.host = world.hosts()[world.rank()];
   own.caches = core::cache_sizes();
-  std::vector<core::PeerInfo> peer_infos(world.size());
-  tutti::check(tutti_all_gather(world.get(), &own, peer_infos.data(), sizeof own, TUTTI_U8));
-  std::vector<const core::PeerInfo*> pointers(peer_infos.size());
-  std::ranges::transform(peer_infos, pointers.begin(),
-                         [](const core::PeerInfo& peer_info) { return &peer_info; });
+  std::vector<core::PeerInfo> peers(world.size());
+  tutti::check(tutti_all_gather(world.get(), &own, peers.data(), sizeof own, TUTTI_U8));
+  std::vector<const core::PeerInfo*> pointers(peers.size());
+  std::ranges::transform(peers, pointers.begin(), [](const core::PeerInfo& peer) { return &peer; });
   return core::topology_of(pointers, settings);
 }
 
@@ -104,7 +103,7 @@ class TableMaker {
           const double halfway = std::sqrt(static_cast<double>(std::exchange(previous, task.block_bytes())) *
                                            static_cast<double>(task.block_bytes()));
           if (pass + 1 == kPasses && is_speaker_)
-            judge(task, results[&task], static_cast<std::size_t>(halfway));
+            evaluate(task, results[&task], static_cast<std::size_t>(halfway));
         }
         comparison.close();
       }
@@ -144,7 +143,7 @@ class TableMaker {
     return found - results.begin();
   }
 
-  void judge(const Task& task, const Passes& passes, std::size_t from_bytes) {
+  void evaluate(const Task& task, const Passes& passes, std::size_t from_bytes) {
     scenario_.sizes = {task.block_bytes()};
     Scenario untuned = scenario_;
     untuned.tuning.reset();

@@ -76,25 +76,25 @@ OutputParser::OutputParser(const SweepOptions& options) {
 OutputParser::~OutputParser() = default;
 
 TrialOutput OutputParser::read(const TrialRun& run) const {
-  TrialOutput reading{metric_ ? std::nullopt : std::optional(run.seconds), {}, {}};
+  TrialOutput parsed{metric_ ? std::nullopt : std::optional(run.seconds), {}, {}};
   // The last match counts, and standard output before standard error.
   for (const std::string* text : {&run.errors, &run.output}) {
     for (const std::string_view line : lines_of(*text)) {
       const auto numbers = metric_ ? metric_->matches_in(line) : std::vector<std::string>();
       if (!numbers.empty()) {
-        reading.metric_text = numbers.back();
+        parsed.metric_text = numbers.back();
         const double number = core::parse_real(numbers.back().substr(numbers.back().starts_with('+') ? 1 : 0))
                                   .value_or(HUGE_VAL);
-        reading.metric = std::isfinite(number) ? std::optional(number) : std::nullopt;
+        parsed.metric = std::isfinite(number) ? std::optional(number) : std::nullopt;
       }
       if (compared_)
-        std::ranges::move(compared_->matches_in(line), std::back_inserter(reading.compared));
+        std::ranges::move(compared_->matches_in(line), std::back_inserter(parsed.compared));
       else if (numbers.empty() && text == &run.output)
-        reading.compared.emplace_back(line);
+        parsed.compared.emplace_back(line);
     }
   }
-  std::ranges::sort(reading.compared);
-  return reading;
+  std::ranges::sort(parsed.compared);
+  return parsed;
 }
 
 std::string difference_between(const TrialOutput& baseline, const TrialOutput& other) {
