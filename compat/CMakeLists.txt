@@ -12,7 +12,8 @@ include(CMakePackageConfigHelpers)
 
 # Sets sees_NAME to the include path of a folder, which holds only that folder and those that it uses.
 function(compat_folder name)
-  tutti_view(${name} paths)
+  set(paths ${PROJECT_BINARY_DIR}/layers/compat_${name})
+  tutti_view(${paths} ${name})
   foreach(used IN LISTS ARGN)
     list(APPEND paths ${sees_${used}})
   endforeach()
