@@ -49,10 +49,10 @@ Topology topology_for(const Cluster& cluster, const Scenario& scenario) {
 }
 
 void read_subject(Scenario& scenario) {
-  const std::string& type = scenario.options.type;
-  if (names_operation(type) ||
-      (type.find_first_of("./") == std::string::npos && !std::filesystem::exists(type))) {
-    const Task task = pick_operation(type);
+  const std::string& subject = scenario.options.subject;
+  if (names_operation(subject) ||
+      (subject.find_first_of("./") == std::string::npos && !std::filesystem::exists(subject))) {
+    const Task task = pick_operation(subject);
     scenario.is_batch = task.ring;
     if (task.ring && !scenario.options.algorithm.empty())
       fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm; leave --algo out");
@@ -61,7 +61,7 @@ void read_subject(Scenario& scenario) {
   }
   if (!scenario.options.algorithm.empty())
     fail(TUTTI_INVALID_ARGUMENT, "a plan file is the algorithm; leave --algo out");
-  scenario.blueprint = std::make_shared<const Blueprint>(load_blueprint(type));
+  scenario.blueprint = std::make_shared<const Blueprint>(load_blueprint(subject));
   scenario.demand.collective = scenario.blueprint->collective();
 }
 

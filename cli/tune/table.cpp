@@ -81,7 +81,7 @@ class TableMaker {
     scenario_.tuning = read_tuning(scenario_.settings);
     scenario_.topology = topology_of_job(world_, scenario_.settings);
     table_.shape = shape_of(scenario_.topology);
-    enqueue(fmt::format(
+    say(fmt::format(
         "Tuning f32 sums on {}. \"now\" is what runs with {}.\n\n{:<15}{:>10}{:>11}{:>11}{:>10}  {}\n",
         describe(scenario_.topology), scenario_.tuning ? "the table in TUTTI_TUNING" : "no table",
         "collective", "bytes", "now us", "best us", "now/best", "best"));
@@ -114,15 +114,14 @@ class TableMaker {
     world_.destroy();
     if (samples_.empty()) return kSuccess;
     std::ranges::sort(losses_);
-    enqueue(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
-                        losses_[losses_.size() / 2], losses_.back(),
-                        std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }),
-                        losses_.size()));
+    say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
+                    losses_[losses_.size() / 2], losses_.back(),
+                    std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }), losses_.size()));
     table_.model = calibrate(samples_);
     const Errors before =
         errors_of(scenario_.tuning ? scenario_.tuning->model : core::MachineModel(), samples_);
     const Errors after = errors_of(table_.model, samples_);
-    enqueue(
+    say(
         fmt::format("The simulator's error over {} timings: median {:.0f}% and ninth decile {:.0f}% now; "
                     "{:.0f}% and {:.0f}% once fitted to them\n",
                     samples_.size(), 100 * before.median, 100 * before.ninth_decile, 100 * after.median,
@@ -130,7 +129,7 @@ class TableMaker {
     if (saw_wrong_result_)
       core::fail(TUTTI_INTERNAL_ERROR, "an algorithm gave a wrong result, so no table is written");
     core::write_document(file, table_.to_json());
-    enqueue(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
+    say(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
     return kSuccess;
   }
 
@@ -174,7 +173,7 @@ class TableMaker {
       }
   }
 
-  void enqueue(const std::string& text) const {
+  void say(const std::string& text) const {
     if (!is_speaker_) return;
     fmt::print("{}", text);
     static_cast<void>(std::fflush(stdout));
