@@ -47,7 +47,8 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
             check/mutation_test.cpp kernels/kernels_test.cpp select/selection_test.cpp support/interpreter.cpp
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
   tutti_test_program(settings_tests LABEL core
-    SOURCES net/address_test.cpp bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/settings_test.cpp
+    SOURCES net/address_test.cpp net/framed_link_test.cpp
+            bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/settings_test.cpp
     LINKS tutti_bootstrap tutti_watchdog)
   target_compile_definitions(settings_tests PRIVATE
     TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
