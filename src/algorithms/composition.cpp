@@ -52,27 +52,27 @@ class Composer {
     switch (schedule_.collective()) {
       case Collective::all_reduce:
       case Collective::barrier:
-        climb(top - 1);
+        reduce_scatter_up(top - 1);
         run(top, all_reduce);
-        descend(top - 1);
+        all_gather_down(top - 1);
         break;
       case Collective::reduce:
-        climb(top);
+        reduce_scatter_up(top);
         std::ranges::fill(paths_, levels_.path_to(schedule_.root()));
-        climb(top);
+        reduce_scatter_up(top);
         break;
       case Collective::broadcast: {
         std::vector<Bundle> originals = holdings_[schedule_.root()];
-        climb(top);
+        reduce_scatter_up(top);
         holdings_[schedule_.root()] = std::move(originals);
-        descend(top);
+        all_gather_down(top);
         break;
       }
-      case Collective::all_gather: descend(top); break;
+      case Collective::all_gather: all_gather_down(top); break;
       case Collective::all_to_all:
         for (int level = 0; level <= top; ++level) run(level, all_to_all);
         break;
-      default: climb(top);
+      default: reduce_scatter_up(top);
     }
     deliver_outputs();
   }
@@ -88,12 +88,12 @@ class Composer {
     (family.all_to_all != nullptr ? family.all_to_all : family.reduce_scatter)(team);
   }
 
-  void climb(int top) {
+  void reduce_scatter_up(int top) {
     for (int level = 0; level <= top; ++level)
       run(level, [](const Family& family, Team& team) { family.reduce_scatter(team); });
   }
 
-  void descend(int top) {
+  void all_gather_down(int top) {
     for (int level = top; level >= 0; --level)
       run(level, [](const Family& family, Team& team) { family.all_gather(team); });
   }

@@ -7,7 +7,7 @@
 
 namespace tutti::core {
 
-// Gives one of its callers a turn every 100 ms. Asking takes a few nanoseconds, and works across processes.
+// Lets one of its callers through every 100 ms. Asking takes a few nanoseconds, and works across processes.
 class RateLimiter {
  public:
   bool is_due() {

@@ -79,8 +79,8 @@ std::string printable(const std::string& text, std::size_t longest) {
 std::string lower_case(std::string_view text) {
   std::string lowered(text);
   // Not std::tolower, which follows the program's locale.
-  for (char& header : lowered)
-    if (header >= 'A' && header <= 'Z') header += 'a' - 'A';
+  for (char& letter : lowered)
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   return lowered;
 }
 

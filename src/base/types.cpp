@@ -27,7 +27,7 @@ std::size_t code_of_name(std::string_view name) {
   if (const auto* const found = std::ranges::find(kCommonTypeNames, name); found != kCommonTypeNames.end())
     return found - kCommonTypeNames.begin();
   std::uint64_t hash = name.size();
-  for (const char header : name) hash = mix(hash, static_cast<unsigned char>(header));
+  for (const char letter : name) hash = mix(hash, static_cast<unsigned char>(letter));
   return kCommonTypeNames.size() + hash % (kNameCodes - kCommonTypeNames.size());
 }
 

@@ -31,11 +31,11 @@ void prove_lap(std::span<const Plan> plans, const Cluster& cluster, std::span<co
   Expressions expressions(cluster.ranks());
   const Imports separate = run_symbolically({plans, lap, false, exactness}, cluster, expressions);
   if (in_place.empty()) return;
-  const Trial trial{in_place, lap, true, exactness};
-  const Imports shared = run_symbolically(trial, cluster, expressions);
+  const RunContext context{in_place, lap, true, exactness};
+  const Imports shared = run_symbolically(context, cluster, expressions);
   for (int rank = 0; rank < cluster.ranks(); ++rank)
     if (shared[rank] != separate[rank])
-      trial.refute(Property::contract, fmt::format("rank {} gets other blocks from its peers", rank));
+      context.refute(Property::contract, fmt::format("rank {} gets other blocks from its peers", rank));
 }
 
 }  // namespace

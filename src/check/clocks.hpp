@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "check/trial.hpp"
+#include "check/run_context.hpp"
 
 namespace tutti::core {
 
@@ -15,12 +15,12 @@ class Clocks {
 
  public:
   // What a rank knew when it had done `step`.
-  struct Knowledge {
+  struct Snapshot {
     Access step{};
     std::shared_ptr<const Clock> clock;
   };
 
-  explicit Clocks(int ranks) : clocks_(ranks, Clock(ranks)), snapshots_(ranks) {}
+  explicit Clocks(int ranks) : clocks_(ranks, Clock(ranks)), shared_clocks_(ranks) {}
 
   Access next_of(int rank) const { return {rank, clocks_[rank][rank]}; }
   void advance(int rank) { ++clocks_[rank][rank]; }
@@ -30,24 +30,24 @@ class Clocks {
   }
   bool knows_entry(int rank, int peer) const { return knows(rank, {peer, 0}); }
 
-  // Steps between which a rank learns nothing share a snapshot, or a mesh would need one for each pair.
-  Knowledge tell(int rank) {
-    if (!snapshots_[rank]) snapshots_[rank] = std::make_shared<const Clock>(clocks_[rank]);
-    return {next_of(rank), snapshots_[rank]};
+  // Steps between which a rank learns nothing share one clock, or a mesh would need one for each pair.
+  Snapshot take_snapshot(int rank) {
+    if (!shared_clocks_[rank]) shared_clocks_[rank] = std::make_shared<const Clock>(clocks_[rank]);
+    return {next_of(rank), shared_clocks_[rank]};
   }
 
-  void learn(int rank, const Knowledge& knowledge) {
-    if (knows(rank, knowledge.step)) return;
+  void merge(int rank, const Snapshot& snapshot) {
+    if (knows(rank, snapshot.step)) return;
     Clock& clock = clocks_[rank];
-    std::transform(clock.begin(), clock.end(), knowledge.clock->begin(), clock.begin(),
+    std::transform(clock.begin(), clock.end(), snapshot.clock->begin(), clock.begin(),
                    [](std::uint32_t a, std::uint32_t b) { return std::max(a, b); });
-    clock[knowledge.step.rank] = knowledge.step.step + 1;
-    snapshots_[rank].reset();
+    clock[snapshot.step.rank] = snapshot.step.step + 1;
+    shared_clocks_[rank].reset();
   }
 
  private:
   std::vector<Clock> clocks_;
-  std::vector<std::shared_ptr<const Clock>> snapshots_;
+  std::vector<std::shared_ptr<const Clock>> shared_clocks_;
 };
 
 }  // namespace tutti::core

@@ -11,13 +11,13 @@ void Dataflow::for_each_piece(Space space, Visit visit) const {
       for (int piece = 0; piece < outline_.pieces; ++piece) visit(Place(space, rank, block, piece));
 }
 
-Dataflow::Dataflow(const Trial& trial, const Clocks& clocks, Expressions& expressions)
-    : trial_(trial),
+Dataflow::Dataflow(const RunContext& context, const Clocks& clocks, Expressions& expressions)
+    : context_(context),
       clocks_(clocks),
       expressions_(expressions),
-      outline_(trial.outline()),
+      outline_(context.outline()),
       meaning_(meaning_of(outline_.collective)),
-      memory_(trial, clocks),
+      memory_(context, clocks),
       imports_(outline_.ranks) {
   for_each_piece(Space::in, [&](Place place) {
     memory_.contents(place) = {Form::input, place.piece, place.block, place.rank};
@@ -37,22 +37,22 @@ std::int64_t Dataflow::length_of(Place place) const {
 
 void Dataflow::require_length(Access access, Contents contents) const {
   const Place origin = input(meaning_.reduces ? 0 : contents.ranks, contents.block, contents.piece);
-  if (length_of(origin) != length_of(trial_.step(access).extent))
-    trial_.refute(Property::bounds, access,
-                  fmt::format("moves {} with another block's length, that of {}", describe(origin),
-                              describe(trial_.step(access).extent)));
+  if (length_of(origin) != length_of(context_.step(access).extent))
+    context_.refute(Property::bounds, access,
+                    fmt::format("moves {} with another block's length, that of {}", describe(origin),
+                                describe(context_.step(access).extent)));
 }
 
 void Dataflow::require_width(Access access, Contents contents) const {
-  if (trial_.step(access).partial != (contents.form == Form::partial))
-    trial_.refute(Property::bounds, access,
-                  contents.form == Form::partial ? "takes a partial sum for plain elements"
-                                                 : "takes plain elements for a partial sum");
+  if (context_.step(access).partial != (contents.form == Form::partial))
+    context_.refute(Property::bounds, access,
+                    contents.form == Form::partial ? "takes a partial sum for plain elements"
+                                                   : "takes plain elements for a partial sum");
 }
 
 void Dataflow::require_room(Access access, Place destination) const {
-  if (destination.is_buffer() && length_of(destination) != length_of(trial_.step(access).extent))
-    trial_.refute(
+  if (destination.is_buffer() && length_of(destination) != length_of(context_.step(access).extent))
+    context_.refute(
         Property::bounds, access,
         fmt::format("writes {} with another block's length, so it puts a block where another belongs",
                     describe(destination)),
@@ -63,11 +63,11 @@ Contents Dataflow::read(Access access, Place place) {
   const bool borrows = place.is_buffer() && place.rank != access.rank;
   if (borrows) {
     if (!clocks_.knows_entry(access.rank, place.rank))
-      trial_.refute(Property::contract, access,
-                    fmt::format("may run before rank {} has entered the call", place.rank));
-    borrowings_.emplace_back(place.rank, access);
+      context_.refute(Property::contract, access,
+                      fmt::format("may run before rank {} has entered the call", place.rank));
+    peer_reads_.emplace_back(place.rank, access);
   }
-  const bool sends = trial_.step(access).action == Action::send;
+  const bool sends = context_.step(access).action == Action::send;
   const Contents contents = sends ? memory_.begin_send(access, place) : memory_.read(access, place);
   require_length(access, contents);
   if (borrows || place.space == Space::cell) imports_[access.rank].push_back(contents);
@@ -75,10 +75,10 @@ Contents Dataflow::read(Access access, Place place) {
 }
 
 void Dataflow::copy(Access access) {
-  const Place source = trial_.sources(access).front();
+  const Place source = context_.sources(access).front();
   const Contents contents = read(access, source);
   require_width(access, contents);
-  for (const Place destination : trial_.destinations(access)) {
+  for (const Place destination : context_.destinations(access)) {
     require_room(access, destination);
     // The executor skips a copy onto itself.
     if (!memory_.same(destination, source)) memory_.write(access, destination, contents);
@@ -88,16 +88,16 @@ void Dataflow::copy(Access access) {
 void Dataflow::require_summand(Access access, Contents operand, int summand) const {
   if (operand.form != Form::finished &&
       summand != (operand.form == Form::partial ? kPartialSum : operand.ranks))
-    trial_.refute(Property::result, access,
-                  operand.form == Form::partial
-                      ? "takes a partial sum for an input"
-                      : fmt::format("takes the input of rank {} for something else", operand.ranks));
+    context_.refute(Property::result, access,
+                    operand.form == Form::partial
+                        ? "takes a partial sum for an input"
+                        : fmt::format("takes the input of rank {} for something else", operand.ranks));
 }
 
 void Dataflow::reduce(Access access) {
-  const Step& step = trial_.step(access);
-  const auto sources = trial_.sources(access);
-  const auto summands = trial_.plans[access.rank].summands_of(step);
+  const Step& step = context_.step(access);
+  const auto sources = context_.sources(access);
+  const auto summands = context_.plans[access.rank].summands_of(step);
   Contents result;
   bool rounds_twice = false;
   operands_.clear();
@@ -105,11 +105,11 @@ void Dataflow::reduce(Access access) {
     const Contents operand = read(access, sources[index]);
     require_summand(access, operand, summands[index]);
     if (index > 0 && operand.block != result.block)
-      trial_.refute(Property::result, access, "mixes two blocks");
+      context_.refute(Property::result, access, "mixes two blocks");
     // A kernel works in place only if it writes as many bytes as it has read.
-    for (const Place destination : trial_.destinations(access))
+    for (const Place destination : context_.destinations(access))
       if ((operand.form == Form::partial) != step.partial && memory_.same(destination, sources[index]))
-        trial_.refute(Property::race, access, "overwrites a source of another width");
+        context_.refute(Property::race, access, "overwrites a source of another width");
     rounds_twice |= operand.form == Form::finished;
     operands_.push_back(operand.ranks);
     result = operand;
@@ -118,38 +118,41 @@ void Dataflow::reduce(Access access) {
   result.ranks = expressions_.sum(operands_);
   if (const auto miscount =
           step.partial ? std::nullopt : expressions_.find_miscount(result.ranks, result.block)) {
-    const Place first = trial_.destinations(access).front();
-    trial_.refute(Property::result, access, "finishes a sum that " + *miscount,
-                  first.space == Space::out ? first
-                  : meaning_.sliceable()
-                      ? output(meaning_.rooted() ? outline_.root : access.rank, result.block, result.piece)
-                      : output(result.block, 0, result.piece));
+    const Place first = context_.destinations(access).front();
+    context_.refute(Property::result, access, "finishes a sum that " + *miscount,
+                    first.space == Space::out ? first
+                    : meaning_.sliceable()
+                        ? output(meaning_.rooted() ? outline_.root : access.rank, result.block, result.piece)
+                        : output(result.block, 0, result.piece));
   }
   if (rounds_twice)
-    trial_.refute(Property::rounding, access, "adds to a finished sum, which is then rounded more than once");
-  for (const Place destination : trial_.destinations(access)) {
+    context_.refute(Property::rounding, access,
+                    "adds to a finished sum, which is then rounded more than once");
+  for (const Place destination : context_.destinations(access)) {
     require_room(access, destination);
     memory_.write(access, destination, result);
   }
 }
 
 Contents Dataflow::begin_send(Access send) {
-  const Contents contents = read(send, trial_.sources(send).front());
+  const Contents contents = read(send, context_.sources(send).front());
   require_width(send, contents);
   return contents;
 }
 
-void Dataflow::end_send(Access send, Access await) { memory_.end_send(await, trial_.sources(send).front()); }
+void Dataflow::end_send(Access send, Access await) {
+  memory_.end_send(await, context_.sources(send).front());
+}
 
 void Dataflow::begin_receive(Access receive) {
-  require_room(receive, trial_.destinations(receive).front());
-  memory_.begin_receive(receive, trial_.destinations(receive).front());
+  require_room(receive, context_.destinations(receive).front());
+  memory_.begin_receive(receive, context_.destinations(receive).front());
 }
 
 void Dataflow::end_receive(Access receive, Access await, Contents contents) {
   require_length(receive, contents);
   require_width(receive, contents);
-  memory_.end_receive(await, trial_.destinations(receive).front(), contents);
+  memory_.end_receive(await, context_.destinations(receive).front(), contents);
   imports_[receive.rank].push_back(contents);
 }
 
@@ -157,7 +160,7 @@ Expression Dataflow::check_output(Place place) {
   const Origin origin = meaning_.origin(place.rank, place.block, outline_.root);
   const Contents found = memory_.contents(place);
   const auto refute = [&](std::string_view fault) {
-    trial_.refute(Property::result, fmt::format("{} {}", describe(place), fault), place);
+    context_.refute(Property::result, fmt::format("{} {}", describe(place), fault), place);
   };
   if (found.form == Form::nothing) refute("is never written");
   if (meaning_.reduces && found.form != Form::finished) refute("is copied, so the operator never applies");
@@ -167,10 +170,10 @@ Expression Dataflow::check_output(Place place) {
 }
 
 Imports Dataflow::check_results(const Cluster& cluster) && {
-  for (const auto& [owner, access] : borrowings_)
+  for (const auto& [owner, access] : peer_reads_)
     if (!clocks_.knows(owner, access))
-      trial_.refute(Property::contract, access,
-                    fmt::format("may run after rank {} has left the call", owner));
+      context_.refute(Property::contract, access,
+                      fmt::format("may run after rank {} has left the call", owner));
 
   const Expression fixed = meaning_.reduces ? expressions_.in_fixed_order(cluster) : 0;
   bool keeps_order = true;
@@ -179,13 +182,13 @@ Imports Dataflow::check_results(const Cluster& cluster) && {
     if (!meaning_.reduces) return;
     keeps_order &= sum == fixed;
     if (outline_.keeps_order && !keeps_order)
-      trial_.refute(Property::order, describe(place) + " is not summed in the fixed order", place);
-    if (outline_.collective == Collective::all_reduce && trial_.exactness == Exactness::rounded &&
+      context_.refute(Property::order, describe(place) + " is not summed in the fixed order", place);
+    if (outline_.collective == Collective::all_reduce && context_.exactness == Exactness::rounded &&
         sum != memory_.contents(output(0, place.block, place.piece)).ranks)
-      trial_.refute(Property::order, describe(place) + " is summed in another order than on rank 0", place);
+      context_.refute(Property::order, describe(place) + " is summed in another order than on rank 0", place);
   });
   if (keeps_order && !outline_.keeps_order)
-    trial_.refute(Property::order, "the fixed order is kept, although the outline denies it");
+    context_.refute(Property::order, "the fixed order is kept, although the outline denies it");
   return std::move(imports_);
 }
 

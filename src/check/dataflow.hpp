@@ -13,7 +13,7 @@ using Imports = std::vector<std::vector<Contents>>;
 class Dataflow {
  public:
   // All must outlive this.
-  Dataflow(const Trial& trial, const Clocks& clocks, Expressions& expressions);
+  Dataflow(const RunContext& context, const Clocks& clocks, Expressions& expressions);
 
   void copy(Access access);
   void reduce(Access access);
@@ -40,7 +40,7 @@ class Dataflow {
   void require_summand(Access access, Contents operand, int summand) const;
   Expression check_output(Place place);
 
-  const Trial& trial_;
+  const RunContext& context_;
   const Clocks& clocks_;
   Expressions& expressions_;
   const Outline& outline_;
@@ -48,7 +48,7 @@ class Dataflow {
   Memory memory_;
   Imports imports_;
   // Reads of a peer's own buffers, with that peer.
-  std::vector<std::pair<int, Access>> borrowings_;
+  std::vector<std::pair<int, Access>> peer_reads_;
   std::vector<Expression> operands_;
 };
 

@@ -11,19 +11,20 @@ namespace {
 // Each region is used again while the other is in flight, and from then on the pattern repeats.
 constexpr int kRounds = 2 * kRoundsInFlight;
 // Bit k - 1 says that a rank sends round k + 1 before it receives round k.
-constexpr unsigned kHabits = 1U << (kRounds - 1);
+constexpr unsigned kSendOrders = 1U << (kRounds - 1);
 
 // Ranks are the first actors. A link is one too: it does what it was given in order, but at a time of its
 // own.
 class ExchangeRun {
  public:
-  ExchangeRun(std::span<const ExchangePlan> plans, const Topology& topology, std::span<const unsigned> habits)
+  ExchangeRun(std::span<const ExchangePlan> plans, const Topology& topology,
+              std::span<const unsigned> send_orders)
       : topology_(topology), actors_(topology.ranks()) {
     for (int rank = 0; rank < topology.ranks(); ++rank) {
       const ExchangePlan& plan = plans[rank];
       int sent = 0;
       for (int round = 1; round <= kRounds; ++round) {
-        while (sent < round + static_cast<int>(habits[rank] >> (round - 1) & 1)) {
+        while (sent < round + static_cast<int>(send_orders[rank] >> (round - 1) & 1)) {
           unroll(plan.claim, plan.depth, rank, ++sent);
           unroll(plan.send, plan.depth, rank, sent);
         }
@@ -50,13 +51,13 @@ class ExchangeRun {
  private:
   enum class Effect : std::uint8_t { await, raise, read, write };
   // Regions are the numbers from 0.
-  enum Thing : std::int8_t { posted = -1, released = -2, given = -3, taken = -4 };
+  enum Counter : std::int8_t { posted = -1, released = -2, given = -3, taken = -4 };
   // What, whose it is, and at which rank it lies.
-  using Spot = std::tuple<int, int, int>;
+  using Location = std::tuple<int, int, int>;
 
   struct Event {
     Effect effect;
-    Spot spot;
+    Location location;
     // The count to await, or the round of the data.
     int number;
     const ExchangeStep* step;
@@ -70,8 +71,8 @@ class ExchangeRun {
     std::vector<Access> reads;
   };
 
-  Spot seen_by(int viewer, int thing, int owner) const {
-    return {thing, owner, topology_.near(viewer, owner) ? owner : viewer};
+  Location seen_by(int viewer, int object, int owner) const {
+    return {object, owner, topology_.near(viewer, owner) ? owner : viewer};
   }
 
   void unroll(std::span<const ExchangeStep> steps, int depth, int rank, int round) {
@@ -79,30 +80,31 @@ class ExchangeRun {
     const int region = round % depth;
     for (const ExchangeStep& step : steps) {
       const int peer = step.peer;
-      const auto add = [&](int actor, Effect effect, Spot spot, int number = 0) {
-        actors_[actor].push_back({effect, spot, number, &step, rank, round});
+      const auto add = [&](int actor, Effect effect, Location location, int number = 0) {
+        actors_[actor].push_back({effect, location, number, &step, rank, round});
       };
       // Returns the actor that carries out what this rank does to `peer`.
-      const auto agent = [&] {
+      const auto actor_for = [&] {
         if (topology_.near(rank, peer)) return rank;
-        Line& line = lines_.try_emplace({rank, peer}, Line{static_cast<int>(actors_.size())}).first->second;
-        actors_.resize(std::max<std::size_t>(actors_.size(), line.actor + 1));
+        LinkActor& link =
+            links_.try_emplace({rank, peer}, LinkActor{static_cast<int>(actors_.size())}).first->second;
+        actors_.resize(std::max<std::size_t>(actors_.size(), link.actor + 1));
         add(rank, Effect::raise, {given, rank, peer});
-        add(line.actor, Effect::await, {given, rank, peer}, ++line.orders);
-        if (step.action == forward) add(line.actor, Effect::read, {region, rank, rank}, round);
-        add(line.actor, Effect::raise, {taken, rank, peer});
-        return line.actor;
+        add(link.actor, Effect::await, {given, rank, peer}, ++link.requests);
+        if (step.action == forward) add(link.actor, Effect::read, {region, rank, rank}, round);
+        add(link.actor, Effect::raise, {taken, rank, peer});
+        return link.actor;
       };
       switch (step.action) {
         case acquire: add(rank, Effect::await, seen_by(rank, released, peer), round - step.lag); break;
         case write: add(rank, Effect::write, {region, rank, rank}, round); break;
-        case forward: add(agent(), Effect::write, seen_by(peer, region, rank), round); break;
-        case post: add(agent(), Effect::raise, seen_by(peer, posted, rank)); break;
-        case release: add(agent(), Effect::raise, seen_by(peer, released, rank)); break;
+        case forward: add(actor_for(), Effect::write, seen_by(peer, region, rank), round); break;
+        case post: add(actor_for(), Effect::raise, seen_by(peer, posted, rank)); break;
+        case release: add(actor_for(), Effect::raise, seen_by(peer, released, rank)); break;
         case wait: add(rank, Effect::await, seen_by(rank, posted, peer), round); break;
         case drain:
-          if (const auto line = lines_.find({rank, peer}); line != lines_.end())
-            add(rank, Effect::await, {taken, rank, peer}, line->second.orders);
+          if (const auto link = links_.find({rank, peer}); link != links_.end())
+            add(rank, Effect::await, {taken, rank, peer}, link->second.requests);
           break;
         case read:
           for (int owner = 0; owner < topology_.ranks(); ++owner)
@@ -130,23 +132,23 @@ class ExchangeRun {
 
   bool perform(Clocks& clocks, Access access) {
     const Event& event = actors_[access.rank][access.step];
-    if (event.effect == Effect::raise) counters_[event.spot].push_back(clocks.tell(access.rank));
+    if (event.effect == Effect::raise) counters_[event.location].push_back(clocks.take_snapshot(access.rank));
     if (event.effect == Effect::await && event.number > 0) {
-      const std::vector<Clocks::Knowledge>& raises = counters_[event.spot];
+      const std::vector<Clocks::Snapshot>& raises = counters_[event.location];
       if (std::ssize(raises) < event.number) return false;
-      clocks.learn(access.rank, raises[event.number - 1]);
+      clocks.merge(access.rank, raises[event.number - 1]);
     }
     if (event.effect == Effect::read || event.effect == Effect::write) touch(clocks, access, event);
     return true;
   }
 
   void touch(const Clocks& clocks, Access access, const Event& event) {
-    Region& region = regions_[event.spot];
+    Region& region = regions_[event.location];
     const auto require_order = [&](Access earlier) {
       if (!clocks.knows(access.rank, earlier))
         throw Refutation{
             Property::race,
-            fmt::format("nothing orders these uses of a region of rank {}", std::get<1>(event.spot)),
+            fmt::format("nothing orders these uses of a region of rank {}", std::get<1>(event.location)),
             {name(earlier), name(access)}};
     };
     if (region.write) require_order(*region.write);
@@ -158,7 +160,7 @@ class ExchangeRun {
     if (region.round != event.number)
       throw Refutation{
           Property::result,
-          fmt::format("this step finds round {} of rank {}", region.round, std::get<1>(event.spot)),
+          fmt::format("this step finds round {} of rank {}", region.round, std::get<1>(event.location)),
           {name(access)}};
     region.reads.push_back(access);
   }
@@ -168,26 +170,26 @@ class ExchangeRun {
     return fmt::format("rank {}, round {}: {}", event.rank, event.round, event.step->describe());
   }
 
-  struct Line {
+  struct LinkActor {
     int actor;
-    int orders = 0;
+    int requests = 0;
   };
 
   const Topology& topology_;
   std::vector<std::vector<Event>> actors_;
-  std::map<std::pair<int, int>, Line> lines_;
-  std::map<Spot, std::vector<Clocks::Knowledge>> counters_;
-  std::map<Spot, Region> regions_;
+  std::map<std::pair<int, int>, LinkActor> links_;
+  std::map<Location, std::vector<Clocks::Snapshot>> counters_;
+  std::map<Location, Region> regions_;
 };
 
 std::vector<std::vector<unsigned>> schedules_of(int ranks) {
   std::vector<std::vector<unsigned>> schedules;
-  for (unsigned common = 0; common < kHabits; ++common)
-    for (unsigned odd = 0; odd < kHabits; ++odd)
-      for (int variant = 0; variant < (ranks == 3 ? int{kHabits} : 1); ++variant) {
-        std::vector<unsigned>& habits = schedules.emplace_back(ranks, common);
-        if (ranks == 3) habits[1] = variant;
-        habits[ranks <= 3 ? 0 : schedules.size() % ranks] = odd;
+  for (unsigned common = 0; common < kSendOrders; ++common)
+    for (unsigned odd = 0; odd < kSendOrders; ++odd)
+      for (int variant = 0; variant < (ranks == 3 ? int{kSendOrders} : 1); ++variant) {
+        std::vector<unsigned>& send_orders = schedules.emplace_back(ranks, common);
+        if (ranks == 3) send_orders[1] = variant;
+        send_orders[ranks <= 3 ? 0 : schedules.size() % ranks] = odd;
       }
   return schedules;
 }
@@ -197,8 +199,8 @@ std::vector<std::vector<unsigned>> schedules_of(int ranks) {
 ExchangeVerdict prove_exchange(std::span<const ExchangePlan> plans, const Topology& topology) {
   ExchangeVerdict verdict;
   try {
-    for (const std::vector<unsigned>& habits : schedules_of(topology.ranks())) {
-      ExchangeRun(plans, topology, habits).prove();
+    for (const std::vector<unsigned>& send_orders : schedules_of(topology.ranks())) {
+      ExchangeRun(plans, topology, send_orders).prove();
       ++verdict.schedules;
     }
   } catch (const Refutation& refutation) {

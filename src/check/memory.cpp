@@ -7,8 +7,11 @@ constexpr std::array kSpaces{Space::in, Space::out, Space::cell, Space::spare};
 
 }  // namespace
 
-Memory::Memory(const Trial& trial, const Clocks& clocks)
-    : trial_(trial), clocks_(clocks), outline_(trial.outline()), meaning_(meaning_of(outline_.collective)) {
+Memory::Memory(const RunContext& context, const Clocks& clocks)
+    : context_(context),
+      clocks_(clocks),
+      outline_(context.outline()),
+      meaning_(meaning_of(outline_.collective)) {
   std::size_t count = 0;
   for (int rank = 0; rank < outline_.ranks; ++rank) {
     for (const Space space : kSpaces) {
@@ -21,7 +24,7 @@ Memory::Memory(const Trial& trial, const Clocks& clocks)
 }
 
 std::size_t Memory::index_of(Place place) const {
-  if (trial_.in_place && place.space == Space::in) {
+  if (context_.in_place && place.space == Space::in) {
     const Alias alias = meaning_.alias(place.rank);
     const int block = place.block - alias.in + alias.out;
     if (block >= 0 && block < blocks_in(outline_, Space::out, place.rank))
@@ -33,19 +36,20 @@ std::size_t Memory::index_of(Place place) const {
 
 void Memory::require_order(Access earlier, Access later, Place place) const {
   if (!clocks_.knows(later.rank, earlier))
-    trial_.refute(Property::race, fmt::format("two steps touch {} in no fixed order", describe(place)), place,
-                  {earlier, later});
+    context_.refute(Property::race, fmt::format("two steps touch {} in no fixed order", describe(place)),
+                    place, {earlier, later});
 }
 
 Contents Memory::read(Access access, Place place) {
   Location& source = location(place);
   if (source.receiving)
-    trial_.refute(Property::race, fmt::format("a step reads {} while it is being received", describe(place)),
-                  place, {source.write, access});
+    context_.refute(Property::race,
+                    fmt::format("a step reads {} while it is being received", describe(place)), place,
+                    {source.write, access});
   if (source.write.rank >= 0) require_order(source.write, access, place);
   if (source.contents.form == Contents::Form::nothing)
-    trial_.refute(Property::race, access,
-                  fmt::format("may read {} before anything is written there", describe(place)), place);
+    context_.refute(Property::race, access,
+                    fmt::format("may read {} before anything is written there", describe(place)), place);
   // Only its owner can reach a spare, or a buffer without windows, and a rank's own steps are in order.
   if (place.space == Space::cell || outline_.route == Route::window) {
     reads_.push_back({access, source.latest_read});
@@ -57,7 +61,7 @@ Contents Memory::read(Access access, Place place) {
 void Memory::write(Access access, Place place, Contents contents) {
   Location& destination = location(place);
   if (destination.receiving || destination.sends > 0)
-    trial_.refute(
+    context_.refute(
         Property::race,
         fmt::format("a step writes {} while it is being {}", describe(place),
                     destination.receiving ? "received" : "sent"),

@@ -12,7 +12,7 @@ namespace tutti::core {
 class Memory {
  public:
   // Both must outlive this.
-  Memory(const Trial& trial, const Clocks& clocks);
+  Memory(const RunContext& context, const Clocks& clocks);
 
   // Outside the call, where no step interferes.
   Contents& contents(Place place) { return location(place).contents; }
@@ -49,7 +49,7 @@ class Memory {
   Location& location(Place place) { return locations_[index_of(place)]; }
   void require_order(Access earlier, Access later, Place place) const;
 
-  const Trial& trial_;
+  const RunContext& context_;
   const Clocks& clocks_;
   const Outline& outline_;
   const Meaning& meaning_;

@@ -33,9 +33,9 @@ class MscclRun {
              {early_read_->first}, early_read_->second);
     for (int thread = 0; thread < std::ssize(threads_); ++thread)
       if (!has_ended(thread)) explain_wait(thread);
-    for (const auto& [connection, letters] : in_flight_)
-      if (!letters.empty())
-        refute(Property::signals, "a message is sent but never received", {letters.front().knowledge.step});
+    for (const auto& [connection, messages] : in_flight_)
+      if (!messages.empty())
+        refute(Property::signals, "a message is sent but never received", {messages.front().snapshot.step});
     for (int rank = 0; rank < blueprint_.ranks(); ++rank)
       for (int chunk = 0; chunk < blueprint_.chunks_in(Space::out, rank); ++chunk) deliver(rank, chunk);
     return std::move(blueprint_);
@@ -46,16 +46,16 @@ class MscclRun {
   // Sender, receiver and channel.
   using Connection = std::tuple<int, int, int>;
   // Rank, buffer and chunk.
-  using Spot = std::tuple<int, Space, int>;
+  using ChunkAddress = std::tuple<int, Space, int>;
   struct Chunk {
     // A step of the blueprint.
     std::optional<int> value;
     std::optional<Access> write;
     std::vector<Access> reads;
   };
-  struct Letter {
+  struct SentChunks {
     std::vector<int> values;
-    Clocks::Knowledge knowledge;
+    Clocks::Snapshot snapshot;
   };
 
   static Connection outgoing(const Thread& thread) { return {thread.rank, thread.send_peer, thread.channel}; }
@@ -71,8 +71,8 @@ class MscclRun {
                        step_of(access).type.name);
   }
 
-  Place place_at(Spot spot) const {
-    const auto [rank, buffer, chunk] = spot;
+  Place place_at(ChunkAddress address) const {
+    const auto [rank, buffer, chunk] = address;
     return buffer == Space::scratch ? Place(buffer, rank, chunk) : blueprint_.place_of(buffer, rank, chunk);
   }
 
@@ -93,51 +93,51 @@ class MscclRun {
   }
 
   // In place, an output that is also an input goes by the input's name.
-  Spot canonical(int rank, Space buffer, int chunk) const {
+  ChunkAddress canonical(int rank, Space buffer, int chunk) const {
     const Alias alias = blueprint_.meaning().alias(rank);
     const int as_input = chunk + (alias.in - alias.out) * blueprint_.chunks();
     const bool is_input = in_place_ && buffer == Space::out && as_input >= 0 &&
                           as_input < blueprint_.chunks_in(Space::in, rank);
-    return is_input ? Spot{rank, Space::in, as_input} : Spot{rank, buffer, chunk};
+    return is_input ? ChunkAddress{rank, Space::in, as_input} : ChunkAddress{rank, buffer, chunk};
   }
 
-  Chunk& chunk_at(Spot spot) {
-    Chunk& chunk = chunks_[spot];
-    if (!chunk.value && std::get<Space>(spot) == Space::in)
-      chunk.value = blueprint_.take(std::get<0>(spot), std::get<2>(spot));
+  Chunk& chunk_at(ChunkAddress address) {
+    Chunk& chunk = chunks_[address];
+    if (!chunk.value && std::get<Space>(address) == Space::in)
+      chunk.value = blueprint_.take(std::get<0>(address), std::get<2>(address));
     return chunk;
   }
 
-  void require_order(std::optional<Access> earlier, Access later, Spot spot) const {
+  void require_order(std::optional<Access> earlier, Access later, ChunkAddress address) const {
     if (earlier && !clocks_.knows(later.rank, *earlier))
-      refute(Property::race, fmt::format("two steps touch {} in no fixed order", describe(place_at(spot))),
-             {*earlier, later}, place_at(spot));
+      refute(Property::race, fmt::format("two steps touch {} in no fixed order", describe(place_at(address))),
+             {*earlier, later}, place_at(address));
   }
 
   int read(Access access, MscclProgram::Range range, int index) {
-    const Spot spot = canonical(threads_[access.rank].rank, range.buffer, range.first + index);
-    Chunk& chunk = chunk_at(spot);
-    require_order(chunk.write, access, spot);
+    const ChunkAddress address = canonical(threads_[access.rank].rank, range.buffer, range.first + index);
+    Chunk& chunk = chunk_at(address);
+    require_order(chunk.write, access, address);
     chunk.reads.push_back(access);
     if (chunk.value) return *chunk.value;
     // The run goes on with any value, since the write that it races with may be yet to come.
-    if (!early_read_) early_read_ = {access, place_at(spot)};
+    if (!early_read_) early_read_ = {access, place_at(address)};
     return blueprint_.take(blueprint_.root(), 0);
   }
 
   void write(Access access, MscclProgram::Range range, int index, int value) {
-    const Spot spot = canonical(threads_[access.rank].rank, range.buffer, range.first + index);
+    const ChunkAddress address = canonical(threads_[access.rank].rank, range.buffer, range.first + index);
     if (!in_place_ && range.buffer == Space::in)
       refute(Property::result, "a step writes an input, though the program claims to work out of place",
-             {access}, place_at(spot));
-    Chunk& chunk = chunks_[spot];
-    require_order(chunk.write, access, spot);
-    for (const Access earlier : chunk.reads) require_order(earlier, access, spot);
+             {access}, place_at(address));
+    Chunk& chunk = chunks_[address];
+    require_order(chunk.write, access, address);
+    for (const Access earlier : chunk.reads) require_order(earlier, access, address);
     chunk = {value, access, {}};
   }
 
   // A thread block's flag only grows, so a later step that publishes satisfies the wait too.
-  const Clocks::Knowledge* dependency_of(const MscclProgram::Step& step) const {
+  const Clocks::Snapshot* dependency_of(const MscclProgram::Step& step) const {
     const auto found = published_[step.awaited_thread].lower_bound(step.awaited_step);
     return found == published_[step.awaited_thread].end() ? nullptr : &found->second;
   }
@@ -148,17 +148,17 @@ class MscclRun {
     if ((step.awaited_thread >= 0 && dependency_of(step) == nullptr) ||
         (step.type.receives && in_flight_[incoming(thread)].empty()))
       return false;
-    if (step.awaited_thread >= 0) clocks_.learn(access.rank, *dependency_of(step));
-    Letter received;
+    if (step.awaited_thread >= 0) clocks_.merge(access.rank, *dependency_of(step));
+    SentChunks received;
     if (step.type.receives) {
       received = std::move(in_flight_[incoming(thread)].front());
       in_flight_[incoming(thread)].pop_front();
-      clocks_.learn(access.rank, received.knowledge);
+      clocks_.merge(access.rank, received.snapshot);
       if (std::ssize(received.values) != step.count)
         refute(
             Property::signals,
             fmt::format("a message of {} chunks meets a receive of {}", received.values.size(), step.count),
-            {received.knowledge.step, access});
+            {received.snapshot.step, access});
     }
 
     blueprint_.set_origin(name(access));
@@ -167,12 +167,13 @@ class MscclRun {
     for (int index = 0; step.type.writes && index < step.count; ++index)
       write(access, step.destination, index, results[index]);
     if (step.type.sends)
-      in_flight_[outgoing(thread)].push_back({std::move(results), clocks_.tell(access.rank)});
-    if (step.publishes) published_[access.rank][static_cast<int>(access.step)] = clocks_.tell(access.rank);
+      in_flight_[outgoing(thread)].push_back({std::move(results), clocks_.take_snapshot(access.rank)});
+    if (step.publishes)
+      published_[access.rank][static_cast<int>(access.step)] = clocks_.take_snapshot(access.rank);
     return true;
   }
 
-  int compute(Access access, const Letter& received, int index) {
+  int compute(Access access, const SentChunks& received, int index) {
     const MscclProgram::Step& step = step_of(access);
     const int rank = threads_[access.rank].rank;
     std::vector<int> operands;
@@ -217,10 +218,10 @@ class MscclRun {
   Blueprint blueprint_;
   Clocks clocks_;
   // By thread, and then by step.
-  std::vector<std::map<int, Clocks::Knowledge>> published_;
+  std::vector<std::map<int, Clocks::Snapshot>> published_;
   std::map<Connection, int> senders_;
-  std::map<Connection, std::deque<Letter>> in_flight_;
-  std::map<Spot, Chunk> chunks_;
+  std::map<Connection, std::deque<SentChunks>> in_flight_;
+  std::map<ChunkAddress, Chunk> chunks_;
   std::optional<std::pair<Access, Place>> early_read_;
 };
 

@@ -14,7 +14,7 @@ struct Access {
 };
 
 // The circumstances of one symbolic run. A refutation ends the run by being thrown.
-struct Trial {
+struct RunContext {
   std::span<const Plan> plans;
   int lap;
   bool in_place;

@@ -9,9 +9,9 @@ namespace {
 
 struct Post {
   int stage;
-  // Waits that still need `knowledge`. A long ring could not keep it for all its posts.
+  // Waits that still need `snapshot`. A long ring could not keep it for all its posts.
   int waiters = 0;
-  Clocks::Knowledge knowledge{};
+  Clocks::Snapshot snapshot{};
 };
 
 // One end of a message: consecutive steps of one rank.
@@ -24,7 +24,7 @@ struct Message {
   End send;
   End receive;
   std::vector<Contents> payload;
-  Clocks::Knowledge knowledge;
+  Clocks::Snapshot snapshot;
 };
 
 // The messages from one rank to another.
@@ -46,16 +46,16 @@ struct Channel {
 
 class Run {
  public:
-  Run(const Trial& trial, Expressions& expressions)
-      : trial_(trial),
-        ranks_(trial.outline().ranks),
+  Run(const RunContext& context, Expressions& expressions)
+      : context_(context),
+        ranks_(context.outline().ranks),
         clocks_(ranks_),
-        dataflow_(trial, clocks_, expressions),
+        dataflow_(context, clocks_, expressions),
         posts_(ranks_) {
     for (int rank = 0; rank < ranks_; ++rank)
-      for (const Step& step : trial.plans[rank].steps)
+      for (const Step& step : context.plans[rank].steps)
         if (step.action == Action::post) posts_[rank].push_back({step.number});
-    for (const Plan& plan : trial.plans)
+    for (const Plan& plan : context.plans)
       for (const Step& step : plan.steps)
         if (Post* post = step.action == Action::wait ? find_post(step.peer, step.number) : nullptr)
           ++post->waiters;
@@ -70,13 +70,13 @@ class Run {
     for (int rank = 0; rank < ranks_; ++rank)
       if (!finished(rank)) explain_deadlock(rank);
     Imports imports = std::move(dataflow_).check_results(cluster);
-    check_hearing();
-    check_leftovers();
+    check_entries_are_seen();
+    check_unused_posts();
     return imports;
   }
 
  private:
-  bool finished(int rank) const { return clocks_.next_of(rank).step == trial_.plans[rank].steps.size(); }
+  bool finished(int rank) const { return clocks_.next_of(rank).step == context_.plans[rank].steps.size(); }
   Channel& channel(int from, int to) { return channels_[from * ranks_ + to]; }
 
   // The earliest post that satisfies a wait gives the fewest guarantees.
@@ -86,12 +86,14 @@ class Run {
   }
 
   bool try_step(Access access) {
-    const Step& step = trial_.step(access);
+    const Step& step = context_.step(access);
     switch (step.action) {
       case Action::wait: return try_wait(access.rank, find_post(step.peer, step.number));
       case Action::await_send: return try_await_sends(access, step);
       case Action::await_recv: return try_await_receives(access, step);
-      case Action::post: find_post(access.rank, step.number)->knowledge = clocks_.tell(access.rank); break;
+      case Action::post:
+        find_post(access.rank, step.number)->snapshot = clocks_.take_snapshot(access.rank);
+        break;
       case Action::copy: dataflow_.copy(access); break;
       case Action::reduce: dataflow_.reduce(access); break;
       case Action::send:
@@ -107,14 +109,14 @@ class Run {
   }
 
   bool try_wait(int rank, Post* post) {
-    if (post == nullptr || !post->knowledge.clock) return false;
-    clocks_.learn(rank, post->knowledge);
-    if (--post->waiters == 0) post->knowledge = {};
+    if (post == nullptr || !post->snapshot.clock) return false;
+    clocks_.merge(rank, post->snapshot);
+    if (--post->waiters == 0) post->snapshot = {};
     return true;
   }
 
   End end_before(Access last) const {
-    const std::vector<Step>& steps = trial_.plans[last.rank].steps;
+    const std::vector<Step>& steps = context_.plans[last.rank].steps;
     const Step& step = steps[last.step];
     std::uint32_t first = last.step;
     while (first > 0 && steps[first - 1].action == step.action && steps[first - 1].number != 0) --first;
@@ -125,7 +127,7 @@ class Run {
     Channel& link = channel(access.rank, peer);
     Message& message = link.start(link.sends);
     message.send = end_before(access);
-    message.knowledge = clocks_.tell(access.rank);
+    message.snapshot = clocks_.take_snapshot(access.rank);
     for (std::uint32_t block = 0; block < message.send.blocks; ++block)
       message.payload.push_back(dataflow_.begin_send({access.rank, message.send.first + block}));
   }
@@ -156,46 +158,46 @@ class Run {
       Message& message = link.messages[link.receives.awaited];
       const End end = message.receive;
       if (end.blocks != message.send.blocks)
-        trial_.refute(Property::bounds, {await.rank, end.first},
-                      fmt::format("begins a message of {} blocks, but {} begins one of {}", end.blocks,
-                                  trial_.name({step.peer, message.send.first}), message.send.blocks));
+        context_.refute(Property::bounds, {await.rank, end.first},
+                        fmt::format("begins a message of {} blocks, but {} begins one of {}", end.blocks,
+                                    context_.name({step.peer, message.send.first}), message.send.blocks));
       for (std::uint32_t block = 0; block < end.blocks; ++block)
         dataflow_.end_receive({await.rank, end.first + block}, await, message.payload[block]);
-      clocks_.learn(await.rank, std::exchange(message.knowledge, {}));
+      clocks_.merge(await.rank, std::exchange(message.snapshot, {}));
     }
     return true;
   }
 
   [[noreturn]] void explain_deadlock(int rank) const {
     std::vector<Access> chain;
-    for (; !finished(rank); rank = trial_.step(chain.emplace_back(clocks_.next_of(rank))).peer)
+    for (; !finished(rank); rank = context_.step(chain.emplace_back(clocks_.next_of(rank))).peer)
       if (const auto known = std::ranges::find(chain, rank, &Access::rank); known != chain.end())
-        trial_.refute(Property::deadlock, "each of these steps waits for the next, which closes a cycle", {},
-                      {known, chain.end()});
-    const Action last = trial_.step(chain.back()).action;
+        context_.refute(Property::deadlock, "each of these steps waits for the next, which closes a cycle",
+                        {}, {known, chain.end()});
+    const Action last = context_.step(chain.back()).action;
     const char* missing = last == Action::wait ? "posted" : last == Action::await_recv ? "sent" : "received";
-    trial_.refute(Property::deadlock, chain.back(), fmt::format("waits for what is never {}", missing));
+    context_.refute(Property::deadlock, chain.back(), fmt::format("waits for what is never {}", missing));
   }
 
   // Flags only grow, so a wait for a later stage takes up the earlier posts too.
-  void check_leftovers() const {
+  void check_unused_posts() const {
     for (int rank = 0; rank < ranks_; ++rank)
-      if (!posts_[rank].empty() && posts_[rank].back().knowledge.clock)
-        trial_.refute(Property::signals, posts_[rank].back().knowledge.step,
-                      "posts a signal that no rank waits for");
+      if (!posts_[rank].empty() && posts_[rank].back().snapshot.clock)
+        context_.refute(Property::signals, posts_[rank].back().snapshot.step,
+                        "posts a signal that no rank waits for");
   }
 
-  void check_hearing() const {
-    const bool is_barrier = trial_.outline().collective == Collective::barrier;
-    if (!is_barrier && !trial_.outline().everyone_hears_everyone) return;
+  void check_entries_are_seen() const {
+    const bool is_barrier = context_.outline().collective == Collective::barrier;
+    if (!is_barrier && !context_.outline().everyone_hears_everyone) return;
     for (int rank = 0; rank < ranks_; ++rank)
       for (int peer = 0; peer < ranks_; ++peer)
         if (!clocks_.knows_entry(rank, peer))
-          trial_.refute(is_barrier ? Property::result : Property::contract,
-                        fmt::format("rank {} may leave before rank {} has entered", rank, peer));
+          context_.refute(is_barrier ? Property::result : Property::contract,
+                          fmt::format("rank {} may leave before rank {} has entered", rank, peer));
   }
 
-  const Trial& trial_;
+  const RunContext& context_;
   int ranks_;
   Clocks clocks_;
   Dataflow dataflow_;
@@ -206,8 +208,8 @@ class Run {
 
 }  // namespace
 
-Imports run_symbolically(const Trial& trial, const Cluster& cluster, Expressions& expressions) {
-  return Run(trial, expressions).prove(cluster);
+Imports run_symbolically(const RunContext& context, const Cluster& cluster, Expressions& expressions) {
+  return Run(context, expressions).prove(cluster);
 }
 
 }  // namespace tutti::core

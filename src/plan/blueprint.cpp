@@ -16,11 +16,6 @@ constexpr std::size_t kLongestPlanName = 64;
 // A flag numbers the phases, and lowering adds a few of its own.
 constexpr int kLongestChain = kMaxStage - 8;
 
-void require_within(const char* name, int value, int least, int most) {
-  if (value < least || value > most)
-    fail(TUTTI_INVALID_ARGUMENT, "{} is {}; it must be {} to {}", name, value, least, most);
-}
-
 }  // namespace
 
 Collective collective_named(std::string_view name) {
@@ -37,10 +32,10 @@ Blueprint::Blueprint(const std::string& name, Collective collective, int ranks, 
       root_(meaning().rooted() ? root : 0) {
   if (!meaning().moves_data())
     fail(TUTTI_UNSUPPORTED, "a barrier has no chunks to plan with; choose its family with TUTTI_ALGO");
-  require_within("the number of ranks", ranks, 1, kMostSimulatedRanks);
-  require_within("the number of chunks in a block", chunks, 1,
-                 meaning().sliceable() ? kMostChunksOfABuffer : kMaxPieces);
-  require_within("the root", root, 0, ranks - 1);
+  require_range("the number of ranks", ranks, 1, kMostSimulatedRanks);
+  require_range("the number of chunks in a block", chunks, 1,
+                meaning().sliceable() ? kMostChunksOfABuffer : kMaxPieces);
+  require_range("the root", root, 0, ranks - 1);
 }
 
 int Blueprint::chunks_in(Space buffer, int rank) const {
@@ -49,12 +44,12 @@ int Blueprint::chunks_in(Space buffer, int rank) const {
 }
 
 void Blueprint::require_chunk(Space buffer, int rank, int chunk) const {
-  require_within("the rank", rank, 0, ranks_ - 1);
+  require_range("the rank", rank, 0, ranks_ - 1);
   if (chunks_in(buffer, rank) == 0)
     fail(TUTTI_INVALID_ARGUMENT, "in {}, only the root has an {}, and rank {} is not the root",
          meaning().name, buffer == Space::in ? "input" : "output", rank);
-  require_within(buffer == Space::in ? "the input chunk" : "the output chunk", chunk, 0,
-                 chunks_in(buffer, rank) - 1);
+  require_range(buffer == Space::in ? "the input chunk" : "the output chunk", chunk, 0,
+                chunks_in(buffer, rank) - 1);
 }
 
 const Blueprint::Step& Blueprint::step_at(int step) const {
@@ -64,7 +59,7 @@ const Blueprint::Step& Blueprint::step_at(int step) const {
 }
 
 int Blueprint::add(Step step) {
-  require_within("the rank", step.rank, 0, ranks_ - 1);
+  require_range("the rank", step.rank, 0, ranks_ - 1);
   for (const int source : step.from) step.phase = std::max(step.phase, step_at(source).phase + 1);
   if (step.phase > kLongestChain || steps_.size() == kMostBlueprintSteps)
     fail(TUTTI_UNSUPPORTED, "{}{}a plan may have {} steps, and {} in a chain", origin_,
@@ -86,7 +81,7 @@ int Blueprint::copy(int from, int rank) { return add({Kind::copy, rank, 0, {from
 int Blueprint::reduce(std::span<const int> from, int rank) {
   if (!meaning().reduces)
     fail(TUTTI_INVALID_ARGUMENT, "{} has no operator to reduce with; copy instead", meaning().name);
-  require_within("the number of operands", static_cast<int>(from.size()), 1, ranks_);
+  require_range("the number of operands", static_cast<int>(from.size()), 1, ranks_);
   return add({Kind::reduce, rank, 0, {from.begin(), from.end()}});
 }
 

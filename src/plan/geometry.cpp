@@ -15,7 +15,7 @@ constexpr std::size_t kCrowdedSlot = 512 * kKiB;
 constexpr std::size_t kSlotOnMesh = 128 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.
 constexpr std::size_t kShortestPiece = 16 * kKiB;
-// Rounds that stage nothing only bound the time between two looks at the communicator's health.
+// Rounds that stage nothing only bound the time between two checks for failed ranks.
 constexpr std::size_t kUnstagedPiece = 16 * kMiB;
 // Below this the fence after streaming stores costs more than they save.
 constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;

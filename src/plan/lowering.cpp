@@ -7,7 +7,7 @@ namespace tutti::core {
 namespace {
 
 // Hands out the spares of one rank, and takes them back.
-class SpareStock {
+class SpareAllocator {
  public:
   std::uint16_t take() {
     if (free_.empty()) return static_cast<std::uint16_t>(count_++);
@@ -52,7 +52,7 @@ Lowering::Lowering(const Schedule& schedule, Route route, const Topology& topolo
                .pieces = schedule.pieces(),
                .route = route,
                .keeps_order = schedule.keeps_order(topology.cluster)},
-      shelters_inputs_(schedule.collective() == Collective::all_to_all && topology.networked()),
+      copies_inputs_(schedule.collective() == Collective::all_to_all && topology.networked()),
       by_phase_(schedule.phases() + 1),
       uses_(schedule.transfers().size()) {
   for (Value value = 0; value < uses_.size(); ++value) by_phase_[schedule[value].phase + 1].push_back(value);
@@ -161,13 +161,13 @@ void Lowering::swap_cells() {
 
 // A spare is free again after the phase that reads it last.
 void Lowering::assign_spares() {
-  std::vector<SpareStock> stocks(outline_.ranks);
+  std::vector<SpareAllocator> allocators(outline_.ranks);
   std::vector<std::vector<Place>> freed_after(schedule_.phases());
   const auto take = [&](int rank, int last_phase) {
-    return freed_after[last_phase].emplace_back(Space::spare, rank, stocks[rank].take()).block;
+    return freed_after[last_phase].emplace_back(Space::spare, rank, allocators[rank].take()).block;
   };
   for (const Value value : inputs())
-    if (Use& use = uses_[value]; shelters_inputs_ && use.sent)
+    if (Use& use = uses_[value]; copies_inputs_ && use.sent)
       use.spare = take(schedule_[value].to.rank, use.last_phase);
 
   landings_.resize(schedule_.source_count());
@@ -181,9 +181,9 @@ void Lowering::assign_spares() {
         if (is_far(schedule_.sources(transfer)[index], transfer))
           landings_[transfer.first_source + index] = take(transfer.to.rank, phase);
     }
-    for (const Place spare : freed_after[phase]) stocks[spare.rank].give_back(spare.block);
+    for (const Place spare : freed_after[phase]) allocators[spare.rank].give_back(spare.block);
   }
-  outline_.spares = std::ranges::max(stocks, {}, &SpareStock::count).count();
+  outline_.spares = std::ranges::max(allocators, {}, &SpareAllocator::count).count();
 }
 
 }  // namespace tutti::core

@@ -41,7 +41,7 @@ class Lowering {
     return std::move(plans_for(rank, rank + 1, in_place).front());
   }
   std::vector<Plan> plans_for(int first_rank, int end_rank, bool in_place) const;
-  bool has_in_place_variant() const { return shelters_inputs_; }
+  bool has_in_place_variant() const { return copies_inputs_; }
   // False if a rank could overwrite an input that a peer still reads through a window.
   bool works_in_place() const;
 
@@ -71,7 +71,7 @@ class Lowering {
   const Topology& topology_;
   Outline outline_;
   // In place, an all-to-all receives over the blocks that it is sending, so it sends copies.
-  bool shelters_inputs_;
+  bool copies_inputs_;
   std::vector<std::vector<Value>> by_phase_;
   std::vector<Use> uses_;
   std::vector<std::uint16_t> landings_;

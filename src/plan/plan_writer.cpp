@@ -15,43 +15,43 @@ using ByLap = std::array<Place, 2>;
 constexpr int stage_after(int phase) { return phase + 2; }
 
 // What one rank has to do with a phase.
-struct Duties {
-  struct Loan {
+struct PhaseWork {
+  struct PeerRead {
     Value source;
     Value reader;
   };
 
   std::vector<Value> own;
   // Its values that other ranks read in the phase.
-  std::vector<Loan> loans;
+  std::vector<PeerRead> peer_reads;
 };
 
 // The inputs, and then each phase.
-using Agenda = std::vector<Duties>;
+using RankWork = std::vector<PhaseWork>;
 
-std::vector<Agenda> agendas_of(const Lowering& lowering, int first_rank, int end_rank) {
+std::vector<RankWork> work_of_ranks(const Lowering& lowering, int first_rank, int end_rank) {
   const Schedule& schedule = lowering.schedule();
-  std::vector<Agenda> agendas(end_rank - first_rank, Agenda(schedule.phases() + 1));
-  const auto duties = [&](int rank, int phase) {
-    return rank >= first_rank && rank < end_rank ? &agendas[rank - first_rank][phase + 1] : nullptr;
+  std::vector<RankWork> by_rank(end_rank - first_rank, RankWork(schedule.phases() + 1));
+  const auto work_in = [&](int rank, int phase) {
+    return rank >= first_rank && rank < end_rank ? &by_rank[rank - first_rank][phase + 1] : nullptr;
   };
   for (Value value = 0; value < schedule.transfers().size(); ++value) {
     const Transfer& transfer = schedule[value];
-    if (Duties* maker = duties(transfer.to.rank, transfer.phase)) maker->own.push_back(value);
+    if (PhaseWork* maker = work_in(transfer.to.rank, transfer.phase)) maker->own.push_back(value);
     for (const Value source : schedule.sources(transfer)) {
       const int holder = schedule[source].to.rank;
-      if (Duties* lender = holder == transfer.to.rank ? nullptr : duties(holder, transfer.phase))
-        lender->loans.push_back({source, value});
+      if (PhaseWork* owner = holder == transfer.to.rank ? nullptr : work_in(holder, transfer.phase))
+        owner->peer_reads.push_back({source, value});
     }
   }
-  return agendas;
+  return by_rank;
 }
 
 class Writer {
  public:
-  Writer(const Lowering& lowering, Agenda agenda, int rank, bool in_place)
+  Writer(const Lowering& lowering, RankWork work, int rank, bool in_place)
       : lowering_(lowering),
-        agenda_(std::move(agenda)),
+        work_(std::move(work)),
         schedule_(lowering.schedule()),
         meaning_(schedule_.meaning()),
         rank_(rank),
@@ -67,7 +67,7 @@ class Writer {
       start_messages(phase);
       run_phase(phase);
     }
-    if (plan_.outline.route == Route::window) return_buffers();
+    if (plan_.outline.route == Route::window) wait_for_readers();
     for (int peer = 0; peer < schedule_.ranks(); ++peer) await_send(peer, peers_[peer].sends);
     signal(Action::release, 0);
     return std::move(plan_);
@@ -75,7 +75,7 @@ class Writer {
 
  private:
   struct Peer {
-    int heard = 0;
+    int awaited_stage = 0;
     int sends = 0;
     int awaited_sends = 0;
     int receives = 0;
@@ -86,7 +86,7 @@ class Writer {
     Value value;
     ByLap place;
   };
-  struct Departure {
+  struct PendingSend {
     int peer;
     int message;
   };
@@ -95,7 +95,7 @@ class Writer {
   // Inputs are staged before anything is written, which is what makes working in place safe.
   void share_inputs() {
     bool shared = false;
-    for (const Value value : duties(Transfer::kBeforeTheCall).own) {
+    for (const Value value : work_in(Transfer::kBeforeTheCall).own) {
       const Place place = schedule_[value].to;
       const Lowering::Use& use = lowering_.use(value);
       shared |= use.near_readers > 0;
@@ -109,10 +109,10 @@ class Writer {
   void start_messages(int phase) {
     std::vector<Part> outgoing;
     std::vector<Part> incoming;
-    for (const auto [source, reader] : duties(phase).loans)
+    for (const auto [source, reader] : work_in(phase).peer_reads)
       if (lowering_.is_far(source, schedule_[reader]))
         outgoing.push_back({holder(reader), source, home(source)});
-    for (const Value value : duties(phase).own) {
+    for (const Value value : work_in(phase).own) {
       const Transfer& transfer = schedule_[value];
       for (std::size_t index = 0; index < transfer.source_count; ++index)
         if (const Value source = schedule_.sources(transfer)[index]; lowering_.is_far(source, transfer))
@@ -136,7 +136,7 @@ class Writer {
         plan_.steps.back().number = continues ? 1 : 0;
         action == Action::send ? add_source(part->place, part->value) : add_destination(part->place);
         if (action == Action::send)
-          departures_.emplace(address_of(part->place[0]), Departure{part->peer, messages + 1});
+          pending_sends_.emplace(address_of(part->place[0]), PendingSend{part->peer, messages + 1});
       } else if (!continues) {
         signal(action, 0, part->peer);
       }
@@ -145,7 +145,7 @@ class Writer {
   }
 
   void run_phase(int phase) {
-    std::vector<Value>& own = duties(phase).own;
+    std::vector<Value>& own = work_in(phase).own;
     // Local work hides the wait for flags and messages, and starting at the next rank spreads the readers.
     std::ranges::stable_sort(own, {}, [&](Value value) {
       const auto sources = schedule_.sources(schedule_[value]);
@@ -192,22 +192,22 @@ class Writer {
   }
 
   // A rank may not leave while peers still read its buffers.
-  void return_buffers() {
+  void wait_for_readers() {
     const int last_stage = stage_after(schedule_.phases() - 1);
-    bool borrowed = false;
-    std::vector<int> borrowers;
-    for (const Duties& phase : agenda_) {
+    bool has_read_peers = false;
+    std::vector<int> readers;
+    for (const PhaseWork& phase : work_) {
       for (const Value value : phase.own)
         for (const Value source : schedule_.sources(schedule_[value]))
-          borrowed |= holder(source) != rank_ && !lowering_.use(source).staged;
-      for (const auto [source, reader] : phase.loans)
-        if (!lowering_.use(source).staged) borrowers.push_back(holder(reader));
+          has_read_peers |= holder(source) != rank_ && !lowering_.use(source).staged;
+      for (const auto [source, reader] : phase.peer_reads)
+        if (!lowering_.use(source).staged) readers.push_back(holder(reader));
     }
-    if (borrowed) signal(Action::post, last_stage);
-    for (const int peer : borrowers) wait_for(peer, last_stage);
+    if (has_read_peers) signal(Action::post, last_stage);
+    for (const int peer : readers) wait_for(peer, last_stage);
   }
 
-  Duties& duties(int phase) { return agenda_[phase + 1]; }
+  PhaseWork& work_in(int phase) { return work_[phase + 1]; }
   int holder(Value value) const { return schedule_[value].to.rank; }
   int distance(int peer) const { return (peer + schedule_.ranks() - rank_) % schedule_.ranks(); }
 
@@ -239,13 +239,13 @@ class Writer {
 
   void make_writable(Place place) {
     if (place.space == Space::cell) return;
-    const auto [first, end] = departures_.equal_range(address_of(place));
+    const auto [first, end] = pending_sends_.equal_range(address_of(place));
     for (auto entry = first; entry != end; ++entry) await_send(entry->second.peer, entry->second.message);
-    departures_.erase(first, end);
+    pending_sends_.erase(first, end);
   }
 
   void wait_for(int peer, int stage) {
-    if (peer != rank_) raise(peers_[peer].heard, stage, Action::wait, peer);
+    if (peer != rank_) raise(peers_[peer].awaited_stage, stage, Action::wait, peer);
   }
   void await_send(int peer, int message) {
     raise(peers_[peer].awaited_sends, message, Action::await_send, peer);
@@ -299,14 +299,14 @@ class Writer {
   }
 
   const Lowering& lowering_;
-  Agenda agenda_;
+  RankWork work_;
   const Schedule& schedule_;
   const Meaning& meaning_;
   int rank_;
   bool in_place_;
   std::vector<Peer> peers_;
   // The places that sends may still be reading.
-  std::multimap<Address, Departure> departures_;
+  std::multimap<Address, PendingSend> pending_sends_;
   Plan plan_;
 };
 
@@ -317,10 +317,10 @@ std::vector<Plan> Lowering::plans_for(int first_rank, int end_rank, bool in_plac
   if (!outline_.is_addressable() || stage_after(schedule_.phases() - 1) > kMaxStage)
     fail(TUTTI_UNSUPPORTED, "a plan for {} on {} ranks has more blocks or phases than its steps can number",
          schedule_.meaning().name, outline_.ranks);
-  std::vector<Agenda> agendas = agendas_of(*this, first_rank, end_rank);
+  std::vector<RankWork> by_rank = work_of_ranks(*this, first_rank, end_rank);
   std::vector<Plan> plans;
   for (int rank = first_rank; rank < end_rank; ++rank)
-    plans.push_back(Writer(*this, std::move(agendas[rank - first_rank]), rank, in_place).write());
+    plans.push_back(Writer(*this, std::move(by_rank[rank - first_rank]), rank, in_place).write());
   return plans;
 }
 

@@ -9,15 +9,15 @@
 namespace tutti::core {
 
 void Selector::adopt(std::shared_ptr<const ProvedPlan> plan) {
-  entrants_.clear();
-  remembered_.fill({});
+  lowered_.clear();
+  cache_.fill({});
   if (!plan) return adopted_.clear();
   const std::pair key(plan->schedule().collective(), plan->schedule().root());
   adopted_[key] = std::move(plan);
 }
 
-std::vector<Selector::Wish> Selector::wishes(Demand demand, std::size_t bytes) const {
-  std::vector<Wish> list;
+std::vector<Selector::Constraint> Selector::constraints(Demand demand, std::size_t bytes) const {
+  std::vector<Constraint> list;
   if (const auto plan = adopted_.find({demand.collective, demand.root}); plan != adopted_.end())
     list.push_back({Authority::adopted_plan, nullptr, plan->second.get()});
   if (const Preference& forced = preferences_[static_cast<std::size_t>(demand.collective)]; !forced.is_open())
@@ -29,51 +29,53 @@ std::vector<Selector::Wish> Selector::wishes(Demand demand, std::size_t bytes) c
   return list;
 }
 
-std::vector<Selector::Entrant>& Selector::entrants(Demand demand, Wish wish) {
+std::vector<Selector::LoweredAlgorithm>& Selector::algorithms_for(Demand demand, Constraint constraint) {
   const void* const source =
-      wish.adopted != nullptr ? static_cast<const void*>(wish.adopted) : wish.preference;
-  std::vector<Entrant>& known = entrants_[{demand.collective, demand.root, widening_of(demand), source}];
+      constraint.adopted != nullptr ? static_cast<const void*>(constraint.adopted) : constraint.preference;
+  std::vector<LoweredAlgorithm>& known =
+      lowered_[{demand.collective, demand.root, widening_of(demand), source}];
   if (!known.empty()) return known;
-  if (wish.adopted != nullptr) return known = {entrant_for(*wish.adopted, demand)};
-  std::vector<Entrant> found;
-  for (Contender& contender :
-       shortlist(demand.collective, topology_, wish.preference != nullptr ? *wish.preference : Preference{}))
-    found.push_back({std::move(contender)});
+  if (constraint.adopted != nullptr) return known = {lower_adopted(*constraint.adopted, demand)};
+  std::vector<LoweredAlgorithm> found;
+  for (Contender& listed :
+       shortlist(demand.collective, topology_,
+                 constraint.preference != nullptr ? *constraint.preference : Preference{}))
+    found.push_back({std::move(listed)});
   return known = std::move(found);
 }
 
 // Its steps are the very ones that were proved.
-Selector::Entrant Selector::entrant_for(const ProvedPlan& adopted, Demand demand) const {
-  Entrant entrant;
-  entrant.lowered.fill(true);
+Selector::LoweredAlgorithm Selector::lower_adopted(const ProvedPlan& adopted, Demand demand) const {
+  LoweredAlgorithm algorithm;
+  algorithm.lowered.fill(true);
   for (const Route route : kRoutes) {
     const Plans* const proved = adopted.on(route);
     if (proved == nullptr) continue;
     const int rank = std::max(rank_, 0);
     std::vector plans{proved->separate[rank]};
     if (proved->works_in_place) plans.push_back(proved->in_place()[rank]);
-    entrant.candidates[static_cast<std::size_t>(route)] = {
+    algorithm.candidates[static_cast<std::size_t>(route)] = {
         proved->outline(), traffic_of(Lowering(adopted.schedule(), route, topology_), widening_of(demand)),
         proved->works_in_place, std::move(plans)};
   }
-  return entrant;
+  return algorithm;
 }
 
-void Selector::lower(Entrant& entrant, Demand demand, std::size_t bytes) const {
+void Selector::lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t bytes) const {
   std::optional<Schedule> schedule;
   for (const Route route : kRoutes) {
     const auto index = static_cast<std::size_t>(route);
-    if (entrant.lowered[index] || (route == Route::window && !demand.has_windows) ||
+    if (algorithm.lowered[index] || (route == Route::window && !demand.has_windows) ||
         (route == Route::line && bytes > kLinePayload))
       continue;
     if (!schedule)
-      schedule = entrant.contender.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
+      schedule = algorithm.listed.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
     if (Lowering::supports(*schedule, route, topology_)) {
       const Lowering lowering(*schedule, route, topology_);
-      entrant.candidates[index] = {
+      algorithm.candidates[index] = {
           lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}};
     }
-    entrant.lowered[index] = true;
+    algorithm.lowered[index] = true;
   }
 }
 
@@ -87,20 +89,20 @@ void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) con
   candidate.plans = std::move(plans);
 }
 
-Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Wish wish) {
+Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint) {
   const bool wants_order = reproducible_ != Reproducible::off && depends_on_order(demand);
-  const bool is_forced =
-      wish.adopted != nullptr || (wish.authority == Authority::setting && !wish.preference->levels.empty());
+  const bool is_forced = constraint.adopted != nullptr || (constraint.authority == Authority::setting &&
+                                                           !constraint.preference->levels.empty());
   const bool may_drop_order = is_forced && reproducible_ != Reproducible::insisted;
   const Topology& machine = demand.on_device ? device_topology_ : topology_;
   Choice choice;
-  Candidate* winner = nullptr;
+  Candidate* best = nullptr;
   std::tuple<bool, bool, double> lowest;
-  std::vector<Entrant>& field = entrants(demand, wish);
-  for (Entrant& entrant : field) {
-    if (bytes < entrant.contender.least_bytes) continue;
-    lower(entrant, demand, bytes);
-    for (std::optional<Candidate>& lowered : entrant.candidates) {
+  std::vector<LoweredAlgorithm>& algorithms = algorithms_for(demand, constraint);
+  for (LoweredAlgorithm& algorithm : algorithms) {
+    if (bytes < algorithm.listed.least_bytes) continue;
+    lower(algorithm, demand, bytes);
+    for (std::optional<Candidate>& lowered : algorithm.candidates) {
       if (!lowered) continue;
       Candidate& candidate = *lowered;
       const Outline& outline = candidate.outline;
@@ -114,31 +116,32 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Wish 
         continue;
       const auto geometry = fit(outline, bytes, widening_of(demand), machine);
       if (!geometry) continue;
-      const std::tuple price(
-          drops_order,
-          wish.preference != nullptr && outline.route != wish.preference->route.value_or(outline.route),
-          estimate_nanoseconds(outline, candidate.traffic, *geometry, machine));
-      if (winner != nullptr && price >= lowest) continue;
-      std::tie(winner, lowest, choice.algorithm, choice.geometry) =
-          std::tuple(&candidate, price, &entrant.contender.algorithm, *geometry);
-      choice.tag = (&entrant - field.data()) * std::ssize(kRoutes) + static_cast<int>(outline.route);
+      const std::tuple price(drops_order,
+                             constraint.preference != nullptr &&
+                                 outline.route != constraint.preference->route.value_or(outline.route),
+                             estimate_nanoseconds(outline, candidate.traffic, *geometry, machine));
+      if (best != nullptr && price >= lowest) continue;
+      std::tie(best, lowest, choice.algorithm, choice.geometry) =
+          std::tuple(&candidate, price, &algorithm.listed.algorithm, *geometry);
+      choice.tag = (&algorithm - algorithms.data()) * std::ssize(kRoutes) + static_cast<int>(outline.route);
     }
   }
-  if (winner == nullptr || (memory != Memory::any && winner->outline.route != Route::window)) return {};
-  if (winner->plans.empty()) build_plans(*choice.algorithm, *winner);
-  choice.plan = &winner->plans.front();
-  if (wish.adopted == nullptr || winner->works_in_place) choice.plan_in_place = &winner->plans.back();
-  if (wish.adopted != nullptr) choice.algorithm = nullptr;
+  if (best == nullptr || (memory != Memory::any && best->outline.route != Route::window)) return {};
+  if (best->plans.empty()) build_plans(*choice.algorithm, *best);
+  choice.plan = &best->plans.front();
+  if (constraint.adopted == nullptr || best->works_in_place) choice.plan_in_place = &best->plans.back();
+  if (constraint.adopted != nullptr) choice.algorithm = nullptr;
   return choice;
 }
 
-void Selector::explain_disobedience(Demand demand, Wish wish) {
+void Selector::log_ignored_setting(Demand demand, Constraint constraint) {
   const std::string_view name = meaning_of(demand.collective).name;
-  const auto drops_order = [](const Entrant& entrant) {
-    const auto& staged = entrant.candidates[static_cast<std::size_t>(Route::staged)];
+  const auto drops_order = [](const LoweredAlgorithm& algorithm) {
+    const auto& staged = algorithm.candidates[static_cast<std::size_t>(Route::staged)];
     return staged && !staged->outline.keeps_order;
   };
-  if (reproducible_ != Reproducible::insisted || !std::ranges::any_of(entrants(demand, wish), drops_order))
+  if (reproducible_ != Reproducible::insisted ||
+      !std::ranges::any_of(algorithms_for(demand, constraint), drops_order))
     log_.write(LogLevel::info, "the algorithm that is forced for {} does not suit this call, so another runs",
                name);
   else if (rank_ == 0 && !std::exchange(warned_, true))
@@ -160,31 +163,31 @@ bool Selector::serves(const ProvedPlan& adopted, Demand demand) {
 
 Selection Selector::choose(Demand demand, std::size_t bytes) {
   Selection selection;
-  Wish heard{};
-  for (const Wish wish : wishes(demand, bytes)) {
-    if (wish.adopted != nullptr && !serves(*wish.adopted, demand)) continue;
-    heard = wish;
-    selection.staged = cheapest(demand, bytes, Memory::any, wish);
+  Constraint applied{};
+  for (const Constraint constraint : constraints(demand, bytes)) {
+    if (constraint.adopted != nullptr && !serves(*constraint.adopted, demand)) continue;
+    applied = constraint;
+    selection.staged = cheapest(demand, bytes, Memory::any, constraint);
     if (selection.staged.plan != nullptr) break;
-    if (wish.authority >= Authority::setting) explain_disobedience(demand, wish);
+    if (constraint.authority >= Authority::setting) log_ignored_setting(demand, constraint);
   }
-  selection.authority = heard.authority;
+  selection.authority = applied.authority;
   const std::string_view name = meaning_of(demand.collective).name;
   if (selection.staged.plan == nullptr)
     fail(TUTTI_UNSUPPORTED, "no plan for {} on {} ranks fits the staging memory; raise TUTTI_BUFFSIZE", name,
          topology_.ranks());
   if (demand.has_windows && !topology_.networked()) {
     // A table is measured without windows.
-    if (heard.authority == Authority::tuning_table) heard = {Authority::cost_model};
-    selection.mapped = cheapest(demand, bytes, Memory::windows, heard);
-    selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, heard);
+    if (applied.authority == Authority::tuning_table) applied = {Authority::cost_model};
+    selection.mapped = cheapest(demand, bytes, Memory::windows, applied);
+    selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, applied);
   }
   const Outline& outline = selection.staged.plan->outline;
   if (lost_order_notice_ && selection.authority == Authority::setting &&
       reproducible_ == Reproducible::by_default && depends_on_order(demand) && !outline.keeps_order)
     std::exchange(lost_order_notice_, nullptr)(demand.collective);
   log_.write(LogLevel::debug, "{} with blocks of {} bytes uses {}/{} (slices: {}, rounds: {}){}", name, bytes,
-             heard.adopted != nullptr ? heard.adopted->name() : selection.staged.algorithm->name(),
+             applied.adopted != nullptr ? applied.adopted->name() : selection.staged.algorithm->name(),
              name_of(outline.route), outline.slices, selection.staged.geometry.rounds(),
              selection.mapped.plan == nullptr ? "" : ", or windows if it can");
   return selection;

@@ -53,7 +53,7 @@ struct Choice {
   std::uint32_t tag = 0;
 };
 
-// Who has had the last word.
+// What decided the choice.
 enum class Authority : std::uint8_t { cost_model, tuning_table, setting, adopted_plan };
 
 struct Selection {
@@ -86,7 +86,7 @@ class Selector {
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Demand demand, std::size_t bytes) {
     const auto key = std::bit_cast<std::uint64_t>(demand);
-    Remembered& entry = remembered_[mix(key << 7, bytes) >> (64 - kRememberedBits)];
+    CacheEntry& entry = cache_[mix(key << 7, bytes) >> (64 - kCacheBits)];
     if (entry.demand != key || entry.bytes != bytes) entry = {key, bytes, choose(demand, bytes)};
     return entry.selection;
   }
@@ -99,36 +99,36 @@ class Selector {
     bool works_in_place;
     std::vector<Plan> plans;
   };
-  // One who may narrow the field. With neither pointer, it is the cost model's own.
-  struct Wish {
+  // What narrows the choice. With neither pointer, the cost model chooses freely.
+  struct Constraint {
     Authority authority;
     const Preference* preference = nullptr;
     const ProvedPlan* adopted = nullptr;
   };
-  struct Entrant {
-    Contender contender;
+  struct LoweredAlgorithm {
+    Contender listed;
     // By route. Lowering takes milliseconds with hundreds of ranks, so it waits until a route could be used.
     std::array<bool, kRoutes.size()> lowered{};
     std::array<std::optional<Candidate>, kRoutes.size()> candidates{};
   };
-  struct Remembered {
+  struct CacheEntry {
     std::uint64_t demand = 0;
     std::size_t bytes = SIZE_MAX;
     Selection selection;
   };
   enum class Memory : std::uint8_t { any, windows, windows_in_place };
-  static constexpr int kRememberedBits = 7;
+  static constexpr int kCacheBits = 7;
 
   Selection choose(Demand demand, std::size_t bytes);
-  // In the order in which they count.
-  std::vector<Wish> wishes(Demand demand, std::size_t bytes) const;
-  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Wish wish);
-  std::vector<Entrant>& entrants(Demand demand, Wish wish);
-  void lower(Entrant& entrant, Demand demand, std::size_t bytes) const;
-  Entrant entrant_for(const ProvedPlan& adopted, Demand demand) const;
+  // In order of precedence.
+  std::vector<Constraint> constraints(Demand demand, std::size_t bytes) const;
+  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint);
+  std::vector<LoweredAlgorithm>& algorithms_for(Demand demand, Constraint constraint);
+  void lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t bytes) const;
+  LoweredAlgorithm lower_adopted(const ProvedPlan& adopted, Demand demand) const;
   void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
   bool serves(const ProvedPlan& adopted, Demand demand);
-  void explain_disobedience(Demand demand, Wish wish);
+  void log_ignored_setting(Demand demand, Constraint constraint);
 
   const Topology& topology_;
   Topology device_topology_;
@@ -143,8 +143,8 @@ class Selector {
   // By collective and root.
   std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;
   // By collective, root, widening, and the preference or plan that they come from.
-  std::map<std::tuple<Collective, int, int, const void*>, std::vector<Entrant>> entrants_;
-  std::array<Remembered, std::size_t{1} << kRememberedBits> remembered_;
+  std::map<std::tuple<Collective, int, int, const void*>, std::vector<LoweredAlgorithm>> lowered_;
+  std::array<CacheEntry, std::size_t{1} << kCacheBits> cache_;
 };
 
 }  // namespace tutti::core

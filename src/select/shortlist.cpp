@@ -58,11 +58,11 @@ std::vector<Contender> shortlist(Collective collective, const Topology& topology
   else
     shapes.push_back(preference.levels);
 
-  std::vector<Contender> contenders;
+  std::vector<Contender> entries;
   const auto add = [&](Algorithm algorithm, int pieces, std::size_t least_bytes) {
     algorithm.pieces = pieces;
-    if (std::ranges::find(contenders, algorithm, &Contender::algorithm) == contenders.end())
-      contenders.push_back({std::move(algorithm), least_bytes});
+    if (std::ranges::find(entries, algorithm, &Contender::algorithm) == entries.end())
+      entries.push_back({std::move(algorithm), least_bytes});
   };
   const bool can_pipeline = meaning_of(collective).moves_data();
   for (const Families& shape : shapes) {
@@ -81,24 +81,23 @@ std::vector<Contender> shortlist(Collective collective, const Topology& topology
       }
     }
   }
-  return contenders;
+  return entries;
 }
 
 std::vector<Algorithm> all_rivals(Collective collective, const Topology& topology) {
-  std::vector<Preference> wishes{{}};
+  std::vector<Preference> preferences{{}};
   for (const bool pipelined : {false, true})
     for (const int count : level_counts(collective, topology))
       for (const Family& family : families()) {
-        wishes.push_back({Families(count, &family), {}, pipelined, {}});
-        if (count > 1) wishes.back().levels.front() = nullptr;
+        preferences.push_back({Families(count, &family), {}, pipelined, {}});
+        if (count > 1) preferences.back().levels.front() = nullptr;
       }
   std::vector<Algorithm> rivals;
-  for (const Preference& wish : wishes)
-    for (const Contender& contender : wish.pipelined && !topology.networked()
-                                          ? std::vector<Contender>{}
-                                          : shortlist(collective, topology, wish))
-      if (std::ranges::find(rivals, contender.algorithm) == rivals.end())
-        rivals.push_back(contender.algorithm);
+  for (const Preference& preference : preferences)
+    for (const Contender& entry : preference.pipelined && !topology.networked()
+                                      ? std::vector<Contender>{}
+                                      : shortlist(collective, topology, preference))
+      if (std::ranges::find(rivals, entry.algorithm) == rivals.end()) rivals.push_back(entry.algorithm);
   return rivals;
 }
 
