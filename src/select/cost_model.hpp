@@ -1,12 +1,13 @@
 #pragma once
 
 #include "plan/geometry.hpp"
+#include "select/machine_model.hpp"
 #include "select/traffic.hpp"
 
 namespace tutti::core {
 
 // The expected time of a call. It serves to rank plans; the absolute figure is rough.
 double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
-                            const Topology& topology);
+                            const Topology& topology, const MachineModel& model = {});
 
 }  // namespace tutti::core

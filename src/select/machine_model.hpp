@@ -1,4 +1,4 @@
-// What the simulator takes a machine and its links to cost.
+// What a machine and its links cost, for the selector and the simulator alike.
 #pragma once
 
 #include <array>
@@ -8,7 +8,9 @@
 
 namespace tutti::core {
 
-// Nanoseconds, or nanoseconds per byte. The defaults are fitted on AMD EPYC, and `tutti tune` fits them anew.
+// Nanoseconds, or nanoseconds per byte. The defaults are fitted on AMD EPYC, and decide the built-in choices.
+// `tutti tune` fits them anew for the simulator only: a table's "auto" means the built-in choice that was
+// timed.
 struct MachineModel {
   // Entering a call, and by how much the ranks miss each other as they leave a barrier.
   double call = 340;
@@ -19,18 +21,26 @@ struct MachineModel {
   double miss = 90;
   double context_switch = 1600;
   // At each end of a socket.
-  double message = 6000;
-  double wire = 700;
+  double message = 2000;
+  double wire = 1500;
 
-  double local_byte = 0.026;
+  double local_byte = 0.012;
   // What comes on top for buffers beyond the core's cache, and beyond the shared one.
   double shared_cache_byte = 0.013;
   double memory_byte = 0.05;
   // Reading what another core wrote, and writing what another core holds.
-  double pull_byte = 0.042;
-  double push_byte = 0.047;
-  double socket_byte = 0.2;
+  double pull_byte = 0.05;
+  double push_byte = 0.06;
+  double socket_byte = 0.15;
   double wire_byte = 0.01;
+
+  // The simulator does not tell these cases apart, so they are not fitted and no table holds them.
+  // Reading one of several flags, whose loads overlap.
+  double overlapped_flag = 20;
+  // Writing lines that this core has read last.
+  double reclaim_byte = 0.02;
+  // On a Xeon, a store stalls on a line that has only just arrived. Misses to memory hide that.
+  double mesh_write_back_byte = 0.04;
 };
 
 struct Parameter {
