@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/numbers.hpp"
 #include "base/operator.hpp"
+#include "base/type_list.hpp"
 
 namespace tutti::core {
 
@@ -24,29 +25,17 @@ struct TypeInfo {
   std::string_view label;
   std::uint8_t size;
   // None in an integer. The rest, but for the sign, is the mantissa.
-  std::uint8_t exponent_bits = 0;
-  bool has_infinity = true;
+  std::uint8_t exponent_bits;
+  bool has_infinity;
   bool integer = exponent_bits == 0;
 };
 
+#define TUTTI_TYPE_INFO(context, constant, name, label, Stored, ...) \
+  {#name, label, sizeof(Stored), __VA_ARGS__},
+#define TUTTI_CHECK_ORDER(types, constant, id, ...) static_assert((types)[constant].name == #id);
 // Indexed by tutti_type.
-inline constexpr auto kTypes = std::to_array<TypeInfo>({
-    {"i8", "int8", 1},
-    {"u8", "uint8", 1},
-    {"i16", "int16", 2},
-    {"u16", "uint16", 2},
-    {"i32", "int32", 4},
-    {"u32", "uint32", 4},
-    {"i64", "int64", 8},
-    {"u64", "uint64", 8},
-    {"f16", "half", 2, 5},
-    {"bf16", "bfloat16", 2, 8},
-    {"f32", "float", 4, 8},
-    {"f64", "double", 8, 11},
-    {"f8e4m3", "f8e4m3", 1, 4, false},
-    {"f8e5m2", "f8e5m2", 1, 5},
-});
-static_assert(kTypes.size() == TUTTI_F8_E5M2 + 1);
+inline constexpr auto kTypes = std::to_array<TypeInfo>({TUTTI_FOR_EACH_TYPE(TUTTI_TYPE_INFO, )});
+TUTTI_FOR_EACH_TYPE(TUTTI_CHECK_ORDER, kTypes)
 
 // A named type is 16 bits long. The highest is set, the lowest hold its base, and the rest stand for its
 // name.

@@ -47,23 +47,16 @@ void average(const Reduction& job, const std::bitset<kMaxRanks>& partial, bool f
   }
 }
 
-template <class Element>
-void add_average(Kernels& kernels, tutti_type type) {
-  kernels.averages[type] = average<Element>;
-  kernels.set(type, Operator::avg, [](const Reduction& job) { average<Element>(job, {}, true); });
+template <class Element, int kExponent, bool>
+void add_type(Kernels& kernels, tutti_type type) {
+  if constexpr (kExponent == 0) {
+    kernels.averages[type] = average<Element>;
+    kernels.set(type, Operator::avg, [](const Reduction& job) { average<Element>(job, {}, true); });
+  }
 }
 
 }  // namespace
 
-void add_average_kernels(Kernels& kernels) {
-  add_average<std::int8_t>(kernels, TUTTI_I8);
-  add_average<std::uint8_t>(kernels, TUTTI_U8);
-  add_average<std::int16_t>(kernels, TUTTI_I16);
-  add_average<std::uint16_t>(kernels, TUTTI_U16);
-  add_average<std::int32_t>(kernels, TUTTI_I32);
-  add_average<std::uint32_t>(kernels, TUTTI_U32);
-  add_average<std::int64_t>(kernels, TUTTI_I64);
-  add_average<std::uint64_t>(kernels, TUTTI_U64);
-}
+void add_average_kernels(Kernels& kernels) { TUTTI_FOR_EACH_TYPE(TUTTI_ADD_TYPE, kernels) }
 
 }  // namespace tutti::core

@@ -183,12 +183,19 @@ void narrow(std::byte* to, const std::byte* from, std::size_t count) {
   });
 }
 
-template <class Format>
-void add_format(Kernels& kernels, tutti_type type) {
-  using enum Operator;
-  add_reductions<Format, sum, prod, min, max, avg, premul_sum>(kernels, type);
-  if constexpr (sizeof(typename Format::Element) < sizeof(float))
-    kernels.conversions[type] = {widen<typename Format::Single>, narrow<typename Format::Single>};
+template <class Stored, int kExponent, bool kHasInfinity>
+static void add_type(Kernels& kernels, tutti_type type) {
+  if constexpr (kExponent != 0) {
+    using enum Operator;
+    using Bits = MinifloatBits<Stored, kExponent, kHasInfinity>;
+    using Narrow = std::conditional_t<
+        std::is_same_v<Bits, HalfBits>, Half,
+        std::conditional_t<std::is_same_v<Bits, BfloatBits>, BfloatPairs, Minifloat<Bits>>>;
+    using Format = std::conditional_t<std::is_floating_point_v<Stored>, Native<Stored>, Narrow>;
+    add_reductions<Format, sum, prod, min, max, avg, premul_sum>(kernels, type);
+    if constexpr (sizeof(Stored) < sizeof(float))
+      kernels.conversions[type] = {widen<typename Format::Single>, narrow<typename Format::Single>};
+  }
 }
 
 template <class Format>
@@ -201,12 +208,7 @@ void add_floats(Kernels& kernels) {
   kernels.rows[TUTTI_F16] = row_kernels<Half>();
   kernels.rows[TUTTI_BF16] = row_kernels<BfloatPairs>();
   kernels.rows[TUTTI_F32] = row_kernels<Native<float>>();
-  add_format<Half>(kernels, TUTTI_F16);
-  add_format<BfloatPairs>(kernels, TUTTI_BF16);
-  add_format<Native<float>>(kernels, TUTTI_F32);
-  add_format<Native<double>>(kernels, TUTTI_F64);
-  add_format<Minifloat<E4m3Bits>>(kernels, TUTTI_F8_E4M3);
-  add_format<Minifloat<E5m2Bits>>(kernels, TUTTI_F8_E5M2);
+  TUTTI_FOR_EACH_TYPE(TUTTI_ADD_TYPE, kernels)
 }
 
 }  // namespace tutti::core::HWY_NAMESPACE

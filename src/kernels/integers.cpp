@@ -44,26 +44,21 @@ struct WidenedByte {
 };
 
 // Wrapping arithmetic gives the same bits whether or not the type is signed.
-template <class Unsigned, class Multiplied = Integer<Unsigned>>
-void add_width(Kernels& kernels, tutti_type signed_type, tutti_type unsigned_type) {
-  using enum Operator;
-  using Signed = std::make_signed_t<Unsigned>;
-  for (const tutti_type type : {signed_type, unsigned_type}) {
+template <class Stored, int kExponent, bool>
+static void add_type(Kernels& kernels, tutti_type type) {
+  if constexpr (kExponent == 0) {
+    using enum Operator;
+    using Unsigned = std::make_unsigned_t<Stored>;
+    using Multiplied = std::conditional_t<sizeof(Stored) == 1, WidenedByte, Integer<Unsigned>>;
     add_reductions<Integer<Unsigned>, sum>(kernels, type);
     add_reductions<Multiplied, prod, premul_sum>(kernels, type);
     add_reductions<Integer<std::uint8_t>, bit_and, bit_or, bit_xor>(kernels, type);
+    add_reductions<Integer<Stored>, min, max>(kernels, type);
+    add_reductions<Integer<Stored, Unsigned>, wrapping_avg>(kernels, type);
   }
-  add_reductions<Integer<Unsigned>, min, max, wrapping_avg>(kernels, unsigned_type);
-  add_reductions<Integer<Signed>, min, max>(kernels, signed_type);
-  add_reductions<Integer<Signed, Unsigned>, wrapping_avg>(kernels, signed_type);
 }
 
-void add_integers(Kernels& kernels) {
-  add_width<std::uint8_t, WidenedByte>(kernels, TUTTI_I8, TUTTI_U8);
-  add_width<std::uint16_t>(kernels, TUTTI_I16, TUTTI_U16);
-  add_width<std::uint32_t>(kernels, TUTTI_I32, TUTTI_U32);
-  add_width<std::uint64_t>(kernels, TUTTI_I64, TUTTI_U64);
-}
+void add_integers(Kernels& kernels) { TUTTI_FOR_EACH_TYPE(TUTTI_ADD_TYPE, kernels) }
 
 }  // namespace tutti::core::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -92,6 +92,9 @@ struct CopyTraits {
 };
 CopyTraits copy_traits_of_this_processor();
 
+// For TUTTI_FOR_EACH_TYPE. Each file of kernels has its own add_type, which skips the types of the others.
+#define TUTTI_ADD_TYPE(kernels, constant, name, label, ...) add_type<__VA_ARGS__>(kernels, constant);
+
 void add_copy_kernels(Kernels& kernels, CopyTraits traits);
 void add_integer_kernels(Kernels& kernels);
 void add_average_kernels(Kernels& kernels);

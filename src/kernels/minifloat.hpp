@@ -8,12 +8,13 @@ namespace tutti::core {
 
 // A format with a narrower exponent than fp32. One without infinities spends only its last code on
 // NaN, and saturates.
-template <class Stored, int kMantissa, bool kHasInfinity>
+template <class Stored, int kExponent, bool kHasInfinity>
 struct MinifloatBits {
   using Element = Stored;
 
   static constexpr int kBits = 8 * sizeof(Stored);
-  static constexpr int kBias = (1 << (kBits - kMantissa - 2)) - 1;
+  static constexpr int kMantissa = kBits - 1 - kExponent;
+  static constexpr int kBias = (1 << (kExponent - 1)) - 1;
   static constexpr int kMagnitude = (1 << (kBits - 1)) - 1;
   static constexpr int kSmallestNormal = 1 << kMantissa;
   static constexpr int kInfinity = kMagnitude >> kMantissa << kMantissa;
@@ -27,9 +28,10 @@ struct MinifloatBits {
   static constexpr float kAnchor = kSmallest * (1 << 23);
 };
 
-using HalfBits = MinifloatBits<std::uint16_t, 10, true>;
-using E4m3Bits = MinifloatBits<std::uint8_t, 3, false>;
-using E5m2Bits = MinifloatBits<std::uint8_t, 2, true>;
+using HalfBits = MinifloatBits<std::uint16_t, 5, true>;
+// Only a name for the format, which has kernels of its own.
+using BfloatBits = MinifloatBits<std::uint16_t, 8, true>;
+using E4m3Bits = MinifloatBits<std::uint8_t, 4, false>;
 
 // What the largest magnitude of a quantized group becomes, and the least that is assumed.
 struct Int8Range {

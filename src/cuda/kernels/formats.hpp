@@ -33,8 +33,7 @@ struct Exact {
   }
 };
 
-// bf16.
-struct Brain {
+struct Bfloat {
   using Element = std::uint16_t;
   using Lane = float;
 
@@ -73,6 +72,13 @@ struct Narrow {
                                 sign >> (32 - Bits::kBits));
   }
 };
+
+// The format of a row of TUTTI_FOR_EACH_TYPE.
+template <class Stored, int kExponent, bool kHasInfinity,
+          class Bits = MinifloatBits<Stored, kExponent, kHasInfinity>>
+using FormatOf =
+    std::conditional_t<kExponent == 0 || std::is_floating_point_v<Stored>, Exact<Stored>,
+                       std::conditional_t<std::is_same_v<Bits, BfloatBits>, Bfloat, Narrow<Bits>>>;
 
 template <class Format, int kCount>
 TUTTI_ANYWHERE Lanes<typename Format::Lane, kCount> load_widened(const std::byte* array, std::size_t first) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/operator.hpp"
+#include "base/type_list.hpp"
 
 // NOLINTBEGIN(*-avoid-c-arrays): the members of std::array are not device functions.
 namespace tutti::core::cuda {
@@ -86,26 +87,16 @@ struct WeightedSumJob {
 }  // namespace tutti::core::cuda
 // NOLINTEND(*-avoid-c-arrays)
 
+#define TUTTI_REDUCE_KERNEL(KERNEL, constant, name, label, ...) \
+  KERNEL(reduce_##name, ReduceJob, (reduce<FormatOf<__VA_ARGS__>>))
+
 // KERNEL(name, job, body), where a name ends in that of its element type.
 #define TUTTI_FOR_EACH_KERNEL(KERNEL)                           \
-  KERNEL(reduce_i8, ReduceJob, reduce<Exact<std::int8_t>>)      \
-  KERNEL(reduce_u8, ReduceJob, reduce<Exact<std::uint8_t>>)     \
-  KERNEL(reduce_i16, ReduceJob, reduce<Exact<std::int16_t>>)    \
-  KERNEL(reduce_u16, ReduceJob, reduce<Exact<std::uint16_t>>)   \
-  KERNEL(reduce_i32, ReduceJob, reduce<Exact<std::int32_t>>)    \
-  KERNEL(reduce_u32, ReduceJob, reduce<Exact<std::uint32_t>>)   \
-  KERNEL(reduce_i64, ReduceJob, reduce<Exact<std::int64_t>>)    \
-  KERNEL(reduce_u64, ReduceJob, reduce<Exact<std::uint64_t>>)   \
-  KERNEL(reduce_f16, ReduceJob, reduce<Narrow<HalfBits>>)       \
-  KERNEL(reduce_bf16, ReduceJob, reduce<Brain>)                 \
-  KERNEL(reduce_f32, ReduceJob, reduce<Exact<float>>)           \
-  KERNEL(reduce_f64, ReduceJob, reduce<Exact<double>>)          \
-  KERNEL(reduce_f8e4m3, ReduceJob, reduce<Narrow<E4m3Bits>>)    \
-  KERNEL(reduce_f8e5m2, ReduceJob, reduce<Narrow<E5m2Bits>>)    \
+  TUTTI_FOR_EACH_TYPE(TUTTI_REDUCE_KERNEL, KERNEL)              \
   KERNEL(gather_u8, GatherJob, gather)                          \
   KERNEL(quantize_f16, QuantizeJob, quantize<Narrow<HalfBits>>) \
-  KERNEL(quantize_bf16, QuantizeJob, quantize<Brain>)           \
+  KERNEL(quantize_bf16, QuantizeJob, quantize<Bfloat>)          \
   KERNEL(quantize_f32, QuantizeJob, quantize<Exact<float>>)     \
   KERNEL(weigh_f16, WeightedSumJob, weigh<Narrow<HalfBits>>)    \
-  KERNEL(weigh_bf16, WeightedSumJob, weigh<Brain>)              \
+  KERNEL(weigh_bf16, WeightedSumJob, weigh<Bfloat>)             \
   KERNEL(weigh_f32, WeightedSumJob, weigh<Exact<float>>)
