@@ -6,6 +6,7 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "base/sized_struct.hpp"
 #include "bootstrap/placement.hpp"
 #include "net/interfaces.hpp"
 
@@ -90,9 +91,9 @@ tutti_id fetch_id(const tutti_store& store, const std::string& key, Seconds time
   return id;
 }
 
-tutti_id share_id(const tutti_store& store, const std::string& key, int rank, const Settings& settings) {
-  if (store.size < offsetof(tutti_store, get) + sizeof store.get || store.set == nullptr ||
-      store.get == nullptr)
+tutti_id share_id(const tutti_store& given, const std::string& key, int rank, const Settings& settings) {
+  const tutti_store store = read_sized(given, sizeof given, "store", "start from TUTTI_STORE_INIT");
+  if (store.set == nullptr || store.get == nullptr)
     fail(TUTTI_INVALID_ARGUMENT,
          "the store is incomplete; start from TUTTI_STORE_INIT, and give it `set` and `get`");
   if (rank != 0) return fetch_id(store, key, settings.connect_timeout);

@@ -35,8 +35,7 @@ std::string_view known_variable(std::string_view name) {
 }
 
 Overrides overrides_in(const tutti_options& given) {
-  const tutti_options options =
-      read_sized(given, offsetof(tutti_options, transport), "options", "start from TUTTI_OPTIONS_INIT");
+  const tutti_options options = read_sized(given, sizeof given, "options", "start from TUTTI_OPTIONS_INIT");
 
   Overrides overrides;
   for (const char* const* entry = options.variables; entry != nullptr && *entry != nullptr; ++entry) {

@@ -9,7 +9,7 @@
 
 namespace tutti::core {
 
-// `least` is its size in the first release, and `advice` completes "...; ".
+// `least` is the smallest size that a released header gave it, and `advice` completes "...; ".
 template <class Struct>
 void require_size(const Struct& given, std::size_t least, const char* name, const char* advice) {
   if (given.size < least || given.size > kPage || given.size % alignof(Struct) != 0)

@@ -37,10 +37,6 @@ TEST(Startup, RefusesBadIdsRanksAndOptions) {
   const tutti_options unsized{};
   expect_status(tutti_comm_create(&comm, &id, 0, 1, &unsized), TUTTI_INVALID_ARGUMENT,
                 {"TUTTI_OPTIONS_INIT"});
-  const tutti_options older{
-      offsetof(tutti_options, transport), 0, 0, nullptr, "not read", nullptr, nullptr, nullptr, nullptr};
-  check(tutti_comm_create(&comm, &id, 0, 1, &older));
-  check(tutti_comm_destroy(comm));
   id.bytes[20] ^= 1;
   expect_error(TUTTI_INVALID_ARGUMENT, {"damaged"}, [&] { Comm(id, 0, 1); });
   id.bytes[8] = 9;
