@@ -16,7 +16,8 @@ install(TARGETS tutti_command DESTINATION tutticcl/bin COMPONENT wheel)
 
 # The wheel carries these libraries, or code from their headers.
 set(notices ${SKBUILD_METADATA_DIR}/licenses/bundled)
-foreach(package libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libpcre2-dev libpugixml-dev libudev1 nlohmann-json3-dev)
+foreach(package libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libpcre2-dev libpugixml-dev libudev1 nlohmann-json3-dev
+        rapidjson-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION ${notices}/${package} COMPONENT wheel OPTIONAL)
 endforeach()
 file(GLOB nanobind_licenses ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/*)

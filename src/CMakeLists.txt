@@ -1,6 +1,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/layer.cmake)
 
-tutti_layer(base LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+tutti_layer(base LINKS fmt::fmt nlohmann_json::nlohmann_json PkgConfig::hwloc Threads::Threads)
+target_include_directories(tutti_base SYSTEM PRIVATE ${TUTTI_RAPIDJSON_INCLUDE_DIR})
 tutti_layer(kernels USES base LINKS hwy::hwy)
 tutti_layer(plan USES base LINKS pugixml::pugixml)
 tutti_layer(algorithms USES plan)

@@ -1,14 +1,14 @@
 #include "base/document.hpp"
 
 #include <fcntl.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <codecvt>
 #include <filesystem>
 #include <fstream>
-#include <locale>
 #include <system_error>
 
 #include "base/error.hpp"
@@ -43,19 +43,11 @@ std::string read_bytes(const std::string& file, std::string_view origin, std::si
   return bytes;
 }
 
-// Windows PowerShell saves UTF-16.
-std::string in_utf8(std::string bytes, std::string_view origin) {
-  const bool big_endian = bytes.starts_with("\xfe\xff");
-  if (!big_endian && !bytes.starts_with("\xff\xfe")) return bytes;
-  std::u16string units(bytes.size() / 2, 0);
-  for (std::size_t at = 0; at < 2 * units.size(); ++at)
-    units[at / 2] |= static_cast<unsigned char>(bytes[at]) << (big_endian == (at % 2 == 0) ? 8 : 0);
-  try {
-    return std::wstring_convert<std::codecvt_utf8_utf16<char16_t>, char16_t>().to_bytes(units);
-  } catch (const std::range_error&) {
-    refuse_file(origin, "the file is not valid UTF-16; save it as UTF-8");
-  }
-}
+// RapidJSON's own buffer does not check its allocations.
+struct StringSink {
+  void Put(char byte) { text += byte; }  // NOLINT(readability-identifier-naming)
+  std::string text;
+};
 
 [[noreturn]] void refuse_to_write(const std::string& file) {
   fail(TUTTI_INVALID_ARGUMENT, "cannot write '{}': {}", printable(file),
@@ -69,10 +61,16 @@ void refuse_file(std::string_view origin, std::string_view cause) {
 }
 
 std::string read_document(const std::string& file, std::string_view origin, std::size_t most_bytes) {
-  std::string text = in_utf8(read_bytes(file, origin, most_bytes), origin);
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  if (trim(text).empty()) refuse_file(origin, "the file is empty");
-  return text;
+  const std::string bytes = read_bytes(file, origin, most_bytes);
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  // This stream reads the byte-order mark. Windows PowerShell saves UTF-16.
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(memory);
+  StringSink output;
+  while (input.Peek() != 0)
+    if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, output))
+      refuse_file(origin, "the file is not valid UTF-16 or UTF-8; save it as UTF-8");
+  if (trim(output.text).empty()) refuse_file(origin, "the file is empty");
+  return std::move(output.text);
 }
 
 void write_document(const std::string& file, std::string_view text) {

@@ -60,25 +60,6 @@ std::optional<std::int64_t> field_of(std::string_view statistics, ProcessField f
 
 }  // namespace
 
-CacheSizes cache_sizes() {
-  // Typical of current servers, for kernels that do not tell.
-  CacheSizes sizes{.per_core = kMiB, .shared = 32 * kMiB};
-  for (int index = 0;; ++index) {
-    const auto directory = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
-    const auto level = parse_integer(read_text_file(directory + "level"));
-    const auto bytes = parse_bytes(read_text_file(directory + "size"));
-    if (!level || !bytes) return sizes;
-    if (*level == 2) sizes.per_core = *bytes;
-    if (*level != 3) continue;
-    sizes.shared = *bytes;
-#if defined(__x86_64__)
-    // AMD's cores may share no cache, whatever a virtual machine reports.
-    sizes.mesh = __builtin_cpu_is("intel") && read_text_file(directory + "shared_cpu_list") ==
-                                                  read_text_file("/sys/devices/system/cpu/online");
-#endif
-  }
-}
-
 std::size_t host_memory_bytes() {
   struct sysinfo host {};
   return sysinfo(&host) == 0 ? (host.totalram + host.totalswap) * host.mem_unit : kMaxBufferBytes;

@@ -19,6 +19,7 @@ struct CacheSizes {
   bool is_one_mesh() const { return mesh != 0; }
 };
 
+// Of the first processor. A process asks hwloc once.
 CacheSizes cache_sizes();
 
 // With swap.

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <map>
 
+#include "base/text.hpp"
 #include "shm/peer_info.hpp"
 
 namespace tutti::test {
@@ -22,6 +23,19 @@ double quota_with(const std::map<std::string, std::string>& files) {
   const double quota = core::processor_quota(root).processors;
   std::filesystem::remove_all(root);
   return quota;
+}
+
+TEST(Machine, FindsTheKernelsCachesAndRestoresTheEnvironment) {
+  char** const before = environ;
+  const core::CacheSizes caches = core::cache_sizes();
+  EXPECT_EQ(environ, before);
+  for (int index = 0; index < 4; ++index) {
+    const std::string cache = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    const auto level = core::parse_integer(core::read_text_file(cache + "/level"));
+    const auto bytes = core::parse_bytes(core::read_text_file(cache + "/size"));
+    if (!bytes || (level != 2 && level != 3)) continue;
+    EXPECT_EQ(level == 2 ? caches.per_core : caches.shared, *bytes);
+  }
 }
 
 TEST(Machine, FindsTheTightestProcessorQuota) {

@@ -135,6 +135,8 @@ TEST(RankTables, NameThePathAndTheCause) {
   expect_refused({"$.server_list holds no ranks"}, [] { read(table_of(0)); });
   expect_refused({"invalid JSON"}, [] { read(kPods.substr(0, 100)); });
   expect_refused({"empty"}, [] { read("\n"); });
+  expect_refused({"not valid UTF-16"}, [] { read(in_utf16(u"['\xd800']", false)); });
+  expect_refused({"save it as UTF-8"}, [] { read("['\xf6']"); });
 }
 
 TEST(RankTables, HaveLimits) {
