@@ -26,10 +26,10 @@ std::optional<PlanCandidate> candidate_on(Route route, const Algorithm& algorith
 }
 
 [[noreturn]] void refute_named(const Scenario& scenario, const Preference& named) {
-  const std::vector<Contender> contenders = shortlist(scenario.demand.collective, scenario.topology, named);
-  const auto candidate = contenders.empty()
+  const std::vector<ShortlistEntry> entries = shortlist(scenario.demand.collective, scenario.topology, named);
+  const auto candidate = entries.empty()
                              ? std::nullopt
-                             : candidate_on(named.route.value_or(Route::staged), contenders.front().algorithm,
+                             : candidate_on(named.route.value_or(Route::staged), entries.front().algorithm,
                                             scenario.demand, scenario.topology);
   refute_named(scenario, scenario.options.algorithm, candidate ? obstacle_to(*candidate, scenario) : "");
 }
@@ -38,10 +38,10 @@ std::optional<PlanCandidate> candidate_on(Route route, const Algorithm& algorith
 // of ranks.
 std::optional<ChosenPlan> only_choice(const Scenario& scenario, const Preference& named) {
   if (named.levels.empty() || named.route || !scenario.topology.networked()) return std::nullopt;
-  const std::vector<Contender> contenders = shortlist(scenario.demand.collective, scenario.topology, named);
-  auto candidate = contenders.size() == 1 ? candidate_on(Route::staged, contenders.front().algorithm,
-                                                         scenario.demand, scenario.topology)
-                                          : std::nullopt;
+  const std::vector<ShortlistEntry> entries = shortlist(scenario.demand.collective, scenario.topology, named);
+  auto candidate = entries.size() == 1 ? candidate_on(Route::staged, entries.front().algorithm,
+                                                      scenario.demand, scenario.topology)
+                                       : std::nullopt;
   const auto geometry = candidate ? fit(candidate->plans.outline(), scenario.sizes.longest(),
                                         scenario.sizes.widening, scenario.topology)
                                   : std::nullopt;

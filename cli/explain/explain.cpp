@@ -45,11 +45,11 @@ Json estimate_for(const PlanCandidate& candidate, const Scenario& scenario, std:
 Json candidates_beside(const ChosenPlan& chosen, const Scenario& scenario, bool all) {
   std::vector<Json> estimates{estimate_for(chosen.candidate, scenario, "chosen")};
   std::set seen{chosen.candidate.fingerprint()};
-  const std::vector<Contender> listed = shortlist(scenario.demand.collective, scenario.topology, {});
+  const std::vector<ShortlistEntry> listed = shortlist(scenario.demand.collective, scenario.topology, {});
   for (const Algorithm& algorithm : scenario.is_batch
                                         ? std::vector<Algorithm>{}
                                         : all_rivals(scenario.demand.collective, scenario.topology)) {
-    const auto entry = std::ranges::find(listed, algorithm, &Contender::algorithm);
+    const auto entry = std::ranges::find(listed, algorithm, &ShortlistEntry::algorithm);
     const bool is_listed = entry != listed.end() && entry->least_bytes <= scenario.sizes.longest();
     if (!is_listed && !all) continue;
     try {

@@ -42,8 +42,8 @@ Comparison::Comparison(const Communicator& world, const Scenario& scenario)
   // A table that was edited by hand may name others.
   if (scenario.tuning)
     for (const auto& [bytes, choice] : scenario.tuning->choices[static_cast<std::size_t>(collective)])
-      for (const core::Contender& contender : shortlist(collective, topology_, choice.preference))
-        algorithms.push_back(contender.algorithm);
+      for (const core::ShortlistEntry& entry : shortlist(collective, topology_, choice.preference))
+        algorithms.push_back(entry.algorithm);
   for (const Algorithm& algorithm : algorithms)
     for_each_route(algorithm, scenario.demand, topology_, [&](PlanCandidate candidate) {
       if (!drops_order(candidate, scenario.demand, scenario.settings) &&

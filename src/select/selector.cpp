@@ -37,7 +37,7 @@ std::vector<Selector::LoweredAlgorithm>& Selector::algorithms_for(Demand demand,
   if (!known.empty()) return known;
   if (constraint.adopted != nullptr) return known = {lower_adopted(*constraint.adopted, demand)};
   std::vector<LoweredAlgorithm> found;
-  for (Contender& listed :
+  for (ShortlistEntry& listed :
        shortlist(demand.collective, topology_,
                  constraint.preference != nullptr ? *constraint.preference : Preference{}))
     found.push_back({std::move(listed)});

@@ -106,7 +106,7 @@ class Selector {
     const ProvedPlan* adopted = nullptr;
   };
   struct LoweredAlgorithm {
-    Contender listed;
+    ShortlistEntry listed;
     // By route. Lowering takes milliseconds with hundreds of ranks, so it waits until a route could be used.
     std::array<bool, kRoutes.size()> lowered{};
     std::array<std::optional<Candidate>, kRoutes.size()> candidates{};

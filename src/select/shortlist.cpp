@@ -50,18 +50,18 @@ Families fill_in(Families wanted, const Family* on_networks, const Topology& top
 
 }  // namespace
 
-std::vector<Contender> shortlist(Collective collective, const Topology& topology,
-                                 const Preference& preference) {
+std::vector<ShortlistEntry> shortlist(Collective collective, const Topology& topology,
+                                      const Preference& preference) {
   std::vector<Families> shapes;
   if (preference.levels.empty())
     for (const int count : level_counts(collective, topology)) shapes.emplace_back(count);
   else
     shapes.push_back(preference.levels);
 
-  std::vector<Contender> entries;
+  std::vector<ShortlistEntry> entries;
   const auto add = [&](Algorithm algorithm, int pieces, std::size_t least_bytes) {
     algorithm.pieces = pieces;
-    if (std::ranges::find(entries, algorithm, &Contender::algorithm) == entries.end())
+    if (std::ranges::find(entries, algorithm, &ShortlistEntry::algorithm) == entries.end())
       entries.push_back({std::move(algorithm), least_bytes});
   };
   const bool can_pipeline = meaning_of(collective).moves_data();
@@ -94,9 +94,9 @@ std::vector<Algorithm> all_rivals(Collective collective, const Topology& topolog
       }
   std::vector<Algorithm> rivals;
   for (const Preference& preference : preferences)
-    for (const Contender& entry : preference.pipelined && !topology.networked()
-                                      ? std::vector<Contender>{}
-                                      : shortlist(collective, topology, preference))
+    for (const ShortlistEntry& entry : preference.pipelined && !topology.networked()
+                                           ? std::vector<ShortlistEntry>{}
+                                           : shortlist(collective, topology, preference))
       if (std::ranges::find(rivals, entry.algorithm) == rivals.end()) rivals.push_back(entry.algorithm);
   return rivals;
 }

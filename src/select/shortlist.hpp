@@ -9,15 +9,15 @@
 
 namespace tutti::core {
 
-struct Contender {
+struct ShortlistEntry {
   Algorithm algorithm;
   // It cannot win for shorter blocks, so they never pay for building it.
   std::size_t least_bytes = 0;
 };
 
 // Those that obey the families and the pipelining of `preference`.
-std::vector<Contender> shortlist(Collective collective, const Topology& topology,
-                                 const Preference& preference);
+std::vector<ShortlistEntry> shortlist(Collective collective, const Topology& topology,
+                                      const Preference& preference);
 
 // The open shortlist, and then every other family on the levels that need not be a mesh.
 std::vector<Algorithm> all_rivals(Collective collective, const Topology& topology);
