@@ -1,48 +1,22 @@
 #include <hwloc.h>
-#include <unistd.h>
 
 #include <memory>
-#include <vector>
 
 #include "base/machine.hpp"
 #include "base/numbers.hpp"
-#include "base/process.hpp"
 
 namespace tutti::core {
 namespace {
 
-// Only its variables keep hwloc from printing, and from loading its plug-ins with OpenCL, X11 and libxml2.
-// setenv could free the list that another thread is reading, so a longer copy stands in, and is never freed.
-class HwlocEnvironment {
- public:
-  HwlocEnvironment() {
-    for (char** entry = original_; entry != nullptr && *entry != nullptr; ++entry) copy_.push_back(*entry);
-    copy_.push_back(nullptr);
-    environ = const_cast<char**>(copy_.data());
-  }
-  HwlocEnvironment(const HwlocEnvironment&) = delete;
-  HwlocEnvironment& operator=(const HwlocEnvironment&) = delete;
-  ~HwlocEnvironment() {
-    if (environ == copy_.data()) environ = original_;
-  }
-
- private:
-  struct Entries : std::vector<const char*> {
-    Entries() : vector{"HWLOC_PLUGINS_PATH=", "HWLOC_HIDE_ERRORS=2"} {}
-  };
-  char** original_ = environ;
-  Entries& copy_ = immortal<Entries>();
-};
-
 CacheSizes load_cache_sizes() {
   // Typical of current servers, for kernels that do not tell.
   CacheSizes sizes{.per_core = kMiB, .shared = 32 * kMiB};
-  const HwlocEnvironment environment;
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) return sizes;
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, hwloc_topology_destroy);
-  // This component would move the calling thread to every processor in turn.
-  hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  // One would move the calling thread to every processor in turn, and the other would call X servers.
+  for (const char* component : {"x86", "gl"})
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
   // The answer must not depend on the processors that this rank was given.
