@@ -14,7 +14,7 @@ namespace {
 
 using namespace core;
 
-struct Chore {
+struct Task {
   std::size_t subject;
   Collective collective;
   Combination levels;
@@ -39,7 +39,7 @@ class FullProof {
       : as_json_(options.json),
         subjects_(subjects_of(options.scenario)),
         proved_(subjects_.size()),
-        chores_left_(subjects_.size()) {
+        tasks_left_(subjects_.size()) {
     for (std::size_t subject = 0; subject < subjects_.size(); ++subject) {
       const auto& [topology, only] = subjects_[subject];
       for (std::size_t index = 0; index < kMeanings.size(); ++index) {
@@ -47,8 +47,8 @@ class FullProof {
         require_checkable(collective, topology.ranks(), kPipelineDepth);
         for (const Combination& levels :
              only.empty() ? combinations_for(collective, topology.cluster) : std::vector(1, only)) {
-          chores_.push_back({subject, collective, levels});
-          ++chores_left_[subject];
+          tasks_.push_back({subject, collective, levels});
+          ++tasks_left_[subject];
         }
       }
     }
@@ -79,16 +79,16 @@ class FullProof {
   static constexpr std::size_t kBarWidth = 40;
 
   void work() {
-    for (std::size_t index = next_++; index < chores_.size(); index = next_++) {
-      const Chore& chore = chores_[index];
+    for (std::size_t index = next_++; index < tasks_.size(); index = next_++) {
+      const Task& task = tasks_[index];
       int proved = 0;
       for_each_instance(
-          chore.levels, chore.collective, subjects_[chore.subject].topology, [&](const Instance& instance) {
+          task.levels, task.collective, subjects_[task.subject].topology, [&](const Instance& instance) {
             const auto refutation = refute(instance.plans);
             refutation ? note(to_json(*refutation, instance.describe(), {kMiB}, instance.plans.topology))
                        : static_cast<void>(++proved);
           });
-      finish(chore, proved);
+      finish(task, proved);
     }
   }
 
@@ -98,16 +98,16 @@ class FullProof {
     print(render_refutation(refutation));
   }
 
-  void finish(const Chore& chore, int proved) {
+  void finish(const Task& task, int proved) {
     const std::lock_guard lock(mutex_);
-    proved_[chore.subject] += proved;
-    --chores_left_[chore.subject];
-    for (; reported_ < subjects_.size() && chores_left_[reported_] == 0; ++reported_) {
+    proved_[task.subject] += proved;
+    --tasks_left_[task.subject];
+    for (; reported_ < subjects_.size() && tasks_left_[reported_] == 0; ++reported_) {
       const auto& [topology, only] = subjects_[reported_];
       print(fmt::format("{:<32}{:>6} plans proved{}\n", describe(topology), proved_[reported_],
                         only.empty() ? "" : fmt::format(" ({} only)", Algorithm{only}.name())));
     }
-    const std::size_t percent = ++finished_ * 100 / chores_.size();
+    const std::size_t percent = ++finished_ * 100 / tasks_.size();
     if (percent != std::exchange(drawn_percent_, percent))
       draw(percent == 100 ? ""
                           : fmt::format("[{:#<{}}{:<{}}] {}%", "", percent * kBarWidth / 100, "",
@@ -128,13 +128,13 @@ class FullProof {
 
   const bool as_json_;
   const std::vector<ProofScope> subjects_;
-  std::vector<Chore> chores_;
+  std::vector<Task> tasks_;
   std::atomic<std::size_t> next_{0};
 
   std::mutex mutex_;
   // By subject.
   std::vector<int> proved_;
-  std::vector<int> chores_left_;
+  std::vector<int> tasks_left_;
   Json refutations_ = Json::array();
   std::size_t finished_ = 0;
   std::size_t reported_ = 0;

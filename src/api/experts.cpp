@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* kSizeAdvice = "set it to the sizeof of its struct";
 
-// Their sizes in the first release.
+// The fields from these on are optional, so a caller's struct may end before them.
 template <class Struct>
 constexpr std::size_t kLeastSize = sizeof(Struct);
 template <>

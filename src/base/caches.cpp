@@ -1,5 +1,6 @@
 #include <hwloc.h>
 
+#include <atomic>
 #include <memory>
 
 #include "base/machine.hpp"
@@ -42,8 +43,13 @@ CacheSizes load_cache_sizes() {
 }  // namespace
 
 CacheSizes cache_sizes() {
-  static const CacheSizes sizes = load_cache_sizes();
-  return sizes;
+  // No guarded static: a child that another thread forks meanwhile would wait for its guard for ever.
+  static constinit std::atomic<const CacheSizes*> known = nullptr;
+  if (const CacheSizes* sizes = known.load(std::memory_order_acquire)) return *sizes;
+  auto loaded = std::make_unique<const CacheSizes>(load_cache_sizes());
+  const CacheSizes* first = nullptr;
+  return known.compare_exchange_strong(first, loaded.get(), std::memory_order_acq_rel) ? *loaded.release()
+                                                                                       : *first;
 }
 
 }  // namespace tutti::core

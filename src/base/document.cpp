@@ -69,6 +69,8 @@ std::string read_document(const std::string& file, std::string_view origin, std:
   while (input.Peek() != 0)
     if (!rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, output))
       refuse_file(origin, "the file is not valid UTF-16 or UTF-8; save it as UTF-8");
+  if (memory.Tell() < bytes.size())
+    refuse_file(origin, "the file holds a zero byte, so it is damaged or no text");
   if (trim(output.text).empty()) refuse_file(origin, "the file is empty");
   return std::move(output.text);
 }

@@ -175,7 +175,7 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
         !expects_other_hosts() && header.arrived.load(std::memory_order_relaxed) >= segment_.ranks();
     if (have_all_come) return true;
     try {
-      if (network != nullptr) network->tell_callers(shared_error);
+      if (network != nullptr) network->report_to_connected_peers(shared_error);
       if (!timed_out) start_network();
       reported = reported || (client_ && client_->report(shared_error));
     } catch (const Error&) {
@@ -184,7 +184,10 @@ bool Join::linger(const Error& shared_error, const FileOffer* offer) {
     return !has_means;
   };
   // Whoever comes after a timeout is making another attempt, so only those at the meeting are told.
-  wait_until(tell_those_who_come, !timed_out ? kGraceForLatecomers : server_ ? kLongestNap : Seconds{});
+  // By reference, since memory may be what has run out.
+  wait_until(std::ref(tell_those_who_come), !timed_out ? kGraceForLatecomers
+                                            : server_  ? kLongestNap
+                                                       : Seconds{});
   if (have_all_come) return true;
   return has_means && (offer == nullptr || !offer->is_broken()) && (!server_ || reported || !client_);
 }

@@ -40,7 +40,8 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
     if (!may_tell_meeting) client.reset();
     return false;
   };
-  wait_until(tell, kGraceForLatecomers);
+  // By reference, since memory may be what has run out.
+  wait_until(std::ref(tell), kGraceForLatecomers);
 }
 
 }  // namespace tutti::core

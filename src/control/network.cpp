@@ -39,14 +39,14 @@ Overlay& Network::start_overlay(const Cluster& cluster) {
   return overlay;
 }
 
-void Network::tell_callers(const Error& shared_error) {
+void Network::report_to_connected_peers(const Error& shared_error) {
   for (int peer = 0; peer < membership_.ranks(); ++peer) {
     Link& link = tcp_.control_link(peer);
     // To write on an idle link would connect to the peer, whose address this rank may not have.
-    if (told_callers_.contains(peer) || !link.may_deliver()) continue;
+    if (told_peers_.contains(peer) || !link.may_deliver()) continue;
     ControlConnection connection(link);
     connection.enqueue(shared_error);
-    if (connection.flush()) told_callers_.insert(peer);
+    if (connection.flush()) told_peers_.insert(peer);
   }
 }
 

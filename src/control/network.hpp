@@ -24,7 +24,7 @@ class Network final : public EventLoop::Client {
 
   // A rank whose start-up has failed has no overlay, and tells those who connect to it this way. Call it
   // until the rank leaves.
-  void tell_callers(const Error& shared_error);
+  void report_to_connected_peers(const Error& shared_error);
 
   // What carries the data.
   Transport& transport() { return chosen_ ? *chosen_ : tcp_; }
@@ -46,7 +46,7 @@ class Network final : public EventLoop::Client {
   // Null if TCP carries the data too.
   std::unique_ptr<Transport> chosen_;
   std::optional<Overlay> overlay_;
-  std::set<int> told_callers_;
+  std::set<int> told_peers_;
   std::optional<EventLoop::Subscription> subscription_;
 };
 

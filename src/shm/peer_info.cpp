@@ -34,7 +34,7 @@ struct Machine {
 
 void PeerInfo::require_sound(int ranks) const {
   if (rank < 0 || rank >= ranks || !(processor_quota > 0) || !(share_of_processor > 0))
-    fail(TUTTI_INTERNAL_ERROR, "the card of rank {} of {} makes no sense", rank, ranks);
+    fail(TUTTI_INTERNAL_ERROR, "what rank {} of {} says of itself makes no sense", rank, ranks);
 }
 
 PeerInfo describe_self(int rank, const Settings& settings) {

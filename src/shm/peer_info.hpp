@@ -59,7 +59,7 @@ struct PeerInfo {
 // All but the host and the contacts.
 PeerInfo describe_self(int rank, const Settings& settings);
 
-// `peer infos` are by rank. Their contacts are not read, since a rank may still be writing one that nobody
+// `peer_infos` are by rank. Their contacts are not read, since a rank may still be writing one that nobody
 // will need.
 Topology topology_of(std::span<const PeerInfo* const> peer_infos, const Settings& settings);
 

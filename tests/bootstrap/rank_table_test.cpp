@@ -136,6 +136,7 @@ TEST(RankTables, NameThePathAndTheCause) {
   expect_refused({"invalid JSON"}, [] { read(kPods.substr(0, 100)); });
   expect_refused({"empty"}, [] { read("\n"); });
   expect_refused({"not valid UTF-16"}, [] { read(in_utf16(u"['\xd800']", false)); });
+  expect_refused({"zero byte"}, [] { read(table_of(1) + std::string(1, 0) + "rest"); });
   expect_refused({"save it as UTF-8"}, [] { read("['\xf6']"); });
 }
 

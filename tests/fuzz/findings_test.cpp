@@ -71,12 +71,12 @@ TEST(Parsers, RefuseUnsoundPeerInfos) {
   using core::PeerInfo;
   constexpr std::size_t kFirstPeerInfo = 8;
   for (const int rank : {-1, 3, 100'000})
-    EXPECT_THAT(refusal_with("news", 0, kFirstPeerInfo + offsetof(PeerInfo, rank), rank),
+    EXPECT_THAT(refusal_with("control", 0, kFirstPeerInfo + offsetof(PeerInfo, rank), rank),
                 HasSubstr("makes no sense"));
   for (const std::size_t field :
        {offsetof(PeerInfo, processor_quota), offsetof(PeerInfo, share_of_processor)})
     for (const double value : {std::nan(""), -1e300})
-      EXPECT_THAT(refusal_with("news", 0, kFirstPeerInfo + field, value), HasSubstr("makes no sense"));
+      EXPECT_THAT(refusal_with("control", 0, kFirstPeerInfo + field, value), HasSubstr("makes no sense"));
 }
 
 TEST(Parsers, TakeNoSharedErrorForASuccess) {

@@ -149,7 +149,7 @@ class Recording final : public Link {
 
 // The meeting's roster and then the messages of the overlay. Whatever has landed in the segment is put into
 // words.
-void parse_news(std::string_view input) {
+void parse_control(std::string_view input) {
   const Segment segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings())));
   const Membership membership(segment, peer_info_of(0));
   FlightRecorder calls(segment, 0);
@@ -161,7 +161,7 @@ void parse_news(std::string_view input) {
   if (segment.header().joined != kRanks - 1) return;
   topology_of(std::array{&membership.peer_info(0), &membership.peer_info(1), &membership.peer_info(2)},
               tcp_settings());
-  while (const auto news = connection.receive()) apply_message(membership, *news);
+  while (const auto message = connection.receive()) apply_message(membership, *message);
 
   if (const auto shared_error = read_shared_error(segment);
       shared_error && shared_error->status() == TUTTI_OK)
@@ -174,7 +174,7 @@ void parse_news(std::string_view input) {
   }
 }
 
-std::vector<std::string> news_samples() {
+std::vector<std::string> control_samples() {
   const std::string roster = message(MessageType::roster, peer_info_of(1), peer_info_of(2));
   const WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .next = 2};
   return {roster + message(MessageType::report, Report{.calls = 1, .rank = 1}, RecordedCall{1, 2, 3, 0}),
@@ -274,7 +274,7 @@ std::vector<std::string> frame_samples() {
 std::vector<Parser> wire_parsers() {
   return {{"id", parse_id, id_samples},
           {"handshake", parse_handshake, handshake_samples},
-          {"news", parse_news, news_samples},
+          {"control", parse_control, control_samples},
           {"frames", parse_frames, frame_samples}};
 }
 

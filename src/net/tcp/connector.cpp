@@ -52,10 +52,10 @@ void Connector::send_proof() {
   if (!answer_.is_whole()) return;
   require_wire_version("a peer", answer.version);
   // A socket that connects to a free port of its own host can reach itself, and so read its own hello.
-  if (answer.knows_realm != 1 || answer.proof != proof_of("door", target_.secret, hello_, answer))
+  if (answer.knows_realm != 1 || answer.proof != proof_of("listener", target_.secret, hello_, answer))
     return give_up("the process there does not know this job, or has another token");
   state_ = State::proved;
-  if (!send_whole(socket_, proof_of("caller", target_.secret, hello_, answer))) retry();
+  if (!send_whole(socket_, proof_of("connector", target_.secret, hello_, answer))) retry();
 }
 
 void Connector::retry() {

@@ -106,10 +106,10 @@ class Listener::SharedPort final : public EventLoop::Client {
     const Secret secret = handler->second.secret_of(hello.topic);
     if (!had_hello) {
       pending.answer = {.knows_realm = 1, .challenge = random_word()};
-      pending.answer.proof = proof_of("door", secret, hello, pending.answer);
+      pending.answer.proof = proof_of("listener", secret, hello, pending.answer);
       return send_whole(pending.socket, pending.answer);
     }
-    if (pending.proof.message != proof_of("caller", secret, hello, pending.answer)) return false;
+    if (pending.proof.message != proof_of("connector", secret, hello, pending.answer)) return false;
     handler->second.receive(hello.topic, [&] {
       send_whole(pending.socket, Admission::admit);
       return std::move(pending.socket);
