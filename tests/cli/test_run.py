@@ -196,10 +196,12 @@ int main(int count, char** words) {
   if (!strcmp(words[1], "lone") && rank == 0) {
     tutti_broadcast_async(comm, &value, &value, 1, TUTTI_I32, 0, stream, 0);
   }
-  if (!strcmp(words[1], "listener") && rank == 0) tutti_recv_async(comm, &value, 1, TUTTI_I32, 1, 0, 0, stream, 0);
+  if (!strcmp(words[1], "listener") && rank == 0)
+    tutti_recv_async(comm, &value, 1, TUTTI_I32, 1, 0, 0, stream, 0);
   if (!strcmp(words[1], "short") && rank == 0) tutti_send_async(comm, &value, 1, TUTTI_I32, 2, 0, stream, 0);
   if (!strcmp(words[1], "short") && rank == 2 && tutti_recv(comm, &value, 1, TUTTI_I32, 0, 0, 0)) return 5;
-  if (!strcmp(words[1], "lost") && rank == 0) tutti_send_async(comm, block, 1 << 20, TUTTI_I32, 2, 0, stream, 0);
+  if (!strcmp(words[1], "lost") && rank == 0)
+    tutti_send_async(comm, block, 1 << 20, TUTTI_I32, 2, 0, stream, 0);
   if (!strcmp(words[2], "destroy")) tutti_comm_destroy(comm);
 }
 """
