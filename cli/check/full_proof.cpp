@@ -14,7 +14,7 @@ namespace {
 
 using namespace core;
 
-struct Task {
+struct ProofTask {
   std::size_t subject;
   Collective collective;
   Combination levels;
@@ -80,7 +80,7 @@ class FullProof {
 
   void work() {
     for (std::size_t index = next_++; index < tasks_.size(); index = next_++) {
-      const Task& task = tasks_[index];
+      const ProofTask& task = tasks_[index];
       int proved = 0;
       for_each_instance(
           task.levels, task.collective, subjects_[task.subject].topology, [&](const Instance& instance) {
@@ -98,7 +98,7 @@ class FullProof {
     print(render_refutation(refutation));
   }
 
-  void finish(const Task& task, int proved) {
+  void finish(const ProofTask& task, int proved) {
     const std::lock_guard lock(mutex_);
     proved_[task.subject] += proved;
     --tasks_left_[task.subject];
@@ -128,7 +128,7 @@ class FullProof {
 
   const bool as_json_;
   const std::vector<ProofScope> subjects_;
-  std::vector<Task> tasks_;
+  std::vector<ProofTask> tasks_;
   std::atomic<std::size_t> next_{0};
 
   std::mutex mutex_;
