@@ -159,6 +159,9 @@ RankResources gather_or_withdraw(const JoinRequest& join_request, const Settings
   ErrorReach reach = ErrorReach::nowhere;
   try {
     return gather(join_request, settings, reach);
+  } catch (const OfferOfAnotherUser&) {
+    // To withdraw would end the other user's job.
+    throw;
   } catch (...) {
     const Error error =
         reach == ErrorReach::nowhere ? with_rank(current_error(), join_request.rank) : current_error();

@@ -91,8 +91,7 @@ struct Attempt {
 std::optional<Attempt> connect_to_offer(const Secret& secret, const std::function<void(int)>& inspect) {
   Descriptor socket = open_local_socket(SOCK_SEQPACKET);
   if (connect_local(socket, secret.sign("name")) != 0) return std::nullopt;
-  if (!is_same_user(socket))
-    fail(TUTTI_SYSTEM_ERROR, "another user's process holds the meeting place; run all ranks as one user");
+  if (!is_same_user(socket)) throw OfferOfAnotherUser();
 
   Handshake greeting;
   await_handshake(socket, inspect);

@@ -54,6 +54,13 @@ class FileOffer {
   std::thread server_;
 };
 
+// Whoever gets this is no rank of the job that makes the offer.
+struct OfferOfAnotherUser : Error {
+  OfferOfAnotherUser()
+      : Error(TUTTI_SYSTEM_ERROR,
+              "another user's process holds the meeting place; run all ranks as one user") {}
+};
+
 // Empty if nothing is on offer at the moment. While it waits it calls `inspect` with the pid of the offer,
 // which throws to give up.
 Descriptor fetch_file(const Secret& secret, const std::function<void(int pid)>& inspect);

@@ -6,7 +6,10 @@ import shutil
 import pytest
 from conftest import BUILD, SOURCE, shell
 
-KERNELS = re.findall(r"^  KERNEL\((\w+),", (SOURCE / "src/cuda/kernels/jobs.hpp").read_text(), re.MULTILINE)
+TYPES = re.findall(r"ROW\(context, TUTTI_\w+, (\w+),", (SOURCE / "src/base/type_list.hpp").read_text())
+KERNELS = [f"reduce_{name}" for name in TYPES] + re.findall(
+    r"^  KERNEL\((\w+),", (SOURCE / "src/cuda/kernels/jobs.hpp").read_text(), re.MULTILINE
+)
 BUILD_EXAMPLE = f"nvcc -std=c++20 {SOURCE}/examples/on_gpu.cpp $(pkg-config --cflags --libs tutti) -o on_gpu"
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
