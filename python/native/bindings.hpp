@@ -41,7 +41,7 @@ struct Queue {
 // A call shares the communicator, so that another thread or a signal handler may close it meanwhile.
 class Handle {
  public:
-  explicit Handle(Communicator comm) : comm_(std::make_shared<Communicator>(std::move(comm))) {}
+  explicit Handle(Communicator comm);
 
   std::shared_ptr<const Communicator> share() const {
     if (!comm_) throw Error(TUTTI_INVALID_ARGUMENT, "the communicator is closed");

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "bindings.hpp"
+#include "exit_status.hpp"
 
 namespace tutti::python {
 namespace {
@@ -130,7 +131,19 @@ std::string blame(const Handle& handle) {
   return result_unlocked([&] { return comm->blame(); });
 }
 
+// For a communicator that was dropped, and not closed. The library has printed its error.
+void destroy_unclosed(Communicator* dropped) {
+  const std::unique_ptr<Communicator> comm(dropped);
+  try {
+    comm->destroy();
+  } catch (const Error& error) {
+    if (error.status() != TUTTI_INVALID_ARGUMENT) fail_at_exit();
+  }
+}
+
 }  // namespace
+
+Handle::Handle(Communicator comm) : comm_(new Communicator(std::move(comm)), destroy_unclosed) {}
 
 void Handle::close() {
   const std::shared_ptr<Communicator> comm = std::exchange(comm_, nullptr);

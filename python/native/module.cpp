@@ -1,7 +1,7 @@
-#include <cstdlib>
 #include <string_view>
 
 #include "bindings.hpp"
+#include "exit_status.hpp"
 
 namespace tutti::python {
 namespace {
@@ -26,15 +26,6 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// Python's exit handlers cannot change the status. glibc lets one of its own call `exit` again, and still
-// runs the others.
-void fail_at_exit() {
-  const auto replace_success = [](int status, void* /*argument*/) {
-    if (status == EXIT_SUCCESS) std::exit(EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
-  };
-  on_exit(replace_success, nullptr);
-}
-
 }  // namespace
 }  // namespace tutti::python
 
@@ -51,6 +42,7 @@ NB_MODULE(_core, module) {
   });
   module.def("is_interrupting_a_wait", is_interrupting_a_wait);
   module.def("fail_at_exit", fail_at_exit);
+  module.def("has_failed_process", has_failed_process);
   bind_memory(module);
   bind_dlpack_reader(module);
   bind_shortcut(module);

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -154,6 +156,17 @@ def test_close_raises_only_what_no_call_has_raised():
 def test_a_job_does_not_succeed_with_a_failure_that_nobody_saw(call, words):
     printed = run_script(f"import time, numpy as np, tutticcl; comm = tutticcl.init(); {call}", 2, status=1)
     assert words in printed.stderr
+
+
+@pytest.mark.parametrize("ending", ["del root", "pass"])
+def test_a_process_fails_with_the_error_of_a_communicator_that_it_never_closed(ending):
+    script = (
+        "import numpy as np, tutticcl; root, absent = tutticcl.Communicator.create_all(2); "
+        f"root.broadcast(np.ones(1)); del absent; {ending}"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 1
+    assert "left without joining it" in ended.stderr
 
 
 @pytest.mark.parametrize("transport", ["auto", "tcp"])

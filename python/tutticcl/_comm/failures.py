@@ -45,12 +45,7 @@ class Failures:
 def fail_process(reason: object) -> None:
     """For a failure that there is no caller left to raise to."""
     print(f"tutti: {reason}", file=sys.stderr, flush=True)
-    _failed_processes.add(os.getpid())
     _core.fail_at_exit()
-
-
-def has_failed_process() -> bool:
-    return os.getpid() in _failed_processes
 
 
 def report_unseen() -> None:
@@ -58,6 +53,5 @@ def report_unseen() -> None:
         fail_process(f"a call that nobody waited for has failed: {_unseen.popitem()[1]}")
 
 
-_failed_processes: set[int] = set()
 _unseen: dict[Failures, Error] = {}
 os.register_at_fork(after_in_child=_unseen.clear)

@@ -13,8 +13,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from .._core import has_failed_process
 from .._errors import Error
-from .failures import fail_process, has_failed_process
+from .failures import fail_process
 from .requests import end_unfinished_calls
 
 # After those of `multiprocessing` itself, which flush its queues.
