@@ -23,7 +23,8 @@ Segment find_segment(const Secret& secret, const SharedConfig& config, Seconds t
   };
   std::optional<Segment> segment;
   const auto make_or_fetch = [&] {
-    if ((offer = FileOffer::open(secret, make_file)))
+    offer = FileOffer::open(secret, make_file);
+    if (offer)
       segment.emplace(offer->file());
     else if (const Descriptor file = fetch_file(secret, inspect))
       segment.emplace(file);
