@@ -91,18 +91,21 @@ class Backoff {
   bool sleepy_ = false;
 };
 
-// Runs an enlisted operation to its end. A template, so that the calls on a final class are direct.
 template <class Op>
-void drive(Op& operation) {
-  Backoff backoff;
-  for (;;) {
-    const Progress progress = operation.progress();
-    if (progress == Progress::done) return;
+[[gnu::noinline]] void keep_driving(Op& operation, Progress progress) {
+  for (Backoff backoff; progress != Progress::done; progress = operation.progress())
     if (progress == Progress::advanced)
       backoff.reset();
     else
       backoff.pause(operation, operation.crowded());
-  }
+}
+
+// Runs an enlisted operation to its end. A template, so that the calls on a final class are direct. A call
+// whose peers are ahead ends at once, and pays nothing for the loop.
+template <class Op>
+void drive(Op& operation) {
+  if (const Progress progress = operation.progress(); progress != Progress::done)
+    keep_driving(operation, progress);
 }
 
 // Both drive a wait for a condition that no futex announces, and return false once the time is up. They wake

@@ -225,16 +225,16 @@ WorkQueue::~WorkQueue() = default;
 
 void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
                      const std::shared_ptr<Outcome>& outcome) {
-  std::list<std::unique_ptr<Task>> node;
-  Task& task = *node.emplace_back(std::make_unique<Task>(*this, std::move(operation), kind, outcome));
+  auto made = std::make_unique<Task>(*this, std::move(operation), kind, outcome);
   // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
   const std::lock_guard lock(mutex_);
+  const bool had_work = has_work();
+  Task& task = *queued_.emplace_back(std::move(made));
   task.enlist();
   ++unfinished_;
   newest_ = outcome;
   if (kind == WorkKind::call) policy_ = task.policy();
-  if (!driven_ && (!has_work() || kind == WorkKind::callback)) wake(kind == WorkKind::callback);
-  queued_.splice(queued_.end(), node);
+  if (!driven_ && (!had_work || kind == WorkKind::callback)) wake(kind == WorkKind::callback);
   if (ordering_ == Ordering::in_order) return;
   has_new_work_.store(true, std::memory_order_relaxed);
   interrupt_driver();

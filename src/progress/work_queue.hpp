@@ -3,7 +3,7 @@
 #pragma once
 
 #include <condition_variable>
-#include <list>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -77,7 +77,7 @@ class WorkQueue {
 
   const Ordering ordering_;
   std::mutex mutex_;
-  std::list<std::unique_ptr<Task>> queued_;
+  std::deque<std::unique_ptr<Task>> queued_;
   std::size_t unfinished_ = 0;
   std::weak_ptr<const Outcome> newest_;
   std::optional<Error> first_error_;
