@@ -50,7 +50,10 @@ target_include_directories(tutti INTERFACE
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_at_link LANGUAGES CXX)
 if(can_optimise_at_link AND NOT TUTTI_SANITIZERS)
-  set_target_properties(tutti tutti_api tutti_collective tutti_p2p tutti_progress PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  foreach(target tutti tutti_api tutti_collective tutti_p2p tutti_progress)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+    target_compile_options(${target} PRIVATE -fno-plt)
+  endforeach()
 endif()
 # The fork and exit hooks cannot be removed, so the library stays loaded.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
