@@ -228,13 +228,13 @@ void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
   auto made = std::make_unique<Task>(*this, std::move(operation), kind, outcome);
   // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
   const std::lock_guard lock(mutex_);
-  const bool had_work = has_work();
+  const bool must_wake = !driven_ && (!has_work() || kind == WorkKind::callback);
   Task& task = *queued_.emplace_back(std::move(made));
   task.enlist();
   ++unfinished_;
   newest_ = outcome;
   if (kind == WorkKind::call) policy_ = task.policy();
-  if (!driven_ && (!had_work || kind == WorkKind::callback)) wake(kind == WorkKind::callback);
+  if (must_wake) wake(kind == WorkKind::callback);
   if (ordering_ == Ordering::in_order) return;
   has_new_work_.store(true, std::memory_order_relaxed);
   interrupt_driver();
