@@ -39,6 +39,9 @@ def test_every_kernel_loads_16_bytes_and_rounds_like_a_processor():
         assert re.search(rf"\bld{wide}", body), name
         # A quantized vector is narrower than its source.
         assert name.startswith("quantize") or re.search(rf"\bst{wide}", body), name
+        if name in ("reduce_i64", "reduce_u64"):
+            # nvcc's division of 128-bit integers starts from an estimate, and then corrects it.
+            body = body.replace("rcp.approx.f32", "")
         # An addition or a product with no rounding mode may still be fused.
         assert not re.search(r"\b(fma|mad)\.\w+\.f|\b(add|mul)\.f(32|64)|\.ftz|\.approx|div\.full", body), (
             name
