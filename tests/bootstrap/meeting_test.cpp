@@ -148,7 +148,11 @@ TEST(Meeting, TellsEveryHostOfADisagreement) {
   const auto expect_all_told = [](const std::vector<std::string>& words,
                                   const std::function<void(const Id&, int)>& join) {
     const Id id = create_id();
-    in_children(3, [&](int index) { expect_error(TUTTI_MISMATCH, words, [&] { join(id, index); }); });
+    // A rank that has failed stays for half a second to tell latecomers.
+    in_children(3, [&](int index) {
+      expect_error(
+          TUTTI_MISMATCH, words, [&] { join(id, index); }, 3 * kPromptly);
+    });
   };
   expect_all_told({"with size 3", "with size 4"},
                   [](const Id& id, int index) { Comm(id, index, 3 + index / 2, on_host(index)); });
