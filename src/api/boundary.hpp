@@ -26,6 +26,11 @@ T& require(T* pointer, const char* name) {
   return *pointer;
 }
 
+inline void require_job_size(const tutti_job& job, const char* name) {
+  if (job.size < sizeof job)
+    core::fail(TUTTI_INVALID_ARGUMENT, "{}->size is {}; set it to sizeof(tutti_job)", name, job.size);
+}
+
 // Clears a handle that the call is to fill, so that a failure leaves it NULL.
 template <class T>
 T*& result(T** handle, const char* name) {

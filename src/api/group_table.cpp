@@ -27,11 +27,6 @@ struct tutti_group_table : GroupTable<void*> {
 
 namespace {
 
-void require_job_size(const tutti_job& job, const char* name) {
-  if (job.size < sizeof job)
-    fail(TUTTI_INVALID_ARGUMENT, "{}->size is {}; set it to sizeof(tutti_job)", name, job.size);
-}
-
 // `hosts` has the host of each of the job's ranks.
 void describe_group(const tutti_job& job, std::span<const int> members, const int* hosts, tutti_job& group) {
   group.rank = position_in(members, job.rank, job.ranks);

@@ -63,8 +63,7 @@ tutti_comm* join_job(const Placement& placement, Settings settings) {
 }
 
 void describe(const Placement& placement, tutti_job& job) {
-  if (job.size < sizeof job)
-    fail(TUTTI_INVALID_ARGUMENT, "job->size is {}; set it to sizeof(tutti_job)", job.size);
+  require_job_size(job, "job");
   if (placement.ranks > kMaxRanks)
     fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
   const std::uint64_t identity =
