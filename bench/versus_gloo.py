@@ -17,9 +17,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.testing._internal.distributed.fake_pg  # Registers the backend "fake", which moves nothing.
 import tutticcl
 import tutticcl.torch
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 
@@ -116,7 +118,7 @@ def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
 class Trainer:
     """A transformer of 3.7 million parameters, on 128 tokens for each rank."""
 
-    def __init__(self, method: str, group: dist.ProcessGroup) -> None:
+    def __init__(self, method: str, group: dist.ProcessGroup, *, communicates: bool = True) -> None:
         torch.manual_seed(0)
         layers = [nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True) for _ in range(4)]
         self.model: nn.Module = nn.Sequential(
@@ -124,10 +126,14 @@ class Trainer:
         )
         if method == "DDP":
             self.model = nn.parallel.DistributedDataParallel(self.model, process_group=group, bucket_cap_mb=4)
+            if not communicates:
+                self.model.register_comm_hook(None, noop_hook)
         else:
-            mesh = DeviceMesh.from_group(group, "cpu")
+            mesh = DeviceMesh.from_group(group if communicates else dist.new_group(backend="fake"), "cpu")
             for module in (*layers, self.model):
-                fully_shard(module, mesh=mesh)
+                sharded = fully_shard(module, mesh=mesh)
+                if method == "FSDP2+pool" and communicates and isinstance(group, tutticcl.torch.ProcessGroup):
+                    sharded.set_allocate_memory_from_process_group_for_comm(True)
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
         self.tokens = torch.randint(1000, (4, 33), generator=torch.Generator().manual_seed(dist.get_rank()))
         self.loss = 0.0
@@ -143,15 +149,16 @@ class Trainer:
 
 
 def training(groups: Mapping[str, Any], turns: int) -> None:
-    report_row("method", "ranks", "gloo ms", "tutti ms", "speed-up")
-    for method in ("DDP", "FSDP2"):
+    report_row("method", "ranks", "gloo ms", "tutti ms", "speed-up", "no comm ms", "limit")
+    for method in ("DDP", "FSDP2", "FSDP2+pool"):
         trainers = {name: Trainer(method, group) for name, group in groups.items()}
-        gloo, tutti = (1e3 * each for each in take_turns(trainers, turns, 0).values())
+        trainers["alone"] = Trainer(method, groups["tutti"], communicates=False)
+        gloo, tutti, alone = (1e3 * each for each in take_turns(trainers, turns, 0).values())
         if abs(trainers["tutti"].loss / trainers["gloo"].loss - 1) > 1e-3:
             raise SystemExit(
                 f"{method} reached different losses: {[each.loss for each in trainers.values()]}"
             )
-        report_row(method, dist.get_world_size(), gloo, tutti, gloo / tutti)
+        report_row(method, dist.get_world_size(), gloo, tutti, gloo / tutti, alone, gloo / alone)
 
 
 def main() -> None:

@@ -46,27 +46,55 @@ double compare(const Communicator& comm, Collective collective, std::size_t byte
   TimedCall::take_turns({&mpi, &own});
   const double ratio = mpi.median_microseconds() / own.median_microseconds();
   if (comm.rank() == 0)
-    fmt::print("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>11.2f}\n", core::meaning_of(collective).name, task.bytes(),
+    fmt::print("{:<15}{:>10}{:>11.3f}{:>11.3f}{:>11.2f}\n", core::meaning_of(collective).name, task.bytes(),
                mpi.median_microseconds(), own.median_microseconds(), ratio);
   return ratio;
+}
+
+struct Choices {
+  std::vector<Collective> collectives;
+  bool is_shareable = false;
+};
+
+// Takes the words from the end of the arguments.
+Choices choices_in(int& argc, char** argv) {
+  Choices choices;
+  for (; argc > 1; --argc) {
+    const std::string_view word = argv[argc - 1];
+    const auto collective = core::find_collective(word);
+    if (word == "shareable")
+      choices.is_shareable = true;
+    else if (collective && std::ranges::count(kCollectives, *collective) != 0)
+      choices.collectives.insert(choices.collectives.begin(), *collective);
+    else
+      break;
+  }
+  if (choices.collectives.empty()) choices.collectives.assign(kCollectives.begin(), kCollectives.end());
+  return choices;
 }
 
 std::size_t offset_wanted(int argc, char** argv) {
   const std::size_t offset = argc < 3 ? 0 : core::parse_bytes(argv[2]).value_or(core::kPage);
   if (argc > 3 || offset >= core::kPage || offset % sizeof(float) != 0)
-    throw std::runtime_error("after the size comes only an offset: a multiple of 4 that is less than 4096");
+    throw std::runtime_error(
+        "after the size come only an offset, which is a multiple of 4 below 4096, and the words that --help "
+        "lists");
   return offset;
 }
 
-void compare_all(const Communicator& comm, std::span<const std::size_t> sizes, std::size_t offset) {
-  bench::Buffer in(offset + sizes.back());
-  bench::Buffer out(offset + sizes.back());
+void compare_all(const Communicator& comm, std::span<const std::size_t> sizes, std::size_t offset,
+                 const Choices& choices) {
+  const std::size_t bytes_each = core::round_up(offset + sizes.back(), core::kHugePage);
+  bench::Buffer plain(choices.is_shareable ? 0 : 2 * bytes_each);
+  const auto shareable =
+      choices.is_shareable ? std::optional<SharedArray<std::byte>>(2 * bytes_each) : std::nullopt;
+  std::byte* const in = (shareable ? shareable->data() : plain.data()) + offset;
   if (comm.rank() == 0)
     fmt::print("{:<15}{:>10}{:>11}{:>11}{:>11}\n", "operation", "bytes", "mpi_us", "tutti_us", "mpi/tutti");
-  for (const Collective collective : kCollectives) {
+  for (const Collective collective : choices.collectives) {
     double log_sum = 0;
     for (const std::size_t bytes : sizes)
-      log_sum += std::log(compare(comm, collective, bytes, in.data() + offset, out.data() + offset));
+      log_sum += std::log(compare(comm, collective, bytes, in, in + bytes_each));
     if (comm.rank() == 0)
       fmt::print("{:<15}{:>32}{:>11.2f}\n", core::meaning_of(collective).name, "geometric mean",
                  std::exp(log_sum / static_cast<double>(sizes.size())));
@@ -76,12 +104,15 @@ void compare_all(const Communicator& comm, std::span<const std::size_t> sizes, s
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (tutti::bench::helps(argc, argv,
-                          "Times five collectives beside MPI, up to the given size, with buffers at the "
-                          "given offset in a page.\n"
-                          "Example: mpirun -np 2 versus_mpi 16M 16"))
+  if (tutti::bench::helps(
+          argc, argv,
+          "Times five collectives beside MPI, up to the given size, with buffers at the "
+          "given offset in a page.\nThe names of some of them may follow, and `shareable` for buffers from "
+          "tutti_mem_alloc.\n"
+          "Example: mpirun -np 2 versus_mpi 16M 16 all_gather shareable"))
     return 0;
   return bench::run_under_mpi(argc, argv, [&](const Communicator& comm) {
-    compare_all(comm, bench::sizes_wanted(std::min(argc, 2), argv), offset_wanted(argc, argv));
+    const Choices choices = choices_in(argc, argv);
+    compare_all(comm, bench::sizes_wanted(std::min(argc, 2), argv), offset_wanted(argc, argv), choices);
   });
 }

@@ -4,7 +4,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/calls.cpp native/communicators.cpp native/dlpack_reader.cpp native/exit_status.cpp native/experts.cpp
-  native/group_table.cpp native/memory.cpp native/module.cpp native/shortcut.cpp native/streams.cpp native/waiting.cpp)
+  native/group_table.cpp native/memory.cpp native/module.cpp native/streams.cpp native/torch_arguments.cpp
+  native/torch_calls.cpp native/waiting.cpp)
 target_link_libraries(_core PRIVATE tutti)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON)
 

@@ -48,7 +48,7 @@ if(NOT TUTTI_SANITIZERS MATCHES thread)
     LINKS tutti_check tutti_kernels tutti_select rapidcheck)
   tutti_test_program(settings_tests LABEL core
     SOURCES net/address_test.cpp net/framed_link_test.cpp
-            bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/settings_test.cpp
+            bootstrap/placement_test.cpp bootstrap/rank_table_test.cpp base/recent_cache_test.cpp base/settings_test.cpp
     LINKS tutti_bootstrap tutti_watchdog)
   target_compile_definitions(settings_tests PRIVATE
     TUTTI_EXAMPLE_TABLE="${PROJECT_SOURCE_DIR}/examples/rank_table.json")
@@ -56,7 +56,8 @@ endif()
 
 add_library(core_suites OBJECT
   base/machine_test.cpp bootstrap/meeting_test.cpp bootstrap/startup_test.cpp collective/arguments_test.cpp
-  collective/collectives_test.cpp collective/hosts_test.cpp collective/plans_test.cpp collective/uneven_test.cpp
+  collective/collectives_test.cpp collective/hosts_test.cpp collective/lending_test.cpp
+  collective/plans_test.cpp collective/repeated_test.cpp collective/uneven_test.cpp
   comm/fork_test.cpp comm/leaving_test.cpp comm/limits_test.cpp comm/recovery_test.cpp comm/subgroups_test.cpp
   moe/experts_test.cpp p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp
   rma/one_sided_test.cpp rma/windows_test.cpp watchdog/deadlines_test.cpp watchdog/diagnosis_test.cpp
@@ -73,7 +74,8 @@ function(tutti_repeat_suites name)
   if(NOT repeat_PROGRAM)
     set(repeat_PROGRAM core_tests)
     set(repeat_SUITES
-      Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Streams Subgroups Uneven Windows)
+      Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Repeated Streams Subgroups Uneven
+      Windows)
   endif()
   foreach(suite ${repeat_SUITES} ${repeat_ALSO})
     add_test(NAME ${name}.${suite}

@@ -66,8 +66,8 @@ std::uint64_t PlanCandidate::fingerprint() const {
 void for_each_route(const Algorithm& algorithm, Demand demand, const Topology& topology,
                     const std::function<void(PlanCandidate)>& visit) {
   for (const Route route : kRoutes) {
-    const bool is_hopeless = route == Route::window ? !demand.has_windows
-                                                    : route == Route::line && topology.networked() &&
+    const bool is_hopeless = route == Route::window ? demand.sharing == Sharing::none
+                                                    : is_for_short_blocks(route) && topology.networked() &&
                                                           meaning_of(demand.collective).moves_data();
     if (auto candidate = is_hopeless ? std::nullopt : candidate_on(route, algorithm, demand, topology))
       visit(std::move(*candidate));
@@ -84,7 +84,9 @@ std::string obstacle_to(const PlanCandidate& candidate, const Scenario& scenario
   if (scenario.sizes.is_uneven() && outline.needs_even_counts)
     return "passes blocks through other ranks, and so needs even counts";
   if (!fit(outline, scenario.sizes.longest(), scenario.sizes.widening, scenario.topology))
-    return outline.route == Route::line ? "does not fit a flag's line" : "does not fit the staging memory";
+    return outline.route == Route::line         ? "does not fit a flag's line"
+           : outline.route == Route::short_slot ? "does not fit a short slot"
+                                                : "does not fit the staging memory";
   if (outline.route == Route::window && !scenario.options.mapped) return "needs --mapped buffers";
   if (outline.route == Route::window && scenario.options.in_place && !candidate.plans.works_in_place)
     return "cannot work in place";
@@ -118,7 +120,8 @@ ChosenPlan choose_plan(const Scenario& scenario) {
 
   const Selection& selection = selector->select(scenario.demand, scenario.sizes.longest());
   const Choice& mapped = scenario.options.in_place ? selection.mapped_in_place : selection.mapped;
-  const Choice& choice = mapped.plan != nullptr ? mapped : selection.staged;
+  const bool maps = mapped.plan != nullptr && (scenario.options.near || !mapped.needs_near_peers);
+  const Choice& choice = maps ? mapped : selection.staged;
   const Route route = choice.plan->outline.route;
   if (proved) {
     const bool is_adopted = selection.authority == Authority::adopted_plan;

@@ -32,6 +32,7 @@ struct ScenarioOptions {
   std::string receives;
   bool in_place = false;
   bool mapped = false;
+  bool near = false;
 };
 
 struct CheckOptions {

@@ -36,6 +36,9 @@ inline CLI::Option* add_scenario(CLI::App& command, ScenarioOptions& options) {
   command.add_flag("--here", options.here, "This machine poses as all hosts")
       ->group("Topology")
       ->needs(subject);
+  command.add_flag("--near", options.near, "The cores of a host share a cache")
+      ->group("Topology")
+      ->needs(subject);
   on_topology("--staging", options.staging, "Overrides TUTTI_BUFFSIZE")
       ->transform(byte_size())
       ->type_name("SIZE")
@@ -66,7 +69,9 @@ inline CLI::Option* add_scenario(CLI::App& command, ScenarioOptions& options) {
   command.add_flag("--in-place", options.in_place, "Input and output share memory")
       ->group("Call")
       ->needs(subject);
-  command.add_flag("--mapped", options.mapped, "The buffers lie in windows")->group("Call")->needs(subject);
+  command.add_flag("--mapped", options.mapped, "The buffers are shareable, and windows are registered")
+      ->group("Call")
+      ->needs(subject);
   return subject;
 }
 

@@ -84,7 +84,7 @@ void read_call(Scenario& scenario, int ranks) {
                      op,
                      scenario.sizes.is_uneven(),
                      static_cast<std::uint16_t>(meaning.rooted() ? root : 0),
-                     options.mapped};
+                     options.mapped ? Sharing::registered : Sharing::none};
 }
 
 }  // namespace

@@ -21,8 +21,10 @@ constexpr int kMostRanksForAllFamilies = 128;
 double simulate(std::span<const Plan> plans, const Geometry& geometry, const Scenario& scenario,
                 Timeline* timeline = nullptr) {
   return simulate_nanoseconds({plans, scenario.topology, scenario.sizes, geometry},
-                              scenario.tuning ? scenario.tuning->model : MachineModel{}, scenario.links,
-                              timeline) /
+                              scenario.tuning
+                                  ? scenario.tuning->model
+                                  : built_in_costs(scenario.options.near ? Distance::near : Distance::far),
+                              scenario.links, timeline) /
          1e3;
 }
 
@@ -34,12 +36,13 @@ Json estimate_for(const PlanCandidate& candidate, const Scenario& scenario, std:
     return {{"plan", candidate.name}, {"simulated_us", nullptr}, {"model_us", nullptr}, {"remark", obstacle}};
   if (drops_order(candidate, scenario.demand, scenario.settings))
     remark = remark == "chosen" ? "chosen; changes the order of the sum" : "changes the order of the sum";
-  return {{"plan", candidate.name},
-          {"simulated_us", simulate(candidate.steps(scenario), *geometry, scenario)},
-          {"model_us",
-           estimate_nanoseconds(candidate.plans.outline(), candidate.traffic, *geometry, scenario.topology) /
-               1e3},
-          {"remark", remark}};
+  return {
+      {"plan", candidate.name},
+      {"simulated_us", simulate(candidate.steps(scenario), *geometry, scenario)},
+      {"model_us", estimate_nanoseconds(candidate.plans.outline(), candidate.traffic, *geometry,
+                                        scenario.topology, static_cast<tutti_type>(scenario.demand.type)) /
+                       1e3},
+      {"remark", remark}};
 }
 
 Json candidates_beside(const ChosenPlan& chosen, const Scenario& scenario, bool all) {

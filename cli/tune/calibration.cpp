@@ -35,9 +35,11 @@ double loss_of(const MachineModel& model, std::span<const Sample> samples) {
 
 }  // namespace
 
-Errors errors_of(const MachineModel& model, std::span<const Sample> samples) {
+Errors errors_of(const MachineModel* model, std::span<const Sample> samples) {
   std::vector<double> errors;
-  for (const Sample& sample : samples) errors.push_back(std::abs(ratio_for(model, sample) - 1));
+  for (const Sample& sample : samples)
+    errors.push_back(
+        std::abs(ratio_for(model != nullptr ? *model : built_in_costs(sample.result.distance), sample) - 1));
   std::ranges::sort(errors);
   return {errors[errors.size() / 2], errors[errors.size() * 9 / 10]};
 }

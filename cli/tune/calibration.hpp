@@ -16,7 +16,8 @@ struct Errors {
   double ninth_decile;
 };
 
-Errors errors_of(const core::MachineModel& model, std::span<const Sample> samples);
+// Without a model, each sample gets the built-in costs of the distance that it was timed at.
+Errors errors_of(const core::MachineModel* model, std::span<const Sample> samples);
 core::MachineModel calibrate(std::span<const Sample> samples);
 
 }  // namespace tutti::cli

@@ -62,6 +62,21 @@ void Comparison::open() {
              fmt::format("{}:{}", meaning_of(candidate.plans.outline().collective).name, candidate.name)}));
 }
 
+// A barrier is one line's way from core to core, unless it takes sockets or context switches.
+core::Distance Comparison::measure_distance() const {
+  constexpr int kBarriers = 200;
+  constexpr core::Seconds kFarBarrier{130e-9};
+  if (topology_.networked() || topology_.crowded()) return core::Distance::far;
+  double least = HUGE_VAL;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const auto start = core::Clock::now();
+    for (int barrier = 0; barrier < kBarriers; ++barrier) world_.barrier();
+    least = std::min(least, core::Seconds(core::Clock::now() - start) / kFarBarrier / kBarriers);
+  }
+  world_.all_reduce(std::span(&least, 1), TUTTI_MAX);
+  return least > 1 ? core::Distance::far : core::Distance::near;
+}
+
 std::vector<Result> Comparison::run(const Task& task, std::byte* in, std::byte* out) const {
   Workload data(task, world_.rank(), in, out);
   const auto time = [&](const Entry& entry, int warmup, int iterations) {
@@ -93,9 +108,11 @@ std::vector<Result> Comparison::run(const Task& task, std::byte* in, std::byte* 
         entry.ratios.push_back(time(entry, iterations / 4, iterations) / reference_times.back());
   }
 
+  const core::Distance distance = measure_distance();
   std::vector<Result> results;
   for (Entry& entry : entries) {
     entry.result.microseconds = median(entry.ratios) * median(reference_times);
+    entry.result.distance = distance;
     results.push_back(entry.result);
   }
   return results;

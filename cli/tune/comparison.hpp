@@ -14,6 +14,8 @@ struct Result {
   // The median, on the slowest rank.
   double microseconds = 0;
   bool is_wrong = false;
+  // While it was timed.
+  core::Distance distance = core::Distance::far;
 };
 
 class Comparison {
@@ -28,6 +30,8 @@ class Comparison {
   std::vector<Result> run(const Task& task, std::byte* in, std::byte* out) const;
 
  private:
+  core::Distance measure_distance() const;
+
   const Communicator& world_;
   const core::Topology& topology_;
   std::deque<PlanCandidate> candidates_;

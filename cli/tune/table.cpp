@@ -117,10 +117,13 @@ class TableMaker {
     say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
                     losses_[losses_.size() / 2], losses_.back(),
                     std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }), losses_.size()));
+    const auto is_far = [](const Sample& sample) { return sample.result.distance == core::Distance::far; };
+    if (!scenario_.topology.networked() && !scenario_.topology.crowded())
+      say(fmt::format("The cores were far from each other in {}% of the timings\n",
+                      100 * std::ranges::count_if(samples_, is_far) / std::ssize(samples_)));
     table_.model = calibrate(samples_);
-    const Errors before =
-        errors_of(scenario_.tuning ? scenario_.tuning->model : core::MachineModel(), samples_);
-    const Errors after = errors_of(table_.model, samples_);
+    const Errors before = errors_of(scenario_.tuning ? &scenario_.tuning->model : nullptr, samples_);
+    const Errors after = errors_of(&table_.model, samples_);
     say(
         fmt::format("The simulator's error over {} timings: median {:.0f}% and ninth decile {:.0f}% now; "
                     "{:.0f}% and {:.0f}% once fitted to them\n",

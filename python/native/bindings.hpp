@@ -58,8 +58,8 @@ void bind_memory(nb::module_& module);
 void bind_dlpack_reader(nb::module_& module);
 void bind_experts(nb::module_& module);
 void bind_group_table(nb::module_& module);
-void bind_shortcut(nb::module_& module);
 void bind_streams(nb::module_& module);
+void bind_torch_calls(nb::module_& module);
 nb::class_<Handle> bind_communicators(nb::module_& module);
 void bind_calls(nb::module_& module, nb::class_<Handle> handle);
 

@@ -1,13 +1,9 @@
-#include <cstdint>
+#include "calls.hpp"
 
-#include "bindings.hpp"
+#include <cstdint>
 
 namespace tutti::python {
 namespace {
-
-// Each call takes a stream first. With None it blocks, and otherwise returns a request.
-using MaybeStream = std::optional<Queue*>;
-using Issued = std::optional<Request>;
 
 template <class Call>
 Issued issue(const Handle& handle, MaybeStream stream, Call call) {
@@ -21,7 +17,6 @@ Issued issue(const Handle& handle, MaybeStream stream, Call call) {
   return request;
 }
 
-// `op` is a constant, or the scalar of a pre-multiplied sum: one element, or a float and the call's type.
 template <class Call>
 Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call) {
   const auto with = [&](tutti_op chosen) {
@@ -32,6 +27,8 @@ Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call)
   if (nb::isinstance<Buffer>(op)) return with(PremulSum(*comm, nb::cast<const Buffer&>(op).memory));
   return with(PremulSum(*comm, nb::cast<double>(op[0]), static_cast<tutti_type>(nb::cast<int>(op[1]))));
 }
+
+}  // namespace
 
 Issued all_reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
                   nb::handle op) {
@@ -84,12 +81,6 @@ Issued all_to_all(const Handle& handle, MaybeStream stream, const Buffer& in, co
   });
 }
 
-Issued all_to_all_matrix(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
-                         const std::vector<std::size_t>& matrix) {
-  return issue(handle, stream,
-               [&](const auto& calls) { return calls.all_to_all_matrix(in.memory, out.memory, matrix); });
-}
-
 Issued barrier(const Handle& handle, MaybeStream stream) {
   return issue(handle, stream, [](const auto& calls) { return calls.barrier(); });
 }
@@ -98,16 +89,18 @@ Issued send(const Handle& handle, MaybeStream stream, const Buffer& in, int peer
   return issue(handle, stream, [&](const auto& calls) { return calls.send(in.memory, peer, tag); });
 }
 
-// A place for what a call reports, since in a group or on a stream it does so later.
-struct Receipt {
-  int sender = TUTTI_ANY_SOURCE;
-  tutti_window* window = nullptr;
-};
-
 Issued receive(const Handle& handle, MaybeStream stream, const Buffer& out, int peer, int tag,
                Receipt& receipt) {
   return issue(handle, stream,
                [&](const auto& calls) { return calls.recv(out.memory, peer, tag, &receipt.sender); });
+}
+
+namespace {
+
+Issued all_to_all_matrix(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
+                         const std::vector<std::size_t>& matrix) {
+  return issue(handle, stream,
+               [&](const auto& calls) { return calls.all_to_all_matrix(in.memory, out.memory, matrix); });
 }
 
 Issued put(const Handle& handle, MaybeStream stream, const Buffer& in, int peer, const Receipt& target,

@@ -32,7 +32,8 @@ DlpackReader::DlpackReader(const nb::capsule& table, nb::callable general, nb::h
       general_(std::move(general)),
       increment_versions_(names.attr("increment_versions")),
       is_jit_tracing_(names.attr("is_jit_tracing")),
-      modes_(names.attr("modes")) {}
+      modes_(names.attr("modes")),
+      is_in_mode_(names.attr("DISPATCH_MODE_FLAG")) {}
 
 std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) const {
   nb::dlpack::dltensor tensor;
@@ -42,8 +43,16 @@ std::optional<nb::dlpack::dltensor> DlpackReader::describe(nb::handle array) con
   return std::nullopt;
 }
 
+bool DlpackReader::is_observed() const {
+  return modes_.attr(is_in_mode_).is(Py_True) || is_jit_tracing_().is(Py_True);
+}
+
+std::size_t DlpackReader::rows_of(nb::handle array) const {
+  const auto tensor = describe(array);
+  return tensor && tensor->ndim > 0 ? tensor->shape[0] : 1;
+}
+
 std::optional<Buffer> DlpackReader::read(nb::handle array, Access access) const {
-  if (modes_.attr(is_in_mode_).is(Py_True) || is_jit_tracing_().is(Py_True)) return std::nullopt;
   const auto tensor = describe(array);
   if (!tensor || tensor->data == nullptr || tensor->device.device_type != nb::device::cpu::value)
     return std::nullopt;
@@ -54,7 +63,7 @@ std::optional<Buffer> DlpackReader::read(nb::handle array, Access access) const 
   // It describes the integers of fewer than eight bits as bytes.
   if (tensor->dtype.bits == 8 && !array.attr(dtype_).is(known->own_dtype)) return std::nullopt;
   if (access != Access::read) {
-    if (array.attr(requires_grad_).is(Py_True)) return std::nullopt;
+    if (requires_grad(array)) return std::nullopt;
     increment_versions_(nb::make_tuple(array));
   }
   const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, *count, known->type);
@@ -62,7 +71,8 @@ std::optional<Buffer> DlpackReader::read(nb::handle array, Access access) const 
 }
 
 nb::object DlpackReader::locate(nb::handle array, int access) {
-  if (auto buffer = read(array, static_cast<Access>(access))) return nb::cast(std::move(*buffer));
+  if (auto buffer = is_observed() ? std::nullopt : read(array, static_cast<Access>(access)))
+    return nb::cast(std::move(*buffer));
   nb::object located = general_(array, access);
   const auto& buffer = nb::cast<const Buffer&>(located);
   // A complex tensor may have a conjugation pending, and the types without arithmetic share descriptions.

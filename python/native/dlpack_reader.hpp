@@ -18,7 +18,13 @@ class DlpackReader {
   // `names` is the module of torch's private names.
   DlpackReader(const nb::capsule& table, nb::callable general, nb::handle names);
 
+  // Whether a tracer or a dispatch mode watches this thread's calls.
+  bool is_observed() const;
+  // For a call that is not observed.
   std::optional<Buffer> read(nb::handle array, Access access) const;
+  bool requires_grad(nb::handle array) const { return array.attr(requires_grad_).is(Py_True); }
+  // Of a tensor that has been read.
+  std::size_t rows_of(nb::handle array) const;
   // Falls back on `general`.
   nb::object locate(nb::handle array, int access);
 
@@ -38,7 +44,7 @@ class DlpackReader {
   nb::object increment_versions_;
   nb::object is_jit_tracing_;
   nb::object modes_;
-  nb::str is_in_mode_ = interned("_is_in_torch_dispatch_mode");
+  nb::object is_in_mode_;
   nb::str requires_grad_ = interned("requires_grad");
   nb::str is_negated_ = interned("is_neg");
   nb::str dtype_ = interned("dtype");

@@ -45,9 +45,9 @@ NB_MODULE(_core, module) {
   module.def("has_failed_process", has_failed_process);
   bind_memory(module);
   bind_dlpack_reader(module);
-  bind_shortcut(module);
   bind_streams(module);
   bind_calls(module, bind_communicators(module));
+  bind_torch_calls(module);
   bind_experts(module);
   bind_group_table(module);
 }

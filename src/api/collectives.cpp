@@ -9,9 +9,16 @@ using namespace tutti::core;
 
 namespace {
 
+[[gnu::noinline]] void run_any(tutti_comm* comm, const Arguments& arguments) {
+  run_or_group<CollectiveCall>(comm, arguments);
+}
+
 [[gnu::always_inline]] inline tutti_status call(tutti_comm* comm, const Arguments& arguments,
                                                 const char* function = __builtin_FUNCTION()) noexcept try {
-  run_or_group<CollectiveCall>(comm, arguments);
+  CollectiveEngine& engine = require_own(comm).state->collectives;
+  // A copy, so that the compiler may keep the original in registers.
+  if (find_open_group() != nullptr || !CollectiveCall::run_if_plain(engine, arguments)) [[unlikely]]
+    run_any(comm, Arguments(arguments));
   return TUTTI_OK;
 } catch (...) {
   return report_current_error(function);
@@ -25,9 +32,14 @@ tutti_status call(tutti_comm* comm, Arguments arguments, const UnevenCounts& une
   return guard([&] { run_or_group<CollectiveCall>(comm, arguments, &arena); }, function);
 }
 
-tutti_status call_async(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream,
-                        tutti_request** request, const char* function = __builtin_FUNCTION()) {
-  return guard([&] { enqueue<CollectiveCall>(comm, arguments, stream, request); }, function);
+[[gnu::always_inline]] inline tutti_status call_async(tutti_comm* comm, const Arguments& arguments,
+                                                      tutti_stream* stream, tutti_request** request,
+                                                      const char* function = __builtin_FUNCTION()) noexcept
+    try {
+  enqueue<CollectiveCall>(comm, arguments, stream, request);
+  return TUTTI_OK;
+} catch (...) {
+  return report_current_error(function);
 }
 
 tutti_status call_async(tutti_comm* comm, Arguments arguments, const UnevenCounts& uneven,

@@ -41,6 +41,8 @@ tutti_status tutti_group_begin() {
     std::unique_ptr<Group> made = open_group == nullptr ? std::make_unique<Group>() : nullptr;
     Group& group = made ? *made : *open_group;
     group.levels.push_back({group.batch->size(), made ? nullptr : group.levels.back().stream});
+    if (!has_ever_grouped.load(std::memory_order_relaxed))
+      has_ever_grouped.store(true, std::memory_order_relaxed);
     if (made) open_group = made.release();
   });
 }
@@ -74,7 +76,7 @@ tutti_status tutti_group_end_async(tutti_stream* stream, tutti_request** request
       core::fail(
           TUTTI_INVALID_ARGUMENT,
           "a group gets its CUDA streams from tutti_group_use_stream, and then ends with tutti_group_end");
-    enqueue_batch(close_group(), target, request);
+    enqueue_task(core::task_for(close_group()), target, request);
   });
 }
 

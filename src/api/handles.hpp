@@ -30,6 +30,16 @@ namespace tutti::api {
   return *comm;
 }
 
+inline tutti_request* request_for(std::shared_ptr<core::Task> task) {
+  core::Task& held = *task;
+  held.held_by_handle = std::move(task);
+  return reinterpret_cast<tutti_request*>(&held);
+}
+
+inline core::Task& task_of(tutti_request* request) {
+  return require(reinterpret_cast<core::Task*>(request), "request");
+}
+
 // Ends it and its named groups, and throws an error of theirs that has not reached the program.
 void dispose(std::unique_ptr<tutti_comm> comm);
 
@@ -41,11 +51,7 @@ struct tutti_stream {
   std::optional<tutti::core::cuda::Queue> device{};
 };
 
-struct tutti_request {
-  std::shared_ptr<tutti::core::Completion> completion;
-};
-
 struct tutti_event {
   // Guarded by process_mutex().
-  std::shared_ptr<tutti::core::Completion> latest_record;
+  std::shared_ptr<tutti::core::Task> latest_record;
 };

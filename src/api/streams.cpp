@@ -10,15 +10,10 @@ namespace {
 // A sweep may wait for all streams, so only the end of the last one does that.
 std::atomic<int> cuda_streams{0};
 
-std::shared_ptr<core::Completion> latest_record(tutti_event* event) {
+std::shared_ptr<core::Task> latest_record(tutti_event* event) {
   require(event, "event");
   const std::lock_guard lock(core::process_mutex());
   return event->latest_record;
-}
-
-// A forked child frees none of its parent's work, which the parent's threads may have been changing.
-bool is_inherited(const std::shared_ptr<core::Completion>& completion) {
-  return completion && completion->inherited();
 }
 
 void create_stream(tutti_stream** stream, core::Ordering ordering) {
@@ -34,26 +29,17 @@ core::Stream& host_queue_of(tutti_stream* stream, const char* counterpart) {
 
 // `ask` says whether the work is done, or throws: its error once it is done, or else that of the wait.
 template <class Ask>
-void report_whether_done(int* done, core::Completion& completion, Ask ask) {
+void report_whether_done(int* done, const core::Task& task, Ask ask) {
   require(done, "done") = 0;
   try {
     *done = ask() ? 1 : 0;
   } catch (const core::Error& error) {
-    *done = error.status() != TUTTI_INTERRUPTED && completion.is_done() ? 1 : 0;
+    *done = error.status() != TUTTI_INTERRUPTED && task.is_done() ? 1 : 0;
     throw;
   }
 }
 
 }  // namespace
-
-void tutti::api::enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream,
-                               tutti_request** request) {
-  auto handle = request == nullptr ? nullptr : std::make_unique<tutti_request>();
-  auto completion = stream.queue.enqueue(std::move(batch));
-  if (request == nullptr) return;
-  handle->completion = std::move(completion);
-  *request = handle.release();
-}
 
 core::cuda::Destination tutti::api::destination_of(tutti_stream& stream,
                                                    std::shared_ptr<core::cuda::GroupState> group_state) {
@@ -131,26 +117,27 @@ tutti_status tutti_stream_wait_event(tutti_stream* stream, tutti_event* event) {
 }
 
 tutti_status tutti_request_wait(tutti_request* request) {
-  return guard([&] { require(request, "request").completion->wait(); });
+  return guard([&] { task_of(request).wait(); });
 }
 
 tutti_status tutti_request_wait_for(tutti_request* request, double seconds, int* done) {
   return guard([&] {
-    core::Completion& completion = *require(request, "request").completion;
-    report_whether_done(done, completion, [&] { return completion.wait_for(core::Seconds(seconds)); });
+    core::Task& task = task_of(request);
+    report_whether_done(done, task, [&] { return task.wait_for(core::Seconds(seconds)); });
   });
 }
 
 tutti_status tutti_request_test(tutti_request* request, int* done) {
   return guard([&] {
-    core::Completion& completion = *require(request, "request").completion;
-    report_whether_done(done, completion, [&] { return completion.test(); });
+    core::Task& task = task_of(request);
+    report_whether_done(done, task, [&] { return task.test(); });
   });
 }
 
 tutti_status tutti_request_destroy(tutti_request* request) {
   return guard([&] {
-    if (request != nullptr && !is_inherited(request->completion)) delete request;
+    // A forked child frees none of its parent's work, which the parent's threads may have been changing.
+    if (request != nullptr && !task_of(request).inherited()) task_of(request).held_by_handle = nullptr;
   });
 }
 
@@ -186,6 +173,6 @@ tutti_status tutti_event_test(tutti_event* event, int* done) {
 
 tutti_status tutti_event_destroy(tutti_event* event) {
   return guard([&] {
-    if (event != nullptr && !is_inherited(event->latest_record)) delete event;
+    if (event != nullptr && !(event->latest_record && event->latest_record->inherited())) delete event;
   });
 }

@@ -5,6 +5,7 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
+#include "base/recycling_allocator.hpp"
 #include "cuda/calls.hpp"
 #include "progress/batch.hpp"
 
@@ -25,6 +26,12 @@ struct Group {
 
 // Null outside a group.
 inline constinit thread_local Group* open_group = nullptr;
+// A shared library reads a thread's variable through a function, which most programs can be spared.
+inline constinit std::atomic<bool> has_ever_grouped = false;
+
+inline Group* find_open_group() {
+  return has_ever_grouped.load(std::memory_order_relaxed) ? open_group : nullptr;
+}
 
 // Where the calls on a CUDA stream go. Refuses any other stream.
 core::cuda::Destination destination_of(tutti_stream& stream,
@@ -59,34 +66,49 @@ template <class Op, class Arguments, class... Local>
 [[gnu::always_inline]] inline void run_or_group(tutti_comm* comm, const Arguments& arguments,
                                                 Local... local) {
   const std::shared_ptr<core::Communicator>& state = require_own(comm).state;
-  if (Group* group = open_group) [[unlikely]]
+  if (Group* group = find_open_group()) [[unlikely]]
     return record<Op>(*group, state, arguments);
   Op operation(state->engine_for<Op>(), arguments, local...);
   operation.enlist();
   state->run(operation);
 }
 
-void enqueue_batch(std::unique_ptr<core::Batch> batch, tutti_stream& stream, tutti_request** request);
+inline void enqueue_task(std::shared_ptr<core::Task> task, tutti_stream& stream, tutti_request** request) {
+  stream.queue.enqueue(task);
+  if (request != nullptr) *request = request_for(std::move(task));
+}
+
+// For a CUDA stream or a trace. It takes a copy, like `record`.
+template <class Op, class Arguments>
+[[gnu::noinline]] void enqueue_wrapped(const std::shared_ptr<core::Communicator>& comm,
+                                       Arguments arguments,  // NOLINT(performance-unnecessary-value-param)
+                                       tutti_stream& stream, tutti_request** request) {
+  if (!stream.device) {
+    auto task = core::task_for(comm->traced(std::make_unique<Op>(comm->engine_for<Op>(), arguments)), comm);
+    comm->watchdog.check();
+    return enqueue_task(std::move(task), stream, request);
+  }
+  std::shared_ptr<core::Task> task;
+  core::cuda::Destination destination = destination_of(stream, nullptr);
+  destination.task = &task;
+  run_or_group(comm, device_call(comm, arguments, std::move(destination)));
+  if (request != nullptr) *request = request_for(std::move(task));
+}
 
 template <class Op, class Arguments>
 void enqueue(tutti_comm* comm, const Arguments& arguments, tutti_stream* stream, tutti_request** request) {
   if (request != nullptr) *request = nullptr;
-  if (open_group != nullptr)
+  if (find_open_group() != nullptr)
     core::fail(TUTTI_INVALID_ARGUMENT,
                "a group is open; use the blocking form in it, and end it with tutti_group_end_async");
   const std::shared_ptr<core::Communicator>& state = require_own(comm).state;
-  if (stream != nullptr && stream->device) {
-    auto handle = std::make_unique<tutti_request>();
-    core::cuda::Destination destination = destination_of(*stream, nullptr);
-    destination.completion = &handle->completion;
-    run_or_group(state, device_call(state, arguments, std::move(destination)));
-    if (request != nullptr) *request = handle.release();
-    return;
-  }
-  auto batch = std::make_unique<core::Batch>();
-  batch->add(state, state->traced(std::make_unique<Op>(state->engine_for<Op>(), arguments)));
-  state->watchdog.check();
-  enqueue_batch(std::move(batch), require(stream, "stream"), request);
+  tutti_stream& target = require(stream, "stream");
+  if (target.device || state->trace) [[unlikely]]
+    return enqueue_wrapped<Op>(state, arguments, target, request);
+  std::shared_ptr<core::Task> task = std::allocate_shared<core::TaskWith<Op>>(
+      core::RecyclingAllocator<Op>(stream), core::WorkKind::call, state, state->engine_for<Op>(), arguments);
+  if (!state->watchdog.is_sound()) state->watchdog.check();
+  enqueue_task(std::move(task), target, request);
 }
 
 }  // namespace tutti::api

@@ -13,8 +13,9 @@ namespace tutti::core {
 // therefore keeps its first nap after arming short; by then the notifier's stores are visible.
 class Futex {
  public:
-  void notify() {
-    if ((word_.load(std::memory_order_relaxed) & kArmed) != 0) wake();
+  [[gnu::always_inline]] void notify() {
+    if ((word_.load(std::memory_order_relaxed) & kArmed) != 0) [[unlikely]]
+      wake();
   }
 
   // Look at the condition once more between this and sleep().
@@ -24,7 +25,7 @@ class Futex {
  private:
   static constexpr std::uint32_t kArmed = 1;
 
-  void wake();
+  [[gnu::cold]] void wake();
 
   std::atomic<std::uint32_t> word_{0};
 };

@@ -13,6 +13,7 @@ inline constexpr std::size_t kCacheLine = 64;
 // Prefetchers fetch lines in aligned pairs, so data with different writers stays two lines apart.
 inline constexpr std::size_t kLinePair = 2 * kCacheLine;
 inline constexpr std::size_t kPage = 4 * kKiB;
+inline constexpr std::size_t kHugePage = 2 * kMiB;
 // Processes have 47 bits of address space, so no buffer is larger.
 inline constexpr std::size_t kMaxBufferBytes = std::size_t{1} << 47;
 

@@ -19,7 +19,7 @@ inline void relax_while_spinning() {
 // Takes ownership of a line ahead of a store. The builtin only reads it unless the target is named.
 inline void prefetch_for_writing(const void* address) {
 #if defined(__x86_64__)
-  __asm__("prefetchw (%0)" : : "r"(address));
+  __asm__("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
   __builtin_prefetch(address, 1);
 #endif

@@ -83,13 +83,15 @@ void Backoff::inspect(Operation& operation, Seconds stalled) {
 void Backoff::leave_core(Operation& operation) {
   if (pauses_ <= kSpins) {
     pauses_ = kSpins;
-    sleepy_ = false;
+    // A yield to a thread that computes gives it a whole time slice, while waking up takes the core back.
+    sleepy_ = operation.policy() == WaitPolicy::sleepy && !operation.crowded();
+    if (sleepy_) stall_.emplace();
     inspected_at_ = {};
     interruptible_at_ = kLongestNap;
     armed_futex_ = nullptr;
   }
   const std::uint64_t yields = ++pauses_ - kSpins;
-  if (yields == kYieldsPerClockReading)
+  if (!sleepy_ && yields == kYieldsPerClockReading)
     stall_.emplace();
   else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
     sleepy_ =

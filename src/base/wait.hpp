@@ -21,6 +21,9 @@ enum class Progress : std::uint8_t { blocked, advanced, done };
 // The longest time between two inspections.
 inline constexpr Seconds kLongestNap{0.05};
 
+// Moving this much takes about as long as waking a thread.
+inline constexpr std::size_t kShortCallBytes = 128 * kKiB;
+
 // Resumable work, so that one thread can drive several at once.
 class Operation {
  public:
@@ -33,6 +36,8 @@ class Operation {
   virtual void enlist() noexcept {}
   // Returns where it would have to wait.
   virtual Progress progress() = 0;
+  // Whether running it up to its first wait costs less than handing it to another thread.
+  virtual bool is_short() const { return false; }
   // Notified when progress may be possible again. Null if no single futex does.
   virtual Futex* futex() = 0;
   // Without a futex: adds the sockets that may allow progress.
@@ -42,6 +47,8 @@ class Operation {
   virtual Seconds longest_nap() const { return kLongestNap; }
   // Whether a peer may need this thread's core.
   virtual bool crowded() const = 0;
+  // In a crowd: false if the others on this processor are known to be waiting too.
+  virtual bool holds_up_others() { return true; }
   // Throws if waiting has become hopeless. `stalled` is the time since the latest progress.
   virtual void inspect(Seconds stalled) = 0;
   // The thread was interrupted. Throws, or sees to it that the next inspection or progress ends the wait.
@@ -68,7 +75,8 @@ class Backoff {
   void reset() { pauses_ = 0; }
 
   void pause(Operation& operation, bool crowded) {
-    if (crowded || pauses_ >= kSpins) return leave_core(operation);
+    if (pauses_ >= kSpins || (crowded && (pauses_ >= kSpinsInACrowd || operation.holds_up_others())))
+      return leave_core(operation);
     ++pauses_;
     relax_while_spinning();
   }
@@ -76,6 +84,8 @@ class Backoff {
  private:
   // A pause takes 60 to 140 cycles, so this is about the time that a peer needs for one piece.
   static constexpr std::uint64_t kSpins = 1500;
+  // About the time of a few context switches.
+  static constexpr std::uint64_t kSpinsInACrowd = 100;
 
   void leave_core(Operation& operation);
   void nap(Operation& operation, Seconds stalled);

@@ -1,6 +1,7 @@
 #include "check/plans.hpp"
 
 #include "base/settings.hpp"
+#include "check/binding_proof.hpp"
 #include "plan/geometry.hpp"
 
 namespace tutti::core {
@@ -21,7 +22,7 @@ std::optional<Refutation> refute_geometry(const Outline& outline, Topology topol
   for (const std::size_t staging : {kMinStagingBytes, kMaxStagingBytes}) {
     topology.staging_bytes = staging;
     // Selection passes over a plan that does not fit.
-    const bool may_refuse = outline.route == Route::line || staging == kMinStagingBytes;
+    const bool may_refuse = is_for_short_blocks(outline.route) || staging == kMinStagingBytes;
     // Crowded or not, on a mesh or not.
     for (const unsigned machine : {0, 1, 2, 3}) {
       topology.processors = machine % 2 == 0 ? 1 : outline.ranks;
@@ -37,6 +38,18 @@ std::optional<Refutation> refute_geometry(const Outline& outline, Topology topol
       }
     }
   }
+  return std::nullopt;
+}
+
+std::optional<Refutation> refute_binding(const Plans& plans) {
+  const BindingProof proof(plans.outline());
+  for (const std::vector<Plan>* all : {&plans.separate, &plans.variant})
+    for (int rank = 0; const Plan& plan : *all) {
+      for (int lap = 0; lap < (plan.operands[0] == plan.operands[1] ? 1 : 2); ++lap)
+        if (auto refutation = proof.refute(plan, rank, lap, proof.bind(plan, rank, lap).steps()))
+          return refutation;
+      ++rank;
+    }
   return std::nullopt;
 }
 
@@ -57,6 +70,7 @@ Plans plans_of_all(const Lowering& lowering) {
 std::optional<Refutation> refute(const Plans& plans, Exactness exactness) {
   if (auto refutation = refute(plans.separate, plans.topology, plans.in_place(), exactness))
     return refutation;
+  if (auto refutation = refute_binding(plans)) return refutation;
   return refute_geometry(plans.outline(), plans.topology);
 }
 

@@ -23,7 +23,7 @@ struct Plans {
 Plans plans_of_all(const Lowering& lowering);
 Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
 
-// Checks the steps, and that their cells and spares fit the staging memory, however large it is.
+// Checks the steps, that binding keeps them, and that their cells and spares fit any staging memory.
 std::optional<Refutation> refute(const Plans& plans, Exactness exactness = Exactness::rounded);
 
 }  // namespace tutti::core

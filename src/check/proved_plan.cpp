@@ -56,7 +56,7 @@ ProvedPlan ProvedPlan::prove(const Blueprint& blueprint, const Topology& topolog
          blueprint.ranks(), topology.ranks());
   require_checkable(blueprint.collective(), blueprint.ranks(), blueprint.chunks());
   ProvedPlan proved(blueprint);
-  for (const Route route : {Route::staged, Route::line, Route::window}) {
+  for (const Route route : {Route::staged, Route::line, Route::short_slot, Route::window}) {
     if (!Lowering::supports(proved.schedule_, route, topology)) continue;
     Plans plans = lower_for_all(proved.schedule_, route, topology);
     auto refutation = refute_with_or_without_copy(

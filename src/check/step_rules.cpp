@@ -129,7 +129,8 @@ class Rules {
     if (place.rank == rank_) return true;
     if (place.space == Space::spare || !topology_.near(rank_, place.rank)) return false;
     return place.space == Space::cell ||
-           (outline_.route == Route::window && is_mapped(meaning_, place, rank_));
+           (outline_.route == Route::window && is_mapped(meaning_, place, rank_) &&
+            (place.space == Space::in || outline_.exposes_outputs));
   }
 
   const Plan& plan_;

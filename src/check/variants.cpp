@@ -19,9 +19,9 @@ std::span<const Place> operands_of(const Plan& plan, const Step& step, int lap) 
 }
 
 // Visits the steps that peers could notice. The release is the last of them.
-class Cursor {
+class StepWalk {
  public:
-  explicit Cursor(const Plan& plan) : plan_(plan), awaited_sends_(plan.outline.ranks) {}
+  explicit StepWalk(const Plan& plan) : plan_(plan), awaited_sends_(plan.outline.ranks) {}
 
   const Step& next() {
     newly_awaited_.clear();
@@ -37,7 +37,7 @@ class Cursor {
   }
 
   std::size_t latest() const { return index_ - 1; }
-  bool has_awaited_less_than(const Cursor& other) const {
+  bool has_awaited_less_than(const StepWalk& other) const {
     return std::ranges::any_of(other.newly_awaited_,
                                [&](int peer) { return awaited_sends_[peer] < other.awaited_sends_[peer]; });
   }
@@ -66,8 +66,8 @@ bool look_alike(const Plan& plan, const Step& step, const Plan& other_plan, cons
 }  // namespace
 
 std::optional<Refutation> refute_variant(const Plan& separate, const Plan& in_place, int rank) {
-  Cursor ordinary(separate);
-  Cursor variant(in_place);
+  StepWalk ordinary(separate);
+  StepWalk variant(in_place);
   for (;;) {
     const Step& step = ordinary.next();
     if (!look_alike(separate, step, in_place, variant.next()) || variant.has_awaited_less_than(ordinary))

@@ -65,6 +65,7 @@ void CheckedCall::refuse_buffer(const void* data, std::size_t bytes, const char*
 Operator CheckedCall::check_rare_operator(tutti_op given, tutti_type type, const UserOperators& operators) {
   if (is_constant(given)) return operator_of(given, type);
   weight = operators.weight(given, type);
+  variant = kUnique;
   return Operator::premul_sum;
 }
 
@@ -78,6 +79,7 @@ void CheckedCall::check_overlap(const Meaning& meaning, int rank, int ranks) {
     };
     if (block(binding.in, alias.in) != block(binding.out, alias.out)) refuse_overlap(meaning);
     in_place = true;
+    variant |= kInPlaceVariant;
   }
   binding.overwrites_input = in_place && meaning.in.blocks(ranks) >= meaning.out.blocks(ranks);
 }
@@ -111,6 +113,7 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
                arguments.type,    op,
                arguments.root,    static_cast<std::uint32_t>(checksum >> 32)};
 
+  variant = kUnique;
   extents_.resize(2 * size);
   const auto lay_out = [&](Side side, CountArrays arrays, bool is_input) -> Layout {
     if (!side.exists_on(rank, arguments.root)) return {};
@@ -169,6 +172,7 @@ void CheckedCall::detach_input(Scratch& scratch) {
     extent.offset = std::exchange(binding.in.reach, binding.in.reach + extent.bytes);
   }
   in_place = input_in_the_way = binding.overwrites_input = false;
+  variant = kUnique;
 }
 
 std::byte* HostScratch::allocate(std::size_t bytes) {

@@ -3,8 +3,10 @@
 
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <vector>
 
+#include "base/recent_cache.hpp"
 #include "collective/executor.hpp"
 #include "collective/user_operators.hpp"
 #include "plan/signature.hpp"
@@ -59,6 +61,55 @@ inline Layout even_layout(Side side, int ranks, std::size_t count, std::size_t e
   return {.stride = count * element, .reach = bytes_of(count, element * side.blocks(ranks))};
 }
 
+// A bit that the signature of an even form leaves free.
+inline constexpr std::uint64_t kInPlaceVariant = std::uint64_t{1} << 32;
+
+inline constexpr auto kElementSizes = [] {
+  std::array<std::size_t, kTypes.size()> sizes{};
+  std::ranges::transform(kTypes, sizes.begin(), &TypeInfo::size);
+  return sizes;
+}();
+
+// The commonest calls: even, with a plain type and operator, and with nothing wrong.
+struct PlainCall {
+  // Equal for calls that differ only in where their buffers lie.
+  CacheKey shape() const { return {signature.count(), signature.details() | variant}; }
+
+  Signature signature;
+  std::uint64_t variant = 0;
+};
+
+// Empty for all other calls, which CheckedCall accepts or refuses. With a constant routine, most of this
+// falls away.
+[[gnu::always_inline]] inline std::optional<PlainCall> as_plain_call(const Arguments& call, int rank,
+                                                                     int ranks) {
+  static_assert(INT32_MAX * sizeof(Scalar) * kMaxRanks <= kMaxBufferBytes);
+  const Meaning& meaning = meaning_of(info_of(call.routine).collective);
+  if (static_cast<unsigned>(call.type) >= kTypes.size()) [[unlikely]]
+    return std::nullopt;
+  if (static_cast<unsigned>(call.op) > TUTTI_AVG) [[unlikely]]
+    return std::nullopt;
+  if (call.count > INT32_MAX ||
+      (meaning.rooted() && static_cast<unsigned>(call.root) >= static_cast<unsigned>(ranks))) [[unlikely]]
+    return std::nullopt;
+  PlainCall plain{{call.routine, call.count, call.type, static_cast<Operator>(call.op), call.root}};
+  const std::size_t element = kElementSizes[call.type];
+  const std::size_t block = call.count * element;
+  const bool reads = meaning.in.exists_on(rank, call.root);
+  const bool writes = meaning.out.exists_on(rank, call.root);
+  const auto in = reads ? reinterpret_cast<std::uintptr_t>(call.in) : 0;
+  const auto out = writes ? reinterpret_cast<std::uintptr_t>(call.out) : 0;
+  if ((reads && in == 0) || (writes && out == 0) || (meaning.reduces && ((in | out) & (element - 1)) != 0))
+    return std::nullopt;
+  if (reads && writes && in < out + block * meaning.out.blocks(ranks) &&
+      out < in + block * meaning.in.blocks(ranks)) {
+    const Alias alias = meaning.alias(rank);
+    if (in + alias.in * block != out + alias.out * block) return std::nullopt;
+    plain.variant = kInPlaceVariant;
+  }
+  return plain;
+}
+
 // A call that no longer refers to the caller's count arrays.
 class CheckedCall {
  public:
@@ -77,7 +128,11 @@ class CheckedCall {
       detach_input(scratch);
   }
 
+  static constexpr std::uint64_t kUnique = UINT64_MAX;
+
   Signature signature;
+  // As in a PlainCall, or kUnique if the signature does not tell all that the plan depends on.
+  std::uint64_t variant = 0;
   Binding binding;
   // With pairwise counts, the longest that this rank knows of.
   std::size_t longest_block = 0;
@@ -97,7 +152,6 @@ class CheckedCall {
   std::pmr::vector<Extent> extents_;
 };
 
-// Each function of the API gets its own copy, in which the routine is a constant and most of this falls away.
 [[gnu::always_inline]] inline CheckedCall::CheckedCall(const Arguments& arguments, int rank, int ranks,
                                                        const UserOperators& operators,
                                                        std::pmr::memory_resource* arena)

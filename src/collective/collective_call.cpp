@@ -5,28 +5,53 @@
 namespace tutti::core {
 namespace {
 
-// A rank that only sends sees no peer's digest, so now and then it compares call records instead.
-constexpr int kCallsPerAudit = kFlagDepth;
 // Added to the digest of a call that has an offload, since it cannot pair up with one that has none.
 constexpr std::uint64_t kOffloadMark = std::uint64_t{1} << 40;
 
 }  // namespace
 
-[[gnu::always_inline]] inline void CollectiveCall::run(const Choice& choice) {
-  phase_ = Phase::running;
+[[gnu::noinline]] void CollectiveCall::run_from_queue(Engine& engine, std::uint64_t ticket,
+                                                      Signature signature, const void* in, void* out) {
+  CollectiveCall call(engine, {signature.routine(), in, out, signature.count(), signature.type(),
+                               static_cast<tutti_op>(signature.op()), signature.root()});
+  call.ticket_.number = ticket;
+  drive(call);
+}
+
+// The executor knows the buffers by now.
+[[gnu::noinline]] void CollectiveCall::run_to_end(Engine& engine, std::uint64_t ticket, Signature signature,
+                                                  Progress progress) {
+  CollectiveCall call(engine, {Routine::barrier});
+  call.sign_as(signature);
+  call.ticket_.number = ticket;
+  call.phase_ = Phase::running;
+  keep_driving(call, progress);
+}
+
+void CollectiveCall::run(const Choice& choice) {
   if (choice.plan->outline.everyone_hears_everyone) {
     engine_.calls_since_audit = 0;
   } else if (++engine_.calls_since_audit == kCallsPerAudit) {
     engine_.calls_since_audit = 0;
     if (context_.topology.networked()) return catch_up(choice);
     context_.watchdog.audit();
-  } else if (context_.watchdog.is_due()) {
+  } else if (std::exchange(engine_.is_inspection_due, false) || context_.watchdog.is_due()) {
     context_.watchdog.inspect_collective({}, engine_.executor.round() + 1);
   }
-  if (offload_ != nullptr) [[unlikely]]
-    return offload_->start(choice, digest_);
+  const bool was_negotiated = std::exchange(phase_, Phase::running) != Phase::queued;
+  if (offload_ != nullptr) return offload_->start(choice, digest_);
   call_.clear_the_way(choice, scratch_);
-  engine_.executor.start(choice, call_.binding, digest_, call_.in_place);
+  if (was_negotiated || call_.variant == CheckedCall::kUnique || choice.geometry.rounds() > 1)
+    return engine_.executor.start(choice, call_.binding, digest_, call_.in_place);
+  const CacheKey shape = PlainCall{call_.signature, call_.variant}.shape();
+  const BoundRound* known = engine_.bound_calls.find(shape);
+  if (known == nullptr) {
+    BoundRound round = engine_.executor.bind(choice, call_.binding, call_.in_place);
+    round.signature = call_.signature;
+    const std::size_t bytes = round.heap_bytes();
+    known = &engine_.bound_calls.insert(shape, std::move(round), bytes);
+  }
+  engine_.executor.start(*known, call_.binding.in.base, call_.binding.out.base, digest_);
 }
 
 // Sockets would let a sender run ahead until its records were overwritten, so it stops at a barrier.
@@ -43,16 +68,21 @@ inline Demand CollectiveCall::demand() const {
           call_.signature.op(),
           info.counts != Counts::even,
           static_cast<std::uint16_t>(call_.signature.root()),
-          offload_ == nullptr && !engine_.windows.empty(),
+          offload_ != nullptr       ? Sharing::none
+          : engine_.windows.empty() ? Sharing::allocated
+                                    : Sharing::registered,
           offload_ != nullptr && offload_->runs_on_device()};
 }
 
-[[gnu::always_inline]] inline void CollectiveCall::plan() {
+void CollectiveCall::plan() {
   if (info_of(call_.signature.routine()).counts != Counts::pairwise &&
-      call_.signature.op() != Operator::premul_sum) [[likely]] {
+      call_.signature.op() != Operator::premul_sum) {
     const Selection& selection = engine_.selector.select(demand(), call_.longest_block);
-    if (selection.mapped.plan == nullptr) [[likely]]
+    if (selection.mapped.plan == nullptr) return run(selection.staged);
+    if (engine_.windows.empty() && engine_.negotiation.skips_looking_for_shareable_buffers()) {
+      call_.variant = CheckedCall::kUnique;
       return run(selection.staged);
+    }
   }
   phase_ = Phase::negotiating;
   engine_.negotiation.open(call_, digest_);
@@ -63,22 +93,35 @@ void CollectiveCall::prepare() {
   if (!offload_->prepare(digest_)) plan();
 }
 
-void CollectiveCall::end_preamble() {
-  if (phase_ == Phase::preparing) return prepare();
-  run(phase_ == Phase::negotiating ? engine_.negotiation.close(call_, demand()) : engine_.postponed);
+[[gnu::noinline]] Progress CollectiveCall::end_preamble() {
+  if (phase_ == Phase::preparing)
+    prepare();
+  else if (phase_ == Phase::catching_up)
+    run(engine_.postponed);
+  else if (const Choice* choice = engine_.negotiation.advance(call_, demand(), digest_))
+    run(*choice);
+  return Progress::advanced;
 }
 
-inline void CollectiveCall::begin() {
+[[gnu::noinline]] void CollectiveCall::begin_unbound() {
   context_.sequencer.begin(ticket_.number);
   digest_ = context_.calls.record(call_.signature);
   call_.binding.arithmetic = {call_.signature.type(), call_.signature.op()};
-  if (offload_ != nullptr) [[unlikely]] {
+  if (offload_ != nullptr) {
     digest_ += kOffloadMark;
     return prepare();
   }
   // Peers must not be told that such an input lies in a window.
   if (call_.input_in_the_way) call_.detach_input(scratch_);
   plan();
+}
+
+[[gnu::always_inline]] inline void CollectiveCall::begin() {
+  const BoundRound* const round = engine_.admit({call_.signature, call_.variant});
+  if (round == nullptr) [[unlikely]]
+    return begin_unbound();
+  phase_ = Phase::running;
+  engine_.begin_bound(*round, ticket_.number, call_.binding.in.base, call_.binding.out.base);
 }
 
 Progress CollectiveCall::progress() {
@@ -92,12 +135,9 @@ Progress CollectiveCall::progress() {
     const Progress progress =
         offload_ != nullptr && phase_ == Phase::running ? offload_->advance() : engine_.executor.progress();
     if (progress != Progress::done) return progress;
-    if (phase_ != Phase::running) {
-      end_preamble();
-      return Progress::advanced;
-    }
+    if (phase_ != Phase::running) return end_preamble();
   } catch (...) {
-    context_.watchdog.fail(current_error());
+    context_.watchdog.fail_with_current_error();
   }
   context_.sequencer.end(ticket_.number);
   return Progress::done;
@@ -109,6 +149,10 @@ Futex* CollectiveCall::futex() {
       !context_.topology.near(context_.rank, engine_.executor.blocker()))
     return nullptr;
   return &context_.membership.segment().rank_state(engine_.executor.blocker()).posted;
+}
+
+bool CollectiveCall::holds_up_others() {
+  return phase_ == Phase::queued || context_.topology.networked() || engine_.executor.holds_up_a_mate();
 }
 
 void CollectiveCall::watch(std::vector<pollfd>& watched) {

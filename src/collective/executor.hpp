@@ -6,60 +6,99 @@
 
 #include "base/processor.hpp"
 #include "base/wait.hpp"
+#include "collective/core_mates.hpp"
 #include "collective/latency_probe.hpp"
 #include "collective/net_exchange.hpp"
 #include "collective/offload.hpp"
-#include "kernels/kernels.hpp"
+#include "collective/partial_sums.hpp"
+#include "plan/bound_plan.hpp"
+#include "plan/signature.hpp"
 #include "watchdog/watchdog.hpp"
 
 namespace tutti::core {
 
-// A peer's buffers, seen through windows. Of a per-rank input, `in` is the block meant for this rank.
-struct PeerBuffers {
-  std::byte* in = nullptr;
-  std::byte* out = nullptr;
+// All that the executor reads in one round, but for the addresses of the buffers.
+struct BoundRound {
+  std::size_t heap_bytes() const { return by_lap.front().heap_bytes() + by_lap.back().heap_bytes(); }
+
+  std::array<BoundPlan, 2> by_lap;
+  const Plan* plan = nullptr;
+  // Of the calls that it is kept for.
+  Signature signature;
+  SlotRing slots;
+  Arithmetic arithmetic;
+  ReduceKernel kernel = nullptr;
+  ShortSumKernel short_sum = nullptr;
+  std::uint64_t tag = 0;
+  Route route = Route::line;
+  Pool pool = Pool::line;
+  bool everyone_hears_everyone = false;
+  bool streams_to_far_peers = false;
+  bool is_last = true;
+  // It is the last, and ends with nothing to check or clear.
+  bool ends_plainly = true;
 };
 
 class Executor {
  public:
   Executor(const RankResources& resources, Watchdog& watchdog);
 
-  // `binding` must last until progress() is done.
-  void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false) {
-    cursor_ = {in_place ? choice.plan_in_place : choice.plan, &binding, choice.geometry,
-               choice.geometry.first_offset()};
-    digest_ = digest + choice.tag;
-    if (outline().slices > 1) binding.in.stride = binding.out.stride = choice.geometry.block_bytes;
-    begin_round();
+  // For a call of one round. The result serves all calls with equal lengths, wherever their buffers lie.
+  BoundRound bind(const Choice& choice, Binding& binding, bool in_place) const;
+  // `round` must last until progress() is done.
+  void start(const BoundRound& round, std::byte* in, std::byte* out, std::uint64_t digest) {
+    digest_ = digest + round.tag;
+    enter(round, ++round_, in, out);
   }
+  // For any call: each round is bound as it begins. `binding` must last until progress() is done.
+  void start(const Choice& choice, Binding& binding, std::uint64_t digest, bool in_place = false);
 
-  Progress progress();
+  Progress progress() {
+    if (step_ == nullptr) bind_next_round();
+    return run_steps();
+  }
+  // The same, for a call that was started with a bound round.
+  Progress run_steps();
   // Leaves the data to a device. This rank's flags then tell the peers how far it has queued its steps.
   Progress conduct(DeviceExecutor& device);
 
-  // By rank. Set them before starting a plan that needs them.
-  std::vector<PeerBuffers>& peers() { return peers_; }
-  std::vector<Scalar>& weights() { return weights_; }
+  // Set these before starting a plan that needs them. Of a per-rank input, `in` is the block for this rank.
+  void set_peer_buffers(int peer, std::byte* in, std::byte* out) {
+    bases_[peer_base(peer, Space::in)] = in;
+    bases_[peer_base(peer, Space::out)] = out;
+  }
+  // Each call measures once.
+  bool peers_are_far() { return latency_probe_.peers_are_far(1); }
+  // In a crowd: whether a rank that shares this one's processor could go on while this one waits.
+  bool holds_up_a_mate() { return core_mates_.could_go_on(blocker_, awaited_); }
+  std::span<Scalar> weights() { return weights_; }
 
   const NetExchange& net_exchange() const { return net_exchange_; }
+  // Of a call that was started with a choice.
   const Cursor& cursor() const { return cursor_; }
   std::uint64_t round() const { return round_; }
   // The rank that the latest progress() stopped for.
   int blocker() const { return blocker_; }
 
  private:
-  const Outline& outline() const { return cursor_.plan->outline; }
+  void bind(BoundRound& round, const Cursor& cursor) const;
+  void bind_next_round();
 
-  void begin_round() {
-    ++round_;
-    step_ = cursor_.plan->steps.data();
-    const Pool pool = outline().pool;
-    // The flag comes back from its readers while the cells are being filled.
-    if (pool == Pool::exchange) prefetch_for_writing(&flag(rank_));
-    operands_ = cursor_.plan->operands[(round_ & depth_of(pool)) != 0 ? 1 : 0].data();
-    slots_ = segment_.slot_of_first_rank(pool, round_);
-    streams_cells_ = cursor_.geometry.streams_to_far_peers && latency_probe_.peers_are_far();
+  void enter(const BoundRound& round, std::uint64_t number, std::byte* in, std::byte* out) {
+    const BoundStep* const first_step = round.slots.lap(number) == 0 ? round.by_lap.front().steps().data()
+                                                                     : round.by_lap.back().steps().data();
+    std::byte* const slot = round.slots.slot(number);
+    std::byte** const bases = bases_.data();
+    current_ = &round;
+    step_ = first_step;
+    own_flag_ = &rank_state_.flags[number % kFlagDepth];
+    stamp_ = number << kStageBits;
+    bases[kInputBase] = in;
+    bases[kOutputBase] = out;
+    bases[kSlotBase] = slot;
+    if (round.pool != Pool::line) prepare_cells();
   }
+  void prepare_cells();
 
   // A store to a flag would otherwise stall until its old readers give up the line. Taking only one of its
   // two lines is worse than taking none, if the payload fills both.
@@ -69,33 +108,40 @@ class Executor {
     prefetch_for_writing(&own.payload.back());
   }
 
-  bool acquire(std::uint64_t lag);
-  bool has_posted(int peer, int stage);
+  bool acquire(std::uint64_t lag) { return released_by_all_ + lag >= round_ || look_for_releases(lag); }
+  bool look_for_releases(std::uint64_t lag);
+  bool has_posted(const BoundStep& wait);
+  bool will_post_soon(const BoundStep& wait);
   void post(int stage);
   Progress release();
-  void copy(const Step& step);
-  void reduce(const Step& step);
+  void post_release();
+  void look_ahead();
+  Progress release_with_care();
+  bool run_long_step(const BoundStep& step);
+  void copy(const BoundStep& step);
+  void reduce(const BoundStep& step);
   // Returns whether the step is done.
-  bool use_network(const Step& step);
+  bool use_network(const BoundStep& step);
   bool pump();
-  Progress stop(bool advanced) {
-    return (net_exchange_.is_busy() && pump()) || advanced ? Progress::advanced : Progress::blocked;
-  }
+  Progress stop(const BoundStep* step);
   [[noreturn]] void report_disagreement(int peer);
 
-  std::byte* address(const Place& place) const;
-  bool streams(const Place& destination) const;
-  Flag& flag(int rank) const { return segment_.rank_state(rank).flags[round_ % kFlagDepth]; }
-  std::uint64_t stamp(int stage) const { return round_ << kStageBits | static_cast<std::uint64_t>(stage); }
+  std::byte* address(const BoundOperand& operand) const { return bases_[operand.base] + operand.offset; }
+  static const Flag& flag_beside(const Flag& own, const BoundStep& wait) {
+    return *reinterpret_cast<const Flag*>(reinterpret_cast<const std::byte*>(&own) + wait.flag_distance);
+  }
+  std::uint64_t stamp(int stage) const { return stamp_ + static_cast<std::uint64_t>(stage); }
 
   const Segment segment_;
-  const int rank_;
+  const RankLayout layout_;
   RankState& rank_state_;
   Watchdog& watchdog_;
   const Kernels& kernels_;
   const std::vector<int> neighbours_;
-  const std::size_t demoted_bytes_;
+  // How long a wait looks for its flag before it stops.
+  const int spins_;
   LatencyProbe latency_probe_;
+  CoreMates core_mates_;
   NetExchange net_exchange_;
   PartialSums partial_sums_{kernels_};
   // Its pages stay untouched until a plan has spares.
@@ -105,18 +151,29 @@ class Executor {
   // Every peer is known to have released this round.
   std::uint64_t released_by_all_ = kRoundBeforeFirst;
   int blocker_ = 0;
-
-  Cursor cursor_;
+  // The stamp that it stopped for.
+  std::uint64_t awaited_ = 0;
+  // The latest round in which a flag was not there at once.
+  std::uint64_t waited_in_ = 0;
+  std::uint64_t latest_rooted_round_ = 0;
   std::uint64_t digest_ = 0;
 
-  const Step* step_ = nullptr;
-  const Place* operands_ = nullptr;
-  std::byte* slots_ = nullptr;
-  bool streams_cells_ = false;
+  Cursor cursor_;
+  BoundRound cursors_round_;
+
+  const BoundRound* current_ = nullptr;
+  // Null while the cursor's round is yet to be bound.
+  const BoundStep* step_ = nullptr;
+  std::uint64_t stamp_ = 0;
+  Flag* own_flag_ = nullptr;
+  std::vector<std::byte*> bases_;
+  // By Store.
+  std::array<CopyKernel, kStores> copies_;
+  std::array<bool, kStores> streams_{};
 
   std::vector<const std::byte*> sources_;
-  std::vector<PeerBuffers> peers_;
   std::vector<Scalar> weights_;
+  Reduction reduction_;
 };
 
 }  // namespace tutti::core

@@ -9,7 +9,6 @@ namespace {
 constexpr std::chrono::nanoseconds kFar{80};
 // Anything quicker was in this core's cache already, and says nothing about the peer.
 constexpr std::chrono::nanoseconds kCacheHit{15};
-constexpr std::uint64_t kRoundsPerMeasurement = 8;
 // Below one half, because a rank on the same core may seem near.
 constexpr int kSlowMeasurementsOfEight = 3;
 
@@ -21,11 +20,11 @@ LatencyProbe::LatencyProbe(const Segment& segment, int rank, const std::vector<i
     if (peer != rank) targets_.push_back(&segment.rank_state(peer));
 }
 
-bool LatencyProbe::peers_are_far() {
+bool LatencyProbe::peers_are_far(std::uint64_t rounds_per_measurement) {
   if (targets_.empty()) return false;
   probe_line_.store(++rounds_, std::memory_order_relaxed);
-  if (rounds_ % kRoundsPerMeasurement == 0)
-    measure(*targets_[rounds_ / kRoundsPerMeasurement % targets_.size()]);
+  if (rounds_ % rounds_per_measurement == 0)
+    measure(*targets_[rounds_ / rounds_per_measurement % targets_.size()]);
   return std::popcount(history_) >= kSlowMeasurementsOfEight;
 }
 

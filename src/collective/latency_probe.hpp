@@ -16,7 +16,7 @@ class LatencyProbe {
   LatencyProbe(const Segment& segment, int rank, const std::vector<int>& peers);
 
   // Call it once in each round that could use the answer.
-  bool peers_are_far();
+  bool peers_are_far(std::uint64_t rounds_per_measurement = 8);
 
  private:
   void measure(const RankState& rank_state);

@@ -3,6 +3,9 @@
 namespace tutti::core {
 namespace {
 
+// After a call that finds no shareable memory on any rank.
+constexpr int kSkippedCalls = 15;
+
 void require_equal_lengths(Signature call, int sender, std::size_t sent, int receiver, std::size_t expected) {
   if (sent == expected) return;
   const std::size_t element = element_size(call.type());
@@ -13,52 +16,111 @@ void require_equal_lengths(Signature call, int sender, std::size_t sent, int rec
 
 }  // namespace
 
+bool Negotiation::skips_looking_for_shareable_buffers() {
+  if (calls_to_skip_ == 0) return !lends_;
+  --calls_to_skip_;
+  return true;
+}
+
+template <class T>
+void Negotiation::start(Stage stage, Exchange<T>& exchange, std::uint64_t digest) {
+  const auto layout_of = [](std::vector<T>& entries) {
+    return Layout{reinterpret_cast<std::byte*>(entries.data()), sizeof(T), entries.size() * sizeof(T)};
+  };
+  stage_ = stage;
+  binding_ = {layout_of(exchange.sent), layout_of(exchange.received)};
+  executor_.start(selector_.select({Collective::all_to_all}, sizeof(T)).staged, binding_, digest);
+}
+
+template <class T>
+void Negotiation::tell_all(Stage stage, Exchange<T>& exchange, const T& value, std::uint64_t digest) {
+  exchange.sent.assign(terms_.sent.size(), value);
+  exchange.received.resize(terms_.sent.size());
+  start(stage, exchange, digest);
+}
+
 void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
   const Meaning& meaning = meaning_of(info_of(call.signature.routine()).collective);
   const int root = call.signature.root();
-  const Scalar weight = call.weight.read();
-  const auto in = windows_.locate(rank_, call.binding.in);
-  const auto out = windows_.locate(rank_, call.binding.out);
-  for (int peer = 0; peer < std::ssize(offered_); ++peer) {
+  memory_.sweep();
+  Terms own{.longest_block = call.longest_block,
+            .weight = call.weight.read(),
+            .buffers = {},
+            .in_place = call.in_place,
+            .has_shareable_memory = has_shareable_memory()};
+  for (std::size_t side = 0; lends_ && side < own.buffers.size(); ++side) {
+    const auto address = LentMemory::locate(side == 0 ? call.binding.in : call.binding.out);
+    own.buffers[side] = address.value_or(SharedAddress{});
+    own.is_shareable[side] = address.has_value();
+  }
+  own.peers_are_far = own.is_shareable.front() && executor_.peers_are_far();
+  for (int peer = 0; peer < std::ssize(terms_.sent); ++peer) {
     const int in_block = meaning.in.shape == Shape::per_rank ? peer : 0;
     const int out_block = meaning.out.shape == Shape::per_rank ? peer : 0;
-    Terms& terms = offered_[peer];
-    terms = {.sends = meaning.out.exists_on(peer, root) ? call.binding.in.bytes(in_block) : 0,
-             .expects = meaning.in.exists_on(peer, root) ? call.binding.out.bytes(out_block) : 0,
-             .longest_block = call.longest_block,
-             .weight = weight,
-             .in = in.value_or(WindowAddress{}),
-             .out = out.value_or(WindowAddress{}),
-             .mapped = in && out,
-             .in_place = call.in_place};
-    terms.in.offset += call.binding.in.offset(in_block);
+    Terms& terms = terms_.sent[peer] = own;
+    terms.sends = meaning.out.exists_on(peer, root) ? call.binding.in.bytes(in_block) : 0;
+    terms.expects = meaning.in.exists_on(peer, root) ? call.binding.out.bytes(out_block) : 0;
+    terms.buffers.front().offset += call.binding.in.offset(in_block);
   }
-
-  const auto layout_of = [](std::vector<Terms>& terms) {
-    return Layout{reinterpret_cast<std::byte*>(terms.data()), sizeof(Terms), terms.size() * sizeof(Terms)};
-  };
-  exchange_ = {layout_of(offered_), layout_of(received_)};
-  executor_.start(selector_.select({Collective::all_to_all}, sizeof(Terms)).staged, exchange_, digest);
+  start(Stage::terms, terms_, digest);
 }
 
-const Choice& Negotiation::close(const CheckedCall& call, Demand demand) {
-  std::size_t longest_block = 0;
-  bool mapped = true;
-  bool in_place = false;
-  for (int peer = 0; peer < std::ssize(received_); ++peer) {
-    const Terms& terms = received_[peer];
-    require_equal_lengths(call.signature, peer, terms.sends, rank_, offered_[peer].expects);
-    require_equal_lengths(call.signature, rank_, offered_[peer].sends, peer, terms.expects);
-    longest_block = std::max(longest_block, terms.longest_block);
-    mapped &= terms.mapped;
-    in_place |= terms.in_place;
+void Negotiation::weigh_terms(const CheckedCall& call, Demand demand) {
+  Terms all{.weight = {}, .buffers = {}, .is_shareable = {true, true}};
+  for (int peer = 0; peer < std::ssize(terms_.received); ++peer) {
+    const Terms& terms = terms_.received[peer];
+    require_equal_lengths(call.signature, peer, terms.sends, rank_, terms_.sent[peer].expects);
+    require_equal_lengths(call.signature, rank_, terms_.sent[peer].sends, peer, terms.expects);
     executor_.weights()[peer] = terms.weight;
-    executor_.peers()[peer] = {windows_.resolve(peer, terms.in), windows_.resolve(peer, terms.out)};
+    all.longest_block = std::max(all.longest_block, terms.longest_block);
+    for (const int side : {0, 1}) all.is_shareable[side] &= terms.is_shareable[side];
+    all.in_place |= terms.in_place;
+    all.has_shareable_memory |= terms.has_shareable_memory;
+    all.peers_are_far |= terms.peers_are_far;
   }
+  calls_to_skip_ = all.has_shareable_memory ? 0 : kSkippedCalls;
 
-  const Selection& selection = selector_.select(demand, longest_block);
-  const Choice& unstaged = in_place ? selection.mapped_in_place : selection.mapped;
-  return mapped && unstaged.plan != nullptr ? unstaged : selection.staged;
+  const Selection& selection = selector_.select(demand, all.longest_block);
+  staged_ = selection.staged;
+  mapped_ = all.in_place ? selection.mapped_in_place : selection.mapped;
+  if (mapped_.plan == nullptr) return;
+  const bool exposes_outputs = mapped_.plan->outline.exposes_outputs;
+  if (!all.is_shareable.front() || (exposes_outputs && !all.is_shareable.back()) ||
+      (mapped_.needs_near_peers && all.peers_are_far))
+    mapped_ = {};
+  if (!exposes_outputs)
+    for (Terms& terms : terms_.received) terms.buffers.back() = {};
+}
+
+const Choice* Negotiation::lend() {
+  for (int peer = 0; const Terms& terms : terms_.received)
+    executor_.set_peer_buffers(peer++, memory_.resolve(terms.buffers.front()),
+                               memory_.resolve(terms.buffers.back()));
+  return &mapped_;
+}
+
+const Choice* Negotiation::advance(const CheckedCall& call, Demand demand, std::uint64_t digest) {
+  if (stage_ == Stage::terms) {
+    weigh_terms(call, demand);
+    if (mapped_.plan == nullptr) return &staged_;
+    const auto is_known = [&](const Terms& terms) {
+      return memory_.is_known(terms.buffers.front()) && memory_.is_known(terms.buffers.back());
+    };
+    if (std::ranges::all_of(terms_.received, is_known)) return lend();
+    const Layout out = mapped_.plan->outline.exposes_outputs ? call.binding.out : Layout();
+    tell_all(Stage::offers, offers_, memory_.offer({call.binding.in, out}), digest);
+    return nullptr;
+  }
+  if (stage_ == Stage::offers) {
+    bool has_fetched = true;
+    for (std::size_t peer = 0; has_fetched && peer < offers_.received.size(); ++peer)
+      has_fetched = memory_.fetch(terms_.received[peer].buffers, offers_.received[peer]);
+    tell_all<std::uint8_t>(Stage::votes, votes_, has_fetched ? 1 : 0, digest);
+    return nullptr;
+  }
+  lends_ = std::ranges::count(votes_.received, 0) == 0;
+  memory_.conclude(lends_);
+  return lends_ ? lend() : &staged_;
 }
 
 }  // namespace tutti::core

@@ -1,28 +1,32 @@
-// Some calls need facts that only one rank has: pairwise counts, a scalar, where its buffers lie.
-// They begin with an ordinary all-to-all of such terms.
+// Some calls need facts that only one rank has: pairwise counts, a scalar, where its buffers lie. They begin
+// with an ordinary all-to-all of such terms. Two more follow if peers have to map a buffer first.
 #pragma once
 
 #include <vector>
 
 #include "collective/arguments.hpp"
-#include "rma/window_table.hpp"
+#include "collective/lent_memory.hpp"
 
 namespace tutti::core {
 
 class Negotiation {
  public:
-  Negotiation(int rank, int ranks, const WindowTable& windows, Selector& selector, Executor& executor)
-      : rank_(rank),
-        windows_(windows),
+  Negotiation(CallContext& context, Selector& selector, Executor& executor)
+      : rank_(context.rank),
+        lends_(!context.topology.networked()),
         selector_(selector),
         executor_(executor),
-        offered_(ranks),
-        received_(ranks) {}
+        memory_(context),
+        terms_(context.topology.ranks()) {}
 
-  // Starts the executor on the exchange.
+  // For a call that needs the exchange only to find its buffers. While no rank has shareable memory, most
+  // such calls do without. All ranks get the same answer.
+  bool skips_looking_for_shareable_buffers();
+  // Starts the executor on the first exchange.
   void open(const CheckedCall& call, std::uint64_t digest);
-  // Once that is done: checks the terms, passes them to the executor, and picks the call's own plan.
-  const Choice& close(const CheckedCall& call, Demand demand);
+  // Once an exchange is done. It starts another and returns null, or else passes the terms to the executor
+  // and returns the call's own plan.
+  const Choice* advance(const CheckedCall& call, Demand demand, std::uint64_t digest);
 
  private:
   // From one rank to one other.
@@ -31,19 +35,45 @@ class Negotiation {
     std::uint64_t expects = 0;
     std::uint64_t longest_block = 0;
     Scalar weight;
-    WindowAddress in;
-    WindowAddress out;
-    bool mapped = false;
+    SharedBuffers buffers;
+    std::array<bool, 2> is_shareable{};
     bool in_place = false;
+    bool has_shareable_memory = false;
+    bool peers_are_far = false;
   };
+  // Both are by peer.
+  template <class T>
+  struct Exchange {
+    explicit Exchange(std::size_t ranks = 0) : sent(ranks), received(ranks) {}
 
-  int rank_;
-  const WindowTable& windows_;
+    std::vector<T> sent;
+    std::vector<T> received;
+  };
+  enum class Stage : std::uint8_t { terms, offers, votes };
+
+  template <class T>
+  void start(Stage stage, Exchange<T>& exchange, std::uint64_t digest);
+  template <class T>
+  void tell_all(Stage stage, Exchange<T>& exchange, const T& value, std::uint64_t digest);
+  void weigh_terms(const CheckedCall& call, Demand demand);
+  const Choice* lend();
+
+  const int rank_;
+  // Until a rank has failed to map a buffer.
+  bool lends_;
+  int calls_to_skip_ = 0;
   Selector& selector_;
   Executor& executor_;
-  std::vector<Terms> offered_;
-  std::vector<Terms> received_;
-  Binding exchange_;
+  LentMemory memory_;
+
+  Stage stage_ = Stage::terms;
+  Exchange<Terms> terms_;
+  Exchange<LentMemory::Secrets> offers_;
+  Exchange<std::uint8_t> votes_;
+  Binding binding_;
+  Choice staged_;
+  // Without a plan if the call is staged.
+  Choice mapped_;
 };
 
 }  // namespace tutti::core

@@ -30,6 +30,7 @@ class NetExchange {
   std::size_t completed(Direction direction, int peer) const {
     return flows_[peer][static_cast<std::size_t>(direction)].frames.moved_frames();
   }
+  bool has_network() const { return network_ != nullptr; }
   bool was_used() const { return !used_.empty(); }
   void end_round();
 
@@ -56,10 +57,17 @@ class NetExchange {
     int peer = 0;
     Direction direction = Direction::out;
     bool is_used = false;
+    // Short messages since the latest long one, or the latest in the other direction.
+    int run = 0;
+    // Of an incoming flow: bytes have come since it last hurried its sender.
+    bool owes_acknowledgement = false;
     FrameQueue<Header> frames;
   };
 
   Flow& flow(Direction direction, int peer) { return flows_[peer][static_cast<std::size_t>(direction)]; }
+
+  void note_run(Flow& target, std::size_t bytes);
+  static void end_run(Flow& flow);
 
   // The kernel copies a message to the start of a page, and buffers often begin near the start of one. AMD's
   // string move is three times slower between addresses whose low bits almost agree, so long messages have a

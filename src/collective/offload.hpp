@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/wait.hpp"
-#include "collective/cursor.hpp"
+#include "plan/cursor.hpp"
 #include "select/selector.hpp"
 
 namespace tutti::core {

@@ -6,13 +6,9 @@
 #include <vector>
 
 #include "kernels/kernels.hpp"
+#include "plan/cursor.hpp"
 
 namespace tutti::core {
-
-struct Arithmetic {
-  tutti_type type = TUTTI_U8;
-  Operator op = Operator::sum;
-};
 
 class PartialSums {
  public:

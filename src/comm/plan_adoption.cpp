@@ -23,7 +23,7 @@ void adopt_plan(Communicator& comm, std::shared_ptr<const ProvedPlan> plan) {
   if (plan && !fit(plan->on(Route::staged)->outline(), kGiB, kGreatestWidening, comm.topology))
     fail(TUTTI_UNSUPPORTED, "the plan '{}' does not fit the staging memory; raise TUTTI_BUFFSIZE",
          plan->name());
-  comm.collectives.selector.adopt(std::move(plan));
+  comm.collectives.adopt(std::move(plan));
 }
 
 }  // namespace tutti::core

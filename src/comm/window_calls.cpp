@@ -1,7 +1,5 @@
 #include "comm/window_calls.hpp"
 
-#include <fcntl.h>
-
 #include "rma/one_sided_call.hpp"
 
 namespace tutti::core {
@@ -17,6 +15,8 @@ Progress WindowCall::progress() {
     if (!barrier_.has_turn()) return barrier_.await_turn();
     try {
       change_table();
+      // Calls may have other routes now.
+      comm_.collectives.bound_calls.clear();
     } catch (...) {
       comm_.watchdog.fail(current_error());
     }
@@ -32,12 +32,9 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
       infos_(comm.topology.ranks()),
       gather_(comm.collectives,
               {Routine::all_gather, &infos_[comm.rank], infos_.data(), sizeof(WindowInfo)}) {
+  allocation_->has_been_a_window.store(true, std::memory_order_relaxed);
   const Secret secret = Secret::random();
-  offer_ = FileOffer::open(secret, [&] {
-    return Descriptor::open("share memory",
-                            [&] { return fcntl(allocation_->file.get(), F_DUPFD_CLOEXEC, 0); });
-  });
-  if (offer_) offer_->start();
+  offer_ = FileOffer::start_for_copy_of(secret, allocation_->file);
   const Mapping& mapping = *allocation_->mapping;
   infos_[comm.rank] = {secret, mapping.identity(),
                        static_cast<std::size_t>(static_cast<std::byte*>(request.memory) - mapping.data())};

@@ -49,12 +49,13 @@ void start_host_task(const Destination& destination, const std::shared_ptr<Commu
                      std::shared_ptr<Submission> submission, std::unique_ptr<Operation> work,
                      std::function<std::string()> description) {
   const bool has_work = work != nullptr;
-  auto completion = destination.helper->enqueue(
+  auto task = task_for(
       std::make_unique<HostTask>(comm, std::move(submission), std::move(work), std::move(description)));
+  destination.helper->enqueue(task);
   // The program waits for its CUDA stream and not for this one, whose thread would look for new work only
   // later.
-  if (has_work) completion->test();
-  if (destination.completion != nullptr) *destination.completion = std::move(completion);
+  if (has_work) task->test();
+  if (destination.task != nullptr) *destination.task = std::move(task);
 }
 
 }  // namespace tutti::core::cuda

@@ -41,8 +41,8 @@ struct Destination {
   // Its thread runs the host tasks. It has no order of its own.
   Stream* helper;
   std::shared_ptr<GroupState> group_state;
-  // Unless null, it gets the host task's.
-  std::shared_ptr<Completion>* completion = nullptr;
+  // Unless null, it gets the host task.
+  std::shared_ptr<Task>* task = nullptr;
 };
 
 // Streams share the hardware's queues, in which a wait holds up all that comes later. If this process has

@@ -37,7 +37,7 @@ Submission::Submission(const Queue& queue)
 
 void Submission::drop(Submission* submission) noexcept try {
   if (submission->is_sealed() && !submission->is_complete())
-    submission->queue_.gpu->cleanup_queue().enqueue(std::make_unique<Cancellation>(submission));
+    submission->queue_.gpu->cleanup_queue().enqueue(task_for(std::make_unique<Cancellation>(submission)));
   else
     delete submission;
 } catch (...) {

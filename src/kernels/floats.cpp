@@ -160,8 +160,83 @@ struct Half {
                        hn::DemoteTo(hn::Rebind<Element, D>(), pin_nan(d, value)));
   }
 };
+
+// An fp8 code with zeros after it is a half, so F16C does most of the work, and the rest takes lanes of only
+// 16 bits. That half is an e4m3's value over 256, which sums, averages and extrema need not undo.
+template <class Bits, bool kKeepsScale>
+struct Fp8 {
+  using Element = std::uint8_t;
+  using Lane = float;
+  using Single = Minifloat<Bits>;
+  static constexpr int kParts = 2;
+  static constexpr bool kHasQuickPairs = true;
+
+  template <int kPart, class D>
+  static HWY_INLINE auto load(D d, const Element* from) {
+    const hn::Repartition<std::int16_t, D> halves;
+    const auto codes =
+        hn::LoadU(hn::Rebind<std::int8_t, decltype(halves)>(), reinterpret_cast<const std::int8_t*>(from));
+    auto bits = hn::ShiftLeft<kDropped>(hn::PromoteTo(halves, codes));
+    if constexpr (kIsE4m3) {
+      // The top bit of the exponent holds a copy of the sign. It becomes the carry that only a NaN has.
+      constexpr std::int16_t kTopBit = 0x4000;
+      bits = hn::AndNot(hn::Set(halves, kTopBit), bits);
+      bits = hn::OrAnd(bits, hn::Add(bits, hn::Set(halves, 1 << kDropped)), hn::Set(halves, kTopBit));
+    }
+    const hn::Half<decltype(halves)> half;
+    const auto part = kPart == 0 ? hn::LowerHalf(half, bits) : hn::UpperHalf(half, bits);
+    const auto value = hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), part));
+    return kScales ? hn::Mul(value, hn::Set(d, kScale)) : value;
+  }
+
+  template <class D, class V>
+  static HWY_INLINE auto pack(D d, V first, V second) {
+    return pack_sum_of_two(d, round_to_odd(d, first), round_to_odd(d, second));
+  }
+  // A half has over twice the digits of an fp8, so rounding such a sum twice gives what rounding it once
+  // would.
+  template <class D, class V>
+  static HWY_INLINE auto pack_sum_of_two(D d, V first, V second) {
+    const hn::Repartition<std::int16_t, D> halves;
+    const hn::RebindToUnsigned<decltype(halves)> words;
+    const auto bits = hn::Combine(halves, to_half(d, second), to_half(d, first));
+    const auto magnitude = hn::And(bits, hn::Set(halves, 0x7fff));
+    const auto finite = hn::BitCast(words, hn::Min(magnitude, hn::Set(halves, Bits::kOverflow << kDropped)));
+    const auto odd = hn::And(hn::ShiftRight<kDropped>(finite), hn::Set(words, 1));
+    const auto code =
+        hn::ShiftRight<kDropped>(hn::Add(hn::Add(finite, hn::Set(words, (1 << (kDropped - 1)) - 1)), odd));
+    const auto with_sign = hn::OrAnd(code, hn::ShiftRight<8>(hn::BitCast(words, bits)), hn::Set(words, 0x80));
+    return hn::DemoteTo(hn::Rebind<Element, decltype(halves)>(),
+                        hn::IfThenElse(hn::Gt(magnitude, hn::Set(halves, HalfBits::kInfinity)),
+                                       hn::Set(halves, Bits::kNan), hn::BitCast(halves, with_sign)));
+  }
+
+ private:
+  static constexpr int kDropped = HalfBits::kMantissa - Bits::kMantissa;
+  static constexpr bool kIsE4m3 = std::is_same_v<Bits, E4m3Bits>;
+  static constexpr bool kScales = kIsE4m3 && !kKeepsScale;
+  static constexpr float kScale = 256;
+
+  // Keeps two more digits than an fp8 has, of which the last says whether any were lost. A half holds that
+  // exactly, unless it is too small to matter.
+  template <class D, class V>
+  static HWY_INLINE V round_to_odd(D d, V value) {
+    const hn::RebindToUnsigned<D> words;
+    const auto lost = hn::Set(words, (1U << (Bits::kDropped - 2)) - 1);
+    const auto bits = hn::BitCast(words, value);
+    return hn::BitCast(d, hn::AndNot(lost, hn::Or(bits, hn::Add(hn::And(bits, lost), lost))));
+  }
+
+  template <class D, class V>
+  static HWY_INLINE auto to_half(D d, V value) {
+    const V scaled = kScales ? hn::Mul(value, hn::Set(d, 1 / kScale)) : value;
+    return hn::BitCast(hn::Rebind<std::int16_t, D>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), scaled));
+  }
+};
 #else
 using Half = Minifloat<HalfBits>;
+template <class Bits, bool>
+using Fp8 = Minifloat<Bits>;
 #endif
 
 struct Fp8Codes : Minifloat<E4m3Bits>, Fp8Range {};
@@ -190,9 +265,11 @@ static void add_type(Kernels& kernels, tutti_type type) {
     using Bits = MinifloatBits<Stored, kExponent, kHasInfinity>;
     using Narrow = std::conditional_t<
         std::is_same_v<Bits, HalfBits>, Half,
-        std::conditional_t<std::is_same_v<Bits, BfloatBits>, BfloatPairs, Minifloat<Bits>>>;
+        std::conditional_t<std::is_same_v<Bits, BfloatBits>, BfloatPairs, Fp8<Bits, false>>>;
     using Format = std::conditional_t<std::is_floating_point_v<Stored>, Native<Stored>, Narrow>;
-    add_reductions<Format, sum, prod, min, max, avg, premul_sum>(kernels, type);
+    add_reductions<std::conditional_t<sizeof(Stored) == 1, Fp8<Bits, true>, Format>, sum, min, max, avg>(
+        kernels, type);
+    add_reductions<Format, prod, premul_sum>(kernels, type);
     if constexpr (sizeof(Stored) < sizeof(float))
       kernels.conversions[type] = {widen<typename Format::Single>, narrow<typename Format::Single>};
   }

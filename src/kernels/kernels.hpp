@@ -26,6 +26,9 @@ struct Reduction {
 };
 
 using ReduceKernel = void (*)(const Reduction&);
+// For one element or a few, whose sum takes less time than describing a Reduction.
+using ShortSumKernel = void (*)(std::byte* out, const std::byte* first, const std::byte* second,
+                                std::size_t bytes);
 // A step of an integer average, whose `bytes` count elements. A source that is partial holds an ExactSum for
 // each, and so does the output unless the step finishes.
 using AverageKernel = void (*)(const Reduction&, const std::bitset<kMaxRanks>& partial, bool finishes);
@@ -70,6 +73,7 @@ struct Kernels {
   CopyKernel streaming_copy = nullptr;
   // Null where the operator does not apply to the type.
   std::array<std::array<ReduceKernel, kOperatorNames.size()>, kTypes.size()> reductions{};
+  std::array<ShortSumKernel, kTypes.size()> short_sums{};
   std::array<Conversions, kTypes.size()> conversions{};
   // For the integers.
   std::array<AverageKernel, kTypes.size()> averages{};

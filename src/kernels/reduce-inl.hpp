@@ -123,6 +123,8 @@ class Pass {
   HWY_INLINE auto result(std::size_t at) const {
     if constexpr (Format::kParts == 1)
       return Format::pack(D(), total<0>(at));
+    else if constexpr (kPair && kOp == Operator::sum && requires { Format::kHasQuickPairs; })
+      return Format::pack_sum_of_two(D(), total<0>(at), total<1>(at));
     else
       return Format::pack(D(), total<0>(at), total<1>(at));
   }
@@ -213,13 +215,15 @@ HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::La
   if (job.streaming) hwy::FlushStream();
 }
 
+struct NoFloatMode {};
+template <class Lane>
+using FloatModeFor = std::conditional_t<std::is_floating_point_v<Lane>, StandardFloatMode, NoFloatMode>;
+
 template <class Format, Operator kOp>
 void reduce(const Reduction& job) {
   using Element = typename Format::Element;
   using Lane = typename Format::Lane;
-  struct NoFloatMode {};
-  [[maybe_unused]] const std::conditional_t<std::is_floating_point_v<Lane>, StandardFloatMode, NoFloatMode>
-      mode;
+  [[maybe_unused]] const FloatModeFor<Lane> mode;
 
   std::array<Lane, kOp == Operator::premul_sum ? kMaxRanks : 1> weights;
   if constexpr (kOp == Operator::premul_sum) {
@@ -238,9 +242,27 @@ void reduce(const Reduction& job) {
     reduce_vectors<Format, kOp>(job, weights.data(), count);
 }
 
+template <class Format>
+void short_sum(std::byte* out, const std::byte* first, const std::byte* second, std::size_t bytes) {
+  using Single = typename Format::Single;
+  using Element = typename Single::Element;
+  const hn::CappedTag<typename Single::Lane, 1> d;
+  [[maybe_unused]] const FloatModeFor<typename Single::Lane> mode;
+  if (bytes == 0) __builtin_unreachable();
+  for (std::size_t at = 0; at < bytes; at += sizeof(Element)) {
+    const auto sum = hn::Add(Single::template load<0>(d, reinterpret_cast<const Element*>(first + at)),
+                             Single::template load<0>(d, reinterpret_cast<const Element*>(second + at)));
+    const auto packed = Single::pack(d, sum);
+    const hn::DFromV<std::remove_const_t<decltype(packed)>> stored;
+    hn::StoreU(packed, stored,
+               reinterpret_cast<hn::TFromD<std::remove_const_t<decltype(stored)>>*>(out + at));
+  }
+}
+
 template <class Format, Operator... kOps>
 void add_reductions(Kernels& kernels, tutti_type type) {
   (kernels.set(type, kOps, reduce<Format, kOps>), ...);
+  if constexpr (((kOps == Operator::sum) || ...)) kernels.short_sums[type] = short_sum<Format>;
 }
 
 }  // namespace tutti::core::HWY_NAMESPACE

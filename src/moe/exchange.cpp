@@ -183,9 +183,12 @@ std::byte* Exchange::lend_outputs(const Batch& batch) {
   require_free_round(combines_, false);
   require_region_free_for(batch);
   combines_.channel.claim(*guard.comm, combine_call(batch, false));
-  borrower_ = &batch;
-  return context_.rows_of(context_.rank) +
-         context_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
+  if (std::exchange(borrower_, &batch) == &batch) return lent_room_;
+  if (peers_are_far_ && context_.row_mover->works_on_host() &&
+      !context_.is_past_cache(batch.routing.rows() * shape().row_bytes))
+    return lent_room_ = private_room_.data();
+  return lent_room_ = context_.rows_of(context_.rank) +
+                      context_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
 }
 
 void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool whole) {
@@ -197,12 +200,14 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
   const tutti_moe_results checked = checked_results(results, batch, context_);
   const std::byte* const window = context_.rows_of(context_.rank);
   const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
+  bool is_room = checked.rows == private_room_.data();
   for (int region = 0; region < kRoundsInFlight; ++region)
-    if (checked.rows == window + context_.map.outputs(region) && batch.routing.rows() != 0 &&
-        (borrower_ == nullptr || region != next_region))
-      fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
+    is_room |= checked.rows == window + context_.map.outputs(region);
+  if (is_room && batch.routing.rows() != 0 && (borrower_ == nullptr || checked.rows != lent_room_))
+    fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
+  peers_are_far_ = latency_probe_.peers_are_far();
   borrower_ = nullptr;
-  OutputsOut payload(context_, batch, checked, blocks_, latency_probe_.peers_are_far(),
+  OutputsOut payload(context_, batch, checked, blocks_, peers_are_far_,
                      whole ? nullptr : &input_copies_[next_region]);
   combines_.channel.send(*guard.comm, combine_call(batch, checked.presum != 0), payload);
   combines_.pending(combines_.channel.sent()) = {&batch, payload.kept()};

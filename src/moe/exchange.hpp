@@ -81,6 +81,10 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   LatencyProbe latency_probe_;
   // Whose outputs are being written into the next combine's region.
   const Batch* borrower_ = nullptr;
+  std::byte* lent_room_ = nullptr;
+  // Lent in the window's place while peers are far, since a line that they have read is slow to write again.
+  const PrivatePages private_room_{std::max(context_.cache_share / 2, kPage)};
+  bool peers_are_far_ = false;
   std::vector<std::unique_ptr<Batch>> batches_;
   // By copy.
   std::vector<std::uint64_t> load_;

@@ -7,7 +7,6 @@
 namespace tutti::core::moe {
 
 std::shared_ptr<std::byte> RowMover::allocate(std::size_t bytes, bool is_dense) {
-  constexpr std::size_t kHugePage = 2 * kMiB;
   const auto pages = std::make_shared<PrivatePages>(bytes);
   if (is_dense && bytes >= 2 * kHugePage) madvise(pages->data(), bytes, MADV_HUGEPAGE);
   return {pages, pages->data()};

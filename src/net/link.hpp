@@ -26,6 +26,11 @@ class Link {
 
   // Both return how many bytes they have moved, which may be none.
   virtual std::size_t write(std::span<const iovec> parts) = 0;
+  // While it is on, short writes may wait for the peer's acknowledgement of earlier ones, and travel
+  // together.
+  virtual void coalesce_writes(bool /*on*/) {}
+  // For a reader that waits for a peer which may be doing so.
+  virtual void acknowledge_now() {}
   virtual std::size_t read(std::span<const iovec> parts) = 0;
   // Whether all that was written will arrive, even if this process ends now. That may need the peer's
   // acknowledgement.

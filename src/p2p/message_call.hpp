@@ -34,6 +34,7 @@ class MessageCall final : public Call {
 
   void enlist() noexcept override { matcher_.enlist(message_); }
   Progress progress() override;
+  bool is_short() const override { return seen_.bytes <= kShortCallBytes; }
   Futex* futex() override { return matcher_.uses_network(seen_.peer) ? nullptr : &matcher_.futex(); }
   void watch(std::vector<pollfd>& watched) override { matcher_.watch(seen_.peer, watched); }
   void inspect(Seconds stalled) override;

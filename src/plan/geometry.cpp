@@ -16,7 +16,7 @@ constexpr std::size_t kSlotOnMesh = 128 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.
 constexpr std::size_t kShortestPiece = 16 * kKiB;
 // Rounds that stage nothing only bound the time between two checks for failed ranks.
-constexpr std::size_t kUnstagedPiece = 16 * kMiB;
+constexpr std::size_t kUnstagedPiece = 4 * kMiB;
 // Below this the fence after streaming stores costs more than they save.
 constexpr std::size_t kShortestStreamedPiece = 2 * kKiB;
 // Long enough to hide the system calls and the latency, and short enough to stay in the shared cache.
@@ -60,11 +60,18 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   Geometry geometry;
   geometry.block_bytes = outline.slices == 1 ? bytes : round_up(divide_up(bytes, outline.slices), kCacheLine);
   const std::size_t touched = footprint(outline, bytes, topology.cluster);
-  geometry.beyond_cache = touched >= topology.usable_shared_cache();
+  // Cores that share no cache have one each, and where they do share it, it still holds a good part.
+  const std::size_t cache = topology.usable_shared_cache();
+  geometry.beyond_cache = topology.caches.is_one_mesh() ? touched >= cache : touched > 2 * cache;
+  if (geometry.beyond_cache && !topology.caches.is_one_mesh())
+    geometry.cached_front = geometry.block_bytes / divide_up(touched, cache / 2 + 1);
   geometry.backwards = touched > topology.caches.per_core;
   if (outline.route == Route::line) {
     geometry.piece_bytes = round_up(geometry.block_bytes, sizeof(Scalar));
     if (geometry.piece_bytes * std::max(outline.cells, 1) > kLinePayload) return std::nullopt;
+  } else if (outline.route == Route::short_slot) {
+    geometry.piece_bytes = round_up(geometry.block_bytes, kCacheLine);
+    if (geometry.piece_bytes * widening * std::max(outline.cells, 1) > kShortSlotBytes) return std::nullopt;
   } else {
     const std::size_t longest = longest_piece(outline, widening, topology);
     if (longest == 0) return std::nullopt;
@@ -75,6 +82,7 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   geometry.cell_bytes = geometry.piece_bytes * widening;
   // Write-back and swapping spare the other plans a change of owner, unless ranks share cores.
   geometry.streams_to_far_peers = outline.cells > 0 && geometry.piece_bytes >= kShortestStreamedPiece &&
+                                  outline.pool != Pool::short_slot &&
                                   (outline.pool == Pool::deep || topology.crowded());
   return geometry;
 }

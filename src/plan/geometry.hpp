@@ -19,6 +19,8 @@ struct Geometry {
   std::size_t cell_bytes = 0;
   // The call's buffers exceed the shared cache, so its output is best written past it.
   bool beyond_cache = false;
+  // But this much of each block, which is written last and which a program reads first, is best cached.
+  std::size_t cached_front = 0;
   // The rounds run from last to first. A program writes its input from the front, so only the end is still
   // cached.
   bool backwards = false;

@@ -37,9 +37,10 @@ bool reads_only_mapped_blocks(const Schedule& schedule) {
 bool Lowering::supports(const Schedule& schedule, Route route, const Topology& topology) {
   if (!schedule.meaning().moves_data()) return route == Route::line;
   if (route == Route::staged) return true;
-  // A flag's payload holds one phase.
-  return !topology.networked() &&
-         (route == Route::line ? schedule.phases() == 1 : reads_only_mapped_blocks(schedule));
+  if (topology.networked()) return false;
+  if (route == Route::window) return reads_only_mapped_blocks(schedule);
+  // Short blocks are not worth a second phase.
+  return schedule.phases() == 1 && (route == Route::line || schedule.meaning().rooted());
 }
 
 Lowering::Lowering(const Schedule& schedule, Route route, const Topology& topology)
@@ -58,7 +59,9 @@ Lowering::Lowering(const Schedule& schedule, Route route, const Topology& topolo
   for (Value value = 0; value < uses_.size(); ++value) by_phase_[schedule[value].phase + 1].push_back(value);
   find_readers();
   if (!schedule.meaning().moves_data()) return;
-  if (route != Route::line) outline_.pool = outline_.everyone_hears_everyone ? Pool::exchange : Pool::deep;
+  if (route == Route::short_slot) outline_.pool = Pool::short_slot;
+  if (!is_for_short_blocks(route))
+    outline_.pool = outline_.everyone_hears_everyone ? Pool::exchange : Pool::deep;
   assign_cells();
   if (outline_.pool == Pool::exchange) swap_cells();
   assign_spares();
@@ -98,6 +101,8 @@ void Lowering::find_readers() {
       if (is_far(source, transfer)) {
         read.sent = true;
       } else {
+        outline_.exposes_outputs |=
+            outline_.route == Route::window && schedule_[source].to.space == Space::out;
         ++read.near_readers;
         read.last_near_reader = transfer.to.rank;
       }

@@ -15,9 +15,12 @@
 namespace tutti::core {
 
 // How a block reaches another rank through shared memory.
-enum class Route : std::uint8_t { line, staged, window };
-inline constexpr std::array kRoutes{Route::line, Route::staged, Route::window};
-inline constexpr auto kRouteNames = std::to_array<std::string_view>({"line", "staged", "window"});
+enum class Route : std::uint8_t { line, short_slot, staged, window };
+inline constexpr std::array kRoutes{Route::line, Route::short_slot, Route::staged, Route::window};
+inline constexpr auto kRouteNames = std::to_array<std::string_view>({"line", "short", "staged", "window"});
+
+// Such a route has one round, and slots of its own in host memory.
+constexpr bool is_for_short_blocks(Route route) { return route <= Route::short_slot; }
 
 constexpr std::string_view name_of(Route route) { return kRouteNames[static_cast<std::size_t>(route)]; }
 
@@ -79,6 +82,8 @@ struct Outline {
   bool has_partial_sums = false;
   // Some rank passes on a block whose length it knows only if all are equally long.
   bool needs_even_counts = false;
+  // Peers read outputs where they lie, and not only inputs.
+  bool exposes_outputs = false;
 
   bool operator==(const Outline&) const = default;
   // Whether steps can name all its blocks. A rank that relays for very many others may need too many.

@@ -15,11 +15,14 @@ enum class Pool : std::uint8_t {
   exchange,
   // For plans with a root, whose senders run ahead of their readers.
   deep,
+  // The same for short blocks, which take less time than a context switch, so that senders run further ahead.
+  short_slot,
 };
 
 // A flag is a pair of cache lines that begins with a stamp and a digest.
 inline constexpr std::size_t kLinePayload = kLinePair - 2 * sizeof(std::uint64_t);
 inline constexpr int kFlagDepth = 128;
+inline constexpr std::size_t kShortSlotBytes = 2 * kKiB;
 
 // A stamp is a round followed by a stage.
 inline constexpr int kStageBits = 12;
@@ -27,7 +30,7 @@ inline constexpr int kMaxStage = (1 << kStageBits) - 1;
 
 // Powers of two, so that finding a slot takes no division.
 constexpr int depth_of(Pool pool) {
-  return pool == Pool::line ? kFlagDepth : pool == Pool::exchange ? 2 : 16;
+  return pool == Pool::exchange ? 2 : pool == Pool::deep ? 16 : kFlagDepth;
 }
 
 // Staging is shared equally by the exchange pool, the deep pool and messages. A rank's spares
@@ -38,6 +41,7 @@ constexpr std::size_t share_of_staging(std::size_t staging_bytes) {
 
 constexpr std::size_t slot_bytes(Pool pool, std::size_t staging_bytes) {
   if (pool == Pool::line) return kLinePayload;
+  if (pool == Pool::short_slot) return kShortSlotBytes;
   return share_of_staging(staging_bytes) / static_cast<std::size_t>(depth_of(pool));
 }
 

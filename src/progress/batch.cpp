@@ -1,8 +1,10 @@
 #include "progress/batch.hpp"
 
+#include <algorithm>
+
 namespace tutti::core {
 
-void Batch::add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation) {
+void Batch::add(std::shared_ptr<void> owner, std::shared_ptr<Operation> operation) {
   if (owner && owner != latest_owner_) {
     if (latest_owner_) earlier_owners_.push_back(latest_owner_);
     latest_owner_ = std::move(owner);
@@ -14,7 +16,7 @@ void Batch::add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operatio
 
 template <class Visit>
 void Batch::sweep(Visit visit) {
-  for (std::unique_ptr<Operation>& operation : operations_) {
+  for (std::shared_ptr<Operation>& operation : operations_) {
     try {
       if (!visit(*operation)) continue;
     } catch (...) {
@@ -39,6 +41,10 @@ Progress Batch::progress() {
   if (!operations_.empty()) return advanced ? Progress::advanced : Progress::blocked;
   if (error_) throw Error(*error_);
   return Progress::done;
+}
+
+bool Batch::is_short() const {
+  return std::ranges::all_of(operations_, [](const auto& operation) { return operation->is_short(); });
 }
 
 Futex* Batch::futex() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,18 +15,22 @@ class Batch final : public Operation {
  public:
   // `owner` keeps alive what the operation refers to. It lasts as long as the batch, since whoever drives
   // that may still hold the futex of an operation that has ended.
-  void add(std::shared_ptr<void> owner, std::unique_ptr<Operation> operation);
+  void add(std::shared_ptr<void> owner, std::shared_ptr<Operation> operation);
   // After this, one add() without an owner cannot fail.
-  void make_room() { operations_.reserve(std::bit_ceil(operations_.size() + 1)); }
+  void make_room() {
+    if (operations_.size() == operations_.capacity()) operations_.reserve(2 * operations_.size() + 1);
+  }
   std::size_t size() const { return operations_.size(); }
   void truncate(std::size_t count) { operations_.resize(count); }
 
   void enlist() noexcept override;
   Progress progress() override;
+  bool is_short() const override;
   Futex* futex() override;
   void watch(std::vector<pollfd>& watched) override;
   WaitPolicy policy() const override { return policy_; }
   bool crowded() const override { return crowded_; }
+  bool holds_up_others() override { return size() != 1 || operations_.front()->holds_up_others(); }
   void inspect(Seconds stalled) override;
   void abandon() override;
 
@@ -39,7 +42,7 @@ class Batch final : public Operation {
   // Most batches have one owner, which then costs no allocation.
   std::shared_ptr<void> latest_owner_;
   std::vector<std::shared_ptr<void>> earlier_owners_;
-  std::vector<std::unique_ptr<Operation>> operations_;
+  std::vector<std::shared_ptr<Operation>> operations_;
   std::optional<Error> error_;
   bool crowded_ = false;
   WaitPolicy policy_ = WaitPolicy::automatic;

@@ -14,7 +14,7 @@ class Sequencer {
   std::uint64_t take_ticket() { return next_.fetch_add(1, std::memory_order_relaxed); }
   bool is_up(std::uint64_t ticket) const { return clock_.load(std::memory_order_acquire) == 2 * ticket; }
   void begin(std::uint64_t ticket) { clock_.store(2 * ticket + 1, std::memory_order_relaxed); }
-  void end(std::uint64_t ticket) {
+  [[gnu::always_inline]] void end(std::uint64_t ticket) {
     clock_.store(2 * ticket + 2, std::memory_order_release);
     futex_.notify();
   }

@@ -24,13 +24,10 @@ constexpr Clock::duration kLongestPollInterval = 4ms;
 // spread over all, is no more than a waking.
 constexpr auto kLateStart = 50us;
 constexpr int kPromptWakes = 64;
+// A wait that gives up sooner only looks whether the work is done, as a test does.
+constexpr auto kLongestLook = 1ms;
 // Under the policy that stays awake, a thread goes to sleep only after this long without work.
 constexpr auto kLongestSpin = 1s;
-
-bool result_of(const Outcome& outcome) {
-  if (outcome.error) throw Error(*outcome.error);
-  return outcome.done;
-}
 
 void yield_unlocked(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
@@ -40,11 +37,16 @@ void yield_unlocked(std::unique_lock<std::mutex>& lock) {
 
 }  // namespace
 
-// A thread that waits for an outcome. It begins and ends with the lock held.
+// A thread that waits for a task. It begins and ends with the lock held.
 class WorkQueue::Waiter {
  public:
-  Waiter(WorkQueue& queue, const Outcome& goal, const WorkQueue* dependent, Clock::time_point start)
-      : queue_(queue), goal_(goal), dependent_(dependent), stopwatch_(start) {
+  Waiter(WorkQueue& queue, const Task& goal, const WorkQueue* dependent, Clock::time_point start,
+         Clock::time_point deadline)
+      : queue_(queue),
+        goal_(goal),
+        dependent_(dependent),
+        stopwatch_(start),
+        is_a_look_(deadline - start < kLongestLook) {
     queue_.waiters_.push_back(this);
     queue_.is_awaited_.store(true, std::memory_order_relaxed);
   }
@@ -55,94 +57,29 @@ class WorkQueue::Waiter {
     queue_.is_awaited_.store(!queue_.waiters_.empty() || queue_.assumed_waiter_, std::memory_order_relaxed);
   }
 
-  // Empty unless the running work with this outcome holds it up.
-  std::optional<Seconds> time_behind(const Outcome& outcome, bool holds_up_queue) {
+  // Empty unless the running work holds it up.
+  std::optional<Seconds> time_behind(const Task& running, bool holds_up_queue) {
+    if (is_a_look_) return std::nullopt;
     if (dependent_ != nullptr && !dependent_->is_awaited_.load(std::memory_order_relaxed)) {
       stopwatch_ = Stopwatch();
       return std::nullopt;
     }
-    if (&goal_ != &outcome && (goal_.started || !holds_up_queue)) return std::nullopt;
+    if (&goal_ != &running && (goal_.has_started_ || !holds_up_queue)) return std::nullopt;
     return stopwatch_.elapsed();
   }
 
  private:
   WorkQueue& queue_;
-  const Outcome& goal_;
+  const Task& goal_;
   const WorkQueue* dependent_;
   Stopwatch stopwatch_;
-};
-
-// Gives an operation an outcome and a deadline of its own.
-class WorkQueue::Task final : public Operation {
- public:
-  Task(WorkQueue& queue, std::unique_ptr<Operation> operation, WorkKind kind,
-       std::shared_ptr<Outcome> outcome)
-      : queue_(queue), operation_(std::move(operation)), kind_(kind), outcome_(std::move(outcome)) {}
-
-  WorkKind kind() const { return kind_; }
-  void start() { outcome_->started = true; }
-
-  void enlist() noexcept override { operation_->enlist(); }
-  Progress progress() override {
-    try {
-      const Progress progress = error_ ? Progress::done : operation_->progress();
-      moved_ |= progress != Progress::blocked;
-      if (progress != Progress::done) return progress;
-    } catch (...) {
-      error_ = current_error();
-    }
-    finish();
-    return Progress::done;
-  }
-  Futex* futex() override { return operation_->futex(); }
-  void watch(std::vector<pollfd>& watched) override { operation_->watch(watched); }
-  WaitPolicy policy() const override { return operation_->policy(); }
-  bool crowded() const override { return operation_->crowded(); }
-  void inspect(Seconds stalled) override {
-    if (std::exchange(moved_, false)) {
-      stall_.emplace();
-      stalled_before_ = stalled;
-    }
-    Lock lock(queue_.mutex_);
-    const Awaiter outer = std::exchange(awaiter_of_inspected_work, queue_.awaiter_of(*outcome_));
-    lock.unlock();
-    try {
-      if (!error_) operation_->inspect(stalled_before_ + stall_->elapsed());
-    } catch (...) {
-      error_ = current_error();
-    }
-    awaiter_of_inspected_work = outer;
-  }
-
- private:
-  void finish() {
-    Lock lock(queue_.mutex_);
-    queue_.driver_futex_ = nullptr;
-    lock.unlock();
-    // It has let go of everything before anyone hears that it is done.
-    operation_.reset();
-    lock.lock();
-    *outcome_ = {true, true, error_};
-    --queue_.unfinished_;
-    if (!queue_.first_error_) queue_.first_error_ = error_;
-    lock.unlock();
-    queue_.changed_.notify_all();
-  }
-
-  WorkQueue& queue_;
-  std::unique_ptr<Operation> operation_;
-  WorkKind kind_;
-  std::shared_ptr<Outcome> outcome_;
-  std::optional<Error> error_;
-  bool moved_ = true;
-  std::optional<Stopwatch> stall_;
-  Seconds stalled_before_{};
+  bool is_a_look_;
 };
 
 // One thread's turn at the work. Without a goal it is the stream's own thread.
 class WorkQueue::Driver final : public Operation {
  public:
-  Driver(WorkQueue& queue, const Outcome* goal, Clock::time_point deadline)
+  Driver(WorkQueue& queue, const Task* goal, Clock::time_point deadline)
       : queue_(queue), running_(queue.running_), goal_(goal), deadline_(deadline) {}
 
   bool interrupted() const { return interrupted_; }
@@ -153,8 +90,7 @@ class WorkQueue::Driver final : public Operation {
     const Progress progress = running_.progress();
     // Work that is stuck must keep its deadline, also beside busy work and if no driver lasts until a nap.
     if (progress != Progress::done && queue_.inspections_.is_due()) running_.inspect({});
-    // Only the driver writes outcomes, so it may read them without the lock.
-    if (goal_ != nullptr && (goal_->done || is_late())) return Progress::done;
+    if (goal_ != nullptr && (goal_->has_ended() || is_late())) return Progress::done;
     return progress == Progress::done ? Progress::advanced : progress;
   }
 
@@ -181,6 +117,7 @@ class WorkQueue::Driver final : public Operation {
                                                                             : running_.policy();
   }
   bool crowded() const override { return running_.crowded(); }
+  bool holds_up_others() override { return goal_ == nullptr || running_.holds_up_others(); }
   Seconds longest_nap() const override {
     return std::clamp<Seconds>(deadline_ - Clock::now(), {}, kLongestNap);
   }
@@ -197,11 +134,11 @@ class WorkQueue::Driver final : public Operation {
     const std::lock_guard lock(queue_.mutex_);
     queue_.has_new_work_.store(false, std::memory_order_relaxed);
     for (auto& queued = queue_.queued_; !queued.empty();) {
-      const WorkKind kind = queued.front()->kind();
+      const WorkKind kind = queued.front()->kind_;
       const bool runs_alone = queue_.ordering_ == Ordering::in_order || kind != WorkKind::call;
       if ((runs_alone && running_.size() != 0) || (kind == WorkKind::callback && goal_ != nullptr)) return;
       running_.make_room();
-      queued.front()->start();
+      queued.front()->has_started_ = true;
       running_.add(nullptr, std::move(queued.front()));
       queued.pop_front();
       if (runs_alone) return;
@@ -210,7 +147,7 @@ class WorkQueue::Driver final : public Operation {
 
   WorkQueue& queue_;
   Batch& running_;
-  const Outcome* goal_;
+  const Task* goal_;
   Clock::time_point deadline_;
   bool interrupted_ = false;
 };
@@ -223,33 +160,78 @@ WorkQueue::WorkQueue(Ordering ordering) : ordering_(ordering) {
 
 WorkQueue::~WorkQueue() = default;
 
-void WorkQueue::push(std::unique_ptr<Operation> operation, WorkKind kind,
-                     const std::shared_ptr<Outcome>& outcome) {
-  auto made = std::make_unique<Task>(*this, std::move(operation), kind, outcome);
+bool WorkQueue::may_start_at_once() const {
+  return !driven_ && queued_.empty() && (ordering_ == Ordering::any_order || running_.size() == 0);
+}
+
+bool WorkQueue::start_at_once(Task& task) {
+  task.has_started_ = true;
+  Progress progress = Progress::advanced;
+  while (progress == Progress::advanced) progress = task.advance();
+  if (progress == Progress::blocked) return false;
+  task.let_go();
+  note_end(task);
+  return true;
+}
+
+void WorkQueue::push(const std::shared_ptr<WorkQueue>& queue, const std::shared_ptr<Task>& task) {
+  WorkQueue& self = *queue;
+  Operation& operation = *task->operation_;
   // Nothing can fail once the operation is enlisted, and the lock makes both orders agree.
-  const std::lock_guard lock(mutex_);
-  const bool must_wake = !driven_ && (!has_work() || kind == WorkKind::callback);
-  Task& task = *queued_.emplace_back(std::move(made));
-  task.enlist();
-  ++unfinished_;
-  newest_ = outcome;
-  if (kind == WorkKind::call) policy_ = task.policy();
-  if (must_wake) wake(kind == WorkKind::callback);
-  if (ordering_ == Ordering::in_order) return;
-  has_new_work_.store(true, std::memory_order_relaxed);
-  interrupt_driver();
+  const std::lock_guard lock(self.mutex_);
+  const bool starts = self.may_start_at_once() && operation.is_short();
+  const bool is_callback = task->kind_ == WorkKind::callback;
+  const bool must_wake = !self.driven_ && (!self.has_work() || is_callback);
+  starts ? self.running_.make_room() : self.queued_.push_back(task);
+  operation.enlist();
+  if (starts && self.start_at_once(*task)) return;
+
+  task->queue_ = queue;
+  if (starts) self.running_.add(nullptr, task);
+  ++self.unfinished_;
+  self.newest_ = task;
+  if (task->kind_ == WorkKind::call) self.policy_ = operation.policy();
+  if (must_wake) self.wake(is_callback);
+  if (starts || self.ordering_ == Ordering::in_order) return;
+  self.has_new_work_.store(true, std::memory_order_relaxed);
+  self.interrupt_driver();
+}
+
+inline void WorkQueue::note_end(Task& task) {
+  if (task.error_ && !first_error_) [[unlikely]]
+    first_error_ = task.error_;
+  task.has_ended_.store(true, std::memory_order_release);
+}
+
+void WorkQueue::finish(Task& task) {
+  Lock lock(mutex_);
+  driver_futex_ = nullptr;
+  lock.unlock();
+  // It has let go of everything before anyone hears that it is done.
+  task.let_go();
+  lock.lock();
+  --unfinished_;
+  note_end(task);
+  lock.unlock();
+  changed_.notify_all();
+}
+
+void WorkQueue::require_other_thread() const {
+  if (own_thread_.load(std::memory_order_relaxed) == std::this_thread::get_id())
+    fail(TUTTI_INVALID_ARGUMENT, "a callback cannot wait for its own stream; wait from another thread");
 }
 
 bool WorkQueue::needs_own_thread() const {
-  return running_.size() == 0 && !queued_.empty() && queued_.front()->kind() == WorkKind::callback;
+  return running_.size() == 0 && !queued_.empty() && queued_.front()->kind_ == WorkKind::callback;
 }
 
-Awaiter WorkQueue::awaiter_of(const Outcome& outcome) {
+Awaiter WorkQueue::awaiter_of(const Task& task) {
+  const std::lock_guard lock(mutex_);
   const bool is_in_order = ordering_ == Ordering::in_order;
-  const bool holds_up_queue = is_in_order || (!queued_.empty() && queued_.front()->kind() != WorkKind::call);
+  const bool holds_up_queue = is_in_order || (!queued_.empty() && queued_.front()->kind_ != WorkKind::call);
   std::optional<Seconds> longest;
   if (assumed_waiter_) longest = assumed_waiter_->elapsed();
-  for (Waiter* waiter : waiters_) longest = std::max(longest, waiter->time_behind(outcome, holds_up_queue));
+  for (Waiter* waiter : waiters_) longest = std::max(longest, waiter->time_behind(task, holds_up_queue));
   if (longest) return {Awaiter::Kind::a_thread, *longest};
   return {is_in_order ? Awaiter::Kind::later_work : Awaiter::Kind::nothing, {}};
 }
@@ -271,7 +253,7 @@ void WorkQueue::interrupt_driver() {
   if (std::exchange(driver_polls_, false)) eventfd_write(new_work_event_.get(), 1);
 }
 
-bool WorkQueue::drive_work(Lock& lock, const Outcome* goal, Clock::time_point deadline) {
+bool WorkQueue::drive_work(Lock& lock, const Task* goal, Clock::time_point deadline) {
   Driver driver(*this, goal, deadline);
   driven_ = true;
   lock.unlock();
@@ -305,38 +287,27 @@ bool WorkQueue::wait_for_driver(Lock& lock, Clock::time_point until) {
   return !interrupted;
 }
 
-bool WorkQueue::test(const Outcome& outcome) {
-  const std::lock_guard lock(mutex_);
-  if (!outcome.done && !driven_) wake(true);
-  return result_of(outcome);
-}
-
-bool WorkQueue::is_done(const Outcome& outcome) {
-  const std::lock_guard lock(mutex_);
-  return outcome.done;
-}
-
-void WorkQueue::wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
+void WorkQueue::wait_for_end(Lock& lock, const Task& task, Clock::time_point deadline,
                              const WorkQueue* dependent) {
-  if (outcome.done) return;
+  if (task.has_ended()) return;
   auto now = Clock::now();
-  const Waiter waiter(*this, outcome, dependent, now);
+  const Waiter waiter(*this, task, dependent, now, deadline);
   for (Clock::time_point next_check;; now = Clock::now()) {
     if (now >= deadline) break;
     if (next_check == Clock::time_point() && now - woken_at_ < kLateStart)
       extra_interval_ = std::min(extra_interval_ + kCostOfALook, kLongestPollInterval - kPollInterval);
     if (now >= next_check) next_check = now + std::chrono::ceil<Clock::duration>(kLongestNap);
     const bool goes_on = driven_ || needs_own_thread() ? wait_for_driver(lock, std::min(next_check, deadline))
-                                                       : drive_work(lock, &outcome, deadline);
+                                                       : drive_work(lock, &task, deadline);
     if (!goes_on) fail(TUTTI_INTERRUPTED, "the wait was interrupted; the work goes on");
-    if (outcome.done) break;
+    if (task.has_ended()) break;
   }
 }
 
-bool WorkQueue::await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent) {
+void WorkQueue::await(const Task& task, Clock::time_point deadline, const WorkQueue* dependent) {
+  require_other_thread();
   Lock lock(mutex_);
-  wait_for_end(lock, outcome, deadline, dependent);
-  return result_of(outcome);
+  wait_for_end(lock, task, deadline, dependent);
 }
 
 void WorkQueue::await_newest() {
@@ -373,12 +344,15 @@ void WorkQueue::rest(Lock& lock) {
 }
 
 void WorkQueue::serve() {
+  own_thread_.store(std::this_thread::get_id(), std::memory_order_relaxed);
   for (Lock lock(mutex_); !closing_ || driven_ || has_work();) {
     if (driven_ || !has_work())
       rest(lock);
     else
       drive_work(lock, nullptr, Clock::time_point::max());
   }
+  // A later thread may get this one's id.
+  own_thread_.store({}, std::memory_order_relaxed);
 }
 
 void WorkQueue::close() {

@@ -1,5 +1,5 @@
-// The work of a stream. One thread at a time advances it: the stream's own, or one that waits for it, which
-// saves two switches between threads.
+// The work of a stream. One thread at a time advances it: the stream's own, or one that adds a short call or
+// waits for one, which saves two switches between threads.
 #pragma once
 
 #include <condition_variable>
@@ -7,24 +7,16 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "base/process.hpp"
 #include "base/rate_limiter.hpp"
 #include "progress/batch.hpp"
+#include "progress/task.hpp"
 
 namespace tutti::core {
 
 enum class Ordering : std::uint8_t { in_order, any_order };
-
-// All but calls start once earlier work is done. Only the stream's own thread runs a callback.
-enum class WorkKind : std::uint8_t { call, mark, callback };
-
-// Guarded by its queue.
-struct Outcome {
-  bool started = false;
-  bool done = false;
-  std::optional<Error> error;
-};
 
 class WorkQueue {
  public:
@@ -33,13 +25,11 @@ class WorkQueue {
   WorkQueue& operator=(const WorkQueue&) = delete;
   ~WorkQueue();
 
-  void push(std::unique_ptr<Operation> operation, WorkKind kind, const std::shared_ptr<Outcome>& outcome);
-  // Both say whether the work is done, and throw its error.
-  bool test(const Outcome& outcome);
-  // A wait by the thread of a `dependent` queue counts towards timeouts only while someone waits for that
-  // one.
-  bool await(const Outcome& outcome, Clock::time_point deadline, const WorkQueue* dependent = nullptr);
-  bool is_done(const Outcome& outcome);
+  static void push(const std::shared_ptr<WorkQueue>& queue, const std::shared_ptr<Task>& task);
+  // Returns when the task has ended, or at the deadline.
+  void await(const Task& task, Clock::time_point deadline, const WorkQueue* dependent);
+  // Refuses a callback of this stream, which would wait for itself.
+  void require_other_thread() const;
   // Leaves its error to take_error().
   void await_newest();
   Ordering ordering() const { return ordering_; }
@@ -57,29 +47,35 @@ class WorkQueue {
   void close();
 
  private:
-  class Task;
+  friend class Task;
   class Driver;
   class Waiter;
   using Lock = std::unique_lock<std::mutex>;
 
+  void finish(Task& task);
+  Awaiter awaiter_of(const Task& task);
+
   // These need the lock.
+  bool may_start_at_once() const;
+  // Returns whether the task has ended.
+  bool start_at_once(Task& task);
+  void note_end(Task& task);
   bool has_work() const { return running_.size() != 0 || !queued_.empty(); }
   bool needs_own_thread() const;
   void wake(bool urgent);
   void interrupt_driver();
   void rest(Lock& lock);
-  Awaiter awaiter_of(const Outcome& outcome);
-  void wait_for_end(Lock& lock, const Outcome& outcome, Clock::time_point deadline,
-                    const WorkQueue* dependent);
+  void wait_for_end(Lock& lock, const Task& task, Clock::time_point deadline, const WorkQueue* dependent);
   // Both return false if they were interrupted.
-  bool drive_work(Lock& lock, const Outcome* goal, Clock::time_point deadline);
+  bool drive_work(Lock& lock, const Task* goal, Clock::time_point deadline);
   bool wait_for_driver(Lock& lock, Clock::time_point until);
 
   const Ordering ordering_;
+  std::atomic<std::thread::id> own_thread_;
   std::mutex mutex_;
-  std::deque<std::unique_ptr<Task>> queued_;
+  std::deque<std::shared_ptr<Task>> queued_;
   std::size_t unfinished_ = 0;
-  std::weak_ptr<const Outcome> newest_;
+  std::weak_ptr<const Task> newest_;
   std::optional<Error> first_error_;
   WaitPolicy policy_ = WaitPolicy::automatic;
   bool closing_ = false;

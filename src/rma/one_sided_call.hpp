@@ -26,6 +26,7 @@ class OneSidedCall final : public PeerWait {
 
   void enlist() noexcept override;
   Progress progress() override;
+  bool is_short() const override { return data_.size() <= kShortCallBytes; }
   Futex* futex() override;
   void inspect(Seconds stalled) override;
   std::string describe() const override { return summary().describe(); }

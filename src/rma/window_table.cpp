@@ -21,22 +21,4 @@ std::shared_ptr<const Window> WindowTable::find(const Window* window) const {
   fail(TUTTI_INVALID_ARGUMENT, "the window is not registered with this communicator");
 }
 
-std::optional<WindowAddress> WindowTable::locate(int rank, const Layout& layout) const {
-  if (layout.reach == 0) return WindowAddress{};
-  for (const auto& window : windows_) {
-    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(layout.base) -
-                                  reinterpret_cast<std::uintptr_t>(window->views[rank].base);
-    if (offset <= window->bytes && layout.reach <= window->bytes - offset)
-      return WindowAddress{window->id, offset};
-  }
-  return std::nullopt;
-}
-
-std::byte* WindowTable::resolve(int rank, WindowAddress address) const {
-  for (const auto& window : windows_)
-    if (window->id == address.window && window->views[rank].mapping)
-      return window->views[rank].base + address.offset;
-  return nullptr;
-}
-
 }  // namespace tutti::core

@@ -3,10 +3,8 @@
 
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <vector>
 
-#include "plan/layout.hpp"
 #include "shm/shared_memory.hpp"
 
 namespace tutti::core {
@@ -24,7 +22,7 @@ struct Window {
   std::vector<View> views;
 };
 
-// Window 0 stands for a buffer that nobody reads, or over a network for the signals of a pair of ranks.
+// Over a network, window 0 stands for the signals of a pair of ranks.
 struct WindowAddress {
   std::uint64_t window = 0;
   std::uint64_t offset = 0;
@@ -39,10 +37,6 @@ class WindowTable {
   void remove(const Window& window);
   // Refuses a pointer that is no window of this table. Any thread may call it.
   std::shared_ptr<const Window> find(const Window* window) const;
-
-  // Empty unless one window of `rank`, the caller, holds the whole buffer.
-  std::optional<WindowAddress> locate(int rank, const Layout& layout) const;
-  std::byte* resolve(int rank, WindowAddress address) const;
 
  private:
   mutable std::mutex mutex_;

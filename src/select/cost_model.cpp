@@ -5,7 +5,9 @@
 namespace tutti::core {
 
 double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
-                            const Topology& topology, const MachineModel& model) {
+                            const Topology& topology, tutti_type type, Distance distance) {
+  const MachineModel model;
+  const double convert = kTypes[type].integer || kTypes[type].size > 1 ? 0 : model.fp8_byte;
   const auto rounds = static_cast<double>(geometry.rounds());
   const auto bytes = static_cast<double>(geometry.block_bytes) / outline.pieces;
   // Where ranks share cores, some peers have written on the reader's own core.
@@ -20,7 +22,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
     const double per_byte = work.local * model.local_byte + work.pulled * pull +
                             work.pushed * model.push_byte + work.reclaimed * model.reclaim_byte +
                             (stalls ? work.written_back * model.mesh_write_back_byte : 0) +
-                            work.networked * model.socket_byte;
+                            work.summed * convert + work.networked * model.socket_byte;
     const double time =
         rounds * (work.pulled * model.overlapped_flag + work.messages * model.message) + bytes * per_byte;
     busiest = std::max(busiest, time);
@@ -29,11 +31,16 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   }
   // The program's next write to a buffer that a peer has cached is a push, and overlaps with nothing.
   const double sharing = std::max(1.0, static_cast<double>(topology.ranks()) / topology.processors);
-  const double next_write = geometry.beyond_cache ? 0 : bytes * exposed * model.push_byte * sharing;
+  const bool is_uncached = geometry.beyond_cache || (distance == Distance::near && geometry.backwards);
+  const double next_write = is_uncached ? 0 : bytes * exposed * model.push_byte * sharing;
 
   // Data outside the flag's line can be asked for only once the flag has arrived.
   const double switching = topology.crowded() ? model.context_switch * sharing : 0;
-  const double hop = model.miss * (outline.route == Route::line ? 1 : 2) + switching;
+  const bool spills = outline.everyone_hears_everyone && !topology.crowded() &&
+                      geometry.cell_bytes * outline.cells > kLinePayload - kCacheLine;
+  // A flag's second line comes from its writer anew, where cells are swapped.
+  const double misses = outline.route != Route::line ? 2 : spills ? 2.5 : 1;
+  const double hop = model.miss * misses + switching;
   // Loopback has no wire for bytes to queue on.
   const LinkModel link = topology.one_machine ? LinkModel{LinkKind::tcp, model.wire, 0} : kEthernet;
   double on_the_wire = 0;

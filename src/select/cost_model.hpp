@@ -8,6 +8,6 @@ namespace tutti::core {
 
 // The expected time of a call. It serves to rank plans; the absolute figure is rough.
 double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
-                            const Topology& topology, const MachineModel& model = {});
+                            const Topology& topology, tutti_type type, Distance distance = Distance::far);
 
 }  // namespace tutti::core

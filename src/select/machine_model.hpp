@@ -8,6 +8,10 @@
 
 namespace tutti::core {
 
+// Whether the cores of a host share a cache. Only a running job can tell, and on a virtual machine it
+// changes.
+enum class Distance : std::uint8_t { near, far };
+
 // Nanoseconds, or nanoseconds per byte. The defaults are fitted on AMD EPYC, and decide the built-in choices.
 // `tutti tune` fits them anew for the simulator only: a table's "auto" means the built-in choice that was
 // timed.
@@ -21,8 +25,8 @@ struct MachineModel {
   double miss = 90;
   double context_switch = 1600;
   // At each end of a socket.
-  double message = 2000;
-  double wire = 1500;
+  double message = 3600;
+  double wire = 1000;
 
   double local_byte = 0.012;
   // What comes on top for buffers beyond the core's cache, and beyond the shared one.
@@ -39,9 +43,22 @@ struct MachineModel {
   double overlapped_flag = 20;
   // Writing lines that this core has read last.
   double reclaim_byte = 0.02;
+  // Widening and narrowing an operand of fp8.
+  double fp8_byte = 0.1;
   // On a Xeon, a store stalls on a line that has only just arrived. Misses to memory hide that.
   double mesh_write_back_byte = 0.04;
 };
+
+constexpr MachineModel built_in_costs(Distance distance) {
+  MachineModel model;
+  if (distance == Distance::far) return model;
+  model.call = 105;
+  model.flag = 28;
+  model.miss = 21;
+  model.pull_byte = 0.015;
+  model.push_byte = 0.027;
+  return model;
+}
 
 struct Parameter {
   std::string_view name;

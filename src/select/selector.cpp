@@ -4,13 +4,12 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "select/cost_model.hpp"
 
 namespace tutti::core {
 
 void Selector::adopt(std::shared_ptr<const ProvedPlan> plan) {
   lowered_.clear();
-  cache_.fill({});
+  cache_.clear();
   if (!plan) return adopted_.clear();
   const std::pair key(plan->schedule().collective(), plan->schedule().root());
   adopted_[key] = std::move(plan);
@@ -65,8 +64,9 @@ void Selector::lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t byt
   std::optional<Schedule> schedule;
   for (const Route route : kRoutes) {
     const auto index = static_cast<std::size_t>(route);
-    if (algorithm.lowered[index] || (route == Route::window && !demand.has_windows) ||
-        (route == Route::line && bytes > kLinePayload))
+    if (algorithm.lowered[index] || (route == Route::window && !may_map(demand, bytes)) ||
+        (route == Route::line && bytes > kLinePayload) ||
+        (route == Route::short_slot && bytes > kShortSlotBytes))
       continue;
     if (!schedule)
       schedule = algorithm.listed.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
@@ -89,7 +89,8 @@ void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) con
   candidate.plans = std::move(plans);
 }
 
-Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint) {
+Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
+                          Distance distance) {
   const bool wants_order = reproducible_ != Reproducible::off && depends_on_order(demand);
   const bool is_forced = constraint.adopted != nullptr || (constraint.authority == Authority::setting &&
                                                            !constraint.preference->levels.empty());
@@ -111,15 +112,16 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Const
       if (memory == Memory::any ? outline.route == Route::window
                                 : memory == Memory::windows_in_place && !candidate.works_in_place)
         continue;
-      // A flag lies in host memory.
-      if (demand.on_device && outline.route == Route::line && meaning_of(demand.collective).moves_data())
+      if (demand.on_device && is_for_short_blocks(outline.route) &&
+          meaning_of(demand.collective).moves_data())
         continue;
       const auto geometry = fit(outline, bytes, widening_of(demand), machine);
       if (!geometry) continue;
       const std::tuple price(drops_order,
                              constraint.preference != nullptr &&
                                  outline.route != constraint.preference->route.value_or(outline.route),
-                             estimate_nanoseconds(outline, candidate.traffic, *geometry, machine));
+                             estimate_nanoseconds(outline, candidate.traffic, *geometry, machine,
+                                                  static_cast<tutti_type>(demand.type), distance));
       if (best != nullptr && price >= lowest) continue;
       std::tie(best, lowest, choice.algorithm, choice.geometry) =
           std::tuple(&candidate, price, &algorithm.listed.algorithm, *geometry);
@@ -132,6 +134,24 @@ Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Const
   if (constraint.adopted == nullptr || best->works_in_place) choice.plan_in_place = &best->plans.back();
   if (constraint.adopted != nullptr) choice.algorithm = nullptr;
   return choice;
+}
+
+Choice Selector::cheapest_mapped(Demand demand, std::size_t bytes, Memory memory, Constraint constraint) {
+  Choice choice = cheapest(demand, bytes, memory, constraint, Distance::far);
+  if (choice.plan != nullptr) return choice;
+  choice = cheapest(demand, bytes, memory, constraint, Distance::near);
+  choice.needs_near_peers = true;
+  return choice;
+}
+
+// A root would have to wait for the others' answers, where it could have run ahead.
+bool Selector::may_map(Demand demand, std::size_t bytes) const {
+  constexpr std::size_t kShortestLentBuffer = 256 * kKiB;
+  const Meaning& meaning = meaning_of(demand.collective);
+  if (topology_.networked() || demand.sharing == Sharing::none) return false;
+  const std::size_t blocks = meaning.sliceable() ? 1 : topology_.ranks();
+  return demand.sharing == Sharing::registered ||
+         (!meaning.rooted() && topology_.ranks() > 1 && bytes * blocks >= kShortestLentBuffer);
 }
 
 void Selector::log_ignored_setting(Demand demand, Constraint constraint) {
@@ -176,11 +196,11 @@ Selection Selector::choose(Demand demand, std::size_t bytes) {
   if (selection.staged.plan == nullptr)
     fail(TUTTI_UNSUPPORTED, "no plan for {} on {} ranks fits the staging memory; raise TUTTI_BUFFSIZE", name,
          topology_.ranks());
-  if (demand.has_windows && !topology_.networked()) {
+  if (may_map(demand, bytes)) {
     // A table is measured without windows.
     if (applied.authority == Authority::tuning_table) applied = {Authority::cost_model};
-    selection.mapped = cheapest(demand, bytes, Memory::windows, applied);
-    selection.mapped_in_place = cheapest(demand, bytes, Memory::windows_in_place, applied);
+    selection.mapped = cheapest_mapped(demand, bytes, Memory::windows, applied);
+    selection.mapped_in_place = cheapest_mapped(demand, bytes, Memory::windows_in_place, applied);
   }
   const Outline& outline = selection.staged.plan->outline;
   if (lost_order_notice_ && selection.authority == Authority::setting &&

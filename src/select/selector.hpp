@@ -11,14 +11,25 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "base/recent_cache.hpp"
 #include "base/types.hpp"
 #include "check/proved_plan.hpp"
 #include "plan/geometry.hpp"
+#include "select/cost_model.hpp"
 #include "select/shortlist.hpp"
 #include "select/traffic.hpp"
 #include "select/tuning.hpp"
 
 namespace tutti::core {
+
+// Whether peers might read a call's buffers where they lie.
+enum class Sharing : std::uint8_t {
+  none,
+  // They may be from the shareable allocator. Finding out is worth it only for long calls without a root.
+  allocated,
+  // The program has registered windows.
+  registered,
+};
 
 // A call, but for its size.
 struct Demand {
@@ -27,7 +38,7 @@ struct Demand {
   Operator op = Operator::sum;
   bool uneven = false;
   std::uint16_t root = 0;
-  bool has_windows = false;
+  Sharing sharing = Sharing::none;
   bool on_device = false;
 };
 
@@ -51,6 +62,8 @@ struct Choice {
   Geometry geometry;
   // Names the algorithm and the route in a call's digest.
   std::uint32_t tag = 0;
+  // Between cores that share no cache, staging is quicker.
+  bool needs_near_peers = false;
 };
 
 // What decided the choice.
@@ -59,7 +72,7 @@ enum class Authority : std::uint8_t { cost_model, tuning_table, setting, adopted
 struct Selection {
   // Works on any memory.
   Choice staged;
-  // Better if every rank's buffers lie in windows; without a plan where staging wins.
+  // Better if every rank's buffers are shareable; without a plan where staging wins.
   Choice mapped;
   Choice mapped_in_place;
   Authority authority = Authority::cost_model;
@@ -85,10 +98,9 @@ class Selector {
 
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Demand demand, std::size_t bytes) {
-    const auto key = std::bit_cast<std::uint64_t>(demand);
-    CacheEntry& entry = cache_[mix(key << 7, bytes) >> (64 - kCacheBits)];
-    if (entry.demand != key || entry.bytes != bytes) entry = {key, bytes, choose(demand, bytes)};
-    return entry.selection;
+    const CacheKey key{std::bit_cast<std::uint64_t>(demand), bytes};
+    const Selection* const known = cache_.find(key);
+    return known != nullptr ? *known : cache_.insert(key, choose(demand, bytes));
   }
 
  private:
@@ -111,18 +123,17 @@ class Selector {
     std::array<bool, kRoutes.size()> lowered{};
     std::array<std::optional<Candidate>, kRoutes.size()> candidates{};
   };
-  struct CacheEntry {
-    std::uint64_t demand = 0;
-    std::size_t bytes = SIZE_MAX;
-    Selection selection;
-  };
   enum class Memory : std::uint8_t { any, windows, windows_in_place };
-  static constexpr int kCacheBits = 7;
+  // Some four thousand shapes of call.
+  static constexpr std::size_t kCacheBytes = kMiB;
 
   Selection choose(Demand demand, std::size_t bytes);
   // In order of precedence.
   std::vector<Constraint> constraints(Demand demand, std::size_t bytes) const;
-  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint);
+  Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
+                  Distance distance = Distance::far);
+  Choice cheapest_mapped(Demand demand, std::size_t bytes, Memory memory, Constraint constraint);
+  bool may_map(Demand demand, std::size_t bytes) const;
   std::vector<LoweredAlgorithm>& algorithms_for(Demand demand, Constraint constraint);
   void lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t bytes) const;
   LoweredAlgorithm lower_adopted(const ProvedPlan& adopted, Demand demand) const;
@@ -144,7 +155,7 @@ class Selector {
   std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;
   // By collective, root, widening, and the preference or plan that they come from.
   std::map<std::tuple<Collective, int, int, const void*>, std::vector<LoweredAlgorithm>> lowered_;
-  std::array<CacheEntry, std::size_t{1} << kCacheBits> cache_;
+  RecentCache<Selection> cache_{kCacheBytes};
 };
 
 }  // namespace tutti::core

@@ -51,6 +51,7 @@ class Tally {
       bool arrives_by_network = false;
       for (const Value source : schedule_.sources(transfer)) {
         const int from = schedule_[source].to.rank;
+        if (transfer.reduces && !schedule_.is_partial(schedule_[source])) ++work_of(value).summed;
         if (!lowering_.is_far(source, transfer)) {
           (from == to ? work_of(value).local : work_of(value).pulled) += size_of(source);
           continue;

@@ -21,6 +21,8 @@ struct Work {
   int written_back = 0;
   // Blocks of this rank's buffers that peers read where they lie.
   int exposed = 0;
+  // Operands of reductions, unless they are partial sums.
+  int summed = 0;
   // Copies into and out of sockets.
   int networked = 0;
   // Sends and receives, however many pieces each holds.

@@ -1,5 +1,6 @@
 #include "shm/fd_passing.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -114,6 +115,14 @@ std::unique_ptr<FileOffer> FileOffer::open(const Secret& secret,
   if (!bind_local(listener, secret.sign("name"))) return nullptr;
   if (listen(listener.get(), 2 * kMaxLocalRanks) != 0) fail_system("listen on a socket");
   return std::make_unique<FileOffer>(secret, std::move(listener), make_file());
+}
+
+std::unique_ptr<FileOffer> FileOffer::start_for_copy_of(const Secret& secret, const Descriptor& file) {
+  auto offer = open(secret, [&] {
+    return Descriptor::open("share memory", [&] { return fcntl(file.get(), F_DUPFD_CLOEXEC, 0); });
+  });
+  if (offer) offer->start();
+  return offer;
 }
 
 FileOffer::FileOffer(const Secret& secret, Descriptor listener, Descriptor file)

@@ -22,6 +22,8 @@ class FileOffer {
   // Null if the secret's name is taken. Otherwise it offers the result of `make_file`.
   static std::unique_ptr<FileOffer> open(const Secret& secret, const std::function<Descriptor()>& make_file);
 
+  static std::unique_ptr<FileOffer> start_for_copy_of(const Secret& secret, const Descriptor& file);
+
   FileOffer(const Secret& secret, Descriptor listener, Descriptor file);
   FileOffer(const FileOffer&) = delete;
   FileOffer& operator=(const FileOffer&) = delete;

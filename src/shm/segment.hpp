@@ -51,6 +51,13 @@ struct alignas(kPage) ProbeLine {
   alignas(kPage / 2) Counter timed;
 };
 
+struct Whereabouts {
+  // All ranks read it, and it seldom changes.
+  alignas(kLinePair) std::atomic<int> processor;
+  // The stamp that the rank has last waited for. Only ranks on the same processor read it.
+  alignas(kLinePair) Counter awaited;
+};
+
 // Written by its rank alone, but for the futexes and the freeing of chunks.
 struct RankState {
   CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
@@ -61,6 +68,7 @@ struct RankState {
   alignas(kLinePair) Futex posted;
   // Notified when this rank's messages can move, or a signal has come.
   alignas(kLinePair) Futex messages;
+  Whereabouts whereabouts;
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
   std::array<ChunkState, kChunks> chunks;
@@ -69,6 +77,7 @@ struct RankState {
   alignas(kLinePair) Counter peer_calls;
   std::array<CallRecord, kRecordedPeerCalls> peer_records;
   alignas(kLinePair) WaitRecordSlot wait_record;
+  alignas(kPage) std::array<std::byte, kFlagDepth * kShortSlotBytes> short_slots;
 };
 
 struct MessageHeader {
@@ -186,6 +195,16 @@ struct Header {
   DeviceFlags devices;
 };
 
+struct SlotRing {
+  std::byte* slot(std::uint64_t round) const { return first + (round & mask) * stride; }
+  std::size_t lap(std::uint64_t round) const { return (round & depth) != 0 ? 1 : 0; }
+
+  std::byte* first = nullptr;
+  std::size_t stride = 0;
+  std::size_t depth = 1;
+  std::size_t mask = depth - 1;
+};
+
 class Segment {
  public:
   static constexpr const char* kLabel = "tutti";
@@ -208,11 +227,12 @@ class Segment {
     return reinterpret_cast<Channel*>(&rank_state(receiver) + 1)[sender];
   }
 
-  // The same slot of the next rank lies region_bytes() further.
-  std::byte* slot_of_first_rank(Pool pool, std::uint64_t round) const {
-    if (pool == Pool::line) return rank_state(0).flags[round % kFlagDepth].payload.data();
-    if (pool == Pool::exchange) return slot<Pool::exchange>(0, round);
-    return slot<Pool::deep>(1, round);
+  // Of rank 0. The same slots of the next rank lie region_bytes() further.
+  SlotRing slots(Pool pool) const {
+    const auto depth = static_cast<std::size_t>(depth_of(pool));
+    if (pool == Pool::line) return {rank_state(0).flags.front().payload.data(), sizeof(Flag), depth};
+    if (pool == Pool::short_slot) return {rank_state(0).short_slots.data(), kShortSlotBytes, depth};
+    return {share(pool == Pool::exchange ? 0 : 1), share_bytes_ / depth, depth};
   }
   std::size_t region_bytes() const { return region_bytes_; }
 
@@ -228,11 +248,6 @@ class Segment {
 
   std::byte* share(std::size_t index) const {
     return first_region_ + region_bytes_ - (kShares - index) * share_bytes_;
-  }
-
-  template <Pool kPool>
-  std::byte* slot(std::size_t share_index, std::uint64_t round) const {
-    return share(share_index) + round % depth_of(kPool) * (share_bytes_ / depth_of(kPool));
   }
 
   std::shared_ptr<const Descriptor> file_;

@@ -6,17 +6,38 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <map>
 
 #include "base/error.hpp"
+#include "base/numbers.hpp"
 
 namespace tutti::core {
 namespace {
 
-using Mappings = std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<Mapping>>;
+using Mappings = std::map<FileIdentity, std::weak_ptr<Mapping>>;
 
 // Guarded by process_mutex().
 Mappings& mappings() { return immortal<Mappings>(); }
+
+// A huge page of a file can be mapped only at a multiple of its size.
+void* map_aligned(const Descriptor& file, std::size_t bytes) {
+  if (bytes < kHugePage) return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  const std::size_t length = round_up(bytes, getpagesize());
+  void* const room =
+      mmap(nullptr, length + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) return room;
+  const std::size_t lead = (0 - reinterpret_cast<std::uintptr_t>(room)) % kHugePage;
+  std::byte* const start = static_cast<std::byte*>(room) + lead;
+  if (lead != 0) munmap(room, lead);
+  munmap(start + length, kHugePage - lead);
+  void* const mapped = mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), 0);
+  if (const int reason = errno; mapped == MAP_FAILED) {
+    munmap(start, length);
+    errno = reason;
+  }
+  return mapped;
+}
 
 }  // namespace
 
@@ -48,18 +69,23 @@ std::shared_ptr<Mapping> Mapping::of(const Descriptor& file) {
 
 std::shared_ptr<Mapping> Mapping::find(FileIdentity identity) {
   const std::lock_guard lock(process_mutex());
-  const auto known = mappings().find({identity.device, identity.inode});
+  const auto known = mappings().find(identity);
   return known == mappings().end() ? nullptr : known->second.lock();
 }
 
 Mapping::Mapping(const Descriptor& file, FileIdentity identity, std::size_t bytes)
-    : data_(static_cast<std::byte*>(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0))),
-      size_(bytes),
-      identity_(identity) {
+    : data_(static_cast<std::byte*>(map_aligned(file, bytes))), size_(bytes), identity_(identity) {
   if (data_ == MAP_FAILED) fail_system(fmt::format("map {} bytes of shared memory", bytes));
 }
 
 Mapping::~Mapping() { munmap(data_, size_); }
+
+void Mapping::gather_into_huge_pages(std::byte* first, std::size_t bytes) {
+  // MADV_COLLAPSE of Linux 6.1, which older headers lack. It works where shared memory gets none by itself.
+  constexpr int kCollapse = 25;
+  const std::size_t lead = (0 - reinterpret_cast<std::uintptr_t>(first)) % kHugePage;
+  if (bytes >= lead + kHugePage) madvise(first + lead, round_down(bytes - lead, kHugePage), kCollapse);
+}
 
 PrivatePages::PrivatePages(std::size_t bytes)
     : data_(static_cast<std::byte*>(

@@ -1,6 +1,7 @@
 // Anonymous shared files. They have no name, so they vanish with their last user.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,7 +17,7 @@ struct FileIdentity {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
 
-  bool operator==(const FileIdentity&) const = default;
+  auto operator<=>(const FileIdentity&) const = default;
 };
 
 // A process maps each file once, however many of its threads are ranks.
@@ -34,6 +35,8 @@ class Mapping {
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
   FileIdentity identity() const { return identity_; }
+  // Gives huge pages to those that lie wholly in the range, if the kernel can. That commits them.
+  static void gather_into_huge_pages(std::byte* first, std::size_t bytes);
 
  private:
   std::byte* data_;

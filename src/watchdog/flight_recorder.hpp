@@ -20,12 +20,13 @@ class FlightRecorder {
       : segment_(segment), rank_(rank), rank_state_(segment.rank_state(rank)) {}
 
   // Returns a digest of this call and all earlier ones.
-  std::uint64_t record(Signature signature) {
-    digest_ = mix(mix(digest_, signature.details()), signature.count());
-    ++sequence_;
-    rank_state_.record_of(sequence_).write({sequence_, digest_, signature.count(), signature.details()});
-    rank_state_.calls.store(sequence_, std::memory_order_release);
-    return digest_;
+  [[gnu::always_inline]] std::uint64_t record(Signature signature) {
+    const std::uint64_t digest = digest_ = mix(mix(digest_, signature.details()), signature.count());
+    const std::uint64_t sequence = ++sequence_;
+    RankState& own = rank_state_;
+    own.record_of(sequence).write({sequence, digest, signature.count(), signature.details()});
+    own.calls.store(sequence, std::memory_order_release);
+    return digest;
   }
 
   // The rest may be called from any thread.

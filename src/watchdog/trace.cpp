@@ -75,10 +75,12 @@ class Trace::Timed final : public Operation {
   }
 
   void enlist() noexcept override { call_.enlist(); }
+  bool is_short() const override { return call_.is_short(); }
   Futex* futex() override { return call_.futex(); }
   void watch(std::vector<pollfd>& watched) override { call_.watch(watched); }
   WaitPolicy policy() const override { return call_.policy(); }
   bool crowded() const override { return call_.crowded(); }
+  bool holds_up_others() override { return call_.holds_up_others(); }
   void inspect(Seconds stalled) override { call_.inspect(stalled); }
   void abandon() override { call_.abandon(); }
 

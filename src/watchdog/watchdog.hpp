@@ -27,10 +27,13 @@ class Watchdog {
                                                                                        : "TUTTI_TIMEOUT"),
         log_(log) {}
 
+  // In a process that has not forked since.
+  [[gnu::always_inline]] bool is_sound() const {
+    return shared_error_state_.load(std::memory_order_acquire) == SharedError::State::none && aborts() == 0;
+  }
   // Throws the error that the communicator has failed with, if any.
   [[gnu::always_inline]] void check() {
-    if (shared_error_state_.load(std::memory_order_acquire) != SharedError::State::none || aborts() != 0 ||
-        membership_.inherited()) [[unlikely]]
+    if (!is_sound() || membership_.inherited()) [[unlikely]]
       raise();
   }
 
@@ -41,6 +44,7 @@ class Watchdog {
 
   // Fails the communicator on every rank, and throws the error that came first.
   [[noreturn]] void fail(const Error& error);
+  [[noreturn, gnu::noinline, gnu::cold]] void fail_with_current_error() { fail(current_error()); }
   // The same, but it returns that error.
   Error publish(const Error& error);
   // Runs this rank's part in making something together. If the system refuses it a resource, the peers would

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/binding_proof.hpp"
 #include "support/plans.hpp"
 
 namespace tutti::test {
@@ -48,6 +49,42 @@ template <class Change>
 void expect_refuted(Plans plans, Property property, const char* words, Change change) {
   change(plans.separate[1]);
   expect_refuted(plans, property, words);
+}
+
+TEST(Checker, FindsEveryChangeThatBindingCouldMake) {
+  for (const Plans& plans :
+       {two_shot_plans(), ring_plans(), builtin(all_to_all, {levels("mesh")}, hosts("3")),
+        builtin(all_reduce, {levels("mesh"), 1}, hosts("3"), Route::window)}) {
+    const Plan& plan = plans.separate[1];
+    const BindingProof proof(plan.outline);
+    const BoundPlan bound = proof.bind(plan, 1, 1);
+    ASSERT_FALSE(proof.refute(plan, 1, 1, bound.steps()));
+    EXPECT_TRUE(proof.refute(plan, 1, 1, bound.steps().subspan(1)));
+    EXPECT_EQ(proof.refute(plan, 1, 0, bound.steps()).has_value(), plan.operands[0] != plan.operands[1]);
+    for (std::size_t index = 0; index < plan.steps.size(); ++index) {
+      const auto expect_found = [&](const char* what, auto change) {
+        std::vector steps(bound.steps().begin(), bound.steps().end());
+        BoundStep& step = steps[index];
+        std::vector operands(step.operands, step.operands + step.destinations + step.sources);
+        step.operands = operands.data();
+        change(step, operands);
+        EXPECT_TRUE(proof.refute(plan, 1, 1, steps)) << what << " of step " << index;
+      };
+      expect_found("length", [](BoundStep& step, auto&) { ++step.bytes; });
+      expect_found("way", [](BoundStep& step, auto&) { step.way = Way::skip; });
+      expect_found("flag", [](BoundStep& step, auto&) { ++step.flag_distance; });
+      for (int at = 0; at < plan.steps[index].destinations + plan.steps[index].sources; ++at) {
+        expect_found("offset", [=](BoundStep&, auto& operands) { operands[at].offset += kCacheLine; });
+        expect_found("base", [=](BoundStep&, auto& operands) { operands[at].base ^= 1U; });
+      }
+    }
+  }
+}
+
+TEST(Checker, FindsAReadOfAnOutputThatNobodyLends) {
+  Plans plans = builtin(all_reduce, {levels("mesh"), 1}, hosts("3"), Route::window);
+  claim(plans, &Outline::exposes_outputs, false);
+  expect_refuted(plans, Property::bounds, "reads out of reach");
 }
 
 TEST(Checker, FindsRacesWithoutAWait) {

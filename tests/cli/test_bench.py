@@ -111,6 +111,7 @@ def test_logs_only_on_request():
 def test_compares_with_mpi():
     command = f"mpirun.openmpi -np 2 {BUILD}/bin/versus_mpi 1K"
     assert shell(f"{command} 20").stdout.count("geometric mean") == 5
+    assert shell(f"{command} all_gather shareable").stdout.count("all_gather") == 3
     assert "multiple of 4" in shell(f"{command} 3", status=1).stderr
 
 

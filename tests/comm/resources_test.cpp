@@ -59,6 +59,23 @@ TEST(Resources, ARepeatedCallAllocatesNothing) {
   });
 }
 
+TEST(Resources, ManyShapesOfCallAndFinishedRequestsAllocateNothing) {
+  in_processes(1, [](Comm& comm) {
+    Words words(1000);
+    const Stream stream;
+    const auto allocations_in_calls = [&] {
+      const long before = allocations;
+      for (std::size_t count = 1; count <= words.size(); ++count) {
+        comm.all_reduce(std::span(words).first(count));
+        comm.on(stream).broadcast(std::span(words).first(count), 0).wait();
+      }
+      return allocations - before;
+    };
+    EXPECT_GT(allocations_in_calls(), 0);
+    EXPECT_EQ(allocations_in_calls(), 0);
+  });
+}
+
 // Each job has another allocation of rank 1 fail. They run side by side, since a failed start-up lingers.
 TEST(Resources, AnAllocationThatFailsNeitherAbortsItsRankNorStrandsTheOthers) {
   constexpr int kJobs = 32;

@@ -114,6 +114,28 @@ TEST(Kernels, RoundEveryNarrowValue) {
              std::bit_cast<Scalar>(kTypes[type].size == 1 ? code >> 8 : code ^ (mix(1, code) & 0x8fff)));
     }
     expect_reference(type, op, arrays);
+    if (kTypes[type].size > 1 || (op != Operator::sum && op != Operator::avg)) return;
+    // A tiny third operand decides the ties of the first two.
+    Bytes& third = arrays.emplace_back();
+    for (std::uint64_t code = 0; code < 1 << 16; ++code)
+      append(third, type, std::bit_cast<Scalar>(mix(2, code) & 0x83));
+    expect_reference(type, op, arrays);
+  });
+}
+
+TEST(Kernels, SumAFewElementsAsTheReferenceDoes) {
+  const std::vector<Kernels> all = kernels_of_every_instruction_set();
+  for_each_reduction([&](tutti_type type, Operator op) {
+    for (std::size_t seed = 0; op == Operator::sum && seed < 50; ++seed) {
+      const std::size_t count = 1 + seed % (31 / element_size(type));
+      const std::vector arrays{random_elements(type, count, seed), random_elements(type, count, seed + 100)};
+      for (const Kernels& kernels : all) {
+        Bytes out = arrays.front();
+        kernels.short_sums[type](out.data(), out.data(), arrays.back().data(), out.size());
+        EXPECT_TRUE(out == reduce_by_reference(type, op, arrays, {}))
+            << kernels.instruction_set << " " << kTypes[type].name << " " << seed;
+      }
+    }
   });
 }
 

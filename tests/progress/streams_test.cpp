@@ -31,6 +31,18 @@ TEST(Streams, ProgressWithNobodyWaiting) {
 }
 
 // Each call feeds the next, so every asynchronous form must run, and in order.
+TEST(Streams, RunAShortCallOnTheCallersThreadUpToItsFirstWait) {
+  const std::vector<Comm> comms = Comm::create_all(2, {.transport = "shm"});
+  const std::array<Stream, 2> streams;
+  std::array words{words_of(0, 3), words_of(1, 3)};
+  const Request first = comms[0].on(streams[0]).all_reduce(words[0]);
+  const Request second = comms[1].on(streams[1]).all_reduce(words[1]);
+  EXPECT_TRUE(same(words[1], sums_of(2, 3)));
+  EXPECT_TRUE(second.test());
+  first.wait();
+  EXPECT_TRUE(same(words[0], sums_of(2, 3)));
+}
+
 TEST(Streams, RunEveryCallInOrder) {
   on_ranks(2, [](Comm& comm) {
     const int rank = comm.rank();

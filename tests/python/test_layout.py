@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from importlib.util import resolve_name
 
 import pytest
@@ -14,6 +15,7 @@ LAYERS = [
     "tutticcl._elements",
     "tutticcl._core",
     "tutticcl._arrays",
+    "tutticcl_entry.gloo",
     "tutticcl._comm",
     "tutticcl._spawn",
     "tutticcl.groups",
@@ -60,6 +62,32 @@ def test_no_modules_import_each_other():
 def test_no_folder_imports_from_a_later_one():
     graph = imports_under(SOURCE / "python")
     assert [(a, b) for a in graph for b in graph[a] if layer_of(b) > layer_of(a)] == []
+
+
+def private_names_of_torch_in(source):
+    """Those that are imported, or reached from one of torch's modules."""
+
+    def is_private(dotted):
+        first, *rest = dotted.split(".")
+        return first in ("torch", "dist", "profiler") and any(re.match("_[^_]", part) for part in rest)
+
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute):
+            names.append(ast.unparse(node))
+        elif isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return sorted(filter(is_private, names))
+
+
+def test_one_file_has_the_private_names_of_torch():
+    assert private_names_of_torch_in("from torch._C import x; torch.a._b") == ["torch._C.x", "torch.a._b"]
+    files = [
+        path for path in (SOURCE / "python").rglob("*.py") if private_names_of_torch_in(path.read_text())
+    ]
+    assert [path.name for path in files] == ["torch_private.py"]
 
 
 @pytest.mark.parametrize("opening", ["def late():", "if TYPE_CHECKING:"])

@@ -1,6 +1,7 @@
 """torch's parallel training, against the same model in a single process."""
 
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, parallel
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from torch_jobs import on_ranks, values
+from torch_jobs import needs_torch, on_ranks, values
 
 STEPS = 3
 
@@ -122,6 +123,25 @@ def test_fsdp2(rank):
     reference = network()
     model = sharded(copy.deepcopy(reference), init_device_mesh("cpu", (3,)))
     assert_same_weights(train(model, rank, 3), train(reference))
+
+
+@needs_torch(2, 14)
+@on_ranks(3)
+def test_fsdp2_with_buffers_from_the_group(rank):
+    def gradient(allocates):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(*(torch.nn.Linear(701, 701) for _ in range(2)))
+        for module in (*model, model):
+            fully_shard(module, mesh=init_device_mesh("cpu", (3,)))
+            module.set_allocate_memory_from_process_group_for_comm(allocates)
+        for step in range(3):
+            model(values(rank + step, 4, 701)).square().mean().backward()
+        return [weight.grad.full_tensor() for weight in model.parameters()]
+
+    plain = gradient(False)
+    assert "tutti-memory" not in Path("/proc/self/maps").read_text()
+    torch.testing.assert_close(gradient(True), plain, rtol=0, atol=0)
+    assert "tutti-memory" in Path("/proc/self/maps").read_text()
 
 
 @on_ranks(4, hosts="aabb")

@@ -77,7 +77,8 @@ TEST(Windows, ReallySkipStaging) {
         comm.all_reduce(memory);
         const std::size_t unstaged = resident_segment_bytes();
         comm.deregister_window(window);
-        comm.all_reduce(memory);
+        Words plain(memory.size());
+        comm.all_reduce(plain);
         EXPECT_GT(resident_segment_bytes(), unstaged + 100'000);
       },
       kPreferWindows);

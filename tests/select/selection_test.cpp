@@ -26,7 +26,8 @@ class Chooser {
 
   const Selection& select(Collective collective, std::size_t bytes, tutti_type type = TUTTI_F32) {
     return selector_.select(
-        {.collective = collective, .type = static_cast<std::uint8_t>(type), .has_windows = true}, bytes);
+        {.collective = collective, .type = static_cast<std::uint8_t>(type), .sharing = Sharing::registered},
+        bytes);
   }
 
  private:

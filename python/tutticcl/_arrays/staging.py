@@ -48,7 +48,7 @@ def arrays_of(buffer: Buffer) -> Iterator[object]:
     array = owner.array if isinstance(owner, Staging) else owner
     if isinstance(array, list):
         for part in array:
-            yield from arrays_of(part)
+            yield from arrays_of(part) if isinstance(part, Buffer) else (part,)
     else:
         yield array
 

@@ -61,7 +61,7 @@ class Torch(Framework):
             and not (array.is_neg() or (element.lanes == 2 and array.is_conj()))
         ):
             address = array.data_ptr()
-            if address or not array._is_zerotensor():
+            if address or not private.is_zero_without_memory(array):
                 return Buffer(address, array.numel() * element.lanes, element.type, element, array)
         return self._stage(array, access, element, self.empty(array, array.shape))
 

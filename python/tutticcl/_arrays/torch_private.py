@@ -10,23 +10,36 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.autograd import profiler as _profiler
 from torch.utils import _python_dispatch, _pytree
 
 modes: Any = _python_dispatch
+profiler: Any = _profiler
+# Attributes of those two, which the native code reads too.
+DISPATCH_MODE_FLAG = "_is_in_torch_dispatch_mode"
+PROFILER_FLAG = "_is_profiler_enabled"
 increment_versions: Callable[[Iterable[torch.Tensor]], None] = torch._C._increment_version
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
 Future: Any = torch._C.Future
 
 # A build without torch.distributed has none of these, and no use for them.
-_c10d: Any = getattr(torch._C, "_distributed_c10d", None)
+c10d: Any = getattr(torch._C, "_distributed_c10d", None)
 wait_tensor_covers_eager_calls: Callable[[], bool] = getattr(
-    _c10d, "_allow_inflight_collective_as_graph_input", lambda: False
+    c10d, "_allow_inflight_collective_as_graph_input", lambda: False
 )
+
+
+def is_profiling() -> bool:
+    return bool(getattr(profiler, PROFILER_FLAG))
+
+
+def is_in_dispatch_mode() -> bool:
+    return bool(getattr(modes, DISPATCH_MODE_FLAG))
 
 
 def is_making_a_graph() -> bool:
     """Under make_fx or export, outside the operators that they record."""
-    if not modes._is_in_torch_dispatch_mode:
+    if not is_in_dispatch_mode():
         return False
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
@@ -39,7 +52,7 @@ def is_below_autograd() -> bool:
 
 
 def is_debug_level_detail() -> bool:
-    return bool(_c10d.get_debug_level() == _c10d.DebugLevel.DETAIL)
+    return bool(c10d.get_debug_level() == c10d.DebugLevel.DETAIL)
 
 
 def is_in_backward() -> bool:
@@ -48,6 +61,10 @@ def is_in_backward() -> bool:
 
 def viewed_tensor(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor._base is None else tensor._base
+
+
+def is_zero_without_memory(tensor: torch.Tensor) -> bool:
+    return tensor._is_zerotensor()
 
 
 def has_hook(tensor: torch.Tensor, hook: object) -> bool:
@@ -59,7 +76,7 @@ def storage_key(tensor: torch.Tensor) -> int:
 
 
 def register_work(tensor: torch.Tensor, work: object) -> None:
-    _c10d._register_work(tensor, work)
+    c10d._register_work(tensor, work)
 
 
 def wait_tensor(tensor: torch.Tensor) -> None:
@@ -72,6 +89,26 @@ def locals_of(function: str) -> dict[str, Any]:
     while frame.f_back is not None and frame.f_code.co_name != function:
         frame = frame.f_back
     return dict(frame.f_locals) if frame.f_code.co_name == function else {}
+
+
+_GROUP_MAKER = "_new_process_group_helper"
+
+
+def request_for_group() -> dict[str, Any]:
+    """The variables of the function in which torch is making a group."""
+    return locals_of(_GROUP_MAKER)
+
+
+def makes_gloo_backends(function: str) -> bool:
+    return function in (_GROUP_MAKER, "_create_gloo_process_group")
+
+
+def register_backend(group: Any, device: torch.device, kind: object, backend: object) -> None:
+    group._register_backend(device, kind, backend)
+
+
+def set_default_backend(group: Any, kind: object) -> None:
+    group._set_default_backend(kind)
 
 
 def hide_from_compiler(kind: type) -> None:
@@ -174,7 +211,7 @@ def prepare_dispatcher() -> object:
 
 def _pass_view(operator: Any, key: Any, keys: Any, *arguments: Any, **named: Any) -> Any:
     """torch would give the backend a copy of a conjugate or negative view, and so lose what it writes."""
-    group = _c10d.ProcessGroup.unbox(next(each for each in arguments if isinstance(each, torch.ScriptObject)))
+    group = c10d.ProcessGroup.unbox(next(each for each in arguments if isinstance(each, torch.ScriptObject)))
     sample = next(each for each in _pytree.tree_leaves(arguments) if isinstance(each, torch.Tensor))
     if group._get_backend(sample.device).name() == "tutti":
         return operator.redispatch(keys.remove(key), *arguments, **named)
@@ -183,7 +220,7 @@ def _pass_view(operator: Any, key: Any, keys: Any, *arguments: Any, **named: Any
 
 
 def _forward_wrapped_works() -> None:
-    plain = _c10d.Work
+    plain = c10d.Work
     get_future = plain.get_future
 
     def inner(work: object) -> object | None:

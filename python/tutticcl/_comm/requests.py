@@ -227,6 +227,15 @@ class CallQueue:
             self.watch(request)
         return request
 
+    def adopt(self, native: _core.Request, arguments: tuple[object, ...], result: object) -> Request:
+        """For a call that native code has put on this queue's stream. It stages nothing."""
+        request = Request(self, native, arguments, None, result, hold_arrays(arguments))
+        is_due = len(self.pending) >= self._sweep_at
+        _unfinished[request] = self.pending[request] = None
+        if is_due:
+            self.sweep()
+        return request
+
     def after_earlier_writes(self, target: _core.Buffer) -> _core.Buffer:
         """A message must not land where an earlier one is yet to be written back, so it is staged too."""
         if target.write_back is None:

@@ -24,6 +24,12 @@ msghdr header_for(std::span<const iovec> parts) {
   return header;
 }
 
+// The kernel would hold it back for 40 ms.
+void send_acknowledgement(const Descriptor& socket) {
+  const int on = 1;
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+}
+
 }  // namespace
 
 TcpLink::TcpLink(Descriptor connected) : phase_(Phase::accepted), incoming_(std::move(connected)) {}
@@ -72,6 +78,18 @@ std::size_t TcpLink::write(std::span<const iovec> parts) {
   return outcome(send(socket_.get(), joined.data(), bytes, MSG_NOSIGNAL), false);
 }
 
+// This is Nagle's algorithm. Turning it off sends what it has held.
+void TcpLink::coalesce_writes(bool on) {
+  const std::lock_guard lock(mutex_);
+  const int sends_at_once = on ? 0 : 1;
+  if (connected_) setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &sends_at_once, sizeof sends_at_once);
+}
+
+void TcpLink::acknowledge_now() {
+  const std::lock_guard lock(mutex_);
+  if (connected_) send_acknowledgement(socket_);
+}
+
 std::size_t TcpLink::read(std::span<const iovec> parts) {
   const std::lock_guard lock(mutex_);
   if (!unread_.empty()) return take_unread(parts);
@@ -97,9 +115,7 @@ void TcpLink::absorb(std::vector<pollfd>& watched) {
     absorbed_.resize(before + bytes);
     unread_ = std::span(absorbed_).last(unread + bytes);
   }
-  // The kernel would hold back the acknowledgement for 40 ms.
-  const int on = 1;
-  setsockopt(socket_.get(), IPPROTO_TCP, TCP_QUICKACK, &on, sizeof on);
+  send_acknowledgement(socket_);
   char next = 0;
   if (const ssize_t more = recv(socket_.get(), &next, 1, MSG_PEEK); more > 0 || (more < 0 && would_block()))
     watched.push_back({socket_.get(), POLLIN, 0});

@@ -25,6 +25,8 @@ class TcpLink final : public Link {
   void accept(const Listener::Admit& admit);
 
   std::size_t write(std::span<const iovec> parts) override;
+  void coalesce_writes(bool on) override;
+  void acknowledge_now() override;
   std::size_t read(std::span<const iovec> parts) override;
   // Any thread may ask.
   bool drained() override { return !connected_.load(std::memory_order_acquire) || is_drained(socket_); }

@@ -8,13 +8,13 @@ the first future has been asked for. They treat all other futures as before.
 
 import contextlib
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+from weakref import ref
 
 from ..._arrays import torch_private as private
 from ..._comm.worker import Worker
-from .callback_order import Turn, is_in_callback
+from .callback_order import TURNS, Turn, is_in_callback
 
 
 class _Origin(NamedTuple):
@@ -23,45 +23,52 @@ class _Origin(NamedTuple):
     """That of the group, if the future depends only on its earlier collectives."""
 
 
-_origins: weakref.WeakKeyDictionary[Any, _Origin] = weakref.WeakKeyDictionary()
+_origins: dict[ref[Any], _Origin] = {}
+"""By future. A WeakKeyDictionary would run more Python code for each than a short collective takes."""
+_forget = _origins.pop
 _plain_wait = private.Future.wait
 
 
 def note_origin(future: Any, works: Sequence[Any], worker: Worker | None) -> None:
     _wrap_methods()
-    _origins[future] = _Origin(works, worker)
+    _origins[ref(future, _forget)] = _Origin(works, worker)
 
 
 @functools.cache
 def _wrap_methods() -> None:
     wrappers: dict[str, Callable[[Any], Any]] = {
-        "then": _in_turn,
-        "add_done_callback": _in_turn,
-        "wait": _waiting_for_calls,
-        "value": _noting_errors,
+        "then": functools.partial(_in_turn, keeps_errors=True),
+        "add_done_callback": functools.partial(_in_turn, keeps_errors=False),
+        "wait": functools.partial(_noting_errors, waits=True),
+        "value": functools.partial(_noting_errors, waits=False),
     }
     for name, wrap in wrappers.items():
         setattr(private.Future, name, wrap(getattr(private.Future, name)))
     private.wrap_collect_all(_keeping_origins)
 
 
-def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callable[[Any, Any], Any]:
+    """Without a future that keeps a callback's errors, torch only logs them."""
+
     @functools.wraps(attach)
     def attach_in_turn(future: Any, callback: Callable[[Any], Any]) -> Any:
-        origin = _origins.get(future)
+        origin = _origins.get(ref(future))
         if origin is None:
             return attach(future, callback)
-        gate = private.Future([])
+        # With no callback to wait for, this very place is its turn.
+        runs_here = not TURNS and future.done() and not (origin.worker and origin.worker.unfinished)
+        gate = future if runs_here else private.Future([])
         context = origin.works[0].context
 
         def call(_: object) -> Any:
-            # Without a future for the callback's errors, torch only logs them.
-            with context.comm._failures.unheard() if result is None else contextlib.nullcontext():
+            with contextlib.nullcontext() if keeps_errors else context.comm._failures.unheard():
                 return callback(future)
 
-        result = attach(gate, call)
+        result = attach(gate, callback if runs_here and keeps_errors else call)
         if result is not None:
-            _origins[result] = origin
+            _origins[ref(result, _forget)] = origin
+        if runs_here:
+            return result
         # A callback's own callbacks are part of its turn.
         turn = None if is_in_callback() else Turn(callback, origin.worker, context.timeout)
 
@@ -87,31 +94,23 @@ def _in_turn(attach: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 def _finish_calls(future: Any) -> None:
     """The timeout of a message runs only while a thread waits for it."""
-    if not future.done() and (origin := _origins.get(future)) is not None:
+    if not future.done() and (origin := _origins.get(ref(future))) is not None:
         for work in origin.works:
             work.finish()
 
 
-def _waiting_for_calls(wait: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    read = _noting_errors(wait)
-
-    @functools.wraps(wait)
-    def wait_for_calls(future: Any) -> Any:
-        _finish_calls(future)
-        return read(future)
-
-    return wait_for_calls
-
-
-def _noting_errors(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _noting_errors(read: Callable[[Any], Any], *, waits: bool) -> Callable[[Any], Any]:
     """A group raises at its end those errors that nobody has read."""
 
     @functools.wraps(read)
     def read_and_note(future: Any) -> Any:
+        if waits and not future.done():
+            _finish_calls(future)
         try:
             return read(future)
         except RuntimeError:
-            for work in _origins[future].works if future in _origins else ():
+            origin = _origins.get(ref(future))
+            for work in origin.works if origin else ():
                 work.exception()
             raise
 
@@ -122,10 +121,10 @@ def _keeping_origins(collect: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(collect)
     def collect_with_origins(futures: Sequence[Any]) -> Any:
         collected = collect(futures)
-        if origins := [origin for future in futures if (origin := _origins.get(future)) is not None]:
+        if origins := [origin for future in futures if (origin := _origins.get(ref(future))) is not None]:
             workers = {origin.worker for origin in origins}
             worker = workers.pop() if len(workers) == 1 and len(origins) == len(futures) else None
-            _origins[collected] = _Origin([work for origin in origins for work in origin.works], worker)
+            note_origin(collected, [work for origin in origins for work in origin.works], worker)
         return collected
 
     return collect_with_origins

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import torch
 from torch import Tensor
-from torch._C import _distributed_c10d as c10d
-from torch._C._distributed_c10d import AllreduceOptions
 from torch.distributed import Work, default_pg_timeout
 
 from ..._arrays.arguments import equal_counts
 from ..._arrays.autograd import link_to_inputs, note_write, refuse_tracing, warn_in_backward
+from ..._arrays.torch_private import c10d
 from ..._comm.calls import Calls
-from ..._errors import InvalidArgumentError
+from ..._errors import InvalidArgumentError, UnsupportedError
 from .issuer import Issuer, Job
 from .options import only_list, only_tensor, operator_of, options_from
 from .sparse import require_sum, sparse_all_reduce
@@ -29,11 +29,18 @@ class Collectives:
     supports_splitting = supports_time_estimate = _supports_time_estimate = supports_window = False
 
     def supports_tensor_alloc(self, device: object) -> bool:
-        return False
+        """DDP asks from C++, with a number. It could not pass its options on to `allocate_tensor`."""
+        return isinstance(device, torch.device) and device.type == "cpu"
+
+    def allocate_tensor(self, size: int, *, dtype: torch.dtype, device: torch.device) -> Tensor:
+        """Memory that the peers on this host can read where it lies."""
+        if not self.supports_tensor_alloc(torch.device(device)):
+            raise UnsupportedError(f"the group allocates on the CPU only, not on {device}; use torch.empty")
+        return self._issuer.buffers.take(size, dtype)
 
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> Work:
-        if type(opts) is not AllreduceOptions:
-            opts = options_from(AllreduceOptions, opts, *more, **named)
+        if type(opts) is not c10d.AllreduceOptions:
+            opts = options_from(c10d.AllreduceOptions, opts, *more, **named)
         tensor, op = only_tensor(tensors), operator_of(opts)
         if tensor.is_sparse:
             require_sum(op)
@@ -222,8 +229,7 @@ class Collectives:
 
 COMMUNICATING = [
     name
-    for name, member in vars(Collectives).items()
+    for name in vars(Collectives)
     if re.search("reduce|gather|scatter|broadcast|all_?to_?all|send|recv|^barrier", name)
-    and member is not Collectives.allreduce
 ]
-"""The methods that a trace must hold, but for the plain all-reduce."""
+"""The methods that a trace must hold."""

@@ -5,18 +5,17 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch._C._distributed_c10d import Store
 
 from ..._arrays import torch_private as private
 from ..._errors import UnsupportedError
 from .process_group import Backend, ProcessGroup, can_subclass_backend, make_issuer
 
 
-def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
+def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
     # A script that comes from another backend may still pass that one's options.
     options = options if isinstance(options, dict) else None
     # A backend is not told which others share its group, and torch drops them if it gets a whole group.
-    request = private.locals_of("_new_process_group_helper")
+    request = private.request_for_group()
     # torch puts this very object in the place of a timeout that the caller has left out.
     given = None if request.get("timeout") is dist.default_pg_timeout else timeout
     world_ranks = request.get("global_ranks_in_group") or ()
@@ -35,8 +34,10 @@ def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any)
     if {"pg", "device", "backend_type"} <= request.keys():
         # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare
         # calls before those of callbacks have their order, is left out, and the issuer compares them.
-        request["pg"]._register_backend(torch.device(request["device"]), request["backend_type"], backend)
+        private.register_backend(
+            request["pg"], torch.device(request["device"]), request["backend_type"], backend
+        )
         if private.is_debug_level_detail() and request["pg"].name() == "gloo":
             # In a group of that name DDP takes the wrapper around Gloo for Gloo itself, and crashes.
-            request["pg"]._set_default_backend(request["backend_type"])
+            private.set_default_backend(request["pg"], request["backend_type"])
     return backend

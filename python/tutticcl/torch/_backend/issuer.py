@@ -6,26 +6,25 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
-from ..._arrays.lookup import framework_for
-from ..._arrays.tensors import Torch, taking_cuda_tensors
-from ..._comm.call_group import RECORDINGS, recording
+from ..._arrays.tensors import taking_cuda_tensors
+from ..._comm.call_group import recording
 from ..._comm.communicator import Communicator
 from ..._comm.requests import Request
-from ..._comm.worker import Worker
-from ..._core import AllReduceShortcut, is_interrupting_a_wait
+from ..._core import is_interrupting_a_wait
 from ..._errors import Error
+from .buffer_pool import BufferPool
 from .callback_order import TURNS, has_turn, is_in_callback, queue_behind_callbacks
 from .checks import Checks, compare_shapes
 from .context import GroupContext
 from .cuda import StreamCalls, StreamWork, use_through_host
-from .options import OPERATORS
+from .native_calls import native_calls_for
 from .sparse import sparse_all_reduce
 from .timeouts import CallTimeout, seconds_in
 from .work import FINISHED, Requests, Work
@@ -49,14 +48,20 @@ class Issuer(GroupContext):
         self.follows_variable = follows_variable
         """Whether the timeout comes from TUTTI_TIMEOUT."""
         self.is_in_mixed_group = False
-        self.collectives_called = 0
+        self._collectives_called = 0
         self._earlier_messages: set[Request] = set()
         self._gpu: StreamCalls | None = None
         self._checks = Checks.from_settings()
-        self.shortcut = _no_shortcut if self._checks else _shortcut(comm, self.worker)
+        self.buffers = BufferPool()
+        self._used_gpus: list[torch.device] = []
+        self.native = None if self._checks else native_calls_for(self, self._used_gpus)
+
+    @property
+    def collectives_called(self) -> int:
+        return self._collectives_called + (0 if self.native is None else self.native.collectives_called)
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
-        self.collectives_called += 1
+        self._collectives_called += 1
         if TURNS:
             timeout = self.timeout if opts.timeout.days < 0 else seconds_in(opts.timeout)
             queue_behind_callbacks(self.worker, self.comm, timeout)
@@ -72,7 +77,7 @@ class Issuer(GroupContext):
             )
         # Older versions of torch do not say, and wait at once.
         nonblocking = getattr(opts, "asyncOp", True)
-        if nonblocking or opts.timeout.days >= 0 or self.worker.unfinished or profiler._is_profiler_enabled:
+        if nonblocking or opts.timeout.days >= 0 or self.worker.unfinished or private.is_profiling():
             return _profiled(
                 job, outputs, lambda: self._start(nonblocking, opts.timeout, outputs, job, arguments)
             )
@@ -135,6 +140,7 @@ class Issuer(GroupContext):
         finally:
             self.comm.abort()
             self._stop_threads()
+            self.buffers = BufferPool()
         # The error would leave torch half way through destroying its groups, so that is finished first.
         if request := private.locals_of("destroy_process_group"):
             with contextlib.suppress(Error):
@@ -222,7 +228,9 @@ class Issuer(GroupContext):
         limit = self._limit(opts.timeout)
         if self._is_held_up():
             self.worker.promise(lambda: None).result()
-        self._gpu = self._gpu or StreamCalls(self.comm, device)
+        if self._gpu is None:
+            self._gpu = StreamCalls(self.comm, device)
+            self._used_gpus.append(device)
         try:
             with limit:
                 work = StreamWork(self._gpu, outputs, self._gpu.run(job, arguments), self.explain)
@@ -238,21 +246,9 @@ class Issuer(GroupContext):
             self._gpu.queue.drain()
 
 
-def _no_shortcut(tensors: object, opts: object) -> bool:
-    return False
-
-
-def _shortcut(comm: Communicator, worker: Worker) -> Callable[[object, object], bool]:
-    reader = cast(Torch, framework_for(torch.Tensor)).reader
-    if reader is None:
-        return _no_shortcut
-    obstacles = worker.unfinished, comm._collectives.pending, comm._messages.unwritten, RECORDINGS, TURNS
-    return AllReduceShortcut(comm._handle, reader, torch.Tensor, OPERATORS, obstacles).attempt
-
-
 def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], _Started]) -> _Started:
     """A range that another thread ended later could outlive the profiler, which crashes torch."""
-    if not profiler._is_profiler_enabled:
+    if not private.is_profiling():
         return start()
     shapes = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
     with profiler.record_function(f"tutti:{job.__name__}", shapes):

@@ -10,23 +10,23 @@ from typing import Any, cast
 
 import torch
 import torch.distributed as dist
-from torch._C import _distributed_c10d as c10d
-from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
+from ..._arrays.torch_private import c10d
 from ..._comm.communicator import Communicator
 from ..._comm.options import Options
-from ..._errors import Error, UnsupportedError
+from ..._errors import UnsupportedError
 from .collectives import COMMUNICATING, Collectives
 from .cuda import StreamWork
 from .issuer import Issuer
+from .native_calls import try_native_calls_first
 from .rendezvous import join
 from .timeouts import seconds_in, seconds_in_variable
-from .work import FINISHED, Finished, Outcome, Work
+from .work import Finished, Outcome, Work
 
 
 def make_issuer(
-    store: c10d.Store,
+    store: dist.Store,
     rank: int,
     size: int,
     timeout: timedelta | None,
@@ -54,7 +54,7 @@ def can_subclass_backend() -> bool:
     return True
 
 
-class Backend(Collectives, c10d.Backend):
+class Backend(Collectives, c10d.Backend):  # type: ignore[misc,name-defined]
     """One device's part of a group that torch owns. Calls reach it through torch's dispatcher."""
 
     def __init__(self, issuer: Issuer, timeout: timedelta) -> None:
@@ -76,7 +76,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
 
     def __init__(
         self,
-        store: c10d.Store,
+        store: dist.Store,
         rank: int,
         size: int,
         timeout: timedelta | None = None,
@@ -99,20 +99,8 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
         for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
             for device in self._devices:
-                group._register_backend(device, self.BackendType.CUSTOM, self._backend)
-            group._set_default_backend(self.BackendType.CUSTOM)
-
-    def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> dist.Work:  # type: ignore[override]
-        if type(opts) is c10d.AllreduceOptions and not profiler._is_profiler_enabled:
-            try:
-                if self._issuer.shortcut(tensors, opts):
-                    self._issuer.collectives_called += 1
-                    return FINISHED
-            except Error as error:
-                self._issuer.comm._failures.note_seen(error)
-                raise self._issuer.explain(error) from None
-        given = () if opts is None else (opts, *more)
-        return _all_reduce(self, tensors, *given, **named)
+                private.register_backend(group, device, self.BackendType.CUSTOM, self._backend)
+            private.set_default_backend(group, self.BackendType.CUSTOM)
 
     @property
     def communicator(self) -> Communicator:
@@ -136,7 +124,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     _set_group_name = setGroupName
     _set_group_desc = setGroupDesc
 
-    def get_group_store(self) -> c10d.Store:
+    def get_group_store(self) -> dist.Store:
         return self._store
 
     @property
@@ -157,7 +145,7 @@ def _seen_by_modes(name: str) -> Callable[..., dist.Work]:
 
     @functools.wraps(direct)
     def method(group: ProcessGroup, *arguments: Any, **named: Any) -> dist.Work:
-        if private.modes._is_in_torch_dispatch_mode:
+        if private.is_in_dispatch_mode():
             if hasattr(group._through_dispatcher, name):
                 private.prepare_dispatcher()
                 return cast(dist.Work, getattr(group._through_dispatcher, name)(*arguments, **named))
@@ -168,9 +156,10 @@ def _seen_by_modes(name: str) -> Callable[..., dist.Work]:
     return method
 
 
-_all_reduce = _seen_by_modes("allreduce")
 for _name in COMMUNICATING:
     setattr(ProcessGroup, _name, _seen_by_modes(_name))
+try_native_calls_first(Backend)
+try_native_calls_first(ProcessGroup)
 
 for _kind in (Collectives, Backend, ProcessGroup, Outcome, Work, Finished, StreamWork):
     private.hide_from_compiler(_kind)

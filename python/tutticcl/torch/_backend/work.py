@@ -16,13 +16,18 @@ import torch.distributed as dist
 from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
-from ..._comm.requests import Request
+from ..._comm.requests import CallQueue, Request
+from ..._core import Receipt
+from ..._core import Request as NativeRequest
 from ..._errors import Error, TimeoutError, UnsupportedError
 from .callback_order import has_turn
 from .callbacks import note_origin
 from .context import GroupContext
 
 Requests = Sequence[Request]
+
+_PATIENCE_SECONDS = 2e-4
+"""Completing a future on another thread takes about this long, so a short call is first given as much."""
 
 
 class Outcome(dist.Work):
@@ -54,6 +59,7 @@ class Work(Outcome):
     _is_future_read = False
     """DDP reads its futures in C++, where nothing shows that it has seen their errors."""
     _registered: Sequence[tuple[int, torch.Tensor]] = ()
+    _may_end_soon = False
 
     def __init__(
         self,
@@ -77,7 +83,7 @@ class Work(Outcome):
             request._queue.watch(request)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        if not profiler._is_profiler_enabled or self.is_completed():
+        if not private.is_profiling() or self.is_completed():
             return self._wait(timeout)
         with profiler.record_function("tutti:wait"):
             return self._wait(timeout)
@@ -124,6 +130,8 @@ class Work(Outcome):
 
     def _make_future(self) -> Any:
         is_first = self._promise is None
+        if is_first and self._may_end_soon:
+            self._issued(None)[0]._has_ended(_PATIENCE_SECONDS)
         self._promise = self._promise or _Promise(self._outputs)
         self._is_future_read |= private.is_in_backward()
         future = self._promise.future()
@@ -249,8 +257,33 @@ def failed_future(error: Exception) -> Any:
     return promise.future()
 
 
+def adopt(
+    context: GroupContext,
+    queue: CallQueue,
+    native: NativeRequest,
+    arguments: tuple[object, ...],
+    receipt: Receipt | None,
+    outputs: list[torch.Tensor],
+    is_short: bool,
+) -> Work:
+    """For a call that native code has started, and that is still under way."""
+    work = Work(context, outputs, [queue.adopt(native, arguments, receipt)], is_message=not queue.ordered)
+    work._may_end_soon = is_short and queue.ordered
+    return work
+
+
 class Finished(Outcome):
-    """All blocking calls return the same one, since making a Work takes longer than a short collective."""
+    """A call that had succeeded by the time that it returned."""
+
+    def __init__(
+        self,
+        context: GroupContext | None,
+        outputs: list[torch.Tensor],
+        receipt: Receipt | None,
+        is_message: bool,
+    ) -> None:
+        dist.Work.__init__(self)
+        self.context, self._outputs, self._receipt, self._is_message = context, outputs, receipt, is_message
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         return True
@@ -261,16 +294,29 @@ class Finished(Outcome):
     def exception(self) -> Exception | None:
         return None
 
+    def finish(self) -> None:
+        """As a `Work`'s."""
+
     def result(self) -> list[torch.Tensor]:
-        return []
+        return list(self._outputs)
+
+    def source_rank(self) -> int:
+        if self._receipt is None:
+            raise UnsupportedError("only a receive has a source rank")
+        return self._receipt.sender
+
+    _source_rank = source_rank
 
     def _make_future(self) -> Any:
         future = private.Future([])
-        future.set_result([])
+        future.set_result(list(self._outputs))
+        if self.context is not None:
+            note_origin(future, [self], None if self._is_message else self.context.worker)
         return future
 
 
-FINISHED = Finished()
+FINISHED = Finished(None, [], None, False)
+"""All blocking calls return this one, since making a Work takes longer than a short collective."""
 
 
 def _time_until(deadline: float | None) -> float | None:

@@ -1,11 +1,16 @@
 // Where a call stands in its buffers, which gives a plan's steps their lengths and addresses.
 #pragma once
 
-#include "collective/partial_sums.hpp"
+#include "base/types.hpp"
 #include "plan/geometry.hpp"
 #include "plan/layout.hpp"
 
 namespace tutti::core {
+
+struct Arithmetic {
+  tutti_type type = TUTTI_U8;
+  Operator op = Operator::sum;
+};
 
 struct Binding {
   Layout in;
@@ -16,11 +21,11 @@ struct Binding {
 };
 
 struct Cursor {
-  // Returns whether there is another round. Before the first byte the position wraps.
-  bool advance() {
-    position += geometry.backwards ? 0 - geometry.round_bytes : geometry.round_bytes;
-    return position < geometry.block_bytes;
+  // Before the first byte the position wraps.
+  std::size_t next_position() const {
+    return geometry.backwards ? position - geometry.round_bytes : position + geometry.round_bytes;
   }
+  bool is_last_round() const { return next_position() >= geometry.block_bytes; }
 
   // From the start of its block.
   std::size_t offset(const Place& buffer) const { return position + buffer.piece * geometry.piece_bytes; }

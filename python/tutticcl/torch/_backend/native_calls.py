@@ -1,0 +1,86 @@
+"""Offers each call of a group to the native code first, which takes those on plain tensors."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+import torch.distributed as dist
+
+from ..._arrays import torch_private as private
+from ..._arrays.lookup import framework_for
+from ..._arrays.tensors import Torch
+from ..._comm.call_group import RECORDINGS
+from ..._core import TorchCalls
+from ..._errors import Error
+from . import work
+from .callback_order import TURNS
+from .context import GroupContext
+from .options import OPERATORS
+
+_OPTION_CLASSES: set[type] = {
+    getattr(private.c10d, f"{name}Options")
+    for name in (
+        *("Allgather", "AllToAll", "Allreduce", "AllreduceCoalesced", "Barrier"),
+        *("Broadcast", "Gather", "Reduce", "ReduceScatter", "Scatter"),
+    )
+}
+
+# A coalesced call of one tensor is a plain one.
+_METHODS: dict[Callable[..., Any], tuple[str, ...]] = {
+    TorchCalls.all_reduce: ("allreduce", "allreduce_coalesced"),
+    TorchCalls.reduce: ("reduce",),
+    TorchCalls.broadcast: ("broadcast",),
+    TorchCalls.all_gather: (
+        *("all_gather_single", "all_gather_single_coalesced"),
+        *("_allgather_base", "allgather_into_tensor_coalesced"),
+    ),
+    TorchCalls.all_gather_into_list: ("allgather",),
+    TorchCalls.reduce_scatter: (
+        *("reduce_scatter_single", "reduce_scatter_single_coalesced"),
+        *("_reduce_scatter_base", "reduce_scatter_tensor_coalesced"),
+    ),
+    TorchCalls.reduce_scatter_from_list: ("reduce_scatter",),
+    TorchCalls.gather: ("gather",),
+    TorchCalls.scatter: ("scatter",),
+    TorchCalls.all_to_all: ("all_to_all_single", "alltoall_base"),
+    TorchCalls.all_to_all_of_lists: ("alltoall",),
+    TorchCalls.barrier: ("barrier",),
+    TorchCalls.send: ("send",),
+    TorchCalls.recv: ("recv",),
+}
+
+
+def native_calls_for(context: GroupContext, *obstacles: Any) -> TorchCalls | None:
+    """None with a torch that lacks DLPack's C functions. It takes no call while an obstacle is in use."""
+    reader = cast(Torch, framework_for(torch.Tensor)).reader
+    if reader is None:
+        return None
+    comm = context.comm
+    for_all = (*obstacles, RECORDINGS, comm._messages.unwritten)
+    collectives = comm._collectives, (*for_all, comm._collectives.unwritten, context.worker.unfinished, TURNS)
+    messages = comm._messages, for_all
+    return TorchCalls(
+        comm._handle, reader, torch.Tensor, _OPTION_CLASSES, OPERATORS, collectives, messages, private, work
+    )
+
+
+def try_native_calls_first(kind: type) -> None:
+    """For a class whose `_issuer` has `native`."""
+    for attempt, names in _METHODS.items():
+        for name in names:
+            setattr(kind, name, _trying_first(attempt, getattr(kind, name)))
+
+
+def _trying_first(attempt: Callable[..., Any], general: Callable[..., dist.Work]) -> Callable[..., dist.Work]:
+    @functools.wraps(general)
+    def method(group: Any, *arguments: Any, **named: Any) -> dist.Work:
+        issuer = group._issuer
+        try:
+            taken: dist.Work | None = issuer.native and attempt(issuer.native, issuer, arguments, named)
+        except Error as error:
+            issuer.comm._failures.note_seen(error)
+            raise issuer.explain(error) from None
+        return general(group, *arguments, **named) if taken is None else taken
+
+    return method
