@@ -138,7 +138,7 @@ TUTTI_API tutti_status tutti_moe_dispatch_send(tutti_moe* moe, tutti_moe_batch**
 TUTTI_API tutti_status tutti_moe_dispatch_receive(tutti_moe_batch* batch);
 
 TUTTI_API tutti_status tutti_moe_batch_view(const tutti_moe_batch* batch, tutti_moe_view* view);
-/* Lends room for the batch's outputs in the window, from where the next combine takes them without a copy. */
+/* Lends room for the batch's outputs, in the memory from which the next combine takes them soonest. */
 TUTTI_API tutti_status tutti_moe_batch_outputs(tutti_moe_batch* batch, void** rows);
 /* Any thread may call it. */
 TUTTI_API tutti_status tutti_moe_batch_destroy(tutti_moe_batch* batch);

@@ -6,8 +6,6 @@
 namespace tutti::python {
 namespace {
 
-Buffer no_buffer() { return {Output(nullptr, 0, TUTTI_U8), nb::none(), nb::none()}; }
-
 bool is_list_of(nb::handle value, std::size_t length) {
   return PyList_CheckExact(value.ptr()) && nb::len(value) == length;
 }

@@ -24,6 +24,8 @@ struct TorchVocabulary {
   nb::str operators_of_element = interned("operators");
 };
 
+inline Buffer no_buffer() { return {Output(nullptr, 0, TUTTI_U8), nb::none(), nb::none()}; }
+
 struct Given {
   // The group's, for its Works. No native object keeps it, since the collector would not see the cycle.
   nb::handle context;

@@ -144,7 +144,7 @@ class TorchCalls {
 
   nb::object barrier(const Given& given) {
     TorchArguments call = collective(given, 0);
-    const Buffer nothing{Output(nullptr, 0, TUTTI_U8), nb::none(), nb::none()};
+    const Buffer nothing = no_buffer();
     return issue(call, nothing, nothing,
                  [&](MaybeStream stream) { return python::barrier(handle_, stream); });
   }
@@ -223,9 +223,11 @@ class TorchCalls {
   template <class Make, class Describe>
   nb::object start(Lane& lane, const TorchArguments& call, std::size_t bytes, nb::handle receipt, Make make,
                    Describe describe) {
+    if (!call.is_plain()) return nb::none();
+    if (nb::len(lane.pending) != 0) lane.queue.attr("sweep")();
     // The first call makes the stream.
     const nb::object stream = lane.queue.attr(stream_);
-    if (!call.is_plain() || stream.is_none()) return nb::none();
+    if (stream.is_none()) return nb::none();
     std::optional<Issued> issued = attempt(make, nb::cast<Queue*>(stream));
     if (!issued || !*issued) return nb::none();
     const bool is_short = bytes <= kShortBytes && (&lane == &messages_ || nb::len(lane.pending) == 0);

@@ -19,17 +19,10 @@ class ForkHandlers {
 
   std::mutex mutex;
   std::vector<int> descriptors;
-  std::atomic<unsigned> forks{0};
 
  private:
   ForkHandlers() {
-    pthread_atfork(
-        before_fork, [] { instance().mutex.unlock(); }, in_child);
-  }
-
-  static void before_fork() {
-    instance().mutex.lock();
-    instance().forks.fetch_add(1, std::memory_order_relaxed);
+    pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); }, in_child);
   }
 
   static void in_child() {
@@ -41,8 +34,6 @@ class ForkHandlers {
 };
 
 std::mutex& process_mutex() { return ForkHandlers::instance().mutex; }
-
-unsigned forks_so_far() { return ForkHandlers::instance().forks.load(std::memory_order_relaxed); }
 
 ProcessMark::ProcessMark() : generation_(current_generation.load(std::memory_order_relaxed)) {
   ForkHandlers::instance();

@@ -12,9 +12,6 @@ namespace tutti::core {
 // Guards the process's registries. fork() holds it, so a child never inherits one half-changed.
 std::mutex& process_mutex();
 
-// How many times this process has forked.
-unsigned forks_so_far();
-
 // Remembers the process that made an object, since a forked child lacks its threads and descriptors.
 class ProcessMark {
  public:

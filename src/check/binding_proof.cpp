@@ -18,9 +18,10 @@ constexpr std::size_t shortfall_of(Space space, int block) {
   return 1 + 2 * static_cast<std::size_t>(block) + (space == Space::in ? 0 : 1);
 }
 
-// No step of the made-up call is short.
-constexpr bool performs(Way way, Action action) {
-  switch (way) {
+constexpr bool performs(const BoundStep& step) {
+  const Action action = step.action;
+  const bool has_one_target = step.destinations == 1 && step.bytes > 0;
+  switch (step.way) {
     case Way::acquire: return action == Action::acquire;
     case Way::copy: return action == Action::copy;
     case Way::reduce: return action == Action::reduce;
@@ -28,15 +29,19 @@ constexpr bool performs(Way way, Action action) {
     case Way::wait: return action == Action::wait;
     case Way::release: return action == Action::release;
     case Way::network: return action >= Action::send && action <= Action::await_recv;
-    default: return false;
+    case Way::short_copy: return action == Action::copy && has_one_target;
+    case Way::short_sum: return action == Action::reduce && has_one_target && step.whole && step.sources == 2;
+    case Way::skip: return (action == Action::copy || action == Action::reduce) && step.bytes == 0;
   }
+  return false;
 }
 
 }  // namespace
 
 // The call has two rounds, and stands in the second.
-BindingProof::BindingProof(const Outline& outline)
+BindingProof::BindingProof(const Outline& outline, Length length)
     : outline_(outline),
+      length_(length),
       geometry_{.block_bytes = 2 * kMadeUpPiece * outline.pieces,
                 .piece_bytes = kMadeUpPiece,
                 .round_bytes = kMadeUpPiece * outline.pieces,
@@ -44,8 +49,13 @@ BindingProof::BindingProof(const Outline& outline)
   for (const Space space : {Space::in, Space::out})
     for (int block = 0; block < std::max(outline.ranks, outline.slices); ++block)
       blocks_[static_cast<std::size_t>(space)].push_back(
-          {block * geometry_.block_bytes, geometry_.block_bytes - shortfall_of(space, block)});
+          {block * geometry_.block_bytes, geometry_.round_bytes + bytes_in_round(space, block)});
   binding_ = {{.table = blocks_.front().data()}, {.table = blocks_.back().data()}, kMadeUpArithmetic};
+}
+
+std::size_t BindingProof::bytes_in_round(Space space, int block) const {
+  const std::size_t shortfall = shortfall_of(space, block);
+  return length_ == Length::short_call ? 2 * (1 + shortfall % 8) : geometry_.round_bytes - shortfall;
 }
 
 BoundPlan BindingProof::bind(const Plan& plan, int rank, int lap) const {
@@ -81,9 +91,9 @@ std::optional<Place> BindingProof::place_of(BoundOperand operand, int rank) cons
 
 std::size_t BindingProof::length_of(const Step& step) const {
   if (step.destinations + step.sources == 0) return 0;
-  const bool is_last_piece = step.extent.piece + 1 == outline_.pieces;
-  const std::size_t bytes =
-      kMadeUpPiece - (is_last_piece ? shortfall_of(step.extent.space, step.extent.block) : 0);
+  const std::size_t all = bytes_in_round(step.extent.space, step.extent.block);
+  const std::size_t before = step.extent.piece * kMadeUpPiece;
+  const std::size_t bytes = all <= before ? 0 : std::min(all - before, kMadeUpPiece);
   return step.partial && step.action != Action::reduce ? 2 * bytes : bytes;
 }
 
@@ -94,7 +104,7 @@ std::optional<Refutation> BindingProof::refute(const Plan& plan, int rank, int l
   for (std::size_t index = 0; index < bound.size(); ++index) {
     const Step& step = plan.steps[index];
     bool is_kept = static_cast<const Step&>(bound[index]) == step && bound[index].bytes == length_of(step) &&
-                   performs(bound[index].way, step.action) &&
+                   performs(bound[index]) &&
                    bound[index].flag_distance == (step.peer - rank) * std::ptrdiff_t{kMadeUpRegion};
     for (std::size_t at = 0; is_kept && at < std::size_t{step.destinations} + step.sources; ++at)
       is_kept = place_of(bound[index].operands[at], rank) == plan.operands[lap][step.first_operand + at];

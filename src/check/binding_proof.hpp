@@ -10,7 +10,10 @@ namespace tutti::core {
 // both can be read back from a bound plan.
 class BindingProof {
  public:
-  explicit BindingProof(const Outline& outline);
+  // In a short call the first piece of each block has a few bytes, and the others have none.
+  enum class Length : std::uint8_t { long_call, short_call };
+
+  BindingProof(const Outline& outline, Length length);
   BindingProof(const BindingProof&) = delete;
   BindingProof& operator=(const BindingProof&) = delete;
   ~BindingProof() = default;
@@ -22,9 +25,11 @@ class BindingProof {
 
  private:
   std::optional<Place> place_of(BoundOperand operand, int rank) const;
+  std::size_t bytes_in_round(Space space, int block) const;
   std::size_t length_of(const Step& step) const;
 
   Outline outline_;
+  Length length_;
   Geometry geometry_;
   // By space.
   std::array<std::vector<Extent>, 2> blocks_;

@@ -41,8 +41,8 @@ std::optional<Refutation> refute_geometry(const Outline& outline, Topology topol
   return std::nullopt;
 }
 
-std::optional<Refutation> refute_binding(const Plans& plans) {
-  const BindingProof proof(plans.outline());
+std::optional<Refutation> refute_binding(const Plans& plans, BindingProof::Length length) {
+  const BindingProof proof(plans.outline(), length);
   for (const std::vector<Plan>* all : {&plans.separate, &plans.variant})
     for (int rank = 0; const Plan& plan : *all) {
       for (int lap = 0; lap < (plan.operands[0] == plan.operands[1] ? 1 : 2); ++lap)
@@ -70,7 +70,8 @@ Plans plans_of_all(const Lowering& lowering) {
 std::optional<Refutation> refute(const Plans& plans, Exactness exactness) {
   if (auto refutation = refute(plans.separate, plans.topology, plans.in_place(), exactness))
     return refutation;
-  if (auto refutation = refute_binding(plans)) return refutation;
+  for (const auto length : {BindingProof::Length::long_call, BindingProof::Length::short_call})
+    if (auto refutation = refute_binding(plans, length)) return refutation;
   return refute_geometry(plans.outline(), plans.topology);
 }
 

@@ -12,10 +12,16 @@ constexpr std::uint64_t kOffloadMark = std::uint64_t{1} << 40;
 
 [[gnu::noinline]] void CollectiveCall::run_from_queue(Engine& engine, std::uint64_t ticket,
                                                       Signature signature, const void* in, void* out) {
-  CollectiveCall call(engine, {signature.routine(), in, out, signature.count(), signature.type(),
-                               static_cast<tutti_op>(signature.op()), signature.root()});
-  call.ticket_.number = ticket;
-  drive(call);
+  std::optional<CollectiveCall> call;
+  try {
+    call.emplace(engine, Arguments{signature.routine(), in, out, signature.count(), signature.type(),
+                                   static_cast<tutti_op>(signature.op()), signature.root()});
+  } catch (...) {
+    // No plain call is refused, but one that was would have kept its ticket.
+    engine.context.watchdog.fail_with_current_error();
+  }
+  call->ticket_.number = ticket;
+  drive(*call);
 }
 
 // The executor knows the buffers by now.
@@ -85,6 +91,7 @@ void CollectiveCall::plan() {
     }
   }
   phase_ = Phase::negotiating;
+  has_negotiated_ = true;
   engine_.negotiation.open(call_, digest_);
 }
 
@@ -136,6 +143,7 @@ Progress CollectiveCall::progress() {
         offload_ != nullptr && phase_ == Phase::running ? offload_->advance() : engine_.executor.progress();
     if (progress != Progress::done) return progress;
     if (phase_ != Phase::running) return end_preamble();
+    if (has_negotiated_) engine_.negotiation.close();
   } catch (...) {
     context_.watchdog.fail_with_current_error();
   }
@@ -167,6 +175,7 @@ void CollectiveCall::inspect(Seconds stalled) {
         context_.watchdog.report_loss(peer, *fate);
     });
     context_.watchdog.inspect_collective(stalled, engine_.executor.round());
+    context_.watchdog.inspect_host_of(blocker(), stalled);
     stall_timer_.keep(context_.watchdog, stalled, context_.watchdog.timeout(),
                       [&] { return context_.watchdog.blame_finder().stall_cause_of_collective(blocker()); });
   } catch (...) {

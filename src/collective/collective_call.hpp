@@ -76,6 +76,7 @@ class CollectiveCall final : public Call {
   Ticket ticket_;
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
+  bool has_negotiated_ = false;
   Offload* offload_ = nullptr;
   HostScratch scratch_;
   StallTimer stall_timer_;

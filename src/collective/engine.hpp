@@ -38,7 +38,7 @@ struct CollectiveEngine {
     return round;
   }
   [[gnu::noinline]] const BoundRound* admit_sender(const BoundRound* round) {
-    is_inspection_due = context.watchdog.is_due();
+    is_inspection_due = is_inspection_due || context.watchdog.is_due();
     if (is_inspection_due || calls_since_audit + 1 == kCallsPerAudit) return nullptr;
     ++calls_since_audit;
     return round;

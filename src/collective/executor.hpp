@@ -67,7 +67,7 @@ class Executor {
     bases_[peer_base(peer, Space::in)] = in;
     bases_[peer_base(peer, Space::out)] = out;
   }
-  // Each call measures once.
+  // It times a line from a peer each time that it is asked.
   bool peers_are_far() { return latency_probe_.peers_are_far(1); }
   // In a crowd: whether a rank that shares this one's processor could go on while this one waits.
   bool holds_up_a_mate() { return core_mates_.could_go_on(blocker_, awaited_); }

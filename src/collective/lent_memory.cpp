@@ -26,12 +26,28 @@ std::byte* LentMemory::resolve(SharedAddress address) const {
 
 // A freed allocation is in no later call, and its file keeps its identity while any rank has it mapped.
 void LentMemory::sweep() {
-  if (!known_.empty() && sweeps_.is_due())
-    std::erase_if(known_, [](const auto& entry) { return has_been_freed(*entry.second); });
+  std::erase_if(known_, [](const auto& entry) { return has_been_freed(*entry.second); });
+}
+
+void LentMemory::attend() {
+  const std::lock_guard lock(mutex_);
+  is_sweep_due_ = is_in_call_;
+  if (!is_in_call_) sweep();
+}
+
+void LentMemory::begin_call() {
+  const std::lock_guard lock(mutex_);
+  is_in_call_ = true;
+}
+
+void LentMemory::end_call() {
+  const std::lock_guard lock(mutex_);
+  is_in_call_ = false;
+  if (std::exchange(is_sweep_due_, false)) sweep();
 }
 
 LentMemory::Secrets LentMemory::offer(const std::array<Layout, 2>& own) {
-  std::erase_if(known_, [](const auto& entry) { return has_been_freed(*entry.second); });
+  sweep();
   const Secrets secrets{Secret::random(), Secret::random()};
   for (std::size_t side = 0; side < own.size(); ++side) {
     const auto allocation = own[side].reach == 0 ? nullptr : find_allocation(own[side].base, own[side].reach);
@@ -48,6 +64,7 @@ LentMemory::Secrets LentMemory::offer(const std::array<Layout, 2>& own) {
 
 // An offer has a thread of its own, so this cannot wait for a rank that this thread drives.
 bool LentMemory::fetch(const SharedBuffers& buffers, const Secrets& secrets) try {
+  if (!subscription_) subscription_.emplace(EventLoop::of_this_process(), *this);
   Stopwatch stopwatch;
   const auto inspect = [&](int /*pid*/) {
     context_.watchdog.check();
@@ -64,8 +81,8 @@ bool LentMemory::fetch(const SharedBuffers& buffers, const Secrets& secrets) try
     known_.emplace(buffers[side].file, std::move(mapping));
   }
   return true;
-} catch (const Error& error) {
-  context_.log.write(LogLevel::info, "cannot map a peer's buffer: {}", error.what());
+} catch (...) {
+  context_.log.write(LogLevel::info, "cannot map a peer's buffer: {}", current_error().what());
   return false;
 }
 

@@ -4,8 +4,10 @@
 
 #include <array>
 #include <map>
-#include <span>
+#include <mutex>
+#include <optional>
 
+#include "net/event_loop.hpp"
 #include "plan/layout.hpp"
 #include "progress/call.hpp"
 #include "rma/allocations.hpp"
@@ -22,7 +24,7 @@ struct SharedAddress {
 // A rank's input and output.
 using SharedBuffers = std::array<SharedAddress, 2>;
 
-class LentMemory {
+class LentMemory final : public EventLoop::Client {
  public:
   // With which a peer fetches the allocations of a rank's buffers.
   using Secrets = std::array<Secret, 2>;
@@ -31,11 +33,15 @@ class LentMemory {
 
   // Empty unless one allocation of this process holds it.
   static std::optional<SharedAddress> locate(const Layout& buffer);
+
+  // What follows is for a call that has begun here and not ended. At other times the service thread unmaps
+  // what its owners have freed.
+  void begin_call();
+  void end_call();
+
   bool is_known(SharedAddress address) const;
   // Of a known address.
   std::byte* resolve(SharedAddress address) const;
-  // Unmaps what its owners have freed. It is cheap to call often.
-  void sweep();
 
   // The three steps of introducing new allocations, between which the ranks exchange the results. A shortage
   // in one of them only makes `fetch` return false on some rank.
@@ -44,10 +50,18 @@ class LentMemory {
   void conclude(bool have_all_fetched);
 
  private:
+  bool watch(std::vector<pollfd>& /*watched*/) override { return true; }
+  void attend() override;
+  void sweep();
+
   CallContext& context_;
   std::map<FileIdentity, std::shared_ptr<Mapping>> known_;
-  RateLimiter sweeps_;
   std::array<std::unique_ptr<FileOffer>, 2> offers_;
+  // Guards these two, and `known_` outside calls.
+  std::mutex mutex_;
+  bool is_in_call_ = false;
+  bool is_sweep_due_ = false;
+  std::optional<EventLoop::Subscription> subscription_;
 };
 
 }  // namespace tutti::core

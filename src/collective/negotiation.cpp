@@ -5,6 +5,8 @@ namespace {
 
 // After a call that finds no shareable memory on any rank.
 constexpr int kSkippedCalls = 15;
+// A try that fails may have taken seconds.
+constexpr int kCallsWithoutLending = 100;
 
 void require_equal_lengths(Signature call, int sender, std::size_t sent, int receiver, std::size_t expected) {
   if (sent == expected) return;
@@ -17,7 +19,7 @@ void require_equal_lengths(Signature call, int sender, std::size_t sent, int rec
 }  // namespace
 
 bool Negotiation::skips_looking_for_shareable_buffers() {
-  if (calls_to_skip_ == 0) return !lends_;
+  if (calls_to_skip_ == 0) return false;
   --calls_to_skip_;
   return true;
 }
@@ -42,13 +44,15 @@ void Negotiation::tell_all(Stage stage, Exchange<T>& exchange, const T& value, s
 void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
   const Meaning& meaning = meaning_of(info_of(call.signature.routine()).collective);
   const int root = call.signature.root();
-  memory_.sweep();
+  memory_.begin_call();
+  const bool lends = is_on_one_host_ && calls_without_lending_ == 0;
+  calls_without_lending_ = std::max(calls_without_lending_ - 1, 0);
   Terms own{.longest_block = call.longest_block,
             .weight = call.weight.read(),
             .buffers = {},
             .in_place = call.in_place,
             .has_shareable_memory = has_shareable_memory()};
-  for (std::size_t side = 0; lends_ && side < own.buffers.size(); ++side) {
+  for (std::size_t side = 0; lends && side < own.buffers.size(); ++side) {
     const auto address = LentMemory::locate(side == 0 ? call.binding.in : call.binding.out);
     own.buffers[side] = address.value_or(SharedAddress{});
     own.is_shareable[side] = address.has_value();
@@ -118,9 +122,11 @@ const Choice* Negotiation::advance(const CheckedCall& call, Demand demand, std::
     tell_all<std::uint8_t>(Stage::votes, votes_, has_fetched ? 1 : 0, digest);
     return nullptr;
   }
-  lends_ = std::ranges::count(votes_.received, 0) == 0;
-  memory_.conclude(lends_);
-  return lends_ ? lend() : &staged_;
+  const bool have_all_fetched = std::ranges::count(votes_.received, 0) == 0;
+  memory_.conclude(have_all_fetched);
+  if (have_all_fetched) return lend();
+  calls_without_lending_ = kCallsWithoutLending;
+  return &staged_;
 }
 
 }  // namespace tutti::core

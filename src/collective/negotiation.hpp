@@ -13,7 +13,7 @@ class Negotiation {
  public:
   Negotiation(CallContext& context, Selector& selector, Executor& executor)
       : rank_(context.rank),
-        lends_(!context.topology.networked()),
+        is_on_one_host_(!context.topology.networked()),
         selector_(selector),
         executor_(executor),
         memory_(context),
@@ -27,6 +27,8 @@ class Negotiation {
   // Once an exchange is done. It starts another and returns null, or else passes the terms to the executor
   // and returns the call's own plan.
   const Choice* advance(const CheckedCall& call, Demand demand, std::uint64_t digest);
+  // When the call has ended.
+  void close() { memory_.end_call(); }
 
  private:
   // From one rank to one other.
@@ -59,8 +61,9 @@ class Negotiation {
   const Choice* lend();
 
   const int rank_;
-  // Until a rank has failed to map a buffer.
-  bool lends_;
+  const bool is_on_one_host_;
+  // After a rank has failed to map a buffer.
+  int calls_without_lending_ = 0;
   int calls_to_skip_ = 0;
   Selector& selector_;
   Executor& executor_;

@@ -32,7 +32,6 @@ WindowRegistration::WindowRegistration(Communicator& comm, const Request& reques
       infos_(comm.topology.ranks()),
       gather_(comm.collectives,
               {Routine::all_gather, &infos_[comm.rank], infos_.data(), sizeof(WindowInfo)}) {
-  allocation_->has_been_a_window.store(true, std::memory_order_relaxed);
   const Secret secret = Secret::random();
   offer_ = FileOffer::start_for_copy_of(secret, allocation_->file);
   const Mapping& mapping = *allocation_->mapping;

@@ -42,7 +42,8 @@ bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_by
 
 }  // namespace
 
-tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context) {
+tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context,
+                                  std::span<const std::byte> private_room) {
   const Shape& shape = context.shape;
   const std::size_t rows_bytes = batch.routing.rows() * shape.row_bytes;
   const std::size_t out_bytes = batch.choices.tokens * shape.row_bytes;
@@ -58,12 +59,13 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
     fail(TUTTI_INVALID_ARGUMENT, "`out` overlaps an input; it may only be the same memory as `shared`");
   // Part of the lent outputs would be copied over another part.
   const std::byte* const window = context.rows_of(context.rank);
-  bool is_lent = false;
+  bool is_lent = results.rows == private_room.data();
   for (int region = 0; region < kRoundsInFlight; ++region)
     is_lent |= results.rows == window + context.map.outputs(region);
-  if (overlap(results.out, out_bytes, window, context.map.bytes()) ||
-      (!is_lent && overlap(results.rows, rows_bytes, window, context.map.bytes())))
-    fail(TUTTI_INVALID_ARGUMENT, "the room in the window serves only as the whole of the experts' outputs");
+  for (const auto room : {std::span(window, context.map.bytes()), private_room})
+    if (overlap(results.out, out_bytes, room.data(), room.size()) ||
+        (!is_lent && overlap(results.rows, rows_bytes, room.data(), room.size())))
+      fail(TUTTI_INVALID_ARGUMENT, "the room in the window serves only as the whole of the experts' outputs");
   if (shape.layout == TUTTI_MOE_DEDUPLICATED) {
     if (results.weights != nullptr)
       fail(TUTTI_INVALID_ARGUMENT,

@@ -8,7 +8,9 @@
 namespace tutti::core::moe {
 
 // Refuses results that do not fit the batch, and leaves `presum` set only where it has an effect.
-tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context);
+// `private_room` is what the exchange may lend in place of the window's.
+tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch, const Context& context,
+                                  std::span<const std::byte> private_room);
 
 // What the receiving half reads in place of the caller's arrays, which are free once a combine is sent.
 struct InputCopies {

@@ -197,7 +197,8 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
   require_region_free_for(batch);
   const RowMover::Tables tables =
       context_.row_mover->prepare_inputs(results, shape(), batch.routing.rows(), batch.choices.tokens);
-  const tutti_moe_results checked = checked_results(results, batch, context_);
+  const tutti_moe_results checked =
+      checked_results(results, batch, context_, {private_room_.data(), private_room_.size()});
   const std::byte* const window = context_.rows_of(context_.rank);
   const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
   bool is_room = checked.rows == private_room_.data();

@@ -1,7 +1,6 @@
 #include "rma/allocations.hpp"
 
-#include <fcntl.h>
-
+#include <atomic>
 #include <map>
 
 #include "base/error.hpp"
@@ -49,13 +48,7 @@ void free_shareable(void* memory) {
   if (!entry) fail(TUTTI_INVALID_ARGUMENT, "the pointer is not from tutti_mem_alloc, or is freed already");
   const Allocation& allocation = *entry.mapped();
   // A forked child leaves its parent's memory as it is.
-  if (!allocation.file) return;
-  freed_mark_of(*allocation.mapping).store(true, std::memory_order_relaxed);
-  // Peers that have read it in a collective unmap it only in a later one.
-  if (!allocation.has_been_a_window.load(std::memory_order_relaxed) &&
-      allocation.earlier_forks == forks_so_far())
-    fallocate(allocation.file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-              static_cast<off_t>(round_up(allocation.bytes, kPage)));
+  if (allocation.file) freed_mark_of(*allocation.mapping).store(true, std::memory_order_relaxed);
 }
 
 bool has_shareable_memory() { return has_allocations.load(std::memory_order_relaxed); }

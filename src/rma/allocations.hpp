@@ -1,7 +1,6 @@
 // Shareable memory. It belongs to the process, not to a communicator.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -14,9 +13,6 @@ struct Allocation {
   std::shared_ptr<Mapping> mapping;
   // Those that were asked for. The file is longer.
   std::size_t bytes = 0;
-  unsigned earlier_forks = forks_so_far();
-  // Then its pages may be needed after it has been freed.
-  mutable std::atomic<bool> has_been_a_window{false};
 };
 
 void* allocate_shareable(std::size_t bytes);

@@ -6,6 +6,8 @@ namespace tutti::core {
 
 double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, const Geometry& geometry,
                             const Topology& topology, tutti_type type, Distance distance) {
+  // Staged plans are chosen before anyone knows the distance, so it counts only in what tells them from
+  // windows.
   const MachineModel model;
   const double convert = kTypes[type].integer || kTypes[type].size > 1 ? 0 : model.fp8_byte;
   const auto rounds = static_cast<double>(geometry.rounds());

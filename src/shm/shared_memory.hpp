@@ -53,6 +53,7 @@ class PrivatePages {
   ~PrivatePages();
 
   std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
 
  private:
   std::byte* data_;

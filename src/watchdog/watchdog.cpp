@@ -149,6 +149,17 @@ void Watchdog::inspect_collective(Seconds stalled, std::uint64_t round) {
       report_loss(peer, membership_.fate_with_cause(peer));
 }
 
+void Watchdog::inspect_host_of(int blocker, Seconds stalled) {
+  if (stalled <= kSuspiciousWait || !membership_.is_elsewhere(blocker)) return;
+  for (int peer = 0; peer < membership_.ranks(); ++peer) {
+    const auto is_settled = [&] { return membership_.is_settled(peer); };
+    if (peer != blocker && membership_.presence(peer) == Presence::vanished &&
+        membership_.peer_info(peer).host == membership_.peer_info(blocker).host &&
+        !wait_until(is_settled, kPropagationTime))
+      report_loss(peer, membership_.fate_with_cause(peer));
+  }
+}
+
 void Watchdog::time_out(const std::string& call, Seconds timeout, const Finding& finding) {
   // Finding the culprit has taken a moment, and may have brought news.
   check();

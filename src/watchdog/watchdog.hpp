@@ -27,7 +27,7 @@ class Watchdog {
                                                                                        : "TUTTI_TIMEOUT"),
         log_(log) {}
 
-  // In a process that has not forked since.
+  // For a caller that has refused forked children already.
   [[gnu::always_inline]] bool is_sound() const {
     return shared_error_state_.load(std::memory_order_acquire) == SharedError::State::none && aborts() == 0;
   }
@@ -77,6 +77,10 @@ class Watchdog {
   void inspect(Seconds stalled);
   // The same for a collective in `round`.
   void inspect_collective(Seconds stalled, std::uint64_t round);
+
+  // For a collective that waits for `blocker`. A rank that has died beside it ends the wait, even if the
+  // blocker is frozen and so cannot tell how far that rank had come.
+  void inspect_host_of(int blocker, Seconds stalled);
 
   // Why a link that has just failed to move will never move again: "rank 3 (pid 812) exited".
   std::optional<std::string> loss_of(int peer, const Link& link, Seconds stalled) const;

@@ -39,8 +39,8 @@ TEST(Startup, RefusesBadIdsRanksAndOptions) {
                 {"TUTTI_OPTIONS_INIT"});
   id.bytes[20] ^= 1;
   expect_error(TUTTI_INVALID_ARGUMENT, {"damaged"}, [&] { Comm(id, 0, 1); });
-  id.bytes[8] = 9;
-  expect_error(TUTTI_UNSUPPORTED, {"wire version 9"}, [&] { Comm(id, 0, 1); });
+  id.bytes[8] = 99;
+  expect_error(TUTTI_UNSUPPORTED, {"wire version 99"}, [&] { Comm(id, 0, 1); });
 }
 
 TEST(Startup, MeetsUnderANameAndAToken) {

@@ -56,7 +56,7 @@ TEST(Checker, FindsEveryChangeThatBindingCouldMake) {
        {two_shot_plans(), ring_plans(), builtin(all_to_all, {levels("mesh")}, hosts("3")),
         builtin(all_reduce, {levels("mesh"), 1}, hosts("3"), Route::window)}) {
     const Plan& plan = plans.separate[1];
-    const BindingProof proof(plan.outline);
+    const BindingProof proof(plan.outline, BindingProof::Length::long_call);
     const BoundPlan bound = proof.bind(plan, 1, 1);
     ASSERT_FALSE(proof.refute(plan, 1, 1, bound.steps()));
     EXPECT_TRUE(proof.refute(plan, 1, 1, bound.steps().subspan(1)));
@@ -78,6 +78,19 @@ TEST(Checker, FindsEveryChangeThatBindingCouldMake) {
         expect_found("base", [=](BoundStep&, auto& operands) { operands[at].base ^= 1U; });
       }
     }
+  }
+}
+
+TEST(Checker, FindsAShortWayThatDoesLessThanItsStep) {
+  for (const int ranks : {2, 3}) {
+    const Plan plan =
+        builtin(all_reduce, {levels("mesh")}, hosts(std::to_string(ranks)), Route::line).separate[1];
+    const BindingProof proof(plan.outline, BindingProof::Length::short_call);
+    const BoundPlan bound = proof.bind(plan, 1, 0);
+    std::vector steps(bound.steps().begin(), bound.steps().end());
+    Way& way = std::ranges::find(steps, Action::reduce, &Step::action)->way;
+    EXPECT_EQ(std::exchange(way, Way::short_sum), ranks == 2 ? Way::short_sum : Way::reduce);
+    EXPECT_EQ(proof.refute(plan, 1, 0, steps).has_value(), ranks == 3);
   }
 }
 

@@ -1,8 +1,6 @@
 // Buffers from the shareable allocator, which peers read where they lie although nobody has registered them.
 #include <sys/resource.h>
 
-#include <optional>
-
 #include "support/conformance.hpp"
 #include "support/process_state.hpp"
 
@@ -65,37 +63,26 @@ TEST(Lending, BeginsSoonAfterTheFirstAllocation) {
       kAlwaysLend);
 }
 
-TEST(Lending, KeepsNeitherPagesNorMappingsOfWhatIsFreed) {
+TEST(Lending, UnmapsWhatIsFreedWithoutAFurtherCall) {
   in_processes(
       2,
       [](Comm& comm) {
-        const std::ptrdiff_t descriptors = open_descriptors();
+        std::ptrdiff_t descriptors = 0;
         for (std::size_t turn = 0; turn < 20; ++turn) {
           const SharedArray<Word> memory(kLentCount);
+          tutti_window* window = nullptr;
+          if (turn % 2 == 1) comm.register_window(memory, window);
           expect_gathered(comm, memory, turn);
+          if (turn % 2 == 1) comm.deregister_window(window);
+          if (turn == 0) descriptors = open_descriptors() - 1;
         }
-        comm.barrier();
-        EXPECT_LT(mapped_allocation_bytes(), 3 * kLentCount * sizeof(Word));
-        EXPECT_LT(shared_bytes("tutti-memory", "Rss:"), kLentCount);
+        EXPECT_TRUE(eventually([] { return mapped_allocation_bytes() == 0; }));
         EXPECT_EQ(open_descriptors(), descriptors);
       },
       kAlwaysLend);
 }
 
-TEST(Lending, LeavesAForkedChildWhatItsParentFrees) {
-  const Shared<std::atomic<bool>> is_freed;
-  std::optional<SharedArray<Word>> memory(std::in_place, kLentCount);
-  (*memory)[5] = 17;
-  Child child([&] {
-    EXPECT_TRUE(eventually([&] { return is_freed->load(); }));
-    EXPECT_EQ((*memory)[5], 17U);
-  });
-  memory.reset();
-  *is_freed = true;
-  child.expect_success();
-}
-
-TEST(Lending, FallsBackToStagingIfARankHasNoDescriptorLeft) {
+TEST(Lending, StagesForAWhileIfARankHasNoDescriptorLeft) {
   in_processes(
       3,
       [](Comm& comm) {
@@ -108,6 +95,8 @@ TEST(Lending, FallsBackToStagingIfARankHasNoDescriptorLeft) {
         setrlimit(RLIMIT_NOFILE, &usual);
         expect_gathered(comm, memory, 1);
         EXPECT_LT(mapped_allocation_bytes(), 2 * kLentCount * sizeof(Word));
+        for (int call = 0; call < 100; ++call) comm.all_reduce(memory);
+        EXPECT_GT(mapped_allocation_bytes(), 3 * kLentCount * sizeof(Word));
       },
       kAlwaysLend);
 }

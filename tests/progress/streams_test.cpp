@@ -32,7 +32,7 @@ TEST(Streams, ProgressWithNobodyWaiting) {
 
 // Each call feeds the next, so every asynchronous form must run, and in order.
 TEST(Streams, RunAShortCallOnTheCallersThreadUpToItsFirstWait) {
-  const std::vector<Comm> comms = Comm::create_all(2, {.transport = "shm"});
+  const std::vector<Comm> comms = Comm::create_all(2, {.transport = "auto"});
   const std::array<Stream, 2> streams;
   std::array words{words_of(0, 3), words_of(1, 3)};
   const Request first = comms[0].on(streams[0]).all_reduce(words[0]);

@@ -69,7 +69,9 @@ def private_names_of_torch_in(source):
 
     def is_private(dotted):
         first, *rest = dotted.split(".")
-        return first in ("torch", "dist", "profiler") and any(re.match("_[^_]", part) for part in rest)
+        return first in ("torch", "dist", "c10d", "profiler", "tensor", "array") and any(
+            re.match("_[^_]", part) for part in rest
+        )
 
     names = []
     for node in ast.walk(ast.parse(source)):

@@ -1,6 +1,7 @@
 """The native way through the torch backend, its meeting with the general one, and its buffers."""
 
 import gc
+import signal
 import threading
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 import torch.distributed as dist
 import tutticcl
 from torch_jobs import BACKENDS, needs_torch, on_ranks, run_job, values, wait_for_files
+from tutticcl.torch._backend.callback_order import TURNS
 
 RANKS = 3
 
@@ -112,16 +114,58 @@ def test_a_call_that_has_ended_tells_its_result(rank):
             continue
         wait_for_files(f"sent{turn}")
         received, summed = dist.irecv(message, tag=4), dist.all_reduce(x.clone(), async_op=True)
-        threads = []
-        summed.wait()
-        last = summed.get_future().then(lambda future, seen=threads: seen.append(threading.get_ident()) or 7)
-        assert (last.done(), last.value(), threads) == (True, 7, [threading.get_ident()])
+        assert summed.wait()
         assert torch.equal(summed.result()[0], values(0, 3) + values(1, 3))
         assert received.wait()
         assert received._source_rank() == 1
         assert torch.equal(received.get_future().wait()[0], values(1, 3))
         with pytest.raises(tutticcl.UnsupportedError, match="only a receive"):
             summed._source_rank()
+
+
+def ended_future():
+    future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+    future.wait()
+    while TURNS or dist.group.WORLD._issuer.worker.unfinished:
+        time.sleep(0.001)
+    return future
+
+
+@on_ranks(2)
+def test_only_a_callback_that_has_never_communicated_runs_where_it_is_attached(rank):
+    own, other, actions = threading.get_ident(), dist.new_group(), []
+
+    def callback(_):
+        while actions:
+            actions.pop()()
+        return threading.get_ident() == own, torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+
+    def runs_inline(function):
+        is_inline, *state = ended_future().then(function).wait()
+        assert state == [True, False]
+        return is_inline
+
+    assert [runs_inline(callback), runs_inline(callback)] == [False, True]
+    with torch.no_grad():
+        assert runs_inline(callback)
+        assert not torch.is_grad_enabled()
+    with torch.autocast("cpu"):
+        assert not runs_inline(callback)
+    actions.append(lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        runs_inline(callback)
+    actions.append(lambda: dist.all_reduce(torch.ones(1), group=other))
+    assert [runs_inline(callback), runs_inline(callback)] == [True, False]
+
+
+@on_ranks(2, timeout=10)
+def test_a_callback_may_wait_for_a_message_that_is_sent_after_it_is_attached(rank):
+    for turn in range(4):
+        incoming = torch.zeros(3)
+        received = ended_future().then(lambda _, into=incoming: dist.recv(into, 1 - rank))
+        dist.send(values(rank + turn, 3), 1 - rank)
+        received.wait()
+        assert torch.equal(incoming, values(1 - rank + turn, 3))
 
 
 @on_ranks(2)

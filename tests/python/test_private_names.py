@@ -42,6 +42,8 @@ def in_backward(body):
         (within(Watching), private.is_in_dispatch_mode),
         (lambda body: make_fx(body)(torch.ones(1)), private.is_making_a_graph),
         (lambda body: torch.jit.trace(body, torch.ones(1), check_trace=False), private.is_jit_tracing),
+        (within(lambda: torch.autocast("cpu")), lambda: not private.is_state_plain()),
+        (within(lambda: torch.device("cpu")), lambda: not private.is_state_plain()),
         (in_backward, private.is_in_backward),
         (within(torch._C._AutoDispatchBelowAutograd), private.is_below_autograd),
     ],
@@ -83,6 +85,7 @@ def test_the_making_of_a_group_is_seen(rank):
 
     dist.Backend.register_backend("probe", create, devices=["cpu"])
     dist.new_group([0], backend="probe")
-    assert requests[0]["global_ranks_in_group"] == [0]
-    assert {"timeout", "backend_config"} <= requests[0].keys()
-    assert private.request_for_group() == {}
+    assert requests[0].world_ranks == [0]
+    assert requests[0].timeout is not None
+    assert requests[0].backends.get_device_backend_map() == {"cpu": "probe"}
+    assert set(private.request_for_group()) == {None}

@@ -65,13 +65,16 @@ TEST(Selection, SavesRoundsWhenRanksOutnumberCores) {
   EXPECT_LT(rounds(2), rounds(4));
 }
 
-TEST(Selection, UsesWindowsBeyondTheCache) {
+TEST(Selection, UsesWindowsBeyondTheCacheOrBetweenNearCores) {
   const auto on_windows = [](std::size_t bytes, CacheSizes caches) {
     return name(Chooser(2, 2, "", caches).select(Collective::all_to_all, bytes).mapped);
   };
   EXPECT_EQ(on_windows(8, kCaches), "none");
   EXPECT_EQ(on_windows(16 * kMiB, kCaches), "mesh/window");
-  EXPECT_EQ(on_windows(16 * kMiB, {kMiB, kGiB}), "none");
+  EXPECT_FALSE(Chooser(2, 2).select(Collective::all_to_all, 32 * kMiB).mapped.needs_near_peers);
+  EXPECT_TRUE(
+      Chooser(2, 2, "", {kMiB, kGiB}).select(Collective::all_to_all, 16 * kMiB).mapped.needs_near_peers);
+  EXPECT_EQ(on_windows(64 * kKiB, kCaches), "none");
   EXPECT_EQ(name(Chooser(2, 2).select(Collective::all_to_all, 16 * kMiB).mapped_in_place), "none");
 }
 

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import profiler as _profiler
@@ -35,6 +35,23 @@ def is_profiling() -> bool:
 
 def is_in_dispatch_mode() -> bool:
     return bool(getattr(modes, DISPATCH_MODE_FLAG))
+
+
+def is_state_plain() -> bool:
+    """Whether operators do on this thread what they do on a new one, but for the mode of gradients."""
+    return not (
+        torch._C._is_any_autocast_enabled()
+        or torch.is_inference_mode_enabled()
+        or torch._C._len_torch_function_stack()
+        or torch._C._len_torch_dispatch_stack()
+    )
+
+
+def swap_grad_mode(is_enabled: bool) -> bool:
+    was_enabled = torch.is_grad_enabled()
+    if was_enabled != is_enabled:
+        torch._C._set_grad_enabled(is_enabled)
+    return was_enabled
 
 
 def is_making_a_graph() -> bool:
@@ -94,9 +111,20 @@ def locals_of(function: str) -> dict[str, Any]:
 _GROUP_MAKER = "_new_process_group_helper"
 
 
-def request_for_group() -> dict[str, Any]:
-    """The variables of the function in which torch is making a group."""
-    return locals_of(_GROUP_MAKER)
+class GroupRequest(NamedTuple):
+    """What torch does not tell a backend of the group that it is making. What is unknown is None."""
+
+    timeout: Any
+    world_ranks: Any
+    backends: Any
+    group: Any
+    device: Any
+    backend_type: Any
+
+
+def request_for_group() -> GroupRequest:
+    names = "timeout", "global_ranks_in_group", "backend_config", "pg", "device", "backend_type"
+    return GroupRequest(*map(locals_of(_GROUP_MAKER).get, names))
 
 
 def makes_gloo_backends(function: str) -> bool:

@@ -230,10 +230,7 @@ class CallQueue:
     def adopt(self, native: _core.Request, arguments: tuple[object, ...], result: object) -> Request:
         """For a call that native code has put on this queue's stream. It stages nothing."""
         request = Request(self, native, arguments, None, result, hold_arrays(arguments))
-        is_due = len(self.pending) >= self._sweep_at
         _unfinished[request] = self.pending[request] = None
-        if is_due:
-            self.sweep()
         return request
 
     def after_earlier_writes(self, target: _core.Buffer) -> _core.Buffer:
@@ -267,7 +264,9 @@ class CallQueue:
         _unfinished.pop(request, None)
 
     def sweep(self) -> None:
-        """Lets go of the calls that have ended with nobody asking."""
+        """Lets go of the calls that have ended with nobody asking, if they have doubled since it last did."""
+        if len(self.pending) < self._sweep_at:
+            return
         for request in list(self.pending):
             request._has_ended()
         self._sweep_at = max(1, 2 * len(self.pending))
@@ -313,8 +312,7 @@ class CallQueue:
 
     def _stream_for(self, arguments: tuple[object, ...]) -> _core.Stream:
         """A call that is put on it next finds its input, and all that earlier calls write, in place."""
-        if len(self.pending) >= self._sweep_at:
-            self.sweep()
+        self.sweep()
         stream = self._stream = self._stream or self._make_stream()
         fill = fill_of(arguments)
         if self.ordered and (self.unwritten or (fill and self.pending)):

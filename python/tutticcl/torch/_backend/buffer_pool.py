@@ -19,7 +19,7 @@ _SLACK = 1.25
 
 
 class BufferPool:
-    """Peers map a block once, so freed blocks are kept: as many bytes as were ever in use at one time.
+    """Peers map a block once, so freed blocks are kept, up to twice the most bytes that were ever in use.
 
     Where it has no block to give, it gives ordinary memory.
     """
@@ -59,7 +59,8 @@ class BufferPool:
 
     def _allocate(self, size: int) -> Array | None:
         while self._free and (
-            sum(map(len, self._free)) > self._most_bytes
+            sum(map(len, self._free)) + self._lent_bytes + size
+            > 2 * max(self._most_bytes, self._lent_bytes + size)
             or len(self._free) + self._lent_blocks >= _MOST_BLOCKS
         ):
             del self._free[0]

@@ -25,8 +25,9 @@ _PATIENCE_SHARE = 0.25
 
 class _Use(enum.IntEnum):
     NO_GROUP = 0
-    OWN_GROUP = 1
-    OTHER_GROUPS = 2
+    MESSAGES = 1
+    OWN_GROUP = 2
+    OTHER_GROUPS = 3
 
 
 _uses: weakref.WeakKeyDictionary[CodeType, _Use] = weakref.WeakKeyDictionary()
@@ -35,11 +36,15 @@ _last_overtaken: weakref.WeakKeyDictionary[Worker, float] = weakref.WeakKeyDicti
 """For each worker: when its patience last ran out."""
 
 
+def _code_of(callback: Callable[..., object]) -> CodeType | None:
+    return getattr(getattr(callback, "func", callback), "__code__", None)
+
+
 class Turn:
     def __init__(self, callback: Callable[..., object], own_worker: Worker | None, timeout: float) -> None:
         """`own_worker` will run the callback, and so holds its later calls back anyway."""
         self.thread = threading.get_ident()
-        self._code = getattr(getattr(callback, "func", callback), "__code__", None)
+        self._code = _code_of(callback)
         self._own_worker = own_worker
         self._use = _Use.NO_GROUP
         self._has_ended = threading.Event()
@@ -70,7 +75,7 @@ class Turn:
             return
         self._holds[worker] = reached = threading.Event()
         use = None if self._code is None else _uses.get(self._code)
-        if use is _Use.NO_GROUP and _running.turn is not self:
+        if use in (_Use.NO_GROUP, _Use.MESSAGES) and _running.turn is not self:
             self._overtaken_on.add(worker)
             return reached.set()
 
@@ -114,12 +119,34 @@ class _Running(threading.local):
 
 TURNS: list[Turn] = []
 """Those of callbacks that have not ended, in the order in which they were attached."""
+RUNNING_INLINE: dict[int, tuple[CodeType, Worker | None]] = {}
+"""By thread: the code of a callback that runs where it is being attached, and its future's worker."""
 _running = _Running()
 _lock = threading.RLock()
 
 
 def is_in_callback() -> bool:
     return _running.turn is not None
+
+
+def code_to_run_inline(callback: Callable[..., object], worker: Worker | None) -> CodeType | None:
+    """None unless it would be next in turn, and has run before without communicating."""
+    if TURNS or RUNNING_INLINE or (worker is not None and worker.unfinished):
+        return None
+    code = _code_of(callback)
+    return code if code is not None and _uses.get(code) is _Use.NO_GROUP else None
+
+
+def note_call(worker: Worker | None) -> None:
+    """Learns what a callback calls: the collectives of the group with that worker, or else a message."""
+    if inline := RUNNING_INLINE.get(threading.get_ident()):
+        code, own_worker = inline
+        use = (
+            _Use.MESSAGES if worker is None else _Use.OWN_GROUP if worker is own_worker else _Use.OTHER_GROUPS
+        )
+        _uses[code] = max(use, _uses[code])
+    elif worker is None and (turn := _running.turn) is not None:
+        turn._use = max(turn._use, _Use.MESSAGES)
 
 
 def has_turn(worker: Worker) -> bool:
@@ -150,6 +177,7 @@ def _forget_parent() -> None:
     global _lock
     _lock = threading.RLock()
     TURNS.clear()
+    RUNNING_INLINE.clear()
 
 
 os.register_at_fork(after_in_child=_forget_parent)

@@ -9,12 +9,13 @@ the first future has been asked for. They treat all other futures as before.
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import Any, NamedTuple
 from weakref import ref
 
 from ..._arrays import torch_private as private
 from ..._comm.worker import Worker
-from .callback_order import TURNS, Turn, is_in_callback
+from .callback_order import RUNNING_INLINE, Turn, code_to_run_inline, is_in_callback
 
 
 class _Origin(NamedTuple):
@@ -55,20 +56,26 @@ def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callab
         origin = _origins.get(ref(future))
         if origin is None:
             return attach(future, callback)
-        # With no callback to wait for, this very place is its turn.
-        runs_here = not TURNS and future.done() and not (origin.worker and origin.worker.unfinished)
-        gate = future if runs_here else private.Future([])
+        if (
+            future.done()
+            and (code := code_to_run_inline(callback, origin.worker))
+            and private.is_state_plain()
+        ):
+            RUNNING_INLINE[get_ident()] = code, origin.worker
+            try:
+                return _attach_inline(attach, future, callback, origin, keeps_errors)
+            finally:
+                del RUNNING_INLINE[get_ident()]
+        gate = private.Future([])
         context = origin.works[0].context
 
         def call(_: object) -> Any:
             with contextlib.nullcontext() if keeps_errors else context.comm._failures.unheard():
                 return callback(future)
 
-        result = attach(gate, callback if runs_here and keeps_errors else call)
+        result = attach(gate, call)
         if result is not None:
             _origins[ref(result, _forget)] = origin
-        if runs_here:
-            return result
         # A callback's own callbacks are part of its turn.
         turn = None if is_in_callback() else Turn(callback, origin.worker, context.timeout)
 
@@ -90,6 +97,37 @@ def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callab
         return result
 
     return attach_in_turn
+
+
+def _attach_inline(
+    attach: Callable[[Any, Any], Any],
+    future: Any,
+    callback: Callable[[Any], Any],
+    origin: _Origin,
+    keeps_errors: bool,
+) -> Any:
+    """Handing a callback to a thread takes ten times as long as a short collective."""
+    interruptions: list[BaseException] = []
+
+    def call(_: object) -> Any:
+        was_grad_enabled = private.swap_grad_mode(True)
+        try:
+            if keeps_errors:
+                return callback(future)
+            with origin.works[0].context.comm._failures.unheard():
+                return callback(future)
+        except (KeyboardInterrupt, SystemExit) as interruption:
+            interruptions.append(interruption)
+            raise
+        finally:
+            private.swap_grad_mode(was_grad_enabled)
+
+    result = attach(future, call)
+    if interruptions:
+        raise interruptions.pop()
+    if result is not None:
+        _origins[ref(result, _forget)] = origin
+    return result
 
 
 def _finish_calls(future: Any) -> None:

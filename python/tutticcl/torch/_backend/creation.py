@@ -17,9 +17,9 @@ def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options:
     # A backend is not told which others share its group, and torch drops them if it gets a whole group.
     request = private.request_for_group()
     # torch puts this very object in the place of a timeout that the caller has left out.
-    given = None if request.get("timeout") is dist.default_pg_timeout else timeout
-    world_ranks = request.get("global_ranks_in_group") or ()
-    config = request.get("backend_config")
+    given = None if request.timeout is dist.default_pg_timeout else timeout
+    world_ranks = request.world_ranks or ()
+    config = request.backends
     if config is None or len(set(config.get_device_backend_map().values())) == 1:
         return ProcessGroup(store, rank, size, given, options, _world_ranks=world_ranks)
     if not can_subclass_backend():
@@ -31,13 +31,11 @@ def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options:
     issuer = make_issuer(store, rank, size, given, options, world_ranks)
     issuer.is_in_mixed_group = True
     backend = Backend(issuer, timeout)
-    if {"pg", "device", "backend_type"} <= request.keys():
+    if all(part is not None for part in (request.group, request.device, request.backend_type)):
         # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare
         # calls before those of callbacks have their order, is left out, and the issuer compares them.
-        private.register_backend(
-            request["pg"], torch.device(request["device"]), request["backend_type"], backend
-        )
-        if private.is_debug_level_detail() and request["pg"].name() == "gloo":
+        private.register_backend(request.group, torch.device(request.device), request.backend_type, backend)
+        if private.is_debug_level_detail() and request.group.name() == "gloo":
             # In a group of that name DDP takes the wrapper around Gloo for Gloo itself, and crashes.
-            private.set_default_backend(request["pg"], request["backend_type"])
+            private.set_default_backend(request.group, request.backend_type)
     return backend

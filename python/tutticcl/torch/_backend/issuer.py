@@ -20,7 +20,7 @@ from ..._comm.requests import Request
 from ..._core import is_interrupting_a_wait
 from ..._errors import Error
 from .buffer_pool import BufferPool
-from .callback_order import TURNS, has_turn, is_in_callback, queue_behind_callbacks
+from .callback_order import RUNNING_INLINE, TURNS, has_turn, is_in_callback, note_call, queue_behind_callbacks
 from .checks import Checks, compare_shapes
 from .context import GroupContext
 from .cuda import StreamCalls, StreamWork, use_through_host
@@ -54,6 +54,7 @@ class Issuer(GroupContext):
         self._checks = Checks.from_settings()
         self.buffers = BufferPool()
         self._used_gpus: list[torch.device] = []
+        """Once there is one, a barrier must wait for it, which the native code does not know."""
         self.native = None if self._checks else native_calls_for(self, self._used_gpus)
 
     @property
@@ -62,6 +63,8 @@ class Issuer(GroupContext):
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
         self._collectives_called += 1
+        if RUNNING_INLINE:
+            note_call(self.worker)
         if TURNS:
             timeout = self.timeout if opts.timeout.days < 0 else seconds_in(opts.timeout)
             queue_behind_callbacks(self.worker, self.comm, timeout)
@@ -99,6 +102,7 @@ class Issuer(GroupContext):
             except Error as error:
                 raise self.explain(error) from None
 
+        note_call(None)
         if self._checks and job.__name__ == "send":
             self._checks.refuse_nan(job.__name__, self.comm.rank, tensor)
         return _profiled(job, [tensor], start)

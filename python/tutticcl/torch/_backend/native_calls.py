@@ -14,7 +14,7 @@ from ..._comm.call_group import RECORDINGS
 from ..._core import TorchCalls
 from ..._errors import Error
 from . import work
-from .callback_order import TURNS
+from .callback_order import RUNNING_INLINE, TURNS
 from .context import GroupContext
 from .options import OPERATORS
 
@@ -57,8 +57,8 @@ def native_calls_for(context: GroupContext, *obstacles: Any) -> TorchCalls | Non
     if reader is None:
         return None
     comm = context.comm
-    for_all = (*obstacles, RECORDINGS, comm._messages.unwritten)
-    collectives = comm._collectives, (*for_all, comm._collectives.unwritten, context.worker.unfinished, TURNS)
+    for_all = (*obstacles, RECORDINGS, TURNS, RUNNING_INLINE, comm._messages.unwritten)
+    collectives = comm._collectives, (*for_all, comm._collectives.unwritten, context.worker.unfinished)
     messages = comm._messages, for_all
     return TorchCalls(
         comm._handle, reader, torch.Tensor, _OPTION_CLASSES, OPERATORS, collectives, messages, private, work

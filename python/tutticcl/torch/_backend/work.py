@@ -51,6 +51,17 @@ class Outcome(dist.Work):
     def synchronize(self) -> None:
         self.wait()
 
+    def _sender(self) -> int | None:
+        return None
+
+    def source_rank(self) -> int:
+        self.wait()
+        if (sender := self._sender()) is None:
+            raise UnsupportedError("only a receive has a source rank")
+        return sender
+
+    _source_rank = source_rank
+
 
 class Work(Outcome):
     """`requests` is a future while the call waits for the group's worker to issue it."""
@@ -119,14 +130,8 @@ class Work(Outcome):
             self.context.comm._failures.note_seen(error)
         return error
 
-    def source_rank(self) -> int:
-        self.wait()
-        sender = self._issued(None)[0].wait() if self._is_message else None
-        if sender is None:
-            raise UnsupportedError("only a receive has a source rank")
-        return int(sender)
-
-    _source_rank = source_rank
+    def _sender(self) -> int | None:
+        return self._issued(None)[0].wait() if self._is_message else None
 
     def _make_future(self) -> Any:
         is_first = self._promise is None
@@ -300,12 +305,8 @@ class Finished(Outcome):
     def result(self) -> list[torch.Tensor]:
         return list(self._outputs)
 
-    def source_rank(self) -> int:
-        if self._receipt is None:
-            raise UnsupportedError("only a receive has a source rank")
-        return self._receipt.sender
-
-    _source_rank = source_rank
+    def _sender(self) -> int | None:
+        return None if self._receipt is None else self._receipt.sender
 
     def _make_future(self) -> Any:
         future = private.Future([])
