@@ -10,7 +10,7 @@ BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
-.PHONY: test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env
+.PHONY: benchmark test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -110,6 +110,11 @@ test-arm:
 versus-mpi:
 	$(call build,release,build mpi,-DTUTTI_BUILD_MPI_BENCHMARK=ON)
 
+benchmark: torch-env
+	$(call build,test,build test mpi,-DTUTTI_MPICH_PREFIX="$$(scripts/benchmark-peers $(ENV)/bin/python)/mpich",--target bench/all tutti_command)
+	$(ENV)/bin/python bench/record.py bench/run.json
+	$(ENV)/bin/python bench/report.py .
+
 lint: torch-env
 	$(call build,test,build test mpi lint)
 	scripts/lint
@@ -118,7 +123,7 @@ lint: torch-env
 docs: torch-env
 	$(call build,test,build test mpi,,--target settings_page)
 	$(BIN)/settings_page <docs/settings.md >build/settings.md && mv build/settings.md docs
-	$(ENV)/bin/python bench/chart.py docs/all_reduce.svg
+	$(ENV)/bin/python bench/report.py .
 
 format:
 	git ls-files -z '*.c' '*.cpp' '*.cu' '*.h' '*.hpp' | xargs -0 clang-format -i

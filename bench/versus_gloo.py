@@ -1,12 +1,15 @@
 """Times a Gloo group and a Tutti group, which take turns in the same processes.
 
 Examples: tutti run -n 2 -- python bench/versus_gloo.py all_reduce
+          tutti run -n 2 -- python bench/versus_gloo.py calls
           tutti run -n 4 -- python bench/versus_gloo.py training
 """
 
 import argparse
 import ctypes
 import functools
+import importlib
+import os
 import statistics
 import subprocess
 import tempfile
@@ -17,6 +20,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 import torch.testing._internal.distributed.fake_pg  # Registers the backend "fake", which moves nothing.
 import tutticcl
 import tutticcl.torch
@@ -91,9 +95,24 @@ class IdleGroup(dist.ProcessGroup):
         return None
 
 
-def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
+def load_deepspeed() -> Any:
+    """Its all-reduce over shared memory, which it compiles on first use."""
+    module = importlib.import_module("deepspeed.ops.op_builder.cpu").ShareMemCommBuilder().load(verbose=False)
+    job = [os.getpid()]
+    dist.broadcast_object_list(job)
+    # It names its files in /dev/shm after these, and leaves them there.
+    os.environ.update(LOCAL_SIZE=str(dist.get_world_size()), MASTER_ADDR="benchmark", MASTER_PORT=str(job[0]))
+    module.initialize(dist.get_world_size(), dist.get_rank())
+    dist.barrier()
+    for file in Path("/dev/shm").glob(f"deepspeed_*_benchmark_{job[0]}_{dist.get_rank()}"):
+        file.unlink()
+    return torch.ops.deepspeed.inference_all_reduce_
+
+
+def all_reduce(groups: Mapping[str, Any], turns: int, largest: int, deepspeed: Any) -> None:
     c_loop, comm = compile_c_loop(), tutticcl.init()
-    report_row("bytes", "gloo us", "tutti us", "speed-up", "C us", "over C", "torch alone", "tutticcl us")
+    headings = "bytes", "gloo us", "tutti us", "speed-up", "C us", "over C", "torch alone", "tutticcl us"
+    report_row(*headings, *["deepspeed us"] * bool(deepspeed))
     for size in (size for size in SIZES if size <= largest):
         data, pattern = torch.empty(size // 4), torch.arange(size // 4) % 1021
         contenders: dict[str, Contender] = {
@@ -101,6 +120,8 @@ def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
             "package": functools.partial(through_package, data, comm),
             "c": functools.partial(c_loop, data.data_ptr(), data.numel()),
         }
+        if deepspeed:
+            contenders["deepspeed"] = functools.partial(repeat, deepspeed, data)
         for name, contender in contenders.items():
             data.copy_(pattern + comm.rank)
             contender(1)
@@ -109,10 +130,49 @@ def all_reduce(groups: Mapping[str, Any], turns: int, largest: int) -> None:
         # Each call rewrites its whole input, and zeros stay finite.
         data.zero_()
         contenders["idle"] = functools.partial(through_torch, data, IdleGroup())
-        gloo, tutti, package, c, idle = (
+        gloo, tutti, package, c, *rival, idle = (
             1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values()
         )
-        report_row(size, gloo, tutti, gloo / tutti, c, tutti - c, idle, package)
+        report_row(size, gloo, tutti, gloo / tutti, c, tutti - c, idle, package, *rival)
+
+
+def calls(group: Any, turns: int) -> None:
+    """Each way of calling, on 1 KiB, beside what torch spends on it with a backend that moves nothing."""
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    part, other = torch.zeros(256), torch.zeros(256)
+    whole, other_whole = torch.zeros(256 * ranks), torch.zeros(256 * ranks)
+
+    def start(group: Any) -> Any:
+        return dist.all_reduce(part, group=group, async_op=True)
+
+    def pass_on(group: Any) -> None:
+        sent: Any = dist.isend(part, (rank + 1) % ranks, group)
+        dist.recv(other, (rank - 1) % ranks, group)
+        sent.wait()
+
+    ways: dict[str, Callable[[Any], object]] = {
+        "blocking": lambda group: dist.all_reduce(part, group=group),
+        "async": lambda group: start(group).wait(),
+        "future": lambda group: start(group).get_future().wait(),
+        "callback": lambda group: start(group).get_future().then(lambda _: None).wait(),
+        "functional": lambda group: functional.wait_tensor(functional.all_reduce(part, "sum", group)),
+        "all_to_all": lambda group: dist.all_to_all_single(whole, other_whole, group=group),
+        "message": pass_on,
+    }
+    idle = dist.new_group(backend="fake")
+    report_row("call", "tutti us", "torch alone", "ratio")
+    for name, way in ways.items():
+        contenders = {
+            "tutti": functools.partial(repeat, way, group),
+            "idle": functools.partial(repeat, way, idle),
+        }
+        tutti, alone = (1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values())
+        report_row(name, tutti, alone, tutti / alone)
+
+
+def repeat(call: Callable[[Any], object], argument: object, repeats: int) -> None:
+    for _ in range(repeats):
+        call(argument)
 
 
 class Trainer:
@@ -129,7 +189,8 @@ class Trainer:
             if not communicates:
                 self.model.register_comm_hook(None, noop_hook)
         else:
-            mesh = DeviceMesh.from_group(group if communicates else dist.new_group(backend="fake"), "cpu")
+            carrier: Any = group if communicates else dist.new_group(backend="fake")
+            mesh = DeviceMesh.from_group(carrier, "cpu")
             for module in (*layers, self.model):
                 sharded = fully_shard(module, mesh=mesh)
                 if method == "FSDP2+pool" and communicates and isinstance(group, tutticcl.torch.ProcessGroup):
@@ -165,9 +226,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("subject", choices=["all_reduce", "training"])
+    parser.add_argument("subject", choices=["all_reduce", "calls", "training"])
     parser.add_argument("--turns", type=int, default=25, help="timed batches of each contender")
     parser.add_argument("--largest", type=int, default=SIZES[-1], help="in bytes")
+    parser.add_argument(
+        "--deepspeed", action="store_true", help="time its all-reduce too, if you have installed it"
+    )
     arguments = parser.parse_args()
 
     dist.init_process_group("tutti")
@@ -175,7 +239,9 @@ def main() -> None:
     if isinstance(groups["gloo"], tutticcl.torch.ProcessGroup):
         raise SystemExit("unset TUTTI_REPLACE_GLOO, so that there is a Gloo to compare with")
     if arguments.subject == "all_reduce":
-        all_reduce(groups, arguments.turns, arguments.largest)
+        all_reduce(groups, arguments.turns, arguments.largest, arguments.deepspeed and load_deepspeed())
+    elif arguments.subject == "calls":
+        calls(groups["tutti"], arguments.turns)
     else:
         training(groups, arguments.turns)
     dist.destroy_process_group()

@@ -8,6 +8,8 @@ from typing import Any
 
 from torch.distributed import distributed_c10d
 
+# torch makes a group's Gloo backend in one of these. Other callers need the real class.
+_CREATORS = ("_new_process_group_helper", "_create_gloo_process_group")
 _announced = False
 
 
@@ -18,11 +20,7 @@ class _StandIn(type):
     create: Callable[..., Any]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        from tutticcl._arrays.torch_private import makes_gloo_backends
-
-        # Other callers need the real class.
-        is_for_group = makes_gloo_backends(sys._getframe(1).f_code.co_name)
-        return (cls.create if is_for_group else cls.real)(*args, **kwargs)
+        return (cls.create if sys._getframe(1).f_code.co_name in _CREATORS else cls.real)(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, cls.real) or type(instance).__module__.startswith("tutticcl.")

@@ -7,7 +7,6 @@ holds make commands, which the CI script runs for real, or the pip command that 
 
 import os
 import re
-import statistics
 from pathlib import Path
 
 import pytest
@@ -93,21 +92,19 @@ def test_the_settings_page_comes_from_the_table():
     assert shell(f"{BUILD}/bin/settings_page", input=without_rows).stdout == page, "run `make docs`"
 
 
-def test_the_chart_and_the_headline_come_from_the_stored_runs():
+def test_the_figures_and_charts_come_from_the_stored_run():
     environment = SOURCE / "build" / "torch-env"
     if not environment.exists():
         pytest.skip("`make test` installs matplotlib")
-    shell(f"{environment}/bin/python {SOURCE}/bench/chart.py chart.svg")
-    drawn, stored = (
-        re.findall(r">([^<>]+)</text>", path.read_text())
-        for path in (Path("chart.svg"), SOURCE / "docs/all_reduce.svg")
-    )
-    assert "Intel MPI" in drawn
-    assert drawn == stored, "run `make docs`"
-    readme = " ".join((SOURCE / "README.md").read_text().split())
-    for file, peer in [("intel_mpi.txt", "Intel MPI"), ("open_mpi.txt", "Open MPI")]:
-        means = re.findall(r"all_reduce +geometric mean +(\S+)", (SOURCE / "bench/runs" / file).read_text())
-        assert f"{statistics.median(map(float, means)):.1f} times as fast as {peer}" in readme
+    shell(f"{environment}/bin/python {SOURCE}/bench/report.py .")
+    for page in ("README.md", "docs/performance.md"):
+        assert Path(page).read_text() == (SOURCE / page).read_text(), "run `make docs`"
+    for chart in ("docs/mpi.svg", "docs/torch.svg"):
+        drawn, stored = (
+            re.findall(r">([^<>]+)</text>", (root / chart).read_text()) for root in (Path(), SOURCE)
+        )
+        assert "64 MiB" in drawn
+        assert drawn == stored, "run `make docs`"
 
 
 def test_every_help_has_an_example(prefix):

@@ -13,7 +13,7 @@ import tutticcl
 import tutticcl.torch.moe
 import tutticcl_entry.backend
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch_jobs import BACKENDS, needs_torch, on_ranks, run_job, wait_for_files
+from torch_jobs import BACKENDS, needs_jit_trace, needs_torch, on_ranks, run_job, wait_for_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 each_backend = pytest.mark.parametrize("backend", BACKENDS)
@@ -91,6 +91,7 @@ def test_autograd_is_silent_where_nothing_is_lost(rank):
     assert weight.grad.tolist() == [2, 2]
 
 
+@needs_jit_trace
 @each_backend
 def test_a_jit_trace_refuses_every_call(backend):
     def body(rank):
@@ -107,7 +108,8 @@ def test_a_graph_holds_a_barrier(rank):
     assert "c10d.barrier" in make_fx(lambda x: (dist.barrier(), x + 1)[1])(torch.ones(1)).code
 
 
-def test_the_packages_own_calls_keep_the_same_contracts():
+@on_ranks(1)
+def test_the_packages_own_calls_keep_the_same_contracts(rank):
     [comm] = tutticcl.Communicator.create_all(1)
     x = comm.all_reduce(torch.ones(2))
     loss = (torch.ones(2, requires_grad=True) * x).sum()
@@ -116,7 +118,7 @@ def test_the_packages_own_calls_keep_the_same_contracts():
         loss.backward()
     with pytest.warns(UserWarning, match="backprop"):
         comm.all_reduce(torch.ones(2, requires_grad=True) * 2).sum().backward()
-    for trace in (torch.jit.trace, lambda function, x: make_fx(function)(x)):
+    for trace in filter(None, [getattr(torch.jit, "trace", None), lambda function, x: make_fx(function)(x)]):
         with pytest.raises(tutticcl.UnsupportedError, match="trace"):
             trace(lambda x: comm.all_reduce(x + 1), torch.ones(2))
 

@@ -15,7 +15,6 @@ LAYERS = [
     "tutticcl._elements",
     "tutticcl._core",
     "tutticcl._arrays",
-    "tutticcl_entry.gloo",
     "tutticcl._comm",
     "tutticcl._spawn",
     "tutticcl.groups",
@@ -68,7 +67,7 @@ def private_names_of_torch_in(source):
     """Those that are imported, or reached from one of torch's modules."""
 
     def is_private(dotted):
-        first, *rest = dotted.split(".")
+        first, *rest = dotted.partition("(")[0].split(".")
         return first in ("torch", "dist", "c10d", "profiler", "tensor", "array") and any(
             re.match("_[^_]", part) for part in rest
         )

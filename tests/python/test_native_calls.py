@@ -151,7 +151,7 @@ def test_only_a_callback_that_has_never_communicated_runs_where_it_is_attached(r
         assert not torch.is_grad_enabled()
     with torch.autocast("cpu"):
         assert not runs_inline(callback)
-    actions.append(lambda: signal.raise_signal(signal.SIGINT))
+    actions.append(lambda: signal.default_int_handler(signal.SIGINT, None))
     with pytest.raises(KeyboardInterrupt):
         runs_inline(callback)
     actions.append(lambda: dist.all_reduce(torch.ones(1), group=other))

@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch_jobs import on_ranks
+from torch_jobs import needs_jit_trace, on_ranks
 from tutticcl._arrays import torch_private as private
 
 
@@ -41,14 +41,19 @@ def in_backward(body):
         (within(torch.autograd.profiler.profile), private.is_profiling),
         (within(Watching), private.is_in_dispatch_mode),
         (lambda body: make_fx(body)(torch.ones(1)), private.is_making_a_graph),
-        (lambda body: torch.jit.trace(body, torch.ones(1), check_trace=False), private.is_jit_tracing),
+        pytest.param(
+            lambda body: torch.jit.trace(body, torch.ones(1), check_trace=False),
+            private.is_jit_tracing,
+            marks=needs_jit_trace,
+        ),
         (within(lambda: torch.autocast("cpu")), lambda: not private.is_state_plain()),
         (within(lambda: torch.device("cpu")), lambda: not private.is_state_plain()),
         (in_backward, private.is_in_backward),
         (within(torch._C._AutoDispatchBelowAutograd), private.is_below_autograd),
     ],
 )
-def test_states_are_seen(run, ask):
+@on_ranks(1)
+def test_states_are_seen(rank, run, ask):
     assert answers_inside(run, ask) == (True, False)
 
 

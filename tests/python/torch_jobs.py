@@ -50,6 +50,9 @@ def run_job(body, ranks, backend="tutti", timeout=60, hosts=None):
         return tutticcl.spawn(on_rank, ranks, [store], timeout=170)
 
 
+needs_jit_trace = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no jit.trace")
+
+
 def on_ranks(ranks, **options):
     """Makes a test of a function whose first argument is the rank."""
 

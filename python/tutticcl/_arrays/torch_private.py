@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch.autograd import profiler as _profiler
@@ -21,9 +21,14 @@ PROFILER_FLAG = "_is_profiler_enabled"
 increment_versions: Callable[[Iterable[torch.Tensor]], None] = torch._C._increment_version
 is_jit_tracing: Callable[[], bool] = torch._C._is_tracing
 Future: Any = torch._C.Future
+set_grad_enabled = torch._C._set_grad_enabled
 
 # A build without torch.distributed has none of these, and no use for them.
 c10d: Any = getattr(torch._C, "_distributed_c10d", None)
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import Store as Store
+else:
+    Store = getattr(c10d, "Store", None)
 wait_tensor_covers_eager_calls: Callable[[], bool] = getattr(
     c10d, "_allow_inflight_collective_as_graph_input", lambda: False
 )
@@ -47,13 +52,6 @@ def is_state_plain() -> bool:
     )
 
 
-def swap_grad_mode(is_enabled: bool) -> bool:
-    was_enabled = torch.is_grad_enabled()
-    if was_enabled != is_enabled:
-        torch._C._set_grad_enabled(is_enabled)
-    return was_enabled
-
-
 def is_making_a_graph() -> bool:
     """Under make_fx or export, outside the operators that they record."""
     if not is_in_dispatch_mode():
@@ -65,7 +63,7 @@ def is_making_a_graph() -> bool:
 
 def is_below_autograd() -> bool:
     """Inside an operator, which looks after its own gradient."""
-    return torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradCPU)
+    return torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality)
 
 
 def is_debug_level_detail() -> bool:
@@ -108,9 +106,6 @@ def locals_of(function: str) -> dict[str, Any]:
     return dict(frame.f_locals) if frame.f_code.co_name == function else {}
 
 
-_GROUP_MAKER = "_new_process_group_helper"
-
-
 class GroupRequest(NamedTuple):
     """What torch does not tell a backend of the group that it is making. What is unknown is None."""
 
@@ -124,11 +119,7 @@ class GroupRequest(NamedTuple):
 
 def request_for_group() -> GroupRequest:
     names = "timeout", "global_ranks_in_group", "backend_config", "pg", "device", "backend_type"
-    return GroupRequest(*map(locals_of(_GROUP_MAKER).get, names))
-
-
-def makes_gloo_backends(function: str) -> bool:
-    return function in (_GROUP_MAKER, "_create_gloo_process_group")
+    return GroupRequest(*map(locals_of("_new_process_group_helper").get, names))
 
 
 def register_backend(group: Any, device: torch.device, kind: object, backend: object) -> None:

@@ -30,7 +30,7 @@ class _Use(enum.IntEnum):
     OTHER_GROUPS = 3
 
 
-_uses: weakref.WeakKeyDictionary[CodeType, _Use] = weakref.WeakKeyDictionary()
+_uses: dict[CodeType, _Use] = {}
 """For the code of callbacks that have run: the most that it has called."""
 _last_overtaken: weakref.WeakKeyDictionary[Worker, float] = weakref.WeakKeyDictionary()
 """For each worker: when its patience last ran out."""

@@ -10,20 +10,17 @@ import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from threading import get_ident
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import ref
+
+import torch
 
 from ..._arrays import torch_private as private
 from ..._comm.worker import Worker
 from .callback_order import RUNNING_INLINE, Turn, code_to_run_inline, is_in_callback
 
-
-class _Origin(NamedTuple):
-    works: Sequence[Any]
-    worker: Worker | None
-    """That of the group, if the future depends only on its earlier collectives."""
-
-
+_Origin = tuple[Sequence[Any], Worker | None]
+"""A future's works, and the worker of their group if it depends only on that group's earlier collectives."""
 _origins: dict[ref[Any], _Origin] = {}
 """By future. A WeakKeyDictionary would run more Python code for each than a short collective takes."""
 _forget = _origins.pop
@@ -32,7 +29,7 @@ _plain_wait = private.Future.wait
 
 def note_origin(future: Any, works: Sequence[Any], worker: Worker | None) -> None:
     _wrap_methods()
-    _origins[ref(future, _forget)] = _Origin(works, worker)
+    _origins[ref(future, _forget)] = works, worker
 
 
 @functools.cache
@@ -56,84 +53,86 @@ def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callab
         origin = _origins.get(ref(future))
         if origin is None:
             return attach(future, callback)
-        if (
-            future.done()
-            and (code := code_to_run_inline(callback, origin.worker))
-            and private.is_state_plain()
-        ):
-            RUNNING_INLINE[get_ident()] = code, origin.worker
+        works, worker = origin
+        call = callback if keeps_errors else works[0].context.comm._failures.unheard()(callback)
+        if future.done() and (code := code_to_run_inline(callback, worker)) and private.is_state_plain():
+            thread = get_ident()
+            RUNNING_INLINE[thread] = code, worker
             try:
-                return _attach_inline(attach, future, callback, origin, keeps_errors)
+                result = _attach_inline(attach, future, call)
             finally:
-                del RUNNING_INLINE[get_ident()]
-        gate = private.Future([])
-        context = origin.works[0].context
-
-        def call(_: object) -> Any:
-            with contextlib.nullcontext() if keeps_errors else context.comm._failures.unheard():
-                return callback(future)
-
-        result = attach(gate, call)
-        if result is not None:
-            _origins[ref(result, _forget)] = origin
-        # A callback's own callbacks are part of its turn.
-        turn = None if is_in_callback() else Turn(callback, origin.worker, context.timeout)
-
-        def run() -> None:
-            with contextlib.nullcontext() if turn is None else turn.taken():
-                # The callback finds the error when it asks for the value.
-                with contextlib.suppress(Exception):
-                    _finish_calls(future)
-                    _plain_wait(future)
-                with contextlib.suppress(Exception):
-                    gate.set_result(None)
-
-        if origin.worker is not None:
-            run() if turn is None else origin.worker.submit(run)
-        elif turn is None and future.done():
-            run()
-        else:
-            attach(future, lambda _: context.run_apart(run))
-        return result
+                del RUNNING_INLINE[thread]
+            if result is not None:
+                _origins[ref(result, _forget)] = origin
+            return result
+        return _attach_for_later(attach, future, callback, call, origin)
 
     return attach_in_turn
 
 
-def _attach_inline(
+def _attach_for_later(
     attach: Callable[[Any, Any], Any],
     future: Any,
     callback: Callable[[Any], Any],
+    call: Callable[[Any], Any],
     origin: _Origin,
-    keeps_errors: bool,
 ) -> Any:
+    works, worker = origin
+    gate, context = private.Future([]), works[0].context
+    result = attach(gate, lambda _: call(future))
+    if result is not None:
+        _origins[ref(result, _forget)] = origin
+    # A callback's own callbacks are part of its turn.
+    turn = None if is_in_callback() else Turn(callback, worker, context.timeout)
+
+    def run() -> None:
+        with contextlib.nullcontext() if turn is None else turn.taken():
+            # The callback finds the error when it asks for the value.
+            with contextlib.suppress(Exception):
+                _finish_calls(future)
+                _plain_wait(future)
+            with contextlib.suppress(Exception):
+                gate.set_result(None)
+
+    if worker is not None:
+        run() if turn is None else worker.submit(run)
+    elif turn is None and future.done():
+        run()
+    else:
+        attach(future, lambda _: context.run_apart(run))
+    return result
+
+
+def _attach_inline(attach: Callable[[Any, Any], Any], future: Any, call: Callable[[Any], Any]) -> Any:
     """Handing a callback to a thread takes ten times as long as a short collective."""
     interruptions: list[BaseException] = []
 
-    def call(_: object) -> Any:
-        was_grad_enabled = private.swap_grad_mode(True)
+    def call_as_on_a_new_thread(_: object) -> Any:
+        had_gradients = torch.is_grad_enabled()
+        private.set_grad_enabled(True)
         try:
-            if keeps_errors:
-                return callback(future)
-            with origin.works[0].context.comm._failures.unheard():
-                return callback(future)
+            return call(future)
         except (KeyboardInterrupt, SystemExit) as interruption:
             interruptions.append(interruption)
             raise
         finally:
-            private.swap_grad_mode(was_grad_enabled)
+            private.set_grad_enabled(had_gradients)
 
-    result = attach(future, call)
+    result = attach(future, call_as_on_a_new_thread)
     if interruptions:
         raise interruptions.pop()
-    if result is not None:
-        _origins[ref(result, _forget)] = origin
     return result
+
+
+def _works_of(future: Any) -> Sequence[Any]:
+    works, _ = _origins.get(ref(future), ((), None))
+    return works
 
 
 def _finish_calls(future: Any) -> None:
     """The timeout of a message runs only while a thread waits for it."""
-    if not future.done() and (origin := _origins.get(ref(future))) is not None:
-        for work in origin.works:
+    if not future.done():
+        for work in _works_of(future):
             work.finish()
 
 
@@ -147,8 +146,7 @@ def _noting_errors(read: Callable[[Any], Any], *, waits: bool) -> Callable[[Any]
         try:
             return read(future)
         except RuntimeError:
-            origin = _origins.get(ref(future))
-            for work in origin.works if origin else ():
+            for work in _works_of(future):
                 work.exception()
             raise
 
@@ -160,9 +158,9 @@ def _keeping_origins(collect: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def collect_with_origins(futures: Sequence[Any]) -> Any:
         collected = collect(futures)
         if origins := [origin for future in futures if (origin := _origins.get(ref(future))) is not None]:
-            workers = {origin.worker for origin in origins}
+            workers = {worker for _, worker in origins}
             worker = workers.pop() if len(workers) == 1 and len(origins) == len(futures) else None
-            note_origin(collected, [work for origin in origins for work in origin.works], worker)
+            note_origin(collected, [work for works, _ in origins for work in works], worker)
         return collected
 
     return collect_with_origins

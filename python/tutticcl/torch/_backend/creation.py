@@ -7,11 +7,12 @@ import torch
 import torch.distributed as dist
 
 from ..._arrays import torch_private as private
+from ..._arrays.torch_private import Store
 from ..._errors import UnsupportedError
 from .process_group import Backend, ProcessGroup, can_subclass_backend, make_issuer
 
 
-def create(store: dist.Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
+def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:
     # A script that comes from another backend may still pass that one's options.
     options = options if isinstance(options, dict) else None
     # A backend is not told which others share its group, and torch drops them if it gets a whole group.

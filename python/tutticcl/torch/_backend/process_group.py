@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 
 from ..._arrays import torch_private as private
-from ..._arrays.torch_private import c10d
+from ..._arrays.torch_private import Store, c10d
 from ..._comm.communicator import Communicator
 from ..._comm.options import Options
 from ..._errors import UnsupportedError
@@ -26,7 +26,7 @@ from .work import Finished, Outcome, Work
 
 
 def make_issuer(
-    store: dist.Store,
+    store: Store,
     rank: int,
     size: int,
     timeout: timedelta | None,
@@ -54,7 +54,7 @@ def can_subclass_backend() -> bool:
     return True
 
 
-class Backend(Collectives, c10d.Backend):  # type: ignore[misc,name-defined]
+class Backend(Collectives, c10d.Backend):  # type: ignore[misc]
     """One device's part of a group that torch owns. Calls reach it through torch's dispatcher."""
 
     def __init__(self, issuer: Issuer, timeout: timedelta) -> None:
@@ -76,7 +76,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
 
     def __init__(
         self,
-        store: dist.Store,
+        store: Store,
         rank: int,
         size: int,
         timeout: timedelta | None = None,
@@ -124,7 +124,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     _set_group_name = setGroupName
     _set_group_desc = setGroupDesc
 
-    def get_group_store(self) -> dist.Store:
+    def get_group_store(self) -> Store:
         return self._store
 
     @property

@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from torch.distributed import Store
-
+from ..._arrays.torch_private import Store
 from ..._comm.communicator import Communicator
 from ..._comm.options import Options
 from ..._errors import TimeoutError
