@@ -22,7 +22,7 @@ TorchArguments::TorchArguments(const TorchVocabulary& vocabulary, const Given& g
                positional.size() + named.size() == count + (has_options ? 1 : 0)) ||
       !has_options)
     return;
-  options_ = named.size() == 0 ? nb::borrow(at(count)) : named.get(vocabulary.options_keyword, nb::none());
+  options_ = named.empty() ? nb::borrow(at(count)) : named.get(vocabulary.options_keyword, nb::none());
   // A call has no timeout of its own if that is negative.
   if (require(vocabulary.option_classes.contains(options_.type())))
     require(nb::cast<int>(options_.attr(vocabulary.timeout).attr(vocabulary.days)) < 0);

@@ -21,8 +21,9 @@ void NetExchange::note_run(Flow& target, std::size_t bytes) {
   const bool is_outgoing = target.direction == Direction::out;
   end_run(flow(is_outgoing ? Direction::in : Direction::out, target.peer));
   if (bytes > kLongestCoalescedMessage) return end_run(target);
-  if (target.run < kRunToCoalesce && ++target.run == kRunToCoalesce && is_outgoing)
-    target.link->coalesce_writes(true);
+  if (target.run >= kRunToCoalesce) return;
+  ++target.run;
+  if (target.run == kRunToCoalesce && is_outgoing) target.link->coalesce_writes(true);
 }
 
 void NetExchange::start(Direction direction, int peer, std::uint64_t digest) {
