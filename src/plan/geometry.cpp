@@ -62,7 +62,7 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   const std::size_t touched = footprint(outline, bytes, topology.cluster);
   // Cores that share no cache have one each, and where they do share it, it still holds a good part.
   const std::size_t cache = topology.usable_shared_cache();
-  geometry.beyond_cache = topology.caches.is_one_mesh() ? touched >= cache : touched > 2 * cache;
+  geometry.beyond_cache = touched >= (topology.caches.is_one_mesh() ? cache : 2 * cache);
   if (geometry.beyond_cache && !topology.caches.is_one_mesh())
     geometry.cached_front = geometry.block_bytes / divide_up(touched, cache / 2 + 1);
   geometry.backwards = touched > topology.caches.per_core;
