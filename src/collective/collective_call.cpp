@@ -179,7 +179,7 @@ void CollectiveCall::inspect(Seconds stalled) {
     stall_timer_.keep(context_.watchdog, stalled, context_.watchdog.timeout(),
                       [&] { return context_.watchdog.blame_finder().stall_cause_of_collective(blocker()); });
   } catch (...) {
-    context_.watchdog.fail(current_error());
+    context_.watchdog.fail_with_current_error();
   }
 }
 

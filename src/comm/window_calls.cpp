@@ -18,7 +18,7 @@ Progress WindowCall::progress() {
       // Calls may have other routes now.
       comm_.collectives.bound_calls.clear();
     } catch (...) {
-      comm_.watchdog.fail(current_error());
+      comm_.watchdog.fail_with_current_error();
     }
     changed_ = true;
   }

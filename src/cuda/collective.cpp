@@ -151,7 +151,7 @@ Progress DeviceCollective::progress() {
     if (relay_ == nullptr) start_host_task(destination_, comm_, submission_, nullptr, description());
     return Progress::done;
   } catch (...) {
-    comm_->watchdog.fail(current_error());
+    comm_->watchdog.fail_with_current_error();
   }
 }
 

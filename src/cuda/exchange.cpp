@@ -39,7 +39,7 @@ class ExchangeSetup final : public DelegatingOperation {
       ++done_ == 1 ? offer() : vote();
       return Progress::advanced;
     } catch (...) {
-      comm_->watchdog.fail(current_error());
+      comm_->watchdog.fail_with_current_error();
     }
   }
 

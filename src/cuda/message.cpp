@@ -35,7 +35,7 @@ class DeviceMessage final : public DelegatingOperation {
       const Gpu::Scope scope(*destination_.queue.gpu);
       return std::exchange(has_begun_, true) ? finish() : begin();
     } catch (...) {
-      comm_->watchdog.fail(current_error());
+      comm_->watchdog.fail_with_current_error();
     }
   }
 

@@ -27,7 +27,7 @@ void StreamWait::inspect(Seconds stalled) {
   try {
     if (stalled > kSuspiciousStall) submission_.queue().gpu->watch_for_faults();
   } catch (...) {
-    context_.watchdog.fail(current_error());
+    context_.watchdog.fail_with_current_error();
   }
   PeerWait::inspect(stalled);
 }

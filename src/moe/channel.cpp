@@ -29,7 +29,7 @@ class Channel::StepRunner final : public PeerWait {
       for (const ExchangeStep& step : steps_.subspan(1)) is_met(step);
     return stop(steps_.size() != before);
   } catch (...) {
-    comm_.watchdog.fail(current_error());
+    comm_.watchdog.fail_with_current_error();
   }
 
   Futex* futex() override {

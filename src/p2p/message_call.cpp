@@ -52,7 +52,7 @@ Progress MessageCall::progress() {
     context_.watchdog.check();
     return Progress::advanced;
   } catch (...) {
-    context_.watchdog.fail(current_error());
+    context_.watchdog.fail_with_current_error();
   }
 }
 

@@ -98,7 +98,7 @@ Progress OneSidedCall::progress() {
     engine_.service.hand_back(call_.peer);
     return Progress::done;
   } catch (...) {
-    context_.watchdog.fail(current_error());
+    context_.watchdog.fail_with_current_error();
   }
 }
 

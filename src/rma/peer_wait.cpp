@@ -42,7 +42,7 @@ void PeerWait::inspect(Seconds stalled) try {
                       [&] { return stall_cause(peers); });
 } catch (...) {
   if (stall_timer_.is_only_posted() && current_error().status() == TUTTI_PEER_LOST) throw;
-  context_.watchdog.fail(current_error());
+  context_.watchdog.fail_with_current_error();
 }
 
 }  // namespace tutti::core

@@ -30,7 +30,6 @@ TEST(Streams, ProgressWithNobodyWaiting) {
   });
 }
 
-// Each call feeds the next, so every asynchronous form must run, and in order.
 TEST(Streams, RunAShortCallOnTheCallersThreadUpToItsFirstWait) {
   const std::vector<Comm> comms = Comm::create_all(2, {.transport = "auto"});
   const std::array<Stream, 2> streams;
@@ -43,6 +42,7 @@ TEST(Streams, RunAShortCallOnTheCallersThreadUpToItsFirstWait) {
   EXPECT_TRUE(same(words[0], sums_of(2, 3)));
 }
 
+// Each call feeds the next, so every asynchronous form must run, and in order.
 TEST(Streams, RunEveryCallInOrder) {
   on_ranks(2, [](Comm& comm) {
     const int rank = comm.rank();

@@ -62,10 +62,11 @@ def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callab
                 result = _attach_inline(attach, future, call)
             finally:
                 del RUNNING_INLINE[thread]
-            if result is not None:
-                _origins[ref(result, _forget)] = origin
-            return result
-        return _attach_for_later(attach, future, callback, call, origin)
+        else:
+            result = _attach_for_later(attach, future, callback, call, origin)
+        if result is not None:
+            _origins[ref(result, _forget)] = origin
+        return result
 
     return attach_in_turn
 
@@ -80,8 +81,6 @@ def _attach_for_later(
     works, worker = origin
     gate, context = private.Future([]), works[0].context
     result = attach(gate, lambda _: call(future))
-    if result is not None:
-        _origins[ref(result, _forget)] = origin
     # A callback's own callbacks are part of its turn.
     turn = None if is_in_callback() else Turn(callback, worker, context.timeout)
 

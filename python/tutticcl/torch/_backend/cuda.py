@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from ... import _core
-from ..._arrays import torch_private as private
 from ..._arrays.staging import Staging, fill_of
 from ..._arrays.tensors import taking_cuda_tensors
 from ..._comm.calls import Calls
@@ -127,10 +126,8 @@ class StreamWork(Outcome):
             return self._explain(error)
         return None
 
-    def get_future(self) -> Any:
+    def _make_future(self) -> Any:
         """It is complete at once, and makes the streams of those who use it wait."""
-        if private.reveal_if_sought(self):
-            return private.Future([])
         if (error := self.exception()) is not None:
             return failed_future(error)
         if self._future is None:

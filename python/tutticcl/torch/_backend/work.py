@@ -31,9 +31,15 @@ _PATIENCE_SECONDS = 2e-4
 
 
 class Outcome(dist.Work):
-    """What follows from a subclass's `wait` and `exception`."""
+    """What follows from a subclass's `wait`, `exception` and `_make_future`."""
 
     _outputs: list[torch.Tensor]
+
+    def _make_future(self) -> Any:
+        raise NotImplementedError
+
+    def get_future(self) -> Any:
+        return private.Future([]) if private.reveal_if_sought(self) else self._make_future()
 
     def is_success(self) -> bool:
         return self.exception() is None
@@ -127,9 +133,7 @@ class Work(Outcome):
     def _sender(self) -> int | None:
         return self._issued(None)[0].wait() if self._is_message else None
 
-    def get_future(self) -> Any:
-        if private.reveal_if_sought(self):
-            return private.Future([])
+    def _make_future(self) -> Any:
         is_first = self._promise is None
         if is_first and self._may_end_soon:
             self._issued(None)[0]._has_ended(_PATIENCE_SECONDS)
@@ -304,10 +308,10 @@ class Finished(Outcome):
     def _sender(self) -> int | None:
         return None if self._receipt is None else self._receipt.sender
 
-    def get_future(self) -> Any:
+    def _make_future(self) -> Any:
         future = private.Future(())
         future.set_result(list(self._outputs))
-        if not private.reveal_if_sought(self) and self.context is not None:
+        if self.context is not None:
             note_origin(future, [self], None if self._is_message else self.context.worker)
         return future
 
