@@ -4,6 +4,12 @@ target_link_libraries(instructions PRIVATE tutti_cli_bench)
 add_executable(startup startup.cpp)
 target_link_libraries(startup PRIVATE Tutti::tutti)
 
+add_executable(planning planning.cpp)
+target_link_libraries(planning PRIVATE tutti_select)
+
+add_executable(threads threads.cpp)
+target_link_libraries(threads PRIVATE Tutti::tutti)
+
 add_executable(gpu_all_reduce gpu_all_reduce.cpp ${PROJECT_SOURCE_DIR}/src/cuda/driver.cpp)
 target_include_directories(gpu_all_reduce PRIVATE $<TARGET_PROPERTY:tutti_cuda,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_all_reduce PRIVATE Tutti::tutti tutti_base ${CMAKE_DL_LIBS})

@@ -2,8 +2,8 @@
 # double the time of a first build.
 add_compile_options(-O0)
 
-tutti_layer(cli/common USES plan LINKS tutti)
-tutti_layer(cli/run USES cli/common bootstrap watchdog LINKS PkgConfig::hwloc)
+tutti_layer(cli/common USES plan LINKS tutti PkgConfig::hwloc)
+tutti_layer(cli/run USES cli/common bootstrap watchdog)
 tutti_layer(cli/bench USES cli/run select)
 tutti_layer(cli/check USES cli/common bootstrap select)
 tutti_layer(cli/explain USES cli/check)

@@ -56,7 +56,7 @@ endif()
 
 add_library(core_suites OBJECT
   base/machine_test.cpp bootstrap/meeting_test.cpp bootstrap/startup_test.cpp collective/arguments_test.cpp
-  collective/collectives_test.cpp collective/hosts_test.cpp collective/lending_test.cpp
+  collective/collectives_test.cpp collective/domains_test.cpp collective/hosts_test.cpp collective/lending_test.cpp
   collective/plans_test.cpp collective/repeated_test.cpp collective/uneven_test.cpp
   comm/fork_test.cpp comm/leaving_test.cpp comm/limits_test.cpp comm/recovery_test.cpp comm/subgroups_test.cpp
   moe/experts_test.cpp p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp

@@ -7,14 +7,14 @@ using namespace core;
 
 std::optional<PlanCandidate> candidate_on(Route route, const Algorithm& algorithm, Demand demand,
                                           const Topology& topology) {
-  const auto make = [=, cluster = topology.cluster] {
-    return algorithm.schedule(demand.collective, cluster, demand.root);
-  };
-  const Schedule schedule = make();
-  if (!Lowering::supports(schedule, route, topology)) return std::nullopt;
-  const Lowering lowering(schedule, route, topology);
-  return PlanCandidate{algorithm.spelling(demand.collective, route), make, plans_of_all(lowering),
-                       traffic_of(lowering, widening_of(demand))};
+  // The candidate may outlive the caller's topology.
+  const auto kept = std::make_shared<const Topology>(topology);
+  const std::shared_ptr<const Lowered> lowered =
+      Composition::make(algorithm, demand.collective, demand.root, route, *kept);
+  if (!lowered) return std::nullopt;
+  return PlanCandidate{algorithm.spelling(demand.collective, route),
+                       [kept, lowered](int rank) { return lowered->part_of(rank); }, plans_of_all(*lowered),
+                       lowered->traffic(widening_of(demand)), algorithm};
 }
 
 [[noreturn]] void refute_named(const Scenario& scenario, const std::string& name,
@@ -34,21 +34,6 @@ std::optional<PlanCandidate> candidate_on(Route route, const Algorithm& algorith
   refute_named(scenario, scenario.options.algorithm, candidate ? obstacle_to(*candidate, scenario) : "");
 }
 
-// Where there is nothing to choose, this spares the selector's own lowering, which takes long for thousands
-// of ranks.
-std::optional<ChosenPlan> only_choice(const Scenario& scenario, const Preference& named) {
-  if (named.levels.empty() || named.route || !scenario.topology.networked()) return std::nullopt;
-  const std::vector<ShortlistEntry> entries = shortlist(scenario.demand.collective, scenario.topology, named);
-  auto candidate = entries.size() == 1 ? candidate_on(Route::staged, entries.front().algorithm,
-                                                      scenario.demand, scenario.topology)
-                                       : std::nullopt;
-  const auto geometry = candidate ? fit(candidate->plans.outline(), scenario.sizes.longest(),
-                                        scenario.sizes.widening, scenario.topology)
-                                  : std::nullopt;
-  if (!candidate || !geometry || !obstacle_to(*candidate, scenario).empty()) return std::nullopt;
-  return ChosenPlan{std::move(*candidate), *geometry, Authority::setting};
-}
-
 }  // namespace
 
 std::uint64_t PlanCandidate::fingerprint() const {
@@ -66,11 +51,8 @@ std::uint64_t PlanCandidate::fingerprint() const {
 void for_each_route(const Algorithm& algorithm, Demand demand, const Topology& topology,
                     const std::function<void(PlanCandidate)>& visit) {
   for (const Route route : kRoutes) {
-    const bool is_hopeless = route == Route::window ? demand.sharing == Sharing::none
-                                                    : is_for_short_blocks(route) && topology.networked() &&
-                                                          meaning_of(demand.collective).moves_data();
-    if (auto candidate = is_hopeless ? std::nullopt : candidate_on(route, algorithm, demand, topology))
-      visit(std::move(*candidate));
+    if (route == Route::window && demand.sharing == Sharing::none) continue;
+    if (auto candidate = candidate_on(route, algorithm, demand, topology)) visit(std::move(*candidate));
   }
 }
 
@@ -104,7 +86,6 @@ ChosenPlan choose_plan(const Scenario& scenario) {
   const Topology& topology = scenario.topology;
   const Preference named =
       parse_preference(scenario.options.algorithm.empty() ? "auto" : scenario.options.algorithm, "--algo");
-  if (auto only = only_choice(scenario, named)) return std::move(*only);
   const auto selector =
       std::make_unique<Selector>(topology, TUTTI_NO_RANK, parse_preferences(scenario.settings.algorithm),
                                  scenario.settings.reproducible, Log(LogLevel::off, 0));
@@ -126,9 +107,10 @@ ChosenPlan choose_plan(const Scenario& scenario) {
   if (proved) {
     const bool is_adopted = selection.authority == Authority::adopted_plan;
     const Route own = is_adopted ? route : Route::staged;
+    const auto lowered = std::make_shared<const Lowering>(proved->schedule(), own, proved->on(own)->topology);
     PlanCandidate candidate{fmt::format("{}/{}", proved->name(), name_of(own)),
-                            [proved] { return proved->schedule(); }, *proved->on(own),
-                            traffic_of(Lowering(proved->schedule(), own, topology), scenario.sizes.widening)};
+                            [proved, lowered](int rank) { return lowered->part_of(rank); }, *proved->on(own),
+                            lowered->traffic(scenario.sizes.widening)};
     if (!is_adopted) refute_named(scenario, proved->name(), obstacle_to(candidate, scenario));
     return {std::move(candidate), choice.geometry, selection.authority, proved->order_fault().has_value()};
   }

@@ -14,9 +14,11 @@ struct PlanCandidate {
   std::span<const core::Plan> steps(const Scenario& scenario) const;
 
   std::string name;
-  std::function<core::Schedule()> schedule;
+  std::function<core::RankSchedule(int rank)> part_of;
   core::Plans plans;
   core::Traffic traffic;
+  // None for a user's plan.
+  std::optional<core::Algorithm> algorithm{};
 };
 
 // One for each route that it can take. Windows come only on request.

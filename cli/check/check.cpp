@@ -15,11 +15,11 @@ int list_algorithms() {
   for (const Family& family : families()) {
     std::vector<int> orderly;
     for (int ranks = 2; ranks <= 16; ++ranks) {
-      const Cluster cluster(ranks);
-      if (slicings({&family}, Collective::all_reduce, cluster)
-              .back()
-              .schedule(Collective::all_reduce, cluster, 0)
-              .keeps_order(cluster))
+      const Topology topology{.cluster = Cluster(ranks)};
+      const Algorithm algorithm = slicings({&family}, Collective::all_reduce, {topology.cluster, 1}).back();
+      if (Composition::make(algorithm, Collective::all_reduce, 0, Route::staged, topology)
+              ->outline()
+              .keeps_order)
         orderly.push_back(ranks);
     }
     fmt::print("{:<20}{:<18}{}\n", family.name,
@@ -28,7 +28,8 @@ int list_algorithms() {
                                     : fmt::format("{} ranks, of 2 to 16", fmt::join(orderly, ", ")));
   }
   fmt::print(
-      "\nName one for each level, as in mesh+ring, and add any of /line, /staged, /window, /pipelined and "
+      "\nName one for each level, as in mesh+ring, and add any of /line, /staged, /window, /domains, "
+      "/pushed, /pipelined and "
       "/sliced=LEVELS.\n");
   return kSuccess;
 }

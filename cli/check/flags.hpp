@@ -50,7 +50,7 @@ inline CLI::Option* add_scenario(CLI::App& command, ScenarioOptions& options) {
       ->group("Call");
   on_call("-d,--datatype", options.type, "As for bench (default: float)");
   on_call("-o,--op", options.op, "As for bench (default: sum)");
-  on_call("-r,--root", options.root, "A rank (default: 0)")->check(CLI::Range(0, core::kMostSimulatedRanks));
+  on_call("-r,--root", options.root, "A rank (default: 0)")->check(CLI::Range(0, core::kMaxRanks - 1));
   const std::array lengths{
       on_call("-s,--size", options.size, "Bytes of a rank's larger buffer (default: 1M)")
           ->transform(byte_size())
@@ -85,7 +85,7 @@ inline Subcommand add_check(CLI::App& app) {
   command->add_flag("--traffic", options->traffic, "Print each rank's peers and bytes in each phase")
       ->needs(subject);
   command->add_option("--rank", options->rank, "Print those two for this rank only")
-      ->check(CLI::Range(0, core::kMostSimulatedRanks))
+      ->check(CLI::Range(0, core::kMaxRanks - 1))
       ->needs(subject);
   command->add_flag("--json", options->json, "Print JSON")->excludes(list);
   command->footer(

@@ -11,6 +11,7 @@ Json needs_of(const ChosenPlan& chosen, const Scenario& scenario) {
   std::size_t connections = 0;
   std::size_t neighbours = 0;
   std::size_t ends = 0;
+  int spares = 0;
   for (const Plan& plan : chosen.candidate.steps(scenario)) {
     std::set<int> far;
     std::set<int> near;
@@ -19,6 +20,7 @@ Json needs_of(const ChosenPlan& chosen, const Scenario& scenario) {
       if (step.action == Action::await_send || step.action == Action::await_recv) far.insert(step.peer);
     }
     steps += plan.steps.size();
+    spares = std::max(spares, plan.spares);
     ends += far.size();
     connections = std::max(connections, far.size());
     neighbours = std::max(neighbours, near.size());
@@ -33,7 +35,7 @@ Json needs_of(const ChosenPlan& chosen, const Scenario& scenario) {
           {"works_in_place", chosen.candidate.plans.works_in_place},
           {"takes_uneven_counts", !outline.needs_even_counts && !meaning_of(outline.collective).sliceable()},
           {"shared_scratch_bytes", outline.cells * chosen.geometry.cell_bytes},
-          {"private_scratch_bytes", outline.spares * chosen.geometry.cell_bytes},
+          {"private_scratch_bytes", spares * chosen.geometry.cell_bytes},
           {"connections_of_a_rank", connections},
           {"connections", ends / 2},
           {"shared_memory_peers_of_a_rank", neighbours}};
@@ -53,23 +55,25 @@ Json steps_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<
 }
 
 Json exchanges_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only) {
-  const Schedule schedule = chosen.candidate.schedule();
   // By rank, phase and peer: the bytes that it sends, and those that it receives.
   std::map<std::tuple<int, int, int>, std::array<std::size_t, 2>> bytes;
-  for (const Transfer& transfer : schedule.transfers()) {
-    for (const Value value : schedule.sources(transfer)) {
-      const Transfer& source = schedule[value];
-      const Step move{.sources = static_cast<std::uint16_t>(schedule.meaning().moves_data()),
-                      .extent = source.origin,
-                      .partial = schedule.is_partial(source)};
-      const std::size_t moved =
-          scenario.sizes.moved(move, chosen.candidate.plans.outline(), chosen.geometry, 0);
-      const int from = source.to.rank;
-      const int to = transfer.to.rank;
-      if (from == to || (moved == 0 && scenario.is_batch)) continue;
-      if (only.value_or(from) == from) bytes[{from, transfer.phase, to}][0] += moved;
-      if (only.value_or(to) == to) bytes[{to, transfer.phase, from}][1] += moved;
-    }
+  const Outline& outline = chosen.candidate.plans.outline();
+  for (int rank = only.value_or(0); rank <= only.value_or(outline.ranks - 1); ++rank) {
+    const auto add = [&](int phase, int peer, int direction, Place origin, bool is_partial) {
+      const Step move{.sources = static_cast<std::uint16_t>(meaning_of(outline.collective).moves_data()),
+                      .extent = origin,
+                      .partial = is_partial};
+      const std::size_t moved = scenario.sizes.moved(move, outline, chosen.geometry, 0);
+      if (peer != rank && (moved != 0 || !scenario.is_batch))
+        bytes[{rank, phase - 1, peer}][direction] += moved;
+    };
+    const RankSchedule part = chosen.candidate.part_of(rank);
+    for (const RankSchedule::Read& read : part.reads)
+      add(read.phase, read.reader, 0, part.blocks[read.block].origin,
+          RankSchedule::is_partial(part.blocks[read.block], outline));
+    for (const RankSchedule::Block& block : part.blocks)
+      for (const RankSchedule::Source& source : part.sources_of(block))
+        add(block.phase, source.holder, 1, block.origin, source.is_partial);
   }
   Json rows = Json::array();
   for (const auto& [key, amounts] : bytes) {

@@ -6,6 +6,7 @@
 #include "bootstrap/rank_table.hpp"
 #include "cli/check/counts.hpp"
 #include "cli/check/links.hpp"
+#include "cli/common/cores.hpp"
 #include "cli/common/task.hpp"
 #include "shm/peer_info.hpp"
 
@@ -26,21 +27,45 @@ Cluster cluster_of_table(const std::string& file) {
   return {hosts, pods};
 }
 
+// The ranks of a machine are bound as `tutti run` would bind them.
+std::vector<Domains> domains_of(const Cluster& cluster, bool is_one_machine) {
+  const MachineMap& machine = machine_map();
+  const std::vector<Cores> cores = machine.posed_processors == 0 ? allowed_cores() : std::vector<Cores>();
+  // By the number of ranks on the machine.
+  std::map<int, std::vector<Domains>> known;
+  std::vector<Domains> domains;
+  for (int rank = 0; rank < cluster.ranks(); ++rank) {
+    const int ranks = is_one_machine ? cluster.ranks() : static_cast<int>(cluster.host_mates(rank).size());
+    std::vector<Domains>& of_machine = known[ranks];
+    if (of_machine.empty()) {
+      for (const Cores& share : cores.empty() ? std::vector<Cores>(ranks) : share_cores(cores, ranks)) {
+        cpu_set_t processors{};
+        for (const Core& core : share)
+          for (const unsigned processor : core) CPU_SET(processor, &processors);
+        of_machine.push_back(machine.domains_of(processors, static_cast<int>(of_machine.size()), ranks));
+      }
+    }
+    domains.push_back(of_machine[is_one_machine ? rank : cluster.local_rank(rank)]);
+  }
+  return domains;
+}
+
 // One host is this machine. Several are machines like it, with a core for each rank, unless it poses as them.
 Topology topology_for(const Cluster& cluster, const Scenario& scenario) {
   const ScenarioOptions& options = scenario.options;
   PeerInfo own = describe_self(0, scenario.settings);
   own.caches = cache_sizes();
-  std::vector<const PeerInfo*> peers(std::min(cluster.ranks(), kMaxRanks), &own);
+  std::vector<const PeerInfo*> peers(cluster.ranks(), &own);
   Topology topology = topology_of(peers, scenario.settings);
   topology.cluster = cluster;
+  topology.cluster.set_domains(domains_of(cluster, options.here));
   topology.one_machine = options.here || cluster.hosts().size() == 1;
   if (!topology.one_machine) topology.processors = cluster.ranks();
-  if (options.cores != 0) {
+  if (const int cores = options.cores != 0 ? options.cores : machine_map().posed_processors) {
     const auto fullest =
         static_cast<int>(std::ranges::max(cluster.hosts(), {}, &std::vector<int>::size).size());
-    topology.processors = std::clamp(
-        topology.one_machine ? options.cores : options.cores * cluster.ranks() / fullest, 1, cluster.ranks());
+    topology.processors =
+        std::clamp(topology.one_machine ? cores : cores * cluster.ranks() / fullest, 1, cluster.ranks());
   }
   if (scenario.links.between_ranks)
     topology.shares_memory = scenario.links.between_ranks->kind == LinkKind::shm;
@@ -93,8 +118,7 @@ std::vector<Cluster> clusters_of(const ScenarioOptions& options) {
   std::vector<Cluster> clusters;
   clusters.reserve(options.ranks.size());
   for (const int ranks : options.ranks) clusters.emplace_back(ranks);
-  for (const std::string& layout : options.hosts)
-    clusters.push_back(Cluster::parse(layout, kMostSimulatedRanks));
+  for (const std::string& layout : options.hosts) clusters.push_back(Cluster::parse(layout));
   if (!options.rank_table.empty()) clusters.push_back(cluster_of_table(options.rank_table));
   return clusters;
 }
@@ -112,10 +136,9 @@ Scenario scenario_of(const ScenarioOptions& options) {
   read_subject(scenario);
   const int ranks = scenario.blueprint ? scenario.blueprint->ranks() : kRanksByDefault;
   // More than a host holds get a host each.
-  scenario.topology.cluster = !clusters.empty() ? clusters.front()
-                              : ranks <= kMaxLocalRanks
-                                  ? Cluster(ranks)
-                                  : Cluster::parse(fmt::format("{}x1", ranks), kMostSimulatedRanks);
+  scenario.topology.cluster = !clusters.empty()         ? clusters.front()
+                              : ranks <= kMaxLocalRanks ? Cluster(ranks)
+                                                        : Cluster::parse(fmt::format("{}x1", ranks));
   read_call(scenario, scenario.topology.ranks());
   scenario = scenario.with(load_settings(nullptr));
   if (!scenario.topology.one_machine && !scenario.links.between_hosts)

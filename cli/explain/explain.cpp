@@ -5,6 +5,7 @@
 #include "cli/check/links.hpp"
 #include "cli/check/refutation.hpp"
 #include "cli/common/outputs.hpp"
+#include "cli/explain/crossings.hpp"
 #include "cli/explain/explain.hpp"
 #include "cli/explain/pictures.hpp"
 #include "cli/explain/setting_effects.hpp"
@@ -117,6 +118,7 @@ void print_explanation(const Json& report) {
   for (const Json& setting : report["settings"])
     fmt::print("{}={}\n    {}\n", setting["variable"].get<std::string>(), printable(setting["value"], 200),
                setting["effect"].get<std::string>());
+  print_crossings(report["crossings"]);
   const auto time = [](const Json& value) {
     return value.is_null() ? "-" : fmt::format("{:.2f}", value.get<double>());
   };
@@ -145,6 +147,7 @@ int explain_call(const ExplainOptions& options, const Scenario& scenario) {
                     {"calibration", scenario.tuning ? "the costs in TUTTI_TUNING"
                                                     : "built-in costs; `tutti tune` measures this machine's"},
                     {"settings", setting_effects_on(chosen, scenario)},
+                    {"crossings", crossings_of(chosen, scenario)},
                     {"all_families", all},
                     {"candidates", candidates_beside(chosen, scenario, all)}};
   options.json ? print_json(report) : print_explanation(report);

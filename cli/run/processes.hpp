@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/run/cores.hpp"
+#include "cli/common/cores.hpp"
 
 namespace tutti::cli {
 

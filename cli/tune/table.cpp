@@ -39,6 +39,7 @@ core::Topology topology_of_job(const Communicator& world, core::Settings setting
   core::PeerInfo own = core::describe_self(world.rank(), settings);
   own.host = world.hosts()[world.rank()];
   own.caches = core::cache_sizes();
+  own.domains = core::machine_map().domains_of(own.processors, world.rank(), world.size());
   std::vector<core::PeerInfo> peers(world.size());
   tutti::check(tutti_all_gather(world.get(), &own, peers.data(), sizeof own, TUTTI_U8));
   std::vector<const core::PeerInfo*> pointers(peers.size());

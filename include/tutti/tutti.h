@@ -86,7 +86,7 @@ typedef enum tutti_op {
   TUTTI_OP_MAX_ENUM = 0x7fffffff
 } tutti_op;
 
-#define TUTTI_MAX_RANKS 1024
+#define TUTTI_MAX_RANKS 16384
 /* Of those, how many may share a host. */
 #define TUTTI_MAX_LOCAL_RANKS 256
 #define TUTTI_ANY_SOURCE (-1)

@@ -1,192 +1,187 @@
 #include "algorithms/composition.hpp"
 
 #include <algorithm>
-#include <map>
-
-#include "base/types.hpp"
 
 namespace tutti::core {
-namespace {
 
-// The levels multiply their slices, which one large host among many small ones takes far beyond any use.
-constexpr int kMostSlices = 4 * kMaxRanks;
-static_assert(kMostSlices <= kMaxBlocks);
-
-// Where each bundle belongs. A bundle is a slice, or else all blocks that one rank is to own.
-std::vector<Path> paths_of_bundles(const Meaning& meaning, const Levels& levels, int ranks, int root,
-                                   int sliced_levels) {
-  std::vector<Path> paths{meaning.rooted() ? levels.path_to(root) : Path{}};
-  if (meaning.in.shape == Shape::per_rank || (meaning.out.shape == Shape::per_rank && !meaning.rooted())) {
-    paths.resize(ranks);
-    for (int rank = 0; rank < ranks; ++rank) paths[rank] = levels.path_to(rank);
-  }
-  for (int level = 0; level < sliced_levels; ++level) {
-    const int slices = levels.slices(level);
-    std::vector<Path> finer;
-    for (Path path : paths)
-      for (int slice = 0; slice < slices; ++slice) {
-        path[level] = {slice, slices};
-        finer.push_back(path);
-      }
-    paths = std::move(finer);
-  }
-  return paths;
+std::unique_ptr<Composition> Composition::make(const Algorithm& algorithm, Collective collective, int root,
+                                               Route route, const Topology& topology,
+                                               std::shared_ptr<const Levels> levels) {
+  if (!could_take(route, meaning_of(collective), topology)) return nullptr;
+  if (!levels) levels = std::make_shared<const Levels>(algorithm.levels_on(topology.cluster));
+  std::unique_ptr<Composition> made(
+      new Composition(algorithm, collective, root, route, topology, std::move(levels)));
+  return made->can_take_route() ? std::move(made) : nullptr;
 }
 
-// Emits the transfers of one piece.
-class Composer {
- public:
-  Composer(const Algorithm& algorithm, const Levels& levels, std::vector<Path> paths, Schedule& schedule,
-           int piece)
-      : algorithm_(algorithm),
-        levels_(levels),
-        paths_(std::move(paths)),
-        schedule_(schedule),
-        holdings_(schedule.ranks(), std::vector<Bundle>(paths_.size())),
-        piece_(piece),
-        phase_(piece) {}
-
-  void compose() {
-    take_inputs();
-    const int top = levels_.count() - 1;
-    switch (schedule_.collective()) {
-      case Collective::all_reduce:
-      case Collective::barrier:
-        reduce_scatter_up(top - 1);
-        run(top, all_reduce);
-        all_gather_down(top - 1);
-        break;
-      case Collective::reduce:
-        reduce_scatter_up(top);
-        std::ranges::fill(paths_, levels_.path_to(schedule_.root()));
-        reduce_scatter_up(top);
-        break;
-      case Collective::broadcast: {
-        std::vector<Bundle> originals = holdings_[schedule_.root()];
-        reduce_scatter_up(top);
-        holdings_[schedule_.root()] = std::move(originals);
-        all_gather_down(top);
-        break;
-      }
-      case Collective::all_gather: all_gather_down(top); break;
-      case Collective::all_to_all:
-        for (int level = 0; level <= top; ++level) run(level, all_to_all);
-        break;
-      default: reduce_scatter_up(top);
-    }
-    deliver_outputs();
-  }
-
- private:
-  static void all_reduce(const Family& family, Team& team) {
-    if (family.all_reduce != nullptr) return family.all_reduce(team);
-    family.reduce_scatter(team);
-    family.all_gather(team);
-  }
-
-  static void all_to_all(const Family& family, Team& team) {
-    (family.all_to_all != nullptr ? family.all_to_all : family.reduce_scatter)(team);
-  }
-
-  void reduce_scatter_up(int top) {
-    for (int level = 0; level <= top; ++level)
-      run(level, [](const Family& family, Team& team) { family.reduce_scatter(team); });
-  }
-
-  void all_gather_down(int top) {
-    for (int level = top; level >= 0; --level)
-      run(level, [](const Family& family, Team& team) { family.all_gather(team); });
-  }
-
-  // All teams of a level start in the same phase.
-  void run(int level, void (*pattern)(const Family&, Team&)) {
-    std::map<Path, std::vector<int>> lanes;
-    for (int bundle = 0; bundle < std::ssize(paths_); ++bundle) {
-      Path below = paths_[bundle];
-      std::fill(below.begin() + level, below.end(), Fraction{});
-      lanes[below].push_back(bundle);
-    }
-    const int start = phase_;
-    for (const std::vector<int>& group : levels_.groups(level)) {
-      for (const auto& [path, bundles] : lanes) {
-        std::vector<int> ranks = group;
-        for (int& member : ranks) member = levels_.follow(path, level, member);
-        Groups parts(group.size());
-        for (const int bundle : bundles) parts[paths_[bundle][level].in(group)].push_back(bundle);
-        Team team(schedule_, holdings_, std::move(ranks), std::move(parts), start);
-        pattern(*algorithm_.levels[level], team);
-        phase_ = std::max(phase_, team.phase());
-      }
-    }
-  }
-
-  void take_inputs() {
-    const Meaning& meaning = schedule_.meaning();
-    for (int rank = 0; rank < schedule_.ranks(); ++rank) {
-      if (meaning.in.root_only && rank != schedule_.root()) continue;
-      for (int block = 0; block < meaning.in.blocks(schedule_.ranks(), schedule_.slices()); ++block)
-        holdings_[rank][schedule_.collective() == Collective::all_gather ? rank : block].push_back(
-            schedule_.take(input(rank, block, piece_)));
-    }
-  }
-
-  void deliver_outputs() {
-    for (int rank = 0; rank < schedule_.ranks(); ++rank)
-      if (schedule_.meaning().out.exists_on(rank, schedule_.root()))
-        for (const Bundle& bundle : holdings_[rank])
-          for (const Value value : bundle) schedule_.deliver(value);
-  }
-
-  const Algorithm& algorithm_;
-  const Levels& levels_;
-  std::vector<Path> paths_;
-  Schedule& schedule_;
-  Holdings holdings_;
-  int piece_;
-  int phase_;
-};
-
-}  // namespace
-
-std::string Algorithm::name() const {
-  std::string text;
-  for (const Family* family : levels) text.append(text.empty() ? "" : "+").append(family->name);
-  return pieces > 1 ? text + "/pipelined" : text;
+Composition::Composition(const Algorithm& algorithm, Collective collective, int root, Route route,
+                         const Topology& topology, std::shared_ptr<const Levels> levels)
+    : Lowered({.collective = collective,
+               .ranks = topology.ranks(),
+               .root = root,
+               .pieces = algorithm.pieces,
+               .route = route},
+              topology),
+      levels_(std::move(levels)),
+      bundles_(*levels_, meaning(), topology.ranks(), root, algorithm.sliced_levels) {
+  add_sections(algorithm);
+  describe(algorithm);
+  if (meaning().moves_data()) place_cells(algorithm.pushes);
 }
 
-std::string Algorithm::spelling(Collective collective, Route route) const {
-  return fmt::format("{}{}/{}", name(),
-                     meaning_of(collective).sliceable() ? fmt::format("/sliced={}", sliced_levels) : "",
-                     name_of(route));
+void Composition::add_section(Section::Kind kind, int level, const Pattern* pattern) {
+  int phases = 0;
+  for (const int size : levels()[level].sizes) phases = std::max(phases, pattern->phases(size));
+  if (phases == 0) return;
+  sections_.push_back(
+      {kind, level, pattern, phases_, phases, levels()[level].sizes.back() <= pattern->direct_up_to});
+  phases_ += phases;
 }
 
-Schedule Algorithm::schedule(Collective collective, const Cluster& cluster, int root) const {
-  const Levels groups(cluster, static_cast<int>(levels.size()));
-  const Meaning& meaning = meaning_of(collective);
-  const std::vector<Path> paths = paths_of_bundles(meaning, groups, cluster.ranks(), root, sliced_levels);
-  require_checkable(collective, cluster.ranks(),
-                    pieces * (meaning.sliceable() ? static_cast<int>(paths.size()) : 1));
-  Schedule result(collective, cluster.ranks(), root, meaning.sliceable() ? static_cast<int>(paths.size()) : 1,
-                  pieces);
-  for (int piece = 0; piece < pieces; ++piece) Composer(*this, groups, paths, result, piece).compose();
-  return result;
-}
-
-std::vector<Algorithm> slicings(const std::vector<const Family*>& levels, Collective collective,
-                                const Cluster& cluster) {
-  if (!meaning_of(collective).sliceable()) return {{levels}};
-  const Levels groups(cluster, static_cast<int>(levels.size()));
-  std::vector<Algorithm> allowed;
-  for (int sliced = 0, slices = 1; sliced <= groups.count(); ++sliced) {
-    if (sliced > 0) slices *= groups.slices(sliced - 1);
-    if (slices > std::max(kMostSlices, cluster.ranks())) break;
-    bool obeys = sliced == 0 || !groups.is_trivial(sliced - 1);
-    for (int level = 0; level < groups.count(); ++level)
-      obeys &= groups.is_trivial(level) ||
-               levels[level]->slicing != (level < sliced ? Slicing::never : Slicing::always);
-    if (obeys) allowed.push_back({levels, sliced});
+void Composition::add_sections(const Algorithm& algorithm) {
+  using enum Section::Kind;
+  const int top = levels().count() - 1;
+  const auto family = [&](int level) -> const Family& { return *algorithm.levels[levels()[level].named]; };
+  // Where a rooted buffer is not sliced, it is with the root's member all along.
+  const auto add_reduce_scatter = [&](Section::Kind kind, int level) {
+    if (kind <= carry || bundles_.limits(level).is_dealt)
+      add_section(kind, level, family(level).reduce_scatter);
+  };
+  const auto climb = [&](Section::Kind kind, int highest) {
+    for (int level = 0; level <= highest; ++level) add_reduce_scatter(kind, level);
+  };
+  const auto spread_from = [&](int highest) {
+    for (int level = highest; level >= 0; --level) add_section(spread, level, family(level).all_gather);
+  };
+  switch (outline_.collective) {
+    case Collective::all_reduce:
+    case Collective::barrier: {
+      const Family::AllReduce whole = top < 0 ? Family::AllReduce{} : family(top).all_reduce;
+      const bool has_own =
+          whole.sum != nullptr && !(whole.sum->sums_everywhere && bundles_.limits(top).is_dealt);
+      climb(combine, has_own ? top - 1 : top);
+      if (has_own) add_section(combine, top, whole.sum);
+      if (has_own && whole.spread != nullptr) add_section(spread, top, whole.spread);
+      return spread_from(has_own ? top - 1 : top);
+    }
+    case Collective::reduce:
+      climb(combine, top);
+      for (int level = top; level >= 0; --level) add_reduce_scatter(collect, level);
+      return;
+    case Collective::broadcast: climb(scatter, top); return spread_from(top);
+    case Collective::reduce_scatter: return climb(combine, top);
+    case Collective::all_gather: return spread_from(top);
+    case Collective::gather: return climb(carry, top);
+    case Collective::scatter: return climb(scatter, top);
+    case Collective::all_to_all:
+      for (int level = 0; level <= top; ++level)
+        add_section(
+            carry, level,
+            family(level).all_to_all != nullptr ? family(level).all_to_all : family(level).reduce_scatter);
   }
-  return allowed;
+}
+
+// A member that gets all shares at once can sum them in any order.
+bool Composition::keeps_order(const Section& section) const {
+  const Level& level = levels()[section.level];
+  if (section.kind != Section::Kind::combine) return true;
+  if (section.is_direct && section.phases == 1) return level.order != Level::Order::lost;
+  return level.order == Level::Order::one_step &&
+         std::ranges::all_of(level.sizes, section.pattern->keeps_order);
+}
+
+// Roughly the most that a rank has in use, of one piece.
+int Composition::spares_in(const Section& section) const {
+  const Level& level = levels()[section.level];
+  const Bundles::Limits& limits = bundles_.limits(section.level);
+  const bool is_far = !level.is_within_hosts || !topology().shares_memory;
+  if (section.kind == Section::Kind::spread) return 0;
+  if (outline_.collective == Collective::all_to_all)
+    return outline_.needs_even_counts
+               ? std::max(outline_.ranks * 3 / 2, limits.team_bundles * level.member_ranks)
+           : is_far ? outline_.ranks - 1
+                    : 0;
+  if (section.kind == Section::Kind::carry)
+    return section.is_direct ? level.member_ranks - 1 : level.group_ranks / 2;
+  const int held =
+      section.level > 0 && outline_.collective != Collective::broadcast ? limits.team_bundles : 0;
+  int made = 0;
+  if (section.kind != Section::Kind::combine)
+    made = section.is_direct || outline_.collective == Collective::broadcast ? 0 : limits.team_bundles / 2;
+  else if (section.is_direct && section.phases == 1)
+    made = limits.part_bundles * ((is_far ? level.sizes.back() - 1 : 0) +
+                                  (level.order == Level::Order::several_steps ? level.sizes.back() / 2 : 0));
+  else
+    made =
+        section.phases + 1 < level.sizes.back() ? std::max(limits.team_bundles, 3) : 3 * limits.part_bundles;
+  return limits.teams_of_a_rank * (held + made);
+}
+
+void Composition::describe(const Algorithm& algorithm) {
+  using enum Section::Kind;
+  const auto count = [&](Section::Kind kind) { return std::ranges::count(sections_, kind, &Section::kind); };
+  const bool is_direct = std::ranges::all_of(sections_, &Section::is_direct) && levels().count() <= 1;
+  const bool sums_at_once =
+      is_direct && (sections_.empty() ||
+                    (sections_.front().phases == 1 && levels()[0].order != Level::Order::several_steps));
+  const bool sums_everywhere =
+      std::ranges::any_of(sections_, [](const Section& section) { return section.pattern->sums_everywhere; });
+  const Collective collective = outline_.collective;
+
+  outline_.slices = meaning().sliceable() ? bundles_.count() : 1;
+  outline_.everyone_hears_everyone =
+      !meaning().rooted() || outline_.ranks == 1 ||
+      (collective == Collective::reduce && is_direct && outline_.slices == outline_.ranks);
+  outline_.keeps_order = !meaning().reduces || std::ranges::all_of(sections_, [&](const Section& section) {
+    return keeps_order(section);
+  });
+  outline_.has_partial_sums = meaning().reduces && !sums_at_once;
+  outline_.needs_even_counts = !is_direct && count(carry) + (collective == Collective::scatter ? 1 : 0) > 0;
+  outline_.exposes_outputs = outline_.route == Route::window && count(spread) > 0 &&
+                             (meaning().reduces || !is_direct || count(scatter) > 0);
+  if (meaning().moves_data()) {
+    choose_pool();
+    for (const Section& section : sections_)
+      outline_.spares = std::max(outline_.spares, algorithm.pieces * spares_in(section));
+    // Steps must be able to number those of a rank that has more.
+    if (outline_.spares > kMaxBlocks / 2) outline_.spares = kMaxBlocks + 1;
+  }
+  // A sum cannot be finished before the one reader of each of its inputs has read it.
+  works_in_place_ =
+      outline_.route != Route::window || (collective != Collective::all_to_all && !sums_everywhere);
+}
+
+bool Composition::can_take_route() const {
+  if (!meaning().moves_data()) return true;
+  // Short blocks are not worth a second phase.
+  if (is_for_short_blocks(outline_.route))
+    return phases_ <= 1 && outline_.pieces == 1 && !outline_.has_partial_sums;
+  // Of a peer's per-rank buffers, a rank learns only where the input block meant for it lies.
+  const bool has_whole_buffers = meaning().sliceable() || outline_.collective == Collective::gather;
+  return outline_.route != Route::window || has_whole_buffers ||
+         (sections_.size() <= 1 && std::ranges::all_of(sections_, &Section::is_direct));
+}
+
+std::pair<int, int> Composition::ranks_under(const TeamLayout& layout, Members members) const {
+  const Level& level = levels()[layout.level];
+  const int* const positions = &level.first_position[level.first_member[layout.group]];
+  const int size = layout.size();
+  const int first =
+      members.first >= 0 && members.first < size ? members.first : (members.first % size + size) % size;
+  const int end = first + members.count;
+  return {positions[first], positions[std::min(end, size)] - positions[first] +
+                                positions[std::max(end - size, 0)] - positions[0]};
+}
+
+std::optional<int> Composition::root_member(const TeamLayout& layout) const {
+  const int member =
+      levels().member_with(layout.level, outline_.root) - levels()[layout.level].first_member[layout.group];
+  return member >= 0 && member < layout.size() ? std::optional(member) : std::nullopt;
+}
+
+bool Composition::sends_outputs(const Section& section, const TeamLayout& layout, int from) const {
+  return section.kind == Section::Kind::spread ||
+         (outline_.collective == Collective::broadcast && from == root_member(layout));
 }
 
 }  // namespace tutti::core

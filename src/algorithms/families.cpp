@@ -16,20 +16,29 @@ namespace tutti::core {
 
 std::span<const Family> families() {
   static constexpr auto kCatalogue = std::to_array<Family>({
-      {"mesh", mesh_reduce_scatter, mesh_all_gather, mesh_all_reduce},
-      {"one_shot", mesh_reduce_scatter, mesh_all_gather, mesh_all_reduce, Slicing::never},
-      {"two_shot", mesh_reduce_scatter, mesh_all_gather, mesh_all_reduce, Slicing::always},
-      {"star", mesh_reduce_scatter, mesh_all_gather, nullptr, Slicing::never},
-      // Relaying an all-to-all round a ring would multiply its bytes, and its schedule, by half the ranks.
-      {"ring", ring_reduce_scatter, ring_all_gather, nullptr, Slicing::either, pairwise_reduce_scatter},
-      {"pairwise", pairwise_reduce_scatter, pairwise_all_gather},
-      {"halving_doubling", halving_reduce_scatter, doubling_all_gather, halving_doubling_all_reduce},
-      {"recursive_doubling", halving_reduce_scatter, doubling_all_gather, doubling_all_reduce,
+      {"mesh", &kMeshReduceScatter, &kMeshAllGather, {&kOneShot}},
+      {"one_shot", &kMeshReduceScatter, &kMeshAllGather, {&kOneShot}, Slicing::never},
+      {"two_shot", &kMeshReduceScatter, &kMeshAllGather, {&kOneShot}, Slicing::always},
+      {"star", &kMeshReduceScatter, &kMeshAllGather, {}, Slicing::never},
+      // Relaying an all-to-all round a ring would multiply its bytes, and its steps, by half the ranks.
+      {"ring", &kRingReduceScatter, &kRingAllGather, {}, Slicing::either, &kPairwiseReduceScatter},
+      {"pairwise", &kPairwiseReduceScatter, &kPairwiseAllGather},
+      {"halving_doubling", &kHalvingReduceScatter, &kDoublingAllGather, {&kFoldAndHalve, &kDoubleAndUnfold}},
+      {"recursive_doubling",
+       &kHalvingReduceScatter,
+       &kDoublingAllGather,
+       {&kFoldAndDouble, &kUnfold},
        Slicing::never},
-      {"nhr", nhr_reduce_scatter, nhr_all_gather},
-      {"bruck", bruck_reduce_scatter, bruck_all_gather},
-      {"binomial", binomial_reduce_scatter, binomial_all_gather},
-      {"double_tree", binomial_reduce_scatter, binomial_all_gather, double_tree_all_reduce},
+      {"nhr", &kNhrReduceScatter, &kNhrAllGather},
+      {"bruck", &kBruckReduceScatter, &kBruckAllGather},
+      // In a binomial all-to-all, one member could have to relay a quarter of all blocks.
+      {"binomial", &kBinomialReduceScatter, &kBinomialAllGather, {}, Slicing::either, &kBruckReduceScatter},
+      {"double_tree",
+       &kBinomialReduceScatter,
+       &kBinomialAllGather,
+       {&kDoubleTreeUp, &kDoubleTreeDown},
+       Slicing::either,
+       &kBruckReduceScatter},
   });
   return kCatalogue;
 }

@@ -8,20 +8,26 @@
 
 namespace tutti::core {
 
-using Pattern = void (*)(Team&);
-
 // Whether the members of a team each own a slice of the buffer, in collectives that leave the choice.
 enum class Slicing : std::uint8_t { never, either, always };
 
 struct Family {
+  // A sum, and then the spreading of it, unless every member has it by then.
+  struct AllReduce {
+    bool operator==(const AllReduce&) const = default;
+
+    const Pattern* sum = nullptr;
+    const Pattern* spread = nullptr;
+  };
+
   std::string_view name;
-  Pattern reduce_scatter;
-  Pattern all_gather;
-  // Null means the other two, one after the other.
-  Pattern all_reduce = nullptr;
+  const Pattern* reduce_scatter;
+  const Pattern* all_gather;
+  // Null means the other two, and so does a sum everywhere if the buffer is sliced.
+  AllReduce all_reduce{};
   Slicing slicing = Slicing::either;
   // Null means the reduce-scatter, which then carries the blocks without adding them.
-  Pattern all_to_all = nullptr;
+  const Pattern* all_to_all = nullptr;
 };
 
 std::span<const Family> families();

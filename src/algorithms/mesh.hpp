@@ -5,25 +5,27 @@
 
 namespace tutti::core {
 
-inline void mesh_reduce_scatter(Team& team) {
-  for (const int owner : team.members()) team.add(owner, team.members(), owner);
-  team.next_phase();
+template <class Visit>
+void with_every_member(Team& team, Visit visit) {
+  for (int other = 0; other < team.size(); ++other) visit(team.self(), other);
+  for (int other = 0; other < team.size(); ++other) visit(other, team.self());
 }
 
-inline void mesh_all_gather(Team& team) {
-  for (const int member : team.members())
-    for (const int owner : team.members()) team.copy(member, owner, owner);
-  team.next_phase();
+inline void mesh_reduce_scatter(Team& team, int /*phase*/) {
+  with_every_member(team, [&](int to, int from) { team.add(to, from, {to}); });
 }
 
-// Unsliced, everyone sums everything in one shot.
-inline void mesh_all_reduce(Team& team) {
-  if (!team.is_unsliced()) {
-    mesh_reduce_scatter(team);
-    return mesh_all_gather(team);
-  }
-  for (const int member : team.members()) team.add(member, team.members(), 0);
-  team.next_phase();
+inline void mesh_all_gather(Team& team, int /*phase*/) {
+  with_every_member(team, [&](int to, int from) { team.copy(to, from, {from}); });
 }
+
+// Unsliced, everyone sums everything.
+inline void one_shot(Team& team, int /*phase*/) {
+  with_every_member(team, [&](int to, int from) { team.add(to, from, {0}); });
+}
+
+inline constexpr Pattern kMeshReduceScatter{mesh_reduce_scatter, one_phase, for_any_size, Pattern::kAnySize};
+inline constexpr Pattern kMeshAllGather{mesh_all_gather, one_phase, for_any_size, Pattern::kAnySize};
+inline constexpr Pattern kOneShot{one_shot, one_phase, for_any_size, Pattern::kAnySize, true};
 
 }  // namespace tutti::core

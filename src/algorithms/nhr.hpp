@@ -2,28 +2,20 @@
 // transfers between the nearest members.
 #pragma once
 
-#include <bit>
-
-#include "algorithms/team.hpp"
+#include "algorithms/bruck.hpp"
 
 namespace tutti::core {
 
-inline void nhr_reduce_scatter(Team& team) {
-  for (int distance = 1; distance < team.size(); distance *= 2) {
-    for (const int member : team.members())
-      for (int back = 0; back + distance < team.size(); back += 2 * distance)
-        team.add(member, member + distance, member - back);
-    team.next_phase();
-  }
+inline void nhr_reduce_scatter(Team& team, int phase) { move_by_digits(team, phase, -1); }
+
+inline void nhr_all_gather(Team& team, int phase) {
+  const int distance = 1 << (phase_for_each_bit(team.size()) - 1 - phase);
+  const int parts = multiples_below(team.size() - distance, 2 * distance);
+  for (const int to : {team.self(), team.self() + distance})
+    team.copy(to, to - distance, {to - distance, parts, -2 * distance});
 }
 
-inline void nhr_all_gather(Team& team) {
-  for (int distance = static_cast<int>(std::bit_floor(team.size() - 1U)); distance > 0; distance /= 2) {
-    for (const int member : team.members())
-      for (int back = 0; back + distance < team.size(); back += 2 * distance)
-        team.copy(member + distance, member, member - back);
-    team.next_phase();
-  }
-}
+inline constexpr Pattern kNhrReduceScatter{nhr_reduce_scatter, phase_for_each_bit};
+inline constexpr Pattern kNhrAllGather{nhr_all_gather, phase_for_each_bit};
 
 }  // namespace tutti::core

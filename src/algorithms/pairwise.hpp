@@ -5,18 +5,19 @@
 
 namespace tutti::core {
 
-inline void pairwise_reduce_scatter(Team& team) {
-  for (int distance = 1; distance < team.size(); ++distance) {
-    for (const int member : team.members()) team.add(member, member - distance, member);
-    team.next_phase();
-  }
+inline void pairwise_reduce_scatter(Team& team, int phase) {
+  const int distance = phase + 1;
+  for (const int to : {team.self(), team.self() + distance}) team.add(to, to - distance, {to});
 }
 
-inline void pairwise_all_gather(Team& team) {
-  for (int distance = 1; distance < team.size(); ++distance) {
-    for (const int member : team.members()) team.copy(member, member - distance, member - distance);
-    team.next_phase();
-  }
+inline void pairwise_all_gather(Team& team, int phase) {
+  const int distance = phase + 1;
+  for (const int to : {team.self(), team.self() + distance}) team.copy(to, to - distance, {to - distance});
 }
+
+inline constexpr Pattern kPairwiseReduceScatter{
+    .run = pairwise_reduce_scatter, .phases = phase_for_each_peer, .direct_up_to = Pattern::kAnySize};
+inline constexpr Pattern kPairwiseAllGather{
+    .run = pairwise_all_gather, .phases = phase_for_each_peer, .direct_up_to = Pattern::kAnySize};
 
 }  // namespace tutti::core

@@ -26,9 +26,11 @@ T& require(T* pointer, const char* name) {
   return *pointer;
 }
 
-inline void require_job_size(const tutti_job& job, const char* name) {
-  if (job.size < sizeof job)
-    core::fail(TUTTI_INVALID_ARGUMENT, "{}->size is {}; set it to sizeof(tutti_job)", name, job.size);
+// A program that was built with a lower TUTTI_MAX_RANKS has a shorter one.
+inline void require_job_size(const tutti_job& job, const char* name, int ranks = 1) {
+  if (job.size < offsetof(tutti_job, hosts) + ranks * sizeof(int))
+    core::fail(TUTTI_INVALID_ARGUMENT, "{}->size is {}; set it to sizeof(tutti_job){}", name, job.size,
+               ranks > 1 ? fmt::format(", with a header whose TUTTI_MAX_RANKS is {} or more", ranks) : "");
 }
 
 // Clears a handle that the call is to fill, so that a failure leaves it NULL.

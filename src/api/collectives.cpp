@@ -27,7 +27,9 @@ namespace {
 tutti_status call(tutti_comm* comm, Arguments arguments, const UnevenCounts& uneven,
                   const char* function = __builtin_FUNCTION()) {
   arguments.uneven = &uneven;
-  alignas(Extent) std::array<std::byte, sizeof(Extent) * 2 * kMaxRanks> stack;
+  // Beside the work for more ranks than this, an allocation costs nothing.
+  constexpr std::size_t kRanksOnTheStack = 256;
+  alignas(Extent) std::array<std::byte, sizeof(Extent) * 6 * kRanksOnTheStack> stack;
   std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
   return guard([&] { run_or_group<CollectiveCall>(comm, arguments, &arena); }, function);
 }

@@ -4,6 +4,7 @@
 #include "api/submission.hpp"
 #include "base/sized_struct.hpp"
 #include "moe/exchange.hpp"
+#include "moe/threaded_row_mover.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
@@ -71,9 +72,12 @@ tutti_status tutti_moe_create(tutti_moe** moe, tutti_comm* comm, const tutti_moe
     const auto deliver = deliverer_to(moe);
     const auto& state = require_own(comm).state;
     state->watchdog.share_shortage([&] {
-      run_or_group(state, std::make_unique<WindowRegistration>(
-                              *state, moe::Exchange::prepare(state, read_whole(config, "config"),
-                                                             std::make_shared<moe::RowMover>(), deliver)));
+      const auto& pool = state->resources.thread_pool;
+      const std::shared_ptr<moe::RowMover> mover =
+          pool ? std::make_shared<moe::ThreadedRowMover>(pool) : std::make_shared<moe::RowMover>();
+      run_or_group(state,
+                   std::make_unique<WindowRegistration>(
+                       *state, moe::Exchange::prepare(state, read_whole(config, "config"), mover, deliver)));
     });
   });
 }

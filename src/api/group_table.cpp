@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cstring>
 #include <numeric>
 
 using namespace tutti::api;
@@ -9,7 +10,8 @@ using namespace tutti::core;
 
 struct tutti_group_table : GroupTable<void*> {
   explicit tutti_group_table(const tutti_job& whole)
-      : job(whole), everyone{std::vector<int>(whole.ranks), whole.identity} {
+      : everyone{std::vector<int>(whole.ranks), whole.identity} {
+    std::memcpy(&job, &whole, offsetof(tutti_job, hosts) + whole.ranks * sizeof(int));
     std::iota(everyone.members.begin(), everyone.members.end(), 0);
   }
 
@@ -19,7 +21,7 @@ struct tutti_group_table : GroupTable<void*> {
     return *group;
   }
 
-  const tutti_job job;
+  tutti_job job{};
   Group everyone;
   // How often each name has been declared with each list. All members count the same.
   std::map<std::string, int> declarations;
@@ -59,6 +61,7 @@ tutti_status tutti_group_table_create(tutti_group_table** table, const tutti_job
     tutti_group_table*& handle = result(table, "table");
     require_job_size(require(job, "job"), "job");
     require_range("job->ranks", job->ranks, 1, kMaxRanks);
+    require_job_size(*job, "job", job->ranks);
     require_rank_below(job->ranks, job->rank);
     handle = new tutti_group_table(*job);
   });
@@ -93,6 +96,7 @@ tutti_status tutti_group_table_describe(tutti_group_table* table, const char* na
     const std::lock_guard lock(require(table, "table").mutex);
     require_job_size(require(group, "group"), "group");
     const auto& found = name == nullptr ? table->everyone : table->at(name);
+    require_job_size(*group, "group", static_cast<int>(found.members.size()));
     describe_group(table->job, found.members, hosts == nullptr ? table->job.hosts : hosts, *group);
     group->identity = found.identity;
     if (members != nullptr) std::ranges::copy(found.members, members);

@@ -68,10 +68,14 @@ void describe(const Placement& placement, tutti_job& job) {
     fail(TUTTI_INVALID_ARGUMENT, "the job has {} ranks; the limit is {}", placement.ranks, kMaxRanks);
   const std::uint64_t identity =
       placement.job.empty() ? getpid() : Secret::from_text(placement.job + placement.origin).sign("job");
-  job = {job.size, placement.rank, placement.ranks, placement.local_rank, placement.local_ranks, identity,
-         {}};
+  require_job_size(job, "job", placement.ranks);
+  job.rank = placement.rank;
+  job.ranks = placement.ranks;
+  job.local_rank = placement.local_rank;
+  job.local_ranks = placement.local_ranks;
+  job.identity = identity;
   int* const hosts = job.hosts;
-  for (int peer = 0; peer < job.ranks; ++peer) hosts[peer] = placement.first_on_host_of(peer);
+  std::ranges::copy(placement.firsts_on_hosts(), hosts);
   if (hosts[0] == TUTTI_NO_RANK) return;
   job.local_rank = static_cast<int>(std::count(hosts, hosts + job.rank, hosts[job.rank]));
   job.local_ranks = static_cast<int>(std::count(hosts, hosts + job.ranks, hosts[job.rank]));

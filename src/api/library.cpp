@@ -6,6 +6,7 @@
 #include "base/interruption.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "base/thread_pool.hpp"
 #include "base/types.hpp"
 #include "kernels/kernels.hpp"
 
@@ -71,14 +72,18 @@ tutti_status tutti_reduce_local(const void* in, void* out, size_t count, tutti_t
     const Operator how = operator_of(op, type);
     if (bytes == 0) return;
     auto* const target = &tutti::api::require(static_cast<std::byte*>(out), "out");
-    const std::array<const std::byte*, 2> sources{
-        target, &tutti::api::require(static_cast<const std::byte*>(in), "in")};
+    const auto* const source = &tutti::api::require(static_cast<const std::byte*>(in), "in");
     const auto [low, high] =
         std::minmax({reinterpret_cast<std::uintptr_t>(in), reinterpret_cast<std::uintptr_t>(out)});
     if ((low != high && high - low < bytes) || (low | high) % element_size(type) != 0)
       fail(TUTTI_INVALID_ARGUMENT,
            "`in` and `out` must be aligned to their elements, and either equal or apart");
-    best_kernels().reduce(base_of(type),
-                          how)({.sources = sources, .out = target, .bytes = bytes, .divisor = 2});
+    const ReduceKernel kernel = best_kernels().reduce(base_of(type), how);
+    const auto combine = [&](std::size_t first, std::size_t length, int /*thread*/) {
+      const std::array<const std::byte*, 2> sources{target + first, source + first};
+      kernel({.sources = sources, .out = target + first, .bytes = length, .divisor = 2});
+    };
+    const auto pool = bytes < kShortestSharedCall ? nullptr : ThreadPool::of_any_rank();
+    pool ? pool->split(bytes, kPage, combine) : combine(0, bytes, 0);
   });
 }

@@ -2,10 +2,14 @@
 
 #include <sched.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
+
+#include "base/domains.hpp"
 
 namespace tutti::core {
 
@@ -19,8 +23,27 @@ struct CacheSizes {
   bool is_one_mesh() const { return mesh != 0; }
 };
 
-// Of the first processor. A process asks hwloc once.
-CacheSizes cache_sizes();
+// What hwloc knows of a machine, in plain bytes, so that one rank can ask for its whole host.
+struct MachineMap {
+  // Of a rank that may run on the `allowed` processors. On a synthetic machine it poses as bound to its even
+  // share.
+  Domains domains_of(const cpu_set_t& allowed, int rank, int ranks) const;
+
+  // Of the first processor.
+  CacheSizes caches;
+  bool has_several_nodes = false;
+  // How many a synthetic machine has. The real one has none.
+  int posed_processors = 0;
+  // By the kernel's number, or on a synthetic machine in hwloc's order.
+  std::array<Domains, CPU_SETSIZE> processors{};
+};
+
+// A process asks hwloc once.
+const MachineMap& machine_map();
+inline CacheSizes cache_sizes() { return machine_map().caches; }
+
+// Pages of `memory` that are touched from now on come from that node, while it has any. It is only a hint.
+void prefer_node(std::span<std::byte> memory, int node);
 
 // With swap.
 std::size_t host_memory_bytes();

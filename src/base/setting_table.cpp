@@ -6,6 +6,7 @@
 #include "base/network_text.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "base/thread_pool.hpp"
 
 namespace tutti::core {
 namespace {
@@ -51,6 +52,12 @@ bool assign_seconds(Settings& settings, std::string_view text) {
 bool assign_staging(Settings& settings, std::string_view text) {
   settings.staging_bytes = parse_bytes(text).value_or(0);
   return settings.staging_bytes >= kMinStagingBytes && settings.staging_bytes <= kMaxStagingBytes;
+}
+
+bool assign_threads(Settings& settings, std::string_view text) {
+  const std::int64_t threads = parse_integer(text).value_or(0);
+  settings.threads = threads >= 1 && threads <= kMostThreadsOfARank ? static_cast<int>(threads) : 0;
+  return settings.threads != 0 || text == "auto";
 }
 
 bool assign_interfaces(Settings& settings, std::string_view text) {
@@ -141,7 +148,8 @@ constexpr auto kMeetingAliases = std::to_array<SettingAlias>({
 constexpr auto kTable = std::to_array<SettingInfo>({
     {.variable = "TUTTI_ALGO",
      .field = "options->algorithm",
-     .accepts = "a list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/pipelined][/sliced=N]",
+     .accepts =
+         "a list of [COLLECTIVE:]FAMILY[+FAMILY[+FAMILY]][/ROUTE][/domains][/pushed][/pipelined][/sliced=N]",
      .help = "overrides the cost model",
      .notes = "See [Algorithms](#algorithms). Equal on all ranks.",
      .assign = assign_text<&Settings::algorithm>,
@@ -186,6 +194,13 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      .notes = "`awake` keeps it on its core, for latency.",
      .assign = assign_word<&Settings::wait, kWaitPolicies>,
      .aliases = kWaitAliases},
+    {.variable = "TUTTI_THREADS",
+     .fallback = "auto",
+     .accepts = "auto, or 1 to 16",
+     .help = "how many threads share a rank's long copies and sums",
+     .notes = "`auto` is one for each processor that the rank has to itself, up to `OMP_NUM_THREADS`. See "
+              "[Threads](scaling.md#threads).",
+     .assign = assign_threads},
     {.variable = "TUTTI_LOG",
      .fallback = "warn",
      .accepts = "off, warn, info or debug",

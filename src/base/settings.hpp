@@ -66,6 +66,8 @@ struct Settings {
   TransportChoice transport;
   Reproducible reproducible = Reproducible::by_default;
   WaitPolicy wait = WaitPolicy::automatic;
+  // 0 leaves it to the library.
+  int threads = 0;
   // An InterfaceFilter, or one IP address.
   std::string interfaces;
   int family = AF_UNSPEC;

@@ -18,7 +18,7 @@ bool is_meeting_of_neighbour(const MeetingPlace& meeting_place, const Segment* s
                              const Address& meeting) {
   return !meeting_place.origin.empty() && segment != nullptr &&
          (meeting.is_loopback() || own.ip == meeting.ip) &&
-         segment->header().members[0].presence.load(std::memory_order_acquire) == Presence::absent;
+         segment->member(0).presence.load(std::memory_order_acquire) == Presence::absent;
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ void BootstrapClient::move_on() {
 void BootstrapClient::send_peer_infos(Session& session) const {
   std::vector<PeerInfo> peer_infos;
   for (int rank = 0; rank < segment_->ranks(); ++rank) {
-    const Member& member = segment_->header().members[rank];
+    const Member& member = segment_->member(rank);
     if (session.sent[rank] || !member.reachable.load(std::memory_order_acquire)) continue;
     session.sent[rank] = true;
     PeerInfo& peer_info = peer_infos.emplace_back(member.peer_info);
@@ -130,7 +130,7 @@ void BootstrapClient::record_attendance(Session& session, std::span<const int> r
     if (rank >= 0 && rank < segment_->ranks() && !session.sent[rank])
       attends[rank] = session.has_other_hosts = true;
   for (int rank = 0; rank < segment_->ranks(); ++rank)
-    segment_->header().members[rank].attends_meeting.store(attends[rank], std::memory_order_release);
+    segment_->member(rank).attends_meeting.store(attends[rank], std::memory_order_release);
   if (session.has_other_hosts) segment_->header().meets_other_hosts.store(true, std::memory_order_release);
 }
 
@@ -141,12 +141,12 @@ void register_distant_ranks(const Segment& segment, std::span<const PeerInfo> ro
   for (PeerInfo peer_info : roster) {
     peer_info.require_sound(segment.ranks());
     if (peer_info.host == header.nonce) {
-      header.members[peer_info.rank].peer_info.address = peer_info.address;
+      segment.member(peer_info.rank).peer_info.address = peer_info.address;
       continue;
     }
     // That host has reached the meeting through loopback, so it is the meeting's own.
     if (peer_info.address.is_loopback() && !meeting.is_loopback()) peer_info.address.ip = meeting.ip;
-    Member& member = header.members[peer_info.rank];
+    Member& member = segment.member(peer_info.rank);
     if (Presence absent = Presence::absent;
         !member.presence.compare_exchange_strong(absent, Presence::joining, std::memory_order_acq_rel))
       throw repeated_rank(peer_info.rank, segment.ranks());

@@ -92,7 +92,7 @@ void Join::inspect(Seconds /*stalled*/) {
   for (int rank = 0; rank < segment_.ranks() && !error; ++rank) {
     if (membership.is_gone(rank))
       error.emplace(TUTTI_PEER_LOST, membership.fate(rank) + " while the communicator was being made");
-    const Member& member = segment_.header().members[rank];
+    const Member& member = segment_.member(rank);
     const bool is_ready = resources_->network ? member.reachable.load(std::memory_order_acquire)
                                               : membership.presence(rank) >= Presence::present;
     if (!is_ready && !member.attends_meeting.load(std::memory_order_acquire)) missing.push_back(rank);

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/network_text.hpp"
 #include "base/text.hpp"
+#include "base/types.hpp"
 #include "bootstrap/launcher/identity.hpp"
 #include "bootstrap/rank_table.hpp"
 #include "net/secret.hpp"
@@ -232,9 +233,12 @@ Placement from_rank_table(const Settings& settings) {
 
 }  // namespace
 
-int Placement::first_on_host_of(int peer) const {
-  if (!servers.empty()) return static_cast<int>(std::ranges::find(servers, servers[peer]) - servers.begin());
-  return is_on_one_host || ranks == 1 ? 0 : TUTTI_NO_RANK;
+std::vector<int> Placement::firsts_on_hosts() const {
+  std::vector firsts(std::min(ranks, kMaxRanks), is_on_one_host || ranks == 1 ? 0 : TUTTI_NO_RANK);
+  std::map<std::string_view, int> by_server;
+  for (int peer = 0; peer < std::ssize(servers); ++peer)
+    firsts[peer] = by_server.try_emplace(servers[peer], peer).first->second;
+  return firsts;
 }
 
 Placement placement_from_rank_table(const std::string& file, int rank, const Settings& settings) {

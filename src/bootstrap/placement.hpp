@@ -10,8 +10,8 @@
 namespace tutti::core {
 
 struct Placement {
-  // The lowest rank on the host of `peer`, or TUTTI_NO_RANK if the launcher does not say.
-  int first_on_host_of(int peer) const;
+  // The lowest rank on each rank's host, or TUTTI_NO_RANK if the launcher does not say.
+  std::vector<int> firsts_on_hosts() const;
 
   int rank = 0;
   int ranks = 1;

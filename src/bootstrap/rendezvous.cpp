@@ -42,6 +42,8 @@ RankResources register_rank(const Segment& segment, const JoinRequest& join_requ
   PeerInfo peer_info = describe_self(join_request.rank, settings);
   if (!join_request.world_ranks.empty()) peer_info.world_rank = join_request.world_ranks[join_request.rank];
   peer_info.share_of_processor = join_request.share_of_processor;
+  peer_info.domains = join_request.domains;
+  peer_info.most_threads = std::min<int>(peer_info.most_threads, join_request.most_threads);
   return RankResources(std::make_unique<Membership>(segment, peer_info));
 }
 
@@ -93,6 +95,9 @@ void connect_hosts(RankResources& resources, const Settings& settings) {
   for (int rank = 0; rank < std::ssize(peer_infos); ++rank)
     peer_infos[rank] = &resources.membership->peer_info(rank);
   resources.topology = topology_of(peer_infos, settings);
+  const int rank = resources.membership->rank();
+  resources.thread_pool = ThreadPool::on(peer_infos[rank]->processors, threads_of(peer_infos)[rank]);
+  resources.membership->take_region();
   if (!resources.topology.networked()) return resources.network.reset();
   OverlayStart overlay_start(resources, settings.connect_timeout);
   drive(overlay_start);

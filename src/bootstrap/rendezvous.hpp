@@ -19,6 +19,8 @@ struct JoinRequest {
   std::vector<int> world_ranks{};
   // See PeerInfo.
   double share_of_processor = 1;
+  Domains domains{};
+  int most_threads = kMostThreadsOfARank;
   // Sees the ranks that are late, and throws if one of them will never come. Only a host's leader has
   // first-hand news of other hosts.
   std::function<void(std::span<const int> late, bool is_leader)> inspect_late_ranks{};

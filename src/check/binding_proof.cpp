@@ -39,8 +39,9 @@ constexpr bool performs(const BoundStep& step) {
 }  // namespace
 
 // The call has two rounds, and stands in the second.
-BindingProof::BindingProof(const Outline& outline, Length length)
+BindingProof::BindingProof(const Outline& outline, const Cluster& cluster, Length length)
     : outline_(outline),
+      cluster_(cluster),
       length_(length),
       geometry_{.block_bytes = 2 * kMadeUpPiece * outline.pieces,
                 .piece_bytes = kMadeUpPiece,
@@ -60,7 +61,7 @@ std::size_t BindingProof::bytes_in_round(Space space, int block) const {
 
 BoundPlan BindingProof::bind(const Plan& plan, int rank, int lap) const {
   BoundPlan bound;
-  bound.bind({&plan, &binding_, geometry_, geometry_.round_bytes}, lap, {rank, kMadeUpRegion});
+  bound.bind({&plan, &binding_, geometry_, geometry_.round_bytes}, lap, {rank, cluster_, kMadeUpRegion});
   return bound;
 }
 
@@ -71,9 +72,10 @@ std::optional<Place> BindingProof::place_of(BoundOperand operand, int rank) cons
     const std::size_t cell = operand.offset % kMadeUpRegion / kMadeUpCell;
     const bool is_spare = operand.base == kSpareBase;
     if (operand.offset % kMadeUpCell != 0 || cell >= kMaxBlocks ||
-        std::cmp_greater_equal(region, is_spare ? 1 : outline_.ranks))
+        region >= (is_spare ? 1 : cluster_.host_mates(rank).size()))
       return std::nullopt;
-    return Place(is_spare ? Space::spare : Space::cell, is_spare ? rank : number(region), number(cell));
+    return Place(is_spare ? Space::spare : Space::cell, is_spare ? rank : cluster_.host_mates(rank)[region],
+                 number(cell));
   }
   const std::size_t in_block = operand.offset % geometry_.block_bytes;
   std::size_t block = operand.offset / geometry_.block_bytes;
@@ -103,9 +105,11 @@ std::optional<Refutation> BindingProof::refute(const Plan& plan, int rank, int l
     return Refutation{Property::bounds, fmt::format("binding changes the number of rank {}'s steps", rank)};
   for (std::size_t index = 0; index < bound.size(); ++index) {
     const Step& step = plan.steps[index];
-    bool is_kept = static_cast<const Step&>(bound[index]) == step && bound[index].bytes == length_of(step) &&
-                   performs(bound[index]) &&
-                   bound[index].flag_distance == (step.peer - rank) * std::ptrdiff_t{kMadeUpRegion};
+    bool is_kept =
+        static_cast<const Step&>(bound[index]) == step && bound[index].bytes == length_of(step) &&
+        performs(bound[index]) &&
+        bound[index].flag_distance ==
+            (cluster_.local_rank(step.peer) - cluster_.local_rank(rank)) * std::ptrdiff_t{kMadeUpRegion};
     for (std::size_t at = 0; is_kept && at < std::size_t{step.destinations} + step.sources; ++at)
       is_kept = place_of(bound[index].operands[at], rank) == plan.operands[lap][step.first_operand + at];
     if (!is_kept)

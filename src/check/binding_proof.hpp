@@ -13,7 +13,8 @@ class BindingProof {
   // In a short call the first piece of each block has a few bytes, and the others have none.
   enum class Length : std::uint8_t { long_call, short_call };
 
-  BindingProof(const Outline& outline, Length length);
+  // The cluster must outlive this.
+  BindingProof(const Outline& outline, const Cluster& cluster, Length length);
   BindingProof(const BindingProof&) = delete;
   BindingProof& operator=(const BindingProof&) = delete;
   ~BindingProof() = default;
@@ -29,6 +30,7 @@ class BindingProof {
   std::size_t length_of(const Step& step) const;
 
   Outline outline_;
+  const Cluster& cluster_;
   Length length_;
   Geometry geometry_;
   // By space.

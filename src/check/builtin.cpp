@@ -72,6 +72,16 @@ Cluster interleave(const Cluster& cluster) {
   return {hosts, pods};
 }
 
+Cluster with_domains(Cluster cluster, std::array<int, kDomainKinds.size()> counts) {
+  std::vector<Domains> domains(cluster.ranks());
+  for (int rank = 0; rank < cluster.ranks(); ++rank)
+    for (std::size_t kind = 0; kind < counts.size(); ++kind)
+      domains[rank].numbers[kind] = static_cast<std::int16_t>(cluster.local_rank(rank) * counts[kind] /
+                                                              std::ssize(cluster.host_mates(rank)));
+  cluster.set_domains(std::move(domains));
+  return cluster;
+}
+
 std::vector<Combination> combinations_for(Collective collective, const Cluster& cluster) {
   std::vector<Combination> combinations;
   const auto add = [&](Combination levels) {
@@ -98,15 +108,25 @@ std::vector<Combination> combinations_for(Collective collective, const Cluster& 
 
 void for_each_instance(const Combination& levels, Collective collective, const Topology& topology,
                        const std::function<void(const Instance&)>& visit) {
-  for (Algorithm algorithm : slicings(levels, collective, topology.cluster)) {
-    for (const int pieces : {1, kPipelineDepth}) {
-      if (pieces > 1 && !meaning_of(collective).moves_data()) continue;
-      algorithm.pieces = pieces;
-      for (const int root : roots_of(collective, topology.ranks(), pieces > 1)) {
-        const Schedule schedule = algorithm.schedule(collective, topology.cluster, root);
-        for (const Route route : kRoutes)
-          if (Lowering::supports(schedule, route, topology))
-            visit({algorithm, collective, root, lower_for_all(schedule, route, topology)});
+  const Cluster& cluster = topology.cluster;
+  const int named = static_cast<int>(levels.size());
+  const bool may_push =
+      meaning_of(collective).rooted() && std::ranges::count(cluster.domain_kinds(), DomainKind::node) != 0;
+  for (const Grouping grouping : groupings_of(cluster, named)) {
+    const auto groups = std::make_shared<const Levels>(cluster, named, grouping);
+    for (Algorithm algorithm : slicings(levels, collective, *groups)) {
+      algorithm.grouping = grouping;
+      for (const auto& [pieces, pushes] :
+           {std::pair(1, false), std::pair(kPipelineDepth, false), std::pair(1, true)}) {
+        if ((pieces > 1 && !meaning_of(collective).moves_data()) || (pushes && !may_push)) continue;
+        algorithm.pieces = pieces;
+        algorithm.pushes = pushes;
+        for (const int root : roots_of(collective, topology.ranks(), pieces > 1))
+          for (const Route route : kRoutes)
+            if (const auto composition =
+                    Composition::make(algorithm, collective, root, route, topology, groups);
+                composition && composition->outline().is_addressable())
+              visit({algorithm, collective, root, plans_of_all(*composition)});
       }
     }
   }
@@ -124,6 +144,10 @@ std::vector<ProofScope> default_subjects() {
     add({{.cluster = Cluster::parse(layout)}});
   for (const char* layout : {"2x2", "2+3+3", "2x2/2x2"})
     add({{.cluster = interleave(Cluster::parse(layout))}});
+  // Two EPYCs, and two Xeons with sub-NUMA clusters.
+  for (const auto& counts : {std::array{2, 2, 16}, std::array{2, 4, 2}})
+    for (const char* layout : {"7", "12", "32", "6+5"})
+      add({{.cluster = with_domains(Cluster::parse(layout), counts)}});
 
   const Family* mesh = find_family("mesh");
   const Family* binomial = find_family("binomial");

@@ -28,6 +28,8 @@ std::string describe(const Topology& topology);
 std::vector<Topology> topologies_of(const Cluster& cluster);
 // The same hosts and pods, with the ranks dealt to the hosts in turn.
 Cluster interleave(const Cluster& cluster);
+// Each host spreads its ranks evenly over so many sockets, nodes and caches.
+Cluster with_domains(Cluster cluster, std::array<int, kDomainKinds.size()> counts);
 
 // One family for each level.
 using Combination = std::vector<const Family*>;
@@ -37,8 +39,8 @@ using Combination = std::vector<const Family*>;
 // plans for the collective is left out.
 std::vector<Combination> combinations_for(Collective collective, const Cluster& cluster);
 
-// Visits each slicing on each route. Plain plans get every root up to 16 ranks and three beyond, and
-// pipelined ones every root up to 4 ranks and one beyond.
+// Visits each grouping and slicing on each route. Plain plans get every root up to 16 ranks and three beyond,
+// and pipelined ones every root up to 4 ranks and one beyond.
 void for_each_instance(const Combination& levels, Collective collective, const Topology& topology,
                        const std::function<void(const Instance&)>& visit);
 

@@ -176,19 +176,15 @@ Imports Dataflow::check_results(const Cluster& cluster) && {
                       fmt::format("may run after rank {} has left the call", owner));
 
   const Expression fixed = meaning_.reduces ? expressions_.in_fixed_order(cluster) : 0;
-  bool keeps_order = true;
   for_each_piece(Space::out, [&](Place place) {
     const Expression sum = check_output(place);
     if (!meaning_.reduces) return;
-    keeps_order &= sum == fixed;
-    if (outline_.keeps_order && !keeps_order)
+    if (outline_.keeps_order && sum != fixed)
       context_.refute(Property::order, describe(place) + " is not summed in the fixed order", place);
     if (outline_.collective == Collective::all_reduce && context_.exactness == Exactness::rounded &&
         sum != memory_.contents(output(0, place.block, place.piece)).ranks)
       context_.refute(Property::order, describe(place) + " is summed in another order than on rank 0", place);
   });
-  if (keeps_order && !outline_.keeps_order)
-    context_.refute(Property::order, "the fixed order is kept, although the outline denies it");
   return std::move(imports_);
 }
 

@@ -17,7 +17,8 @@ Memory::Memory(const RunContext& context, const Clocks& clocks)
     for (const Space space : kSpaces) {
       starts_.push_back(count);
       const bool has_pieces = Place(space, rank, 0).is_buffer();
-      count += blocks_in(outline_, space, rank) * (has_pieces ? outline_.pieces : 1);
+      count += space == Space::spare ? context.plans[rank].spares
+                                     : blocks_in(outline_, space, rank) * (has_pieces ? outline_.pieces : 1);
     }
   }
   locations_.resize(count);

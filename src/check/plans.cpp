@@ -42,7 +42,7 @@ std::optional<Refutation> refute_geometry(const Outline& outline, Topology topol
 }
 
 std::optional<Refutation> refute_binding(const Plans& plans, BindingProof::Length length) {
-  const BindingProof proof(plans.outline(), length);
+  const BindingProof proof(plans.outline(), plans.topology.cluster, length);
   for (const std::vector<Plan>* all : {&plans.separate, &plans.variant})
     for (int rank = 0; const Plan& plan : *all) {
       for (int lap = 0; lap < (plan.operands[0] == plan.operands[1] ? 1 : 2); ++lap)
@@ -59,12 +59,20 @@ Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topol
   return plans_of_all(Lowering(schedule, route, topology));
 }
 
-Plans plans_of_all(const Lowering& lowering) {
-  const Topology& topology = lowering.topology();
-  return {
-      topology, lowering.plans_for(0, topology.ranks(), false),
-      lowering.has_in_place_variant() ? lowering.plans_for(0, topology.ranks(), true) : std::vector<Plan>{},
-      lowering.works_in_place()};
+Plans plans_of_all(const Lowered& lowered) {
+  const Outline& outline = lowered.outline();
+  std::size_t moved = 0;
+  for (const Work& work : lowered.traffic(1).by_rank)
+    moved += static_cast<std::size_t>(work.ranks) * (work.pulled + work.networked);
+  require_few_steps(outline.collective, outline.ranks, moved);
+  Plans plans{lowered.topology(), {}, {}, lowered.works_in_place()};
+  for (int rank = 0; rank < outline.ranks; ++rank) {
+    std::vector<Plan> own = lowered.plans_for(rank);
+    // Copies have no room to spare.
+    plans.separate.push_back(own.front());
+    if (own.size() > 1) plans.variant.push_back(own.back());
+  }
+  return plans;
 }
 
 std::optional<Refutation> refute(const Plans& plans, Exactness exactness) {

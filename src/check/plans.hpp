@@ -20,7 +20,8 @@ struct Plans {
   }
 };
 
-Plans plans_of_all(const Lowering& lowering);
+// Refuses at once plans that would be too large to prove.
+Plans plans_of_all(const Lowered& lowered);
 Plans lower_for_all(const Schedule& schedule, Route route, const Topology& topology);
 
 // Checks the steps, that binding keeps them, and that their cells and spares fit any staging memory.

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <limits>
 
 namespace tutti::core {
 namespace {
+
+static_assert(kMaxStage == std::numeric_limits<decltype(Step::number)>::max());
 
 bool is_message(const Step& step) { return step.action == Action::send || step.action == Action::recv; }
 bool is_await(const Step& step) {
@@ -27,7 +30,7 @@ class Rules {
 
   const char* bounds(const Step& step) const {
     const bool uses_flag = step.action == Action::post || step.action == Action::wait;
-    if (uses_flag && (step.number < 1 || step.number > kMaxStage)) return "has a stage that no flag can hold";
+    if (uses_flag && step.number < 1) return "has a stage that no flag can hold";
     if (step.action == Action::wait || is_message(step) || is_await(step)) {
       if (step.peer >= outline_.ranks || step.peer == rank_) return "names no peer";
       if (topology_.near(rank_, step.peer) != uses_flag)
@@ -121,7 +124,9 @@ class Rules {
   }
 
   bool exists(Place place) const {
-    return place.rank < outline_.ranks && place.block < blocks_in(outline_, place.space, place.rank) &&
+    return place.rank < outline_.ranks &&
+           place.block <
+               (place.space == Space::spare ? plan_.spares : blocks_in(outline_, place.space, place.rank)) &&
            place.piece < (place.is_buffer() ? outline_.pieces : 1);
   }
 
@@ -150,7 +155,8 @@ const char* fault_of_whole(const Plan& plan, const Outline& outline) {
   if (outline.root < 0 || outline.root >= outline.ranks) return "has a root that is no rank";
   if (outline.slices < 1 || (outline.slices > 1 && !meaning_of(outline.collective).sliceable()))
     return "slices buffers that cannot be sliced";
-  if (outline.pieces < 1 || outline.cells < 0 || outline.spares < 0 || !outline.is_addressable())
+  if (outline.pieces < 1 || outline.cells < 0 || plan.spares < 0 || plan.spares > kMaxBlocks ||
+      !outline.is_addressable())
     return "has a number of blocks or pieces that steps cannot name";
   if (plan.steps.empty()) return "is empty";
   const std::size_t operands =

@@ -163,6 +163,7 @@ class Run {
                                     context_.name({step.peer, message.send.first}), message.send.blocks));
       for (std::uint32_t block = 0; block < end.blocks; ++block)
         dataflow_.end_receive({await.rank, end.first + block}, await, message.payload[block]);
+      message.payload = std::vector<Contents>();
       clocks_.merge(await.rank, std::exchange(message.snapshot, {}));
     }
     return true;

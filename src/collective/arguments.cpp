@@ -44,14 +44,25 @@ Layout uneven_layout(std::span<Extent> table, CountOf count_of, const std::size_
   return layout;
 }
 
-void require_disjoint_blocks(const Layout& out, int ranks) {
-  std::size_t reach = 0;
-  for (int block = 0; block < ranks; ++block) {
-    for (int earlier = 0; earlier < block && out.bytes(block) != 0 && out.offset(block) < reach; ++earlier)
-      if (Range(out, block).overlaps(Range(out, earlier)))
-        fail(TUTTI_INVALID_ARGUMENT, "output blocks {} and {} overlap; correct the offsets", earlier, block);
-    reach = std::max(reach, out.offset(block) + out.bytes(block));
-  }
+// The blocks of a buffer that are not empty, each with its number, in the order of their addresses.
+using Blocks = std::pmr::vector<std::pair<Range, int>>;
+
+Blocks sorted_blocks(const Layout& layout, int count, std::pmr::memory_resource* arena) {
+  Blocks blocks(arena);
+  blocks.reserve(count);
+  for (int block = 0; block < count; ++block)
+    if (layout.bytes(block) != 0) blocks.emplace_back(Range(layout, block), block);
+  std::ranges::sort(blocks, {}, [](const auto& entry) { return entry.first.begin; });
+  return blocks;
+}
+
+void require_disjoint_blocks(const Layout& out, int ranks, std::pmr::memory_resource* arena) {
+  const Blocks blocks = sorted_blocks(out, ranks, arena);
+  const auto clash = std::ranges::adjacent_find(
+      blocks, [](const auto& a, const auto& b) { return a.first.overlaps(b.first); });
+  if (clash != blocks.end())
+    fail(TUTTI_INVALID_ARGUMENT, "output blocks {} and {} overlap; correct the offsets",
+         std::min(clash[0].second, clash[1].second), std::max(clash[0].second, clash[1].second));
 }
 
 }  // namespace
@@ -131,7 +142,9 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
   binding.out = lay_out(meaning.out, uneven.out, false);
   for (int block = 0; block < ranks; ++block)
     longest_block = std::max({longest_block, binding.in.bytes(block), binding.out.bytes(block)});
-  if (binding.out.table != nullptr) require_disjoint_blocks(binding.out, ranks);
+  // Without offsets they lie side by side.
+  if (binding.out.table != nullptr && uneven.out.offsets != nullptr)
+    require_disjoint_blocks(binding.out, ranks, extents_.get_allocator().resource());
 
   if (!meaning.in.exists_on(rank, arguments.root) || !meaning.out.exists_on(rank, arguments.root)) return;
   const std::size_t sent = binding.in.bytes(meaning.in.shape == Shape::per_rank ? rank : 0);
@@ -144,18 +157,20 @@ void CheckedCall::lay_out_uneven(const Arguments& arguments, Operator op, int ra
 
 void CheckedCall::check_uneven_overlap(const Meaning& meaning, int rank, int ranks) {
   const Alias alias = meaning.alias(rank);
+  const Blocks outputs =
+      sorted_blocks(binding.out, meaning.out.blocks(ranks), extents_.get_allocator().resource());
   for (int in_block = 0; in_block < meaning.in.blocks(ranks); ++in_block) {
-    for (int out_block = 0; out_block < meaning.out.blocks(ranks); ++out_block) {
-      const Range in(binding.in, in_block);
-      const Range out(binding.out, out_block);
-      if (!in.overlaps(out)) continue;
-      if (in == out && in_block - alias.in == out_block - alias.out) in_place = true;
-      // The blocks of an all-to-all move about, so in place they may overlap in any way.
-      else if (meaning.in.shape == meaning.out.shape)
-        input_in_the_way = true;
-      else
-        refuse_overlap(meaning);
-    }
+    const Range in(binding.in, in_block);
+    // They are disjoint, so an input that equals one overlaps no other.
+    const auto out =
+        std::ranges::upper_bound(outputs, in.begin, {}, [](const auto& entry) { return entry.first.end; });
+    if (out == outputs.end() || !in.overlaps(out->first)) continue;
+    if (in == out->first && in_block - alias.in == out->second - alias.out) in_place = true;
+    // The blocks of an all-to-all move about, so in place they may overlap in any way.
+    else if (meaning.in.shape == meaning.out.shape)
+      input_in_the_way = true;
+    else
+      refuse_overlap(meaning);
   }
 }
 

@@ -83,13 +83,13 @@ struct PlainCall {
 // falls away.
 [[gnu::always_inline]] inline std::optional<PlainCall> as_plain_call(const Arguments& call, int rank,
                                                                      int ranks) {
-  static_assert(INT32_MAX * sizeof(Scalar) * kMaxRanks <= kMaxBufferBytes);
+  constexpr std::size_t kMostElements = kMaxBufferBytes / sizeof(Scalar) / kMaxRanks;
   const Meaning& meaning = meaning_of(info_of(call.routine).collective);
   if (static_cast<unsigned>(call.type) >= kTypes.size()) [[unlikely]]
     return std::nullopt;
   if (static_cast<unsigned>(call.op) > TUTTI_AVG) [[unlikely]]
     return std::nullopt;
-  if (call.count > INT32_MAX ||
+  if (call.count > kMostElements ||
       (meaning.rooted() && static_cast<unsigned>(call.root) >= static_cast<unsigned>(ranks))) [[unlikely]]
     return std::nullopt;
   PlainCall plain{{call.routine, call.count, call.type, static_cast<Operator>(call.op), call.root}};

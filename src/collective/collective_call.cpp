@@ -92,7 +92,7 @@ void CollectiveCall::plan() {
   }
   phase_ = Phase::negotiating;
   has_negotiated_ = true;
-  engine_.negotiation.open(call_, digest_);
+  engine_.negotiation.open(call_, demand(), digest_);
 }
 
 void CollectiveCall::prepare() {

@@ -5,9 +5,9 @@
 namespace tutti::core {
 
 CoreMates::CoreMates(const Segment& segment, int rank, std::span<const int> neighbours)
-    : own_(segment.rank_state(rank).whereabouts) {
+    : own_(segment.region(rank).whereabouts) {
   for (const int peer : neighbours)
-    if (peer != rank) neighbours_.push_back({peer, &segment.rank_state(peer).whereabouts});
+    if (peer != rank) neighbours_.push_back({peer, &segment.region(peer).whereabouts});
   own_.processor.store(sched_getcpu(), std::memory_order_relaxed);
 }
 

@@ -30,9 +30,10 @@ Cursor first_round(const Choice& choice, Binding& binding, bool in_place) {
 
 Executor::Executor(const RankResources& resources, Watchdog& watchdog)
     : segment_(resources.membership->segment()),
-      layout_{resources.membership->rank(), segment_.region_bytes(),
+      layout_{resources.membership->rank(), resources.topology.cluster, segment_.region_bytes(),
               resources.topology.crowded() ? 0 : kLongestDemotedCell},
       rank_state_(segment_.rank_state(layout_.rank)),
+      region_(segment_.region(layout_.rank)),
       watchdog_(watchdog),
       kernels_(best_kernels()),
       neighbours_(resources.topology.neighbours(layout_.rank)),
@@ -41,7 +42,8 @@ Executor::Executor(const RankResources& resources, Watchdog& watchdog)
                      resources.topology.caches.is_one_mesh() ? std::vector<int>() : neighbours_),
       core_mates_(segment_, layout_.rank, neighbours_),
       net_exchange_(resources.network.get(), segment_.ranks()),
-      spares_(share_of_staging(resources.topology.staging_bytes)),
+      split_steps_(resources.thread_pool, kernels_),
+      spares_(std::in_place, share_of_staging(resources.topology.staging_bytes)),
       bases_(peer_base(segment_.ranks(), Space::in)),
       copies_{kernels_.copy, kernels_.copy_from_memory, kernels_.streaming_copy, kernels_.copy,
               copy_and_demote},
@@ -50,26 +52,32 @@ Executor::Executor(const RankResources& resources, Watchdog& watchdog)
       reduction_{.sources = {},
                  .weights = weights_.data(),
                  .divisor = static_cast<std::uint32_t>(segment_.ranks())} {
-  bases_[kSpareBase] = spares_.data();
+  bases_[kSpareBase] = spares_->data();
   streams_[index_of(Store::streaming)] = true;
 }
 
-void Executor::bind(BoundRound& round, const Cursor& cursor) const {
+void Executor::bind(BoundRound& round, const Cursor& cursor) {
   const Outline& outline = cursor.plan->outline;
+  // A rank may have a few more than the outline says.
+  if (const std::size_t bytes = cursor.plan->spares * cursor.geometry.cell_bytes; bytes > spares_->size())
+    bases_[kSpareBase] = spares_.emplace(bytes).data();
   round.plan = cursor.plan;
   round.slots = segment_.slots(outline.pool);
   round.arithmetic = cursor.binding->arithmetic;
-  round.kernel = kernels_.reduce(round.arithmetic.type, round.arithmetic.op);
+  round.kernel = round.arithmetic.own_kernel != nullptr
+                     ? round.arithmetic.own_kernel
+                     : kernels_.reduce(round.arithmetic.type, round.arithmetic.op);
   round.short_sum = kernels_.short_sums[round.arithmetic.type];
   round.route = outline.route;
   round.pool = outline.pool;
   round.everyone_hears_everyone = outline.everyone_hears_everyone;
   round.streams_to_far_peers = cursor.geometry.streams_to_far_peers;
+  round.splits_steps = cursor.geometry.is_worth_threads && split_steps_.has_threads();
   round.is_last = cursor.is_last_round();
   round.ends_plainly = round.is_last && outline.route != Route::window && !net_exchange_.has_network();
 }
 
-BoundRound Executor::bind(const Choice& choice, Binding& binding, bool in_place) const {
+BoundRound Executor::bind(const Choice& choice, Binding& binding, bool in_place) {
   BoundRound round;
   const Cursor cursor = first_round(choice, binding, in_place);
   bind(round, cursor);
@@ -105,8 +113,10 @@ inline void Executor::copy(const BoundStep& step) {
   const BoundOperand* const operands = step.operands;
   const std::byte* const from = address(operands[step.destinations]);
   const auto copy_to = [&](const BoundOperand& destination) {
-    if (std::byte* const to = address(destination); to != from)
-      copies_[index_of(destination.store)](to, from, step.bytes);
+    std::byte* const to = address(destination);
+    const CopyKernel kernel = copies_[index_of(destination.store)];
+    if (to != from)
+      current_->splits_steps ? split_steps_.copy(kernel, to, from, step.bytes) : kernel(to, from, step.bytes);
   };
   copy_to(operands[0]);
   if (step.destinations > 1) copy_to(operands[1]);
@@ -120,7 +130,10 @@ inline void Executor::reduce(const BoundStep& step) {
   reduction_.out = address(*operand++);
   reduction_.second_out = step.destinations > 1 ? address(*operand++) : nullptr;
   for (const std::byte*& source : std::span(sources_.data(), step.sources)) source = address(*operand++);
-  if (step.whole) [[likely]]
+  if (current_->splits_steps) [[unlikely]]
+    split_steps_.reduce(current_->kernel, reduction_, current_->arithmetic, step,
+                        current_->plan->summands_of(step));
+  else if (step.whole) [[likely]]
     current_->kernel(reduction_);
   else
     partial_sums_.reduce(reduction_, current_->arithmetic, current_->plan->summands_of(step), !step.partial);
@@ -180,14 +193,14 @@ inline bool Executor::has_posted(const BoundStep& wait) {
   if (std::exchange(latest_rooted_round_, round_) + 1 != round_) return;
   const BoundRound& round = *current_;
   const BoundStep* latest_wait = nullptr;
-  const Flag& next_flag = rank_state_.flags[(round_ + 1) % kFlagDepth];
+  const Flag& next_flag = region_.flags[(round_ + 1) % kFlagDepth];
   const std::byte* const next_slot = round.slots.slot(round_ + 1);
   for (const BoundStep& step : round.by_lap[round.slots.lap(round_)].steps()) {
     if (step.way == Way::wait) {
       // A sender that is not ahead would have to take the lines back.
       if (waited_in_ == round_) return;
       latest_wait = &step;
-      __builtin_prefetch(&flag_beside(rank_state_.flags[(round_ + 2) % kFlagDepth], step));
+      __builtin_prefetch(&flag_beside(region_.flags[(round_ + 2) % kFlagDepth], step));
     }
     if (step.way != Way::copy || round.pool != Pool::short_slot) continue;
     const BoundOperand& to = step.operands[0];

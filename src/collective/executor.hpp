@@ -10,7 +10,7 @@
 #include "collective/latency_probe.hpp"
 #include "collective/net_exchange.hpp"
 #include "collective/offload.hpp"
-#include "collective/partial_sums.hpp"
+#include "collective/split_steps.hpp"
 #include "plan/bound_plan.hpp"
 #include "plan/signature.hpp"
 #include "watchdog/watchdog.hpp"
@@ -34,6 +34,7 @@ struct BoundRound {
   Pool pool = Pool::line;
   bool everyone_hears_everyone = false;
   bool streams_to_far_peers = false;
+  bool splits_steps = false;
   bool is_last = true;
   // It is the last, and ends with nothing to check or clear.
   bool ends_plainly = true;
@@ -44,7 +45,7 @@ class Executor {
   Executor(const RankResources& resources, Watchdog& watchdog);
 
   // For a call of one round. The result serves all calls with equal lengths, wherever their buffers lie.
-  BoundRound bind(const Choice& choice, Binding& binding, bool in_place) const;
+  BoundRound bind(const Choice& choice, Binding& binding, bool in_place);
   // `round` must last until progress() is done.
   void start(const BoundRound& round, std::byte* in, std::byte* out, std::uint64_t digest) {
     digest_ = digest + round.tag;
@@ -81,7 +82,7 @@ class Executor {
   int blocker() const { return blocker_; }
 
  private:
-  void bind(BoundRound& round, const Cursor& cursor) const;
+  void bind(BoundRound& round, const Cursor& cursor);
   void bind_next_round();
 
   void enter(const BoundRound& round, std::uint64_t number, std::byte* in, std::byte* out) {
@@ -91,7 +92,7 @@ class Executor {
     std::byte** const bases = bases_.data();
     current_ = &round;
     step_ = first_step;
-    own_flag_ = &rank_state_.flags[number % kFlagDepth];
+    own_flag_ = &region_.flags[number % kFlagDepth];
     stamp_ = number << kStageBits;
     bases[kInputBase] = in;
     bases[kOutputBase] = out;
@@ -103,7 +104,7 @@ class Executor {
   // A store to a flag would otherwise stall until its old readers give up the line. Taking only one of its
   // two lines is worse than taking none, if the payload fills both.
   void reclaim_flag(std::uint64_t round) const {
-    const Flag& own = rank_state_.flags[round % kFlagDepth];
+    const Flag& own = region_.flags[round % kFlagDepth];
     prefetch_for_writing(&own);
     prefetch_for_writing(&own.payload.back());
   }
@@ -135,6 +136,7 @@ class Executor {
   const Segment segment_;
   const RankLayout layout_;
   RankState& rank_state_;
+  Region& region_;
   Watchdog& watchdog_;
   const Kernels& kernels_;
   const std::vector<int> neighbours_;
@@ -144,8 +146,9 @@ class Executor {
   CoreMates core_mates_;
   NetExchange net_exchange_;
   PartialSums partial_sums_{kernels_};
+  SplitSteps split_steps_;
   // Its pages stay untouched until a plan has spares.
-  const PrivatePages spares_;
+  std::optional<PrivatePages> spares_;
 
   std::uint64_t round_ = kRoundBeforeFirst;
   // Every peer is known to have released this round.

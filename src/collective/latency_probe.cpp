@@ -15,9 +15,9 @@ constexpr int kSlowMeasurementsOfEight = 3;
 }  // namespace
 
 LatencyProbe::LatencyProbe(const Segment& segment, int rank, const std::vector<int>& peers)
-    : probe_line_(segment.rank_state(rank).probe_line.timed) {
+    : probe_line_(segment.region(rank).probe_line.timed) {
   for (const int peer : peers)
-    if (peer != rank) targets_.push_back(&segment.rank_state(peer));
+    if (peer != rank) targets_.push_back(&segment.region(peer));
 }
 
 bool LatencyProbe::peers_are_far(std::uint64_t rounds_per_measurement) {
@@ -28,13 +28,13 @@ bool LatencyProbe::peers_are_far(std::uint64_t rounds_per_measurement) {
   return std::popcount(history_) >= kSlowMeasurementsOfEight;
 }
 
-void LatencyProbe::measure(const RankState& rank_state) {
-  rank_state.probe_line.warm_up.load(std::memory_order_acquire);
+void LatencyProbe::measure(const Region& region) {
+  region.probe_line.warm_up.load(std::memory_order_acquire);
   const auto start = Clock::now();
   const auto before = Clock::now();
   // Always 0, but it keeps the processor from starting the load before it has read the clock.
   const int zero = static_cast<int>(static_cast<std::uint64_t>(before.time_since_epoch().count()) >> 63);
-  (&rank_state)[zero].probe_line.timed.load(std::memory_order_acquire);
+  (&region)[zero].probe_line.timed.load(std::memory_order_acquire);
   const auto after = Clock::now();
   const auto transfer = (after - before) - (before - start);
   if (transfer > kCacheHit) history_ = history_ << 1 | (transfer > kFar ? 1 : 0);

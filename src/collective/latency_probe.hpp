@@ -19,10 +19,10 @@ class LatencyProbe {
   bool peers_are_far(std::uint64_t rounds_per_measurement = 8);
 
  private:
-  void measure(const RankState& rank_state);
+  void measure(const Region& region);
 
   Counter& probe_line_;
-  std::vector<const RankState*> targets_;
+  std::vector<const Region*> targets_;
   std::uint64_t rounds_ = 0;
   // One bit for each of the latest measurements, set if it was slow.
   std::uint8_t history_ = 0;

@@ -1,4 +1,5 @@
 #include "collective/negotiation.hpp"
+#include <cstring>
 
 namespace tutti::core {
 namespace {
@@ -16,6 +17,29 @@ void require_equal_lengths(Signature call, int sender, std::size_t sent, int rec
        call.describe(), sender, sent / element, receiver, receiver, expected / element);
 }
 
+void reduce_summaries(const Reduction& job) {
+  using Pair = std::array<std::uint64_t, 2>;
+  for (std::size_t at = 0; at < job.bytes; at += sizeof(Pair)) {
+    Pair total{};
+    for (const std::byte* const source : job.sources) {
+      Pair pair;
+      std::memcpy(&pair, source + at, sizeof pair);
+      total = {std::max(total[0], pair[0]), total[1] + pair[1]};
+    }
+    for (std::byte* const out : {job.out, job.second_out})
+      if (out != nullptr) std::memcpy(out + at, &total, sizeof total);
+  }
+}
+
+std::uint64_t hash_of_block(int sender, int receiver, std::size_t bytes) {
+  return mix(mix(mix(mix(1, sender), receiver), bytes), 1);
+}
+
+template <class T>
+Layout layout_of(std::span<T> entries) {
+  return {reinterpret_cast<std::byte*>(entries.data()), sizeof(T), entries.size_bytes()};
+}
+
 }  // namespace
 
 bool Negotiation::skips_looking_for_shareable_buffers() {
@@ -26,24 +50,62 @@ bool Negotiation::skips_looking_for_shareable_buffers() {
 
 template <class T>
 void Negotiation::start(Stage stage, Exchange<T>& exchange, std::uint64_t digest) {
-  const auto layout_of = [](std::vector<T>& entries) {
-    return Layout{reinterpret_cast<std::byte*>(entries.data()), sizeof(T), entries.size() * sizeof(T)};
-  };
   stage_ = stage;
-  binding_ = {layout_of(exchange.sent), layout_of(exchange.received)};
+  exchange.received.resize(ranks_);
+  binding_ = {layout_of(std::span(exchange.sent)), layout_of(std::span(exchange.received))};
   executor_.start(selector_.select({Collective::all_to_all}, sizeof(T)).staged, binding_, digest);
 }
 
 template <class T>
 void Negotiation::tell_all(Stage stage, Exchange<T>& exchange, const T& value, std::uint64_t digest) {
-  exchange.sent.assign(terms_.sent.size(), value);
-  exchange.received.resize(terms_.sent.size());
+  exchange.sent.assign(ranks_, value);
   start(stage, exchange, digest);
 }
 
-void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
+void Negotiation::open(const CheckedCall& call, Demand demand, std::uint64_t digest) {
+  if (info_of(call.signature.routine()).counts == Counts::pairwise) return start_summary(call, digest);
+  const Selection& selection = selector_.select(demand, call.longest_block);
+  staged_ = selection.staged;
+  selection.mapped.plan != nullptr ? start_terms(call, digest) : start_weights(call, digest);
+}
+
+// What this rank sends to the peer, and what it expects from there.
+std::pair<std::size_t, std::size_t> Negotiation::lengths_with(int peer, const CheckedCall& call) const {
   const Meaning& meaning = meaning_of(info_of(call.signature.routine()).collective);
   const int root = call.signature.root();
+  return {meaning.out.exists_on(peer, root)
+              ? call.binding.in.bytes(meaning.in.shape == Shape::per_rank ? peer : 0)
+              : 0,
+          meaning.in.exists_on(peer, root)
+              ? call.binding.out.bytes(meaning.out.shape == Shape::per_rank ? peer : 0)
+              : 0};
+}
+
+void Negotiation::start_summary(const CheckedCall& call, std::uint64_t digest) {
+  own_summary_ = {.longest_block = call.longest_block,
+                  .is_private = is_on_one_host_ && LentMemory::locate(call.binding.in) ? 0U : 1U};
+  for (int peer = 0; peer < ranks_; ++peer) {
+    const auto [sends, expects] = lengths_with(peer, call);
+    own_summary_.imbalance += hash_of_block(rank_, peer, sends) - hash_of_block(peer, rank_, expects);
+  }
+  stage_ = Stage::summary;
+  binding_ = {layout_of(std::span(&own_summary_, 1)),
+              layout_of(std::span(&summary_, 1)),
+              {TUTTI_U64, Operator::max, reduce_summaries}};
+  executor_.start(
+      selector_.select({Collective::all_reduce, TUTTI_U64, Operator::max}, sizeof(Summary)).staged, binding_,
+      digest);
+}
+
+void Negotiation::start_weights(const CheckedCall& call, std::uint64_t digest) {
+  stage_ = Stage::weights;
+  weight_ = call.weight.read();
+  binding_ = {layout_of(std::span(&weight_, 1)), layout_of(executor_.weights())};
+  executor_.start(selector_.select({Collective::all_gather}, sizeof weight_).staged, binding_, digest);
+}
+
+void Negotiation::start_terms(const CheckedCall& call, std::uint64_t digest) {
+  const Meaning& meaning = meaning_of(info_of(call.signature.routine()).collective);
   memory_.begin_call();
   const bool lends = is_on_one_host_ && calls_without_lending_ == 0;
   calls_without_lending_ = std::max(calls_without_lending_ - 1, 0);
@@ -58,13 +120,11 @@ void Negotiation::open(const CheckedCall& call, std::uint64_t digest) {
     own.is_shareable[side] = address.has_value();
   }
   own.peers_are_far = own.is_shareable.front() && executor_.peers_are_far();
-  for (int peer = 0; peer < std::ssize(terms_.sent); ++peer) {
-    const int in_block = meaning.in.shape == Shape::per_rank ? peer : 0;
-    const int out_block = meaning.out.shape == Shape::per_rank ? peer : 0;
-    Terms& terms = terms_.sent[peer] = own;
-    terms.sends = meaning.out.exists_on(peer, root) ? call.binding.in.bytes(in_block) : 0;
-    terms.expects = meaning.in.exists_on(peer, root) ? call.binding.out.bytes(out_block) : 0;
-    terms.buffers.front().offset += call.binding.in.offset(in_block);
+  terms_.sent.assign(ranks_, own);
+  for (int peer = 0; peer < ranks_; ++peer) {
+    Terms& terms = terms_.sent[peer];
+    std::tie(terms.sends, terms.expects) = lengths_with(peer, call);
+    terms.buffers.front().offset += call.binding.in.offset(meaning.in.shape == Shape::per_rank ? peer : 0);
   }
   start(Stage::terms, terms_, digest);
 }
@@ -104,6 +164,15 @@ const Choice* Negotiation::lend() {
 }
 
 const Choice* Negotiation::advance(const CheckedCall& call, Demand demand, std::uint64_t digest) {
+  if (stage_ == Stage::weights) return &staged_;
+  if (stage_ == Stage::summary) {
+    const Selection& selection = selector_.select(demand, summary_.longest_block);
+    staged_ = selection.staged;
+    if (summary_.imbalance == 0 && (selection.mapped.plan == nullptr || summary_.is_private != 0))
+      return &staged_;
+    start_terms(call, digest);
+    return nullptr;
+  }
   if (stage_ == Stage::terms) {
     weigh_terms(call, demand);
     if (mapped_.plan == nullptr) return &staged_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <vector>
 
 #include "control/network.hpp"
@@ -28,7 +29,7 @@ class NetExchange {
   void start(Direction direction, int peer, std::uint64_t digest);
   // Of this round.
   std::size_t completed(Direction direction, int peer) const {
-    return flows_[peer][static_cast<std::size_t>(direction)].frames.moved_frames();
+    return (*flows_[peer])[static_cast<std::size_t>(direction)].frames.moved_frames();
   }
   bool has_network() const { return network_ != nullptr; }
   bool was_used() const { return !used_.empty(); }
@@ -64,7 +65,10 @@ class NetExchange {
     FrameQueue<Header> frames;
   };
 
-  Flow& flow(Direction direction, int peer) { return flows_[peer][static_cast<std::size_t>(direction)]; }
+  Flow& flow(Direction direction, int peer) {
+    if (!flows_[peer]) flows_[peer] = std::make_unique<std::array<Flow, 2>>();
+    return (*flows_[peer])[static_cast<std::size_t>(direction)];
+  }
 
   void note_run(Flow& target, std::size_t bytes);
   static void end_run(Flow& flow);
@@ -77,7 +81,8 @@ class NetExchange {
   Network* network_;
   // By direction.
   std::array<std::array<std::byte, kPaddedHeader - sizeof(Header)>, 2> padding_{};
-  std::vector<std::array<Flow, 2>> flows_;
+  // By peer, from its first message on.
+  std::vector<std::unique_ptr<std::array<Flow, 2>>> flows_;
   std::vector<Flow*> used_;
   std::vector<Flow*> busy_;
 };

@@ -18,14 +18,22 @@ Scalar one(tutti_type type) {
 
 }  // namespace
 
+void PartialSums::reserve(std::size_t sources) {
+  is_partial_.reserve(sources);
+  weights_.reserve(sources);
+  sources_.reserve(sources);
+  strips_.reserve((sources + 1) * kStrip);
+}
+
 void PartialSums::reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands,
                          bool finishes) {
-  const auto [type, whole_op] = arithmetic;
+  const auto [type, whole_op, own_kernel] = arithmetic;
+  if (own_kernel != nullptr) return own_kernel(job);
   if (whole_op == Operator::avg && kTypes[type].integer) {
-    std::bitset<kMaxRanks> partial;
+    is_partial_.resize(summands.size());
     for (std::size_t index = 0; index < summands.size(); ++index)
-      partial[index] = summands[index] == kPartialSum;
-    return kernels_.averages[type](job, partial, finishes);
+      is_partial_[index] = summands[index] == kPartialSum;
+    return kernels_.averages[type](job, is_partial_, finishes);
   }
   const bool divides = whole_op == Operator::avg || whole_op == Operator::wrapping_avg;
   const Operator op = divides && !finishes ? Operator::sum : whole_op;

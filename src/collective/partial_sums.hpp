@@ -14,6 +14,8 @@ class PartialSums {
  public:
   explicit PartialSums(const Kernels& kernels) : kernels_(kernels) {}
 
+  // After this, a reduction of so many sources allocates nothing.
+  void reserve(std::size_t sources);
   // `job` counts the bytes of elements and has its weights by rank. `summands` is as in a plan.
   void reduce(Reduction job, Arithmetic arithmetic, std::span<const std::uint16_t> summands, bool finishes);
 
@@ -22,6 +24,7 @@ class PartialSums {
                       std::span<const std::uint16_t> summands, bool finishes);
 
   const Kernels& kernels_;
+  std::vector<bool> is_partial_;
   std::vector<Scalar> weights_;
   std::vector<const std::byte*> sources_;
   std::vector<float> strips_;

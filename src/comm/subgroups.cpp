@@ -127,10 +127,12 @@ std::shared_ptr<Communicator> gather_members(Communicator& parent, std::span<con
   std::ranges::transform(ranks, world_ranks.begin(),
                          [&](int member) { return parent.membership.world_rank(member); });
   const double share = static_cast<double>(parent.topology.processors) / parent.topology.ranks();
-  return join_from(parent, ranks,
-                   {invite(parent, ranks, label), position_in(ranks, parent.rank, parent.topology.ranks()),
-                    static_cast<int>(ranks.size()), world_ranks, share},
-                   settings, inspect);
+  return join_from(
+      parent, ranks,
+      {invite(parent, ranks, label), position_in(ranks, parent.rank, parent.topology.ranks()),
+       static_cast<int>(ranks.size()), world_ranks, share, parent.membership.peer_info(parent.rank).domains,
+       parent.resources.thread_pool ? parent.resources.thread_pool->threads() : 1},
+      settings, inspect);
 }
 
 std::shared_ptr<Communicator> make_subset(Communicator& parent, std::span<const int> ranks,

@@ -1,48 +1,57 @@
 #include "control/messages.hpp"
+#include <algorithm>
 
 namespace tutti::core {
 namespace {
 
-void raise_flag(std::atomic<bool>& flag, std::uint8_t value) {
-  if (value != 0) flag.store(true, std::memory_order_release);
+bool raise_flag(std::atomic<bool>& flag, std::uint8_t value) {
+  return value != 0 && !flag.load(std::memory_order_acquire) &&
+         !flag.exchange(true, std::memory_order_acq_rel);
 }
 
-void apply_report(const Membership& membership, const ControlMessage& message) {
-  const auto report = message.first<Report>();
-  if (report.rank < 0 || report.rank >= membership.ranks()) return;
-  Member& member = membership.member(report.rank);
+// Returns whether it was news.
+bool apply_report(const Membership& membership, int rank, const Report& report,
+                  std::span<const RecordedCall> calls) {
+  Member& member = membership.member(rank);
   // Any host may set these for any rank.
-  raise(member.blamed_until, report.blamed_until);
-  raise_flag(member.watched, report.watched);
-  if (!membership.is_elsewhere(report.rank)) return;
-  RankState& rank_state = membership.segment().rank_state(report.rank);
-  for (const RecordedCall& call : message.all<RecordedCall>(sizeof report))
-    rank_state.record_of(call.sequence).mirror(call);
-  raise(rank_state.calls, report.calls);
-  raise(rank_state.released, report.released);
-  raise(member.proposal, report.proposal);
-  raise(member.first_unissued, report.first_unissued);
-  raise_flag(member.flushing, report.flushing);
-  raise_flag(member.exiting, report.exiting);
-  raise_flag(member.ended, report.ended);
-  if (report.presence > Presence::present)
-    membership.note_departure(report.rank, report.presence, report.settled != 0);
+  bool is_news = raise(member.blamed_until, report.blamed_until);
+  is_news |= raise(member.watched_until, report.watched_until);
+  if (!membership.is_elsewhere(rank)) return is_news;
+  RankState& rank_state = membership.segment().rank_state(rank);
+  for (const RecordedCall& call : calls) membership.segment().record_of(rank, call.sequence).mirror(call);
+  is_news |= raise(rank_state.calls, report.calls);
+  is_news |= raise(rank_state.released, report.released);
+  is_news |= raise(member.proposal, report.proposal);
+  is_news |= raise(member.first_unissued, report.first_unissued);
+  is_news |= raise_flag(member.flushing, report.flushing);
+  is_news |= raise_flag(member.exiting, report.exiting);
+  is_news |= raise_flag(member.ended, report.ended);
+  if (report.presence > Presence::present &&
+      (!membership.is_gone(rank) || (report.settled != 0 && !membership.is_settled(rank)))) {
+    membership.note_departure(rank, report.presence, report.settled != 0);
+    is_news = true;
+  }
   // Last, since the sender of the ping then reads the rest.
-  raise(member.answered, report.answered);
+  return raise(member.answered, report.answered) || is_news;
 }
 
-void apply_wait_record(const Membership& membership, const ControlMessage& message) {
+void apply_reports(const Membership& membership, const ControlMessage& message) {
+  const auto report = message.first<Report>();
+  std::vector<RecordedCall> calls = message.all<RecordedCall>(sizeof report);
+  calls.resize(std::min({calls.size(), std::size_t{report.records}, membership.segment().distant_records()}));
+  bool is_news = false;
+  for (const RankRun run : message.all<RankRun>(sizeof report + report.records * sizeof(RecordedCall)))
+    for (int rank = run.first; rank < std::min(run.first + run.count, membership.ranks()); ++rank)
+      is_news |= apply_report(membership, rank, report, calls);
+  if (is_news) membership.note_change();
+}
+
+bool apply_wait_record(const Membership& membership, const ControlMessage& message) {
   const auto [rank, version] = message.first<WaitRecordHeader>();
-  if (rank < 0 || rank >= membership.ranks() || !membership.is_elsewhere(static_cast<int>(rank))) return;
-  membership.segment()
-      .rank_state(static_cast<int>(rank))
-      .wait_record.mirror({version, message.first<WaitRecord>(sizeof(WaitRecordHeader))});
-}
-
-void apply_inquiry(Header& header, Inquiry inquiry) {
-  // An inquiry from elsewhere serves this host too.
-  if (raise(header.inquiry, inquiry.number)) header.inquiries.is_due();
-  raise(header.ping, inquiry.ping);
+  return rank >= 0 && rank < membership.ranks() && membership.is_elsewhere(static_cast<int>(rank)) &&
+         membership.segment()
+             .wait_record(static_cast<int>(rank))
+             .mirror({version, message.first<WaitRecord>(sizeof(WaitRecordHeader))});
 }
 
 }  // namespace
@@ -51,7 +60,7 @@ Report Report::on(const Roster& roster, int rank) {
   const Member& member = roster.member(rank);
   const RankState& rank_state = roster.segment().rank_state(rank);
   // The counters come last, so that those of a settled rank are its final ones.
-  Report report{.rank = static_cast<std::int16_t>(rank), .settled = roster.is_settled(rank)};
+  Report report{.settled = roster.is_settled(rank)};
   report.presence = roster.presence(rank);
   report.answered = member.answered.load(std::memory_order_acquire);
   report.exiting = member.exiting.load(std::memory_order_acquire);
@@ -59,21 +68,28 @@ Report Report::on(const Roster& roster, int rank) {
   report.flushing = member.flushing.load(std::memory_order_acquire);
   report.first_unissued = member.first_unissued.load(std::memory_order_seq_cst);
   report.blamed_until = member.blamed_until.load(std::memory_order_acquire);
-  report.watched = member.watched.load(std::memory_order_acquire);
+  report.watched_until = member.watched_until.load(std::memory_order_acquire);
   report.proposal = member.proposal.load(std::memory_order_acquire);
   report.released = rank_state.released.load(std::memory_order_acquire);
   report.calls = rank_state.calls.load(std::memory_order_acquire);
+  report.digest =
+      roster.segment().record_of(rank, report.calls).read(report.calls).value_or(RecordedCall{}).digest;
   return report;
 }
 
-void apply_message(const Membership& membership, const ControlMessage& message) {
+bool apply_message(const Membership& membership, const ControlMessage& message) {
+  Header& header = membership.segment().header();
   switch (message.type) {
     case MessageType::shared_error: publish_shared_error(membership.segment(), message.shared_error()); break;
-    case MessageType::report: apply_report(membership, message); break;
-    case MessageType::wait_record: apply_wait_record(membership, message); break;
-    case MessageType::inquiry: apply_inquiry(membership.segment().header(), message.first<Inquiry>()); break;
+    case MessageType::report: apply_reports(membership, message); break;
+    case MessageType::wait_record: return apply_wait_record(membership, message);
+    case MessageType::inquiry:
+      // A ping from elsewhere serves this host too.
+      if (raise(header.ping, message.first<std::uint64_t>())) header.inquiries.is_due();
+      break;
     default: break;
   }
+  return false;
 }
 
 }  // namespace tutti::core

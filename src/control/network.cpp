@@ -16,7 +16,7 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
              return TcpTransport::Contact{peer_info.connect_address(), peer_info.realm,
                                           secret.combined_with(peer_info.key)};
            }) {
-  Member& self = membership.segment().header().members[membership.rank()];
+  Member& self = membership.segment().member(membership.rank());
   const auto [address, realm, own_secret] = tcp_.contact();
   for (const TransportKind& kind : kTransportKinds)
     if (kind.wire == settings.transport.wire)

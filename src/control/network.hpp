@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/thread_pool.hpp"
 #include "control/overlay.hpp"
 
 namespace tutti::core {
@@ -57,6 +58,8 @@ class RankResources {
 
   std::unique_ptr<Membership> membership;
   Topology topology;
+  // Null if the rank has one thread.
+  std::shared_ptr<ThreadPool> thread_pool;
   // Null if all ranks share memory.
   std::unique_ptr<Network> network;
 };

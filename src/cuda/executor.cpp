@@ -37,7 +37,7 @@ void StreamExecutor::start(Submission& submission, const Cursor& cursor, std::sp
   weights_ = weights;
   if (meaning_of(outline.collective).reduces)
     kernel_ = gpu_.kernel("reduce", cursor.binding->arithmetic.type);
-  spares_ = submission.borrow_on_device(outline.spares * cursor.geometry.cell_bytes);
+  spares_ = submission.borrow_on_device(cursor.plan->spares * cursor.geometry.cell_bytes);
   write(stamp(round_ + 1, kEntered));
 }
 

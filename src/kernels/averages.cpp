@@ -26,7 +26,7 @@ void store_strip(const Reduction& job, const Stored* values, std::size_t first, 
 }
 
 template <class Element>
-void average(const Reduction& job, const std::bitset<kMaxRanks>& partial, bool finishes) {
+void average(const Reduction& job, const std::vector<bool>& partial, bool finishes) {
   using Sum = ExactSum<Element>;
   const std::size_t count = job.bytes / sizeof(Element);
   const auto divisor = static_cast<Sum>(job.divisor);
@@ -36,7 +36,9 @@ void average(const Reduction& job, const std::bitset<kMaxRanks>& partial, bool f
     const std::span<Sum> sums(strip.data(), std::min(kAveragedStrip, count - first));
     std::ranges::fill(sums, 0);
     for (std::size_t source = 0; source < job.sources.size(); ++source)
-      (partial[source] ? add_strip<Sum, Sum> : add_strip<Element, Sum>)(sums, job.sources[source], first);
+      (source < partial.size() && partial[source]
+           ? add_strip<Sum, Sum>
+           : add_strip<Element, Sum>)(sums, job.sources[source], first);
     if (finishes) {
       std::ranges::transform(sums, means.begin(),
                              [=](Sum sum) { return static_cast<Element>(sum / divisor); });

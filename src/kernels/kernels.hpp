@@ -2,9 +2,9 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "base/types.hpp"
 
@@ -31,7 +31,7 @@ using ShortSumKernel = void (*)(std::byte* out, const std::byte* first, const st
                                 std::size_t bytes);
 // A step of an integer average, whose `bytes` count elements. A source that is partial holds an ExactSum for
 // each, and so does the output unless the step finishes.
-using AverageKernel = void (*)(const Reduction&, const std::bitset<kMaxRanks>& partial, bool finishes);
+using AverageKernel = void (*)(const Reduction&, const std::vector<bool>& partial, bool finishes);
 using CopyKernel = void (*)(std::byte* to, const std::byte* from, std::size_t bytes);
 
 // Between a narrow float and fp32, for `count` elements.

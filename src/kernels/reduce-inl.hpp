@@ -84,11 +84,11 @@ class Pass {
  public:
   static constexpr std::size_t kStep = hn::MaxLanes(D()) * Format::kParts;
 
-  HWY_INLINE Pass(const Reduction& job, const Lane* weights)
+  HWY_INLINE explicit Pass(const Reduction& job)
       : sources_(job.sources),
         first_(sources_.front()),
         last_(sources_.back()),
-        weights_(weights),
+        weights_(job.weights),
         divisor_(job.divisor) {}
 
   HWY_INLINE void run(const Reduction& job, std::size_t begin, std::size_t end) const {
@@ -159,6 +159,13 @@ class Pass {
     }
   }
 
+  // An integer in a wider lane gets bits above its own, which only change bits that are dropped.
+  HWY_INLINE Lane weight_of(std::size_t index) const {
+    Lane weight;
+    std::memcpy(&weight, weights_[index].bytes.data(), sizeof weight);
+    return weight;
+  }
+
   // The last one may lack its second half.
   template <int kPart>
   HWY_INLINE V pair(std::size_t first, std::size_t at) const {
@@ -171,7 +178,7 @@ class Pass {
   HWY_INLINE V operand(const std::byte* source, std::size_t index, std::size_t at) const {
     const V value = Format::template load<kPart>(D(), reinterpret_cast<const Element*>(source) + at);
     if constexpr (kOp == Operator::premul_sum)
-      return hn::Mul(value, hn::Set(D(), weights_[index]));
+      return hn::Mul(value, hn::Set(D(), weight_of(index)));
     else
       return value;
   }
@@ -181,23 +188,21 @@ class Pass {
   std::span<const std::byte* const> sources_;
   const std::byte* first_;
   const std::byte* last_;
-  const Lane* weights_;
+  const Scalar* weights_;
   std::size_t divisor_;
 };
 
 template <class Format, Operator kOp>
-HWY_NOINLINE void reduce_elements(const Reduction& job, const typename Format::Lane* weights,
-                                  std::size_t begin, std::size_t end) {
+HWY_NOINLINE void reduce_elements(const Reduction& job, std::size_t begin, std::size_t end) {
   using One = hn::CappedTag<typename Format::Lane, 1>;
   if (job.sources.size() == 2)
-    Pass<typename Format::Single, kOp, One, true>(job, weights).run(job, begin, end);
+    Pass<typename Format::Single, kOp, One, true>(job).run(job, begin, end);
   else
-    Pass<typename Format::Single, kOp, One, false>(job, weights).run(job, begin, end);
+    Pass<typename Format::Single, kOp, One, false>(job).run(job, begin, end);
 }
 
 template <class Format, Operator kOp>
-HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::Lane* weights,
-                                 std::size_t count) {
+HWY_NOINLINE void reduce_vectors(const Reduction& job, std::size_t count) {
   using Element = typename Format::Element;
   using Full = hn::ScalableTag<typename Format::Lane>;
   constexpr std::size_t kStep = Pass<Format, kOp, Full, false>::kStep;
@@ -206,12 +211,12 @@ HWY_NOINLINE void reduce_vectors(const Reduction& job, const typename Format::La
   const std::size_t to_aligned = (0 - reinterpret_cast<std::uintptr_t>(job.out)) / sizeof(Element) % kStep;
   const std::size_t begin = job.streaming ? to_aligned : 0;
   const std::size_t end = begin + (count - begin) / kStep * kStep;
-  if (begin != 0) reduce_elements<Format, kOp>(job, weights, 0, begin);
+  if (begin != 0) reduce_elements<Format, kOp>(job, 0, begin);
   if (job.sources.size() == 2)
-    Pass<Format, kOp, Full, true>(job, weights).run(job, begin, end);
+    Pass<Format, kOp, Full, true>(job).run(job, begin, end);
   else
-    Pass<Format, kOp, Full, false>(job, weights).run(job, begin, end);
-  if (end != count) reduce_elements<Format, kOp>(job, weights, end, count);
+    Pass<Format, kOp, Full, false>(job).run(job, begin, end);
+  if (end != count) reduce_elements<Format, kOp>(job, end, count);
   if (job.streaming) hwy::FlushStream();
 }
 
@@ -225,21 +230,11 @@ void reduce(const Reduction& job) {
   using Lane = typename Format::Lane;
   [[maybe_unused]] const FloatModeFor<Lane> mode;
 
-  std::array<Lane, kOp == Operator::premul_sum ? kMaxRanks : 1> weights;
-  if constexpr (kOp == Operator::premul_sum) {
-    for (std::size_t i = 0; i < job.sources.size(); ++i) {
-      // An integer in a wider lane gets bits above its own, which only change bits that are dropped.
-      std::memcpy(&weights[i], job.weights[i].bytes.data(), sizeof(Lane));
-    }
-  } else {
-    weights[0] = 0;
-  }
-
   const std::size_t count = job.bytes / sizeof(Element);
   if (count < hn::Lanes(hn::ScalableTag<Lane>()) * Format::kParts)
-    reduce_elements<Format, kOp>(job, weights.data(), 0, count);
+    reduce_elements<Format, kOp>(job, 0, count);
   else
-    reduce_vectors<Format, kOp>(job, weights.data(), count);
+    reduce_vectors<Format, kOp>(job, count);
 }
 
 template <class Format>

@@ -202,7 +202,7 @@ const std::byte* Matcher::contents_of(int sender, const MessageHeader& header) c
 
 void Matcher::free_chunk(int sender, const MessageHeader& header) const {
   if (header.chunk != MessageHeader::kNoChunk)
-    segment_.rank_state(sender).chunks[header.chunk].busy.store(false, std::memory_order_release);
+    segment_.region(sender).chunks[header.chunk].busy.store(false, std::memory_order_release);
 }
 
 void Matcher::write_headers(int peer) {
@@ -252,7 +252,7 @@ bool Matcher::load_chunk(ChunkRing& ring, Message& message, MessageHeader& heade
   for (int tried = 0; tried < ring.count; ++tried) {
     const int index = ring.first + ring.next;
     ring.next = (ring.next + 1) % ring.count;
-    std::atomic<bool>& busy = segment_.rank_state(rank_).chunks[index].busy;
+    std::atomic<bool>& busy = segment_.region(rank_).chunks[index].busy;
     if (busy.load(std::memory_order_acquire)) continue;
     busy.store(true, std::memory_order_relaxed);
     header.chunk = static_cast<std::int8_t>(index);

@@ -40,7 +40,8 @@ Store store_for(Place place, std::size_t bytes, const Cursor& cursor, const Rank
 BoundOperand bind_operand(Place place, std::size_t bytes, const Cursor& cursor, const RankLayout& layout) {
   const Store store = store_for(place, bytes, cursor, layout);
   const std::size_t in_slot = place.block * cursor.geometry.cell_bytes;
-  if (place.space == Space::cell) return {place.rank * layout.region_bytes + in_slot, kSlotBase, store};
+  if (place.space == Space::cell)
+    return {layout.cluster.local_rank(place.rank) * layout.region_bytes + in_slot, kSlotBase, store};
   if (place.space == Space::spare) return {in_slot, kSpareBase, store};
   if (place.rank == layout.rank)
     return {cursor.layout(place).offset(place.block) + cursor.offset(place),
@@ -63,7 +64,8 @@ void BoundPlan::bind(const Cursor& cursor, int lap, const RankLayout& layout) {
                                                               : cursor.stored_length(step);
     steps_[index] = {step, way_of(step, bytes, cursor.binding->arithmetic.op), bytes,
                      operands_.data() + step.first_operand,
-                     (step.peer - layout.rank) * static_cast<std::ptrdiff_t>(layout.region_bytes)};
+                     (layout.cluster.local_rank(step.peer) - layout.cluster.local_rank(layout.rank)) *
+                         static_cast<std::ptrdiff_t>(layout.region_bytes)};
     for (std::size_t at = step.first_operand; at < step.first_operand + count; ++at)
       operands_[at] = bind_operand(plan.operands[lap][at], bytes, cursor, layout);
   }

@@ -10,7 +10,7 @@ namespace tutti::core {
 // The addresses that offsets count from. They change from call to call, or from round to round.
 inline constexpr std::uint32_t kInputBase = 0;
 inline constexpr std::uint32_t kOutputBase = 1;
-// The round's slot of rank 0.
+// The round's slot of the host's first rank.
 inline constexpr std::uint32_t kSlotBase = 2;
 inline constexpr std::uint32_t kSpareBase = 3;
 // A peer's input and output. Of a per-rank input, it is the block that is meant for this rank.
@@ -68,7 +68,8 @@ struct BoundStep : Step {
 // What binding needs to know of a rank's memory.
 struct RankLayout {
   int rank;
-  // From one rank's slot to the same slot of the next.
+  const Cluster& cluster;
+  // From one rank's slot to the same slot of the next on its host.
   std::size_t region_bytes;
   // Cells up to this length are demoted.
   std::size_t demoted_bytes = 0;

@@ -31,15 +31,18 @@ Cluster::Cluster(std::span<const std::uint64_t> host_keys, std::span<const std::
   std::vector<std::uint64_t> pods_of_hosts;
   for (const std::vector<int>& host : hosts_) pods_of_hosts.push_back(pod_keys[host.front()]);
   pod_of_ = group_by_key(pods_of_hosts, pods_);
+  local_ranks_.resize(ranks_);
+  for (const std::vector<int>& host : hosts_)
+    for (int local = 0; const int rank : host) local_ranks_[rank] = local++;
 }
 
-Cluster Cluster::parse(std::string_view text, int most_ranks) {
+Cluster Cluster::parse(std::string_view text) {
   const auto refuse = [&] {
     fail(
         TUTTI_INVALID_ARGUMENT,
         "'{}' is no layout of hosts; write it like 3+1, 4x2 or 2x2/2x2, with up to {} ranks on a host and {} "
         "in all",
-        text, kMaxLocalRanks, most_ranks);
+        text, kMaxLocalRanks, kMaxRanks);
   };
   std::vector<std::uint64_t> host_keys;
   std::vector<std::uint64_t> pod_keys;
@@ -53,7 +56,7 @@ Cluster Cluster::parse(std::string_view text, int most_ranks) {
           cross == std::string_view::npos ? 1 : parse_integer(term.substr(0, cross)).value_or(0);
       const auto ranks = parse_integer(term.substr(cross + 1)).value_or(0);
       if (ranks < 1 || ranks > kMaxLocalRanks || hosts < 1 ||
-          hosts > (most_ranks - std::ssize(host_keys)) / ranks)
+          hosts > (kMaxRanks - std::ssize(host_keys)) / ranks)
         refuse();
       for (int host = 0; host < hosts; ++host) host_keys.resize(host_keys.size() + ranks, host_keys.size());
     }
@@ -64,8 +67,19 @@ Cluster Cluster::parse(std::string_view text, int most_ranks) {
   return {host_keys, pod_keys};
 }
 
-int Cluster::local_rank(int rank) const {
-  return static_cast<int>(std::ranges::lower_bound(host_mates(rank), rank) - host_mates(rank).begin());
+void Cluster::set_domains(std::vector<Domains> domains) {
+  domains_ = std::move(domains);
+  // A cache may hold nodes, as on a Xeon with sub-NUMA clusters, or a node caches, as on an EPYC.
+  std::multimap<std::size_t, DomainKind> by_count;
+  for (const DomainKind kind : kDomainKinds) {
+    std::vector<std::pair<int, int>> found(ranks_);
+    for (int rank = 0; rank < ranks_; ++rank) found[rank] = {host_of(rank), domain_of(rank, kind)};
+    std::ranges::sort(found);
+    const std::size_t count = std::ranges::unique(found).begin() - found.begin();
+    if (count > hosts_.size()) by_count.emplace(count, kind);
+  }
+  domain_kinds_.clear();
+  for (const auto& [count, kind] : by_count) domain_kinds_.push_back(kind);
 }
 
 std::string Cluster::describe() const {

@@ -7,9 +7,13 @@
 
 namespace tutti::core {
 
+struct Reduction;
+
 struct Arithmetic {
   tutti_type type = TUTTI_U8;
   Operator op = Operator::sum;
+  // Takes the place of an exact operator's kernel.
+  void (*own_kernel)(const Reduction&) = nullptr;
 };
 
 struct Binding {

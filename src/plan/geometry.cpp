@@ -1,7 +1,9 @@
 #include "plan/geometry.hpp"
 
 #include <algorithm>
+#include <bit>
 
+#include "base/thread_pool.hpp"
 #include "base/types.hpp"
 
 namespace tutti::core {
@@ -15,6 +17,8 @@ constexpr std::size_t kCrowdedSlot = 512 * kKiB;
 constexpr std::size_t kSlotOnMesh = 128 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.
 constexpr std::size_t kShortestPiece = 16 * kKiB;
+// Two of the widest elements.
+constexpr std::size_t kShortestCell = 16;
 // Rounds that stage nothing only bound the time between two checks for failed ranks.
 constexpr std::size_t kUnstagedPiece = 4 * kMiB;
 // Below this the fence after streaming stores costs more than they save.
@@ -29,7 +33,8 @@ std::size_t best_slot(const Outline& outline, const Topology& topology) {
   return topology.crowded() ? kCrowdedSlot : topology.caches.per_core / kPiecesPerCoreCache;
 }
 
-std::size_t longest_piece(const Outline& outline, std::size_t widening, const Topology& topology) {
+std::size_t longest_piece(const Outline& outline, std::size_t widening, int threads,
+                          const Topology& topology) {
   std::size_t longest = topology.networked() ? kNetworkPiece : kUnstagedPiece;
   if (outline.spares > 0)
     longest = std::min(longest, share_of_staging(topology.staging_bytes) / outline.spares / widening);
@@ -37,9 +42,12 @@ std::size_t longest_piece(const Outline& outline, std::size_t widening, const To
     const std::size_t cells = outline.cells * widening;
     longest = std::min(longest, slot_bytes(outline.pool, topology.staging_bytes) / cells);
     if (!topology.networked())
-      longest = std::min(longest, std::max(best_slot(outline, topology) / cells, kShortestPiece));
+      longest = std::min(longest, std::max(threads * best_slot(outline, topology) / cells, kShortestPiece));
   }
-  return round_down(longest, kCacheLine);
+  // With thousands of cells, several have to share a line.
+  return longest >= kCacheLine      ? round_down(longest, kCacheLine)
+         : longest >= kShortestCell ? std::bit_floor(longest)
+                                    : 0;
 }
 
 // On the host of the root.
@@ -58,7 +66,7 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   if (!outline.is_addressable()) return std::nullopt;
   if (!outline.has_partial_sums) widening = 1;
   Geometry geometry;
-  geometry.block_bytes = outline.slices == 1 ? bytes : round_up(divide_up(bytes, outline.slices), kCacheLine);
+  geometry.block_bytes = slice_bytes(bytes, outline.slices);
   const std::size_t touched = footprint(outline, bytes, topology.cluster);
   // Cores that share no cache have one each, and where they do share it, it still holds a good part.
   const std::size_t cache = topology.usable_shared_cache();
@@ -66,6 +74,8 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
   if (geometry.beyond_cache && !topology.caches.is_one_mesh())
     geometry.cached_front = geometry.block_bytes / divide_up(touched, cache / 2 + 1);
   geometry.backwards = touched > topology.caches.per_core;
+  geometry.is_worth_threads =
+      touched / topology.cluster.host_mates(outline.root).size() >= kShortestSharedCall;
   if (outline.route == Route::line) {
     geometry.piece_bytes = round_up(geometry.block_bytes, sizeof(Scalar));
     if (geometry.piece_bytes * std::max(outline.cells, 1) > kLinePayload) return std::nullopt;
@@ -73,7 +83,8 @@ std::optional<Geometry> fit(const Outline& outline, std::size_t bytes, int widen
     geometry.piece_bytes = round_up(geometry.block_bytes, kCacheLine);
     if (geometry.piece_bytes * widening * std::max(outline.cells, 1) > kShortSlotBytes) return std::nullopt;
   } else {
-    const std::size_t longest = longest_piece(outline, widening, topology);
+    const std::size_t longest =
+        longest_piece(outline, widening, geometry.is_worth_threads ? topology.fewest_threads : 1, topology);
     if (longest == 0) return std::nullopt;
     geometry.piece_bytes =
         std::min(longest, round_up(divide_up(geometry.block_bytes, outline.pieces), kCacheLine));

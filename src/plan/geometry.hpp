@@ -26,10 +26,16 @@ struct Geometry {
   bool backwards = false;
   // Between distant cores, its cells are best written past the cache too.
   bool streams_to_far_peers = false;
+  // Ranks that have several threads use them.
+  bool is_worth_threads = false;
 
   std::size_t rounds() const { return block_bytes == 0 ? 1 : divide_up(block_bytes, round_bytes); }
   std::size_t first_offset() const { return backwards ? (rounds() - 1) * round_bytes : 0; }
 };
+
+constexpr std::size_t slice_bytes(std::size_t bytes, int slices) {
+  return slices == 1 ? bytes : round_up(divide_up(bytes, slices), kCacheLine);
+}
 
 // `bytes` is the longest block before slicing, and a partial sum is `widening` times as large as its inputs.
 // Empty if the plan's cells cannot hold the message.

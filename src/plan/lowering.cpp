@@ -1,27 +1,12 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <utility>
 
 namespace tutti::core {
 namespace {
-
-// Hands out the spares of one rank, and takes them back.
-class SpareAllocator {
- public:
-  std::uint16_t take() {
-    if (free_.empty()) return static_cast<std::uint16_t>(count_++);
-    const std::uint16_t spare = free_.back();
-    free_.pop_back();
-    return spare;
-  }
-  void give_back(std::uint16_t spare) { free_.push_back(spare); }
-  int count() const { return count_; }
-
- private:
-  std::vector<std::uint16_t> free_;
-  int count_ = 0;
-};
 
 bool reads_only_mapped_blocks(const Schedule& schedule) {
   return std::ranges::all_of(schedule.transfers(), [&](const Transfer& transfer) {
@@ -32,99 +17,80 @@ bool reads_only_mapped_blocks(const Schedule& schedule) {
   });
 }
 
+std::uint16_t number_of(int phase) { return static_cast<std::uint16_t>(phase + 1); }
+
 }  // namespace
 
 bool Lowering::supports(const Schedule& schedule, Route route, const Topology& topology) {
-  if (!schedule.meaning().moves_data()) return route == Route::line;
-  if (route == Route::staged) return true;
-  if (topology.networked()) return false;
+  if (!could_take(route, schedule.meaning(), topology)) return false;
   if (route == Route::window) return reads_only_mapped_blocks(schedule);
   // Short blocks are not worth a second phase.
-  return schedule.phases() == 1 && (route == Route::line || schedule.meaning().rooted());
+  return route == Route::staged || schedule.phases() == 1;
 }
 
 Lowering::Lowering(const Schedule& schedule, Route route, const Topology& topology)
-    : schedule_(schedule),
-      topology_(topology),
-      outline_{.collective = schedule.collective(),
+    : Lowered({.collective = schedule.collective(),
                .ranks = schedule.ranks(),
                .root = schedule.root(),
                .slices = schedule.slices(),
                .pieces = schedule.pieces(),
                .route = route,
                .keeps_order = schedule.keeps_order(topology.cluster)},
-      copies_inputs_(schedule.collective() == Collective::all_to_all && topology.networked()),
-      by_phase_(schedule.phases() + 1),
-      uses_(schedule.transfers().size()) {
-  for (Value value = 0; value < uses_.size(); ++value) by_phase_[schedule[value].phase + 1].push_back(value);
+              topology),
+      schedule_(schedule),
+      uses_(schedule.transfers().size()),
+      ranks_(schedule.ranks()) {
   find_readers();
-  if (!schedule.meaning().moves_data()) return;
-  if (route == Route::short_slot) outline_.pool = Pool::short_slot;
-  if (!is_for_short_blocks(route))
-    outline_.pool = outline_.everyone_hears_everyone ? Pool::exchange : Pool::deep;
+  choose_pool();
   assign_cells();
   if (outline_.pool == Pool::exchange) swap_cells();
-  assign_spares();
-}
-
-std::optional<Place> Lowering::measure_of(Place origin, int rank) const {
-  const Meaning& meaning = schedule_.meaning();
-  if (meaning.reduces || origin.rank == rank) return input(rank, origin.block, origin.piece);
-  if (meaning.out.exists_on(rank, outline_.root) &&
-      (meaning.in.shape != Shape::per_rank || origin.block == rank))
-    return schedule_.output_for(rank, origin);
-  return std::nullopt;
-}
-
-bool Lowering::works_in_place() const {
-  if (outline_.route != Route::window) return true;
-  // A sum cannot be finished before the one reader of each of its inputs has read it.
-  return outline_.collective != Collective::all_to_all &&
-         !(schedule_.meaning().reduces &&
-           std::ranges::any_of(inputs(), [&](Value value) { return uses_[value].readers > 1; }));
+  int spares = 0;
+  for (int rank = 0; outline_.is_addressable() && rank < outline_.ranks; ++rank)
+    spares = std::max(spares, plans_for(rank).back().spares);
+  outline_.spares = spares;
 }
 
 void Lowering::find_readers() {
-  const auto ranks = static_cast<std::size_t>(outline_.ranks);
-  std::vector<bool> hears(ranks * ranks);
-  const bool relays_blocks = schedule_.meaning().moves_data() && !schedule_.meaning().reduces;
-  for (const Transfer& transfer : schedule_.transfers()) {
+  const bool is_window = outline_.route == Route::window;
+  works_in_place_ = !is_window || outline_.collective != Collective::all_to_all;
+  for (Value value = 0; value < uses_.size(); ++value) {
+    const Transfer& transfer = schedule_[value];
+    uses_[value].index = ranks_[holder(value)].values.size();
+    ranks_[holder(value)].values.push_back(value);
     outline_.has_partial_sums |= schedule_.is_partial(transfer);
-    outline_.needs_even_counts |= relays_blocks && !measure_of(transfer.origin, transfer.to.rank);
+    outline_.needs_even_counts |= !measure_of(outline_, transfer.origin, transfer.to.rank);
     for (const Value source : schedule_.sources(transfer)) {
       Use& read = uses_[source];
-      ++read.readers;
-      read.last_phase = std::max(read.last_phase, transfer.phase);
-      const int holder = schedule_[source].to.rank;
-      if (holder == transfer.to.rank) continue;
-      hears[transfer.to.rank * ranks + holder] = true;
-      if (is_far(source, transfer)) {
-        read.sent = true;
-      } else {
-        outline_.exposes_outputs |=
-            outline_.route == Route::window && schedule_[source].to.space == Space::out;
-        ++read.near_readers;
-        read.last_near_reader = transfer.to.rank;
-      }
+      const Space space = schedule_[source].to.space;
+      // A sum cannot be finished before the one reader of each of its inputs has read it.
+      if (++read.readers > 1 && is_window && meaning().reduces && space == Space::in) works_in_place_ = false;
+      if (holder(source) == holder(value)) continue;
+      ranks_[holder(source)].reads.emplace_back(source, value);
+      if (!topology().near(holder(source), holder(value))) continue;
+      outline_.exposes_outputs |= is_window && space == Space::out;
+      ++read.near_readers;
+      read.last_near_reader = transfer.to.rank;
     }
   }
   // Without a root every output depends on every rank, if only through others.
   outline_.everyone_hears_everyone =
-      !schedule_.meaning().rooted() ||
-      std::cmp_equal(std::count(hears.begin(), hears.end(), true), ranks * (ranks - 1));
+      !meaning().rooted() || std::ranges::all_of(ranks_, [&](const Rank& rank) {
+        std::vector<bool> hears(outline_.ranks);
+        for (const auto& [source, reader] : rank.reads) hears[holder(reader)] = true;
+        return std::count(hears.begin(), hears.end(), true) == outline_.ranks - 1;
+      });
 }
 
+// A value comes after its sources, so their cells are known by then.
 void Lowering::assign_cells() {
   std::vector<int> cells(outline_.ranks);
-  for (const std::vector<Value>& values : by_phase_) {
-    for (const Value value : values) {
-      const Place place = schedule_[value].to;
-      Use& use = uses_[value];
-      use.staged = use.near_readers > 0 && (outline_.route != Route::window || !place.is_buffer());
-      if (use.staged && !write_back(value)) use.cell.fill({Space::cell, place.rank, cells[place.rank]++});
-    }
+  for (Value value = 0; value < uses_.size(); ++value) {
+    const Place place = schedule_[value].to;
+    Use& use = uses_[value];
+    use.staged = use.near_readers > 0 && (outline_.route != Route::window || !place.is_buffer());
+    if (use.staged && !write_back(value)) use.cell.fill({Space::cell, place.rank, cells[place.rank]++});
   }
-  outline_.cells = *std::max_element(cells.begin(), cells.end());
+  outline_.cells = std::ranges::max(cells);
 }
 
 // The lines of a cell that only this rank reads are already on its core, so its result goes there.
@@ -147,48 +113,81 @@ bool Lowering::write_back(Value value) {
 // Two ranks that each stage a block for the other trade cells every lap, so that each writes the
 // lines that it read last.
 void Lowering::swap_cells() {
-  // By writer, and then by reader.
-  std::vector<std::vector<Use*>> unpaired(outline_.ranks);
-  const auto entry = [&](int writer, int reader) -> Use*& {
-    unpaired[writer].resize(outline_.ranks);
-    return unpaired[writer][reader];
-  };
-  for (const Value value : inputs()) {
+  // By writer and reader.
+  std::map<std::pair<int, int>, Use*> unpaired;
+  for (Value value = 0; value < uses_.size(); ++value) {
     Use& sent = uses_[value];
-    if (!sent.staged || sent.near_readers != 1 || sent.overwritten) continue;
-    const int rank = schedule_[value].to.rank;
-    if (Use* const reply = std::exchange(entry(sent.last_near_reader, rank), nullptr))
-      std::swap(sent.cell[1], reply->cell[1]);
+    if (schedule_[value].to.space != Space::in || !sent.staged || sent.near_readers != 1 || sent.overwritten)
+      continue;
+    if (const auto reply = unpaired.extract({sent.last_near_reader, holder(value)}))
+      std::swap(sent.cell[1], reply.mapped()->cell[1]);
     else
-      entry(rank, sent.last_near_reader) = &sent;
+      unpaired[{holder(value), sent.last_near_reader}] = &sent;
   }
 }
 
-// A spare is free again after the phase that reads it last.
-void Lowering::assign_spares() {
-  std::vector<SpareAllocator> allocators(outline_.ranks);
-  std::vector<std::vector<Place>> freed_after(schedule_.phases());
-  const auto take = [&](int rank, int last_phase) {
-    return freed_after[last_phase].emplace_back(Space::spare, rank, allocators[rank].take()).block;
-  };
-  for (const Value value : inputs())
-    if (Use& use = uses_[value]; copies_inputs_ && use.sent)
-      use.spare = take(schedule_[value].to.rank, use.last_phase);
-
-  landings_.resize(schedule_.source_count());
-  for (int phase = 0; phase < schedule_.phases(); ++phase) {
-    for (const Value value : made_in(phase)) {
-      const Transfer& transfer = schedule_[value];
-      Use& use = uses_[value];
-      if (!transfer.to.is_buffer() && !use.staged)
-        use.spare = take(transfer.to.rank, std::max<int>(phase, use.last_phase));
-      for (std::size_t index = 0; transfer.reduces && index < transfer.source_count; ++index)
-        if (is_far(schedule_.sources(transfer)[index], transfer))
-          landings_[transfer.first_source + index] = take(transfer.to.rank, phase);
+RankSchedule Lowering::part_of(int rank) const {
+  RankSchedule part;
+  part.phases = schedule_.phases();
+  std::vector<RankSchedule::Source> sources;
+  for (const Value value : ranks_[rank].values) {
+    const Transfer& transfer = schedule_[value];
+    sources.clear();
+    for (const Value source : schedule_.sources(transfer)) {
+      const Transfer& made = schedule_[source];
+      const Use& use = uses_[source];
+      const std::uint32_t index = holder(source) == rank ? use.index
+                                  : topology().near(rank, holder(source))
+                                      ? part.add_place(use.staged ? use.cell : ByLap{made.to, made.to})
+                                      : RankSchedule::kNone;
+      sources.push_back({index, made.to.rank, made.summands > 1 ? kPartialSum : made.origin.rank,
+                         number_of(made.phase), schedule_.is_partial(made)});
     }
-    for (const Place spare : freed_after[phase]) allocators[spare.rank].give_back(spare.block);
+    part.add_from(sources,
+                  {.to = transfer.to,
+                   .origin = transfer.origin,
+                   .cell = uses_[value].staged ? part.add_place(uses_[value].cell) : RankSchedule::kNone,
+                   .phase = number_of(transfer.phase),
+                   .summands = transfer.summands,
+                   .reduces = transfer.reduces},
+                  rank);
   }
-  outline_.spares = std::ranges::max(allocators, {}, &SpareAllocator::count).count();
+  for (const auto& [source, reader] : ranks_[rank].reads)
+    part.reads.push_back({uses_[source].index, number_of(schedule_[reader].phase),
+                          number_of(schedule_[source].phase), schedule_[reader].to.rank});
+  return part;
+}
+
+Traffic Lowering::traffic(int widening) const {
+  Tally tally(topology(), outline_.route, schedule_.phases(), widening);
+  const auto load_of = [&](Value value) { return Load{1, schedule_.is_partial(schedule_[value])}; };
+  for (int rank = 0; rank < outline_.ranks; ++rank) {
+    tally.begin(rank);
+    for (const Value value : ranks_[rank].values) {
+      const Transfer& transfer = schedule_[value];
+      const Use& use = uses_[value];
+      if (use.staged)
+        tally.stage(load_of(value), use.written_back                                ? Lines::written_back
+                                    : use.overwritten || use.cell[0] != use.cell[1] ? Lines::read_last
+                                                                                    : Lines::foreign);
+      else if (use.near_readers > 0)
+        tally.expose(1);
+      bool is_received = false;
+      for (const Value source : schedule_.sources(transfer)) {
+        if (transfer.reduces && !load_of(source).is_partial) tally.sum(1);
+        holder(source) == rank ? tally.touch(load_of(source))
+                               : tally.receive({transfer.phase, holder(source), load_of(source)});
+        is_received = !transfer.reduces && !topology().near(rank, holder(source));
+      }
+      // An input is read to be staged, and any other value is written to a home of its own.
+      if (transfer.to.space == Space::in ? use.staged
+                                         : !is_received && (transfer.to.is_buffer() || !use.staged))
+        tally.touch(load_of(value));
+    }
+    for (const auto& [source, reader] : ranks_[rank].reads)
+      tally.send({schedule_[reader].phase, holder(reader), load_of(source)});
+  }
+  return std::move(tally).finish();
 }
 
 }  // namespace tutti::core

@@ -76,6 +76,7 @@ struct Outline {
   Pool pool = Pool::line;
   // Cells in each rank's slot.
   int cells = 0;
+  // About as many as the busiest rank has, which bounds the length of a piece.
   int spares = 0;
   bool everyone_hears_everyone = false;
   bool keeps_order = true;
@@ -94,6 +95,7 @@ struct Outline {
 
 struct Plan {
   Outline outline;
+  int spares = 0;
   std::vector<Step> steps;
   // For even and odd laps of the pool. They differ where two ranks swap cells.
   std::array<std::vector<Place>, 2> operands;
@@ -117,6 +119,15 @@ constexpr bool is_mapped(const Meaning& meaning, Place buffer, int reader) {
   if (buffer.rank == reader) return true;
   if (buffer.space == Space::out) return meaning.out.shape == Shape::whole;
   return meaning.in.shape == Shape::whole || buffer.block == reader;
+}
+
+// The output block in which `rank` would keep a copy or a sum of `origin`.
+constexpr Place output_for(const Meaning& meaning, int rank, Place origin) {
+  return output(rank,
+                meaning.out.shape == Shape::per_rank ? origin.rank
+                : meaning.sliceable()                ? origin.block
+                                                     : 0,
+                origin.piece);
 }
 
 // What Step::whole claims.

@@ -19,20 +19,21 @@ std::uint64_t hash_of_sum(std::span<const std::uint64_t> operands) {
   return mix(mix(0, std::min(left, right)), std::max(left, right));
 }
 
-[[noreturn]] void refuse_size(Collective collective, int ranks) {
-  fail(TUTTI_UNSUPPORTED,
-       "this plan for {} on {} ranks has over {} million steps, which is the limit; take fewer ranks or "
-       "slices",
-       meaning_of(collective).name, ranks, kMostTransfers / 1'000'000);
-}
-
 }  // namespace
+
+void require_few_steps(Collective collective, int ranks, std::size_t steps) {
+  if (steps > kMostTransfers)
+    fail(TUTTI_UNSUPPORTED,
+         "this plan for {} on {} ranks has over {} million steps, which is the limit; take fewer ranks or "
+         "slices",
+         meaning_of(collective).name, ranks, kMostTransfers / 1'000'000);
+}
 
 // Each block of the larger buffers is taken, and moved at least twice on its way to an output.
 void require_checkable(Collective collective, int ranks, int chunks) {
   const Meaning& meaning = meaning_of(collective);
   const std::size_t blocks = meaning.sliceable() || meaning.rooted() ? 1 : ranks;
-  if (3 * blocks * chunks * ranks > kMostTransfers) refuse_size(collective, ranks);
+  require_few_steps(collective, ranks, 3 * blocks * chunks * ranks);
 }
 
 Value Schedule::take(Place input) {
@@ -41,7 +42,7 @@ Value Schedule::take(Place input) {
 }
 
 Value Schedule::add(int phase, int rank, std::span<const Value> from, bool reduces) {
-  if (sources_.size() + from.size() > kMostTransfers) refuse_size(collective_, ranks_);
+  require_few_steps(collective_, ranks_, sources_.size() + from.size());
   int summands = 0;
   for (const Value source : from) summands += transfers_[source].summands;
   transfers_.push_back({.to = {Space::scratch, rank, 0},
@@ -54,20 +55,6 @@ Value Schedule::add(int phase, int rank, std::span<const Value> from, bool reduc
   sources_.insert(sources_.end(), from.begin(), from.end());
   phases_ = std::max(phases_, phase + 1);
   return transfers_.size() - 1;
-}
-
-void Schedule::deliver(Value value) {
-  const Place holder = transfers_[value].to;
-  // Even a lone input goes through the operator, which may scale it.
-  if (holder.space == Space::in) value = add(0, holder.rank, {&value, 1}, meaning().reduces);
-  transfers_[value].to = output_for(holder.rank, transfers_[value].origin);
-}
-
-Place Schedule::output_for(int rank, Place origin) const {
-  const int block = meaning().out.shape == Shape::per_rank ? origin.rank
-                    : meaning().sliceable()                ? origin.block
-                                                           : 0;
-  return output(rank, block, origin.piece);
 }
 
 bool Schedule::keeps_order(const Cluster& cluster) const {

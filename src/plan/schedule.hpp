@@ -1,4 +1,4 @@
-// What an algorithm emits: which blocks go where, and what is summed. Nothing of flags, sockets or staging.
+// Which blocks go where among all ranks, and what is summed. Nothing of flags, sockets or staging.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +32,7 @@ struct Transfer {
 // Bounds the time and the memory of a proof.
 inline constexpr std::size_t kMostTransfers = 64'000'000;
 
+void require_few_steps(Collective collective, int ranks, std::size_t steps);
 // Refuses at once what could not stay within kMostTransfers. A block is cut into `chunks`.
 void require_checkable(Collective collective, int ranks, int chunks);
 
@@ -52,9 +53,7 @@ class Schedule {
   Value take(Place input);
   Value copy(int phase, int rank, Value from) { return add(phase, rank, {&from, 1}, false); }
   Value reduce(int phase, int rank, std::span<const Value> from) { return add(phase, rank, from, true); }
-  // Makes a value an output of the rank that holds it.
-  void deliver(Value value);
-  // The same for a value that is no input, in any block of that rank.
+  // Makes a value that is no input an output of the rank that holds it.
   void deliver(Value value, Place output) { transfers_[value].to = output; }
 
   // Indexed by Value.
@@ -65,8 +64,6 @@ class Schedule {
   }
   std::size_t source_count() const { return sources_.size(); }
 
-  // The output block in which `rank` would keep a copy or a sum of `origin`.
-  Place output_for(int rank, Place origin) const;
   // An unfinished sum, which is neither rounded nor averaged yet.
   bool is_partial(const Transfer& transfer) const {
     return meaning().reduces && transfer.to.space != Space::out && transfer.summands > 1 &&

@@ -25,7 +25,7 @@ inline constexpr int kFlagDepth = 128;
 inline constexpr std::size_t kShortSlotBytes = 2 * kKiB;
 
 // A stamp is a round followed by a stage.
-inline constexpr int kStageBits = 12;
+inline constexpr int kStageBits = 16;
 inline constexpr int kMaxStage = (1 << kStageBits) - 1;
 
 // Powers of two, so that finding a slot takes no division.

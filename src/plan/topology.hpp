@@ -20,6 +20,8 @@ struct Topology {
   std::size_t staging_bytes = 0;
   // All hosts are one machine, so the network has no wire.
   bool one_machine = true;
+  // That any rank has for its long copies and sums.
+  int fewest_threads = 1;
 
   int ranks() const { return cluster.ranks(); }
   bool crowded() const { return ranks() > processors; }

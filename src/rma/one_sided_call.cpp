@@ -28,16 +28,12 @@ OneSidedCall::OneSidedCall(Engine& engine, const OneSidedArguments& arguments)
 
 void OneSidedCall::enlist() noexcept {
   if (call_.kind != Kind::wait_signal) return ticket_.take(sequencer());
-  Counter& claimed =
-      context_.membership.segment().channel(call_.peer, context_.rank).claimed_signals[call_.signal];
+  Counter& claimed = engine_.service.claimed_signals(call_.peer)[call_.signal];
   goal_ = claimed.fetch_add(call_.count, std::memory_order_relaxed) + call_.count;
 }
 
 std::uint64_t OneSidedCall::signals_received() const {
-  return context_.membership.segment()
-      .channel(call_.peer, context_.rank)
-      .signals[call_.signal]
-      .load(std::memory_order_acquire);
+  return engine_.service.signals_from(call_.peer)[call_.signal].load(std::memory_order_acquire);
 }
 
 bool OneSidedCall::is_complete(const WindowLink* link) const {
@@ -48,7 +44,15 @@ void OneSidedCall::move_directly() const {
   if (!data_.empty()) {
     std::byte* const theirs = window_->views[call_.peer].base + address_.offset;
     const bool gets = call_.kind == Kind::get;
-    std::memmove(gets ? data_.data() : theirs, gets ? theirs : data_.data(), data_.size());
+    const auto move = [&](std::size_t first, std::size_t bytes, int /*thread*/) {
+      std::memmove((gets ? data_.data() : theirs) + first, (gets ? theirs : data_.data()) + first, bytes);
+    };
+    ThreadPool* const pool = context_.resources.thread_pool.get();
+    const bool overlaps =
+        std::less()(theirs, data_.data() + data_.size()) && std::less()(data_.data(), theirs + data_.size());
+    pool != nullptr&& data_.size() >= kShortestSharedCall && !overlaps
+        ? pool->split(data_.size(), kPage, move)
+        : move(0, data_.size(), 0);
   }
   if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
   const Segment& segment = context_.membership.segment();

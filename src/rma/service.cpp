@@ -47,8 +47,7 @@ void RmaService::expose(const std::shared_ptr<const Window>& window) {
 
 std::shared_ptr<std::byte> RmaService::resolve(int peer, WindowAddress address, std::size_t bytes) {
   const int rank = resources_.membership->rank();
-  std::span<std::byte> memory =
-      std::as_writable_bytes(std::span(resources_.membership->segment().channel(peer, rank).signals));
+  std::span<std::byte> memory = std::as_writable_bytes(std::span(signals_from(peer)));
   std::shared_ptr<const Window> window;
   if (address.window != 0) {
     const std::lock_guard lock(windows_mutex_);

@@ -12,12 +12,20 @@ namespace tutti::core {
 
 class RmaService final : public EventLoop::Client {
  public:
-  explicit RmaService(const RankResources& resources) : resources_(resources) {}
+  explicit RmaService(const RankResources& resources)
+      : resources_(resources), counts_(resources.topology.ranks() * sizeof(SignalCounts)) {}
   ~RmaService() override;
 
   // For as long as the window lives.
   void expose(const std::shared_ptr<const Window>& window);
 
+  // How many of each signal have come from `peer`, and how many this rank's calls have asked for.
+  Signals& signals_from(int peer) const {
+    const int rank = resources_.membership->rank();
+    return resources_.topology.near(rank, peer) ? resources_.membership->segment().channel(peer, rank).signals
+                                                : counts_of(peer).from_afar;
+  }
+  Signals& claimed_signals(int peer) const { return counts_of(peer).claimed; }
   // Of the signals that this rank sends.
   static WindowAddress address_of_signal(int signal) { return {0, signal * sizeof(Counter)}; }
 
@@ -54,11 +62,19 @@ class RmaService final : public EventLoop::Client {
     std::optional<EventLoop::Subscription> subscription;
   };
 
+  struct SignalCounts {
+    Signals from_afar;
+    Signals claimed;
+  };
+
+  SignalCounts& counts_of(int peer) const { return reinterpret_cast<SignalCounts*>(counts_.data())[peer]; }
   State& state();
   LockedLink& link_to(int peer) { return *state().links[peer]; }
   std::shared_ptr<std::byte> resolve(int peer, WindowAddress address, std::size_t bytes);
 
   const RankResources& resources_;
+  // By rank.
+  const PrivatePages counts_;
   std::mutex windows_mutex_;
   std::map<std::uint64_t, std::weak_ptr<const Window>> windows_;
   std::once_flag opened_;

@@ -21,14 +21,22 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   double total = 0;
   int exposed = 0;
   for (const Work& work : traffic.by_rank) {
+    const double by_distance =
+        work.pulled_within_cache * (built_in_costs(Distance::near).pull_byte - pull) +
+        work.pulled_across_nodes * (model.node_pull_byte - pull) +
+        work.pushed_across_nodes *
+            ((geometry.streams_to_far_peers ? model.node_stream_byte : model.node_push_byte) -
+             model.push_byte);
     const double per_byte = work.local * model.local_byte + work.pulled * pull +
                             work.pushed * model.push_byte + work.reclaimed * model.reclaim_byte +
                             (stalls ? work.written_back * model.mesh_write_back_byte : 0) +
-                            work.summed * convert + work.networked * model.socket_byte;
-    const double time =
-        rounds * (work.pulled * model.overlapped_flag + work.messages * model.message) + bytes * per_byte;
+                            work.summed * convert + work.networked * model.socket_byte + by_distance;
+    const double per_round = work.pulled * model.overlapped_flag +
+                             work.pulled_across_nodes * model.node_flag + work.networked * model.step +
+                             work.messages * model.message;
+    const double time = rounds * per_round + bytes * per_byte;
     busiest = std::max(busiest, time);
-    total += time;
+    total += time * work.ranks;
     exposed = std::max(exposed, work.exposed);
   }
   // The program's next write to a buffer that a peer has cached is a push, and overlaps with nothing.
@@ -52,7 +60,10 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
         bytes * std::max(0.0, exchange.wire * link.per_byte - exchange.overlapping * model.pull_byte);
   // Ranks first tell each other where in their windows the buffers lie.
   const double hops = rounds * traffic.hops + (outline.route == Route::window ? 1 : 0);
-  return hops * hop + std::max(busiest, total / topology.processors) + next_write + on_the_wire;
+  return hops * hop +
+         std::max(
+             {busiest, total / topology.processors, bytes * traffic.across_nodes * model.node_link_byte}) +
+         next_write + on_the_wire;
 }
 
 }  // namespace tutti::core

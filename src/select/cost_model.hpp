@@ -1,8 +1,8 @@
 #pragma once
 
 #include "plan/geometry.hpp"
+#include "plan/traffic.hpp"
 #include "select/machine_model.hpp"
-#include "select/traffic.hpp"
 
 namespace tutti::core {
 

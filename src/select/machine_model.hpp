@@ -47,6 +47,14 @@ struct MachineModel {
   double fp8_byte = 0.1;
   // On a Xeon, a store stalls on a line that has only just arrived. Misses to memory hide that.
   double mesh_write_back_byte = 0.04;
+
+  // Assumed, not fitted: reading from another NUMA node, and writing there with cached and with streaming
+  // stores. All ranks of a host share the links between its nodes.
+  double node_pull_byte = 0.1;
+  double node_push_byte = 0.16;
+  double node_stream_byte = 0.07;
+  double node_link_byte = 0.01;
+  double node_flag = 60;
 };
 
 constexpr MachineModel built_in_costs(Distance distance) {

@@ -17,7 +17,9 @@ constexpr std::string_view kVariable = "TUTTI_ALGO";
 constexpr std::array<std::string_view, kMaxLevels + 1> kSlicings{"sliced=0", "sliced=1", "sliced=2",
                                                                  "sliced=3"};
 constexpr std::string_view kAnyFamily = "auto";
-constexpr std::string_view kPipelined = "pipelined";
+constexpr auto kSwitches = std::to_array<Word<bool Preference::*>>({{"pipelined", &Preference::pipelined},
+                                                                    {"domains", &Preference::by_domains},
+                                                                    {"pushed", &Preference::pushed}});
 
 [[noreturn]] void refuse(std::string_view source, std::string_view kind, std::string_view name,
                          const Names& choices) {
@@ -48,15 +50,15 @@ const Family* family_named(std::string_view name, std::string_view source) {
 }
 
 void add_qualifier(Preference& preference, std::string_view word, std::string_view source) {
-  if (word == kPipelined) {
-    preference.pipelined = true;
+  if (const auto field = look_up(kSwitches, word)) {
+    preference.** field = true;
   } else if (const auto* route = std::ranges::find(kRouteNames, word); route != kRouteNames.end()) {
     preference.route = kRoutes[route - kRouteNames.begin()];
   } else if (const auto* slicing = std::ranges::find(kSlicings, word); slicing != kSlicings.end()) {
     preference.sliced_levels = slicing - kSlicings.begin();
   } else {
     Names names(kRouteNames.begin(), kRouteNames.end());
-    names.push_back(kPipelined);
+    for (const auto& known : kSwitches) names.push_back(known.spelling);
     names.insert(names.end(), kSlicings.begin(), kSlicings.end());
     refuse(source, "route", word, names);
   }

@@ -54,86 +54,114 @@ Selector::LoweredAlgorithm Selector::lower_adopted(const ProvedPlan& adopted, De
     std::vector plans{proved->separate[rank]};
     if (proved->works_in_place) plans.push_back(proved->in_place()[rank]);
     algorithm.candidates[static_cast<std::size_t>(route)] = {
-        proved->outline(), traffic_of(Lowering(adopted.schedule(), route, topology_), widening_of(demand)),
+        proved->outline(), Lowering(adopted.schedule(), route, topology_).traffic(widening_of(demand)),
         proved->works_in_place, std::move(plans)};
   }
   return algorithm;
 }
 
 void Selector::lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t bytes) const {
-  std::optional<Schedule> schedule;
   for (const Route route : kRoutes) {
     const auto index = static_cast<std::size_t>(route);
     if (algorithm.lowered[index] || (route == Route::window && !may_map(demand, bytes)) ||
         (route == Route::line && bytes > kLinePayload) ||
         (route == Route::short_slot && bytes > kShortSlotBytes))
       continue;
-    if (!schedule)
-      schedule = algorithm.listed.algorithm.schedule(demand.collective, topology_.cluster, demand.root);
-    if (Lowering::supports(*schedule, route, topology_)) {
-      const Lowering lowering(*schedule, route, topology_);
-      algorithm.candidates[index] = {
-          lowering.outline(), traffic_of(lowering, widening_of(demand)), lowering.works_in_place(), {}};
-    }
+    if (const auto composition = Composition::make(algorithm.listed.algorithm, demand.collective, demand.root,
+                                                   route, topology_, algorithm.listed.levels);
+        composition && composition->outline().is_addressable())
+      algorithm.candidates[index] = {composition->outline(),
+                                     composition->traffic(widening_of(demand)),
+                                     composition->works_in_place(),
+                                     {}};
     algorithm.lowered[index] = true;
   }
 }
 
-void Selector::build_plans(const Algorithm& algorithm, Candidate& candidate) const {
-  if (rank_ == TUTTI_NO_RANK) return candidate.plans.push_back({candidate.outline, {}, {}, {}});
-  const Schedule schedule =
-      algorithm.schedule(candidate.outline.collective, topology_.cluster, candidate.outline.root);
-  const Lowering lowering(schedule, candidate.outline.route, topology_);
-  std::vector plans{lowering.plan_for(rank_, false)};
-  if (lowering.has_in_place_variant()) plans.push_back(lowering.plan_for(rank_, true));
-  candidate.plans = std::move(plans);
+void Selector::build_plans(const ShortlistEntry& listed, Candidate& candidate) const {
+  const Outline& outline = candidate.outline;
+  if (rank_ == TUTTI_NO_RANK) return candidate.plans.push_back({outline, 0, {}, {}, {}});
+  candidate.plans = Composition::make(listed.algorithm, outline.collective, outline.root, outline.route,
+                                      topology_, listed.levels)
+                        ->plans_for(rank_);
 }
 
-Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
-                          Distance distance) {
+std::vector<Selector::Offer> Selector::offers(Demand demand, std::size_t bytes, Memory memory,
+                                              Constraint constraint, Distance distance) {
   const bool wants_order = reproducible_ != Reproducible::off && depends_on_order(demand);
   const bool is_forced = constraint.adopted != nullptr || (constraint.authority == Authority::setting &&
                                                            !constraint.preference->levels.empty());
   const bool may_drop_order = is_forced && reproducible_ != Reproducible::insisted;
   const Topology& machine = demand.on_device ? device_topology_ : topology_;
-  Choice choice;
-  Candidate* best = nullptr;
-  std::tuple<bool, bool, double> lowest;
-  std::vector<LoweredAlgorithm>& algorithms = algorithms_for(demand, constraint);
-  for (LoweredAlgorithm& algorithm : algorithms) {
-    if (bytes < algorithm.listed.least_bytes) continue;
+  std::vector<Offer> found;
+  for (LoweredAlgorithm& algorithm : algorithms_for(demand, constraint)) {
+    // The domains are those of the processors, and not of their GPUs.
+    const bool minds_domains =
+        algorithm.listed.algorithm.grouping != Grouping::hosts || algorithm.listed.algorithm.pushes;
+    if (bytes < algorithm.listed.least_bytes || (demand.on_device && minds_domains)) continue;
     lower(algorithm, demand, bytes);
     for (std::optional<Candidate>& lowered : algorithm.candidates) {
       if (!lowered) continue;
-      Candidate& candidate = *lowered;
-      const Outline& outline = candidate.outline;
+      const Outline& outline = lowered->outline;
       const bool drops_order = wants_order && !outline.keeps_order;
       if ((drops_order && !may_drop_order) || (demand.uneven && outline.needs_even_counts)) continue;
       if (memory == Memory::any ? outline.route == Route::window
-                                : memory == Memory::windows_in_place && !candidate.works_in_place)
+                                : memory == Memory::windows_in_place && !lowered->works_in_place)
         continue;
       if (demand.on_device && is_for_short_blocks(outline.route) &&
           meaning_of(demand.collective).moves_data())
         continue;
       const auto geometry = fit(outline, bytes, widening_of(demand), machine);
       if (!geometry) continue;
-      const std::tuple price(drops_order,
-                             constraint.preference != nullptr &&
-                                 outline.route != constraint.preference->route.value_or(outline.route),
-                             estimate_nanoseconds(outline, candidate.traffic, *geometry, machine,
-                                                  static_cast<tutti_type>(demand.type), distance));
-      if (best != nullptr && price >= lowest) continue;
-      std::tie(best, lowest, choice.algorithm, choice.geometry) =
-          std::tuple(&candidate, price, &algorithm.listed.algorithm, *geometry);
-      choice.tag = (&algorithm - algorithms.data()) * std::ssize(kRoutes) + static_cast<int>(outline.route);
+      const bool ignores_route = constraint.preference != nullptr &&
+                                 outline.route != constraint.preference->route.value_or(outline.route);
+      const double time = estimate_nanoseconds(outline, lowered->traffic, *geometry, machine,
+                                               static_cast<tutti_type>(demand.type), distance);
+      found.push_back({{drops_order, ignores_route, time}, &algorithm, &*lowered, *geometry});
     }
   }
-  if (best == nullptr || (memory != Memory::any && best->outline.route != Route::window)) return {};
-  if (best->plans.empty()) build_plans(*choice.algorithm, *best);
-  choice.plan = &best->plans.front();
-  if (constraint.adopted == nullptr || best->works_in_place) choice.plan_in_place = &best->plans.back();
-  if (constraint.adopted != nullptr) choice.algorithm = nullptr;
-  return choice;
+  return found;
+}
+
+// The model can only guess how slow a network is. So where messages are long anyway, a plan that exchanges
+// narrow operands themselves beats one that costs more bytes.
+const Selector::Offer& Selector::best_of(const std::vector<Offer>& offers, Demand demand,
+                                         std::size_t bytes) const {
+  constexpr std::size_t kLongMessage = 16 * kKiB;
+  constexpr int kMostPeers = 256;
+  const Offer& quickest = *std::ranges::min_element(offers, {}, &Offer::price);
+  const std::size_t of_a_pair = meaning_of(demand.collective).sliceable() ? bytes / topology_.ranks() : bytes;
+  if (widening_of(demand) == 1 || of_a_pair < kLongMessage || topology_.ranks() > kMostPeers) return quickest;
+  const auto wire_bytes = [](const Offer& offer) {
+    double pieces = 0;
+    for (const Work& work : offer.candidate->traffic.by_rank) pieces += work.ranks * work.networked;
+    return pieces * static_cast<double>(offer.geometry.block_bytes) / offer.candidate->outline.pieces;
+  };
+  const Offer* best = &quickest;
+  for (const Offer& offer : offers)
+    if (!offer.candidate->traffic.sends_partial_sums &&
+        std::get<0>(offer.price) == std::get<0>(quickest.price) &&
+        offer.candidate->outline.everyone_hears_everyone && wire_bytes(offer) < wire_bytes(quickest) &&
+        (best == &quickest || offer.price < best->price))
+      best = &offer;
+  return *best;
+}
+
+Choice Selector::cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
+                          Distance distance) {
+  const std::vector<Offer> all = offers(demand, bytes, memory, constraint, distance);
+  if (all.empty()) return {};
+  const auto& [price, algorithm, candidate, geometry] = best_of(all, demand, bytes);
+  const Route route = candidate->outline.route;
+  if (memory != Memory::any && route != Route::window) return {};
+  if (candidate->plans.empty()) build_plans(algorithm->listed, *candidate);
+  const bool is_adopted = constraint.adopted != nullptr;
+  const std::ptrdiff_t number = algorithm - algorithms_for(demand, constraint).data();
+  return {.plan = &candidate->plans.front(),
+          .plan_in_place = !is_adopted || candidate->works_in_place ? &candidate->plans.back() : nullptr,
+          .algorithm = is_adopted ? nullptr : &algorithm->listed.algorithm,
+          .geometry = geometry,
+          .tag = static_cast<std::uint32_t>(number * std::ssize(kRoutes) + static_cast<int>(route))};
 }
 
 Choice Selector::cheapest_mapped(Demand demand, std::size_t bytes, Memory memory, Constraint constraint) {

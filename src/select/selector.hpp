@@ -17,7 +17,6 @@
 #include "plan/geometry.hpp"
 #include "select/cost_model.hpp"
 #include "select/shortlist.hpp"
-#include "select/traffic.hpp"
 #include "select/tuning.hpp"
 
 namespace tutti::core {
@@ -119,17 +118,28 @@ class Selector {
   };
   struct LoweredAlgorithm {
     ShortlistEntry listed;
-    // By route. Lowering takes milliseconds with hundreds of ranks, so it waits until a route could be used.
+    // By route. Each waits until it could be used.
     std::array<bool, kRoutes.size()> lowered{};
     std::array<std::optional<Candidate>, kRoutes.size()> candidates{};
   };
   enum class Memory : std::uint8_t { any, windows, windows_in_place };
+  // A candidate for one call.
+  struct Offer {
+    // Whether it drops the order of the sum, whether it ignores the route that is asked for, and its time.
+    std::tuple<bool, bool, double> price;
+    LoweredAlgorithm* algorithm;
+    Candidate* candidate;
+    Geometry geometry;
+  };
   // Some four thousand shapes of call.
   static constexpr std::size_t kCacheBytes = kMiB;
 
   Selection choose(Demand demand, std::size_t bytes);
   // In order of precedence.
   std::vector<Constraint> constraints(Demand demand, std::size_t bytes) const;
+  std::vector<Offer> offers(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
+                            Distance distance);
+  const Offer& best_of(const std::vector<Offer>& offers, Demand demand, std::size_t bytes) const;
   Choice cheapest(Demand demand, std::size_t bytes, Memory memory, Constraint constraint,
                   Distance distance = Distance::far);
   Choice cheapest_mapped(Demand demand, std::size_t bytes, Memory memory, Constraint constraint);
@@ -137,7 +147,7 @@ class Selector {
   std::vector<LoweredAlgorithm>& algorithms_for(Demand demand, Constraint constraint);
   void lower(LoweredAlgorithm& algorithm, Demand demand, std::size_t bytes) const;
   LoweredAlgorithm lower_adopted(const ProvedPlan& adopted, Demand demand) const;
-  void build_plans(const Algorithm& algorithm, Candidate& candidate) const;
+  void build_plans(const ShortlistEntry& listed, Candidate& candidate) const;
   bool serves(const ProvedPlan& adopted, Demand demand);
   void log_ignored_setting(Demand demand, Constraint constraint);
 

@@ -11,11 +11,12 @@ namespace tutti::core {
 
 struct ShortlistEntry {
   Algorithm algorithm;
+  std::shared_ptr<const Levels> levels;
   // It cannot win for shorter blocks, so they never pay for building it.
   std::size_t least_bytes = 0;
 };
 
-// Those that obey the families and the pipelining of `preference`.
+// Those that obey `preference` in all but the route.
 std::vector<ShortlistEntry> shortlist(Collective collective, const Topology& topology,
                                       const Preference& preference);
 

@@ -61,9 +61,20 @@ double StepCosts::entry() const {
   return negotiates ? 2 * model_.call + exchange : model_.call;
 }
 
+std::int16_t& StepCosts::holder_of(Place cell) {
+  return holders_[static_cast<std::size_t>(cell.rank) * outline_.cells + cell.block];
+}
+
 bool StepCosts::takes_over(Place cell, int rank) {
-  return std::exchange(holders_[static_cast<std::size_t>(cell.rank) * outline_.cells + cell.block],
-                       static_cast<std::int16_t>(rank)) != rank;
+  return std::exchange(holder_of(cell), static_cast<std::int16_t>(rank)) != rank;
+}
+
+double StepCosts::pull_byte(int reader, int writer) const {
+  if (writer < 0) return near_.per_byte;
+  if (cluster_.crosses(DomainKind::node, reader, writer)) return model_.node_pull_byte;
+  return cluster_.share_one_of_several(DomainKind::cache, reader, writer)
+             ? built_in_costs(Distance::near).pull_byte
+             : near_.per_byte;
 }
 
 double StepCosts::move(int rank, const Step& step, int lap, std::size_t bytes) {
@@ -72,8 +83,9 @@ double StepCosts::move(int rank, const Step& step, int lap, std::size_t bytes) {
   double fixed = model_.step;
   double per_byte = 0;
   for (const Place place : call_.plans[rank].sources(step, lap)) {
+    const int writer = place.space == Space::cell ? holder_of(place) : place.rank;
     const bool is_foreign = place.space == Space::cell ? takes_over(place, rank) : place.rank != rank;
-    per_byte += is_foreign ? std::max(near_.per_byte, own_byte(place)) : own_byte(place);
+    per_byte += is_foreign ? std::max(pull_byte(rank, writer), own_byte(place)) : own_byte(place);
     // A flag's own line comes with the flag.
     if (is_foreign && outline_.route != Route::line) fixed += model_.miss;
   }

@@ -26,6 +26,8 @@ class StepCosts {
 
  private:
   const LinkModel& link_between(int from, int to) const;
+  double pull_byte(int reader, int writer) const;
+  std::int16_t& holder_of(Place cell);
   // Makes `rank` the holder, and says whether it was not.
   bool takes_over(Place cell, int rank);
 

@@ -9,17 +9,23 @@
 namespace tutti::core {
 namespace {
 
+// `visit` gets each rank of this host that has registered.
+template <class Visit>
+void for_each_rank_here(const Segment& segment, Visit visit) {
+  std::ranges::for_each(segment.local_ranks(), visit);
+  for (int rank = 0; segment.local_ranks().empty() && rank < segment.ranks(); ++rank)
+    if (const Member& member = segment.member(rank);
+        member.presence.load(std::memory_order_acquire) >= Presence::present &&
+        member.peer_info.host == segment.header().nonce)
+      visit(rank);
+}
+
 void notify_all_ranks(const Segment& segment) {
   segment.header().joining.notify();
-  for (int rank = 0; rank < segment.ranks(); ++rank) {
-    // The state of a rank that is not here would be touched for nothing.
-    const Member& member = segment.header().members[rank];
-    if (member.presence.load(std::memory_order_acquire) < Presence::present ||
-        member.peer_info.host != segment.header().nonce)
-      continue;
+  for_each_rank_here(segment, [&](int rank) {
     segment.rank_state(rank).posted.notify();
     segment.rank_state(rank).messages.notify();
-  }
+  });
 }
 
 bool depart(Member& member, Presence how) {
@@ -53,7 +59,11 @@ Membership::Membership(Segment place, const PeerInfo& peer_info)
   segment().rank_state(rank_).released.store(kRoundBeforeFirst, std::memory_order_relaxed);
   self.peer_info = peer_info;
   self.peer_info.host = segment().header().nonce;
-  self.peer_info.caches = segment().header().caches;
+  const MachineMap& machine = segment().header().machine;
+  self.peer_info.caches = machine.caches;
+  // A rank of a sub-communicator has come with those that it had in its parent.
+  if (peer_info.world_rank == TUTTI_NO_RANK)
+    self.peer_info.domains = machine.domains_of(peer_info.processors, rank_, ranks());
 
   self.presence.store(Presence::present, std::memory_order_release);
 }
@@ -64,6 +74,14 @@ void Membership::announce() const {
     fail(TUTTI_INVALID_ARGUMENT, "more than {} ranks joined on one host; spread them over more hosts",
          kMaxLocalRanks);
   if (header.joined.fetch_add(1, std::memory_order_acq_rel) + 1 == ranks()) header.joining.notify();
+}
+
+void Membership::take_region() {
+  map_regions();
+  if (const MachineMap& machine = segment().header().machine;
+      machine.has_several_nodes && machine.posed_processors == 0)
+    prefer_node({reinterpret_cast<std::byte*>(&segment().region(rank_)), segment().region_bytes()},
+                peer_info(rank_).domains[DomainKind::node]);
 }
 
 Membership::~Membership() {
@@ -86,15 +104,24 @@ void Membership::note_end(int rank) const {
   member(rank).ended.store(true, std::memory_order_release);
   depart(member(rank),
          member(rank).exiting.load(std::memory_order_acquire) ? Presence::exited : Presence::vanished);
+  note_change();
 }
 
 void Membership::probe_peers_now() const {
   // The liveness socket doubles as the probe, so that a process that is out of descriptors can still look.
-  for (int rank = 0; rank < ranks(); ++rank) {
-    if (rank == rank_ || presence(rank) < Presence::present || is_elsewhere(rank)) continue;
-    if (is_gone(rank) && has_ended(rank)) continue;
-    if (connect_local(liveness_socket_, liveness_name(rank)) == ECONNREFUSED) note_end(rank);
-  }
+  for_each_rank_here(segment(), [this](int rank) {
+    if (rank != rank_ && !(is_gone(rank) && has_ended(rank)) &&
+        connect_local(liveness_socket_, liveness_name(rank)) == ECONNREFUSED)
+      note_end(rank);
+  });
+}
+
+bool Membership::watch(int rank) const {
+  constexpr std::uint64_t kPings = 32;
+  const std::uint64_t ping = segment().header().ping.load(std::memory_order_acquire);
+  if (member(rank).watched_until.load(std::memory_order_acquire) > ping + kPings) return false;
+  report(member(rank).watched_until, ping + 2 * kPings);
+  return true;
 }
 
 std::string Membership::fate_with_cause(int rank) const {
@@ -115,7 +142,7 @@ void Membership::blame_while_absent(int rank) const {
     return segment().rank_state(member).calls.load(std::memory_order_acquire);
   };
   // To enter the next call is not enough, since that one may fail.
-  raise(member(rank).blamed_until, std::max(calls_of(rank), calls_of(rank_)) + 2);
+  report(member(rank).blamed_until, std::max(calls_of(rank), calls_of(rank_)) + 2);
 }
 
 }  // namespace tutti::core

@@ -13,7 +13,7 @@ Error publish_shared_error(const Segment& segment, const Error& error);
 
 class Membership : public Roster {
  public:
-  // Fills in the peer info's host and caches.
+  // Fills in the peer info's host, caches and domains.
   Membership(Segment place, const PeerInfo& peer_info);
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
@@ -25,6 +25,8 @@ class Membership : public Roster {
   // Counts this rank among those that have joined.
   void announce() const;
 
+  // Once all ranks have joined. This rank's region goes on its own NUMA node, whoever touches it first.
+  void take_region();
   void leave(Presence how) const;
   void note_departure(int rank, Presence how, bool settled) const;
   // For errors outside any call. It fails the communicator.
@@ -33,9 +35,13 @@ class Membership : public Roster {
                          {error.status(), fmt::format("{} failed: {}", name(rank_), error.what())});
   }
   // For a timeout that fails this communicator.
-  void blame(int rank) const { raise(member(rank).blamed_until, UINT64_MAX); }
+  void blame(int rank) const { report(member(rank).blamed_until, UINT64_MAX); }
   // For one that does not. A rank that goes on to take part in a collective has come back.
   void blame_while_absent(int rank) const;
+  // Asks for the wait records of a distant rank, for the next few dozen pings. Returns whether that is news.
+  bool watch(int rank) const;
+  // Tells the overlay to look at the distant ranks again.
+  void note_change() const { segment().header().changes.fetch_add(1, std::memory_order_acq_rel); }
   // The process of `rank` has ended.
   void note_end(int rank) const;
 
@@ -49,6 +55,9 @@ class Membership : public Roster {
   std::string fate_with_cause(int rank) const;
 
  private:
+  void report(Counter& counter, std::uint64_t value) const {
+    if (raise(counter, value)) note_change();
+  }
   std::uint64_t liveness_name(int rank) const { return mix(segment().header().nonce, rank); }
 
   int rank_;

@@ -45,6 +45,10 @@ struct PeerInfo {
   // Below 1 if this rank is known to share its processor, even with ranks of other communicators.
   double share_of_processor;
   CacheSizes caches;
+  Domains domains;
+  // For its long copies and sums. If this is 0, it has one for each free processor, up to the second.
+  std::uint8_t threads;
+  std::uint8_t most_threads;
 
   // Random, and known only to those who get the roster. A caller needs it beside the job's secret, which
   // may be one that can be guessed.
@@ -62,5 +66,8 @@ PeerInfo describe_self(int rank, const Settings& settings);
 // `peer_infos` are by rank. Their contacts are not read, since a rank may still be writing one that nobody
 // will need.
 Topology topology_of(std::span<const PeerInfo* const> peer_infos, const Settings& settings);
+
+// By rank.
+std::vector<int> threads_of(std::span<const PeerInfo* const> peer_infos);
 
 }  // namespace tutti::core

@@ -40,19 +40,19 @@ bool Roster::is_stopped(int rank) const {
 }
 
 std::optional<WaitRecord> Roster::wait_of(int rank) const {
-  const WaitRecordSlot& slot = segment_.rank_state(rank).wait_record;
+  const WaitRecordSlot& slot = segment_.wait_record(rank);
   const auto edition = slot.read();
   if (!edition || is_gone(rank) || edition->wait_record.path().empty() ||
-      (!is_elsewhere(rank) && slot.has_lapsed(edition->wait_record)))
+      (is_elsewhere(rank) ? !is_watched(rank) : slot.has_lapsed(edition->wait_record)))
     return std::nullopt;
   return edition->wait_record;
 }
 
 std::string Roster::first_cause(int rank) const {
   const RankState& rank_state = segment_.rank_state(rank);
-  const auto edition = rank_state.wait_record.read();
+  const auto edition = segment_.wait_record(rank).read();
   if (!edition || edition->wait_record.kind != WaitRecord::Kind::failed ||
-      (rank_state.wait_record.has_lapsed(edition->wait_record) &&
+      (segment_.wait_record(rank).has_lapsed(edition->wait_record) &&
        (!is_gone(rank) || edition->wait_record.calls < rank_state.calls.load(std::memory_order_acquire))))
     return "";
   return fmt::format("{}{}]", kBeforeCause, text_in(edition->wait_record.ending));
@@ -67,8 +67,8 @@ std::string_view first_cause_in(std::string_view error) {
 
 std::string Roster::name(int rank) const {
   bool spans_hosts = false;
-  for (int other = 0; other < ranks(); ++other)
-    spans_hosts |= presence(other) >= Presence::present && is_elsewhere(other);
+  for (int other = 0; other < ranks() && !spans_hosts; ++other)
+    spans_hosts = presence(other) >= Presence::present && is_elsewhere(other);
   std::string details = fmt::format("pid {}", peer_info(rank).pid);
   if (spans_hosts) details += fmt::format(" on {}", text_in(peer_info(rank).host_name));
   if (const std::string other = other_name(peer_info(rank)); !other.empty()) details += ", " + other;

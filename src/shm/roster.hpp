@@ -17,7 +17,7 @@ class Roster {
 
   const Segment& segment() const { return segment_; }
   int ranks() const { return segment_.ranks(); }
-  Member& member(int rank) const { return segment_.header().members[rank]; }
+  Member& member(int rank) const { return segment_.member(rank); }
   // Equal on all hosts, once all ranks have joined.
   std::uint64_t identity() const { return peer_info(0).host; }
 
@@ -34,6 +34,10 @@ class Roster {
   bool is_blamed(int rank) const {
     const std::uint64_t until = member(rank).blamed_until.load(std::memory_order_acquire);
     return until != 0 && segment_.rank_state(rank).calls.load(std::memory_order_acquire) < until;
+  }
+  bool is_watched(int rank) const {
+    return member(rank).watched_until.load(std::memory_order_acquire) >
+           segment_.header().ping.load(std::memory_order_acquire);
   }
   bool has_failed(int rank) const {
     return presence(rank) == Presence::vanished || presence(rank) == Presence::aborted;
@@ -56,6 +60,9 @@ class Roster {
   std::string name(std::span<const int> ranks) const;
   // "rank 3 (pid 812) was killed or crashed", for a rank that is gone.
   std::string fate(int rank) const;
+
+ protected:
+  void map_regions() { segment_.map_regions(); }
 
  private:
   Segment segment_;

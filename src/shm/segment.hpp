@@ -1,11 +1,14 @@
-// The memory that the ranks of one communicator share on a host. All of it starts as zero. Ranks on other
-// hosts have their places too, untouched but for what the overlay writes there.
+// The memory that the ranks of one communicator share on a host. All of it starts as zero. A table has a few
+// entries for every rank, which the overlay fills for those on other hosts. Once all ranks have joined, the
+// file grows by a region for each rank of this host.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "base/futex.hpp"
 #include "base/machine.hpp"
@@ -58,25 +61,28 @@ struct Whereabouts {
   alignas(kLinePair) Counter awaited;
 };
 
-// Written by its rank alone, but for the futexes and the freeing of chunks.
+// Written by its rank alone, or for it by the overlay, but for the futexes.
 struct RankState {
-  CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
-
   alignas(kLinePair) Counter released;
   Counter calls;
+  Counter peer_calls;
   // Notified when this rank posts or releases.
   alignas(kLinePair) Futex posted;
   // Notified when this rank's messages can move, or a signal has come.
   alignas(kLinePair) Futex messages;
-  Whereabouts whereabouts;
+};
+
+// How a rank's region begins. Written by its rank alone, but for the freeing of chunks.
+struct Region {
+  CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
+
   std::array<Flag, kFlagDepth> flags;
   std::array<CallRecord, kRecordedCalls> records;
   std::array<ChunkState, kChunks> chunks;
-  ProbeLine probe_line;
+  Whereabouts whereabouts;
   // Nobody compares these. In place of a digest, each has the number of collectives before it.
-  alignas(kLinePair) Counter peer_calls;
   std::array<CallRecord, kRecordedPeerCalls> peer_records;
-  alignas(kLinePair) WaitRecordSlot wait_record;
+  ProbeLine probe_line;
   alignas(kPage) std::array<std::byte, kFlagDepth * kShortSlotBytes> short_slots;
 };
 
@@ -107,13 +113,14 @@ struct alignas(kCacheLine) HeaderSlot {
 };
 static_assert(sizeof(HeaderSlot) == kCacheLine);
 
-// From one rank to another.
+using Signals = std::array<Counter, TUTTI_SIGNALS>;
+
+// From one rank to another on its host. Its pages stay untouched unless the two talk.
 struct Channel {
   std::array<HeaderSlot, 16> slots;
   alignas(kLinePair) Counter consumed;
-  // How many of each signal have been sent, and how many the receiver's calls have asked for.
-  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> signals;
-  alignas(kLinePair) std::array<Counter, TUTTI_SIGNALS> claimed_signals;
+  // How many of each have been sent.
+  alignas(kLinePair) Signals signals;
 };
 
 enum class Presence : std::uint8_t { absent, joining, present, destroyed, aborted, exited, vanished };
@@ -131,8 +138,8 @@ struct Member {
   std::atomic<bool> settled;
   // It no longer holds the communicator, as one that has only aborted still does.
   std::atomic<bool> ended;
-  // Someone has waited long for it, so its wait records are passed to the other hosts.
-  std::atomic<bool> watched;
+  // Someone has waited long for it, so its wait records go to the other hosts until the pings reach this.
+  Counter watched_until;
   // A timeout was its fault, which counts until it has made so many collective calls.
   Counter blamed_until;
   // The latest ping that it has answered.
@@ -173,7 +180,7 @@ struct Header {
   // It stays first, so that `tutti status` can tell a job of another release.
   std::uint64_t version;
   SharedConfig config;
-  CacheSizes caches;
+  MachineMap machine;
   // Tells this communicator from an earlier one with the same id.
   std::uint64_t nonce;
   // Ranks of this host that have found the segment, and those of them that have registered.
@@ -185,13 +192,13 @@ struct Header {
   std::atomic<bool> reaching_out;
   std::atomic<bool> meets_other_hosts;
   Futex joining;
-  // Raising the first asks other hosts for their calls, and the second asks every rank for a sign of life.
-  Counter inquiry;
+  // Raising it asks every rank for a sign of life, and the other hosts for their calls.
   Counter ping;
+  // Grows whenever the table has news of a distant rank.
+  Counter changes;
   RateLimiter inquiries;
   alignas(kLinePair) RateLimiter peer_probes;
   alignas(kLinePair) SharedError shared_error;
-  std::array<Member, kMaxRanks> members;
   DeviceFlags devices;
 };
 
@@ -220,42 +227,61 @@ class Segment {
   Header& header() const { return *header_; }
   int ranks() const { return header_->config.ranks; }
   bool is_complete() const { return header_->joined.load(std::memory_order_acquire) == ranks(); }
-  RankState& rank_state(int rank) const {
-    return *reinterpret_cast<RankState*>(first_region_ + rank * region_bytes_);
+
+  Member& member(int rank) const { return members_[rank]; }
+  RankState& rank_state(int rank) const { return states_[rank]; }
+  WaitRecordSlot& wait_record(int rank) const { return wait_records_[rank]; }
+  // How many of a distant rank's latest calls are kept.
+  std::size_t distant_records() const { return distant_records_; }
+  CallRecord& record_of(int rank, std::uint64_t sequence) const {
+    return has_region(rank) ? region(rank).record_of(sequence)
+                            : records_[rank * distant_records_ + sequence % distant_records_];
   }
+
+  // The rest needs this, which needs all ranks to have joined. Earlier copies of the segment get no regions.
+  void map_regions();
+  // Ascending. Empty until then.
+  std::span<const int> local_ranks() const {
+    return regions_ ? std::span(regions_->ranks) : std::span<const int>();
+  }
+  bool has_region(int rank) const { return regions_ && regions_->indexes[rank] >= 0; }
+  Region& region(int rank) const { return *reinterpret_cast<Region*>(start_of(rank)); }
   Channel& channel(int sender, int receiver) const {
-    return reinterpret_cast<Channel*>(&rank_state(receiver) + 1)[sender];
+    return reinterpret_cast<Channel*>(&region(receiver) + 1)[regions_->indexes[sender]];
   }
-
-  // Of rank 0. The same slots of the next rank lie region_bytes() further.
-  SlotRing slots(Pool pool) const {
-    const auto depth = static_cast<std::size_t>(depth_of(pool));
-    if (pool == Pool::line) return {rank_state(0).flags.front().payload.data(), sizeof(Flag), depth};
-    if (pool == Pool::short_slot) return {rank_state(0).short_slots.data(), kShortSlotBytes, depth};
-    return {share(pool == Pool::exchange ? 0 : 1), share_bytes_ / depth, depth};
-  }
+  // Of the host's first rank. The same slots of the next lie region_bytes() further.
+  SlotRing slots(Pool pool) const;
   std::size_t region_bytes() const { return region_bytes_; }
-
   std::size_t chunk_bytes() const { return share_bytes_ / kChunks; }
-  std::byte* chunk(int rank, int index) const {
-    return share(2) + rank * region_bytes_ + index * chunk_bytes();
-  }
+  std::byte* chunk(int rank, int index) const { return share(rank, 2) + index * chunk_bytes(); }
 
  private:
   static constexpr std::size_t kShares = 3;
 
-  static std::size_t region_bytes(const SharedConfig& config);
+  struct Regions {
+    std::vector<int> ranks;
+    // By rank, or -1.
+    std::vector<std::int16_t> indexes;
+    std::shared_ptr<Mapping> mapping;
+  };
 
-  std::byte* share(std::size_t index) const {
-    return first_region_ + region_bytes_ - (kShares - index) * share_bytes_;
+  std::byte* start_of(int rank) const { return first_region_ + regions_->indexes[rank] * region_bytes_; }
+  std::byte* share(int rank, std::size_t index) const {
+    return start_of(rank) + region_bytes_ - (kShares - index) * share_bytes_;
   }
 
   std::shared_ptr<const Descriptor> file_;
-  std::shared_ptr<Mapping> mapping_;
+  std::shared_ptr<Mapping> table_;
   Header* header_;
-  std::byte* first_region_;
-  std::size_t region_bytes_;
+  RankState* states_;
+  Member* members_;
+  CallRecord* records_;
+  WaitRecordSlot* wait_records_;
+  std::size_t distant_records_;
   std::size_t share_bytes_;
+  std::shared_ptr<const Regions> regions_;
+  std::byte* first_region_ = nullptr;
+  std::size_t region_bytes_ = 0;
 };
 
 }  // namespace tutti::core

@@ -15,14 +15,17 @@
 namespace tutti::core {
 namespace {
 
-using Mappings = std::map<FileIdentity, std::weak_ptr<Mapping>>;
+// By file and offset.
+using Mappings = std::map<std::pair<FileIdentity, std::size_t>, std::weak_ptr<Mapping>>;
 
 // Guarded by process_mutex().
 Mappings& mappings() { return immortal<Mappings>(); }
 
 // A huge page of a file can be mapped only at a multiple of its size.
-void* map_aligned(const Descriptor& file, std::size_t bytes) {
-  if (bytes < kHugePage) return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+void* map_aligned(const Descriptor& file, FileRange range) {
+  const std::size_t bytes = range.bytes;
+  const auto offset = static_cast<off_t>(range.offset);
+  if (bytes < kHugePage) return mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), offset);
   const std::size_t length = round_up(bytes, getpagesize());
   void* const room =
       mmap(nullptr, length + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -31,7 +34,7 @@ void* map_aligned(const Descriptor& file, std::size_t bytes) {
   std::byte* const start = static_cast<std::byte*>(room) + lead;
   if (lead != 0) munmap(room, lead);
   munmap(start + length, kHugePage - lead);
-  void* const mapped = mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), 0);
+  void* const mapped = mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), offset);
   if (const int reason = errno; mapped == MAP_FAILED) {
     munmap(start, length);
     errno = reason;
@@ -39,43 +42,56 @@ void* map_aligned(const Descriptor& file, std::size_t bytes) {
   return mapped;
 }
 
+struct stat status_of(const Descriptor& file) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) fail_system("measure shared memory");
+  return status;
+}
+
 }  // namespace
 
-Descriptor create_shared_file(const char* label, std::size_t bytes) {
+Descriptor create_shared_file(const char* label, std::size_t bytes, Growth growth) {
+  Descriptor file = Descriptor::open("create shared memory",
+                                     [&] { return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
+  grow_shared_file(file, bytes);
+  if (fcntl(file.get(), F_ADD_SEALS,
+            F_SEAL_SHRINK | F_SEAL_SEAL | (growth == Growth::never ? F_SEAL_GROW : 0)) != 0)
+    fail_system("seal shared memory");
+  return file;
+}
+
+void grow_shared_file(const Descriptor& file, std::size_t bytes) {
+  if (size_of_file(file) >= bytes) return;
   // Past this limit the kernel would answer with a fatal signal.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur)
     fail(TUTTI_SYSTEM_ERROR, "cannot create {} bytes of shared memory; raise the limit with `ulimit -f`",
          bytes);
-  Descriptor file = Descriptor::open("create shared memory",
-                                     [&] { return memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
-  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+  if (ftruncate(file.get(), static_cast<off_t>(bytes)) != 0)
     fail_system(fmt::format("create {} bytes of shared memory", bytes));
-  return file;
 }
 
-std::shared_ptr<Mapping> Mapping::of(const Descriptor& file) {
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) fail_system("measure shared memory");
+std::size_t size_of_file(const Descriptor& file) { return status_of(file).st_size; }
+
+std::shared_ptr<Mapping> Mapping::of(const Descriptor& file, FileRange range) {
+  const struct stat status = status_of(file);
+  const FileIdentity identity{status.st_dev, status.st_ino};
   const std::lock_guard lock(process_mutex());
   std::erase_if(mappings(), [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Mapping>& known = mappings()[{status.st_dev, status.st_ino}];
+  std::weak_ptr<Mapping>& known = mappings()[{identity, range.offset}];
   std::shared_ptr<Mapping> mapping = known.lock();
-  if (!mapping)
-    known = mapping =
-        std::make_shared<Mapping>(file, FileIdentity{status.st_dev, status.st_ino}, status.st_size);
+  if (!mapping) known = mapping = std::make_shared<Mapping>(file, identity, range);
   return mapping;
 }
 
 std::shared_ptr<Mapping> Mapping::find(FileIdentity identity) {
   const std::lock_guard lock(process_mutex());
-  const auto known = mappings().find(identity);
+  const auto known = mappings().find({identity, 0});
   return known == mappings().end() ? nullptr : known->second.lock();
 }
 
-Mapping::Mapping(const Descriptor& file, FileIdentity identity, std::size_t bytes)
-    : data_(static_cast<std::byte*>(map_aligned(file, bytes))), size_(bytes), identity_(identity) {
-  if (data_ == MAP_FAILED) fail_system(fmt::format("map {} bytes of shared memory", bytes));
+Mapping::Mapping(const Descriptor& file, FileIdentity identity, FileRange range)
+    : data_(static_cast<std::byte*>(map_aligned(file, range))), size_(range.bytes), identity_(identity) {
+  if (data_ == MAP_FAILED) fail_system(fmt::format("map {} bytes of shared memory", size_));
 }
 
 Mapping::~Mapping() { munmap(data_, size_); }

@@ -10,8 +10,17 @@
 
 namespace tutti::core {
 
+enum class Growth : std::uint8_t { never, allowed };
+
 // Zeroed, untouched, and sealed so that no peer can shrink it under a mapping.
-Descriptor create_shared_file(const char* label, std::size_t bytes);
+Descriptor create_shared_file(const char* label, std::size_t bytes, Growth growth = Growth::never);
+void grow_shared_file(const Descriptor& file, std::size_t bytes);
+std::size_t size_of_file(const Descriptor& file);
+
+struct FileRange {
+  std::size_t offset;
+  std::size_t bytes;
+};
 
 struct FileIdentity {
   std::uint64_t device = 0;
@@ -20,14 +29,15 @@ struct FileIdentity {
   auto operator<=>(const FileIdentity&) const = default;
 };
 
-// A process maps each file once, however many of its threads are ranks.
+// A process maps each part of a file once, however many of its threads are ranks.
 class Mapping {
  public:
-  static std::shared_ptr<Mapping> of(const Descriptor& file);
+  static std::shared_ptr<Mapping> of(const Descriptor& file) { return of(file, {0, size_of_file(file)}); }
+  static std::shared_ptr<Mapping> of(const Descriptor& file, FileRange range);
   // Null unless this process has mapped the file.
   static std::shared_ptr<Mapping> find(FileIdentity identity);
 
-  Mapping(const Descriptor& file, FileIdentity identity, std::size_t bytes);
+  Mapping(const Descriptor& file, FileIdentity identity, FileRange range);
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping();

@@ -59,10 +59,13 @@ void WaitRecordSlot::post(const WaitRecord& wait_record) {
   }
 }
 
-void WaitRecordSlot::mirror(const Edition& edition) {
-  for (int tries = 0; tries < kMostTries && edition.version % 2 == 0; ++tries, std::this_thread::yield())
-    if (const std::uint64_t present = version(); present + 1 >= edition.version || replace(present, edition))
-      return;
+bool WaitRecordSlot::mirror(const Edition& edition) {
+  for (int tries = 0; tries < kMostTries && edition.version % 2 == 0; ++tries, std::this_thread::yield()) {
+    const std::uint64_t present = version();
+    if (present + 1 >= edition.version) break;
+    if (replace(present, edition)) return true;
+  }
+  return false;
 }
 
 bool WaitRecordSlot::has_lapsed(const WaitRecord& wait_record) const {

@@ -71,8 +71,8 @@ class WaitRecordSlot {
 
   // On the rank's own host. Posting the same wait record again only renews it.
   void post(const WaitRecord& wait_record);
-  // On the other hosts.
-  void mirror(const Edition& edition);
+  // On the other hosts. Returns whether it was news.
+  bool mirror(const Edition& edition);
   // A wait that has moved on does not say so, but stops renewing its wait record.
   void drop_if_lapsed();
   bool has_lapsed(const WaitRecord& wait_record) const;

@@ -12,10 +12,11 @@ namespace {
 constexpr std::size_t kMostProcessesLookedAt = 4;
 
 // Grows with every post and release of the rank.
-std::uint64_t position_of(const RankState& rank_state) {
-  const std::uint64_t round = rank_state.released.load(std::memory_order_acquire) + 1;
+std::uint64_t position_of(const Segment& segment, int rank) {
+  const std::uint64_t round = segment.rank_state(rank).released.load(std::memory_order_acquire) + 1;
+  if (!segment.has_region(rank)) return round << kStageBits;
   return std::max(round << kStageBits,
-                  rank_state.flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
+                  segment.region(rank).flags[round % kFlagDepth].stamp.load(std::memory_order_acquire));
 }
 
 template <class Measure>
@@ -34,17 +35,19 @@ std::vector<int> hindmost_peers(int rank, int ranks, Measure measure) {
 
 }  // namespace
 
-void BlameFinder::inquire() const {
-  membership_.segment().header().inquiry.fetch_add(1, std::memory_order_acq_rel);
-  network_->propagate();
-}
-
 std::uint64_t BlameFinder::begin_ping() const {
   if (network_ == nullptr) return 0;
   const std::uint64_t number =
       membership_.segment().header().ping.fetch_add(1, std::memory_order_acq_rel) + 1;
-  inquire();
+  network_->propagate();
   return number;
+}
+
+std::uint64_t BlameFinder::recent_ping() const {
+  Header& header = membership_.segment().header();
+  return network_ == nullptr || header.inquiries.is_due(slowdown_of_pings(membership_.ranks()))
+             ? begin_ping()
+             : header.ping.load(std::memory_order_acquire);
 }
 
 std::vector<int> BlameFinder::silent_since(std::uint64_t ping, bool of_neighbours_too) const {
@@ -77,17 +80,14 @@ StallCause BlameFinder::stall_cause_of_collective(int blocker) const {
   const auto late = hindmost_peers(rank, segment.ranks(), [&](int peer) { return calls_.calls_of(peer); });
   if (!late.empty() && calls_.calls_of(late[0]) < calls_.calls_of(rank))
     return {call, late, "not entered " + call, true};
-  auto stuck =
-      hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment.rank_state(peer)); });
+  auto stuck = hindmost_peers(rank, segment.ranks(), [&](int peer) { return position_of(segment, peer); });
   if (std::ranges::count(stuck, blocker) != 0) stuck = {blocker};
   return {call, stuck, fmt::format("entered {} but stopped making progress", call), true, true};
 }
 
 void BlameFinder::watch(std::span<const int> ranks) const {
   bool is_new = false;
-  for (const int rank : ranks)
-    is_new |= membership_.is_elsewhere(rank) &&
-              !membership_.member(rank).watched.exchange(true, std::memory_order_acq_rel);
+  for (const int rank : ranks) is_new |= membership_.is_elsewhere(rank) && membership_.watch(rank);
   if (is_new) network_->propagate();
 }
 
@@ -126,7 +126,7 @@ std::vector<int> BlameFinder::culprits_of(const WaitChain& chain) const {
 }
 
 Finding BlameFinder::investigate(const StallCause& stall_cause, std::uint64_t wait, Clock::time_point since,
-                                 std::vector<int> frozen) const {
+                                 std::vector<int> frozen, bool follows_distant_waits) const {
   WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .since = since};
   Hop& own = wait_record.hops.front() = {wait, membership_.identity(), 0, {}, {}};
   if (awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread)
@@ -142,7 +142,7 @@ Finding BlameFinder::investigate(const StallCause& stall_cause, std::uint64_t wa
   // A suspect that waits for nobody is at the end of its chain.
   std::vector<int> ends = stall_cause.suspects;
   if (!stall_cause.suspects_are_inside) {
-    watch(ends);
+    if (follows_distant_waits) watch(ends);
     std::erase_if(ends, [&](int rank) { return membership_.wait_of(rank).has_value(); });
   }
   // One that has had an error elsewhere is a victim too, and has seen to the blame.
@@ -155,7 +155,7 @@ Finding BlameFinder::investigate(const StallCause& stall_cause, std::uint64_t wa
   blame(has_only_victims ? std::span<const int>() : named, describe_late(stall_cause, named));
 
   const WaitChain chain(membership_, wait_record);
-  watch(chain.ranks());
+  if (follows_distant_waits) watch(chain.ranks());
   if (!stall_cause.is_collective)
     std::erase_if(frozen, [&](int rank) {
       return std::ranges::count(stall_cause.suspects, rank) + std::ranges::count(chain.ranks(), rank) == 0;

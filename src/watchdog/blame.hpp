@@ -36,10 +36,11 @@ class BlameFinder {
   BlameFinder(const RankResources& resources, const FlightRecorder& calls)
       : membership_(*resources.membership), network_(resources.network.get()), calls_(calls) {}
 
-  // Asks the other hosts for their calls.
-  void inquire() const;
-  // Returns its number, or 0 without a network, where nobody answers.
+  // Asks every rank for a sign of life, and the other hosts for their calls. Returns its number, or 0 without
+  // a network, where nobody answers.
   std::uint64_t begin_ping() const;
+  // The same, unless any rank has just done so.
+  std::uint64_t recent_ping() const;
   std::vector<int> silent_since(std::uint64_t ping, bool of_neighbours_too = true) const;
   // Brings the records of other hosts up to date. Returns the ranks that have not answered in a moment.
   std::vector<int> ping_all(bool of_neighbours_too) const;
@@ -50,7 +51,7 @@ class BlameFinder {
   StallCause stall_cause_of_collective(int blocker = TUTTI_NO_RANK) const;
   // `wait` is an id for Hop. `frozen` are ascending.
   Finding investigate(const StallCause& stall_cause, std::uint64_t wait, Clock::time_point since,
-                      std::vector<int> frozen) const;
+                      std::vector<int> frozen, bool follows_distant_waits = true) const;
 
  private:
   void watch(std::span<const int> ranks) const;

@@ -8,7 +8,7 @@
 namespace tutti::core {
 
 std::optional<FlightRecorder::Entry> FlightRecorder::entry(int rank, std::uint64_t sequence) const {
-  const auto call = segment_.rank_state(rank).record_of(sequence).read(sequence);
+  const auto call = segment_.record_of(rank, sequence).read(sequence);
   if (!call) return std::nullopt;
   return Entry{call->digest, {call->count, call->details}};
 }
@@ -25,11 +25,12 @@ std::string FlightRecorder::last_word_on(int rank, std::string_view whose, bool 
 }
 
 std::vector<std::string> FlightRecorder::history_of(int rank, std::size_t most) const {
-  const RankState& rank_state = segment_.rank_state(rank);
-  std::uint64_t number = rank_state.peer_calls.load(std::memory_order_acquire);
+  std::uint64_t number = segment_.rank_state(rank).peer_calls.load(std::memory_order_acquire);
   std::vector<std::string> calls;
   for (std::uint64_t sequence = calls_of(rank); calls.size() < most;) {
-    const auto single = rank_state.peer_records[number % kRecordedPeerCalls].read(number);
+    const auto single = segment_.has_region(rank)
+                            ? segment_.region(rank).peer_records[number % kRecordedPeerCalls].read(number)
+                            : std::nullopt;
     // What lay before a record that is lost would be out of order.
     if (!single && number != 0) break;
     if (single && single->digest >= sequence) {

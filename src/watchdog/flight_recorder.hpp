@@ -16,16 +16,19 @@ namespace tutti::core {
 
 class FlightRecorder {
  public:
+  // Only a rank with a region can record.
   FlightRecorder(const Segment& segment, int rank)
-      : segment_(segment), rank_(rank), rank_state_(segment.rank_state(rank)) {}
+      : segment_(segment),
+        rank_(rank),
+        rank_state_(segment.rank_state(rank)),
+        region_(segment.has_region(rank) ? &segment.region(rank) : nullptr) {}
 
   // Returns a digest of this call and all earlier ones.
   [[gnu::always_inline]] std::uint64_t record(Signature signature) {
     const std::uint64_t digest = digest_ = mix(mix(digest_, signature.details()), signature.count());
     const std::uint64_t sequence = ++sequence_;
-    RankState& own = rank_state_;
-    own.record_of(sequence).write({sequence, digest, signature.count(), signature.details()});
-    own.calls.store(sequence, std::memory_order_release);
+    region_->record_of(sequence).write({sequence, digest, signature.count(), signature.details()});
+    rank_state_.calls.store(sequence, std::memory_order_release);
     return digest;
   }
 
@@ -34,8 +37,7 @@ class FlightRecorder {
   void record(PeerCall call) const {
     const std::uint64_t number = rank_state_.peer_calls.fetch_add(1, std::memory_order_relaxed) + 1;
     const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(call);
-    rank_state_.peer_records[number % kRecordedPeerCalls].write(
-        {number, calls_of(rank_), words[0], words[1]});
+    region_->peer_records[number % kRecordedPeerCalls].write({number, calls_of(rank_), words[0], words[1]});
   }
 
   std::uint64_t calls_of(int rank) const {
@@ -67,6 +69,7 @@ class FlightRecorder {
   const Segment& segment_;
   int rank_;
   RankState& rank_state_;
+  Region* region_;
   std::uint64_t sequence_ = 0;
   std::uint64_t digest_ = 0;
 };

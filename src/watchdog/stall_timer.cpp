@@ -7,6 +7,8 @@ namespace tutti::core {
 namespace {
 
 constexpr Seconds kNoteworthyWait{0.25};
+// The wait record of a distant rank goes to every host, so a large job asks for none in its routine waits.
+constexpr Seconds kPatiencePerRank = kNoteworthyWait / 64;
 
 }  // namespace
 
@@ -18,7 +20,7 @@ void StallTimer::keep(Watchdog& watchdog, Seconds stalled, Seconds timeout,
     stall_ = {&watchdog.wait_table(),
               stall_ ? stall_->id : random_word(),
               Clock::now() - std::chrono::floor<Clock::duration>(stalled),
-              blame_finder.begin_ping(),
+              blame_finder.recent_ping(),
               stalled,
               {}};
   Stall& stall = *stall_;
@@ -35,7 +37,8 @@ void StallTimer::keep(Watchdog& watchdog, Seconds stalled, Seconds timeout,
   if (awaiter_of_inspected_work.kind == Awaiter::Kind::nothing && !present.is_collective) return;
   const bool all_could_answer = stalled - stall.pinged_at > BlameFinder::kTimeToAnswer;
   const Finding finding = blame_finder.investigate(
-      present, stall.id, stall.since, blame_finder.silent_since(all_could_answer ? stall.ping : 0));
+      present, stall.id, stall.since, blame_finder.silent_since(all_could_answer ? stall.ping : 0),
+      stalled > std::min(kPatiencePerRank * watchdog.ranks(), timeout / 4));
   using enum WaitTable::Weight;
   const bool is_in_background = finding.wait_record.hops.front().background_of != 0;
   stall.wait_table->post(finding.wait_record, finding.chain.summary(),

@@ -52,13 +52,13 @@ void WaitTable::for_each_of_this_rank(Visit visit) {
 
 void WaitTable::write(WaitRecord wait_record, Weight weight) {
   RankState& rank_state = membership_.segment().rank_state(membership_.rank());
+  WaitRecordSlot& slot = membership_.segment().wait_record(membership_.rank());
   const std::uint64_t id = wait_record.hops.front().id;
-  if (id != 0 && id != holder_ && weight <= weight_ && !rank_state.wait_record.has_lapsed(wait_record))
-    return;
+  if (id != 0 && id != holder_ && weight <= weight_ && !slot.has_lapsed(wait_record)) return;
   holder_ = id;
   weight_ = weight;
   wait_record.calls = rank_state.calls.load(std::memory_order_acquire);
-  rank_state.wait_record.post(wait_record);
+  slot.post(wait_record);
 }
 
 void WaitTable::post(const WaitRecord& here, const WaitRecord& elsewhere, Weight weight) {

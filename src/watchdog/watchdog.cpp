@@ -77,7 +77,7 @@ void Watchdog::audit() {
 
 void Watchdog::audit_with_records_of(int peer) {
   if (membership_.is_elsewhere(peer)) {
-    blame_finder_.inquire();
+    blame_finder_.begin_ping();
     // The first news may be older than the call at fault.
     wait_until([&] { return calls_.find_mismatch() || read_shared_error(membership_.segment()); },
                kPropagationTime);
@@ -94,15 +94,14 @@ void Watchdog::inspect(Seconds stalled) {
     fail(*trouble);
   if (stalled <= timeout() && (stalled <= kSuspiciousWait || !audits_.is_due())) return;
   audit();
-  if (network_ != nullptr && stalled < kInquiryTime && membership_.segment().header().inquiries.is_due())
-    blame_finder_.inquire();
+  if (stalled < kInquiryTime * slowdown_of_pings(ranks())) blame_finder_.recent_ping();
 }
 
 void Watchdog::examine() {
   check();
   membership_.probe_peers();
   audit();
-  if (network_ != nullptr && membership_.segment().header().inquiries.is_due()) blame_finder_.inquire();
+  blame_finder_.recent_ping();
   for (int peer = 0; peer < membership_.segment().ranks(); ++peer)
     if (membership_.has_failed(peer))
       fail({TUTTI_PEER_LOST,

@@ -96,6 +96,7 @@ class Watchdog {
   std::string blame();
 
   const BlameFinder& blame_finder() const { return blame_finder_; }
+  int ranks() const { return membership_.ranks(); }
   WaitTable& wait_table() { return wait_table_; }
 
   Seconds timeout() const { return timeout_.load(std::memory_order_relaxed); }

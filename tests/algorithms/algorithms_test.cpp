@@ -16,6 +16,11 @@ namespace {
 using namespace core;
 using enum Collective;
 
+Outline outline_of(Collective collective, const Algorithm& algorithm, const Topology& topology,
+                   int root = 0) {
+  return Composition::make(algorithm, collective, root, Route::staged, topology)->outline();
+}
+
 void expect_proved(const Instance& instance) {
   if (const auto refutation = refute(instance.plans))
     ADD_FAILURE() << instance.describe() << ": " << refutation->explanation;
@@ -37,25 +42,58 @@ TEST(Algorithms, AreProvedAtTheLimitsOfRanks) {
   };
   expect(all_reduce, {levels("mesh+binomial"), 1}, "4x256");
   expect(all_reduce, {levels("mesh+recursive_doubling"), 1}, "128x8");
-  // No plan has more phases.
   expect(all_reduce, {levels("ring"), 0, kPipelineDepth}, "1024x1");
+  // These have too many ranks for a slice each.
+  expect(all_reduce, {levels("mesh+binomial"), 2}, "11x97");
+  expect(reduce, {levels("mesh+mesh"), 2}, "100+13x1");
+}
+
+TEST(Algorithms, AreProvedInDomainsAndKeepTheOrderHoweverRanksAreBound) {
+  Cluster in_turns(6);
+  in_turns.set_domains({{{0, 0, 0}}, {{1, 1, 1}}, {{0, 0, 0}}, {{1, 1, 1}}, {{0, 0, 2}}, {}});
+  for (const Cluster& cluster :
+       {with_domains(Cluster(7), {2, 4, 2}), with_domains(Cluster::parse("5+3"), {2, 2, 4}), in_turns})
+    for_each_collective([&](Collective collective) {
+      for_each_instance(
+          Combination(cluster.hosts().size(), find_family("mesh")), collective, {.cluster = cluster},
+          [&](const Instance& instance) {
+            expect_proved(instance);
+            if (meaning_of(collective).reduces && instance.algorithm.grouping != Grouping::whole_domains) {
+              EXPECT_TRUE(instance.plans.outline().keeps_order) << instance.describe();
+            }
+          });
+    });
+}
+
+TEST(Algorithms, AreProvedOnEverySizeOfTeam) {
+  for (int ranks = 3; ranks <= 13; ++ranks)
+    for (const Family& family : families())
+      for_each_collective([&](Collective collective) {
+        const Topology topology = hosts(std::to_string(ranks));
+        for (const Algorithm& algorithm : slicings({&family}, collective, {topology.cluster, 1}))
+          if (const auto made =
+                  Composition::make(algorithm, collective, meaning_of(collective).rooted() ? ranks / 2 : 0,
+                                    Route::staged, topology))
+            expect_proved({algorithm, collective, ranks / 2, plans_of_all(*made)});
+      });
 }
 
 TEST(Algorithms, MeshAndBinomialKeepTheOrderOnEveryLayout) {
   for (const auto& [topology, only] : default_subjects())
-    for (const char* names : {"mesh+mesh", "mesh+binomial", "binomial+binomial"})
+    for (const char* names : {"mesh", "mesh+mesh", "mesh+binomial", "binomial+binomial"})
       for (const Collective collective : {all_reduce, reduce, reduce_scatter})
-        for (const Algorithm& algorithm : slicings(levels(names), collective, topology.cluster))
+        for (const Algorithm& algorithm :
+             slicings(levels(names), collective, {topology.cluster, static_cast<int>(levels(names).size())}))
           for (const int root : {0, topology.ranks() - 1})
-            EXPECT_TRUE(algorithm.schedule(collective, topology.cluster, root).keeps_order(topology.cluster))
+            EXPECT_TRUE(outline_of(collective, algorithm, topology, root).keeps_order)
                 << meaning_of(collective).name << ":" << names << " on " << describe(topology);
 }
 
 TEST(Algorithms, OtherFamiliesKeepTheOrderOnlyForSomeSizes) {
   for (unsigned ranks = 1; ranks <= 33; ++ranks) {
-    const Cluster cluster(static_cast<int>(ranks));
+    const Topology topology = hosts(std::to_string(ranks));
     const auto keeps_order = [&](const char* name, int sliced_levels) {
-      return Algorithm{levels(name), sliced_levels}.schedule(all_reduce, cluster, 0).keeps_order(cluster);
+      return outline_of(all_reduce, {levels(name), sliced_levels}, topology).keeps_order;
     };
     const bool is_difference_of_powers = std::has_single_bit((ranks >> std::countr_zero(ranks)) + 1);
     EXPECT_EQ(keeps_order("recursive_doubling", 0), is_difference_of_powers) << ranks;
@@ -69,23 +107,21 @@ TEST(Algorithms, OtherFamiliesKeepTheOrderOnlyForSomeSizes) {
 TEST(Algorithms, TheFlatMeshSuitsUnevenCountsOnEveryLayout) {
   for (const auto& [topology, only] : default_subjects())
     for (const Collective collective : {reduce_scatter, all_gather, gather, scatter, all_to_all}) {
-      const Schedule schedule = Algorithm{levels("mesh")}.schedule(collective, topology.cluster, 0);
-      EXPECT_FALSE(Lowering(schedule, Route::staged, topology).outline().needs_even_counts)
+      EXPECT_FALSE(outline_of(collective, {levels("mesh")}, topology).needs_even_counts)
           << meaning_of(collective).name << " on " << describe(topology);
     }
 }
 
 // The phases, and the most blocks that one host sends to others.
 std::pair<int, int> cost(Collective collective, const Algorithm& algorithm, const std::string& layout) {
-  const Cluster cluster = Cluster::parse(layout);
-  const Schedule schedule = algorithm.schedule(collective, cluster, 0);
+  const Topology topology = hosts(layout);
+  const Cluster& cluster = topology.cluster;
+  const auto composition = Composition::make(algorithm, collective, 0, Route::staged, topology);
   std::vector<int> sent(cluster.hosts().size());
-  for (const Transfer& transfer : schedule.transfers())
-    for (const Value source : schedule.sources(transfer))
-      if (const int host = cluster.host_of(schedule[source].to.rank);
-          host != cluster.host_of(transfer.to.rank))
-        ++sent[host];
-  return {schedule.phases(), std::ranges::max(sent)};
+  for (int rank = 0; rank < cluster.ranks(); ++rank)
+    for (const RankSchedule::Read& read : composition->part_of(rank).reads)
+      if (!topology.near(rank, read.reader)) ++sent[cluster.host_of(rank)];
+  return {composition->part_of(0).phases, std::ranges::max(sent)};
 }
 
 TEST(Algorithms, HaveTheirTextbookCosts) {
@@ -116,6 +152,37 @@ TEST(Algorithms, UnequalHostsSendNoMoreThanEqualOnes) {
   EXPECT_EQ(cost(all_reduce, {levels("mesh+mesh"), 2}, "2+3+3"), std::pair(4, 24));
 }
 
+TEST(Algorithms, HostsSendNoMoreWhereSlicesAreTooFewToGoRound) {
+  // 1024 slices for 2048 ranks. Each of 64 hosts sends 63 / 64 of them, twice.
+  EXPECT_EQ(cost(all_reduce, {levels("mesh+binomial"), 2}, "64x32").second, 2 * 1008);
+}
+
+TEST(Algorithms, CountWhatTheirStepsMove) {
+  for (const Topology& topology : {hosts("5"), network(7), hosts("2+3+3"), hosts("2+1/2x2")})
+    for_each_collective([&](Collective collective) {
+      for (const Combination& combination : combinations_for(collective, topology.cluster)) {
+        for (const Algorithm& algorithm :
+             slicings(combination, collective, {topology.cluster, static_cast<int>(combination.size())})) {
+          const auto made = Composition::make(algorithm, collective, 0, Route::staged, topology);
+          if (!made) continue;
+          const Traffic traffic = made->traffic(1);
+          for (int rank = 0; rank < topology.ranks(); ++rank) {
+            const Plan plan = made->plans_for(rank).front();
+            Work counted;
+            for (const Step& step : plan.steps) {
+              const bool is_message = step.action == Action::send || step.action == Action::recv;
+              counted.networked += is_message ? 1 : 0;
+              counted.messages += is_message && step.number == 0 ? 1 : 0;
+            }
+            EXPECT_EQ(std::pair(traffic.by_rank[rank].networked, traffic.by_rank[rank].messages),
+                      std::pair(counted.networked, counted.messages))
+                << meaning_of(collective).name << ":" << algorithm.name() << " on " << describe(topology);
+          }
+        }
+      }
+    });
+}
+
 TEST(Lowering, WritesBackAndSwapsCellsOnOneHost) {
   const Plan two_shot = builtin(all_reduce, {levels("mesh"), 1}, hosts("2")).separate[0];
   EXPECT_EQ(two_shot.steps.size(), 9U);
@@ -131,32 +198,13 @@ TEST(Lowering, WritesBackAndSwapsCellsOnOneHost) {
   }
 }
 
-TEST(Lowering, GivesARankAloneTheStepsThatAreProved) {
-  const Topology topology = hosts("2+3");
-  const Schedule schedule = Algorithm{levels("mesh+bruck")}.schedule(all_to_all, topology.cluster, 0);
-  const Plans plans = lower_for_all(schedule, Route::staged, topology);
-  const Lowering lowering(schedule, Route::staged, topology);
-  for (int rank = 0; rank < topology.ranks(); ++rank) {
-    EXPECT_TRUE(lowering.plan_for(rank, false) == plans.separate[rank]) << rank;
-    EXPECT_TRUE(lowering.plan_for(rank, true) == plans.variant[rank]) << rank;
-  }
-}
-
 TEST(Lowering, RefusesWhatItsStepsCannotNumber) {
   // One rank of the large host relays 256 * 257 blocks.
   Topology topology = hosts("256+257x1");
   topology.staging_bytes = kMaxStagingBytes;
-  const Schedule relayed = Algorithm{levels("mesh+mesh")}.schedule(all_to_all, topology.cluster, 0);
-  const Lowering lowering(relayed, Route::staged, topology);
-  EXPECT_FALSE(fit(lowering.outline(), 1, 1, topology));
-  EXPECT_THROW(lowering.plan_for(0, false), Error);
-
-  // Slicing both levels would make 256 * 258 slices.
-  EXPECT_EQ(slicings(levels("mesh+mesh"), all_reduce, topology.cluster).back().sliced_levels, 1);
-
-  Schedule slow(broadcast, 2, 0);
-  slow.deliver(slow.copy(kMaxStage, 1, slow.take(input(0))));
-  EXPECT_THROW(lower_for_all(slow, Route::staged, hosts("2")), Error);
+  const auto relayed = Composition::make({levels("mesh+mesh")}, all_to_all, 0, Route::staged, topology);
+  EXPECT_FALSE(fit(relayed->outline(), 1, 1, topology));
+  EXPECT_THROW(relayed->plans_for(0), Error);
 }
 
 }  // namespace

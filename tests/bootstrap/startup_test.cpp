@@ -24,9 +24,9 @@ void use_only(const Variables& variables) {
 
 TEST(Startup, RefusesBadIdsRanksAndOptions) {
   Id id = create_id();
-  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 1024"}, [&] { Comm(id, 0, 1025); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 16384"}, [&] { Comm(id, 0, 16385); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"more than 256"}, [&] { Comm::create_all(257); });
-  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 1024"}, [&] { Comm::create_all(0); });
+  expect_error(TUTTI_INVALID_ARGUMENT, {"1 to 16384"}, [&] { Comm::create_all(0); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"must be 0 to 1"}, [&] { Comm(id, 2, 2); });
   expect_error(TUTTI_INVALID_ARGUMENT, {"staging_bytes", "1M to 1G"},
                [&] { Comm(id, 0, 1, {.staging_bytes = 5}); });

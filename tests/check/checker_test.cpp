@@ -56,7 +56,7 @@ TEST(Checker, FindsEveryChangeThatBindingCouldMake) {
        {two_shot_plans(), ring_plans(), builtin(all_to_all, {levels("mesh")}, hosts("3")),
         builtin(all_reduce, {levels("mesh"), 1}, hosts("3"), Route::window)}) {
     const Plan& plan = plans.separate[1];
-    const BindingProof proof(plan.outline, BindingProof::Length::long_call);
+    const BindingProof proof(plan.outline, plans.topology.cluster, BindingProof::Length::long_call);
     const BoundPlan bound = proof.bind(plan, 1, 1);
     ASSERT_FALSE(proof.refute(plan, 1, 1, bound.steps()));
     EXPECT_TRUE(proof.refute(plan, 1, 1, bound.steps().subspan(1)));
@@ -85,7 +85,8 @@ TEST(Checker, FindsAShortWayThatDoesLessThanItsStep) {
   for (const int ranks : {2, 3}) {
     const Plan plan =
         builtin(all_reduce, {levels("mesh")}, hosts(std::to_string(ranks)), Route::line).separate[1];
-    const BindingProof proof(plan.outline, BindingProof::Length::short_call);
+    const Cluster cluster(ranks);
+    const BindingProof proof(plan.outline, cluster, BindingProof::Length::short_call);
     const BoundPlan bound = proof.bind(plan, 1, 0);
     std::vector steps(bound.steps().begin(), bound.steps().end());
     Way& way = std::ranges::find(steps, Action::reduce, &Step::action)->way;
@@ -228,9 +229,6 @@ TEST(Checker, HoldsTheOutlineToTheTruth) {
   Plans plans = ring_plans();
   claim(plans, &Outline::keeps_order, true);
   expect_refuted(plans, Property::order, "not summed in the fixed order");
-  plans = two_shot_plans();
-  claim(plans, &Outline::keeps_order, false);
-  expect_refuted(plans, Property::order, "denies it");
   plans = ring_plans();
   claim(plans, &Outline::has_partial_sums, false);
   expect_refuted(plans, Property::bounds, "no room for a partial sum");
@@ -266,7 +264,7 @@ Plans two_step_reduce(const std::vector<Value>& first_ranks, std::vector<Value> 
   Schedule schedule(reduce, 3, 0);
   for (int rank = 0; rank < 3; ++rank) schedule.take(input(rank));
   other_ranks.insert(other_ranks.begin(), schedule.reduce(0, 0, first_ranks));
-  schedule.deliver(schedule.reduce(1, 0, other_ranks));
+  schedule.deliver(schedule.reduce(1, 0, other_ranks), output(0));
   return lower_for_all(schedule, Route::staged, hosts("3"));
 }
 
@@ -281,7 +279,7 @@ TEST(Checker, WantsTheSameBitsOnEveryRank) {
   Schedule schedule(all_reduce, 3, 0);
   std::vector<Value> inputs{schedule.take(input(0)), schedule.take(input(1)), schedule.take(input(2))};
   for (int rank = 0; rank < 3; ++rank) {
-    schedule.deliver(schedule.reduce(0, rank, inputs));
+    schedule.deliver(schedule.reduce(0, rank, inputs), output(rank));
     std::rotate(inputs.begin(), inputs.begin() + 1, inputs.end());
   }
   expect_refuted(lower_for_all(schedule, Route::staged, hosts("3")), Property::order, "than on rank 0");

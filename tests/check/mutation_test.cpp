@@ -80,9 +80,9 @@ bool mutate_step(Plan& plan, Step& step, Mutation mutation, std::mt19937& random
       if (step.sources > 1) places[end - 1] = places[end - 2];
       return step.sources > 1;
     case Mutation::reuse_spare:
-      if (operand.space != Space::spare || plan.outline.spares < 2) return false;
+      if (operand.space != Space::spare || plan.spares < 2) return false;
       std::ranges::replace(places, Place(operand),
-                           Place(Space::spare, operand.rank, other(operand.block, plan.outline.spares)));
+                           Place(Space::spare, operand.rank, other(operand.block, plan.spares)));
       return true;
     case Mutation::change_extent: step.extent.block += nudge; return true;
     case Mutation::change_summand:

@@ -1,4 +1,4 @@
-#include "cli/run/cores.hpp"
+#include "cli/common/cores.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -6,6 +6,7 @@
 #include "support/conformance.hpp"
 #include "support/elements.hpp"
 #include "support/process_state.hpp"
+#include "support/reference_bits.hpp"
 
 namespace tutti::test {
 namespace {
@@ -26,25 +27,6 @@ void expect_conformance(Comm& comm) {
   for (const std::size_t count : {0, 1, 29, 4099, 150'001 / comm.size()})
     for (const bool in_place : {false, comm.rank() % 3 != 1})
       expect_collectives(comm, count, in_place, ++root % comm.size());
-}
-
-// The reference sums within each host and then over the hosts, one element at a time.
-void expect_reference_bits(const Comm& comm, tutti_type type, tutti_op op, std::size_t count) {
-  const std::size_t all = count * comm.size();
-  std::vector<Bytes> inputs(comm.size());
-  for (int rank = 0; rank < comm.size(); ++rank) inputs[rank] = random_elements(type, all, rank);
-  const Bytes wanted = reduce_by_reference(type, static_cast<core::Operator>(op), inputs, {},
-                                           cluster_for(comm.size()).hosts());
-  const Input in(inputs[comm.rank()].data(), all, type);
-  Bytes whole(wanted.size());
-  Bytes at_root = comm.rank() == 1 ? whole : wanted;
-  Bytes block(wanted.size() / comm.size());
-  comm.all_reduce(in, {whole.data(), all, type}, op);
-  comm.reduce(in, {at_root.data(), all, type}, op, 1);
-  comm.reduce_scatter(in, {block.data(), count, type}, op);
-  EXPECT_TRUE(whole == wanted && at_root == wanted &&
-              std::equal(block.begin(), block.end(), &wanted[comm.rank() * block.size()]))
-      << core::kTypes[type].name << " of " << count;
 }
 
 void expect_same_bits(Comm& comm) {
@@ -118,7 +100,12 @@ TEST(Hosts, ConnectOnlyWhereAnAlgorithmNeedsIt) {
   const Variable hosts("TEST_HOSTS", "1");
   in_processes(64, [&](Comm& comm) {
     expect_usable(comm);
-    // Eleven for news, at most as many for the sum, a listener and a lifeline.
+    const std::vector<std::size_t> counts(comm.size(), 1);
+    Words all(counts.size());
+    const Words own = words_of(comm.rank(), 1);
+    comm.all_gather_v(own, all, {counts});
+    EXPECT_EQ(all.back(), word_of(comm.size() - 1, 0));
+    // Eleven for news, at most as many for the plans, a listener and a lifeline.
     EXPECT_LE(open_sockets() - before, 24);
     comm.barrier();
   });

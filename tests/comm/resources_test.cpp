@@ -128,5 +128,14 @@ TEST(Resources, StagingStaysUnderEightMebibytesPerRankAndIsMappedOnce) {
   });
 }
 
+TEST(Resources, AHostMapsStagingForItsOwnRanksOnly) {
+  const Variable hosts("TEST_HOSTS", "2");
+  in_processes(34, [](Comm& comm) {
+    expect_usable(comm);
+    EXPECT_GT(mapped_segment_bytes(), 0U);
+    EXPECT_LE(mapped_segment_bytes(), 2 * (8U << 20));
+  });
+}
+
 }  // namespace
 }  // namespace tutti::test

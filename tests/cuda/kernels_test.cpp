@@ -39,7 +39,8 @@ class Placed {
 // `partial` has a bit for each array that holds partial sums.
 void expect_same_reduction(Arithmetic arithmetic, const std::vector<Bytes>& arrays, std::size_t count,
                            std::size_t skew, std::uint64_t partial = 0, bool finishes = true) {
-  const auto [type, op] = arithmetic;
+  const tutti_type type = arithmetic.type;
+  const Operator op = arithmetic.op;
   ReduceJob job{};
   std::vector<Placed> sources;
   std::vector<std::uint16_t> summands;
@@ -91,7 +92,8 @@ TEST(GpuKernels, ReduceLikeTheProcessor) {
 }
 
 Bytes random_partial_sums(Arithmetic arithmetic, std::size_t count, std::uint64_t seed) {
-  const auto [type, op] = arithmetic;
+  const tutti_type type = arithmetic.type;
+  const Operator op = arithmetic.op;
   if (widening_of(type, op) == 1) return random_elements(type, count, seed);
   if (!kTypes[type].integer) return random_elements(TUTTI_F32, count, seed);
   const Bytes elements = random_elements(type, count, seed);

@@ -57,7 +57,7 @@ void parse_settings(std::string_view input) {
   const Settings settings = load_settings(nullptr);
   parse_preferences(settings.algorithm);
   // The input may name any host as its launcher's, and none is to be contacted.
-  placement_from_environment(settings, [](ChannelKind) { return JobSize{3}; }).first_on_host_of(0);
+  placement_from_environment(settings, [](ChannelKind) { return JobSize{3}; }).firsts_on_hosts();
 }
 
 std::vector<std::string> settings_samples() {
@@ -79,7 +79,7 @@ std::vector<std::string> settings_samples() {
 }
 
 void parse_rank_table(std::string_view input) {
-  placement_from_rank_table(FileInMemory(input).path(), 0, {}).first_on_host_of(0);
+  placement_from_rank_table(FileInMemory(input).path(), 0, {}).firsts_on_hosts();
 }
 
 std::vector<std::string> rank_table_samples() {

@@ -151,14 +151,15 @@ class Recording final : public Link {
 // words.
 void parse_control(std::string_view input) {
   const Segment segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings())));
-  const Membership membership(segment, peer_info_of(0));
-  FlightRecorder calls(segment, 0);
-  calls.record(Signature(Routine::barrier, 0, TUTTI_U8, Operator::sum, 0));
+  Membership membership(segment, peer_info_of(0));
   Recording recording(input);
   ControlConnection connection(recording);
   const auto roster = connection.receive();
   if (roster) register_distant_ranks(segment, roster->all<PeerInfo>(), {});
   if (segment.header().joined != kRanks - 1) return;
+  membership.take_region();
+  FlightRecorder calls(segment, 0);
+  calls.record(Signature(Routine::barrier, 0, TUTTI_U8, Operator::sum, 0));
   topology_of(std::array{&membership.peer_info(0), &membership.peer_info(1), &membership.peer_info(2)},
               tcp_settings());
   while (const auto message = connection.receive()) apply_message(membership, *message);
@@ -177,8 +178,9 @@ void parse_control(std::string_view input) {
 std::vector<std::string> control_samples() {
   const std::string roster = message(MessageType::roster, peer_info_of(1), peer_info_of(2));
   const WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .next = 2};
-  return {roster + message(MessageType::report, Report{.calls = 1, .rank = 1}, RecordedCall{1, 2, 3, 0}),
-          roster + message(MessageType::inquiry, Inquiry{1, 1}) +
+  return {roster + message(MessageType::report, Report{.calls = 1, .records = 1}, RecordedCall{1, 2, 3, 0},
+                           RankRun{1, 2}),
+          roster + message(MessageType::inquiry, std::uint64_t{1}) +
               message(MessageType::shared_error, TUTTI_TIMEOUT, 'x'),
           roster + message(MessageType::wait_record, WaitRecordHeader{1, 2}, wait_record)};
 }

@@ -44,7 +44,7 @@ def test_joining_by_hand_on_unequal_hosts(way):
         (lambda: Communicator.from_id(b"short", 0, 1), ValueError, "128 bytes"),
         (lambda: Communicator.from_id(bytes(128), 0, 1), ValueError, "damaged"),
         (lambda: Communicator.from_store(print, {}.__getitem__, "key", 1, 2), KeyError, "key"),
-        (lambda: Communicator.create_all(2000), ValueError, "1024"),
+        (lambda: Communicator.create_all(20000), ValueError, "16384"),
         (lambda: Communicator(0), TypeError, "tutticcl.init"),
         (lambda: tutticcl.init(time_out=3), TypeError, "unknown option 'time_out'"),
         (lambda: tutticcl.init(timeout=0), ValueError, "above 0"),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/call_sizes.hpp"
 #include "select/selector.hpp"
 
 namespace tutti::test {
@@ -126,6 +127,53 @@ TEST(Selection, TalksToFewPeersOnManyHosts) {
       if (step.action == Action::send || step.action == Action::recv) peers.insert(step.peer);
     EXPECT_LE(peers.size(), 12U) << meaning_of(collective).name;
   }
+}
+
+// In one call, with partial sums at their own width.
+std::size_t bytes_sent_by_rank_0(const Choice& choice, std::size_t bytes, int widening) {
+  const CallSizes sizes{bytes, {}, widening};
+  std::size_t sent = 0;
+  for (std::size_t round = 0; round < choice.geometry.rounds(); ++round)
+    for (const Step& step : choice.plan->steps)
+      if (step.action == Action::send)
+        sent += sizes.moved(step, choice.plan->outline, choice.geometry, round);
+  return sent;
+}
+
+TEST(Selection, SendsNarrowFloatsAsARingOfThemWould) {
+  for (const int ranks : {2, 3, 4, 7, 8, 16, 33, 64, 256}) {
+    const std::size_t slice = 16 * kKiB;
+    for (const std::size_t bytes : {ranks * slice, ranks * slice * 64}) {
+      Chooser chooser(fmt::format("{}x1", ranks).c_str());
+      for (const auto& [type, widening] :
+           {std::pair(TUTTI_BF16, 2), std::pair(TUTTI_F16, 2), std::pair(TUTTI_F8_E4M3, 4)}) {
+        const Choice& choice = chooser.select(Collective::all_reduce, bytes, type).staged;
+        EXPECT_TRUE(choice.plan->outline.keeps_order);
+        EXPECT_LE(bytes_sent_by_rank_0(choice, bytes, widening), 2 * (ranks - 1) * (bytes / ranks))
+            << ranks << " ranks, " << name(choice);
+      }
+    }
+  }
+}
+
+TEST(Selection, ExchangesOperandsBetweenSmallHostsIfTheirSumsWouldBeLarger) {
+  Chooser chooser("4x2");
+  const Choice& choice = chooser.select(Collective::all_reduce, 64 * kMiB, TUTTI_F8_E4M3).staged;
+  EXPECT_TRUE(choice.plan->outline.keeps_order);
+  EXPECT_TRUE(std::ranges::none_of(
+      choice.plan->steps, [](const Step& step) { return step.action == Action::send && step.partial; }));
+}
+
+// Planning for all ranks would take minutes and gigabytes.
+TEST(Selection, HasAPlanForEveryCallOfTheLargestJobs) {
+  for (const char* hosts : {"64x256", "16384x1"})
+    for (std::size_t index = 0; index < kMeanings.size(); ++index) {
+      const auto collective = static_cast<Collective>(index);
+      EXPECT_NE(Chooser(hosts)
+                    .select(collective, meaning_of(collective).moves_data() ? kMiB : 0, TUTTI_BF16)
+                    .staged.plan,
+                nullptr);
+    }
 }
 
 TEST(Lowering, WritesBackAndSwaps) {

@@ -98,7 +98,7 @@ class Machine {
       if (kind_ != barrier && !(off_root && (kind_ == reduce || kind_ == gather)))
         ranks_[rank].out.resize(out_per_rank ? size_ : outline_.slices, pieces);
       ranks_[rank].slots.assign(depth_, std::vector<Block>(outline_.cells));
-      ranks_[rank].spares.resize(outline_.spares);
+      ranks_[rank].spares.resize(ranks_[rank].plan->spares);
     }
   }
 

@@ -20,7 +20,7 @@ inline core::Combination levels(std::string_view names) {
 
 inline core::Plans builtin(core::Collective collective, const core::Algorithm& algorithm,
                            const core::Topology& topology, core::Route route = core::Route::staged) {
-  return lower_for_all(algorithm.schedule(collective, topology.cluster, 0), route, topology);
+  return plans_of_all(*core::Composition::make(algorithm, collective, 0, route, topology));
 }
 
 template <class Visit>
