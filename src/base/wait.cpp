@@ -1,21 +1,26 @@
 #include "base/wait.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/interruption.hpp"
+#include "base/rivals.hpp"
 
 namespace tutti::core {
 namespace {
 
+// A pause takes 60 to 140 cycles, so this is about the time that a peer needs for one piece.
+constexpr std::uint64_t kSpins = 1500;
 // Waking a sleeper takes tens of microseconds, which is small beside a wait of this length.
 constexpr Seconds kYieldingTime{0.002};
 constexpr Seconds kShortYieldingTime{0.00005};
+// Beside rivals, spinning uses up this thread's share of the processor, which sleeping saves for its work.
+constexpr Seconds kSpinningTimeBesideRivals{0.0002};
+// A peer on this very processor would have answered by then.
+constexpr std::uint64_t kYieldsToAMate = 8;
 // Most waits end within a few yields, and those should not pay for the clock.
-constexpr std::uint64_t kYieldsPerClockReading = 4;
+constexpr std::uint64_t kPausesPerClockReading = 4;
 constexpr Seconds kFirstNap{0.001};
 // Without a futex, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
 constexpr double kBlindNapShare = 1.0 / 16;
@@ -80,29 +85,60 @@ void Backoff::inspect(Operation& operation, Seconds stalled) {
   operation.inspect(stalled);
 }
 
-void Backoff::leave_core(Operation& operation) {
-  if (pauses_ <= kSpins) {
-    pauses_ = kSpins;
-    // A yield to a thread that computes gives it a whole time slice, while waking up takes the core back.
-    sleepy_ = operation.policy() == WaitPolicy::sleepy && !operation.crowded();
-    if (sleepy_) stall_.emplace();
-    inspected_at_ = {};
-    interruptible_at_ = kLongestNap;
-    armed_futex_ = nullptr;
-  }
-  const std::uint64_t yields = ++pauses_ - kSpins;
-  if (!sleepy_ && yields == kYieldsPerClockReading)
-    stall_.emplace();
-  else if (!sleepy_ && yields % kYieldsPerClockReading == 0)
-    sleepy_ =
-        stall_->elapsed() >= (operation.policy() == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime);
+void Backoff::change_to(Manner manner) {
+  manner_ = manner;
+  pauses_in_manner_ = 0;
+  if (manner == Manner::sleeping && !stall_) stall_.emplace();
+}
 
-  if (sleepy_) {
-    const Seconds stalled = stall_->elapsed();
-    if (operation.policy() != WaitPolicy::awake) return nap(operation, stalled);
-    if (stalled - inspected_at_ >= kLongestBlindNap) inspect(operation, inspected_at_ = stalled);
+void Backoff::begin(Operation& operation, bool crowded) {
+  stall_.reset();
+  inspected_at_ = {};
+  interruptible_at_ = kLongestNap;
+  armed_futex_ = nullptr;
+  Rivals& rivals = rivals_of_this_thread;
+  const bool is_wary = rivals.forbid_yields();
+  if (!crowded && operation.policy() == WaitPolicy::sleepy) return change_to(Manner::spinning);
+  if (!crowded && rivals.begin_spin())
+    return change_to(is_wary ? Manner::spinning_beside_rivals : Manner::spinning);
+  change_to(is_wary ? Manner::sleeping : Manner::yielding);
+}
+
+bool Backoff::has_lasted(Seconds time) {
+  if (pauses_in_manner_ % kPausesPerClockReading != 0) return false;
+  if (stall_) return stall_->elapsed() >= time;
+  stall_.emplace();
+  return false;
+}
+
+void Backoff::pause_longer(Operation& operation, bool crowded) {
+  if (std::exchange(pauses_, kSpinsInACrowd + 1) <= kSpinsInACrowd) begin(operation, crowded);
+  ++pauses_in_manner_;
+  if (manner_ == Manner::spinning && pauses_in_manner_ < kSpins) return relax_while_spinning();
+
+  const WaitPolicy policy = operation.policy();
+  switch (manner_) {
+    case Manner::spinning:
+      // The rival that a sleepy wait expects is the program itself.
+      if (policy == WaitPolicy::sleepy) return change_to(Manner::sleeping);
+      rivals_of_this_thread.note_vain_spin();
+      return change_to(Manner::yielding);
+    case Manner::spinning_beside_rivals:
+      if (!has_lasted(policy == WaitPolicy::awake ? kYieldingTime : kSpinningTimeBesideRivals))
+        return relax_while_spinning();
+      rivals_of_this_thread.note_vain_spin();
+      return change_to(Manner::sleeping);
+    case Manner::yielding:
+      if (pauses_in_manner_ == kYieldsToAMate) rivals_of_this_thread.spin_again();
+      if (has_lasted(policy == WaitPolicy::sleepy ? kShortYieldingTime : kYieldingTime))
+        return change_to(Manner::sleeping);
+      return rivals_of_this_thread.yield(crowded);
+    case Manner::sleeping:
+      const Seconds stalled = stall_->elapsed();
+      if (policy != WaitPolicy::awake) return nap(operation, stalled);
+      if (stalled - inspected_at_ >= kLongestBlindNap) inspect(operation, inspected_at_ = stalled);
+      return rivals_of_this_thread.yield(crowded);
   }
-  sched_yield();
 }
 
 void Backoff::nap(Operation& operation, Seconds stalled) {

@@ -1,4 +1,4 @@
-// The one way in which a rank waits for its peers: spin, then yield, then sleep.
+// The one way in which a rank waits for its peers: spin, then yield unless that feeds a rival, then sleep.
 #pragma once
 
 #include <poll.h>
@@ -75,30 +75,35 @@ class Backoff {
   void reset() { pauses_ = 0; }
 
   void pause(Operation& operation, bool crowded) {
-    if (pauses_ >= kSpins || (crowded && (pauses_ >= kSpinsInACrowd || operation.holds_up_others())))
-      return leave_core(operation);
+    if (crowded ? pauses_ >= kSpinsInACrowd || operation.holds_up_others() : pauses_ >= kFirstSpins)
+      return pause_longer(operation, crowded);
     ++pauses_;
     relax_while_spinning();
   }
 
  private:
-  // A pause takes 60 to 140 cycles, so this is about the time that a peer needs for one piece.
-  static constexpr std::uint64_t kSpins = 1500;
+  enum class Manner : std::uint8_t { spinning, spinning_beside_rivals, yielding, sleeping };
+
+  static constexpr std::uint64_t kFirstSpins = 16;
   // About the time of a few context switches.
   static constexpr std::uint64_t kSpinsInACrowd = 100;
 
-  void leave_core(Operation& operation);
+  void pause_longer(Operation& operation, bool crowded);
+  void begin(Operation& operation, bool crowded);
+  void change_to(Manner manner);
+  bool has_lasted(Seconds time);
   void nap(Operation& operation, Seconds stalled);
   void inspect(Operation& operation, Seconds stalled);
 
   std::uint64_t pauses_ = 0;
+  std::uint64_t pauses_in_manner_ = 0;
   std::optional<Stopwatch> stall_;
   Seconds inspected_at_{};
   Seconds interruptible_at_{};
   Futex* armed_futex_ = nullptr;
   std::uint32_t armed_word_ = 0;
   bool just_armed_ = false;
-  bool sleepy_ = false;
+  Manner manner_ = Manner::spinning;
 };
 
 template <class Op>

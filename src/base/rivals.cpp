@@ -1,0 +1,74 @@
+#include "base/rivals.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace tutti::core {
+namespace {
+
+// No time slice is shorter.
+constexpr std::chrono::microseconds kLostSlice{700};
+// Each new try costs a slice, but the rival may have gone.
+constexpr std::chrono::seconds kLongestWariness{1};
+constexpr int kMostWaryWaits = 1 << 20;
+// There it may have been a peer with much to do, and sleeping costs more than yielding.
+constexpr int kMostWaryWaitsInACrowd = 2048;
+constexpr int kGrowthOfWariness = 16;
+// After this many, an earlier loss was chance.
+constexpr int kReassuringYields = 256;
+// In a crowd, most yields should not pay for the clock.
+constexpr int kUntimedYields = 4;
+
+constexpr int kMostWaitsWithoutSpin = 256;
+constexpr int kGrowthWithoutSpin = 4;
+
+}  // namespace
+
+void Rivals::yield(bool crowded) {
+  if (crowded && untimed_yields_ > 0) {
+    --untimed_yields_;
+    sched_yield();
+    return;
+  }
+  const auto start = Clock::now();
+  sched_yield();
+  note_yield(start, Clock::now(), crowded);
+}
+
+void Rivals::note_yield(Clock::time_point start, Clock::time_point end, bool crowded) {
+  if (end - start >= kLostSlice) {
+    quick_yields_ = 0;
+    lost_at_ = end;
+    wary_waits_ = next_wary_waits_;
+    next_wary_waits_ =
+        crowded ? std::clamp(kGrowthOfWariness * wary_waits_, kGrowthOfWariness, kMostWaryWaitsInACrowd)
+                : kMostWaryWaits;
+  } else if (next_wary_waits_ == 0 || ++quick_yields_ == kReassuringYields) {
+    next_wary_waits_ = 0;
+    untimed_yields_ = kUntimedYields;
+  }
+}
+
+bool Rivals::spend_wary_wait() {
+  wary_waits_ = Clock::now() - lost_at_ < kLongestWariness ? wary_waits_ - 1 : 0;
+  return true;
+}
+
+bool Rivals::begin_spin() {
+  if (waits_without_spin_ > 0) {
+    --waits_without_spin_;
+    return false;
+  }
+  if (std::exchange(has_spun_well_, true)) next_waits_without_spin_ = 0;
+  return true;
+}
+
+void Rivals::note_vain_spin() {
+  has_spun_well_ = false;
+  waits_without_spin_ = next_waits_without_spin_;
+  next_waits_without_spin_ = std::clamp(kGrowthWithoutSpin * waits_without_spin_, 1, kMostWaitsWithoutSpin);
+}
+
+}  // namespace tutti::core

@@ -1,0 +1,40 @@
+// What a thread has learnt about other work on its processor. A yield gives such a rival a whole time slice,
+// whereas a sleeper takes the processor back when it is woken.
+#pragma once
+
+#include "base/settings.hpp"
+
+namespace tutti::core {
+
+class Rivals {
+ public:
+  // Yields, and now and then notes how long that took.
+  void yield(bool crowded);
+  void note_yield(Clock::time_point start, Clock::time_point end, bool crowded);
+  // Asked once for each wait. After a while it says no, so that a yield can find out anew.
+  bool forbid_yields() { return wary_waits_ != 0 && spend_wary_wait(); }
+
+  // Spinning is in vain if the peer needs this very processor, or takes long. Then it is tried ever more
+  // rarely.
+  bool begin_spin();
+  void note_vain_spin();
+  void spin_again() { waits_without_spin_ = next_waits_without_spin_ = 0; }
+
+ private:
+  bool spend_wary_wait();
+
+  // Each `next` is what the next disappointment brings.
+  int wary_waits_ = 0;
+  int next_wary_waits_ = 0;
+  Clock::time_point lost_at_;
+  int quick_yields_ = 0;
+  int untimed_yields_ = 0;
+
+  int waits_without_spin_ = 0;
+  int next_waits_without_spin_ = 0;
+  bool has_spun_well_ = false;
+};
+
+inline constinit thread_local Rivals rivals_of_this_thread;
+
+}  // namespace tutti::core
