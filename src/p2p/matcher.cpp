@@ -10,12 +10,8 @@ namespace {
 
 constexpr std::size_t kSlots = std::tuple_size_v<decltype(Channel::slots)>;
 
-bool accepts(const Message& receive, int sender, int tag) {
-  return receive.tag == tag && (receive.peer == sender || receive.peer == TUTTI_ANY_SOURCE);
-}
-
-bool compete(const Message& a, const Message& b) {
-  return a.outgoing == b.outgoing && (accepts(a, b.peer, b.tag) || accepts(b, a.peer, a.tag));
+MatchKey key_by_serial(const Message& message) {
+  return {static_cast<std::int64_t>(message.serial), message.peer, message.order};
 }
 
 }  // namespace
@@ -38,43 +34,49 @@ Matcher::Matcher(const RankResources& resources)
 
 void Matcher::enlist(Message& message) noexcept {
   const std::lock_guard lock(mutex_);
-  *std::exchange(end_of_enlisted_, &message.next_enlisted) = &message;
+  message.order = ++last_order_;
+  enlisted_.push_back(message);
 }
 
-void Matcher::delist(const Message& message) {
-  Message** link = &first_enlisted_;
-  while (*link != nullptr && *link != &message) link = &(*link)->next_enlisted;
-  if (*link == nullptr) return;
-  *link = message.next_enlisted;
-  if (*link == nullptr) end_of_enlisted_ = link;
-  if (first_enlisted_ != nullptr) futex().notify();
+bool Matcher::may_overtake(const Message& message) {
+  MatchList<Message*>& rivals = unposted(message);
+  if (enlisted_.front() == &message && rivals.empty()) return false;
+  for (; !enlisted_.empty(); enlisted_.pop_front()) {
+    Message* const first = enlisted_.front();
+    unposted(*first).add({first->tag, first->peer, first->order}, first);
+  }
+  return *rivals.find(message.tag, message.peer) != &message;
+}
+
+void Matcher::delist(Message& message) {
+  if (message.queue == &enlisted_)
+    enlisted_.erase(message);
+  else if (!unposted(message).erase({message.tag, message.peer, message.order}))
+    return;
+  if (!enlisted_.empty() || !unposted(message).empty()) futex().notify();
 }
 
 bool Matcher::post(Message& message) {
   const std::lock_guard lock(mutex_);
-  for (const Message* earlier = first_enlisted_; earlier != &message; earlier = earlier->next_enlisted)
-    if (compete(*earlier, message)) return false;
+  if (may_overtake(message)) return false;
   delist(message);
   if (message.outgoing) {
     message.serial = ++last_serial_;
-    peers_[message.peer].ready.push_back(&message);
-    return true;
+    peers_[message.peer].ready.push_back(message);
+  } else if (const auto arrival = arrivals_.take(message.tag, message.peer)) {
+    match(message, arrival->sender, arrival->header,
+          !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->header));
+  } else {
+    receives_.add({message.tag, message.peer, message.order}, &message);
   }
-  const auto arrival = std::ranges::find_if(
-      arrivals_, [&](const Arrival& early) { return accepts(message, early.sender, early.header.tag); });
-  if (arrival == arrivals_.end()) {
-    receives_.push_back(&message);
-    return true;
-  }
-  match(message, arrival->sender, arrival->header,
-        !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->header));
-  arrivals_.erase(arrival);
   return true;
 }
 
-Message Matcher::pump(const Message& message) {
+Message Matcher::pump(Message& message, Recall recall) {
   const std::lock_guard lock(mutex_);
   if (message.state == Message::State::done) return message;
+  // Its own call sees what changes now. A look from an inspection leaves the earlier recall in force.
+  if (recall.list != nullptr) message.recall = {};
   const bool from_anyone = message.peer == TUTTI_ANY_SOURCE;
   const int last = from_anyone ? segment_.ranks() - 1 : message.peer;
   for (int peer = from_anyone ? 0 : last; peer <= last; ++peer) {
@@ -89,28 +91,28 @@ Message Matcher::pump(const Message& message) {
       write_headers(peer);
     }
   }
+  if (recall.list != nullptr) message.recall = recall;
   return message;
 }
 
 void Matcher::withdraw(Message& message) {
   const std::lock_guard lock(mutex_);
   delist(message);
-  std::erase(receives_, &message);
+  if (message.queue != nullptr) message.queue->erase(message);
+  receives_.erase({message.tag, message.peer, message.order});
   if (message.peer == TUTTI_ANY_SOURCE) return;
-  std::erase(peers_[message.peer].ready, &message);
-  std::erase(peers_[message.peer].waiting, &message);
+  waiting(message.outgoing).erase(key_by_serial(message));
   if (Remote* const link = peers_[message.peer].remote.get(); link != nullptr && link->sending == &message)
     link->abandoned = true;
 }
 
 std::optional<Message> Matcher::unfinished_send() {
   const std::lock_guard lock(mutex_);
-  for (const Message* message = first_enlisted_; message != nullptr; message = message->next_enlisted)
-    if (message->outgoing) return *message;
+  if (const Message* send = enlisted_.first_send()) return *send;
+  for (const auto* sends : {&unposted_sends_, &offered_})
+    if (!sends->empty()) return *sends->any();
   for (const Peer& peer : peers_) {
-    for (const auto* list : {&peer.ready, &peer.waiting})
-      if (const auto send = std::ranges::find_if(*list, &Message::outgoing); send != list->end())
-        return **send;
+    if (const Message* send = peer.ready.first_send()) return *send;
     if (peer.remote && peer.remote->sending != nullptr && !peer.remote->abandoned)
       return *peer.remote->sending;
   }
@@ -133,19 +135,21 @@ void Matcher::read_headers(int peer) {
 
 void Matcher::handle(int peer, const MessageHeader& header, const std::byte* contents) {
   if (header.kind == MessageHeader::Kind::whole || header.kind == MessageHeader::Kind::offer) {
-    if (Message* receive = take_receive(peer, header.tag)) return match(*receive, peer, header, contents);
+    if (const auto receive = receives_.take(header.tag, peer))
+      return match(**receive, peer, header, contents);
     const bool needs_copy =
         header.kind == MessageHeader::Kind::whole && (peer == rank_ || uses_network(peer));
-    arrivals_.push_back({peer, header, {contents, contents + (needs_copy ? header.bytes : 0)}});
+    arrivals_.add({header.tag, peer, ++last_order_},
+                  {peer, header, {contents, contents + (needs_copy ? header.bytes : 0)}});
     return;
   }
 
   Message* const message = find_waiting(peer, header);
   if (message == nullptr) return;
   if (header.kind == MessageHeader::Kind::grant) {
-    message->state = Message::State::matched;
-    peers_[peer].ready.push_back(message);
-    std::erase(peers_[peer].waiting, message);
+    message->enter(Message::State::matched);
+    peers_[peer].ready.push_back(*message);
+    offered_.erase(key_by_serial(*message));
     return;
   }
   copy_(message->data + message->moved, contents, header.bytes);
@@ -153,27 +157,21 @@ void Matcher::handle(int peer, const MessageHeader& header, const std::byte* con
   note_piece(*message, header.bytes);
 }
 
+void Matcher::await_header(Message& message) {
+  waiting(message.outgoing).add(key_by_serial(message), &message);
+}
+
 Message* Matcher::find_waiting(int peer, const MessageHeader& header) {
-  for (Message* waiting : peers_[peer].waiting)
-    if (waiting->outgoing == (header.kind == MessageHeader::Kind::grant) && waiting->serial == header.serial)
-      return waiting;
-  return nullptr;
+  Message* const* const found =
+      waiting(header.kind == MessageHeader::Kind::grant).find(static_cast<std::int64_t>(header.serial), peer);
+  return found != nullptr ? *found : nullptr;
 }
 
 void Matcher::note_piece(Message& receive, std::size_t bytes) {
   receive.moved += bytes;
-  if (receive.moved < receive.bytes) return;
-  receive.state = Message::State::done;
-  std::erase(peers_[receive.peer].waiting, &receive);
-}
-
-Message* Matcher::take_receive(int sender, int tag) {
-  const auto entry =
-      std::ranges::find_if(receives_, [&](const Message* receive) { return accepts(*receive, sender, tag); });
-  if (entry == receives_.end()) return nullptr;
-  Message* receive = *entry;
-  receives_.erase(entry);
-  return receive;
+  if (receive.moved < receive.bytes) return receive.note_change();
+  receive.enter(Message::State::done);
+  granted_.erase(key_by_serial(receive));
 }
 
 void Matcher::match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents) {
@@ -185,14 +183,14 @@ void Matcher::match(Message& receive, int sender, const MessageHeader& header, c
   receive.peer = sender;
   if (header.kind == MessageHeader::Kind::offer) {
     receive.serial = header.serial;
-    receive.state = Message::State::matched;
+    receive.enter(Message::State::matched);
     // Ahead of this rank's own pieces, so that both directions flow at once.
-    peers_[sender].ready.insert(peers_[sender].ready.begin(), &receive);
+    peers_[sender].ready.push_front(receive);
     return;
   }
   if (receive.bytes != 0 && receive.data != contents) copy_(receive.data, contents, receive.bytes);
   free_chunk(sender, header);
-  receive.state = Message::State::done;
+  receive.enter(Message::State::done);
 }
 
 const std::byte* Matcher::contents_of(int sender, const MessageHeader& header) const {
@@ -218,13 +216,15 @@ void Matcher::write_headers(int peer) {
     slot.number.store(++link.written, std::memory_order_release);
     segment_.rank_state(peer).messages.notify();
 
-    if (kind == MessageHeader::Kind::offer || kind == MessageHeader::Kind::grant)
-      link.waiting.push_back(&message);
-    else if (message.moved == message.bytes)
-      message.state = Message::State::done;
-    else
+    if (kind == MessageHeader::Kind::offer || kind == MessageHeader::Kind::grant) {
+      await_header(message);
+    } else if (message.moved == message.bytes) {
+      message.enter(Message::State::done);
+    } else {
+      message.note_change();
       continue;
-    link.ready.erase(link.ready.begin());
+    }
+    link.ready.pop_front();
   }
 }
 
@@ -266,13 +266,13 @@ bool Matcher::load_chunk(ChunkRing& ring, Message& message, MessageHeader& heade
 
 // A send to oneself always completes: if no receive awaits it, it is kept as a copy.
 void Matcher::deliver_to_self() {
-  std::vector<Message*>& ready = peers_[rank_].ready;
-  for (; !ready.empty(); ready.erase(ready.begin())) {
+  MessageQueue& ready = peers_[rank_].ready;
+  for (; !ready.empty(); ready.pop_front()) {
     Message& message = *ready.front();
     MessageHeader header{};
     message.fill_header(header, MessageHeader::Kind::whole);
     handle(rank_, header, message.data);
-    message.state = Message::State::done;
+    message.enter(Message::State::done);
     futex().notify();
   }
 }

@@ -4,7 +4,6 @@
 // matched and granted it, so an unmatched message never holds up another.
 #pragma once
 
-#include <deque>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -12,34 +11,10 @@
 #include "control/network.hpp"
 #include "kernels/kernels.hpp"
 #include "net/framed_link.hpp"
-#include "plan/signature.hpp"
+#include "p2p/match_list.hpp"
+#include "p2p/message.hpp"
 
 namespace tutti::core {
-
-struct Message {
-  enum class State : std::uint8_t { unmatched, matched, done };
-
-  PeerCall call() const {
-    return {bytes / element_size(type), outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, tag,
-            static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
-  }
-  std::string describe() const { return call().describe(); }
-  void fill_header(MessageHeader& header, MessageHeader::Kind kind) const;
-
-  bool outgoing = false;
-  std::byte* data = nullptr;
-  std::size_t bytes = 0;
-  tutti_type type = TUTTI_U8;
-  // A receive from any source gets its sender here.
-  int peer = 0;
-  int tag = 0;
-
-  State state = State::unmatched;
-  std::uint64_t serial = 0;
-  std::size_t moved = 0;
-  // Links the messages that are enlisted but not posted. Enlisting must not allocate.
-  Message* next_enlisted = nullptr;
-};
 
 class Matcher {
  public:
@@ -49,8 +24,9 @@ class Matcher {
   void enlist(Message& message) noexcept;
   // False while an earlier message that it could overtake has not been posted.
   bool post(Message& message);
-  // Moves all messages that share its peer, and returns a copy of `message` as it then stands.
-  Message pump(const Message& message);
+  // Moves all messages that share its peer, and returns a copy of `message` as it then stands. Its next
+  // change sets off `recall`.
+  Message pump(Message& message, Recall recall);
   void withdraw(Message& message);
   // A copy of some send that is not done.
   std::optional<Message> unfinished_send();
@@ -87,9 +63,8 @@ class Matcher {
     std::uint64_t written = 0;
     std::uint64_t known_consumed = 0;
     std::uint64_t read = 0;
-    // Messages with a header to write, and those that await one.
-    std::vector<Message*> ready;
-    std::vector<Message*> waiting;
+    // Messages with a header to write.
+    MessageQueue ready;
     std::unique_ptr<Remote> remote;
   };
   // A message that came before its receive.
@@ -106,13 +81,18 @@ class Matcher {
     int next = 0;
   };
 
-  void delist(const Message& message);
+  bool may_overtake(const Message& message);
+  void delist(Message& message);
+  void await_header(Message& message);
+  MatchList<Message*>& unposted(const Message& message) {
+    return message.outgoing ? unposted_sends_ : unposted_receives_;
+  }
+  MatchList<Message*>& waiting(bool outgoing) { return outgoing ? offered_ : granted_; }
   void read_headers(int peer);
   void handle(int peer, const MessageHeader& header, const std::byte* contents);
   // Null if its call has failed and withdrawn it.
   Message* find_waiting(int peer, const MessageHeader& header);
   void note_piece(Message& receive, std::size_t bytes);
-  Message* take_receive(int sender, int tag);
   void match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents);
   const std::byte* contents_of(int sender, const MessageHeader& header) const;
   void free_chunk(int sender, const MessageHeader& header) const;
@@ -133,10 +113,18 @@ class Matcher {
   CopyKernel copy_;
   std::mutex mutex_;
   std::vector<Peer> peers_;
-  std::vector<Message*> receives_;
-  std::deque<Arrival> arrivals_;
-  Message* first_enlisted_ = nullptr;
-  Message** end_of_enlisted_ = &first_enlisted_;
+  // Enlisting must not allocate, so messages move on from here to the next two only if one is posted out of
+  // turn.
+  MessageQueue enlisted_;
+  // These are labelled by tag.
+  MatchList<Message*> unposted_sends_;
+  MatchList<Message*> unposted_receives_;
+  MatchList<Message*> receives_;
+  MatchList<Arrival> arrivals_;
+  // These await a header, and are labelled by serial.
+  MatchList<Message*> offered_;
+  MatchList<Message*> granted_;
+  std::uint64_t last_order_ = 0;
   std::uint64_t last_serial_ = 0;
   // Unmatched messages hold their chunks, so granted ones need chunks of their own.
   ChunkRing whole_chunks_{0, kChunks / 4};

@@ -17,9 +17,8 @@ Matcher::Remote& Matcher::remote_of(int peer) {
 
 void Matcher::watch(int peer, std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
-  for (int other = 0; other < std::ssize(peers_); ++other)
-    if (peers_[other].remote && (peer == other || peer == TUTTI_ANY_SOURCE))
-      peers_[other].remote->frames.watch(watched);
+  for (const Peer& other : peer == TUTTI_ANY_SOURCE ? std::span(peers_) : std::span(peers_).subspan(peer, 1))
+    if (other.remote) other.remote->frames.watch(watched);
 }
 
 // Whatever is left unread stays in the link, which is what holds back a sender that runs ahead.
@@ -51,18 +50,19 @@ void Matcher::read_frames(int peer, const Message& wanted) {
 
 void Matcher::write_frames(int peer) {
   Remote& link = remote_of(peer);
-  std::vector<Message*>& ready = peers_[peer].ready;
+  MessageQueue& ready = peers_[peer].ready;
   while (!link.abandoned && (!link.frames.outgoing.empty() || !ready.empty())) {
     if (link.frames.outgoing.empty()) {
       queue_frame(peer, *ready.front());
-      ready.erase(ready.begin());
+      ready.pop_front();
     }
     if (!link.frames.flush()) return;
     Message* const message = std::exchange(link.sending, nullptr);
     if (message == nullptr) continue;
     message->moved += link.piece_bytes;
-    if (message->moved < message->bytes) return ready.push_back(message);
-    message->state = Message::State::done;
+    message->note_change();
+    if (message->moved < message->bytes) return ready.push_back(*message);
+    message->enter(Message::State::done);
   }
 }
 
@@ -72,7 +72,7 @@ void Matcher::queue_frame(int peer, Message& message) {
   MessageHeader header{};
   if (!message.outgoing || (!granted && message.bytes > segment_.chunk_bytes())) {
     message.fill_header(header, message.outgoing ? MessageHeader::Kind::offer : MessageHeader::Kind::grant);
-    peers_[peer].waiting.push_back(&message);
+    await_header(message);
     return link.frames.outgoing.push(header);
   }
   message.fill_header(header, granted ? MessageHeader::Kind::piece : MessageHeader::Kind::whole);

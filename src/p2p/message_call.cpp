@@ -30,8 +30,16 @@ MessageCall::~MessageCall() {
   if (seen_.state != Message::State::done) matcher_.withdraw(message_);
 }
 
+// A posted message moves all that share its peer. Any other waits for those with its peer, tag and direction.
+Line MessageCall::line() const {
+  const std::int64_t peer = seen_.peer - TUTTI_ANY_SOURCE;
+  if (posted_) return {&matcher_, peer};
+  return {&matcher_, ~(peer << 32 | std::int64_t{seen_.tag} << 1 | (seen_.outgoing ? 1 : 0))};
+}
+
 Progress MessageCall::progress() {
   if (!posted_) context_.watchdog.check();
+  Look* const look = present_look;
   try {
     // Stopping here lets a group post all its messages before any of them moves.
     if (!posted_) {
@@ -40,14 +48,19 @@ Progress MessageCall::progress() {
       if (seen_.outgoing && context_.membership.is_gone(seen_.peer))
         report_loss(context_.membership.fate(seen_.peer));
       posted_ = matcher_.post(message_);
-      if (posted_) context_.calls.record(seen_.call());
+      if (posted_)
+        context_.calls.record(seen_.call());
+      else if (look != nullptr)
+        look->stand_in(line());
       return posted_ ? Progress::advanced : Progress::blocked;
     }
-    const Message before = std::exchange(seen_, matcher_.pump(message_));
+    const Message before =
+        std::exchange(seen_, matcher_.pump(message_, look != nullptr ? look->recall : Recall{}));
     if (seen_.state == Message::State::done) {
       if (sender_ != nullptr) *sender_ = seen_.peer;
       return Progress::done;
     }
+    if (look != nullptr) look->stand_in(line());
     if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
     context_.watchdog.check();
     return Progress::advanced;

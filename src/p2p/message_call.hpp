@@ -42,6 +42,7 @@ class MessageCall final : public Call {
   int blocker() const override { return seen_.peer; }
 
  private:
+  Line line() const;
   // "rank 3 (pid 812) exited", if nothing more can come from that rank.
   std::optional<std::string> loss_of(int peer, Seconds stalled) const;
   std::optional<std::string> loss(Seconds stalled) const;

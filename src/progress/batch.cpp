@@ -3,42 +3,64 @@
 #include <algorithm>
 
 namespace tutti::core {
+namespace {
+
+constexpr std::size_t kFewOperations = 32;
+// They cost as much as putting the operations on an agenda, and are often all that it takes.
+constexpr int kMostLongSweeps = 4;
+
+}  // namespace
 
 void Batch::add(std::shared_ptr<void> owner, std::shared_ptr<Operation> operation) {
   if (owner && owner != latest_owner_) {
     if (latest_owner_) earlier_owners_.push_back(latest_owner_);
     latest_owner_ = std::move(owner);
   }
-  crowded_ = operation->crowded() || (crowded_ && !operations_.empty());
-  if (operations_.empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
+  crowded_ = operation->crowded() || (crowded_ && size() != 0);
+  if (size() == 0 || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
   operations_.push_back(std::move(operation));
-}
-
-template <class Visit>
-void Batch::sweep(Visit visit) {
-  for (std::shared_ptr<Operation>& operation : operations_) {
-    try {
-      if (!visit(*operation)) continue;
-    } catch (...) {
-      if (!error_) error_ = current_error();
-    }
-    operation.reset();
-  }
-  std::erase(operations_, nullptr);
 }
 
 void Batch::enlist() noexcept {
   for (const auto& operation : operations_) operation->enlist();
 }
 
+bool Batch::sweep() {
+  Look* const look = present_look;
+  bool has_moved = false;
+  for (std::shared_ptr<Operation>& operation : operations_) {
+    const std::size_t lines = look != nullptr ? look->lines.size() : 0;
+    const Progress progress = progress_of(*operation, error_);
+    has_moved |= progress != Progress::blocked;
+    if (progress == Progress::done)
+      operation.reset();
+    else if (look != nullptr && look->lines.size() == lines)
+      look->is_restless = true;
+  }
+  std::erase(operations_, nullptr);
+  long_sweeps_ = operations_.size() > kFewOperations ? long_sweeps_ + 1 : 0;
+  return has_moved;
+}
+
+void Batch::fill_agenda() {
+  try {
+    if (!agenda_) agenda_ = std::make_unique<Agenda>();
+    for (std::shared_ptr<Operation>& operation : operations_) agenda_->take(operation);
+  } catch (const std::bad_alloc&) {
+    // The rest are swept.
+    long_sweeps_ = 0;
+  }
+  std::erase(operations_, nullptr);
+}
+
 Progress Batch::progress() {
-  bool advanced = false;
-  sweep([&](Operation& operation) {
-    const Progress progress = operation.progress();
-    advanced |= progress != Progress::blocked;
-    return progress == Progress::done;
-  });
-  if (!operations_.empty()) return advanced ? Progress::advanced : Progress::blocked;
+  bool has_moved = false;
+  if (long_sweeps_ >= kMostLongSweeps || has_agenda()) [[unlikely]] {
+    fill_agenda();
+    has_moved = agenda_ && agenda_->advance(error_);
+  }
+  has_moved |= sweep();
+  if (size() != 0) return has_moved ? Progress::advanced : Progress::blocked;
   if (error_) throw Error(*error_);
   return Progress::done;
 }
@@ -47,26 +69,35 @@ bool Batch::is_short() const {
   return std::ranges::all_of(operations_, [](const auto& operation) { return operation->is_short(); });
 }
 
+template <class Visit>
+void Batch::visit_due(Visit visit) const {
+  if (agenda_) agenda_->visit_due(visit);
+  for (const auto& operation : operations_) visit(*operation);
+}
+
 Futex* Batch::futex() {
-  Futex* const common = operations_.empty() ? nullptr : operations_.front()->futex();
-  for (const auto& operation : operations_)
-    if (operation->futex() != common) return nullptr;
-  return common;
+  std::optional<Futex*> common;
+  visit_due([&](Operation& operation) {
+    Futex* const own = operation.futex();
+    common = common.value_or(own) == own ? own : nullptr;
+  });
+  return common.value_or(nullptr);
 }
 
 void Batch::watch(std::vector<pollfd>& watched) {
-  for (const auto& operation : operations_) operation->watch(watched);
+  visit_due([&](Operation& operation) { operation.watch(watched); });
 }
 
 void Batch::abandon() {
-  for (const auto& operation : operations_) operation->abandon();
+  if (agenda_) agenda_->call_all();
+  visit_due([](Operation& operation) { operation.abandon(); });
 }
 
 void Batch::inspect(Seconds stalled) {
-  sweep([&](Operation& operation) {
-    operation.inspect(stalled);
-    return false;
-  });
+  if (has_agenda()) agenda_->inspect(stalled, error_);
+  for (std::shared_ptr<Operation>& operation : operations_)
+    if (!survives_inspection(*operation, stalled, error_)) operation.reset();
+  std::erase(operations_, nullptr);
 }
 
 }  // namespace tutti::core

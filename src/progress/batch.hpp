@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/wait.hpp"
+#include "progress/agenda.hpp"
 
 namespace tutti::core {
 
@@ -20,7 +21,8 @@ class Batch final : public Operation {
   void make_room() {
     if (operations_.size() == operations_.capacity()) operations_.reserve(2 * operations_.size() + 1);
   }
-  std::size_t size() const { return operations_.size(); }
+  std::size_t size() const { return operations_.size() + (agenda_ ? agenda_->size() : 0); }
+  // Only before it is enlisted.
   void truncate(std::size_t count) { operations_.resize(count); }
 
   void enlist() noexcept override;
@@ -30,19 +32,28 @@ class Batch final : public Operation {
   void watch(std::vector<pollfd>& watched) override;
   WaitPolicy policy() const override { return policy_; }
   bool crowded() const override { return crowded_; }
-  bool holds_up_others() override { return size() != 1 || operations_.front()->holds_up_others(); }
+  bool holds_up_others() override {
+    return size() != 1 || operations_.empty() || operations_.front()->holds_up_others();
+  }
   void inspect(Seconds stalled) override;
   void abandon() override;
 
  private:
-  // Drops the operations for which `visit` returns true or throws.
+  // Returns whether any has moved.
+  bool sweep();
+  bool has_agenda() const { return agenda_ && agenda_->size() != 0; }
+  void fill_agenda();
+  // All that may go on next.
   template <class Visit>
-  void sweep(Visit visit);
+  void visit_due(Visit visit) const;
 
   // Most batches have one owner, which then costs no allocation.
   std::shared_ptr<void> latest_owner_;
   std::vector<std::shared_ptr<void>> earlier_owners_;
+  // Where there are many that last, they move on to the agenda.
   std::vector<std::shared_ptr<Operation>> operations_;
+  std::unique_ptr<Agenda> agenda_;
+  int long_sweeps_ = 0;
   std::optional<Error> error_;
   bool crowded_ = false;
   WaitPolicy policy_ = WaitPolicy::automatic;

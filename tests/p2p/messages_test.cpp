@@ -1,3 +1,5 @@
+#include <numeric>
+#include <random>
 #include <set>
 #include <thread>
 
@@ -139,6 +141,112 @@ TEST(Messages, MayBeSentAndReceivedByManyThreads) {
       });
     }
     expect_collectives(comm, 1000);
+  });
+}
+
+// If each cost as much as there are others, these would take minutes.
+constexpr int kManyMessages = kSanitized ? 2'000 : 60'000;
+
+std::vector<int> shuffled_tags(int count, unsigned seed) {
+  std::vector<int> tags(count);
+  std::iota(tags.begin(), tags.end(), 0);
+  std::ranges::shuffle(tags, std::mt19937(seed));
+  return tags;
+}
+
+// Each rank sends to the next, and every tag has a part of the buffers.
+struct Ring {
+  Ring(const Comm& comm, int tags, std::size_t words)
+      : next((comm.rank() + 1) % comm.size()),
+        previous((comm.rank() + comm.size() - 1) % comm.size()),
+        length(words),
+        sent(words_of(comm.rank(), tags * words)),
+        received(sent.size()) {}
+  std::span<const Word> out(int tag) const { return std::span(sent).subspan(tag * length, length); }
+  std::span<Word> in(int tag) { return std::span(received).subspan(tag * length, length); }
+  testing::AssertionResult is_right() const { return same(received, words_of(previous, sent.size())); }
+
+  int next;
+  int previous;
+  std::size_t length;
+  Words sent;
+  Words received;
+};
+
+TEST(Messages, FillAGroupWithTagsInAnyOrder) {
+  on_ranks(3, [](Comm& comm) {
+    // The longer ones soon use up the chunks, and are then offered.
+    for (const std::size_t words : {1, 20}) {
+      Ring ring(comm, kManyMessages, words);
+      Group group;
+      for (const int tag : shuffled_tags(kManyMessages, 1)) comm.send(ring.out(tag), ring.next, tag);
+      for (const int tag : shuffled_tags(kManyMessages, 2))
+        comm.recv(ring.in(tag), tag % 3 == 0 ? TUTTI_ANY_SOURCE : ring.previous, tag);
+      group.end();
+      EXPECT_TRUE(ring.is_right());
+    }
+  });
+}
+
+TEST(Messages, KeepTheirOrderInALongGroupWithFewTags) {
+  on_ranks(2, [](Comm& comm) {
+    Ring ring(comm, kManyMessages, 9);
+    Group group;
+    for (int index = 0; index < kManyMessages; ++index)
+      comm.recv(ring.in(index), index % 5 < 2 ? TUTTI_ANY_SOURCE : ring.previous, index % 3);
+    for (int tag = 3; tag-- > 0;)
+      for (int index = tag; index < kManyMessages; index += 3) comm.send(ring.out(index), ring.next, tag);
+    group.end();
+    EXPECT_TRUE(ring.is_right());
+  });
+}
+
+TEST(Messages, ArriveInNumbersBeforeTheirReceives) {
+  on_ranks(2, [](Comm& comm) {
+    Ring ring(comm, kManyMessages, 1);
+    if (comm.rank() == 0) {
+      for (int tag = 0; tag < kManyMessages; ++tag) comm.send(ring.out(tag), 1, tag);
+      return;
+    }
+    for (int tag = kManyMessages; tag-- > 0;)
+      comm.recv(ring.in(tag), tag % 2 == 0 ? TUTTI_ANY_SOURCE : 0, tag);
+    EXPECT_TRUE(ring.is_right());
+  });
+}
+
+TEST(Messages, CompleteOneByOneAmongManyOnAnUnorderedStream) {
+  on_ranks(2, [](Comm& comm) {
+    constexpr int kTags = kManyMessages / 3;
+    for (const bool in_groups : {false, true}) {
+      Ring ring(comm, kTags, 1);
+      const Stream stream = Stream::unordered();
+      std::vector<Request> receives;
+      for (int tag = 0; tag < kTags; ++tag) {
+        if (!in_groups) {
+          receives.push_back(comm.on(stream).recv(ring.in(tag), ring.previous, tag));
+          continue;
+        }
+        Group group;
+        comm.recv(ring.in(tag), ring.previous, tag);
+        receives.push_back(group.end(stream));
+      }
+      for (const int tag : shuffled_tags(kTags, 3)) {
+        comm.send(ring.out(tag), ring.next, tag);
+        receives[tag].wait();
+      }
+      EXPECT_TRUE(ring.is_right());
+    }
+  });
+}
+
+TEST(Messages, PassManyThatAStreamHasNotReached) {
+  on_ranks(2, [](Comm& comm) {
+    Ring ring(comm, kManyMessages, 1);
+    const Stream stream;
+    for (int tag = 0; tag < kManyMessages; ++tag) comm.on(stream).recv(ring.in(tag), ring.previous, tag);
+    for (int tag = 0; tag < kManyMessages; ++tag) comm.send(ring.out(tag), ring.next, tag);
+    stream.synchronize();
+    EXPECT_TRUE(ring.is_right());
   });
 }
 

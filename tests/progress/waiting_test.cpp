@@ -1,7 +1,11 @@
-// Streams without order, waits with a limit, and interruption.
+// Streams without order, long queues, waits with a limit or beside rivals, and interruption.
+#include <sched.h>
+#include <sys/resource.h>
+
 #include <future>
 #include <thread>
 
+#include "base/rivals.hpp"
 #include "support/conformance.hpp"
 
 namespace tutti::test {
@@ -124,6 +128,125 @@ TEST(Faults, ANewTimeoutAppliesToACallUnderWay) {
   EXPECT_FALSE(request.wait_for(50ms));
   comms[0].set_timeout(0.01);
   expect_error(TUTTI_TIMEOUT, {"0.01 s", "rank 1"}, [&] { request.wait(); });
+}
+
+// If each cost as much as there are others, these would take minutes.
+constexpr std::size_t kManyCalls = kSanitized ? 1'000 : 30'000;
+
+TEST(Streams, RunLongGroupsOfTwoCommunicatorsInOppositeOrders) {
+  on_ranks(3, [](Comm& comm) {
+    const Comm other = comm.split(0, comm.rank()).value();
+    const Stream stream = Stream::unordered();
+    std::array data{words_of(comm.rank(), kManyCalls), words_of(comm.rank(), kManyCalls, 7)};
+    Group group;
+    for (const int which : {comm.rank() % 2, 1 - comm.rank() % 2})
+      for (Word& word : data[which]) (which == 0 ? comm : other).all_reduce(std::span(&word, 1));
+    group.end(stream).wait();
+    EXPECT_TRUE(same(data[0], sums_of(3, kManyCalls)));
+    EXPECT_TRUE(same(data[1], sums_of(3, kManyCalls, 7)));
+  });
+}
+
+TEST(StreamsUnordered, RunManyGroupsThatAreLongThemselves) {
+  on_ranks(2, [](Comm& comm) {
+    constexpr std::size_t kEach = 50;
+    const Stream stream = Stream::unordered();
+    Words sums = words_of(comm.rank(), kManyCalls);
+    const Words sent = sums;
+    Words received(kManyCalls);
+    // Rank 0 has all its groups under way before the first can end.
+    if (comm.rank() == 1) std::this_thread::sleep_for(100ms);
+    for (std::size_t first = 0; first < kManyCalls; first += kEach) {
+      Group group;
+      for (std::size_t index = first; index < first + kEach; ++index) {
+        comm.recv(std::span(&received[index], 1), 1 - comm.rank());
+        comm.all_reduce(std::span(&sums[index], 1));
+        comm.send(std::span(&sent[index], 1), 1 - comm.rank());
+      }
+      group.end(stream);
+    }
+    stream.synchronize();
+    EXPECT_TRUE(same(sums, sums_of(2, kManyCalls)));
+    EXPECT_TRUE(same(received, words_of(1 - comm.rank(), kManyCalls)));
+  });
+}
+
+TEST(Faults, AReceiveTimesOutBehindManyThatNobodyWaitsFor) {
+  const std::vector<Comm> comms = Comm::create_all(2, {.timeout_seconds = 0.3});
+  Words never(200);
+  const Stream stream = Stream::unordered();
+  std::vector<Request> receives;
+  for (Word& word : never) receives.push_back(comms[0].on(stream).recv(std::span(&word, 1), 1));
+  expect_error(
+      TUTTI_TIMEOUT, {"0.3 s", "rank 1"}, [&] { receives.back().wait(); }, 5s);
+  for (const Request& receive : receives) expect_error(TUTTI_TIMEOUT, {}, [&] { receive.wait(); });
+}
+
+int waits_without_yields(core::Rivals& rivals) {
+  int waits = 0;
+  while (rivals.forbid_yields()) ++waits;
+  return waits;
+}
+
+TEST(Rivals, AreFearedMoreWithEachLostSliceAndThenForgotten) {
+  core::Rivals rivals;
+  const auto yield_for = [&](Clock::duration time) {
+    // In the future, so that no wariness lapses during the test.
+    const auto end = Clock::now() + 1h;
+    rivals.note_yield(end - time, end, true);
+    return waits_without_yields(rivals);
+  };
+  for (const int waits : {0, 16, 256, 2048, 2048}) EXPECT_EQ(yield_for(4ms), waits);
+  for (int quick = 0; quick < 256; ++quick) EXPECT_EQ(yield_for(5us), 0);
+  EXPECT_EQ(yield_for(4ms), 0);
+}
+
+TEST(Rivals, MakeSpinningRareWhileItIsInVain) {
+  core::Rivals rivals;
+  int spins = 0;
+  for (int wait = 0; wait < 2000; ++wait)
+    if (rivals.begin_spin()) ++spins, rivals.note_vain_spin();
+  EXPECT_LT(spins, 20);
+  while (!rivals.begin_spin()) continue;
+  for (int wait = 0; wait < 10; ++wait) EXPECT_TRUE(rivals.begin_spin());
+}
+
+// Returns false if this process may not use so many.
+bool move_to_processor(int index) {
+  cpu_set_t set;
+  sched_getaffinity(0, sizeof set, &set);
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (!CPU_ISSET(processor, &set) || index-- > 0) continue;
+    CPU_ZERO(&set);
+    CPU_SET(processor, &set);
+    return sched_setaffinity(0, sizeof set, &set) == 0;
+  }
+  return false;
+}
+
+TEST(Streams, AWaitDoesNotHandItsProcessorToABusyThread) {
+  on_ranks(2, [](Comm& comm) {
+    constexpr int kSteps = 1000;
+    std::array has_own{move_to_processor(comm.rank()) ? 1 : 0};
+    comm.all_reduce(has_own, TUTTI_MIN);
+    if (has_own[0] == 0) GTEST_SKIP() << "it needs two processors";
+    const std::jthread hog([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) continue;
+    });
+    const auto lost_turns = [] {
+      rusage usage{};
+      getrusage(RUSAGE_THREAD, &usage);
+      return usage.ru_nivcsw;
+    };
+    const auto before = lost_turns();
+    for (int step = 0; step < kSteps; ++step) {
+      // Longer than any spin.
+      if (step % 2 == comm.rank()) std::this_thread::sleep_for(1ms);
+      comm.barrier();
+    }
+    // Yielding loses one at least in each of its waits, which are half of the steps.
+    EXPECT_LT(lost_turns() - before, kSteps / 4);
+  });
 }
 
 }  // namespace

@@ -1,0 +1,83 @@
+// A send or a receive, as the matcher keeps it.
+#pragma once
+
+#include <utility>
+
+#include "control/network.hpp"
+#include "plan/signature.hpp"
+#include "progress/look.hpp"
+
+namespace tutti::core {
+
+class MessageQueue;
+
+struct Message {
+  enum class State : std::uint8_t { unmatched, matched, done };
+
+  PeerCall call() const {
+    return {bytes / element_size(type), outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, tag,
+            static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
+  }
+  std::string describe() const { return call().describe(); }
+  // Call it with every change that its own call must see.
+  void note_change() { std::exchange(recall, {})(); }
+  void enter(State new_state) {
+    state = new_state;
+    note_change();
+  }
+  void fill_header(MessageHeader& header, MessageHeader::Kind kind) const;
+
+  bool outgoing = false;
+  std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  tutti_type type = TUTTI_U8;
+  // A receive from any source gets its sender here.
+  int peer = 0;
+  int tag = 0;
+
+  State state = State::unmatched;
+  std::uint64_t serial = 0;
+  std::size_t moved = 0;
+  // Its place among all that its rank has enlisted.
+  std::uint64_t order = 0;
+  // For when the progress of another call moves it.
+  Recall recall{};
+
+  MessageQueue* queue = nullptr;
+  Message* previous = nullptr;
+  Message* next = nullptr;
+};
+
+// Links the messages themselves, so it never allocates. A message is in one queue at most.
+class MessageQueue {
+ public:
+  bool empty() const { return first_ == nullptr; }
+  Message* front() const { return first_; }
+  void push_front(Message& message) { insert(message, nullptr, first_); }
+  void push_back(Message& message) { insert(message, last_, nullptr); }
+  void pop_front() { erase(*first_); }
+  void erase(Message& message) {
+    (message.previous != nullptr ? message.previous->next : first_) = message.next;
+    (message.next != nullptr ? message.next->previous : last_) = message.previous;
+    message.queue = nullptr;
+  }
+  const Message* first_send() const {
+    const Message* message = first_;
+    while (message != nullptr && !message->outgoing) message = message->next;
+    return message;
+  }
+
+ private:
+  void insert(Message& message, Message* previous, Message* next) {
+    message.queue = this;
+    message.previous = previous;
+    message.next = next;
+    (previous != nullptr ? previous->next : first_) = &message;
+    (next != nullptr ? next->previous : last_) = &message;
+  }
+
+  Message* first_ = nullptr;
+  Message* last_ = nullptr;
+};
+
+}  // namespace tutti::core
