@@ -1,12 +1,67 @@
 #include "check/msccl_run.hpp"
 
 #include <deque>
+#include <set>
 #include <tuple>
 
 #include "check/clocks.hpp"
+#include "check/sparse_plan.hpp"
 
 namespace tutti::core {
 namespace {
+
+// Rank, buffer and chunk.
+using ChunkAddress = std::tuple<int, Space, int>;
+
+// In place, input chunk k plus this is output chunk k.
+int alias_offset(const Blueprint& frame, int rank) {
+  const Alias alias = frame.meaning().alias(rank);
+  return (alias.in - alias.out) * frame.chunks();
+}
+
+// In place, an output that is also an input goes by the input's name.
+ChunkAddress address_of(const Blueprint& frame, bool in_place, int rank, Space buffer, int chunk) {
+  const int as_input = chunk + alias_offset(frame, rank);
+  const bool is_input =
+      in_place && buffer == Space::out && as_input >= 0 && as_input < frame.chunks_in(Space::in, rank);
+  return is_input ? ChunkAddress{rank, Space::in, as_input} : ChunkAddress{rank, buffer, chunk};
+}
+
+// Whether that output holds its result before a call in place begins.
+bool needs_no_step(const Blueprint& frame, int rank, int chunk) {
+  if (chunk < 0 || chunk >= frame.chunks_in(Space::out, rank)) return false;
+  const Place output = frame.place_of(Space::out, rank, chunk);
+  const Origin origin = frame.meaning().origin(rank, output.block, frame.root());
+  return (!frame.meaning().reduces || frame.ranks() == 1) &&
+         address_of(frame, true, rank, Space::out, chunk) ==
+             ChunkAddress{origin.rank, Space::in, origin.block * frame.pieces() + output.piece};
+}
+
+void refute_if_sparse(const MscclProgram& program, bool in_place) {
+  const Blueprint& frame = program.frame;
+  std::size_t moved = 0;
+  for (const MscclProgram::Thread& thread : program.threads)
+    for (const MscclProgram::Step& step : thread.steps) moved += step.count;
+  if (!is_sparse(frame, moved)) return;
+
+  std::set<ChunkAddress> read;
+  std::set<ChunkAddress> written;
+  for (const MscclProgram::Thread& thread : program.threads)
+    for (const MscclProgram::Step& step : thread.steps) {
+      const auto note = [&](std::set<ChunkAddress>& chunks, MscclProgram::Range range) {
+        for (int index = 0; index < step.count; ++index)
+          chunks.insert(address_of(frame, in_place, thread.rank, range.buffer, range.first + index));
+      };
+      if (step.type.reads_source) note(read, step.source);
+      if (step.type.reads_destination) note(read, step.destination);
+      if (step.type.writes) note(written, step.destination);
+    }
+  require_all_used(frame, [&](Space buffer, int rank, int chunk) {
+    const bool is_output = buffer == Space::out;
+    return (is_output ? written : read).contains(address_of(frame, in_place, rank, buffer, chunk)) ||
+           (in_place && needs_no_step(frame, rank, is_output ? chunk : chunk - alias_offset(frame, rank)));
+  });
+}
 
 // An Access names a thread block here, in place of a rank.
 class MscclRun {
@@ -16,16 +71,21 @@ class MscclRun {
         threads_(program.threads),
         blueprint_(program.frame),
         clocks_(static_cast<int>(threads_.size())),
-        published_(threads_.size()) {
-    for (int thread = 0; thread < std::ssize(threads_); ++thread)
+        published_(threads_.size()),
+        dependents_(threads_.size()) {
+    for (int thread = 0; thread < std::ssize(threads_); ++thread) {
       senders_[outgoing(threads_[thread])] = thread;
+      receivers_[incoming(threads_[thread])] = thread;
+      wakeful_.insert(thread);
+    }
   }
 
   Blueprint finish() && {
-    for (bool moved = true; moved;) {
-      moved = false;
-      for (int thread = 0; thread < std::ssize(threads_); ++thread)
-        for (; !has_ended(thread) && try_step(clocks_.next_of(thread)); moved = true) clocks_.advance(thread);
+    // Round and round, but past those that nothing has happened to.
+    for (int thread = 0; !wakeful_.empty(); wakeful_.erase(thread)) {
+      const auto next = wakeful_.lower_bound(thread);
+      thread = next != wakeful_.end() ? *next : *wakeful_.begin();
+      while (!has_ended(thread) && try_step(clocks_.next_of(thread))) clocks_.advance(thread);
     }
     if (early_read_)
       refute(Property::race,
@@ -45,8 +105,6 @@ class MscclRun {
   using Thread = MscclProgram::Thread;
   // Sender, receiver and channel.
   using Connection = std::tuple<int, int, int>;
-  // Rank, buffer and chunk.
-  using ChunkAddress = std::tuple<int, Space, int>;
   struct Chunk {
     // A step of the blueprint.
     std::optional<int> value;
@@ -78,27 +136,13 @@ class MscclRun {
 
   [[noreturn]] void refute(Property property, std::string explanation, const std::vector<Access>& accesses,
                            std::optional<Place> place = {}) const {
-    Refutation refutation{property,
-                          std::move(explanation),
-                          {},
-                          place,
-                          {.collective = blueprint_.collective(),
-                           .ranks = blueprint_.ranks(),
-                           .root = blueprint_.root(),
-                           .slices = blueprint_.slices(),
-                           .pieces = blueprint_.pieces(),
-                           .route = Route::staged}};
+    Refutation refutation{property, std::move(explanation), {}, place, outline_of(blueprint_)};
     for (const Access access : accesses) refutation.steps.push_back(name(access));
     throw Refuted(std::move(refutation));
   }
 
-  // In place, an output that is also an input goes by the input's name.
   ChunkAddress canonical(int rank, Space buffer, int chunk) const {
-    const Alias alias = blueprint_.meaning().alias(rank);
-    const int as_input = chunk + (alias.in - alias.out) * blueprint_.chunks();
-    const bool is_input = in_place_ && buffer == Space::out && as_input >= 0 &&
-                          as_input < blueprint_.chunks_in(Space::in, rank);
-    return is_input ? ChunkAddress{rank, Space::in, as_input} : ChunkAddress{rank, buffer, chunk};
+    return address_of(blueprint_, in_place_, rank, buffer, chunk);
   }
 
   Chunk& chunk_at(ChunkAddress address) {
@@ -145,9 +189,11 @@ class MscclRun {
   bool try_step(Access access) {
     const Thread& thread = threads_[access.rank];
     const MscclProgram::Step& step = step_of(access);
-    if ((step.awaited_thread >= 0 && dependency_of(step) == nullptr) ||
-        (step.type.receives && in_flight_[incoming(thread)].empty()))
+    if (step.awaited_thread >= 0 && dependency_of(step) == nullptr) {
+      dependents_[step.awaited_thread].emplace(step.awaited_step, access.rank);
       return false;
+    }
+    if (step.type.receives && in_flight_[incoming(thread)].empty()) return false;
     if (step.awaited_thread >= 0) clocks_.merge(access.rank, *dependency_of(step));
     SentChunks received;
     if (step.type.receives) {
@@ -166,11 +212,23 @@ class MscclRun {
     for (int index = 0; index < step.count; ++index) results[index] = compute(access, received, index);
     for (int index = 0; step.type.writes && index < step.count; ++index)
       write(access, step.destination, index, results[index]);
-    if (step.type.sends)
-      in_flight_[outgoing(thread)].push_back({std::move(results), clocks_.take_snapshot(access.rank)});
-    if (step.publishes)
-      published_[access.rank][static_cast<int>(access.step)] = clocks_.take_snapshot(access.rank);
+    if (step.type.sends) send(access.rank, std::move(results));
+    if (step.publishes) publish(access.rank, static_cast<int>(access.step));
     return true;
+  }
+
+  void send(int thread, std::vector<int> values) {
+    const Connection connection = outgoing(threads_[thread]);
+    in_flight_[connection].push_back({std::move(values), clocks_.take_snapshot(thread)});
+    if (const auto receiver = receivers_.find(connection); receiver != receivers_.end())
+      wakeful_.insert(receiver->second);
+  }
+
+  void publish(int thread, int step) {
+    published_[thread][step] = clocks_.take_snapshot(thread);
+    for (auto& waiting = dependents_[thread]; !waiting.empty() && waiting.begin()->first <= step;
+         waiting.erase(waiting.begin()))
+      wakeful_.insert(waiting.begin()->second);
   }
 
   int compute(Access access, const SentChunks& received, int index) {
@@ -219,7 +277,12 @@ class MscclRun {
   Clocks clocks_;
   // By thread, and then by step.
   std::vector<std::map<int, Clocks::Snapshot>> published_;
+  // By thread: the steps of it that others wait for, and who does.
+  std::vector<std::set<std::pair<int, int>>> dependents_;
+  // The threads that may be able to go on.
+  std::set<int> wakeful_;
   std::map<Connection, int> senders_;
+  std::map<Connection, int> receivers_;
   std::map<Connection, std::deque<SentChunks>> in_flight_;
   std::map<ChunkAddress, Chunk> chunks_;
   std::optional<std::pair<Access, Place>> early_read_;
@@ -228,6 +291,7 @@ class MscclRun {
 }  // namespace
 
 Blueprint run_msccl(const MscclProgram& program, bool in_place) {
+  refute_if_sparse(program, in_place);
   return MscclRun(program, in_place).finish();
 }
 

@@ -5,6 +5,7 @@
 #include "base/document.hpp"
 #include "base/text.hpp"
 #include "check/msccl_run.hpp"
+#include "check/sparse_plan.hpp"
 #include "plan/lowering.hpp"
 #include "plan/plan_file.hpp"
 
@@ -54,6 +55,8 @@ ProvedPlan ProvedPlan::prove(const Blueprint& blueprint, const Topology& topolog
   if (blueprint.ranks() != topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "the plan '{}' is for {} ranks, but there are {}", blueprint.name(),
          blueprint.ranks(), topology.ranks());
+  if (is_sparse(blueprint, blueprint.steps().size()))
+    require_all_used(blueprint, std::bind_front(&Blueprint::has, &blueprint));
   require_checkable(blueprint.collective(), blueprint.ranks(), blueprint.chunks());
   ProvedPlan proved(blueprint);
   for (const Route route : {Route::staged, Route::line, Route::short_slot, Route::window}) {

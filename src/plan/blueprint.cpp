@@ -14,7 +14,8 @@ namespace {
 constexpr int kMostChunksOfABuffer = 4096;
 constexpr std::size_t kLongestPlanName = 64;
 // A flag numbers the phases, and lowering adds a few of its own.
-constexpr int kLongestChain = kMaxStage - 8;
+constexpr int kLongestChain = 4087;
+static_assert(kLongestChain <= kMaxStage - 8);
 
 }  // namespace
 
@@ -32,7 +33,7 @@ Blueprint::Blueprint(const std::string& name, Collective collective, int ranks, 
       root_(meaning().rooted() ? root : 0) {
   if (!meaning().moves_data())
     fail(TUTTI_UNSUPPORTED, "a barrier has no chunks to plan with; choose its family with TUTTI_ALGO");
-  require_range("the number of ranks", ranks, 1, kMostSimulatedRanks);
+  require_range("the number of ranks", ranks, 1, kMostBlueprintRanks);
   require_range("the number of chunks in a block", chunks, 1,
                 meaning().sliceable() ? kMostChunksOfABuffer : kMaxPieces);
   require_range("the root", root, 0, ranks - 1);

@@ -11,6 +11,7 @@
 namespace tutti::core {
 
 inline constexpr int kMostBlueprintSteps = 1'000'000;
+inline constexpr int kMostBlueprintRanks = 8192;
 
 // Every block of a buffer is cut into `chunks`, which are numbered through the whole buffer. A step makes one
 // chunk on one rank from earlier steps, so the order of work follows from the data.
@@ -52,6 +53,10 @@ class Blueprint {
   int chunks_in(Space buffer, int rank) const;
   Place place_of(Space buffer, int rank, int chunk) const {
     return {buffer, rank, chunk / pieces(), chunk % pieces()};
+  }
+  // Whether a step takes that input, or makes that output.
+  bool has(Space buffer, int rank, int chunk) const {
+    return (buffer == Space::in ? inputs_ : outputs_).contains({rank, chunk});
   }
   // "step 7 (line 12)", or nothing if no step makes that output.
   std::optional<std::string> name_maker_of(Place output) const;

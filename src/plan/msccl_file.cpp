@@ -37,6 +37,23 @@ constexpr int kMostThreads = 8192;
 constexpr std::size_t kLeastBytesPerTag = 14;
 constexpr std::size_t kFewTags = 65536;
 
+// Each would cost a clock. One stays, for the steps that depend on any of them.
+void drop_idle_threads(std::vector<MscclProgram::Thread>& threads) {
+  std::vector<MscclProgram::Thread> kept;
+  std::vector<int> new_places;
+  std::optional<int> idle;
+  for (MscclProgram::Thread& thread : threads) {
+    const int place = static_cast<int>(kept.size());
+    if (thread.steps.empty() && !idle) idle = place;
+    new_places.push_back(thread.steps.empty() ? idle.value_or(place) : place);
+    if (new_places.back() == place) kept.push_back(std::move(thread));
+  }
+  for (MscclProgram::Thread& thread : kept)
+    for (MscclProgram::Step& step : thread.steps)
+      if (step.awaited_thread >= 0) step.awaited_thread = new_places[step.awaited_thread];
+  threads = std::move(kept);
+}
+
 class MscclReader {
  public:
   MscclReader(const std::string& text, const std::string& origin) : origin_(origin) {
@@ -64,6 +81,7 @@ class MscclReader {
     if (std::ssize(gpus) != program.frame.ranks())
       refuse(algo, fmt::format("ngpus is {}, but there are {} of <gpu>", program.frame.ranks(), gpus.size()));
     for (int rank = 0; rank < std::ssize(gpus); ++rank) read_gpu(gpus[rank], rank, program);
+    drop_idle_threads(program.threads);
     return program;
   }
 
@@ -125,7 +143,7 @@ class MscclReader {
                          "reducescatter, allgather, gather, scatter and alltoall",
                          printable(wanted, 20)),
              TUTTI_UNSUPPORTED);
-    const int ranks = number(algo, "ngpus", 1, kMostSimulatedRanks);
+    const int ranks = number(algo, "ngpus", 1, kMostBlueprintRanks);
     const int blocks = meaning->sliceable() ? 1 : ranks;
     const int chunks = number(algo, "nchunksperloop", 1, INT32_MAX);
     if (chunks % blocks != 0)
@@ -156,17 +174,22 @@ class MscclReader {
         only_buffer_ = present;
     const std::vector<Node> blocks = numbered(gpu, "tb", "id");
     const int first_thread = static_cast<int>(program.threads.size());
+    // Both give thread blocks, by peer and channel.
+    std::map<std::pair<int, int>, int> senders;
+    std::map<std::pair<int, int>, int> receivers;
     for (int id = 0; id < std::ssize(blocks); ++id) {
       const Node block = blocks[id];
       MscclProgram::Thread thread{rank, id, number(block, "send", -1, peers),
                                   number(block, "recv", -1, peers), number(block, "chan", 0, INT32_MAX, 0)};
       if (thread.send_peer == rank || thread.receive_peer == rank) refuse(block, "its peer is its own gpu");
-      for (const MscclProgram::Thread& other : std::span(program.threads).subspan(first_thread))
-        if (other.channel == thread.channel &&
-            ((thread.send_peer >= 0 && other.send_peer == thread.send_peer) ||
-             (thread.receive_peer >= 0 && other.receive_peer == thread.receive_peer)))
-          refuse(block,
-                 fmt::format("tb {} uses the same peer and chan, so their messages have no order", other.id));
+      const auto first_user = [&](auto& users, int peer) {
+        return peer < 0 ? id : users.try_emplace({peer, thread.channel}, id).first->second;
+      };
+      if (const int other =
+              std::min(first_user(senders, thread.send_peer), first_user(receivers, thread.receive_peer));
+          other != id)
+        refuse(block,
+               fmt::format("tb {} uses the same peer and chan, so their messages have no order", other));
       for (const Node node : numbered(block, "step", "s")) {
         MscclProgram::Step& step = thread.steps.emplace_back(read_step(node, thread));
         if (const int awaited = number(node, "depid", -1, static_cast<int>(blocks.size()) - 1, -1);

@@ -79,5 +79,31 @@ TEST(LargeFiles, ATuningTableTakesMemoryInProportion) {
                             });
 }
 
+void expect_refuted_cheaply(const std::string& text, const std::string& verdict) {
+  const TemporaryFile file(text);
+  in_children(1, [&](int) {
+    allow_further_memory(32 << 20);
+    tutti_plan* plan = nullptr;
+    expect_status(tutti_plan_load(&plan, file.path().c_str()), TUTTI_REFUTED, {verdict});
+  });
+}
+
+TEST(LargeFiles, XmlThatDeclaresMuchAndDoesNothingIsRefutedCheaply) {
+  constexpr int kGpus = 8192;
+  std::string gpus;
+  for (int gpu = 0; gpu < kGpus; ++gpu)
+    gpus += fmt::format(R"(<gpu id="{}"><tb id="0" send="-1" recv="-1"/></gpu>)", gpu);
+  const auto program = [&](const char* collective, int in_place) {
+    return fmt::format(R"(<algo coll="{}" ngpus="{}" nchunksperloop="{}" inplace="{}">{}</algo>)", collective,
+                       kGpus, kGpus * 256, in_place, gpus);
+  };
+  for (const char* collective : {"alltoall", "allgather", "gather"}) {
+    expect_refuted_cheaply(program(collective, 0), "out[0] of rank 0 is never written");
+    expect_refuted_cheaply(program(collective, 1), "out[1] of rank 0 is never written");
+  }
+  expect_refuted_cheaply(program("reducescatter", 1), "out[0] of rank 0 is never written");
+  expect_refuted_cheaply(program("scatter", 1), "out[0] of rank 1 is never written");
+}
+
 }  // namespace
 }  // namespace tutti::test

@@ -208,3 +208,34 @@ def test_proves_and_runs_msccl_programs(file):
         assert "0 OK" in result.stdout
     order = json.loads(shell(f"tutti check {file} --json").stdout)["needs"]["reproducible_order"]
     assert order == {"ar_tree": False, "ar_hier": True, "pair_pl": True}.get(file.stem[:7])
+
+
+@pytest.mark.parametrize(
+    ("collective", "chunks", "steps", "words"),
+    [
+        ("all_to_all", 256, [], "out[0] of rank 0 is never written"),
+        ("all_reduce", 4096, [{"rank": 0, "input": 0, "output": 0}], "out[1] of rank 0 is never written"),
+        ("reduce", 1, [{"rank": 0, "input": 0, "output": 0}], "in[0] of rank 1 is never read"),
+    ],
+)
+def test_a_plan_that_declares_much_and_does_little_is_refuted_cheaply(collective, chunks, steps, words):
+    plan = {"version": 1, "collective": collective, "ranks": 8192, "chunks": chunks, "steps": steps}
+    Path("plan").write_text(json.dumps(plan))
+    assert words in shell("ulimit -v 500000; timeout 20 tutti check ./plan", 1).stdout
+
+
+def test_one_rank_in_place_needs_no_step():
+    checked('<algo coll="allreduce" ngpus="1" nchunksperloop="2048" inplace="1"><gpu id="0"/></algo>')
+
+
+def test_thread_blocks_without_steps_change_no_verdict():
+    def program(awaited):
+        step = (
+            f'<step s="0" type="cpy" srcbuf="i" srcoff="0" dstbuf="o" dstoff="0" depid="{awaited}" deps="0"/>'
+        )
+        blocks = "".join(f'<tb id="{tb}" send="-1" recv="-1">{step * (tb == 3)}</tb>' for tb in range(8000))
+        return f'<algo coll="allreduce" ngpus="1" nchunksperloop="1"><gpu id="0">{blocks}</gpu></algo>'
+
+    Path("plan").write_text(program(-1))
+    shell("ulimit -v 200000; tutti check ./plan")
+    assert "depends on one that is missing" in checked(program(7000), 1)
