@@ -56,28 +56,32 @@ class ChromeTrace {
   explicit ChromeTrace(std::int64_t origin) : origin_(origin) {}
 
   // A rank is a process there, and each of its communicators has rows of its own.
-  void add(TraceReader& reader, int process, const std::string& name) {
+  void add(TraceReader& reader, std::int64_t process, const std::string& name) {
     event(process, 0,
           fmt::format(R"("ph":"M","name":"process_name","args":{{"name":{}}})", core::json_string(name)));
     // Calls of a group overlap, which viewers allow only on different rows.
-    std::vector<std::pair<int, std::int64_t>> rows;
+    std::multimap<std::int64_t, int> rows_by_end;
     while (const auto call = reader.next()) {
-      auto row = std::ranges::find_if(rows, [&](const auto& used) { return used.second <= call->start; });
-      if (row == rows.end()) {
-        row = rows.insert(row, {++last_row_, 0});
-        event(process, last_row_,
-              fmt::format(R"("ph":"M","name":"thread_name","args":{{"name":{}}})",
-                          core::json_string("communicator " + reader.heading().communicator)));
-      }
-      row->second = call->start + call->length;
-      add(*call, process, row->first);
+      // The row that has been free for the shortest time keeps calls that follow each other together.
+      const auto busy = rows_by_end.upper_bound(call->start);
+      const int row = busy != rows_by_end.begin() ? rows_by_end.extract(std::prev(busy)).mapped()
+                                                  : open_row(process, reader.heading().communicator);
+      rows_by_end.emplace(call->start + call->length, row);
+      add(*call, process, row);
     }
   }
 
   std::string text() const { return fmt::format("{{\"traceEvents\":[{}\n]}}\n", events_); }
 
  private:
-  void add(const TracedCall& call, int process, int row) {
+  int open_row(std::int64_t process, const std::string& communicator) {
+    event(process, ++last_row_,
+          fmt::format(R"("ph":"M","name":"thread_name","args":{{"name":{}}})",
+                      core::json_string("communicator " + communicator)));
+    return last_row_;
+  }
+
+  void add(const TracedCall& call, std::int64_t process, int row) {
     const auto slice = [&](const std::string& name, std::int64_t start, std::int64_t length,
                            const std::string& details) {
       event(process, row,
@@ -91,7 +95,7 @@ class ChromeTrace {
       slice(fmt::format("wait for rank {}", peer), std::exchange(start, start + time), time, "");
   }
 
-  void event(int process, int row, const std::string& fields) {
+  void event(std::int64_t process, int row, const std::string& fields) {
     if (events_.size() > kLongestChromeTrace)
       core::fail(TUTTI_INVALID_ARGUMENT,
                  "the Chrome trace would exceed {} MiB; trace a shorter run, or leave -o out",
@@ -168,13 +172,15 @@ int trace(const TraceOptions& options) {
   for (const auto& [world, ranks] : tallies) print_table(world, ranks);
   if (options.chrome_file.empty()) return kSuccess;
 
+  std::map<std::string, std::int64_t> first_processes;
+  for (const auto& [world, ranks] : tallies)
+    first_processes.emplace(world, std::ssize(first_processes) * TUTTI_MAX_RANKS + 1);
   ChromeTrace chrome(origin);
   for (const TraceSummary& summary : run.files)
     read_trace(summary.file, [&](TraceReader& reader) {
       const TraceHeading& heading = reader.heading();
-      const auto world = tallies.try_emplace(heading.world).first;
-      const auto first = static_cast<int>(std::distance(tallies.begin(), world)) * TUTTI_MAX_RANKS;
-      chrome.add(reader, first + heading.world_rank + 1, world->second[heading.world_rank].name);
+      chrome.add(reader, first_processes[heading.world] + heading.world_rank,
+                 tallies[heading.world][heading.world_rank].name);
     });
   core::write_document(options.chrome_file, chrome.text());
   return kSuccess;

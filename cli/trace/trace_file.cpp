@@ -13,7 +13,7 @@ namespace tutti::cli {
 namespace {
 
 // A wait for each of the most ranks fits.
-constexpr std::size_t kLongestTraceLine = 64 * core::kKiB;
+constexpr std::size_t kLongestTraceLine = std::size_t{64} * core::kMaxRanks;
 
 // A double would round the nanoseconds of a date.
 std::int64_t nanoseconds_of(const core::JsonValue& value) {

@@ -203,3 +203,15 @@ def test_a_host_keeps_its_name_in_traces():
     shell("TUTTI_HOST='Köln环\"' TUTTI_TRACE=traces tutti bench all_reduce -n 2 -e 8")
     shell("tutti trace traces -o merged.json")
     assert "on Köln环_)" in Path("merged.json").read_text()
+
+
+def test_many_overlapping_calls_get_a_row_each_and_later_ones_share_one():
+    many = 100_000
+    call = '{{"call":"send()","start":{},"length":{},"waits":[],"failed":0}}\n'.format
+    group = "".join(call(start, many) for start in range(many))
+    write_trace(HEADING + group + "".join(call(3 * many + start, 1) for start in range(10)))
+    shell("timeout 10 tutti trace calls -o run.json")
+    events = json.loads(Path("run.json").read_text())["traceEvents"]
+    rows = [event["tid"] for event in events if event["ph"] == "X"]
+    assert len(set(rows[:many])) == len(set(rows)) == many
+    assert len(set(rows[many:])) == 1
