@@ -42,20 +42,22 @@ class MatchList {
     return entry != recent_.end() ? &entry->value : nullptr;
   }
 
-  std::optional<Value> take(std::int64_t label, int peer) {
-    std::optional<Value> value;
+  // Removes it once `use` has returned. Returns false if there is none.
+  template <class Use>
+  bool take(std::int64_t label, int peer, Use use) {
     if (const auto old = find_spilled(label, peer)) {
-      value = std::move((*old)->second);
-      erase_spilled((*old)->first);
-    } else if (const auto entry = find_recent(label, peer); entry != recent_.end()) {
-      value = std::move(entry->value);
-      recent_.erase(entry);
+      use((*old)->second);
+      return erase_spilled((*old)->first);
     }
-    return value;
+    const auto entry = find_recent(label, peer);
+    if (entry == recent_.end()) return false;
+    use(entry->value);
+    recent_.erase(entry);
+    return true;
   }
 
   // Returns whether it was there.
-  bool erase(MatchKey key) {
+  [[gnu::noinline]] bool erase(MatchKey key) {
     return std::erase_if(recent_, [&](const Entry& entry) { return entry.key == key; }) != 0 ||
            (has_spilled() && erase_spilled(key));
   }
@@ -93,7 +95,7 @@ class MatchList {
     }
   }
 
-  bool erase_spilled(MatchKey key) {
+  [[gnu::noinline]] bool erase_spilled(MatchKey key) {
     if (index_->values.erase(key) == 0) return false;
     index_->of_any_peer.erase({key.label, key.order});
     return true;
@@ -107,8 +109,10 @@ class MatchList {
   }
 
   std::optional<Spilled> find_spilled(std::int64_t label, int peer) {
-    if (!has_spilled()) [[likely]]
-      return std::nullopt;
+    return has_spilled() ? search_index(label, peer) : std::nullopt;
+  }
+
+  [[gnu::noinline]] std::optional<Spilled> search_index(std::int64_t label, int peer) {
     if (peer == TUTTI_ANY_SOURCE) {
       const auto alias = index_->of_any_peer.lower_bound({label, 0});
       if (alias == index_->of_any_peer.end() || alias->first.first != label) return std::nullopt;

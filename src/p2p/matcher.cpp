@@ -38,18 +38,16 @@ void Matcher::enlist(Message& message) noexcept {
   enlisted_.push_back(message);
 }
 
-bool Matcher::may_overtake(const Message& message) {
-  MatchList<Message*>& rivals = unposted(message);
-  if (enlisted_.front() == &message && rivals.empty()) return false;
+[[gnu::noinline]] bool Matcher::may_overtake(const Message& message) {
   for (; !enlisted_.empty(); enlisted_.pop_front()) {
     Message* const first = enlisted_.front();
     unposted(*first).add({first->tag, first->peer, first->order}, first);
   }
-  return *rivals.find(message.tag, message.peer) != &message;
+  return *unposted(message).find(message.tag, message.peer) != &message;
 }
 
-void Matcher::delist(Message& message) {
-  if (message.queue == &enlisted_)
+[[gnu::always_inline]] inline void Matcher::delist(Message& message) {
+  if (message.queue == &enlisted_) [[likely]]
     enlisted_.erase(message);
   else if (!unposted(message).erase({message.tag, message.peer, message.order}))
     return;
@@ -58,25 +56,38 @@ void Matcher::delist(Message& message) {
 
 bool Matcher::post(Message& message) {
   const std::lock_guard lock(mutex_);
-  if (may_overtake(message)) return false;
+  const bool is_next = enlisted_.front() == &message && unposted(message).empty();
+  if (!is_next && may_overtake(message)) return false;
   delist(message);
   if (message.outgoing) {
     message.serial = ++last_serial_;
     peers_[message.peer].ready.push_back(message);
-  } else if (const auto arrival = arrivals_.take(message.tag, message.peer)) {
-    match(message, arrival->sender, arrival->header,
-          !arrival->copy.empty() ? arrival->copy.data() : contents_of(arrival->sender, arrival->header));
-  } else {
-    receives_.add({message.tag, message.peer, message.order}, &message);
+    return true;
   }
+  const auto receive = [&](const Arrival& arrival) {
+    match(message, arrival.sender, arrival.header,
+          !arrival.copy.empty() ? arrival.copy.data() : contents_of(arrival.sender, arrival.header));
+  };
+  if (!arrivals_.take(message.tag, message.peer, receive))
+    receives_.add({message.tag, message.peer, message.order}, &message);
   return true;
 }
 
-Message Matcher::pump(Message& message, Recall recall) {
+bool Matcher::pump(Message& message, Envelope& seen, const Look* look) {
   const std::lock_guard lock(mutex_);
-  if (message.state == Message::State::done) return message;
-  // Its own call sees what changes now. A look from an inspection leaves the earlier recall in force.
-  if (recall.list != nullptr) message.recall = {};
+  // Its own call sees what changes now. Without a look, as in an inspection, the earlier recall stays in
+  // force.
+  if (look != nullptr) message.recall = {};
+  if (message.state != Message::State::done) move_all_with(message);
+  if (look != nullptr) message.recall = look->recall;
+  if (seen.state == message.state && seen.moved == message.moved) return false;
+  seen.state = message.state;
+  seen.moved = message.moved;
+  seen.peer = message.peer;
+  return true;
+}
+
+inline void Matcher::move_all_with(const Message& message) {
   const bool from_anyone = message.peer == TUTTI_ANY_SOURCE;
   const int last = from_anyone ? segment_.ranks() - 1 : message.peer;
   for (int peer = from_anyone ? 0 : last; peer <= last; ++peer) {
@@ -91,8 +102,6 @@ Message Matcher::pump(Message& message, Recall recall) {
       write_headers(peer);
     }
   }
-  if (recall.list != nullptr) message.recall = recall;
-  return message;
 }
 
 void Matcher::withdraw(Message& message) {
@@ -106,7 +115,7 @@ void Matcher::withdraw(Message& message) {
     link->abandoned = true;
 }
 
-std::optional<Message> Matcher::unfinished_send() {
+std::optional<Envelope> Matcher::unfinished_send() {
   const std::lock_guard lock(mutex_);
   if (const Message* send = enlisted_.first_send()) return *send;
   for (const auto* sends : {&unposted_sends_, &offered_})
@@ -135,8 +144,8 @@ void Matcher::read_headers(int peer) {
 
 void Matcher::handle(int peer, const MessageHeader& header, const std::byte* contents) {
   if (header.kind == MessageHeader::Kind::whole || header.kind == MessageHeader::Kind::offer) {
-    if (const auto receive = receives_.take(header.tag, peer))
-      return match(**receive, peer, header, contents);
+    if (receives_.take(header.tag, peer, [&](Message* receive) { match(*receive, peer, header, contents); }))
+      return;
     const bool needs_copy =
         header.kind == MessageHeader::Kind::whole && (peer == rank_ || uses_network(peer));
     arrivals_.add({header.tag, peer, ++last_order_},
@@ -176,7 +185,11 @@ void Matcher::note_piece(Message& receive, std::size_t bytes) {
 
 void Matcher::match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents) {
   if (header.bytes != receive.bytes || (header.type != receive.type && header.bytes != 0)) {
-    const Message sent{true, nullptr, header.bytes, static_cast<tutti_type>(header.type), rank_, header.tag};
+    const Envelope sent{.bytes = header.bytes,
+                        .type = static_cast<tutti_type>(header.type),
+                        .peer = rank_,
+                        .tag = header.tag,
+                        .outgoing = true};
     fail(TUTTI_MISMATCH, "a message differs in {} from its receive: rank {} called {}, but rank {} called {}",
          header.bytes != receive.bytes ? "size" : "type", sender, sent.describe(), rank_, receive.describe());
   }

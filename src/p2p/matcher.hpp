@@ -24,12 +24,12 @@ class Matcher {
   void enlist(Message& message) noexcept;
   // False while an earlier message that it could overtake has not been posted.
   bool post(Message& message);
-  // Moves all messages that share its peer, and returns a copy of `message` as it then stands. Its next
-  // change sets off `recall`.
-  Message pump(Message& message, Recall recall);
+  // Moves all messages that share its peer, and brings `seen` up to date. Returns whether that has changed.
+  // The next change sets off the recall of `look`, which may be null.
+  bool pump(Message& message, Envelope& seen, const Look* look);
   void withdraw(Message& message);
   // A copy of some send that is not done.
-  std::optional<Message> unfinished_send();
+  std::optional<Envelope> unfinished_send();
 
   Futex& futex() const { return segment_.rank_state(rank_).messages; }
 
@@ -81,6 +81,7 @@ class Matcher {
     int next = 0;
   };
 
+  void move_all_with(const Message& message);
   bool may_overtake(const Message& message);
   void delist(Message& message);
   void await_header(Message& message);

@@ -11,7 +11,8 @@ namespace tutti::core {
 
 class MessageQueue;
 
-struct Message {
+// What a call sees of its message.
+struct Envelope {
   enum class State : std::uint8_t { unmatched, matched, done };
 
   PeerCall call() const {
@@ -19,25 +20,33 @@ struct Message {
             static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
   }
   std::string describe() const { return call().describe(); }
+
+  std::size_t bytes = 0;
+  std::size_t moved = 0;
+  tutti_type type = TUTTI_U8;
+  // A receive from any source gets its sender here.
+  int peer = 0;
+  int tag = 0;
+  bool outgoing = false;
+  State state = State::unmatched;
+};
+
+struct Message : Envelope {
+  Message(const Envelope& envelope, std::byte* buffer) : Envelope(envelope), data(buffer) {}
+
   // Call it with every change that its own call must see.
-  void note_change() { std::exchange(recall, {})(); }
+  void note_change() {
+    if (recall.list != nullptr) [[unlikely]]
+      std::exchange(recall, {})();
+  }
   void enter(State new_state) {
     state = new_state;
     note_change();
   }
   void fill_header(MessageHeader& header, MessageHeader::Kind kind) const;
 
-  bool outgoing = false;
-  std::byte* data = nullptr;
-  std::size_t bytes = 0;
-  tutti_type type = TUTTI_U8;
-  // A receive from any source gets its sender here.
-  int peer = 0;
-  int tag = 0;
-
-  State state = State::unmatched;
+  std::byte* data;
   std::uint64_t serial = 0;
-  std::size_t moved = 0;
   // Its place among all that its rank has enlisted.
   std::uint64_t order = 0;
   // For when the progress of another call moves it.

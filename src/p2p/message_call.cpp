@@ -1,20 +1,18 @@
 #include "p2p/message_call.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace tutti::core {
 
 MessageCall::MessageCall(Engine& engine, const MessageArguments& arguments)
     : Call(engine.context),
       matcher_(engine.matcher),
-      message_{arguments.outgoing,
-               static_cast<std::byte*>(const_cast<void*>(arguments.data)),
-               bytes_of(arguments.count, element_size(arguments.type)),
-               arguments.type,
-               arguments.peer,
-               arguments.tag},
-      seen_(message_),
+      seen_{.bytes = bytes_of(arguments.count, element_size(arguments.type)),
+            .type = arguments.type,
+            .peer = arguments.peer,
+            .tag = arguments.tag,
+            .outgoing = arguments.outgoing},
+      message_(seen_, static_cast<std::byte*>(const_cast<void*>(arguments.data))),
       sender_(arguments.sender) {
   const int lowest_peer = arguments.outgoing ? 0 : TUTTI_ANY_SOURCE;
   if (arguments.peer < lowest_peer || arguments.peer >= context_.topology.ranks())
@@ -39,7 +37,7 @@ Line MessageCall::line() const {
 
 Progress MessageCall::progress() {
   if (!posted_) context_.watchdog.check();
-  Look* const look = present_look;
+  Look* const look = find_look();
   try {
     // Stopping here lets a group post all its messages before any of them moves.
     if (!posted_) {
@@ -54,14 +52,13 @@ Progress MessageCall::progress() {
         look->stand_in(line());
       return posted_ ? Progress::advanced : Progress::blocked;
     }
-    const Message before =
-        std::exchange(seen_, matcher_.pump(message_, look != nullptr ? look->recall : Recall{}));
+    const bool has_moved = matcher_.pump(message_, seen_, look);
     if (seen_.state == Message::State::done) {
       if (sender_ != nullptr) *sender_ = seen_.peer;
       return Progress::done;
     }
     if (look != nullptr) look->stand_in(line());
-    if (seen_.state == before.state && seen_.moved == before.moved) return Progress::blocked;
+    if (!has_moved) return Progress::blocked;
     context_.watchdog.check();
     return Progress::advanced;
   } catch (...) {

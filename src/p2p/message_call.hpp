@@ -50,9 +50,9 @@ class MessageCall final : public Call {
   [[noreturn]] void report_loss(const std::string& fate);
 
   Matcher& matcher_;
-  // Once posted, other threads change it; `seen_` is this thread's copy.
+  // Once posted, other threads change the message; `seen_` is this thread's copy.
+  Envelope seen_;
   Message message_;
-  Message seen_;
   int* sender_;
   // A timeout that is shortened for one collective must not end a message that was posted earlier.
   Seconds least_timeout_ = context_.watchdog.timeout();

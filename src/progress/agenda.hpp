@@ -19,6 +19,8 @@ bool survives_inspection(Operation& operation, Seconds stalled, std::optional<Er
 
 class Agenda {
  public:
+  Agenda() { has_ever_looked.store(true, std::memory_order_relaxed); }
+
   // Leaves `operation` in place if it throws.
   void take(std::shared_ptr<Operation>& operation);
   std::size_t size() const { return due_.size() + aside_.size(); }

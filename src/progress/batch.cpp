@@ -16,8 +16,8 @@ void Batch::add(std::shared_ptr<void> owner, std::shared_ptr<Operation> operatio
     if (latest_owner_) earlier_owners_.push_back(latest_owner_);
     latest_owner_ = std::move(owner);
   }
-  crowded_ = operation->crowded() || (crowded_ && size() != 0);
-  if (size() == 0 || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
+  crowded_ = operation->crowded() || (crowded_ && !empty());
+  if (empty() || operation->policy() == WaitPolicy::awake) policy_ = operation->policy();
   operations_.push_back(std::move(operation));
 }
 
@@ -26,7 +26,7 @@ void Batch::enlist() noexcept {
 }
 
 bool Batch::sweep() {
-  Look* const look = present_look;
+  Look* const look = find_look();
   bool has_moved = false;
   for (std::shared_ptr<Operation>& operation : operations_) {
     const std::size_t lines = look != nullptr ? look->lines.size() : 0;
@@ -55,12 +55,13 @@ void Batch::fill_agenda() {
 
 Progress Batch::progress() {
   bool has_moved = false;
-  if (long_sweeps_ >= kMostLongSweeps || has_agenda()) [[unlikely]] {
+  if (long_sweeps_ >= kMostLongSweeps || on_agenda_ != 0) [[unlikely]] {
     fill_agenda();
     has_moved = agenda_ && agenda_->advance(error_);
+    on_agenda_ = agenda_ ? agenda_->size() : 0;
   }
   has_moved |= sweep();
-  if (size() != 0) return has_moved ? Progress::advanced : Progress::blocked;
+  if (!empty()) return has_moved ? Progress::advanced : Progress::blocked;
   if (error_) throw Error(*error_);
   return Progress::done;
 }
@@ -94,7 +95,10 @@ void Batch::abandon() {
 }
 
 void Batch::inspect(Seconds stalled) {
-  if (has_agenda()) agenda_->inspect(stalled, error_);
+  if (on_agenda_ != 0) {
+    agenda_->inspect(stalled, error_);
+    on_agenda_ = agenda_->size();
+  }
   for (std::shared_ptr<Operation>& operation : operations_)
     if (!survives_inspection(*operation, stalled, error_)) operation.reset();
   std::erase(operations_, nullptr);

@@ -21,7 +21,8 @@ class Batch final : public Operation {
   void make_room() {
     if (operations_.size() == operations_.capacity()) operations_.reserve(2 * operations_.size() + 1);
   }
-  std::size_t size() const { return operations_.size() + (agenda_ ? agenda_->size() : 0); }
+  std::size_t size() const { return operations_.size() + on_agenda_; }
+  bool empty() const { return operations_.empty() && on_agenda_ == 0; }
   // Only before it is enlisted.
   void truncate(std::size_t count) { operations_.resize(count); }
 
@@ -41,7 +42,6 @@ class Batch final : public Operation {
  private:
   // Returns whether any has moved.
   bool sweep();
-  bool has_agenda() const { return agenda_ && agenda_->size() != 0; }
   void fill_agenda();
   // All that may go on next.
   template <class Visit>
@@ -53,6 +53,8 @@ class Batch final : public Operation {
   // Where there are many that last, they move on to the agenda.
   std::vector<std::shared_ptr<Operation>> operations_;
   std::unique_ptr<Agenda> agenda_;
+  // Its size, which every call on a stream asks for.
+  std::size_t on_agenda_ = 0;
   int long_sweeps_ = 0;
   std::optional<Error> error_;
   bool crowded_ = false;

@@ -36,4 +36,8 @@ void Look::stand_in(Line line) noexcept try { lines.push_back(line); } catch (co
   is_restless = true;
 }
 
+[[gnu::noinline]] void stand_in(Line line) noexcept {
+  if (Look* const look = find_look()) look->stand_in(line);
+}
+
 }  // namespace tutti::core

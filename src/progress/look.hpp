@@ -58,5 +58,12 @@ struct Look {
 
 // Null unless a large batch is asking. As a thread's variable, it passes through whatever wraps a call.
 inline constinit thread_local Look* present_look = nullptr;
+// A shared library reads a thread's variable through a function, which most programs can be spared.
+inline constinit std::atomic<bool> has_ever_looked = false;
+
+inline Look* find_look() { return has_ever_looked.load(std::memory_order_relaxed) ? present_look : nullptr; }
+
+// For the present look, if there is one.
+void stand_in(Line line) noexcept;
 
 }  // namespace tutti::core

@@ -38,7 +38,7 @@ struct Ticket {
   void take(Sequencer& sequencer) { number = sequencer.take_ticket(); }
   // Says whether the calls ahead have moved.
   Progress await(const Sequencer& sequencer) {
-    if (Look* const look = present_look) look->stand_in({&sequencer});
+    stand_in({&sequencer});
     const std::uint64_t clock = sequencer.clock();
     return std::exchange(seen_clock, clock) == clock ? Progress::blocked : Progress::advanced;
   }

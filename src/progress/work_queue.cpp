@@ -85,8 +85,8 @@ class WorkQueue::Driver final : public Operation {
   bool interrupted() const { return interrupted_; }
 
   Progress progress() override {
-    if (running_.size() == 0 || queue_.has_new_work_.load(std::memory_order_relaxed)) admit();
-    if (running_.size() == 0 || interrupted_) return Progress::done;
+    if (running_.empty() || queue_.has_new_work_.load(std::memory_order_relaxed)) admit();
+    if (running_.empty() || interrupted_) return Progress::done;
     const Progress progress = running_.progress();
     // Work that is stuck must keep its deadline, also beside busy work and if no driver lasts until a nap.
     if (progress != Progress::done && queue_.inspections_.is_due()) running_.inspect({});
@@ -136,7 +136,7 @@ class WorkQueue::Driver final : public Operation {
     for (auto& queued = queue_.queued_; !queued.empty();) {
       const WorkKind kind = queued.front()->kind_;
       const bool runs_alone = queue_.ordering_ == Ordering::in_order || kind != WorkKind::call;
-      if ((runs_alone && running_.size() != 0) || (kind == WorkKind::callback && goal_ != nullptr)) return;
+      if ((runs_alone && !running_.empty()) || (kind == WorkKind::callback && goal_ != nullptr)) return;
       running_.make_room();
       queued.front()->has_started_ = true;
       running_.add(nullptr, std::move(queued.front()));
@@ -161,7 +161,7 @@ WorkQueue::WorkQueue(Ordering ordering) : ordering_(ordering) {
 WorkQueue::~WorkQueue() = default;
 
 bool WorkQueue::may_start_at_once() const {
-  return !driven_ && queued_.empty() && (ordering_ == Ordering::any_order || running_.size() == 0);
+  return !driven_ && queued_.empty() && (ordering_ == Ordering::any_order || running_.empty());
 }
 
 bool WorkQueue::start_at_once(Task& task) {
@@ -222,7 +222,7 @@ void WorkQueue::require_other_thread() const {
 }
 
 bool WorkQueue::needs_own_thread() const {
-  return running_.size() == 0 && !queued_.empty() && queued_.front()->kind_ == WorkKind::callback;
+  return running_.empty() && !queued_.empty() && queued_.front()->kind_ == WorkKind::callback;
 }
 
 Awaiter WorkQueue::awaiter_of(const Task& task) {

@@ -60,7 +60,7 @@ class WorkQueue {
   // Returns whether the task has ended.
   bool start_at_once(Task& task);
   void note_end(Task& task);
-  bool has_work() const { return running_.size() != 0 || !queued_.empty(); }
+  bool has_work() const { return !running_.empty() || !queued_.empty(); }
   bool needs_own_thread() const;
   void wake(bool urgent);
   void interrupt_driver();
