@@ -13,11 +13,15 @@ constexpr std::chrono::microseconds kLostSlice{700};
 // Each new try costs a slice, but the rival may have gone.
 constexpr std::chrono::seconds kLongestWariness{1};
 constexpr int kMostWaryWaits = 1 << 20;
-// There it may have been a peer with much to do, and sleeping costs more than yielding.
-constexpr int kMostWaryWaitsInACrowd = 2048;
-constexpr int kGrowthOfWariness = 16;
+// In a crowd a slice is often lost to a peer with much to do, and sleeping costs more than yielding. So
+// wariness grows in steps, and only if it has made waits short and yields lose again at once.
+constexpr int kFewestWaryWaitsInACrowd = 4;
+constexpr int kMostWaryWaitsInACrowd = 4096;
+constexpr int kGrowthOfWariness = 4;
+constexpr int kGainThatCounts = 4;
 // After this many, an earlier loss was chance.
 constexpr int kReassuringYields = 256;
+constexpr int kReassuringYieldsInACrowd = 24;
 // In a crowd, most yields should not pay for the clock.
 constexpr int kUntimedYields = 4;
 
@@ -38,17 +42,24 @@ void Rivals::yield(bool crowded) {
 }
 
 void Rivals::note_yield(Clock::time_point start, Clock::time_point end, bool crowded) {
-  if (end - start >= kLostSlice) {
-    quick_yields_ = 0;
-    lost_at_ = end;
-    wary_waits_ = next_wary_waits_;
-    next_wary_waits_ =
-        crowded ? std::clamp(kGrowthOfWariness * wary_waits_, kGrowthOfWariness, kMostWaryWaitsInACrowd)
-                : kMostWaryWaits;
-  } else if (next_wary_waits_ == 0 || ++quick_yields_ == kReassuringYields) {
-    next_wary_waits_ = 0;
+  if (end - start < kLostSlice) {
+    if (has_lost_ && ++quick_yields_ < (crowded ? kReassuringYieldsInACrowd : kReassuringYields)) return;
+    has_lost_ = false;
     untimed_yields_ = kUntimedYields;
+    return;
   }
+  if (!std::exchange(has_lost_, true)) {
+    wariness_ = 0;
+  } else if (!crowded) {
+    wariness_ = kMostWaryWaits;
+  } else {
+    const bool has_helped = kGainThatCounts * (start - lost_at_) < (wariness_ - wary_waits_) * (end - start);
+    wariness_ = std::clamp(has_helped ? wariness_ * kGrowthOfWariness : wariness_ / 2,
+                           kFewestWaryWaitsInACrowd, kMostWaryWaitsInACrowd);
+  }
+  wary_waits_ = wariness_;
+  quick_yields_ = 0;
+  lost_at_ = end;
 }
 
 bool Rivals::spend_wary_wait() {

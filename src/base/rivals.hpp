@@ -23,9 +23,10 @@ class Rivals {
  private:
   bool spend_wary_wait();
 
-  // Each `next` is what the next disappointment brings.
+  // How many waits the latest loss has made wary, and how many of those are left.
+  int wariness_ = 0;
   int wary_waits_ = 0;
-  int next_wary_waits_ = 0;
+  bool has_lost_ = false;
   Clock::time_point lost_at_;
   int quick_yields_ = 0;
   int untimed_yields_ = 0;

@@ -188,17 +188,20 @@ int waits_without_yields(core::Rivals& rivals) {
   return waits;
 }
 
-TEST(Rivals, AreFearedMoreWithEachLostSliceAndThenForgotten) {
+TEST(Rivals, AreFearedMoreOnlyWhileThatMakesWaitsShort) {
   core::Rivals rivals;
-  const auto yield_for = [&](Clock::duration time) {
-    // In the future, so that no wariness lapses during the test.
-    const auto end = Clock::now() + 1h;
-    rivals.note_yield(end - time, end, true);
-    return waits_without_yields(rivals);
+  // In the future, so that no wariness lapses during the test.
+  auto now = Clock::now() + 1h;
+  const auto yield_for = [&](Clock::duration time, Clock::duration each_wait) {
+    rivals.note_yield(now, now + time, true);
+    const int waits = waits_without_yields(rivals);
+    now += time + waits * each_wait;
+    return waits;
   };
-  for (const int waits : {0, 16, 256, 2048, 2048}) EXPECT_EQ(yield_for(4ms), waits);
-  for (int quick = 0; quick < 256; ++quick) EXPECT_EQ(yield_for(5us), 0);
-  EXPECT_EQ(yield_for(4ms), 0);
+  for (const int waits : {0, 4, 16, 64, 256, 1024, 4096, 4096}) EXPECT_EQ(yield_for(4ms, 50us), waits);
+  for (const int waits : {4096, 2048, 1024}) EXPECT_EQ(yield_for(4ms, 3ms), waits);
+  for (int quick = 0; quick < 24; ++quick) EXPECT_EQ(yield_for(5us, {}), 0);
+  EXPECT_EQ(yield_for(4ms, {}), 0);
 }
 
 TEST(Rivals, MakeSpinningRareWhileItIsInVain) {
