@@ -119,7 +119,7 @@ class MatchList {
       return alias->second;
     }
     std::optional<Spilled> earliest;
-    for (const int stored : {peer, int{TUTTI_ANY_SOURCE}}) {
+    for (const int stored : {peer, TUTTI_ANY_SOURCE}) {
       const auto first = index_->values.lower_bound({label, stored, 0});
       if (first == index_->values.end() || first->first.label != label || first->first.peer != stored)
         continue;
