@@ -96,6 +96,7 @@ int main(int argc, char** argv) try {
                           "Times a reduce whose peer sleeps, a local combine and a copy, with one thread and "
                           "with several.\nExample: threads"))
     return 0;
+  setenv("TUTTI_WAIT", "sleepy", 1);
   cpu_set_t processors{};
   sched_getaffinity(0, sizeof processors, &processors);
   const int threads = std::min(CPU_COUNT(&processors), 16);

@@ -13,8 +13,6 @@
 
 namespace tutti::core {
 
-inline constexpr int kMostSimulatedRanks = 8192;
-
 using Groups = std::vector<std::vector<int>>;
 
 class Cluster {

@@ -35,7 +35,7 @@ std::size_t best_slot(const Outline& outline, const Topology& topology) {
 
 std::size_t longest_piece(const Outline& outline, std::size_t widening, int threads,
                           const Topology& topology) {
-  std::size_t longest = topology.networked() ? kNetworkPiece : kUnstagedPiece;
+  std::size_t longest = topology.networked() ? kNetworkPiece : threads * kUnstagedPiece;
   if (outline.spares > 0)
     longest = std::min(longest, share_of_staging(topology.staging_bytes) / outline.spares / widening);
   if (outline.cells > 0) {

@@ -96,8 +96,14 @@ Progress OneSidedCall::progress() {
   if (is_queued() && !sequencer().is_up(ticket_.number)) return ticket_.await(sequencer());
   try {
     if (!begun_) begin();
-    if (is_near(call_.peer)) return is_complete(nullptr) ? Progress::done : Progress::blocked;
-    if (!pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) return stop(false);
+    const bool is_local = is_near(call_.peer);
+    if (is_local ? !is_complete(nullptr)
+                 : !pump(call_.peer, [this](const WindowLink& link) { return is_complete(&link); })) {
+      // Calls of one kind, with one peer and signal, end in their order.
+      stand_in({&sequencer(), 1 + static_cast<int>(call_.kind) * TUTTI_SIGNALS + call_.signal});
+      return is_local ? Progress::blocked : stop(false);
+    }
+    if (is_local) return Progress::done;
     lends_memory_ = false;
     engine_.service.hand_back(call_.peer);
     return Progress::done;

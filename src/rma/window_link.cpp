@@ -60,8 +60,9 @@ void WindowLink::open_frame(const Header& header) {
   if (kind == Kind::write) {
     body_owner_ = resolve_(address, bytes);
     body_ = body_owner_.get();
-  } else if (kind == Kind::answer && !pending_reads_.empty() && pending_reads_.front().size() == bytes) {
-    body_ = pending_reads_.front().data();
+  } else if (kind == Kind::answer && oldest_read_ < pending_reads_.size() &&
+             pending_reads_[oldest_read_].size() == bytes) {
+    body_ = pending_reads_[oldest_read_].data();
   } else if (kind == Kind::raise) {
     const auto counter = resolve_(address, sizeof(Counter));
     if (reinterpret_cast<std::uintptr_t>(counter.get()) % alignof(Counter) != 0)
@@ -89,7 +90,8 @@ bool WindowLink::read_body(const Header& header) {
                                          : std::span(discarded.data(), std::min(left, discarded.size())));
   if (bytes < left) return bytes != 0 && bytes < kLongRead;
   if (header.kind == Kind::answer) {
-    pending_reads_.erase(pending_reads_.begin());
+    if (2 * ++oldest_read_ >= pending_reads_.size())
+      pending_reads_.erase(pending_reads_.begin(), pending_reads_.begin() + std::exchange(oldest_read_, 0));
     ++reads_answered_;
   }
   body_owner_.reset();

@@ -83,7 +83,9 @@ class WindowLink {
   std::uint64_t end_of_answers_ = 0;
 
   // Where the answers that are still to come belong.
+  // Those before the oldest have been answered.
   std::vector<std::span<std::byte>> pending_reads_;
+  std::size_t oldest_read_ = 0;
   std::uint64_t reads_sent_ = 0;
   std::uint64_t reads_answered_ = 0;
 

@@ -52,7 +52,7 @@ TEST(LargeFiles, AWideOrDeepRankTableTakesMemoryInProportion) {
   for (const std::string& entry :
        {std::string("{},"), std::string("0,"), repeated("[", 30) + repeated("]", 30) + ","})
     expect_read_in_proportion(R"({"server_list": [)" + repeated(entry, kFileBytes) + "0]}",
-                              "the limit is 1024", read_as_rank_table);
+                              "the limit is 16384", read_as_rank_table);
 }
 
 TEST(LargeFiles, APlanWithManyKeysTakesMemoryInProportion) {

@@ -111,6 +111,21 @@ TEST(Hosts, ConnectOnlyWhereAnAlgorithmNeedsIt) {
   });
 }
 
+TEST(Hosts, SayLittleWhileTheyWait) {
+  if (kSanitized) GTEST_SKIP() << "too slow";
+  const Variable hosts("TEST_HOSTS", "1");
+  in_processes(48, [](Comm& comm) {
+    // So that each has a full record to tell.
+    for (int call = 0; call < 70; ++call) expect_usable(comm);
+    const std::size_t before = bytes_sent();
+    const auto start = Clock::now();
+    if (comm.rank() == 5) std::this_thread::sleep_for(1500ms);
+    comm.barrier();
+    EXPECT_LT(bytes_sent() - before, 100'000 * (1 + (Clock::now() - start) / 1s));
+    comm.barrier();
+  });
+}
+
 TEST(Hosts, SurviveEveryoneCallingEveryoneAtOnce) {
   for (int attempt = 0; attempt < 5; ++attempt)
     on_hosts("9", [](Comm& comm) { expect_collectives(comm, 3); }, {.algorithm = "mesh", .transport = "tcp"});

@@ -219,5 +219,21 @@ TEST(OneSided, ASignalOutlivesItsSender) {
   });
 }
 
+TEST(OneSided, ManyPostedWaitsEndOneByOne) {
+  on_ranks(2, [](Comm& comm) {
+    // If each cost as much as there are others, these would take far longer.
+    constexpr int kWaits = kSanitized ? 1'000 : 20'000;
+    const Stream stream = Stream::unordered();
+    std::vector<Request> waits;
+    waits.reserve(kWaits);
+    for (int wait = 0; wait < kWaits; ++wait) waits.push_back(comm.on(stream).wait_signal(1 - comm.rank()));
+    for (int wait = 0; wait < kWaits; ++wait) {
+      ASSERT_TRUE(wait + 2 >= kWaits || !waits[wait + 2].test());
+      comm.signal(1 - comm.rank());
+      waits[wait].wait();
+    }
+  });
+}
+
 }  // namespace
 }  // namespace tutti::test

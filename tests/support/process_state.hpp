@@ -1,6 +1,9 @@
 // What the kernel says about this process.
 #pragma once
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
+
 #include <filesystem>
 #include <fstream>
 #include <string>
@@ -38,6 +41,18 @@ inline int open_sockets() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
     sockets += std::filesystem::read_symlink(entry, ignored).string().starts_with("socket:") ? 1 : 0;
   return sockets;
+}
+
+// On the TCP sockets that are open.
+inline std::size_t bytes_sent() {
+  std::size_t bytes = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    if (getsockopt(std::stoi(entry.path().filename()), IPPROTO_TCP, TCP_INFO, &info, &size) == 0)
+      bytes += info.tcpi_bytes_sent;
+  }
+  return bytes;
 }
 
 }  // namespace tutti::test
