@@ -59,7 +59,8 @@ add_library(core_suites OBJECT
   collective/collectives_test.cpp collective/hosts_test.cpp collective/lending_test.cpp
   collective/plans_test.cpp collective/repeated_test.cpp collective/uneven_test.cpp
   comm/fork_test.cpp comm/leaving_test.cpp comm/limits_test.cpp comm/recovery_test.cpp comm/subgroups_test.cpp
-  moe/experts_test.cpp p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp
+  moe/experts_test.cpp net/encryption_test.cpp net/striping_test.cpp
+  p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp
   rma/one_sided_test.cpp rma/windows_test.cpp watchdog/deadlines_test.cpp watchdog/diagnosis_test.cpp
   watchdog/faults_test.cpp watchdog/mismatch_test.cpp)
 target_link_libraries(core_suites PUBLIC test_support tutti_bootstrap tutti_watchdog rapidcheck)
@@ -89,6 +90,10 @@ if(TUTTI_SANITIZERS)
 else()
   tutti_repeat_suites(Mixed ENVIRONMENT TEST_HOSTS=1+2/3 WITHOUT *TwoBillion*)
   tutti_repeat_suites(Tcp ENVIRONMENT TUTTI_TRANSPORT=tcp ALSO Limits WITHOUT *LongWait* *ManyRanksOnTwo*)
+endif()
+if(NOT TUTTI_SANITIZERS)
+  tutti_repeat_suites(StripedTls PROGRAM core_tests SUITES Faults Messages Mismatch OneSided Uneven
+    ENVIRONMENT TUTTI_TRANSPORT=tcp TUTTI_TLS=secret TUTTI_SOCKETS=3 WITHOUT *TwoBillion* *LongWait* *ManyRanksOnTwo*)
 endif()
 if(TUTTI_WITH_LIBFABRIC AND NOT TUTTI_SANITIZERS)
   tutti_repeat_suites(Libfabric ENVIRONMENT TUTTI_TRANSPORT=fabric

@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
+#include "base/aliases.hpp"
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
 #include "bootstrap/placement.hpp"
 #include "cli/common/variables.hpp"
 #include "cli/doctor/findings.hpp"
+#include "net/tcp/tls_context.hpp"
 #include "select/preference.hpp"
 #include "select/tuning.hpp"
 
@@ -84,6 +86,11 @@ void examine_combinations(Findings& findings, const core::Settings& settings) {
     findings.hints.emplace_back(
         "TUTTI_TRANSPORT keeps the ranks of one host from sharing memory, which is much faster; unset it, or "
         "use shm+fabric");
+  try {
+    core::TlsContext::of(settings);
+  } catch (const core::Error& error) {
+    findings.faults.emplace_back(error.what());
+  }
   if (!settings.trace_folder.empty())
     findings.hints.emplace_back(
         "TUTTI_TRACE costs microseconds and disk space for every call; unset it when done");
@@ -99,8 +106,9 @@ core::Settings examine_settings(Findings& findings) {
     const core::SettingInfo* const setting = setting_behind(variable);
     const std::string effect = setting != nullptr
                                    ? effect_of_setting(findings, settings, *setting, variable, value)
-                               : is_read_elsewhere(variable) ? value
-                                                             : effect_of_unknown(findings, variable);
+                               : is_read_elsewhere(variable) || variable.starts_with(core::kGlooTlsPrefix)
+                                   ? value
+                                   : effect_of_unknown(findings, variable);
     if (!effect.empty()) Findings::print(variable, effect);
     has_any |= !effect.empty();
   }

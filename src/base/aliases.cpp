@@ -6,6 +6,7 @@
 #include <array>
 #include <vector>
 
+#include "base/error.hpp"
 #include "base/network_text.hpp"
 #include "base/text.hpp"
 
@@ -62,6 +63,25 @@ Translation from_hccl_interface_address(std::string_view text) {
 }
 
 Translation from_gloo_interfaces(std::string_view text) { return "=" + std::string(text); }
+
+Translation from_gloo_transport(std::string_view text) {
+  if (lower_case(text) != "tcp_tls") return "";
+  const auto field = [](std::string_view name, std::string_view suffix) {
+    const std::string variable = fmt::format("{}{}", kGlooTlsPrefix, suffix);
+    const std::string_view path = trim(environment(variable.c_str()));
+    if (path.find(',') != std::string_view::npos)
+      fail(TUTTI_INVALID_ARGUMENT, "{} is '{}'; it must be a path without a comma", variable, path);
+    return path.empty() ? "" : fmt::format(",{}={}", name, path);
+  };
+  const std::array fields{field("cert", "CERT"), field("key", "PKEY"),
+                          field("ca", "CA_FILE") + field("ca", "CA_PATH")};
+  if (std::ranges::any_of(fields, &std::string::empty))
+    fail(TUTTI_INVALID_ARGUMENT,
+         "GLOO_DEVICE_TRANSPORT is {}, which needs {}CERT, _PKEY, and _CA_FILE or _CA_PATH; set them, or "
+         "TUTTI_TLS",
+         text, kGlooTlsPrefix);
+  return (fields[0] + fields[1] + fields[2]).substr(1);
+}
 
 // We hold one range, so the longest unbroken run stands for the list.
 Translation from_hccl_port_ranges(std::string_view text) {

@@ -64,6 +64,28 @@ bool assign_ports(Settings& settings, std::string_view text) {
   return ports.has_value();
 }
 
+bool assign_sockets(Settings& settings, std::string_view text) {
+  const std::int64_t sockets = parse_integer(text).value_or(0);
+  settings.sockets = static_cast<int>(sockets);
+  return text == "auto" || (sockets >= 1 && sockets <= kMostSockets);
+}
+
+bool assign_tls(Settings& settings, std::string_view text) {
+  TlsChoice& tls = settings.tls;
+  tls = {text == "off" ? TlsMode::off : text == "secret" ? TlsMode::secret : TlsMode::certificates};
+  if (tls.mode != TlsMode::certificates) return true;
+  for (const std::string_view field : split(text, ',')) {
+    const auto [name, path] = cut(field, '=').value_or(Halves{});
+    std::string* const place = name == "cert"  ? &tls.certificate
+                               : name == "key" ? &tls.key
+                               : name == "ca"  ? &tls.authorities.emplace_back()
+                                               : nullptr;
+    if (place == nullptr || !place->empty() || path.empty()) return false;
+    *place = path;
+  }
+  return !tls.certificate.empty() && !tls.key.empty() && !tls.authorities.empty();
+}
+
 bool assign_meeting(Settings& settings, std::string_view text) {
   settings.meeting = trim(text);
   return parse_endpoint(text).has_value();
@@ -137,6 +159,11 @@ constexpr auto kMeetingAliases = std::to_array<SettingAlias>({
      "It serves a job that has [no other address](#launchers). Only the NCCL and RCCL drop-in makes ids from "
      "it."},
 });
+constexpr auto kTlsAliases = std::to_array<SettingAlias>({
+    {"GLOO_DEVICE_TRANSPORT", "any text", from_gloo_transport,
+     "`TCP_TLS` takes the certificates from `GLOO_DEVICE_TRANSPORT_TCP_TLS_CERT`, `_PKEY`, and `_CA_FILE` or "
+     "`_CA_PATH`, and is an error without them. Other values change nothing."},
+});
 
 constexpr auto kTable = std::to_array<SettingInfo>({
     {.variable = "TUTTI_ALGO",
@@ -202,6 +229,14 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      .accepts = "any text",
      .help = "a secret that the ranks of one job share",
      .assign = assign_text<&Settings::token>},
+    // A malformed alias is not passed over, since the job would then run in the clear.
+    {.variable = "TUTTI_TLS",
+     .fallback = "off",
+     .accepts = "off, secret, or cert=FILE,key=FILE,ca=PATH",
+     .help = "encrypts all TCP traffic between ranks",
+     .notes = "See [Encryption](networks.md#encryption). Of one kind on all ranks.",
+     .assign = assign_tls,
+     .aliases = kTlsAliases},
     {.variable = "TUTTI_TRANSPORT",
      .field = "options->transport",
      .fallback = "auto",
@@ -232,6 +267,13 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      .notes = "`auto` prefers IPv4.",
      .assign = assign_word<&Settings::family, kFamilies>,
      .aliases = kFamilyAliases,
+     .is_about_network = true},
+    {.variable = "TUTTI_SOCKETS",
+     .fallback = "auto",
+     .accepts = "auto, or 1 to 8",
+     .help = "the sockets on each interface that share a long transfer",
+     .notes = "`auto` is 2, but 1 within a machine. See [Striping](networks.md#striping).",
+     .assign = assign_sockets,
      .is_about_network = true},
     {.variable = "TUTTI_PORTS",
      .fallback = "auto",
@@ -266,6 +308,10 @@ std::span<const SettingInfo> setting_table() { return kTable; }
 
 std::string_view name_of(TransportChoice transport) {
   return std::ranges::find(kTransports, transport, &Word<TransportChoice>::meaning)->spelling;
+}
+
+std::string_view name_of(TlsMode mode) {
+  return mode == TlsMode::off ? "off" : mode == TlsMode::secret ? "secret" : "certificates";
 }
 
 }  // namespace tutti::core

@@ -51,6 +51,21 @@ struct PortRange {
   std::uint16_t last = 0;
 };
 
+// It is as wide as its place in the handshake.
+enum class TlsMode : std::uint32_t { off, secret, certificates };
+
+struct TlsChoice {
+  bool operator==(const TlsChoice&) const = default;
+
+  TlsMode mode = TlsMode::off;
+  // Paths, for certificates.
+  std::string certificate{};
+  std::string key{};
+  std::vector<std::string> authorities{};
+};
+
+inline constexpr int kMostSockets = 8;
+
 struct Settings {
   // The variable or option that gave the value of the setting `own_name`, or that name if nothing did.
   std::string source_of(std::string_view own_name) const;
@@ -70,6 +85,9 @@ struct Settings {
   std::string interfaces;
   int family = AF_UNSPEC;
   PortRange ports;
+  // For long transfers, on each interface. 0 leaves it to the transport.
+  int sockets = 0;
+  TlsChoice tls;
   // An Endpoint.
   std::string meeting;
   // Labels. Ranks whose host labels differ pose as different hosts.
@@ -135,5 +153,6 @@ std::string_view environment(const char* variable);
 
 // As TUTTI_TRANSPORT spells it.
 std::string_view name_of(TransportChoice transport);
+std::string_view name_of(TlsMode mode);
 
 }  // namespace tutti::core

@@ -25,7 +25,9 @@ bool is_meeting_of_neighbour(const MeetingPlace& meeting_place, const Segment* s
 
 bool BootstrapClient::advance() {
   if (!session_) {
-    if (!reach()) return false;
+    const bool has_reached = reach();
+    if (is_mismatched_) fail(TUTTI_MISMATCH, "this host cannot join the meeting at {}", fault_);
+    if (!has_reached) return false;
     session_->sent.resize(segment_->ranks());
     session_->connection.enqueue(MessageType::config, bytes_in(segment_->header().config));
   }
@@ -58,10 +60,10 @@ bool BootstrapClient::is_unanswered() const {
 
 bool BootstrapClient::reach() {
   if (!connector_) {
-    if (Clock::now() < attempt_time_) return false;
+    if (is_mismatched_ || Clock::now() < attempt_time_) return false;
     attempt_time_ = Clock::now();
     connector_.emplace(ConnectTarget{address(), unique_id_.meeting_place.realm,
-                                     unique_id_.meeting_place.topic, unique_id_.secret});
+                                     unique_id_.meeting_place.topic, unique_id_.secret, tls_});
   }
   const Connector::State state = connector_->advance();
   is_port_taken_ |= state == Connector::State::greeted;
@@ -73,7 +75,7 @@ bool BootstrapClient::reach() {
   if (state < Connector::State::admit && !is_silent) return false;
 
   if (state == Connector::State::admit) {
-    session_ = std::make_unique<Session>(connector_->take_socket());
+    session_ = std::make_unique<Session>(connector_->take_stream());
     if (is_meeting_of_neighbour(unique_id_.meeting_place, segment_, session_->own_address, address())) {
       session_.reset();
       fault_ = address().describe() +
@@ -82,7 +84,9 @@ bool BootstrapClient::reach() {
       move_on();
     }
   } else {
-    if (state == Connector::State::failed && spare_port_ == 0) fault_ = connector_->fault();
+    is_mismatched_ = connector_->is_mismatched();
+    if (state == Connector::State::failed && (spare_port_ == 0 || is_mismatched_))
+      fault_ = connector_->fault();
     move_on();
   }
   connector_.reset();

@@ -17,8 +17,9 @@ void register_distant_ranks(const Segment& segment, std::span<const PeerInfo> ro
 class BootstrapClient {
  public:
   // `addresses` are those of the meeting place. Without a segment it can only report.
-  BootstrapClient(const Segment* segment, const UniqueId& unique_id, std::vector<Address> addresses)
-      : segment_(segment), unique_id_(unique_id), addresses_(std::move(addresses)) {}
+  BootstrapClient(const Segment* segment, const UniqueId& unique_id, std::vector<Address> addresses,
+                  std::shared_ptr<const TlsContext> tls)
+      : segment_(segment), unique_id_(unique_id), addresses_(std::move(addresses)), tls_(std::move(tls)) {}
 
   // Sends this host's peer infos and writes the answers into the segment. Returns whether the roster has
   // come.
@@ -31,7 +32,8 @@ class BootstrapClient {
 
  private:
   struct Session {
-    explicit Session(Descriptor socket) : own_address(local_address(socket)), link(std::move(socket)) {}
+    explicit Session(TcpStream stream)
+        : own_address(local_address(stream.socket())), link(std::move(stream)) {}
 
     Address own_address;
     TcpLink link;
@@ -54,6 +56,7 @@ class BootstrapClient {
   const Segment* segment_;
   const UniqueId& unique_id_;
   std::vector<Address> addresses_;
+  std::shared_ptr<const TlsContext> tls_;
   // Over all ports of one address.
   std::size_t attempts_ = 0;
   int spare_port_ = 0;
@@ -65,6 +68,8 @@ class BootstrapClient {
   std::optional<Connector> connector_;
   std::unique_ptr<Session> session_;
   std::string fault_;
+  // The meeting is this job's, but will never let this host in.
+  bool is_mismatched_ = false;
 };
 
 }  // namespace tutti::core

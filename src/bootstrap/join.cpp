@@ -31,7 +31,7 @@ void open_meeting(std::optional<BootstrapServer>& server, const UniqueId& unique
                        {address.port, static_cast<std::uint16_t>(address.port + meeting_place.spare_ports)}};
   server.emplace(
       listen_spec, meeting_place.realm, [secret = unique_id.secret](std::uint64_t) { return secret; },
-      BootstrapServer::Use::once);
+      BootstrapServer::Use::once, TlsContext::of(settings));
 }
 
 void Join::complete(RankResources& resources) {
@@ -60,7 +60,9 @@ void Join::start_network() {
   try {
     const UniqueId& unique_id = join_request_.unique_id;
     if (needs_server) open_meeting(server_, unique_id, settings_);
-    if (needs_client) client_.emplace(&segment_, unique_id, addresses_of(meeting_place_, settings_));
+    if (needs_client)
+      client_.emplace(&segment_, unique_id, addresses_of(meeting_place_, settings_),
+                      TlsContext::of(settings_));
     if (needs_network)
       resources_->network = std::make_unique<Network>(*resources_->membership, unique_id.secret,
                                                       unique_id.listen_spec(settings_), settings_);

@@ -123,6 +123,11 @@ enum class ErrorReach : std::uint8_t { nowhere, in_its_segment_alone, known_to_a
 
 RankResources gather(const JoinRequest& join_request, const Settings& settings, ErrorReach& reach) {
   const SharedConfig config = SharedConfig::of(join_request.rank, join_request.ranks, settings);
+  if (settings.tls.mode == TlsMode::secret && join_request.unique_id.meeting_place.can_be_guessed)
+    fail(TUTTI_INVALID_ARGUMENT,
+         "TUTTI_TLS is 'secret', but this job's secret could be guessed, since no launcher has passed a "
+         "random "
+         "one; give all ranks one long random TUTTI_TOKEN, or use certificates");
   // An interface that does not exist is refused even if, as it turns out, the network is not needed.
   if (join_request.unique_id.meeting_place.keeper != MeetingPlace::Keeper::nobody)
     join_request.unique_id.listen_spec(settings);

@@ -94,19 +94,28 @@ void Meeting::announce() {
 }
 
 BootstrapServer::BootstrapServer(const ListenSpec& listen_spec, std::uint64_t realm,
-                                 std::function<Secret(std::uint64_t)> secret_of, Use use)
+                                 std::function<Secret(std::uint64_t)> secret_of, Use use,
+                                 std::shared_ptr<const TlsContext> tls)
     : use_(use),
       listener_(listen_spec, realm,
-                {std::move(secret_of),
-                 [this](std::uint64_t topic, const Listener::Admit& admit) { receive(topic, admit); }}) {}
+                {.secret_of = std::move(secret_of),
+                 .receive =
+                     [this](std::uint64_t topic, const Listener::Admit& admit) {
+                       if (Meeting* const meeting = open_meeting_for(topic)) meeting->admit(admit());
+                     },
+                 .tls = std::move(tls),
+                 .note_mismatch =
+                     [this](std::uint64_t topic, const Error& error) {
+                       if (Meeting* const meeting = open_meeting_for(topic)) meeting->fail(error);
+                     }}) {}
 
-void BootstrapServer::receive(std::uint64_t topic, const Listener::Admit& admit) {
+Meeting* BootstrapServer::open_meeting_for(std::uint64_t topic) {
   attend();
-  if (used_ && use_ == Use::once) return;
+  if (used_ && use_ == Use::once) return nullptr;
   const auto [first, end] = meetings_.equal_range(topic);
   auto meeting = std::find_if(first, end, [](const auto& entry) { return !entry.second.has_succeeded(); });
   if (meeting == end) meeting = meetings_.emplace(std::piecewise_construct, std::tuple(topic), std::tuple());
-  meeting->second.admit(admit());
+  return &meeting->second;
 }
 
 void BootstrapServer::refuse_all(const Error& shared_error) {

@@ -20,7 +20,7 @@ inline constexpr Seconds kMeetingSilence = 4 * kMeetingHeartbeat;
 // One meeting.
 class Meeting {
  public:
-  void admit(Descriptor socket) { clients_.emplace_back(std::move(socket)); }
+  void admit(TcpStream stream) { clients_.emplace_back(std::move(stream)); }
   void watch(std::vector<pollfd>& watched) const;
   void attend();
   void fail(const Error& shared_error);
@@ -32,7 +32,7 @@ class Meeting {
 
  private:
   struct Client {
-    explicit Client(Descriptor socket) : link(std::move(socket)) {}
+    explicit Client(TcpStream stream) : link(std::move(stream)) {}
 
     TcpLink link;
     ControlConnection connection{link};
@@ -60,7 +60,8 @@ class BootstrapServer final : public EventLoop::Client {
   enum class Use : std::uint8_t { once, many_times };
 
   BootstrapServer(const ListenSpec& listen_spec, std::uint64_t realm,
-                  std::function<Secret(std::uint64_t topic)> secret_of, Use use);
+                  std::function<Secret(std::uint64_t topic)> secret_of, Use use,
+                  std::shared_ptr<const TlsContext> tls);
 
   const Address& address() const { return listener_.address(); }
   std::optional<Error> trouble() const { return listener_.trouble(); }
@@ -74,7 +75,8 @@ class BootstrapServer final : public EventLoop::Client {
   bool may_exit(Seconds waited) override { return waited > kLongestShutdown || !owes_roster(); }
 
  private:
-  void receive(std::uint64_t topic, const Listener::Admit& admit);
+  // Null if the server has had its one use.
+  Meeting* open_meeting_for(std::uint64_t topic);
 
   std::shared_ptr<EventLoop> loop_ = EventLoop::of_this_process();
   Use use_;

@@ -24,7 +24,8 @@ struct IdContents {
   std::uint32_t version;
   MeetingPlace::Keeper keeper;
   std::uint8_t confined;
-  std::uint16_t unused;
+  std::uint8_t can_be_guessed;
+  std::uint8_t unused;
   Secret secret;
   std::uint64_t realm;
   std::uint64_t topic;
@@ -44,26 +45,30 @@ bool names_loopback(std::string_view text) {
   return host == "localhost" || (literal && literal->is_loopback());
 }
 
-MeetingPlace venue_at(const std::string& endpoint, const std::string& source, const Secret& secret) {
+MeetingPlace venue_at(const std::string& endpoint, const std::string& source, const Secret& secret,
+                      const Settings& settings) {
   return {.keeper = MeetingPlace::Keeper::first_rank,
           .endpoint = endpoint,
           .source = source,
           .realm = secret.sign("realm"),
-          .confined = names_loopback(endpoint)};
+          .confined = names_loopback(endpoint),
+          .can_be_guessed = settings.token.empty()};
 }
 
 // Serves all ids that this process makes. Their secrets derive from its own, so an id costs no memory.
 struct IdServer {
-  explicit IdServer(const ListenSpec& place)
+  IdServer(const ListenSpec& place, const Settings& settings)
       : listen_spec(place),
+        tls(settings.tls),
         server(
             place, realm, [this](std::uint64_t topic) { return secret_of(topic); },
-            BootstrapServer::Use::many_times) {}
+            BootstrapServer::Use::many_times, TlsContext::of(settings)) {}
 
   Secret secret_of(std::uint64_t topic) const { return secret.derive("id", topic); }
 
   const ProcessMark mark;
   const ListenSpec listen_spec;
+  const TlsChoice tls;
   const Secret secret = Secret::random();
   const std::uint64_t realm = random_word();
   std::atomic<std::uint64_t> issued{0};
@@ -72,13 +77,15 @@ struct IdServer {
 };
 
 // Nobody can tell when an id has had its last use, so an office stays until the process ends.
-IdServer& id_server_at(const ListenSpec& listen_spec) {
+IdServer& id_server_at(const ListenSpec& listen_spec, const Settings& settings) {
   static std::atomic<IdServer*> newest{nullptr};
   const auto rank_state = EventLoop::of_this_process();
   const auto lock = rank_state->lock();
   for (IdServer* id_server = newest; id_server != nullptr; id_server = id_server->older)
-    if (!id_server->mark.inherited() && id_server->listen_spec == listen_spec) return *id_server;
-  auto* const id_server = new IdServer(listen_spec);
+    if (!id_server->mark.inherited() && id_server->listen_spec == listen_spec &&
+        id_server->tls == settings.tls)
+      return *id_server;
+  auto* const id_server = new IdServer(listen_spec, settings);
   id_server->older = newest;
   newest = id_server;
   return *id_server;
@@ -87,12 +94,12 @@ IdServer& id_server_at(const ListenSpec& listen_spec) {
 // Ports that another library's variable names may all be taken.
 IdServer& id_server_within(ListenSpec listen_spec, const Settings& settings) {
   try {
-    return id_server_at(listen_spec);
+    return id_server_at(listen_spec, settings);
   } catch (const Error&) {
     if (settings.ports == PortRange{} || !settings.is_from_alias("TUTTI_PORTS")) throw;
   }
   listen_spec.ports = {};
-  return id_server_at(listen_spec);
+  return id_server_at(listen_spec, settings);
 }
 
 // Others may be able to read a channel, so a token that is set hides the secret there.
@@ -130,7 +137,7 @@ UniqueId UniqueId::at_endpoint(const std::string& endpoint, const std::string& s
                                const Settings& settings) {
   const std::string job = endpoint == settings.meeting ? name_of_job(settings) : "";
   const Secret secret = Secret::from_text(settings.token).derive(job + "meeting " + endpoint, 0);
-  MeetingPlace meeting_place = venue_at(endpoint, source, secret);
+  MeetingPlace meeting_place = venue_at(endpoint, source, secret, settings);
   meeting_place.addresses = resolve(endpoint, source, settings);
   return {secret, meeting_place};
 }
@@ -155,7 +162,8 @@ UniqueId UniqueId::open_here(const Settings& settings, const std::optional<Addre
     unique_id.secret = id_server.secret_of(meeting_place.topic);
   } catch (const Error&) {
     // Ranks of one host need no network, so its lack is an error only for those who asked for one.
-    if ((!settings.interfaces.empty() && !settings.is_from_alias("TUTTI_SOCKET_IFNAME")) ||
+    if (settings.tls.mode != TlsMode::off ||
+        (!settings.interfaces.empty() && !settings.is_from_alias("TUTTI_SOCKET_IFNAME")) ||
         (settings.ports != PortRange{} && !settings.is_from_alias("TUTTI_PORTS")))
       throw;
   }
@@ -172,7 +180,8 @@ UniqueId UniqueId::from_id(const tutti_id& id) {
   MeetingPlace meeting_place{.keeper = contents.keeper,
                              .realm = contents.realm,
                              .topic = contents.topic,
-                             .confined = contents.confined != 0};
+                             .confined = contents.confined != 0,
+                             .can_be_guessed = contents.can_be_guessed != 0};
   std::ranges::copy_if(contents.addresses, std::back_inserter(meeting_place.addresses), &Address::port);
   return {contents.secret, meeting_place};
 }
@@ -182,7 +191,8 @@ UniqueId UniqueId::from_placement(const Placement& placement, const Settings& se
   if (placement.ranks == 1) return {Secret::random(), {}};
   UniqueId unique_id{Secret::from_text(settings.token).derive(placement.job, 0).combined_with(earlier), {}};
   if (!placement.meeting.empty())
-    unique_id.meeting_place = venue_at(placement.meeting, placement.meeting_source, unique_id.secret);
+    unique_id.meeting_place =
+        venue_at(placement.meeting, placement.meeting_source, unique_id.secret, settings);
   unique_id.meeting_place.spare_ports = placement.spare_ports;
   unique_id.meeting_place.origin = placement.origin;
   try {
@@ -199,16 +209,10 @@ UniqueId UniqueId::from_placement(const Placement& placement, const Settings& se
 }
 
 tutti_id UniqueId::to_id() const {
-  IdContents contents{kIdMagic,
-                      kWireVersion,
-                      meeting_place.keeper,
-                      meeting_place.confined,
-                      0,
-                      secret,
-                      meeting_place.realm,
-                      meeting_place.topic,
-                      {},
-                      0};
+  IdContents contents{
+      kIdMagic, kWireVersion, meeting_place.keeper, meeting_place.confined, meeting_place.can_be_guessed,
+      0,        secret,       meeting_place.realm,  meeting_place.topic,    {},
+      0};
   std::copy_n(meeting_place.addresses.begin(), std::min(kAddressesPerId, meeting_place.addresses.size()),
               contents.addresses.begin());
   contents.checksum = contents.expected_checksum();

@@ -33,6 +33,8 @@ struct MeetingPlace {
   std::uint64_t topic = 0;
   // All ranks are on this machine, so they listen on loopback alone.
   bool confined = true;
+  // The secret derives from the job's identity alone, without a token.
+  bool can_be_guessed = false;
   bool known_to_span_hosts = false;
   // Rank 0 takes the first free port among the meeting place's and so many after it.
   int spare_ports = 0;

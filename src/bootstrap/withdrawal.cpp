@@ -32,7 +32,9 @@ void withdraw(const JoinRequest& join_request, const Settings& settings, const E
         server->refuse_all(error);
         return false;
       }
-      if (!client) client.emplace(nullptr, unique_id, addresses_of(unique_id.meeting_place, settings));
+      if (!client)
+        client.emplace(nullptr, unique_id, addresses_of(unique_id.meeting_place, settings),
+                       TlsContext::of(settings));
       may_tell_meeting = !client->report(error);
     } catch (const Error&) {
       may_tell_meeting = false;

@@ -24,6 +24,8 @@ Settings Communicator::prepare(Settings settings) {
   parse_preferences(settings.algorithm);
   if (!settings.tuning) read_tuning(settings);
   prepare_trace_folder(settings.trace_folder);
+  // Certificates that cannot be used are refused even if, as it turns out, the network is not needed.
+  TlsContext::of(settings);
   return settings;
 }
 

@@ -11,13 +11,13 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
     : membership_(membership),
       listen_spec_(listen_spec),
       tcp_(membership.rank(), secret.combined_with(membership.peer_info(membership.rank()).key), listen_spec_,
-           [&membership, secret](int peer) {
+           settings, [&membership, secret](int peer) {
              const PeerInfo& peer_info = membership.peer_info(peer);
              return TcpTransport::Contact{peer_info.connect_address(), peer_info.realm,
-                                          secret.combined_with(peer_info.key)};
+                                          secret.combined_with(peer_info.key), peer_info.rails};
            }) {
   Member& self = membership.segment().header().members[membership.rank()];
-  const auto [address, realm, own_secret] = tcp_.contact();
+  const auto [address, realm, own_secret, rails] = tcp_.contact();
   for (const TransportKind& kind : kTransportKinds)
     if (kind.wire == settings.transport.wire)
       chosen_ = kind.open({membership.rank(), membership.ranks(),
@@ -29,6 +29,7 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
   self.peer_info.transport_address = transport().address();
   self.peer_info.address = address;
   self.peer_info.realm = realm;
+  self.peer_info.rails = rails;
   self.reachable.store(true, std::memory_order_release);
 }
 
@@ -71,6 +72,7 @@ bool Network::watch(std::vector<pollfd>& watched) {
                !membership_.has_ended(peer);
       },
       watched);
+  tcp_.connect_rails(watched);
   return true;
 }
 

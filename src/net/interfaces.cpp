@@ -34,15 +34,9 @@ int prefix_bits_of(const sockaddr* netmask) {
   return bits;
 }
 
-bool is_in_subnet(const Address& address, const Interface& interface) {
-  for (int bit = 0; bit < interface.prefix_bits; ++bit)
-    if (((address.ip[bit / 8] ^ interface.address.ip[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-  return true;
-}
-
 Kind kind_of(const Interface& interface, const std::optional<Address>& meeting) {
   if (interface.name.starts_with("ib")) return Kind::infiniband;
-  if (meeting && is_in_subnet(*meeting, interface)) return Kind::meeting_subnet;
+  if (meeting && interface.reaches(*meeting)) return Kind::meeting_subnet;
   if (interface.name.starts_with("docker")) return Kind::docker;
   if (interface.name == "lo") return Kind::loopback;
   return interface.name.starts_with("virbr") ? Kind::virtual_bridge : Kind::ordinary;
@@ -69,11 +63,16 @@ Kind kind_of(const Interface& interface, const std::optional<Address>& meeting) 
 
 // The loopback interface answers for its whole subnet.
 bool is_held_by(const Address& address, const Interface& interface) {
-  return address == interface.address ||
-         (interface.address.is_loopback() && is_in_subnet(address, interface));
+  return address == interface.address || (interface.address.is_loopback() && interface.reaches(address));
 }
 
 }  // namespace
+
+bool Interface::reaches(const Address& other) const {
+  for (int bit = 0; bit < prefix_bits; ++bit)
+    if (((other.ip[bit / 8] ^ address.ip[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+  return true;
+}
 
 std::vector<Interface> system_interfaces() {
   ifaddrs* first = nullptr;
@@ -119,6 +118,22 @@ std::vector<Address> choose_addresses(std::span<const Interface> interfaces, con
   addresses.reserve(ranked.size());
   for (const auto& [order, address] : ranked) addresses.push_back(address);
   return addresses;
+}
+
+std::vector<Interface> rail_interfaces(std::span<const Interface> interfaces, const Settings& settings) try {
+  const bool are_named = !settings.interfaces.empty() && !settings.interfaces.starts_with('^');
+  std::vector<Interface> chosen;
+  for (const Address& address : choose_addresses(interfaces, settings)) {
+    const auto interface = std::ranges::find(interfaces, address, &Interface::address);
+    if (interface == interfaces.end() || !interface->has_carrier || address.is_loopback()) continue;
+    if ((are_named || kind_of(*interface, {}) <= Kind::ordinary) && chosen.size() < kMostInterfaces &&
+        std::ranges::count(chosen, interface->name, &Interface::name) == 0)
+      chosen.push_back(*interface);
+  }
+  return chosen;
+} catch (const Error&) {
+  // They have gone down since the rank chose where to listen.
+  return {};
 }
 
 void drop_absent_interfaces(Settings& settings) {

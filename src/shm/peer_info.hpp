@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "net/routes.hpp"
 #include "net/secret.hpp"
 #include "net/tcp/socket.hpp"
 #include "net/transport.hpp"
@@ -54,6 +55,7 @@ struct PeerInfo {
   std::uint64_t realm;
   Address address;
   TransportAddress transport_address;
+  RailOffer rails;
 };
 
 // All but the host and the contacts.

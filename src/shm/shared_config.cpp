@@ -21,6 +21,8 @@ constexpr std::array<Term, std::tuple_size_v<decltype(SharedConfig::shared_setti
      [](const Settings& settings) {
        return std::string(std::array{"0", "", "1"}[static_cast<std::size_t>(settings.reproducible)]);
      }},
+    // Each host has certificates of its own.
+    {"TUTTI_TLS", [](const Settings& settings) { return std::string(name_of(settings.tls.mode)); }},
     // Its contents count, since each host may keep the file in another place.
     {"TUTTI_TUNING",
      [](const Settings& settings) {

@@ -23,7 +23,7 @@ struct SharedConfig {
   int author;
   int ranks;
   std::size_t staging_bytes;
-  std::array<Setting, 5> shared_settings;
+  std::array<Setting, 6> shared_settings;
 };
 
 Error repeated_rank(int rank, int ranks);

@@ -66,11 +66,11 @@ std::vector<Descriptor> pester(const Address& address, std::uint64_t realm) {
     send(unreached.get(), text.data(), text.size(), MSG_NOSIGNAL);
     EXPECT_EQ(hear_out(unreached), 0U);
   }
-  const Descriptor guesser = call(address);
+  core::TcpStream guesser(call(address));
   core::send_whole(guesser, core::Hello{.realm = realm, .topic = UINT64_MAX});
-  await(guesser, POLLIN);
+  await(guesser.socket(), POLLIN);
   core::send_whole(guesser, std::uint64_t{12'345});
-  EXPECT_LE(hear_out(guesser), sizeof(core::Answer));
+  EXPECT_LE(hear_out(guesser.socket()), sizeof(core::Answer));
 
   std::vector<Descriptor> silent(200);
   for (Descriptor& socket : silent) socket = call(address);
@@ -116,7 +116,7 @@ TEST(Meeting, RefusesAWrongSecretAndAnotherRelease) {
   const Descriptor listener = core::listen_at({Address::loopback(AF_INET)});
   core::Connector connector({core::local_address(listener), 0, 0, {}});
   await(listener, POLLIN);
-  const Descriptor newer = core::accept_from(listener);
+  core::TcpStream newer(core::accept_from(listener));
   core::send_whole(newer, core::Answer{.version = core::kWireVersion + 1});
   EXPECT_THAT(
       [&] {

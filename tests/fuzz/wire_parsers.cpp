@@ -109,13 +109,13 @@ void answer_a_caller(std::string_view input) {
 void parse_handshake(std::string_view input) {
   static const auto* const server = new BootstrapServer(
       {Address::loopback(AF_INET)}, kRealm, [](std::uint64_t) { return Secret(); },
-      BootstrapServer::Use::many_times);
+      BootstrapServer::Use::many_times, nullptr);
   const int speaker = unpack<std::uint8_t>(input) % 3;
   if (int error = 0; speaker == 0) return say_and_leave(start_connecting(server->address(), error), input);
   if (speaker == 1) return answer_a_caller(input);
   Connector connector({server->address(), kRealm, random_word(), {}});
   while (connector.advance() < Connector::State::admit) await(connector.watched());
-  say_and_leave(connector.take_socket(), input);
+  say_and_leave(connector.take_stream().socket(), input);
 }
 
 std::vector<std::string> handshake_samples() {

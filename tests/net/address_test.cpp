@@ -1,4 +1,4 @@
-#include "net/interfaces.hpp"
+#include "net/routes.hpp"
 #include "support/environment.hpp"
 
 namespace tutti::test {
@@ -23,6 +23,33 @@ std::string chosen(const Variables& variables) {
                          address.family() == AF_INET6 ? "*" : "");
   }
   return names;
+}
+
+TEST(Addresses, PairInterfacesThatShareASubnet) {
+  const std::vector<Interface> host{
+      {"lo", literal("127.0.0.1"), 104},           {"docker0", literal("198.18.1.1"), 120},
+      {"eth0", literal("192.0.2.1"), 120},         {"eth0", literal("2001:db8::1"), 64},
+      {"eth1", literal("198.51.100.1"), 120},      {"eth2", literal("198.51.100.2"), 120},
+      {"eth3", literal("198.18.2.1"), 120, false}, {"bridge", literal("198.18.3.1"), 120}};
+  const auto routes = [&](const char* main, const std::vector<const char*>& offers,
+                          const Variables& variables = {}) {
+    std::vector<Address> offered(offers.size() + 1);
+    std::ranges::transform(offers, offered.begin(), [](const char* text) {
+      return Address{literal(text).ip, 9};
+    });
+    std::string text;
+    for (const RailRoute& route :
+         routes_to({literal(main).ip, 9}, offered, rail_interfaces(host, settings_with(variables))))
+      text += fmt::format("{}>{} ", route.from ? route.from->name : "", route.address.describe());
+    return text;
+  };
+  EXPECT_EQ(routes("192.0.2.7", {"192.0.2.7", "198.51.100.7", "198.51.100.8", "198.51.100.9"}),
+            ">192.0.2.7:9 eth1>198.51.100.7:9 eth2>198.51.100.8:9 ");
+  EXPECT_EQ(routes("203.0.113.7", {"198.18.1.7", "198.18.2.7", "198.18.3.1", "203.0.113.8", "192.0.2.7"}),
+            ">203.0.113.7:9 eth0>192.0.2.7:9 ");
+  EXPECT_EQ(routes("192.0.2.7", {"198.18.1.7", "198.51.100.7"}, {{"TUTTI_SOCKET_IFNAME", "eth0,docker"}}),
+            ">192.0.2.7:9 docker0>198.18.1.7:9 ");
+  EXPECT_EQ(routes("192.0.2.1", {"198.51.100.7"}), ">192.0.2.1:9 ");
 }
 
 TEST(Addresses, SurviveTheTripThroughASocketAddress) {

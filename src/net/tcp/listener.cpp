@@ -7,6 +7,7 @@
 #include <list>
 
 #include "base/error.hpp"
+#include "base/network_text.hpp"
 #include "net/tcp/handshake.hpp"
 
 namespace tutti::core {
@@ -56,20 +57,21 @@ class Listener::SharedPort final : public EventLoop::Client {
   bool watch(std::vector<pollfd>& watched) override {
     // Out of descriptors, the socket would stay readable.
     if (!starved_) watched.push_back({socket_.get(), POLLIN, 0});
-    for (const Pending& pending : pending_) watched.push_back({pending.socket.get(), POLLIN, 0});
+    for (const Pending& pending : pending_) watched.push_back(pending.stream.awaited());
     return starved_ || !pending_.empty();
   }
 
   void attend() override {
     pending_.remove_if([&](Pending& pending) { return !receive(pending); });
     for (std::size_t count = 0; count < kMostPending; ++count) {
-      Pending pending{accept_from(socket_)};
-      const bool lacks_descriptors = !pending.socket && (errno == EMFILE || errno == ENFILE);
+      Descriptor accepted = accept_from(socket_);
+      const bool lacks_descriptors = !accepted && (errno == EMFILE || errno == ENFILE);
       // The kernel says so even if nobody is waiting.
       pollfd waiting{socket_.get(), POLLIN, 0};
       if (!std::exchange(starved_, lacks_descriptors && poll(&waiting, 1, 0) > 0))
         starved_since_ = Clock::now();
-      if (!pending.socket) return;
+      if (!accepted) return;
+      Pending pending{TcpStream(std::move(accepted))};
       if (!receive(pending)) continue;
       if (pending_.size() == kMostPending) {
         const auto silent =
@@ -82,39 +84,85 @@ class Listener::SharedPort final : public EventLoop::Client {
 
  private:
   struct Pending {
-    Descriptor socket;
+    TcpStream stream;
+    Address origin = peer_address(stream.socket());
     Clock::time_point since = Clock::now();
     Awaited<Hello> hello{};
     Answer answer{};
     Awaited<std::uint64_t> proof{};
+    bool is_secured = false;
+    Awaited<std::uint64_t> second_proof{};
   };
 
-  // Returns whether the handshake goes on.
-  bool receive(Pending& pending) {
-    const bool had_hello = pending.hello.is_whole();
-    if (!(had_hello ? pending.proof.read(pending.socket) : pending.hello.read(pending.socket))) return false;
+  // These return whether the handshake goes on.
+  bool receive(Pending& pending) try {
     const Hello& hello = pending.hello.message;
-    if (hello.magic != kHandshakeMagic) return false;
-    if (!(had_hello ? pending.proof.is_whole() : pending.hello.is_whole()))
-      return Clock::now() - pending.since < kLongestHandshake;
+    const bool had_hello = pending.hello.is_whole();
+    if (!had_hello && (!pending.hello.read(pending.stream) || hello.magic != kHandshakeMagic)) return false;
+    const bool is_in_time = Clock::now() - pending.since < kLongestHandshake;
+    if (!pending.hello.is_whole()) return is_in_time;
 
     const auto handler = hello.version == kWireVersion ? handlers_.find(hello.realm) : handlers_.end();
     if (handler == handlers_.end()) {
-      if (!had_hello) send_whole(pending.socket, Answer{});
+      if (!had_hello) send_whole(pending.stream, Answer{});
       return false;
     }
-    const Secret secret = handler->second.secret_of(hello.topic);
-    if (!had_hello) {
-      pending.answer = {.knows_realm = 1, .challenge = random_word()};
-      pending.answer.proof = proof_of("listener", secret, hello, pending.answer);
-      return send_whole(pending.socket, pending.answer);
+    if (had_hello) return receive_proofs(pending, handler->second) && is_in_time;
+    pending.answer = {.tls = mode_of(handler->second.tls), .knows_realm = 1, .challenge = random_word()};
+    pending.answer.proof =
+        proof_of("listener", handler->second.secret_of(hello.topic), hello, pending.answer);
+    return send_whole(pending.stream, pending.answer);
+  } catch (const Error&) {
+    // OpenSSL has run out of memory, and the peer connects again.
+    return false;
+  }
+
+  static bool receive_proofs(Pending& pending, const Handler& handler) {
+    const Hello& hello = pending.hello.message;
+    if (!pending.proof.is_whole()) {
+      if (!pending.proof.read(pending.stream)) return false;
+      if (!pending.proof.is_whole()) return true;
+      const Secret secret = handler.secret_of(hello.topic);
+      if (pending.proof.message != proof_of("connector", secret, hello, pending.answer)) return false;
+      if (hello.tls != mode_of(handler.tls))
+        return mismatch(pending, handler, tls_modes_differ(hello.tls, mode_of(handler.tls)));
+      if (!handler.tls) return hand_over(pending, handler);
+      pending.stream.start_tls(*handler.tls, TlsSession::Side::listener, secret);
     }
-    if (pending.proof.message != proof_of("connector", secret, hello, pending.answer)) return false;
-    handler->second.receive(hello.topic, [&] {
-      send_whole(pending.socket, Admission::admit);
-      return std::move(pending.socket);
+    if (receive_in_tls(pending, handler)) return true;
+    return pending.stream.has_tls_failed() &&
+           mismatch(pending, handler, tls_refused(pending.stream.tls()->failure()));
+  }
+
+  static bool receive_in_tls(Pending& pending, const Handler& handler) {
+    TlsSession& session = *pending.stream.tls();
+    const Secret secret = handler.secret_of(pending.hello.message.topic);
+    if (!pending.is_secured) {
+      if (const ssize_t result = session.shake_hands(); result <= 0) return result < 0 && would_block();
+      pending.is_secured = true;
+      if (!send_whole(pending.stream, proof_of("listener", secret, session))) return false;
+    }
+    if (!pending.second_proof.read(pending.stream)) return false;
+    if (!pending.second_proof.is_whole()) return true;
+    return pending.second_proof.message == proof_of("connector", secret, session)
+               ? hand_over(pending, handler)
+               : mismatch(pending, handler, tls_refused(kNotTheSameSession));
+  }
+
+  static bool hand_over(Pending& pending, const Handler& handler) {
+    handler.receive(pending.hello.message.topic, [&] {
+      send_whole(pending.stream, Admission::admit);
+      return std::move(pending.stream);
     });
-    if (pending.socket) send_whole(pending.socket, Admission::refused);
+    if (pending.stream) send_whole(pending.stream, Admission::refused);
+    return false;
+  }
+
+  static bool mismatch(const Pending& pending, const Handler& handler, std::string_view reason) {
+    if (handler.note_mismatch)
+      handler.note_mismatch(pending.hello.message.topic,
+                            {TUTTI_MISMATCH, fmt::format("a rank at {} cannot join: {}",
+                                                         describe_ip(pending.origin.ip), reason)});
     return false;
   }
 

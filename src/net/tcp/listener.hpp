@@ -8,19 +8,23 @@
 #include "base/error.hpp"
 #include "net/event_loop.hpp"
 #include "net/secret.hpp"
-#include "net/tcp/socket.hpp"
+#include "net/tcp/tcp_stream.hpp"
 
 namespace tutti::core {
 
 class Listener {
  public:
-  using Admit = std::function<Descriptor()>;
+  using Admit = std::function<TcpStream()>;
 
-  // Both run on the event loop.
+  // Its functions run on the event loop.
   struct Handler {
     std::function<Secret(std::uint64_t topic)> secret_of;
     // For a peer that has proved the secret. It is turned away unless `admit` is called.
     std::function<void(std::uint64_t topic, const Admit& admit)> receive;
+    // Null for plain TCP.
+    std::shared_ptr<const TlsContext> tls{};
+    // If it is set, it hears of a peer that has proved the secret, but whose TLS does not match.
+    std::function<void(std::uint64_t topic, const Error& error)> note_mismatch{};
   };
 
   // A forked child must never destroy one.

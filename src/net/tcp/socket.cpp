@@ -3,6 +3,7 @@
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -61,6 +62,17 @@ Descriptor try_to_listen(const Address& address) {
   return {};
 }
 
+// The address alone would leave the choice to the routing table, which has one interface for each subnet.
+bool bind_to(const Descriptor& socket, const Interface& interface) {
+  // An alias such as eth0:1 is no device.
+  const std::string device = interface.name.substr(0, interface.name.find(':'));
+  setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, device.data(), device.size());
+  set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  sockaddr_storage storage{};
+  const socklen_t length = interface.address.to_socket_address(storage);
+  return bind(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
+}
+
 }  // namespace
 
 Descriptor listen_at(const ListenSpec& listen_spec) {
@@ -79,12 +91,12 @@ Descriptor accept_from(const Descriptor& listener) {
   return Descriptor::try_open([&] { return accept4(listener.get(), nullptr, nullptr, kFlags); });
 }
 
-Descriptor start_connecting(const Address& address, int& error) {
+Descriptor start_connecting(const Address& address, int& error, const std::optional<Interface>& from) {
   Descriptor socket = open_socket(address);
   sockaddr_storage storage{};
   const socklen_t length = address.to_socket_address(storage);
-  const bool started =
-      socket && connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
+  const bool started = socket && (!from || bind_to(socket, *from)) &&
+                       connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), length) == 0;
   error = started || errno == EINPROGRESS ? 0 : errno;
   return socket;
 }
@@ -99,6 +111,21 @@ Address local_address(const Descriptor& socket) {
       reinterpret_cast<const sockaddr_in&>(storage).sin_addr.s_addr == INADDR_ANY)
     address.ip = {};
   return address;
+}
+
+Address peer_address(const Descriptor& socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  getpeername(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length);
+  return Address::from_socket_address(reinterpret_cast<const sockaddr*>(&storage));
+}
+
+// A new descriptor gets the lowest number that is free.
+bool has_descriptors_to_spare() {
+  const Descriptor next = Descriptor::try_open([] { return socket(AF_UNIX, SOCK_STREAM | kFlags, 0); });
+  rlimit limit{};
+  return next && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         static_cast<rlim_t>(next.get()) < limit.rlim_cur / 2;
 }
 
 bool is_drained(const Descriptor& socket) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/process.hpp"
-#include "net/address.hpp"
+#include "net/interfaces.hpp"
 
 namespace tutti::core {
 
@@ -24,9 +24,14 @@ Descriptor listen_at(const ListenSpec& listen_spec);
 // Empty if nobody is waiting, or if descriptors have run out.
 Descriptor accept_from(const Descriptor& listener);
 // A failure shows at the socket's first use, or else in `error`.
-Descriptor start_connecting(const Address& address, int& error);
+Descriptor start_connecting(const Address& address, int& error, const std::optional<Interface>& from = {});
 
 Address local_address(const Descriptor& socket);
+// Empty if the connection has ended.
+Address peer_address(const Descriptor& socket);
+
+// Whether less than half of the process's descriptors seem to be in use.
+bool has_descriptors_to_spare();
 
 // Whether the peer's kernel has taken all that was written, or never will.
 bool is_drained(const Descriptor& socket);

@@ -2,27 +2,15 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
 
 #include <cerrno>
 #include <cstring>
 #include <system_error>
 
+#include "net/parts.hpp"
+
 namespace tutti::core {
 namespace {
-
-std::size_t total_bytes(std::span<const iovec> parts) {
-  std::size_t bytes = 0;
-  for (const iovec& part : parts) bytes += part.iov_len;
-  return bytes;
-}
-
-msghdr header_for(std::span<const iovec> parts) {
-  msghdr header{};
-  header.msg_iov = const_cast<iovec*>(parts.data());
-  header.msg_iovlen = parts.size();
-  return header;
-}
 
 // The kernel would hold it back for 40 ms.
 void send_acknowledgement(const Descriptor& socket) {
@@ -32,7 +20,7 @@ void send_acknowledgement(const Descriptor& socket) {
 
 }  // namespace
 
-TcpLink::TcpLink(Descriptor connected) : phase_(Phase::accepted), incoming_(std::move(connected)) {}
+TcpLink::TcpLink(TcpStream connected) : phase_(Phase::accepted), incoming_(std::move(connected)) {}
 
 void TcpLink::accept(const Listener::Admit& admit) {
   Phase phase = Phase::idle;
@@ -50,75 +38,87 @@ bool TcpLink::connect(bool wants_to_write) {
       phase_.compare_exchange_strong(phase, Phase::connecting, std::memory_order_acq_rel))
     connector_.emplace(target_());
   if (phase == Phase::accepted) {
-    socket_ = std::move(incoming_);
+    stream_ = std::move(incoming_);
     fault_.clear();
   } else {
     const Connector::State state = connector_ ? connector_->advance() : Connector::State::connecting;
     if (!connector_ || state < Connector::State::admit) return false;
     if (state == Connector::State::failed) fault_ = "cannot connect to " + connector_->fault();
-    if (state == Connector::State::admit) socket_ = connector_->take_socket();
+    if (state == Connector::State::admit) stream_ = connector_->take_stream();
   }
   connector_.reset();
-  if (socket_) read_ahead_ = std::make_unique<std::array<std::byte, kShort>>();
-  return connected_ = static_cast<bool>(socket_);
+  if (stream_ && stream_.tls() == nullptr) read_ahead_ = std::make_unique<std::array<std::byte, kShort>>();
+  return connected_ = static_cast<bool>(stream_);
+}
+
+bool TcpLink::try_to_connect() {
+  if (connected_.load(std::memory_order_acquire)) return true;
+  const std::lock_guard lock(mutex_);
+  try {
+    return is_connected(true);
+  } catch (const Error&) {
+    connector_.reset();
+    return false;
+  }
 }
 
 std::size_t TcpLink::write(std::span<const iovec> parts) {
   const std::lock_guard lock(mutex_);
   if (!is_connected(true)) return 0;
   const std::size_t bytes = total_bytes(parts);
-  if (bytes > kShort) {
-    const msghdr header = header_for(parts);
-    return outcome(sendmsg(socket_.get(), &header, MSG_NOSIGNAL), false);
-  }
+  if (bytes > kShort) return outcome(stream_.send(parts), false);
   std::array<std::byte, kShort> joined;
   std::byte* end = joined.data();
   for (const iovec& part : parts)
     end = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, end);
-  return outcome(send(socket_.get(), joined.data(), bytes, MSG_NOSIGNAL), false);
+  const iovec whole{joined.data(), bytes};
+  return outcome(stream_.send({&whole, 1}), false);
 }
 
 // This is Nagle's algorithm. Turning it off sends what it has held.
 void TcpLink::coalesce_writes(bool on) {
   const std::lock_guard lock(mutex_);
   const int sends_at_once = on ? 0 : 1;
-  if (connected_) setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &sends_at_once, sizeof sends_at_once);
+  if (connected_)
+    setsockopt(stream_.socket().get(), IPPROTO_TCP, TCP_NODELAY, &sends_at_once, sizeof sends_at_once);
 }
 
 void TcpLink::acknowledge_now() {
   const std::lock_guard lock(mutex_);
-  if (connected_) send_acknowledgement(socket_);
+  if (connected_) send_acknowledgement(stream_.socket());
 }
 
 std::size_t TcpLink::read(std::span<const iovec> parts) {
   const std::lock_guard lock(mutex_);
   if (!unread_.empty()) return take_unread(parts);
   if (ended_ || !is_connected(false)) return 0;
-  if (total_bytes(parts) > kShort) {
-    msghdr header = header_for(parts);
-    return outcome(recvmsg(socket_.get(), &header, 0), true);
-  }
-  unread_ = std::span(*read_ahead_).first(outcome(recv(socket_.get(), read_ahead_->data(), kShort, 0), true));
+  // TLS reads ahead by itself.
+  if (stream_.tls() != nullptr || total_bytes(parts) > kShort) return outcome(stream_.receive(parts), true);
+  const iovec room{read_ahead_->data(), kShort};
+  unread_ = std::span(*read_ahead_).first(outcome(stream_.receive({&room, 1}), true));
   return take_unread(parts);
 }
 
 void TcpLink::absorb(std::vector<pollfd>& watched) {
   const std::lock_guard lock(mutex_);
   if (!connected_ && (phase_.load(std::memory_order_acquire) != Phase::accepted || !connect(false))) return;
-  if (int waiting = 0; ioctl(socket_.get(), FIONREAD, &waiting) == 0 && waiting > 0) {
+  if (const std::size_t waiting = stream_.most_waiting(); waiting > 0) {
     const std::size_t unread = unread_.size();
     if (unread == 0 || absorbed_.empty() || &unread_.back() != &absorbed_.back())
       absorbed_.assign(unread_.begin(), unread_.end());
     const std::size_t before = absorbed_.size();
     absorbed_.resize(before + waiting);
-    const std::size_t bytes = std::max<ssize_t>(recv(socket_.get(), &absorbed_[before], waiting, 0), 0);
+    const iovec room{&absorbed_[before], waiting};
+    const std::size_t bytes = std::max<ssize_t>(stream_.receive({&room, 1}), 0);
     absorbed_.resize(before + bytes);
     unread_ = std::span(absorbed_).last(unread + bytes);
   }
-  send_acknowledgement(socket_);
+  send_acknowledgement(stream_.socket());
+  if (stream_.has_tls_failed()) return;
   char next = 0;
-  if (const ssize_t more = recv(socket_.get(), &next, 1, MSG_PEEK); more > 0 || (more < 0 && would_block()))
-    watched.push_back({socket_.get(), POLLIN, 0});
+  if (const ssize_t more = recv(stream_.socket().get(), &next, 1, MSG_PEEK);
+      more > 0 || (more < 0 && would_block()))
+    watched.push_back({stream_.socket().get(), POLLIN, 0});
 }
 
 std::size_t TcpLink::take_unread(std::span<const iovec> parts) {
@@ -134,7 +134,9 @@ std::size_t TcpLink::take_unread(std::span<const iovec> parts) {
 std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
   if (moved > 0) return moved;
   if (moved < 0 && would_block()) return 0;
-  if (fault_.empty())
+  if (stream_.has_tls_failed())
+    fault_ = "TLS has found data damaged or altered on the way: " + stream_.tls()->failure();
+  else if (fault_.empty())
     fault_ = moved == 0 ? "the connection was closed"
                         : "the connection broke: " + std::generic_category().message(errno);
   ended_ |= reading;
@@ -143,7 +145,7 @@ std::size_t TcpLink::outcome(ssize_t moved, bool reading) {
 
 std::string TcpLink::fault() const {
   const std::lock_guard lock(mutex_);
-  if (fault_.empty() && connected_ && silence_checks_.is_due() && is_cut_off(socket_))
+  if (fault_.empty() && connected_ && silence_checks_.is_due() && is_cut_off(stream_.socket()))
     fault_ = fmt::format("its host has been silent for {} s", kLongestSilence.count());
   return fault_;
 }
@@ -154,18 +156,20 @@ bool TcpLink::may_deliver() const {
     return connector_ || phase_.load(std::memory_order_acquire) > Phase::connecting || connected_;
   // A write can fail while there is still something to read.
   char next = 0;
-  return !unread_.empty() || (connected_ && recv(socket_.get(), &next, 1, MSG_PEEK) > 0);
+  return !unread_.empty() || stream_.holds_input() ||
+         (connected_ && !ended_ && recv(stream_.socket().get(), &next, 1, MSG_PEEK) > 0);
 }
 
 void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
   const std::lock_guard lock(mutex_);
   if (connected_) {
-    // Absorbed bytes do not show on the socket, but room to write nearly always does.
-    if (!absorbed_.empty() && !unread_.empty() && (events & POLLIN) != 0) events |= POLLOUT;
+    // Absorbed and decrypted bytes do not show on the socket, but room to write nearly always does.
+    if (((!absorbed_.empty() && !unread_.empty()) || stream_.holds_input()) && (events & POLLIN) != 0)
+      events |= POLLOUT;
     // A broken socket is always ready.
-    if (fault_.empty()) watched.push_back({socket_.get(), events, 0});
+    if (fault_.empty()) watched.push_back({stream_.socket().get(), events, 0});
   } else if (phase_.load(std::memory_order_acquire) == Phase::accepted) {
-    watched.push_back({incoming_.get(), events, 0});
+    watched.push_back({incoming_.socket().get(), events, 0});
   } else if (connector_) {
     watched.push_back(connector_->watched());
   }

@@ -11,12 +11,13 @@
 #include "net/link.hpp"
 #include "net/tcp/connector.hpp"
 #include "net/tcp/listener.hpp"
+#include "net/tcp/send_progress.hpp"
 
 namespace tutti::core {
 
 class TcpLink final : public Link {
  public:
-  explicit TcpLink(Descriptor connected);
+  explicit TcpLink(TcpStream connected);
   // If both sides connect at once, the connection of the one that `prevails` is kept.
   TcpLink(std::function<ConnectTarget()> target, bool prevails)
       : target_(std::move(target)), prevails_(prevails) {}
@@ -29,7 +30,9 @@ class TcpLink final : public Link {
   void acknowledge_now() override;
   std::size_t read(std::span<const iovec> parts) override;
   // Any thread may ask.
-  bool drained() override { return !connected_.load(std::memory_order_acquire) || is_drained(socket_); }
+  bool drained() override {
+    return !connected_.load(std::memory_order_acquire) || is_drained(stream_.socket());
+  }
   bool may_deliver() const override;
   void watch(std::vector<pollfd>& watched, short events) const override;
   std::string fault() const override;
@@ -37,6 +40,12 @@ class TcpLink final : public Link {
   // Moves what has come into memory, so that the peer's socket empties although nobody reads. Adds the socket
   // if more may come. Any thread may call it.
   void absorb(std::vector<pollfd>& watched);
+
+  // For a link that the job can do without. Returns whether it is connected, and any thread may call it.
+  bool try_to_connect();
+  bool has_tried_to_connect() const { return phase_.load(std::memory_order_acquire) != Phase::idle; }
+  // Once it is connected.
+  SendProgress progress() const { return send_progress(stream_.socket()); }
 
  private:
   enum class Phase : std::uint8_t { idle, connecting, accepting, accepted };
@@ -54,12 +63,12 @@ class TcpLink final : public Link {
   bool prevails_ = false;
   std::atomic<Phase> phase_{Phase::idle};
   // Belongs to the event loop until the connection is accepted.
-  Descriptor incoming_;
+  TcpStream incoming_;
   std::optional<Connector> connector_;
 
   // Keeps absorb() apart from the link's user.
   mutable std::mutex mutex_;
-  Descriptor socket_;
+  TcpStream stream_;
   std::atomic<bool> connected_{false};
   bool ended_ = false;
   mutable std::string fault_;
