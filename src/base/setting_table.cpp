@@ -272,7 +272,8 @@ constexpr auto kTable = std::to_array<SettingInfo>({
      .fallback = "auto",
      .accepts = "auto, or 1 to 8",
      .help = "the sockets on each interface that share a long transfer",
-     .notes = "`auto` is 2, but 1 within a machine. See [Striping](networks.md#striping).",
+     .notes = "`auto` is 2 if just one interface leads to another machine, and otherwise 1. See "
+              "[Striping](networks.md#striping).",
      .assign = assign_sockets,
      .is_about_network = true},
     {.variable = "TUTTI_PORTS",

@@ -81,7 +81,6 @@ bool StripedLink::are_rails_ready() {
   return !open_rails_.empty() && open_rails_.front() == rails_->links.front();
 }
 
-// It goes on until a socket is empty, since nothing would wake the reader for what the trunk has read ahead.
 std::size_t StripedLink::read(std::span<const iovec> parts) {
   const std::size_t wanted = total_bytes(parts);
   std::size_t received = 0;

@@ -20,7 +20,9 @@ class StripedLink final : public Link {
   // `own_rails` is called at the first long write. `peers_rail` takes a number from 1.
   StripedLink(TcpLink& trunk, std::function<Rails()> own_rails,
               std::function<TcpLink&(std::uint32_t number)> peers_rail)
-      : trunk_(trunk), own_rails_(std::move(own_rails)), peers_rail_(std::move(peers_rail)) {}
+      : trunk_(trunk), own_rails_(std::move(own_rails)), peers_rail_(std::move(peers_rail)) {
+    trunk_.read_far_ahead();
+  }
 
   std::size_t write(std::span<const iovec> parts) override;
   void coalesce_writes(bool on) override { trunk_.coalesce_writes(on); }

@@ -47,7 +47,6 @@ bool TcpLink::connect(bool wants_to_write) {
     if (state == Connector::State::admit) stream_ = connector_->take_stream();
   }
   connector_.reset();
-  if (stream_ && stream_.tls() == nullptr) read_ahead_ = std::make_unique<std::array<std::byte, kShort>>();
   return connected_ = static_cast<bool>(stream_);
 }
 
@@ -94,9 +93,15 @@ std::size_t TcpLink::read(std::span<const iovec> parts) {
   if (ended_ || !is_connected(false)) return 0;
   // TLS reads ahead by itself.
   if (stream_.tls() != nullptr || total_bytes(parts) > kShort) return outcome(stream_.receive(parts), true);
-  const iovec room{read_ahead_->data(), kShort};
-  unread_ = std::span(*read_ahead_).first(outcome(stream_.receive({&room, 1}), true));
+  if (!read_ahead_) read_ahead_ = std::make_unique_for_overwrite<std::byte[]>(read_ahead_bytes_);
+  const iovec room{read_ahead_.get(), read_ahead_bytes_};
+  unread_ = {read_ahead_.get(), outcome(stream_.receive({&room, 1}), true)};
   return take_unread(parts);
+}
+
+void TcpLink::read_far_ahead() {
+  const std::lock_guard lock(mutex_);
+  if (!read_ahead_) read_ahead_bytes_ = kFarAhead;
 }
 
 void TcpLink::absorb(std::vector<pollfd>& watched) {
@@ -163,9 +168,8 @@ bool TcpLink::may_deliver() const {
 void TcpLink::watch(std::vector<pollfd>& watched, short events) const {
   const std::lock_guard lock(mutex_);
   if (connected_) {
-    // Absorbed and decrypted bytes do not show on the socket, but room to write nearly always does.
-    if (((!absorbed_.empty() && !unread_.empty()) || stream_.holds_input()) && (events & POLLIN) != 0)
-      events |= POLLOUT;
+    // Bytes in memory do not show on the socket, but room to write nearly always does.
+    if ((!unread_.empty() || stream_.holds_input()) && (events & POLLIN) != 0) events |= POLLOUT;
     // A broken socket is always ready.
     if (fault_.empty()) watched.push_back({stream_.socket().get(), events, 0});
   } else if (phase_.load(std::memory_order_acquire) == Phase::accepted) {

@@ -40,6 +40,9 @@ class TcpLink final : public Link {
   // Moves what has come into memory, so that the peer's socket empties although nobody reads. Adds the socket
   // if more may come. Any thread may call it.
   void absorb(std::vector<pollfd>& watched);
+  // For a reader that asks for a header before every body, so that bodies of middling length need no call of
+  // their own.
+  void read_far_ahead();
 
   // For a link that the job can do without. Returns whether it is connected, and any thread may call it.
   bool try_to_connect();
@@ -51,6 +54,7 @@ class TcpLink final : public Link {
   enum class Phase : std::uint8_t { idle, connecting, accepting, accepted };
   // Below this, one plain call and a copy are quicker than a call with several parts.
   static constexpr std::size_t kShort = 4096;
+  static constexpr std::size_t kFarAhead = 20 * kKiB;
 
   bool is_connected(bool wants_to_write) {
     return connected_.load(std::memory_order_relaxed) || connect(wants_to_write);
@@ -74,7 +78,8 @@ class TcpLink final : public Link {
   mutable std::string fault_;
   mutable RateLimiter silence_checks_;
 
-  std::unique_ptr<std::array<std::byte, kShort>> read_ahead_;
+  std::size_t read_ahead_bytes_ = kShort;
+  std::unique_ptr<std::byte[]> read_ahead_;
   std::vector<std::byte> absorbed_;
   // The rest of what `read_ahead_` or `absorbed_` holds.
   std::span<const std::byte> unread_;

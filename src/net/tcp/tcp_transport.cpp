@@ -6,7 +6,7 @@ namespace tutti::core {
 namespace {
 
 // One flow is often held to a part of a link: by a cloud's limit, a bond's hash or one queue's interrupts.
-constexpr int kDefaultSockets = 2;
+constexpr int kSocketsOnOnlyRoute = 2;
 
 }  // namespace
 
@@ -64,9 +64,8 @@ Link& TcpTransport::link(int peer, Lane lane) {
 StripedLink::Rails TcpTransport::make_rails(int peer, std::uint8_t lane) {
   const Contact contact = contact_of_(peer);
   const std::vector<RailRoute> routes = routes_to(contact.address, contact.rails.addresses, interfaces_);
-  const int sockets = sockets_ > 0                                    ? sockets_
-                      : is_of_this_host(contact.address, interfaces_) ? 1
-                                                                      : kDefaultSockets;
+  const bool needs_more = routes.size() == 1 && !is_of_this_host(contact.address, interfaces_);
+  const int sockets = sockets_ > 0 ? sockets_ : needs_more ? kSocketsOnOnlyRoute : 1;
   StripedLink::Rails rails{.has_several_routes = routes.size() > 1};
   if (routes.size() * sockets == 1) return rails;
   for (int socket = 0; socket < sockets; ++socket)
