@@ -86,10 +86,13 @@ std::size_t StripedLink::read(std::span<const iovec> parts) {
   std::size_t received = 0;
   while (received < wanted && read_header()) {
     Slices slices;
-    const std::size_t moved = source().read(slice_parts(parts, received, incoming_.header.bytes, slices));
+    TcpLink& link = source();
+    const std::size_t moved = link.read(slice_parts(parts, received, incoming_.header.bytes, slices));
     if (moved == 0) break;
     incoming_.header.bytes -= moved;
     received += moved;
+    // The writer would take a late acknowledgement for a slow rail.
+    if (incoming_.is_over() && &link != &trunk_) link.acknowledge_now();
   }
   return received;
 }
