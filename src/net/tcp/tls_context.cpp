@@ -57,7 +57,7 @@ TlsContext::TlsContext(const Settings& settings)
   if (mode_ == TlsMode::certificates) load_certificates(settings.tls, settings.source_of("TUTTI_TLS"));
 }
 
-void TlsContext::load_certificates(const TlsChoice& choice, const std::string& source) {
+void TlsContext::load_certificates(const TlsChoice& choice, const std::string& source) const {
   const auto require = [&](int result, std::string_view what, const std::string& path, std::string_view fix) {
     if (result != 1)
       fail(TUTTI_INVALID_ARGUMENT, "cannot use the {} '{}' from {}: {}; give {}", what, path, source,

@@ -21,7 +21,7 @@ class TlsContext {
   SSL_CTX* get() const { return context_.get(); }
 
  private:
-  void load_certificates(const TlsChoice& choice, const std::string& source);
+  void load_certificates(const TlsChoice& choice, const std::string& source) const;
 
   TlsMode mode_;
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context_;
