@@ -69,9 +69,7 @@ int main(int argc, char** argv) try {
                           "three sizes and two types.\n"
                           "Example: planning 64x256 2048x8 16384x1"))
     return 0;
-  std::vector<const char*> layouts(argv + 1, argv + argc);
-  if (layouts.empty()) layouts = {"64x256", "2048x8", "16384x1"};
-  for (const char* layout : layouts) {
+  for (const char* layout : std::span(argv, argc).subspan(1)) {
     const Topology topology{Cluster::parse(layout), true, kMaxRanks, {kMiB, 32 * kMiB}, 6 * kMiB, false};
     for (std::size_t index = 0; index < kMeanings.size(); ++index) {
       const Cost cost = worst_cost(topology, static_cast<Collective>(index));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/wait.hpp"
+#include "bootstrap/packed_roster.hpp"
 #include "bootstrap/server.hpp"
 #include "shm/membership.hpp"
 
@@ -25,7 +26,9 @@ bool is_meeting_of_neighbour(const MeetingPlace& meeting_place, const Segment* s
 
 bool BootstrapClient::advance() {
   if (!session_) {
-    if (!reach()) return false;
+    const bool has_reached = reach();
+    if (is_mismatched_) fail(TUTTI_MISMATCH, "this host cannot join the meeting at {}", fault_);
+    if (!has_reached) return false;
     session_->sent.resize(segment_->ranks());
     session_->connection.enqueue(MessageType::config, bytes_in(segment_->header().config));
   }
@@ -36,9 +39,9 @@ bool BootstrapClient::advance() {
     session.asked_at.reset();
     if (message->type == MessageType::shared_error)
       throw publish_shared_error(*segment_, message->shared_error());
-    if (message->type == MessageType::attendance) record_attendance(session, message->all<int>());
+    if (message->type == MessageType::attendance) record_attendance(session, message->all<RankRun>());
     if (message->type != MessageType::roster) continue;
-    register_distant_ranks(*segment_, message->all<PeerInfo>(), address());
+    register_distant_ranks(*segment_, unpack_roster(message->body, segment_->ranks()), address());
     return true;
   }
   if (is_unanswered()) record_attendance(session, {});
@@ -53,15 +56,15 @@ bool BootstrapClient::advance() {
 }
 
 bool BootstrapClient::is_unanswered() const {
-  return session_->asked_at && Clock::now() - *session_->asked_at > kMeetingSilence;
+  return session_->asked_at && Clock::now() - *session_->asked_at > meeting_silence(segment_->ranks());
 }
 
 bool BootstrapClient::reach() {
   if (!connector_) {
-    if (Clock::now() < attempt_time_) return false;
+    if (is_mismatched_ || Clock::now() < attempt_time_) return false;
     attempt_time_ = Clock::now();
     connector_.emplace(ConnectTarget{address(), unique_id_.meeting_place.realm,
-                                     unique_id_.meeting_place.topic, unique_id_.secret});
+                                     unique_id_.meeting_place.topic, unique_id_.secret, tls_});
   }
   const Connector::State state = connector_->advance();
   is_port_taken_ |= state == Connector::State::greeted;
@@ -73,7 +76,7 @@ bool BootstrapClient::reach() {
   if (state < Connector::State::admit && !is_silent) return false;
 
   if (state == Connector::State::admit) {
-    session_ = std::make_unique<Session>(connector_->take_socket());
+    session_ = std::make_unique<Session>(connector_->take_stream());
     if (is_meeting_of_neighbour(unique_id_.meeting_place, segment_, session_->own_address, address())) {
       session_.reset();
       fault_ = address().describe() +
@@ -82,7 +85,9 @@ bool BootstrapClient::reach() {
       move_on();
     }
   } else {
-    if (state == Connector::State::failed && spare_port_ == 0) fault_ = connector_->fault();
+    is_mismatched_ = connector_->is_mismatched();
+    if (state == Connector::State::failed && (spare_port_ == 0 || is_mismatched_))
+      fault_ = connector_->fault();
     move_on();
   }
   connector_.reset();
@@ -118,17 +123,19 @@ void BootstrapClient::send_peer_infos(Session& session) const {
     PeerInfo& peer_info = peer_infos.emplace_back(member.peer_info);
     if (is_wildcard(peer_info.address)) peer_info.address.ip = session.own_address.ip;
   }
-  if (peer_infos.empty() && (session.asked_at || Clock::now() - session.sent_at < kMeetingHeartbeat)) return;
+  if (peer_infos.empty() &&
+      (session.asked_at || Clock::now() - session.sent_at < meeting_heartbeat(segment_->ranks())))
+    return;
   session.connection.enqueue(MessageType::peer_infos, bytes_in(peer_infos));
   session.sent_at = Clock::now();
   if (!session.asked_at) session.asked_at = session.sent_at;
 }
 
-void BootstrapClient::record_attendance(Session& session, std::span<const int> ranks) const {
+void BootstrapClient::record_attendance(Session& session, std::span<const RankRun> runs) const {
   std::vector<bool> attends(segment_->ranks());
-  for (const int rank : ranks)
-    if (rank >= 0 && rank < segment_->ranks() && !session.sent[rank])
-      attends[rank] = session.has_other_hosts = true;
+  for (const RankRun run : runs)
+    for (int rank = run.first; rank < std::min(run.first + run.count, segment_->ranks()); ++rank)
+      if (!session.sent[rank]) attends[rank] = session.has_other_hosts = true;
   for (int rank = 0; rank < segment_->ranks(); ++rank)
     segment_->member(rank).attends_meeting.store(attends[rank], std::memory_order_release);
   if (session.has_other_hosts) segment_->header().meets_other_hosts.store(true, std::memory_order_release);

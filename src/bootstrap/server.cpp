@@ -1,9 +1,11 @@
 #include "bootstrap/server.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.hpp"
 #include "base/types.hpp"
+#include "bootstrap/packed_roster.hpp"
 
 namespace tutti::core {
 
@@ -58,7 +60,9 @@ void Meeting::register_peer(Client& client, const PeerInfo& peer_info) {
   peer_info.require_sound(ranks);
   if (!peer_infos_.emplace(peer_info.rank, peer_info).second) throw repeated_rank(peer_info.rank, ranks);
   client.ranks.push_back(peer_info.rank);
-  for (Client& other : clients_) other.knows_attendance = false;
+  // Whoever came first learns at once that there are other hosts. Further news waits for a client's
+  // heartbeat.
+  clients_.front().knows_attendance &= peer_infos_.size() != clients_.front().ranks.size() + 1;
 }
 
 // A client that leaves while alone has found all ranks on its own host.
@@ -76,37 +80,63 @@ void Meeting::remove_client(const Client& client) {
 
 void Meeting::announce() {
   succeeded_ = !shared_error_ && config_ && std::ssize(peer_infos_) == config_->ranks;
-  std::vector<PeerInfo> roster;
-  for (const auto& [rank, peer_info] : peer_infos_)
-    if (succeeded_) roster.push_back(peer_info);
-  std::vector<int> attendance;
-  for (const Client& client : clients_)
-    if (Clock::now() - client.received_at < kMeetingSilence)
-      attendance.insert(attendance.end(), client.ranks.begin(), client.ranks.end());
+  const auto is_due = [&](const Client& client) {
+    return client.connection.backlog() == 0 && !client.knows_attendance;
+  };
+  const auto roster = std::make_shared<std::vector<std::byte>>();
+  if (succeeded_) {
+    const auto peer_infos = std::views::values(peer_infos_);
+    *roster = pack_roster(std::vector(peer_infos.begin(), peer_infos.end()));
+  }
+  const std::vector<RankRun> present =
+      std::ranges::any_of(clients_, is_due) ? attendance() : std::vector<RankRun>();
   for (Client& client : clients_) {
-    if (shared_error_)
+    if (shared_error_) {
       client.connection.enqueue(*shared_error_);
-    else if (succeeded_ && !client.ranks.empty())
-      client.connection.enqueue(MessageType::roster, bytes_in(roster));
-    else if (client.connection.backlog() == 0 && !std::exchange(client.knows_attendance, true))
-      client.connection.enqueue(MessageType::attendance, bytes_in(attendance));
+    } else if (succeeded_ && !client.ranks.empty()) {
+      client.connection.enqueue_shared(MessageType::roster, roster);
+    } else if (is_due(client)) {
+      client.connection.enqueue(MessageType::attendance, bytes_in(present));
+      client.knows_attendance = true;
+    }
   }
 }
 
+std::vector<RankRun> Meeting::attendance() const {
+  const int ranks = config_ ? std::clamp(config_->ranks, 0, kMaxRanks) : 0;
+  const auto heard_since = Clock::now() - meeting_silence(ranks);
+  std::vector<bool> attends(ranks);
+  for (const Client& client : clients_)
+    for (const int rank : client.ranks) attends[rank] = client.received_at > heard_since;
+  std::vector<RankRun> runs;
+  for (int rank = 0; rank < ranks; ++rank)
+    if (attends[rank]) add_to_runs(runs, rank);
+  return runs;
+}
+
 BootstrapServer::BootstrapServer(const ListenSpec& listen_spec, std::uint64_t realm,
-                                 std::function<Secret(std::uint64_t)> secret_of, Use use)
+                                 std::function<Secret(std::uint64_t)> secret_of, Use use,
+                                 std::shared_ptr<const TlsContext> tls)
     : use_(use),
       listener_(listen_spec, realm,
-                {std::move(secret_of),
-                 [this](std::uint64_t topic, const Listener::Admit& admit) { receive(topic, admit); }}) {}
+                {.secret_of = std::move(secret_of),
+                 .receive =
+                     [this](std::uint64_t topic, const Listener::Admit& admit) {
+                       if (Meeting* const meeting = open_meeting_for(topic)) meeting->admit(admit());
+                     },
+                 .tls = std::move(tls),
+                 .note_mismatch =
+                     [this](std::uint64_t topic, const Error& error) {
+                       if (Meeting* const meeting = open_meeting_for(topic)) meeting->fail(error);
+                     }}) {}
 
-void BootstrapServer::receive(std::uint64_t topic, const Listener::Admit& admit) {
+Meeting* BootstrapServer::open_meeting_for(std::uint64_t topic) {
   attend();
-  if (used_ && use_ == Use::once) return;
+  if (used_ && use_ == Use::once) return nullptr;
   const auto [first, end] = meetings_.equal_range(topic);
   auto meeting = std::find_if(first, end, [](const auto& entry) { return !entry.second.has_succeeded(); });
   if (meeting == end) meeting = meetings_.emplace(std::piecewise_construct, std::tuple(topic), std::tuple());
-  meeting->second.admit(admit());
+  return &meeting->second;
 }
 
 void BootstrapServer::refuse_all(const Error& shared_error) {

@@ -19,12 +19,15 @@ Error ControlMessage::shared_error() const {
 
 void ControlConnection::enqueue(MessageType type, std::span<const std::byte> first,
                                 std::span<const std::byte> second) {
-  const std::size_t bytes = first.size() + second.size();
-  auto body = std::make_unique_for_overwrite<std::byte[]>(bytes);
-  std::ranges::copy(second, std::ranges::copy(first, body.get()).out);
-  frames_.outgoing.add({body.get(), bytes});
-  frames_.outgoing.push({static_cast<std::uint32_t>(type), static_cast<std::uint32_t>(bytes)},
-                        std::move(body));
+  const auto body = std::make_shared<std::vector<std::byte>>(first.size() + second.size());
+  std::ranges::copy(second, std::ranges::copy(first, body->begin()).out);
+  enqueue_shared(type, body);
+}
+
+void ControlConnection::enqueue_shared(MessageType type,
+                                       const std::shared_ptr<std::vector<std::byte>>& body) {
+  frames_.outgoing.add({body->data(), body->size()});
+  frames_.outgoing.push({static_cast<std::uint32_t>(type), static_cast<std::uint32_t>(body->size())}, body);
 }
 
 void ControlConnection::enqueue(const Error& shared_error) {

@@ -64,6 +64,8 @@ class ControlConnection {
   void enqueue(MessageType type, std::span<const std::byte> first = {},
                std::span<const std::byte> second = {});
   void enqueue(const Error& shared_error);
+  // For a long body that goes to many.
+  void enqueue_shared(MessageType type, const std::shared_ptr<std::vector<std::byte>>& body);
 
   // Returns whether all that is queued has been written.
   bool flush() { return frames_.flush(); }
@@ -83,7 +85,7 @@ class ControlConnection {
     std::uint32_t bytes;
   };
 
-  FramedLink<Header, std::unique_ptr<std::byte[]>> frames_;
+  FramedLink<Header, std::shared_ptr<void>> frames_;
   std::vector<std::byte> body_;
 };
 

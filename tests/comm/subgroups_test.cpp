@@ -93,6 +93,20 @@ TEST(Subgroups, GoByName) {
   });
 }
 
+TEST(Job, MayComeFromAHeaderWithFewerRanks) {
+  const auto job = std::make_unique<tutti_job>();
+  job->size = offsetof(tutti_job, hosts) + 1024 * sizeof(int);
+  job->hosts[1024] = 77;
+  const Variable rank("RANK", "3");
+  const Variable address("TUTTI_MEETING", "127.0.0.1:1");
+  const Variable fitting("WORLD_SIZE", "1024");
+  EXPECT_EQ(tutti_job_from_env(job.get()), TUTTI_OK);
+  EXPECT_EQ(job->ranks, 1024);
+  const Variable too_many("WORLD_SIZE", "1025");
+  expect_status(tutti_job_from_env(job.get()), TUTTI_INVALID_ARGUMENT, {"TUTTI_MAX_RANKS is 1025 or more"});
+  EXPECT_EQ(job->hosts[1024], 77);
+}
+
 TEST(GroupTable, AnswersBeforeAnyRankHasJoined) {
   const int unknown = TUTTI_NO_RANK;
   const tutti_job job{sizeof job, 3, 5, unknown, unknown, 7, {unknown, unknown, unknown, unknown, unknown}};
