@@ -73,7 +73,7 @@ int main(int argc, char** argv) try {
     const Topology topology{Cluster::parse(layout), true, kMaxRanks, {kMiB, 32 * kMiB}, 6 * kMiB, false};
     for (std::size_t index = 0; index < kMeanings.size(); ++index) {
       const Cost cost = worst_cost(topology, static_cast<Collective>(index));
-      fmt::print("{:<10}{:<16}{:>8.1f} ms{:>8.1f} MiB\n", layout, kMeanings[index].name, cost.milliseconds,
+      fmt::print("{:<14}{:<16}{:>8.1f} ms{:>8.1f} MiB\n", layout, kMeanings[index].name, cost.milliseconds,
                  cost.mebibytes);
     }
   }

@@ -104,7 +104,8 @@ class FullProof {
     --tasks_left_[task.subject];
     for (; reported_ < subjects_.size() && tasks_left_[reported_] == 0; ++reported_) {
       const auto& [topology, only] = subjects_[reported_];
-      print(fmt::format("{:<32}{:>6} plans proved{}\n", describe(topology), proved_[reported_],
+      print(fmt::format("{:<32}{:>6} plans proved{}\n",
+                        describe(topology) + describe_domains(topology.cluster), proved_[reported_],
                         only.empty() ? "" : fmt::format(" ({} only)", Algorithm{only}.name())));
     }
     const std::size_t percent = ++finished_ * 100 / tasks_.size();

@@ -86,11 +86,14 @@ std::string reason_for(const ChosenPlan& chosen, const Scenario& scenario) {
   const bool was_forced =
       !parse_preferences(scenario.settings.algorithm)[static_cast<std::size_t>(scenario.demand.collective)]
            .is_open();
-  return fmt::format("{}the cost model prices it lowest of those on its shortlist{}",
+  return fmt::format("{}the cost model prices it lowest of those on its shortlist{}{}",
                      was_forced ? fmt::format("what {} names cannot serve this call, and ",
                                               scenario.settings.source_of("TUTTI_ALGO"))
                                 : "",
-                     minds_order ? " that keep the order of the sum" : "");
+                     minds_order ? " that keep the order of the sum" : "",
+                     scenario.sizes.widening > 1 && scenario.topology.cluster.hosts().size() > 1
+                         ? ", unless its long messages hold more bytes than the operands would"
+                         : "");
 }
 
 std::string machine_of(const Scenario& scenario) {

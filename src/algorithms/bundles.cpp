@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "algorithms/team.hpp"
+#include "base/numbers.hpp"
 
 namespace tutti::core {
 namespace {
@@ -81,6 +82,11 @@ void Bundles::slice(int level, int most) {
   keys_ = std::move(finer);
 }
 
+int Bundles::part_bundles(int level, int size) const {
+  return std::min(limits_[level].team_bundles,
+                  limits_[level].digit_bundles * multiples_below(levels_[level].slices, size));
+}
+
 void Bundles::measure(int level) {
   // How many runs of keys agree in all but the last `unit`, and the longest.
   const auto runs = [&](Key unit) {
@@ -96,7 +102,8 @@ void Bundles::measure(int level) {
   Limits& limits = limits_[level];
   const int of_a_digit = runs(units_[level]).second;
   std::tie(limits.teams, limits.team_bundles) = runs(units_[level] * of.slices);
-  limits.part_bundles = std::min(limits.team_bundles, of_a_digit * digits_of_a_member(of));
+  limits.digit_bundles = of_a_digit;
+  limits.part_bundles = part_bundles(level, of.sizes.front());
   if (of.sizes.size() == 1 && std::int64_t{of_a_digit} * of.slices * limits.teams == count())
     limits.least_part_bundles = of_a_digit;
   if (level > 0)
@@ -104,17 +111,22 @@ void Bundles::measure(int level) {
                              (limits_[level - 1].is_dealt ? digits_of_a_member(levels_[level - 1]) : 1);
 }
 
-std::vector<std::vector<TeamLayout>> Bundles::teams_of(int rank) const {
+std::vector<std::vector<TeamLayout>> Bundles::teams_of(int rank, std::size_t most) const {
   std::vector<std::vector<TeamLayout>> by_level(levels_.count());
   std::vector<std::pair<int, int>> held{{0, count()}};
+  int weight = 1;
   for (int level = 0; level < levels_.count(); ++level) {
     const Level& of = levels_[level];
     const int group = levels_.group_with(level, rank);
     const int size = size_of(of, group);
+    if (held.size() > most) {
+      weight *= static_cast<int>(divide_up(held.size(), most));
+      held.resize(most);
+    }
     for (const auto& [first, end] : std::exchange(held, {})) {
       TeamLayout& team = by_level[level].emplace_back(
           TeamLayout{level, group, levels_.member_with(level, rank) - of.first_member[group],
-                     std::vector<int>(size + 1)});
+                     std::vector<int>(size + 1), weight});
       const Key base = keys_[first] - keys_[first] % (units_[level] * of.slices);
       for (int member = 0, bundle = first; member <= size; ++member) {
         const Key start = base + units_[level] * first_digit_of(member, of.slices, size);

@@ -28,6 +28,8 @@ struct TeamLayout {
   int self;
   // The first bundle of each part, and the end of the last.
   std::vector<int> starts;
+  // How many of the rank's teams it stands for.
+  int weight = 1;
 };
 
 class Bundles {
@@ -36,6 +38,7 @@ class Bundles {
   struct Limits {
     int team_bundles = 1;
     int part_bundles = 1;
+    int digit_bundles = 1;
     int teams_of_a_rank = 1;
     // In each group.
     int teams = 1;
@@ -57,9 +60,11 @@ class Bundles {
   // The slice, or the rank that it belongs to.
   int block_of(int bundle) const { return blocks_.empty() ? bundle : blocks_[bundle]; }
   const Limits& limits(int level) const { return limits_[level]; }
+  // The most in a part, where a team has `size` members.
+  int part_bundles(int level, int size) const;
 
-  // By level.
-  std::vector<std::vector<TeamLayout>> teams_of(int rank) const;
+  // By level. Where the rank has more than `most`, so many stand for them all.
+  std::vector<std::vector<TeamLayout>> teams_of(int rank, std::size_t most = SIZE_MAX) const;
   // The rank that stands for a member.
   Holder holder(const TeamLayout& team, int member) const;
 

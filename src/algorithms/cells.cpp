@@ -40,8 +40,12 @@ void Composition::find_write_back(std::size_t index) {
 // Of an all-to-all that relays.
 std::int64_t Composition::cells_of_a_phase(const Section& section) const {
   const Level& level = levels()[section.level];
-  return std::int64_t{section.pattern->load * level.sizes.back() / 2} *
-         bundles_.limits(section.level).part_bundles * level.member_ranks;
+  std::int64_t most = 0;
+  for (const int size : level.sizes)
+    if (size > 1)
+      most = std::max(
+          most, std::int64_t{section.pattern->load * size / 2} * bundles_.part_bundles(section.level, size));
+  return most * level.member_ranks;
 }
 
 // More than any index_of().

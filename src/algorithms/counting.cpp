@@ -21,7 +21,7 @@ class RankCount {
 
   void count() {
     whole_.for_each_phase(
-        whole_.bundles().teams_of(rank_),
+        whole_.bundles().teams_of(rank_, stands_for_others_ ? 1 : SIZE_MAX),
         [this](const Section& section, const TeamLayout& layout, int phase, const Team& team) {
           is_staged_ = false;
           summed_parts_.reset();
@@ -52,7 +52,7 @@ class RankCount {
     int bundles = 0;
     whole_.for_each_part(section, layout, team, move, [&](int first, int end) {
       parcel.bundle = first;
-      bundles += end - first;
+      bundles += (end - first) * layout.weight;
     });
     if (bundles == 0) return;
     const bool sums = section.kind == Section::Kind::combine;

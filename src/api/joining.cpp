@@ -123,9 +123,10 @@ tutti_status tutti_id_from_address(tutti_id* id, const char* address) {
 
 tutti_status tutti_id_from_name(tutti_id* id, const char* name) {
   return guard([&] {
-    const Secret token = Secret::from_text(load_settings(nullptr).token);
-    require(id, "id") =
-        UniqueId{token.derive(fmt::format("name {}", &require(name, "name")), geteuid()), {}}.to_id();
+    const std::string token = load_settings(nullptr).token;
+    const Secret secret =
+        Secret::from_text(token).derive(fmt::format("name {}", &require(name, "name")), geteuid());
+    require(id, "id") = UniqueId{secret, {.can_be_guessed = token.empty()}}.to_id();
   });
 }
 

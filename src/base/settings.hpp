@@ -100,6 +100,8 @@ struct Settings {
   std::string tuning_file;
   // Read when the first communicator of a lineage is made.
   std::shared_ptr<const JsonValue> tuning;
+  // Keeps the certificates loaded for later communicators.
+  std::shared_ptr<const void> loaded_tls;
 
   std::map<std::string_view, std::string_view> sources;
   // Why aliases about the network were not obeyed. That matters only to a job that spans hosts.

@@ -15,16 +15,24 @@ namespace {
 constexpr int kRunsPerThread = 4;
 // The steps of a long call follow each other within about this many pauses.
 constexpr int kSpinsBetweenSteps = 2000;
-// A helper that loses its processor in the middle of a run holds the caller up. The helpers then rest so much
-// longer, which bounds what they can cost on a busy machine.
+// A helper that has to wait for a processor takes it from another thread, or holds the caller up. It then
+// rests so much longer, which bounds what it can cost on a busy machine.
 constexpr int kRestPerDelay = 100;
+constexpr std::chrono::seconds kLongestRest{1};
 // Less may be an interrupt or a page fault.
 constexpr std::chrono::microseconds kShortestDelay{500};
+constexpr Clock::time_point kAsleep{};
 
-void wait_while(const std::atomic<int>& counter, int value) {
-  for (int spin = 0; spin < kSpinsBetweenSteps && counter.load(std::memory_order_acquire) == value; ++spin)
-    relax_while_spinning();
-  counter.wait(value, std::memory_order_acquire);
+Clock::duration rest_after(Clock::duration delay) {
+  return delay < kShortestDelay ? Clock::duration()
+                                : std::min<Clock::duration>(delay * kRestPerDelay, kLongestRest);
+}
+
+// Returns whether it has changed.
+bool spin_while(const std::atomic<int>& counter, int value) {
+  for (int spin = 0; spin < kSpinsBetweenSteps; ++spin, relax_while_spinning())
+    if (counter.load(std::memory_order_acquire) != value) return true;
+  return false;
 }
 
 struct Known {
@@ -63,8 +71,13 @@ std::shared_ptr<ThreadPool> ThreadPool::on(const cpu_set_t& processors, int thre
 }
 
 ThreadPool::~ThreadPool() {
-  unclaimed_.store(-1, std::memory_order_release);
-  unclaimed_.notify_all();
+  {
+    const std::lock_guard lock(rest_mutex_);
+    unclaimed_.store(-1, std::memory_order_release);
+  }
+  closing_.notify_all();
+  news_.fetch_add(1, std::memory_order_release);
+  news_.notify_all();
   for (std::thread& helper : helpers_) helper.join();
 }
 
@@ -72,17 +85,36 @@ void ThreadPool::start() try {
   const SignalShield shield;
   for (int thread = 1; thread < threads_; ++thread) {
     const pthread_t helper = helpers_.emplace_back([this, thread] { serve(thread); }).native_handle();
-    const sched_param lowest{};
+    const sched_param ordinary{};
     pthread_setname_np(helper, "tutti-helper");
     pthread_setaffinity_np(helper, sizeof processors_, &processors_);
-    pthread_setschedparam(helper, SCHED_IDLE, &lowest);
+    // The idle class could leave a helper without a processor for a second, in the middle of a run.
+    pthread_setschedparam(helper, SCHED_BATCH, &ordinary);
   }
 } catch (const std::system_error&) {
   // The caller does the work of those that the system refuses.
 }
 
 void ThreadPool::serve(int thread) {
-  for (; unclaimed_.load(std::memory_order_acquire) >= 0; wait_while(unclaimed_, 0)) take_runs(thread);
+  while (unclaimed_.load(std::memory_order_acquire) >= 0) {
+    if (!spin_while(unclaimed_, 0)) await_job(thread);
+    take_runs(thread);
+  }
+}
+
+void ThreadPool::await_job(int thread) {
+  for (;;) {
+    const int news = news_.load(std::memory_order_acquire);
+    if (unclaimed_.load(std::memory_order_acquire) < 0) return;
+    called_at_[thread].store(kAsleep, std::memory_order_release);
+    news_.wait(news, std::memory_order_acquire);
+    const Clock::time_point called_at = called_at_[thread].load(std::memory_order_acquire);
+    const Clock::duration rest =
+        called_at == kAsleep ? Clock::duration() : rest_after(Clock::now() - called_at);
+    if (rest == Clock::duration()) return;
+    std::unique_lock lock(rest_mutex_);
+    closing_.wait_for(lock, rest, [&] { return unclaimed_.load(std::memory_order_acquire) < 0; });
+  }
 }
 
 void ThreadPool::take_runs(int thread) {
@@ -107,15 +139,19 @@ void ThreadPool::run(Job job) {
   const int runs = static_cast<int>(divide_up(job.count, job.run_length));
   unfinished_.store(runs, std::memory_order_relaxed);
   unclaimed_.store(runs, std::memory_order_release);
-  unclaimed_.notify_all();
+  for (std::atomic<Clock::time_point>& called_at : called_at_)
+    if (called_at.load(std::memory_order_acquire) == kAsleep)
+      called_at.store(Clock::now(), std::memory_order_release);
+  news_.fetch_add(1, std::memory_order_release);
+  news_.notify_all();
   take_runs(0);
   const auto ended = Clock::now();
   // By sleeping it frees a processor for a helper that has lost its own.
-  while (const int left = unfinished_.load(std::memory_order_acquire)) wait_while(unfinished_, left);
+  while (const int left = unfinished_.load(std::memory_order_acquire))
+    if (!spin_while(unfinished_, left)) unfinished_.wait(left, std::memory_order_acquire);
   // Alone it would have been done by then.
   const auto now = Clock::now();
-  if (const auto delay = now - ended - (ended - began) * (threads_ - 1); delay > kShortestDelay)
-    resumes_at_ = now + delay * kRestPerDelay;
+  resumes_at_ = now + rest_after(now - ended - (ended - began) * (threads_ - 1));
 }
 
 }  // namespace tutti::core

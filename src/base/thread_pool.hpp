@@ -1,10 +1,11 @@
-// Threads that help a rank with long copies and sums. They have the lowest priority, so they only ever get
-// processors that the program's own threads leave idle, and the caller does whatever they do not come for.
+// Threads that help a rank with long copies and sums. They never preempt another thread, and rest unless they
+// find a processor idle. The caller does whatever they do not come for.
 #pragma once
 
 #include <sched.h>
 
 #include <atomic>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -29,7 +30,8 @@ class ThreadPool {
   // For work outside a communicator, which cannot know what processors are free. Null if no rank has a pool.
   static std::shared_ptr<ThreadPool> of_any_rank();
 
-  ThreadPool(const cpu_set_t& processors, int threads) : processors_(processors), threads_(threads) {}
+  ThreadPool(const cpu_set_t& processors, int threads)
+      : processors_(processors), threads_(threads), called_at_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -58,6 +60,7 @@ class ThreadPool {
   void start();
   void serve(int thread);
   void take_runs(int thread);
+  void await_job(int thread);
 
   const cpu_set_t processors_;
   const int threads_;
@@ -69,6 +72,13 @@ class ThreadPool {
   std::vector<std::thread> helpers_;
   // A helper reads it only after it has claimed a run.
   Job job_{};
+  // By thread: kAsleep, or else when it was last woken.
+  std::vector<std::atomic<Clock::time_point>> called_at_;
+  // Resting helpers wait on these two.
+  std::mutex rest_mutex_;
+  std::condition_variable closing_;
+  // Changes with each job, and when the pool closes.
+  std::atomic<int> news_{0};
   // Runs. The first is negative once the pool closes.
   alignas(kLinePair) std::atomic<int> unclaimed_{0};
   alignas(kLinePair) std::atomic<int> unfinished_{0};

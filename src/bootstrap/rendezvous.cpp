@@ -75,6 +75,11 @@ class OverlayStart final : public Operation {
     const auto unreached = overlay_.unmet();
     if (!unreached || (stalled < timeout_ && (unreached->fault.empty() || stalled < kPropagationTime)))
       return;
+    if (network_.differs_in_tls_from(unreached->rank))
+      throw publish_shared_error(
+          membership_.segment(),
+          {TUTTI_MISMATCH, fmt::format("rank {} and {} do not accept each other ({})", membership_.rank(),
+                                       membership_.name(unreached->rank), unreached->fault)});
     const Error error(unreached->fault.empty() ? TUTTI_TIMEOUT : TUTTI_PEER_LOST,
                       fmt::format("{} has joined, but rank {} cannot reach it ({}); if it is running, check "
                                   "the firewall, or choose an interface with TUTTI_SOCKET_IFNAME",
@@ -85,7 +90,7 @@ class OverlayStart final : public Operation {
 
  private:
   const Membership& membership_;
-  const Network& network_;
+  Network& network_;
   Overlay& overlay_;
   Seconds timeout_;
 };

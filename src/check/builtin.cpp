@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "base/types.hpp"
 
@@ -50,6 +51,16 @@ std::string describe(const Topology& topology) {
       cluster.hosts(), [](const auto& host) { return host.back() - host.front() >= std::ssize(host); });
   return fmt::format("{}{}{}", cluster.describe(), interleaved ? " interleaved" : "",
                      topology.shares_memory ? "" : " without shared memory");
+}
+
+std::string describe_domains(const Cluster& cluster) {
+  std::string text;
+  for (const DomainKind kind : cluster.domain_kinds()) {
+    std::set<int> domains;
+    for (const int rank : cluster.hosts().front()) domains.insert(cluster.domain_of(rank, kind));
+    text += fmt::format(", {} {}", domains.size(), kDomainNames[static_cast<std::size_t>(kind)]);
+  }
+  return text;
 }
 
 std::vector<Topology> topologies_of(const Cluster& cluster) {

@@ -23,6 +23,8 @@ struct Instance {
 
 // "one host of 5", "5 on a network", "2+3+3", "2x2 interleaved" or "2x2 without shared memory".
 std::string describe(const Topology& topology);
+// Of the first host, as in ", 2 sockets, 8 L3 caches".
+std::string describe_domains(const Cluster& cluster);
 
 // With and without shared memory.
 std::vector<Topology> topologies_of(const Cluster& cluster);

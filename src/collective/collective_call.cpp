@@ -47,6 +47,8 @@ void CollectiveCall::run(const Choice& choice) {
   const bool was_negotiated = std::exchange(phase_, Phase::running) != Phase::queued;
   if (offload_ != nullptr) return offload_->start(choice, digest_);
   call_.clear_the_way(choice, scratch_);
+  call_.binding.omits_empty_messages = was_negotiated && choice.algorithm != nullptr &&
+                                       info_of(call_.signature.routine()).counts == Counts::pairwise;
   if (was_negotiated || call_.variant == CheckedCall::kUnique || choice.geometry.rounds() > 1)
     return engine_.executor.start(choice, call_.binding, digest_, call_.in_place);
   const CacheKey shape = PlainCall{call_.signature, call_.variant}.shape();

@@ -73,6 +73,7 @@ void Executor::bind(BoundRound& round, const Cursor& cursor) {
   round.everyone_hears_everyone = outline.everyone_hears_everyone;
   round.streams_to_far_peers = cursor.geometry.streams_to_far_peers;
   round.splits_steps = cursor.geometry.is_worth_threads && split_steps_.has_threads();
+  round.omits_empty_messages = cursor.binding->omits_empty_messages;
   round.is_last = cursor.is_last_round();
   round.ends_plainly = round.is_last && outline.route != Route::window && !net_exchange_.has_network();
 }
@@ -253,7 +254,7 @@ inline bool Executor::has_posted(const BoundStep& wait) {
     return false;
   }
   if (step.bytes > 0) net_exchange_.add(direction, step.peer, {address(*step.operands), step.bytes});
-  if (step.number == 0) net_exchange_.start(direction, step.peer, digest_);
+  if (step.number == 0) net_exchange_.start(direction, step.peer, digest_, current_->omits_empty_messages);
   return true;
 }
 

@@ -34,6 +34,7 @@ struct BoundRound {
   Pool pool = Pool::line;
   bool everyone_hears_everyone = false;
   bool streams_to_far_peers = false;
+  bool omits_empty_messages = false;
   bool splits_steps = false;
   bool is_last = true;
   // It is the last, and ends with nothing to check or clear.

@@ -26,14 +26,18 @@ void NetExchange::note_run(Flow& target, std::size_t bytes) {
   if (target.run == kRunToCoalesce && is_outgoing) target.link->coalesce_writes(true);
 }
 
-void NetExchange::start(Direction direction, int peer, std::uint64_t digest) {
+void NetExchange::start(Direction direction, int peer, std::uint64_t digest, bool omits_empty) {
   Flow& target = flow(direction, peer);
+  if (!std::exchange(target.is_used, true)) used_.push_back(&target);
+  if (omits_empty && target.frames.next_body_bytes() == 0) {
+    ++target.omitted;
+    return;
+  }
   if (target.link == nullptr) {
     target.link = &network_->transport().link(peer, Lane::collectives);
     target.peer = peer;
     target.direction = direction;
   }
-  if (!std::exchange(target.is_used, true)) used_.push_back(&target);
   const Header header{digest, target.frames.next_body_bytes()};
   note_run(target, header.bytes);
   if (header.bytes >= kShortestPaddedMessage)
@@ -48,6 +52,7 @@ void NetExchange::start(Direction direction, int peer, std::uint64_t digest) {
 void NetExchange::end_round() {
   for (Flow* flow : used_) {
     flow->is_used = false;
+    flow->omitted = 0;
     flow->frames.reset_moved_frames();
   }
   used_.clear();

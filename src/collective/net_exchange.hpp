@@ -26,10 +26,11 @@ class NetExchange {
     flow(direction, peer).frames.add({block.data(), block.size()});
   }
   // Starts a message with the blocks that were added since the last.
-  void start(Direction direction, int peer, std::uint64_t digest);
+  void start(Direction direction, int peer, std::uint64_t digest, bool omits_empty);
   // Of this round.
   std::size_t completed(Direction direction, int peer) const {
-    return (*flows_[peer])[static_cast<std::size_t>(direction)].frames.moved_frames();
+    const Flow& of = (*flows_[peer])[static_cast<std::size_t>(direction)];
+    return of.frames.moved_frames() + (of.frames.empty() ? of.omitted : 0);
   }
   bool has_network() const { return network_ != nullptr; }
   bool was_used() const { return !used_.empty(); }
@@ -58,6 +59,8 @@ class NetExchange {
     int peer = 0;
     Direction direction = Direction::out;
     bool is_used = false;
+    // Empty messages of this round. They follow all others.
+    std::size_t omitted = 0;
     // Short messages since the latest long one, or the latest in the other direction.
     int run = 0;
     // Of an incoming flow: bytes have come since it last hurried its sender.

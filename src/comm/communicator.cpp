@@ -25,7 +25,7 @@ Settings Communicator::prepare(Settings settings) {
   if (!settings.tuning) read_tuning(settings);
   prepare_trace_folder(settings.trace_folder);
   // Certificates that cannot be used are refused even if, as it turns out, the network is not needed.
-  TlsContext::of(settings);
+  settings.loaded_tls = TlsContext::of(settings);
   return settings;
 }
 

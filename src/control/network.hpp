@@ -22,6 +22,9 @@ class Network final : public EventLoop::Client {
   void propagate() {
     if (overlay_) overlay_->propagate();
   }
+  void audit_with(Overlay::Audit audit) {
+    if (overlay_) overlay_->audit_with(audit);
+  }
 
   // A rank whose start-up has failed has no overlay, and tells those who connect to it this way. Call it
   // until the rank leaves.
@@ -34,6 +37,7 @@ class Network final : public EventLoop::Client {
   std::vector<int> flush();
   // Why peers cannot connect to this rank, if they cannot.
   std::optional<Error> trouble() const { return tcp_.trouble(); }
+  bool differs_in_tls_from(int peer) { return tcp_.control_link(peer).is_mismatched(); }
   // Where it listens. The interface may have gone down since.
   const ListenSpec& listen_spec() const { return listen_spec_; }
 

@@ -92,6 +92,7 @@ void Overlay::attend() {
     for (Partner& partner : partners_) receive(partner);
     membership_.probe_peers();
     take_up_ping();
+    audit_news();
     send_changes(false);
     for (Partner& partner : partners_)
       if (partner.connection.has_begun() && !std::exchange(partner.connected, true)) futex().notify();
@@ -143,6 +144,16 @@ bool Overlay::take_up_ping() {
   if (!partners_.empty()) changes_.look_at_neighbours(true);
   broadcast(MessageType::inquiry, bytes_in(ping));
   return true;
+}
+
+void Overlay::audit_news() {
+  const Audit audit = audit_.load(std::memory_order_acquire);
+  const Clock::time_point now = Clock::now();
+  if (audit == nullptr || now - pinged_at_ > kPropagationTime || now - audited_at_ < 2 * kLongestNap ||
+      std::exchange(audited_version_, changes_.version()) == changes_.version())
+    return;
+  audited_at_ = now;
+  if (const auto mismatch = audit(membership_)) publish_shared_error(membership_.segment(), *mismatch);
 }
 
 bool Overlay::is_gathering_answers() {

@@ -29,6 +29,11 @@ class Overlay final : public EventLoop::Client {
   // Passes on what has changed in the segment, without waiting for the next tick.
   void propagate();
 
+  // Other hosts know only the latest few calls of this rank, so if it has run ahead, it alone can find where
+  // one of them went wrong. The service thread looks after each ping.
+  using Audit = std::optional<Error> (*)(const Membership&);
+  void audit_with(Audit audit) { audit_.store(audit, std::memory_order_release); }
+
   struct UnreachedPeer {
     int rank;
     std::string fault;
@@ -59,6 +64,7 @@ class Overlay final : public EventLoop::Client {
   void receive(Partner& partner);
   void send_changes(bool is_urgent);
   bool take_up_ping();
+  void audit_news();
   bool is_gathering_answers();
   void send_wait_records();
   void send_shared_error();
@@ -80,6 +86,9 @@ class Overlay final : public EventLoop::Client {
   int answered_hosts_ = 0;
   Clock::time_point tick_began_;
   int pings_in_tick_ = 0;
+  std::atomic<Audit> audit_{nullptr};
+  ChangeList::Version audited_version_ = 0;
+  Clock::time_point audited_at_;
   bool sent_shared_error_ = false;
   Clock::time_point start_ = Clock::now();
   std::shared_ptr<EventLoop> loop_ = EventLoop::of_this_process();

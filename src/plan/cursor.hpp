@@ -22,6 +22,9 @@ struct Binding {
   Arithmetic arithmetic{};
   // Each output line is read as input just before it is written, so streaming stores save nothing.
   bool overwrites_input = false;
+  // The ranks have compared their counts, and each block goes straight to its reader. So an empty message
+  // would tell nobody anything.
+  bool omits_empty_messages = false;
 };
 
 struct Cursor {

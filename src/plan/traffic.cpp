@@ -48,6 +48,8 @@ void Tally::receive(const Passage& passage) {
   const int count = pieces(passage.load);
   work().pulled += count;
   if (topology_.networked()) pulled_[{passage.phase, rank_}] += passage.load.blocks;
+  if (cluster.crosses(DomainKind::socket, rank_, passage.peer))
+    across_sockets_[host_] += count * passage.crowd;
   if (cluster.crosses(DomainKind::node, rank_, passage.peer)) {
     across_nodes_[host_] += count * passage.crowd;
     if (!passage.is_pushed) work().pulled_across_nodes += count;
@@ -65,6 +67,8 @@ Traffic Tally::finish() && {
   for (const auto& [phase, exchange] : exchanges_) traffic_.exchanges.push_back(exchange);
   for (const auto& [host, count] : across_nodes_)
     traffic_.across_nodes = std::max(traffic_.across_nodes, count);
+  for (const auto& [host, count] : across_sockets_)
+    traffic_.across_sockets = std::max(traffic_.across_sockets, count);
   traffic_.hops += phases_ - static_cast<int>(exchanges_.size());
   return std::move(traffic_);
 }

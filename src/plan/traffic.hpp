@@ -50,8 +50,9 @@ struct Traffic {
   int hops = 0;
   std::vector<Exchange> exchanges;
   std::vector<Work> by_rank;
-  // Between the nodes of the busiest host.
+  // Between the nodes of the busiest host, and between its sockets.
   int across_nodes = 0;
+  int across_sockets = 0;
   bool sends_partial_sums = false;
 };
 
@@ -111,6 +112,7 @@ class Tally {
   std::map<std::array<int, 3>, int> wires_;
   // By host.
   std::map<int, int> across_nodes_;
+  std::map<int, int> across_sockets_;
   // By phase and rank.
   std::map<std::pair<int, int>, int> pulled_;
   // Of the latest rank: a phase, a direction and a peer.

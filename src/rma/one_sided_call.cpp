@@ -50,9 +50,10 @@ void OneSidedCall::move_directly() const {
     ThreadPool* const pool = context_.resources.thread_pool.get();
     const bool overlaps =
         std::less()(theirs, data_.data() + data_.size()) && std::less()(data_.data(), theirs + data_.size());
-    pool != nullptr&& data_.size() >= kShortestSharedCall && !overlaps
-        ? pool->split(data_.size(), kPage, move)
-        : move(0, data_.size(), 0);
+    if (pool != nullptr && data_.size() >= kShortestSharedCall && !overlaps)
+      pool->split(data_.size(), kPage, move);
+    else
+      move(0, data_.size(), 0);
   }
   if (call_.kind != Kind::put_signal && call_.kind != Kind::signal) return;
   const Segment& segment = context_.membership.segment();

@@ -63,7 +63,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   return hops * hop +
          std::max(
              {busiest, total / topology.processors, bytes * traffic.across_nodes * model.node_link_byte}) +
-         next_write + on_the_wire;
+         bytes * traffic.across_sockets * model.socket_link_byte + next_write + on_the_wire;
 }
 
 }  // namespace tutti::core

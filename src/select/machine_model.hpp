@@ -55,6 +55,8 @@ struct MachineModel {
   double node_stream_byte = 0.07;
   double node_link_byte = 0.01;
   double node_flag = 60;
+  // Assumed too. The link between sockets is narrow, and the program needs it as well.
+  double socket_link_byte = 0.04;
 };
 
 constexpr MachineModel built_in_costs(Distance distance) {

@@ -129,19 +129,23 @@ const Selector::Offer& Selector::best_of(const std::vector<Offer>& offers, Deman
                                          std::size_t bytes) const {
   constexpr std::size_t kLongMessage = 16 * kKiB;
   constexpr int kMostPeers = 256;
+  // Slices are rounded up to lines, which is no reason for another plan.
+  constexpr double kWorthwhileShare = 0.98;
   const Offer& quickest = *std::ranges::min_element(offers, {}, &Offer::price);
   const std::size_t of_a_pair = meaning_of(demand.collective).sliceable() ? bytes / topology_.ranks() : bytes;
   if (widening_of(demand) == 1 || of_a_pair < kLongMessage || topology_.ranks() > kMostPeers) return quickest;
+  // Through the busiest host's interface.
   const auto wire_bytes = [](const Offer& offer) {
     double pieces = 0;
-    for (const Work& work : offer.candidate->traffic.by_rank) pieces += work.ranks * work.networked;
+    for (const Exchange& exchange : offer.candidate->traffic.exchanges) pieces += exchange.wire;
     return pieces * static_cast<double>(offer.geometry.block_bytes) / offer.candidate->outline.pieces;
   };
   const Offer* best = &quickest;
   for (const Offer& offer : offers)
     if (!offer.candidate->traffic.sends_partial_sums &&
         std::get<0>(offer.price) == std::get<0>(quickest.price) &&
-        offer.candidate->outline.everyone_hears_everyone && wire_bytes(offer) < wire_bytes(quickest) &&
+        offer.candidate->outline.everyone_hears_everyone &&
+        wire_bytes(offer) < kWorthwhileShare * wire_bytes(quickest) &&
         (best == &quickest || offer.price < best->price))
       best = &offer;
   return *best;

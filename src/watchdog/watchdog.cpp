@@ -14,7 +14,26 @@ constexpr Seconds kSuspiciousWait{0.1};
 // Other hosts are asked for news for this long at the start of a wait.
 constexpr Seconds kInquiryTime{1};
 
+std::optional<Error> find_mismatch(const Membership& membership) {
+  return FlightRecorder(membership.segment(), membership.rank()).find_mismatch();
+}
+
 }  // namespace
+
+Watchdog::Watchdog(const RankResources& resources, const FlightRecorder& calls, const Settings& settings,
+                   Log log, std::uint64_t world)
+    : membership_(*resources.membership),
+      network_(resources.network.get()),
+      calls_(calls),
+      blame_finder_(resources, calls),
+      wait_table_(membership_, world),
+      shared_error_state_(membership_.segment().header().shared_error.state),
+      timeout_(settings.timeout),
+      timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
+                                                                                     : "TUTTI_TIMEOUT"),
+      log_(log) {
+  if (network_ != nullptr) network_->audit_with(find_mismatch);
+}
 
 Error Watchdog::remember(const Error& error) {
   const std::lock_guard lock(mutex_);

@@ -15,17 +15,7 @@ namespace tutti::core {
 class Watchdog {
  public:
   Watchdog(const RankResources& resources, const FlightRecorder& calls, const Settings& settings, Log log,
-           std::uint64_t world)
-      : membership_(*resources.membership),
-        network_(resources.network.get()),
-        calls_(calls),
-        blame_finder_(resources, calls),
-        wait_table_(membership_, world),
-        shared_error_state_(membership_.segment().header().shared_error.state),
-        timeout_(settings.timeout),
-        timeout_variable_(settings.source_of("TUTTI_TIMEOUT").starts_with("options->") ? nullptr
-                                                                                       : "TUTTI_TIMEOUT"),
-        log_(log) {}
+           std::uint64_t world);
 
   // For a caller that has refused forked children already.
   [[gnu::always_inline]] bool is_sound() const {

@@ -151,7 +151,7 @@ def test_a_trace_of_version_1_opens(text):
         ("", "no whole line"),
         (HEADING.replace('"version":1', '"version":2'), "version"),
         (HEADING + CALL.replace('"peer":1', '"peer":-1'), "line 2"),
-        (HEADING + "x" * 100_000, "longer than"),
+        (HEADING + "x" * 2_000_000, "longer than"),
     ],
     ids=["empty", "newer", "peer", "long"],
 )

@@ -47,6 +47,8 @@ def test_example(language, text, tmp_path, prefix, monkeypatch, request):
         (tmp_path / "build" / "release").symlink_to(BUILD)
         monkeypatch.setenv("PREFIX", str(prefix))
         monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
+        if "HWLOC_SYNTHETIC" in text:
+            monkeypatch.delenv("HWLOC_COMPONENTS")
         if "nvcc -std" in text:
             request.getfixturevalue("fake_gpu")
         if re.search(r"\bpython\b", text):

@@ -95,11 +95,17 @@ def test_draws_the_timeline_and_keeps_a_name_as_text():
 
 @pytest.mark.parametrize(
     ("machine", "ranks", "nodes"),
-    [("pack:2 numa:1 l3:8 core:8 pu:1", 128, 2), ("pack:2 l3:1 numa:2 core:16 pu:1", 64, 4)],
+    [
+        ("pack:2 numa:1 l3:8 core:8 pu:1", 128, 2),
+        ("pack:2 l3:1 numa:2 core:16 pu:1", 64, 4),
+        ("pack:2 l3:1 numa:4 core:7 pu:1", 8, 8),
+    ],
 )
 def test_a_byte_crosses_between_sockets_once_each_way(machine, ranks, nodes):
     size = 2**26
-    found = explained(f"all_reduce -n {ranks} -s {size}", f"HWLOC_SYNTHETIC='{machine}'")
+    found = explained(
+        f"all_reduce -n {ranks} -s {size}", f"HWLOC_COMPONENTS=synthetic HWLOC_SYNTHETIC='{machine}'"
+    )
     crossings = {row["between"]: row for row in found["crossings"]}
     assert crossings["sockets"]["bytes"] == 2 * size
     assert crossings["NUMA nodes"]["bytes"] == 2 * (nodes - 1) * size

@@ -25,6 +25,7 @@ INSTANTIATE_TEST_SUITE_P(Machines, InDomains, testing::ValuesIn(kSyntheticMachin
                          [](const auto& instance) { return instance.param.name; });
 
 void expect_results_and_bits(Comm& comm) {
+  EXPECT_GT(core::machine_map().posed_processors, 100);
   int root = 0;
   for (const std::size_t count : {1, 29, 70'001 / comm.size()})
     expect_collectives(comm, count, comm.rank() % 3 == 1, (root += 5) % comm.size());
@@ -35,6 +36,7 @@ void expect_results_and_bits(Comm& comm) {
 // A process reads its machine once, so this one must not have had a rank.
 TEST_P(InDomains, ResultsAndBitsStayTheSame) {
   const Variable machine("HWLOC_SYNTHETIC", GetParam().description);
+  const Variable components("HWLOC_COMPONENTS", "synthetic");
   for (const char* layout : {"7", "12", "32", "6+5"})
     for (const char* algorithm : {"auto", "auto/domains", "auto/domains/pushed"}) {
       if (kSanitized && layout != std::string_view("7")) continue;
@@ -62,6 +64,22 @@ TEST(Threads, ChangeNeitherResultsNorBits) {
       if (!kSanitized) expect_reference_bits(comm, TUTTI_BF16, TUTTI_AVG, 700'001);
     });
   }
+}
+
+TEST(Threads, PutAndGet) {
+  const Variable threads("TUTTI_THREADS", "3");
+  on_ranks(3, [](Comm& comm) {
+    const SharedArray<Word> memory(kLongCount + 1);
+    tutti_window* window = nullptr;
+    comm.register_window(memory, window);
+    Words words = words_of(comm.rank(), kLongCount);
+    comm.put(words, (comm.rank() + 1) % 3, window, 1);
+    comm.barrier();
+    comm.get(words, (comm.rank() + 2) % 3, window, 1);
+    EXPECT_TRUE(same(words, words_of((comm.rank() + 1) % 3, kLongCount)));
+    EXPECT_EQ(memory[0], 0U);
+    comm.deregister_window(window);
+  });
 }
 
 TEST(Threads, CombineLocally) {

@@ -105,6 +105,13 @@ TEST(Hosts, ConnectOnlyWhereAnAlgorithmNeedsIt) {
     const Words own = words_of(comm.rank(), 1);
     comm.all_gather_v(own, all, {counts});
     EXPECT_EQ(all.back(), word_of(comm.size() - 1, 0));
+    const int next = (comm.rank() + 1) % comm.size();
+    const int previous = (comm.rank() + comm.size() - 1) % comm.size();
+    std::vector<std::size_t> sends(counts.size());
+    std::vector<std::size_t> expects(counts.size());
+    sends[next] = expects[previous] = 1;
+    comm.all_to_all_v(own, {sends}, all, {expects});
+    EXPECT_EQ(all.front(), word_of(previous, 0));
     // Eleven for news, at most as many for the plans, a listener and a lifeline.
     EXPECT_LE(open_sockets() - before, 24);
     comm.barrier();
@@ -123,6 +130,25 @@ TEST(Hosts, SayLittleWhileTheyWait) {
     comm.barrier();
     EXPECT_LT(bytes_sent() - before, 100'000 * (1 + (Clock::now() - start) / 1s));
     comm.barrier();
+  });
+}
+
+TEST(Hosts, NameAMismatchThatARootHasLeftFarBehind) {
+  if (kSanitized) GTEST_SKIP() << "too slow";
+  const Variable hosts("TEST_HOSTS", "34");
+  const Shared<std::atomic<int>> failed;
+  in_processes(67, [&](Comm& comm) {
+    Word word = 0;
+    tutti_status status = TUTTI_OK;
+    for (int call = 1; call < 100 && status == TUTTI_OK; ++call)
+      status = tutti_broadcast(comm.get(), &word, &word, 1,
+                               comm.rank() >= 34 && call == 3 ? TUTTI_F32 : TUTTI_U32, 0);
+    if (comm.rank() < 34) {
+      EXPECT_TRUE(eventually([&] { return *failed == 33; }));
+      return;
+    }
+    expect_status(status, TUTTI_MISMATCH, {"disagree about call #3", "f32", "u32"});
+    ++*failed;
   });
 }
 

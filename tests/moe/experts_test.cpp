@@ -6,6 +6,7 @@
 #include <deque>
 #include <random>
 #include <thread>
+#include "support/process_state.hpp"
 
 namespace tutti::test {
 namespace {
@@ -185,6 +186,22 @@ TEST(Experts, FollowTheirDefinitionOnRandomShapes) {
       }
     });
   }
+}
+
+TEST(Threads, MoveTheRowsOfLongBatches) {
+  const Variable threads("TUTTI_THREADS", "3");
+  on_ranks(2, [](Comm& comm) {
+    for (const auto layout : {TUTTI_MOE_PACKED, TUTTI_MOE_DEDUPLICATED}) {
+      const ExpertCase test{.config = {5, 3, 8191, kSanitized ? 50U : 150U, TUTTI_F32, layout},
+                            .seed = 1,
+                            .adds_shared = true,
+                            .presum = layout == TUTTI_MOE_PACKED};
+      const moe::Exchange exchange(comm, test.config);
+      const std::ptrdiff_t before = running_threads();
+      ExpertTrip(comm, exchange, test).run();
+      EXPECT_TRUE(kSanitized || layout != TUTTI_MOE_PACKED || running_threads() == before + 2);
+    }
+  });
 }
 
 TEST(Experts, SpreadRunsOfExpertsEvenly) {

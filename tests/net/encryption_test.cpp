@@ -1,6 +1,7 @@
 // TLS between ranks: what it hides, whom it refuses, and what it notices.
 #include <linux/if_ether.h>
 
+#include <openssl/ssl.h>
 #include <thread>
 
 #include "net/tcp/tcp_link.hpp"
@@ -149,6 +150,53 @@ TEST(Encryption, TellsBothSidesOfACertificateThatIsNotTrusted) {
   for (const std::string& wrong :
        {certificates.setting("theirs"), certificates.setting("ours", "theirs-ca.pem")})
     expect_both_told(certificates.setting("ours"), wrong, {"TLS handshake failed", "TUTTI_TLS", "authority"});
+}
+
+TEST(Encryption, NamesTwoRanksThatTrustOnlyTheFirst) {
+  const Certificates certificates;
+  const std::string trusts_both = ",ca=" + certificates.path("theirs-ca.pem");
+  const Variable tls("TUTTI_TLS", certificates.setting("ours") + trusts_both);
+  const Id id = create_id();
+  in_children(3, [&](int rank) {
+    if (rank > 0) setenv("TUTTI_TLS", certificates.setting(rank == 1 ? "ours" : "theirs").c_str(), 1);
+    expect_error(
+        TUTTI_MISMATCH, {"do not accept each other", "TUTTI_TLS"},
+        [&] {
+          const Comm comm(id, rank, 3, as_host(rank));
+          comm.barrier();
+        },
+        10s);
+  });
+}
+
+TEST(Encryption, KeepsItsCertificatesForLaterCommunicators) {
+  std::optional<Certificates> certificates(std::in_place);
+  const Variable tls("TUTTI_TLS", certificates->setting("ours"));
+  const Id id = create_id();
+  in_children(3, [&](int rank) {
+    const Comm comm(id, rank, 3, as_host(rank));
+    comm.barrier();
+    if (rank == 0) certificates.reset();
+    comm.barrier();
+    expect_usable(*comm.split(0));
+  });
+}
+
+TEST(Encryption, OutlivesTheProgramsOpenssl) {
+  if (kSanitized) GTEST_SKIP() << "what OpenSSL has left is leaked";
+  const Variable tls("TUTTI_TLS", "secret");
+  const Id id = create_id();
+  in_children(2, [&](int rank) {
+    const Comm comm(id, rank, 2, as_host(rank));
+    comm.barrier();
+    // This is what its exit handler does. The peer's first message then meets the service thread.
+    if (rank == 0) OPENSSL_cleanup();
+    const Word word = 5;
+    if (rank == 1) std::this_thread::sleep_for(100ms);
+    if (rank == 0) std::this_thread::sleep_for(400ms);
+    const tutti_status status = tutti_send(comm.get(), &word, 1, TUTTI_U32, 1 - rank, 0);
+    if (rank == 0) expect_status(status, TUTTI_UNSUPPORTED, {"OpenSSL has ended"});
+  });
 }
 
 TEST(Encryption, RefusesWhatItCannotObey) {

@@ -108,6 +108,32 @@ TEST(Rails, LeaveTheLastDescriptorsAlone) {
   });
 }
 
+TEST(Rails, AreRefusedByAReceiverThatIsShortOfDescriptors) {
+  const Variable sockets("TUTTI_SOCKETS", "3");
+  const Variable hosts("TEST_HOSTS", "1");
+  in_processes(3, [](Comm& comm) {
+    Words words = words_of(comm.rank(), kLongCount);
+    const auto send_to_first = [&](std::size_t count) {
+      if (comm.rank() != 0) return comm.send(std::span(words).first(count), 0);
+      for (const int peer : {1, 2}) comm.recv(std::span(words).first(count), peer);
+      EXPECT_TRUE(same(std::span(words).first(count), words_of(2, count)));
+    };
+    send_to_first(1);
+    comm.barrier();
+    const std::set<int> before = own_tcp_sockets();
+    if (const rlimit limit{100, 100}; comm.rank() == 0) {
+      while (dup(STDERR_FILENO) < 60) {
+      }
+      setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    comm.barrier();
+    for (int call = 0; call < 5; ++call) send_to_first(kLongCount);
+    EXPECT_TRUE(comm.rank() != 0 ||
+                eventually([&] { return std::ranges::includes(before, own_tcp_sockets()); }, 5s));
+    comm.barrier();
+  });
+}
+
 TEST(Rails, DeliverWhatARankSentBeforeItLeft) {
   const Variable sockets("TUTTI_SOCKETS", "3");
   for (const char* mode : {"off", "secret"}) {

@@ -156,6 +156,14 @@ TEST(Selection, SendsNarrowFloatsAsARingOfThemWould) {
   }
 }
 
+TEST(Selection, TakesNoStarForTheFewBytesThatSlicesAreRoundedBy) {
+  for (const char* layout : {"3x1", "5x1"}) {
+    Chooser chooser(layout);
+    const Choice& choice = chooser.select(Collective::all_reduce, 64 * kMiB, TUTTI_BF16).staged;
+    EXPECT_LT(bytes_sent_by_rank_0(choice, 64 * kMiB, 2), 105 * kMiB) << name(choice);
+  }
+}
+
 TEST(Selection, ExchangesOperandsBetweenSmallHostsIfTheirSumsWouldBeLarger) {
   Chooser chooser("4x2");
   const Choice& choice = chooser.select(Collective::all_reduce, 64 * kMiB, TUTTI_F8_E4M3).staged;

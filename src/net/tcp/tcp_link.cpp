@@ -44,6 +44,7 @@ bool TcpLink::connect(bool wants_to_write) {
     const Connector::State state = connector_ ? connector_->advance() : Connector::State::connecting;
     if (!connector_ || state < Connector::State::admit) return false;
     if (state == Connector::State::failed) fault_ = "cannot connect to " + connector_->fault();
+    is_mismatched_.store(connector_->is_mismatched(), std::memory_order_release);
     if (state == Connector::State::admit) stream_ = connector_->take_stream();
   }
   connector_.reset();

@@ -36,6 +36,8 @@ class TcpLink final : public Link {
   bool may_deliver() const override;
   void watch(std::vector<pollfd>& watched, short events) const override;
   std::string fault() const override;
+  // Whether the fault lies in the two sides' settings for TLS.
+  bool is_mismatched() const { return is_mismatched_.load(std::memory_order_acquire); }
 
   // Moves what has come into memory, so that the peer's socket empties although nobody reads. Adds the socket
   // if more may come. Any thread may call it.
@@ -76,6 +78,7 @@ class TcpLink final : public Link {
   std::atomic<bool> connected_{false};
   bool ended_ = false;
   mutable std::string fault_;
+  std::atomic<bool> is_mismatched_{false};
   mutable RateLimiter silence_checks_;
 
   std::size_t read_ahead_bytes_ = kShort;

@@ -25,7 +25,8 @@ Listener::Handler TcpTransport::handler() {
   return {.secret_of = [this](std::uint64_t) { return secret_; },
           .receive =
               [this](std::uint64_t topic, const Listener::Admit& admit) {
-                if (const auto key = std::bit_cast<Key>(topic); key.is_own == 0) find(key).accept(admit);
+                const auto key = std::bit_cast<Key>(topic);
+                if (key.is_own == 0 && (key.rail == 0 || has_descriptors_to_spare())) find(key).accept(admit);
               },
           .tls = tls_};
 }

@@ -36,7 +36,7 @@ class TcpTransport final : public Transport {
   void connect_rails(std::vector<pollfd>& watched);
   std::optional<Error> trouble() const { return listener_.trouble(); }
   // For control messages about the ranks themselves.
-  Link& control_link(int peer) { return find({peer, kLanes}); }
+  TcpLink& control_link(int peer) { return find({peer, kLanes}); }
 
  private:
   // Names a socket. As a topic it has the connector's own rank in the place of `peer`.

@@ -7,19 +7,14 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
+#include "net/tcp/openssl_use.hpp"
 
 namespace tutti::core {
 namespace {
 
 // A shared key is tied to one hash, and these two have the same.
 constexpr const char* kCipherSuites = "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256";
-
-SSL_CTX* new_context() {
-  // Ranks still talk in exit handlers, and the service thread after them.
-  OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr);
-  ERR_clear_error();
-  return SSL_CTX_new(TLS_method());
-}
 
 int refuse_passphrase(char* /*room*/, int /*bytes*/, int /*is_writing*/, void* /*data*/) { return -1; }
 
@@ -38,11 +33,25 @@ std::shared_ptr<const TlsContext> TlsContext::of(const Settings& settings) {
   if (settings.transport.wire != TransportChoice::Wire::tcp)
     fail(TUTTI_UNSUPPORTED, "{} asks for TLS, which covers only TCP, but {} is {}; unset one of them",
          settings.source_of("TUTTI_TLS"), settings.source_of("TUTTI_TRANSPORT"), name_of(settings.transport));
-  return std::make_shared<const TlsContext>(settings);
+  auto& known = immortal<std::vector<std::pair<TlsChoice, std::weak_ptr<const TlsContext>>>>();
+  std::unique_lock lock(process_mutex());
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& [choice, weak] : known)
+    if (auto context = choice == settings.tls ? weak.lock() : nullptr) return context;
+  lock.unlock();
+  auto context = std::make_shared<const TlsContext>(settings);
+  lock.lock();
+  known.emplace_back(settings.tls, context);
+  return context;
 }
 
 TlsContext::TlsContext(const Settings& settings)
-    : mode_(settings.tls.mode), context_(new_context(), SSL_CTX_free) {
+    : mode_(settings.tls.mode), context_(nullptr, free_in_time<SSL_CTX_free>) {
+  OpensslUse::start();
+  const OpensslUse use;
+  use.require_in_time();
+  ERR_clear_error();
+  context_.reset(SSL_CTX_new(TLS_method()));
   if (!context_ || SSL_CTX_set_min_proto_version(get(), TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(get(), kCipherSuites) != 1)
     fail(TUTTI_UNSUPPORTED, "{} asks for TLS, but this host's OpenSSL refuses version 1.3: {}",
@@ -72,8 +81,10 @@ void TlsContext::load_certificates(const TlsChoice& choice, const std::string& s
   for (const std::string& path : choice.authorities) {
     std::error_code unused;
     const bool is_folder = std::filesystem::is_directory(path, unused);
+    // A folder is read as peers come, when the process may have moved.
+    const std::string whole = std::filesystem::absolute(path, unused);
     require(SSL_CTX_load_verify_locations(get(), is_folder ? nullptr : path.c_str(),
-                                          is_folder ? path.c_str() : nullptr),
+                                          is_folder ? whole.c_str() : nullptr),
             "authority", path, "a PEM file, or a folder that `openssl rehash` has prepared");
   }
 }

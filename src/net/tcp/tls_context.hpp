@@ -12,7 +12,8 @@ namespace tutti::core {
 
 class TlsContext {
  public:
-  // Null if TLS is off, and then OpenSSL is left alone. Throws if the settings cannot be obeyed.
+  // Null if TLS is off, and then OpenSSL is left alone. Throws if the settings cannot be obeyed. Equal
+  // settings share one while it lives, so their files may have gone meanwhile.
   static std::shared_ptr<const TlsContext> of(const Settings& settings);
 
   explicit TlsContext(const Settings& settings);

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "net/parts.hpp"
+#include "net/tcp/openssl_use.hpp"
 
 namespace tutti::core {
 namespace {
@@ -24,7 +25,13 @@ ssize_t protocol_error() {
 }  // namespace
 
 TlsSession::TlsSession(const TlsContext& context, Side side, const Secret& secret, int socket)
-    : secret_(secret), socket_(socket), ssl_(SSL_new(context.get()), SSL_free), wire_(nullptr, BIO_free_all) {
+    : secret_(secret),
+      socket_(socket),
+      ssl_(nullptr, free_in_time<SSL_free>),
+      wire_(nullptr, free_in_time<BIO_free_all>) {
+  const OpensslUse use;
+  use.require_in_time();
+  ssl_.reset(SSL_new(context.get()));
   BIO* inner = nullptr;
   BIO* outer = nullptr;
   if (!ssl_ || BIO_new_bio_pair(&inner, kBufferBytes, &outer, kBufferBytes) != 1 ||
@@ -59,6 +66,8 @@ unsigned TlsSession::copy_key(SSL* ssl, unsigned char* key, unsigned room) {
 }
 
 ssize_t TlsSession::shake_hands() {
+  const OpensslUse use;
+  if (use.must_stay_silent()) return -1;
   for (;;) {
     ERR_clear_error();
     const int result = SSL_do_handshake(ssl_.get());
@@ -73,6 +82,8 @@ ssize_t TlsSession::shake_hands() {
 }
 
 ssize_t TlsSession::send(std::span<const iovec> parts) {
+  const OpensslUse use;
+  if (use.must_stay_silent()) return -1;
   const std::size_t offered = total_bytes(parts);
   std::size_t sent = 0;
   while (sent < offered) {
@@ -108,6 +119,8 @@ bool TlsSession::seal(std::span<const iovec> parts, std::size_t first) {
 }
 
 ssize_t TlsSession::receive(std::span<const iovec> parts) {
+  const OpensslUse use;
+  if (use.must_stay_silent()) return -1;
   std::size_t received = 0;
   for (const iovec& part : parts) {
     for (std::size_t done = 0; done < part.iov_len;) {
@@ -167,6 +180,8 @@ bool TlsSession::holds_output() const { return BIO_ctrl_pending(wire_.get()) > 0
 
 HashKey TlsSession::fingerprint() const {
   constexpr std::string_view kLabel = "EXPORTER-tutti";
+  const OpensslUse use;
+  use.require_in_time();
   HashKey words{};
   if (SSL_export_keying_material(ssl_.get(), reinterpret_cast<unsigned char*>(words.data()), sizeof words,
                                  kLabel.data(), kLabel.size(), nullptr, 0, 0) != 1)
