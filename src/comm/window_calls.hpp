@@ -85,7 +85,7 @@ class WindowDeregistration final : public WindowCall {
   void inspect(Seconds stalled) override { current().inspect(stalled); }
 
  private:
-  Operation& current() { return fences_.size() != 0 ? static_cast<Operation&>(fences_) : barrier_; }
+  Operation& current() { return !fences_.empty() ? static_cast<Operation&>(fences_) : barrier_; }
   void change_table() override { comm_.rma.windows.remove(*window_); }
 
   // Distant ranks may use it until they reach the barrier.

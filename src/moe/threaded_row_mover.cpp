@@ -3,13 +3,13 @@
 namespace tutti::core::moe {
 
 void ThreadedRowMover::copy(std::byte* to, const std::byte* from, std::size_t bytes, bool past_cache) {
-  defers(bytes) ? jobs_.push_back(CopyJob{to, from, bytes, past_cache})
-                : RowMover::copy(to, from, bytes, past_cache);
+  if (!defers(bytes)) return RowMover::copy(to, from, bytes, past_cache);
+  jobs_.emplace_back(CopyJob{to, from, bytes, past_cache});
 }
 
 void ThreadedRowMover::quantize(const Quantization& row, tutti_type from, tutti_type to) {
-  defers(row.count * kTypes[from].size) ? jobs_.push_back(QuantizeJob{row, from, to})
-                                        : RowMover::quantize(row, from, to);
+  if (!defers(row.count * kTypes[from].size)) return RowMover::quantize(row, from, to);
+  jobs_.emplace_back(QuantizeJob{row, from, to});
 }
 
 void ThreadedRowMover::sum(const WeightedSum& row, tutti_type type) {

@@ -150,8 +150,9 @@ class Recording final : public Link {
 // The meeting's roster and then the messages of the overlay. Whatever has landed in the segment is put into
 // words.
 void parse_control(std::string_view input) {
-  const Segment segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings())));
-  Membership membership(segment, peer_info_of(0));
+  Membership membership(Segment(Segment::create(SharedConfig::of(0, kRanks, tcp_settings()))),
+                        peer_info_of(0));
+  const Segment& segment = membership.segment();
   Recording recording(input);
   ControlConnection connection(recording);
   const auto roster = connection.receive();
@@ -199,13 +200,15 @@ void take_headers(const RankResources& resources) {
   std::deque<Message> messages;
   for (const std::size_t bytes : {std::size_t{0}, std::size_t{5}, 8 * kKiB})
     for (const bool outgoing : {false, true}) {
-      Message& message = messages.emplace_back(outgoing, buffers.emplace_back(bytes).data(), bytes, TUTTI_U8,
-                                               1, static_cast<int>(bytes % 3));
+      const Envelope envelope{
+          .bytes = bytes, .peer = 1, .tag = static_cast<int>(bytes % 3), .outgoing = outgoing};
+      Message& message = messages.emplace_back(envelope, buffers.emplace_back(bytes).data());
       matcher.enlist(message);
       matcher.post(message);
     }
+  Envelope seen;
   for (int round = 0; round < 3; ++round)
-    for (const Message& message : messages) matcher.pump(message);
+    for (Message& message : messages) matcher.pump(message, seen, nullptr);
 }
 
 void take_window_frames(const RankResources& resources) {
