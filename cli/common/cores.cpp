@@ -3,6 +3,7 @@
 #include <hwloc.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <memory>
 
@@ -79,6 +80,16 @@ std::vector<Cores> allowed_cores() {
   }
   if (nodes.empty()) core::fail(TUTTI_SYSTEM_ERROR, "hwloc finds no processor that this process may use");
   return nodes;
+}
+
+std::vector<Cores> cores_to_bind_to() {
+  std::map<std::string, std::string> hidden;
+  for (const char* name : {"HWLOC_SYNTHETIC", "HWLOC_XMLFILE"})
+    if (const char* value = std::getenv(name)) hidden.emplace(name, value);
+  for (const auto& [name, value] : hidden) unsetenv(name.c_str());
+  std::vector<Cores> cores = allowed_cores();
+  for (const auto& [name, value] : hidden) setenv(name.c_str(), value.c_str(), 1);
+  return cores;
 }
 
 std::vector<Cores> share_cores(std::vector<Cores> nodes, int ranks) {

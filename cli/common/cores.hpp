@@ -11,6 +11,8 @@ using Cores = std::vector<Core>;
 
 // One entry for each NUMA node that has any.
 std::vector<Cores> allowed_cores();
+// Those of this machine, even if hwloc's variables show the ranks another.
+std::vector<Cores> cores_to_bind_to();
 
 // Equal shares, by rank. A share lies within one node, or takes equally from several that it has to
 // itself. With more ranks than cores a share is one hardware thread, and ranks take turns at those.

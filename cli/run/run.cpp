@@ -62,7 +62,7 @@ class Job {
 
   void start() {
     const std::vector<RankVariables> ranks = variables_of_ranks(options_.shape, port_.port());
-    const std::vector<Cores> shares = share_cores(allowed_cores(), static_cast<int>(ranks.size()));
+    const std::vector<Cores> shares = share_cores(cores_to_bind_to(), static_cast<int>(ranks.size()));
     if (core::environment("OMP_NUM_THREADS").empty()) set_variable("OMP_NUM_THREADS", shares.front().size());
     set_variable(core::RankReports::kVariable, reports_.name());
     try {

@@ -36,7 +36,7 @@ gtest_discover_tests(gpu_tests TEST_FILTER *${one_thread} DISCOVERY_MODE PRE_TES
 # Left out are the tests that are too large for the fake, measure the host's memory or time, count on a first
 # call that waits for nobody, or on a stream that nobody waits for.
 set(host_only *TwoBillion* *AThousand* *LongWait* *NeverPassesForSuccess* *AtDestroyAtTheLatest
-  *TimeOutOnlyWhileAThreadWaitsForThem)
+  *TimeOutOnlyWhileAThreadWaitsForThem *ArriveInNumbers* *AmongManyOnAnUnorderedStream *PassManyThat*)
 # In these, several threads make their streams wait at once.
 set(need_own_queues *ByManyThreads *AtOnceUnderDifferentTags)
 function(tutti_repeat_on_gpu name)

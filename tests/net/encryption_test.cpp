@@ -68,6 +68,7 @@ std::string record_job(const std::function<void(const Id&, int rank)>& body) {
 }
 
 TEST(Encryption, HidesDataRostersAndErrors) {
+  if (kForksOnce) GTEST_SKIP() << "ThreadSanitizer cannot follow a fork of several threads";
   if (!may_enter_namespaces(CLONE_NEWNET)) GTEST_SKIP() << "this user may not create network namespaces";
   const auto repeated = [](std::string_view words, std::size_t bytes) {
     std::vector<std::uint8_t> text(bytes);

@@ -37,6 +37,7 @@ class Striping : public testing::Test {
 };
 
 TEST_F(Striping, UsesEveryInterfaceThatIsAllowed) {
+  if (kForksOnce) GTEST_SKIP() << "ThreadSanitizer cannot follow a fork of several threads";
   const std::vector<std::tuple<const char*, const char*, bool>> cases{{"spare", "wire,spare", true},
                                                                       {"spare", "", true},
                                                                       {"spare", "wire", false},
@@ -57,6 +58,7 @@ TEST_F(Striping, UsesEveryInterfaceThatIsAllowed) {
 }
 
 TEST_F(Striping, DoesWithoutAnInterfaceThatNeverAnswers) {
+  if (kForksOnce) GTEST_SKIP() << "ThreadSanitizer cannot follow a fork of several threads";
   Child([] {
     const TwoHosts hosts;
     // The far host has no route back.

@@ -26,6 +26,13 @@ inline constexpr bool kSanitized = true;
 inline constexpr bool kSanitized = false;
 #endif
 
+#if defined(__SANITIZE_THREAD__)
+// A child that has made an id cannot start ranks of its own there.
+inline constexpr bool kForksOnce = true;
+#else
+inline constexpr bool kForksOnce = false;
+#endif
+
 // The promised time in which a fault is reported.
 inline constexpr auto kPromptly = kSanitized ? 5s : 1s;
 
