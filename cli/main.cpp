@@ -8,6 +8,7 @@
 #include "cli/check/flags.hpp"
 #include "cli/doctor/flags.hpp"
 #include "cli/explain/flags.hpp"
+#include "cli/mpi/flags.hpp"
 #include "cli/run/flags.hpp"
 #include "cli/status/flags.hpp"
 #include "cli/trace/flags.hpp"
@@ -33,7 +34,7 @@ int dispatch(int argc, char** argv) {
       "algorithms.",
       "tutti");
   CommandLine line{{argv, argv + argc}};
-  const std::array subcommands{add_run(app, line),  add_bench(app, line), add_check(app), add_explain(app),
+  const std::array subcommands{add_run(app, line), add_mpi(app, line), add_bench(app, line), add_check(app), add_explain(app),
                                add_tune(app, line), add_status(app),      add_trace(app), add_doctor(app)};
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);

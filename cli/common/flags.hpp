@@ -23,6 +23,21 @@ struct CommandLine {
     return {rest.begin(), rest.end()};
   }
   void parse_only(std::size_t count) { parsed_words = std::min(count, words.size()); }
+  // The program that follows the options of `command`, with its arguments. The parser sees only its name.
+  std::vector<std::string> take_program(const CLI::App& command) {
+    if (!is_for(command)) return {};
+    std::size_t index = 2;
+    for (; index < words.size() && *words[index] == '-'; ++index) {
+      if (std::string_view(words[index]) == "--") {
+        ++index;
+        break;
+      }
+      const CLI::Option* option = command.get_option_no_throw(words[index]);
+      if (option != nullptr && option->get_items_expected_max() > 0) ++index;
+    }
+    parse_only(index + 1);
+    return from(index);
+  }
 
   std::span<char*> words;
   std::size_t parsed_words = words.size();

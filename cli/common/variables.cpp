@@ -15,7 +15,7 @@ namespace {
 constexpr std::array<std::string_view, 5> kOurPrefixes{"TUTTI_", "NCCL_", "RCCL_", "HCCL_", "GLOO_"};
 constexpr auto kReadElsewhere = std::to_array<std::string_view>(
     {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", "TUTTI_HOST_DEVICES",
-     "TUTTI_REPLACE_GLOO", "TUTTI_REPORT_TO", "NCCL_ALGO", "NCCL_COMM_BLOCKING"});
+     "TUTTI_MPI_SUMMARY", "TUTTI_REPLACE_GLOO", "TUTTI_REPORT_TO", "NCCL_ALGO", "NCCL_COMM_BLOCKING"});
 
 // Levenshtein's.
 std::size_t distance_between(const std::string& one, const std::string& other) {

@@ -38,17 +38,6 @@ inline void add_measuring_job(CLI::App& command, MeasuringJob& job, const Comman
   job.arguments = line.from(2);
 }
 
-inline std::size_t index_of_program(const CLI::App& command, std::span<char*> words) {
-  for (std::size_t index = 2; index < words.size(); ++index) {
-    const std::string word = words[index];
-    if (word == "--") return index + 1;
-    if (!word.starts_with('-')) return index;
-    const CLI::Option* option = command.get_option_no_throw(word);
-    if (option != nullptr && option->get_items_expected_max() > 0) ++index;
-  }
-  return words.size();
-}
-
 inline Subcommand add_run(CLI::App& app, CommandLine& line) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* command = app.add_subcommand("run", "Start the ranks of a job on this host");
@@ -58,12 +47,7 @@ inline Subcommand add_run(CLI::App& app, CommandLine& line) {
   command->add_flag("--compat", options->compat, "Let the program find Tutti's NCCL, RCCL and HCCL");
   command->add_option("program", "The program, followed by its arguments")->required();
   command->footer("Example: tutti run -n 8 -- ./train --epochs 3");
-  if (line.is_for(*command)) {
-    const std::size_t program = index_of_program(*command, line.words);
-    options->command = line.from(program);
-    // The program is required, so the parser must see its name.
-    line.parse_only(program + 1);
-  }
+  options->command = line.take_program(*command);
   return {command, [options] { return run(*options); }};
 }
 

@@ -20,6 +20,13 @@ namespace {
 // The stages of starting a process that can fail.
 enum class Stage : int { prepare, bind, execute };
 
+Stage execute(char* const* arguments, const std::map<std::string, std::string>& variables) {
+  for (const auto& [name, value] : variables)
+    if (setenv(name.c_str(), value.c_str(), 1) != 0) return Stage::prepare;
+  execvp(arguments[0], arguments);
+  return Stage::execute;
+}
+
 Stage exec_child(const Launch& launch, pid_t parent, const cpu_set_t& processors, char* const* arguments) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return Stage::prepare;
   for (int stream = 0; stream < 3; ++stream)
@@ -27,20 +34,36 @@ Stage exec_child(const Launch& launch, pid_t parent, const cpu_set_t& processors
   if (!launch.cores.empty() && sched_setaffinity(0, sizeof processors, &processors) != 0) return Stage::bind;
   pthread_sigmask(SIG_SETMASK, &launch.signal_mask, nullptr);
   // The command has one thread, so its child may allocate.
-  for (const auto& [name, value] : launch.variables)
-    if (setenv(name.c_str(), value.c_str(), 1) != 0) return Stage::prepare;
-  execvp(arguments[0], arguments);
-  return Stage::execute;
+  return execute(arguments, launch.variables);
 }
 
-}  // namespace
-
-pid_t spawn(const Launch& launch) {
-  std::vector<std::string> words = launch.command;
+std::vector<char*> arguments_in(std::vector<std::string>& words) {
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
+  return arguments;
+}
+
+[[noreturn]] void fail_to_run(const std::string& program, Stage stage, int error) {
+  const std::string reason = std::generic_category().message(error);
+  if (stage == Stage::bind)
+    core::fail(TUTTI_SYSTEM_ERROR, "cannot bind a rank to its cores: {}; try --bind none", reason);
+  const bool bare_name = error == ENOENT && program.find('/') == std::string::npos;
+  core::fail(stage == Stage::execute ? TUTTI_INVALID_ARGUMENT : TUTTI_SYSTEM_ERROR, "cannot run '{}': {}{}", program,
+             reason, bare_name ? "; write ./ before a program that is not on the PATH" : "");
+}
+
+}  // namespace
+
+void become(std::vector<std::string> command, const std::map<std::string, std::string>& variables) {
+  const Stage stage = execute(arguments_in(command).data(), variables);
+  fail_to_run(command.front(), stage, errno);
+}
+
+pid_t spawn(const Launch& launch) {
+  std::vector<std::string> words = launch.command;
+  const std::vector<char*> arguments = arguments_in(words);
   cpu_set_t processors{};
   for (const Core& threads : launch.cores)
     for (const unsigned thread : threads) CPU_SET(thread, &processors);
@@ -62,13 +85,7 @@ pid_t spawn(const Launch& launch) {
   reporter = {};
   if (read(report.get(), &failure, sizeof failure) <= 0) return child;
   waitpid(child, nullptr, 0);
-  const std::string reason = std::generic_category().message(failure.second);
-  if (failure.first == Stage::bind)
-    core::fail(TUTTI_SYSTEM_ERROR, "cannot bind a rank to its cores: {}; try --bind none", reason);
-  const bool bare_name = failure.second == ENOENT && words[0].find('/') == std::string::npos;
-  core::fail(failure.first == Stage::execute ? TUTTI_INVALID_ARGUMENT : TUTTI_SYSTEM_ERROR,
-             "cannot run '{}': {}{}", words[0], reason,
-             bare_name ? "; write ./ before a program that is not on the PATH" : "");
+  fail_to_run(words[0], failure.first, failure.second);
 }
 
 std::vector<pid_t> descendants() {

@@ -26,6 +26,9 @@ struct Launch {
 // The process inherits the environment, and is killed if this one ends.
 pid_t spawn(const Launch& launch);
 
+// Replaces this process with the program.
+[[noreturn]] void become(std::vector<std::string> command, const std::map<std::string, std::string>& variables);
+
 // This process's children, their children and so on.
 std::vector<pid_t> descendants();
 

@@ -171,6 +171,9 @@ TUTTI_API tutti_status tutti_reduce_local(const void* in, void* out, size_t coun
 /* While this thread waits in a call, `check` runs about 20 times a second, and ends the wait by returning
  * other than 0. A blocking call then aborts its communicator. NULL removes the check. */
 TUTTI_API tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument);
+/* While this thread waits in a call, `hook` runs every few microseconds, so that another library can advance
+ * its messages. It must not call Tutti. NULL removes the hook. */
+TUTTI_API tutti_status tutti_set_progress_hook(void (*hook)(void*), void* argument);
 
 /* Communicators */
 
@@ -180,6 +183,8 @@ TUTTI_API tutti_status tutti_id_from_name(tutti_id* id, const char* name);
 /* The same id in all processes that give this "HOST:PORT" and TUTTI_TOKEN. Rank 0 awaits other hosts there.
  */
 TUTTI_API tutti_status tutti_id_from_address(tutti_id* id, const char* address);
+/* Refuses the settings that making a communicator would refuse, and involves no peer. `options` may be NULL. */
+TUTTI_API tutti_status tutti_options_check(const tutti_options* options);
 /* Returns once all `size` ranks have joined. `options` may be NULL. */
 TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                          const tutti_options* options);

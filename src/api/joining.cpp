@@ -130,6 +130,10 @@ tutti_status tutti_id_from_name(tutti_id* id, const char* name) {
   });
 }
 
+tutti_status tutti_options_check(const tutti_options* options) {
+  return guard([&] { prepared(options); });
+}
+
 tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,
                                const tutti_options* options) {
   return guard([&] {

@@ -4,6 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "base/interruption.hpp"
+#include "base/progress_hook.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "base/thread_pool.hpp"
@@ -50,6 +51,11 @@ tutti_status tutti_type_named(tutti_type* type, const char* name, tutti_type bas
 
 tutti_status tutti_set_interrupt_check(int (*check)(void*), void* argument) {
   tutti::core::interrupt_check = {check, argument};
+  return TUTTI_OK;
+}
+
+tutti_status tutti_set_progress_hook(void (*hook)(void*), void* argument) {
+  tutti::core::progress_hook = {hook, argument};
   return TUTTI_OK;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/interruption.hpp"
+#include "base/progress_hook.hpp"
 #include "base/rivals.hpp"
 
 namespace tutti::core {
@@ -25,6 +26,11 @@ constexpr Seconds kFirstNap{0.001};
 // Without a futex, naps are this fraction of the wait so far, up to a limit that keeps the core idle.
 constexpr double kBlindNapShare = 1.0 / 16;
 constexpr Seconds kLongestBlindNap{0.01};
+// A progress hook may cost as much as a short call, so the briefest waits go without it.
+constexpr std::uint64_t kSpinsPerHook = 64;
+constexpr std::uint64_t kYieldsPerHook = 4;
+// Nothing wakes a sleeper for the hook's work.
+constexpr Seconds kNapBesideHook{0.0001};
 
 class ConditionWait final : public Operation {
  public:
@@ -97,11 +103,11 @@ void Backoff::begin(Operation& operation, bool crowded) {
   interruptible_at_ = kLongestNap;
   armed_futex_ = nullptr;
   Rivals& rivals = rivals_of_this_thread;
-  const bool is_wary = rivals.forbid_yields();
+  is_wary_ = rivals.forbid_yields();
   if (!crowded && operation.policy() == WaitPolicy::sleepy) return change_to(Manner::spinning);
   if (!crowded && rivals.begin_spin())
-    return change_to(is_wary ? Manner::spinning_beside_rivals : Manner::spinning);
-  change_to(is_wary ? Manner::sleeping : Manner::yielding);
+    return change_to(is_wary_ ? Manner::spinning_beside_rivals : Manner::spinning);
+  change_to(is_wary_ ? Manner::sleeping : Manner::yielding);
 }
 
 bool Backoff::has_lasted(Seconds time) {
@@ -114,6 +120,9 @@ bool Backoff::has_lasted(Seconds time) {
 void Backoff::pause_longer(Operation& operation, bool crowded) {
   if (std::exchange(pauses_, kSpinsInACrowd + 1) <= kSpinsInACrowd) begin(operation, crowded);
   ++pauses_in_manner_;
+  if (manner_ == Manner::sleeping ||
+      pauses_in_manner_ % (manner_ == Manner::yielding ? kYieldsPerHook : kSpinsPerHook) == 0)
+    progress_hook.run();
   if (manner_ == Manner::spinning && pauses_in_manner_ < kSpins) return relax_while_spinning();
 
   const WaitPolicy policy = operation.policy();
@@ -135,20 +144,21 @@ void Backoff::pause_longer(Operation& operation, bool crowded) {
       return rivals_of_this_thread.yield(crowded);
     case Manner::sleeping:
       const Seconds stalled = stall_->elapsed();
-      if (policy != WaitPolicy::awake) return nap(operation, stalled);
+      if (policy == WaitPolicy::sleepy || (policy == WaitPolicy::automatic && (is_wary_ || !progress_hook)))
+        return nap(operation, stalled);
       if (stalled - inspected_at_ >= kLongestBlindNap) inspect(operation, inspected_at_ = stalled);
       return rivals_of_this_thread.yield(crowded);
   }
 }
 
 void Backoff::nap(Operation& operation, Seconds stalled) {
+  const Seconds longest_nap = std::min(operation.longest_nap(), progress_hook ? kNapBesideHook : kLongestNap);
   Futex* const futex = operation.futex();
   if (futex == nullptr) {
     inspect(operation, stalled);
     std::vector<pollfd> watched;
     operation.watch(watched);
-    const auto longest = std::min(std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap),
-                                  operation.longest_nap());
+    const auto longest = std::min(std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap), longest_nap);
     const timespec limit{0, std::chrono::ceil<std::chrono::nanoseconds>(longest).count()};
     ppoll(watched.data(), watched.size(), &limit, nullptr);
     return;
@@ -163,7 +173,7 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     return;
   }
   if (!just_armed_) inspect(operation, stalled);
-  futex->sleep(word, std::min(just_armed_ ? kFirstNap : kLongestNap, operation.longest_nap()));
+  futex->sleep(word, std::min(just_armed_ ? kFirstNap : kLongestNap, longest_nap));
   just_armed_ = false;
 }
 

@@ -103,6 +103,7 @@ class Backoff {
   Futex* armed_futex_ = nullptr;
   std::uint32_t armed_word_ = 0;
   bool just_armed_ = false;
+  bool is_wary_ = false;
   Manner manner_ = Manner::spinning;
 };
 

@@ -40,9 +40,9 @@ def test_the_wheel_works_by_itself():
     from_system = {
         name for name, path in re.findall(r"(\w[^.\s]*)\S* => (\S+)", linked) if "site-packages" not in path
     }
-    assert from_system <= {"libc", "libm", "libgcc_s", "libstdc++"}
+    assert from_system <= {"libc", "libm", "libgcc_s", "libstdc++", "libz"}
     names = zipfile.ZipFile(WHEEL).namelist()
-    assert [name for name in names if "libtutti" in name] == ["tutticcl/lib/libtutti.so.0"]
+    assert [name for name in names if re.search("libtutti[.-]", name)] == ["tutticcl/lib/libtutti.so.0"]
     assert {"tutticcl/py.typed", "tutticcl/_core.pyi"} <= set(names)
 
 

@@ -1,0 +1,139 @@
+#include "mpi/comm/attachment.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "mpi/comm/polling.hpp"
+
+namespace tutti::mpi {
+namespace {
+
+// Copying this much takes as long as a short call.
+constexpr std::size_t kBytesPerWork = 16384;
+
+// Null if `child` has a rank that `parent` lacks.
+Members members_among(Handle parent, const std::vector<int>& parents_members, Handle child, int size) {
+  Owned<&Library::group_free> whole;
+  Owned<&Library::group_free> part;
+  require_success(library->comm_group(parent, &whole.handle));
+  require_success(library->comm_group(child, &part.handle));
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  auto members = std::make_shared<std::vector<int>>(size);
+  require_success(library->group_translate_ranks(part.handle, size, ranks.data(), whole.handle, members->data()));
+  if (std::ranges::count(*members, kUndefined) != 0) return nullptr;
+  for (int& member : *members) member = parents_members[member];
+  return members;
+}
+
+}  // namespace
+
+Attachment::Attachment(Handle comm) {
+  int is_inter = 0;
+  require_success(library->comm_test_inter(comm, &is_inter));
+  require_success(library->comm_rank(comm, &rank_));
+  require_success(library->comm_size(comm, &size_));
+  outcome_ = is_inter != 0 ? Outcome::intercommunicator : size_ == 1 ? Outcome::one_rank : Outcome::taken;
+}
+
+Attachment::~Attachment() {
+  if (of_world() == this) of_world_.store(nullptr, std::memory_order_release);
+  if (outcome_ != Outcome::taken || !members_) return;
+  if (backing_ == nullptr)
+    world_->pool().credit(work_);
+  else if (backing_ != &world_->backing())
+    world_->pool().release(*backing_);
+}
+
+int Attachment::attribute_key() {
+  static const int key = [] {
+    const auto erase = [](Handle, int, void* attachment, void*) noexcept {
+      // MPI orders this before any call on a communicator that gets the same handle.
+      deletions_.fetch_add(1, std::memory_order_relaxed);
+      delete static_cast<Attachment*>(attachment);
+      return kSuccess;
+    };
+    return library->make_attribute_key(erase);
+  }();
+  return key;
+}
+
+Attachment* Attachment::look_up(Handle comm) {
+  const std::uint64_t deletions = deletions_.load(std::memory_order_relaxed);
+  Attachment* attachment = nullptr;
+  int is_there = 0;
+  require_success(library->comm_get_attr(comm, attribute_key(), static_cast<void*>(&attachment), &is_there));
+  if (is_there == 0) return nullptr;
+  recent_[comm.hash(kRecentBits)] = {comm, deletions, attachment};
+  return attachment;
+}
+
+Attachment& Attachment::store(Handle comm, std::unique_ptr<Attachment> attachment) {
+  require_success(library->comm_set_attr(comm, attribute_key(), attachment.get()));
+  return *attachment.release();
+}
+
+void Attachment::found_world(Handle comm) {
+  // If this throws, the program may go on, and all ranks then use MPI.
+  outcome_ = Outcome::not_set_up;
+  if (comm == library->comm_world) of_world_.store(this, std::memory_order_release);
+  world_ = std::make_shared<World>(comm, rank_, size_);
+  outcome_ = world_->outcome();
+  if (outcome_ != Outcome::taken) return;
+  backing_ = &world_->backing();
+  members_ = backing_->members;
+}
+
+void Attachment::join(const Attachment& parent, Handle comm, Members members, bool parent_is_idle) {
+  // The processes of another job need not have Tutti, so nothing may be asked of them.
+  if (!members) {
+    outcome_ = Outcome::other_job;
+    return;
+  }
+  world_ = parent.world_;
+  members_ = std::move(members);
+  const Polling polling(comm, rank_);
+  backing_ = world_->pool().lease(
+      {comm, rank_, members_, false, parent_is_idle && size_ == parent.size_ ? parent.backing_ : nullptr});
+}
+
+Attachment& Attachment::attach(Handle comm) {
+  Attachment& self = store(comm, std::unique_ptr<Attachment>(new Attachment(comm)));
+  const Attachment* const whole = of_world();
+  if (comm == library->comm_world || (self.outcome_ == Outcome::taken && whole == nullptr)) {
+    self.found_world(comm);
+  } else if (self.outcome_ == Outcome::taken) {
+    self.outcome_ = whole->outcome_ == Outcome::one_rank ? Outcome::other_job : whole->outcome_;
+    if (self.outcome_ == Outcome::taken)
+      self.join(*whole, comm, members_among(library->comm_world, *whole->members_, comm, self.size_), false);
+  }
+  return self;
+}
+
+void Attachment::attach_child(Handle parent, Handle child, bool is_duplicate) const {
+  if (outcome_ != Outcome::taken || child == library->comm_null) return;
+  Attachment& self = store(child, std::unique_ptr<Attachment>(new Attachment(child)));
+  if (self.outcome_ == Outcome::taken)
+    self.join(*this, child, is_duplicate ? members_ : members_among(parent, *members_, child, self.size_), true);
+}
+
+void Attachment::earn_backing(Handle comm, std::size_t bytes) {
+  work_ += 1 + bytes / kBytesPerWork;
+  if (work_ < next_request_) return;
+  next_request_ = 2 * work_;
+  backing_ = world_->pool().lease({comm, rank_, members_, true, nullptr});
+}
+
+const std::vector<std::vector<int>>& Attachment::hosts() {
+  if (!hosts_.empty()) return hosts_;
+  std::vector<std::vector<int>> hosts;
+  std::map<int, std::size_t> places;
+  for (int rank = 0; rank < size_; ++rank) {
+    const auto [place, is_new] = places.try_emplace(world_->host_of((*members_)[rank]), hosts.size());
+    (is_new ? hosts.emplace_back() : hosts[place->second]).push_back(rank);
+  }
+  return hosts_ = std::move(hosts);
+}
+
+}  // namespace tutti::mpi

@@ -1,0 +1,72 @@
+// What Tutti knows about an MPI communicator. It is kept as an attribute, since handles are reused.
+#pragma once
+
+#include "mpi/comm/world.hpp"
+
+namespace tutti::mpi {
+
+class Attachment {
+ public:
+  // Null if it has none yet.
+  static Attachment* find(Handle comm) {
+    const Recent& recent = recent_[comm.hash(kRecentBits)];
+    return recent.comm == comm && recent.deletions == deletions_.load(std::memory_order_relaxed)
+               ? recent.attachment
+               : look_up(comm);
+  }
+  // Collective. For a communicator whose making was not seen.
+  static Attachment& attach(Handle comm);
+  // Collective. For one that has just been made from this, which is `parent`.
+  void attach_child(Handle parent, Handle child, bool is_duplicate) const;
+
+  // What MPI_COMM_WORLD has, until it is finalized.
+  static Attachment* of_world() { return of_world_.load(std::memory_order_acquire); }
+
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment();
+
+  // `taken`, or why all its calls go to MPI.
+  Outcome outcome() const { return outcome_; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  World* world() const { return world_.get(); }
+  // Null while the communicator is little used.
+  Backing* backing() const { return backing_; }
+  // Collective, for a call that would have been taken with a backing. `bytes` is the same on all ranks.
+  void earn_backing(Handle comm, std::size_t bytes);
+  // The ranks of each host, in the order in which Tutti sums them.
+  const std::vector<std::vector<int>>& hosts();
+
+ private:
+  struct Recent {
+    Handle comm;
+    std::uint64_t deletions;
+    Attachment* attachment;
+  };
+  static constexpr int kRecentBits = 4;
+
+  explicit Attachment(Handle comm);
+  static int attribute_key();
+  static Attachment* look_up(Handle comm);
+  static Attachment& store(Handle comm, std::unique_ptr<Attachment> attachment);
+  void found_world(Handle comm);
+  void join(const Attachment& parent, Handle comm, Members members, bool parent_is_idle);
+
+  // It starts at 1, so that an empty entry never counts.
+  static inline constinit std::atomic<std::uint64_t> deletions_{1};
+  static inline constinit thread_local std::array<Recent, 1 << kRecentBits> recent_{};
+  static inline constinit std::atomic<Attachment*> of_world_{nullptr};
+
+  Outcome outcome_ = Outcome::taken;
+  int rank_ = 0;
+  int size_ = 0;
+  Backing* backing_ = nullptr;
+  std::shared_ptr<World> world_;
+  Members members_;
+  std::uint64_t work_ = 0;
+  std::uint64_t next_request_ = kWorkPerBacking;
+  std::vector<std::vector<int>> hosts_;
+};
+
+}  // namespace tutti::mpi

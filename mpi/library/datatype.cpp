@@ -1,0 +1,146 @@
+#include "mpi/library/datatype.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <utility>
+#include <vector>
+
+namespace tutti::mpi {
+namespace {
+
+constexpr std::size_t kShortestExamined = 2048;
+// A probe packs one element up to four times.
+constexpr std::size_t kElementsPerProbe = 16;
+// MPI_Pack counts bytes in an int.
+constexpr std::size_t kLongestPacked = INT_MAX;
+
+// The plain forms fail on a datatype that was made with large counts.
+int combiner_of(Handle type) {
+  int combiner = 0;
+  int unused = 0;
+  Count large = 0;
+  require_success(library->type_get_envelope_c != nullptr
+                      ? library->type_get_envelope_c(type, &large, &large, &large, &large, &combiner)
+                      : library->type_get_envelope(type, &unused, &unused, &unused, &combiner));
+  return combiner;
+}
+
+// Of a duplicate or a contiguous datatype.
+Handle element_of(Handle type) {
+  Handle element;
+  int count = 0;
+  Count large = 0;
+  require_success(library->type_get_contents_c != nullptr
+                      ? library->type_get_contents_c(type, 1, 1, 1, 1, &count, &large, &large, &element)
+                      : library->type_get_contents(type, 1, 1, 1, &count, &large, &element));
+  return element;
+}
+
+// For an element that is too long for MPI_Pack, a message to oneself does the same.
+class LongElementCopier {
+ public:
+  explicit LongElementCopier(std::size_t bytes) {
+    constexpr std::size_t kChunk = std::size_t{1} << 30;
+    require_success(library->type_contiguous(kChunk, library->byte, &chunk_.handle));
+    const std::array lengths{static_cast<int>(bytes / kChunk), static_cast<int>(bytes % kChunk)};
+    const std::array<Count, 2> places{0, static_cast<Count>(bytes / kChunk * kChunk)};
+    std::array<Handle, 2> types{};
+    chunk_.handle.store(types.data(), 0);
+    library->byte.store(types.data(), 1);
+    require_success(library->type_create_struct(2, lengths.data(), places.data(), types.data(), &bytes_.handle));
+    require_success(library->type_commit(&bytes_.handle));
+    require_success(library->call(Routine::Comm_dup, library->comm_self, &self_.handle));
+  }
+
+  Handle bytes() const { return bytes_.handle; }
+  int copy(const std::byte* from, Handle from_type, std::byte* to, Handle to_type) const {
+    return library->sendrecv(from, 1, from_type, 0, 0, to, 1, to_type, 0, 0, self_.handle,
+                             library->constants.status_ignore);
+  }
+
+ private:
+  Owned<&Library::type_free> chunk_;
+  Owned<&Library::type_free> bytes_;
+  Owned<&Library::comm_free> self_;
+};
+
+}  // namespace
+
+std::optional<Datatype> Datatype::ask_about(Handle handle) {
+  if (handle == library->datatype_null || handle == Handle()) return std::nullopt;
+  Count size = 0;
+  Count lower_bound = 0;
+  Count extent = 0;
+  require_success(library->type_size_x(handle, &size));
+  require_success(library->type_get_extent_x(handle, &lower_bound, &extent));
+  return Datatype(handle, size, extent, false);
+}
+
+bool Datatype::examine(std::size_t count, Handle comm) const {
+  if (count * size_ < kShortestExamined || std::cmp_not_equal(size_, extent_)) return false;
+  Count first = 0;
+  Count span = 0;
+  require_success(library->type_get_true_extent_x(handle_, &first, &span));
+  if (first != 0 || span != extent_) return false;
+
+  const AbiConstants& constants = library->constants;
+  const int combiner = combiner_of(handle_);
+  if (combiner == constants.combiner_named) return true;
+  if (combiner != constants.combiner_dup && combiner != constants.combiner_contiguous)
+    return count >= kElementsPerProbe && keeps_order(comm);
+  const Handle inner = element_of(handle_);
+  Owned<&Library::type_free> owned;
+  if (combiner_of(inner) != constants.combiner_named) owned.handle = inner;
+  const Datatype element = *of(inner);
+  // Only a committed datatype can be probed, and the one that this was made from need not be.
+  if (owned.handle != Handle()) require_success(library->type_commit(&owned.handle));
+  return element.is_dense(count * size_ / element.size_, comm);
+}
+
+// Equal size and extent do not show it, since a datatype may permute its bytes. Each pass packs an element
+// whose bytes hold one digit of their positions.
+bool Datatype::keeps_order(Handle comm) const {
+  std::vector<std::byte> element(size_);
+  std::vector<std::byte> packed(size_);
+  for (int shift = 0; (size_ - 1) >> shift != 0; shift += CHAR_BIT) {
+    for (std::size_t at = 0; at < size_; ++at) element[at] = static_cast<std::byte>(at >> shift);
+    pack(element.data(), 1, packed.data(), comm);
+    if (packed != element) return false;
+  }
+  return true;
+}
+
+// `convert` gets the number of a piece's first element, and how many it has.
+template <class Convert>
+void Datatype::in_pieces(std::size_t count, Convert convert) const {
+  if (size_ == 0) return;
+  const std::size_t step = std::max<std::size_t>(1, kLongestPacked / size_);
+  for (std::size_t first = 0; first < count; first += step)
+    require_success(convert(static_cast<Count>(first), static_cast<int>(std::min(step, count - first))));
+}
+
+void Datatype::pack(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
+  in_pieces(count, [&](Count first, int length) {
+    const std::byte* const from = offset_by(elements, first * extent_);
+    std::byte* const to = packed + first * size_;
+    int position = 0;
+    if (size_ <= kLongestPacked)
+      return library->pack(from, length, handle_, to, static_cast<int>(length * size_), &position, comm);
+    const LongElementCopier copier(size_);
+    return copier.copy(from, handle_, to, copier.bytes());
+  });
+}
+
+void Datatype::unpack(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
+  in_pieces(count, [&](Count first, int length) {
+    const std::byte* const from = packed + first * size_;
+    std::byte* const to = offset_by(elements, first * extent_);
+    int position = 0;
+    if (size_ <= kLongestPacked)
+      return library->unpack(from, static_cast<int>(length * size_), &position, to, length, handle_, comm);
+    const LongElementCopier copier(size_);
+    return copier.copy(from, copier.bytes(), to, handle_);
+  });
+}
+
+}  // namespace tutti::mpi
