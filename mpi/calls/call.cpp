@@ -14,9 +14,11 @@ bool is_shared(tutti_status status) {
 int code_for(Routine routine, std::string_view reason, Backing* backing) {
   if (backing != nullptr && backing->error_code != 0) return backing->error_code;
   // The name of Tutti's function would only take room from the ranks' in MPI's short text.
-  if (reason.starts_with("tutti_")) reason.remove_prefix(reason.find(' ') + 1);
+  const bool is_own = !reason.starts_with("tutti_");
+  if (!is_own) reason.remove_prefix(reason.find(' ') + 1);
   const std::string text = fmt::format("{}: {}", name_of(routine), reason);
-  tutti_warn(text.c_str());
+  // Tutti has written the others itself.
+  if (is_own) tutti_warn(text.c_str());
   const int code = library->make_error_code(text);
   if (backing != nullptr) {
     backing->failure = text;
@@ -27,7 +29,7 @@ int code_for(Routine routine, std::string_view reason, Backing* backing) {
 
 }  // namespace
 
-int raise_current_error(Routine routine, Handle comm, Backing* backing) noexcept {
+[[gnu::noinline]] int raise_current_error(Routine routine, Handle comm, Backing* backing) noexcept {
   int code = library->constants.err_other;
   try {
     try {

@@ -52,7 +52,7 @@ struct Entry;
 
 template <Routine kRoutine, class... Arguments, Outcome (*kBody)(const Call&, Arguments...)>
 struct Entry<kRoutine, kBody> {
-  static int run(Arguments... arguments, Handle comm) noexcept {
+  [[gnu::flatten]] static int run(Arguments... arguments, Handle comm) noexcept {
     if (comm != library->comm_null && !is_finalized.load(std::memory_order_relaxed)) [[likely]] {
       Attachment* attachment = nullptr;
       try {

@@ -5,8 +5,6 @@
 namespace tutti::mpi {
 namespace {
 
-const Buffer kNothing{};
-
 Outcome barrier(const Call& call) {
   if (!call.is_backed(0)) return Outcome::little_used;
   check(tutti_barrier(call.tutti()));
@@ -20,9 +18,9 @@ Outcome bcast(const Call& call, void* data, N count, Handle type, int root) {
   const std::size_t bytes = buffer->bytes();
   if (!call.is_backed(bytes)) return Outcome::little_used;
   const bool is_root = call.rank() == root;
-  return move(call, is_root ? *buffer : kNothing, is_root ? kNothing : *buffer, [&](std::byte* in, std::byte* out) {
+  return move_even(call, is_root ? *buffer : kNothing, is_root ? kNothing : *buffer, bytes, [=, comm = call.tutti()](std::byte* in, std::byte* out) {
     std::byte* const place = is_root ? in : out;
-    return tutti_broadcast(call.tutti(), place, place, bytes, TUTTI_U8, root);
+    return tutti_broadcast(comm, place, place, bytes, TUTTI_U8, root);
   });
 }
 
@@ -51,10 +49,11 @@ Outcome allgather(const Call& call, const void* in, N in_count, Handle in_type, 
                   Handle out_type) {
   const auto blocks = OneAndAll::of(call, in, in_count, in_type, true, out, out_count, out_type);
   if (!blocks) return Outcome::invalid;
-  if (!call.is_backed(blocks->bytes)) return Outcome::little_used;
-  require_equal_bytes(call, blocks->one.bytes(), blocks->bytes);
-  return move(call, blocks->one, blocks->all, [&](std::byte* one, std::byte* all) {
-    return tutti_all_gather(call.tutti(), one, all, blocks->bytes, TUTTI_U8);
+  const std::size_t bytes = blocks->bytes;
+  if (!call.is_backed(bytes)) return Outcome::little_used;
+  require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
+  return move_even(call, blocks->one, blocks->all, bytes, [=, comm = call.tutti()](std::byte* one, std::byte* all) {
+    return tutti_all_gather(comm, one, all, bytes, TUTTI_U8);
   });
 }
 
@@ -64,10 +63,11 @@ Outcome gather(const Call& call, const void* in, N in_count, Handle in_type, voi
   if (!call.has_rank(root)) return Outcome::invalid;
   const auto blocks = OneAndAll::of(call, in, in_count, in_type, call.rank() == root, out, out_count, out_type);
   if (!blocks) return Outcome::invalid;
-  if (!call.is_backed(blocks->bytes)) return Outcome::little_used;
-  require_equal_bytes(call, blocks->one.bytes(), blocks->bytes);
-  return move(call, blocks->one, blocks->all, [&](std::byte* one, std::byte* all) {
-    return tutti_gather(call.tutti(), one, all, blocks->bytes, TUTTI_U8, root);
+  const std::size_t bytes = blocks->bytes;
+  if (!call.is_backed(bytes)) return Outcome::little_used;
+  require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
+  return move_even(call, blocks->one, blocks->all, bytes, [=, comm = call.tutti()](std::byte* one, std::byte* all) {
+    return tutti_gather(comm, one, all, bytes, TUTTI_U8, root);
   });
 }
 
@@ -77,11 +77,13 @@ Outcome scatter(const Call& call, const void* in, N in_count, Handle in_type, vo
   if (!call.has_rank(root)) return Outcome::invalid;
   const auto blocks = OneAndAll::of(call, out, out_count, out_type, call.rank() == root, in, in_count, in_type);
   if (!blocks) return Outcome::invalid;
-  if (!call.is_backed(blocks->bytes)) return Outcome::little_used;
-  require_equal_bytes(call, blocks->bytes, blocks->one.bytes());
+  const std::size_t bytes = blocks->bytes;
+  if (!call.is_backed(bytes)) return Outcome::little_used;
+  require_equal_bytes(call.rank(), bytes, call.rank(), blocks->one.bytes());
+  const bool is_in_place = blocks->is_in_place;
   // In place nothing is written, since the root's buffer may be read-only.
-  return move(call, blocks->all, blocks->is_in_place ? kNothing : blocks->one, [&](std::byte* all, std::byte* one) {
-    return tutti_scatter(call.tutti(), all, blocks->is_in_place ? all + root * blocks->bytes : one, blocks->bytes,
+  return move_even(call, blocks->all, is_in_place ? kNothing : blocks->one, bytes, [=, comm = call.tutti()](std::byte* all, std::byte* one) {
+    return tutti_scatter(comm, all, is_in_place ? all + root * bytes : one, bytes,
                          TUTTI_U8, root);
   });
 }
@@ -94,9 +96,8 @@ Outcome alltoall(const Call& call, const void* in, N in_count, Handle in_type, v
   if (!expected || !sent) return Outcome::invalid;
   const std::size_t bytes = expected->bytes();
   if (!call.is_backed(bytes)) return Outcome::little_used;
-  require_equal_bytes(call, sent->bytes(), bytes);
-  return move(call, all_blocks(call.size(), *sent), all_blocks(call.size(), *expected),
-              [&](std::byte* from, std::byte* to) { return tutti_all_to_all(call.tutti(), from, to, bytes, TUTTI_U8); });
+  require_equal_bytes(call.rank(), sent->bytes(), call.rank(), bytes);
+  return move_even(call, all_blocks(call.size(), *sent), all_blocks(call.size(), *expected), bytes, [=, comm = call.tutti()](std::byte* from, std::byte* to) { return tutti_all_to_all(comm, from, to, bytes, TUTTI_U8); });
 }
 
 }  // namespace

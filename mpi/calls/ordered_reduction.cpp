@@ -1,7 +1,8 @@
 #include "mpi/calls/ordered_reduction.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "mpi/calls/scratch.hpp"
@@ -15,17 +16,27 @@ constexpr std::size_t kLongestGathered = 32768;
 constexpr std::size_t kRoundBytes = 262144;
 constexpr std::size_t kShortestSlice = 4096;
 
+// Its name keeps a peer's call from matching if that has another result, type or operator.
+tutti_type wire_type_for(const Arithmetic& arithmetic, Result result) {
+  constexpr std::size_t kChoices = 16;
+  static constinit std::array<std::atomic<tutti_type>, 2 * kChoices * kChoices> known{};
+  const std::size_t index = ((result == Result::prefix ? kChoices : 0) + arithmetic.op.op) * kChoices + arithmetic.type.number;
+  tutti_type type = known[index].load(std::memory_order_relaxed);
+  if (type != tutti_type{}) return type;
+  check(tutti_type_named(&type, fmt::format("scan {}", index).c_str(), TUTTI_U8));
+  known[index].store(type, std::memory_order_relaxed);
+  return type;
+}
+
 class OrderedReduction {
  public:
   OrderedReduction(const Call& call, const Arithmetic& arithmetic, Result result, int root)
       : call_(call), arithmetic_(arithmetic), result_(result), root_(root), ranks_(call.size()) {
-    // The name keeps a peer's call from matching if it has another result, type or operator.
-    const std::array name{static_cast<char>('a' + static_cast<int>(result)), static_cast<char>('a' + arithmetic.type.number),
-                          static_cast<char>((arithmetic.op.is_logical ? 'A' : 'a') + arithmetic.op.op), '\0'};
-    if (is_backed()) check(tutti_type_named(&wire_type_, name.data(), TUTTI_U8));
+    if (is_backed()) wire_type_ = wire_type_for(arithmetic, result);
   }
 
   void run(const std::byte* in, std::byte* out, std::size_t elements) {
+    if (ranks_ == 2 && is_backed()) return scan_pair(in, out, elements);
     if (elements <= 1 || arithmetic_.bytes(elements) * ranks_ <= kLongestGathered) return run_whole(in, out, elements);
     const std::size_t slice = std::max(kRoundBytes / ranks_, kShortestSlice) / arithmetic_.type.size;
     const std::size_t longest = arithmetic_.bytes(std::min(slice, (elements + ranks_ - 1) / ranks_));
@@ -57,6 +68,25 @@ class OrderedReduction {
   void resize_blocks(std::size_t elements) {
     bytes_ = arithmetic_.bytes(elements);
     numbers_ = arithmetic_.numbers(elements);
+  }
+
+  // The first of two ranks needs nothing, and so waits for nothing.
+  void scan_pair(const std::byte* in, std::byte* out, std::size_t elements) {
+    resize_blocks(elements);
+    const bool is_first = call_.rank() == 0;
+    const bool combines = !is_first && result_ == Result::prefix;
+    // Numbers are combined where they lie only if they are aligned, and the input outlasts the broadcast.
+    const auto addresses = reinterpret_cast<std::uintptr_t>(in) | reinterpret_cast<std::uintptr_t>(out);
+    const bool needs_copy = combines && (in == out || (addresses & (arithmetic_.type.size - 1)) != 0);
+    if (needs_copy) {
+      operands_ = scratch_.allocate(2 * bytes_);
+      std::copy_n(in, bytes_, block(1));
+    }
+    std::byte* const target = needs_copy ? block(0) : out != nullptr ? out : const_cast<std::byte*>(in);
+    check(tutti_broadcast(call_.tutti(), is_first ? in : target, target, bytes_, wire_type_, 0));
+    if (combines)
+      check(tutti_reduce_local(needs_copy ? block(1) : in, target, numbers_, arithmetic_.type.number, arithmetic_.op.op));
+    if (needs_copy) std::copy_n(target, bytes_, out);
   }
 
   void run_whole(const std::byte* in, std::byte* out, std::size_t elements) {
@@ -133,7 +163,7 @@ class OrderedReduction {
 
 }  // namespace
 
-void reduce_in_order(const Call& call, const Arithmetic& arithmetic, const void* in, void* out,
+[[gnu::noinline]] void reduce_in_order(const Call& call, const Arithmetic& arithmetic, const void* in, void* out,
                      std::size_t elements, Result result, int root) {
   OrderedReduction(call, arithmetic, result, root).run(static_cast<const std::byte*>(in), static_cast<std::byte*>(out), elements);
 }

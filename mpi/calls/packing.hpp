@@ -2,11 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
-#include "mpi/calls/call.hpp"
+#include "mpi/calls/history.hpp"
 #include "mpi/calls/scratch.hpp"
 
 namespace tutti::mpi {
+
+inline constexpr Buffer kNothing{};
 
 // Empty if the arguments are invalid. The datatype of no elements is never looked at.
 inline std::optional<Buffer> buffer_of(const void* base, Count count, Handle type) {
@@ -23,8 +26,18 @@ inline Buffer block_number(int number, const Buffer& block) {
 }
 inline Buffer all_blocks(int blocks, const Buffer& block) { return {block.at, block.count * blocks, block.type}; }
 
-// MPI requires this, and does not check it.
-void require_equal_bytes(const Call& call, std::size_t sent, std::size_t expected);
+[[noreturn]] void refuse_lengths(int sender, std::size_t sent, int receiver, std::size_t expected);
+
+// MPI requires this, and checks only that nothing is cut off.
+inline void require_equal_bytes(int sender, std::size_t sent, int receiver, std::size_t expected) {
+  if (sent != expected) [[unlikely]]
+    refuse_lengths(sender, sent, receiver, expected);
+}
+
+inline bool are_dense(std::span<const Buffer> buffers, Handle comm) {
+  return std::ranges::all_of(
+      buffers, [&](const Buffer& buffer) { return buffer.bytes() == 0 || buffer.type.is_dense(buffer.count, comm); });
+}
 
 // The bytes of some buffers: where they lie if all are dense, and otherwise one after the other in a copy.
 class Image {
@@ -32,9 +45,7 @@ class Image {
   // `offsets`, unless empty, gets the place of each buffer.
   Image(std::span<const Buffer> buffers, std::span<std::size_t> offsets, Handle comm, bool must_copy)
       : buffers_(buffers), comm_(comm) {
-    is_copy_ = must_copy || !std::ranges::all_of(buffers, [&](const Buffer& buffer) {
-      return buffer.bytes() == 0 || buffer.type.is_dense(buffer.count, comm);
-    });
+    is_copy_ = must_copy || !are_dense(buffers, comm);
     if (!is_copy_ && offsets.empty())
       data_ = buffers.front().at;
     else
@@ -65,20 +76,25 @@ struct Side {
   std::span<std::size_t> offsets;
 };
 
-// `run` makes Tutti's call on the bytes of both sides. Programs let buffers overlap in ways that MPI forbids
-// but tolerates, and perhaps only on one rank. Tutti refuses those without effect, and then gets copies.
+// Makes Tutti's call on the bytes of the input and of the output.
+using Mover = std::function<tutti_status(std::byte*, std::byte*)>;
+
+// Returns whether a side had to be packed.
+bool move_packed(const Call& call, Side in, Side out, const Mover& run);
+
+// The same, unless the recent calls have been faster in MPI. `longest` is among this rank's blocks.
+Outcome move_or_leave(const Call& call, Side in, Side out, std::size_t longest, const Mover& run);
+
+// For blocks of `bytes` on all ranks. Most are short and have predefined datatypes, and need nothing.
 template <class Run>
-Outcome move(const Call& call, Side in, Side out, Run run) {
-  for (const bool must_copy : {false, true}) {
-    const Image input(in.buffers, in.offsets, call.comm(), must_copy);
-    const Image output(out.buffers, out.offsets, call.comm(), must_copy);
-    if (input.is_copy()) input.pack();
-    const tutti_status status = run(input.data(), output.data());
-    if (status == TUTTI_INVALID_ARGUMENT && !must_copy) continue;
+Outcome move_even(const Call& call, const Buffer& in, const Buffer& out, std::size_t bytes, Run run) {
+  // These take copies, so that the originals may stay in registers.
+  if (bytes >= kShortestLongBlock) return move_or_leave(call, Buffer(in), Buffer(out), bytes, std::ref(run));
+  const tutti_status status = in.type.is_basic() && out.type.is_basic() ? run(in.at, out.at) : TUTTI_INVALID_ARGUMENT;
+  if (status == TUTTI_INVALID_ARGUMENT) [[unlikely]]
+    move_packed(call, Buffer(in), Buffer(out), std::ref(run));
+  else
     check(status);
-    if (output.is_copy()) output.unpack();
-    break;
-  }
   return Outcome::taken;
 }
 

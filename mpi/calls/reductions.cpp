@@ -1,6 +1,7 @@
 // The collectives that combine. MPI requires the same count, datatype and operator on all ranks.
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "mpi/calls/ordered_reduction.hpp"
@@ -26,13 +27,8 @@ void make_truth_values(std::byte* numbers, std::size_t count) {
   for (Unsigned& number : std::span(reinterpret_cast<Unsigned*>(numbers), count)) number = number != 0 ? 1 : 0;
 }
 
-// `run` makes Tutti's call. That refuses misaligned or overlapping buffers without effect, and then gets copies.
-template <class Run>
-void run_on(const Arithmetic& arithmetic, const Operands& operands, Run run) {
-  const tutti_status status = arithmetic.op.is_logical ? TUTTI_INVALID_ARGUMENT : run(operands.in, operands.out);
-  if (status != TUTTI_INVALID_ARGUMENT) [[likely]]
-    return check(status);
-
+[[gnu::noinline]] void run_on_copies(Arithmetic arithmetic, Operands operands,
+                                     const std::function<tutti_status(const void*, void*)>& run) {
   const std::size_t in_bytes = arithmetic.bytes(operands.in_count);
   const std::size_t out_bytes = arithmetic.bytes(operands.out_count);
   Scratch scratch;
@@ -43,6 +39,15 @@ void run_on(const Arithmetic& arithmetic, const Operands& operands, Run run) {
   if (arithmetic.op.is_logical) kBySize[std::countr_zero(arithmetic.type.size)](in, operands.in_count);
   check(run(in, out_bytes != 0 ? in + in_bytes : nullptr));
   std::copy_n(in + in_bytes, out_bytes, static_cast<std::byte*>(operands.out));
+}
+
+// `run` makes Tutti's call. That refuses misaligned or overlapping buffers without effect, and then gets copies.
+template <class Run>
+void run_on(const Arithmetic& arithmetic, const Operands& operands, Run run) {
+  const tutti_status status = arithmetic.op.is_logical ? TUTTI_INVALID_ARGUMENT : run(operands.in, operands.out);
+  if (status == TUTTI_INVALID_ARGUMENT) [[unlikely]]
+    return run_on_copies(arithmetic, operands, std::ref(run));
+  check(status);
 }
 
 // Whether MPI's own order could give other bits. Two numbers have one sum.
@@ -103,6 +108,9 @@ Outcome reduce(const Call& call, const void* in, void* out, N count, Handle type
 template <class N, Result kResult>
 Outcome any_scan(const Call& call, const void* in, void* out, N count, Handle type, Handle op) {
   if (count < 0) return Outcome::invalid;
+  // The first result is an operand as it is, and not a truth value.
+  if (const BasicOperator* const basic = predefined().find_operator(op); basic != nullptr && basic->is_logical)
+    return Outcome::other_datatype;
   const auto length = static_cast<std::size_t>(count);
   const bool has_result = kResult == Result::prefix || call.rank() != 0;
   const Operands operands{input_of(in, out), length, has_result ? out : nullptr, has_result ? length : 0};
@@ -155,7 +163,6 @@ Outcome reduce_scatter(const Call& call, const void* in, void* out, const N* cou
   return scatter_sums(call, in, out, sum_before(call.rank()), all[call.rank()], sum_before(call.size()), type, op,
                       [&](const Arithmetic& how, const void* from, void* to) {
                         std::vector<std::size_t>& numbers = call.backing().in.counts;
-                        numbers.resize(all.size());
                         std::ranges::transform(all, numbers.begin(), [&](N count) { return how.numbers(count); });
                         return tutti_reduce_scatter_v(call.tutti(), from, numbers.data(), nullptr, to, how.type.number, how.op.op);
                       });

@@ -9,6 +9,7 @@ class Attachment {
  public:
   // Null if it has none yet.
   static Attachment* find(Handle comm) {
+    if (comm == library->comm_world) return of_world();
     const Recent& recent = recent_[comm.hash(kRecentBits)];
     return recent.comm == comm && recent.deletions == deletions_.load(std::memory_order_relaxed)
                ? recent.attachment

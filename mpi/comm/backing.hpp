@@ -26,9 +26,23 @@ struct Buffer {
 struct Backing {
   // Room for one side of an uneven call.
   struct Blocks {
+    explicit Blocks(std::size_t ranks) : buffers(ranks), counts(ranks), offsets(ranks) {}
+
     std::vector<Buffer> buffers;
     std::vector<std::size_t> counts;
     std::vector<std::size_t> offsets;
+  };
+
+  // Of one collective that moves data.
+  struct History {
+    // On this rank, since the ranks last agreed.
+    Count calls = 0;
+    Count packed_calls = 0;
+    Count longest = 0;
+    // What they have agreed on, for so many calls.
+    Count period = 4;
+    std::size_t envelope = 0;
+    bool is_left_to_mpi = false;
   };
 
   // It takes the communicator over.
@@ -36,6 +50,10 @@ struct Backing {
 
   // Destroys the communicator, and returns the failure that the program has not heard of, if any.
   std::string close();
+  // For one to and one from each rank.
+  void make_room_for_envelopes(std::size_t size) {
+    if (envelopes.size() < 2 * size * in.counts.size()) envelopes.resize(2 * size * in.counts.size());
+  }
 
   detail::Handle<tutti_comm, tutti_comm_destroy> comm;
   Members members;
@@ -45,8 +63,11 @@ struct Backing {
   std::string failure;
   // What the program has been given for the failure, or 0.
   int error_code = 0;
-  Blocks in;
-  Blocks out;
+  Blocks in{members->size()};
+  Blocks out{members->size()};
+  // It holds nothing but what has been sent on this communicator, which padding may therefore repeat.
+  std::vector<std::byte> envelopes;
+  std::array<History, index_of(Routine::Barrier) / 2> histories;
 };
 
 // Collective. Each entry becomes its maximum over the ranks.

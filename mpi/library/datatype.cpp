@@ -119,7 +119,7 @@ void Datatype::in_pieces(std::size_t count, Convert convert) const {
     require_success(convert(static_cast<Count>(first), static_cast<int>(std::min(step, count - first))));
 }
 
-void Datatype::pack(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
+void Datatype::pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
   in_pieces(count, [&](Count first, int length) {
     const std::byte* const from = offset_by(elements, first * extent_);
     std::byte* const to = packed + first * size_;
@@ -131,7 +131,7 @@ void Datatype::pack(const std::byte* elements, std::size_t count, std::byte* pac
   });
 }
 
-void Datatype::unpack(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
+void Datatype::unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
   in_pieces(count, [&](Count first, int length) {
     const std::byte* const from = packed + first * size_;
     std::byte* const to = offset_by(elements, first * extent_);

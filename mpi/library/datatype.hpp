@@ -1,6 +1,7 @@
 // Any datatype as a sequence of bytes. Ranks may describe the same bytes by different datatypes.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "mpi/library/library.hpp"
@@ -27,8 +28,14 @@ class Datatype {
   bool is_dense(std::size_t count, Handle comm) const { return is_basic_ || examine(count, comm); }
 
   // Errors go to the handler of `comm`.
-  void pack(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const;
-  void unpack(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const;
+  void pack(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
+    if (is_basic_) return static_cast<void>(std::copy_n(elements, count * size_, packed));
+    pack_with_mpi(elements, count, packed, comm);
+  }
+  void unpack(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
+    if (is_basic_) return static_cast<void>(std::copy_n(packed, count * size_, elements));
+    unpack_with_mpi(packed, count, elements, comm);
+  }
 
  private:
   Datatype(Handle handle, std::size_t size, Count extent, bool is_basic)
@@ -37,6 +44,8 @@ class Datatype {
   static std::optional<Datatype> ask_about(Handle handle);
   bool examine(std::size_t count, Handle comm) const;
   bool keeps_order(Handle comm) const;
+  void pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const;
+  void unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const;
   template <class Convert>
   void in_pieces(std::size_t count, Convert convert) const;
 

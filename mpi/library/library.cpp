@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <mutex>
 #include <string>
 
 namespace tutti::mpi {
@@ -76,15 +77,22 @@ bool Library::is_gpu_aware() const {
 }
 
 int Library::make_error_code(std::string_view text) const {
+  int (*const add_error_class)(int*) = find("PMPI_Add_error_class");
   int (*const add_error_code)(int, int*) = find("PMPI_Add_error_code");
   int (*const add_error_string)(int, const char*) = find("PMPI_Add_error_string");
+  // MPICH 4 loses the text of a code that is added to a predefined class.
+  static int error_class = 0;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   int code = 0;
-  const std::string fitting(text.substr(0, constants.max_error_string - 2));
   // The fatal handler ends the job with the code as its status, of which only one byte survives.
-  do
-    if (add_error_code(constants.err_other, &code) != kSuccess) return constants.err_other;
-  while (code % 256 == 0);
-  add_error_string(code, fitting.c_str());
+  for (int attempt = 0; attempt < 2 && code % 256 == 0; ++attempt) {
+    if ((error_class == 0 || attempt != 0) &&
+        (add_error_class(&error_class) != kSuccess || add_error_string(error_class, "a collective has failed in Tutti") != kSuccess))
+      return constants.err_other;
+    if (add_error_code(error_class, &code) != kSuccess) return constants.err_other;
+  }
+  add_error_string(code, std::string(text.substr(0, constants.max_error_string - 2)).c_str());
   return code;
 }
 

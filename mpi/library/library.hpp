@@ -58,7 +58,7 @@ class Library {
   }
   // Whether it says that it accepts the memory of a GPU.
   bool is_gpu_aware() const;
-  // An error code of the class MPI_ERR_OTHER that has this text, as far as it fits.
+  // An error code of a class of our own that has this text, as far as it fits.
   int make_error_code(std::string_view text) const;
 
   const AbiConstants constants = constants_of(abi_);

@@ -85,15 +85,16 @@ struct PlainCall {
                                                                      int ranks) {
   constexpr std::size_t kMostElements = kMaxBufferBytes / sizeof(Scalar) / kMaxRanks;
   const Meaning& meaning = meaning_of(info_of(call.routine).collective);
-  if (static_cast<unsigned>(call.type) >= kTypes.size()) [[unlikely]]
-    return std::nullopt;
+  if (static_cast<unsigned>(call.type) >= kTypes.size()) [[unlikely]] {
+    if (meaning.reduces || !is_known(call.type)) return std::nullopt;
+  }
   if (static_cast<unsigned>(call.op) > TUTTI_AVG) [[unlikely]]
     return std::nullopt;
   if (call.count > kMostElements ||
       (meaning.rooted() && static_cast<unsigned>(call.root) >= static_cast<unsigned>(ranks))) [[unlikely]]
     return std::nullopt;
   PlainCall plain{{call.routine, call.count, call.type, static_cast<Operator>(call.op), call.root}};
-  const std::size_t element = kElementSizes[call.type];
+  const std::size_t element = kElementSizes[meaning.reduces ? call.type : base_of(call.type)];
   const std::size_t block = call.count * element;
   const bool reads = meaning.in.exists_on(rank, call.root);
   const bool writes = meaning.out.exists_on(rank, call.root);

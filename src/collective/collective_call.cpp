@@ -14,7 +14,7 @@ constexpr std::uint64_t kOffloadMark = std::uint64_t{1} << 40;
                                                       Signature signature, const void* in, void* out) {
   std::optional<CollectiveCall> call;
   try {
-    call.emplace(engine, Arguments{signature.routine(), in, out, signature.count(), signature.type(),
+    call.emplace(engine, Arguments{signature.routine(), in, out, signature.elements(), signature.named_type(),
                                    static_cast<tutti_op>(signature.op()), signature.root()});
   } catch (...) {
     // No plain call is refused, but one that was would have kept its ticket.

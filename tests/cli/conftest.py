@@ -53,6 +53,7 @@ def _user_environment(prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("TUTTI_SOCKET_IFNAME", "=lo")
     monkeypatch.setenv("TUTTI_CONNECT_TIMEOUT", "60")
     monkeypatch.setenv("FI_PROVIDER", "tcp")
+    monkeypatch.setenv("UCX_TLS", "self,sm")
     monkeypatch.setenv("PATH", str(prefix / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib" / "pkgconfig"))
     monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
@@ -75,7 +76,7 @@ def shell(command, status=0, **options):
     result = subprocess.run(
         ["bash", "-o", "pipefail", "-c", command], capture_output=True, text=True, check=False, **options
     )
-    assert result.returncode == status, result.stdout + result.stderr
+    assert status is None or result.returncode == status, result.stdout + result.stderr
     return result
 
 

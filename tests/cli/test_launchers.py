@@ -26,7 +26,6 @@ ON_TWO_HOSTS = ["1: 6 with 1 here", "1: 6 with 2 here", "1: 6 with 2 here"]
 def _rank_environment(_user_environment, prefix, monkeypatch):
     monkeypatch.setenv("LIBTUTTI", str(prefix / "lib" / "libtutti.so"))
     monkeypatch.setenv("TUTTI_CONNECT_TIMEOUT", "20")
-    monkeypatch.setenv("UCX_TLS", "self,sm")
 
 
 @pytest.fixture(params=LAUNCHERS)

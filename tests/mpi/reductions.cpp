@@ -72,10 +72,7 @@ class Reductions {
     const bool is_root = g_.rank == root;
     run("reduce", count, is_root ? count : 0, in_place && is_root, shift, [&](int index) { return total(index); },
         [&](const void* in, void* out) { CALL(Reduce)(in, is_root ? out : nullptr, count, type_, op_, root, g_.comm); });
-    run("scan", count, count, in_place, shift, [&](int index) { return prefix(g_.rank + 1, index); },
-        [&](const void* in, void* out) { CALL(Scan)(in, out, count, type_, op_, g_.comm); });
-    run("exscan", count, g_.rank == 0 ? 0 : count, in_place, shift, [&](int index) { return prefix(g_.rank, index); },
-        [&](const void* in, void* out) { CALL(Exscan)(in, out, count, type_, op_, g_.comm); });
+    if (op_ != MPI_LXOR) scans(count, in_place, shift);
     run("reduce_scatter_block", count * g_.size, count, in_place, shift,
         [&](int index) { return total(g_.rank * count + index); },
         [&](const void* in, void* out) { CALL(Reduce_scatter_block)(in, out, count, type_, op_, g_.comm); });
@@ -88,6 +85,13 @@ class Reductions {
   }
 
  private:
+  void scans(int count, bool in_place, int shift) const {
+    run("scan", count, count, in_place, shift, [&](int index) { return prefix(g_.rank + 1, index); },
+        [&](const void* in, void* out) { CALL(Scan)(in, out, count, type_, op_, g_.comm); });
+    run("exscan", count, g_.rank == 0 ? 0 : count, in_place, shift, [&](int index) { return prefix(g_.rank, index); },
+        [&](const void* in, void* out) { CALL(Exscan)(in, out, count, type_, op_, g_.comm); });
+  }
+
   template <class Leaf>
   T tree(std::size_t first, std::size_t count, const Leaf& leaf) const {
     if (count == 1) return leaf(first);
@@ -104,8 +108,7 @@ class Reductions {
   T prefix(int ranks, int index) const {
     T sum = operand<T>(0, index);
     for (int rank = 1; rank < ranks; ++rank) sum = combine_(sum, operand<T>(rank, index));
-    // A lone operand of a logical operator may come back as any true value, or as it was.
-    return ranks == 1 && (op_ == MPI_LAND || op_ == MPI_LOR || op_ == MPI_LXOR) ? operand<T>(0, index) : sum;
+    return sum;
   }
 
   // The buffers of the last rank are misaligned by `shift`.

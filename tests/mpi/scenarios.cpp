@@ -7,6 +7,7 @@
 #include <complex>
 #include <filesystem>
 #include <map>
+#include <numeric>
 #include <thread>
 
 #include "program.hpp"
@@ -35,7 +36,7 @@ void print_error(MPI_Comm* /*comm*/, int* code, ...) {  // NOLINT(*-variadic-*)
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(*code, text.data(), &length);
-  expect(class_of(*code) == MPI_ERR_OTHER, "the error's class");
+  expect(class_of(*code) != MPI_SUCCESS, "the error's class");
   std::printf("handler of %d: %s\n", rank, text.data());
   static_cast<void>(std::fflush(stdout));
 }
@@ -100,7 +101,59 @@ void handled_mismatches() {
     return MPI_Allgather(in.data(), count, MPI_FLOAT, out.data(), count, MPI_FLOAT, comm);
   });
   fails([&](MPI_Comm comm) { return MPI_Allgather(in.data(), rank == 1 ? 3 : 4, MPI_FLOAT, out.data(), 4, MPI_FLOAT, comm); });
+  fails([&](MPI_Comm comm) {
+    const std::vector<int> ones(size, 1);
+    std::vector<int> places(size);
+    std::iota(places.begin(), places.end(), 0);
+    // By the last call the blocks travel in envelopes.
+    for (int call = 0; call <= 8; ++call)
+      MPI_Gatherv(in.data(), rank == 1 && call == 8 ? 2 : 1, MPI_FLOAT, out.data(), ones.data(), places.data(), MPI_FLOAT, 0, comm);
+    return MPI_Barrier(comm);
+  });
   check_sum(duplicate(MPI_COMM_WORLD));
+}
+
+// Most blocks are short, but now and then one is far longer than those before it.
+void changing_lengths() {
+  constexpr int kRoom = 9001;
+  for (int turn = 0; turn < 1000; ++turn) {
+    const auto length = [&](int one, int other) {
+      return (turn + one + other) % 97 == 0 && turn / 300 % 2 == 0 ? kRoom - turn : (turn + one + other) % 5 * (1 + turn / 400);
+    };
+    const int root = turn % size;
+    std::vector<int> counts(size);
+    std::vector<int> places(size);
+    std::vector<int> data(size * kRoom);
+    std::vector<int> expected(data.size());
+    for (int peer = 0; peer < size; ++peer) {
+      counts[peer] = length(rank, peer);
+      places[peer] = peer * kRoom;
+      std::iota(&data[places[peer]], &data[places[peer]] + counts[peer], 100 * rank + 10 * peer + turn);
+      std::iota(&expected[places[peer]], &expected[places[peer]] + counts[peer], 100 * peer + 10 * rank + turn);
+    }
+    const std::vector<int> sent = data;
+    std::vector<int> gathered(data.size());
+    std::vector<int> own(kRoom);
+    MPI_Gatherv(&sent[places[root]], counts[root], MPI_INT, gathered.data(), counts.data(), places.data(), MPI_INT, root, MPI_COMM_WORLD);
+    MPI_Scatterv(sent.data(), counts.data(), places.data(), MPI_INT, own.data(), counts[root], MPI_INT, root, MPI_COMM_WORLD);
+    MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_INT, data.data(), counts.data(), places.data(), MPI_INT, MPI_COMM_WORLD);
+    expect(data == expected && (rank != root || gathered == expected) && std::equal(own.begin(), own.end(), &expected[places[root]]),
+           "the blocks of turn " + std::to_string(turn));
+  }
+}
+
+// Only rank 1 has gaps, and only at first.
+void packed_copies() {
+  constexpr int kCount = 5003;
+  MPI_Datatype strided = MPI_DATATYPE_NULL;
+  MPI_Type_vector(kCount, 1, 2, MPI_INT, &strided);
+  MPI_Type_commit(&strided);
+  for (int turn = 0; turn < 100; ++turn) {
+    const bool has_gaps = rank == 1 && turn < 28;
+    std::vector<int> data(2 * kCount, rank == 0 ? turn : -1);
+    MPI_Bcast(data.data(), has_gaps ? 1 : kCount, has_gaps ? strided : MPI_INT, 0, MPI_COMM_WORLD);
+    expect(data[has_gaps ? 2 * kCount - 2 : kCount - 1] == turn, "the last element");
+  }
 }
 
 // Rank 1 finalizes instead of making the very first call.
@@ -343,7 +396,7 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> scenarios{
       NAMED(progress),     NAMED(mismatch),    NAMED(handled_mismatches), NAMED(missing), NAMED(late),
       NAMED(unmatched_broadcast), NAMED(invalid), NAMED(left_to_mpi), NAMED(constructors), NAMED(short_lived),
-      NAMED(long_lived),   NAMED(threads),     NAMED(finalize_callback),  NAMED(file),    NAMED(spawn),  NAMED(large)};
+      NAMED(long_lived),   NAMED(threads),     NAMED(finalize_callback),  NAMED(file),    NAMED(spawn),  NAMED(large), NAMED(changing_lengths), NAMED(packed_copies)};
   scenarios.at(name)();
   return MPI_Finalize() == MPI_SUCCESS ? 0 : 4;
 }
