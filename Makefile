@@ -10,7 +10,7 @@ BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
-.PHONY: benchmark test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env
+.PHONY: benchmark test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env test-mpi-programs
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -101,6 +101,10 @@ soak:
 fuzz:
 	$(call build,fuzz,build test fuzz)
 	scripts/fuzz $(FUZZ_SECONDS)
+
+test-mpi-programs:
+	$(call build,test,build test mpi programs)
+	TEST_MPI_PROGRAMS=1 PYTHONDONTWRITEBYTECODE=1 pytest-3 -q -rP -p no:cacheprovider tests/cli/test_mpi_programs.py
 
 test-arm:
 	@scripts/arm-libraries

@@ -31,7 +31,7 @@ class Narrower {
   // A count that does not fit becomes one that MPI refuses, unless it means nothing on this rank.
   int operator()(Count count) const { return std::in_range<int>(count) ? static_cast<int>(count) : -1; }
   const int* operator()(const Count* array) {
-    if (array == nullptr || length_ == 0 || arrays_to_skip_-- > 0) return nullptr;
+    if (arrays_to_skip_-- > 0 || array == nullptr || length_ == 0) return nullptr;
     has_overflowed_ |= !std::all_of(array, array + length_, std::in_range<int, Count>);
     return copies_.emplace_back(array, array + length_).data();
   }

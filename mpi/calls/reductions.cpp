@@ -121,7 +121,7 @@ Outcome any_scan(const Call& call, const void* in, void* out, N count, Handle ty
   return reduce_by(call, type, op, operands, run, [&](const Arithmetic& how) { run(how, operands.in, operands.out); });
 }
 
-// This rank's part is `count` elements from the `first` of `total`. `backed` leaves it where it is told.
+// This rank's part is `count` elements from the `first` of `total`.
 template <class Backed>
 Outcome scatter_sums(const Call& call, const void* in, void* out, std::size_t first, std::size_t count,
                      std::size_t total, Handle type, Handle op, Backed backed) {
@@ -129,10 +129,12 @@ Outcome scatter_sums(const Call& call, const void* in, void* out, std::size_t fi
   return reduce_by(
       call, type, op, operands,
       [&](const Arithmetic& how, const void* from, void* to) {
-        // In place, Tutti leaves the result where it lay in the input, but MPI at the start.
-        void* const place = from == to ? offset_by(to, static_cast<Count>(how.bytes(first))) : to;
-        const tutti_status status = backed(how, from, place);
-        if (status == TUTTI_OK && place != to) std::memmove(to, place, how.bytes(count));
+        if (from != to) return backed(how, from, to);
+        // In place, MPI leaves the result at the start, and programs count on the rest being unchanged.
+        Scratch scratch;
+        std::byte* const result = scratch.allocate(how.bytes(count));
+        const tutti_status status = backed(how, from, result);
+        if (status == TUTTI_OK) std::copy_n(result, how.bytes(count), static_cast<std::byte*>(to));
         return status;
       },
       [&](const Arithmetic& how) {

@@ -41,7 +41,7 @@ Pool::Offer Pool::make_offer(const Request& request, Backing*& candidate) {
     candidate->is_leased = true;
     return {Unanimous(candidate->stamp), 1};
   }
-  const bool may_make = (request.is_busy || credit_ >= kWorkPerBacking) &&
+  const bool may_make = !has_failed_ && (request.is_busy || credit_ >= kWorkPerBacking) &&
                         std::cmp_less(std::ranges::count(backings_, true, &Backing::is_leased), kMostBackings);
   if (may_make && has_descriptors_for(request.members))
     return {.new_stamp = static_cast<Count>(random_() >> 2) + 1};
@@ -90,10 +90,11 @@ Backing* Pool::make(const Request& request, Count stamp) {
   std::list<Backing> made;
   if (status == TUTTI_OK) made.emplace_back(comm, request.members, stamp);
   const bool is_made =
-      have_all_succeeded(status, request.comm, request.rank, "a communicator's collectives are left to MPI");
+      have_all_succeeded(status, request.comm, request.rank, "new communicators' collectives are left to MPI");
   const std::lock_guard lock(mutex_);
-  if (!request.is_busy) credit_ -= is_made ? std::min(credit_, kWorkPerBacking) : credit_;
+  has_failed_ |= !is_made;
   if (!is_made) return nullptr;
+  if (!request.is_busy) credit_ -= std::min(credit_, kWorkPerBacking);
   backings_.splice(backings_.end(), made);
   return &backings_.back();
 }

@@ -55,6 +55,8 @@ class Pool {
   // Those that were released last come last.
   std::list<Backing> backings_;
   std::uint64_t credit_ = kFreeBackings * kWorkPerBacking;
+  // To make one, which is then not tried again.
+  bool has_failed_ = false;
   std::string late_failure_;
   std::mt19937_64 random_{std::random_device()()};
 };

@@ -110,36 +110,42 @@ bool Datatype::keeps_order(Handle comm) const {
   return true;
 }
 
-// `convert` gets the number of a piece's first element, and how many it has.
+// `convert` gets the arguments of MPI's buffer for each piece, and the place and length of its packed bytes.
 template <class Convert>
-void Datatype::in_pieces(std::size_t count, Convert convert) const {
+void Datatype::in_pieces(const std::byte* elements, std::size_t count, Convert convert) const {
   if (size_ == 0) return;
   const std::size_t step = std::max<std::size_t>(1, kLongestPacked / size_);
-  for (std::size_t first = 0; first < count; first += step)
-    require_success(convert(static_cast<Count>(first), static_cast<int>(std::min(step, count - first))));
+  for (std::size_t first = 0; first < count; first += step) {
+    const int length = static_cast<int>(std::min(step, count - first));
+    if (std::byte* const base = offset_by(elements, static_cast<Count>(first) * extent_)) {
+      require_success(convert(base, length, handle_, first * size_, length * size_));
+      continue;
+    }
+    // MPICH 4.0 does not pack at MPI_BOTTOM, so the same addresses are counted from another.
+    constexpr Count kOrigin = 4096;
+    constexpr Count kBack = -kOrigin;
+    Owned<&Library::type_free> shifted;
+    require_success(library->type_create_struct(1, &length, &kBack, &handle_, &shifted.handle));
+    require_success(library->type_commit(&shifted.handle));
+    require_success(convert(offset_by(nullptr, kOrigin), 1, shifted.handle, first * size_, length * size_));
+  }
 }
 
 void Datatype::pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
-  in_pieces(count, [&](Count first, int length) {
-    const std::byte* const from = offset_by(elements, first * extent_);
-    std::byte* const to = packed + first * size_;
+  in_pieces(elements, count, [&](const std::byte* from, int length, Handle type, std::size_t place, std::size_t bytes) {
     int position = 0;
-    if (size_ <= kLongestPacked)
-      return library->pack(from, length, handle_, to, static_cast<int>(length * size_), &position, comm);
-    const LongElementCopier copier(size_);
-    return copier.copy(from, handle_, to, copier.bytes());
+    if (bytes <= kLongestPacked) return library->pack(from, length, type, packed + place, static_cast<int>(bytes), &position, comm);
+    const LongElementCopier copier(bytes);
+    return copier.copy(from, type, packed + place, copier.bytes());
   });
 }
 
 void Datatype::unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
-  in_pieces(count, [&](Count first, int length) {
-    const std::byte* const from = packed + first * size_;
-    std::byte* const to = offset_by(elements, first * extent_);
+  in_pieces(elements, count, [&](std::byte* to, int length, Handle type, std::size_t place, std::size_t bytes) {
     int position = 0;
-    if (size_ <= kLongestPacked)
-      return library->unpack(from, static_cast<int>(length * size_), &position, to, length, handle_, comm);
-    const LongElementCopier copier(size_);
-    return copier.copy(from, copier.bytes(), to, handle_);
+    if (bytes <= kLongestPacked) return library->unpack(packed + place, static_cast<int>(bytes), &position, to, length, type, comm);
+    const LongElementCopier copier(bytes);
+    return copier.copy(packed + place, copier.bytes(), to, type);
   });
 }
 

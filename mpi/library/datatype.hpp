@@ -47,7 +47,7 @@ class Datatype {
   void pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const;
   void unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const;
   template <class Convert>
-  void in_pieces(std::size_t count, Convert convert) const;
+  void in_pieces(const std::byte* elements, std::size_t count, Convert convert) const;
 
   Handle handle_;
   std::size_t size_ = 0;

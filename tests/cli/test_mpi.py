@@ -46,7 +46,7 @@ def on_hosts(mpi, labels, program):
     return shell(f"{mpi.launcher} {ranks}")
 
 
-@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, ""), (MPICH, 3, "-DLARGE_COUNTS")])
+@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")])
 def test_moves_of_any_datatypes(build, mpi, ranks, flags):
     calls = calls_in(mpi.run(ranks, build(mpi, "moves.cpp", flags)))
     assert len({name for name, outcome in calls if outcome == "taken"}) == 11
@@ -54,7 +54,7 @@ def test_moves_of_any_datatypes(build, mpi, ranks, flags):
     assert taken(calls) > 0.8 * calls.total()
 
 
-@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, ""), (MPICH, 3, "-DLARGE_COUNTS")])
+@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")])
 def test_reductions_have_the_bits_of_the_fixed_order(build, mpi, ranks, flags):
     calls = calls_in(mpi.run(ranks, build(mpi, "reductions.cpp", flags)))
     assert len(calls) == 6

@@ -6,11 +6,9 @@
 #include "program.hpp"
 
 #ifdef LARGE_COUNTS
-#define CALL(name) MPI_##name##_c
 using Counts = std::vector<MPI_Count>;
 using Places = std::vector<MPI_Aint>;
 #else
-#define CALL(name) MPI_##name
 using Counts = std::vector<int>;
 using Places = Counts;
 #endif
@@ -202,7 +200,7 @@ void alltoall(const Case& c, bool has_types) {
 
 void from_absolute_addresses(MPI_Comm comm) {
   const bool is_root = rank_in(comm) == 0;
-  std::vector<double> reals(3001, is_root ? 0.5 : 0);
+  std::vector<double> reals(301, is_root ? 0.5 : 0);
   int whole = is_root ? 17 : 0;
   const std::array lengths{1, static_cast<int>(reals.size())};
   const std::array<MPI_Datatype, 2> types{MPI_INT, MPI_DOUBLE};

@@ -1,11 +1,30 @@
 // The frame of the MPI programs that the tests build with each MPI's own compiler. They know nothing of Tutti.
 #pragma once
 
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <cstdio>
 #include <string>
 #include <vector>
+
+#if !defined(LARGE_COUNTS)
+#define CALL(name) MPI_##name
+#elif MPI_VERSION >= 4
+#define CALL(name) MPI_##name##_c
+#else
+// As mpi4py does, this looks for the large-count forms at run time.
+#define CALL(name) \
+  [](auto... arguments) { return call_by_name("MPI_" #name "_c", widened(arguments)...); }
+template <class T>
+std::conditional_t<std::is_integral_v<T>, MPI_Count, T> widened(T argument) {
+  return argument;
+}
+template <class... Arguments>
+int call_by_name(const char* name, Arguments... arguments) {
+  return reinterpret_cast<int (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name))(arguments...);
+}
+#endif
 
 inline void expect(bool holds, const std::string& what, int line = __builtin_LINE()) {
   if (holds) return;

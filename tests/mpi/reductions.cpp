@@ -13,10 +13,8 @@
 #include "program.hpp"
 
 #ifdef LARGE_COUNTS
-#define CALL(name) MPI_##name##_c
 using Count = MPI_Count;
 #else
-#define CALL(name) MPI_##name
 using Count = int;
 #endif
 
@@ -124,10 +122,8 @@ class Reductions {
     const std::vector<char> sent = in;
     std::vector<char> wanted = out;
     call(in_place ? MPI_IN_PLACE : &in[shift], &out[shift]);
-    // What follows the result of a reduce-scatter in place is undefined.
-    if (in_place && outputs != 0) std::copy_n(&out[shift], inputs * sizeof(T), &wanted[shift]);
     for (int index = 0; index < outputs; ++index) store(wanted, index, expected(index));
-    expect(in == sent && (out == wanted || (in_place && outputs == 0)),
+    expect(in == sent && out == wanted,
            name + " of " + std::to_string(inputs) + " " + typeid(T).name());
   }
 
