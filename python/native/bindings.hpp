@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <tutti/tutti.hpp>
 #include <vector>
 
@@ -54,12 +55,20 @@ class Handle {
   std::shared_ptr<Communicator> comm_;
 };
 
+// The name of a C function means nothing to a Python program.
+inline std::string_view without_function(std::string_view message) {
+  const std::size_t colon = message.find(": ");
+  return message.starts_with("tutti_") && colon != std::string_view::npos ? message.substr(colon + 2)
+                                                                          : message;
+}
+
 void bind_memory(nb::module_& module);
 void bind_dlpack_reader(nb::module_& module);
 void bind_experts(nb::module_& module);
 void bind_group_table(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_torch_calls(nb::module_& module);
+void bind_xla(nb::module_& module);
 nb::class_<Handle> bind_communicators(nb::module_& module);
 void bind_calls(nb::module_& module, nb::class_<Handle> handle);
 

@@ -1,17 +1,8 @@
-#include <string_view>
-
 #include "bindings.hpp"
 #include "exit_status.hpp"
 
 namespace tutti::python {
 namespace {
-
-// The name of a C function means nothing to a Python program.
-std::string_view without_function(std::string_view message) {
-  const std::size_t colon = message.find(": ");
-  return message.starts_with("tutti_") && colon != std::string_view::npos ? message.substr(colon + 2)
-                                                                          : message;
-}
 
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
@@ -50,4 +41,5 @@ NB_MODULE(_core, module) {
   bind_torch_calls(module);
   bind_experts(module);
   bind_group_table(module);
+  bind_xla(module);
 }

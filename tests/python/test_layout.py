@@ -19,6 +19,7 @@ LAYERS = [
     "tutticcl._spawn",
     "tutticcl.groups",
     "tutticcl.moe",
+    "tutticcl.jax",
     "tutticcl.torch._backend",
     "tutticcl.torch",
     "tutticcl",

@@ -1,0 +1,103 @@
+"""JAX on CPUs, with its collectives on Tutti.
+
+    import tutticcl.jax
+
+    tutticcl.jax.initialize()
+
+Start the processes with `tutti run -n 4 -- python program.py`, mpirun or srun.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import _core
+from .._comm.communicator import Communicator
+from .._comm.options import Options, native_options
+from .._errors import InvalidArgumentError, MismatchError, UnsupportedError
+from . import _jaxlib
+from ._address import from_first_rank, reserved_place
+
+_jaxlib.import_jax()
+
+import jax  # noqa: E402
+
+from . import _runtime  # noqa: E402
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["initialize"]
+
+_OLDEST_JAX = (0, 8)
+
+_lock = threading.Lock()
+_first_options: list[Options] = []
+
+
+def initialize(**options: Unpack[Options]) -> None:
+    """Joins the launcher's job, in place of `jax.distributed.initialize`. Each process has one device.
+
+    Call it before JAX makes an array or looks for devices. It waits for all processes. With no launcher JAX
+    stays a single process, and a second call does nothing. For the options, see `tutticcl.Options`.
+    """
+    native = native_options(options)
+    # A worker of `multiprocessing` imports the main module again, with the variables of its parent's rank.
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        return
+    with _lock:
+        if not _first_options:
+            _join(_core.from_env(native))
+            _first_options.append(options)
+        elif options and options != _first_options[0]:
+            raise InvalidArgumentError(
+                f"tutticcl.jax.initialize() has been called with the options {_first_options[0]}, which a "
+                "later call cannot change"
+            )
+
+
+def _join(handle: _core.Handle) -> None:
+    comm = Communicator(handle)
+    if comm.size == 1:
+        comm.close()
+        return
+    try:
+        _require_one_recent_jax(comm)
+        _runtime.require_fresh()
+        _jaxlib.stand_in_for_mpi()
+        knows_members = bool(comm.all_reduce(np.array([_jaxlib.watch_members()], np.int32), op="min")[0])
+        with reserved_place(comm) as place:
+            _runtime.start(comm, place)
+        _core.xla_start_job(handle, _device_of_each_rank(comm), knows_members)
+    except BaseException:
+        comm.abort()
+        raise
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        _core.xla_watch_for_interrupts()
+
+
+def _require_one_recent_jax(comm: Communicator) -> None:
+    first = from_first_rank(comm, jax.__version__)
+    others = np.flatnonzero(comm.all_gather(np.array([jax.__version__ != first])))
+    if others.size:
+        raise MismatchError(f"rank 0 has JAX {first}, but rank {others[0]} has another version")
+    if jax.__version_info__ < _OLDEST_JAX:
+        oldest = ".".join(map(str, _OLDEST_JAX))
+        raise UnsupportedError(f"tutticcl.jax needs JAX {oldest} or later, and this is {first}")
+
+
+def _device_of_each_rank(comm: Communicator) -> list[int]:
+    own = jax.local_devices(backend="cpu")
+    counts, ids = comm.all_gather(np.array([len(own), own[0].id])).reshape(-1, 2).T
+    if counts.max() > 1:
+        raise UnsupportedError(
+            f"rank {counts.argmax()} has {counts.max()} CPU devices, but XLA tells Tutti only of processes; "
+            "start one for each device, and leave jax_num_cpu_devices and "
+            "--xla_force_host_platform_device_count unset"
+        )
+    return [int(each) for each in ids]
