@@ -5,6 +5,7 @@
 #include "collectives.hpp"
 #include "job.hpp"
 #include "outcome.hpp"
+#include "pages.hpp"
 
 namespace tutti::python::xla {
 namespace {
@@ -26,6 +27,7 @@ void start_message(const Team* team, const void* data, int count, Datatype type,
   try {
     if (type != Datatype::u8) throw Error(TUTTI_UNSUPPORTED, "this version of jaxlib sends typed messages");
     started_messages.push_back({team, const_cast<void*>(data), checked_count(count), peer, tag, is_incoming});
+    prefer_huge_pages(data, checked_count(count));
   } catch (const std::exception&) {
     // XLA gives up the others without a wait.
     started_messages.clear();

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "pages.hpp"
+
 namespace tutti::python::xla {
 namespace {
 
@@ -35,6 +37,10 @@ tutti_type part_type(Datatype type) {
   if (index >= types.size())
     throw Error(TUTTI_UNSUPPORTED, "this version of jaxlib passes a type that tutticcl.jax does not know");
   return types[index];
+}
+
+std::size_t bytes_in(int count, Datatype type) {
+  return parts_in(count, type) * tutti_type_size(part_type(type));
 }
 
 tutti_op operator_on_parts(Operator op, Datatype type) {
@@ -87,6 +93,7 @@ std::size_t checked_count(int count) {
 }
 
 void all_reduce(const Communicator& comm, const void* in, void* out, int count, Datatype type, Operator op) {
+  prefer_huge_pages(out, bytes_in(count, type));
   if (is_complex_product(type, op)) return multiply(tutti_all_gather, comm, in, out, count, type);
   check(tutti_all_reduce(comm.get(), in, out, parts_in(count, type), part_type(type),
                          operator_on_parts(op, type)));
@@ -94,12 +101,14 @@ void all_reduce(const Communicator& comm, const void* in, void* out, int count, 
 
 void reduce_scatter(const Communicator& comm, const void* in, void* out, int count, Datatype type,
                     Operator op) {
+  prefer_huge_pages(out, bytes_in(count, type));
   if (is_complex_product(type, op)) return multiply(tutti_all_to_all, comm, in, out, count, type);
   check(tutti_reduce_scatter(comm.get(), in, out, parts_in(count, type), part_type(type),
                              operator_on_parts(op, type)));
 }
 
 void all_gather(const Communicator& comm, const void* in, void* out, int count, Datatype type) {
+  prefer_huge_pages(out, bytes_in(count, type) * comm.size());
   check(tutti_all_gather(comm.get(), in, out, parts_in(count, type), part_type(type)));
 }
 

@@ -36,11 +36,13 @@ void watch_for_interrupts() {
 void stop_waiting() { has_stopped_waiting = true; }
 
 InterruptWatch::InterruptWatch() : earlier_interrupts_(interrupts) {
-  const auto asks_to_stop = [](void* earlier) {
-    return has_stopped_waiting || interrupts != *static_cast<unsigned*>(earlier) ? 1 : 0;
+  const auto asks_to_stop = [](void* self) {
+    return has_stopped_waiting || static_cast<InterruptWatch*>(self)->has_seen_interrupt() ? 1 : 0;
   };
-  tutti_set_interrupt_check(asks_to_stop, &earlier_interrupts_);
+  tutti_set_interrupt_check(asks_to_stop, this);
 }
+
+bool InterruptWatch::has_seen_interrupt() const { return interrupts != earlier_interrupts_; }
 
 InterruptWatch::~InterruptWatch() { tutti_set_interrupt_check(nullptr, nullptr); }
 

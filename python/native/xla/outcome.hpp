@@ -22,6 +22,8 @@ class InterruptWatch {
   InterruptWatch& operator=(const InterruptWatch&) = delete;
   ~InterruptWatch();
 
+  bool has_seen_interrupt() const;
+
  private:
   unsigned earlier_interrupts_;
 };
@@ -33,12 +35,12 @@ bool has_any_call_failed();
 
 template <class Call>
 int outcome_of(Call call) noexcept {
+  InterruptWatch watch;
   try {
-    const InterruptWatch watch;
     call();
     return kSuccess;
   } catch (const std::exception& error) {
-    note_failure(error.what());
+    note_failure(watch.has_seen_interrupt() ? "Ctrl-C has interrupted a collective" : error.what());
     return kFailure;
   }
 }

@@ -64,12 +64,12 @@ def start(comm: Communicator, place: Place) -> None:
         raise
     # JAX would stop the coordinator when rank 0 signs off, though others still use it.
     _keep_forever("service")
+    _sign_off_only_if_well(comm)
     _finish_at_exit()
-    os.register_at_fork(after_in_child=_abandon)
 
 
 def _abandon() -> None:
-    """Keeps JAX from signing off at exit, which only a rank that has connected can do."""
+    """Keeps JAX from signing off at exit, and from stopping what may be in use."""
     for name in ("preemption_sync_manager", "client", "service"):
         _keep_forever(name)
 
@@ -111,6 +111,24 @@ def _run_watched(step: Callable[[], object], comm: Communicator) -> None:
     outcome.result()
 
 
+def _is_ending_by_exception() -> bool:
+    return hasattr(sys, "last_value")
+
+
+def _sign_off_only_if_well(comm: Communicator) -> None:
+    """JAX aborts a process whose coordinator does not answer, which would hide its own error and status."""
+    process, sign_off = os.getpid(), distributed.global_state.shutdown
+
+    def shutdown() -> None:
+        has_failed = _is_ending_by_exception() or _core.xla_has_any_call_failed()
+        if process != os.getpid() or has_failed or 0 in comm.failed_ranks():
+            _abandon()
+        else:
+            sign_off()
+
+    distributed.global_state.shutdown = shutdown  # type: ignore[method-assign]
+
+
 def _finish_at_exit() -> None:
     """Peers may need calls that this rank has started and never waited for."""
     process = os.getpid()
@@ -121,7 +139,7 @@ def _finish_at_exit() -> None:
     def finish() -> None:
         if process != os.getpid():
             return
-        if hasattr(sys, "last_value"):
+        if _is_ending_by_exception():
             _core.xla_stop_waiting()
         else:
             last_program(token).block_until_ready()

@@ -32,7 +32,10 @@ class Symbol(NamedTuple):
 
 
 def find_symbols(library: Path, patterns: Mapping[str, str]) -> dict[str, Symbol]:
-    """For each key, the one symbol whose name matches its regular expression, if there is just one."""
+    """For each key, the one symbol whose name matches its regular expression, if there is just one.
+
+    An expression begins with eight plain characters.
+    """
     try:
         handle = ctypes.CDLL(str(library), os.RTLD_NOLOAD)._handle
         with library.open("rb") as file:
@@ -48,10 +51,14 @@ def find_symbols(library: Path, patterns: Mapping[str, str]) -> dict[str, Symbol
     found = {}
     for _, offset, size, link in sections[sections["kind"] == _SYMBOL_TABLE].tolist():
         symbols = np.frombuffer(image, _SYMBOL, size // _SYMBOL.itemsize, offset)
-        names = memoryview(image)[sections[link]["offset"] :][: sections[link]["size"]]
+        names = int(sections[link]["offset"]) + symbols["name"].astype(np.int64)
+        # There are half a million names, so their beginnings are compared first.
+        beginnings = np.ndarray(len(image) - 7, "S8", image, strides=(1,))[names].view("<u8")
         for key, pattern in patterns.items():
-            starts = [match.start() for match in re.finditer(pattern.encode() + b"\0", names)]
-            matches = set(symbols[np.isin(symbols["name"], starts)][["value", "size"]].tolist())
+            (near,) = np.nonzero(beginnings == int.from_bytes(pattern[:8].encode(), "little"))
+            match = re.compile(pattern.encode() + b"\0").match
+            fits = [match(image, start) is not None for start in names[near].tolist()]
+            matches = set(symbols[near[fits]][["value", "size"]].tolist())
             if len(matches) == 1:
                 ((value, length),) = matches
                 found[key] = Symbol(base + value, length)
