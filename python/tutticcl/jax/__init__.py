@@ -22,6 +22,7 @@ from .._comm.options import Options, native_options
 from .._errors import InvalidArgumentError, MismatchError, UnsupportedError
 from . import _jaxlib
 from ._address import from_first_rank, reserved_place
+from ._heap import keep_freed_memory
 
 _jaxlib.import_jax()
 
@@ -77,6 +78,7 @@ def _join(handle: _core.Handle) -> None:
     except BaseException:
         comm.abort()
         raise
+    keep_freed_memory()
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         _core.xla_watch_for_interrupts()
 
