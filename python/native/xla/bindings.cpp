@@ -17,6 +17,7 @@ void bind_xla(nb::module_& module) {
                const auto comm = lifeline.share();
                wait_unlocked([&] { xla::start_job(comm, devices, knows_members); });
              });
+  module.def("xla_leave_job", [] { wait_unlocked(xla::leave_job); });
 }
 
 }  // namespace tutti::python

@@ -37,7 +37,6 @@ struct Job {
   std::mutex mutex{};
   // XLA may use a handle until the very end, so none is freed.
   std::list<Team> teams{};
-  std::map<std::vector<int>, const Team*> by_members{};
 };
 
 std::atomic<Job*> started_job{nullptr};
@@ -60,16 +59,11 @@ std::vector<int> ranks_with(const Job& job, const std::vector<int>& devices, int
   return ranks;
 }
 
-// A backend that is made again asks for the same groups again.
 const Team& team_by_list(Job& job, int first_device, int position) {
   const std::vector<int> devices = devices_of_new_group();
-  if (const std::lock_guard lock(job.mutex); job.by_members.contains(devices))
-    return *job.by_members[devices];
   Team& team = add_team(job, position, devices.size());
   try {
     team.open(Handle(job.world.share()->subset(ranks_with(job, devices, first_device, position))).share());
-    const std::lock_guard lock(job.mutex);
-    job.by_members[devices] = &team;
   } catch (const std::exception&) {
     team.fail(std::current_exception());
   }
@@ -80,7 +74,7 @@ Communicator split_together(const Job& job, int first_device, int position) {
   const auto world = job.world.share();
   Communicator group = world->split(first_device, position).value();
   const bool fits = group.rank() == position && job.devices[group.translate_rank(0, *world)] == first_device;
-  int all_fit = fits && group.size() > 1 ? 1 : 0;
+  int all_fit = fits ? 1 : 0;
   world->all_reduce(std::span(&all_fit, 1), TUTTI_MIN);
   if (all_fit == 0) throw Error(TUTTI_MISMATCH, "the processes ask for groups that do not fit together");
   return group;
@@ -113,16 +107,9 @@ void outlast_peers(const Communicator& lifeline) {
 }
 
 // Only here, after Python has ended, is the exit status known.
-void leave(int status, void* /*argument*/) try {
-  Job& job = *started_job;
+void leave_at_exit(int status, void* /*argument*/) try {
   // A rank that fails by itself ends at once, so that the launcher names it and not those who miss it.
-  if (job.process != getpid() || (status != EXIT_SUCCESS && !has_any_call_failed())) return;
-  {
-    const std::lock_guard lock(job.mutex);
-    for (Team& team : job.teams) team.close();
-  }
-  job.world.close();
-  if (job.world.rank() == 0) outlast_peers(*job.lifeline);
+  if (status == EXIT_SUCCESS || has_any_call_failed()) leave_job();
 } catch (const std::exception&) {
   // The peers then see only that this rank has left.
 }
@@ -164,7 +151,18 @@ void start_job(std::shared_ptr<const Communicator> lifeline, std::vector<int> de
                         .devices = std::move(devices),
                         .knows_members = knows_members};
   started_job.load()->world.open(std::move(parent));
-  on_exit(leave, nullptr);
+  on_exit(leave_at_exit, nullptr);
+}
+
+void leave_job() {
+  Job* job = started_job;
+  if (job == nullptr || job->process != getpid()) return;
+  {
+    const std::lock_guard lock(job->mutex);
+    for (Team& team : job->teams) team.close();
+  }
+  job->world.close();
+  if (job->world.rank() == 0) outlast_peers(*job->lifeline);
 }
 
 const Team& no_team() {

@@ -35,6 +35,9 @@ class Team {
 // the others have left `lifeline`.
 void start_job(std::shared_ptr<const Communicator> lifeline, std::vector<int> devices, bool knows_members);
 
+// That happens by itself, unless the process ends with `_exit`.
+void leave_job();
+
 // One whose calls are refused.
 const Team& no_team();
 const Team& world();

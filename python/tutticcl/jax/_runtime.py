@@ -13,10 +13,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax._src import distributed, xla_bridge
-from jax._src.lib import _jax
+from jaxlib import _jax
 
 from .. import _core
 from .._comm.communicator import Communicator
+from .._comm.failures import fail_process
+from .._comm.forked_processes import finish_with_process
 from .._errors import InvalidArgumentError
 from ._address import Place
 from ._environment import changed_environment
@@ -65,7 +67,7 @@ def start(comm: Communicator, place: Place) -> None:
     # JAX would stop the coordinator when rank 0 signs off, though others still use it.
     _keep_forever("service")
     _sign_off_only_if_well(comm)
-    _finish_at_exit()
+    _finish_at_exit(comm)
 
 
 def _abandon() -> None:
@@ -117,7 +119,8 @@ def _is_ending_by_exception() -> bool:
 
 def _sign_off_only_if_well(comm: Communicator) -> None:
     """JAX aborts a process whose coordinator does not answer, which would hide its own error and status."""
-    process, sign_off = os.getpid(), distributed.global_state.shutdown
+    state: Any = distributed.global_state
+    process, sign_off = os.getpid(), state.shutdown
 
     def shutdown() -> None:
         has_failed = _is_ending_by_exception() or _core.xla_has_any_call_failed()
@@ -126,10 +129,10 @@ def _sign_off_only_if_well(comm: Communicator) -> None:
         else:
             sign_off()
 
-    distributed.global_state.shutdown = shutdown  # type: ignore[method-assign]
+    state.shutdown = shutdown
 
 
-def _finish_at_exit() -> None:
+def _finish_at_exit(comm: Communicator) -> None:
     """Peers may need calls that this rank has started and never waited for."""
     process = os.getpid()
     token = jax.device_put(np.int32(0), jax.local_devices(backend="cpu")[0])
@@ -141,7 +144,17 @@ def _finish_at_exit() -> None:
             return
         if _is_ending_by_exception():
             _core.xla_stop_waiting()
-        else:
+            return
+        had_failed = _core.xla_has_any_call_failed()
+        with jax.disable_jit(False):
             last_program(token).block_until_ready()
+        if _core.xla_has_any_call_failed() and not had_failed:
+            fail_process("a collective that nobody waited for has failed")
+
+    def end_forked_worker() -> None:
+        finish()
+        jax.distributed.shutdown()
+        _core.xla_leave_job()
 
     atexit.register(finish)
+    finish_with_process(comm, end_forked_worker)
