@@ -94,10 +94,12 @@ def ends_by_hand(text, n, **options):
 
 
 def isolated():
-    command = ["unshare", *["--map-root-user"] * (os.geteuid() != 0), "--net"]
+    """A prefix that keeps a command off the network. Gloo listens where the host's name leads."""
+    command = ["unshare", *["--map-root-user"] * (os.geteuid() != 0), "--net", "--uts"]
     if not shutil.which("unshare") or subprocess.run([*command, "true"], check=False).returncode:
         pytest.skip("network namespaces are not allowed here")
-    return [*command, "sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+    prepare = "hostname localhost && PATH=$PATH:/usr/sbin:/sbin ip link set lo up"
+    return [*command, "sh", "-c", f'{prepare} && exec "$@"', "sh"]
 
 
 @pytest.mark.parametrize("n", [2, 3, pytest.param(4, marks=slow), pytest.param(5, marks=slow)])
@@ -318,6 +320,7 @@ def test_a_count_that_overflows_is_explained():
             "rank 1 has 3 CPU devices",
             marks=slow,
         ),
+        pytest.param("jax.__version_info__ = (0, 8, 3)", {}, "needs JAX 0.9 or later", marks=slow),
         pytest.param("jax.numpy.ones(1)", {}, "before anything that makes an array", marks=slow),
         pytest.param("jax.__version__ = '0.9.9'", {}, "but rank 1 has another version", marks=slow),
         pytest.param(

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = ["initialize"]
 
-_OLDEST_JAX = (0, 8)
+_OLDEST_JAX = (0, 9)
 
 _lock = threading.Lock()
 _first_options: list[Options] = []
