@@ -61,12 +61,12 @@ struct Collective {
   std::array<std::function<void(Buffers&)>, 2> calls;
 };
 
-#define COLLECTIVE(name, in, out, moves, ...)                                              \
-  Collective {                                                                             \
-    #name, Part::in, Part::out, moves, {                                                   \
-      [](Buffers& b) { PMPI_##name(__VA_ARGS__, MPI_COMM_WORLD); },                        \
-          [](Buffers& b) { MPI_##name(__VA_ARGS__, MPI_COMM_WORLD); }                      \
-    }                                                                                      \
+#define COLLECTIVE(name, in, out, moves, ...)                         \
+  Collective {                                                        \
+#name, Part::in, Part::out, moves, {                              \
+      [](Buffers& b) { PMPI_##name(__VA_ARGS__, MPI_COMM_WORLD); },   \
+          [](Buffers& b) { MPI_##name(__VA_ARGS__, MPI_COMM_WORLD); } \
+    }                                                                 \
   }
 #define IN b.in.data()
 #define OUT b.out.data()
@@ -104,7 +104,8 @@ class Cell {
       collective.calls[side](buffers_);
       results[side].assign(buffers_.out.data(), buffers_.out.data() + length_of(collective.out));
     }
-    if (results[0] != results[1]) throw std::runtime_error(std::string(collective.name) + " differs from MPI's");
+    if (results[0] != results[1])
+      throw std::runtime_error(std::string(collective.name) + " differs from MPI's");
   }
 
   // Of MPI and of Tutti.
@@ -114,7 +115,8 @@ class Cell {
     for (const int side : {0, 1})
       while (seconds_for(side, iterations[side]) < kBatchSeconds) iterations[side] *= 2;
     for (int batch = 0; batch < kBatches; ++batch)
-      for (const int side : {0, 1}) times[side][batch] = seconds_for(side, iterations[side]) * 1e6 / iterations[side];
+      for (const int side : {0, 1})
+        times[side][batch] = seconds_for(side, iterations[side]) * 1e6 / iterations[side];
     for (auto& side : times) std::ranges::sort(side);
     return {times[0][kBatches / 2], times[1][kBatches / 2]};
   }
@@ -135,7 +137,8 @@ class Cell {
     for (int iteration = 0; iteration < iterations; ++iteration) {
       std::fill_n(buffers_.in.data(), written, static_cast<float>(iteration % 100));
       collective_.calls[side](buffers_);
-      checksum_ = std::accumulate(words, words + read * sizeof(float), static_cast<unsigned char>(0), std::bit_xor<unsigned char>());
+      checksum_ = std::accumulate(words, words + read * sizeof(float), static_cast<unsigned char>(0),
+                                  std::bit_xor<unsigned char>());
     }
     double seconds = MPI_Wtime() - start;
     PMPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
@@ -160,25 +163,30 @@ void compare(const std::vector<std::string>& words, bool prints) {
     if ((names_some && !has(collective.name)) || (has("strided") && !collective.moves)) continue;
     if (prints) std::printf("\n%-21s", collective.name);
     for (const int bytes : kSizes) {
-      const auto [mpi, tutti] = Cell(collective, bytes, has("strided"), !has("untouched")).median_microseconds();
+      const auto [mpi, tutti] =
+          Cell(collective, bytes, has("strided"), !has("untouched")).median_microseconds();
       ratios.push_back(mpi / tutti);
       if (prints && has("times")) std::printf(" %8.2f/%-7.2f", mpi, tutti);
       if (prints && !has("times")) std::printf("%9.2f", mpi / tutti);
     }
   }
-  const double logs = std::transform_reduce(ratios.begin(), ratios.end(), 0.0, std::plus(), [](double ratio) { return std::log(ratio); });
+  const double logs = std::transform_reduce(ratios.begin(), ratios.end(), 0.0, std::plus(),
+                                            [](double ratio) { return std::log(ratio); });
   if (prints)
-    std::printf("\ngeometric mean %.2f, least %.2f\n", std::exp(logs / static_cast<double>(ratios.size())), std::ranges::min(ratios));
+    std::printf("\ngeometric mean %.2f, least %.2f\n", std::exp(logs / static_cast<double>(ratios.size())),
+                std::ranges::min(ratios));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (tutti::bench::helps(argc, argv,
-                          "Times MPI's collectives on Tutti beside the library's own. An iteration writes the input, calls and "
-                          "reads the output.\nThe names of some may follow, `untouched` for the calls alone, `strided` for a "
-                          "datatype with gaps, and `times` for microseconds.\n"
-                          "Example: mpirun -n 2 tutti mpi -- preloaded_mpi Allreduce Bcast"))
+  if (tutti::bench::helps(
+          argc, argv,
+          "Times MPI's collectives on Tutti beside the library's own. An iteration writes the input, calls "
+          "and "
+          "reads the output.\nThe names of some may follow, `untouched` for the calls alone, `strided` for a "
+          "datatype with gaps, and `times` for microseconds.\n"
+          "Example: mpirun -n 2 tutti mpi -- preloaded_mpi Allreduce Bcast"))
     return 0;
   MPI_Init(&argc, &argv);
   int rank = 0;

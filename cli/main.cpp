@@ -34,8 +34,9 @@ int dispatch(int argc, char** argv) {
       "algorithms.",
       "tutti");
   CommandLine line{{argv, argv + argc}};
-  const std::array subcommands{add_run(app, line), add_mpi(app, line), add_bench(app, line), add_check(app), add_explain(app),
-                               add_tune(app, line), add_status(app),      add_trace(app), add_doctor(app)};
+  const std::array subcommands{add_run(app, line), add_mpi(app, line), add_bench(app, line),
+                               add_check(app),     add_explain(app),   add_tune(app, line),
+                               add_status(app),    add_trace(app),     add_doctor(app)};
   app.set_version_flag("--version", fmt::format("tutti {}", tutti_version()));
   app.require_subcommand(1);
   app.footer(settings_help() + "\nExample: tutti run -n 4 -- python train.py");

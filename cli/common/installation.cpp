@@ -14,7 +14,8 @@ std::string joined_paths(std::string_view first, std::string_view second) {
 }  // namespace
 
 std::filesystem::path library_folder() {
-  return std::filesystem::weakly_canonical(std::filesystem::read_symlink("/proc/self/exe").parent_path() / TUTTI_BIN_TO_LIB);
+  return std::filesystem::weakly_canonical(std::filesystem::read_symlink("/proc/self/exe").parent_path() /
+                                           TUTTI_BIN_TO_LIB);
 }
 
 std::string prepended_to(const char* variable, const std::filesystem::path& path) {

@@ -32,7 +32,8 @@ fs::path path_of_program(const std::string& name) {
 
 template <class Record>
 bool read_at(std::ifstream& file, std::size_t offset, Record& record) {
-  return static_cast<bool>(file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&record), sizeof record));
+  return static_cast<bool>(
+      file.seekg(static_cast<std::streamoff>(offset)).read(reinterpret_cast<char*>(&record), sizeof record));
 }
 
 // Whether a dynamic loader never sees it. The loader itself has none either, but it has a name as a library.
@@ -56,10 +57,13 @@ void refuse_if_beyond_preloading(const std::string& name) {
   if (stat(program.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) return;
   if (((file.st_mode & S_ISUID) != 0 && file.st_uid != getuid()) ||
       ((file.st_mode & S_ISGID) != 0 && file.st_gid != getgid()))
-    core::fail(TUTTI_UNSUPPORTED, "'{}' changes its user or group, so nothing can be preloaded; run a copy without that bit", name);
+    core::fail(TUTTI_UNSUPPORTED,
+               "'{}' changes its user or group, so nothing can be preloaded; run a copy without that bit",
+               name);
   if (is_linked_statically(program))
     core::fail(TUTTI_UNSUPPORTED,
-               "'{}' is linked statically, so nothing can be preloaded; link it with a shared MPI library, or, if it only "
+               "'{}' is linked statically, so nothing can be preloaded; link it with a shared MPI library, "
+               "or, if it only "
                "starts the program, put `tutti mpi --` after it",
                name);
 }
@@ -77,7 +81,9 @@ int run_mpi(const MpiOptions& options) {
   if (options.command.empty())
     core::fail(TUTTI_INVALID_ARGUMENT, "name a program, as in: mpirun -n 4 tutti mpi -- ./solver");
   if (library.string().find_first_of(":;") != std::string::npos)
-    core::fail(TUTTI_UNSUPPORTED, "the loader cannot preload {}; move Tutti to a path without a colon or a semicolon", library.string());
+    core::fail(TUTTI_UNSUPPORTED,
+               "the loader cannot preload {}; move Tutti to a path without a colon or a semicolon",
+               library.string());
   refuse_if_beyond_preloading(options.command.front());
 
   std::map<std::string, std::string> variables;

@@ -50,8 +50,8 @@ std::vector<char*> arguments_in(std::vector<std::string>& words) {
   if (stage == Stage::bind)
     core::fail(TUTTI_SYSTEM_ERROR, "cannot bind a rank to its cores: {}; try --bind none", reason);
   const bool bare_name = error == ENOENT && program.find('/') == std::string::npos;
-  core::fail(stage == Stage::execute ? TUTTI_INVALID_ARGUMENT : TUTTI_SYSTEM_ERROR, "cannot run '{}': {}{}", program,
-             reason, bare_name ? "; write ./ before a program that is not on the PATH" : "");
+  core::fail(stage == Stage::execute ? TUTTI_INVALID_ARGUMENT : TUTTI_SYSTEM_ERROR, "cannot run '{}': {}{}",
+             program, reason, bare_name ? "; write ./ before a program that is not on the PATH" : "");
 }
 
 }  // namespace

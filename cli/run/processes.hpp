@@ -27,7 +27,8 @@ struct Launch {
 pid_t spawn(const Launch& launch);
 
 // Replaces this process with the program.
-[[noreturn]] void become(std::vector<std::string> command, const std::map<std::string, std::string>& variables);
+[[noreturn]] void become(std::vector<std::string> command,
+                         const std::map<std::string, std::string>& variables);
 
 // This process's children, their children and so on.
 std::vector<pid_t> descendants();

@@ -183,7 +183,8 @@ TUTTI_API tutti_status tutti_id_from_name(tutti_id* id, const char* name);
 /* The same id in all processes that give this "HOST:PORT" and TUTTI_TOKEN. Rank 0 awaits other hosts there.
  */
 TUTTI_API tutti_status tutti_id_from_address(tutti_id* id, const char* address);
-/* Refuses the settings that making a communicator would refuse, and involves no peer. `options` may be NULL. */
+/* Refuses the settings that making a communicator would refuse, and involves no peer. `options` may be NULL.
+ */
 TUTTI_API tutti_status tutti_options_check(const tutti_options* options);
 /* Returns once all `size` ranks have joined. `options` may be NULL. */
 TUTTI_API tutti_status tutti_comm_create(tutti_comm** comm, const tutti_id* id, int rank, int size,

@@ -82,7 +82,7 @@ void put_collective(RoutineTable& table) {
 }
 
 // For a body that is a template on the type of its counts.
-#define TUTTI_MPI_PUT_TWINS(table, name, body)       \
+#define TUTTI_MPI_PUT_TWINS(table, name, body)     \
   put_collective<Routine::name, body<int>>(table); \
   put_collective<Routine::name##_c, body<Count>>(table)
 

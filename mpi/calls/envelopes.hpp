@@ -21,7 +21,8 @@ template <class Blocks>
 
 // `run` makes the even call, on blocks of `size` bytes.
 template <class Sent, class Expected, class Run>
-void move_in_envelopes(const Call& call, std::size_t size, const Sent& sent, const Expected& expected, Run run) {
+void move_in_envelopes(const Call& call, std::size_t size, const Sent& sent, const Expected& expected,
+                       Run run) {
   const std::size_t room = size - sizeof(EnvelopeHeader);
   std::byte* const out = call.backing().envelopes.data();
   std::byte* const in = out + sent.size() * size;
@@ -30,7 +31,8 @@ void move_in_envelopes(const Call& call, std::size_t size, const Sent& sent, con
     const Buffer block = sent[index];
     const EnvelopeHeader length = block.bytes();
     std::memcpy(out + index * size, &length, sizeof length);
-    if (length <= room) block.type.pack(block.at, block.count, out + index * size + sizeof length, call.comm());
+    if (length <= room)
+      block.type.pack(block.at, block.count, out + index * size + sizeof length, call.comm());
     has_overflow |= length > room;
   }
   check(run(out, in, size));

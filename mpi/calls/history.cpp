@@ -8,7 +8,8 @@ constexpr std::size_t kFirstLine = 48;
 constexpr std::size_t kBothLines = 112;
 // Each size has a plan of its own to bind, so there are few.
 constexpr std::size_t kEnvelopeStep = 64;
-// Beyond this, padding and copying cost more than comparing lengths.
+// Beyond these, padding and copying cost more than comparing lengths.
+constexpr std::size_t kLongestEnveloped = 8192;
 constexpr std::size_t kLongestForAllRanks = 32768;
 
 constexpr Count kLongestPeriod = 256;
@@ -16,11 +17,12 @@ constexpr Count kLongestPeriod = 256;
 }  // namespace
 
 std::size_t envelope_for(std::size_t longest, int ranks) {
-  if (longest >= kShortestLongBlock) return 0;
+  if (longest > kLongestEnveloped) return 0;
   const std::size_t needed = sizeof(EnvelopeHeader) + longest;
-  const std::size_t size = needed <= kFirstLine   ? kFirstLine
-                           : needed <= kBothLines ? kBothLines
-                                                  : (needed + kEnvelopeStep - 1) / kEnvelopeStep * kEnvelopeStep;
+  const std::size_t size = needed <= kFirstLine ? kFirstLine
+                           : needed <= kBothLines
+                               ? kBothLines
+                               : (needed + kEnvelopeStep - 1) / kEnvelopeStep * kEnvelopeStep;
   return size * ranks <= kLongestForAllRanks ? size : 0;
 }
 
@@ -28,9 +30,11 @@ std::size_t envelope_for(std::size_t longest, int ranks) {
   std::array most{history.longest, history.packed_calls};
   check(tutti_all_reduce(call.tutti(), most.data(), most.data(), most.size(), TUTTI_I64, TUTTI_MAX));
   const auto [longest, packed_calls] = most;
+  // Envelopes pack even a dense datatype, so they give way to Tutti's own call first.
+  const bool packs = 2 * packed_calls > history.calls;
   history = {.period = std::min(2 * history.period, kLongestPeriod),
-             .envelope = envelope_for(longest, call.size()),
-             .is_left_to_mpi = 2 * packed_calls > history.calls};
+             .envelope = packs ? 0 : envelope_for(longest, call.size()),
+             .is_left_to_mpi = packs && history.envelope == 0};
   call.backing().make_room_for_envelopes(history.envelope);
 }
 

@@ -31,7 +31,8 @@ template <Routine kRoutine, class... Arguments>
 int init(Arguments... arguments) noexcept try {
   require_success(library->call(kRoutine, arguments...));
   if (Attachment::of_world() != nullptr) return kSuccess;
-  require_success(library->comm_set_attr(library->comm_self, library->make_attribute_key(close_world), nullptr));
+  require_success(
+      library->comm_set_attr(library->comm_self, library->make_attribute_key(close_world), nullptr));
   Attachment::attach(library->comm_world);
   return kSuccess;
 } catch (...) {
@@ -72,7 +73,7 @@ void put_lifetime_calls(RoutineTable& table) {
   put(table, Routine::Init, plain);
   put(table, Routine::Init_thread, threaded);
   put(table, Routine::Finalize, finalize);
-#define TUTTI_PUT(name, arity) put_constructor<Routine::name>(table, std::make_index_sequence<(arity) - 2>());
+#define TUTTI_PUT(name, arity) put_constructor<Routine::name>(table, std::make_index_sequence<(arity)-2>());
   TUTTI_MPI_CONSTRUCTORS(TUTTI_PUT)
 #undef TUTTI_PUT
 }

@@ -18,23 +18,27 @@ Outcome bcast(const Call& call, void* data, N count, Handle type, int root) {
   const std::size_t bytes = buffer->bytes();
   if (!call.is_backed(bytes)) return Outcome::little_used;
   const bool is_root = call.rank() == root;
-  return move_even(call, is_root ? *buffer : kNothing, is_root ? kNothing : *buffer, bytes, [=, comm = call.tutti()](std::byte* in, std::byte* out) {
-    std::byte* const place = is_root ? in : out;
-    return tutti_broadcast(comm, place, place, bytes, TUTTI_U8, root);
-  });
+  return move_even(call, is_root ? *buffer : kNothing, is_root ? kNothing : *buffer, bytes,
+                   [=, comm = call.tutti()](std::byte* in, std::byte* out) {
+                     std::byte* const place = is_root ? in : out;
+                     return tutti_broadcast(comm, place, place, bytes, TUTTI_U8, root);
+                   });
 }
 
 // A rank's own block, and on the ranks that have one for each rank, the first of those.
 struct OneAndAll {
   // Empty if the arguments are invalid.
-  static std::optional<OneAndAll> of(const Call& call, const void* one, Count count_of_one, Handle type_of_one,
-                                     bool has_all, const void* all, Count count_of_each, Handle type_of_all) {
+  static std::optional<OneAndAll> of(const Call& call, const void* one, Count count_of_one,
+                                     Handle type_of_one, bool has_all, const void* all, Count count_of_each,
+                                     Handle type_of_all) {
     const auto first = has_all ? buffer_of(all, count_of_each, type_of_all) : kNothing;
     if (!first) return std::nullopt;
     const bool is_in_place = has_all && library->is_in_place(one);
-    const auto own = is_in_place ? block_number(call.rank(), *first) : buffer_of(one, count_of_one, type_of_one);
+    const auto own =
+        is_in_place ? block_number(call.rank(), *first) : buffer_of(one, count_of_one, type_of_one);
     if (!own) return std::nullopt;
-    return OneAndAll{*own, all_blocks(call.size(), *first), has_all ? first->bytes() : own->bytes(), is_in_place};
+    return OneAndAll{*own, all_blocks(call.size(), *first), has_all ? first->bytes() : own->bytes(),
+                     is_in_place};
   }
 
   Buffer one;
@@ -52,40 +56,45 @@ Outcome allgather(const Call& call, const void* in, N in_count, Handle in_type, 
   const std::size_t bytes = blocks->bytes;
   if (!call.is_backed(bytes)) return Outcome::little_used;
   require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
-  return move_even(call, blocks->one, blocks->all, bytes, [=, comm = call.tutti()](std::byte* one, std::byte* all) {
-    return tutti_all_gather(comm, one, all, bytes, TUTTI_U8);
-  });
+  return move_even(call, blocks->one, blocks->all, bytes,
+                   [=, comm = call.tutti()](std::byte* one, std::byte* all) {
+                     return tutti_all_gather(comm, one, all, bytes, TUTTI_U8);
+                   });
 }
 
 template <class N>
 Outcome gather(const Call& call, const void* in, N in_count, Handle in_type, void* out, N out_count,
                Handle out_type, int root) {
   if (!call.has_rank(root)) return Outcome::invalid;
-  const auto blocks = OneAndAll::of(call, in, in_count, in_type, call.rank() == root, out, out_count, out_type);
+  const auto blocks =
+      OneAndAll::of(call, in, in_count, in_type, call.rank() == root, out, out_count, out_type);
   if (!blocks) return Outcome::invalid;
   const std::size_t bytes = blocks->bytes;
   if (!call.is_backed(bytes)) return Outcome::little_used;
   require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
-  return move_even(call, blocks->one, blocks->all, bytes, [=, comm = call.tutti()](std::byte* one, std::byte* all) {
-    return tutti_gather(comm, one, all, bytes, TUTTI_U8, root);
-  });
+  return move_even(call, blocks->one, blocks->all, bytes,
+                   [=, comm = call.tutti()](std::byte* one, std::byte* all) {
+                     return tutti_gather(comm, one, all, bytes, TUTTI_U8, root);
+                   });
 }
 
 template <class N>
 Outcome scatter(const Call& call, const void* in, N in_count, Handle in_type, void* out, N out_count,
                 Handle out_type, int root) {
   if (!call.has_rank(root)) return Outcome::invalid;
-  const auto blocks = OneAndAll::of(call, out, out_count, out_type, call.rank() == root, in, in_count, in_type);
+  const auto blocks =
+      OneAndAll::of(call, out, out_count, out_type, call.rank() == root, in, in_count, in_type);
   if (!blocks) return Outcome::invalid;
   const std::size_t bytes = blocks->bytes;
   if (!call.is_backed(bytes)) return Outcome::little_used;
   require_equal_bytes(call.rank(), bytes, call.rank(), blocks->one.bytes());
   const bool is_in_place = blocks->is_in_place;
   // In place nothing is written, since the root's buffer may be read-only.
-  return move_even(call, blocks->all, is_in_place ? kNothing : blocks->one, bytes, [=, comm = call.tutti()](std::byte* all, std::byte* one) {
-    return tutti_scatter(comm, all, is_in_place ? all + root * bytes : one, bytes,
-                         TUTTI_U8, root);
-  });
+  return move_even(call, blocks->all, is_in_place ? kNothing : blocks->one, bytes,
+                   [=, comm = call.tutti()](std::byte* all, std::byte* one) {
+                     return tutti_scatter(comm, all, is_in_place ? all + root * bytes : one, bytes, TUTTI_U8,
+                                          root);
+                   });
 }
 
 template <class N>
@@ -97,7 +106,10 @@ Outcome alltoall(const Call& call, const void* in, N in_count, Handle in_type, v
   const std::size_t bytes = expected->bytes();
   if (!call.is_backed(bytes)) return Outcome::little_used;
   require_equal_bytes(call.rank(), sent->bytes(), call.rank(), bytes);
-  return move_even(call, all_blocks(call.size(), *sent), all_blocks(call.size(), *expected), bytes, [=, comm = call.tutti()](std::byte* from, std::byte* to) { return tutti_all_to_all(comm, from, to, bytes, TUTTI_U8); });
+  return move_even(call, all_blocks(call.size(), *sent), all_blocks(call.size(), *expected), bytes,
+                   [=, comm = call.tutti()](std::byte* from, std::byte* to) {
+                     return tutti_all_to_all(comm, from, to, bytes, TUTTI_U8);
+                   });
 }
 
 }  // namespace

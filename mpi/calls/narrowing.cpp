@@ -50,7 +50,8 @@ class Narrower {
 template <Routine kPlain, Arrays kArrays, class... Arguments>
 int narrowed(const void* in, Arguments... arguments, Handle comm) noexcept try {
   int root = 0;
-  if constexpr (kArrays == Arrays::of_root) root = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
+  if constexpr (kArrays == Arrays::of_root)
+    root = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
   Narrower narrow(comm, kArrays, in, root);
   // Braces keep the order, in which the arrays of the input come first.
   const std::tuple narrow_arguments{in, narrow(arguments)..., comm};
@@ -59,7 +60,9 @@ int narrowed(const void* in, Arguments... arguments, Handle comm) noexcept try {
     return library->constants.err_arg;
   }
   return std::apply(
-      [](auto... all) { return reinterpret_cast<int (*)(decltype(all)...)>(plain_calls[index_of(kPlain)])(all...); },
+      [](auto... all) {
+        return reinterpret_cast<int (*)(decltype(all)...)>(plain_calls[index_of(kPlain)])(all...);
+      },
       narrow_arguments);
 } catch (...) {
   return raise_current_error(kPlain, comm, nullptr);

@@ -20,7 +20,8 @@ constexpr std::size_t kShortestSlice = 4096;
 tutti_type wire_type_for(const Arithmetic& arithmetic, Result result) {
   constexpr std::size_t kChoices = 16;
   static constinit std::array<std::atomic<tutti_type>, 2 * kChoices * kChoices> known{};
-  const std::size_t index = ((result == Result::prefix ? kChoices : 0) + arithmetic.op.op) * kChoices + arithmetic.type.number;
+  const std::size_t index =
+      ((result == Result::prefix ? kChoices : 0) + arithmetic.op.op) * kChoices + arithmetic.type.number;
   tutti_type type = known[index].load(std::memory_order_relaxed);
   if (type != tutti_type{}) return type;
   check(tutti_type_named(&type, fmt::format("scan {}", index).c_str(), TUTTI_U8));
@@ -37,7 +38,8 @@ class OrderedReduction {
 
   void run(const std::byte* in, std::byte* out, std::size_t elements) {
     if (ranks_ == 2 && is_backed()) return scan_pair(in, out, elements);
-    if (elements <= 1 || arithmetic_.bytes(elements) * ranks_ <= kLongestGathered) return run_whole(in, out, elements);
+    if (elements <= 1 || arithmetic_.bytes(elements) * ranks_ <= kLongestGathered)
+      return run_whole(in, out, elements);
     const std::size_t slice = std::max(kRoundBytes / ranks_, kShortestSlice) / arithmetic_.type.size;
     const std::size_t longest = arithmetic_.bytes(std::min(slice, (elements + ranks_ - 1) / ranks_));
     // An exclusive prefix is sent from one block before the operands, and the last round may need padding.
@@ -85,7 +87,8 @@ class OrderedReduction {
     std::byte* const target = needs_copy ? block(0) : out != nullptr ? out : const_cast<std::byte*>(in);
     check(tutti_broadcast(call_.tutti(), is_first ? in : target, target, bytes_, wire_type_, 0));
     if (combines)
-      check(tutti_reduce_local(needs_copy ? block(1) : in, target, numbers_, arithmetic_.type.number, arithmetic_.op.op));
+      check(tutti_reduce_local(needs_copy ? block(1) : in, target, numbers_, arithmetic_.type.number,
+                               arithmetic_.op.op));
     if (needs_copy) std::copy_n(target, bytes_, out);
   }
 
@@ -111,9 +114,11 @@ class OrderedReduction {
     if (is_backed())
       check(tutti_all_gather(call_.tutti(), in, out, bytes_, wire_type_));
     else if (result_ == Result::on_root)
-      require_success(library->call(Routine::Gather, in, count, library->byte, out, count, library->byte, root_, call_.comm()));
+      require_success(library->call(Routine::Gather, in, count, library->byte, out, count, library->byte,
+                                    root_, call_.comm()));
     else
-      require_success(library->call(Routine::Allgather, in, count, library->byte, out, count, library->byte, call_.comm()));
+      require_success(library->call(Routine::Allgather, in, count, library->byte, out, count, library->byte,
+                                    call_.comm()));
   }
 
   void all_to_all(const std::byte* in, std::byte* out) const {
@@ -121,7 +126,8 @@ class OrderedReduction {
     if (is_backed())
       check(tutti_all_to_all(call_.tutti(), in, out, bytes_, wire_type_));
     else
-      require_success(library->call(Routine::Alltoall, in, count, library->byte, out, count, library->byte, call_.comm()));
+      require_success(library->call(Routine::Alltoall, in, count, library->byte, out, count, library->byte,
+                                    call_.comm()));
   }
 
   void combine(int from, int into) const {
@@ -133,7 +139,8 @@ class OrderedReduction {
     return block(last);
   }
 
-  // Tutti's order. Neighbours are combined and then neighbouring pairs, which splits n at the largest power of two below it.
+  // Tutti's order. Neighbours are combined and then neighbouring pairs, which splits n at the largest power
+  // of two below it.
   template <class RankOf>
   void combine_tree(std::size_t count, RankOf rank_of) const {
     for (std::size_t distance = 1; distance < count; distance *= 2)
@@ -143,7 +150,8 @@ class OrderedReduction {
 
   const std::byte* combine_all() const {
     const std::vector<std::vector<int>>& hosts = call_.attachment().hosts();
-    for (const std::vector<int>& host : hosts) combine_tree(host.size(), [&](std::size_t at) { return host[at]; });
+    for (const std::vector<int>& host : hosts)
+      combine_tree(host.size(), [&](std::size_t at) { return host[at]; });
     combine_tree(hosts.size(), [&](std::size_t at) { return hosts[at].front(); });
     return block(0);
   }
@@ -163,9 +171,10 @@ class OrderedReduction {
 
 }  // namespace
 
-[[gnu::noinline]] void reduce_in_order(const Call& call, const Arithmetic& arithmetic, const void* in, void* out,
-                     std::size_t elements, Result result, int root) {
-  OrderedReduction(call, arithmetic, result, root).run(static_cast<const std::byte*>(in), static_cast<std::byte*>(out), elements);
+[[gnu::noinline]] void reduce_in_order(const Call& call, const Arithmetic& arithmetic, const void* in,
+                                       void* out, std::size_t elements, Result result, int root) {
+  OrderedReduction(call, arithmetic, result, root)
+      .run(static_cast<const std::byte*>(in), static_cast<std::byte*>(out), elements);
 }
 
 }  // namespace tutti::mpi

@@ -1,6 +1,6 @@
 // Reductions whose operands are moved unchanged and combined where they meet, so that their order is fixed
-// whoever moves them. They serve scans, which Tutti lacks, and give a communicator that has no backing the bits
-// that it would get with one.
+// whoever moves them. They serve scans, which Tutti lacks, and give a communicator that has no backing the
+// bits that it would get with one.
 #pragma once
 
 #include "mpi/calls/call.hpp"

@@ -6,8 +6,8 @@ namespace tutti::mpi {
 
 [[gnu::noinline]] void refuse_lengths(int sender, std::size_t sent, int receiver, std::size_t expected) {
   throw Error(TUTTI_INVALID_ARGUMENT,
-              fmt::format("the counts disagree: rank {} sends {} bytes to rank {}, which expects {}", sender, sent,
-                          receiver, expected));
+              fmt::format("the counts disagree: rank {} sends {} bytes to rank {}, which expects {}", sender,
+                          sent, receiver, expected));
 }
 
 void Image::lay_out(std::span<std::size_t> offsets) {
@@ -54,7 +54,8 @@ void Image::unpack() const {
   }
 }
 
-[[gnu::noinline]] Outcome move_or_leave(const Call& call, Side in, Side out, std::size_t longest, const Mover& run) {
+[[gnu::noinline]] Outcome move_or_leave(const Call& call, Side in, Side out, std::size_t longest,
+                                        const Mover& run) {
   Backing::History& history = history_of(call);
   const bool is_left = history.is_left_to_mpi;
   record_call(call, history, longest,

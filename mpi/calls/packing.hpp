@@ -22,9 +22,12 @@ inline std::optional<Buffer> buffer_of(const void* base, Count count, Handle typ
 
 // `block` describes the first of several that follow each other.
 inline Buffer block_number(int number, const Buffer& block) {
-  return {offset_by(block.at, number * static_cast<Count>(block.count) * block.type.extent()), block.count, block.type};
+  return {offset_by(block.at, number * static_cast<Count>(block.count) * block.type.extent()), block.count,
+          block.type};
 }
-inline Buffer all_blocks(int blocks, const Buffer& block) { return {block.at, block.count * blocks, block.type}; }
+inline Buffer all_blocks(int blocks, const Buffer& block) {
+  return {block.at, block.count * blocks, block.type};
+}
 
 [[noreturn]] void refuse_lengths(int sender, std::size_t sent, int receiver, std::size_t expected);
 
@@ -35,8 +38,9 @@ inline void require_equal_bytes(int sender, std::size_t sent, int receiver, std:
 }
 
 inline bool are_dense(std::span<const Buffer> buffers, Handle comm) {
-  return std::ranges::all_of(
-      buffers, [&](const Buffer& buffer) { return buffer.bytes() == 0 || buffer.type.is_dense(buffer.count, comm); });
+  return std::ranges::all_of(buffers, [&](const Buffer& buffer) {
+    return buffer.bytes() == 0 || buffer.type.is_dense(buffer.count, comm);
+  });
 }
 
 // The bytes of some buffers: where they lie if all are dense, and otherwise one after the other in a copy.
@@ -90,7 +94,8 @@ template <class Run>
 Outcome move_even(const Call& call, const Buffer& in, const Buffer& out, std::size_t bytes, Run run) {
   // These take copies, so that the originals may stay in registers.
   if (bytes >= kShortestLongBlock) return move_or_leave(call, Buffer(in), Buffer(out), bytes, std::ref(run));
-  const tutti_status status = in.type.is_basic() && out.type.is_basic() ? run(in.at, out.at) : TUTTI_INVALID_ARGUMENT;
+  const tutti_status status =
+      in.type.is_basic() && out.type.is_basic() ? run(in.at, out.at) : TUTTI_INVALID_ARGUMENT;
   if (status == TUTTI_INVALID_ARGUMENT) [[unlikely]]
     move_packed(call, Buffer(in), Buffer(out), std::ref(run));
   else

@@ -24,7 +24,8 @@ bool is_usable(const void* buffer, std::size_t count) {
 
 template <class Unsigned>
 void make_truth_values(std::byte* numbers, std::size_t count) {
-  for (Unsigned& number : std::span(reinterpret_cast<Unsigned*>(numbers), count)) number = number != 0 ? 1 : 0;
+  for (Unsigned& number : std::span(reinterpret_cast<Unsigned*>(numbers), count))
+    number = number != 0 ? 1 : 0;
 }
 
 [[gnu::noinline]] void run_on_copies(Arithmetic arithmetic, Operands operands,
@@ -41,10 +42,12 @@ void make_truth_values(std::byte* numbers, std::size_t count) {
   std::copy_n(in + in_bytes, out_bytes, static_cast<std::byte*>(operands.out));
 }
 
-// `run` makes Tutti's call. That refuses misaligned or overlapping buffers without effect, and then gets copies.
+// `run` makes Tutti's call. That refuses misaligned or overlapping buffers without effect, and then gets
+// copies.
 template <class Run>
 void run_on(const Arithmetic& arithmetic, const Operands& operands, Run run) {
-  const tutti_status status = arithmetic.op.is_logical ? TUTTI_INVALID_ARGUMENT : run(operands.in, operands.out);
+  const tutti_status status =
+      arithmetic.op.is_logical ? TUTTI_INVALID_ARGUMENT : run(operands.in, operands.out);
   if (status == TUTTI_INVALID_ARGUMENT) [[unlikely]]
     return run_on_copies(arithmetic, operands, std::ref(run));
   check(status);
@@ -82,7 +85,8 @@ const void* input_of(const void* in, const void* out) { return library->is_in_pl
 template <class N>
 Outcome allreduce(const Call& call, const void* in, void* out, N count, Handle type, Handle op) {
   if (count < 0) return Outcome::invalid;
-  const Operands operands{input_of(in, out), static_cast<std::size_t>(count), out, static_cast<std::size_t>(count)};
+  const Operands operands{input_of(in, out), static_cast<std::size_t>(count), out,
+                          static_cast<std::size_t>(count)};
   return reduce_by(
       call, type, op, operands,
       [&](const Arithmetic& how, const void* from, void* to) {
@@ -95,21 +99,24 @@ template <class N>
 Outcome reduce(const Call& call, const void* in, void* out, N count, Handle type, Handle op, int root) {
   if (count < 0 || !call.has_rank(root)) return Outcome::invalid;
   const auto length = static_cast<std::size_t>(count);
-  const Operands operands =
-      call.rank() == root ? Operands{input_of(in, out), length, out, length} : Operands{in, length, nullptr, 0};
+  const Operands operands = call.rank() == root ? Operands{input_of(in, out), length, out, length}
+                                                : Operands{in, length, nullptr, 0};
   return reduce_by(
       call, type, op, operands,
       [&](const Arithmetic& how, const void* from, void* to) {
         return tutti_reduce(call.tutti(), from, to, how.numbers(count), how.type.number, how.op.op, root);
       },
-      [&](const Arithmetic& how) { reduce_in_order(call, how, operands.in, operands.out, count, Result::on_root, root); });
+      [&](const Arithmetic& how) {
+        reduce_in_order(call, how, operands.in, operands.out, count, Result::on_root, root);
+      });
 }
 
 template <class N, Result kResult>
 Outcome any_scan(const Call& call, const void* in, void* out, N count, Handle type, Handle op) {
   if (count < 0) return Outcome::invalid;
   // The first result is an operand as it is, and not a truth value.
-  if (const BasicOperator* const basic = predefined().find_operator(op); basic != nullptr && basic->is_logical)
+  if (const BasicOperator* const basic = predefined().find_operator(op);
+      basic != nullptr && basic->is_logical)
     return Outcome::other_datatype;
   const auto length = static_cast<std::size_t>(count);
   const bool has_result = kResult == Result::prefix || call.rank() != 0;
@@ -118,7 +125,8 @@ Outcome any_scan(const Call& call, const void* in, void* out, N count, Handle ty
     reduce_in_order(call, how, from, to, count, kResult);
     return TUTTI_OK;
   };
-  return reduce_by(call, type, op, operands, run, [&](const Arithmetic& how) { run(how, operands.in, operands.out); });
+  return reduce_by(call, type, op, operands, run,
+                   [&](const Arithmetic& how) { run(how, operands.in, operands.out); });
 }
 
 // This rank's part is `count` elements from the `first` of `total`.
@@ -151,7 +159,8 @@ Outcome reduce_scatter_block(const Call& call, const void* in, void* out, N coun
   const auto length = static_cast<std::size_t>(count);
   return scatter_sums(call, in, out, call.rank() * length, length, call.size() * length, type, op,
                       [&](const Arithmetic& how, const void* from, void* to) {
-                        return tutti_reduce_scatter(call.tutti(), from, to, how.numbers(count), how.type.number, how.op.op);
+                        return tutti_reduce_scatter(call.tutti(), from, to, how.numbers(count),
+                                                    how.type.number, how.op.op);
                       });
 }
 
@@ -162,11 +171,13 @@ Outcome reduce_scatter(const Call& call, const void* in, void* out, const N* cou
   const auto [shortest, longest] = std::ranges::minmax(all);
   if (shortest == longest || shortest < 0) return reduce_scatter_block(call, in, out, shortest, type, op);
   const auto sum_before = [&](int rank) { return std::accumulate(counts, counts + rank, std::size_t{0}); };
-  return scatter_sums(call, in, out, sum_before(call.rank()), all[call.rank()], sum_before(call.size()), type, op,
-                      [&](const Arithmetic& how, const void* from, void* to) {
+  return scatter_sums(call, in, out, sum_before(call.rank()), all[call.rank()], sum_before(call.size()), type,
+                      op, [&](const Arithmetic& how, const void* from, void* to) {
                         std::vector<std::size_t>& numbers = call.backing().in.counts;
-                        std::ranges::transform(all, numbers.begin(), [&](N count) { return how.numbers(count); });
-                        return tutti_reduce_scatter_v(call.tutti(), from, numbers.data(), nullptr, to, how.type.number, how.op.op);
+                        std::ranges::transform(all, numbers.begin(),
+                                               [&](N count) { return how.numbers(count); });
+                        return tutti_reduce_scatter_v(call.tutti(), from, numbers.data(), nullptr, to,
+                                                      how.type.number, how.op.op);
                       });
 }
 

@@ -61,7 +61,8 @@ class MixedBlocks {
 
   template <class N>
   bool read(int ranks, const void* base, const N* counts, const N* places, const void* types) {
-    if (counts == nullptr || places == nullptr || types == nullptr || library->is_in_place(base)) return false;
+    if (counts == nullptr || places == nullptr || types == nullptr || library->is_in_place(base))
+      return false;
     for (int rank = 0; rank < ranks; ++rank) {
       const auto block = buffer_of(offset_by(base, places[rank]), counts[rank], Handle::at(types, rank));
       if (!block) return false;
@@ -83,6 +84,13 @@ std::size_t longest_of(const Blocks& blocks) {
   std::size_t longest = 0;
   for (int index = 0; index < blocks.size(); ++index) longest = std::max(longest, blocks[index].bytes());
   return longest;
+}
+
+template <class Blocks>
+bool are_basic(const Blocks& blocks) {
+  for (int index = 0; index < blocks.size(); ++index)
+    if (!blocks[index].type.is_basic()) return false;
+  return true;
 }
 
 // Fills in the arrays that Tutti's uneven calls take. The offsets come with the side's image.

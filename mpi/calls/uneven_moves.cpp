@@ -7,16 +7,18 @@ namespace {
 // Among more ranks, most blocks of an all-to-all tend to be empty, and Tutti's own call skips those.
 constexpr int kMostRanksWithEnvelopes = 32;
 
-// For lengths that only pairs know. `even` makes the call on envelopes, and `uneven` that on the backing's arrays.
+// For lengths that only pairs know. `even` makes the call on envelopes, and `uneven` that on the backing's
+// arrays.
 template <class Sent, class Expected, class Even, class Uneven>
-Outcome move_pairwise(const Call& call, const Sent& sent, const Expected& expected, std::size_t longest, Even even,
-                      Uneven uneven) {
+Outcome move_pairwise(const Call& call, const Sent& sent, const Expected& expected, std::size_t longest,
+                      Even even, Uneven uneven) {
   Backing::History& history = history_of(call);
   if (history.envelope == 0)
-    return move_or_leave(call, side_of(Sent(sent), call.backing().in), side_of(Expected(expected), call.backing().out),
-                         longest, std::ref(uneven));
+    return move_or_leave(call, side_of(Sent(sent), call.backing().in),
+                         side_of(Expected(expected), call.backing().out), longest, std::ref(uneven));
   move_in_envelopes(call, history.envelope, sent, expected, even);
-  record_call(call, history, longest, false);
+  record_call(call, history, longest,
+              longest >= kShortestLongBlock && !(are_basic(sent) && are_basic(expected)));
   return Outcome::taken;
 }
 
@@ -33,9 +35,10 @@ Outcome allgatherv(const Call& call, const void* in, N in_count, Handle in_type,
   Backing::Blocks& room = call.backing().out;
   if (const std::size_t size = envelope_for(longest, call.size())) {
     call.backing().make_room_for_envelopes(size);
-    move_in_envelopes(call, size, OneBlock{*own, call.rank()}, all, [&](std::byte* from, std::byte* to, std::size_t) {
-      return tutti_all_gather(call.tutti(), from, to, size, TUTTI_I8);
-    });
+    move_in_envelopes(call, size, OneBlock{*own, call.rank()}, all,
+                      [&](std::byte* from, std::byte* to, std::size_t) {
+                        return tutti_all_gather(call.tutti(), from, to, size, TUTTI_I8);
+                      });
     return Outcome::taken;
   }
   // It is never left to MPI, which would gain little, and Open MPI 4 hangs if the ranks' datatypes differ.
@@ -68,16 +71,19 @@ Outcome gatherv(const Call& call, const void* in, N in_count, Handle in_type, vo
   const std::size_t bytes = own->bytes();
   return move_pairwise(
       call, OneBlock{*own, root}, all, bytes,
-      [&](std::byte* from, std::byte* to, std::size_t size) { return tutti_gather(call.tutti(), from, to, size, TUTTI_I8, root); },
+      [&](std::byte* from, std::byte* to, std::size_t size) {
+        return tutti_gather(call.tutti(), from, to, size, TUTTI_I8, root);
+      },
       [&call, bytes, root](std::byte* from, std::byte* to) {
         const Backing::Blocks& room = call.backing().out;
-        return tutti_gather_v(call.tutti(), from, bytes, to, room.counts.data(), room.offsets.data(), TUTTI_U8, root);
+        return tutti_gather_v(call.tutti(), from, bytes, to, room.counts.data(), room.offsets.data(),
+                              TUTTI_U8, root);
       });
 }
 
 template <class N>
-Outcome scatterv(const Call& call, const void* in, const N* counts, const N* places, Handle in_type, void* out,
-                 N out_count, Handle out_type, int root) {
+Outcome scatterv(const Call& call, const void* in, const N* counts, const N* places, Handle in_type,
+                 void* out, N out_count, Handle out_type, int root) {
   UnevenBlocks<N> all;
   const auto own = read_rooted(call, root, out, out_count, out_type, all, in, counts, places, in_type);
   if (!own) return Outcome::invalid;
@@ -85,10 +91,13 @@ Outcome scatterv(const Call& call, const void* in, const N* counts, const N* pla
   const std::size_t bytes = own->bytes();
   return move_pairwise(
       call, all, OneBlock{*own, root}, bytes,
-      [&](std::byte* from, std::byte* to, std::size_t size) { return tutti_scatter(call.tutti(), from, to, size, TUTTI_I8, root); },
+      [&](std::byte* from, std::byte* to, std::size_t size) {
+        return tutti_scatter(call.tutti(), from, to, size, TUTTI_I8, root);
+      },
       [&call, bytes, root](std::byte* from, std::byte* to) {
         const Backing::Blocks& room = call.backing().in;
-        return tutti_scatter_v(call.tutti(), from, room.counts.data(), room.offsets.data(), to, bytes, TUTTI_U8, root);
+        return tutti_scatter_v(call.tutti(), from, room.counts.data(), room.offsets.data(), to, bytes,
+                               TUTTI_U8, root);
       });
 }
 
@@ -97,7 +106,9 @@ Outcome exchange(const Call& call, const Blocks& sent, const Blocks& expected) {
   if (call.size() > kMostRanksWithEnvelopes) history_of(call).envelope = 0;
   return move_pairwise(
       call, sent, expected, longest_of(sent),
-      [&](std::byte* from, std::byte* to, std::size_t size) { return tutti_all_to_all(call.tutti(), from, to, size, TUTTI_I8); },
+      [&](std::byte* from, std::byte* to, std::size_t size) {
+        return tutti_all_to_all(call.tutti(), from, to, size, TUTTI_I8);
+      },
       [&call](std::byte* from, std::byte* to) {
         const Backing& room = call.backing();
         return tutti_all_to_all_v(call.tutti(), from, room.in.counts.data(), room.in.offsets.data(), to,
@@ -111,19 +122,22 @@ Outcome alltoallv(const Call& call, const void* in, const N* in_counts, const N*
   UnevenBlocks<N> expected;
   if (!expected.read(call.size(), out, out_counts, out_places, out_type)) return Outcome::invalid;
   UnevenBlocks<N> sent = expected;
-  if (!library->is_in_place(in) && !sent.read(call.size(), in, in_counts, in_places, in_type)) return Outcome::invalid;
+  if (!library->is_in_place(in) && !sent.read(call.size(), in, in_counts, in_places, in_type))
+    return Outcome::invalid;
   if (!call.is_backed(0)) return Outcome::little_used;
   return exchange(call, sent, expected);
 }
 
 template <class N>
-Outcome alltoallw(const Call& call, const void* in, const N* in_counts, const N* in_places, const void* in_types,
-                  void* out, const N* out_counts, const N* out_places, const void* out_types) {
+Outcome alltoallw(const Call& call, const void* in, const N* in_counts, const N* in_places,
+                  const void* in_types, void* out, const N* out_counts, const N* out_places,
+                  const void* out_types) {
   if (!call.is_backed(0)) return Outcome::little_used;
   MixedBlocks expected(call.backing().out.buffers);
   MixedBlocks sent(call.backing().in.buffers);
   if (!expected.read(call.size(), out, out_counts, out_places, out_types)) return Outcome::invalid;
-  if (!library->is_in_place(in) && !sent.read(call.size(), in, in_counts, in_places, in_types)) return Outcome::invalid;
+  if (!library->is_in_place(in) && !sent.read(call.size(), in, in_counts, in_places, in_types))
+    return Outcome::invalid;
   return exchange(call, library->is_in_place(in) ? expected : sent, expected);
 }
 

@@ -21,7 +21,8 @@ Members members_among(Handle parent, const std::vector<int>& parents_members, Ha
   std::vector<int> ranks(size);
   std::iota(ranks.begin(), ranks.end(), 0);
   auto members = std::make_shared<std::vector<int>>(size);
-  require_success(library->group_translate_ranks(part.handle, size, ranks.data(), whole.handle, members->data()));
+  require_success(
+      library->group_translate_ranks(part.handle, size, ranks.data(), whole.handle, members->data()));
   if (std::ranges::count(*members, kUndefined) != 0) return nullptr;
   for (int& member : *members) member = parents_members[member];
   return members;
@@ -48,9 +49,8 @@ Attachment::~Attachment() {
 
 int Attachment::attribute_key() {
   static const int key = [] {
-    const auto erase = [](Handle, int, void* attachment, void*) noexcept {
-      // MPI orders this before any call on a communicator that gets the same handle.
-      deletions_.fetch_add(1, std::memory_order_relaxed);
+    const auto erase = [](Handle comm, int, void* attachment, void*) noexcept {
+      cache_.put(comm, nullptr);
       delete static_cast<Attachment*>(attachment);
       return kSuccess;
     };
@@ -60,17 +60,17 @@ int Attachment::attribute_key() {
 }
 
 Attachment* Attachment::look_up(Handle comm) {
-  const std::uint64_t deletions = deletions_.load(std::memory_order_relaxed);
   Attachment* attachment = nullptr;
   int is_there = 0;
   require_success(library->comm_get_attr(comm, attribute_key(), static_cast<void*>(&attachment), &is_there));
   if (is_there == 0) return nullptr;
-  recent_[comm.hash(kRecentBits)] = {comm, deletions, attachment};
+  cache_.put(comm, attachment);
   return attachment;
 }
 
 Attachment& Attachment::store(Handle comm, std::unique_ptr<Attachment> attachment) {
   require_success(library->comm_set_attr(comm, attribute_key(), attachment.get()));
+  cache_.put(comm, attachment.get());
   return *attachment.release();
 }
 
@@ -115,7 +115,8 @@ void Attachment::attach_child(Handle parent, Handle child, bool is_duplicate) co
   if (outcome_ != Outcome::taken || child == library->comm_null) return;
   Attachment& self = store(child, std::unique_ptr<Attachment>(new Attachment(child)));
   if (self.outcome_ == Outcome::taken)
-    self.join(*this, child, is_duplicate ? members_ : members_among(parent, *members_, child, self.size_), true);
+    self.join(*this, child, is_duplicate ? members_ : members_among(parent, *members_, child, self.size_),
+              true);
 }
 
 void Attachment::earn_backing(Handle comm, std::size_t bytes) {

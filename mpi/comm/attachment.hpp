@@ -1,6 +1,7 @@
 // What Tutti knows about an MPI communicator. It is kept as an attribute, since handles are reused.
 #pragma once
 
+#include "mpi/comm/handle_cache.hpp"
 #include "mpi/comm/world.hpp"
 
 namespace tutti::mpi {
@@ -9,11 +10,8 @@ class Attachment {
  public:
   // Null if it has none yet.
   static Attachment* find(Handle comm) {
-    if (comm == library->comm_world) return of_world();
-    const Recent& recent = recent_[comm.hash(kRecentBits)];
-    return recent.comm == comm && recent.deletions == deletions_.load(std::memory_order_relaxed)
-               ? recent.attachment
-               : look_up(comm);
+    Attachment* const known = comm == library->comm_world ? of_world() : cache_.find(comm);
+    return known != nullptr ? known : look_up(comm);
   }
   // Collective. For a communicator whose making was not seen.
   static Attachment& attach(Handle comm);
@@ -40,13 +38,6 @@ class Attachment {
   const std::vector<std::vector<int>>& hosts();
 
  private:
-  struct Recent {
-    Handle comm;
-    std::uint64_t deletions;
-    Attachment* attachment;
-  };
-  static constexpr int kRecentBits = 4;
-
   explicit Attachment(Handle comm);
   static int attribute_key();
   static Attachment* look_up(Handle comm);
@@ -54,9 +45,7 @@ class Attachment {
   void found_world(Handle comm);
   void join(const Attachment& parent, Handle comm, Members members, bool parent_is_idle);
 
-  // It starts at 1, so that an empty entry never counts.
-  static inline constinit std::atomic<std::uint64_t> deletions_{1};
-  static inline constinit thread_local std::array<Recent, 1 << kRecentBits> recent_{};
+  static inline constinit HandleCache<Attachment> cache_;
   static inline constinit std::atomic<Attachment*> of_world_{nullptr};
 
   Outcome outcome_ = Outcome::taken;

@@ -10,7 +10,8 @@ namespace tutti::mpi {
 Backing::Backing(tutti_comm* made, Members its_members, Count first_stamp)
     : comm(made), members(std::move(its_members)), stamp(first_stamp) {
   // MPI has no timeouts, and its programs wait for hours while one rank works.
-  if (variable("TUTTI_TIMEOUT").empty()) tutti_comm_set_timeout(made, std::numeric_limits<double>::infinity());
+  if (variable("TUTTI_TIMEOUT").empty())
+    tutti_comm_set_timeout(made, std::numeric_limits<double>::infinity());
 }
 
 std::string Backing::close() {

@@ -73,8 +73,8 @@ struct Backing {
 // Collective. Each entry becomes its maximum over the ranks.
 void take_maxima(std::span<Count> entries, Handle comm);
 
-// Collective. Whether the latest call of Tutti has succeeded on all ranks. If not, one of those on which it has
-// failed warns of the reason and the consequence.
+// Collective. Whether the latest call of Tutti has succeeded on all ranks. If not, one of those on which it
+// has failed warns of the reason and the consequence.
 bool have_all_succeeded(tutti_status status, Handle comm, int rank, const char* consequence);
 
 // As take_maxima leaves it, this tells whether all ranks gave the same value.

@@ -29,7 +29,10 @@ constexpr auto kVendors = std::to_array<Vendor>({
 
 bool is_loaded(const char* name) {
   const auto matches = [](dl_phdr_info* object, std::size_t, void* wanted) {
-    return std::string_view(object->dlpi_name).find(*static_cast<const char**>(wanted)) != std::string_view::npos ? 1 : 0;
+    return std::string_view(object->dlpi_name).find(*static_cast<const char**>(wanted)) !=
+                   std::string_view::npos
+               ? 1
+               : 0;
   };
   return dl_iterate_phdr(matches, static_cast<void*>(&name)) != 0;
 }

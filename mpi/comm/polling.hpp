@@ -27,7 +27,8 @@ class Polling {
     bool has_hook;
   };
 
-  // A probe that finds a message does nothing else, so it asks for an unlikely one, and never twice for the same.
+  // A probe that finds a message does nothing else, so it asks for an unlikely one, and never twice for the
+  // same.
   static void poll(void* thread) {
     constexpr int kHighestPortableTag = 32767;
     Polling* const self = static_cast<Thread*>(thread)->innermost;

@@ -41,8 +41,9 @@ Pool::Offer Pool::make_offer(const Request& request, Backing*& candidate) {
     candidate->is_leased = true;
     return {Unanimous(candidate->stamp), 1};
   }
-  const bool may_make = !has_failed_ && (request.is_busy || credit_ >= kWorkPerBacking) &&
-                        std::cmp_less(std::ranges::count(backings_, true, &Backing::is_leased), kMostBackings);
+  const bool may_make =
+      !has_failed_ && (request.is_busy || credit_ >= kWorkPerBacking) &&
+      std::cmp_less(std::ranges::count(backings_, true, &Backing::is_leased), kMostBackings);
   if (may_make && has_descriptors_for(request.members))
     return {.new_stamp = static_cast<Count>(random_() >> 2) + 1};
   if (may_make) credit_ = 0;
@@ -82,15 +83,16 @@ Backing* Pool::lease(const Request& request) {
 }
 
 Backing* Pool::make(const Request& request, Count stamp) {
-  retire_first([&](const Backing& backing) { return !backing.is_leased && backings_.size() >= kMostBackings; });
+  retire_first(
+      [&](const Backing& backing) { return !backing.is_leased && backings_.size() >= kMostBackings; });
   tutti_comm* comm = nullptr;
-  const tutti_status status =
-      tutti_comm_subset(world_.comm.get(), &comm, request.members->data(),
-                        static_cast<int>(request.members->size()), static_cast<int>(stamp % INT_MAX), nullptr);
+  const tutti_status status = tutti_comm_subset(world_.comm.get(), &comm, request.members->data(),
+                                                static_cast<int>(request.members->size()),
+                                                static_cast<int>(stamp % INT_MAX), nullptr);
   std::list<Backing> made;
   if (status == TUTTI_OK) made.emplace_back(comm, request.members, stamp);
-  const bool is_made =
-      have_all_succeeded(status, request.comm, request.rank, "new communicators' collectives are left to MPI");
+  const bool is_made = have_all_succeeded(status, request.comm, request.rank,
+                                          "new communicators' collectives are left to MPI");
   const std::lock_guard lock(mutex_);
   has_failed_ |= !is_made;
   if (!is_made) return nullptr;

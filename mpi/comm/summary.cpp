@@ -52,8 +52,9 @@ void Summary::turn_on() {
 Summary::Counts Summary::take_counts() {
   is_on_.store(false, std::memory_order_relaxed);
   Counts counts{};
-  std::ranges::transform(counts_, counts.begin(),
-                         [](std::atomic<Count>& count) { return count.exchange(0, std::memory_order_relaxed); });
+  std::ranges::transform(counts_, counts.begin(), [](std::atomic<Count>& count) {
+    return count.exchange(0, std::memory_order_relaxed);
+  });
   return counts;
 }
 
@@ -80,8 +81,8 @@ void Summary::print(const Counts& counts, std::string_view whose) {
     lines += fmt::format("tutti:   {:<27}{:>11} {}\n", name_of(static_cast<Routine>(index / kOutcomes)),
                          counts[index], kOutcomeWords[index % kOutcomes]);
   }
-  const std::string text = fmt::format("tutti: took {} of {} blocking collectives from {}, {}\n{}", taken, all,
-                                       library->constants.name, whose, lines);
+  const std::string text = fmt::format("tutti: took {} of {} blocking collectives from {}, {}\n{}", taken,
+                                       all, library->constants.name, whose, lines);
   static_cast<void>(std::fputs(text.c_str(), stderr));
 }
 

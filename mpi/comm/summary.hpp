@@ -36,7 +36,8 @@ class Summary {
   void turn_on();
   void count(Routine routine, Outcome outcome) {
     if (is_on()) [[unlikely]]
-      counts_[index_of(routine) * kOutcomes + static_cast<std::size_t>(outcome)].fetch_add(1, std::memory_order_relaxed);
+      counts_[index_of(routine) * kOutcomes + static_cast<std::size_t>(outcome)].fetch_add(
+          1, std::memory_order_relaxed);
   }
   // Collective. Rank 0 prints the sums over all ranks.
   void print_for(Handle comm);

@@ -22,7 +22,8 @@ Count key_of_host() {
   return static_cast<Count>(std::hash<std::string>()(boot + network + std::string(variable("TUTTI_HOST"))));
 }
 
-// An id from a name opens no port. Tutti takes none as a key for TLS, since it cannot know that this name is secret.
+// An id from a name opens no port. Tutti takes none as a key for TLS, since it cannot know that this name is
+// secret.
 tutti_status make_id(tutti_id& id, bool is_on_one_host) {
   if (!is_on_one_host || !variable("TUTTI_TLS").empty()) return tutti_id_create(&id);
   std::random_device random;
@@ -49,9 +50,10 @@ World::World(Handle comm, int rank, int size) {
   take_maxima(entries_of(offer), comm);
 
   if (const auto culprit = static_cast<int>(offer.rank_with_bad_setting); culprit != TUTTI_NO_RANK) {
-    require_success(
-        library->call(Routine::Bcast, refusal.data(), static_cast<int>(refusal.size()), library->byte, culprit, comm));
-    throw Error(TUTTI_INVALID_ARGUMENT, fmt::format("rank {} has a bad setting: {}", culprit, refusal.data()));
+    require_success(library->call(Routine::Bcast, refusal.data(), static_cast<int>(refusal.size()),
+                                  library->byte, culprit, comm));
+    throw Error(TUTTI_INVALID_ARGUMENT,
+                fmt::format("rank {} has a bad setting: {}", culprit, refusal.data()));
   }
   if (offer.wants_summary != 0) summary.turn_on();
   if (size == 1) {
@@ -59,10 +61,11 @@ World::World(Handle comm, int rank, int size) {
   } else if (offer.rank_with_gpu != TUTTI_NO_RANK) {
     outcome_ = Outcome::gpu;
     if (offer.rank_with_gpu == rank)
-      tutti_warn(fmt::format("all collectives are left to MPI, since rank {} may pass it the memory of a GPU; if it "
-                             "never does, set CUDA_VISIBLE_DEVICES or its like to an empty value",
-                             rank)
-                     .c_str());
+      tutti_warn(
+          fmt::format("all collectives are left to MPI, since rank {} may pass it the memory of a GPU; if it "
+                      "never does, set CUDA_VISIBLE_DEVICES or its like to an empty value",
+                      rank)
+              .c_str());
   } else if (!join(comm, rank, size, offer.host.holds())) {
     outcome_ = Outcome::not_set_up;
   }
@@ -79,7 +82,8 @@ World::~World() {
 bool World::join(Handle comm, int rank, int size, bool is_on_one_host) {
   constexpr const char* kConsequence = "all collectives are left to MPI";
   tutti_id id{};
-  if (!have_all_succeeded(rank == 0 ? make_id(id, is_on_one_host) : TUTTI_OK, comm, rank, kConsequence)) return false;
+  if (!have_all_succeeded(rank == 0 ? make_id(id, is_on_one_host) : TUTTI_OK, comm, rank, kConsequence))
+    return false;
   require_success(library->call(Routine::Bcast, &id, static_cast<int>(sizeof id), library->byte, 0, comm));
 
   // All ranks are known to be here, so a long wait means that they cannot reach each other.
@@ -100,7 +104,8 @@ bool World::join(Handle comm, int rank, int size, bool is_on_one_host) {
   }
   check(tutti_comm_hosts(made, hosts_.data()));
   const std::string_view transport = variable("TUTTI_TRANSPORT");
-  pool_.emplace(*backing_, std::ranges::count(hosts_, 0) == size && transport != "tcp" && transport != "fabric");
+  pool_.emplace(*backing_,
+                std::ranges::count(hosts_, 0) == size && transport != "tcp" && transport != "fabric");
   return true;
 }
 

@@ -47,7 +47,8 @@ class LongElementCopier {
     std::array<Handle, 2> types{};
     chunk_.handle.store(types.data(), 0);
     library->byte.store(types.data(), 1);
-    require_success(library->type_create_struct(2, lengths.data(), places.data(), types.data(), &bytes_.handle));
+    require_success(
+        library->type_create_struct(2, lengths.data(), places.data(), types.data(), &bytes_.handle));
     require_success(library->type_commit(&bytes_.handle));
     require_success(library->call(Routine::Comm_dup, library->comm_self, &self_.handle));
   }
@@ -131,22 +132,29 @@ void Datatype::in_pieces(const std::byte* elements, std::size_t count, Convert c
   }
 }
 
-void Datatype::pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed, Handle comm) const {
-  in_pieces(elements, count, [&](const std::byte* from, int length, Handle type, std::size_t place, std::size_t bytes) {
-    int position = 0;
-    if (bytes <= kLongestPacked) return library->pack(from, length, type, packed + place, static_cast<int>(bytes), &position, comm);
-    const LongElementCopier copier(bytes);
-    return copier.copy(from, type, packed + place, copier.bytes());
-  });
+void Datatype::pack_with_mpi(const std::byte* elements, std::size_t count, std::byte* packed,
+                             Handle comm) const {
+  in_pieces(elements, count,
+            [&](const std::byte* from, int length, Handle type, std::size_t place, std::size_t bytes) {
+              int position = 0;
+              if (bytes <= kLongestPacked)
+                return library->pack(from, length, type, packed + place, static_cast<int>(bytes), &position,
+                                     comm);
+              const LongElementCopier copier(bytes);
+              return copier.copy(from, type, packed + place, copier.bytes());
+            });
 }
 
-void Datatype::unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements, Handle comm) const {
-  in_pieces(elements, count, [&](std::byte* to, int length, Handle type, std::size_t place, std::size_t bytes) {
-    int position = 0;
-    if (bytes <= kLongestPacked) return library->unpack(packed + place, static_cast<int>(bytes), &position, to, length, type, comm);
-    const LongElementCopier copier(bytes);
-    return copier.copy(packed + place, copier.bytes(), to, type);
-  });
+void Datatype::unpack_with_mpi(const std::byte* packed, std::size_t count, std::byte* elements,
+                               Handle comm) const {
+  in_pieces(
+      elements, count, [&](std::byte* to, int length, Handle type, std::size_t place, std::size_t bytes) {
+        int position = 0;
+        if (bytes <= kLongestPacked)
+          return library->unpack(packed + place, static_cast<int>(bytes), &position, to, length, type, comm);
+        const LongElementCopier copier(bytes);
+        return copier.copy(packed + place, copier.bytes(), to, type);
+      });
 }
 
 }  // namespace tutti::mpi

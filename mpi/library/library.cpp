@@ -31,8 +31,9 @@ std::optional<Abi> detect_abi(void* object) {
   int length = 0;
   if (void* const function = dlsym(object, "PMPI_Get_library_version"))
     reinterpret_cast<int (*)(char*, int*)>(function)(version.data(), &length);
-  const bool is_of_family = std::ranges::any_of(std::array{"MPICH", "MVAPICH", "Intel(R) MPI"},
-                                                [&](const char* name) { return version.find(name) != version.npos; });
+  const bool is_of_family =
+      std::ranges::any_of(std::array{"MPICH", "MVAPICH", "Intel(R) MPI"},
+                          [&](const char* name) { return version.find(name) != version.npos; });
   return is_of_family ? std::optional(Abi::mpich) : std::nullopt;
 }
 
@@ -42,7 +43,8 @@ Handle Library::resolve(const Predefined& predefined) const {
   if (abi_ != Abi::open_mpi) return Handle(abi_ == Abi::mpich ? predefined.mpich : predefined.standard);
   // An executable holds its own copies of the variables that it names.
   void* const global = dlsym(RTLD_DEFAULT, predefined.open_mpi);
-  return Handle(reinterpret_cast<std::uintptr_t>(global != nullptr ? global : find(predefined.open_mpi).address));
+  return Handle(
+      reinterpret_cast<std::uintptr_t>(global != nullptr ? global : find(predefined.open_mpi).address));
 }
 
 Count Library::size_of(const Predefined& datatype) const {
@@ -66,14 +68,15 @@ int Library::make_attribute_key(AttributeDeleter* erase) const {
 }
 
 bool Library::is_gpu_aware() const {
-  constexpr std::array kQueries{"MPIX_Query_cuda_support", "MPIX_Query_hip_support", "MPIX_Query_rocm_support",
-                                "MPIX_Query_ze_support"};
+  constexpr std::array kQueries{"MPIX_Query_cuda_support", "MPIX_Query_hip_support",
+                                "MPIX_Query_rocm_support", "MPIX_Query_ze_support"};
   const auto says_yes = [&](const char* name) {
     int (*const query)() = find(name);
     return query != nullptr && query() == 1;
   };
   return std::ranges::any_of(kQueries, says_yes) ||
-         std::ranges::any_of(std::array{"I_MPI_OFFLOAD", "MPICH_GPU_SUPPORT_ENABLED", "MV2_USE_CUDA"}, is_positive);
+         std::ranges::any_of(std::array{"I_MPI_OFFLOAD", "MPICH_GPU_SUPPORT_ENABLED", "MV2_USE_CUDA"},
+                             is_positive);
 }
 
 int Library::make_error_code(std::string_view text) const {
@@ -88,7 +91,8 @@ int Library::make_error_code(std::string_view text) const {
   // The fatal handler ends the job with the code as its status, of which only one byte survives.
   for (int attempt = 0; attempt < 2 && code % 256 == 0; ++attempt) {
     if ((error_class == 0 || attempt != 0) &&
-        (add_error_class(&error_class) != kSuccess || add_error_string(error_class, "a collective has failed in Tutti") != kSuccess))
+        (add_error_class(&error_class) != kSuccess ||
+         add_error_string(error_class, "a collective has failed in Tutti") != kSuccess))
       return constants.err_other;
     if (add_error_code(error_class, &code) != kSuccess) return constants.err_other;
   }

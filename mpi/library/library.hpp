@@ -77,7 +77,8 @@ class Library {
   int (*const comm_test_inter)(Handle, int*) = find("PMPI_Comm_test_inter");
   int (*const comm_free)(Handle*) = find("PMPI_Comm_free");
   int (*const comm_group)(Handle, Handle*) = find("PMPI_Comm_group");
-  int (*const group_translate_ranks)(Handle, int, const int*, Handle, int*) = find("PMPI_Group_translate_ranks");
+  int (*const group_translate_ranks)(Handle, int, const int*, Handle,
+                                     int*) = find("PMPI_Group_translate_ranks");
   int (*const group_free)(Handle*) = find("PMPI_Group_free");
   int (*const comm_get_attr)(Handle, int, void*, int*) = find("PMPI_Comm_get_attr");
   int (*const comm_set_attr)(Handle, int, void*) = find("PMPI_Comm_set_attr");
@@ -90,19 +91,20 @@ class Library {
   int (*const type_get_extent_x)(Handle, Count*, Count*) = find("PMPI_Type_get_extent_x");
   int (*const type_get_true_extent_x)(Handle, Count*, Count*) = find("PMPI_Type_get_true_extent_x");
   int (*const type_get_envelope)(Handle, int*, int*, int*, int*) = find("PMPI_Type_get_envelope");
-  int (*const type_get_contents)(Handle, int, int, int, int*, Count*, Handle*) = find("PMPI_Type_get_contents");
+  int (*const type_get_contents)(Handle, int, int, int, int*, Count*,
+                                 Handle*) = find("PMPI_Type_get_contents");
   int (*const type_contiguous)(int, Handle, Handle*) = find("PMPI_Type_contiguous");
-  int (*const type_create_struct)(int, const int*, const Count*, const void*, Handle*) =
-      find("PMPI_Type_create_struct");
+  int (*const type_create_struct)(int, const int*, const Count*, const void*,
+                                  Handle*) = find("PMPI_Type_create_struct");
   int (*const type_commit)(Handle*) = find("PMPI_Type_commit");
   int (*const type_free)(Handle*) = find("PMPI_Type_free");
   int (*const pack)(const void*, int, Handle, void*, int, int*, Handle) = find("PMPI_Pack");
   int (*const unpack)(const void*, int, int*, void*, int, Handle, Handle) = find("PMPI_Unpack");
   // These two are null before MPI 4.
-  int (*const type_get_envelope_c)(Handle, Count*, Count*, Count*, Count*, int*) =
-      find("PMPI_Type_get_envelope_c");
-  int (*const type_get_contents_c)(Handle, Count, Count, Count, Count, int*, Count*, Count*, Handle*) =
-      find("PMPI_Type_get_contents_c");
+  int (*const type_get_envelope_c)(Handle, Count*, Count*, Count*, Count*,
+                                   int*) = find("PMPI_Type_get_envelope_c");
+  int (*const type_get_contents_c)(Handle, Count, Count, Count, Count, int*, Count*, Count*,
+                                   Handle*) = find("PMPI_Type_get_contents_c");
 };
 
 // Set before any call is taken, and never freed: programs finalize MPI in exit handlers.

@@ -26,7 +26,8 @@ constinit std::atomic<bool> is_loaded{false};
 void load_tutti(void* library) {
   void* const collectives = dlopen("$ORIGIN/libtutti_mpi_collectives.so", RTLD_NOW | RTLD_LOCAL);
   void* const take_over = collectives != nullptr ? dlsym(collectives, kTakeOverSymbol) : nullptr;
-  if (take_over != nullptr) return reinterpret_cast<TakeOver*>(take_over)(library, own_functions, taken_functions);
+  if (take_over != nullptr)
+    return reinterpret_cast<TakeOver*>(take_over)(library, own_functions, taken_functions);
   // To go on would hang the ranks that have loaded it.
   static_cast<void>(std::fprintf(stderr, "tutti: cannot take over MPI's collectives: %s\n", dlerror()));
   taken_functions = {};
@@ -78,8 +79,8 @@ const RoutineTable& table_for(const void* caller) {
 #define TUTTI_ARGUMENT(name) name
 #define TUTTI_AFTER_COMMA(...) __VA_OPT__(, ) __VA_ARGS__
 
-#define TUTTI_EXPORT(symbol, table, name, arity)                                                 \
-  extern "C" [[gnu::visibility("default")]] int symbol(TUTTI_EACH_##arity(TUTTI_PARAMETER)) {    \
+#define TUTTI_EXPORT(symbol, table, name, arity)                                                \
+  extern "C" [[gnu::visibility("default")]] int symbol(TUTTI_EACH_##arity(TUTTI_PARAMETER)) {   \
     return forward(table, Routine::name TUTTI_AFTER_COMMA(TUTTI_EACH_##arity(TUTTI_ARGUMENT))); \
   }
 #define TUTTI_MPI_ROUTINE(name, arity)                   \

@@ -33,7 +33,8 @@ const char* find_object(Matches matches) {
 // dlopen must not run inside the iteration, whose lock it would take in the other order.
 void* open_object_that_defines(const char* symbol) {
   for (int wanted = 0;; ++wanted) {
-    const char* const path = find_object([left = wanted](const dl_phdr_info&) mutable { return left-- == 0; });
+    const char* const path =
+        find_object([left = wanted](const dl_phdr_info&) mutable { return left-- == 0; });
     if (path == nullptr) return nullptr;
     void* const object = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (object == nullptr) continue;

@@ -24,17 +24,17 @@
   X(Scatterv, 9)
 
 // The first argument is the parent, and the last gets the new communicator.
-#define TUTTI_MPI_CONSTRUCTORS(X)     \
-  X(Cart_create, 6)                   \
-  X(Cart_sub, 3)                      \
-  X(Comm_create, 3)                   \
-  X(Comm_create_group, 4)             \
-  X(Comm_dup, 2)                      \
-  X(Comm_dup_with_info, 3)            \
-  X(Comm_split, 4)                    \
-  X(Comm_split_type, 5)               \
-  X(Dist_graph_create, 9)             \
-  X(Dist_graph_create_adjacent, 10)   \
+#define TUTTI_MPI_CONSTRUCTORS(X)   \
+  X(Cart_create, 6)                 \
+  X(Cart_sub, 3)                    \
+  X(Comm_create, 3)                 \
+  X(Comm_create_group, 4)           \
+  X(Comm_dup, 2)                    \
+  X(Comm_dup_with_info, 3)          \
+  X(Comm_split, 4)                  \
+  X(Comm_split_type, 5)             \
+  X(Dist_graph_create, 9)           \
+  X(Dist_graph_create_adjacent, 10) \
   X(Graph_create, 6)
 
 #define TUTTI_MPI_TWINS(name, arity) TUTTI_MPI_ROUTINE(name, arity) TUTTI_MPI_ROUTINE(name##_c, arity)

@@ -158,7 +158,8 @@ void Backoff::nap(Operation& operation, Seconds stalled) {
     inspect(operation, stalled);
     std::vector<pollfd> watched;
     operation.watch(watched);
-    const auto longest = std::min(std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap), longest_nap);
+    const auto longest =
+        std::min(std::clamp(stalled * kBlindNapShare, kShortYieldingTime, kLongestBlindNap), longest_nap);
     const timespec limit{0, std::chrono::ceil<std::chrono::nanoseconds>(longest).count()};
     ppoll(watched.data(), watched.size(), &limit, nullptr);
     return;

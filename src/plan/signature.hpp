@@ -107,7 +107,9 @@ class Signature {
   tutti_type type() const { return static_cast<tutti_type>(field(kTypeShift, kOperatorShift)); }
   // These two are as the caller of a collective gave them.
   std::uint64_t elements() const { return count_ % (std::uint64_t{1} << kTypeNameShift); }
-  tutti_type named_type() const { return static_cast<tutti_type>(count_ >> kTypeNameShift << kBaseTypeBits | type()); }
+  tutti_type named_type() const {
+    return static_cast<tutti_type>(count_ >> kTypeNameShift << kBaseTypeBits | type());
+  }
   Operator op() const { return static_cast<Operator>(field(kOperatorShift, kRootShift)); }
   int root() const { return static_cast<int>(field(kRootShift, 32)); }
   std::uint32_t checksum() const { return details_ >> 32; }

@@ -25,7 +25,11 @@ def build(tmp_path_factory):
         if not program.exists():
             is_fortran = source.endswith(".F90")
             compiler = f"mpif90.{mpi.name}" if is_fortran else f"mpicxx.{mpi.name}"
-            options = "-ffree-line-length-0 -fallow-argument-mismatch" if is_fortran else "-std=c++20 -DOMPI_SKIP_MPICXX"
+            options = (
+                "-ffree-line-length-0 -fallow-argument-mismatch"
+                if is_fortran
+                else "-std=c++20 -DOMPI_SKIP_MPICXX"
+            )
             needs(compiler)
             shell(f"{compiler} {options} {flags} {SOURCE}/tests/mpi/{source} -o {program}")
         return program
@@ -46,7 +50,10 @@ def on_hosts(mpi, labels, program):
     return shell(f"{mpi.launcher} {ranks}")
 
 
-@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")])
+@pytest.mark.parametrize(
+    ("mpi", "ranks", "flags"),
+    [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")],
+)
 def test_moves_of_any_datatypes(build, mpi, ranks, flags):
     calls = calls_in(mpi.run(ranks, build(mpi, "moves.cpp", flags)))
     assert len({name for name, outcome in calls if outcome == "taken"}) == 11
@@ -54,7 +61,10 @@ def test_moves_of_any_datatypes(build, mpi, ranks, flags):
     assert taken(calls) > 0.8 * calls.total()
 
 
-@pytest.mark.parametrize(("mpi", "ranks", "flags"), [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")])
+@pytest.mark.parametrize(
+    ("mpi", "ranks", "flags"),
+    [(OPEN_MPI, 5, ""), (OPEN_MPI, 2, "-DLARGE_COUNTS"), (MPICH, 3, "-DLARGE_COUNTS")],
+)
 def test_reductions_have_the_bits_of_the_fixed_order(build, mpi, ranks, flags):
     calls = calls_in(mpi.run(ranks, build(mpi, "reductions.cpp", flags)))
     assert len(calls) == 6
@@ -72,13 +82,17 @@ def test_several_hosts(build, source, monkeypatch):
 @pytest.mark.parametrize("labels", ["aaaaaaa", "abcab"])
 def test_a_little_used_communicator_has_the_same_bits(build, labels):
     calls = calls_in(on_hosts(OPEN_MPI, labels, f"{build(OPEN_MPI, 'reductions.cpp')} unbacked"))
-    assert {outcome for _, outcome in calls} == {"summed in Tutti's order over MPI: the communicator is little used"}
+    assert {outcome for _, outcome in calls} == {
+        "summed in Tutti's order over MPI: the communicator is little used"
+    }
 
 
 @on_both
 def test_three_bindings_for_fortran_meet(build, mpi):
     program = build(mpi, "bindings.F90")
-    ranks = " : ".join(f"-n 1 tutti mpi --summary -- {program} {each}" for each in ("header", "module", "f08"))
+    ranks = " : ".join(
+        f"-n 1 tutti mpi --summary -- {program} {each}" for each in ("header", "module", "f08")
+    )
     calls = calls_in(shell(f"{mpi.launcher} {ranks}"))
     assert calls == {(f"MPI_{name}", "taken"): 3 for name in ("Allgather", "Allreduce", "Barrier")}
 
@@ -106,7 +120,9 @@ def test_threads_use_their_own_communicators_at_once(scenario, mpi):
     assert 1500 <= taken(calls) <= calls.total() == 2400
 
 
-@pytest.mark.parametrize("variable", ["TUTTI_WAIT=sleepy", "TUTTI_TRANSPORT=tcp", "TUTTI_TRANSPORT=tcp TUTTI_TLS=secret"])
+@pytest.mark.parametrize(
+    "variable", ["TUTTI_WAIT=sleepy", "TUTTI_TRANSPORT=tcp", "TUTTI_TRANSPORT=tcp TUTTI_TLS=secret"]
+)
 def test_messages_advance_in_other_waits(scenario, variable):
     assert taken(calls_in(scenario(OPEN_MPI, "progress", before=variable))) == 15
 
@@ -125,7 +141,10 @@ def test_few_descriptors_mean_fewer_communicators(scenario):
 @on_both
 def test_long_packed_copies_go_to_mpi_and_others_come_back(scenario, mpi):
     calls = calls_in(scenario(mpi, "packed_copies", 2))
-    assert calls == {("MPI_Bcast", "taken"): 2 * 44, ("MPI_Bcast", "left to MPI: it is faster for this copy"): 2 * 56}
+    assert calls == {
+        ("MPI_Bcast", "taken"): 2 * 44,
+        ("MPI_Bcast", "left to MPI: it is faster for this copy"): 2 * 56,
+    }
 
 
 @on_both
@@ -181,7 +200,9 @@ def test_a_broadcast_that_nobody_joins_fails_the_job(scenario, mpi):
 def test_a_timeout_is_kept_if_one_is_set(scenario):
     result = scenario(OPEN_MPI, "late", status=None, before="TUTTI_TIMEOUT=0.5")
     assert result.returncode != 0
-    assert re.search(r"MPI_Barrier: rank \d has waited 0.5.* rank 1 \(pid \d+\) has not entered", result.stderr)
+    assert re.search(
+        r"MPI_Barrier: rank \d has waited 0.5.* rank 1 \(pid \d+\) has not entered", result.stderr
+    )
 
 
 def test_status_and_traces(build):
@@ -220,9 +241,9 @@ def test_a_gpu_on_one_rank_leaves_all_to_mpi(build):
 
 
 def test_spawned_processes_need_no_tutti(scenario):
-    assert calls_in(scenario(OPEN_MPI, "spawn", 2, before="OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo")) == {
-        ("MPI_Allreduce", "left to MPI: the communicator has ranks of another job"): 4
-    }
+    assert calls_in(
+        scenario(OPEN_MPI, "spawn", 2, before="OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo")
+    ) == {("MPI_Allreduce", "left to MPI: the communicator has ranks of another job"): 4}
 
 
 def test_sessions_need_no_init(scenario):
@@ -241,7 +262,9 @@ def test_programs_without_mpi_load_nothing_else():
 
 def test_an_installation_may_lie_in_a_folder_with_a_space(build, prefix):
     shutil.copytree(prefix, "my tutti", symlinks=True)
-    command = f"{OPEN_MPI.launcher} -n 2 'my tutti/bin/tutti' mpi --summary {build(OPEN_MPI, 'scenarios.cpp')} file"
+    command = (
+        f"{OPEN_MPI.launcher} -n 2 'my tutti/bin/tutti' mpi --summary {build(OPEN_MPI, 'scenarios.cpp')} file"
+    )
     assert taken(calls_in(shell(command))) == 2
 
 

@@ -47,9 +47,15 @@ def scalapack(mpi, ranks, name, data):
     # In ScaLAPACK 2.2.1 the estimate of the condition reads memory that it has not written, and then may hang.
     text = re.sub(r"T(\s+\(T or F\) Test Cond)", r"F\1", text)
     if ranks == 2:
-        text = re.sub(r".*(\tnumber of process grids.*\n).*(\tvalues of P\n).*(\tvalues of Q)", r"2\g<1>1 2\g<2>2 1\g<3>", text)
+        text = re.sub(
+            r".*(\tnumber of process grids.*\n).*(\tvalues of P\n).*(\tvalues of Q)",
+            r"2\g<1>1 2\g<2>2 1\g<3>",
+            text,
+        )
     Path(data).write_text(text)
-    verdicts = compare(mpi, ranks, program, lambda result: re.findall(r"\b(?:PASSED|FAILED)\b", result.stdout), 0.3)
+    verdicts = compare(
+        mpi, ranks, program, lambda result: re.findall(r"\b(?:PASSED|FAILED)\b", result.stdout), 0.3
+    )
     assert "PASSED" in verdicts
 
 
@@ -74,7 +80,9 @@ def test_hpcc():
     def verdicts(_result):
         report = Path("hpccoutf.txt").read_text()
         Path("hpccoutf.txt").unlink()
-        return re.findall(r"^(?:Success|\w*_Errors|\w*_maxErr|PTRANS_residual|HPL_RnormI)=.*", report, re.MULTILINE)
+        return re.findall(
+            r"^(?:Success|\w*_Errors|\w*_maxErr|PTRANS_residual|HPL_RnormI)=.*", report, re.MULTILINE
+        )
 
     assert "Success=1" in compare(OPEN_MPI, 2, "hpcc", verdicts, 0.3)
 
@@ -121,7 +129,9 @@ def test_mpi4py(name, environment, mpi4py_tests, monkeypatch):
         monkeypatch.setenv("LD_LIBRARY_PATH", str(Path.cwd()))
         monkeypatch.setenv("MPI4PY_LIBMPI", "libmpi.so.12")
     program = f"{place}/bin/python {mpi4py_tests}/main.py -q -i 'test_cco_(buf|obj|vec)'"
-    verdicts = compare(mpi, 2, program, lambda result: sorted(re.findall(r"Ran \d+ tests|OK|FAILED", result.stderr)), 0.5)
+    verdicts = compare(
+        mpi, 2, program, lambda result: sorted(re.findall(r"Ran \d+ tests|OK|FAILED", result.stderr)), 0.5
+    )
     assert "FAILED" not in verdicts
 
 
@@ -131,4 +141,10 @@ def test_intel_mpi_benchmarks(environment):
     place = environment("impi-rt")
     names = "Allreduce Reduce Reduce_scatter Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast"
     program = f"{place}/bin/IMB-MPI1 -iter 100 -iter_policy off -msglog 2:20 {names}"
-    compare(intel_mpi(place), 2, program, lambda result: re.findall(r"^ +(\d+) +100 ", result.stdout, re.MULTILINE), 0.9)
+    compare(
+        intel_mpi(place),
+        2,
+        program,
+        lambda result: re.findall(r"^ +(\d+) +100 ", result.stdout, re.MULTILINE),
+        0.9,
+    )

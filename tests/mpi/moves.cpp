@@ -31,7 +31,8 @@ Layout indexed(int first, int second, int extent) {
   MPI_Datatype inner = MPI_DATATYPE_NULL;
   MPI_Datatype type = MPI_DATATYPE_NULL;
   MPI_Type_create_indexed_block(2, 1, places.data(), MPI_INT, &inner);
-  MPI_Type_create_resized(inner, std::min({first, second, 0}) * MPI_Aint{sizeof(int)}, extent * MPI_Aint{sizeof(int)}, &type);
+  MPI_Type_create_resized(inner, std::min({first, second, 0}) * MPI_Aint{sizeof(int)},
+                          extent * MPI_Aint{sizeof(int)}, &type);
   MPI_Type_commit(&type);
   return {type, 1, extent, places};
 }
@@ -45,8 +46,9 @@ Layout wrapped(Layout layout) {
 
 std::vector<Layout> make_layouts() {
   const Layout plain{MPI_INT, 2, 2, {0, 1}};
-  return {plain, indexed(1, 0, 2), indexed(0, 2, 5), plain, wrapped(plain), indexed(-1, 3, 6),
-          indexed(0, 1, 2), wrapped(indexed(1, 0, 2)), indexed(1, 2, 2)};
+  return {plain,           indexed(1, 0, 2),  indexed(0, 2, 5), plain,
+          wrapped(plain),  indexed(-1, 3, 6), indexed(0, 1, 2), wrapped(indexed(1, 0, 2)),
+          indexed(1, 2, 2)};
 }
 
 int number(int sender, int receiver, int index) { return (sender * 11 + receiver) * 1'000'003 + index; }
@@ -55,7 +57,8 @@ int number(int sender, int receiver, int index) { return (sender * 11 + receiver
 class Blocks {
  public:
   // Uneven blocks lie in reverse order, with gaps, and on both sides of the address.
-  Blocks(const Layout& layout, std::vector<int> pairs, bool is_uneven) : layout_(layout), pairs_(std::move(pairs)) {
+  Blocks(const Layout& layout, std::vector<int> pairs, bool is_uneven)
+      : layout_(layout), pairs_(std::move(pairs)) {
     const int blocks = static_cast<int>(pairs_.size());
     firsts_.resize(blocks);
     int next = 0;
@@ -105,7 +108,9 @@ class Blocks {
 
 struct Case {
   // Symmetric, as an all-to-all in place needs. Some uneven blocks are empty.
-  int pairs_between(int one, int other) const { return is_uneven ? pairs * ((one + other + root) % 3) : pairs; }
+  int pairs_between(int one, int other) const {
+    return is_uneven ? pairs * ((one + other + root) % 3) : pairs;
+  }
   Blocks one(const Layout& layout, int peer) const { return {layout, {pairs_between(rank, peer)}, false}; }
   Blocks all(const Layout& layout, int viewer) const {
     std::vector<int> lengths(size);
@@ -113,7 +118,8 @@ struct Case {
     return {layout, lengths, is_uneven};
   }
   void check(const char* name, const Blocks& sent, const Blocks& received) const {
-    expect(sent.is_right() && received.is_right(), std::string(name) + " of " + std::to_string(pairs) + " pairs");
+    expect(sent.is_right() && received.is_right(),
+           std::string(name) + " of " + std::to_string(pairs) + " pairs");
   }
 
   MPI_Comm comm;
@@ -147,13 +153,16 @@ void gather(const Case& c, bool to_all) {
   for (int peer = 0; receives && peer < c.size; ++peer) all.gets(peer, peer, 0);
   const auto call = [&](const void* from, auto count, MPI_Datatype type) {
     if (to_all && c.is_uneven)
-      return CALL(Allgatherv)(from, count, type, all.data(), all.counts.data(), all.places.data(), c.out.type, c.comm);
+      return CALL(Allgatherv)(from, count, type, all.data(), all.counts.data(), all.places.data(), c.out.type,
+                              c.comm);
     if (to_all) return CALL(Allgather)(from, count, type, all.data(), all.counts[0], c.out.type, c.comm);
     if (!receives && c.is_uneven)
       return CALL(Gatherv)(from, count, type, nullptr, nullptr, nullptr, MPI_DATATYPE_NULL, c.root, c.comm);
     if (!receives) return CALL(Gather)(from, count, type, nullptr, UNUSED, c.root, c.comm);
-    if (!c.is_uneven) return CALL(Gather)(from, count, type, all.data(), all.counts[0], c.out.type, c.root, c.comm);
-    return CALL(Gatherv)(from, count, type, all.data(), all.counts.data(), all.places.data(), c.out.type, c.root, c.comm);
+    if (!c.is_uneven)
+      return CALL(Gather)(from, count, type, all.data(), all.counts[0], c.out.type, c.root, c.comm);
+    return CALL(Gatherv)(from, count, type, all.data(), all.counts.data(), all.places.data(), c.out.type,
+                         c.root, c.comm);
   };
   in_place ? call(MPI_IN_PLACE, UNUSED) : call(own.data(), own.counts[0], c.in.type);
   c.check(to_all ? "allgather" : "gather", own, all);
@@ -170,8 +179,10 @@ void scatter(const Case& c) {
     if (!sends && c.is_uneven)
       return CALL(Scatterv)(nullptr, nullptr, nullptr, MPI_DATATYPE_NULL, to, count, type, c.root, c.comm);
     if (!sends) return CALL(Scatter)(nullptr, UNUSED, to, count, type, c.root, c.comm);
-    if (!c.is_uneven) return CALL(Scatter)(all.data(), all.counts[0], c.in.type, to, count, type, c.root, c.comm);
-    return CALL(Scatterv)(all.data(), all.counts.data(), all.places.data(), c.in.type, to, count, type, c.root, c.comm);
+    if (!c.is_uneven)
+      return CALL(Scatter)(all.data(), all.counts[0], c.in.type, to, count, type, c.root, c.comm);
+    return CALL(Scatterv)(all.data(), all.counts.data(), all.places.data(), c.in.type, to, count, type,
+                          c.root, c.comm);
   };
   in_place ? call(MPI_IN_PLACE, UNUSED) : call(own.data(), own.counts[0], c.out.type);
   c.check("scatter", all, own);
@@ -188,13 +199,16 @@ void alltoall(const Case& c, bool has_types) {
   const void* const in = c.in_place ? MPI_IN_PLACE : from.data();
   MPI_Datatype in_type = c.in_place ? MPI_DATATYPE_NULL : c.in.type;
   if (has_types)
-    CALL(Alltoallw)(in, unless_in_place(from.counts), unless_in_place(from.byte_places), unless_in_place(from.types),
-                    to.data(), to.counts.data(), to.byte_places.data(), to.types.data(), c.comm);
+    CALL(Alltoallw)
+    (in, unless_in_place(from.counts), unless_in_place(from.byte_places), unless_in_place(from.types),
+     to.data(), to.counts.data(), to.byte_places.data(), to.types.data(), c.comm);
   else if (c.is_uneven)
-    CALL(Alltoallv)(in, unless_in_place(from.counts), unless_in_place(from.places), in_type, to.data(),
-                    to.counts.data(), to.places.data(), c.out.type, c.comm);
+    CALL(Alltoallv)
+    (in, unless_in_place(from.counts), unless_in_place(from.places), in_type, to.data(), to.counts.data(),
+     to.places.data(), c.out.type, c.comm);
   else
-    CALL(Alltoall)(in, c.in_place ? -7 : from.counts[0], in_type, to.data(), to.counts[0], c.out.type, c.comm);
+    CALL(Alltoall)
+    (in, c.in_place ? -7 : from.counts[0], in_type, to.data(), to.counts[0], c.out.type, c.comm);
   c.check("alltoall", from, to);
 }
 
@@ -234,8 +248,9 @@ void run_all(MPI_Comm comm, const std::vector<Layout>& layouts) {
       const auto layout = [&](int side) -> const Layout& {
         return layouts[repeat < 4 ? 0 : (turn / 4 + 2 * rank + side) % layouts.size()];
       };
-      const Case c{comm,  rank, size, static_cast<int>(turn / 4 % size), pairs, repeat % 2 == 1, repeat % 4 > 1,
-                   layout(0), layout(4)};
+      const Case c{
+          comm,           rank,      size,     static_cast<int>(turn / 4 % size), pairs, repeat % 2 == 1,
+          repeat % 4 > 1, layout(0), layout(4)};
       bcast(c);
       gather(c, false);
       gather(c, true);
@@ -255,7 +270,8 @@ int main(int argc, char** argv) {
   const std::vector<Layout> layouts = make_layouts();
   const int rank = rank_in(MPI_COMM_WORLD);
   run_all(MPI_COMM_WORLD, layouts);
-  if (MPI_Comm others = split(MPI_COMM_WORLD, rank == 1 && size_of(MPI_COMM_WORLD) > 2 ? MPI_UNDEFINED : 0, -rank);
+  if (MPI_Comm others =
+          split(MPI_COMM_WORLD, rank == 1 && size_of(MPI_COMM_WORLD) > 2 ? MPI_UNDEFINED : 0, -rank);
       others != MPI_COMM_NULL)
     run_all(others, layouts);
   return MPI_Finalize();

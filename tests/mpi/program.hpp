@@ -1,4 +1,5 @@
-// The frame of the MPI programs that the tests build with each MPI's own compiler. They know nothing of Tutti.
+// The frame of the MPI programs that the tests build with each MPI's own compiler. They know nothing of
+// Tutti.
 #pragma once
 
 #include <dlfcn.h>
@@ -14,8 +15,7 @@
 #define CALL(name) MPI_##name##_c
 #else
 // As mpi4py does, this looks for the large-count forms at run time.
-#define CALL(name) \
-  [](auto... arguments) { return call_by_name("MPI_" #name "_c", widened(arguments)...); }
+#define CALL(name) [](auto... arguments) { return call_by_name("MPI_" #name "_c", widened(arguments)...); }
 template <class T>
 std::conditional_t<std::is_integral_v<T>, MPI_Count, T> widened(T argument) {
   return argument;

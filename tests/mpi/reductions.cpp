@@ -46,9 +46,11 @@ T operand(int rank, int index) {
   else if constexpr (std::is_integral_v<T>)
     return bits % 5 == 0 ? 0 : static_cast<T>(bits * bits);
   else if constexpr (std::is_floating_point_v<T>)
-    return static_cast<T>(std::ldexp(static_cast<double>(bits % 999'983) / 7 - 7e4, static_cast<int>(bits % 11) - 20));
+    return static_cast<T>(
+        std::ldexp(static_cast<double>(bits % 999'983) / 7 - 7e4, static_cast<int>(bits % 11) - 20));
   else
-    return {operand<typename T::value_type>(rank, 2 * index), operand<typename T::value_type>(rank, 2 * index + 1)};
+    return {operand<typename T::value_type>(rank, 2 * index),
+            operand<typename T::value_type>(rank, 2 * index + 1)};
 }
 
 template <class T>
@@ -60,34 +62,50 @@ class Reductions {
       : g_(group), type_(type), op_(op), combine_(std::move(combine)) {}
 
   void all_reduce(int count, bool in_place = false, int shift = 0) const {
-    run("allreduce", count, count, in_place, shift, [&](int index) { return total(index); },
-        [&](const void* in, void* out) { CALL(Allreduce)(in, out, count, type_, op_, g_.comm); });
+    run(
+        "allreduce", count, count, in_place, shift, [&](int index) { return total(index); },
+        [&](const void* in, void* out) { CALL(Allreduce)
+                                         (in, out, count, type_, op_, g_.comm); });
   }
 
   void all_forms(int count, bool in_place, int shift) const {
     all_reduce(count, in_place, shift);
     const int root = count % g_.size;
     const bool is_root = g_.rank == root;
-    run("reduce", count, is_root ? count : 0, in_place && is_root, shift, [&](int index) { return total(index); },
-        [&](const void* in, void* out) { CALL(Reduce)(in, is_root ? out : nullptr, count, type_, op_, root, g_.comm); });
+    run(
+        "reduce", count, is_root ? count : 0, in_place && is_root, shift,
+        [&](int index) { return total(index); },
+        [&](const void* in, void* out) {
+          CALL(Reduce)(in, is_root ? out : nullptr, count, type_, op_, root, g_.comm);
+        });
     if (op_ != MPI_LXOR) scans(count, in_place, shift);
-    run("reduce_scatter_block", count * g_.size, count, in_place, shift,
+    run(
+        "reduce_scatter_block", count * g_.size, count, in_place, shift,
         [&](int index) { return total(g_.rank * count + index); },
-        [&](const void* in, void* out) { CALL(Reduce_scatter_block)(in, out, count, type_, op_, g_.comm); });
+        [&](const void* in, void* out) { CALL(Reduce_scatter_block)
+                                         (in, out, count, type_, op_, g_.comm); });
     std::vector<Count> counts(g_.size);
     for (int peer = 0; peer < g_.size; ++peer) counts[peer] = (peer + count) % 3 * count;
     const auto before = [&](int rank) { return std::accumulate(counts.begin(), counts.begin() + rank, 0); };
-    run("reduce_scatter", before(g_.size), counts[g_.rank], in_place, shift,
+    run(
+        "reduce_scatter", before(g_.size), counts[g_.rank], in_place, shift,
         [&, first = before(g_.rank)](int index) { return total(first + index); },
-        [&](const void* in, void* out) { CALL(Reduce_scatter)(in, out, counts.data(), type_, op_, g_.comm); });
+        [&](const void* in, void* out) {
+          CALL(Reduce_scatter)(in, out, counts.data(), type_, op_, g_.comm);
+        });
   }
 
  private:
   void scans(int count, bool in_place, int shift) const {
-    run("scan", count, count, in_place, shift, [&](int index) { return prefix(g_.rank + 1, index); },
-        [&](const void* in, void* out) { CALL(Scan)(in, out, count, type_, op_, g_.comm); });
-    run("exscan", count, g_.rank == 0 ? 0 : count, in_place, shift, [&](int index) { return prefix(g_.rank, index); },
-        [&](const void* in, void* out) { CALL(Exscan)(in, out, count, type_, op_, g_.comm); });
+    run(
+        "scan", count, count, in_place, shift, [&](int index) { return prefix(g_.rank + 1, index); },
+        [&](const void* in, void* out) { CALL(Scan)
+                                         (in, out, count, type_, op_, g_.comm); });
+    run(
+        "exscan", count, g_.rank == 0 ? 0 : count, in_place, shift,
+        [&](int index) { return prefix(g_.rank, index); },
+        [&](const void* in, void* out) { CALL(Exscan)
+                                         (in, out, count, type_, op_, g_.comm); });
   }
 
   template <class Leaf>
@@ -99,7 +117,8 @@ class Reductions {
 
   T total(int index) const {
     return tree(0, g_.hosts.size(), [&](std::size_t host) {
-      return tree(0, g_.hosts[host].size(), [&](std::size_t at) { return operand<T>(g_.hosts[host][at], index); });
+      return tree(0, g_.hosts[host].size(),
+                  [&](std::size_t at) { return operand<T>(g_.hosts[host][at], index); });
     });
   }
 
@@ -118,13 +137,13 @@ class Reductions {
     const auto store = [&](std::vector<char>& memory, int index, T value) {
       std::memcpy(&memory[shift + index * sizeof(T)], &value, sizeof value);
     };
-    for (int index = 0; index < inputs; ++index) store(in_place ? out : in, index, operand<T>(g_.rank, index));
+    for (int index = 0; index < inputs; ++index)
+      store(in_place ? out : in, index, operand<T>(g_.rank, index));
     const std::vector<char> sent = in;
     std::vector<char> wanted = out;
     call(in_place ? MPI_IN_PLACE : &in[shift], &out[shift]);
     for (int index = 0; index < outputs; ++index) store(wanted, index, expected(index));
-    expect(in == sent && out == wanted,
-           name + " of " + std::to_string(inputs) + " " + typeid(T).name());
+    expect(in == sent && out == wanted, name + " of " + std::to_string(inputs) + " " + typeid(T).name());
   }
 
   const Group& g_;
@@ -170,7 +189,8 @@ void each_type(const Group& group) {
   for (MPI_Datatype type : {MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_UINT64_T})
     each_operator<std::uint64_t>(group, type);
   for (MPI_Datatype type : {MPI_C_BOOL, MPI_CXX_BOOL}) each_operator<bool>(group, type);
-  for (MPI_Datatype type : {MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER8}) each_operator<std::int64_t>(group, type, false);
+  for (MPI_Datatype type : {MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER8})
+    each_operator<std::int64_t>(group, type, false);
   for (MPI_Datatype type : {MPI_INTEGER, MPI_INTEGER4}) each_operator<std::int32_t>(group, type, false);
   each_operator<std::int16_t>(group, MPI_INTEGER2, false);
   each_operator<std::int8_t>(group, MPI_INTEGER1, false);
@@ -189,8 +209,10 @@ void each_form(const Group& group) {
       for (const int shift : {0, 1}) {
         Reductions<float>(group, MPI_FLOAT, MPI_SUM, std::plus()).all_forms(count, in_place, shift);
         if (count > 10'000) break;
-        Reductions<std::complex<double>>(group, MPI_C_DOUBLE_COMPLEX, MPI_SUM, std::plus()).all_forms(count, in_place, shift);
-        Reductions<short>(group, MPI_SHORT, MPI_LXOR, std::not_equal_to<bool>()).all_forms(count, in_place, shift);
+        Reductions<std::complex<double>>(group, MPI_C_DOUBLE_COMPLEX, MPI_SUM, std::plus())
+            .all_forms(count, in_place, shift);
+        Reductions<short>(group, MPI_SHORT, MPI_LXOR, std::not_equal_to<bool>())
+            .all_forms(count, in_place, shift);
       }
 }
 
@@ -204,7 +226,8 @@ int main(int argc, char** argv) {
     const Group unbacked(split(MPI_COMM_WORLD, 0, -rank));
     for (const int count : {1, 13, 70'001})
       Reductions<float>(unbacked, MPI_FLOAT, MPI_SUM, std::plus()).all_forms(count, count == 13, count % 2);
-    Reductions<std::complex<double>>(unbacked, MPI_C_DOUBLE_COMPLEX, MPI_SUM, std::plus()).all_forms(4099, true, 0);
+    Reductions<std::complex<double>>(unbacked, MPI_C_DOUBLE_COMPLEX, MPI_SUM, std::plus())
+        .all_forms(4099, true, 0);
     return MPI_Finalize();
   }
   const Group world(MPI_COMM_WORLD);

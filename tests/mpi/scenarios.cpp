@@ -56,7 +56,8 @@ void progress() {
       const int count = static_cast<int>(data.size());
       MPI_Request request = MPI_REQUEST_NULL;
       if (rank == 0 && receiver_waits) MPI_Irecv(data.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
-      if (rank == 0 && !receiver_waits) MPI_Recv(data.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      if (rank == 0 && !receiver_waits)
+        MPI_Recv(data.data(), count, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
       if (rank == 1) {
         usleep(20'000);
         receiver_waits ? MPI_Ssend(data.data(), count, MPI_INT, 0, 0, MPI_COMM_WORLD)
@@ -90,8 +91,10 @@ void handled_mismatches() {
     expect(code != MPI_SUCCESS && MPI_Barrier(comm) == code, "the error's code");
     MPI_Comm_free(&comm);
   };
-  fails([&](MPI_Comm comm) { return MPI_Allreduce(in.data(), out.data(), 4, MPI_FLOAT, rank == 1 ? MPI_MAX : MPI_SUM, comm); });
-  fails([&](MPI_Comm comm) { 
+  fails([&](MPI_Comm comm) {
+    return MPI_Allreduce(in.data(), out.data(), 4, MPI_FLOAT, rank == 1 ? MPI_MAX : MPI_SUM, comm);
+  });
+  fails([&](MPI_Comm comm) {
     // A rank that only sends hears of it later.
     MPI_Scan(in.data(), out.data(), 4, rank == 1 ? MPI_INT : MPI_FLOAT, MPI_SUM, comm);
     return MPI_Barrier(comm);
@@ -100,14 +103,17 @@ void handled_mismatches() {
     const int count = rank == 1 ? 299'999 : 300'000;
     return MPI_Allgather(in.data(), count, MPI_FLOAT, out.data(), count, MPI_FLOAT, comm);
   });
-  fails([&](MPI_Comm comm) { return MPI_Allgather(in.data(), rank == 1 ? 3 : 4, MPI_FLOAT, out.data(), 4, MPI_FLOAT, comm); });
+  fails([&](MPI_Comm comm) {
+    return MPI_Allgather(in.data(), rank == 1 ? 3 : 4, MPI_FLOAT, out.data(), 4, MPI_FLOAT, comm);
+  });
   fails([&](MPI_Comm comm) {
     const std::vector<int> ones(size, 1);
     std::vector<int> places(size);
     std::iota(places.begin(), places.end(), 0);
     // By the last call the blocks travel in envelopes.
     for (int call = 0; call <= 8; ++call)
-      MPI_Gatherv(in.data(), rank == 1 && call == 8 ? 2 : 1, MPI_FLOAT, out.data(), ones.data(), places.data(), MPI_FLOAT, 0, comm);
+      MPI_Gatherv(in.data(), rank == 1 && call == 8 ? 2 : 1, MPI_FLOAT, out.data(), ones.data(),
+                  places.data(), MPI_FLOAT, 0, comm);
     return MPI_Barrier(comm);
   });
   check_sum(duplicate(MPI_COMM_WORLD));
@@ -118,7 +124,9 @@ void changing_lengths() {
   constexpr int kRoom = 9001;
   for (int turn = 0; turn < 1000; ++turn) {
     const auto length = [&](int one, int other) {
-      return (turn + one + other) % 97 == 0 && turn / 300 % 2 == 0 ? kRoom - turn : (turn + one + other) % 5 * (1 + turn / 400);
+      return (turn + one + other) % 97 == 0 && turn / 300 % 2 == 0
+                 ? kRoom - turn
+                 : (turn + one + other) % 5 * (1 + turn / 400);
     };
     const int root = turn % size;
     std::vector<int> counts(size);
@@ -129,15 +137,20 @@ void changing_lengths() {
       counts[peer] = length(rank, peer);
       places[peer] = peer * kRoom;
       std::iota(&data[places[peer]], &data[places[peer]] + counts[peer], 100 * rank + 10 * peer + turn);
-      std::iota(&expected[places[peer]], &expected[places[peer]] + counts[peer], 100 * peer + 10 * rank + turn);
+      std::iota(&expected[places[peer]], &expected[places[peer]] + counts[peer],
+                100 * peer + 10 * rank + turn);
     }
     const std::vector<int> sent = data;
     std::vector<int> gathered(data.size());
     std::vector<int> own(kRoom);
-    MPI_Gatherv(&sent[places[root]], counts[root], MPI_INT, gathered.data(), counts.data(), places.data(), MPI_INT, root, MPI_COMM_WORLD);
-    MPI_Scatterv(sent.data(), counts.data(), places.data(), MPI_INT, own.data(), counts[root], MPI_INT, root, MPI_COMM_WORLD);
-    MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_INT, data.data(), counts.data(), places.data(), MPI_INT, MPI_COMM_WORLD);
-    expect(data == expected && (rank != root || gathered == expected) && std::equal(own.begin(), own.end(), &expected[places[root]]),
+    MPI_Gatherv(&sent[places[root]], counts[root], MPI_INT, gathered.data(), counts.data(), places.data(),
+                MPI_INT, root, MPI_COMM_WORLD);
+    MPI_Scatterv(sent.data(), counts.data(), places.data(), MPI_INT, own.data(), counts[root], MPI_INT, root,
+                 MPI_COMM_WORLD);
+    MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_INT, data.data(), counts.data(), places.data(), MPI_INT,
+                  MPI_COMM_WORLD);
+    expect(data == expected && (rank != root || gathered == expected) &&
+               std::equal(own.begin(), own.end(), &expected[places[root]]),
            "the blocks of turn " + std::to_string(turn));
   }
 }
@@ -179,13 +192,14 @@ void unmatched_broadcast() {
 // They get the classes that MPI gives them, and harm nothing.
 void invalid() {
   MPI_Comm comm = duplicate(MPI_COMM_WORLD);
-  for (MPI_Comm each : {comm, MPI_COMM_WORLD, MPI_COMM_SELF}) MPI_Comm_set_errhandler(each, MPI_ERRORS_RETURN);
+  for (MPI_Comm each : {comm, MPI_COMM_WORLD, MPI_COMM_SELF})
+    MPI_Comm_set_errhandler(each, MPI_ERRORS_RETURN);
   MPI_Datatype uncommitted = MPI_DATATYPE_NULL;
   MPI_Type_vector(2, 1, 2, MPI_FLOAT, &uncommitted);
   std::array<float, 64> in{};
   std::array<float, 64> out{};
-#define ALIKE(name, ...)                                                    \
-  expect(class_of(PMPI_##name(__VA_ARGS__)) != MPI_SUCCESS &&               \
+#define ALIKE(name, ...)                                                              \
+  expect(class_of(PMPI_##name(__VA_ARGS__)) != MPI_SUCCESS &&                         \
              class_of(MPI_##name(__VA_ARGS__)) == class_of(PMPI_##name(__VA_ARGS__)), \
          #__VA_ARGS__)
   ALIKE(Allreduce, in.data(), out.data(), 1, MPI_FLOAT, MPI_OP_NULL, comm);
@@ -213,7 +227,8 @@ void left_to_mpi() {
   check_sum(MPI_COMM_SELF);
 
   MPI_Comm inter = MPI_COMM_NULL;
-  MPI_Intercomm_create(split(MPI_COMM_WORLD, rank == 0 ? 0 : 1, rank), 0, MPI_COMM_WORLD, rank == 0 ? 1 : 0, 0, &inter);
+  MPI_Intercomm_create(split(MPI_COMM_WORLD, rank == 0 ? 0 : 1, rank), 0, MPI_COMM_WORLD, rank == 0 ? 1 : 0,
+                       0, &inter);
   int others = 0;
   const int one = 1;
   MPI_Allreduce(&one, &others, 1, MPI_INT, MPI_SUM, inter);
@@ -241,15 +256,19 @@ void constructors() {
   MPI_Comm_group(world, &all);
   MPI_Group_incl(all, 2, chosen.data(), &pair);
   check([&](MPI_Comm* made) { MPI_Comm_dup_with_info(world, MPI_INFO_NULL, made); });
-  check([&](MPI_Comm* made) { MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, -rank, MPI_INFO_NULL, made); });
+  check(
+      [&](MPI_Comm* made) { MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, -rank, MPI_INFO_NULL, made); });
   check([&](MPI_Comm* made) { MPI_Comm_create(world, pair, made); });
-  if (rank == 0 || rank == size - 1) check([&](MPI_Comm* made) { MPI_Comm_create_group(world, pair, 5, made); });
+  if (rank == 0 || rank == size - 1)
+    check([&](MPI_Comm* made) { MPI_Comm_create_group(world, pair, 5, made); });
   check([&](MPI_Comm* made) { MPI_Graph_create(world, size, zeros.data(), zeros.data(), 1, made); });
   check([&](MPI_Comm* made) {
-    MPI_Dist_graph_create(world, 0, zeros.data(), zeros.data(), zeros.data(), zeros.data(), MPI_INFO_NULL, 0, made);
+    MPI_Dist_graph_create(world, 0, zeros.data(), zeros.data(), zeros.data(), zeros.data(), MPI_INFO_NULL, 0,
+                          made);
   });
   check([&](MPI_Comm* made) {
-    MPI_Dist_graph_create_adjacent(world, 0, zeros.data(), zeros.data(), 0, zeros.data(), zeros.data(), MPI_INFO_NULL, 0, made);
+    MPI_Dist_graph_create_adjacent(world, 0, zeros.data(), zeros.data(), 0, zeros.data(), zeros.data(),
+                                   MPI_INFO_NULL, 0, made);
   });
   check([&](MPI_Comm* made) {
     MPI_Comm grid = MPI_COMM_NULL;
@@ -314,7 +333,8 @@ void file() {
   MPI_File_write_at_all(shared, rank * MPI_Offset{sizeof rank}, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
   MPI_File_sync(shared);
   MPI_Barrier(MPI_COMM_WORLD);
-  MPI_File_read_at_all(shared, (rank + 1) % size * MPI_Offset{sizeof rank}, &next, 1, MPI_INT, MPI_STATUS_IGNORE);
+  MPI_File_read_at_all(shared, (rank + 1) % size * MPI_Offset{sizeof rank}, &next, 1, MPI_INT,
+                       MPI_STATUS_IGNORE);
   MPI_File_close(&shared);
   expect(next == (rank + 1) % size, "the file");
 }
@@ -325,7 +345,9 @@ void spawn() {
   MPI_Comm merged = MPI_COMM_NULL;
   MPI_Comm_get_parent(&other);
   const bool is_child = other != MPI_COMM_NULL;
-  if (!is_child) MPI_Comm_spawn(arguments[0], arguments + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+  if (!is_child)
+    MPI_Comm_spawn(arguments[0], arguments + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
+                   MPI_ERRCODES_IGNORE);
   MPI_Intercomm_merge(other, is_child ? 1 : 0, &merged);
   check_sum(merged);
   check_sum(duplicate(merged));
@@ -336,7 +358,8 @@ void large() {
   constexpr int kRow = 1 << 20;
   constexpr int kRows = 2049;
   MPI_Datatype type = MPI_DATATYPE_NULL;
-  rank == 0 ? MPI_Type_vector(kRows, kRow, kRow + 1, MPI_BYTE, &type) : MPI_Type_contiguous(kRow, MPI_BYTE, &type);
+  rank == 0 ? MPI_Type_vector(kRows, kRow, kRow + 1, MPI_BYTE, &type)
+            : MPI_Type_contiguous(kRow, MPI_BYTE, &type);
   MPI_Type_commit(&type);
   const std::size_t stride = rank == 0 ? kRow + 1 : kRow;
   std::vector<unsigned char> data(kRows * stride);
@@ -353,7 +376,8 @@ void large() {
   expect(is_right(0), "the broadcast");
   for (int row = 0; rank == 1 && row < kRows; ++row) data[row * stride + row] = (row + 1) % 251;
   counts[1] = count;
-  MPI_Gatherv(data.data(), rank == 1 ? count : 0, type, data.data(), counts.data(), places.data(), type, 0, MPI_COMM_WORLD);
+  MPI_Gatherv(data.data(), rank == 1 ? count : 0, type, data.data(), counts.data(), places.data(), type, 0,
+              MPI_COMM_WORLD);
   expect(rank > 1 || is_right(1), "the gather");
 #if MPI_VERSION >= 4
   data.assign(data.size(), rank + 1);
@@ -392,11 +416,26 @@ int main(int argc, char** argv) {
   rank = rank_in(MPI_COMM_WORLD);
   size = size_of(MPI_COMM_WORLD);
   arguments = argv;
-#define NAMED(scenario) {#scenario, scenario}
-  const std::map<std::string, void (*)()> scenarios{
-      NAMED(progress),     NAMED(mismatch),    NAMED(handled_mismatches), NAMED(missing), NAMED(late),
-      NAMED(unmatched_broadcast), NAMED(invalid), NAMED(left_to_mpi), NAMED(constructors), NAMED(short_lived),
-      NAMED(long_lived),   NAMED(threads),     NAMED(finalize_callback),  NAMED(file),    NAMED(spawn),  NAMED(large), NAMED(changing_lengths), NAMED(packed_copies)};
+#define NAMED(scenario) \
+  { #scenario, scenario }
+  const std::map<std::string, void (*)()> scenarios{NAMED(progress),
+                                                    NAMED(mismatch),
+                                                    NAMED(handled_mismatches),
+                                                    NAMED(missing),
+                                                    NAMED(late),
+                                                    NAMED(unmatched_broadcast),
+                                                    NAMED(invalid),
+                                                    NAMED(left_to_mpi),
+                                                    NAMED(constructors),
+                                                    NAMED(short_lived),
+                                                    NAMED(long_lived),
+                                                    NAMED(threads),
+                                                    NAMED(finalize_callback),
+                                                    NAMED(file),
+                                                    NAMED(spawn),
+                                                    NAMED(large),
+                                                    NAMED(changing_lengths),
+                                                    NAMED(packed_copies)};
   scenarios.at(name)();
   return MPI_Finalize() == MPI_SUCCESS ? 0 : 4;
 }

@@ -21,6 +21,27 @@ struct Impatience {
   ~Impatience() { tutti_set_interrupt_check(nullptr, nullptr); }
 };
 
+TEST(ProgressHook, RunsWhileAThreadWaitsAndUntilItIsRemoved) {
+  for (const char* policy : {"auto", "sleepy"}) {
+    const Variable wait("TUTTI_WAIT", policy);
+    const std::vector<Comm> comms = Comm::create_all(2, {.timeout_seconds = 30});
+    // The peer comes only once the hook has run far more often than an interrupt check would in the timeout.
+    std::atomic<int> runs{0};
+    const std::jthread peer([&] {
+      while (runs.load(std::memory_order_relaxed) < 3000) std::this_thread::sleep_for(1ms);
+      comms[1].barrier();
+      std::this_thread::sleep_for(20ms);
+      comms[1].barrier();
+    });
+    tutti_set_progress_hook([](void* count) { ++*static_cast<std::atomic<int>*>(count); }, &runs);
+    comms[0].barrier();
+    tutti_set_progress_hook(nullptr, nullptr);
+    const int before = runs;
+    comms[0].barrier();
+    EXPECT_EQ(runs, before);
+  }
+}
+
 TEST(StreamsUnordered, CompleteEachCallByItself) {
   on_ranks(2, [](Comm& comm) {
     constexpr int kTags = 9;

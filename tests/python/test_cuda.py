@@ -1,6 +1,7 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import fake_gpu
 import pytest
@@ -8,7 +9,7 @@ import torch
 import torch.distributed as dist
 import tutticcl
 from fake_gpu import to_gpu
-from torch_jobs import on_ranks, run_job
+from torch_jobs import on_ranks, run_job, wait_for_files
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +111,9 @@ def test_a_stream_goes_on_after_an_abort(rank):
         go_on = fake_gpu.hold_up(stream)
     work = dist.all_reduce(tensor, async_op=True)
     work.wait()
+    Path(f"queued{rank}").touch()
     if rank == 0:
+        wait_for_files("queued1")
         dist.group.WORLD.abort()
         stream.synchronize()
     fake_gpu.eventually(lambda: work.exception() is not None)

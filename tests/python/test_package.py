@@ -28,6 +28,13 @@ def install_and_run_the_main_job(requirement):
         "clean/bin/tutti", "run", "-n", "4", "--", "clean/bin/python", SOURCE / "examples" / "average.py"
     )
     assert printed.stdout == "average 1.5\n"
+    run("mpicxx.openmpi", SOURCE / "examples" / "pi_with_mpi.cpp", "-o", "pi")
+    mpirun = (
+        "mpirun.openmpi --allow-run-as-root --oversubscribe --mca plm isolated --mca oob_tcp_if_include lo"
+    )
+    on_one_host = "--mca pml ob1 --mca btl self,vader -n 2"
+    summary = run(*f"{mpirun} {on_one_host} clean/bin/tutti mpi --summary ./pi".split()).stderr
+    assert "took 4 of 4" in summary
     assert "0 OK" in run("clean/bin/python", "-m", "tutticcl", "bench", "all_reduce", "-e", "64").stdout
 
 
