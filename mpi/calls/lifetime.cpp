@@ -51,9 +51,8 @@ template <Routine kRoutine, std::size_t... kMiddle>
 int construct(Handle parent, Word<kMiddle>... middle, void* child) noexcept try {
   require_success(library->call(kRoutine, parent, middle..., child));
   if (const Attachment* const attachment =
-          is_finalized.load(std::memory_order_relaxed) ? nullptr : Attachment::find(parent))
-    attachment->attach_child(parent, Handle::at(child, 0),
-                             kRoutine == Routine::Comm_dup || kRoutine == Routine::Comm_dup_with_info);
+          is_finalized.load(std::memory_order_relaxed) ? nullptr : Attachment::look_up(parent))
+    attachment->attach_child(parent, Handle::at(child, 0), kRoutine);
   return kSuccess;
 } catch (...) {
   return raise_current_error(kRoutine, parent, nullptr);

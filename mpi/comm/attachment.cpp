@@ -40,7 +40,7 @@ Attachment::Attachment(Handle comm) {
 
 Attachment::~Attachment() {
   if (of_world() == this) of_world_.store(nullptr, std::memory_order_release);
-  if (outcome_ != Outcome::taken || !members_) return;
+  if (outcome_ != Outcome::taken || !world_) return;
   if (backing_ == nullptr)
     world_->pool().credit(work_);
   else if (backing_ != &world_->backing())
@@ -63,7 +63,11 @@ Attachment* Attachment::look_up(Handle comm) {
   Attachment* attachment = nullptr;
   int is_there = 0;
   require_success(library->comm_get_attr(comm, attribute_key(), static_cast<void*>(&attachment), &is_there));
-  if (is_there == 0) return nullptr;
+  return is_there != 0 ? attachment : nullptr;
+}
+
+Attachment* Attachment::remember(Handle comm) {
+  Attachment* const attachment = look_up(comm);
   cache_.put(comm, attachment);
   return attachment;
 }
@@ -85,17 +89,23 @@ void Attachment::found_world(Handle comm) {
   members_ = backing_->members;
 }
 
-void Attachment::join(const Attachment& parent, Handle comm, Members members, bool parent_is_idle) {
+void Attachment::join(const Attachment& parent, Handle parents_comm, Handle comm,
+                      std::optional<Routine> made_by) {
+  // If this throws, the program may go on.
+  outcome_ = Outcome::not_set_up;
+  const bool is_duplicate = made_by == Routine::Comm_dup || made_by == Routine::Comm_dup_with_info;
+  members_ = is_duplicate ? parent.members_ : members_among(parents_comm, *parent.members_, comm, size_);
   // The processes of another job need not have Tutti, so nothing may be asked of them.
-  if (!members) {
+  if (!members_) {
     outcome_ = Outcome::other_job;
     return;
   }
   world_ = parent.world_;
-  members_ = std::move(members);
+  // During MPI_Comm_create_group other threads may be using the parent.
+  const bool has_twin = made_by && made_by != Routine::Comm_create_group && size_ == parent.size_;
   const Polling polling(comm, rank_);
-  backing_ = world_->pool().lease(
-      {comm, rank_, members_, false, parent_is_idle && size_ == parent.size_ ? parent.backing_ : nullptr});
+  backing_ = world_->pool().lease({comm, rank_, members_, false, has_twin ? parent.backing_ : nullptr});
+  outcome_ = Outcome::taken;
 }
 
 Attachment& Attachment::attach(Handle comm) {
@@ -105,18 +115,15 @@ Attachment& Attachment::attach(Handle comm) {
     self.found_world(comm);
   } else if (self.outcome_ == Outcome::taken) {
     self.outcome_ = whole->outcome_ == Outcome::one_rank ? Outcome::other_job : whole->outcome_;
-    if (self.outcome_ == Outcome::taken)
-      self.join(*whole, comm, members_among(library->comm_world, *whole->members_, comm, self.size_), false);
+    if (self.outcome_ == Outcome::taken) self.join(*whole, library->comm_world, comm, std::nullopt);
   }
   return self;
 }
 
-void Attachment::attach_child(Handle parent, Handle child, bool is_duplicate) const {
+void Attachment::attach_child(Handle parent, Handle child, Routine made_by) const {
   if (outcome_ != Outcome::taken || child == library->comm_null) return;
   Attachment& self = store(child, std::unique_ptr<Attachment>(new Attachment(child)));
-  if (self.outcome_ == Outcome::taken)
-    self.join(*this, child, is_duplicate ? members_ : members_among(parent, *members_, child, self.size_),
-              true);
+  if (self.outcome_ == Outcome::taken) self.join(*this, parent, child, made_by);
 }
 
 void Attachment::earn_backing(Handle comm, std::size_t bytes) {

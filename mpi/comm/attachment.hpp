@@ -11,12 +11,14 @@ class Attachment {
   // Null if it has none yet.
   static Attachment* find(Handle comm) {
     Attachment* const known = comm == library->comm_world ? of_world() : cache_.find(comm);
-    return known != nullptr ? known : look_up(comm);
+    return known != nullptr ? known : remember(comm);
   }
+  // The same, but several threads may ask at once.
+  static Attachment* look_up(Handle comm);
   // Collective. For a communicator whose making was not seen.
   static Attachment& attach(Handle comm);
   // Collective. For one that has just been made from this, which is `parent`.
-  void attach_child(Handle parent, Handle child, bool is_duplicate) const;
+  void attach_child(Handle parent, Handle child, Routine made_by) const;
 
   // What MPI_COMM_WORLD has, until it is finalized.
   static Attachment* of_world() { return of_world_.load(std::memory_order_acquire); }
@@ -40,10 +42,10 @@ class Attachment {
  private:
   explicit Attachment(Handle comm);
   static int attribute_key();
-  static Attachment* look_up(Handle comm);
+  static Attachment* remember(Handle comm);
   static Attachment& store(Handle comm, std::unique_ptr<Attachment> attachment);
   void found_world(Handle comm);
-  void join(const Attachment& parent, Handle comm, Members members, bool parent_is_idle);
+  void join(const Attachment& parent, Handle parents_comm, Handle comm, std::optional<Routine> made_by);
 
   static inline constinit HandleCache<Attachment> cache_;
   static inline constinit std::atomic<Attachment*> of_world_{nullptr};

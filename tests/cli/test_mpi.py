@@ -206,7 +206,8 @@ def test_a_timeout_is_kept_if_one_is_set(scenario):
 
 
 def test_status_and_traces(build):
-    command = f"TUTTI_TRACE=trace exec {OPEN_MPI.launcher} -n 3 tutti mpi -- {build(OPEN_MPI, 'scenarios.cpp')} late"
+    program = build(OPEN_MPI, "scenarios.cpp")
+    command = f"TUTTI_TRACE=trace exec {OPEN_MPI.launcher} -n 3 tutti mpi -- {program} late"
     with subprocess.Popen(["bash", "-c", command], stdout=subprocess.PIPE, text=True) as job:
         try:
             pid = job.stdout.readline().split()[1]

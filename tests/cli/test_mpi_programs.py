@@ -1,4 +1,4 @@
-"""`tutti mpi` on programs from packages, beside their plain runs. `make test-mpi-programs` runs the slow ones."""
+"""`tutti mpi` on programs from packages, beside their plain runs."""
 
 import os
 import re
@@ -44,7 +44,7 @@ def scalapack(mpi, ranks, name, data):
     program = SCALAPACK / f"{mpi.name}-tests" / name
     needs(program)
     text = program.with_name(data).read_text()
-    # In ScaLAPACK 2.2.1 the estimate of the condition reads memory that it has not written, and then may hang.
+    # ScaLAPACK 2.2.1's estimate of the condition reads memory that it has not written, and may hang.
     text = re.sub(r"T(\s+\(T or F\) Test Cond)", r"F\1", text)
     if ranks == 2:
         text = re.sub(
@@ -139,7 +139,7 @@ def test_mpi4py(name, environment, mpi4py_tests, monkeypatch):
 def test_intel_mpi_benchmarks(environment):
     """They time calls but check no results, so they only have to finish each size."""
     place = environment("impi-rt")
-    names = "Allreduce Reduce Reduce_scatter Allgather Allgatherv Gather Gatherv Scatter Scatterv Alltoall Alltoallv Bcast"
+    names = "Allreduce Reduce Reduce_scatter Bcast {Allgather,Gather,Scatter,Alltoall}{,v}"
     program = f"{place}/bin/IMB-MPI1 -iter 100 -iter_policy off -msglog 2:20 {names}"
     compare(
         intel_mpi(place),

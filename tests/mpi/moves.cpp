@@ -198,17 +198,14 @@ void alltoall(const Case& c, bool has_types) {
   const auto unless_in_place = [&](auto& array) { return c.in_place ? nullptr : array.data(); };
   const void* const in = c.in_place ? MPI_IN_PLACE : from.data();
   MPI_Datatype in_type = c.in_place ? MPI_DATATYPE_NULL : c.in.type;
-  if (has_types)
-    CALL(Alltoallw)
-    (in, unless_in_place(from.counts), unless_in_place(from.byte_places), unless_in_place(from.types),
-     to.data(), to.counts.data(), to.byte_places.data(), to.types.data(), c.comm);
+  if (has_types) CALL(Alltoallw)
+  (in, unless_in_place(from.counts), unless_in_place(from.byte_places), unless_in_place(from.types),
+   to.data(), to.counts.data(), to.byte_places.data(), to.types.data(), c.comm);
   else if (c.is_uneven)
-    CALL(Alltoallv)
-    (in, unless_in_place(from.counts), unless_in_place(from.places), in_type, to.data(), to.counts.data(),
-     to.places.data(), c.out.type, c.comm);
-  else
-    CALL(Alltoall)
-    (in, c.in_place ? -7 : from.counts[0], in_type, to.data(), to.counts[0], c.out.type, c.comm);
+      CALL(Alltoallv)(in, unless_in_place(from.counts), unless_in_place(from.places), in_type, to.data(),
+                      to.counts.data(), to.places.data(), c.out.type, c.comm);
+  else CALL(Alltoall)(in, c.in_place ? -7 : from.counts[0], in_type, to.data(), to.counts[0], c.out.type,
+                      c.comm);
   c.check("alltoall", from, to);
 }
 

@@ -64,8 +64,10 @@ class Reductions {
   void all_reduce(int count, bool in_place = false, int shift = 0) const {
     run(
         "allreduce", count, count, in_place, shift, [&](int index) { return total(index); },
-        [&](const void* in, void* out) { CALL(Allreduce)
-                                         (in, out, count, type_, op_, g_.comm); });
+        [&](const void* in, void* out) {
+          CALL(Allreduce)
+          (in, out, count, type_, op_, g_.comm);
+        });
   }
 
   void all_forms(int count, bool in_place, int shift) const {
@@ -82,8 +84,10 @@ class Reductions {
     run(
         "reduce_scatter_block", count * g_.size, count, in_place, shift,
         [&](int index) { return total(g_.rank * count + index); },
-        [&](const void* in, void* out) { CALL(Reduce_scatter_block)
-                                         (in, out, count, type_, op_, g_.comm); });
+        [&](const void* in, void* out) {
+          CALL(Reduce_scatter_block)
+          (in, out, count, type_, op_, g_.comm);
+        });
     std::vector<Count> counts(g_.size);
     for (int peer = 0; peer < g_.size; ++peer) counts[peer] = (peer + count) % 3 * count;
     const auto before = [&](int rank) { return std::accumulate(counts.begin(), counts.begin() + rank, 0); };
@@ -99,13 +103,17 @@ class Reductions {
   void scans(int count, bool in_place, int shift) const {
     run(
         "scan", count, count, in_place, shift, [&](int index) { return prefix(g_.rank + 1, index); },
-        [&](const void* in, void* out) { CALL(Scan)
-                                         (in, out, count, type_, op_, g_.comm); });
+        [&](const void* in, void* out) {
+          CALL(Scan)
+          (in, out, count, type_, op_, g_.comm);
+        });
     run(
         "exscan", count, g_.rank == 0 ? 0 : count, in_place, shift,
         [&](int index) { return prefix(g_.rank, index); },
-        [&](const void* in, void* out) { CALL(Exscan)
-                                         (in, out, count, type_, op_, g_.comm); });
+        [&](const void* in, void* out) {
+          CALL(Exscan)
+          (in, out, count, type_, op_, g_.comm);
+        });
   }
 
   template <class Leaf>

@@ -298,16 +298,26 @@ def test_what_xla_cannot_express_is_explained_and_so_is_a_mismatch():
         assert re.search(r"Tutti: the ranks disagree .*count 5, f32.*count 6, f32", mismatch)
 
 
-@slow
-def test_a_count_that_overflows_is_explained():
+def test_counts_that_would_overflow_are_refused_when_compiled():
     text = """
         mesh = mesh_of([0, 1])
-        def swap(x):
-            return lax.ppermute(jnp.broadcast_to(x, 2**31), "x", [(0, 1), (1, 0)])
-        program = jax.jit(jax.shard_map(swap, mesh=mesh, in_specs=P("x"), out_specs=P("x")))
-        program(spread(np.int8([1, 2]), mesh, P("x"))).block_until_ready()
+        def verdict(collective, elements):
+            program = jax.jit(jax.shard_map(collective, mesh=mesh, in_specs=P("x"), out_specs=P("x")))
+            try:
+                program.lower(jax.ShapeDtypeStruct((2 * elements,), np.int16)).compile()
+            except tutticcl.UnsupportedError as error:
+                return int(str(error).split()[4])
+            return "fits"
+        for collective, limit in [
+            (lambda x: lax.psum(x, "x"), 2**31),
+            (lambda x: lax.all_gather(x, "x", tiled=True), 2**31),
+            (lambda x: lax.psum_scatter(x, "x", tiled=True), 2**32),
+            (lambda x: lax.ppermute(x, "x", [(0, 1), (1, 0)]), 2**30),
+            (lambda x: lax.all_to_all(x, "x", 0, 0, tiled=True), 2**31),
+        ]:
+            print(*(verdict(collective, elements) for elements in (limit - 2, limit, 2 * limit)))
     """
-    assert "less than 2 GiB; split the array" in run_script(program(text), 2, status=1).stderr
+    assert lines_of(run_script(program(text), 2)) == [f"fits {2**31} {2**32}"] * 10
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import distributed, xla_bridge
+from jax._src import compiler, distributed, xla_bridge
 from jaxlib import _jax
 
 from .. import _core
@@ -21,6 +21,7 @@ from .._comm.failures import fail_process
 from .._comm.forked_processes import finish_with_process
 from .._errors import InvalidArgumentError
 from ._address import Place
+from ._counts import checking_counts
 from ._environment import changed_environment
 
 _LOOK_SECONDS = 0.05
@@ -64,6 +65,7 @@ def start(comm: Communicator, place: Place) -> None:
     except BaseException:
         _abandon()
         raise
+    compiler.compile_or_get_cached = checking_counts(compiler.compile_or_get_cached)
     # JAX would stop the coordinator when rank 0 signs off, though others still use it.
     _keep_forever("service")
     _sign_off_only_if_well(comm)
