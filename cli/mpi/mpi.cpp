@@ -91,6 +91,8 @@ int run_mpi(const MpiOptions& options) {
   const bool has_space = library.string().find(' ') != std::string::npos;
   if (has_space) variables["LD_LIBRARY_PATH"] = appended_to("LD_LIBRARY_PATH", library.parent_path());
   variables["LD_PRELOAD"] = appended_to("LD_PRELOAD", has_space ? library.filename() : library);
+  // AddressSanitizer wants to be first lest its functions be replaced, and the library replaces only MPI's.
+  variables["ASAN_OPTIONS"] = prepended_to("ASAN_OPTIONS", "verify_asan_link_order=0");
   if (options.summary) variables["TUTTI_MPI_SUMMARY"] = "1";
   become(options.command, variables);
 }

@@ -29,7 +29,7 @@ int code_for(Routine routine, std::string_view reason, Backing* backing) {
 
 }  // namespace
 
-[[gnu::noinline]] int raise_current_error(Routine routine, Handle comm, Backing* backing) noexcept {
+[[gnu::noinline]] int raise_current_error(Routine routine, Handle comm, Backing* backing) {
   int code = library->constants.err_other;
   try {
     try {

@@ -11,8 +11,9 @@ namespace tutti::mpi {
 // Once MPI_Finalize has closed Tutti's communicators, all calls go to MPI.
 inline constinit std::atomic<bool> is_finalized{false};
 
-// Gives the exception being handled to the error handler of `comm`, and returns its code.
-int raise_current_error(Routine routine, Handle comm, Backing* backing) noexcept;
+// Gives the exception being handled to the error handler of `comm`, and returns its code. Only what the
+// program's handler throws passes through.
+int raise_current_error(Routine routine, Handle comm, Backing* backing);
 
 class Call {
  public:
@@ -52,7 +53,7 @@ struct Entry;
 
 template <Routine kRoutine, class... Arguments, Outcome (*kBody)(const Call&, Arguments...)>
 struct Entry<kRoutine, kBody> {
-  [[gnu::flatten]] static int run(Arguments... arguments, Handle comm) noexcept {
+  [[gnu::flatten]] static int run(Arguments... arguments, Handle comm) {
     if (comm != library->comm_null && !is_finalized.load(std::memory_order_relaxed)) [[likely]] {
       Attachment* attachment = nullptr;
       try {

@@ -48,14 +48,20 @@ class Narrower {
 };
 
 template <Routine kPlain, Arrays kArrays, class... Arguments>
-int narrowed(const void* in, Arguments... arguments, Handle comm) noexcept try {
+int narrowed(const void* in, Arguments... arguments, Handle comm) {
   int root = 0;
   if constexpr (kArrays == Arrays::of_root)
     root = std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
-  Narrower narrow(comm, kArrays, in, root);
-  // Braces keep the order, in which the arrays of the input come first.
-  const std::tuple narrow_arguments{in, narrow(arguments)..., comm};
-  if (narrow.has_overflowed()) {
+  std::optional<Narrower> narrow;
+  std::tuple<const void*, decltype((*narrow)(arguments))..., Handle> narrow_arguments;
+  try {
+    narrow.emplace(comm, kArrays, in, root);
+    // Braces keep the order, in which the arrays of the input come first.
+    narrow_arguments = {in, (*narrow)(arguments)..., comm};
+  } catch (...) {
+    return raise_current_error(kPlain, comm, nullptr);
+  }
+  if (narrow->has_overflowed()) {
     library->comm_call_errhandler(comm, library->constants.err_arg);
     return library->constants.err_arg;
   }
@@ -64,8 +70,6 @@ int narrowed(const void* in, Arguments... arguments, Handle comm) noexcept try {
         return reinterpret_cast<int (*)(decltype(all)...)>(plain_calls[index_of(kPlain)])(all...);
       },
       narrow_arguments);
-} catch (...) {
-  return raise_current_error(kPlain, comm, nullptr);
 }
 
 // `Arguments` are those between the first buffer and the communicator.

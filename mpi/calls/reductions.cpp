@@ -65,8 +65,9 @@ template <class Backed, class Unbacked>
 Outcome reduce_by(const Call& call, Handle type, Handle op, const Operands& operands, Backed backed,
                   Unbacked unbacked) {
   const BasicOperator* const basic_op = predefined().find_operator(op);
-  const BasicType* const basic_type = predefined().find_type(type);
+  const BasicType* basic_type = predefined().find_type(type);
   if (basic_op == nullptr) return Outcome::other_operator;
+  if (basic_type == nullptr) basic_type = original_of(type);
   if (basic_type == nullptr || !basic_op->applies_to(basic_type->type_class)) return Outcome::other_datatype;
   if (!is_usable(operands.in, operands.in_count) || !is_usable(operands.out, operands.out_count))
     return Outcome::invalid;

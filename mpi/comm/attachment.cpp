@@ -30,6 +30,12 @@ Members members_among(Handle parent, const std::vector<int>& parents_members, Ha
 
 }  // namespace
 
+Attachment::Freeing* Attachment::Freeing::of(Handle comm) {
+  Freeing* freeing = innermost_;
+  while (freeing != nullptr && freeing->comm_ != comm) freeing = freeing->outer_;
+  return freeing;
+}
+
 Attachment::Attachment(Handle comm) {
   int is_inter = 0;
   require_success(library->comm_test_inter(comm, &is_inter));
@@ -51,7 +57,8 @@ int Attachment::attribute_key() {
   static const int key = [] {
     const auto erase = [](Handle comm, int, void* attachment, void*) noexcept {
       cache_.put(comm, nullptr);
-      delete static_cast<Attachment*>(attachment);
+      std::unique_ptr<Attachment> owned(static_cast<Attachment*>(attachment));
+      if (Freeing* const freeing = Freeing::of(comm)) freeing->kept = std::move(owned);
       return kSuccess;
     };
     return library->make_attribute_key(erase);
@@ -68,6 +75,13 @@ Attachment* Attachment::look_up(Handle comm) {
 
 Attachment* Attachment::remember(Handle comm) {
   Attachment* const attachment = look_up(comm);
+  if (Freeing* const freeing = attachment == nullptr ? Freeing::of(comm) : nullptr) {
+    if (!freeing->kept) {
+      freeing->kept.reset(new Attachment(comm));
+      freeing->kept->outcome_ = Outcome::little_used;
+    }
+    return freeing->kept.get();
+  }
   cache_.put(comm, attachment);
   return attachment;
 }
@@ -81,7 +95,18 @@ Attachment& Attachment::store(Handle comm, std::unique_ptr<Attachment> attachmen
 void Attachment::found_world(Handle comm) {
   // If this throws, the program may go on, and all ranks then use MPI.
   outcome_ = Outcome::not_set_up;
-  if (comm == library->comm_world) of_world_.store(this, std::memory_order_release);
+  if (comm == library->comm_world) {
+    of_world_.store(this, std::memory_order_release);
+  } else {
+    // Those of sessions share no pool, and a program may make thousands.
+    static constinit std::atomic<std::uint64_t> asked{0};
+    auto earlier = static_cast<Count>(asked.fetch_add(1, std::memory_order_relaxed));
+    take_maxima({&earlier, 1}, comm);
+    if (std::cmp_greater_equal(earlier, kFreeBackings)) {
+      outcome_ = Outcome::little_used;
+      return;
+    }
+  }
   world_ = std::make_shared<World>(comm, rank_, size_);
   outcome_ = world_->outcome();
   if (outcome_ != Outcome::taken) return;

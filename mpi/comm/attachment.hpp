@@ -1,6 +1,8 @@
 // What Tutti knows about an MPI communicator. It is kept as an attribute, since handles are reused.
 #pragma once
 
+#include <utility>
+
 #include "mpi/comm/handle_cache.hpp"
 #include "mpi/comm/world.hpp"
 
@@ -8,6 +10,26 @@ namespace tutti::mpi {
 
 class Attachment {
  public:
+  // While MPI frees a communicator, the callbacks of the program's attributes may still make collectives on
+  // it, even after ours has been deleted. This keeps it for them.
+  class Freeing {
+   public:
+    explicit Freeing(Handle comm) : comm_(comm), outer_(std::exchange(innermost_, this)) {}
+    Freeing(const Freeing&) = delete;
+    Freeing& operator=(const Freeing&) = delete;
+    ~Freeing() { innermost_ = outer_; }
+
+    // Null unless this thread is freeing it.
+    static Freeing* of(Handle comm);
+
+    std::unique_ptr<Attachment> kept;
+
+   private:
+    static inline constinit thread_local Freeing* innermost_ = nullptr;
+    Handle comm_;
+    Freeing* outer_;
+  };
+
   // Null if it has none yet.
   static Attachment* find(Handle comm) {
     Attachment* const known = comm == library->comm_world ? of_world() : cache_.find(comm);

@@ -13,6 +13,8 @@ namespace tutti::mpi {
 
 // What must have been left to MPI before a Tutti communicator is made for it. A short call counts 1.
 inline constexpr std::uint64_t kWorkPerBacking = 1024;
+// So many are made at first without any work.
+inline constexpr std::uint64_t kFreeBackings = 8;
 
 class Pool {
  public:
@@ -37,7 +39,6 @@ class Pool {
   std::string close();
 
  private:
-  static constexpr std::uint64_t kFreeBackings = 8;
   static constexpr std::size_t kMostBackings = 32;
 
   struct Offer;

@@ -57,6 +57,8 @@ struct AbiConstants {
   int combiner_named;
   int combiner_dup;
   int combiner_contiguous;
+  // Those for complex numbers and integers follow it.
+  int combiner_f90_real;
   std::size_t max_error_string;
 };
 
@@ -65,9 +67,9 @@ inline constexpr int kUndefined = -32766;
 
 constexpr AbiConstants constants_of(Abi abi) {
   switch (abi) {
-    case Abi::open_mpi: return {"Open MPI", 1, 0, -4, 13, 16, 0, 1, 2, 256};
-    case Abi::mpich: return {"the MPICH family", -1, 1, -3, 12, 15, 1, 2, 3, 512};
-    default: return {"the standard ABI", 1, 0, -4, 13, 16, 101, 102, 103, 512};
+    case Abi::open_mpi: return {"Open MPI", 1, 0, -4, 13, 16, 0, 1, 2, 14, 256};
+    case Abi::mpich: return {"the MPICH family", -1, 1, -3, 12, 15, 1, 2, 3, 15, 512};
+    default: return {"the standard ABI", 1, 0, -4, 13, 16, 101, 102, 103, 113, 512};
   }
 }
 

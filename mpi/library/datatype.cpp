@@ -25,6 +25,11 @@ int combiner_of(Handle type) {
   return combiner;
 }
 
+bool is_predefined(int combiner) {
+  const int first = library->constants.combiner_f90_real;
+  return combiner == library->constants.combiner_named || (combiner >= first && combiner <= first + 2);
+}
+
 // Of a duplicate or a contiguous datatype.
 Handle element_of(Handle type) {
   Handle element;
@@ -67,6 +72,17 @@ class LongElementCopier {
 
 }  // namespace
 
+const BasicType* original_of(Handle type) {
+  if (type == library->datatype_null || type == Handle() ||
+      combiner_of(type) != library->constants.combiner_dup)
+    return nullptr;
+  const Handle inner = element_of(type);
+  if (is_predefined(combiner_of(inner))) return predefined().find_type(inner);
+  Owned<&Library::type_free> owned;
+  owned.handle = inner;
+  return original_of(inner);
+}
+
 std::optional<Datatype> Datatype::ask_about(Handle handle) {
   if (handle == library->datatype_null || handle == Handle()) return std::nullopt;
   Count size = 0;
@@ -86,12 +102,12 @@ bool Datatype::examine(std::size_t count, Handle comm) const {
 
   const AbiConstants& constants = library->constants;
   const int combiner = combiner_of(handle_);
-  if (combiner == constants.combiner_named) return true;
+  if (is_predefined(combiner)) return true;
   if (combiner != constants.combiner_dup && combiner != constants.combiner_contiguous)
     return count >= kElementsPerProbe && keeps_order(comm);
   const Handle inner = element_of(handle_);
   Owned<&Library::type_free> owned;
-  if (combiner_of(inner) != constants.combiner_named) owned.handle = inner;
+  if (!is_predefined(combiner_of(inner))) owned.handle = inner;
   const Datatype element = *of(inner);
   // Only a committed datatype can be probed, and the one that this was made from need not be.
   if (owned.handle != Handle()) require_success(library->type_commit(&owned.handle));

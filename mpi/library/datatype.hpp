@@ -55,6 +55,9 @@ class Datatype {
   bool is_basic_ = true;
 };
 
+// Null unless it is a duplicate of such a datatype, which other ranks may be using in its place.
+const BasicType* original_of(Handle type);
+
 // The base may be MPI_BOTTOM, which is null, and the offset an address.
 inline std::byte* offset_by(const void* base, Count offset) {
   return reinterpret_cast<std::byte*>(  // NOLINT(performance-no-int-to-ptr)

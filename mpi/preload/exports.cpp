@@ -24,7 +24,7 @@ constinit std::atomic<bool> is_loaded{false};
 
 // The rest of Tutti stays out of the global scope, where its libraries could take the place of the program's.
 void load_tutti(void* library) {
-  void* const collectives = dlopen("$ORIGIN/libtutti_mpi_collectives.so", RTLD_NOW | RTLD_LOCAL);
+  void* const collectives = open_beside_this_library("libtutti_mpi_collectives.so");
   void* const take_over = collectives != nullptr ? dlsym(collectives, kTakeOverSymbol) : nullptr;
   if (take_over != nullptr)
     return reinterpret_cast<TakeOver*>(take_over)(library, own_functions, taken_functions);

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <span>
 
@@ -65,6 +67,18 @@ void* find_mpi_library() {
   // The stubs that serial builds use in MPI's place have no profiling interface.
   void* const library = open_object_that_defines("PMPI_Comm_rank");
   return library != nullptr ? library : open_object_that_defines("MPI_Comm_rank");
+}
+
+// $ORIGIN would stand for the folder of whoever wraps dlopen, as sanitizers do.
+void* open_beside_this_library(const char* name) {
+  Dl_info symbol{};
+  void* self = nullptr;
+  std::array<char, PATH_MAX> folder{};
+  std::array<char, 2 * PATH_MAX> path{};
+  if (dladdr1(reinterpret_cast<void*>(find_mpi_library), &symbol, &self, RTLD_DL_LINKMAP) != 0)
+    dlinfo(self, RTLD_DI_ORIGIN, folder.data());
+  static_cast<void>(std::snprintf(path.data(), path.size(), "%s/%s", folder.data(), name));
+  return dlopen(path.data(), RTLD_NOW | RTLD_LOCAL);
 }
 
 bool is_in_fortran_bindings(const void* address) {

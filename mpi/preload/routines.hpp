@@ -44,6 +44,8 @@
   TUTTI_MPI_COLLECTIVES_WITH_COUNTS(TUTTI_MPI_TWINS) \
   TUTTI_MPI_ROUTINE(Barrier, 1)                      \
   TUTTI_MPI_CONSTRUCTORS(TUTTI_MPI_ROUTINE)          \
+  TUTTI_MPI_ROUTINE(Comm_free, 1)                    \
+  TUTTI_MPI_ROUTINE(Comm_disconnect, 1)              \
   TUTTI_MPI_ROUTINE(Init, 2)                         \
   TUTTI_MPI_ROUTINE(Init_thread, 4)                  \
   TUTTI_MPI_ROUTINE(Finalize, 0)

@@ -106,6 +106,8 @@ def test_three_bindings_for_fortran_meet(build, mpi):
         ("short_lived", 2, 6000),
         ("finalize_callback", 2, 2),
         ("file", 2, 2),
+        ("threads_with_groups", 2, 640),
+        ("rare_datatypes", 3, 6),
         ("changing_lengths", 3, 9000),
     ],
 )
@@ -197,6 +199,24 @@ def test_a_broadcast_that_nobody_joins_fails_the_job(scenario, mpi):
     assert "broadcast(count 4, u8, root 0)" in result.stderr
 
 
+@on_both
+def test_collectives_while_their_communicator_is_freed(scenario, mpi):
+    assert calls_in(scenario(mpi, "free_callback", 2)) == {
+        ("MPI_Allreduce", "taken"): 12,
+        ("MPI_Allreduce", "left to MPI: the communicator has one rank"): 10,
+    }
+
+
+@on_both
+def test_an_error_handler_may_throw(scenario, mpi):
+    assert taken(calls_in(scenario(mpi, "throwing_handler", 2))) == 2
+
+
+def test_a_program_under_address_sanitizer():
+    shell(f"mpicxx.openmpi -fsanitize=address {SOURCE}/examples/pi_with_mpi.cpp -o pi")
+    assert taken(calls_in(OPEN_MPI.run(2, "./pi", before="ASAN_OPTIONS=detect_leaks=0"))) == 4
+
+
 def test_a_timeout_is_kept_if_one_is_set(scenario):
     result = scenario(OPEN_MPI, "late", status=None, before="TUTTI_TIMEOUT=0.5")
     assert result.returncode != 0
@@ -248,7 +268,7 @@ def test_spawned_processes_need_no_tutti(scenario):
 
 
 def test_sessions_need_no_init(scenario):
-    assert calls_in(scenario(MPICH, "session", 2)) == {("MPI_Allreduce", "taken"): 4}
+    assert taken(calls_in(scenario(MPICH, "session", 2))) == 2 * 9
 
 
 def test_more_than_two_billion_bytes(scenario):

@@ -325,6 +325,81 @@ void finalize_callback() {
   MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
 }
 
+// The program's attribute is older than Tutti's, and is deleted later.
+void free_callback() {
+  const auto last_words = [](MPI_Comm comm, int, void*, void*) {
+    check_sum(comm);
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_DUP_FN, last_words, &key, nullptr);
+  MPI_Comm parent = duplicate(MPI_COMM_WORLD);
+  MPI_Comm_set_attr(parent, key, nullptr);
+  for (int turn = 0; turn < 5; ++turn) {
+    MPI_Comm comm = duplicate(parent);
+    MPI_Comm_free(&comm);
+    // It may get the same handle.
+    comm = duplicate(MPI_COMM_SELF);
+    check_sum(comm);
+    MPI_Comm_free(&comm);
+  }
+  MPI_Comm_free(&parent);
+}
+
+// MPI_Comm_create_group is no collective of its parent, so it may run beside one.
+void threads_with_groups() {
+  const std::jthread maker([] {
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Comm_group(MPI_COMM_WORLD, &all);
+    for (int turn = 0; turn < 20; ++turn) {
+      MPI_Comm comm = MPI_COMM_NULL;
+      MPI_Comm_create_group(MPI_COMM_WORLD, all, 1, &comm);
+      check_sum(comm, turn);
+      MPI_Comm_free(&comm);
+    }
+  });
+  for (int call = 0; call < 300; ++call) {
+    check_sum(MPI_COMM_WORLD, call);
+    usleep(10);
+  }
+}
+
+void rare_datatypes() {
+  MPI_Datatype real = MPI_DATATYPE_NULL;
+  MPI_Datatype row = MPI_DATATYPE_NULL;
+  MPI_Datatype copy = MPI_DATATYPE_NULL;
+  MPI_Type_create_f90_real(15, 300, &real);
+  MPI_Type_contiguous(1001, real, &row);
+  MPI_Type_commit(&row);
+  MPI_Type_dup(MPI_DOUBLE, &copy);
+  std::vector<double> data(1001, rank + 1);
+  MPI_Bcast(data.data(), 1, row, 0, MPI_COMM_WORLD);
+  MPI_Allreduce(MPI_IN_PLACE, data.data(), 1001, rank == 0 ? copy : MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  expect(data == std::vector<double>(1001, size), "the sums");
+}
+
+void throwing_handler() {
+  struct Thrown {
+    static void by_handler(MPI_Comm* /*comm*/, int* /*code*/, ...) {
+      throw Thrown();
+    }  // NOLINT(*-variadic-*)
+  };
+  MPI_Comm comm = duplicate(MPI_COMM_WORLD);
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(Thrown::by_handler, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  std::array<int, 9> data{};
+  int caught = 0;
+  for (const bool is_mismatch : {false, true}) try {
+      is_mismatch ? MPI_Allreduce(MPI_IN_PLACE, data.data(), rank + 1, MPI_INT, MPI_SUM, comm)
+                  : MPI_Bcast(data.data(), 1, MPI_INT, size, comm);
+    } catch (const Thrown&) {
+      ++caught;
+    }
+  expect(caught == 2, "both exceptions");
+  check_sum(MPI_COMM_WORLD);
+}
+
 // MPI-IO makes collectives of its own.
 void file() {
   MPI_File shared = MPI_FILE_NULL;
@@ -350,7 +425,11 @@ void spawn() {
                    MPI_ERRCODES_IGNORE);
   MPI_Intercomm_merge(other, is_child ? 1 : 0, &merged);
   check_sum(merged);
-  check_sum(duplicate(merged));
+  MPI_Comm copy = duplicate(merged);
+  check_sum(copy);
+  MPI_Comm_free(&copy);
+  MPI_Comm_free(&merged);
+  MPI_Comm_disconnect(&other);
 }
 
 // Rank 0 has one element of more bytes than an int can count, and the others many short ones.
@@ -399,6 +478,14 @@ int session() {
   MPI_Comm_free(&comm);
   check_sum(copy);
   MPI_Comm_free(&copy);
+  const auto before = descriptors();
+  std::vector<MPI_Comm> more(100);
+  for (MPI_Comm& each : more) {
+    MPI_Comm_create_from_group(group, "more", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &each);
+    check_sum(each);
+  }
+  expect(descriptors() - before < 40, "few descriptors");
+  for (MPI_Comm& each : more) MPI_Comm_free(&each);
   MPI_Group_free(&group);
   return MPI_Session_finalize(&own);
 }
@@ -412,7 +499,8 @@ int main(int argc, char** argv) {
   if (name == "session") return session();
 #endif
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, name == "threads" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Init_thread(&argc, &argv, name.starts_with("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                  &provided);
   rank = rank_in(MPI_COMM_WORLD);
   size = size_of(MPI_COMM_WORLD);
   arguments = argv;
@@ -434,6 +522,10 @@ int main(int argc, char** argv) {
                                                     NAMED(file),
                                                     NAMED(spawn),
                                                     NAMED(large),
+                                                    NAMED(free_callback),
+                                                    NAMED(threads_with_groups),
+                                                    NAMED(rare_datatypes),
+                                                    NAMED(throwing_handler),
                                                     NAMED(changing_lengths),
                                                     NAMED(packed_copies)};
   scenarios.at(name)();
