@@ -83,9 +83,11 @@ void put_collective(RoutineTable& table) {
 }
 
 // For a body that is a template on the type of its counts.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TUTTI_MPI_PUT_TWINS(table, name, body)     \
   put_collective<Routine::name, body<int>>(table); \
   put_collective<Routine::name##_c, body<Count>>(table)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void put_moves(RoutineTable& table);
 void put_uneven_moves(RoutineTable& table);

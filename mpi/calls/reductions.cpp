@@ -171,7 +171,7 @@ Outcome reduce_scatter(const Call& call, const void* in, void* out, const N* cou
   const std::span all(counts, call.size());
   const auto [shortest, longest] = std::ranges::minmax(all);
   if (shortest == longest || shortest < 0) return reduce_scatter_block(call, in, out, shortest, type, op);
-  const auto sum_before = [&](int rank) { return std::accumulate(counts, counts + rank, std::size_t{0}); };
+  const auto sum_before = [&](int rank) { return std::accumulate(counts, counts + rank, Count{0}); };
   return scatter_sums(call, in, out, sum_before(call.rank()), all[call.rank()], sum_before(call.size()), type,
                       op, [&](const Arithmetic& how, const void* from, void* to) {
                         std::vector<std::size_t>& numbers = call.backing().in.counts;
