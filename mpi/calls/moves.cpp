@@ -48,34 +48,32 @@ struct OneAndAll {
   bool is_in_place;
 };
 
-template <class N>
-Outcome allgather(const Call& call, const void* in, N in_count, Handle in_type, void* out, N out_count,
-                  Handle out_type) {
-  const auto blocks = OneAndAll::of(call, in, in_count, in_type, true, out, out_count, out_type);
+// `run` makes Tutti's call, with the communicator, both buffers and the bytes of a block.
+template <class Run>
+Outcome gather_blocks(const Call& call, const std::optional<OneAndAll>& blocks, Run run) {
   if (!blocks) return Outcome::invalid;
   const std::size_t bytes = blocks->bytes;
   if (!call.is_backed(bytes)) return Outcome::little_used;
   require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
-  return move_even(call, blocks->one, blocks->all, bytes,
-                   [=, comm = call.tutti()](std::byte* one, std::byte* all) {
-                     return tutti_all_gather(comm, one, all, bytes, TUTTI_U8);
-                   });
+  return move_even(
+      call, blocks->one, blocks->all, bytes,
+      [=, comm = call.tutti()](std::byte* one, std::byte* all) { return run(comm, one, all, bytes); });
+}
+
+template <class N>
+Outcome allgather(const Call& call, const void* in, N in_count, Handle in_type, void* out, N out_count,
+                  Handle out_type) {
+  return gather_blocks(call, OneAndAll::of(call, in, in_count, in_type, true, out, out_count, out_type),
+                       [](auto... arguments) { return tutti_all_gather(arguments..., TUTTI_U8); });
 }
 
 template <class N>
 Outcome gather(const Call& call, const void* in, N in_count, Handle in_type, void* out, N out_count,
                Handle out_type, int root) {
   if (!call.has_rank(root)) return Outcome::invalid;
-  const auto blocks =
-      OneAndAll::of(call, in, in_count, in_type, call.rank() == root, out, out_count, out_type);
-  if (!blocks) return Outcome::invalid;
-  const std::size_t bytes = blocks->bytes;
-  if (!call.is_backed(bytes)) return Outcome::little_used;
-  require_equal_bytes(call.rank(), blocks->one.bytes(), call.rank(), bytes);
-  return move_even(call, blocks->one, blocks->all, bytes,
-                   [=, comm = call.tutti()](std::byte* one, std::byte* all) {
-                     return tutti_gather(comm, one, all, bytes, TUTTI_U8, root);
-                   });
+  return gather_blocks(
+      call, OneAndAll::of(call, in, in_count, in_type, call.rank() == root, out, out_count, out_type),
+      [root](auto... arguments) { return tutti_gather(arguments..., TUTTI_U8, root); });
 }
 
 template <class N>

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <limits>
 
 namespace tutti::mpi {
@@ -29,11 +28,6 @@ bool have_all_succeeded(tutti_status status, Handle comm, int rank, const char* 
   take_maxima({&last_failed, 1}, comm);
   if (last_failed == rank) tutti_warn(fmt::format("{}: {}", consequence, tutti_last_error()).c_str());
   return last_failed == TUTTI_NO_RANK;
-}
-
-std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 }  // namespace tutti::mpi

@@ -92,7 +92,4 @@ std::span<Count> entries_of(Offer& offer) {
   return {reinterpret_cast<Count*>(&offer), sizeof offer / sizeof(Count)};
 }
 
-// Empty if it is unset.
-std::string_view variable(const char* name);
-
 }  // namespace tutti::mpi

@@ -29,8 +29,7 @@ constexpr std::array<const char*, kOutcomes> kOutcomeWords{
 }  // namespace
 
 bool Summary::is_requested() {
-  const char* const set = std::getenv(kVariable);
-  const std::string_view value = set != nullptr ? set : "";
+  const std::string_view value = variable(kVariable);
   if (!value.empty() && value != "0" && value != "1")
     throw Error(TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be 0 or 1", kVariable, value));
   return value == "1";

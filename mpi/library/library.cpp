@@ -11,12 +11,16 @@
 namespace tutti::mpi {
 namespace {
 
-bool is_positive(const char* variable) {
-  const char* const value = std::getenv(variable);
-  return value != nullptr && std::strtol(value, nullptr, 10) > 0;
+bool is_positive(const char* name) {
+  return std::strtol(std::string(variable(name)).c_str(), nullptr, 10) > 0;
 }
 
 }  // namespace
+
+std::string_view variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 std::optional<Abi> detect_abi(void* object) {
   int major = 0;

@@ -12,6 +12,9 @@ namespace tutti::mpi {
 // Empty for a library that is none of the three.
 std::optional<Abi> detect_abi(void* object);
 
+// Empty if it is unset.
+std::string_view variable(const char* name);
+
 // A call of ours has failed inside MPI, which has already run the error handler.
 struct MpiError {
   int code;
