@@ -1,3 +1,7 @@
+if(SKBUILD)
+  include(tools/wheel.cmake)
+endif()
+
 # The build folder has the layout of an installation, so that the layer works from both.
 set(place tutti/compat)
 set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${place})

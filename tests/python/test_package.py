@@ -35,6 +35,8 @@ def install_and_run_the_main_job(requirement):
     on_one_host = "--mca pml ob1 --mca btl self,vader -n 2"
     summary = run(*f"{mpirun} {on_one_host} clean/bin/tutti mpi --summary ./pi".split()).stderr
     assert "took 4 of 4" in summary
+    python = ["clean/bin/python", SOURCE / "examples" / "nccl_ctypes.py"]
+    assert run("clean/bin/tutti", "run", "--compat", "-n", "1", "--", *python).stdout == "[111, 111, 111]\n"
     assert "0 OK" in run("clean/bin/python", "-m", "tutticcl", "bench", "all_reduce", "-e", "64").stdout
 
 
