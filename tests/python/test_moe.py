@@ -1,32 +1,16 @@
-"""Dispatch and combine on arrays, with gradients, and behind DeepEP's interface."""
+"""Dispatch and combine on arrays, and with gradients."""
 
 import gc
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 import tutticcl
-from torch_jobs import on_ranks, run_job
+from routed_tokens import EXPERTS, HIDDEN, TOP_K, tokens_of
+from torch_jobs import on_ranks
 from tutticcl.moe import Exchange
-from tutticcl.torch import deep_ep, moe
-
-EXPERTS, TOP_K, HIDDEN = 6, 3, 5
-
-
-def tokens_of(rank, count=None, hidden=HIDDEN):
-    random = torch.Generator().manual_seed(rank)
-    count = [4, 0, 7][rank] if count is None else count
-    x = torch.randn(count, hidden, generator=random)
-    ids = torch.randint(-1, EXPERTS, (count, TOP_K), generator=random)
-    return x, ids, torch.rand(count, TOP_K, generator=random)
-
-
-def distinct_choices(rank, count):
-    ids = torch.rand(count, EXPERTS, generator=torch.Generator().manual_seed(rank)).topk(TOP_K).indices
-    ids[::3, 1] = -1
-    return ids
+from tutticcl.torch import moe
 
 
 def test_the_worked_example():
@@ -171,99 +155,6 @@ def test_gradients_equal_those_of_one_process(rank, way):
     torch.testing.assert_close(total, matrices.grad, **close)
 
 
-@on_ranks(3, backend="gloo")
-def test_deep_ep_normal_calls(rank):
-    buffer = deep_ep.Buffer(torch.distributed.group.WORLD, 1 << 20)
-    for counts in ([4, 0, 7], [20, 3, 1]):
-        xs = [tokens_of(source, count, 128)[0].bfloat16() for source, count in enumerate(counts)]
-        ids = [distinct_choices(source, count) for source, count in enumerate(counts)]
-        weights = [tokens_of(source, count)[2] for source, count in enumerate(counts)]
-        by_rank, by_host, by_expert, in_rank, event = buffer.get_dispatch_layout(
-            ids[rank], EXPERTS, buffer.capture()
-        )
-        assert by_host is None
-        assert by_expert.tolist() == [int((ids[rank] == id).sum()) for id in range(EXPERTS)]
-        assert by_rank.tolist() == [int((ids[rank] // 2 == peer).any(1).sum()) for peer in range(3)]
-        layout = {
-            "num_tokens_per_rank": by_rank,
-            "is_token_in_rank": in_rank,
-            "num_tokens_per_expert": by_expert,
-        }
-
-        x, local, factors, sizes, handle, event = buffer.dispatch(
-            xs[rank], topk_idx=ids[rank], topk_weights=weights[rank], expert_alignment=4, **layout
-        )
-        event.current_stream_wait()
-        is_here = torch.cat(ids) // 2 == rank
-        comes = is_here.any(1)
-        assert torch.equal(x, torch.cat(xs)[comes])
-        assert torch.equal(local, torch.where(is_here, torch.cat(ids) % 2, -1)[comes])
-        assert torch.equal(factors, (torch.cat(weights) * is_here)[comes])
-        exact_sizes = [int((local == id).sum()) for id in range(2)]
-        assert sizes == [-(-size // 4) * 4 for size in exact_sizes]
-        combined, summed, _ = buffer.combine(x, handle, factors, bias=(xs[rank], xs[rank]))
-        assert torch.equal(combined, (xs[rank].float() * (in_rank.sum(1, keepdim=True) + 2)).bfloat16())
-        assert torch.equal(summed, weights[rank] * (ids[rank] >= 0))
-
-        pair = xs[rank].to(torch.float8_e4m3fn), torch.full((counts[rank], 1), float(rank))
-        (codes, scales), *rest, _ = buffer.dispatch(pair, handle=handle)
-        assert rest == [None] * 4
-        assert torch.equal(codes.float(), x.to(torch.float8_e4m3fn).float())
-        assert torch.equal(scales[:, 0], torch.arange(3.0).repeat_interleave(torch.tensor(counts))[comes])
-
-        plain, none, _, sizes, _, _ = buffer.dispatch(xs[rank], **layout)
-        assert (torch.equal(plain, x), none, sizes) == (True, None, exact_sizes)
-        padded, local, _, sizes, handle, _ = buffer.dispatch(
-            xs[rank], topk_idx=ids[rank], num_worst_tokens=30, **layout
-        )
-        assert (len(padded), sizes, int(local[len(x) :].max())) == (30, [], -1)
-        assert buffer.combine(padded, handle)[0].shape == xs[rank].shape
-
-
-@pytest.mark.parametrize("scales", [None, "plain", "ue8m0"])
-@on_ranks(3)
-def test_deep_ep_low_latency_calls(rank, scales):
-    buffer = deep_ep.Buffer(torch.distributed.group.WORLD, low_latency_mode=True)
-    xs = [tokens_of(source, hidden=512)[0].bfloat16() for source in range(3)]
-    ids = [distinct_choices(source, len(x)) for source, x in enumerate(xs)]
-    weights, statistics = tokens_of(rank)[2], torch.zeros(2, dtype=torch.int32)
-    how = {"use_fp8": bool(scales), "round_scale": scales == "ue8m0", "use_ue8m0": scales == "ue8m0"}
-    flights = [
-        buffer.low_latency_dispatch(
-            xs[rank] * factor, ids[rank], 8, EXPERTS, statistics, return_recv_hook=True, **how
-        )
-        for factor in (1, 2)
-    ]
-    for factor, (x, counts, handle, _, hook) in reversed(list(enumerate(flights, 1))):
-        hook()
-        if scales:
-            codes, factors = x
-            assert factors.stride(1) == 1
-            if scales == "ue8m0":
-                factors = 2.0 ** (factors.flatten().view(torch.uint8).float() - 127).view(2, 24, 4)
-            x = (codes.float().view(2, 24, 4, 128) * factors[..., None]).view(2, 24, 512).bfloat16()
-        outputs = buffer.get_next_low_latency_combine_buffer(handle)
-        for local in range(2):
-            tokens = [(chosen == 2 * rank + local).any(1).nonzero()[:, 0] for chosen in ids]
-            wanted = torch.cat([rows[picked] for rows, picked in zip(xs, tokens, strict=True)]) * factor
-            assert counts[local] == len(wanted) == statistics[local] // 2
-            torch.testing.assert_close(x[local, : len(wanted)], wanted, rtol=0.07 * bool(scales), atol=1e-3)
-            first, count = divmod(int(handle[1][local, 2]), 1 << 32)
-            assert handle[0][local, first : first + count].tolist() == tokens[2].tolist()
-            outputs[local, : len(wanted)] = wanted * (2 * rank + local + 1)
-        out, _, hook = buffer.low_latency_combine(
-            outputs, ids[rank], weights, handle, zero_copy=True, return_recv_hook=factor == 1
-        )
-        if hook:
-            hook()
-        wanted = xs[rank].float() * factor * (weights * (ids[rank] + 1)).sum(1, keepdim=True)
-        torch.testing.assert_close(out.float(), wanted, rtol=0.02, atol=0)
-    with pytest.raises(tutticcl.InvalidArgumentError, match="not that of the dispatch"):
-        buffer.low_latency_combine(outputs, distinct_choices(9, 9), weights, handle)
-    with pytest.raises(tutticcl.UnsupportedError, match="use_logfmt"):
-        buffer.low_latency_combine(outputs, ids[rank], weights, handle, use_logfmt=True)
-
-
 @on_ranks(2)
 def test_padding_and_reused_memory_stay_out_of_gradients(rank):
     exchange = Exchange(moe.communicator(), 2, 1, 3, 5, layout="batched")
@@ -282,60 +173,6 @@ def test_padding_and_reused_memory_stay_out_of_gradients(rank):
         batch = moe.dispatch(exchange, hidden, ids)
         hidden = moe.combine(exchange, exchange.outputs(batch).copy_(batch.rows).exp_(), batch)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (hidden, x.exp().exp().exp())))
-
-
-@on_ranks(2)
-def test_deep_ep_adds_both_biases_before_it_rounds(rank):
-    buffer, ids = deep_ep.Buffer(torch.distributed.group.WORLD), torch.tensor([[1 - rank]])
-    _, _, by_expert, in_rank, _ = buffer.get_dispatch_layout(ids, 2)
-    x, *biases = torch.tensor([-256, 256, 0.5]).bfloat16().view(3, 1, 1)
-    rows, *_, handle, _ = buffer.dispatch(x, None, None, None, in_rank, by_expert, ids)
-    assert buffer.combine(rows, handle, bias=tuple(biases))[0].item() == 0.5
-
-
-@pytest.mark.parametrize("hosts", ["aa", "ab"])
-def test_deep_ep_keeps_neither_inputs_nor_a_window_for_each_shape(hosts):
-    def windows():
-        gc.collect()
-        return Path("/proc/self/maps").read_text().count("memfd:")
-
-    def on_rank(rank):
-        buffer = deep_ep.Buffer(torch.distributed.group.WORLD, low_latency_mode=True)
-
-        def step(tokens, hidden):
-            x, ids = tokens_of(rank, tokens, hidden)[0], torch.tensor([[0, 3]] * tokens)
-            rows, _, handle, _, _ = buffer.low_latency_dispatch(x, ids, tokens, 4, use_fp8=False)
-            assert rows.shape == (2, 2 * tokens, hidden)
-            assert not rows[1 - rank].any()
-            weights = torch.ones(tokens, 2)
-            out, _, hook = buffer.low_latency_combine(rows, ids, weights, handle, return_recv_hook=True)
-            rows[:] = weights[:] = 7
-            hook()
-            assert torch.equal(out, 2 * x)
-
-        step(9, 4)
-        step(9, 5)
-        before = windows()
-        for tokens, hidden in [*((tokens, 5) for tokens in range(1, 15)), *((3, n) for n in range(6, 15))]:
-            step(tokens, hidden)
-        assert 0 < windows() <= before
-
-    run_job(on_rank, 2, hosts=hosts)
-
-
-@on_ranks(2)
-def test_a_deep_ep_hook_reports_its_own_dispatch(rank):
-    buffer = deep_ep.Buffer(torch.distributed.group.WORLD, low_latency_mode=True)
-    refused, taken = (
-        buffer.low_latency_dispatch(
-            torch.ones(1, 4), torch.tensor([ids]), 1, 2, use_fp8=False, return_recv_hook=True
-        )
-        for ids in ([0, 0], [0, 1])
-    )
-    taken[-1]()
-    assert taken[1].tolist() == [2]
-    with pytest.raises(tutticcl.InvalidArgumentError, match="expert 0 on rank 0 would get 4 rows"):
-        refused[-1]()
 
 
 def pair_of_rows(comm):

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._errors import Error
-from ..moe import Batch, Exchange
+from ..._errors import Error
+from ...moe import Batch, Exchange
 
 _MOST_PENDING = 2
 
 
-def _lazy_zeros(*shape: int, dtype: torch.dtype) -> Tensor:
+def lazy_zeros(*shape: int, dtype: torch.dtype) -> Tensor:
     """Most rows are padding. NumPy's zeros cost no memory until they are written, unlike torch's."""
     memory = np.zeros(math.prod(shape) * dtype.itemsize, np.uint8)
     return torch.from_numpy(memory).view(dtype).view(shape)
@@ -66,7 +66,7 @@ class LowLatencyHandle(tuple[Any, ...]):
 
     def outputs(self) -> Tensor:
         if self._outputs is None:
-            self._outputs = _lazy_zeros(
+            self._outputs = lazy_zeros(
                 *self[0].shape, self.exchange.hidden, dtype=getattr(torch, self.exchange.dtype)
             )
         return self._outputs
@@ -84,9 +84,9 @@ class Received:
     ) -> None:
         experts, ranks = len(exchange.local_experts), exchange.comm.size
         shape = (experts, ranks * max_tokens)
-        self._rows = _lazy_zeros(*shape, exchange.hidden, dtype=torch.float8_e4m3fn if is_fp8 else dtype)
+        self._rows = lazy_zeros(*shape, exchange.hidden, dtype=torch.float8_e4m3fn if is_fp8 else dtype)
         groups = -(-exchange.hidden // (512 if packs_exponents else 128))
-        self._scales = _lazy_zeros(
+        self._scales = lazy_zeros(
             experts, groups, shape[1], dtype=torch.int32 if packs_exponents else torch.float32
         ).mT
         self._statistics = statistics

@@ -1,0 +1,53 @@
+"""DeepEP's events. The work that one stands for is always done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+__all__ = ["EventHandle", "EventOverlap", "check_nvlink_connections"]
+
+
+class EventHandle:
+    """An event that has always been reached."""
+
+    def current_stream_wait(self) -> None:
+        """Returns at once."""
+
+
+class EventOverlap:
+    """Holds an event, or None after a call without `async_finish`. A `with` block ends with a wait."""
+
+    def __init__(self, event: EventHandle | None = None, extra_tensors: object = None) -> None:
+        self.event, self.extra_tensors = event, extra_tensors
+        self.hook_after_wait: Callable[[], object] | None = None
+        self._block_releases = False
+
+    def current_stream_wait(self, release_handle: bool = False) -> None:
+        """Runs the hook, if there is one. With `release_handle` it drops the event."""
+        hook, self.hook_after_wait = self.hook_after_wait, None
+        if hook is not None:
+            hook()
+        if release_handle:
+            self.event = None
+
+    def register_hook_after_wait(self, hook_after_wait: Callable[[], object]) -> None:
+        """Has the next wait call this."""
+        if self.hook_after_wait is not None:
+            raise ValueError("the event has a hook already; wait for it first")
+        self.hook_after_wait = hook_after_wait
+
+    def __call__(self, release_handle: bool = False) -> EventOverlap:
+        """Gives `release_handle` to the wait of the next `with` block."""
+        self._block_releases = release_handle
+        return self
+
+    def __enter__(self) -> EventOverlap:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        releases, self._block_releases = self._block_releases, False
+        self.current_stream_wait(releases)
+
+
+def check_nvlink_connections(group: object) -> None:
+    """Passes, since any two ranks can reach each other."""
