@@ -79,7 +79,7 @@ endfunction()
 
 compat_copy(tools/env.sh env.sh)
 compat_link(lib lib64)
-compat_headers(tutti_compat/narrow_floats.h)
+include(include/headers.cmake)
 
 add_library(compat_ranks OBJECT
   collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/fork.cpp

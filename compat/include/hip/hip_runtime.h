@@ -2,6 +2,7 @@
 #pragma once
 
 #include <hip/hip_runtime_api.h>
+#include <tutti_compat/device_math.h>
 
 /* Programs rely on the vendor's header for these. */
 #include <assert.h>

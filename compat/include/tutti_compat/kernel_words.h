@@ -2,6 +2,8 @@
 #ifndef TUTTI_COMPAT_KERNEL_WORDS_H
 #define TUTTI_COMPAT_KERNEL_WORDS_H
 
+#include <tutti_compat/vector_types.h>
+
 #define __host__
 #define __device__
 #define __global__
@@ -11,12 +13,6 @@
 #define __launch_bounds__(...)
 
 #ifdef __cplusplus
-struct dim3 {
-  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)
-      : x(width), y(height), z(depth) {}
-  unsigned x, y, z;
-};
-
 constexpr dim3 threadIdx(0, 0, 0);
 constexpr dim3 blockIdx(0, 0, 0);
 constexpr dim3 blockDim;

@@ -1,0 +1,39 @@
+# The headers that need no runtime.
+
+# Writes headers that do nothing but include `target`.
+function(compat_forward target)
+  foreach(header IN LISTS ARGN)
+    file(CONFIGURE OUTPUT ${root}/include/${header}
+      CONTENT "/* Tutti's stand-in for this header. */\n#pragma once\n\n#include <${target}>\n")
+    compat_install(include/${header})
+  endforeach()
+endfunction()
+
+function(compat_shared_headers)
+  list(TRANSFORM ARGN REPLACE "(.+)" "tutti_compat/\\1.h")
+  compat_headers(${ARGN})
+endfunction()
+
+compat_shared_headers(float_formats narrow_arithmetic narrow_conversions narrow_floats narrow_operators narrow_types
+  rounding vector_operators vector_types)
+
+if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
+  compat_shared_headers(cache_hints device_math float8 float_intrinsics integer_intrinsics min_max real_functions)
+endif()
+
+if(TUTTI_WITH_NCCL)
+  compat_headers(cuda_fp8.h)
+  compat_forward(tutti_compat/vector_types.h vector_functions.h vector_types.h)
+  compat_forward(cuda_runtime.h builtin_types.h common_functions.h cuda_device_runtime_api.h cuda_profiler_api.h
+    device_atomic_functions.h device_double_functions.h device_functions.h device_launch_parameters.h device_types.h
+    driver_functions.h driver_types.h host_config.h host_defines.h math_functions.h sm_20_atomic_functions.h
+    sm_20_intrinsics.h sm_30_intrinsics.h sm_32_atomic_functions.h sm_32_intrinsics.h sm_35_atomic_functions.h
+    sm_35_intrinsics.h sm_60_atomic_functions.h sm_61_intrinsics.h)
+endif()
+
+if(TUTTI_WITH_RCCL)
+  compat_headers(hip/hip_fp8.h)
+  compat_forward(tutti_compat/vector_types.h hip/hip_vector_types.h)
+  compat_forward(hip/hip_runtime.h hip/device_functions.h hip/driver_types.h hip/hip_common.h hip/hip_ext.h
+    hip/hip_profile.h hip/math_functions.h)
+endif()

@@ -1,0 +1,37 @@
+/* Loads and stores with a hint for a GPU's caches. */
+#ifndef TUTTI_COMPAT_CACHE_HINTS_H
+#define TUTTI_COMPAT_CACHE_HINTS_H
+
+#include <type_traits>
+
+template <class T>
+inline T __ldg(const T* address) {
+  return *address;
+}
+
+/* Programs poll and signal with these, so the compiler must not move them out of a loop. */
+#define TUTTI_HINTED_LOAD(name)              \
+  template <class T>                         \
+  inline T name(const T* address) {          \
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); \
+    return *address;                         \
+  }
+
+#define TUTTI_HINTED_STORE(name)                                         \
+  template <class T>                                                     \
+  inline void name(T* address, typename std::remove_cv<T>::type value) { \
+    *address = value;                                                    \
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);                             \
+  }
+
+TUTTI_HINTED_LOAD(__ldca)
+TUTTI_HINTED_LOAD(__ldcg)
+TUTTI_HINTED_LOAD(__ldcs)
+TUTTI_HINTED_LOAD(__ldcv)
+TUTTI_HINTED_LOAD(__ldlu)
+TUTTI_HINTED_STORE(__stcg)
+TUTTI_HINTED_STORE(__stcs)
+TUTTI_HINTED_STORE(__stwb)
+TUTTI_HINTED_STORE(__stwt)
+
+#endif
