@@ -9,6 +9,14 @@ function(compat_forward target)
   endforeach()
 endfunction()
 
+# Writes the headers in which the vendors differ only by a prefix.
+function(compat_prefixed_headers api complex_header API constants_header)
+  configure_file(include/complex.h.in ${root}/include/${complex_header} @ONLY)
+  configure_file(include/math_constants.h.in ${root}/include/${constants_header} @ONLY)
+  compat_install(include/${complex_header})
+  compat_install(include/${constants_header})
+endfunction()
+
 function(compat_shared_headers)
   list(TRANSFORM ARGN REPLACE "(.+)" "tutti_compat/\\1.h")
   compat_headers(${ARGN})
@@ -18,11 +26,16 @@ compat_shared_headers(float_formats narrow_arithmetic narrow_conversions narrow_
   rounding vector_operators vector_types)
 
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
-  compat_shared_headers(cache_hints device_math float8 float_intrinsics integer_intrinsics min_max real_functions)
+  compat_shared_headers(cache_hints device_math float8 float_intrinsics idle_functions integer_intrinsics min_max
+    packed_integers real_functions)
 endif()
 
 if(TUTTI_WITH_NCCL)
-  compat_headers(cuda_fp8.h)
+  compat_headers(cuda_fp8.h nvtx3/nvToolsExt.h nvtx3/nvtx3.hpp tutti_compat/nvtx_cuda_names.h)
+  compat_prefixed_headers(cu cuComplex.h CUDART math_constants.h)
+  compat_forward(nvtx3/nvToolsExt.h nvToolsExt.h)
+  compat_forward(tutti_compat/nvtx_cuda_names.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvtx3/nvToolsExtCuda.h
+    nvtx3/nvToolsExtCudaRt.h)
   compat_forward(tutti_compat/vector_types.h vector_functions.h vector_types.h)
   compat_forward(cuda_runtime.h builtin_types.h common_functions.h cuda_device_runtime_api.h cuda_profiler_api.h
     device_atomic_functions.h device_double_functions.h device_functions.h device_launch_parameters.h device_types.h
@@ -32,7 +45,9 @@ if(TUTTI_WITH_NCCL)
 endif()
 
 if(TUTTI_WITH_RCCL)
-  compat_headers(hip/hip_fp8.h)
+  compat_headers(hip/hip_fp8.h roctx.h)
+  compat_prefixed_headers(hip hip/hip_complex.h HIP hip/hip_math_constants.h)
+  compat_forward(roctx.h rocprofiler-sdk-roctx/roctx.h roctracer/roctx.h)
   compat_forward(tutti_compat/vector_types.h hip/hip_vector_types.h)
   compat_forward(hip/hip_runtime.h hip/device_functions.h hip/driver_types.h hip/hip_common.h hip/hip_ext.h
     hip/hip_profile.h hip/math_functions.h)

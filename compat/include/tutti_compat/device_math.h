@@ -8,6 +8,7 @@
 #include <tutti_compat/float_intrinsics.h>
 #include <tutti_compat/integer_intrinsics.h>
 #include <tutti_compat/min_max.h>
+#include <tutti_compat/packed_integers.h>
 #include <tutti_compat/real_functions.h>
 #endif
 

@@ -5,11 +5,13 @@
 #include <type_traits>
 
 /* Calls each(suffix, mode, ...) for every mode. */
-#define TUTTI_ROUNDINGS(each, ...)                               \
-  each(rn, tutti_compat::Rounding::kNearest, __VA_ARGS__)        \
-      each(rz, tutti_compat::Rounding::kTowardZero, __VA_ARGS__) \
-          each(rd, tutti_compat::Rounding::kDown, __VA_ARGS__)   \
-              each(ru, tutti_compat::Rounding::kUp, __VA_ARGS__)
+// clang-format off
+#define TUTTI_ROUNDINGS(each, ...)                           \
+  each(rn, tutti_compat::Rounding::kNearest, __VA_ARGS__)    \
+  each(rz, tutti_compat::Rounding::kTowardZero, __VA_ARGS__) \
+  each(rd, tutti_compat::Rounding::kDown, __VA_ARGS__)       \
+  each(ru, tutti_compat::Rounding::kUp, __VA_ARGS__)
+// clang-format on
 
 namespace tutti_compat {
 
