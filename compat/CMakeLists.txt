@@ -97,8 +97,11 @@ set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)
-  add_library(nccl_api OBJECT nccl/extensions.cpp nccl/calls.cpp nccl/communicators.cpp nccl/layout.cpp
-    nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp)
+  compat_headers(nccl_device.h tutti_compat/memory_order.h tutti_compat/nccl_barriers.h tutti_compat/nccl_coops.h
+    tutti_compat/nccl_device_api.h tutti_compat/nccl_device_functions.h tutti_compat/nccl_gin.h
+    tutti_compat/nccl_pointers.h tutti_compat/nccl_teams.h)
+  add_library(nccl_api OBJECT nccl/extensions.cpp nccl/calls.cpp nccl/communicators.cpp nccl/device_comm.cpp
+    nccl/layout.cpp nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp nccl/teams.cpp nccl/window_view.cpp)
   target_include_directories(nccl_api PRIVATE ${sees_nccl} ${root}/include)
   target_link_libraries(nccl_api PRIVATE tutti fmt::fmt)
   set_target_properties(nccl_api PROPERTIES UNITY_BUILD ON)

@@ -44,6 +44,8 @@ std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) { return Stream::of(
 
 bool defers_calls(const Stream& stream) { return stream.branch().capture != nullptr; }
 
+void keep_for_kernels(const std::shared_ptr<void>& object) { release_when_unused(object); }
+
 // One thread may capture a graph for each of its ranks.
 void submit(std::vector<Call> calls) {
   if (calls.size() == 1) return enqueue(std::move(calls));

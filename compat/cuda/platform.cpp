@@ -52,6 +52,8 @@ std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) {
 
 bool defers_calls(const Stream& /*stream*/) { return false; }
 
+void keep_for_kernels(const std::shared_ptr<void>& /*object*/) {}
+
 void submit(std::vector<Call> calls) {  // NOLINT(performance-unnecessary-value-param): the host's keeps them.
   Group together;
   for (const Call& call : calls) {

@@ -31,6 +31,12 @@ class Registry {
     return static_cast<Handle>(objects_.emplace(new_handle(), std::move(object)).first->first);
   }
 
+  // For a handle that programs follow, and that therefore is a real address.
+  void add_at(void* handle, std::shared_ptr<T> object) {
+    const std::lock_guard lock(mutex_);
+    objects_.emplace(handle, std::move(object));
+  }
+
   std::shared_ptr<T> find(void* handle) const {
     const std::lock_guard lock(mutex_);
     return entry_of(handle)->second;

@@ -2,7 +2,7 @@
 
 #include "collective/platform.hpp"
 #include "host/memory.hpp"
-#include "nccl/common.hpp"
+#include "nccl/window_view.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;
@@ -176,10 +176,10 @@ ncclResult_t pncclPutSignal(const void* in, size_t count, ncclDataType_t type, i
     require_plain(context, flags);
     if (has_real_devices())
       fail(Fault::unsupported, "one-sided calls are not offered on real GPUs; use ncclSend");
-    tutti_window* const mapped = window_of(comm, window)->in_library.load(std::memory_order_acquire);
+    tutti_window* const mapped =
+        WindowView::of(*comms().find(comm), window)->window().in_library.load(std::memory_order_acquire);
     if (mapped == nullptr)
-      fail(Fault::misuse,
-           "peers cannot reach the window; on every rank register equally many bytes from ncclMemAlloc");
+      fail(Fault::misuse, "peers cannot reach the window; on every rank register memory from ncclMemAlloc");
     put_with_signal(target, in, {count, type_of(type)}, peer, mapped, offset, signal);
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nccl.h>
+#include <tutti_compat/nccl_device_api.h>
 
 #include <set>
 
@@ -42,7 +43,10 @@ std::shared_ptr<Comm> ready_comm(ncclComm_t handle);
 // Also refuses one that is finalized or revoked.
 std::shared_ptr<Comm> working_comm(ncclComm_t handle);
 
-std::shared_ptr<Window> window_of(ncclComm_t comm, ncclWindow_t handle);
+// The ranks whose windows this one's kernels can reach.
+ncclTeam lsa_team_of(const Communicator& comm);
+// What all programs are told. It leaves out the device API.
+void describe(ncclComm_t comm, ncclCommProperties_t* properties);
 
 ncclResult_t result_of(Fault fault);
 

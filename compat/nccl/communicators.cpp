@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "nccl/common.hpp"
+#include "nccl/window_view.hpp"
 
 namespace tutti::compat::nccl {
 
@@ -117,6 +117,11 @@ bool derive(const Comm& parent, ncclComm_t* child, const ncclConfig_t* config, c
   if (child != nullptr) *child = comms().add<ncclComm_t>(made);
   if (parent.blocking) await_joining(made->rank);
   return parent.blocking;
+}
+
+void close(const Comm& comm) {
+  WindowView::close_all(comm);
+  comm.rank->close();
 }
 
 // A split is a call on its parent, so a revoked one is first replaced by a fresh copy.
@@ -257,7 +262,7 @@ ncclResult_t pncclCommDestroy(ncclComm_t comm) {
     // Until it has ended, a watchdog can still abort it.
     at_end_of_group([comm] {
       comms().find(comm)->rank->flush();
-      comms().take(comm)->rank->close();
+      close(*comms().take(comm));
     });
   });
 }
@@ -267,7 +272,7 @@ ncclResult_t pncclCommAbort(ncclComm_t comm) {
   return guard([&] {
     const auto aborted = comms().take(comm);
     aborted->rank->abort();
-    aborted->rank->close();
+    close(*aborted);
   });
 }
 

@@ -1,5 +1,4 @@
 // Functions that frameworks look up but that <nccl.h> does not declare, and those that are refused.
-#include <cstring>
 #include <unordered_map>
 
 #include "nccl/common.hpp"
@@ -13,38 +12,38 @@ ncclResult_t refuse(const char* reason, const char* function = __builtin_FUNCTIO
   return guard([&] { fail(Fault::unsupported, "Tutti does not offer this: {}", reason); }, function);
 }
 
-constexpr const char* kNoDeviceApi = "kernels cannot call it";
+constexpr const char* kNoDeviceApi =
+    "the device API serves only kernels on the CPU, in programs built with Tutti's <nccl_device.h>";
+constexpr const char* kNoMultimem = "there is no multimem; use ncclGetLsaDevicePointer";
+constexpr const char* kNoGin = "there is no GIN; use ncclSend and ncclRecv";
+constexpr const char* kNoLowLatency =
+    "there are no LLA2A sessions; write to a window and pass an LSA barrier";
 constexpr const char* kNoParameters = "its settings are the variables that `tutti --help` lists";
 constexpr const char* kNoSuspension = "destroy the communicator to give its memory back";
 constexpr const char* kNoMsccl = "RCCL has withdrawn it too";
-
-struct Team {
-  int ranks;
-  int rank;
-  int stride;
-};
-
-struct Properties {
-  std::size_t size;
-  unsigned magic;
-  unsigned version;
-  int rank;
-  int ranks;
-  int device;
-  int management_device;
-};
-
-Team world_of(ncclComm_t comm) {
-  Team team{0, 0, 1};
-  if (pncclCommCount(comm, &team.ranks) == ncclSuccess) pncclCommUserRank(comm, &team.rank);
-  return team;
-}
 
 }  // namespace
 
 ncclResult_t pncclCommSuspend(ncclComm_t, int) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommResume(ncclComm_t) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommMemStats(ncclComm_t, ncclCommMemStat_t, uint64_t*) { return refuse(kNoSuspension); }
+
+ncclResult_t pncclGetMultimemDevicePointer(ncclWindow_t, size_t, ncclMultimemHandle_t, void**) {
+  return refuse(kNoMultimem);
+}
+ncclResult_t pncclGetLsaMultimemDevicePointer(ncclWindow_t, size_t, void**) { return refuse(kNoMultimem); }
+ncclResult_t pncclGinBarrierCreateRequirement(ncclComm_t, ncclTeam_t, int, ncclGinBarrierHandle_t*,
+                                              ncclDevResourceRequirements_t*) {
+  return refuse(kNoGin);
+}
+ncclResult_t pncclLLA2ACreateRequirement(int, int, ncclLLA2AHandle_t*, ncclDevResourceRequirements_t*) {
+  return refuse(kNoLowLatency);
+}
+
+int pncclLLA2ACalcSlots(int, int) {
+  refuse(kNoLowLatency);
+  return 0;
+}
 
 // It still ends the group, whose calls are dropped.
 ncclResult_t pncclGroupSimulateEnd(ncclSimInfo_t*) {
@@ -66,13 +65,6 @@ ncclResult_t ncclCommDump(ncclComm_t, std::unordered_map<std::string, std::strin
 
 TUTTI_REFUSED(ncclDevCommCreate, kNoDeviceApi)
 TUTTI_REFUSED(ncclDevCommDestroy, kNoDeviceApi)
-TUTTI_REFUSED(ncclGetLsaDevicePointer, kNoDeviceApi)
-TUTTI_REFUSED(ncclGetPeerDevicePointer, kNoDeviceApi)
-TUTTI_REFUSED(ncclGetMultimemDevicePointer, kNoDeviceApi)
-TUTTI_REFUSED(ncclGetLsaMultimemDevicePointer, kNoDeviceApi)
-TUTTI_REFUSED(ncclLsaBarrierCreateRequirement, kNoDeviceApi)
-TUTTI_REFUSED(ncclGinBarrierCreateRequirement, kNoDeviceApi)
-TUTTI_REFUSED(ncclLLA2ACreateRequirement, kNoDeviceApi)
 TUTTI_REFUSED(ncclSetEncryption, "its traffic is not encrypted")
 TUTTI_REFUSED(ncclParamBind, kNoParameters)
 TUTTI_REFUSED(ncclParamGet, kNoParameters)
@@ -94,38 +86,12 @@ TUTTI_REFUSED(mscclUnloadAlgo, kNoMsccl)
 
 extern "C" {
 
-// All that follows the ranks and devices is zero, which says that there is no device API.
-ncclResult_t ncclCommQueryProperties(ncclComm_t comm, void* properties) {
-  return guard([&] {
-    Properties& known = require(static_cast<Properties*>(properties), "properties");
-    if (known.size < sizeof known || known.magic != NCCL_API_MAGIC)
-      fail(Fault::bad_value,
-           "the properties are not initialised; start from NCCL_COMM_PROPERTIES_INITIALIZER");
-    const auto rank = ready_comm(comm)->rank;
-    known = {known.size,
-             known.magic,
-             known.version,
-             rank->comm()->rank(),
-             rank->comm()->size(),
-             rank->device().ordinal,
-             rank->device().physical};
-    std::memset(&known + 1, 0, known.size - sizeof known);
-  });
+// For programs that were built against NVIDIA's headers, whose kernels cannot run here.
+ncclResult_t pncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* properties) {
+  return guard([&] { describe(comm, properties); });
 }
-
-// No rank can load from another's memory, so each is alone in its team for that.
-Team ncclTeamWorld(ncclComm_t comm) { return world_of(comm); }
-Team ncclTeamRail(ncclComm_t comm) { return world_of(comm); }
-Team ncclTeamLsa(ncclComm_t) { return {1, 0, 1}; }
-int ncclTeamRankToLsa(ncclComm_t, Team team, int rank) { return (rank - team.rank) * team.stride; }
-int ncclTeamRankToWorld(ncclComm_t comm, Team team, int rank) {
-  return world_of(comm).rank + ncclTeamRankToLsa(comm, team, rank);
-}
-
-int ncclLLA2ACalcSlots(int, int) {
-  refuse(kNoDeviceApi);
-  return 0;
-}
+__attribute__((weak, alias("pncclCommQueryProperties"))) ncclResult_t ncclCommQueryProperties(
+    ncclComm_t, ncclCommProperties_t*);
 
 // Newer versions add a last argument, which tunes kernels.
 #define TUTTI_WITH_CONFIG(name, parameters, arguments) \

@@ -1,5 +1,6 @@
 // Programs that were built against NCCL's own header depend on these.
 #include <nccl.h>
+#include <tutti_compat/nccl_device_api.h>
 
 static_assert(sizeof(ncclUniqueId) == 128 && alignof(ncclUniqueId) == 1);
 static_assert(sizeof(ncclResult_t) == 4 && sizeof(ncclDataType_t) == 4 && sizeof(ncclRedOp_t) == 4);
@@ -19,3 +20,8 @@ static_assert(sizeof(ncclSimInfo_t) == 24 && sizeof(ncclWaitSignalDesc_t) == 16)
 static_assert(NCCL_VERSION(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH) == NCCL_VERSION_CODE &&
               NCCL_VERSION(2, 8, 4) == 2804);
 static_assert(sizeof(__half) == 2 && sizeof(__nv_bfloat16) == 2 && std::is_trivial_v<__half>);
+static_assert(sizeof(ncclTeam_t) == 12 && sizeof(ncclLsaBarrierHandle_t) == 8 &&
+              sizeof(ncclDevResourceRequirements_t) == 56);
+static_assert(offsetof(ncclCommProperties_t, deviceApiSupport) == 32 &&
+              offsetof(ncclCommProperties_t, nLsaTeams) == 40 &&
+              offsetof(ncclCommProperties_t, hostRmaSupport) == 44);

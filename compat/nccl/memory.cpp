@@ -1,15 +1,8 @@
 #include "host/memory.hpp"
-#include "nccl/common.hpp"
+#include "nccl/window_view.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::nccl;
-
-std::shared_ptr<Window> nccl::window_of(ncclComm_t comm, ncclWindow_t handle) {
-  auto window = windows().find(handle);
-  if (window->owner != comms().find(comm)->windows.get())
-    fail(Fault::bad_value, "the window belongs to another communicator");
-  return window;
-}
 
 ncclResult_t pncclMemAlloc(void** memory, size_t bytes) {
   return guard([&] {
@@ -47,19 +40,33 @@ ncclResult_t pncclCommWindowRegister(ncclComm_t comm, void* memory, size_t bytes
   return guard_background([&] {
     require(window, "window") = nullptr;
     const auto owner = ready_comm(comm);
-    *window = static_cast<ncclWindow_t>(owner->windows->add(owner->rank, memory, bytes, owner->blocking));
+    *window = WindowView::open(*owner, memory, bytes);
     return owner->blocking;
   });
 }
 
 ncclResult_t pncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
   return guard([&] {
-    if (window == nullptr) return;
-    window_of(comm, window);
-    Windows::drop(window);
+    if (window != nullptr) WindowView::close(*comms().find(comm), window);
   });
 }
 
 ncclResult_t pncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void** memory) {
-  return guard([&] { require(memory, "memory") = window_of(comm, window)->range.memory; });
+  return guard([&] {
+    require(memory, "memory") = WindowView::of(*comms().find(comm), window)->window().range.memory;
+  });
+}
+
+ncclResult_t pncclGetLsaDevicePointer(ncclWindow_t window, size_t offset, int lsa_peer, void** memory) {
+  return guard([&] {
+    require(memory, "memory") = nullptr;
+    *memory = WindowView::of(window)->address_in_team(lsa_peer, offset);
+  });
+}
+
+ncclResult_t pncclGetPeerDevicePointer(ncclWindow_t window, size_t offset, int peer, void** memory) {
+  return guard([&] {
+    require(memory, "memory") = nullptr;
+    *memory = WindowView::of(window)->address_in_world(peer, offset);
+  });
 }

@@ -4,5 +4,6 @@
 
 #define TUTTI_NCCL_FUNCTION(result, name, ...) \
   __attribute__((weak, alias("pnccl" #name))) result nccl##name(__VA_ARGS__);
+#include <tutti_compat/nccl_device_functions.h>
 #include <tutti_compat/nccl_functions.h>
 #undef TUTTI_NCCL_FUNCTION

@@ -217,6 +217,8 @@ TUTTI_API tutti_status tutti_comm_blame(tutti_comm* comm, char* text, size_t cap
 TUTTI_API tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds);
 /* Fills hosts[0..size) with the lowest rank on each rank's host. */
 TUTTI_API tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts);
+/* Sets `*shares` to 1 if the ranks of each host map each other's memory, and to 0 if they use the network. */
+TUTTI_API tutti_status tutti_comm_shares_memory(tutti_comm* comm, int* shares);
 /* These four return -1 for NULL. The local forms count the ranks on this rank's host. */
 TUTTI_API int tutti_comm_rank(tutti_comm* comm);
 TUTTI_API int tutti_comm_size(tutti_comm* comm);
@@ -359,6 +361,14 @@ TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** wi
                                              size_t bytes);
 /* Collective. Destroying the communicator also frees its windows. */
 TUTTI_API tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window);
+/* Where the window of `peer` lies in this process, or NULL if the two share no memory. All of the peer's
+ * block is mapped, until the window ends. */
+TUTTI_API tutti_status tutti_window_address(tutti_comm* comm, tutti_window* window, int peer, void** memory);
+/* For a loop that has polled for `seconds` until `peer` raises `*counter` to `least`. It never waits, but
+ * fails the communicator if the peer is gone or the timeout has passed. The message calls the wait `purpose`.
+ */
+TUTTI_API tutti_status tutti_inspect_wait(tutti_comm* comm, const uint64_t* counter, uint64_t least, int peer,
+                                          double seconds, const char* purpose);
 
 /* One-sided calls, which the peer takes no part in. `offset` counts elements from the start of its window.
  * What a rank does to one peer takes effect in the order of the calls. */

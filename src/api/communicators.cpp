@@ -86,6 +86,11 @@ tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts) {
   });
 }
 
+tutti_status tutti_comm_shares_memory(tutti_comm* comm, int* shares) {
+  return guard(
+      [&] { require(shares, "shares") = require(comm, "comm").state->topology.shares_memory ? 1 : 0; });
+}
+
 int tutti_comm_rank(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->rank; }
 int tutti_comm_size(tutti_comm* comm) { return comm == nullptr ? -1 : comm->state->topology.ranks(); }
 

@@ -35,3 +35,23 @@ tutti_status tutti_window_deregister(tutti_comm* comm, tutti_window* window) {
         comm, require_own(comm).state->rma.windows.find(reinterpret_cast<Window*>(window)));
   });
 }
+
+tutti_status tutti_window_address(tutti_comm* comm, tutti_window* window, int peer, void** memory) {
+  return guard([&] {
+    void*& address = result(memory, "memory");
+    const Communicator& state = *require_own(comm).state;
+    require_range("the peer", peer, 0, state.topology.ranks() - 1);
+    address = state.rma.windows.find(reinterpret_cast<Window*>(window))->views[peer].base;
+  });
+}
+
+tutti_status tutti_inspect_wait(tutti_comm* comm, const uint64_t* counter, uint64_t least, int peer,
+                                double seconds, const char* purpose) {
+  return guard([&] {
+    Communicator& state = *require_own(comm).state;
+    require_range("the peer", peer, 0, state.topology.ranks() - 1);
+    const std::atomic_ref count(const_cast<uint64_t&>(require(counter, "counter")));
+    state.watchdog.inspect_poll(peer, Seconds(seconds), &require(purpose, "purpose"),
+                                [&] { return count.load(std::memory_order_acquire) >= least; });
+  });
+}

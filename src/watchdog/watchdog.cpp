@@ -167,6 +167,20 @@ void Watchdog::inspect_collective(Seconds stalled, std::uint64_t round) {
       report_loss(peer, membership_.fate_with_cause(peer));
 }
 
+void Watchdog::inspect_poll(int peer, Seconds stalled, const std::string& purpose,
+                            const std::function<bool()>& is_over) {
+  if (is_over()) return;
+  inspect(stalled);
+  // What a peer did before it left still counts, so this is read first.
+  const bool is_gone = membership_.is_gone(peer);
+  if (is_over()) return;
+  if (is_gone) report_loss(membership_.fate_with_cause(peer), purpose, false);
+  if (stalled <= timeout()) return;
+  membership_.blame(peer);
+  fail({TUTTI_TIMEOUT, fmt::format("rank {} has waited {} in {}: {} has not come", membership_.rank(),
+                                   describe(timeout()), purpose, membership_.name(peer))});
+}
+
 void Watchdog::inspect_host_of(int blocker, Seconds stalled) {
   if (stalled <= kSuspiciousWait || !membership_.is_elsewhere(blocker)) return;
   for (int peer = 0; peer < membership_.ranks(); ++peer) {

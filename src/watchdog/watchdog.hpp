@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -67,6 +68,9 @@ class Watchdog {
   void inspect(Seconds stalled);
   // The same for a collective in `round`.
   void inspect_collective(Seconds stalled, std::uint64_t round);
+  // The same for a loop of the program's own, which also ends here when its peer is gone or its time is up.
+  void inspect_poll(int peer, Seconds stalled, const std::string& purpose,
+                    const std::function<bool()>& is_over);
 
   // For a collective that waits for `blocker`. A rank that has died beside it ends the wait, even if the
   // blocker is frozen and so cannot tell how far that rank had come.
