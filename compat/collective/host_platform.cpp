@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "collective/platform.hpp"
-#include "host/stream.hpp"
+#include "host/event.hpp"
 
 namespace tutti::compat {
 namespace {
@@ -43,6 +43,10 @@ bool has_real_devices() { return false; }
 std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) { return Stream::of(handle, rank.device()); }
 
 bool defers_calls(const Stream& stream) { return stream.branch().capture != nullptr; }
+
+std::function<void()> recorder_of(void* event, std::shared_ptr<Stream> stream) {
+  return [event = events().find(event), stream = std::move(stream)] { event->record(*stream); };
+}
 
 void keep_for_kernels(const std::shared_ptr<void>& object) { release_when_unused(object); }
 

@@ -14,6 +14,8 @@ std::shared_ptr<Stream> stream_of(void* handle, Rank& rank);
 bool defers_calls(const Stream& stream);
 // The calls of one group.
 void submit(std::vector<Call> calls);
+// What records an event of the program's runtime on the stream.
+std::function<void()> recorder_of(void* event, std::shared_ptr<Stream> stream);
 // Keeps it for as long as a kernel that has been launched on the CPU may run.
 void keep_for_kernels(const std::shared_ptr<void>& object);
 

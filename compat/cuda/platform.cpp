@@ -52,6 +52,12 @@ std::shared_ptr<Stream> stream_of(void* handle, Rank& rank) {
 
 bool defers_calls(const Stream& /*stream*/) { return false; }
 
+std::function<void()> recorder_of(void* event, std::shared_ptr<Stream> stream) {
+  return [event, stream = std::move(stream)] {
+    require_ok(tutti_cuda_record_event(stream->queue->get(), event));
+  };
+}
+
 void keep_for_kernels(const std::shared_ptr<void>& /*object*/) {}
 
 void submit(std::vector<Call> calls) {  // NOLINT(performance-unnecessary-value-param): the host's keeps them.

@@ -10,5 +10,7 @@
 
 #undef TUTTI_NCCL_STREAM
 #define TUTTI_NCCL_STREAM cudaStream_t
+#undef TUTTI_NCCL_EVENT
+#define TUTTI_NCCL_EVENT cudaEvent_t
 #include <tutti_compat/nccl_api.h>
 #endif

@@ -46,6 +46,29 @@ void require_plain(int context, unsigned flags) {
     fail(Fault::bad_value, "the context is {} and the flags are {}; both must be 0", context, flags);
 }
 
+// An older config ends before the event.
+void* event_of(const ncclCollConfig_t* config) {
+  if (config == nullptr) return nullptr;
+  if (config->size < offsetof(ncclCollConfig_t, ext) || config->magic != NCCL_API_MAGIC)
+    fail(Fault::bad_value, "the config is not initialised; start from NCCL_COLLCONFIG_INITIALIZER");
+  return config->size < sizeof *config ? nullptr : config->launchCompletionEvent;
+}
+
+// CUDA lets the event of a launch come as late as the kernel's end, and here it does.
+template <class Post>
+ncclResult_t collective(const char* name, ncclComm_t comm, cudaStream_t stream,
+                        const ncclCollConfig_t* config, Post post) {
+  const auto body = [&] {
+    const Target target = target_of(comm, stream);
+    void* const event = event_of(config);
+    if (event == nullptr) return post(target);
+    std::function<void()> record = recorder_of(event, target.stream);
+    post(target);
+    at_end_of_group(std::move(record));
+  };
+  return guard(body, name);
+}
+
 }  // namespace
 
 ncclResult_t pncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t type,
@@ -78,11 +101,17 @@ ncclResult_t pncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
   });
 }
 
+ncclResult_t pncclAllReduceConfig(const void* in, void* out, size_t count, ncclDataType_t type,
+                                  ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                  const ncclCollConfig_t* config) {
+  return collective("ncclAllReduce", comm, stream, config, [&](const Target& target) {
+    all_reduce(target, in, out, {count, type_of(type)}, reduction_of(op, type, comm));
+  });
+}
+
 ncclResult_t pncclAllReduce(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
                             ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] {
-    all_reduce(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm));
-  });
+  return pncclAllReduceConfig(in, out, count, type, op, comm, stream, nullptr);
 }
 
 ncclResult_t pncclAllReduceWithBias(const void* in, void* out, size_t count, ncclDataType_t type,
@@ -93,23 +122,42 @@ ncclResult_t pncclAllReduceWithBias(const void* in, void* out, size_t count, ncc
   });
 }
 
+ncclResult_t pncclReduceConfig(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
+                               int root, ncclComm_t comm, cudaStream_t stream,
+                               const ncclCollConfig_t* config) {
+  return collective("ncclReduce", comm, stream, config, [&](const Target& target) {
+    reduce(target, in, out, {count, type_of(type)}, reduction_of(op, type, comm), root);
+  });
+}
+
 ncclResult_t pncclReduce(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
                          int root, ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] {
-    reduce(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm), root);
+  return pncclReduceConfig(in, out, count, type, op, root, comm, stream, nullptr);
+}
+
+ncclResult_t pncclReduceScatterConfig(const void* in, void* out, size_t count, ncclDataType_t type,
+                                      ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream,
+                                      const ncclCollConfig_t* config) {
+  return collective("ncclReduceScatter", comm, stream, config, [&](const Target& target) {
+    reduce_scatter(target, in, out, {count, type_of(type)}, reduction_of(op, type, comm));
   });
 }
 
 ncclResult_t pncclReduceScatter(const void* in, void* out, size_t count, ncclDataType_t type, ncclRedOp_t op,
                                 ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] {
-    reduce_scatter(target_of(comm, stream), in, out, {count, type_of(type)}, reduction_of(op, type, comm));
+  return pncclReduceScatterConfig(in, out, count, type, op, comm, stream, nullptr);
+}
+
+ncclResult_t pncclBroadcastConfig(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                                  ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
+  return collective("ncclBroadcast", comm, stream, config, [&](const Target& target) {
+    broadcast(target, in, out, {count, type_of(type)}, root);
   });
 }
 
 ncclResult_t pncclBroadcast(const void* in, void* out, size_t count, ncclDataType_t type, int root,
                             ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] { broadcast(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+  return pncclBroadcastConfig(in, out, count, type, root, comm, stream, nullptr);
 }
 
 ncclResult_t pncclBcast(void* data, size_t count, ncclDataType_t type, int root, ncclComm_t comm,
@@ -117,24 +165,52 @@ ncclResult_t pncclBcast(void* data, size_t count, ncclDataType_t type, int root,
   return pncclBroadcast(data, data, count, type, root, comm, stream);
 }
 
+ncclResult_t pncclAllGatherConfig(const void* in, void* out, size_t count, ncclDataType_t type,
+                                  ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
+  return collective("ncclAllGather", comm, stream, config, [&](const Target& target) {
+    all_gather(target, in, out, {count, type_of(type)});
+  });
+}
+
 ncclResult_t pncclAllGather(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
                             cudaStream_t stream) {
-  return guard([&] { all_gather(target_of(comm, stream), in, out, {count, type_of(type)}); });
+  return pncclAllGatherConfig(in, out, count, type, comm, stream, nullptr);
+}
+
+ncclResult_t pncclGatherConfig(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                               ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
+  return collective("ncclGather", comm, stream, config, [&](const Target& target) {
+    gather(target, in, out, {count, type_of(type)}, root);
+  });
 }
 
 ncclResult_t pncclGather(const void* in, void* out, size_t count, ncclDataType_t type, int root,
                          ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] { gather(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+  return pncclGatherConfig(in, out, count, type, root, comm, stream, nullptr);
+}
+
+ncclResult_t pncclScatterConfig(const void* in, void* out, size_t count, ncclDataType_t type, int root,
+                                ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
+  return collective("ncclScatter", comm, stream, config, [&](const Target& target) {
+    scatter(target, in, out, {count, type_of(type)}, root);
+  });
 }
 
 ncclResult_t pncclScatter(const void* in, void* out, size_t count, ncclDataType_t type, int root,
                           ncclComm_t comm, cudaStream_t stream) {
-  return guard([&] { scatter(target_of(comm, stream), in, out, {count, type_of(type)}, root); });
+  return pncclScatterConfig(in, out, count, type, root, comm, stream, nullptr);
+}
+
+ncclResult_t pncclAlltoAllConfig(const void* in, void* out, size_t count, ncclDataType_t type,
+                                 ncclComm_t comm, cudaStream_t stream, const ncclCollConfig_t* config) {
+  return collective("ncclAlltoAll", comm, stream, config, [&](const Target& target) {
+    all_to_all(target, in, out, {count, type_of(type)});
+  });
 }
 
 ncclResult_t pncclAlltoAll(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,
                            cudaStream_t stream) {
-  return guard([&] { all_to_all(target_of(comm, stream), in, out, {count, type_of(type)}); });
+  return pncclAlltoAllConfig(in, out, count, type, comm, stream, nullptr);
 }
 
 ncclResult_t pncclAllToAll(const void* in, void* out, size_t count, ncclDataType_t type, ncclComm_t comm,

@@ -124,12 +124,24 @@ void close(const Comm& comm) {
   comm.rank->close();
 }
 
+// NCCL takes every int but one as a color, and the library only half of them. So a color is replaced by the
+// first rank that has it.
+tutti_status split(tutti_comm* whole, tutti_comm** part, int color, int key) {
+  std::vector<int> colors(tutti_comm_size(whole));
+  // A type of its own keeps it from pairing with an all-gather of the program's.
+  tutti_type type = TUTTI_I32;
+  require_ok(tutti_type_named(&type, "color of a split", TUTTI_I32));
+  require_done(tutti_all_gather(whole, &color, colors.data(), 1, type));
+  const auto first = static_cast<int>(std::ranges::find(colors, color) - colors.begin());
+  return tutti_comm_split(whole, part, color == NCCL_SPLIT_NOCOLOR ? TUTTI_NO_COLOR : first, key, nullptr);
+}
+
 // A split is a call on its parent, so a revoked one is first replaced by a fresh copy.
 tutti_status split_revoked(tutti_comm* revoked, tutti_comm** part, int color, int key) {
   tutti_comm* fresh = nullptr;
   if (const tutti_status status = tutti_comm_shrink(revoked, &fresh, nullptr, 0, nullptr); status != TUTTI_OK)
     return status;
-  return tutti_comm_split(Communicator(fresh).get(), part, color, key, nullptr);
+  return split(Communicator(fresh).get(), part, color, key);
 }
 
 }  // namespace
@@ -172,12 +184,10 @@ ncclResult_t pncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chi
   return guard_background([&] {
     require(child, "child") = nullptr;
     const auto parent = ready_comm(comm);
-    // NCCL takes any other negative color as a color.
-    const int own_color = color == NCCL_SPLIT_NOCOLOR ? TUTTI_NO_COLOR : color & INT_MAX;
     return derive(*parent, color == NCCL_SPLIT_NOCOLOR ? nullptr : child, config,
                   [=, is_revoked = parent->revoked.load()](tutti_comm* whole, tutti_comm** part) {
-                    return is_revoked ? split_revoked(whole, part, own_color, key)
-                                      : tutti_comm_split(whole, part, own_color, key, nullptr);
+                    return is_revoked ? split_revoked(whole, part, color, key)
+                                      : split(whole, part, color, key);
                   });
   });
 }

@@ -18,6 +18,7 @@ constexpr const char* kNoMultimem = "there is no multimem; use ncclGetLsaDeviceP
 constexpr const char* kNoGin = "there is no GIN; use ncclSend and ncclRecv";
 constexpr const char* kNoLowLatency =
     "there are no LLA2A sessions; write to a window and pass an LSA barrier";
+constexpr const char* kNoFabric = "there is no compute fabric; use ncclGetPeerDevicePointer";
 constexpr const char* kNoParameters = "its settings are the variables that `tutti --help` lists";
 constexpr const char* kNoSuspension = "destroy the communicator to give its memory back";
 constexpr const char* kNoMsccl = "RCCL has withdrawn it too";
@@ -25,6 +26,7 @@ constexpr const char* kNoMsccl = "RCCL has withdrawn it too";
 }  // namespace
 
 ncclResult_t pncclCommSuspend(ncclComm_t, int) { return refuse(kNoSuspension); }
+ncclResult_t pncclSetEncryption(const void*) { return refuse("set TUTTI_TLS to encrypt its traffic"); }
 ncclResult_t pncclCommResume(ncclComm_t) { return refuse(kNoSuspension); }
 ncclResult_t pncclCommMemStats(ncclComm_t, ncclCommMemStat_t, uint64_t*) { return refuse(kNoSuspension); }
 
@@ -65,7 +67,11 @@ ncclResult_t ncclCommDump(ncclComm_t, std::unordered_map<std::string, std::strin
 
 TUTTI_REFUSED(ncclDevCommCreate, kNoDeviceApi)
 TUTTI_REFUSED(ncclDevCommDestroy, kNoDeviceApi)
-TUTTI_REFUSED(ncclSetEncryption, "its traffic is not encrypted")
+TUTTI_REFUSED(ncclGetCftDeviceLeInfo, kNoFabric)
+TUTTI_REFUSED(ncclGetPeerDeviceLeInfo, kNoFabric)
+TUTTI_REFUSED(ncclGetMultimemDeviceLeInfo, kNoFabric)
+TUTTI_REFUSED(ncclGinInboxA2ACreateRequirement, kNoGin)
+TUTTI_REFUSED(ncclGinOutboxCreateRequirement, kNoGin)
 TUTTI_REFUSED(ncclParamBind, kNoParameters)
 TUTTI_REFUSED(ncclParamGet, kNoParameters)
 TUTTI_REFUSED(ncclParamGetI8, kNoParameters)
@@ -93,24 +99,13 @@ ncclResult_t pncclCommQueryProperties(ncclComm_t comm, ncclCommProperties_t* pro
 __attribute__((weak, alias("pncclCommQueryProperties"))) ncclResult_t ncclCommQueryProperties(
     ncclComm_t, ncclCommProperties_t*);
 
-// Newer versions add a last argument, which tunes kernels.
-#define TUTTI_WITH_CONFIG(name, parameters, arguments) \
-  ncclResult_t nccl##name##Config parameters { return nccl##name arguments; }
-#define TUTTI_BUFFERS const void *in, void *out, size_t count, ncclDataType_t type
-#define TUTTI_QUEUE ncclComm_t comm, cudaStream_t stream, const void *
+// No ranks share a compute fabric, so its teams are empty.
+ncclTeam_t pncclTeamCft() { return {0, 0, 1}; }
+ncclTeam_t pncclTeamCftMultimem() { return pncclTeamCft(); }
+__attribute__((weak)) ncclTeam_t ncclTeamCft() { return pncclTeamCft(); }
+__attribute__((weak)) ncclTeam_t ncclTeamCftMultimem() { return pncclTeamCftMultimem(); }
 
-TUTTI_WITH_CONFIG(AllReduce, (TUTTI_BUFFERS, ncclRedOp_t op, TUTTI_QUEUE),
-                  (in, out, count, type, op, comm, stream))
-TUTTI_WITH_CONFIG(ReduceScatter, (TUTTI_BUFFERS, ncclRedOp_t op, TUTTI_QUEUE),
-                  (in, out, count, type, op, comm, stream))
-TUTTI_WITH_CONFIG(Reduce, (TUTTI_BUFFERS, ncclRedOp_t op, int root, TUTTI_QUEUE),
-                  (in, out, count, type, op, root, comm, stream))
-TUTTI_WITH_CONFIG(Broadcast, (TUTTI_BUFFERS, int root, TUTTI_QUEUE),
-                  (in, out, count, type, root, comm, stream))
-TUTTI_WITH_CONFIG(Gather, (TUTTI_BUFFERS, int root, TUTTI_QUEUE), (in, out, count, type, root, comm, stream))
-TUTTI_WITH_CONFIG(Scatter, (TUTTI_BUFFERS, int root, TUTTI_QUEUE), (in, out, count, type, root, comm, stream))
-TUTTI_WITH_CONFIG(AllGather, (TUTTI_BUFFERS, TUTTI_QUEUE), (in, out, count, type, comm, stream))
-TUTTI_WITH_CONFIG(AlltoAll, (TUTTI_BUFFERS, TUTTI_QUEUE), (in, out, count, type, comm, stream))
+void ncclResetDebugInitInternal() { pncclResetDebugInit(); }
 
 }  // extern "C"
 

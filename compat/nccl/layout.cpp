@@ -12,10 +12,12 @@ static_assert(ncclUint8 == 1 && ncclInt32 == 2 && ncclUint32 == 3 && ncclInt64 =
               ncclFloat8e4m3 == 10 && ncclFloat8e5m2 == 11 && ncclNumTypes == 12);
 static_assert(ncclProd == 1 && ncclMax == 2 && ncclMin == 3 && ncclAvg == 4 && ncclNumOps == 5);
 static_assert(ncclScalarDevice == 0 && ncclScalarHostImmediate == 1 && ncclStatGpuMemTotal == 3);
-static_assert(sizeof(ncclConfig_t) == 96 && offsetof(ncclConfig_t, blocking) == 16 &&
+static_assert(sizeof(ncclConfig_t) == 120 && offsetof(ncclConfig_t, blocking) == 16 &&
               offsetof(ncclConfig_t, netName) == 32 && offsetof(ncclConfig_t, trafficClass) == 44 &&
               offsetof(ncclConfig_t, commName) == 48 && offsetof(ncclConfig_t, nChannelsPerNetPeer) == 72 &&
-              offsetof(ncclConfig_t, graphStreamOrdering) == 92);
+              offsetof(ncclConfig_t, graphStreamOrdering) == 92 &&
+              offsetof(ncclConfig_t, nvlsHostMode) == 112);
+static_assert(sizeof(ncclCollConfig_t) == 72 && offsetof(ncclCollConfig_t, launchCompletionEvent) == 64);
 static_assert(sizeof(ncclSimInfo_t) == 24 && sizeof(ncclWaitSignalDesc_t) == 16);
 static_assert(NCCL_VERSION(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH) == NCCL_VERSION_CODE &&
               NCCL_VERSION(2, 8, 4) == 2804);

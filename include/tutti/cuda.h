@@ -28,6 +28,8 @@ TUTTI_API tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm,
 /* As cudaMalloc and cudaFree, for layers on top of this interface. Calls take any device memory. */
 TUTTI_API tutti_status tutti_cuda_alloc(void** memory, size_t bytes, int device);
 TUTTI_API tutti_status tutti_cuda_free(void* memory);
+/* As cudaEventRecord, on the CUDA stream that `stream` stands for. */
+TUTTI_API tutti_status tutti_cuda_record_event(tutti_stream* stream, void* cuda_event);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 #include <tutti/cuda.h>
 
 #include "api/boundary.hpp"
+#include "api/handles.hpp"
 #include "cuda/memory.hpp"
 
 using namespace tutti::api;
@@ -27,5 +28,16 @@ tutti_status tutti_cuda_alloc(void** memory, size_t bytes, int device) {
 tutti_status tutti_cuda_free(void* memory) {
   return guard([&] {
     if (memory != nullptr) cuda::free_for_program(memory);
+  });
+}
+
+tutti_status tutti_cuda_record_event(tutti_stream* stream, void* cuda_event) {
+  return guard([&] {
+    const std::optional<cuda::Queue>& queue = require(stream, "stream").device;
+    if (!queue) fail(TUTTI_INVALID_ARGUMENT, "the stream is not from tutti_stream_create_cuda");
+    if (cuda_event == nullptr) fail(TUTTI_INVALID_ARGUMENT, "`cuda_event` is NULL");
+    const cuda::Gpu::Scope scope(*queue->gpu);
+    cuda::check(cuda::driver().record_event(static_cast<cuda::EventHandle>(cuda_event), queue->stream),
+                "record a CUDA event");
   });
 }

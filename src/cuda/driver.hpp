@@ -7,6 +7,7 @@
 #include <cstdint>
 
 struct CUctx_st;
+struct CUevent_st;
 struct CUfunc_st;
 struct CUmod_st;
 struct CUstream_st;
@@ -14,6 +15,7 @@ struct CUstream_st;
 namespace tutti::core::cuda {
 
 using Context = CUctx_st*;
+using EventHandle = CUevent_st*;
 using Function = CUfunc_st*;
 using Module = CUmod_st*;
 using StreamHandle = CUstream_st*;
@@ -78,6 +80,7 @@ inline constexpr unsigned kWaitUntilAtLeast = 0;
   FUNCTION(context_of_stream, cuStreamGetCtx, StreamHandle, Context*)                                    \
   FUNCTION(capture_status, cuStreamIsCapturing, StreamHandle, int*)                                      \
   FUNCTION(swap_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                                   \
+  FUNCTION(record_event, cuEventRecord, EventHandle, StreamHandle)                                       \
   FUNCTION(copy, cuMemcpyAsync, DeviceAddress, DeviceAddress, std::size_t, StreamHandle)                 \
   FUNCTION(write_word, cuStreamWriteValue64_v2, StreamHandle, DeviceAddress, std::uint64_t, unsigned)    \
   FUNCTION(wait_for_word, cuStreamWaitValue64_v2, StreamHandle, DeviceAddress, std::uint64_t, unsigned)  \

@@ -11,4 +11,6 @@
 
 #undef TUTTI_NCCL_STREAM
 #define TUTTI_NCCL_STREAM hipStream_t
+#undef TUTTI_NCCL_EVENT
+#define TUTTI_NCCL_EVENT hipEvent_t
 #include <tutti_compat/nccl_api.h>

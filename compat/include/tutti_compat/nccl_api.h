@@ -23,6 +23,8 @@
 #define NCCL_WIN_DEFAULT 0
 #define NCCL_WIN_COLL_SYMMETRIC 1
 #define NCCL_WIN_STRICT_ORDERING 2
+#define NCCL_WIN_GIN_ONLY 4
+#define NCCL_WIN_CFT_COUNTED 8
 #define NCCL_WIN_REQUIRED_ALIGNMENT 4096
 #define NCCL_CTA_POLICY_DEFAULT 0
 #define NCCL_CTA_POLICY_EFFICIENCY 1
@@ -113,14 +115,45 @@ typedef struct ncclConfig {
   int numRmaCtx;
   int maxP2pPeers;
   int graphStreamOrdering;
+  int launchOrderImplicit;
+  int numRmaSig;
+  int rmaEagerInit;
+  int hostCftMode;
+  int nvlsHostMode;
 } ncclConfig_t;
 
 #define TUTTI_NCCL_TWO_UNSET NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT
 #define TUTTI_NCCL_FOUR_UNSET TUTTI_NCCL_TWO_UNSET, TUTTI_NCCL_TWO_UNSET
-#define NCCL_CONFIG_INITIALIZER                                                                        \
+#define NCCL_CONFIG_INITIALIZER                                                                         \
+  {                                                                                                     \
+    sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, TUTTI_NCCL_FOUR_UNSET, NULL,               \
+        TUTTI_NCCL_TWO_UNSET, NULL, TUTTI_NCCL_FOUR_UNSET, TUTTI_NCCL_FOUR_UNSET, TUTTI_NCCL_TWO_UNSET, \
+        TUTTI_NCCL_FOUR_UNSET, NCCL_CONFIG_UNDEF_INT                                                    \
+  }
+
+typedef struct ncclConfigExt ncclConfigExt_t;
+
+/* Only `launchCompletionEvent` has an effect here. */
+typedef struct ncclCollConfig {
+  size_t size;
+  unsigned magic;
+  unsigned version;
+  ncclConfigExt_t* ext;
+  int minCTAs;
+  int maxCTAs;
+  int nvlsCTAs;
+  int cgaClusterSize;
+  const char* algSelection;
+  int forceAlgSelection;
+  int CTAPolicy;
+  uint64_t userProfilerTag;
+  TUTTI_NCCL_EVENT launchCompletionEvent;
+} ncclCollConfig_t;
+
+#define NCCL_COLLCONFIG_INITIALIZER                                                                    \
   {                                                                                                    \
-    sizeof(ncclConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, TUTTI_NCCL_FOUR_UNSET, NULL,              \
-        TUTTI_NCCL_TWO_UNSET, NULL, TUTTI_NCCL_FOUR_UNSET, TUTTI_NCCL_FOUR_UNSET, TUTTI_NCCL_TWO_UNSET \
+    sizeof(ncclCollConfig_t), NCCL_API_MAGIC, NCCL_VERSION_CODE, NULL, TUTTI_NCCL_FOUR_UNSET, NULL, 1, \
+        NCCL_CONFIG_UNDEF_INT, 0, NULL                                                                 \
   }
 
 typedef struct ncclSimInfo {

@@ -70,6 +70,30 @@ TUTTI_NCCL_FUNCTION(ncclResult_t, WaitSignal, int count, ncclWaitSignalDesc_t* s
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupStart, void)
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupEnd, void)
 
+/* Collectives with a config, which may be NULL */
+TUTTI_NCCL_FUNCTION(ncclResult_t, AllReduceConfig, const void* in, void* out, size_t count,
+                    ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, ReduceConfig, const void* in, void* out, size_t count, ncclDataType_t type,
+                    ncclRedOp_t op, int root, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, BroadcastConfig, const void* in, void* out, size_t count,
+                    ncclDataType_t type, int root, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, ReduceScatterConfig, const void* in, void* out, size_t count,
+                    ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, AllGatherConfig, const void* in, void* out, size_t count,
+                    ncclDataType_t type, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, AlltoAllConfig, const void* in, void* out, size_t count,
+                    ncclDataType_t type, ncclComm_t comm, TUTTI_NCCL_STREAM stream,
+                    const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, GatherConfig, const void* in, void* out, size_t count, ncclDataType_t type,
+                    int root, ncclComm_t comm, TUTTI_NCCL_STREAM stream, const ncclCollConfig_t* config)
+TUTTI_NCCL_FUNCTION(ncclResult_t, ScatterConfig, const void* in, void* out, size_t count, ncclDataType_t type,
+                    int root, ncclComm_t comm, TUTTI_NCCL_STREAM stream, const ncclCollConfig_t* config)
+
 /* RCCL's extras, which both libraries have */
 TUTTI_NCCL_FUNCTION(ncclResult_t, AllToAll, const void* in, void* out, size_t count, ncclDataType_t type,
                     ncclComm_t comm, TUTTI_NCCL_STREAM stream)
@@ -94,3 +118,4 @@ TUTTI_NCCL_FUNCTION(ncclResult_t, CommSuspend, ncclComm_t comm, int flags)
 TUTTI_NCCL_FUNCTION(ncclResult_t, CommResume, ncclComm_t comm)
 TUTTI_NCCL_FUNCTION(ncclResult_t, CommMemStats, ncclComm_t comm, ncclCommMemStat_t statistic, uint64_t* value)
 TUTTI_NCCL_FUNCTION(ncclResult_t, GroupSimulateEnd, ncclSimInfo_t* simulation)
+TUTTI_NCCL_FUNCTION(ncclResult_t, SetEncryption, const void* config)

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <deque>
 #include <map>
 #include <thread>
 
@@ -18,6 +19,16 @@ struct FakeStream {
   std::atomic<std::uint64_t> submitted{0};
   std::atomic<std::uint64_t> completed{0};
   std::atomic<bool> is_captured{false};
+};
+
+struct FakeEvent {
+  const FakeStream* stream = nullptr;
+  std::uint64_t goal = 0;
+};
+
+struct FakeEvents {
+  std::mutex mutex;
+  std::deque<FakeEvent> all;
 };
 
 std::atomic<int> global_captures{0};
@@ -137,6 +148,28 @@ Result cuStreamQuery(StreamHandle stream) {
     require(!asked.device->has_crashed, Refusal::illegal_address);
     require(asked.completed >= asked.submitted, Refusal::not_ready);
   });
+}
+
+Result cuEventCreate(EventHandle* event, unsigned /*flags*/) {
+  return answer([&] {
+    auto& events = of_this_process<FakeEvents>();
+    const std::lock_guard lock(events.mutex);
+    *event = reinterpret_cast<EventHandle>(&events.all.emplace_back());
+  });
+}
+
+Result cuEventRecord(EventHandle event, StreamHandle stream) {
+  return answer([&] {
+    const FakeStream& target = stream_at(stream);
+    require(target.device == &current_device(), Refusal::invalid_context);
+    *reinterpret_cast<FakeEvent*>(event) = {&target, target.submitted};
+  });
+}
+
+Result cuEventQuery(EventHandle event) {
+  const FakeEvent& asked = *reinterpret_cast<FakeEvent*>(event);
+  return asked.stream == nullptr || asked.stream->completed >= asked.goal ? Result::success
+                                                                          : Result::not_ready;
 }
 
 Result cuStreamGetCtx(StreamHandle stream, Context* context) {
