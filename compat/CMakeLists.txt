@@ -81,6 +81,12 @@ function(compat_runtime_header header api error_tag attribute_type attribute mul
   compat_install(include/${header})
 endfunction()
 
+set(nccl_header ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti_compat/nccl_api.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${nccl_header})
+file(STRINGS ${nccl_header} nccl_version REGEX "^#define NCCL_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM nccl_version REPLACE ".* " "")
+list(JOIN nccl_version . nccl_version)
+
 compat_copy(tools/env.sh env.sh)
 compat_link(lib lib64)
 include(include/headers.cmake)
@@ -101,8 +107,11 @@ set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)
-  add_library(nccl_api OBJECT nccl/extensions.cpp nccl/calls.cpp nccl/communicators.cpp nccl/layout.cpp
-    nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp)
+  compat_headers(nccl_device.h tutti_compat/memory_order.h tutti_compat/nccl_barriers.h tutti_compat/nccl_coops.h
+    tutti_compat/nccl_device_api.h tutti_compat/nccl_device_functions.h tutti_compat/nccl_gin.h
+    tutti_compat/nccl_pointers.h tutti_compat/nccl_teams.h)
+  add_library(nccl_api OBJECT nccl/extensions.cpp nccl/calls.cpp nccl/communicators.cpp nccl/device_comm.cpp
+    nccl/layout.cpp nccl/library.cpp nccl/memory.cpp nccl/plain_names.cpp nccl/teams.cpp nccl/window_view.cpp)
   target_include_directories(nccl_api PRIVATE ${sees_nccl} ${root}/include)
   target_link_libraries(nccl_api PRIVATE tutti fmt::fmt)
   set_target_properties(nccl_api PROPERTIES UNITY_BUILD ON)
@@ -139,7 +148,7 @@ if(TUTTI_WITH_RCCL)
   target_link_options(rccl PRIVATE ${nccl_link_options})
   set_target_properties(rccl PROPERTIES SOVERSION 1)
   compat_compiler(hipcc "HIP version: 6.3.0" "-DTUTTI_COMPAT -D__HIP_PLATFORM_AMD__" hip/hip_runtime.h amdhip64)
-  foreach(package_and_version "hip;6.3.0" "rccl;2.30.7")
+  foreach(package_and_version "hip;6.3.0" "rccl;${nccl_version}")
     list(POP_FRONT package_and_version package package_version)
     set(folder lib/cmake/${package})
     compat_copy(tools/${package}-config.cmake ${folder}/${package}-config.cmake)
