@@ -39,6 +39,11 @@ if(TUTTI_BUILD_COMMAND)
   tutti_require(pcre2_FOUND libpcre2-dev pcre2-devel)
 endif()
 
+if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
+  find_package(Boost 1.69 CONFIG QUIET COMPONENTS context)
+  tutti_require(Boost_FOUND libboost-context-dev boost-devel)
+endif()
+
 if(SKBUILD)
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
   tutti_require(Python_FOUND python3-dev python3-devel)

@@ -7,7 +7,8 @@ set(place tutti/compat)
 set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${place})
 set(installed_root ${CMAKE_INSTALL_LIBDIR}/${place})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${root}/lib)
-set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../../..")
+# The last is for the linker, which takes lib/stubs for the origin of the links there.
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../../..;$ORIGIN/../../../..")
 # A call passes through many small functions, which this lets the compiler inline.
 add_compile_options(-fno-semantic-interposition)
 # Each library is one batch.
@@ -26,7 +27,8 @@ endfunction()
 
 compat_folder(host)
 compat_folder(collective host)
-compat_folder(gpu host)
+compat_folder(kernel host)
+compat_folder(gpu kernel)
 compat_folder(acl host)
 compat_folder(nccl collective)
 compat_folder(hccl acl collective)
@@ -68,17 +70,14 @@ function(compat_library name folder)
   install(TARGETS ${name} DESTINATION ${installed_root}/lib)
 endfunction()
 
-function(compat_compiler compiler version_line definitions runtime_header runtime_library)
-  configure_file(tools/compiler.in ${root}/bin/${compiler} @ONLY)
-  install(PROGRAMS ${root}/bin/${compiler} DESTINATION ${installed_root}/bin)
-endfunction()
-
 # Gives the words in which the two vendors' runtime headers differ.
-function(compat_runtime_header header api error_tag attribute_type attribute multiprocessor properties pointer_attributes)
+function(compat_runtime_header header api error_tag attribute_type attribute properties pointer_attributes uuid limit_type)
   string(TOUPPER ${api} API)
   string(COMPARE EQUAL ${api} hip is_hip)
   configure_file(gpu/runtime_api.h.in ${root}/include/${header} @ONLY)
+  configure_file(gpu/overloads.h.in ${root}/include/tutti_compat/${api}_overloads.h @ONLY)
   compat_install(include/${header})
+  compat_install(include/tutti_compat/${api}_overloads.h)
 endfunction()
 
 set(nccl_header ${CMAKE_CURRENT_SOURCE_DIR}/include/tutti_compat/nccl_api.h)
@@ -103,7 +102,7 @@ compat_library(tutti_compat host $<TARGET_OBJECTS:compat_ranks>
   host/stream.cpp host/transfers.cpp)
 set_source_files_properties(collective/host_platform.cpp PROPERTIES INCLUDE_DIRECTORIES "${sees_collective}")
 
-set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp kernel/*.cpp)
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)
@@ -121,14 +120,14 @@ endif()
 
 if(TUTTI_WITH_NCCL)
   compat_headers(cuda.h cuda_bf16.h cuda_fp16.h cuda_runtime.h)
-  compat_runtime_header(cuda_runtime_api.h cuda cudaError cudaDeviceAttr cudaDevAttr MultiProcessor cudaDeviceProp
-    cudaPointerAttributes)
+  compat_runtime_header(cuda_runtime_api.h cuda cudaError cudaDeviceAttr cudaDevAttr cudaDeviceProp
+    cudaPointerAttributes CUuuid_st cudaLimit)
   compat_library(cudart gpu ${gpu_sources})
+  target_link_libraries(cudart PRIVATE Boost::context)
   compat_library(nccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(nccl PRIVATE TUTTI_VENDOR=cuda)
   target_link_options(nccl PRIVATE ${nccl_link_options})
   set_target_properties(nccl PROPERTIES SOVERSION 2)
-  compat_compiler(nvcc "Cuda compilation tools, release 13.0" -DTUTTI_COMPAT cuda_runtime.h cudart)
 elseif(TUTTI_WITH_RCCL)
   target_compile_definitions(nccl_api PRIVATE __HIP_PLATFORM_AMD__)
 endif()
@@ -139,23 +138,19 @@ endif()
 
 if(TUTTI_WITH_RCCL)
   compat_headers(hip/hip_bf16.h hip/hip_bfloat16.h hip/hip_fp16.h hip/hip_runtime.h rccl.h rccl/rccl.h)
-  compat_runtime_header(hip/hip_runtime_api.h hip hipError_t hipDeviceAttribute_t hipDeviceAttribute Multiprocessor
-    hipDeviceProp_t hipPointerAttribute_t)
+  compat_runtime_header(hip/hip_runtime_api.h hip hipError_t hipDeviceAttribute_t hipDeviceAttribute
+    hipDeviceProp_t hipPointerAttribute_t hipUUID hipLimit_t)
   compat_library(amdhip64 gpu ${gpu_sources})
+  target_link_libraries(amdhip64 PRIVATE Boost::context)
   target_compile_definitions(amdhip64 PRIVATE TUTTI_API_IS_HIP)
   compat_library(rccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(rccl PRIVATE TUTTI_VENDOR=hip)
   target_link_options(rccl PRIVATE ${nccl_link_options})
   set_target_properties(rccl PROPERTIES SOVERSION 1)
-  compat_compiler(hipcc "HIP version: 6.3.0" "-DTUTTI_COMPAT -D__HIP_PLATFORM_AMD__" hip/hip_runtime.h amdhip64)
-  foreach(package_and_version "hip;6.3.0" "rccl;${nccl_version}")
-    list(POP_FRONT package_and_version package package_version)
-    set(folder lib/cmake/${package})
-    compat_copy(tools/${package}-config.cmake ${folder}/${package}-config.cmake)
-    write_basic_package_version_file(${root}/${folder}/${package}-config-version.cmake VERSION ${package_version}
-      COMPATIBILITY AnyNewerVersion)
-    compat_install(${folder}/${package}-config-version.cmake)
-  endforeach()
+endif()
+
+if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
+  include(tools/toolkit.cmake)
 endif()
 
 if(TUTTI_WITH_HCCL)

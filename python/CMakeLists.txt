@@ -28,7 +28,7 @@ install(TARGETS tutti_command DESTINATION tutticcl/bin COMPONENT wheel)
 
 # The wheel carries these libraries, or code from their headers.
 set(notices ${SKBUILD_METADATA_DIR}/licenses/bundled)
-foreach(package libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libpcre2-dev libpugixml-dev libssl-dev libudev1 nlohmann-json3-dev
+foreach(package libboost1.74-dev libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libpcre2-dev libpugixml-dev libssl-dev libudev1 nlohmann-json3-dev
         rapidjson-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION ${notices}/${package} COMPONENT wheel OPTIONAL)
 endforeach()

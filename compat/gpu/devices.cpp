@@ -1,8 +1,12 @@
+#include <algorithm>
+#include <bit>
 #include <set>
 #include <thread>
 
 #include "gpu/common.hpp"
-#include "host/memory.hpp"
+#include "kernel/grid.hpp"
+#include "kernel/stacks.hpp"
+#include "kernel/symbols.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::gpu;
@@ -12,48 +16,54 @@ namespace {
 #ifdef TUTTI_API_IS_HIP
 using Properties = hipDeviceProp_t;
 using Attribute = hipDeviceAttribute_t;
-#define GPU_ATTRIBUTE(name) hipDeviceAttribute##name
-constexpr Attribute kProcessorCount = hipDeviceAttributeMultiprocessorCount;
+using Limit = hipLimit_t;
 constexpr int kVersion = HIP_VERSION;
-constexpr int kWarpSize = 64;
 #else
 using Properties = cudaDeviceProp;
 using Attribute = cudaDeviceAttr;
-#define GPU_ATTRIBUTE(name) cudaDevAttr##name
-constexpr Attribute kProcessorCount = cudaDevAttrMultiProcessorCount;
+using Limit = cudaLimit;
 constexpr int kVersion = CUDART_VERSION;
-constexpr int kWarpSize = 32;
 #endif
 
-// Programs choose their types by the version, and 9.0 has them all.
+// Programs choose their types by the version, and 9.0 has them all. They divide by the rates and sizes that
+// mean nothing here, so those are not 0.
 Properties properties_of(Device device) {
-  return {.name = "Tutti host device",
-          .gcnArchName = "host",
-          .totalGlobalMem = total_memory(),
-          .sharedMemPerBlock = 48 << 10,
-          .major = 9,
-          .minor = 0,
-          .multiProcessorCount = static_cast<int>(std::thread::hardware_concurrency()),
-          .maxThreadsPerBlock = 1024,
-          .warpSize = kWarpSize,
-          .pciBusID = device.physical % 256,
-          .pciDeviceID = 0,
-          .pciDomainID = device.physical / 256,
-          .clockRate = 0,
-          .unifiedAddressing = 1,
-          .managedMemory = 1,
-          .canMapHostMemory = 1};
+  Properties all{};
+  std::ranges::copy("Tutti host device", all.name);
+  std::ranges::copy("host", all.gcnArchName);
+  fmt::format_to(all.uuid.bytes, "Tutti{:011}", device.physical);
+  all.totalGlobalMem = total_memory();
+  all.totalConstMem = 64 << 10;
+  all.memPitch = INT_MAX;
+  all.textureAlignment = 256;
+  all.sharedMemPerBlock = 48 << 10;
+  all.sharedMemPerBlockOptin = all.sharedMemPerMultiprocessor = kernel::kMostSharedBytes;
+  all.major = 9;
+  all.multiProcessorCount = static_cast<int>(std::thread::hardware_concurrency());
+  all.warpSize = tutti_compat::warpSize;
+  all.maxThreadsPerBlock = all.maxThreadsPerMultiProcessor = kernel::kMostThreads;
+  all.maxBlocksPerMultiProcessor = 1;
+  std::ranges::copy(std::bit_cast<std::array<int, 3>>(kernel::kLargestBlock), all.maxThreadsDim);
+  std::ranges::copy(std::bit_cast<std::array<int, 3>>(kernel::kLargestGrid), all.maxGridSize);
+  all.regsPerBlock = all.regsPerMultiprocessor = 64 << 10;
+  all.pciBusID = device.physical % 256;
+  all.pciDomainID = device.physical / 256;
+  all.clockRate = all.memoryClockRate = 1'000'000;
+  all.memoryBusWidth = 64;
+  all.l2CacheSize = 1 << 20;
+  all.unifiedAddressing = all.managedMemory = all.canMapHostMemory = all.concurrentManagedAccess = 1;
+  all.concurrentKernels = all.cooperativeLaunch = all.asyncEngineCount = all.deviceOverlap = 1;
+  return all;
 }
 
 int attribute_of(const Properties& properties, Attribute attribute) {
-  switch (attribute) {
-    case GPU_ATTRIBUTE(MaxThreadsPerBlock): return properties.maxThreadsPerBlock;
-    case GPU_ATTRIBUTE(WarpSize): return properties.warpSize;
-    case kProcessorCount: return properties.multiProcessorCount;
-    case GPU_ATTRIBUTE(PciBusId): return properties.pciBusID;
-    case GPU_ATTRIBUTE(PciDeviceId): return properties.pciDeviceID;
-    case GPU_ATTRIBUTE(ComputeCapabilityMajor): return properties.major;
-    case GPU_ATTRIBUTE(ComputeCapabilityMinor): return properties.minor;
+  switch (static_cast<int>(attribute)) {
+#define TUTTI_GPU_ATTRIBUTE(name, value, member) \
+  case (value):                                  \
+    return static_cast<int>(properties.member);
+#include <tutti_compat/gpu_attributes.h>
+#undef TUTTI_GPU_ATTRIBUTE
+    default: break;
   }
   fail(Fault::bad_value, "the attribute {} is unknown here", static_cast<int>(attribute));
 }
@@ -153,8 +163,27 @@ Status GPU(DeviceReset)() {
   return guard([] {
     release_when_unused(remove_blocks_of(current_device(kVendor)));
     synchronize_device(current_device(kVendor));
+    kernel::reset_symbols(current_device(kVendor));
   });
 }
+
+// printf and malloc are the host's own.
+Status GPU(DeviceGetLimit)(size_t* value, Limit limit) {
+  return guard(
+      [&] { require(value, "value") = limit == GPU(LimitStackSize) ? kernel::kLocalBytes : total_memory(); });
+}
+
+Status GPU(DeviceSetLimit)(Limit limit, size_t value) {
+  return guard([&] {
+    if (limit == GPU(LimitStackSize) && value > kernel::kLocalBytes)
+      fail(Fault::bad_value, "the stack is to have {} bytes; the most is {}", value, kernel::kLocalBytes);
+  });
+}
+
+// There are neither caches to divide nor a profiler.
+Status GPU(DeviceSetCacheConfig)(GPU(FuncCache) /*preference*/) { return GPU(Success); }
+Status GPU(ProfilerStart)() { return GPU(Success); }
+Status GPU(ProfilerStop)() { return GPU(Success); }
 
 #ifdef TUTTI_API_IS_HIP
 Status hipDeviceGetName(char* text, int capacity, int device) {

@@ -45,6 +45,13 @@ Status status_of(Fault fault) {
     case Fault::capture_unjoined: return GPU(ErrorStreamCaptureUnjoined);
     case Fault::capture_crossed: return GPU(ErrorStreamCaptureIsolation);
     case Fault::capture_implied: return GPU(ErrorStreamCaptureImplicit);
+    case Fault::bad_configuration: return GPU(ErrorInvalidConfiguration);
+    case Fault::no_configuration: return GPU(ErrorMissingConfiguration);
+    case Fault::grid_too_large: return GPU(ErrorCooperativeLaunchTooLarge);
+    case Fault::bad_kernel: return GPU(ErrorInvalidDeviceFunction);
+    case Fault::bad_symbol: return GPU(ErrorInvalidSymbol);
+    case Fault::assertion: return GPU(ErrorAssert);
+    case Fault::trapped:
     case Fault::mismatch:
     case Fault::peer_lost:
     case Fault::timeout:

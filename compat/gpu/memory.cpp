@@ -40,6 +40,22 @@ Status refusing_unknown(GPU(MemcpyKind) kind, Status status) {
                                                           : status;
 }
 
+template <class CopyRow>
+Status by_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height,
+               CopyRow copy_row) {
+  if (width > to_pitch || width > from_pitch) return remember(GPU(ErrorInvalidPitchValue));
+  Status status = GPU(Success);
+  for (size_t row = 0; row < height && status == GPU(Success); ++row)
+    status = copy_row(static_cast<std::byte*>(to) + row * to_pitch,
+                      static_cast<const std::byte*>(from) + row * from_pitch);
+  return status;
+}
+
+void check_advice(const void* memory, size_t bytes, int device) {
+  accessible(memory, bytes, "the memory");
+  if (device != GPU(CpuDeviceId)) device_at(kVendor, device);
+}
+
 #ifdef TUTTI_API_IS_HIP
 using PointerAttributes = hipPointerAttribute_t;
 #else
@@ -172,6 +188,41 @@ Status GPU(MemcpyPeer)(void* to, int to_device, const void* from, int from_devic
 Status GPU(MemcpyPeerAsync)(void* to, int to_device, const void* from, int from_device, size_t bytes,
                             GPU(Stream_t) stream) {
   return guard([&] { copy_between(to, to_device, from, from_device, bytes).enqueue(*stream_of(stream)); });
+}
+
+Status GPU(MallocPitch)(void** memory, size_t* pitch, size_t width, size_t height) {
+  constexpr size_t kRowAlignment = 256;
+  const Status status = guard([&] {
+    require(pitch, "pitch") = (width + kRowAlignment - 1) / kRowAlignment * kRowAlignment;
+    if (width > total_memory() || (width != 0 && height > total_memory() / width))
+      fail(Fault::no_memory, "cannot allocate {} rows of {} bytes", height, width);
+  });
+  return status == GPU(Success) ? allocate_in(Place::device, memory, *pitch * height) : status;
+}
+
+Status GPU(Memcpy2D)(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                     size_t height, GPU(MemcpyKind) kind) {
+  return by_rows(to, to_pitch, from, from_pitch, width, height,
+                 [&](void* row, const void* source) { return GPU(Memcpy)(row, source, width, kind); });
+}
+
+Status GPU(Memcpy2DAsync)(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                          size_t height, GPU(MemcpyKind) kind, GPU(Stream_t) stream) {
+  return by_rows(to, to_pitch, from, from_pitch, width, height, [&](void* row, const void* source) {
+    return GPU(MemcpyAsync)(row, source, width, kind, stream);
+  });
+}
+
+// All memory is where it is needed.
+Status GPU(MemPrefetchAsync)(const void* memory, size_t bytes, int device, GPU(Stream_t) stream) {
+  return guard([&] {
+    stream_of(stream);
+    check_advice(memory, bytes, device);
+  });
+}
+
+Status GPU(MemAdvise)(const void* memory, size_t bytes, GPU(MemoryAdvise) /*advice*/, int device) {
+  return guard([&] { check_advice(memory, bytes, device); });
 }
 
 Status GPU(Memset)(void* memory, int byte, size_t bytes) {

@@ -52,7 +52,7 @@ Status GPU(StreamAddCallback)(GPU(Stream_t) stream, GPU(StreamCallback_t) functi
   return guard([&] {
     require(function, "function");
     stream_of(stream)->submit([=](Queue& queue) {
-      queue.stream().callback([=, earlier = queue.unreported()] {
+      queue.call([=, earlier = queue.unreported()] {
         const std::optional<Failure> failure = earlier.failure_for_program();
         function(stream, status_of(failure ? failure->fault : Fault::none), argument);
       });

@@ -84,6 +84,11 @@ std::optional<Device>& chosen_device(Vendor vendor) {
   return chosen[static_cast<std::size_t>(vendor)];
 }
 
+std::optional<Device>& served_device() {
+  thread_local std::optional<Device> served;
+  return served;
+}
+
 Device current_device(Vendor vendor) {
   const std::optional<Device> chosen = chosen_device(vendor);
   return chosen ? *chosen : device_at(vendor, 0);

@@ -25,6 +25,8 @@ Device current_device(Vendor vendor);
 
 // Empty until this thread has chosen one.
 std::optional<Device>& chosen_device(Vendor vendor);
+// Empty except on a thread that runs the program's code for a stream.
+std::optional<Device>& served_device();
 
 }  // namespace tutti::compat
 #pragma GCC visibility pop

@@ -23,6 +23,40 @@ Outcome::State CallOutcome::state() const {
   return {status != TUTTI_OK || done != 0, failure_of_work(status)};
 }
 
+struct FunctionOutcome::Series {
+  // Only the stream's thread touches it.
+  std::optional<Failure> failure;
+  std::atomic<bool> is_acknowledged{false};
+};
+
+std::shared_ptr<const FunctionOutcome> FunctionOutcome::after(const FunctionOutcome* previous) {
+  const bool has_ended =
+      previous != nullptr && previous->shared_->is_acknowledged.load(std::memory_order_relaxed);
+  return std::make_shared<const FunctionOutcome>(has_ended ? nullptr : previous);
+}
+
+FunctionOutcome::FunctionOutcome(const FunctionOutcome* previous)
+    : Outcome(previous), shared_(previous != nullptr ? previous->shared_ : std::make_shared<Series>()) {}
+
+void FunctionOutcome::run(const std::function<void()>& function) const {
+  try {
+    if (!shared_->failure) function();
+  } catch (...) {
+    shared_->failure = current_failure();
+    // The program may never ask.
+    warn(shared_->failure->what());
+    shared_->failure->printed = true;
+  }
+  failure_ = shared_->failure;
+  is_done_.store(true, std::memory_order_release);
+}
+
+Outcome::State FunctionOutcome::state() const {
+  return is_done_.load(std::memory_order_acquire) ? State{true, failure_} : State{false};
+}
+
+void FunctionOutcome::acknowledge() const { shared_->is_acknowledged.store(true, std::memory_order_relaxed); }
+
 void Outcomes::add(std::shared_ptr<const Outcome> outcome, Link link) {
   // A program that waits only for events never empties the list.
   constexpr std::size_t kLongList = 32;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <tutti/stream.hpp>
@@ -57,6 +58,27 @@ class CallOutcome final : public Outcome {
  private:
   std::shared_ptr<const Request> request_;
   std::shared_ptr<std::atomic<bool>> acknowledged_;
+};
+
+// Of a stream's kernels, up to one of them.
+class FunctionOutcome final : public Outcome {
+ public:
+  struct Series;
+
+  // `previous` may be null. A failure that the program has been told of ends its series.
+  static std::shared_ptr<const FunctionOutcome> after(const FunctionOutcome* previous);
+  explicit FunctionOutcome(const FunctionOutcome* previous);
+
+  // Skips the function if an earlier one has failed.
+  void run(const std::function<void()>& function) const;
+  State state() const override;
+  void acknowledge() const override;
+
+ private:
+  const std::shared_ptr<Series> shared_;
+  mutable std::atomic<bool> is_done_{false};
+  // Written before is_done_.
+  mutable std::optional<Failure> failure_;
 };
 
 // The latest of each series.

@@ -20,6 +20,21 @@ void Mark::wait() const {
   if (event) require_waited(tutti_event_wait(event->get()));
 }
 
+void Queue::call(std::function<void()> function) const {
+  stream_.callback([device = device_, function = std::move(function)] {
+    served_device() = device;
+    function();
+  });
+}
+
+void Queue::call_and_check(std::function<void()> function) {
+  const std::lock_guard lock(mutex_);
+  const auto outcome = FunctionOutcome::after(latest_function_.get());
+  call([outcome, function = std::move(function)] { outcome->run(function); });
+  latest_function_ = outcome;
+  outcomes_.add(outcome);
+}
+
 void Queue::depend_on(std::shared_ptr<const Outcome> outcome) {
   const std::lock_guard lock(mutex_);
   outcomes_.add(std::move(outcome));

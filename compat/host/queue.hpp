@@ -2,8 +2,10 @@
 // only a stream's first error, which may be an abort, and passes none on without a wait.
 #pragma once
 
+#include <functional>
 #include <mutex>
 
+#include "host/devices.hpp"
 #include "host/outcome.hpp"
 
 #pragma GCC visibility push(default)
@@ -22,8 +24,15 @@ struct Mark {
 
 class Queue {
  public:
+  explicit Queue(Device device) : device_(device) {}
+
   const tutti::Stream& stream() const { return stream_; }
   bool is_idle() const { return compat::is_idle(stream_); }
+
+  // Runs on the stream's thread.
+  void call(std::function<void()> function) const;
+  // The same for work that may throw a failure. Such work is skipped from then until the program is told.
+  void call_and_check(std::function<void()> function);
 
   // For work that has been enqueued.
   void depend_on(std::shared_ptr<const Outcome> outcome);
@@ -48,9 +57,11 @@ class Queue {
   Outcomes outcomes() const;
   void report(const Outcomes& finished);
 
+  const Device device_;
   const tutti::Stream stream_;
   mutable std::mutex mutex_;
   Outcomes outcomes_;
+  std::shared_ptr<const FunctionOutcome> latest_function_;
 };
 
 }  // namespace tutti::compat

@@ -126,7 +126,7 @@ void Stream::await_predecessors() {
 }
 
 void Stream::call(std::function<void()> function) {
-  submit([function = std::move(function)](Queue& queue) { queue.stream().callback(function); });
+  submit([function = std::move(function)](Queue& queue) { queue.call(function); });
 }
 
 bool Stream::is_free() {

@@ -34,7 +34,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   static std::shared_ptr<Stream> create(Device device, Kind kind);
   // Also takes the special handles, which refer to `device`.
   static std::shared_ptr<Stream> of(void* handle, Device device);
-  Stream(Device device, Kind kind) : device_(device), kind_(kind) {}
+  Stream(Device device, Kind kind) : device_(device), kind_(kind), queue_(device) {}
 
   // Its work still completes, and a failure is left to synchronize_device.
   void retire();

@@ -17,3 +17,7 @@
 #include <new>
 #include <utility>
 #endif
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#include <tutti_compat/kernel/language.h>
+#endif

@@ -1,4 +1,4 @@
-# The headers that need no runtime.
+# The headers of device code, and those that only lead to others.
 
 # Writes headers that do nothing but include `target`.
 function(compat_forward target)
@@ -28,12 +28,16 @@ compat_shared_headers(float_formats narrow_arithmetic narrow_conversions narrow_
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_shared_headers(cache_hints device_math float8 float_intrinsics idle_functions integer_intrinsics min_max
     packed_integers real_functions)
+  compat_shared_headers(gpu_attributes kernel/atomics kernel/cooperative_groups kernel/language kernel/ptx
+    kernel/rewritten kernel/runtime kernel/threads kernel/warps)
 endif()
 
 if(TUTTI_WITH_NCCL)
   compat_headers(cuda_fp8.h nvtx3/nvToolsExt.h nvtx3/nvtx3.hpp tutti_compat/nvtx_cuda_names.h)
   compat_prefixed_headers(cu cuComplex.h CUDART math_constants.h)
   compat_forward(nvtx3/nvToolsExt.h nvToolsExt.h)
+  compat_forward(tutti_compat/kernel/cooperative_groups.h cooperative_groups.h cooperative_groups/reduce.h
+    cooperative_groups/scan.h)
   compat_forward(tutti_compat/nvtx_cuda_names.h nvToolsExtCuda.h nvToolsExtCudaRt.h nvtx3/nvToolsExtCuda.h
     nvtx3/nvToolsExtCudaRt.h)
   compat_forward(tutti_compat/vector_types.h vector_functions.h vector_types.h)
@@ -47,6 +51,7 @@ endif()
 if(TUTTI_WITH_RCCL)
   compat_headers(hip/hip_fp8.h roctx.h)
   compat_prefixed_headers(hip hip/hip_complex.h HIP hip/hip_math_constants.h)
+  compat_forward(tutti_compat/kernel/cooperative_groups.h hip/hip_cooperative_groups.h)
   compat_forward(roctx.h rocprofiler-sdk-roctx/roctx.h roctracer/roctx.h)
   compat_forward(tutti_compat/vector_types.h hip/hip_vector_types.h)
   compat_forward(hip/hip_runtime.h hip/device_functions.h hip/driver_types.h hip/hip_common.h hip/hip_ext.h

@@ -15,8 +15,13 @@ if [ -n "$tutti_compat" ]; then
   tutti_compat=$(dirname "$(readlink -f "$tutti_compat")")
   export PATH="$tutti_compat/bin${PATH:+:$PATH}"
   export LD_LIBRARY_PATH="$tutti_compat/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
-  export ASCEND_HOME_PATH="$tutti_compat"
-  export ROCM_PATH="$tutti_compat"
+  export LIBRARY_PATH="$tutti_compat/lib/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}"
+  export CPATH="$tutti_compat/include${CPATH:+:$CPATH}"
+  export PKG_CONFIG_PATH="$tutti_compat/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
+  export CMAKE_PREFIX_PATH="$tutti_compat${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
+  export ASCEND_HOME_PATH="$tutti_compat" ROCM_PATH="$tutti_compat" HIP_PATH="$tutti_compat"
+  export CUDA_HOME="$tutti_compat" CUDA_PATH="$tutti_compat" NCCL_HOME="$tutti_compat"
+  export CUDACXX="$tutti_compat/bin/nvcc" HIPCXX="$tutti_compat/llvm/bin/clang++"
   unset tutti_compat
 else
   echo "env.sh: this shell does not say where the file lies; source it from bash, or use tutti run --compat" >&2

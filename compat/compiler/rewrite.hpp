@@ -1,0 +1,22 @@
+// Turns preprocessed CUDA or HIP into C++ that calls what tutti_compat/kernel declares.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "compiler/syntax.hpp"
+
+namespace tutti::compiler {
+
+// The second argument gives the same file as a GPU's compiler would preprocess it, or nothing.
+std::string rewrite(std::string preprocessed, const std::function<std::optional<std::string>()>& for_gpu);
+
+// Its steps.
+std::string with_guarded_code(const Source& for_host, const Source& for_gpu);
+void rewrite_launches(Source& source);
+void rewrite_kernel(Source& source, const Declaration& kernel, std::string_view attribute);
+void rewrite_variables(Source& source, std::span<const Declaration> declarations);
+void rewrite_ptx(Source& source, const Declaration& function);
+void rewrite_volatile_uses(Source& source, std::span<const Declaration> declarations);
+
+}  // namespace tutti::compiler

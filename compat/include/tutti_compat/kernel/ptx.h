@@ -1,0 +1,54 @@
+/* The few instructions of PTX that the compiler translates. An address may be a pointer or an integer. */
+#pragma once
+
+#include <tutti_compat/kernel/atomics.h>
+
+namespace tutti_compat {
+inline namespace TUTTI_COMPAT_VENDOR {
+namespace ptx {
+
+template <class T>
+T* address(const volatile void* pointer) {
+  return static_cast<T*>(const_cast<void*>(pointer));
+}
+template <class T>
+T* address(uintptr_t number) {
+  return reinterpret_cast<T*>(number);
+}
+
+/* A register holds bits, so only integers convert. */
+template <class To, class From>
+typename std::enable_if<std::is_integral<To>::value && std::is_integral<From>::value>::type move(To& to,
+                                                                                                 From from) {
+  to = static_cast<To>(from);
+}
+template <class To, class From>
+typename std::enable_if<!std::is_integral<To>::value || !std::is_integral<From>::value>::type move(
+    To& to, From from) {
+  static_assert(sizeof to == sizeof from, "an operand does not have the size of its instruction's type");
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+}
+
+template <class T, class Operand>
+T value(Operand operand) {
+  T result;
+  move(result, operand);
+  return result;
+}
+
+template <class T>
+T load(T* from, bool may_poll) {
+  if (may_poll) pause();
+  T result;
+  __atomic_load(from, &result, __ATOMIC_ACQUIRE);
+  return result;
+}
+
+template <class T>
+void store(T* to, T stored) {
+  __atomic_store(to, &stored, __ATOMIC_RELEASE);
+}
+
+}  // namespace ptx
+}  // namespace TUTTI_COMPAT_VENDOR
+}  // namespace tutti_compat

@@ -1,0 +1,78 @@
+/* What the compiler makes of kernels, and of shared and device variables. */
+#pragma once
+
+#include <tutti_compat/kernel/runtime.h>
+
+#include <type_traits>
+
+namespace tutti_compat {
+inline namespace TUTTI_COMPAT_VENDOR {
+
+/* As on a GPU, each thread gets the bytes of the parameters, and no constructor or destructor runs. */
+template <class Body>
+void run_row(const void* arguments) {
+  unsigned x = threadIdx.x;
+  do {
+    alignas(Body) unsigned char own[sizeof(Body)];
+    __builtin_memcpy(own, arguments, sizeof own);
+    threadIdx.x = x;
+    (*reinterpret_cast<Body*>(own))();
+  } while (++x < end_of_row);
+}
+
+template <class Body>
+void launch(const char* name, const Body& body) {
+  submit({name, run_row<Body>, &body, sizeof body});
+}
+
+template <size_t... kIndices>
+struct Indices {};
+template <size_t kCount, size_t... kRest>
+struct IndicesBelow : IndicesBelow<kCount - 1, kCount - 1, kRest...> {};
+template <size_t... kRest>
+struct IndicesBelow<0, kRest...> : Indices<kRest...> {};
+
+template <class... Parameters, size_t... kIndices>
+void call_unpacked(void (*kernel)(Parameters...), void** arguments, Indices<kIndices...>) {
+  static_cast<void>(arguments);
+  kernel(*static_cast<typename std::remove_reference<Parameters>::type*>(arguments[kIndices])...);
+}
+
+template <class... Parameters>
+void call_unpacked(void (*kernel)(Parameters...), void** arguments) {
+  call_unpacked(kernel, arguments, IndicesBelow<sizeof...(Parameters)>());
+}
+
+/* A launch by address has lost the types, so each kernel names this member, which notes them at start-up. */
+template <class Pointer, Pointer kKernel>
+struct Known {
+  static void call(void** arguments) { call_unpacked(kKernel, arguments); }
+  static const bool is_added;
+};
+template <class Pointer, Pointer kKernel>
+const bool Known<Pointer, kKernel>::is_added = add_kernel(reinterpret_cast<const void*>(kKernel), call);
+
+template <class T>
+T& shared_variable() {
+  return *static_cast<T*>(new_shared_memory(sizeof(T)));
+}
+
+template <class T>
+T& dynamic_shared_variable() {
+  return *static_cast<T*>(dynamic_shared_memory());
+}
+
+template <class T>
+T& device_variable(T& initial) {
+  return *static_cast<T*>(symbol_here(&initial));
+}
+
+/* Code that shares values through volatile memory counts on a warp's lanes to move together. */
+template <class T>
+T& in_step(T& pointer, unsigned line = __builtin_LINE()) {
+  keep_in_step(line);
+  return pointer;
+}
+
+}  // namespace TUTTI_COMPAT_VENDOR
+}  // namespace tutti_compat
