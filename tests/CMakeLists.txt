@@ -112,6 +112,13 @@ tutti_test_program(compat_tests
   SOURCES compat/acl_test.cpp compat/failures_test.cpp compat/fork_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp
           compat/pitfalls_test.cpp compat/recovery_test.cpp compat/runtime_test.cpp
   LINKS test_support amdhip64 cudart hccl nccl)
+target_sources(compat_tests PRIVATE
+  compat/device_math_test.cpp compat/hip_vectors_test.cpp compat/markers_test.cpp compat/narrow_floats_test.cpp)
+# These see the headers as nvcc or hipcc shows them.
+set_source_files_properties(compat/device_math_test.cpp compat/narrow_floats_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS __CUDACC__)
+set_source_files_properties(compat/hip_vectors_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS "__HIPCC__;__HIP_PLATFORM_AMD__")
 
 if(NOT TUTTI_SANITIZERS)
   tutti_test_program(resource_tests SOURCES base/large_files_test.cpp comm/resources_test.cpp LINKS test_support)

@@ -34,4 +34,10 @@ TUTTI_HINTED_STORE(__stcs)
 TUTTI_HINTED_STORE(__stwb)
 TUTTI_HINTED_STORE(__stwt)
 
+/* HIP programs count on clang for these. */
+#if defined(__HIPCC__) && !defined(__clang__)
+TUTTI_HINTED_LOAD(__builtin_nontemporal_load)
+#define __builtin_nontemporal_store(value, address) __stcs(address, value)
+#endif
+
 #endif

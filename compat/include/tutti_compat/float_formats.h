@@ -54,6 +54,7 @@ struct FloatFormat {
 
   template <class Integer, typename std::enable_if<std::is_integral<Integer>::value, int>::type = 0>
   static Bits encode(Integer value, Rounding rounding, bool saturate) {
+    static_assert(sizeof value <= 8, "the vendors convert no wider integers");
     const bool negative = std::is_signed<Integer>::value && static_cast<std::int64_t>(value) < 0;
     std::uint64_t size = negative ? 0 - static_cast<std::uint64_t>(value) : static_cast<std::uint64_t>(value);
     // One sticky bit stands for those that a double would round away.

@@ -2,6 +2,8 @@
 #ifndef TUTTI_COMPAT_MIN_MAX_H
 #define TUTTI_COMPAT_MIN_MAX_H
 
+#include <type_traits>
+
 /* The parentheses keep a program's macros of these names away. */
 #define TUTTI_INTEGER_MIN_MAX(prefix, T)                       \
   constexpr T(prefix##min)(T a, T b) { return b < a ? b : a; } \
@@ -30,5 +32,20 @@ inline float(max)(float a, float b) { return __builtin_fmaxf(a, b); }
 inline double(min)(double a, double b) { return __builtin_fmin(a, b); }
 inline double(max)(double a, double b) { return __builtin_fmax(a, b); }
 TUTTI_MIXED_MIN_MAX(double, float)
+
+/* HIP's host code may mix widths, as in min(bytes, 64), because it has only the versions for int. */
+#ifdef __HIPCC__
+#define TUTTI_MIXED_WIDTHS(name, op)                                                                \
+  template <class A, class B,                                                                       \
+            typename std::enable_if<std::is_integral<A>::value && std::is_integral<B>::value &&     \
+                                        (sizeof(A) == 8) != (sizeof(B) == 8),                       \
+                                    int>::type = 0>                                                 \
+  constexpr long long(name)(A a, B b) {                                                             \
+    return static_cast<__int128_t>(b) op a ? static_cast<long long>(b) : static_cast<long long>(a); \
+  }
+
+TUTTI_MIXED_WIDTHS(min, <)
+TUTTI_MIXED_WIDTHS(max, >)
+#endif
 
 #endif

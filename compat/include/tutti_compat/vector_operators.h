@@ -9,12 +9,17 @@
 #define TUTTI_LANE_FROM_PARAMETER(T, lane) lane(static_cast<T>(lane##_value))
 #define TUTTI_LANE_FROM_SCALAR(T, lane) lane(static_cast<T>(scalar))
 #define TUTTI_LANE_FROM_VECTOR(T, lane) lane(static_cast<T>(other.lane))
+#define TUTTI_LANE_TYPE(T, lane) class lane##_type
+#define TUTTI_LANE_OF_ANY_TYPE(T, lane) lane##_type lane##_value
 
+/* The lanes may have any type, since HIP lets braces narrow. */
 #define TUTTI_VECTOR_MEMBERS(name, T, count)                                                          \
   using value_type = T;                                                                               \
   using TuttiLanes = std::integral_constant<int, count>;                                              \
   name() = default;                                                                                   \
-  constexpr name(TUTTI_LANES_##count(TUTTI_LANE_PARAMETER, T))                                        \
+  template <TUTTI_LANES_##count(TUTTI_LANE_TYPE, T), int kCount = (count),                            \
+            typename std::enable_if<(kCount > 1), int>::type = 0>                                     \
+  constexpr name(TUTTI_LANES_##count(TUTTI_LANE_OF_ANY_TYPE, T))                                      \
       : TUTTI_LANES_##count(TUTTI_LANE_FROM_PARAMETER, T) {}                                          \
   template <class Scalar, tutti_compat::IfScalar<Scalar> = 0>                                         \
   explicit constexpr name(Scalar scalar) : TUTTI_LANES_##count(TUTTI_LANE_FROM_SCALAR, T) {}          \
