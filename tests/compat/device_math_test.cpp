@@ -59,7 +59,8 @@ TEST(DeviceMath, AddsToLibm) {
   EXPECT_EQ(sinpi(1e15 + 1), 0);
   EXPECT_EQ(cospif(-2.5F), 0);
   EXPECT_EQ(norm3df(2, 3, 6), 7);
-  for (double x = -3.01; x < 3; x += 0.13) {
+  for (int step = 0; step < 47; ++step) {
+    const double x = 0.13 * step - 3.01;
     EXPECT_NEAR(sinpi(x), std::sin(CUDART_PI * x), 2e-15);
     EXPECT_NEAR(cospi(x), std::cos(CUDART_PI * x), 2e-15);
     EXPECT_NEAR(std::erf(erfinv(x / 3.1)), x / 3.1, 4e-16);

@@ -115,8 +115,8 @@ inline Half decode_float8(std::uint8_t bits, int format) {
   }                                                                                                        \
   inline __half2_raw vendor##_cvt_fp8x2_to_halfraw2(vendor##_fp8x2_storage_t bits,                         \
                                                     vendor##_fp8_interpretation_t format) {                \
-    return __half2(tutti_compat::decode_float8(bits & 0xff, format),                                       \
-                   tutti_compat::decode_float8(bits >> 8, format));                                        \
+    return __half2(tutti_compat::decode_float8(static_cast<std::uint8_t>(bits), format),                   \
+                   tutti_compat::decode_float8(static_cast<std::uint8_t>(bits >> 8), format));             \
   }
 
 #endif

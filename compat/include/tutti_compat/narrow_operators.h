@@ -13,72 +13,73 @@ template <class Format, class T>
 using IfComputes = typename std::enable_if<sizeof(typename Format::Bits) == 2, T>::type;
 
 /* A float has over twice the digits of these types, so rounding its result again is exact. */
-#define TUTTI_NARROW_OPERATOR(op, assign)                                                              \
-  template <class F>                                                                                   \
-  inline IfComputes<F, NarrowFloat<F>> operator op(const NarrowFloat<F>& a, const NarrowFloat<F>& b) { \
-    return F::decode(a.data) op F::decode(b.data);                                                     \
-  }                                                                                                    \
-  template <class F>                                                                                   \
-  inline NarrowPair<F> operator op(const NarrowPair<F>& a, const NarrowPair<F>& b) {                   \
-    return {a.x op b.x, a.y op b.y};                                                                   \
-  }                                                                                                    \
-  template <template <class> class T, class F>                                                         \
-  inline IfNarrow<T, F>& operator assign(T<F>& a, const IfNarrow<T, F>& b) {                           \
-    return a = tutti_compat::operator op<F>(a, b);                                                     \
+#define TUTTI_NARROW_OPERATOR(op, assign)                                                           \
+  template <class Format>                                                                           \
+  inline IfComputes<Format, NarrowFloat<Format>> operator op(const NarrowFloat<Format>& a,          \
+                                                             const NarrowFloat<Format>& b) {        \
+    return Format::decode(a.data) op Format::decode(b.data);                                        \
+  }                                                                                                 \
+  template <class Format>                                                                           \
+  inline NarrowPair<Format> operator op(const NarrowPair<Format>& a, const NarrowPair<Format>& b) { \
+    return {a.x op b.x, a.y op b.y};                                                                \
+  }                                                                                                 \
+  template <template <class> class T, class Format>                                                 \
+  inline IfNarrow<T, Format>& operator assign(T<Format>& a, const IfNarrow<T, Format>& b) {         \
+    return a = tutti_compat::operator op<Format>(a, b);                                             \
   }
 
-template <template <class> class T, class F>
-using IfNarrow = typename std::enable_if<std::is_same<T<F>, NarrowFloat<F>>::value ||
-                                             std::is_same<T<F>, NarrowPair<F>>::value,
-                                         IfComputes<F, T<F>>>::type;
+template <template <class> class T, class Format>
+using IfNarrow = typename std::enable_if<std::is_same<T<Format>, NarrowFloat<Format>>::value ||
+                                             std::is_same<T<Format>, NarrowPair<Format>>::value,
+                                         IfComputes<Format, T<Format>>>::type;
 
 TUTTI_NARROW_OPERATOR(+, +=)
 TUTTI_NARROW_OPERATOR(-, -=)
 TUTTI_NARROW_OPERATOR(*, *=)
 TUTTI_NARROW_OPERATOR(/, /=)
 
-template <template <class> class T, class F>
-inline IfNarrow<T, F> operator+(const T<F>& a) {
+template <template <class> class T, class Format>
+inline IfNarrow<T, Format> operator+(const T<Format>& a) {
   return a;
 }
 
-template <class F>
-inline IfComputes<F, NarrowFloat<F>> operator-(const NarrowFloat<F>& a) {
-  return NarrowFloat<F>::from_bits(static_cast<typename F::Bits>(a.data ^ F::kSign));
+template <class Format>
+inline IfComputes<Format, NarrowFloat<Format>> operator-(const NarrowFloat<Format>& a) {
+  return NarrowFloat<Format>::from_bits(static_cast<typename Format::Bits>(a.data ^ Format::kSign));
 }
 
-template <class F>
-inline NarrowPair<F> operator-(const NarrowPair<F>& a) {
+template <class Format>
+inline NarrowPair<Format> operator-(const NarrowPair<Format>& a) {
   return {-a.x, -a.y};
 }
 
-#define TUTTI_NARROW_STEP(op, assign)                                    \
-  template <class F>                                                     \
-  inline IfComputes<F, NarrowFloat<F>>& operator op(NarrowFloat<F>& a) { \
-    return a assign 1;                                                   \
-  }                                                                      \
-  template <class F>                                                     \
-  inline NarrowPair<F>& operator op(NarrowPair<F>& a) {                  \
-    return a assign NarrowPair<F>(1, 1);                                 \
-  }                                                                      \
-  template <template <class> class T, class F>                           \
-  inline IfNarrow<T, F> operator op(T<F>& a, int) {                      \
-    const T<F> before = a;                                               \
-    op a;                                                                \
-    return before;                                                       \
+#define TUTTI_NARROW_STEP(op, assign)                                                   \
+  template <class Format>                                                               \
+  inline IfComputes<Format, NarrowFloat<Format>>& operator op(NarrowFloat<Format>& a) { \
+    return a assign 1;                                                                  \
+  }                                                                                     \
+  template <class Format>                                                               \
+  inline NarrowPair<Format>& operator op(NarrowPair<Format>& a) {                       \
+    return a assign NarrowPair<Format>(1, 1);                                           \
+  }                                                                                     \
+  template <template <class> class T, class Format>                                     \
+  inline IfNarrow<T, Format> operator op(T<Format>& a, int) {                           \
+    const T<Format> before = a;                                                         \
+    op a;                                                                               \
+    return before;                                                                      \
   }
 
 TUTTI_NARROW_STEP(++, +=)
 TUTTI_NARROW_STEP(--, -=)
 
-#define TUTTI_NARROW_COMPARISON(op)                                           \
-  template <class F>                                                          \
-  inline bool operator op(const NarrowFloat<F>& a, const NarrowFloat<F>& b) { \
-    return F::decode(a.data) op F::decode(b.data);                            \
-  }                                                                           \
-  template <class F>                                                          \
-  inline bool operator op(const NarrowPair<F>& a, const NarrowPair<F>& b) {   \
-    return a.x op b.x && a.y op b.y;                                          \
+#define TUTTI_NARROW_COMPARISON(op)                                                     \
+  template <class Format>                                                               \
+  inline bool operator op(const NarrowFloat<Format>& a, const NarrowFloat<Format>& b) { \
+    return Format::decode(a.data) op Format::decode(b.data);                            \
+  }                                                                                     \
+  template <class Format>                                                               \
+  inline bool operator op(const NarrowPair<Format>& a, const NarrowPair<Format>& b) {   \
+    return a.x op b.x && a.y op b.y;                                                    \
   }
 
 TUTTI_NARROW_COMPARISON(==)
@@ -87,8 +88,8 @@ TUTTI_NARROW_COMPARISON(>)
 TUTTI_NARROW_COMPARISON(<=)
 TUTTI_NARROW_COMPARISON(>=)
 #ifdef __HIP_PLATFORM_AMD__
-template <template <class> class T, class F, class = IfNarrow<T, F>>
-inline bool operator!=(const T<F>& a, const T<F>& b) {
+template <template <class> class T, class Format, class = IfNarrow<T, Format>>
+inline bool operator!=(const T<Format>& a, const T<Format>& b) {
   return !(a == b);
 }
 #else

@@ -11,8 +11,8 @@ inline unsigned each_lane(unsigned a, unsigned b, int width, int flags, int (*op
   const int sign = (flags & kSignedLanes) != 0 ? 1 << (width - 1) : 0;
   unsigned result = 0;
   for (int at = 0; at < 32; at += width) {
-    int lane = operation((static_cast<int>(a >> at & mask) ^ sign) - sign,
-                         (static_cast<int>(b >> at & mask) ^ sign) - sign);
+    int lane = operation(((static_cast<int>(a >> at) & mask) ^ sign) - sign,
+                         ((static_cast<int>(b >> at) & mask) ^ sign) - sign);
     if ((flags & kSaturateLanes) != 0) lane = lane < -sign ? -sign : lane > mask - sign ? mask - sign : lane;
     result += static_cast<unsigned>(lane & mask) << ((flags & kSumLanes) != 0 ? 0 : at);
   }
