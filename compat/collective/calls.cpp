@@ -65,9 +65,13 @@ void add_bias(Call& call, const void* bias, void* out, Elements elements) {
   };
 }
 
-void post_message(const Target& target, int peer, int direction, Issue issue) {
+void post_message(const Target& target, int peer, int direction, const void* memory, Elements elements,
+                  Issue issue) {
   if (peer < 0) fail(Fault::bad_value, "the peer is {}; it must be 0 to {}", peer, target.ranks() - 1);
-  post({target, std::move(issue), peer == target.rank() ? direction : 0});
+  Call call{target, std::move(issue), peer == target.rank() ? direction : 0};
+  (direction > 0 ? call.sent : call.received) = {const_cast<void*>(memory),
+                                                 elements.count * tutti_type_size(elements.type)};
+  post(std::move(call));
 }
 
 }  // namespace
@@ -203,7 +207,7 @@ void barrier(const Target& target) { post({target, tutti_barrier}); }
 
 void send(const Target& target, const void* in, Elements elements, int peer) {
   in = source(in, elements);
-  post_message(target, peer, 1, [=](tutti_comm* comm) {
+  post_message(target, peer, 1, in, elements, [=](tutti_comm* comm) {
     return tutti_send(comm, in, elements.count, elements.type, peer, 0);
   });
 }
@@ -219,7 +223,7 @@ void put_with_signal(const Target& target, const void* in, Elements elements, in
 
 void receive(const Target& target, void* out, Elements elements, int peer) {
   out = destination(out, elements);
-  post_message(target, peer, -1, [=](tutti_comm* comm) {
+  post_message(target, peer, -1, out, elements, [=](tutti_comm* comm) {
     return tutti_recv(comm, out, elements.count, elements.type, peer, 0, nullptr);
   });
 }

@@ -15,6 +15,7 @@ using Steps = std::vector<std::function<void()>>;
 
 struct OpenGroup {
   int depth = 0;
+  int inner_groups = 0;
   std::optional<Failure> failure;
   bool joins = false;
   Steps first;
@@ -50,6 +51,7 @@ bool is_in_group() { return open_group().depth != 0; }
 
 void end_group() {
   if (!is_in_group()) fail(Fault::misuse, "no group is open on this thread");
+  ++open_group().inner_groups;
   if (--open_group().depth != 0) return;
   OpenGroup group = std::exchange(open_group(), {});
   if (group.joins && !group.calls.empty() && !group.failure)
@@ -86,6 +88,7 @@ void validate(const Call& call) {
 
 void post(Call call) {
   if (is_in_group() || defers_calls(*call.target.stream) || call.before) validate(call);
+  call.inner_group = open_group().inner_groups;
   if (is_in_group()) return open_group().calls.push_back(std::move(call));
   Calls alone;
   alone.push_back(std::move(call));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/rank.hpp"
+#include "host/memory.hpp"
 
 #pragma GCC visibility push(default)
 namespace tutti::compat {
@@ -25,6 +26,11 @@ struct Call {
   // On the stream, around the whole group.
   std::function<void()> before{};
   std::function<void()> after{};
+  // The buffer of a message.
+  Range sent{};
+  Range received{};
+  // How many groups have ended within the outermost before it.
+  int inner_group = 0;
 };
 
 void begin_group();

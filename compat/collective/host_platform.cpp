@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "collective/phases.hpp"
 #include "collective/platform.hpp"
 #include "host/event.hpp"
 
@@ -63,7 +64,11 @@ void submit(std::vector<Call> calls) {
       fail(Fault::misuse,
            "the streams of a group must all be captured or none, and those of one rank into one graph");
   }
-  for (auto& [capture, part] : parts) enqueue(std::move(part));
+  for (auto& [capture, part] : parts) {
+    std::vector<Calls> phases = phases_of(part);
+    if (phases.empty()) enqueue(std::move(part));
+    for (Calls& phase : phases) enqueue(std::move(phase));
+  }
 }
 
 }  // namespace tutti::compat

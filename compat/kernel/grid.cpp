@@ -1,6 +1,7 @@
 #include "kernel/grid.hpp"
 
 #include "host/devices.hpp"
+#include "kernel/division.hpp"
 #include "kernel/worker.hpp"
 
 namespace tutti::compat::kernel {
@@ -49,6 +50,7 @@ void Grid::run(const Launch& launch) {
 
 void Grid::work() {
   try {
+    const TolerantDivision division(launch_.name);
     Worker(*this).run();
   } catch (...) {
     fail_with(current_failure());

@@ -27,7 +27,6 @@ inline T __ldg(const T* address) {
 TUTTI_HINTED_LOAD(__ldca)
 TUTTI_HINTED_LOAD(__ldcg)
 TUTTI_HINTED_LOAD(__ldcs)
-TUTTI_HINTED_LOAD(__ldcv)
 TUTTI_HINTED_LOAD(__ldlu)
 TUTTI_HINTED_STORE(__stcg)
 TUTTI_HINTED_STORE(__stcs)

@@ -26,6 +26,12 @@ static inline void __threadfence_block() { __threadfence(); }
 static inline void __threadfence_system() { __threadfence(); }
 static inline void __nanosleep(unsigned) { tutti_compat::pause(); }
 
+template <class T>
+static inline T __ldcv(const T* address) {
+  tutti_compat::pause();
+  return *address;
+}
+
 [[noreturn]] static inline void __trap() { tutti_compat::trap("it trapped"); }
 
 /* The device's clock runs at 1 GHz. */
