@@ -97,9 +97,10 @@ target_link_libraries(compat_ranks PRIVATE tutti fmt::fmt)
 compat_library(tutti_compat host $<TARGET_OBJECTS:compat_ranks>
   collective/host_platform.cpp host/capture.cpp host/devices.cpp host/event.cpp host/memory.cpp host/queue.cpp
   host/stream.cpp host/transfers.cpp)
+target_sources(tutti_compat PRIVATE host/ipc_event.cpp host/ipc_handle.cpp host/ipc_memory.cpp)
 set_source_files_properties(collective/host_platform.cpp PROPERTIES INCLUDE_DIRECTORIES "${sees_collective}")
 
-set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/memory.cpp gpu/streams.cpp)
+set(gpu_sources gpu/devices.cpp gpu/errors.cpp gpu/graphs.cpp gpu/ipc.cpp gpu/memory.cpp gpu/streams.cpp)
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)

@@ -1,5 +1,5 @@
 #include "gpu/common.hpp"
-#include "host/event.hpp"
+#include "host/ipc_event.hpp"
 
 using namespace tutti::compat;
 using namespace tutti::compat::gpu;
@@ -66,7 +66,9 @@ Status GPU(EventCreateWithFlags)(GPU(Event_t) * event, unsigned flags) {
   return guard([&] {
     require(event, "event");
     const bool timed = (flags & GPU(EventDisableTiming)) == 0;
-    *event = events().add<GPU(Event_t)>(std::make_shared<Event>(timed, Event::Unrecorded::is_reached));
+    const bool is_shared = !timed && (flags & GPU(EventInterprocess)) != 0;
+    *event = events().add<GPU(Event_t)>(
+        is_shared ? IpcEvent::create() : std::make_shared<Event>(timed, Event::Unrecorded::is_reached));
   });
 }
 

@@ -17,16 +17,16 @@ class Event {
   Event(bool timed, Unrecorded unrecorded) : timed_(timed), unrecorded_(unrecorded) {}
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
-  ~Event();
+  virtual ~Event();
 
-  void record(Stream& stream);
+  virtual void record(Stream& stream);
   void reset();
-  void hold_up(Stream& stream);
+  virtual void hold_up(Stream& stream);
 
   bool is_recorded() const;
   // These three throw a failure of the work before the record, unless a stream had reported it by then.
-  void synchronize() const;
-  bool query() const;
+  virtual void synchronize() const;
+  virtual bool query() const;
   // Empty until both are reached.
   static std::optional<float> milliseconds_between(const Event& start, const Event& stop);
 

@@ -1,10 +1,13 @@
 #include "host/memory.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -27,11 +30,27 @@ constexpr std::size_t kMostRetainedBlocks = 32;
 constexpr std::size_t kMostRetainedBytes = 32 << 20;
 
 bool is_allocation(const Block& block) {
-  return block.place != Place::registered && block.place != Place::mapped;
+  return block.place != Place::registered && block.place != Place::mapped && block.place != Place::imported;
 }
 
 // A pointer at or a little past an allocation's end belongs to no other.
 std::size_t padded_size(std::size_t bytes) { return (bytes / kAlignment + 1) * kAlignment; }
+
+std::size_t page_size() { return sysconf(_SC_PAGESIZE); }
+std::size_t whole_pages(std::size_t bytes) { return (bytes + page_size() - 1) / page_size() * page_size(); }
+
+// A device allocation shares no page with anything else, so that its pages can be replaced.
+void* allocate_private(std::size_t bytes, Place place) {
+  return place == Place::device ? std::aligned_alloc(page_size(), whole_pages(bytes))
+                                : std::aligned_alloc(kAlignment, bytes);
+}
+
+// Its pages may be kept for longer, but its handle must not open any more.
+void withdraw(const Block& block) {
+  if (block.place == Place::device && block.shared_base != nullptr &&
+      block.generation == process_generation())
+    tutti_mem_withdraw(block.shared_base);
+}
 
 struct Entry {
   Block block;
@@ -106,12 +125,32 @@ void* allocate(std::size_t bytes, Place place, Device device, bool for_windows) 
   const std::size_t padded = padded_size(bytes);
   const bool is_shared = place == Place::device && (for_windows || bytes >= kLeastShareable) &&
                          shareable_blocks.load(std::memory_order_relaxed) < kMostShareable;
-  const auto owner = is_shared ? allocate_pages(padded)
-                               : std::shared_ptr<void>(std::aligned_alloc(kAlignment, padded), std::free);
+  const auto owner =
+      is_shared ? allocate_pages(padded) : std::shared_ptr<void>(allocate_private(padded, place), std::free);
   auto* const base = static_cast<std::byte*>(owner.get());
   if (base == nullptr) fail(Fault::no_memory, "cannot allocate {} bytes", bytes);
   add_block({base, bytes, place, device, is_shared ? base : nullptr}, owner);
   return base;
+}
+
+std::byte* move_to_shared_pages(const Block& block) {
+  const std::size_t bytes = whole_pages(padded_size(block.bytes));
+  const std::shared_ptr<void> pages = allocate_pages(bytes);
+  std::memcpy(pages.get(), block.base, block.bytes);
+  const std::lock_guard lock(blocks().mutex);
+  const auto found = blocks().by_address.find(block.base);
+  if (found == blocks().by_address.end()) fail(Fault::bad_value, "the memory has been freed");
+  Entry& entry = found->second;
+  // The heap must get private pages back.
+  entry.owner = std::shared_ptr<void>(block.base, [heap = entry.owner, pages, bytes](void* base) {
+    static_cast<void>(
+        mmap(base, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+  });
+  // With an old size of 0, this makes a second mapping of the same pages.
+  if (mremap(pages.get(), 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, block.base) == MAP_FAILED)
+    fail(Fault::no_memory, "cannot share the memory: {}", std::strerror(errno));
+  entry.block.generation = process_generation();
+  return entry.block.shared_base = static_cast<std::byte*>(pages.get());
 }
 
 void add_block(const Block& block, std::shared_ptr<void> owner) {
@@ -124,7 +163,7 @@ void add_block(const Block& block, std::shared_ptr<void> owner) {
 
 std::shared_ptr<void> remove_block(const void* base, Place place, Place other_place) {
   std::vector<Entry> dropped;
-  const std::lock_guard lock(blocks().mutex);
+  std::unique_lock lock(blocks().mutex);
   const Block* const block = blocks().holding(base);
   const Fault fault = place == Place::registered ? Fault::not_registered : Fault::bad_value;
   if (block == nullptr)
@@ -137,18 +176,22 @@ std::shared_ptr<void> remove_block(const void* base, Place place, Place other_pl
          base);
   const Entry entry = std::move(blocks().by_address.extract(base).mapped());
   blocks().retain(entry, dropped);
+  lock.unlock();
+  withdraw(entry.block);
   return entry.owner;
 }
 
 std::shared_ptr<void> remove_blocks_of(Device device) {
-  auto owners = std::make_shared<std::vector<std::shared_ptr<void>>>();
-  const std::lock_guard lock(blocks().mutex);
+  auto removed = std::make_shared<std::vector<Entry>>();
+  std::unique_lock lock(blocks().mutex);
   std::erase_if(blocks().by_address, [&](const auto& entry) {
     const bool is_removed = entry.second.block.device.physical == device.physical;
-    if (is_removed) owners->push_back(entry.second.owner);
+    if (is_removed) removed->push_back(entry.second);
     return is_removed;
   });
-  return owners;
+  lock.unlock();
+  for (const Entry& entry : *removed) withdraw(entry.block);
+  return removed;
 }
 
 std::optional<Block> block_at(const void* pointer) {

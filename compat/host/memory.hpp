@@ -11,7 +11,7 @@
 #pragma GCC visibility push(default)
 namespace tutti::compat {
 
-enum class Place : std::uint8_t { device, managed, pinned, registered, mapped };
+enum class Place : std::uint8_t { device, managed, pinned, registered, mapped, imported };
 
 struct Range {
   std::size_t offset_of(const void* pointer) const {
@@ -26,7 +26,9 @@ struct Range {
 };
 
 struct Block {
-  bool is_on_device() const { return place == Place::device || place == Place::mapped; }
+  bool is_on_device() const {
+    return place == Place::device || place == Place::mapped || place == Place::imported;
+  }
 
   std::byte* base = nullptr;
   std::size_t bytes = 0;
@@ -44,6 +46,9 @@ void* allocate(std::size_t bytes, Place place, Device device, bool for_windows =
 void release(void* memory, Place place, Place other_place);
 // Pages that peers can map, for `add_block`.
 std::shared_ptr<void> allocate_pages(std::size_t bytes);
+// Puts such pages under a device allocation, which keeps its address and its contents. Nothing may write to
+// it meanwhile. Returns its new `shared_base`.
+std::byte* move_to_shared_pages(const Block& block);
 // `owner` lives as long as the block.
 void add_block(const Block& block, std::shared_ptr<void> owner);
 

@@ -111,6 +111,11 @@ typedef struct tutti_id {
   unsigned char bytes[128];
 } tutti_id;
 
+/* Plain bytes that hold the secret of one exported block of memory. */
+typedef struct tutti_mem_key {
+  unsigned char bytes[16];
+} tutti_mem_key;
+
 /* Start from TUTTI_OPTIONS_INIT. A field left at zero takes its value from the environment. */
 typedef struct tutti_options {
   size_t size;            /* sizeof(tutti_options) */
@@ -356,6 +361,14 @@ TUTTI_API tutti_status tutti_group_cancel(void);
 /* Zeroed, page-aligned memory that can be registered with any communicator. */
 TUTTI_API tutti_status tutti_mem_alloc(void** memory, size_t bytes);
 TUTTI_API tutti_status tutti_mem_free(void* memory);
+/* Lets this user's processes on this host map the block that holds `memory`, if they have the key. The key
+ * stays the same until the block is withdrawn or freed. */
+TUTTI_API tutti_status tutti_mem_export(void* memory, tutti_mem_key* key);
+/* Those who have imported the block keep it. It does nothing if the block is not exported. */
+TUTTI_API tutti_status tutti_mem_withdraw(void* memory);
+/* Maps the whole block at a new address, until tutti_mem_close. `bytes` gets its length in whole pages. */
+TUTTI_API tutti_status tutti_mem_import(void** memory, size_t* bytes, const tutti_mem_key* key);
+TUTTI_API tutti_status tutti_mem_close(void* memory);
 /* Collective. The range lies in one tutti_mem_alloc block; `bytes` is the same on every rank. */
 TUTTI_API tutti_status tutti_window_register(tutti_comm* comm, tutti_window** window, void* memory,
                                              size_t bytes);

@@ -1,5 +1,8 @@
+#include <bit>
+
 #include "api/submission.hpp"
 #include "comm/window_calls.hpp"
+#include "rma/exports.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
@@ -13,7 +16,37 @@ tutti_status tutti_mem_alloc(void** memory, size_t bytes) {
 
 tutti_status tutti_mem_free(void* memory) {
   return guard([&] {
-    if (memory != nullptr) free_shareable(memory);
+    if (memory == nullptr) return;
+    const auto allocation = find_allocation(memory, 0);
+    free_shareable(memory);
+    if (allocation) withdraw_allocation(*allocation);
+  });
+}
+
+tutti_status tutti_mem_export(void* memory, tutti_mem_key* key) {
+  return guard([&] {
+    require(key, "key") = {};
+    *key = std::bit_cast<tutti_mem_key>(export_allocation(*allocation_holding(memory, 1)));
+  });
+}
+
+tutti_status tutti_mem_withdraw(void* memory) {
+  return guard([&] { withdraw_allocation(*allocation_holding(memory, 1)); });
+}
+
+tutti_status tutti_mem_import(void** memory, size_t* bytes, const tutti_mem_key* key) {
+  return guard([&] {
+    result(memory, "memory");
+    require(bytes, "bytes") = 0;
+    const std::span<std::byte> block = import_allocation(std::bit_cast<Secret>(require(key, "key")));
+    *memory = block.data();
+    *bytes = block.size();
+  });
+}
+
+tutti_status tutti_mem_close(void* memory) {
+  return guard([&] {
+    if (memory != nullptr) close_import(memory);
   });
 }
 
