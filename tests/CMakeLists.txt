@@ -110,6 +110,7 @@ target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TU
 
 tutti_test_program(compat_tests
   SOURCES compat/acl_test.cpp compat/failures_test.cpp compat/fork_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp
+          compat/ipc_test.cpp compat/nccl_device_test.cpp
           compat/pitfalls_test.cpp compat/recovery_test.cpp compat/runtime_test.cpp
   LINKS test_support amdhip64 cudart hccl nccl)
 

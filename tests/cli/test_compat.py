@@ -116,7 +116,7 @@ def test_cmake_finds_hip_and_rccl(sourced):
     )
     Path("CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(client CXX)\nfind_package(hip 6 REQUIRED)\n"
-        "find_package(rccl REQUIRED)\nadd_executable(client main.cpp)\n"
+        "find_package(rccl 2.30.7 EXACT REQUIRED)\nadd_executable(client main.cpp)\n"
         "target_link_libraries(client hip::host roc::rccl)\n"
     )
     sourced("cmake -G Ninja . && ninja")
@@ -155,6 +155,21 @@ def test_global_destructors_may_use_the_runtime(sourced):
     assert shell("MALLOC_PERTURB_=85 ./program", status=5).stderr.count("no group is open") == 1
 
 
+def test_kernels_use_the_device_api(sourced):
+    sourced(f"nvcc -std=c++17 {SOURCE}/tests/compat/device_api.cu -o program -lnccl")
+    assert shell("./program sums && ./program sums threads").stderr == ""
+    errors = shell("./program misuse").stderr
+    for words in ("no peer 3", "no peer -1", "since rank 1", "is NULL", "no GIN", "no barrier 3", "deregistered"):
+        assert words in errors
+    for command, status, fate in [
+        ("./program dies", 1, r"rank 1 \(pid \d+\).* the barrier of a kernel"),
+        ("./program aborts threads", 0, r"rank 1 .*aborted.* the barrier of a kernel"),
+        ("TUTTI_TIMEOUT=0.7 ./program is_late", 0, r"the barrier of a kernel: rank 1 .*has not come"),
+        ("./program is_given_up_on", 0, "aborted"),
+    ]:
+        assert re.search(fate, shell(command, status).stderr)
+
+
 def exports(library):
     return set(shell(f"nm -D --defined-only --format=just-symbols {library}").stdout.split())
 
@@ -181,6 +196,15 @@ def test_both_libraries_have_the_twins(root):
         library, version = ctypes.CDLL(str(root / "lib" / soname)), ctypes.c_int()
         assert [name for name in declared[1:] if not hasattr(library, f"pnccl{name}")] == []
         assert (library.pncclGetVersion(ctypes.byref(version)), version.value) == (0, 23007)
+
+
+def test_programs_that_were_built_for_a_newer_nccl_load(root):
+    names = """TeamCft TeamCftMultimem GetCftDeviceLeInfo GetPeerDeviceLeInfo GetMultimemDeviceLeInfo
+        GinInboxA2ACreateRequirement GinOutboxCreateRequirement CommQueryProperties TeamWorld TeamRail TeamLsa
+        TeamRankToLsa TeamRankToWorld LLA2ACalcSlots AllReduceConfig ScatterConfig DevCommCreate"""
+    wanted = {f"{prefix}{name}" for name in names.split() for prefix in ("nccl", "pnccl")}
+    for library in ("lib/libnccl.so.2", "lib/librccl.so.1", "../cuda/lib/libnccl.so.2"):
+        assert (wanted | {"ncclResetDebugInitInternal"}) - exports(root / library) == set()
 
 
 @pytest.mark.skipif(not REAL_NCCL.exists(), reason="NCCL's own header is not installed")

@@ -249,6 +249,42 @@ TEST(Nccl, LetsOneThreadCaptureAGraphForEachRank) {
   clique.expect_summed();
 }
 
+TEST(Nccl, ComparesWholeColors) {
+  on_nccl_ranks([](int rank, ncclComm_t comm, const GpuStream&) {
+    ncclComm_t part = nullptr;
+    EXPECT_OK(ncclCommSplit(comm, rank == 1 ? INT_MAX - 1 : -2, 0, &part, nullptr));
+    expect_nccl_sum(part, rank / 2, rank == 1 ? 1 : 2);
+    EXPECT_OK(ncclCommDestroy(part));
+  });
+}
+
+TEST(Nccl, RecordsTheEventOfACallsConfig) {
+  on_nccl_ranks([](int rank, ncclComm_t comm, const GpuStream& stream) {
+    const DeviceInts values(ints_of(rank, 7));
+    ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+    EXPECT_OK(cudaEventCreate(&config.launchCompletionEvent));
+    const auto reduce = [&](ncclRedOp_t op, const ncclCollConfig_t& given) {
+      return ncclAllReduceConfig(values, values, 7, ncclInt, op, comm, stream, &given);
+    };
+    Gate gate(stream);
+    ncclCollConfig_t older = config;
+    older.size = offsetof(ncclCollConfig_t, launchCompletionEvent);
+    EXPECT_OK(reduce(ncclSum, older));
+    EXPECT_OK(cudaEventQuery(config.launchCompletionEvent));
+    EXPECT_OK(ncclGroupStart());
+    EXPECT_OK(reduce(ncclMax, config));
+    EXPECT_OK(ncclGroupEnd());
+    EXPECT_EQ(cudaEventQuery(config.launchCompletionEvent), cudaErrorNotReady);
+    gate.open();
+    EXPECT_OK(cudaEventSynchronize(config.launchCompletionEvent));
+    EXPECT_OK(cudaEventDestroy(config.launchCompletionEvent));
+    EXPECT_EQ(reduce(ncclSum, config), ncclInvalidArgument);
+    older.magic = 0;
+    EXPECT_EQ(reduce(ncclSum, older), ncclInvalidArgument);
+    EXPECT_EQ(stream.result(values), sum_of(kRanks, 7));
+  });
+}
+
 TEST(Nccl, SumsInRegisteredBuffersAndWindows) {
   on_nccl_ranks([](int rank, ncclComm_t comm, const GpuStream& stream) {
     for (const std::size_t count : {400'001, 11, 500'001}) {

@@ -1,5 +1,5 @@
 // The libnccl.so.2 for real GPUs. Only types come from the stand-in's headers.
-#include <nccl.h>
+#include <nccl_device.h>
 
 #include <bit>
 #include <csignal>
@@ -87,6 +87,38 @@ TEST(GpuNccl, WhatIsNotOfferedIsRefused) {
     CUgraph_st* graph = nullptr;
     must(cu().end_capture(stream.handle(), &graph));
     EXPECT_NCCL(all_reduce(values.data()));
+  });
+}
+
+TEST(GpuNccl, ThereIsNoDeviceApi) {
+  on_nccl_processes(2, [](int, ncclComm_t comm, const CudaStream&) {
+    ncclCommProperties_t known = NCCL_COMM_PROPERTIES_INITIALIZER;
+    EXPECT_NCCL(ncclCommQueryProperties(comm, &known));
+    EXPECT_FALSE(known.deviceApiSupport || known.hostRmaSupport);
+    EXPECT_EQ(known.nLsaTeams, 2);
+    const ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+    ncclDevComm made;
+    expect_refused(ncclDevCommCreate(comm, &needs, &made), ncclInvalidUsage, "real GPUs");
+  });
+}
+
+TEST(GpuNccl, RecordsTheEventOfACallsConfig) {
+  on_nccl_processes(1, [](int, ncclComm_t comm, const CudaStream& stream) {
+    const DeviceWords values(stream, Words(4));
+    ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+    must(cu().create_event(&config.launchCompletionEvent, 0));
+    const auto all_reduce = [&](const ncclCollConfig_t* given) {
+      return ncclAllReduceConfig(values.data(), values.data(), 4, ncclUint32, ncclSum, comm,
+                                 handle_of(stream), given);
+    };
+    EXPECT_NCCL(all_reduce(nullptr));
+    stream.synchronize();
+    const Gate gate(stream);
+    EXPECT_NCCL(all_reduce(&config));
+    EXPECT_EQ(cu().query_event(config.launchCompletionEvent), Result::not_ready);
+    gate.open();
+    stream.synchronize();
+    EXPECT_EQ(cu().query_event(config.launchCompletionEvent), Result::success);
   });
 }
 

@@ -30,6 +30,62 @@ TEST(Windows, CarryEveryCollective) {
   }
 }
 
+TEST(Windows, ShowWherePeersLieAndEndAPollForOneThatIsLate) {
+  on_ranks(3, [](Comm& comm) {
+    const SharedArray<std::uint64_t> memory(5);
+    const auto counter = std::span(memory).subspan(comm.rank(), 1);
+    counter[0] = 70 + comm.rank();
+    tutti_window* window = nullptr;
+    comm.register_window(counter, window);
+    int shares = 0;
+    std::array<int, 3> hosts{};
+    EXPECT_EQ(tutti_comm_shares_memory(comm.get(), &shares), TUTTI_OK);
+    EXPECT_EQ(tutti_comm_hosts(comm.get(), hosts.data()), TUTTI_OK);
+    void* theirs = nullptr;
+    for (int peer = 0; peer < 3; ++peer) {
+      const bool is_near = peer == comm.rank() || (shares != 0 && hosts[peer] == hosts[comm.rank()]);
+      EXPECT_EQ(tutti_window_address(comm.get(), window, peer, &theirs), TUTTI_OK);
+      EXPECT_EQ(theirs == nullptr ? 0 : *static_cast<std::uint64_t*>(theirs), is_near ? 70 + peer : 0);
+    }
+    expect_status(tutti_window_address(comm.get(), window, 3, &theirs), TUTTI_INVALID_ARGUMENT, {"peer"});
+
+    const auto inspect = [&](std::uint64_t least, double seconds) {
+      return tutti_inspect_wait(comm.get(), counter.data(), least, 2, seconds, "my poll");
+    };
+    EXPECT_EQ(inspect(70, 1e6), TUTTI_OK);
+    EXPECT_EQ(inspect(99, 0), TUTTI_OK);
+    comm.barrier();
+    // It comes once the others have left the barrier.
+    std::array<int, 1> token{};
+    for (const int peer : {1, 2})
+      if (comm.rank() == 0) comm.recv(token, peer);
+    if (comm.rank() == 0) return expect_status(inspect(99, 1e6), TUTTI_TIMEOUT, {"my poll", "rank 2"});
+    tutti_send(comm.get(), token.data(), 1, TUTTI_I32, 0, 0);
+    EXPECT_TRUE(eventually([&] { return tutti_comm_status(comm.get()) != TUTTI_OK; }));
+  });
+}
+
+TEST(Windows, MemoryOpensByItsKeyUntilItIsWithdrawnOrFreed) {
+  void* memory = nullptr;
+  void* copy = nullptr;
+  std::size_t bytes = 0;
+  std::array<tutti_mem_key, 2> keys{};
+  ASSERT_EQ(tutti_mem_alloc(&memory, 4097), TUTTI_OK);
+  EXPECT_EQ(tutti_mem_export(memory, keys.data()), TUTTI_OK);
+  ASSERT_EQ(tutti_mem_import(&copy, &bytes, keys.data()), TUTTI_OK);
+  EXPECT_EQ(bytes, 8192);
+  EXPECT_EQ(tutti_mem_withdraw(memory), TUTTI_OK);
+  EXPECT_EQ(tutti_mem_export(memory, &keys[1]), TUTTI_OK);
+  void* refused = nullptr;
+  expect_status(tutti_mem_import(&refused, &bytes, keys.data()), TUTTI_INVALID_ARGUMENT, {"withdrawn"});
+  static_cast<char*>(memory)[4096] = 'x';
+  EXPECT_EQ(tutti_mem_free(memory), TUTTI_OK);
+  expect_status(tutti_mem_import(&refused, &bytes, &keys[1]), TUTTI_INVALID_ARGUMENT, {"freed"});
+  EXPECT_EQ(static_cast<char*>(copy)[4096], 'x');
+  EXPECT_EQ(tutti_mem_close(copy), TUTTI_OK);
+  expect_status(tutti_mem_close(copy), TUTTI_INVALID_ARGUMENT, {"closed already"});
+}
+
 TEST(Windows, CarryUnevenFormsAndPremultipliedSums) {
   on_ranks(
       3,
