@@ -1,3 +1,7 @@
+if(SKBUILD)
+  include(tools/wheel.cmake)
+endif()
+
 # The build folder has the layout of an installation, so that the layer works from both.
 set(place tutti/compat)
 set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${place})
@@ -85,7 +89,7 @@ list(JOIN nccl_version . nccl_version)
 
 compat_copy(tools/env.sh env.sh)
 compat_link(lib lib64)
-compat_headers(tutti_compat/narrow_floats.h)
+include(include/headers.cmake)
 
 add_library(compat_ranks OBJECT
   collective/calls.cpp collective/group.cpp collective/rank.cpp collective/windows.cpp host/failure.cpp host/fork.cpp
