@@ -27,22 +27,6 @@ void raise_to(std::atomic<std::uint64_t>& counter, std::uint64_t value) {
     if (counter.compare_exchange_weak(seen, value, std::memory_order_release)) return;
 }
 
-class ForeignOutcome final : public Outcome {
- public:
-  void end(std::optional<Failure> failure) {
-    failure_ = std::move(failure);
-    is_done_.store(true, std::memory_order_release);
-  }
-  State state() const override {
-    return is_done_.load(std::memory_order_acquire) ? State{.failure = failure_} : State{.is_done = false};
-  }
-  void acknowledge() const override {}
-
- private:
-  std::optional<Failure> failure_;
-  std::atomic<bool> is_done_{false};
-};
-
 }  // namespace
 
 // It lies in zeroed memory that all processes map. Records are numbered from 1, and each has a slot, since
@@ -149,16 +133,7 @@ void IpcEvent::hold_up(Stream& stream) {
   }
   if (records_->is_reached(*number)) return;
   stream.submit([records = records_, number = *number](Queue& queue) {
-    const auto outcome = std::make_shared<ForeignOutcome>();
-    queue.stream().callback([=] {
-      try {
-        records->await(number);
-        outcome->end(std::nullopt);
-      } catch (...) {
-        outcome->end(current_failure());
-      }
-    });
-    queue.depend_on(outcome);
+    queue.call_and_check([=] { records->await(number); });
   });
 }
 
