@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #include "collective/platform.hpp"
 
@@ -13,6 +14,8 @@ constexpr const char* kWindowIsPending =
 constexpr const char* kWindowHasEnded =
     "the window is deregistered, or its communicator or device communicator is destroyed";
 constexpr double kSecondsBetweenInspections = 0.01;
+// After a longer gap the process has been suspended, which counts towards no timeout.
+constexpr double kSecondsOfSuspension = 1;
 
 // None is ever freed, and one is used again only after many others, so that a stale handle is found.
 class WindowRecords {
@@ -164,12 +167,17 @@ const char* WindowView::inspect(void* context, tutti_nccl_wait* wait) noexcept {
       std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
   if (wait->began == 0) wait->began = wait->inspected = now;
   if (now - wait->inspected < kSecondsBetweenInspections) return nullptr;
+  if (now - wait->inspected > kSecondsOfSuspension) wait->began += now - wait->inspected;
   wait->inspected = now;
   const WindowView& view = *static_cast<const WindowView*>(context);
   const tutti_status status =
       tutti_inspect_wait(view.comm_->get(), wait->counter, wait->least, view.first_of_team() + wait->lsaPeer,
                          now - wait->began, "the barrier of a kernel");
-  return status == TUTTI_OK ? nullptr : tutti_last_error();
+  if (status == TUTTI_OK) return nullptr;
+  // It begins with the name of a function that the program has not called.
+  const char* const message = tutti_last_error();
+  const char* const space = std::strchr(message, ' ');
+  return space == nullptr ? message : space + 1;
 }
 
 }  // namespace tutti::compat::nccl

@@ -164,7 +164,7 @@ def test_kernels_use_the_device_api(sourced):
     for command, status, fate in [
         ("./program dies", 1, r"rank 1 \(pid \d+\).* the barrier of a kernel"),
         ("./program aborts threads", 0, r"rank 1 .*aborted.* the barrier of a kernel"),
-        ("TUTTI_TIMEOUT=0.7 ./program is_late", 0, r"the barrier of a kernel: rank 1 .*has not come"),
+        ("TUTTI_TIMEOUT=1 ./program is_late", 0, r"the barrier of a kernel: rank 1 .*has not come"),
         ("./program is_given_up_on", 0, "aborted"),
     ]:
         assert re.search(fate, shell(command, status).stderr)
