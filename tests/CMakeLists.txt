@@ -122,6 +122,7 @@ set_source_files_properties(compat/hip_vectors_test.cpp
   PROPERTIES COMPILE_DEFINITIONS "__HIPCC__;__HIP_PLATFORM_AMD__")
 
 if(NOT TUTTI_SANITIZERS)
+  add_subdirectory(kernel)
   tutti_test_program(resource_tests SOURCES base/large_files_test.cpp comm/resources_test.cpp LINKS test_support)
 
   add_executable(soak soak/main.cpp soak/program.cpp soak/trial.cpp)

@@ -77,7 +77,7 @@ void rewrite_kernel(Source& source, const Declaration& kernel, std::string_view 
     if (source.is(at, {"__func__", "__FUNCTION__"}))
       source.replace(at, fmt::format("\"{}\"", source[name].text));
   }
-  source.replace(kernel.body, fmt::format("{{ {} ::tutti_compat::launch(\"{}\", [=]() {} mutable -> void {{",
+  source.replace(kernel.body, fmt::format("{{ {} ::tutti_compat::launch(\"{}\", [=]() mutable {} -> void {{",
                                           introduction(source, kernel, name), source[name].text, attribute));
   source.replace(end, "}); }");
 }

@@ -23,7 +23,7 @@ void rewrite_shared(Source& source, const Declaration& declaration, const IsNew&
     if (source.is(at, {"alignas", "__attribute__"})) source.replace({at, source.after(at + 1)}, "");
   }
   // An anonymous union has no name to refer to.
-  source.insert_before(head.first, names.empty() ? "static thread_local" : "typedef");
+  source.insert_before(head.first, names.empty() ? "static thread_local" : "__attribute__((unused)) typedef");
   std::string references;
   for (const At name : names) {
     source.replace(name, fmt::format("tutti_type_of_{}", source[name].text));

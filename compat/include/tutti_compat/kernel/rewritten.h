@@ -11,10 +11,13 @@ inline namespace TUTTI_COMPAT_VENDOR {
 /* As on a GPU, each thread gets the bytes of the parameters, and no constructor or destructor runs. */
 template <class Body>
 void run_row(const void* arguments) {
+  /* No store can change this copy, so it stays in registers. */
+  alignas(Body) unsigned char given[sizeof(Body)];
+  __builtin_memcpy(given, arguments, sizeof given);
   unsigned x = threadIdx.x;
   do {
     alignas(Body) unsigned char own[sizeof(Body)];
-    __builtin_memcpy(own, arguments, sizeof own);
+    __builtin_memcpy(own, given, sizeof own);
     threadIdx.x = x;
     (*reinterpret_cast<Body*>(own))();
   } while (++x < end_of_row);
