@@ -132,7 +132,7 @@ void WindowView::look_up_peers(const Window& window) {
   } else {
     obstacle_ = fmt::format(
         "peers cannot reach the window, since rank {} has registered memory that cannot be shared; take it "
-        "from ncclMemAlloc",
+        "from ncclMemAlloc, of which a process can share 256 blocks",
         std::ranges::min_element(window.lengths) - window.lengths.begin());
   }
   record_->bases = bases_.data();

@@ -159,7 +159,15 @@ def test_kernels_use_the_device_api(sourced):
     sourced(f"nvcc -std=c++17 {SOURCE}/tests/compat/device_api.cu -o program -lnccl")
     assert shell("./program sums && ./program sums threads").stderr == ""
     errors = shell("./program misuse").stderr
-    for words in ("no peer 3", "no peer -1", "since rank 1", "is NULL", "no GIN", "no barrier 3", "deregistered"):
+    for words in (
+        "no peer 3",
+        "no peer -1",
+        "since rank 1",
+        "is NULL",
+        "no GIN",
+        "no barrier 3",
+        "deregistered",
+    ):
         assert words in errors
     for command, status, fate in [
         ("./program dies", 1, r"rank 1 \(pid \d+\).* the barrier of a kernel"),

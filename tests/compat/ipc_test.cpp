@@ -1,4 +1,5 @@
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <array>
 #include <bit>
@@ -85,7 +86,7 @@ TEST(Ipc, StaleAndMadeUpHandlesAreRefused) {
     EXPECT_OK(cudaIpcGetMemHandle(&turns->memory[1], kept));
     EXPECT_EQ(cudaIpcOpenMemHandle(&memory, turns->memory[1], kLazy), cudaErrorIllegalState);
     EXPECT_OK(cudaIpcGetMemHandle(turns->memory.data(), DeviceInts(5)));
-    EXPECT_EQ(cudaIpcGetMemHandle(&turns->memory[2], &memory), cudaErrorInvalidValue);
+    EXPECT_EQ(cudaIpcGetMemHandle(&turns->memory[2], Ints(3).data()), cudaErrorInvalidValue);
     turns->pass_and_await(1);
     suffer(SIGKILL);
   });
@@ -110,6 +111,19 @@ TEST(Ipc, StaleAndMadeUpHandlesAreRefused) {
   late.expect_success();
   EXPECT_EQ(Ints(kept, kept + 5), ints_of(1, 5));
   EXPECT_OK(cudaIpcCloseMemHandle(kept));
+}
+
+TEST(Ipc, AnotherUserCannotOpenAHandle) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can become another user";
+  const DeviceInts secret(ints_of(1, 5));
+  cudaIpcMemHandle_t handle;
+  EXPECT_OK(cudaIpcGetMemHandle(&handle, secret));
+  in_children(2, [&](int is_stranger) {
+    if (is_stranger != 0 && setuid(65534) != 0) return;
+    void* memory = nullptr;
+    EXPECT_EQ(cudaIpcOpenMemHandle(&memory, handle, kLazy),
+              is_stranger != 0 ? cudaErrorNotSupported : cudaSuccess);
+  });
 }
 
 TEST(Ipc, AnEventOrdersTheStreamsOfTwoProcesses) {
