@@ -57,8 +57,8 @@ void compare(const char* name, Kernel kernel, Loop loop) {
   }
   std::sort(kernels.begin(), kernels.end());
   std::sort(loops.begin(), loops.end());
-  std::printf("%s: kernel %.2f ms, loop %.2f ms, ratio %.2f\n", name, kernels[kRounds / 2], loops[kRounds / 2],
-              kernels[kRounds / 2] / loops[kRounds / 2]);
+  std::printf("%s: kernel %.2f ms, loop %.2f ms, ratio %.2f\n", name, kernels[kRounds / 2],
+              loops[kRounds / 2], kernels[kRounds / 2] / loops[kRounds / 2]);
 }
 
 }  // namespace
@@ -71,11 +71,14 @@ int main() {
   float* const by_loop = by_kernel + kCount;
   for (int at = 0; at < kCount; ++at) x[at] = by_kernel[at] = by_loop[at] = static_cast<float>(at % 1001);
 
-  compare("saxpy of 16M elements", [=] { saxpy<<<kCount / kThreads, kThreads>>>(kCount, 3, x, by_kernel); },
-          [=] { saxpy_loop(kCount, 3, x, by_loop); });
+  compare(
+      "saxpy of 16M elements", [=] { saxpy<<<kCount / kThreads, kThreads>>>(kCount, 3, x, by_kernel); },
+      [=] { saxpy_loop(kCount, 3, x, by_loop); });
   constexpr int kSummed = 1 << 20;
-  compare("sums of 1M elements, with 8 barriers", [=] { block_sums<<<kSummed / kThreads, kThreads>>>(x, by_kernel); },
-          [=] { block_sums_loop(kSummed, x, by_loop); });
+  compare(
+      "sums of 1M elements, with 8 barriers",
+      [=] { block_sums<<<kSummed / kThreads, kThreads>>>(x, by_kernel); },
+      [=] { block_sums_loop(kSummed, x, by_loop); });
   const bool agree = std::equal(by_kernel, by_kernel + kCount, by_loop);
   std::puts(agree ? "the results agree" : "the results differ");
   return agree ? 0 : 1;

@@ -70,6 +70,14 @@ function(compat_library name folder)
   install(TARGETS ${name} DESTINATION ${installed_root}/lib)
 endfunction()
 
+function(compat_runtime name)
+  file(GLOB sources CONFIGURE_DEPENDS gpu/*.cpp kernel/*.cpp)
+  compat_library(${name} gpu ${sources})
+  target_link_libraries(${name} PRIVATE Boost::context)
+  # Every block and every wait sets the indices.
+  target_compile_options(${name} PRIVATE -ftls-model=initial-exec)
+endfunction()
+
 # Gives the words in which the two vendors' runtime headers differ.
 function(compat_runtime_header header api error_tag attribute_type attribute properties pointer_attributes uuid limit_type)
   string(TOUPPER ${api} API)
@@ -104,7 +112,6 @@ compat_library(tutti_compat host $<TARGET_OBJECTS:compat_ranks>
 set_source_files_properties(collective/host_platform.cpp collective/phases.cpp
   PROPERTIES INCLUDE_DIRECTORIES "${sees_collective}")
 
-file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp kernel/*.cpp)
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)
   compat_headers(nccl.h tutti_compat/gpu_errors.h tutti_compat/kernel_words.h tutti_compat/nccl_api.h
     tutti_compat/nccl_functions.h)
@@ -124,8 +131,7 @@ if(TUTTI_WITH_NCCL)
   compat_headers(cuda.h cuda_bf16.h cuda_fp16.h cuda_runtime.h)
   compat_runtime_header(cuda_runtime_api.h cuda cudaError cudaDeviceAttr cudaDevAttr cudaDeviceProp
     cudaPointerAttributes CUuuid_st cudaLimit)
-  compat_library(cudart gpu ${gpu_sources})
-  target_link_libraries(cudart PRIVATE Boost::context)
+  compat_runtime(cudart)
   compat_library(nccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(nccl PRIVATE TUTTI_VENDOR=cuda)
   target_link_options(nccl PRIVATE ${nccl_link_options})
@@ -142,8 +148,7 @@ if(TUTTI_WITH_RCCL)
   compat_headers(hip/hip_bf16.h hip/hip_bfloat16.h hip/hip_fp16.h hip/hip_runtime.h rccl.h rccl/rccl.h)
   compat_runtime_header(hip/hip_runtime_api.h hip hipError_t hipDeviceAttribute_t hipDeviceAttribute
     hipDeviceProp_t hipPointerAttribute_t hipUUID hipLimit_t)
-  compat_library(amdhip64 gpu ${gpu_sources})
-  target_link_libraries(amdhip64 PRIVATE Boost::context)
+  compat_runtime(amdhip64)
   target_compile_definitions(amdhip64 PRIVATE TUTTI_API_IS_HIP)
   compat_library(rccl nccl nccl/vendor.cpp $<TARGET_OBJECTS:nccl_api>)
   target_compile_definitions(rccl PRIVATE TUTTI_VENDOR=hip)

@@ -138,7 +138,7 @@ if(TUTTI_BUILD_COMMAND)
   target_link_libraries(settings_page PRIVATE tutti_base)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check compat cuda diagnosis docs explain hosts install launchers mpi mpi_programs plan_files run tune)
+  foreach(subject bench check compat compat_builds cuda diagnosis docs explain hosts install launchers mpi mpi_programs plan_files run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${subject}.py)
     # Some of them name fixed ports.

@@ -39,8 +39,8 @@ inline namespace TUTTI_COMPAT_VENDOR {
 
 __thread uint3 threadIdx;
 __thread uint3 blockIdx;
-__thread dim3 blockDim;
-__thread dim3 gridDim;
+__thread uint3 blockDim;
+__thread uint3 gridDim;
 __thread unsigned end_of_row;
 
 void* new_shared_memory(size_t bytes) { return of_this_thread<SharedMemory>().add(bytes); }

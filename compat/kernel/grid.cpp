@@ -59,7 +59,12 @@ void Grid::work() {
 }
 
 std::optional<std::uint64_t> Grid::take_block() {
-  const std::uint64_t block = next_block_.fetch_add(1, std::memory_order_relaxed);
+  // A locked addition would wait for all stores of the block before.
+  std::uint64_t block = next_block_.load(std::memory_order_relaxed);
+  if (is_shared_.load(std::memory_order_relaxed))
+    block = next_block_.fetch_add(1, std::memory_order_relaxed);
+  else
+    next_block_.store(block + 1, std::memory_order_relaxed);
   return block < blocks_ && !has_failed() ? std::optional(block) : std::nullopt;
 }
 
@@ -69,6 +74,7 @@ void Grid::add_worker() {
     if (!barrier_ && (next_block_.load(std::memory_order_relaxed) >= blocks_ ||
                       workers_.size() + 1 >= kMostResidentBlocks))
       return;
+    is_shared_.store(true, std::memory_order_relaxed);
     workers_.emplace_back([this, device = served_device()] {
       served_device() = device;
       work();

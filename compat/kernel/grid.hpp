@@ -25,6 +25,7 @@ inline constexpr std::size_t kMostResidentBlocks = 1024;
 inline std::uint64_t volume(dim3 size) { return std::uint64_t{size.x} * size.y * size.z; }
 
 inline uint3 position_of(std::uint64_t index, dim3 size) {
+  if (index < size.x) return {static_cast<unsigned>(index), 0, 0};
   return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
           static_cast<unsigned>(index / size.x / size.y)};
 }
@@ -66,6 +67,8 @@ class Grid {
   const std::uint64_t blocks_;
   std::atomic<std::uint64_t> next_block_{0};
   std::atomic<bool> has_failed_{false};
+  // Set before a second worker starts.
+  std::atomic<bool> is_shared_{false};
   std::optional<std::barrier<>> barrier_;
   std::mutex mutex_;
   std::deque<std::thread> workers_;

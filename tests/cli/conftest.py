@@ -61,6 +61,21 @@ def _user_environment(prefix, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def root(prefix):
+    return prefix / "lib/tutti/compat"
+
+
+@pytest.fixture
+def sourced(root):
+    return lambda command, status=0: shell(f". {root}/env.sh && {command}", status)
+
+
+def is_public(header):
+    """Whether a program may include this header of the drop-in."""
+    return "tutti_compat" not in header.parts and not header.read_text().startswith("#error")
+
+
+@pytest.fixture
 def fake_gpu(prefix, monkeypatch):
     """Programs that NVIDIA's nvcc builds get the fake driver, which also stands in for CUDA's runtime."""
     nvcc = re.search(r"^TUTTI_NVCC:FILEPATH=(/.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)

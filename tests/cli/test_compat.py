@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import SOURCE, shell
+from conftest import SOURCE, is_public, shell
 
 EXAMPLES = SOURCE / "examples"
 REAL_NCCL = Path("/usr/local/cuda/include/nccl.h")
@@ -16,16 +16,6 @@ HCCL_FLAGS = (
 )
 GROUPS = f"{sys.executable} {EXAMPLES}/hcom_groups.py"
 GROUPS_OF_FOUR = [f"rank {rank} of 4 is {rank // 2} of 2, with 2 on its host" for rank in range(4)]
-
-
-@pytest.fixture
-def root(prefix):
-    return prefix / "lib/tutti/compat"
-
-
-@pytest.fixture
-def sourced(root):
-    return lambda command, status=0: shell(f". {root}/env.sh && {command}", status)
 
 
 def lines(result):
@@ -79,14 +69,17 @@ def test_ctypes_passes_the_id_by_value(sourced):
 
 @pytest.mark.parametrize("interpreter", ["bash -u", "dash -eu"])
 def test_env_sh_sets_what_the_command_sets(root, interpreter):
-    show = "printenv PATH LD_LIBRARY_PATH ASCEND_HOME_PATH ROCM_PATH"
+    names = re.findall(r'(\w+)="\$tutti_compat', (root / "env.sh").read_text())
+    show = f"printenv {' '.join(names)}"
     printed = shell(f"{interpreter} -c '. {root}/env.sh; {show}'").stdout
     assert printed == shell(f"tutti run --compat -n 1 -- {show}").stdout
-    assert printed.splitlines()[1:] == [f"{root}/lib", str(root), str(root)]
+    values = dict(zip(names, printed.splitlines(), strict=True))
+    assert values["LD_LIBRARY_PATH"] == f"{root}/lib"
+    assert values["ASCEND_HOME_PATH"] == values["ROCM_PATH"] == values["CUDA_HOME"] == str(root)
 
 
 def test_every_header_is_clean_by_itself(root):
-    headers = [path for path in (root / "include").rglob("*.h") if path.parent.name != "tutti_compat"]
+    headers = [path for path in (root / "include").rglob("*.h") if is_public(path)]
     flags = f"-Wall -Wextra -pedantic -Werror -fsyntax-only -I{root}/include"
     for header in headers:
         shell(f"echo 'int main(void);' | cc -std=c99 {flags} -include {header} -x c -")
@@ -101,13 +94,6 @@ def test_the_compilers_take_device_flags_and_separate_steps(sourced):
     sourced("nvcc -dc -arch sm_90 -gencode=arch=compute_80,code=sm_80 -Xcompiler -O1,-Wall -x cu main.cu")
     sourced("nvcc main.o 'a b.o' -lamdhip64")
     shell("HIP_VISIBLE_DEVICES=5,2,7,9,1 ./a.out", status=3)
-
-
-def test_the_compilers_explain_kernels(sourced):
-    Path("kernel.cu").write_text("__global__ void fill(int*) {}\nint main() { fill<<<1, 1>>>(nullptr); }\n")
-    errors = sourced("hipcc kernel.cu", status=1).stderr
-    assert "cannot compile or launch a kernel" in errors
-    assert "kernel.cu:2:" in errors.split("stand-in")[1]
 
 
 def test_cmake_finds_hip_and_rccl(sourced):

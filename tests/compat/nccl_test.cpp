@@ -379,5 +379,30 @@ TEST(Nccl, RefusesWhatItLacks) {
   EXPECT_THAT(ncclGetLastError(nullptr), testing::HasSubstr("ncclCommSuspend: Tutti does not offer this"));
 }
 
+TEST(NcclGroups, InnerOnesThatPassDataOnRunInOrder) {
+  constexpr int kCube = 4;
+  constexpr std::size_t kCount = 1001;
+  std::array<ncclComm_t, kCube> comms{};
+  EXPECT_OK(ncclCommInitAll(comms.data(), kCube, nullptr));
+  std::deque<DeviceInts> gathered;
+  EXPECT_OK(ncclGroupStart());
+  for (int rank = 0; rank < kCube; ++rank) {
+    int* const all = gathered.emplace_back(
+        joined(kCube, [&](int block) { return block == rank ? ints_of(rank, kCount) : Ints(kCount); }));
+    for (int width = 1; width < kCube; width *= 2) {
+      const int own = rank & -width;
+      EXPECT_OK(ncclGroupStart());
+      EXPECT_OK(ncclSend(all + own * kCount, width * kCount, ncclInt, rank ^ width, comms[rank], nullptr));
+      EXPECT_OK(ncclRecv(all + (own ^ width) * kCount, width * kCount, ncclInt, rank ^ width, comms[rank],
+                         nullptr));
+      EXPECT_OK(ncclGroupEnd());
+    }
+  }
+  EXPECT_OK(ncclGroupEnd());
+  for (ncclComm_t comm : comms) EXPECT_OK(ncclCommDestroy(comm));
+  for (const DeviceInts& all : gathered)
+    EXPECT_EQ(all.peek(), joined(kCube, [](int rank) { return ints_of(rank, kCount); }));
+}
+
 }  // namespace
 }  // namespace tutti::test

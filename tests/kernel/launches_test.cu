@@ -52,11 +52,12 @@ struct Stream {
 
 TEST(Launches, TakeEveryFormOfCallee) {
   const OnDevice<int> out(1);
-  const struct {
-    void (*list[1])(int*, int);
-  } kernels{{append}};
+  const struct { void (*list[1])(int*, int); } kernels{{append}};
   const int one = Stream().operator<< <int>(1'000 / 1'000);
-  EXPECT_STREQ(R"x(")a<<<1, 1>>>()x", "\")a<<" "<1, 1>>" ">(");
+  EXPECT_STREQ(R"x(")a<<<1, 1>>>()x",
+               "\")a<<"
+               "<1, 1>>"
+               ">(");
   if (one == 1) (*kernels.list[0])<<<one, one>>>(out, 1);
   ::tutti::test::inner::scale<<<1, 1>>>(out.get(), 10);
   inner::scale<int, (6 >> 1)><<<1, std::integral_constant<int, 1>::value>>>(out, 10);
@@ -81,7 +82,8 @@ TEST(Launches, ByAddressKnowTheTypes) {
   void* with_long[] = {static_cast<void*>(&out), &more};
   EXPECT_OK(cudaLaunchKernel(static_cast<void (*)(int*, long)>(overloaded), 1, 2, with_long));
   EXPECT_OK(cudaLaunchKernel(static_cast<void (*)(int*)>(overloaded), 1, 3, with_long));
-  EXPECT_OK(cudaLaunchKernel(reinterpret_cast<const void*>(&inner::scale<int, 7>), 1, 1, with_int, 0, nullptr));
+  EXPECT_OK(
+      cudaLaunchKernel(reinterpret_cast<const void*>(&inner::scale<int, 7>), 1, 1, with_int, 0, nullptr));
   const cudaLaunchConfig_t config{1, 1, 0, nullptr, nullptr, 0};
   EXPECT_OK(cudaLaunchKernelEx(&config, inner::all_of<int, char>, out, 1L, 2));
   EXPECT_EQ(memory.read(), Ints{63712});
@@ -193,7 +195,8 @@ __global__ void through_ptx(unsigned long long* sum, unsigned* lanes) {
   asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
   asm volatile("st.release.sys.global.u32 [%1], %0;" ::"r"(lane), "l"(lanes + threadIdx.x));
   asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(read) : "l"(&half));
-  asm volatile("red.global.add.u64 [%0],%1;" ::"l"(sum), "l"((1ULL << 33) * static_cast<int>(read * 4)) : "memory");
+  asm volatile("red.global.add.u64 [%0],%1;" ::"l"(sum), "l"((1ULL << 33) * static_cast<int>(read * 4))
+               : "memory");
 }
 
 TEST(Launches, RunSimplePtx) {

@@ -78,8 +78,8 @@ TEST(SharedMemory, IsOfOneBlockEvenWhileStreamsRunAtOnce) {
     EXPECT_OK(cudaStreamCreate(&stream));
     reverse_in_blocks<<<200, 37, 37 * sizeof(int), stream>>>(values);
   }
-  const Ints wanted = table<int>(
-      kCount, [](int at) { return at / 37 * 1'000'037 + (36 - at % 37) * 10'001; });
+  const Ints wanted =
+      table<int>(kCount, [](int at) { return at / 37 * 1'000'037 + (36 - at % 37) * 10'001; });
   EXPECT_EQ(first.read(), wanted);
   EXPECT_EQ(second.read(), wanted);
 }

@@ -46,7 +46,8 @@ TEST(Warps, ShuffleWithinSegments) {
   EXPECT_EQ(out.read(), table<double>(4 * 128, [](int at) {
               const int own = at / 4;
               const int sources[] = {own / 8 * 8 + 3, own % 16 < 3 ? own : own - 3,
-                                     own % warpSize + 5 >= warpSize ? own : own + 5, own % 16 < 8 ? own : own ^ 9};
+                                     own % warpSize + 5 >= warpSize ? own : own + 5,
+                                     own % 16 < 8 ? own : own ^ 9};
               return sources[at % 4] + 0.25;
             }));
 }
@@ -66,12 +67,13 @@ TEST(Warps, VoteAmongTheLanesOfAMask) {
   constexpr int kThreads = warpSize + 12;
   const OnDevice<Mask> out(3 * kThreads);
   vote_in_branches<<<1, kThreads>>>(out);
-  EXPECT_EQ(out.read(), table<Mask>(3 * kThreads, [](int at) {
-              const int lane = at / 3 % warpSize;
-              const Mask sum = at / 3 >= warpSize ? 18 : warpSize == 32 ? 165 : 693;
-              const Mask answers[] = {lane % 3 == 0 ? sum : 1, Mask{15} << (lane / 4 * 4), lane < 5 ? 31U : 0U};
-              return answers[at % 3];
-            }));
+  EXPECT_EQ(
+      out.read(), table<Mask>(3 * kThreads, [](int at) {
+        const int lane = at / 3 % warpSize;
+        const Mask sum = at / 3 >= warpSize ? 18 : warpSize == 32 ? 165 : 693;
+        const Mask answers[] = {lane % 3 == 0 ? sum : 1, Mask{15} << (lane / 4 * 4), lane < 5 ? 31U : 0U};
+        return answers[at % 3];
+      }));
 }
 
 __global__ void without_masks(int* out) {
@@ -183,8 +185,10 @@ TEST(Groups, SpanTilesAndTheGrid) {
   int* pointers[] = {sums, out};
   void* arguments[] = {static_cast<void*>(&pointers[0]), static_cast<void*>(&pointers[1])};
   EXPECT_OK(GPU(LaunchCooperativeKernel)(sum_over_grid, 5, 40, arguments));
-  EXPECT_EQ(out.read(), table<int>(200, [](int at) { return 19900 + at % 8 + (at % 8 < 6 ? at + 2 : at) * 100'000; }));
-  expect_failure([&] { sum_over_grid<<<5, 40>>>(sums, out); }, GPU(ErrorLaunchFailure), "needs a cooperative launch");
+  EXPECT_EQ(out.read(),
+            table<int>(200, [](int at) { return 19900 + at % 8 + (at % 8 < 6 ? at + 2 : at) * 100'000; }));
+  expect_failure([&] { sum_over_grid<<<5, 40>>>(sums, out); }, GPU(ErrorLaunchFailure),
+                 "needs a cooperative launch");
 }
 
 #ifdef __HIPCC__

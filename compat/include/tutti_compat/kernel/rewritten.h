@@ -8,19 +8,27 @@
 namespace tutti_compat {
 inline namespace TUTTI_COMPAT_VENDOR {
 
+/* As far as the optimiser knows, any call out of this file may change the witness, and no pointer can. So if
+ * it finds the witness unchanged after a kernel, that kernel never waits. */
+static unsigned witness;
+__attribute__((used)) static void change_witness() { ++witness; }
+
 /* As on a GPU, each thread gets the bytes of the parameters, and no constructor or destructor runs. */
 template <class Body>
 void run_row(const void* arguments) {
   /* No store can change this copy, so it stays in registers. */
   alignas(Body) unsigned char given[sizeof(Body)];
   __builtin_memcpy(given, arguments, sizeof given);
-  unsigned x = threadIdx.x;
-  do {
+  const unsigned end = end_of_row > threadIdx.x ? end_of_row : threadIdx.x + 1;
+#pragma GCC unroll 4
+  for (unsigned x = threadIdx.x; x < end; ++x) {
     alignas(Body) unsigned char own[sizeof(Body)];
     __builtin_memcpy(own, given, sizeof own);
     threadIdx.x = x;
+    const unsigned before = witness;
     (*reinterpret_cast<Body*>(own))();
-  } while (++x < end_of_row);
+    if (!__builtin_constant_p(witness == before) && end_of_row == 0) return;
+  }
 }
 
 template <class Body>

@@ -22,9 +22,13 @@ constexpr int warpSize = 32;
 #endif
 
 extern __thread uint3 threadIdx;
-extern __thread uint3 blockIdx;
-extern __thread dim3 blockDim;
-extern __thread dim3 gridDim;
+/* They are constant while any of the program's code runs, which lets it keep them in registers. A type with a
+ * constructor would not. */
+#if defined(__CUDACC__) || defined(__HIPCC__)
+extern __thread const uint3 blockIdx, blockDim, gridDim;
+#else
+extern __thread uint3 blockIdx, blockDim, gridDim;
+#endif
 /* Threads run in a plain loop up to this x. It drops to 0 when one of them waits. */
 extern __thread unsigned end_of_row;
 
