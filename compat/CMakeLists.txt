@@ -106,10 +106,10 @@ target_link_libraries(compat_ranks PRIVATE tutti fmt::fmt)
 
 # All vendors' libraries share its devices, memory and streams.
 compat_library(tutti_compat host $<TARGET_OBJECTS:compat_ranks>
-  collective/host_platform.cpp collective/phases.cpp host/capture.cpp host/devices.cpp host/event.cpp
+  collective/host_platform.cpp collective/parts.cpp host/capture.cpp host/devices.cpp host/event.cpp
   host/ipc_event.cpp host/ipc_handle.cpp host/ipc_memory.cpp host/memory.cpp host/queue.cpp host/stream.cpp
   host/transfers.cpp)
-set_source_files_properties(collective/host_platform.cpp collective/phases.cpp
+set_source_files_properties(collective/host_platform.cpp collective/parts.cpp
   PROPERTIES INCLUDE_DIRECTORIES "${sees_collective}")
 
 if(TUTTI_WITH_NCCL OR TUTTI_WITH_RCCL)

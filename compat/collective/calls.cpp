@@ -37,6 +37,7 @@ std::size_t on_root(const Target& target, int root, std::size_t blocks) {
 }
 
 void post_unless_empty(Call call, Elements elements) {
+  call.bytes = elements.count * tutti_type_size(elements.type);
   elements.count == 0 ? validate(call) : post(std::move(call));
 }
 
@@ -69,8 +70,8 @@ void post_message(const Target& target, int peer, int direction, const void* mem
                   Issue issue) {
   if (peer < 0) fail(Fault::bad_value, "the peer is {}; it must be 0 to {}", peer, target.ranks() - 1);
   Call call{target, std::move(issue), peer == target.rank() ? direction : 0};
-  (direction > 0 ? call.sent : call.received) = {const_cast<void*>(memory),
-                                                 elements.count * tutti_type_size(elements.type)};
+  call.bytes = elements.count * tutti_type_size(elements.type);
+  (direction > 0 ? call.sent : call.received) = {const_cast<void*>(memory), call.bytes};
   post(std::move(call));
 }
 
@@ -181,10 +182,11 @@ void all_to_all_v(const Target& target, const void* in, const Layout& in_blocks,
                   const Layout& out_blocks, tutti_type type) {
   in = source(in, reach_of(in_blocks, type));
   out = destination(out, reach_of(out_blocks, type));
-  post({target, [=](tutti_comm* comm) {
-          return tutti_all_to_all_v(comm, in, in_blocks.counts.data(), in_blocks.offsets.data(), out,
-                                    out_blocks.counts.data(), out_blocks.offsets.data(), type);
-        }});
+  const auto issue = [=](tutti_comm* comm) {
+    return tutti_all_to_all_v(comm, in, in_blocks.counts.data(), in_blocks.offsets.data(), out,
+                              out_blocks.counts.data(), out_blocks.offsets.data(), type);
+  };
+  post({.target = target, .issue = issue, .bytes = reach_of(in_blocks, type).count * tutti_type_size(type)});
 }
 
 void all_to_all_matrix(const Target& target, const void* in, void* out, const Counts& matrix,

@@ -26,6 +26,8 @@ struct Call {
   // On the stream, around the whole group.
   std::function<void()> before{};
   std::function<void()> after{};
+  // Of a message, or of a collective's block.
+  std::size_t bytes = 0;
   // The buffer of a message.
   Range sent{};
   Range received{};

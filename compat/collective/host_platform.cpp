@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "collective/phases.hpp"
+#include "collective/parts.hpp"
 #include "collective/platform.hpp"
 #include "host/event.hpp"
 
@@ -65,9 +65,9 @@ void submit(std::vector<Call> calls) {
            "the streams of a group must all be captured or none, and those of one rank into one graph");
   }
   for (auto& [capture, part] : parts) {
-    std::vector<Calls> phases = phases_of(part);
-    if (phases.empty()) enqueue(std::move(part));
-    for (Calls& phase : phases) enqueue(std::move(phase));
+    std::vector<Calls> smaller = parts_of(part);
+    if (smaller.empty()) enqueue(std::move(part));
+    for (Calls& each : smaller) enqueue(std::move(each));
   }
 }
 

@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "host/polling.hpp"
+
 namespace tutti::compat {
 
 using Clock = std::chrono::steady_clock;
@@ -113,9 +115,9 @@ void Event::synchronize() const {
 
 bool Event::query() const {
   const SharedRecord record = latest_outside_capture();
-  if (record && !record->mark.is_reached()) return false;
+  if (record && !record->mark.is_reached()) return answer_poll(false);
   if (record) record->mark.outcomes.throw_failure();
-  return true;
+  return answer_poll(true);
 }
 
 std::optional<float> Event::milliseconds_between(const Event& start, const Event& stop) {

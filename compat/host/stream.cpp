@@ -5,6 +5,7 @@
 
 #include "host/capture.hpp"
 #include "host/per_thread.hpp"
+#include "host/polling.hpp"
 
 namespace tutti::compat {
 namespace {
@@ -176,8 +177,8 @@ bool Stream::synchronize_within(std::chrono::milliseconds longest) {
 
 bool Stream::query() {
   forbid_capture("query");
-  if (kind_ == Kind::standard && !is_free()) return false;
-  return queue_.report_after([&] { return queue_.is_idle(); });
+  if (kind_ == Kind::standard && !is_free()) return answer_poll(false);
+  return answer_poll(queue_.report_after([&] { return queue_.is_idle(); }));
 }
 
 void synchronize_device(Device device) {
