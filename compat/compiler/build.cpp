@@ -51,6 +51,7 @@ class Build {
                            output.empty() ? Words{} : Words{"-o", output}}));
         break;
       case Goal::object:
+      case Goal::rewritten:
         for (const Input& source : sources_) compile(source, output.empty() ? object_for(source) : output);
         break;
       // The objects themselves are linked too, so this one must add nothing.
@@ -81,8 +82,10 @@ class Build {
   }
 
   std::string object_for(const Input& source) const {
-    return options_.output_folder /
-           fs::path(source.word).filename().replace_extension(options_.step == "-S" ? ".s" : ".o");
+    const char* const extension = options_.goal == Goal::rewritten ? ".cu.cpp.ii"
+                                  : options_.step == "-S"          ? ".s"
+                                                                   : ".o";
+    return options_.output_folder / fs::path(source.word).filename().replace_extension(extension);
   }
 
   // Our headers come first, in case the program names the folders of a real toolkit.
@@ -115,13 +118,14 @@ class Build {
     const Words dependencies = dependencies_of(options_.goal == Goal::object ? object : object_for(source));
     if (!may_hold_device_code(source)) return run_tool(joined({reading(source), dependencies, making}));
 
-    const std::string between = folder_.new_file(".ii");
+    const std::string between = options_.goal == Goal::rewritten ? object : folder_.new_file(".ii");
     run_tool(joined({reading(source), dependencies, {"-E", "-o", between}}));
     std::ifstream preprocessed(between);
     const std::string text = rewrite({std::istreambuf_iterator<char>(preprocessed), {}}, [&] {
       return output_of(joined({reading(source), {vendor_.gpu_definition, "-E"}}));
     });
     if (!(std::ofstream(between) << text << std::flush)) throw std::runtime_error("cannot write " + between);
+    if (options_.goal == Goal::rewritten) return;
     // Device code reads memory through pointers of any type.
     run_tool(joined(
         {{options_.host_compiler, "-pthread", "-fno-strict-aliasing"}, options_.for_all, {between}, making}));

@@ -2,20 +2,60 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <regex>
 
 namespace tutti::compiler {
 namespace {
 
-using Names = std::initializer_list<std::string_view>;
 using Goal = Options::Goal;
 
+// These concern only a GPU. Most of nvcc's have a form with one dash and one with two.
+constexpr const char* kDroppedWithValue =
+    "--?(arch|code|gencode|rdc|maxrregcount|cudart|cudadevrt|keep-dir|diag-suppress|ftz|fmad|prec-div|"
+    "prec-sqrt|dopt|split-compile|static-global-template-stub)|"
+    "--(gpu-architecture|gpu-code|generate-code|relocatable-device-code|ptxas-options|nvlink-options|threads|"
+    "offload-arch|amdgpu-target|Werror|machine|compress-mode)|"
+    "-X(ptxas|cudafe|fatbin|nvlink|arch_device)|-t|-mllvm";
+constexpr const char* kDropped =
+    "--?(expt-.*|extended-lambda|use_fast_math|lineinfo|generate-line-info|keep|save-temps|dlto|restrict|"
+    "link|"
+    "Wno-deprecated-gpu-targets|forward-unknown-.*|allow-unsupported-compiler|res-usage|resource-usage|"
+    "src-in-ptx|source-in-ptx|extra-device-vectorization|display-error-number|use-local-env)|"
+    "--((no-)?offload|cuda|rocm|hip)-.*|--(rtlib|unwindlib)=.*|-f(no-)?(gpu|hip)-.*|-t[0-9]+|"
+    "-m(64|unsafe-fp-atomics|code-object-version=.*|cumode|(no-)?wavefrontsize64)|"
+    "-Werror=(all-warnings|cross-execution-space-call)";
+
+struct GoalOption {
+  const char* names;
+  Goal goal;
+  const char* step = "-c";
+};
+
+constexpr std::array<GoalOption, 11> kGoalOptions{{
+    {"-h|--help", Goal::help},
+    {"-V|--version", Goal::version},
+    {"-c|--compile|-dc|--device-c|-dw|--device-w", Goal::object},
+    {"-S", Goal::object, "-S"},
+    {"-fsyntax-only", Goal::object, "-fsyntax-only"},
+    {"--?cuda", Goal::rewritten},
+    {"-E|--preprocess", Goal::preprocessed, "-E"},
+    {"-M|--generate-dependencies", Goal::preprocessed, "-M"},
+    {"-MM", Goal::preprocessed, "-MM"},
+    {"-dlink|--device-link", Goal::device_link},
+    {"--?lib", Goal::archive},
+}};
+
+// Options are short, and the library's matcher would overflow its stack on a very long word.
 bool matches(const std::string& word, const char* pattern) {
-  return std::regex_match(word, std::regex(pattern));
+  static std::map<const char*, std::regex> compiled;
+  const std::string shortened =
+      word.size() > 256 ? word.substr(0, 128) + word.substr(word.size() - 128) : word;
+  return std::regex_match(shortened, compiled.try_emplace(pattern, pattern).first->second);
 }
 
 // Its items may be quoted, and FindCUDA gives an empty one.
@@ -57,139 +97,61 @@ class Parser {
   }
 
   void put_back(const Words& words) { rest_.insert(rest_.begin(), words.begin(), words.end()); }
-  bool is(Names names) const { return std::ranges::find(names, word_) != names.end(); }
+  bool is(const char* names) const { return matches(word_, names); }
+  bool next_is(const char* pattern) const { return !rest_.empty() && matches(rest_.front(), pattern); }
 
-  // Takes `-name value` and `-name=value`, and `-Xvalue` for the names of one capital or of -l, -o and -x.
-  bool has_value(Names names) {
-    for (const std::string_view name : names) {
-      if (!word_.starts_with(name)) continue;
-      const std::string rest = word_.substr(name.size());
-      if (!rest.empty() && rest[0] != '=' && (name.size() != 2 || name == "-t") && name != "-isystem")
-        continue;
-      value_ = rest.empty() ? take() : rest.substr(rest[0] == '=' ? 1 : 0);
-      return true;
-    }
-    return false;
-  }
-
-  bool read_goal() {
-    const auto choose = [&](Goal goal, const char* step = "-c") {
-      if (goal < options_.goal) return;
-      options_.goal = goal;
-      options_.step = step;
-    };
-    if (is({"--help", "-h"}))
-      choose(Goal::help);
-    else if (is({"--version", "-V"}))
-      choose(Goal::version);
-    else if (is({"-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"}))
-      choose(Goal::object);
-    else if (is({"-S", "-fsyntax-only"}))
-      choose(Goal::object, word_.c_str());
-    else if (is({"-E", "--preprocess"}))
-      choose(Goal::preprocessed, "-E");
-    else if (is({"-M", "--generate-dependencies"}))
-      choose(Goal::preprocessed, "-M");
-    else if (is({"-MM"}))
-      choose(Goal::preprocessed, "-MM");
-    else if (is({"-dlink", "--device-link"}))
-      choose(Goal::device_link);
-    else if (is({"-lib", "--lib"}))
-      choose(Goal::archive);
-    else if (is({"-run", "--run"}))
-      options_.runs = true;
-    else if (is({"-v", "--verbose"}))
-      options_.is_verbose = true;
-    else if (matches(word_, "--?(ptx|cubin|fatbin|optix-ir|genco)"))
-      throw std::runtime_error(
-          fmt::format("{} asks for code for a GPU, and Tutti makes code only for the CPU", word_));
+  // Takes `-name value` and `-name=value`, and also `-Ivalue` for the name that is `short_name`.
+  bool has_value(const char* names, std::string_view short_name = {}) {
+    const std::size_t equals = word_.find('=');
+    const std::string name = word_.substr(0, equals);
+    if ((name == short_name && !name.empty()) || matches(name, names))
+      value_ = equals == std::string::npos ? take() : word_.substr(equals + 1);
+    else if (!short_name.empty() && word_.starts_with(short_name))
+      value_ = word_.substr(short_name.size());
     else
       return false;
     return true;
   }
 
+  bool read_goal() {
+    if (is("--?(ptx|cubin|fatbin|optix-ir|genco)"))
+      throw std::runtime_error(
+          fmt::format("{} asks for code for a GPU, and Tutti makes code only for the CPU", word_));
+    for (const GoalOption& option : kGoalOptions) {
+      if (!is(option.names)) continue;
+      if (option.goal >= options_.goal)
+        std::tie(options_.goal, options_.step) = std::pair(option.goal, option.step);
+      return true;
+    }
+    options_.runs |= is("--?run");
+    options_.is_verbose |= is("-v|--verbose");
+    return is("--?run|-v|--verbose");
+  }
+
   bool read_device_option() {
-    if (is({"-G", "--device-debug"})) {
+    if (is("-G|--device-debug")) {
       options_.for_preprocessor.emplace_back("-D__CUDACC_DEBUG__");
       options_.for_all.emplace_back("-g");
-      return true;
-    }
-    if (has_value({"-default-stream", "--default-stream", "-fgpu-default-stream"})) {
+    } else if (has_value("--?default-stream|-fgpu-default-stream")) {
       if (value_ == "per-thread")
-        fmt::print(
-            stderr,
-            "warning: stream 0 stays the shared default stream here; name the per-thread stream instead\n");
-      return true;
+        std::fputs(
+            "warning: stream 0 stays the shared default stream here; name the per-thread stream instead\n",
+            stderr);
+    } else if (is("-Werror") && next_is("[a-z]+(-[a-z]+)+(,.*)?|reorder")) {
+      take();
+    } else {
+      return has_value(kDroppedWithValue) || is(kDropped);
     }
-    if (word_ == "-Werror" && !rest_.empty() && matches(rest_.front(), "[a-z]+(-[a-z]+)+(,.*)?|reorder"))
-      return take(), true;
-    return has_value({"-arch",
-                      "--gpu-architecture",
-                      "-code",
-                      "--gpu-code",
-                      "-gencode",
-                      "--generate-code",
-                      "-rdc",
-                      "--relocatable-device-code",
-                      "-maxrregcount",
-                      "--maxrregcount",
-                      "-Xptxas",
-                      "--ptxas-options",
-                      "-Xcudafe",
-                      "-Xfatbin",
-                      "-Xnvlink",
-                      "--nvlink-options",
-                      "-Xarch_device",
-                      "-cudart",
-                      "--cudart",
-                      "-cudadevrt",
-                      "--cudadevrt",
-                      "--threads",
-                      "-t",
-                      "--offload-arch",
-                      "--amdgpu-target",
-                      "-mllvm",
-                      "--keep-dir",
-                      "-keep-dir",
-                      "--diag-suppress",
-                      "-diag-suppress",
-                      "--Werror",
-                      "-ftz",
-                      "--ftz",
-                      "-fmad",
-                      "--fmad",
-                      "-prec-div",
-                      "--prec-div",
-                      "-prec-sqrt",
-                      "--prec-sqrt",
-                      "-dopt",
-                      "--dopt",
-                      "--split-compile",
-                      "--machine",
-                      "--compress-mode",
-                      "-static-global-template-stub",
-                      "--static-global-template-stub"}) ||
-           matches(word_,
-                   "--(no-)?offload-.*|--cuda-.*|--rocm-.*|--hip-.*|-f(no-)?(gpu|hip)-.*|-munsafe-fp-atomics|"
-                   "-t[0-9]+|"
-                   "-mcode-object-version=.*|-mcumode|-m(no-)?wavefrontsize64|--(rtlib|unwindlib)=.*|"
-                   "-Werror=(all-warnings|cross-execution-space-call)|-m64|"
-                   "--?(expt-.*|extended-lambda|use_fast_math|lineinfo|generate-line-info|keep|save-temps|"
-                   "dlto|restrict|"
-                   "Wno-deprecated-gpu-targets|forward-unknown-.*|allow-unsupported-compiler|res-usage|"
-                   "resource-usage|"
-                   "src-in-ptx|source-in-ptx|extra-device-vectorization|display-error-number|use-local-env|"
-                   "link)");
+    return true;
   }
 
   bool read_indirect() {
-    if (has_value({"-Xcompiler", "--compiler-options", "-Xarch_host"})) {
+    if (has_value("-Xcompiler|--compiler-options|-Xarch_host")) {
       // Its commas belong to the linker's own list.
       Words items = items_of(value_, value_.starts_with("-Wl,") ? " " : ", ");
       std::erase(items, "-v");
       put_back(items);
-    } else if (has_value({"--options-file", "-optf"}) ||
-               (word_.starts_with('@') && !(value_ = word_.substr(1)).empty())) {
+    } else if (has_value("--options-file|-optf", "@")) {
       std::ifstream file(value_);
       if (!file) throw std::runtime_error(fmt::format("cannot read the options file {}", value_));
       if (++files_read_ > 1000)
@@ -204,45 +166,43 @@ class Parser {
   }
 
   bool read_preprocessor_option() {
-    const auto add = [&](Words& words, const char* name) { words.insert(words.end(), {name, value_}); };
-    if (has_value({"-I", "--include-path"})) {
+    const auto add = [](Words& words, const Words& more) {
+      words.insert(words.end(), more.begin(), more.end());
+    };
+    Words& words = options_.for_preprocessor;
+    if (has_value("--include-path", "-I")) {
       for (const std::string& folder :
            std::filesystem::exists(value_) ? Words{value_} : items_of(value_, ","))
-        options_.for_preprocessor.push_back("-I" + folder);
-    } else if (has_value({"-D", "--define-macro"}))
-      add(options_.for_preprocessor, "-D");
-    else if (has_value({"-U", "--undefine-macro"}))
-      add(options_.for_preprocessor, "-U");
-    else if (has_value({"-isystem", "--system-include"}))
-      add(options_.for_preprocessor, "-isystem");
-    else if (has_value({"-include", "--pre-include"}))
-      add(options_.for_preprocessor, "-include");
-    else if (is({"-iquote", "-idirafter", "-imacros"}))
-      options_.for_preprocessor.insert(options_.for_preprocessor.end(), {word_, take()});
-    else if (is({"-MF", "-MT", "-MQ"}))
-      options_.for_dependencies.insert(options_.for_dependencies.end(), {word_, take()});
-    else if (has_value({"--dependency-output"}))
-      add(options_.for_dependencies, "-MF");
-    else if (is({"--generate-dependencies-with-compile"}))
-      options_.for_dependencies.emplace_back("-MD");
-    else if (is({"-MD", "-MMD", "-MP", "-MG"}))
-      options_.for_dependencies.push_back(word_);
-    else
+        words.push_back("-I" + folder);
+    } else if (has_value("--define-macro", "-D")) {
+      add(words, {"-D", value_});
+    } else if (has_value("--undefine-macro", "-U")) {
+      add(words, {"-U", value_});
+    } else if (has_value("--system-include", "-isystem")) {
+      add(words, {"-isystem", value_});
+    } else if (has_value("-include|--pre-include")) {
+      add(words, {"-include", value_});
+    } else if (is("-iquote|-idirafter|-imacros")) {
+      add(words, {word_, take()});
+    } else if (is("-M[FTQ]|--dependency-output")) {
+      add(options_.for_dependencies, {word_[1] == 'M' ? word_ : "-MF", take()});
+    } else if (is("-M(D|MD|P|G)|--generate-dependencies-with-compile")) {
+      add(options_.for_dependencies, {word_[1] == 'M' ? word_ : "-MD"});
+    } else {
       return false;
+    }
     return true;
   }
 
   bool read_linker_option() {
-    if (has_value({"-L", "--library-path"})) {
+    if (has_value("--library-path", "-L")) {
       options_.library_folders.push_back(value_);
-    } else if (has_value({"-l", "--library"})) {
+    } else if (has_value("--library", "-l")) {
       for (const std::string& name : items_of(value_, ",")) add_library(name);
-    } else if (has_value({"-Xlinker", "--linker-options"})) {
+    } else if (has_value("-Xlinker|--linker-options")) {
       for (const std::string& item : items_of(value_, ", ")) options_.inputs.push_back({"-Wl," + item});
-    } else if (word_.starts_with("-Wl,") || is({"-rdynamic", "-static-libstdc++", "-static-libgcc"})) {
+    } else if (is("-Wl,.*|-rdynamic|-static-lib.*|--?shared")) {
       options_.inputs.push_back({word_});
-    } else if (is({"-shared", "--shared"})) {
-      options_.inputs.push_back({"-shared"});
     } else {
       return false;
     }
@@ -253,29 +213,26 @@ class Parser {
   void add_library(const std::string& name) {
     if (matches(name, "nvidia-ml|nvrtc|(cu|hip|roc)(blas|blasLt|rand|fft|sparse|solver|dnn)(_static)?"))
       return;
-    options_.inputs.push_back({"-l" + name});
-    options_.libraries.push_back(options_.inputs.back().word);
+    options_.libraries.push_back(options_.inputs.emplace_back(Input{"-l" + name}).word);
   }
 
   void read_other() {
-    if (has_value({"-ccbin", "--compiler-bindir"})) {
+    if (has_value("-ccbin|--compiler-bindir")) {
       options_.host_compiler = std::filesystem::is_directory(value_) ? value_ + "/g++" : value_;
-    } else if (has_value({"-odir", "--output-directory"})) {
+    } else if (has_value("-odir|--output-directory")) {
       options_.output_folder = value_;
-    } else if (has_value({"-o", "--output-file"})) {
+    } else if (has_value("--output-file", "-o")) {
       options_.output = value_;
-    } else if (has_value({"-x", "--x"})) {
+    } else if (has_value("--x", "-x")) {
       language_ = matches(value_, "cu|cuda|hip") ? "gpu" : value_ == "none" ? "" : value_;
-    } else if (has_value({"-std", "--std"})) {
+    } else if (has_value("--?std")) {
       options_.for_all.push_back("-std=" + value_);
-    } else if (has_value({"--optimize"}) ||
-               (word_ == "-O" && !rest_.empty() && matches(rest_.front(), "[0-9]") && has_value({"-O"}))) {
+    } else if (has_value(next_is("[0-9]") ? "-O|--optimize" : "--optimize")) {
       options_.for_all.push_back("-O" + value_);
-    } else if (word_.starts_with('-') && word_ != "-") {
-      options_.for_all.push_back(word_ == "--debug" ? "-g" : word_ == "--disable-warnings" ? "-w" : word_);
+    } else if (is("-.+")) {
+      options_.for_all.push_back(is("--debug") ? "-g" : is("--disable-warnings") ? "-w" : word_);
     } else {
-      const bool is_built = matches(word_, R"(.*\.(o|obj|a|so|so\.[0-9.]+))");
-      options_.inputs.push_back({word_, !is_built, language_});
+      options_.inputs.push_back({word_, !is(R"(.*\.(o|obj|a|so|so\.[0-9.]+))"), language_});
     }
   }
 

@@ -18,7 +18,16 @@ struct Input {
 };
 
 struct Options {
-  enum class Goal : std::uint8_t { program, archive, device_link, object, preprocessed, help, version };
+  enum class Goal : std::uint8_t {
+    program,
+    archive,
+    device_link,
+    object,
+    rewritten,
+    preprocessed,
+    help,
+    version
+  };
 
   Goal goal = Goal::program;
   std::string host_compiler = "c++";

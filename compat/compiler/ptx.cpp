@@ -22,7 +22,7 @@ Assembly read_assembly(const Source& source, At opening) {
   for (; source[at].kind == Token::Kind::literal; ++at)
     found.code += source[at].text.substr(1, source[at].text.size() - 2);
   for (; at < source[opening].partner; at = source.after(at))
-    if (source.is(at, "(")) found.operands.push_back(source.text_of({at, source.after(at)}));
+    if (source.is(at, "(")) found.operands.push_back(source.text_of({at + 1, source[at].partner}));
   found.code = std::regex_replace(found.code, std::regex(R"((\\[nt]|\s)+)"), " ");
   found.code = std::regex_replace(found.code, std::regex(R"(^[ {]+|[ ;}]+$| ?(,) ?)"), "$1");
   return found;
@@ -40,15 +40,15 @@ struct Translation {
 constexpr std::array<Translation, 14> kTranslations{{
     {"", "__asm__ volatile(\"\" ::: \"memory\")"},
     {"red" TUTTI_SPACE R"(\.add)" TUTTI_TYPE R"(\[%(\d)\],%(\d))",
-     "::atomicAdd(ptx::address<{0}>{1}, ptx::value<{0}>{2})"},
+     "::atomicAdd(ptx::address<{0}>({1}), ptx::value<{0}>({2}))"},
     {"atom" TUTTI_SPACE R"(\.add)" TUTTI_SPACE TUTTI_TYPE R"(%(\d),\[%(\d)\],%(\d))",
-     "ptx::move({1}, ::atomicAdd(ptx::address<{0}>{2}, ptx::value<{0}>{3}))"},
+     "ptx::move({1}, ::atomicAdd(ptx::address<{0}>({2}), ptx::value<{0}>({3})))"},
     {R"(ld(?=.*\.(?:volatile|relaxed|acquire)))" TUTTI_SPACE TUTTI_TYPE R"(%(\d),\[%(\d)\])",
-     "ptx::move({1}, ptx::load(ptx::address<{0}>{2}, true))"},
+     "ptx::move({1}, ptx::load(ptx::address<{0}>({2}), true))"},
     {"ld" TUTTI_SPACE TUTTI_TYPE R"(%(\d),\[%(\d)\])",
-     "ptx::move({1}, ptx::load(ptx::address<{0}>{2}, false))"},
+     "ptx::move({1}, ptx::load(ptx::address<{0}>({2}), false))"},
     {"st" TUTTI_SPACE TUTTI_TYPE R"(\[%(\d)\],%(\d))",
-     "ptx::store(ptx::address<{0}>{1}, ptx::value<{0}>{2})"},
+     "ptx::store(ptx::address<{0}>({1}), ptx::value<{0}>({2}))"},
     {R"((?:membar|fence)(?:\.(?:sc|acq_rel|sys|gpu|gl|cta))+)", "::__threadfence()"},
     {R"(mov\.[usb]32 %(\d),%%?laneid)", "ptx::move({0}, ::tutti_compat::lane())"},
     {R"(mov\.[usb]64 %(\d),%%?(?:clock64|globaltimer))", "ptx::move({0}, ::clock64())"},

@@ -141,7 +141,8 @@ void Source::replace(At at, std::string text) {
 }
 
 void Source::replace(Span span, std::string text) {
-  for (At at = span.first; at < span.end; ++at) replace(at, at == span.first ? std::move(text) : "");
+  replace(span.first, std::move(text));
+  for (At at = span.first + 1; at < span.end; ++at) replace(at, "");
 }
 
 std::string Source::edited() const {

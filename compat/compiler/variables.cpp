@@ -52,7 +52,7 @@ void rewrite_symbol(Source& source, const Declaration& declaration, const IsNew&
     if (defines)
       added += fmt::format(
           "static const bool tutti_added_{0} __attribute__((unused)) = "
-          "::tutti_compat::add_symbol(&tutti_initial_{0}, sizeof tutti_initial_{0}, {1});",
+          "::tutti_compat::add_variable(tutti_initial_{0}, {1});",
           source[name].text, declaration.has(source, {"__managed__"}));
     if (is_new(name))
       added += fmt::format("{0} {1} = ::tutti_compat::device_variable(tutti_initial_{1});", kReference,

@@ -53,7 +53,7 @@ struct Stream {
 TEST(Launches, TakeEveryFormOfCallee) {
   const OnDevice<int> out(1);
   const struct { void (*list[1])(int*, int); } kernels{{append}};
-  const int one = Stream().operator<< <int>(1'000 / 1'000);
+  const int one = Stream().operator<< <int>(1'001 % 1'000);
   EXPECT_STREQ(R"x(")a<<<1, 1>>>()x",
                "\")a<<"
                "<1, 1>>"

@@ -74,6 +74,11 @@ T& dynamic_shared_variable() {
 }
 
 template <class T>
+bool add_variable(T& initial, bool is_managed) {
+  return add_symbol(&initial, sizeof initial, is_managed);
+}
+
+template <class T>
 T& device_variable(T& initial) {
   return *static_cast<T*>(symbol_here(&initial));
 }
