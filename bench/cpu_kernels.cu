@@ -16,6 +16,11 @@ __global__ void saxpy(int count, float factor, const float* x, float* y) {
   if (at < count) y[at] = factor * x[at] + y[at];
 }
 
+__global__ void saxpy_in_strides(int count, float factor, const float* x, float* y) {
+  for (int at = blockIdx.x * blockDim.x + threadIdx.x; at < count; at += gridDim.x * blockDim.x)
+    y[at] = factor * x[at] + y[at];
+}
+
 __global__ void block_sums(const float* x, float* sums) {
   __shared__ float partial[kThreads];
   partial[threadIdx.x] = x[blockIdx.x * blockDim.x + threadIdx.x];
@@ -73,6 +78,10 @@ int main() {
 
   compare(
       "saxpy of 16M elements", [=] { saxpy<<<kCount / kThreads, kThreads>>>(kCount, 3, x, by_kernel); },
+      [=] { saxpy_loop(kCount, 3, x, by_loop); });
+  compare(
+      "the same in strides of 1,024 blocks",
+      [=] { saxpy_in_strides<<<1024, kThreads>>>(kCount, 3, x, by_kernel); },
       [=] { saxpy_loop(kCount, 3, x, by_loop); });
   constexpr int kSummed = 1 << 20;
   compare(

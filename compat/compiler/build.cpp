@@ -25,6 +25,10 @@ bool has_any(const Words& words, std::initializer_list<std::string_view> wanted)
   return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
+void write(const std::string& file, const std::string& text) {
+  if (!(std::ofstream(file) << text << std::flush)) throw std::runtime_error("cannot write " + file);
+}
+
 class Build {
  public:
   Build(const Options& options, const Vendor& vendor, fs::path root)
@@ -121,14 +125,23 @@ class Build {
     const std::string between = options_.goal == Goal::rewritten ? object : folder_.new_file(".ii");
     run_tool(joined({reading(source), dependencies, {"-E", "-o", between}}));
     std::ifstream preprocessed(between);
-    const std::string text = rewrite({std::istreambuf_iterator<char>(preprocessed), {}}, [&] {
+    const Words texts = rewrite({std::istreambuf_iterator<char>(preprocessed), {}}, [&] {
       return output_of(joined({reading(source), {vendor_.gpu_definition, "-E"}}));
     });
-    if (!(std::ofstream(between) << text << std::flush)) throw std::runtime_error("cannot write " + between);
-    if (options_.goal == Goal::rewritten) return;
     // Device code reads memory through pointers of any type.
-    run_tool(joined(
-        {{options_.host_compiler, "-pthread", "-fno-strict-aliasing"}, options_.for_all, {between}, making}));
+    const Words command = joined(
+        {{options_.host_compiler, "-pthread", "-fno-strict-aliasing"}, options_.for_all, {between}, making});
+    write(between, texts.front());
+    if (options_.goal == Goal::rewritten) return;
+    if (texts.size() == 1) return run_tool(command);
+    if (const auto warnings = output_of(command, Output::errors)) return fmt::print(stderr, "{}", *warnings);
+    write(between, texts.back());
+    run_tool(command);
+    fmt::print(
+        stderr,
+        "{}: warning: the branches for {} do not compile for the CPU, so device code takes the others where "
+        "it has them; to see why, add that option\n",
+        source.word, vendor_.gpu_definition);
   }
 
   Words compiled_inputs() {

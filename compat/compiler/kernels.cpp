@@ -63,6 +63,23 @@ std::string introduction(Source& source, const Declaration& kernel, At name) {
                      has_arguments ? "" : template_arguments(source, kernel.head));
 }
 
+// What a reference names must not be copied.
+std::string captures(const Source& source, const Declaration& kernel) {
+  std::string list = "=";
+  for (const Span parameter :
+       split_list(source, {kernel.parameters + 1, source[kernel.parameters].partner})) {
+    const Span plain = without_default(source, parameter);
+    At at = plain.first;
+    while (at < plain.end && !source.is(at, {"&", "&&"}) && !(source.is(at, "(") && source.is(at + 1, "&")))
+      at = next_in_declaration(source, at);
+    if (at >= plain.end) continue;
+    const At name = source.is(at, "(") ? source[at].partner - 1 : name_of(source, parameter);
+    if (source.is_word(name))
+      list += fmt::format(", &{}{}", source[name].text, source.is(name - 1, "...") ? "..." : "");
+  }
+  return list;
+}
+
 }  // namespace
 
 void rewrite_kernel(Source& source, const Declaration& kernel, std::string_view attribute) {
@@ -77,8 +94,9 @@ void rewrite_kernel(Source& source, const Declaration& kernel, std::string_view 
     if (source.is(at, {"__func__", "__FUNCTION__"}))
       source.replace(at, fmt::format("\"{}\"", source[name].text));
   }
-  source.replace(kernel.body, fmt::format("{{ {} ::tutti_compat::launch(\"{}\", [=]() mutable {} -> void {{",
-                                          introduction(source, kernel, name), source[name].text, attribute));
+  source.replace(kernel.body, fmt::format("{{ {} ::tutti_compat::launch(\"{}\", [{}]() mutable {} -> void {{",
+                                          introduction(source, kernel, name), source[name].text,
+                                          captures(source, kernel), attribute));
   source.replace(end, "}); }");
 }
 

@@ -16,11 +16,12 @@ using Goal = Options::Goal;
 
 // These concern only a GPU. Most of nvcc's have a form with one dash and one with two.
 constexpr const char* kDroppedWithValue =
-    "--?(arch|code|gencode|rdc|maxrregcount|cudart|cudadevrt|keep-dir|diag-suppress|ftz|fmad|prec-div|"
+    "--?(arch|code|gencode|rdc|maxrregcount|cudart|cudadevrt|keep-dir|diag-(suppress|error|warn)|ftz|fmad|"
+    "prec-div|"
     "prec-sqrt|dopt|split-compile|static-global-template-stub)|"
     "--(gpu-architecture|gpu-code|generate-code|relocatable-device-code|ptxas-options|nvlink-options|threads|"
     "offload-arch|amdgpu-target|Werror|machine|compress-mode)|"
-    "-X(ptxas|cudafe|fatbin|nvlink|arch_device)|-t|-mllvm";
+    "-X(cicc|ptxas|cudafe|fatbin|nvlink|arch_device)|-t|-m|-mllvm";
 constexpr const char* kDropped =
     "--?(expt-.*|extended-lambda|use_fast_math|lineinfo|generate-line-info|keep|save-temps|dlto|restrict|"
     "link|"
@@ -28,7 +29,7 @@ constexpr const char* kDropped =
     "src-in-ptx|source-in-ptx|extra-device-vectorization|display-error-number|use-local-env)|"
     "--((no-)?offload|cuda|rocm|hip)-.*|--(rtlib|unwindlib)=.*|-f(no-)?(gpu|hip)-.*|-t[0-9]+|"
     "-m(64|unsafe-fp-atomics|code-object-version=.*|cumode|(no-)?wavefrontsize64)|"
-    "-Werror=(all-warnings|cross-execution-space-call)";
+    "--m64|--Wno-.*|-Werror=(all-warnings|cross-execution-space-call)";
 
 struct GoalOption {
   const char* names;
@@ -225,6 +226,8 @@ class Parser {
       options_.output = value_;
     } else if (has_value("--x", "-x")) {
       language_ = matches(value_, "cu|cuda|hip") ? "gpu" : value_ == "none" ? "" : value_;
+    } else if (has_value("--?ftemplate-depth")) {
+      options_.for_all.push_back("-ftemplate-depth=" + value_);
     } else if (has_value("--?std")) {
       options_.for_all.push_back("-std=" + value_);
     } else if (has_value(next_is("[0-9]") ? "-O|--optimize" : "--optimize")) {

@@ -30,14 +30,15 @@ void run(const Words& command) {
   if (const int status = status_of(command, nullptr)) throw ToolFailure{status};
 }
 
-std::optional<std::string> output_of(const Words& command) {
+std::optional<std::string> output_of(const Words& command, Output wanted) {
   TemporaryFolder folder;
   const std::string output = folder.new_file(".txt");
+  const int kept = wanted == Output::standard ? STDOUT_FILENO : STDERR_FILENO;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const std::shared_ptr<void> owner(&actions, posix_spawn_file_actions_destroy);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, kept, output.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO + STDERR_FILENO - kept, "/dev/null", O_WRONLY, 0);
   try {
     if (status_of(command, &actions) != 0) return std::nullopt;
   } catch (const std::system_error&) {

@@ -14,8 +14,9 @@ struct ToolFailure {
 };
 
 void run(const Words& command);
-// Its standard output, or nothing if it fails or does not exist. Its errors are not shown.
-std::optional<std::string> output_of(const Words& command);
+enum class Output : std::uint8_t { standard, errors };
+// One of its outputs, or nothing if it fails or does not exist. The other is dropped.
+std::optional<std::string> output_of(const Words& command, Output wanted = Output::standard);
 
 class TemporaryFolder {
  public:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <regex>
+#include <sstream>
 
 #include "compiler/rewrite.hpp"
 
@@ -24,7 +25,7 @@ Assembly read_assembly(const Source& source, At opening) {
   for (; at < source[opening].partner; at = source.after(at))
     if (source.is(at, "(")) found.operands.push_back(source.text_of({at + 1, source[at].partner}));
   found.code = std::regex_replace(found.code, std::regex(R"((\\[nt]|\s)+)"), " ");
-  found.code = std::regex_replace(found.code, std::regex(R"(^[ {]+|[ ;}]+$| ?(,) ?)"), "$1");
+  found.code = std::regex_replace(found.code, std::regex(R"(^[ {]+|[ ;}]+$| ?([,;]) ?)"), "$1");
   return found;
 }
 
@@ -37,8 +38,7 @@ struct Translation {
 #define TUTTI_SPACE \
   R"((?:\.(?:global|volatile|weak|relaxed|acquire|release|acq_rel|sys|gpu|cta|nc|ca|cg|cs|cv|wb|wt))*)"
 #define TUTTI_TYPE R"(\.([usb](?:8|16|32|64)|f32|f64) )"
-constexpr std::array<Translation, 14> kTranslations{{
-    {"", "__asm__ volatile(\"\" ::: \"memory\")"},
+constexpr std::array<Translation, 13> kTranslations{{
     {"red" TUTTI_SPACE R"(\.add)" TUTTI_TYPE R"(\[%(\d)\],%(\d))",
      "::atomicAdd(ptx::address<{0}>({1}), ptx::value<{0}>({2}))"},
     {"atom" TUTTI_SPACE R"(\.add)" TUTTI_SPACE TUTTI_TYPE R"(%(\d),\[%(\d)\],%(\d))",
@@ -66,42 +66,74 @@ std::string type_named(const std::string& name) {
   return fmt::format("::{}int{}_t", name[0] == 's' ? "" : "u", name.substr(1));
 }
 
-std::optional<std::string> translate(const Assembly& assembly) {
-  for (const Translation& known : kTranslations) {
+std::optional<std::string> translate(const std::string& instruction,
+                                     const std::vector<std::string>& operands) {
+  static const auto patterns = [] {
+    std::vector<std::regex> all;
+    all.reserve(kTranslations.size());
+    for (const Translation& known : kTranslations) all.emplace_back(known.pattern);
+    return all;
+  }();
+  for (std::size_t index = 0; index < patterns.size(); ++index) {
     std::smatch match;
-    if (!std::regex_match(assembly.code, match, std::regex(known.pattern))) continue;
+    if (!std::regex_match(instruction, match, patterns[index])) continue;
     std::array<std::string, 4> parts;
     for (std::size_t group = 1; group < match.size(); ++group) {
       const std::string text = match[group];
-      if (text.size() == 1 && std::stoul(text) >= assembly.operands.size()) return std::nullopt;
-      parts.at(group - 1) = text.size() == 1 ? assembly.operands[std::stoul(text)] : type_named(text);
+      if (text.size() == 1 && std::stoul(text) >= operands.size()) return std::nullopt;
+      parts.at(group - 1) = text.size() == 1 ? operands[std::stoul(text)] : type_named(text);
     }
-    return fmt::format(fmt::runtime(known.statement), parts[0], parts[1], parts[2], parts[3]);
+    return fmt::format(fmt::runtime(kTranslations.at(index).statement), parts[0], parts[1], parts[2],
+                       parts[3]);
   }
   return std::nullopt;
 }
 
+std::optional<std::string> translate(const Assembly& assembly) {
+  std::string statement = fmt::format("__atomic_signal_fence({})", __ATOMIC_SEQ_CST);
+  std::istringstream code(assembly.code);
+  for (std::string instruction; std::getline(code, instruction, ';');) {
+    const auto next = translate(instruction, assembly.operands);
+    if (!next) return std::nullopt;
+    statement += ", " + *next;
+  }
+  return std::regex_replace(statement, std::regex("\\bptx::"), "::tutti_compat::$&");
+}
+
+// 0 unless an asm statement starts here.
+At opening_of_assembly(const Source& source, At at) {
+  const At opening = at + (source.is_word(at + 1) ? 2 : 1);
+  return source.is(at, {"asm", "__asm__", "__asm"}) && source.is(opening, "(") ? opening : 0;
+}
+
 }  // namespace
+
+bool has_refused_ptx(const Source& source, Span code) {
+  for (At at = code.first; at < code.end; ++at)
+    if (const At opening = opening_of_assembly(source, at);
+        opening != 0 && !translate(read_assembly(source, opening)))
+      return true;
+  return false;
+}
 
 void rewrite_ptx(Source& source, const Declaration& function) {
   for (At at = function.body; at < source[function.body].partner; ++at) {
-    if (!source.is(at, {"asm", "__asm__", "__asm"})) continue;
-    const At opening = at + (source.is_word(at + 1) ? 2 : 1);
-    if (!source.is(opening, "(")) continue;
+    const At opening = opening_of_assembly(source, at);
+    if (opening == 0) continue;
     const Assembly assembly = read_assembly(source, opening);
     std::optional<std::string> statement = translate(assembly);
+    // It may be the host's own assembly.
+    if (!statement && function.has(source, {"__host__"})) continue;
     if (!statement) {
       std::string shown = assembly.code.substr(0, 80);
-      std::ranges::replace_if(
-          shown, [](char c) { return c == '"' || c == '\\'; }, ' ');
+      std::erase_if(shown, [](char c) { return c == '"' || c == '\\'; });
       source.declare(fmt::format(
           "void tutti_refused_{}() __attribute__((error(\"Tutti cannot run the inline PTX or GPU assembly "
           "`{}` on a CPU; give it a portable branch, for instance under #ifdef TUTTI_COMPAT\")));",
           at, shown));
       statement = fmt::format("::tutti_refused_{}()", at);
     }
-    source.replace({at, source.after(opening)},
-                   std::regex_replace(*statement, std::regex("\\bptx::"), "::tutti_compat::$&"));
+    source.replace({at, source.after(opening)}, *statement);
   }
 }
 

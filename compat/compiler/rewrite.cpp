@@ -1,6 +1,7 @@
 #include "compiler/rewrite.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 
@@ -9,13 +10,11 @@ namespace {
 
 constexpr std::string_view kOptimized = R"(__attribute__((optimize("O2", "inline", "no-strict-aliasing"))))";
 
-// It is enough to look at the files that hold device code.
+// Macros that device code uses may test it too, so this looks at all files.
 bool tests_architecture(const Source& source) {
-  std::vector<std::string_view> files;
-  for (const Declaration& declaration : marked_declarations(source))
-    if (std::ranges::find(files, source[declaration.marker].file) == files.end())
-      files.push_back(source[declaration.marker].file);
-  return std::ranges::any_of(files, [](std::string_view name) {
+  return std::ranges::any_of(source.files(), [](std::string_view name) {
+    // Line markers also name the working folder.
+    if (!std::filesystem::is_regular_file(name)) return false;
     std::ifstream file{std::string(name)};
     const std::string text(std::istreambuf_iterator<char>(file), {});
     return text.find("__CUDA_ARCH__") != text.npos || text.find("__HIP_DEVICE_COMPILE__") != text.npos;
@@ -42,6 +41,14 @@ void rewrite_assertions(Source& source) {
   }
 }
 
+// The host's function of this name counts microseconds.
+void rewrite_clock(Source& source, const Declaration& function) {
+  for (At at = function.body; at < source[function.body].partner; ++at)
+    if (source.is(at, "clock") && source.is(at + 1, "(") && source.is(at + 2, ")") &&
+        !source.is(at - 1, {".", "->", "::"}))
+      source.replace(at, "clock64");
+}
+
 std::string rewrite_all(Source& source) {
   const std::vector<Declaration> declarations = marked_declarations(source);
   const bool optimizes = source.mentions({1, source.end()}, {"tutti_optimize_device_code"});
@@ -52,7 +59,8 @@ std::string rewrite_all(Source& source) {
   rewrite_volatile_uses(source, declarations);
   for (const Declaration& function : declarations) {
     if (function.body == 0 || !function.has(source, {"__global__", "__device__"})) continue;
-    if (!function.has(source, {"__host__"})) rewrite_ptx(source, function);
+    rewrite_ptx(source, function);
+    if (!function.has(source, {"__host__"})) rewrite_clock(source, function);
     if (function.has(source, {"__global__"}))
       rewrite_kernel(source, function, optimizes ? kOptimized : "");
     else if (optimizes && !function.is_lambda)
@@ -63,12 +71,19 @@ std::string rewrite_all(Source& source) {
 
 }  // namespace
 
-std::string rewrite(std::string preprocessed, const std::function<std::optional<std::string>()>& for_gpu) {
+std::vector<std::string> rewrite(std::string preprocessed,
+                                 const std::function<std::optional<std::string>()>& for_gpu) {
   Source source(std::move(preprocessed));
-  std::optional<std::string> other = tests_architecture(source) ? for_gpu() : std::nullopt;
-  if (!other) return rewrite_all(source);
-  Source merged(with_guarded_code(source, Source(std::move(*other))));
-  return rewrite_all(merged);
+  std::optional<std::string> text_for_gpu = tests_architecture(source) ? for_gpu() : std::nullopt;
+  if (!text_for_gpu) return {rewrite_all(source)};
+  const Source other(std::move(*text_for_gpu));
+  std::vector<std::string> results;
+  for (const Branches branches : {Branches::where_possible, Branches::where_needed}) {
+    Source merged(with_gpu_branches(source, other, branches));
+    results.push_back(rewrite_all(merged));
+  }
+  if (results.front() == results.back()) results.pop_back();
+  return results;
 }
 
 }  // namespace tutti::compiler

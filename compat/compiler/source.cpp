@@ -102,6 +102,7 @@ std::size_t Source::read_directive(std::size_t first, Token& place) {
     std::from_chars(line.begin() + 2, line.end(), place.line);
     --place.line;
     place.file = line.substr(quote + 1, line.rfind('"') - quote - 1);
+    files_.insert(place.file);
   }
   for (const char* pragma :
        {"#pragma unroll", "#pragma nounroll", "#pragma nv_", "#pragma hd_warning", "#pragma diag_"})

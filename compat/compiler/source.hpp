@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,7 @@ class Source {
   bool mentions(Span span, std::initializer_list<std::string_view> texts) const;
   // On one line, and without edits.
   std::string text_of(Span span) const;
+  const std::set<std::string_view>& files() const { return files_; }
   // As it stands, with its line markers.
   std::string_view written() const { return text_; }
   std::string_view written(Span span) const {
@@ -79,6 +81,7 @@ class Source {
 
   std::string text_;
   std::vector<Token> tokens_;
+  std::set<std::string_view> files_;
   std::map<At, Edit> edits_;
   std::string declarations_;
 };

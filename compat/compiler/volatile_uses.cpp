@@ -33,14 +33,27 @@ void keep_in_step(Source& source, At declared, At end) {
   }
 }
 
-void pause_in_conditions(Source& source, Span body, const VolatileNames& names) {
+bool touches_volatile(const Source& source, Span code, const VolatileNames& names) {
+  for (At at = code.first; at < code.end; ++at)
+    if (names.contains(source[at].text) ||
+        (source.is(at, "volatile") && !source.is(at - 1, {"asm", "__asm__", "__asm"})))
+      return true;
+  return false;
+}
+
+void pause_in_loops(Source& source, Span body, const VolatileNames& names) {
   for (At at = body.first; at < body.end; ++at) {
-    if (!source.is(at, {"while", "if"}) || !source.is(at + 1, "(")) continue;
-    const Span condition{at + 2, source[at + 1].partner};
-    bool polls = false;
-    for (At word = condition.first; word < condition.end; ++word)
-      polls |= source.is(word, "volatile") || names.contains(source[word].text);
-    if (polls && source.find(condition, {"=", ";", "{"}) == condition.end)
+    if (!source.is(at, {"while", "for"}) || !source.is(at + 1, "(")) continue;
+    const At closing = source[at + 1].partner;
+    const At before = source.is(at - 1, "}") ? source[at - 1].partner : at;
+    const Span loop{source.is(before - 1, "do") ? before : at,
+                    source.after(source.find({closing + 1, body.end}, {";", "{"}))};
+    if (!touches_volatile(source, loop, names)) continue;
+    const Span header{at + 2, closing};
+    if (source.is(at, "for") && source.find(header, {";"}) != closing)
+      source.insert_before(
+          closing, source.is(closing - 1, ";") ? "::tutti_compat::pause()" : ", ::tutti_compat::pause()");
+    else if (source.is(at, "while") && source.find(header, {"=", "{"}) == closing)
       source.insert_after(at + 1, "::tutti_compat::pause(),");
   }
 }
@@ -70,7 +83,10 @@ void rewrite_volatile_uses(Source& source, std::span<const Declaration> declarat
         keep_in_step(source, name, at < function.body ? done : source[source[at].parent].partner);
       }
     }
-    pause_in_conditions(source, {function.body, done}, names);
+    pause_in_loops(source, {function.body, done}, names);
+    // The loop may be its caller's.
+    if (!function.has(source, {"__global__"}) && touches_volatile(source, {function.body, done}, names))
+      source.insert_after(function.body, "::tutti_compat::pause();");
   }
 }
 

@@ -134,6 +134,12 @@ Status GPU(DeviceCanAccessPeer)(int* can, int device, int peer) {
   });
 }
 
+Status GPU(DeviceGetP2PAttribute)(int* value, GPU(DeviceP2PAttr) attribute, int device, int peer) {
+  const Status status = GPU(DeviceCanAccessPeer)(value, device, peer);
+  if (status == GPU(Success) && attribute == GPU(DevP2PAttrPerformanceRank)) *value = 0;
+  return status;
+}
+
 Status GPU(DeviceEnablePeerAccess)(int peer, unsigned /*flags*/) {
   bool changed = true;
   const Status status = guard([&] { changed = set_peer_access(peer, true); });
@@ -188,6 +194,10 @@ Status GPU(ProfilerStop)() { return GPU(Success); }
 #ifdef TUTTI_API_IS_HIP
 Status hipDeviceGetName(char* text, int capacity, int device) {
   return guard([&] { copy_text(properties_of(device_at(kVendor, device)).name, text, capacity); });
+}
+
+Status hipDeviceGet(int* device, int ordinal) {
+  return guard([&] { require(device, "device") = device_at(kVendor, ordinal).ordinal; });
 }
 
 Status hipInit(unsigned /*flags*/) {

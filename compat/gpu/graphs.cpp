@@ -37,12 +37,43 @@ Status GPU(StreamIsCapturing)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * s
   });
 }
 
+Status GPU(StreamGetCaptureInfo)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * status,
+                                 unsigned long long* id) {
+  const Status result = guard([&] {
+    if (id != nullptr)
+      *id = stream_of(stream)->branch().capture ? stream_of(stream)->branch().capture->id() : 0;
+  });
+  return result == GPU(Success) ? GPU(StreamIsCapturing)(stream, status) : result;
+}
+
+Status GPU(ThreadExchangeStreamCaptureMode)(GPU(StreamCaptureMode) * mode) {
+  thread_local GPU(StreamCaptureMode) own = GPU(StreamCaptureModeGlobal);
+  return guard([&] {
+    std::swap(require(mode, "mode"), own);
+    Capture::this_thread_is_relaxed() = own == GPU(StreamCaptureModeRelaxed);
+  });
+}
+
+Status GPU(GraphGetNodes)(GPU(Graph_t) graph, GPU(GraphNode_t) * nodes, size_t* count) {
+  return guard([&] {
+    if (nodes != nullptr)
+      fail(Fault::unsupported, "graphs cannot be edited here; pass NULL to count the nodes");
+    require(count, "count") = graphs().find(graph)->nodes.size();
+  });
+}
+
+Status GPU(GraphUpload)(GPU(GraphExec_t) exec, GPU(Stream_t) stream) {
+  return guard([&] {
+    replayers().find(exec);
+    stream_of(stream);
+  });
+}
+
 Status GPU(GraphInstantiateWithFlags)(GPU(GraphExec_t) * exec, GPU(Graph_t) graph,
                                       unsigned long long /*flags*/) {
   return guard([&] {
     require(exec, "exec");
-    *exec = replayers().add<GPU(GraphExec_t)>(
-        std::make_shared<Replayer>(graphs().find(graph), current_device(kVendor)));
+    *exec = replayers().add<GPU(GraphExec_t)>(std::make_shared<Replayer>(graphs().find(graph)));
   });
 }
 

@@ -30,7 +30,10 @@ Unpacker unpacker_of(const void* kernel) {
   const std::lock_guard lock(known_kernels().mutex);
   const auto entry = known_kernels().by_address.find(kernel);
   if (entry == known_kernels().by_address.end())
-    fail(Fault::bad_kernel, "{} is not the address of a __global__ function that Tutti has compiled", kernel);
+    fail(Fault::bad_kernel,
+         "{} is not the address of a __global__ function that Tutti has compiled, or one of its parameters "
+         "has the name of a type in its list",
+         kernel);
   return entry->second;
 }
 

@@ -111,6 +111,18 @@ Status hipMemcpyHtoD(void* to, const void* from, size_t bytes) {
 Status hipMemcpyDtoH(void* to, const void* from, size_t bytes) {
   return hipMemcpy(to, from, bytes, hipMemcpyDeviceToHost);
 }
+Status hipMemcpyDtoD(void* to, const void* from, size_t bytes) {
+  return hipMemcpy(to, from, bytes, hipMemcpyDeviceToDevice);
+}
+Status hipMemcpyHtoDAsync(void* to, const void* from, size_t bytes, hipStream_t stream) {
+  return hipMemcpyAsync(to, from, bytes, hipMemcpyHostToDevice, stream);
+}
+Status hipMemcpyDtoHAsync(void* to, const void* from, size_t bytes, hipStream_t stream) {
+  return hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToHost, stream);
+}
+Status hipMemcpyDtoDAsync(void* to, const void* from, size_t bytes, hipStream_t stream) {
+  return hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToDevice, stream);
+}
 Status hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
   const Status status = hipMemcpyAsync(to, from, bytes, kind, stream);
   return status == hipSuccess ? hipStreamSynchronize(stream) : status;
@@ -213,7 +225,22 @@ Status GPU(Memcpy2DAsync)(void* to, size_t to_pitch, const void* from, size_t fr
   });
 }
 
+Status GPU(Memset2D)(void* memory, size_t pitch, int byte, size_t width, size_t height) {
+  return by_rows(memory, pitch, memory, pitch, width, height,
+                 [&](void* row, const void*) { return GPU(Memset)(row, byte, width); });
+}
+
+Status GPU(Memset2DAsync)(void* memory, size_t pitch, int byte, size_t width, size_t height,
+                          GPU(Stream_t) stream) {
+  return by_rows(memory, pitch, memory, pitch, width, height,
+                 [&](void* row, const void*) { return GPU(MemsetAsync)(row, byte, width, stream); });
+}
+
 // All memory is where it is needed.
+Status GPU(StreamAttachMemAsync)(GPU(Stream_t) stream, void* memory, size_t bytes, unsigned /*flags*/) {
+  return GPU(MemPrefetchAsync)(memory, bytes, GPU(CpuDeviceId), stream);
+}
+
 Status GPU(MemPrefetchAsync)(const void* memory, size_t bytes, int device, GPU(Stream_t) stream) {
   return guard([&] {
     stream_of(stream);

@@ -28,6 +28,20 @@ Status GPU(StreamDestroy)(GPU(Stream_t) stream) {
   });
 }
 
+Status GPU(StreamGetFlags)(GPU(Stream_t) stream, unsigned* flags) {
+  return guard([&] {
+    require(flags, "flags") =
+        stream_of(stream)->kind() == Stream::Kind::independent ? GPU(StreamNonBlocking) : 0;
+  });
+}
+
+Status GPU(StreamGetPriority)(GPU(Stream_t) stream, int* priority) {
+  return guard([&] {
+    stream_of(stream);
+    require(priority, "priority") = 0;
+  });
+}
+
 Status GPU(StreamSynchronize)(GPU(Stream_t) stream) {
   return guard([&] { stream_of(stream)->synchronize(); });
 }
@@ -80,6 +94,14 @@ Status GPU(EventDestroy)(GPU(Event_t) event) {
 
 Status GPU(EventRecord)(GPU(Event_t) event, GPU(Stream_t) stream) {
   return guard([&] { events().find(event)->record(*stream_of(stream)); });
+}
+
+Status GPU(EventRecordWithFlags)(GPU(Event_t) event, GPU(Stream_t) stream, unsigned flags) {
+  return guard([&] {
+    if (flags != 0)
+      fail(Fault::unsupported, "a graph cannot record an external event here; give the flags 0");
+    events().find(event)->record(*stream_of(stream));
+  });
 }
 
 Status GPU(EventSynchronize)(GPU(Event_t) event) {

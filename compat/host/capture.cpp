@@ -9,22 +9,25 @@ namespace {
 
 using StrictCaptures = std::vector<std::weak_ptr<Capture>>;
 
-void replay(const Graph& graph, Queue& first, const std::vector<std::shared_ptr<Stream>>& sides) {
-  const Mark start = sides.empty() ? Mark() : first.end();
-  std::vector<std::vector<Mark>> ends(graph.branches);
+void replay(const Graph& graph, Queue& launching, const std::vector<std::shared_ptr<Stream>>& streams) {
+  const bool serves_first = launching.device().physical == graph.devices.front().physical;
+  const bool has_sides = streams.size() > 1 || !serves_first;
+  const Mark start = has_sides ? launching.end() : Mark();
+  std::vector<std::vector<Mark>> ends(streams.size());
   for (const Graph::Node& node : graph.nodes) {
+    const bool is_side = node.branch != 0 || !serves_first;
     const Work step = [&](Queue& queue) {
-      if (node.branch != 0 && ends[node.branch].empty()) queue.wait(start, Outcomes::Link::implied);
+      if (is_side && ends[node.branch].empty()) queue.wait(start, Outcomes::Link::implied);
       for (std::size_t other = 0; other < node.after.size(); ++other)
         if (other != node.branch && node.after[other] != 0)
           queue.wait(ends[other][node.after[other] - 1], Outcomes::Link::implied);
       node.work(queue);
-      if (!sides.empty()) ends[node.branch].push_back(queue.end());
+      if (has_sides) ends[node.branch].push_back(queue.end());
     };
-    node.branch == 0 ? step(first) : sides[node.branch - 1]->submit(step);
+    is_side ? streams[node.branch]->submit(step) : step(launching);
   }
-  for (std::size_t side = 1; side < ends.size(); ++side)
-    if (!ends[side].empty()) first.wait(ends[side].back());
+  for (std::size_t side = serves_first ? 1 : 0; side < ends.size(); ++side)
+    if (!ends[side].empty()) launching.wait(ends[side].back());
 }
 
 }  // namespace
@@ -36,6 +39,7 @@ void Capture::begin(Stream& origin, bool relaxed) {
   const auto capture = std::make_shared<Capture>();
   capture->members_ = {origin.weak_from_this()};
   capture->points_ = {{0}};
+  capture->graph_.devices = {origin.device()};
   auto& strict_captures = of_this_thread<StrictCaptures>();
   std::erase_if(strict_captures, [](const auto& earlier) { return earlier.expired(); });
   if (!relaxed) strict_captures.push_back(capture);
@@ -56,11 +60,16 @@ std::shared_ptr<Graph> Capture::end(Stream& origin) {
     if (joined[branch] != capture->points_[branch][branch])
       fail(Fault::capture_unjoined,
            "a captured stream has work that the first stream does not wait for; add an event");
-  capture->graph_.branches = joined.size();
   return std::make_shared<Graph>(std::move(capture->graph_));
 }
 
+bool& Capture::this_thread_is_relaxed() {
+  thread_local bool is_relaxed = false;
+  return is_relaxed;
+}
+
 void Capture::forbid_on_this_thread(const char* action) {
+  if (this_thread_is_relaxed()) return;
   for (const auto& strict : of_this_thread<StrictCaptures>()) {
     const auto capture = strict.lock();
     if (!capture) continue;
@@ -101,6 +110,7 @@ void Capture::wait(Stream& stream, const Point& point) {
     branch = {shared_from_this(), members_.size()};
     members_.push_back(stream.weak_from_this());
     points_.emplace_back();
+    graph_.devices.push_back(stream.device());
     stream.set_branch(branch);
   }
   Point& own = points_[branch.index];
@@ -118,17 +128,17 @@ bool Capture::is_invalidated() const {
   return invalidated_;
 }
 
-Replayer::Replayer(std::shared_ptr<const Graph> graph, Device device) : graph_(std::move(graph)) {
-  while (sides_.size() + 1 < graph_->branches)
-    sides_.push_back(Stream::create(device, Stream::Kind::independent));
+Replayer::Replayer(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)) {
+  for (const Device device : graph_->devices)
+    streams_.push_back(Stream::create(device, Stream::Kind::independent));
 }
 
 Replayer::~Replayer() {
-  for (const auto& side : sides_) side->retire();
+  for (const auto& stream : streams_) stream->retire();
 }
 
 void Replayer::launch(Stream& stream) const {
-  stream.submit([graph = graph_, sides = sides_](Queue& queue) { replay(*graph, queue, sides); });
+  stream.submit([graph = graph_, streams = streams_](Queue& queue) { replay(*graph, queue, streams); });
 }
 
 }  // namespace tutti::compat

@@ -17,7 +17,8 @@ struct Graph {
   };
 
   std::vector<Node> nodes;
-  std::size_t branches = 1;
+  // Of each branch.
+  std::vector<Device> devices;
 };
 
 class Capture : public std::enable_shared_from_this<Capture> {
@@ -26,7 +27,9 @@ class Capture : public std::enable_shared_from_this<Capture> {
   static void begin(Stream& origin, bool relaxed);
   static std::shared_ptr<Graph> end(Stream& origin);
   static void forbid_on_this_thread(const char* action);
+  static bool& this_thread_is_relaxed();
 
+  std::uintptr_t id() const { return reinterpret_cast<std::uintptr_t>(id_); }
   void add(std::size_t branch, Work work);
   Point point_of(std::size_t branch) const;
   // A stream that waits for a point of the capture becomes part of it.
@@ -38,6 +41,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
  private:
   void require_open() const;
 
+  const void* const id_ = new_handle();
   mutable std::mutex mutex_;
   Graph graph_;
   std::vector<std::weak_ptr<Stream>> members_;
@@ -46,10 +50,11 @@ class Capture : public std::enable_shared_from_this<Capture> {
   bool ended_ = false;
 };
 
-// Branches may wait for each other's messages, so each but the first gets a stream of its own.
+// Branches may wait for each other's messages, so each gets a stream of its own, on its own device. The
+// stream of the launch serves the first, if it is of that device.
 class Replayer {
  public:
-  Replayer(std::shared_ptr<const Graph> graph, Device device);
+  explicit Replayer(std::shared_ptr<const Graph> graph);
   Replayer(const Replayer&) = delete;
   Replayer& operator=(const Replayer&) = delete;
   ~Replayer();
@@ -58,7 +63,7 @@ class Replayer {
 
  private:
   std::shared_ptr<const Graph> graph_;
-  std::vector<std::shared_ptr<Stream>> sides_;
+  std::vector<std::shared_ptr<Stream>> streams_;
 };
 
 }  // namespace tutti::compat

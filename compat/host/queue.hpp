@@ -26,6 +26,7 @@ class Queue {
  public:
   explicit Queue(Device device) : device_(device) {}
 
+  Device device() const { return device_; }
   const tutti::Stream& stream() const { return stream_; }
   bool is_idle() const { return compat::is_idle(stream_); }
 

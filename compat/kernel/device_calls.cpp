@@ -23,8 +23,9 @@ Worker& worker_for(const char* function) {
 struct SharedMemory {
   void* add(std::size_t bytes) {
     constexpr std::size_t kAlignment = 1024;
-    void* const memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
-    if (memory == nullptr) throw std::bad_alloc();
+    void* memory = nullptr;
+    // It takes any length, so a sanitizer sees the true end.
+    if (posix_memalign(&memory, kAlignment, bytes) != 0) throw std::bad_alloc();
     return variables.emplace_back(memory, std::free).get();
   }
 
@@ -53,6 +54,8 @@ void* dynamic_shared_memory() {
 
 BlockVote sync_block(bool vote) { return worker_for("a barrier").sync_block(vote); }
 
+bool is_cooperative() { return worker_for("a group").is_cooperative(); }
+
 void sync_grid() { worker_for("a barrier").sync_grid(); }
 
 Exchange exchange(Meeting meeting, uint64_t value, unsigned source) {
@@ -62,6 +65,8 @@ Exchange exchange(Meeting meeting, uint64_t value, unsigned source) {
 void keep_in_step(unsigned line) {
   if (Worker* const worker = Worker::current()) worker->exchange({0, line}, 0, Warp::kNoSource);
 }
+
+bool is_in_kernel() { return Worker::current() != nullptr; }
 
 void pause() {
   if (Worker* const worker = Worker::current()) worker->pause();

@@ -5,6 +5,9 @@
 #include "host/failure.hpp"
 #include "host/fork.hpp"
 
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(const volatile void*,
+                                                                                        std::size_t);
+
 namespace tutti::compat::kernel {
 namespace {
 
@@ -51,6 +54,10 @@ Stack borrow_stack() {
 }  // namespace
 
 Stacks::~Stacks() {
+  // The frames of a failed kernel never return, so a sanitizer would keep their marks.
+  if (free_.size() != all_.size() && __asan_unpoison_memory_region != nullptr)
+    for (const Stack& stack : all_)
+      __asan_unpoison_memory_region(static_cast<std::byte*>(stack.sp) - stack.size, stack.size);
   const std::lock_guard lock(spare_stacks().mutex);
   spare_stacks().list.insert(spare_stacks().list.end(), all_.begin(), all_.end());
 }

@@ -13,6 +13,8 @@ using language::warpSize;
 // A block that polls for longer may be waiting for one that has not started.
 constexpr std::chrono::milliseconds kLongPoll{5};
 constexpr std::uint64_t kPausesBetweenYields = 64;
+// A lane that pauses more often than this between barriers may be waiting for another of its warp.
+constexpr unsigned kPausesInStep = 256;
 
 thread_local Worker* current_worker = nullptr;
 
@@ -139,6 +141,7 @@ void Worker::release(unsigned warp, Lanes lanes) {
 
 // Threads that have exited count as arrived.
 void Worker::note_exit() {
+  threads_[running_].pauses = 0;
   --live_;
   release(own_warp().exit(own_lane()));
   release_barrier_if_full();
@@ -158,6 +161,7 @@ void Worker::release_barrier_if_full() {
 language::BlockVote Worker::sync_block(bool vote) {
   leave_plain_loop();
   threads_[running_].is_at_barrier = true;
+  threads_[running_].pauses = 0;
   ++votes_.voters;
   votes_.yes += vote ? 1 : 0;
   release(own_warp().step_aside(own_lane()));
@@ -175,6 +179,7 @@ void Worker::sync_grid() {
 
 language::Exchange Worker::exchange(language::Meeting meeting, std::uint64_t value, unsigned source) {
   leave_plain_loop();
+  if (source != Warp::kNoSource) threads_[running_].pauses = 0;
   release(own_warp().arrive(own_lane(), meeting, value, source));
   suspend();
   return own_warp().result_of(own_lane());
@@ -183,7 +188,7 @@ language::Exchange Worker::exchange(language::Meeting meeting, std::uint64_t val
 void Worker::pause() {
   leave_plain_loop();
   if (++pauses_ % (kPausesBetweenYields + live_) == 0) give_way_to_others();
-  release(own_warp().step_aside(own_lane()));
+  if (++threads_[running_].pauses % kPausesInStep == 0) release(own_warp().step_aside(own_lane()));
   ready_.push_back(running_);
   suspend();
   own_warp().resume(own_lane());

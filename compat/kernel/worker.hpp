@@ -23,6 +23,7 @@ class Worker {
   // Null outside a kernel. The rest is for the thread that is running.
   static Worker* current();
   tutti_compat::BlockVote sync_block(bool vote);
+  bool is_cooperative() const { return launch_.is_cooperative; }
   void sync_grid();
   tutti_compat::Exchange exchange(tutti_compat::Meeting meeting, std::uint64_t value, unsigned source);
   void pause();
@@ -39,6 +40,7 @@ class Worker {
     Fibre fibre;
     uint3 index{};
     bool is_at_barrier = false;
+    unsigned pauses = 0;
   };
 
   template <class Body>

@@ -154,6 +154,16 @@ def test_errors_name_the_line_and_the_cause(sourced, line, words):
     assert "wgmma" not in errors
 
 
+def test_branches_for_a_gpu_that_do_not_compile_give_way_to_the_others(sourced):
+    body = "#if __CUDA_ARCH__ >= 900\n*out = __viaddmax_s32(1, 2, 0);\n#else\n*out = 3;\n#endif\n"
+    Path("program.cu").write_text(
+        f"#define T float\n#include <nccl.h>\n__global__ void k(int* out) {{\n{body}}}\n"
+        "int main() { int out = 0; k<<<1, 1>>>(&out); cudaDeviceSynchronize(); return out; }\n"
+    )
+    errors = sourced("nvcc program.cu && ./a.out", status=3).stderr
+    assert errors.startswith("program.cu: warning: the branches for -D__CUDA_ARCH__=900 do not compile")
+
+
 def test_no_header_comes_from_a_real_toolkit(sourced, root):
     usable = [path for path in (root / "include").rglob("*.h*") if is_public(path)]
     for compiler in ("nvcc", "hipcc"):

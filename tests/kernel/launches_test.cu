@@ -92,6 +92,24 @@ TEST(Launches, ByAddressKnowTheTypes) {
   cudaGetLastError();
 }
 
+__global__ void through_references(int& count, int (&pair)[2], int step) {
+  atomicAdd(&count, step);
+  pair[threadIdx.x] += step;
+}
+
+TEST(Launches, WriteThroughReferences) {
+  struct Counts {
+    int count, pair[2];
+  };
+  const OnDevice<Counts> memory(1);
+  Counts& counts = *memory.get();
+  through_references<<<1, 2>>>(counts.count, counts.pair, 3);
+  const cudaLaunchConfig_t config{1, 1, 0, nullptr, nullptr, 0};
+  EXPECT_OK(cudaLaunchKernelEx(&config, through_references, counts.count, counts.pair, 10));
+  const Counts read = memory.read()[0];
+  EXPECT_EQ((Ints{read.count, read.pair[0], read.pair[1]}), (Ints{16, 13, 3}));
+}
+
 TEST(Launches, ThatNoDeviceCouldRunAreRefused) {
   const OnDevice<int> out(1);
   for (const dim3 block : {dim3(1025), dim3(0), dim3(33, 32), dim3(1, 1, 65)}) {
@@ -193,7 +211,7 @@ __global__ void through_ptx(unsigned long long* sum, unsigned* lanes) {
   float read = 0;
   const float half = 0.5F;
   asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
-  asm volatile("st.release.sys.global.u32 [%1], %0;" ::"r"(lane), "l"(lanes + threadIdx.x));
+  asm volatile("membar.sys; st.release.sys.global.u32 [%1], %0;" ::"r"(lane), "l"(lanes + threadIdx.x));
   asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(read) : "l"(&half));
   asm volatile("red.global.add.u64 [%0],%1;" ::"l"(sum), "l"((1ULL << 33) * static_cast<int>(read * 4))
                : "memory");
@@ -215,10 +233,17 @@ __host__ __device__ int side() {
 #endif
 }
 
-__global__ void guarded(int* out) {
-#if __CUDA_ARCH__ >= 530
-  out[0] = 3;
+#if __CUDA_ARCH__ >= 800
+__device__ int three() { return 3; }
 #endif
+
+__global__ void guarded(int* out) {
+#if __CUDA_ARCH__ < 700
+  static_cast<void>(out);
+#else
+  out[0] = three();
+#endif
+  out[2] = side();
 }
 
 __global__ void with_portable_branch(int* out) {
@@ -229,11 +254,11 @@ __global__ void with_portable_branch(int* out) {
 #endif
 }
 
-TEST(Launches, KeepWorkThatHasNoPortableBranch) {
-  const OnDevice<int> out(2);
+TEST(Launches, TakeTheBranchesOfAGpuWhereTheyCanRun) {
+  const OnDevice<int> out(3);
   guarded<<<1, 1>>>(out);
   with_portable_branch<<<1, 1>>>(out);
-  EXPECT_EQ(out.read(), (Ints{3, 4}));
+  EXPECT_EQ(out.read(), (Ints{3, 4, 1}));
   EXPECT_EQ(side(), 2);
 }
 

@@ -49,6 +49,38 @@ TEST(Symbols, EachDeviceHasItsOwn) {
   cudaGetLastError();
 }
 
+__constant__ int own_digit;
+
+__global__ void append_own_digit(int* out) { *out = *out * 10 + own_digit; }
+
+TEST(Symbols, AreOfTheCapturedDeviceInAGraph) {
+  const OnDevice<int> out(1);
+  cudaStream_t streams[3] = {};
+  for (int device = 0; device < 3; ++device) {
+    const int digit = device + 1;
+    EXPECT_OK(cudaSetDevice(device));
+    EXPECT_OK(cudaStreamCreate(&streams[device]));
+    EXPECT_OK(cudaMemcpyToSymbol(own_digit, &digit, sizeof digit));
+  }
+  cudaEvent_t event = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t exec = nullptr;
+  EXPECT_OK(cudaEventCreate(&event));
+  EXPECT_OK(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal));
+  for (const int device : {0, 1}) {
+    append_own_digit<<<1, 1, 0, streams[device]>>>(out);
+    EXPECT_OK(cudaEventRecordWithFlags(event, streams[device]));
+    EXPECT_OK(cudaStreamWaitEvent(streams[1 - device], event));
+  }
+  EXPECT_OK(cudaStreamEndCapture(streams[0], &graph));
+  EXPECT_OK(cudaGraphInstantiate(&exec, graph, 0));
+  for (const int device : {0, 2}) {
+    EXPECT_OK(cudaGraphLaunch(exec, streams[device]));
+    EXPECT_OK(cudaStreamSynchronize(streams[device]));
+  }
+  EXPECT_EQ(out.read(), Ints{1212});
+}
+
 extern __shared__ int at_file_scope[];
 
 template <class T>

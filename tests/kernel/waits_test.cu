@@ -169,6 +169,28 @@ TEST(Polling, LetsLaterThreadsAndBlocksRun) {
   EXPECT_EQ(order.read(), Ints{123456789});
 }
 
+__device__ int peek(const int* flag) { return *static_cast<const volatile int*>(flag); }
+
+// Each waits for the next block.
+__global__ void poll_in_other_loops(int* flags) {
+  const int* const next = flags + blockIdx.x + 1;
+  int seen = 0;
+  if (blockIdx.x == 0) {
+    do {
+      seen = *static_cast<const volatile int*>(next);
+    } while (seen == 0);
+  }
+  for (; blockIdx.x == 1 && seen == 0;) seen = *static_cast<const volatile int*>(next);
+  while (blockIdx.x == 2 && seen == 0) seen = peek(next);
+  flags[blockIdx.x] = seen + 1;
+}
+
+TEST(Polling, TakesEveryFormOfLoop) {
+  const OnDevice<int> flags(4);
+  poll_in_other_loops<<<4, 1>>>(flags);
+  EXPECT_EQ(flags.read(), (Ints{4, 3, 2, 1}));
+}
+
 __global__ void sum_over_grid(int* sums, int* out) {
   const groups::grid_group grid = groups::this_grid();
   const auto tile = groups::tiled_partition<8>(groups::this_thread_block());

@@ -4,24 +4,24 @@
 
 #include <type_traits>
 
-template <class T>
-inline T __ldg(const T* address) {
+template <class Item>
+inline Item __ldg(const Item* address) {
   return *address;
 }
 
 /* Programs poll and signal with these, so the compiler must not move them out of a loop. */
 #define TUTTI_HINTED_LOAD(name)              \
-  template <class T>                         \
-  inline T name(const T* address) {          \
+  template <class Item>                      \
+  inline Item name(const Item* address) {    \
     __atomic_signal_fence(__ATOMIC_SEQ_CST); \
     return *address;                         \
   }
 
-#define TUTTI_HINTED_STORE(name)                                         \
-  template <class T>                                                     \
-  inline void name(T* address, typename std::remove_cv<T>::type value) { \
-    *address = value;                                                    \
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);                             \
+#define TUTTI_HINTED_STORE(name)                                               \
+  template <class Item>                                                        \
+  inline void name(Item* address, typename std::remove_cv<Item>::type value) { \
+    *address = value;                                                          \
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);                                   \
   }
 
 TUTTI_HINTED_LOAD(__ldca)

@@ -43,29 +43,29 @@ class RoundingScope {
 };
 
 /* Keeps the compiler from folding an operation, fusing it with another, or moving it out of its scope. */
-template <class T>
-inline T opaque(T value) {
-  const volatile T copy = value;
+template <class Item>
+inline Item opaque(Item value) {
+  const volatile Item copy = value;
   return copy;
 }
 
 }  // namespace tutti_compat
 
-#define TUTTI_ROUNDED(suffix, mode, T, name, parameters, result) \
-  inline T name##_##suffix parameters {                          \
-    using tutti_compat::opaque;                                  \
-    const tutti_compat::RoundingScope scope(mode);               \
-    return opaque(static_cast<T>(result));                       \
+#define TUTTI_ROUNDED(suffix, mode, Item, name, parameters, result) \
+  inline Item name##_##suffix parameters {                          \
+    using tutti_compat::opaque;                                     \
+    const tutti_compat::RoundingScope scope(mode);                  \
+    return opaque(static_cast<Item>(result));                       \
   }
 
-#define TUTTI_ROUNDED_OPERATIONS(T, stem, fused, libm)                                  \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##add, (T a, T b), opaque(a) + opaque(b))       \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##sub, (T a, T b), opaque(a) - opaque(b))       \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##mul, (T a, T b), opaque(a) * b)               \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##div, (T a, T b), opaque(a) / b)               \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##rcp, (T a), 1 / opaque(a))                    \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, stem##sqrt, (T a), __builtin_sqrt##libm(opaque(a))) \
-  TUTTI_ROUNDINGS(TUTTI_ROUNDED, T, fused, (T a, T b, T c),                             \
+#define TUTTI_ROUNDED_OPERATIONS(Item, stem, fused, libm)                                     \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##add, (Item a, Item b), opaque(a) + opaque(b))    \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##sub, (Item a, Item b), opaque(a) - opaque(b))    \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##mul, (Item a, Item b), opaque(a) * b)            \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##div, (Item a, Item b), opaque(a) / b)            \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##rcp, (Item a), 1 / opaque(a))                    \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, stem##sqrt, (Item a), __builtin_sqrt##libm(opaque(a))) \
+  TUTTI_ROUNDINGS(TUTTI_ROUNDED, Item, fused, (Item a, Item b, Item c),                       \
                   __builtin_fma##libm(opaque(a), opaque(b), opaque(c)))
 
 TUTTI_ROUNDED_OPERATIONS(float, __f, __fmaf, f)

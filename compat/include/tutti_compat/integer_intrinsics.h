@@ -38,9 +38,9 @@ inline unsigned long long joined(unsigned low, unsigned high) {
 }
 
 /* Sums wrap, as on a GPU. */
-template <class T>
-inline T dot_product(T sum, T a0, T b0, T a1, T b1) {
-  return static_cast<T>(static_cast<unsigned>(sum) + static_cast<unsigned>(a0 * b0 + a1 * b1));
+template <class Item>
+inline Item dot_product(Item sum, Item a0, Item b0, Item a1, Item b1) {
+  return static_cast<Item>(static_cast<unsigned>(sum) + static_cast<unsigned>(a0 * b0 + a1 * b1));
 }
 
 }  // namespace tutti_compat
@@ -89,22 +89,22 @@ inline unsigned __sad(int a, int b, unsigned sum) {
   return sum + static_cast<unsigned>(__builtin_llabs(0LL + a - b));
 }
 
-#define TUTTI_DOT_PRODUCTS(T, Bytes, Shorts)                                                  \
-  inline T __dp2a_lo(Shorts a, Bytes b, T sum) {                                              \
-    return tutti_compat::dot_product<T>(sum, a.x, b.x, a.y, b.y);                             \
+#define TUTTI_DOT_PRODUCTS(Item, Bytes, Shorts)                                               \
+  inline Item __dp2a_lo(Shorts a, Bytes b, Item sum) {                                        \
+    return tutti_compat::dot_product<Item>(sum, a.x, b.x, a.y, b.y);                          \
   }                                                                                           \
-  inline T __dp2a_hi(Shorts a, Bytes b, T sum) {                                              \
-    return tutti_compat::dot_product<T>(sum, a.x, b.z, a.y, b.w);                             \
+  inline Item __dp2a_hi(Shorts a, Bytes b, Item sum) {                                        \
+    return tutti_compat::dot_product<Item>(sum, a.x, b.z, a.y, b.w);                          \
   }                                                                                           \
-  inline T __dp4a(Bytes a, Bytes b, T sum) {                                                  \
+  inline Item __dp4a(Bytes a, Bytes b, Item sum) {                                            \
     return __dp2a_hi(make_##Shorts(a.z, a.w), b, __dp2a_lo(make_##Shorts(a.x, a.y), b, sum)); \
   }                                                                                           \
-  TUTTI_PACKED_DOT_PRODUCT(__dp2a_lo, T, Shorts, Bytes)                                       \
-  TUTTI_PACKED_DOT_PRODUCT(__dp2a_hi, T, Shorts, Bytes)                                       \
-  TUTTI_PACKED_DOT_PRODUCT(__dp4a, T, Bytes, Bytes)
+  TUTTI_PACKED_DOT_PRODUCT(__dp2a_lo, Item, Shorts, Bytes)                                    \
+  TUTTI_PACKED_DOT_PRODUCT(__dp2a_hi, Item, Shorts, Bytes)                                    \
+  TUTTI_PACKED_DOT_PRODUCT(__dp4a, Item, Bytes, Bytes)
 
-#define TUTTI_PACKED_DOT_PRODUCT(name, T, A, B)                                     \
-  inline T name(T a, T b, T sum) {                                                  \
+#define TUTTI_PACKED_DOT_PRODUCT(name, Item, A, B)                                  \
+  inline Item name(Item a, Item b, Item sum) {                                      \
     return name(tutti_compat::same_bits<A>(a), tutti_compat::same_bits<B>(b), sum); \
   }
 

@@ -23,4 +23,16 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 
+#ifdef __cplusplus
+extern "C++" {
+namespace tutti_compat {
+/* A kernel's parameter in memory, where a reference is an address. */
+template <class Parameter>
+struct Passed {
+  Parameter value;
+};
+}  // namespace tutti_compat
+}
+#endif
+
 #endif

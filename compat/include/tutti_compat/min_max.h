@@ -35,13 +35,13 @@ TUTTI_MIXED_MIN_MAX(double, float)
 
 /* HIP's host code may mix widths, as in min(bytes, 64), because it has only the versions for int. */
 #ifdef __HIPCC__
-#define TUTTI_MIXED_WIDTHS(name, op)                                                                \
-  template <class A, class B,                                                                       \
-            typename std::enable_if<std::is_integral<A>::value && std::is_integral<B>::value &&     \
-                                        (sizeof(A) == 8) != (sizeof(B) == 8),                       \
-                                    int>::type = 0>                                                 \
-  constexpr long long(name)(A a, B b) {                                                             \
-    return static_cast<__int128_t>(b) op a ? static_cast<long long>(b) : static_cast<long long>(a); \
+#define TUTTI_MIXED_WIDTHS(name, op)                                                                   \
+  template <class Left, class Right,                                                                   \
+            typename std::enable_if<std::is_integral<Left>::value && std::is_integral<Right>::value && \
+                                        (sizeof(Left) == 8) != (sizeof(Right) == 8),                   \
+                                    int>::type = 0>                                                    \
+  constexpr long long(name)(Left a, Right b) {                                                         \
+    return static_cast<__int128_t>(b) op a ? static_cast<long long>(b) : static_cast<long long>(a);    \
   }
 
 TUTTI_MIXED_WIDTHS(min, <)

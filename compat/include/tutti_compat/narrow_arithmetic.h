@@ -20,8 +20,8 @@ inline double sticky_fma(double a, double b, double c) {
 }
 
 /* Passes over one NaN, and takes -0 to be below +0. */
-template <class T>
-inline T extreme(T a, T b, bool greater) {
+template <class Item>
+inline Item extreme(Item a, Item b, bool greater) {
   const float left = a, right = b;
   if (__builtin_isnan(left)) return right;
   if (__builtin_isnan(right)) return a;
@@ -30,25 +30,25 @@ inline T extreme(T a, T b, bool greater) {
 
 }  // namespace tutti_compat
 
-#define TUTTI_NARROW_UNARY(T, Pair, name, pair_name, result) \
-  inline T name(T a) { return result; }                      \
+#define TUTTI_NARROW_UNARY(Item, Pair, name, pair_name, result) \
+  inline Item name(Item a) { return result; }                   \
   inline Pair pair_name(Pair a) { return {name(a.x), name(a.y)}; }
 
-#define TUTTI_NARROW_BINARY(T, Pair, name, pair_name, result) \
-  inline T name(T a, T b) { return result; }                  \
+#define TUTTI_NARROW_BINARY(Item, Pair, name, pair_name, result) \
+  inline Item name(Item a, Item b) { return result; }            \
   inline Pair pair_name(Pair a, Pair b) { return {name(a.x, b.x), name(a.y, b.y)}; }
 
-#define TUTTI_NARROW_TERNARY(T, Pair, name, pair_name, result) \
-  inline T name(T a, T b, T c) { return result; }              \
+#define TUTTI_NARROW_TERNARY(Item, Pair, name, pair_name, result) \
+  inline Item name(Item a, Item b, Item c) { return result; }     \
   inline Pair pair_name(Pair a, Pair b, Pair c) { return {name(a.x, b.x, c.x), name(a.y, b.y, c.y)}; }
 
-#define TUTTI_NARROW_BASIC(T, Pair, name, op)                 \
-  TUTTI_NARROW_BINARY(T, Pair, name, name##2, a op b)         \
-  TUTTI_NARROW_BINARY(T, Pair, name##_rn, name##2_rn, a op b) \
-  TUTTI_NARROW_BINARY(T, Pair, name##_sat, name##2_sat, tutti_compat::saturated(a op b))
+#define TUTTI_NARROW_BASIC(Item, Pair, name, op)                 \
+  TUTTI_NARROW_BINARY(Item, Pair, name, name##2, a op b)         \
+  TUTTI_NARROW_BINARY(Item, Pair, name##_rn, name##2_rn, a op b) \
+  TUTTI_NARROW_BINARY(Item, Pair, name##_sat, name##2_sat, tutti_compat::saturated(a op b))
 
-#define TUTTI_NARROW_TEST(T, Pair, name, holds)                                                    \
-  inline bool __h##name(T a, T b) { return holds; }                                                \
+#define TUTTI_NARROW_TEST(Item, Pair, name, holds)                                                 \
+  inline bool __h##name(Item a, Item b) { return holds; }                                          \
   inline bool __hb##name##2(Pair a, Pair b) { return __h##name(a.x, b.x) && __h##name(a.y, b.y); } \
   inline Pair __h##name##2(Pair a, Pair b) { return {__h##name(a.x, b.x), __h##name(a.y, b.y)}; }  \
   inline unsigned __h##name##2_mask(Pair a, Pair b) {                                              \
@@ -56,38 +56,40 @@ inline T extreme(T a, T b, bool greater) {
   }
 
 /* A test, and the one that holds for NaN too. */
-#define TUTTI_NARROW_TESTS(T, Pair, name, holds) \
-  TUTTI_NARROW_TEST(T, Pair, name, holds)        \
-  TUTTI_NARROW_TEST(T, Pair, name##u, (holds) || __hisnan(a) || __hisnan(b))
+#define TUTTI_NARROW_TESTS(Item, Pair, name, holds) \
+  TUTTI_NARROW_TEST(Item, Pair, name, holds)        \
+  TUTTI_NARROW_TEST(Item, Pair, name##u, (holds) || __hisnan(a) || __hisnan(b))
 
-#define TUTTI_NARROW_ARITHMETIC(T, Pair)                                                                   \
-  inline bool __hisnan(T a) { return (a.data & 0x7fffU) > T::Format::kLargest + 1; }                       \
-  inline Pair __hisnan2(Pair a) { return {__hisnan(a.x), __hisnan(a.y)}; }                                 \
-  inline int __hisinf(T a) {                                                                               \
-    return (a.data & 0x7fffU) != T::Format::kLargest + 1 ? 0 : a.data >> 15 ? -1 : 1;                      \
-  }                                                                                                        \
-  TUTTI_NARROW_UNARY(T, Pair, __hneg, __hneg2, -a)                                                         \
-  TUTTI_NARROW_UNARY(T, Pair, __habs, __habs2, T::from_bits(a.data & 0x7fff))                              \
-  TUTTI_NARROW_BASIC(T, Pair, __hadd, +)                                                                   \
-  TUTTI_NARROW_BASIC(T, Pair, __hsub, -)                                                                   \
-  TUTTI_NARROW_BASIC(T, Pair, __hmul, *)                                                                   \
-  TUTTI_NARROW_BINARY(T, Pair, __hdiv, __h2div, a / b)                                                     \
-  TUTTI_NARROW_BINARY(T, Pair, __hmax, __hmax2, tutti_compat::extreme(a, b, true))                         \
-  TUTTI_NARROW_BINARY(T, Pair, __hmin, __hmin2, tutti_compat::extreme(a, b, false))                        \
-  TUTTI_NARROW_BINARY(T, Pair, __hmax_nan, __hmax2_nan, __hisnan(a) || __hisnan(b) ? a + b : __hmax(a, b)) \
-  TUTTI_NARROW_BINARY(T, Pair, __hmin_nan, __hmin2_nan, __hisnan(a) || __hisnan(b) ? a + b : __hmin(a, b)) \
-  TUTTI_NARROW_TERNARY(T, Pair, __hfma, __hfma2, tutti_compat::sticky_fma(a, b, c))                        \
-  TUTTI_NARROW_TERNARY(T, Pair, __hfma_sat, __hfma2_sat, tutti_compat::saturated(__hfma(a, b, c)))         \
-  TUTTI_NARROW_TERNARY(T, Pair, __hfma_relu, __hfma2_relu, __hmax_nan(__hfma(a, b, c), T()))               \
-  inline Pair __hcmadd(Pair a, Pair b, Pair c) {                                                           \
-    return {__hfma(-a.y, b.y, __hfma(a.x, b.x, c.x)), __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))};            \
-  }                                                                                                        \
-  TUTTI_NARROW_TESTS(T, Pair, eq, a == b)                                                                  \
-  TUTTI_NARROW_TESTS(T, Pair, ne, a < b || b < a)                                                          \
-  TUTTI_NARROW_TESTS(T, Pair, lt, a < b)                                                                   \
-  TUTTI_NARROW_TESTS(T, Pair, le, a <= b)                                                                  \
-  TUTTI_NARROW_TESTS(T, Pair, gt, a > b)                                                                   \
-  TUTTI_NARROW_TESTS(T, Pair, ge, a >= b)
+#define TUTTI_NARROW_ARITHMETIC(Item, Pair)                                                           \
+  inline bool __hisnan(Item a) { return (a.data & 0x7fffU) > Item::Format::kLargest + 1; }            \
+  inline Pair __hisnan2(Pair a) { return {__hisnan(a.x), __hisnan(a.y)}; }                            \
+  inline int __hisinf(Item a) {                                                                       \
+    return (a.data & 0x7fffU) != Item::Format::kLargest + 1 ? 0 : a.data >> 15 ? -1 : 1;              \
+  }                                                                                                   \
+  TUTTI_NARROW_UNARY(Item, Pair, __hneg, __hneg2, -a)                                                 \
+  TUTTI_NARROW_UNARY(Item, Pair, __habs, __habs2, Item::from_bits(a.data & 0x7fff))                   \
+  TUTTI_NARROW_BASIC(Item, Pair, __hadd, +)                                                           \
+  TUTTI_NARROW_BASIC(Item, Pair, __hsub, -)                                                           \
+  TUTTI_NARROW_BASIC(Item, Pair, __hmul, *)                                                           \
+  TUTTI_NARROW_BINARY(Item, Pair, __hdiv, __h2div, a / b)                                             \
+  TUTTI_NARROW_BINARY(Item, Pair, __hmax, __hmax2, tutti_compat::extreme(a, b, true))                 \
+  TUTTI_NARROW_BINARY(Item, Pair, __hmin, __hmin2, tutti_compat::extreme(a, b, false))                \
+  TUTTI_NARROW_BINARY(Item, Pair, __hmax_nan, __hmax2_nan,                                            \
+                      __hisnan(a) || __hisnan(b) ? a + b : __hmax(a, b))                              \
+  TUTTI_NARROW_BINARY(Item, Pair, __hmin_nan, __hmin2_nan,                                            \
+                      __hisnan(a) || __hisnan(b) ? a + b : __hmin(a, b))                              \
+  TUTTI_NARROW_TERNARY(Item, Pair, __hfma, __hfma2, tutti_compat::sticky_fma(a, b, c))                \
+  TUTTI_NARROW_TERNARY(Item, Pair, __hfma_sat, __hfma2_sat, tutti_compat::saturated(__hfma(a, b, c))) \
+  TUTTI_NARROW_TERNARY(Item, Pair, __hfma_relu, __hfma2_relu, __hmax_nan(__hfma(a, b, c), Item()))    \
+  inline Pair __hcmadd(Pair a, Pair b, Pair c) {                                                      \
+    return {__hfma(-a.y, b.y, __hfma(a.x, b.x, c.x)), __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))};       \
+  }                                                                                                   \
+  TUTTI_NARROW_TESTS(Item, Pair, eq, a == b)                                                          \
+  TUTTI_NARROW_TESTS(Item, Pair, ne, a < b || b < a)                                                  \
+  TUTTI_NARROW_TESTS(Item, Pair, lt, a < b)                                                           \
+  TUTTI_NARROW_TESTS(Item, Pair, le, a <= b)                                                          \
+  TUTTI_NARROW_TESTS(Item, Pair, gt, a > b)                                                           \
+  TUTTI_NARROW_TESTS(Item, Pair, ge, a >= b)
 
 TUTTI_NARROW_ARITHMETIC(tutti_compat::Half, tutti_compat::Half2)
 TUTTI_NARROW_ARITHMETIC(tutti_compat::BFloat16, tutti_compat::BFloat162)

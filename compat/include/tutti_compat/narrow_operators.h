@@ -9,37 +9,37 @@
 namespace tutti_compat {
 
 /* T, undeduced, if the format has arithmetic: the 8-bit floats compute as float. */
-template <class Format, class T>
-using IfComputes = typename std::enable_if<sizeof(typename Format::Bits) == 2, T>::type;
+template <class Format, class Item>
+using IfComputes = typename std::enable_if<sizeof(typename Format::Bits) == 2, Item>::type;
 
 /* A float has over twice the digits of these types, so rounding its result again is exact. */
-#define TUTTI_NARROW_OPERATOR(op, assign)                                                           \
-  template <class Format>                                                                           \
-  inline IfComputes<Format, NarrowFloat<Format>> operator op(const NarrowFloat<Format>& a,          \
-                                                             const NarrowFloat<Format>& b) {        \
-    return Format::decode(a.data) op Format::decode(b.data);                                        \
-  }                                                                                                 \
-  template <class Format>                                                                           \
-  inline NarrowPair<Format> operator op(const NarrowPair<Format>& a, const NarrowPair<Format>& b) { \
-    return {a.x op b.x, a.y op b.y};                                                                \
-  }                                                                                                 \
-  template <template <class> class T, class Format>                                                 \
-  inline IfNarrow<T, Format>& operator assign(T<Format>& a, const IfNarrow<T, Format>& b) {         \
-    return a = tutti_compat::operator op<Format>(a, b);                                             \
+#define TUTTI_NARROW_OPERATOR(op, assign)                                                            \
+  template <class Format>                                                                            \
+  inline IfComputes<Format, NarrowFloat<Format>> operator op(const NarrowFloat<Format>& a,           \
+                                                             const NarrowFloat<Format>& b) {         \
+    return Format::decode(a.data) op Format::decode(b.data);                                         \
+  }                                                                                                  \
+  template <class Format>                                                                            \
+  inline NarrowPair<Format> operator op(const NarrowPair<Format>& a, const NarrowPair<Format>& b) {  \
+    return {a.x op b.x, a.y op b.y};                                                                 \
+  }                                                                                                  \
+  template <template <class> class Item, class Format>                                               \
+  inline IfNarrow<Item, Format>& operator assign(Item<Format>& a, const IfNarrow<Item, Format>& b) { \
+    return a = tutti_compat::operator op<Format>(a, b);                                              \
   }
 
-template <template <class> class T, class Format>
-using IfNarrow = typename std::enable_if<std::is_same<T<Format>, NarrowFloat<Format>>::value ||
-                                             std::is_same<T<Format>, NarrowPair<Format>>::value,
-                                         IfComputes<Format, T<Format>>>::type;
+template <template <class> class Item, class Format>
+using IfNarrow = typename std::enable_if<std::is_same<Item<Format>, NarrowFloat<Format>>::value ||
+                                             std::is_same<Item<Format>, NarrowPair<Format>>::value,
+                                         IfComputes<Format, Item<Format>>>::type;
 
 TUTTI_NARROW_OPERATOR(+, +=)
 TUTTI_NARROW_OPERATOR(-, -=)
 TUTTI_NARROW_OPERATOR(*, *=)
 TUTTI_NARROW_OPERATOR(/, /=)
 
-template <template <class> class T, class Format>
-inline IfNarrow<T, Format> operator+(const T<Format>& a) {
+template <template <class> class Item, class Format>
+inline IfNarrow<Item, Format> operator+(const Item<Format>& a) {
   return a;
 }
 
@@ -62,9 +62,9 @@ inline NarrowPair<Format> operator-(const NarrowPair<Format>& a) {
   inline NarrowPair<Format>& operator op(NarrowPair<Format>& a) {                       \
     return a assign NarrowPair<Format>(1, 1);                                           \
   }                                                                                     \
-  template <template <class> class T, class Format>                                     \
-  inline IfNarrow<T, Format> operator op(T<Format>& a, int) {                           \
-    const T<Format> before = a;                                                         \
+  template <template <class> class Item, class Format>                                  \
+  inline IfNarrow<Item, Format> operator op(Item<Format>& a, int) {                     \
+    const Item<Format> before = a;                                                      \
     op a;                                                                               \
     return before;                                                                      \
   }
@@ -88,8 +88,8 @@ TUTTI_NARROW_COMPARISON(>)
 TUTTI_NARROW_COMPARISON(<=)
 TUTTI_NARROW_COMPARISON(>=)
 #ifdef __HIP_PLATFORM_AMD__
-template <template <class> class T, class Format, class = IfNarrow<T, Format>>
-inline bool operator!=(const T<Format>& a, const T<Format>& b) {
+template <template <class> class Item, class Format, class = IfNarrow<Item, Format>>
+inline bool operator!=(const Item<Format>& a, const Item<Format>& b) {
   return !(a == b);
 }
 #else

@@ -82,9 +82,9 @@ inline void* ncclGetResourceBufferLsaMultimemPointer(const ncclDevComm&, ncclDev
 }
 #endif
 
-template <class T>
+template <class Item>
 struct ncclSymPtr {
-  using ElementType = T;
+  using ElementType = Item;
 
   constexpr ncclSymPtr(ncclWindow_t within = nullptr, size_t bytes = 0) : window(within), offset(bytes) {}
 
@@ -94,48 +94,48 @@ struct ncclSymPtr {
   }
   template <class Integer>
   ncclSymPtr& operator+=(Integer elements) {
-    offset += static_cast<size_t>(elements) * sizeof(T);
+    offset += static_cast<size_t>(elements) * sizeof(Item);
     return *this;
   }
   template <class Integer>
   ncclSymPtr& operator-=(Integer elements) {
-    offset -= static_cast<size_t>(elements) * sizeof(T);
+    offset -= static_cast<size_t>(elements) * sizeof(Item);
     return *this;
   }
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
-  T* localPtr() const { return static_cast<T*>(ncclGetLocalPointer(window, offset)); }
-  T* lsaPtr(int peer) const { return static_cast<T*>(ncclGetLsaPointer(window, offset, peer)); }
-  T* peerPtr(int peer) const { return static_cast<T*>(ncclGetPeerPointer(window, offset, peer)); }
-  T* peerPtr(ncclTeam team, int peer) const {
-    return static_cast<T*>(ncclGetPeerPointer(window, offset, team, peer));
+  Item* localPtr() const { return static_cast<Item*>(ncclGetLocalPointer(window, offset)); }
+  Item* lsaPtr(int peer) const { return static_cast<Item*>(ncclGetLsaPointer(window, offset, peer)); }
+  Item* peerPtr(int peer) const { return static_cast<Item*>(ncclGetPeerPointer(window, offset, peer)); }
+  Item* peerPtr(ncclTeam team, int peer) const {
+    return static_cast<Item*>(ncclGetPeerPointer(window, offset, team, peer));
   }
-  T* multimemPtr(ncclMultimemHandle) const { tutti_compat::refuse_multimem(); }
-  T* lsaMultimemPtr(const ncclDevComm&) const { tutti_compat::refuse_multimem(); }
+  Item* multimemPtr(ncclMultimemHandle) const { tutti_compat::refuse_multimem(); }
+  Item* lsaMultimemPtr(const ncclDevComm&) const { tutti_compat::refuse_multimem(); }
 #endif
 
   ncclWindow_t window;
   size_t offset;
 };
 
-template <class T, class Integer>
-ncclSymPtr<T> operator+(ncclSymPtr<T> pointer, Integer elements) {
+template <class Item, class Integer>
+ncclSymPtr<Item> operator+(ncclSymPtr<Item> pointer, Integer elements) {
   return pointer += elements;
 }
-template <class T, class Integer>
-ncclSymPtr<T> operator-(ncclSymPtr<T> pointer, Integer elements) {
+template <class Item, class Integer>
+ncclSymPtr<Item> operator-(ncclSymPtr<Item> pointer, Integer elements) {
   return pointer -= elements;
 }
-template <class T>
-std::ptrdiff_t operator-(ncclSymPtr<T> end, ncclSymPtr<T> start) {
-  return static_cast<std::ptrdiff_t>(end.offset - start.offset) / static_cast<std::ptrdiff_t>(sizeof(T));
+template <class Item>
+std::ptrdiff_t operator-(ncclSymPtr<Item> end, ncclSymPtr<Item> start) {
+  return static_cast<std::ptrdiff_t>(end.offset - start.offset) / static_cast<std::ptrdiff_t>(sizeof(Item));
 }
-template <class T>
-bool operator==(ncclSymPtr<T> one, ncclSymPtr<T> other) {
+template <class Item>
+bool operator==(ncclSymPtr<Item> one, ncclSymPtr<Item> other) {
   return one.window == other.window && one.offset == other.offset;
 }
-template <class T>
-bool operator!=(ncclSymPtr<T> one, ncclSymPtr<T> other) {
+template <class Item>
+bool operator!=(ncclSymPtr<Item> one, ncclSymPtr<Item> other) {
   return !(one == other);
 }
 

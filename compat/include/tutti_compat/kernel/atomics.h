@@ -8,8 +8,8 @@
 namespace tutti_compat {
 inline namespace TUTTI_COMPAT_VENDOR {
 
-template <class T>
-using Plain = typename std::remove_cv<T>::type;
+template <class Item>
+using Plain = typename std::remove_cv<Item>::type;
 
 template <size_t kBytes>
 struct WordOf;
@@ -31,15 +31,15 @@ struct WordOf<8> {
 };
 
 /* An update that changes nothing is how threads poll, unless it seeks a least or a greatest value. */
-template <bool kMayPoll, class T, class Update>
-inline Plain<T> update(T* address, Update updated) {
-  using Word = typename WordOf<sizeof(T)>::Type;
+template <bool kMayPoll, class Item, class Update>
+inline Plain<Item> update(Item* address, Update updated) {
+  using Word = typename WordOf<sizeof(Item)>::Type;
   volatile Word* const word = reinterpret_cast<volatile Word*>(address);
   Word before = __atomic_load_n(word, __ATOMIC_RELAXED);
   for (;;) {
-    Plain<T> old;
+    Plain<Item> old;
     __builtin_memcpy(static_cast<void*>(&old), &before, sizeof old);
-    const Plain<T> value = updated(old);
+    const Plain<Item> value = updated(old);
     Word after;
     __builtin_memcpy(&after, &value, sizeof after);
     if (!__atomic_compare_exchange_n(word, &before, after, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
@@ -50,12 +50,12 @@ inline Plain<T> update(T* address, Update updated) {
 }
 
 /* Integers wrap. */
-template <class T>
-inline typename std::enable_if<std::is_integral<T>::value, T>::type sum_of(T a, T b) {
-  return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
+template <class Item>
+inline typename std::enable_if<std::is_integral<Item>::value, Item>::type sum_of(Item a, Item b) {
+  return static_cast<Item>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
-template <class T>
-inline typename std::enable_if<!std::is_integral<T>::value, T>::type sum_of(T a, T b) {
+template <class Item>
+inline typename std::enable_if<!std::is_integral<Item>::value, Item>::type sum_of(Item a, Item b) {
   return a + b;
 }
 
@@ -63,29 +63,29 @@ inline typename std::enable_if<!std::is_integral<T>::value, T>::type sum_of(T a,
 }  // namespace tutti_compat
 
 #define TUTTI_COMPAT_ATOMIC(name, may_poll, result)                                                  \
-  template <class T>                                                                                 \
-  static inline tutti_compat::Plain<T> name(T* address, tutti_compat::Plain<T> value) {              \
-    using Value = tutti_compat::Plain<T>;                                                            \
+  template <class Item>                                                                              \
+  static inline tutti_compat::Plain<Item> name(Item* address, tutti_compat::Plain<Item> value) {     \
+    using Value = tutti_compat::Plain<Item>;                                                         \
     return tutti_compat::update<may_poll>(                                                           \
         address, [value](Value old) { return static_cast<void>(old), static_cast<Value>(result); }); \
   }
-#define TUTTI_COMPAT_ATOMICS(scope)                                                                   \
-  TUTTI_COMPAT_ATOMIC(atomicAdd##scope, std::is_integral<T>::value, tutti_compat::sum_of(old, value)) \
-  TUTTI_COMPAT_ATOMIC(atomicSub##scope, true, old - value)                                            \
-  TUTTI_COMPAT_ATOMIC(atomicExch##scope, true, value)                                                 \
-  TUTTI_COMPAT_ATOMIC(atomicMin##scope, false, value < old ? value : old)                             \
-  TUTTI_COMPAT_ATOMIC(atomicMax##scope, false, old < value ? value : old)                             \
-  TUTTI_COMPAT_ATOMIC(atomicInc##scope, true, old >= value ? 0 : old + 1)                             \
-  TUTTI_COMPAT_ATOMIC(atomicDec##scope, true, old == 0 || old > value ? value : old - 1)              \
-  TUTTI_COMPAT_ATOMIC(atomicAnd##scope, true, (old & value))                                          \
-  TUTTI_COMPAT_ATOMIC(atomicOr##scope, true, (old | value))                                           \
-  TUTTI_COMPAT_ATOMIC(atomicXor##scope, true, (old ^ value))                                          \
-  template <class T>                                                                                  \
-  static inline tutti_compat::Plain<T> atomicCAS##scope(T* address, tutti_compat::Plain<T> expected,  \
-                                                        tutti_compat::Plain<T> value) {               \
-    return tutti_compat::update<true>(address, [=](tutti_compat::Plain<T> old) {                      \
-      return __builtin_memcmp(&old, &expected, sizeof old) == 0 ? value : old;                        \
-    });                                                                                               \
+#define TUTTI_COMPAT_ATOMICS(scope)                                                                      \
+  TUTTI_COMPAT_ATOMIC(atomicAdd##scope, std::is_integral<Item>::value, tutti_compat::sum_of(old, value)) \
+  TUTTI_COMPAT_ATOMIC(atomicSub##scope, true, old - value)                                               \
+  TUTTI_COMPAT_ATOMIC(atomicExch##scope, true, value)                                                    \
+  TUTTI_COMPAT_ATOMIC(atomicMin##scope, false, value < old ? value : old)                                \
+  TUTTI_COMPAT_ATOMIC(atomicMax##scope, false, old < value ? value : old)                                \
+  TUTTI_COMPAT_ATOMIC(atomicInc##scope, true, old >= value ? 0 : old + 1)                                \
+  TUTTI_COMPAT_ATOMIC(atomicDec##scope, true, old == 0 || old > value ? value : old - 1)                 \
+  TUTTI_COMPAT_ATOMIC(atomicAnd##scope, true, (old & value))                                             \
+  TUTTI_COMPAT_ATOMIC(atomicOr##scope, true, (old | value))                                              \
+  TUTTI_COMPAT_ATOMIC(atomicXor##scope, true, (old ^ value))                                             \
+  template <class Item>                                                                                  \
+  static inline tutti_compat::Plain<Item> atomicCAS##scope(                                              \
+      Item* address, tutti_compat::Plain<Item> expected, tutti_compat::Plain<Item> value) {              \
+    return tutti_compat::update<true>(address, [=](tutti_compat::Plain<Item> old) {                      \
+      return __builtin_memcmp(&old, &expected, sizeof old) == 0 ? value : old;                           \
+    });                                                                                                  \
   }
 TUTTI_COMPAT_ATOMICS()
 TUTTI_COMPAT_ATOMICS(_block)

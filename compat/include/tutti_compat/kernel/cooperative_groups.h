@@ -29,6 +29,9 @@ class grid_group {
   static Count thread_rank() { return block_rank() * thread_block::size() + thread_block::thread_rank(); }
   static Count size() { return num_blocks() * thread_block::size(); }
   static Count num_threads() { return size(); }
+  static bool is_valid() { return tutti_compat::is_cooperative(); }
+  static dim3 group_dim() { return gridDim; }
+  static dim3 group_index() { return blockIdx; }
   static dim3 block_index() { return blockIdx; }
   static dim3 dim_blocks() { return gridDim; }
 };
@@ -46,30 +49,34 @@ class coalesced_group {
   unsigned meta_group_rank() const { return meta_rank_; }
   unsigned meta_group_size() const { return meta_size_; }
 
-  template <class T>
-  T shfl(T value, unsigned rank) const {
+  template <class Item>
+  Item shfl(Item value, unsigned rank) const {
     tutti_compat::Lanes rest = lanes_;
     for (rank %= size(); rank != 0; --rank) rest &= rest - 1;
     return __shfl_sync(lanes_, value, __builtin_ctzll(rest));
   }
-  template <class T>
-  T shfl_up(T value, unsigned distance) const {
+  template <class Item>
+  Item shfl_up(Item value, unsigned distance) const {
     return shfl(value, thread_rank() - (thread_rank() < distance ? 0 : distance));
   }
-  template <class T>
-  T shfl_down(T value, unsigned distance) const {
+  template <class Item>
+  Item shfl_down(Item value, unsigned distance) const {
     return shfl(value, thread_rank() + (size() - thread_rank() <= distance ? 0 : distance));
   }
-  template <class T>
-  T shfl_xor(T value, unsigned flipped) const {
+  template <class Item>
+  Item shfl_xor(Item value, unsigned flipped) const {
     return shfl(value, (thread_rank() ^ flipped) < size() ? thread_rank() ^ flipped : thread_rank());
   }
   int any(int yes) const { return __any_sync(lanes_, yes); }
   int all(int yes) const { return __all_sync(lanes_, yes); }
   tutti_compat::Mask ballot(int yes) const { return by_rank(__ballot_sync(lanes_, yes)); }
-  template <class T>
-  tutti_compat::Mask match_any(T value) const {
+  template <class Item>
+  tutti_compat::Mask match_any(Item value) const {
     return by_rank(__match_any_sync(lanes_, value));
+  }
+  template <class Item>
+  tutti_compat::Mask match_all(Item value, int& all_match) const {
+    return by_rank(__match_all_sync(lanes_, value, &all_match));
   }
 
   tutti_compat::Mask lanes() const { return lanes_; }
@@ -115,6 +122,19 @@ thread_block_tile<kSize, Parent> tiled_partition(const Parent& parent) {
   return tiled_partition(parent, kSize);
 }
 
+template <class Label>
+coalesced_group labeled_partition(const coalesced_group& parent, Label label) {
+  return coalesced_group(__match_any_sync(parent.lanes(), label));
+}
+inline coalesced_group binary_partition(const coalesced_group& parent, bool side) {
+  return labeled_partition(parent, side);
+}
+
+template <class Group, class Function, class... Arguments>
+void invoke_one(const Group& group, Function&& function, Arguments&&... arguments) {
+  if (group.thread_rank() == 0) function(static_cast<Arguments&&>(arguments)...);
+}
+
 /* A block, or some lanes. */
 class thread_group {
  public:
@@ -143,10 +163,10 @@ void sync(const Group& group) {
   group.sync();
 }
 
-#define TUTTI_COMPAT_OPERATOR(name, result)                         \
-  template <class T>                                                \
-  struct name {                                                     \
-    T operator()(T a, T b) const { return static_cast<T>(result); } \
+#define TUTTI_COMPAT_OPERATOR(name, result)                                     \
+  template <class Item>                                                         \
+  struct name {                                                                 \
+    Item operator()(Item a, Item b) const { return static_cast<Item>(result); } \
   };
 TUTTI_COMPAT_OPERATOR(plus, (a + b))
 TUTTI_COMPAT_OPERATOR(less, (b < a ? b : a))
@@ -156,23 +176,23 @@ TUTTI_COMPAT_OPERATOR(bit_or, (a | b))
 TUTTI_COMPAT_OPERATOR(bit_xor, (a ^ b))
 #undef TUTTI_COMPAT_OPERATOR
 
-template <class T, class Combine = plus<T>>
-T inclusive_scan(const coalesced_group& group, T value, Combine combine = {}) {
+template <class Item, class Combine = plus<Item>>
+Item inclusive_scan(const coalesced_group& group, Item value, Combine combine = {}) {
   for (unsigned distance = 1; distance < group.size(); distance *= 2) {
-    const T below = group.shfl_up(value, distance);
+    const Item below = group.shfl_up(value, distance);
     if (group.thread_rank() >= distance) value = combine(below, value);
   }
   return value;
 }
 
-template <class T, class Combine = plus<T>>
-T exclusive_scan(const coalesced_group& group, T value, Combine combine = {}) {
-  const T below = group.shfl_up(inclusive_scan(group, value, combine), 1);
-  return group.thread_rank() == 0 ? T() : below;
+template <class Item, class Combine = plus<Item>>
+Item exclusive_scan(const coalesced_group& group, Item value, Combine combine = {}) {
+  const Item below = group.shfl_up(inclusive_scan(group, value, combine), 1);
+  return group.thread_rank() == 0 ? Item() : below;
 }
 
-template <class T, class Combine>
-T reduce(const coalesced_group& group, T value, Combine combine) {
+template <class Item, class Combine>
+Item reduce(const coalesced_group& group, Item value, Combine combine) {
   return tutti_compat::reduce_lanes(tutti_compat::of_mask(group.lanes()), value, combine);
 }
 

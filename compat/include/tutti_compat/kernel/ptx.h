@@ -7,13 +7,13 @@ namespace tutti_compat {
 inline namespace TUTTI_COMPAT_VENDOR {
 namespace ptx {
 
-template <class T>
-T* address(const volatile void* pointer) {
-  return static_cast<T*>(const_cast<void*>(pointer));
+template <class Item>
+Item* address(const volatile void* pointer) {
+  return static_cast<Item*>(const_cast<void*>(pointer));
 }
-template <class T>
-T* address(uintptr_t number) {
-  return reinterpret_cast<T*>(number);
+template <class Item>
+Item* address(uintptr_t number) {
+  return reinterpret_cast<Item*>(number);
 }
 
 /* A register holds bits, so only integers convert. */
@@ -29,23 +29,23 @@ typename std::enable_if<!std::is_integral<To>::value || !std::is_integral<From>:
   __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
 }
 
-template <class T, class Operand>
-T value(Operand operand) {
-  T result;
+template <class Item, class Operand>
+Item value(Operand operand) {
+  Item result;
   move(result, operand);
   return result;
 }
 
-template <class T>
-T load(T* from, bool may_poll) {
+template <class Item>
+Plain<Item> load(Item* from, bool may_poll) {
   if (may_poll) pause();
-  T result;
+  Plain<Item> result;
   __atomic_load(from, &result, __ATOMIC_ACQUIRE);
   return result;
 }
 
-template <class T>
-void store(T* to, T stored) {
+template <class Item>
+void store(Item* to, Item stored) {
   __atomic_store(to, &stored, __ATOMIC_RELEASE);
 }
 

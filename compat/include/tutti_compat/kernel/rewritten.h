@@ -46,7 +46,7 @@ struct IndicesBelow<0, kRest...> : Indices<kRest...> {};
 template <class... Parameters, size_t... kIndices>
 void call_unpacked(void (*kernel)(Parameters...), void** arguments, Indices<kIndices...>) {
   static_cast<void>(arguments);
-  kernel(*static_cast<typename std::remove_reference<Parameters>::type*>(arguments[kIndices])...);
+  kernel(static_cast<Parameters>(static_cast<Passed<Parameters>*>(arguments[kIndices])->value)...);
 }
 
 template <class... Parameters>
@@ -63,29 +63,29 @@ struct Known {
 template <class Pointer, Pointer kKernel>
 const bool Known<Pointer, kKernel>::is_added = add_kernel(reinterpret_cast<const void*>(kKernel), call);
 
-template <class T>
-T& shared_variable() {
-  return *static_cast<T*>(new_shared_memory(sizeof(T)));
+template <class Item>
+Item& shared_variable() {
+  return *static_cast<Item*>(new_shared_memory(sizeof(Item)));
 }
 
-template <class T>
-T& dynamic_shared_variable() {
-  return *static_cast<T*>(dynamic_shared_memory());
+template <class Item>
+Item& dynamic_shared_variable() {
+  return *static_cast<Item*>(dynamic_shared_memory());
 }
 
-template <class T>
-bool add_variable(T& initial, bool is_managed) {
+template <class Item>
+bool add_variable(Item& initial, bool is_managed) {
   return add_symbol(&initial, sizeof initial, is_managed);
 }
 
-template <class T>
-T& device_variable(T& initial) {
-  return *static_cast<T*>(symbol_here(&initial));
+template <class Item>
+Item& device_variable(Item& initial) {
+  return *static_cast<Item*>(symbol_here(&initial));
 }
 
 /* Code that shares values through volatile memory counts on a warp's lanes to move together. */
-template <class T>
-T& in_step(T& pointer, unsigned line = __builtin_LINE()) {
+template <class Item>
+Item& in_step(Item& pointer, unsigned line = __builtin_LINE()) {
   keep_in_step(line);
   return pointer;
 }

@@ -75,6 +75,7 @@ struct BlockVote {
   unsigned voters;
 };
 BlockVote sync_block(bool vote);
+bool is_cooperative();
 void sync_grid();
 
 using Lanes = unsigned long long;
@@ -93,6 +94,7 @@ Exchange exchange(Meeting meeting, uint64_t value, unsigned source);
 /* Lets the lanes that are at earlier lines go first. */
 void keep_in_step(unsigned line);
 
+bool is_in_kernel();
 /* For each round of a polling loop. It does nothing outside a kernel. */
 void pause();
 [[noreturn]] void trap(const char* message);

@@ -26,16 +26,17 @@ static inline void __threadfence_block() { __threadfence(); }
 static inline void __threadfence_system() { __threadfence(); }
 static inline void __nanosleep(unsigned) { tutti_compat::pause(); }
 
-template <class T>
-static inline T __ldcv(const T* address) {
+template <class Item>
+static inline Item __ldcv(const Item* address) {
   tutti_compat::pause();
   return *address;
 }
 
 [[noreturn]] static inline void __trap() { tutti_compat::trap("it trapped"); }
 
-/* The device's clock runs at 1 GHz. */
+/* The device's clock runs at 1 GHz. Threads that wait for it do so together. */
 static inline long long clock64() {
+  tutti_compat::pause();
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1000000000LL + now.tv_nsec;

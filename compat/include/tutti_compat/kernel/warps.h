@@ -21,16 +21,16 @@ inline unsigned lane() { return rank_in_block() % warpSize; }
 inline Meeting of_mask(Mask mask) { return {mask, 0}; }
 inline Meeting at_line(unsigned line) { return {0, line}; }
 
-template <class T>
-uint64_t bits_of(const T& value, size_t offset = 0) {
+template <class Item>
+uint64_t bits_of(const Item& value, size_t offset = 0) {
   uint64_t bits = 0;
   __builtin_memcpy(&bits, reinterpret_cast<const char*>(&value) + offset,
                    sizeof value - offset < sizeof bits ? sizeof value - offset : sizeof bits);
   return bits;
 }
 
-template <class T>
-T from_lane(Meeting meeting, T value, unsigned source) {
+template <class Item>
+Item from_lane(Meeting meeting, Item value, unsigned source) {
   for (size_t offset = 0; offset < sizeof value; offset += sizeof(uint64_t)) {
     const uint64_t bits = exchange(meeting, bits_of(value, offset), source).value;
     __builtin_memcpy(reinterpret_cast<char*>(&value) + offset, &bits,
@@ -57,8 +57,8 @@ inline unsigned lane_across(int flipped, unsigned width) {
 inline Exchange vote(Meeting meeting, bool yes) { return exchange(meeting, yes, 0); }
 
 /* Calls `visit` with the number and the value of each lane that is present, in order. */
-template <class T, class Visit>
-void visit_lanes(Meeting meeting, T value, Visit visit) {
+template <class Item, class Visit>
+void visit_lanes(Meeting meeting, Item value, Visit visit) {
   const Lanes present = vote(meeting, true).present;
   for (Lanes rest = present; rest != 0; rest &= rest - 1) {
     const unsigned source = static_cast<unsigned>(__builtin_ctzll(rest));
@@ -66,19 +66,19 @@ void visit_lanes(Meeting meeting, T value, Visit visit) {
   }
 }
 
-template <class T, class Combine>
-T reduce_lanes(Meeting meeting, T value, Combine combine) {
-  T result = value;
+template <class Item, class Combine>
+Item reduce_lanes(Meeting meeting, Item value, Combine combine) {
+  Item result = value;
   bool is_first = true;
-  visit_lanes(meeting, value, [&](unsigned, T other) {
-    result = is_first ? other : static_cast<T>(combine(result, other));
+  visit_lanes(meeting, value, [&](unsigned, Item other) {
+    result = is_first ? other : static_cast<Item>(combine(result, other));
     is_first = false;
   });
   return result;
 }
 
-template <class T>
-Mask lanes_matching(Meeting meeting, T value) {
+template <class Item>
+Mask lanes_matching(Meeting meeting, Item value) {
   Mask equal = 0;
   visit_lanes(meeting, bits_of(value), [&](unsigned source, uint64_t other) {
     if (other == bits_of(value)) equal |= Mask{1} << source;
@@ -89,16 +89,18 @@ Mask lanes_matching(Meeting meeting, T value) {
 }  // namespace TUTTI_COMPAT_VENDOR
 }  // namespace tutti_compat
 
-#define TUTTI_COMPAT_SHUFFLE(name, Operand, source)                                                        \
-  template <class T>                                                                                       \
-  static inline T name##_sync(tutti_compat::Mask mask, T value, Operand operand, int width = warpSize) {   \
-    return tutti_compat::from_lane(tutti_compat::of_mask(mask), value,                                     \
-                                   tutti_compat::source(operand, static_cast<unsigned>(width)));           \
-  }                                                                                                        \
-  template <class T>                                                                                       \
-  static inline T name(T value, Operand operand, int width = warpSize, unsigned line = __builtin_LINE()) { \
-    return tutti_compat::from_lane(tutti_compat::at_line(line), value,                                     \
-                                   tutti_compat::source(operand, static_cast<unsigned>(width)));           \
+#define TUTTI_COMPAT_SHUFFLE(name, Operand, source)                                              \
+  template <class Item>                                                                          \
+  static inline Item name##_sync(tutti_compat::Mask mask, Item value, Operand operand,           \
+                                 int width = warpSize) {                                         \
+    return tutti_compat::from_lane(tutti_compat::of_mask(mask), value,                           \
+                                   tutti_compat::source(operand, static_cast<unsigned>(width))); \
+  }                                                                                              \
+  template <class Item>                                                                          \
+  static inline Item name(Item value, Operand operand, int width = warpSize,                     \
+                          unsigned line = __builtin_LINE()) {                                    \
+    return tutti_compat::from_lane(tutti_compat::at_line(line), value,                           \
+                                   tutti_compat::source(operand, static_cast<unsigned>(width))); \
   }
 TUTTI_COMPAT_SHUFFLE(__shfl, int, lane_at)
 TUTTI_COMPAT_SHUFFLE(__shfl_up, unsigned, lane_below)
@@ -121,10 +123,11 @@ TUTTI_COMPAT_VOTE(int, __all, votes.nonzero == votes.present)
 TUTTI_COMPAT_VOTE(int, __uni, votes.nonzero == 0 || votes.nonzero == votes.present)
 #undef TUTTI_COMPAT_VOTE
 
-#define TUTTI_COMPAT_REDUCE(name, result)                                                                   \
-  template <class T>                                                                                        \
-  static inline T name(tutti_compat::Mask mask, T value) {                                                  \
-    return tutti_compat::reduce_lanes(tutti_compat::of_mask(mask), value, [](T a, T b) { return result; }); \
+#define TUTTI_COMPAT_REDUCE(name, result)                                     \
+  template <class Item>                                                       \
+  static inline Item name(tutti_compat::Mask mask, Item value) {              \
+    return tutti_compat::reduce_lanes(tutti_compat::of_mask(mask), value,     \
+                                      [](Item a, Item b) { return result; }); \
   }
 TUTTI_COMPAT_REDUCE(__reduce_add_sync, (a + b))
 TUTTI_COMPAT_REDUCE(__reduce_min_sync, (b < a ? b : a))
@@ -137,13 +140,13 @@ TUTTI_COMPAT_REDUCE(__reduce_xor_sync, (a ^ b))
 static inline void __syncwarp(tutti_compat::Mask mask = ~tutti_compat::Mask{0}) { __ballot_sync(mask, 0); }
 static inline tutti_compat::Mask __activemask(unsigned line = __builtin_LINE()) { return __ballot(1, line); }
 
-template <class T>
-static inline tutti_compat::Mask __match_any_sync(tutti_compat::Mask mask, T value) {
+template <class Item>
+static inline tutti_compat::Mask __match_any_sync(tutti_compat::Mask mask, Item value) {
   return tutti_compat::lanes_matching(tutti_compat::of_mask(mask), value);
 }
 
-template <class T>
-static inline tutti_compat::Mask __match_all_sync(tutti_compat::Mask mask, T value, int* all_match) {
+template <class Item>
+static inline tutti_compat::Mask __match_all_sync(tutti_compat::Mask mask, Item value, int* all_match) {
   const tutti_compat::Mask equal = __match_any_sync(mask, value);
   *all_match = equal == __ballot_sync(mask, 1);
   return *all_match != 0 ? mask : 0;
