@@ -26,6 +26,7 @@ inline std::uint64_t volume(dim3 size) { return std::uint64_t{size.x} * size.y *
 
 inline uint3 position_of(std::uint64_t index, dim3 size) {
   if (index < size.x) return {static_cast<unsigned>(index), 0, 0};
+  // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a launch has no empty dimension.
   return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
           static_cast<unsigned>(index / size.x / size.y)};
 }
