@@ -59,6 +59,7 @@ TEST(Lending, BeginsSoonAfterTheFirstAllocation) {
         const SharedArray<Word> memory(kLentCount);
         for (std::size_t call = 0; call < 16; ++call) expect_gathered(comm, memory, call);
         EXPECT_GT(mapped_allocation_bytes(), 2 * kLentCount * sizeof(Word));
+        comm.barrier();
       },
       kAlwaysLend);
 }
@@ -97,6 +98,8 @@ TEST(Lending, StagesForAWhileIfARankHasNoDescriptorLeft) {
         EXPECT_LT(mapped_allocation_bytes(), 2 * kLentCount * sizeof(Word));
         for (int call = 0; call < 100; ++call) comm.all_reduce(memory);
         EXPECT_GT(mapped_allocation_bytes(), 3 * kLentCount * sizeof(Word));
+        // A peer that has gone on to free its memory is no longer mapped.
+        comm.barrier();
       },
       kAlwaysLend);
 }
