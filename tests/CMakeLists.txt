@@ -107,6 +107,17 @@ tutti_test_program(fabric_tests
   SOURCES net/fabric_inbox_test.cpp net/fabric_process_test.cpp net/fabric_test.cpp support/fabric_job.cpp
   LINKS test_support tutti_bootstrap tutti_watchdog)
 target_compile_definitions(fabric_tests PRIVATE TUTTI_WITH_LIBFABRIC=$<BOOL:${TUTTI_WITH_LIBFABRIC}>)
+if(TUTTI_WITH_LIBFABRIC)
+  find_library(TUTTI_LIBFABRIC fabric REQUIRED)
+  add_library(strict_fabric SHARED net/strict_fabric/wrapper.cpp)
+  target_include_directories(strict_fabric SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
+  target_compile_definitions(strict_fabric PRIVATE REAL_LIBFABRIC="${TUTTI_LIBFABRIC}")
+  set_target_properties(strict_fabric PROPERTIES
+    OUTPUT_NAME fabric SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/strict-fabric)
+  target_sources(fabric_tests PRIVATE net/fabric_adapters_test.cpp)
+  target_compile_definitions(fabric_tests PRIVATE STRICT_FABRIC="$<TARGET_FILE:strict_fabric>")
+  add_dependencies(fabric_tests strict_fabric)
+endif()
 
 tutti_test_program(compat_tests
   SOURCES compat/acl_test.cpp compat/failures_test.cpp compat/fork_test.cpp compat/hccl_test.cpp compat/nccl_test.cpp

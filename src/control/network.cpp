@@ -25,7 +25,8 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
                            [&membership](int peer) { return membership.peer_info(peer).transport_address; },
                            [&membership, secret, name = kind.name](int peer) {
                              return secret.combined_with(membership.peer_info(peer).key).sign(name);
-                           }});
+                           },
+                           self.peer_info.domains[DomainKind::node]});
   self.peer_info.transport_address = transport().address();
   self.peer_info.address = address;
   self.peer_info.realm = realm;

@@ -50,6 +50,8 @@ struct TransportRequest {
   // Both may be called only once all ranks have joined.
   std::function<TransportAddress(int peer)> address_of;
   std::function<std::uint64_t(int peer)> key_of;
+  // The NUMA node that the rank is bound to, or negative.
+  int node = -1;
 };
 
 // Both refuse with TUTTI_UNSUPPORTED if this build or this host cannot use the transport. The second lists

@@ -131,9 +131,14 @@ TEST_F(FabricLinks, AreNotDrainedUntilThePeerHasTheBytes) {
 }
 
 TEST_F(FabricLinks, AWriteNeedsNoFurtherCallOfItsWriter) {
-  for (const char* eager_limit : {"16384", "40001", "1000000"})
+  const std::vector<std::pair<const char*, const char*>> limits{{"FI_OFI_RXM_EAGER_LIMIT", "16384"},
+                                                                {"FI_OFI_RXM_EAGER_LIMIT", "40001"},
+                                                                {"FI_OFI_RXM_EAGER_LIMIT", "1000000"},
+                                                                {"FI_OFI_RXM_BUFFER_SIZE", "8192"},
+                                                                {"FI_OFI_RXM_BUFFER_SIZE", "65536"}};
+  for (const auto& limit : limits)
     members_in_processes(2, [&](Member& self) {
-      setenv("FI_OFI_RXM_EAGER_LIMIT", eager_limit, 1);
+      setenv(limit.first, limit.second, 1);
       self.join();
       exchange(self, {1 - self.rank}, {Lane::collectives}, 1);
       self.meet();

@@ -28,15 +28,20 @@ void open_into(Handle& handle, const char* action, Open open) {
 }
 
 // A longer message needs a rendezvous, and so would not arrive until its sender polls again. No call
-// reports the limit, so this takes the default of ofi_rxm and the variable that raises it.
-std::size_t eager_limit() {
-  const std::int64_t chosen = parse_integer(environment("FI_OFI_RXM_EAGER_LIMIT")).value_or(0);
-  return std::clamp<std::int64_t>(chosen, 16 * kKiB, kFrameBytes);
+// reports the limit, so this takes the default of ofi_rxm and the variables that change it.
+std::size_t eager_limit(const fi_info& info) {
+  constexpr std::int64_t kDefault = 16 * kKiB;
+  if (!std::string_view(info.fabric_attr->prov_name).ends_with("ofi_rxm")) return kDefault;
+  std::int64_t limit = parse_integer(environment("FI_OFI_RXM_BUFFER_SIZE")).value_or(kDefault);
+  if (library().version() < FI_VERSION(1, 20))
+    limit = std::max(limit, parse_integer(environment("FI_OFI_RXM_EAGER_LIMIT")).value_or(0));
+  return std::clamp<std::int64_t>(limit, kKiB, kFrameBytes);
 }
 
 }  // namespace
 
-Endpoint::Endpoint(const std::string& address) : info_(find_providers(address)), send_limit_(eager_limit()) {
+Endpoint::Endpoint(Choice choice)
+    : claim_(std::move(choice.claim)), info_(std::move(choice.info)), send_limit_(eager_limit(*info_)) {
   open_into(fabric_, "open a fabric",
             [&](fid_fabric** out) { return library().fabric(info_->fabric_attr, out, nullptr); });
   open_into(domain_, "open a domain",

@@ -27,10 +27,11 @@ struct Completion {
 
 class Endpoint {
  public:
-  explicit Endpoint(const std::string& address);
+  explicit Endpoint(Choice choice);
 
   const EndpointName& name() const { return name_; }
   std::string provider() const { return info_->fabric_attr->prov_name; }
+  std::string adapter() const { return info_->domain_attr->name; }
   std::size_t inject_limit() const { return info_->tx_attr->inject_size; }
   std::size_t send_limit() const { return send_limit_; }
 
@@ -81,6 +82,7 @@ class Endpoint {
   std::size_t read_queue();
 
   // The order matters: the endpoint closes first, which ends the provider's use of all that is above it.
+  AdapterClaim claim_;
   Info info_;
   Handle<fid_fabric> fabric_;
   Handle<fid_domain> domain_;

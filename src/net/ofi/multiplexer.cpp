@@ -24,7 +24,7 @@ constexpr auto kLongestShutdown = 250ms;
 
 Multiplexer::Multiplexer(TransportRequest request)
     : request_(std::move(request)),
-      endpoint_(request_.ip),
+      endpoint_(choose_provider(request_.ip, request_.node)),
       addresses_(request_.ranks, FI_ADDR_NOTAVAIL),
       directory_(request_.ranks * kLanes) {}
 

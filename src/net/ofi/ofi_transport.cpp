@@ -33,7 +33,8 @@ class OfiTransport final : public Transport {
   }
 
   std::string describe() const override {
-    return "libfabric's provider " + multiplexer_->endpoint().provider();
+    return "libfabric's provider " + multiplexer_->endpoint().provider() + " on " +
+           multiplexer_->endpoint().adapter();
   }
   bool needs_polling() const override { return true; }
 

@@ -1,5 +1,5 @@
 if(TUTTI_WITH_LIBFABRIC)
-  set(ofi_sources endpoint.cpp library.cpp multiplexer.cpp ofi_link.cpp ofi_transport.cpp reorder_buffer.cpp)
+  set(ofi_sources adapters.cpp endpoint.cpp library.cpp multiplexer.cpp ofi_link.cpp ofi_transport.cpp reorder_buffer.cpp)
   target_include_directories(tutti_net SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
 else()
   set(ofi_sources absent.cpp reorder_buffer.cpp)
