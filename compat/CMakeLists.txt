@@ -44,6 +44,14 @@ function(compat_copy source destination)
   compat_install(${destination})
 endfunction()
 
+# Writes the same text to each of the files below `folder`.
+function(compat_write text folder)
+  foreach(file IN LISTS ARGN)
+    file(CONFIGURE OUTPUT ${root}/${folder}/${file} CONTENT "${text}")
+    compat_install(${folder}/${file})
+  endforeach()
+endfunction()
+
 function(compat_headers)
   foreach(header IN LISTS ARGN)
     compat_copy(include/${header} include/${header})

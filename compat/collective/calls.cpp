@@ -10,6 +10,9 @@ namespace {
 
 using Issue = decltype(Call::issue);
 
+// For elements whose buffer has been checked.
+std::size_t bytes_of(Elements elements) { return elements.count * tutti_type_size(elements.type); }
+
 // A rank that lacks the buffer has no blocks.
 void* buffer(const void* pointer, Elements elements, std::size_t blocks, const char* name) {
   return accessible(pointer, times(times(elements.count, blocks), tutti_type_size(elements.type)), name);
@@ -37,7 +40,7 @@ std::size_t on_root(const Target& target, int root, std::size_t blocks) {
 }
 
 void post_unless_empty(Call call, Elements elements) {
-  call.bytes = elements.count * tutti_type_size(elements.type);
+  call.bytes = bytes_of(elements);
   elements.count == 0 ? validate(call) : post(std::move(call));
 }
 
@@ -57,7 +60,7 @@ auto reducing(const Reduction& reduction, tutti_type type, Reduce reduce) {
 }
 
 void add_bias(Call& call, const void* bias, void* out, Elements elements) {
-  const std::size_t bytes = elements.count * tutti_type_size(elements.type);
+  const std::size_t bytes = bytes_of(elements);
   // It may be the output, or overlap it.
   const auto kept = std::make_shared<std::vector<std::byte>>(bytes);
   call.before = [=] { std::memcpy(kept->data(), bias, bytes); };
@@ -70,7 +73,7 @@ void post_message(const Target& target, int peer, int direction, const void* mem
                   Issue issue) {
   if (peer < 0) fail(Fault::bad_value, "the peer is {}; it must be 0 to {}", peer, target.ranks() - 1);
   Call call{target, std::move(issue), peer == target.rank() ? direction : 0};
-  call.bytes = elements.count * tutti_type_size(elements.type);
+  call.bytes = bytes_of(elements);
   (direction > 0 ? call.sent : call.received) = {const_cast<void*>(memory), call.bytes};
   post(std::move(call));
 }
@@ -180,13 +183,14 @@ void all_gather_v(const Target& target, const void* in, void* out, const Layout&
 
 void all_to_all_v(const Target& target, const void* in, const Layout& in_blocks, void* out,
                   const Layout& out_blocks, tutti_type type) {
-  in = source(in, reach_of(in_blocks, type));
+  const Elements sent = reach_of(in_blocks, type);
+  in = source(in, sent);
   out = destination(out, reach_of(out_blocks, type));
   const auto issue = [=](tutti_comm* comm) {
     return tutti_all_to_all_v(comm, in, in_blocks.counts.data(), in_blocks.offsets.data(), out,
                               out_blocks.counts.data(), out_blocks.offsets.data(), type);
   };
-  post({.target = target, .issue = issue, .bytes = reach_of(in_blocks, type).count * tutti_type_size(type)});
+  post({.target = target, .issue = issue, .bytes = bytes_of(sent)});
 }
 
 void all_to_all_matrix(const Target& target, const void* in, void* out, const Counts& matrix,
@@ -217,7 +221,7 @@ void send(const Target& target, const void* in, Elements elements, int peer) {
 void put_with_signal(const Target& target, const void* in, Elements elements, int peer, tutti_window* window,
                      std::size_t offset, int signal) {
   in = source(in, elements);
-  const std::size_t bytes = elements.count * tutti_type_size(elements.type);
+  const std::size_t bytes = bytes_of(elements);
   post({target, [=](tutti_comm* comm) {
           return tutti_put_signal(comm, in, bytes, TUTTI_U8, peer, window, offset, signal);
         }});

@@ -89,7 +89,7 @@ void rewrite_kernel(Source& source, const Declaration& kernel, std::string_view 
     source.refuse(kernel.marker, "a kernel must be a function with a name");
   const At end = source[kernel.body].partner;
   for (At at = kernel.body; at < end; ++at) {
-    if (source.is(at, "<") && source.is(at + 1, "<") && source.is(at + 2, "<"))
+    if (are_three(source, at, "<"))
       source.refuse(at, "Tutti cannot launch a kernel from a kernel (dynamic parallelism)");
     if (source.is(at, {"__func__", "__FUNCTION__"}))
       source.replace(at, fmt::format("\"{}\"", source[name].text));

@@ -6,11 +6,6 @@
 namespace tutti::compiler {
 namespace {
 
-// The vendors' compilers allow spaces between them.
-bool are_three(const Source& source, At at, std::string_view angle) {
-  return source.is(at, angle) && source.is(at + 1, angle) && source.is(at + 2, angle);
-}
-
 bool is_name(const Source& source, At at) {
   return source.is_word(at) &&
          !source.is(at, {"if", "constexpr", "else", "for", "while", "do", "switch", "return", "template"});

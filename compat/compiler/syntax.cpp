@@ -93,6 +93,10 @@ At opening_angle(const Source& source, At closing) {
   return 0;
 }
 
+bool are_three(const Source& source, At at, std::string_view angle) {
+  return source.is(at, angle) && source.is(at + 1, angle) && source.is(at + 2, angle);
+}
+
 At next_in_declaration(const Source& source, At at) {
   if (is_attribute(source, at)) return source.after(at + 1);
   const At closing = source.is_word(at) && source.is(at + 1, "<") && !source.is(at + 2, "<")

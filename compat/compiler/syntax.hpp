@@ -10,6 +10,8 @@ namespace tutti::compiler {
 // Both give 0 if the bracket belongs to no template.
 At closing_angle(const Source& source, At opening);
 At opening_angle(const Source& source, At closing);
+// Whether chevrons start here. The vendors' compilers allow spaces between them.
+bool are_three(const Source& source, At at, std::string_view angle);
 // Also steps over an attribute, and over a name's template arguments.
 At next_in_declaration(const Source& source, At at);
 // Cuts at the commas outside brackets and template arguments.

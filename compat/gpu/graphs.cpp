@@ -40,8 +40,9 @@ Status GPU(StreamIsCapturing)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * s
 Status GPU(StreamGetCaptureInfo)(GPU(Stream_t) stream, GPU(StreamCaptureStatus) * status,
                                  unsigned long long* id) {
   const Status result = guard([&] {
-    if (id != nullptr)
-      *id = stream_of(stream)->branch().capture ? stream_of(stream)->branch().capture->id() : 0;
+    if (id == nullptr) return;
+    const auto capture = stream_of(stream)->branch().capture;
+    *id = capture ? capture->id() : 0;
   });
   return result == GPU(Success) ? GPU(StreamIsCapturing)(stream, status) : result;
 }

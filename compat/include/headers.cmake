@@ -2,11 +2,7 @@
 
 # Writes headers that do nothing but include `target`.
 function(compat_forward target)
-  foreach(header IN LISTS ARGN)
-    file(CONFIGURE OUTPUT ${root}/include/${header}
-      CONTENT "/* Tutti's stand-in for this header. */\n#pragma once\n\n#include <${target}>\n")
-    compat_install(include/${header})
-  endforeach()
+  compat_write("/* Tutti's stand-in for this header. */\n#pragma once\n\n#include <${target}>\n" include ${ARGN})
 endfunction()
 
 # Writes the headers in which the vendors differ only by a prefix.

@@ -38,21 +38,15 @@ endfunction()
 
 # Builds name these, though nothing here needs them. An archive cannot be loaded in place of a real driver.
 function(compat_empty_libraries)
-  foreach(name IN LISTS ARGN)
-    foreach(folder lib lib/stubs)
-      file(CONFIGURE OUTPUT ${root}/${folder}/lib${name}.a CONTENT "!<arch>\n")
-      compat_install(${folder}/lib${name}.a)
-    endforeach()
+  list(TRANSFORM ARGN REPLACE "(.+)" "lib\\1.a")
+  foreach(folder lib lib/stubs)
+    compat_write("!<arch>\n" ${folder} ${ARGN})
   endforeach()
 endfunction()
 
 # A real toolkit's header would compile in part, and then fail in a way that names nothing.
 function(compat_refused_headers what)
-  foreach(header IN LISTS ARGN)
-    file(CONFIGURE OUTPUT ${root}/include/${header}
-      CONTENT "#error \"Tutti runs kernels on the CPU, and does not have ${what}\"\n")
-    compat_install(include/${header})
-  endforeach()
+  compat_write("#error \"Tutti runs kernels on the CPU, and does not have ${what}\"\n" include ${ARGN})
 endfunction()
 
 if(TUTTI_WITH_NCCL)

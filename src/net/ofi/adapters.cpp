@@ -18,12 +18,12 @@ constexpr std::uint64_t kMostClaims = 4096;
 
 // The k-th endpoint of an adapter holds a socket that is named after both.
 AdapterClaim claim_adapter(std::span<const Adapter> adapters, int node) {
+  if (adapters.size() == 1) return {};
   const auto is_near = [&](const Adapter& adapter) { return node >= 0 && adapter.node == node; };
   const bool has_near = std::ranges::any_of(adapters, is_near);
   std::vector<std::size_t> candidates;
   for (std::size_t index = 0; index < adapters.size(); ++index)
     if (!has_near || is_near(adapters[index])) candidates.push_back(index);
-  if (adapters.size() == 1) return {};
 
   Descriptor socket = open_local_socket(SOCK_DGRAM);
   shutdown(socket.get(), SHUT_RD);
