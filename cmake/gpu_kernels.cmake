@@ -20,6 +20,7 @@ file(MAKE_DIRECTORY ${workings} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tutti)
 # Later GPUs compile the PTX. A fused multiply-add would round once where the processor's kernels round twice.
 add_custom_command(OUTPUT ${kernels}
   COMMAND ${TUTTI_NVCC} -std=c++20 -fatbin --fmad=false -I${PROJECT_SOURCE_DIR}/src
+          -I${PROJECT_SOURCE_DIR}/include
           -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
           -gencode=arch=compute_80,code=compute_80 --resource-usage
           --keep --keep-dir=${workings} -MD -MF ${workings}/entries.d

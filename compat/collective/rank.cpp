@@ -170,9 +170,10 @@ std::shared_ptr<const tutti::Stream> Rank::cuda_stream(void* handle) {
       return entry.second.use_count() == 1 && is_idle(*entry.second) && idle.emplace_back(entry.second);
     });
   for (const auto& stream : idle) note_end_of_work(tutti_stream_synchronize(stream->get()));
-  return cuda_streams_
-      .emplace(handle, std::make_shared<tutti::Stream>(tutti::Stream::cuda(device_.ordinal, handle)))
-      .first->second;
+  auto stream = std::make_shared<tutti::Stream>(tutti::Stream::cuda(device_.ordinal, handle));
+  // Programs count on NCCL never to let a stream pass a call that has failed.
+  stream->hold_on_failure();
+  return cuda_streams_.emplace(handle, std::move(stream)).first->second;
 }
 
 void Rank::flush() {

@@ -18,6 +18,11 @@ TUTTI_API tutti_status tutti_cuda_current_device(int* device);
 /* Stands for `cuda_stream`, a cudaStream_t of that device, which must outlive it. Collectives and messages
  * that are enqueued on it take device memory, and have their place in the CUDA stream. */
 TUTTI_API tutti_status tutti_stream_create_cuda(tutti_stream** stream, int device, void* cuda_stream);
+/* For programs that may use a call's output before they ask whether it has failed. From now on, a call on
+ * `stream` that fails keeps the CUDA stream from going on, until the communicator is aborted or destroyed. If
+ * the program does not learn of the error within 5 s, or do either within the communicator's timeout, the
+ * call's kernel traps, and all later CUDA calls of the process fail. */
+TUTTI_API tutti_status tutti_stream_hold_on_failure(tutti_stream* stream);
 /* What this thread's open group records from now on goes on `stream`, which is from tutti_stream_create_cuda
  * and lasts until tutti_group_end. NULL goes back to host memory, as does the end of the innermost group. */
 TUTTI_API tutti_status tutti_group_use_stream(tutti_stream* stream);

@@ -64,6 +64,8 @@ class Stream {
     return Stream(stream);
   }
 
+  void hold_on_failure() const { check(tutti_stream_hold_on_failure(get())); }
+
   void synchronize() const { check(tutti_stream_synchronize(get())); }
   bool test() const {
     int done = 0;

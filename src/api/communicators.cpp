@@ -36,8 +36,8 @@ void tutti::api::dispose(std::unique_ptr<tutti_comm> comm) {
   }
   std::vector<std::shared_ptr<Communicator>> states;
   collect(*comm, states);
-  const cuda::Sweeper sweeper(std::ranges::any_of(
-      states, [](const auto& state) { return state->device.load(std::memory_order_relaxed) >= 0; }));
+  const cuda::Sweeper sweeper(
+      std::ranges::any_of(states, [](const auto& state) { return state->device_state != nullptr; }));
   comm.reset();
   std::optional<Error> first;
   for (auto& state : states)

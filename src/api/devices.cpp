@@ -7,6 +7,20 @@
 using namespace tutti::api;
 using namespace tutti::core;
 
+namespace {
+
+cuda::Queue& cuda_queue_of(tutti_stream* stream) {
+  std::optional<cuda::Queue>& queue = require(stream, "stream").device;
+  if (!queue) fail(TUTTI_INVALID_ARGUMENT, "the stream is not from tutti_stream_create_cuda");
+  return *queue;
+}
+
+}  // namespace
+
+tutti_status tutti_stream_hold_on_failure(tutti_stream* stream) {
+  return guard([&] { cuda_queue_of(stream).holds_on_failure = true; });
+}
+
 tutti_status tutti_cuda_device_count(int* count) {
   return guard([&] {
     require(count, "count") = 0;
@@ -33,11 +47,10 @@ tutti_status tutti_cuda_free(void* memory) {
 
 tutti_status tutti_cuda_record_event(tutti_stream* stream, void* cuda_event) {
   return guard([&] {
-    const std::optional<cuda::Queue>& queue = require(stream, "stream").device;
-    if (!queue) fail(TUTTI_INVALID_ARGUMENT, "the stream is not from tutti_stream_create_cuda");
+    const cuda::Queue& queue = cuda_queue_of(stream);
     if (cuda_event == nullptr) fail(TUTTI_INVALID_ARGUMENT, "`cuda_event` is NULL");
-    const cuda::Gpu::Scope scope(*queue->gpu);
-    cuda::check(cuda::driver().record_event(static_cast<cuda::EventHandle>(cuda_event), queue->stream),
+    const cuda::Gpu::Scope scope(*queue.gpu);
+    cuda::check(cuda::driver().record_event(static_cast<cuda::EventHandle>(cuda_event), queue.stream),
                 "record a CUDA event");
   });
 }

@@ -332,9 +332,8 @@ Progress Executor::conduct(DeviceExecutor& device) {
   if (step_ == nullptr) bind_next_round();
   for (const BoundStep* step = step_;; ++step) {
     if ((step->action == Action::acquire && !acquire(step->number)) ||
-        (step->action == Action::wait && !has_posted(*step)))
+        (step->action == Action::wait && !has_posted(*step)) || !device.perform(*step, cursor_))
       return stop(step);
-    device.perform(*step, cursor_);
     if (step->action == Action::post) post(step->number);
     if (step->action == Action::release) return release();
   }

@@ -16,7 +16,8 @@ class DeviceExecutor {
   DeviceExecutor& operator=(const DeviceExecutor&) = delete;
   virtual ~DeviceExecutor() = default;
 
-  virtual void perform(const Step& step, const Cursor& cursor) = 0;
+  // If it returns false, it is given the same step again.
+  virtual bool perform(const Step& step, const Cursor& cursor) = 0;
 };
 
 // Takes over a call that has the turn.

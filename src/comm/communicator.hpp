@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "bootstrap/rendezvous.hpp"
 #include "collective/engine.hpp"
@@ -37,7 +38,8 @@ struct Communicator : CallContext, std::enable_shared_from_this<Communicator> {
 
   // Of its first collective on a CUDA stream.
   std::atomic<int> device{-1};
-  // What those keep from call to call. It belongs to the one that has the turn.
+  // What its calls on CUDA streams keep from one to the next.
+  std::once_flag makes_device_state;
   std::shared_ptr<void> device_state;
 
   Departure departure{*this};

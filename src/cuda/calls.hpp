@@ -1,12 +1,9 @@
 // Calls on a CUDA stream. Each of these operations checks its arguments when it is made, and is done once its
 // work is queued.
-//
-// In its first progress() none of them makes the stream wait. So in a group, all that a rank sends is queued
-// before anything that depends on a peer.
 #pragma once
 
 #include "collective/arguments.hpp"
-#include "cuda/host_task.hpp"
+#include "cuda/launcher.hpp"
 #include "moe/exchange.hpp"
 #include "p2p/message_call.hpp"
 

@@ -12,154 +12,177 @@ void require_reachable(const Gpu& gpu, const Layout& layout, int ranks, const ch
     cuda::require_reachable(gpu, layout.base + layout.offset(block), layout.bytes(block), name);
 }
 
-// NOLINTNEXTLINE(*-multiple-inheritance): both further bases are interfaces.
-class DeviceCollective final : public DelegatingOperation, Offload, Scratch {
- public:
-  DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, Destination destination)
-      : DelegatingOperation(std::move(comm)),
-        destination_(std::move(destination)),
-        call_(std::make_unique<CollectiveCall>(comm_->collectives, arguments)),
-        signature_(call_->checked().signature) {
-    const Gpu::Scope scope(gpu_);
-    destination_.queue.require_usable();
-    require_reachable(gpu_, call_->checked().binding.in, comm_->topology.ranks(), "in");
-    require_reachable(gpu_, call_->checked().binding.out, comm_->topology.ranks(), "out");
-    if (const Weight& weight = call_->checked().weight;
-        weight.source != nullptr && needs_fetching(weight.source))
-      cuda::require_reachable(gpu_, weight.source, element_size(weight.type), "scalar");
-    if (int device = -1;
-        !comm_->device.compare_exchange_strong(device, gpu_.ordinal(), std::memory_order_relaxed) &&
-        device != gpu_.ordinal())
-      fail(TUTTI_INVALID_ARGUMENT,
-           "the communicator's collectives run on GPU {}, but the stream is of GPU {}; make a communicator "
-           "for each",
-           device, gpu_.ordinal());
-    call_->hand_to(*this);
-    ++group_state_.collectives;
-    ++group_state_.unqueued_collectives;
-  }
-  ~DeviceCollective() override {
-    if (submission_) submission_->seal();
-    --group_state_.unqueued_collectives;
-  }
-
-  void enlist() noexcept override {
-    call_->enlist();
-    ticket_ = call_->ticket();
-  }
-  Progress progress() override;
-  std::string describe() const override { return description()(); }
-  int blocker() const override { return call_ ? call_->blocker() : TUTTI_NO_RANK; }
-
- private:
-  Operation* part() override { return call_.get(); }
-  std::function<std::string()> description() const {
-    return
-        [call = signature_, number = ticket_ + 1] { return fmt::format("{} #{}", call.describe(), number); };
-  }
-  Progress take_turn();
-  void fetch_weight();
-  Progress queue_work();
-
-  bool prepare(std::uint64_t digest) override { return CommState::of(*comm_).prepare(gpu_, *comm_, digest); }
-  bool runs_on_device() const override { return CommState::of(*comm_).executor() != nullptr; }
-  void start(const Choice& choice, std::uint64_t digest) override;
-  Progress advance() override { return comm_->collectives.executor.conduct(*executor_); }
-
-  std::byte* allocate(std::size_t bytes) override { return submission_->borrow_on_device(bytes); }
-  void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
-    submission_->queue().copy(to, from, bytes);
-  }
-
-  Destination destination_;
-  Gpu& gpu_ = *destination_.queue.gpu;
-  GroupState& group_state_ = *destination_.group_state;
-  // A relayed call moves on to its host task, and keeps the turn meanwhile.
-  std::unique_ptr<CollectiveCall> call_;
-  Signature signature_;
-  std::uint64_t ticket_ = 0;
-  std::shared_ptr<Submission> submission_;
-  StreamExecutor* executor_ = nullptr;
-  Relay* relay_ = nullptr;
-  bool has_begun_ = false;
-};
-
-// Calls take effect in their order. A relayed one gives up the turn before its last copies are queued.
-Progress DeviceCollective::take_turn() {
-  comm_->watchdog.check();
-  if (!call_->has_turn()) return call_->await_turn();
-  std::weak_ptr<const Submission>& latest = CommState::of(*comm_).latest_submission;
-  const auto earlier = latest.lock();
-  if (earlier && !earlier->is_sealed()) return Progress::blocked;
-  latest = submission_ = Submission::begin(destination_.queue);
-  if (earlier) submission_->follow(*earlier);
-  fetch_weight();
-  return Progress::advanced;
+std::size_t bytes_in(const Layout& layout, int ranks) {
+  if (layout.table == nullptr) return layout.reach;
+  std::size_t bytes = 0;
+  for (int block = 0; block < ranks; ++block) bytes += layout.bytes(block);
+  return bytes;
 }
 
-// Peers get the scalar before the plan starts, so the host must wait for the stream to produce it.
-void DeviceCollective::fetch_weight() {
-  Weight& weight = call_->checked().weight;
-  if (weight.source == nullptr || !needs_fetching(weight.source)) return;
-  const SubmissionGuard guard(destination_.queue);
-  Submission& fetch = *guard.submission();
-  std::byte* const copy = fetch.borrow_pinned(element_size(weight.type));
-  fetch.queue().copy(copy, weight.source, element_size(weight.type));
-  synchronize(*comm_, fetch, describe());
-  weight.source = copy;
+class DeviceCollective final : public StreamCall {
+ public:
+  DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments, const Queue& queue);
+
+  void take_place() noexcept override { call_.enlist(); }
+  Needs needs() const override {
+    return {.connects = !state_.is_connected(),
+            .bytes = std::max(checked_.binding.in.reach, checked_.binding.out.reach),
+            .scratch_bytes = spare_bytes_ + copy_bytes_};
+  }
+  std::string describe() const override { return call_.describe(); }
+  int blocker() const override { return call_.blocker(); }
+
+ private:
+  enum class Phase : std::uint8_t { queued, following, fetching_weight, running };
+
+  // NOLINTNEXTLINE(*-multiple-inheritance): both bases are interfaces.
+  struct Hooks final : Offload, Scratch {
+    explicit Hooks(DeviceCollective& owner) : self(owner) {}
+
+    bool prepare(std::uint64_t digest) override { return self.state_.connect(self.gpu_, digest); }
+    bool runs_on_device() const override { return self.state_.executor() != nullptr; }
+    void start(const Choice& choice, std::uint64_t digest) override { self.start(choice, digest); }
+    Progress advance() override { return self.run_plan(); }
+
+    std::byte* allocate(std::size_t bytes) override {
+      self.require_scratch(bytes <= self.copy_bytes_);
+      return self.scratch_ + self.spare_bytes_;
+    }
+    void copy(std::byte* to, const std::byte* from, std::size_t bytes) override {
+      self.feed_->copy(to, from, bytes);
+    }
+
+    DeviceCollective& self;
+  };
+
+  Progress advance() override;
+  Operation* host_part() override;
+  void claim_gpu() const;
+  bool take_turn();
+  void start(const Choice& choice, std::uint64_t digest);
+  Progress run_plan();
+  void require_scratch(bool is_enough) const;
+
+  CommState& state_ = CommState::of(*comm_);
+  CollectiveCall call_;
+  CheckedCall& checked_ = call_.checked();
+  Hooks hooks_{*this};
+  // The plan is chosen after the launch, so these are what any plan could need.
+  std::size_t spare_bytes_ = 0;
+  std::size_t copy_bytes_ = 0;
+  bool fetches_weight_ = false;
+
+  Phase phase_ = Phase::queued;
+  std::uint64_t weight_mark_ = 0;
+  StreamExecutor* executor_ = nullptr;
+  std::optional<Relay> relay_;
+};
+
+DeviceCollective::DeviceCollective(std::shared_ptr<Communicator> comm, const Arguments& arguments,
+                                   const Queue& queue)
+    : StreamCall(std::move(comm), *queue.gpu), call_(comm_->collectives, arguments) {
+  const int ranks = comm_->topology.ranks();
+  queue.require_usable();
+  require_reachable(gpu_, checked_.binding.in, ranks, "in");
+  require_reachable(gpu_, checked_.binding.out, ranks, "out");
+  const Weight& weight = checked_.weight;
+  fetches_weight_ = weight.source != nullptr && needs_fetching(weight.source);
+  if (fetches_weight_) cuda::require_reachable(gpu_, weight.source, element_size(weight.type), "scalar");
+  claim_gpu();
+  state_.prepare_collectives(gpu_);
+  const Selector& selector = comm_->collectives.selector;
+  if (!state_.is_connected() || state_.executor() != nullptr) {
+    if (selector.is_steered(info_of(arguments.routine).collective))
+      spare_bytes_ = StreamExecutor::most_spare_bytes(comm_->topology);
+    if (checked_.in_place && selector.has_adopted_plans()) copy_bytes_ = bytes_in(checked_.binding.in, ranks);
+  }
+  if (checked_.input_in_the_way) copy_bytes_ = bytes_in(checked_.binding.in, ranks);
+  call_.hand_to(hooks_);
+}
+
+void DeviceCollective::claim_gpu() const {
+  if (int device = -1;
+      !comm_->device.compare_exchange_strong(device, gpu_.ordinal(), std::memory_order_relaxed) &&
+      device != gpu_.ordinal())
+    fail(TUTTI_INVALID_ARGUMENT,
+         "the communicator's collectives run on GPU {}, but the stream is of GPU {}; make a communicator "
+         "for each",
+         device, gpu_.ordinal());
+}
+
+void DeviceCollective::require_scratch(bool is_enough) const {
+  if (!is_enough)
+    fail(TUTTI_UNSUPPORTED,
+         "the plan for {} needs more scratch memory than the call has on the GPU; choose another",
+         describe());
+}
+
+Operation* DeviceCollective::host_part() {
+  if (phase_ == Phase::queued) return &call_;
+  const bool waits_for_stream = phase_ != Phase::running || (relay_ && relay_->waits_for_stream()) ||
+                                (executor_ != nullptr && executor_->waits_for_stream());
+  return waits_for_stream ? nullptr : &call_;
+}
+
+// Returns whether the call may begin. Peers get the scalar before the plan starts, so the host waits for the
+// stream to produce it.
+bool DeviceCollective::take_turn() {
+  Weight& weight = checked_.weight;
+  if (phase_ != Phase::fetching_weight) {
+    phase_ = Phase::following;
+    if (state_.is_connected() && state_.executor() != nullptr &&
+        !state_.executor()->follow(*feed_, stream_wait_))
+      return false;
+    if (!fetches_weight_) return true;
+    phase_ = Phase::fetching_weight;
+    feed_->copy(&feed_->scalar(), weight.source, element_size(weight.type));
+    weight_mark_ = feed_->mark();
+  }
+  if (!feed_->has_run(weight_mark_)) return false;
+  weight.source = &feed_->scalar();
   weight = {weight.read()};
+  return true;
+}
+
+Progress DeviceCollective::advance() {
+  if (phase_ == Phase::queued) {
+    comm_->watchdog.check();
+    if (!call_.has_turn()) return call_.await_turn();
+  }
+  if (phase_ != Phase::running && !take_turn()) return Progress::blocked;
+  phase_ = Phase::running;
+  return call_.progress();
 }
 
 void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
-  CheckedCall& checked = call_->checked();
-  if (checked.input_in_the_way) checked.detach_input(*this);
-  executor_ = CommState::of(*comm_).executor();
-  if (executor_ != nullptr) {
-    checked.clear_the_way(choice, *this);
-    comm_->collectives.executor.start(choice, checked.binding, digest, checked.in_place);
-    return executor_->start(*submission_, comm_->collectives.executor.cursor(),
-                            comm_->collectives.executor.weights());
+  Executor& host = comm_->collectives.executor;
+  if (checked_.input_in_the_way) checked_.detach_input(hooks_);
+  executor_ = state_.executor();
+  if (executor_ == nullptr) {
+    feed_->keep(state_.relay_ring());
+    relay_.emplace(*feed_, host, checked_.binding, comm_->topology, state_.relay_ring().get());
+    return relay_->start(choice, digest);
   }
-  const auto relay = std::make_shared<Relay>(*submission_, comm_->collectives.executor, checked.binding,
-                                             comm_->topology.ranks());
-  submission_->keep(relay);
-  relay_ = relay.get();
-  call_->hand_to(*relay);
-  relay->start(choice, digest);
+  checked_.clear_the_way(choice, hooks_);
+  host.start(choice, checked_.binding, digest, checked_.in_place);
+  require_scratch(host.cursor().plan->spares * choice.geometry.cell_bytes <= spare_bytes_);
+  executor_->start(*feed_, stream_wait_, host.weights(), scratch_);
 }
 
-Progress DeviceCollective::queue_work() {
-  if (call_) {
-    const Progress progress = call_->progress();
-    if (relay_ == nullptr) return progress;
-    start_host_task(destination_, comm_, submission_, std::move(call_), description());
-  }
-  // Of two collectives on one stream, the peers may queue the other first.
-  return relay_->queue_copies(group_state_.collectives > 1 || has_peers_in_this_process(*comm_));
-}
-
-Progress DeviceCollective::progress() {
-  if (!std::exchange(has_begun_, true)) {
-    comm_->watchdog.check();
-    return Progress::advanced;
-  }
-  try {
-    const Gpu::Scope scope(gpu_);
-    if (!submission_) return take_turn();
-    if (const Progress progress = queue_work(); progress != Progress::done) return progress;
-    submission_->seal();
-    if (relay_ == nullptr) start_host_task(destination_, comm_, submission_, nullptr, description());
-    return Progress::done;
-  } catch (...) {
-    comm_->watchdog.fail_with_current_error();
-  }
+Progress DeviceCollective::run_plan() {
+  if (!relay_) return comm_->collectives.executor.conduct(*executor_);
+  const Progress progress = relay_->advance();
+  if (relay_->has_written_all()) leave_feed();
+  return progress;
 }
 
 }  // namespace
 
 std::unique_ptr<Operation> make_call(std::shared_ptr<Communicator> comm, const Arguments& arguments,
                                      Destination destination) {
-  return std::make_unique<DeviceCollective>(std::move(comm), arguments, std::move(destination));
+  const Gpu::Scope scope(*destination.queue.gpu);
+  auto call = std::make_unique<DeviceCollective>(std::move(comm), arguments, destination.queue);
+  return launcher_for(std::move(call), std::move(destination));
 }
 
 }  // namespace tutti::core::cuda

@@ -9,6 +9,7 @@
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUmemPoolHandle_st;
 struct CUmod_st;
 struct CUstream_st;
 
@@ -18,11 +19,25 @@ using Context = CUctx_st*;
 using EventHandle = CUevent_st*;
 using Function = CUfunc_st*;
 using Module = CUmod_st*;
+using PoolHandle = CUmemPoolHandle_st*;
 using StreamHandle = CUstream_st*;
 using DeviceAddress = unsigned long long;
 
 struct IpcHandle {
   std::array<char, 64> bytes;
+};
+
+struct Uuid {
+  std::array<char, 16> bytes;
+};
+
+// Of a pool of ordinary memory on one device.
+struct PoolProperties {
+  int kind = 1;
+  int handle_kinds = 0;
+  int location_kind = 1;
+  int device = 0;
+  std::array<std::uint64_t, 9> unused{};
 };
 
 // Those that the library tells apart.
@@ -38,15 +53,17 @@ enum class Result : int {
 
 inline constexpr int kMultiprocessorCount = 16;
 inline constexpr int kHasWordOperations = 122;
+inline constexpr int kHasPools = 115;
+inline constexpr int kPoolMayAddWaits = 3;
+inline constexpr int kPoolKeeps = 4;
 inline constexpr int kKindOfMemory = 2;
 inline constexpr unsigned kDeviceMemory = 2;
 inline constexpr int kPointerOnDevice = 3;
 inline constexpr int kRelaxedCapture = 2;
-inline constexpr DeviceAddress kStreamOfThread = 2;
+inline constexpr DeviceAddress kLegacyStream = 1;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
 inline constexpr unsigned kEnablePeerAccess = 1;
-inline constexpr unsigned kWaitUntilAtLeast = 0;
 
 // FUNCTION(member, symbol, parameters...)
 #define TUTTI_FOR_EACH_DRIVER_FUNCTION(FUNCTION)                                                         \
@@ -55,6 +72,7 @@ inline constexpr unsigned kWaitUntilAtLeast = 0;
   FUNCTION(device_count, cuDeviceGetCount, int*)                                                         \
   FUNCTION(device_at, cuDeviceGet, int*, int)                                                            \
   FUNCTION(device_attribute, cuDeviceGetAttribute, int*, int, int)                                       \
+  FUNCTION(device_uuid, cuDeviceGetUuid_v2, Uuid*, int)                                                  \
   FUNCTION(retain_context, cuDevicePrimaryCtxRetain, Context*, int)                                      \
   FUNCTION(push_context, cuCtxPushCurrent_v2, Context)                                                   \
   FUNCTION(pop_context, cuCtxPopCurrent_v2, Context*)                                                    \
@@ -64,7 +82,10 @@ inline constexpr unsigned kWaitUntilAtLeast = 0;
   FUNCTION(find_kernel, cuModuleGetFunction, Function*, Module, const char*)                             \
   FUNCTION(allocate, cuMemAlloc_v2, DeviceAddress*, std::size_t)                                         \
   FUNCTION(free, cuMemFree_v2, DeviceAddress)                                                            \
-  FUNCTION(allocate_in_order, cuMemAllocAsync, DeviceAddress*, std::size_t, StreamHandle)                \
+  FUNCTION(create_pool, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                             \
+  FUNCTION(set_pool_attribute, cuMemPoolSetAttribute, PoolHandle, int, void*)                            \
+  FUNCTION(allocate_from_pool, cuMemAllocFromPoolAsync, DeviceAddress*, std::size_t, PoolHandle,         \
+           StreamHandle)                                                                                 \
   FUNCTION(free_in_order, cuMemFreeAsync, DeviceAddress, StreamHandle)                                   \
   FUNCTION(allocate_pinned, cuMemHostAlloc, void**, std::size_t, unsigned)                               \
   FUNCTION(free_pinned, cuMemFreeHost, void*)                                                            \
@@ -83,7 +104,6 @@ inline constexpr unsigned kWaitUntilAtLeast = 0;
   FUNCTION(record_event, cuEventRecord, EventHandle, StreamHandle)                                       \
   FUNCTION(copy, cuMemcpyAsync, DeviceAddress, DeviceAddress, std::size_t, StreamHandle)                 \
   FUNCTION(write_word, cuStreamWriteValue64_v2, StreamHandle, DeviceAddress, std::uint64_t, unsigned)    \
-  FUNCTION(wait_for_word, cuStreamWaitValue64_v2, StreamHandle, DeviceAddress, std::uint64_t, unsigned)  \
   FUNCTION(launch, cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
            unsigned, StreamHandle, void**, void**)
 

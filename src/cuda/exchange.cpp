@@ -1,6 +1,7 @@
 // Makes an exchange whose rows lie on GPUs. Its windows are registered as on the host, and still hold the
 // routes and round headers. The rows get device memory if all ranks reach each other's, and else the windows
 // are pinned.
+#include "collective/collective_call.hpp"
 #include "cuda/calls.hpp"
 #include "cuda/peer_memory.hpp"
 #include "cuda/row_mover.hpp"

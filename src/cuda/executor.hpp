@@ -1,25 +1,37 @@
-// Runs the steps of one rank on CUDA streams.
+// Turns the steps of one rank into commands for its GPU.
 //
-// A wait is queued only after the write that ends it, so however streams share the hardware's queues, none
-// stands in the way of what it waits for.
+// The host conducts them: a wait is written only once the peer has written the signal that ends it, and once
+// their calls have been compared.
 #pragma once
 
+#include "cuda/feed.hpp"
 #include "cuda/peer_memory.hpp"
-#include "cuda/submission.hpp"
+#include "cuda/stream_wait.hpp"
 
 namespace tutti::core::cuda {
 
-// Its members need the GPU's Scope.
+// It belongs to the call that has the turn.
 class StreamExecutor final : public DeviceExecutor {
  public:
+  // A rank may have a few more spares than the pieces were sized for.
+  static std::size_t most_spare_bytes(const Topology& topology) {
+    return 2 * share_of_staging(topology.on_devices().staging_bytes);
+  }
+
+  // It needs the GPU's Scope.
   StreamExecutor(Gpu& gpu, const Communicator& comm);
 
-  // Null for a single rank, which stages nothing.
-  PeerMemory* staging() const { return staging_.get(); }
+  // A single rank has none.
+  PeerMemory& staging() const { return *staging_; }
 
-  // The steps that follow go into this submission. `weights` are by rank.
-  void start(Submission& submission, const Cursor& cursor, std::span<const Scalar> weights);
-  void perform(const Step& step, const Cursor& cursor) override;
+  // Later commands of `feed` run after the latest call, which may lie on another stream. They never run if
+  // that has failed. Returns false until it has seen to that.
+  bool follow(Feed& feed, StreamWait& stream_wait);
+  // `weights` are by rank.
+  void start(Feed& feed, StreamWait& stream_wait, std::span<const Scalar> weights, std::byte* spares);
+  bool perform(const Step& step, const Cursor& cursor) override;
+  // Whether the latest perform() has stopped.
+  bool waits_for_stream() const { return waits_for_stream_; }
 
  private:
   // A round's stamps tell that the stream has entered it, then its stages, and then, as stage 0 of the next,
@@ -28,16 +40,19 @@ class StreamExecutor final : public DeviceExecutor {
     return round << (kStageBits + 1) | static_cast<std::uint64_t>(stage);
   }
 
-  void begin_round(const Cursor& cursor, int lag);
-  void wait(int peer, std::uint64_t value);
-  void write(std::uint64_t value) const { submission_->queue().write(word_of(rank_), value); }
+  void use(Feed& feed, StreamWait& stream_wait);
+  bool write(const Step& step, const Cursor& cursor);
+  bool begin_round(const Cursor& cursor, int lag);
+  bool wait(int peer, std::uint64_t value);
+  void signal(std::uint64_t value) const;
   void copy(const Step& step, const Cursor& cursor) const;
   void reduce(const Step& step, const Cursor& cursor) const;
 
   std::byte* address(Place place, const Cursor& cursor) const;
-  const std::byte* word_of(int rank) const { return pinned_flags_.get() + rank * sizeof(DeviceFlags::Line); }
+  std::uint64_t* word_of(int rank) const {
+    return reinterpret_cast<std::uint64_t*>(pinned_flags_.get() + rank * sizeof(DeviceFlags::Line));
+  }
 
-  Gpu& gpu_;
   const int rank_;
   const std::size_t staging_bytes_;
   DeviceFlags& flags_;
@@ -49,12 +64,14 @@ class StreamExecutor final : public DeviceExecutor {
   // By rank, the highest stamp that earlier work has waited for.
   std::vector<std::uint64_t> awaited_;
 
-  Submission* submission_ = nullptr;
+  Feed* feed_ = nullptr;
+  StreamWait* stream_wait_ = nullptr;
   std::span<const Scalar> weights_;
-  Function kernel_ = nullptr;
   std::byte* spares_ = nullptr;
   std::size_t slot_ = 0;
   int lap_ = 0;
+  bool has_written_step_ = false;
+  bool waits_for_stream_ = false;
 };
 
 }  // namespace tutti::core::cuda

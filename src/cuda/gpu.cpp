@@ -19,6 +19,8 @@ const std::string kKernelFile = []() noexcept -> std::string {
   return std::filesystem::weakly_canonical(library.dli_fname, ignored).parent_path() / TUTTI_KERNEL_FILE;
 }();
 
+constexpr std::uint64_t kPoolKeepsBytes = 128 * kMiB;
+
 int attribute_of(int device, int attribute) {
   int value = 0;
   check(driver().device_attribute(&value, attribute, device), "ask about the GPU");
@@ -73,13 +75,37 @@ void Gpu::sweep_all() noexcept try {
 Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
   const int device = handle_of(ordinal);
   if (attribute_of(device, kHasWordOperations) == 0)
-    fail(TUTTI_UNSUPPORTED, "the streams of GPU {} cannot wait for a 64-bit word; use a newer driver",
-         ordinal);
+    fail(TUTTI_UNSUPPORTED, "the streams of GPU {} cannot write a 64-bit word; use a newer driver", ordinal);
   multiprocessors_ = attribute_of(device, kMultiprocessorCount);
   check(driver().retain_context(&context_, device), "open the GPU");
   const Scope scope(*this);
   load_kernels();
   check(driver().create_stream(&idle_stream_, kNonBlockingStream), "create a CUDA stream");
+  Uuid uuid{};
+  check(driver().device_uuid(&uuid, device), "ask about the GPU");
+  for (const char byte : uuid.bytes) identity_ = mix(identity_, byte) | 1;
+  if (attribute_of(device, kHasPools) != 0) create_pool(device);
+  pages_ = std::make_unique<CommandPages>();
+}
+
+// The default pool gives its memory back at every synchronization, and is the program's to set up.
+void Gpu::create_pool(int device) {
+  const PoolProperties properties{.device = device};
+  check(driver().create_pool(&pool_, &properties), "create a memory pool on the GPU");
+  std::uint64_t kept = kPoolKeepsBytes;
+  check(driver().set_pool_attribute(pool_, kPoolKeeps, &kept), "set up a memory pool");
+  // To reuse memory sooner, it could make a stream wait for another, which in turn waits for a peer.
+  int may_add_waits = 0;
+  check(driver().set_pool_attribute(pool_, kPoolMayAddWaits, &may_add_waits), "set up a memory pool");
+}
+
+PoolHandle Gpu::pool() const {
+  if (pool_ == nullptr)
+    fail(TUTTI_UNSUPPORTED,
+         "GPU {} has no memory pools, which experts, overlapping buffers and chosen plans need; use a newer "
+         "driver",
+         ordinal_);
+  return pool_;
 }
 
 // All at once, since a kernel that is loaded at its first launch may wait for streams that wait for peers.
@@ -92,6 +118,7 @@ void Gpu::load_kernels() {
   if (result == Result::no_kernel_for_gpu)
     fail(TUTTI_UNSUPPORTED, "GPU {} is too old; the kernels need compute capability 8.0", ordinal_);
   check(result, "load the GPU kernels");
+  check(driver().find_kernel(&interpreter_, module, "run"), "find a GPU kernel");
 #define TUTTI_NAME(name, job, body) #name,
   for (const char* name : {TUTTI_FOR_EACH_KERNEL(TUTTI_NAME)})
     check(driver().find_kernel(&kernels_[name], module, name), "find a GPU kernel");

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/command_pages.hpp"
 #include "cuda/driver.hpp"
 #include "progress/stream.hpp"
 
@@ -39,6 +40,12 @@ class Gpu {
   int ordinal() const { return ordinal_; }
   Context context() const { return context_; }
   unsigned multiprocessors() const { return multiprocessors_; }
+  // Equal in all processes, whichever devices they see, and never 0.
+  std::uint64_t identity() const { return identity_; }
+  CommandPages& pages() { return *pages_; }
+  // For memory in a stream's order. Throws if the device has no pools.
+  PoolHandle pool() const;
+  Function interpreter() const { return interpreter_; }
   Function kernel(std::string_view family, tutti_type type) const;
   // Throws if some kernel has crashed, after which no stream moves.
   void check_for_faults() const;
@@ -55,11 +62,16 @@ class Gpu {
 
  private:
   void load_kernels();
+  void create_pool(int device);
 
   int ordinal_;
   Context context_ = nullptr;
   unsigned multiprocessors_ = 0;
+  std::uint64_t identity_ = 0;
   StreamHandle idle_stream_ = nullptr;
+  PoolHandle pool_ = nullptr;
+  std::unique_ptr<CommandPages> pages_;
+  Function interpreter_ = nullptr;
   std::map<std::string, Function, std::less<>> kernels_;
 
   std::mutex mutex_;

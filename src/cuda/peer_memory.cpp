@@ -17,24 +17,29 @@ auto lock_own_parts() { return lock_table<std::uint64_t, std::weak_ptr<std::byte
 std::function<bool()> has_no_importers(const Communicator& comm, std::shared_ptr<Counter> mask) {
   // 0 for a process that this one cannot see.
   std::vector<int> pids;
-  for (int rank = 0; rank < comm.topology.ranks(); ++rank) {
+  for (const int rank : comm.membership.segment().local_ranks()) {
     const PeerInfo& peer_info = comm.membership.peer_info(rank);
     pids.push_back(
         peer_info.process_space == comm.membership.peer_info(comm.rank).process_space ? peer_info.pid : 0);
   }
   return [mask = std::move(mask), pids] {
     const std::uint64_t importers = mask->load(std::memory_order_acquire);
-    for (std::size_t rank = 0; rank < pids.size(); ++rank)
-      if ((importers >> rank & 1) != 0 && (pids[rank] == 0 || kill(pids[rank], 0) == 0 || errno != ESRCH))
+    for (std::size_t bit = 0; bit < pids.size(); ++bit)
+      if ((importers >> bit & 1) != 0 && (pids[bit] == 0 || kill(pids[bit], 0) == 0 || errno != ESRCH))
         return false;
     return true;
   };
 }
 
+std::uint64_t importer_bit(const Communicator& comm) {
+  const std::span<const int> ranks = comm.membership.segment().local_ranks();
+  return std::uint64_t{1} << (std::ranges::find(ranks, comm.rank) - ranks.begin());
+}
+
 }  // namespace
 
 PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks)
-    : gpu_(gpu), masks_(std::move(masks)), parts_(comm.topology.ranks()) {
+    : gpu_(gpu), masks_(std::move(masks)), bit_(importer_bit(comm)), parts_(comm.topology.ranks()) {
   const Memory& own = parts_[comm.rank] =
       allocate_on_device(gpu, round_up(bytes, kExportUnit), has_no_importers(comm, masks_[comm.rank]));
   offer_.key = random_word();
@@ -49,16 +54,19 @@ PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exi
 }
 
 bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
-  for (int peer = 0; peer < std::ssize(parts_); ++peer) {
-    const bool is_here =
-        comm.membership.peer_info(peer).process == comm.membership.peer_info(comm.rank).process;
-    parts_[peer] = is_here ? share(offers[peer]) : import(offers[peer], masks_[peer], comm.rank);
-    if (parts_[peer]) continue;
+  for (int peer = 0; peer < std::ssize(parts_); ++peer)
+    if (!open(comm, peer, offers[peer])) return false;
+  return true;
+}
+
+bool PeerMemory::open(const Communicator& comm, int peer, const Offer& offer) {
+  const bool is_here =
+      comm.membership.peer_info(peer).process == comm.membership.peer_info(comm.rank).process;
+  parts_[peer] = is_here ? share(offer) : import(offer, masks_[peer]);
+  if (!parts_[peer])
     comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
                    gpu_.ordinal(), peer);
-    return false;
-  }
-  return true;
+  return parts_[peer] != nullptr;
 }
 
 Memory PeerMemory::share(const Offer& offer) const {
@@ -71,8 +79,8 @@ Memory PeerMemory::share(const Offer& offer) const {
   return found == parts.end() ? nullptr : found->second.lock();
 }
 
-Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& mask, int rank) const {
-  const std::uint64_t bit = std::uint64_t{1} << rank;
+Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& mask) const {
+  const std::uint64_t bit = bit_;
   mask->fetch_or(bit, std::memory_order_acq_rel);
   DeviceAddress address = 0;
   if (offer.is_exported == 0 ||

@@ -23,8 +23,8 @@ class PeerMemory {
     IpcHandle handle;
     std::uint64_t is_exported;
   };
-  // For each rank, a word in shared host memory with a bit for each rank that has imported its part. CUDA
-  // forbids freeing it before they have let go.
+  // For each rank of the host, a word in shared host memory with a bit for each that has imported its part.
+  // CUDA forbids freeing it before they have let go.
   using ImporterMasks = std::vector<std::shared_ptr<Counter>>;
 
   PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks);
@@ -35,14 +35,17 @@ class PeerMemory {
   const Offer& offer() const { return offer_; }
   // Returns whether this rank reaches all parts.
   bool open(const Communicator& comm, std::span<const Offer> offers);
+  bool open(const Communicator& comm, int peer, const Offer& offer);
   std::byte* part_of(int rank) const { return parts_[rank].get(); }
 
  private:
   Memory share(const Offer& offer) const;
-  Memory import(const Offer& offer, const std::shared_ptr<Counter>& mask, int rank) const;
+  Memory import(const Offer& offer, const std::shared_ptr<Counter>& mask) const;
 
   Gpu& gpu_;
   ImporterMasks masks_;
+  // Of this rank, in the masks.
+  std::uint64_t bit_;
   Offer offer_{};
   std::vector<Memory> parts_;
 };

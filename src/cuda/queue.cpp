@@ -39,9 +39,11 @@ void Queue::write(const void* word, std::uint64_t value) const {
   check(driver().write_word(stream, address_of(word), value, 0), "signal from a CUDA stream");
 }
 
-void Queue::wait(const void* word, std::uint64_t value) const {
-  check(driver().wait_for_word(stream, address_of(word), value, kWaitUntilAtLeast),
-        "make a CUDA stream wait");
+DeviceAddress Queue::allocate(std::size_t bytes) const {
+  DeviceAddress address = 0;
+  if (bytes != 0)
+    check(driver().allocate_from_pool(&address, bytes, gpu->pool(), stream), "allocate memory on the GPU");
+  return address;
 }
 
 void Queue::launch(Function kernel, const void* job, std::size_t blocks) const {
@@ -51,6 +53,19 @@ void Queue::launch(Function kernel, const void* job, std::size_t blocks) const {
   void* argument = const_cast<void*>(job);
   check(driver().launch(kernel, grid, 1, 1, kThreadsPerBlock, 1, 1, 0, stream, &argument, nullptr),
         "launch a kernel");
+}
+
+PooledMemory::PooledMemory(const Queue& queue, std::size_t bytes)
+    : queue_(queue), address_(queue.allocate(bytes)) {}
+
+PooledMemory::~PooledMemory() {
+  if (address_ == 0) return;
+  try {
+    const Gpu::Scope scope(*queue_.gpu);
+    driver().free_in_order(address_, queue_.stream);
+  } catch (...) {
+    // CUDA has shut down, and has taken the memory with it.
+  }
 }
 
 }  // namespace tutti::core::cuda

@@ -3,23 +3,28 @@
 #pragma once
 
 #include "collective/arguments.hpp"
-#include "cuda/submission.hpp"
+#include "cuda/feed.hpp"
 
 namespace tutti::core::cuda {
 
-class Relay final : public Offload {
+class Relay {
  public:
-  Relay(Submission& submission, Executor& executor, const Binding& buffers, int ranks)
-      : submission_(submission), executor_(executor), buffers_(buffers), ranks_(ranks) {}
+  // All the pinned memory that it needs.
+  static std::size_t ring_bytes(const Topology& topology) { return 2 * kSlots * side_bytes(topology); }
 
-  bool prepare(std::uint64_t /*digest*/) override { return false; }
-  bool runs_on_device() const override { return false; }
-  void start(const Choice& choice, std::uint64_t digest) override;
-  // On the thread of the host task.
-  Progress advance() override;
+  Relay(Feed& feed, Executor& executor, const Binding& buffers, const Topology& topology, std::byte* ring)
+      : feed_(feed),
+        executor_(executor),
+        buffers_(buffers),
+        ranks_(topology.ranks()),
+        side_bytes_(side_bytes(topology)),
+        ring_(ring) {}
 
-  // On the calling thread, with the GPU's Scope. With `waits_on_host`, the stream is never made to wait.
-  Progress queue_copies(bool waits_on_host);
+  void start(Choice choice, std::uint64_t digest);
+  // It is done once the stream has fetched all, since the next call may read that.
+  Progress advance();
+  bool has_written_all() const { return fetched_ == stages_; }
+  bool waits_for_stream() const { return has_written_all() || !is_shown_; }
 
  private:
   // While the host works on one stage, the stream empties and fills the other.
@@ -33,29 +38,33 @@ class Relay final : public Offload {
     std::vector<Extent> table;
   };
 
-  void lay_out(Side& side, const Layout& buffer, int blocks);
-  std::byte* slot(std::size_t stage) const { return ring_ + stage % kSlots * slot_bytes_; }
+  // What a slot has for all blocks of the input, and again for those of the output.
+  static std::size_t side_bytes(const Topology& topology);
+  void lay_out(Side& side, const Layout& buffer, int blocks, std::size_t place) const;
+  std::size_t slot(std::size_t stage) const { return stage % kSlots * 2 * side_bytes_; }
   void show(std::size_t stage);
-  template <class Copy>
-  void for_each_part(const Side& side, std::byte* buffer, std::size_t stage, Copy copy) const;
+  void copy(std::size_t stage, bool is_input);
+  void send(std::size_t stage);
+  void end_stage();
 
-  Submission& submission_;
+  Feed& feed_;
   Executor& executor_;
   Binding buffers_;
   int ranks_;
+  std::size_t side_bytes_;
+  std::byte* ring_;
 
   Side in_;
   Side out_;
   // Of each block.
   std::size_t stage_bytes_ = 0;
   std::size_t stages_ = 0;
-  std::size_t slot_bytes_ = 0;
-  std::byte* ring_ = nullptr;
 
   Binding pinned_;
-  std::size_t shown_ = 0;
-  std::size_t sent_ = 0;
+  // The host works on the stage after these, once the stream has passed the mark of its slot.
   std::size_t fetched_ = 0;
+  std::array<std::uint64_t, kSlots> marks_{};
+  bool is_shown_ = false;
 };
 
 }  // namespace tutti::core::cuda

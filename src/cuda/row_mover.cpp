@@ -1,7 +1,5 @@
 #include "cuda/row_mover.hpp"
 
-#include "cuda/stream_wait.hpp"
-
 namespace tutti::core::cuda {
 namespace {
 
@@ -24,21 +22,19 @@ class DeviceRowMover::Fetch {
   void add(const T*& table, std::size_t bytes, const char* name) {
     if (table == nullptr || bytes == 0 || !needs_fetching(table)) return;
     row_mover_.require_rows(table, bytes, 1, name);
-    Submission& submission = *(guard_ ? *guard_ : guard_.emplace(row_mover_.queue_)).submission();
-    void* const copy = submission.borrow_pinned(bytes);
-    submission.queue().copy(copy, table, bytes);
+    void* const copy =
+        (submission_ ? *submission_ : submission_.emplace(row_mover_.queue_)).borrow_pinned(bytes);
+    row_mover_.queue_.copy(copy, table, bytes);
     table = static_cast<const T*>(copy);
   }
 
   Tables finish(std::string_view call) {
-    if (!guard_) return {};
-    synchronize(*row_mover_.comm_.lock(), *guard_->submission(), call);
-    return guard_->submission();
+    return submission_ ? submission_->finish(*row_mover_.comm_.lock(), call) : Tables();
   }
 
  private:
   const DeviceRowMover& row_mover_;
-  std::optional<SubmissionGuard> guard_;
+  std::optional<Submission> submission_;
 };
 
 // The memory that batches have let go of, on any thread. Freeing it in the stream's order waits for nothing.
@@ -121,8 +117,7 @@ moe::RowMover::Tables DeviceRowMover::prepare_inputs(tutti_moe_results& results,
 std::shared_ptr<std::byte> DeviceRowMover::allocate(std::size_t bytes, bool /*is_dense*/) {
   const Gpu::Scope scope(*queue_.gpu);
   dropped_->free_on(queue_.stream);
-  DeviceAddress address = 0;
-  check(driver().allocate_in_order(&address, bytes, queue_.stream), "allocate a batch on the GPU");
+  const DeviceAddress address = queue_.allocate(bytes);
   return {pointer_to(address), [dropped = dropped_, address](std::byte*) { dropped->add(address); }};
 }
 
@@ -145,27 +140,26 @@ void DeviceRowMover::sum(const WeightedSum& row, tutti_type type) {
 void DeviceRowMover::finish(Communicator& comm, const Signature& call) {
   const Gpu& gpu = *queue_.gpu;
   const Gpu::Scope scope(gpu);
-  const SubmissionGuard guard(queue_);
-  const auto& submission = guard.submission();
-  submission->keep(memory_);
+  Submission submission(queue_);
+  submission.keep(memory_);
   if (const std::size_t count = spans_.size(); count != 0) {
-    const GatherJob job{pin_table(spans_, *submission), count};
+    const GatherJob job{pin_table(spans_, submission), count};
     queue_.launch(gpu.kernel("gather", TUTTI_U8), &job, count);
   }
   if (quantization_.count = quantized_.size(); quantization_.count != 0) {
-    quantization_.rows = pin_table(quantized_, *submission);
+    quantization_.rows = pin_table(quantized_, submission);
     queue_.launch(gpu.kernel("quantize", type_), &quantization_, quantization_.count);
   }
   if (const std::size_t count = summed_.size(); count != 0) {
     // Every thread reads the terms again for each vector, so they must not lie across the bus.
     const std::size_t bytes = std::span(terms_).size_bytes();
-    std::byte* const terms = submission->borrow_on_device(bytes);
-    queue_.copy(terms, pin_table(terms_, *submission), bytes);
-    const WeightedSumJob job{pin_table(summed_, *submission), reinterpret_cast<const Term*>(terms), count,
-                             columns_};
+    const PooledMemory terms(queue_, bytes);
+    queue_.copy(terms.data(), pin_table(terms_, submission), bytes);
+    const WeightedSumJob job{pin_table(summed_, submission), reinterpret_cast<const Term*>(terms.data()),
+                             count, columns_};
     queue_.launch(gpu.kernel("weigh", type_), &job, count);
   }
-  synchronize(comm, *submission, call.describe());
+  submission.finish(comm, call.describe());
 }
 
 }  // namespace tutti::core::cuda

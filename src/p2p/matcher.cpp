@@ -22,7 +22,12 @@ void Message::fill_header(MessageHeader& header, MessageHeader::Kind kind) const
   header.type = static_cast<std::uint16_t>(type);
   header.tag = tag;
   header.serial = serial;
-  header.bytes = bytes;
+  header.bytes = kind == MessageHeader::Kind::grant ? limit : bytes;
+  using enum MessageHeader::Way;
+  const auto way = staging == nullptr                                        ? buffer
+                   : (outgoing ? staging->has_outbox : staging->uses_outbox) ? outbox
+                                                                             : ring;
+  header.payload.front() = static_cast<std::byte>(way);
 }
 
 Matcher::Matcher(const RankResources& resources)
@@ -104,6 +109,33 @@ inline void Matcher::move_all_with(const Message& message) {
   }
 }
 
+void Matcher::extend(Message& message, std::byte* ring, std::size_t limit) {
+  const std::lock_guard lock(mutex_);
+  message.data = ring;
+  message.limit = limit;
+  resume(message);
+}
+
+void Matcher::take_from_outbox(Message& receive) {
+  const std::lock_guard lock(mutex_);
+  receive.staging->uses_outbox = true;
+  resume(receive);
+}
+
+bool Matcher::has_posted_receive(int tag, int sender) {
+  const std::lock_guard lock(mutex_);
+  return receives_.find(tag, sender) != nullptr;
+}
+
+// Lines up a matched message that has a grant or a piece to write.
+void Matcher::resume(Message& message) {
+  Peer& peer = peers_[message.peer];
+  if (message.queue != nullptr || (peer.remote && peer.remote->sending == &message)) return;
+  // A grant goes ahead of this rank's own pieces, so that both directions flow at once.
+  if (!message.outgoing) return peer.ready.push_front(message);
+  if (message.next_piece(1) != 0) peer.ready.push_back(message);
+}
+
 void Matcher::withdraw(Message& message) {
   const std::lock_guard lock(mutex_);
   delist(message);
@@ -155,19 +187,29 @@ void Matcher::handle(int peer, const MessageHeader& header, const std::byte* con
 
   Message* const message = find_waiting(peer, header);
   if (message == nullptr) return;
-  if (header.kind == MessageHeader::Kind::grant) {
-    message->enter(Message::State::matched);
-    peers_[peer].ready.push_back(*message);
-    offered_.erase(key_by_serial(*message));
-    return;
-  }
-  copy_(message->data + message->moved, contents, header.bytes);
+  if (header.kind == MessageHeader::Kind::grant) return note_grant(*message, header);
+  copy_(message->next_byte(), contents, header.bytes);
   free_chunk(peer, header);
   note_piece(*message, header.bytes);
 }
 
+void Matcher::note_grant(Message& send, const MessageHeader& grant) {
+  const bool uses_outbox = send.staging != nullptr && grant.way() == MessageHeader::Way::outbox;
+  send.granted = std::min(grant.bytes, send.bytes);
+  if (uses_outbox || send.granted == send.bytes) offered_.erase(key_by_serial(send));
+  if (uses_outbox) {
+    send.staging->uses_outbox = true;
+    send.staging->serial = send.serial;
+    return send.enter(Message::State::done);
+  }
+  send.is_in_stages = send.staging != nullptr || grant.way() == MessageHeader::Way::ring;
+  send.enter(Message::State::matched);
+  resume(send);
+}
+
 void Matcher::await_header(Message& message) {
-  waiting(message.outgoing).add(key_by_serial(message), &message);
+  if (!std::exchange(message.awaits_headers, true))
+    waiting(message.outgoing).add(key_by_serial(message), &message);
 }
 
 Message* Matcher::find_waiting(int peer, const MessageHeader& header) {
@@ -197,11 +239,15 @@ void Matcher::match(Message& receive, int sender, const MessageHeader& header, c
   if (header.kind == MessageHeader::Kind::offer) {
     receive.serial = header.serial;
     receive.enter(Message::State::matched);
-    // Ahead of this rank's own pieces, so that both directions flow at once.
-    peers_[sender].ready.push_front(receive);
+    if (receive.staging == nullptr) return resume(receive);
+    receive.staging->has_outbox = header.way() == MessageHeader::Way::outbox;
+    receive.staging->serial = header.serial;
     return;
   }
-  if (receive.bytes != 0 && receive.data != contents) copy_(receive.data, contents, receive.bytes);
+  if (receive.staging != nullptr)
+    receive.staging->whole.assign(contents, contents + receive.bytes);
+  else if (receive.bytes != 0 && receive.data != contents)
+    copy_(receive.data, contents, receive.bytes);
   free_chunk(sender, header);
   receive.enter(Message::State::done);
 }
@@ -228,17 +274,23 @@ void Matcher::write_headers(int peer) {
     const MessageHeader::Kind kind = slot.header.kind;
     slot.number.store(++link.written, std::memory_order_release);
     segment_.rank_state(peer).messages.notify();
-
-    if (kind == MessageHeader::Kind::offer || kind == MessageHeader::Kind::grant) {
-      await_header(message);
-    } else if (message.moved == message.bytes) {
-      message.enter(Message::State::done);
-    } else {
-      message.note_change();
-      continue;
-    }
-    link.ready.pop_front();
+    note_written(message, kind);
   }
+}
+
+// The message is the first that is ready for its peer, and stays so while it has more to write.
+inline void Matcher::note_written(Message& message, MessageHeader::Kind kind) {
+  const bool is_contents = kind == MessageHeader::Kind::whole || kind == MessageHeader::Kind::piece;
+  if (is_contents ? message.moved == message.bytes
+                  : !message.outgoing && message.staging != nullptr && message.staging->uses_outbox) {
+    message.enter(Message::State::done);
+  } else if (!is_contents) {
+    await_header(message);
+  } else {
+    message.note_change();
+    if (message.next_piece(1) != 0) return;
+  }
+  peers_[message.peer].ready.pop_front();
 }
 
 // Writes the message's next header, unless that needs a chunk and none is free.
@@ -269,24 +321,30 @@ bool Matcher::load_chunk(ChunkRing& ring, Message& message, MessageHeader& heade
     if (busy.load(std::memory_order_acquire)) continue;
     busy.store(true, std::memory_order_relaxed);
     header.chunk = static_cast<std::int8_t>(index);
-    header.bytes = std::min(segment_.chunk_bytes(), message.bytes - message.moved);
-    copy_(segment_.chunk(rank_, index), message.data + message.moved, header.bytes);
+    header.bytes = message.next_piece(segment_.chunk_bytes());
+    copy_(segment_.chunk(rank_, index), message.next_byte(), header.bytes);
     message.moved += header.bytes;
     return true;
   }
   return false;
 }
 
-// A send to oneself always completes: if no receive awaits it, it is kept as a copy.
+// A send to oneself always completes: if no receive awaits it, it is kept as a copy. Only one with staging
+// has to be offered.
 void Matcher::deliver_to_self() {
-  MessageQueue& ready = peers_[rank_].ready;
-  for (; !ready.empty(); ready.pop_front()) {
+  for (MessageQueue& ready = peers_[rank_].ready; !ready.empty(); futex().notify()) {
     Message& message = *ready.front();
     MessageHeader header{};
-    message.fill_header(header, MessageHeader::Kind::whole);
-    handle(rank_, header, message.data);
-    message.enter(Message::State::done);
-    futex().notify();
+    if (message.outgoing && message.staging == nullptr) {
+      message.fill_header(header, MessageHeader::Kind::whole);
+      ready.pop_front();
+      handle(rank_, header, message.data);
+      message.enter(Message::State::done);
+      continue;
+    }
+    if (!next_header(message, header)) return;
+    note_written(message, header.kind);
+    handle(rank_, header, contents_of(rank_, header));
   }
 }
 

@@ -27,6 +27,10 @@ class Matcher {
   // Moves all messages that share its peer, and brings `seen` up to date. Returns whether that has changed.
   // The next change sets off the recall of `look`, which may be null.
   bool pump(Message& message, Envelope& seen, const Look* look);
+  // For a matched message with staging. The first raises its limit, and the second is for a receive.
+  void extend(Message& message, std::byte* ring, std::size_t limit);
+  void take_from_outbox(Message& receive);
+  bool has_posted_receive(int tag, int sender);
   void withdraw(Message& message);
   // A copy of some send that is not done.
   std::optional<Envelope> unfinished_send();
@@ -93,12 +97,15 @@ class Matcher {
   void handle(int peer, const MessageHeader& header, const std::byte* contents);
   // Null if its call has failed and withdrawn it.
   Message* find_waiting(int peer, const MessageHeader& header);
+  void note_grant(Message& send, const MessageHeader& grant);
+  void resume(Message& message);
   void note_piece(Message& receive, std::size_t bytes);
   void match(Message& receive, int sender, const MessageHeader& header, const std::byte* contents);
   const std::byte* contents_of(int sender, const MessageHeader& header) const;
   void free_chunk(int sender, const MessageHeader& header) const;
 
   void write_headers(int peer);
+  void note_written(Message& message, MessageHeader::Kind kind);
   bool next_header(Message& message, MessageHeader& header);
   bool load_chunk(ChunkRing& ring, Message& message, MessageHeader& header);
   void deliver_to_self();

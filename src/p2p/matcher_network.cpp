@@ -33,10 +33,9 @@ void Matcher::read_frames(int peer, const Message& wanted) {
     if (header->kind == MessageHeader::Kind::piece) {
       Message* const receive = find_waiting(peer, *header);
       if (receive == nullptr) return;
-      if (header->bytes > receive->bytes - receive->moved)
-        fail(TUTTI_INTERNAL_ERROR, "rank {} sent more than it offered", peer);
-      if (link.frames.read_body({receive->data + receive->moved, header->bytes}))
-        note_piece(*receive, header->bytes);
+      if (header->bytes > receive->next_piece(kRemotePiece))
+        fail(TUTTI_INTERNAL_ERROR, "rank {} sent more than it was granted", peer);
+      if (link.frames.read_body({receive->next_byte(), header->bytes})) note_piece(*receive, header->bytes);
       return;
     }
     const std::size_t bytes = header->kind == MessageHeader::Kind::whole ? header->bytes : 0;
@@ -61,7 +60,7 @@ void Matcher::write_frames(int peer) {
     if (message == nullptr) continue;
     message->moved += link.piece_bytes;
     message->note_change();
-    if (message->moved < message->bytes) return ready.push_back(*message);
+    if (message->moved < message->bytes) return resume(*message);
     message->enter(Message::State::done);
   }
 }
@@ -76,10 +75,9 @@ void Matcher::queue_frame(int peer, Message& message) {
     return link.frames.outgoing.push(header);
   }
   message.fill_header(header, granted ? MessageHeader::Kind::piece : MessageHeader::Kind::whole);
-  header.bytes = link.piece_bytes =
-      granted ? std::min(kRemotePiece, message.bytes - message.moved) : message.bytes;
+  header.bytes = link.piece_bytes = granted ? message.next_piece(kRemotePiece) : message.bytes;
   link.sending = &message;
-  link.frames.outgoing.add({message.data + message.moved, header.bytes});
+  link.frames.outgoing.add({message.next_byte(), header.bytes});
   link.frames.outgoing.push(header);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "control/network.hpp"
 #include "plan/signature.hpp"
@@ -31,7 +32,22 @@ struct Envelope {
   State state = State::unmatched;
 };
 
+// For a message whose buffer the host cannot reach. Once it is matched, its call moves the contents through a
+// ring, stage by stage, or else without the matcher, through the sender's outbox.
+struct MessageStaging {
+  // Of a receive whose message came whole.
+  std::vector<std::byte> whole;
+  // The sender has one, and the receiver takes the contents from there. The message is then done.
+  bool has_outbox = false;
+  bool uses_outbox = false;
+  std::uint64_t serial = 0;
+};
+
 struct Message : Envelope {
+  // Where either end has a ring, no piece crosses the border between two stages.
+  static constexpr std::size_t kStageBytes = 512 * kKiB;
+  static constexpr std::size_t kRingBytes = 2 * kStageBytes;
+
   Message(const Envelope& envelope, std::byte* buffer) : Envelope(envelope), data(buffer) {}
 
   // Call it with every change that its own call must see.
@@ -44,8 +60,21 @@ struct Message : Envelope {
     note_change();
   }
   void fill_header(MessageHeader& header, MessageHeader::Kind kind) const;
+  std::byte* next_byte() const { return data + (staging != nullptr ? moved % kRingBytes : moved); }
+  // It is 0 while either end has to catch up.
+  std::size_t next_piece(std::size_t longest) const {
+    if (is_in_stages) longest = std::min(longest, kStageBytes - moved % kStageBytes);
+    return std::min(longest, std::min(limit, granted) - moved);
+  }
 
   std::byte* data;
+  MessageStaging* staging = nullptr;
+  // So many bytes are there to be sent, or have room to be received.
+  std::size_t limit = bytes;
+  // The receiver's limit, as the sender knows it.
+  std::size_t granted = bytes;
+  bool is_in_stages = false;
+  bool awaits_headers = false;
   std::uint64_t serial = 0;
   // Its place among all that its rank has enlisted.
   std::uint64_t order = 0;

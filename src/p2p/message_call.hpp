@@ -41,6 +41,17 @@ class MessageCall final : public Call {
   std::string describe() const override { return seen_.describe(); }
   int blocker() const override { return seen_.peer; }
 
+  // The rest is for buffers that the host cannot reach. One of these two comes before the first progress().
+  void read_from(std::byte* copy) { message_.data = copy; }
+  void stage_through(MessageStaging& staging) {
+    message_.staging = &staging;
+    message_.limit = 0;
+    message_.is_in_stages = true;
+  }
+  const Envelope& seen() const { return seen_; }
+  void extend(std::byte* ring, std::size_t limit) { matcher_.extend(message_, ring, limit); }
+  void take_from_outbox() { matcher_.take_from_outbox(message_); }
+
  private:
   Line line() const;
   // "rank 3 (pid 812) exited", if nothing more can come from that rank.

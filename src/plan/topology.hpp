@@ -41,12 +41,12 @@ struct Topology {
     return shares_memory ? cluster.host_mates(rank) : std::vector{rank};
   }
 
-  // The same ranks with their staging on GPUs. A step costs a launch there, in which time megabytes could
-  // move, so pieces fill their slots, and those are larger.
+  // The same ranks with their staging on GPUs. A flag takes microseconds there, in which time a
+  // megabyte could move, so pieces fill their slots, and those are larger.
   Topology on_devices() const {
     Topology devices = *this;
     devices.processors = ranks();
-    devices.staging_bytes = std::min(32 * staging_bytes, 3 * kGiB);
+    devices.staging_bytes = std::min(8 * staging_bytes, 768 * kMiB);
     devices.caches = {4 * kGiB, 4 * kGiB};
     return devices;
   }

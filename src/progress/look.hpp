@@ -65,5 +65,9 @@ inline Look* find_look() { return has_ever_looked.load(std::memory_order_relaxed
 
 // For the present look, if there is one.
 void stand_in(Line line) noexcept;
+// The operation has more to wait for than the lines that its parts stand in.
+inline void keep_looking() {
+  if (Look* const look = find_look()) look->is_restless = true;
+}
 
 }  // namespace tutti::core

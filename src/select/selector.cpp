@@ -10,6 +10,7 @@ namespace tutti::core {
 void Selector::adopt(std::shared_ptr<const ProvedPlan> plan) {
   lowered_.clear();
   cache_.clear();
+  has_adopted_plans_.store(plan != nullptr, std::memory_order_release);
   if (!plan) return adopted_.clear();
   const std::pair key(plan->schedule().collective(), plan->schedule().root());
   adopted_[key] = std::move(plan);
@@ -111,6 +112,7 @@ std::vector<Selector::Offer> Selector::offers(Demand demand, std::size_t bytes, 
       if (demand.on_device && is_for_short_blocks(outline.route) &&
           meaning_of(demand.collective).moves_data())
         continue;
+      if (demand.on_device && outline.spares > 0 && constraint.authority == Authority::cost_model) continue;
       const auto geometry = fit(outline, bytes, widening_of(demand), machine);
       if (!geometry) continue;
       const bool ignores_route = constraint.preference != nullptr &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <functional>
@@ -95,6 +96,12 @@ class Selector {
   // It comes before all else for its collective and root. Null drops all such plans.
   void adopt(std::shared_ptr<const ProvedPlan> plan);
 
+  // Any thread may ask these two. On devices, only a plan that the user has chosen has spares.
+  bool has_adopted_plans() const { return has_adopted_plans_.load(std::memory_order_acquire); }
+  bool is_steered(Collective collective) const {
+    return has_adopted_plans() || !preferences_[static_cast<std::size_t>(collective)].is_open();
+  }
+
   // `bytes` is the longest block of any rank. The reference lasts until the next call.
   const Selection& select(Demand demand, std::size_t bytes) {
     const CacheKey key{std::bit_cast<std::uint64_t>(demand), bytes};
@@ -163,6 +170,7 @@ class Selector {
   std::optional<Tuning> tuning_;
   // By collective and root.
   std::map<std::pair<Collective, int>, std::shared_ptr<const ProvedPlan>> adopted_;
+  std::atomic<bool> has_adopted_plans_{false};
   // By collective, root, widening, and the preference or plan that they come from.
   std::map<std::tuple<Collective, int, int, const void*>, std::vector<LoweredAlgorithm>> lowered_;
   RecentCache<Selection> cache_{kCacheBytes};

@@ -72,6 +72,22 @@ struct RankState {
   alignas(kLinePair) Futex messages;
 };
 
+// What a rank tells those of its host about its GPU.
+struct alignas(kCacheLine) DeviceRecord {
+  // It holds a stage of the message with this serial. The receiver frees it.
+  struct alignas(kCacheLine) OutboxSlot {
+    Counter serial;
+    Counter stage;
+  };
+
+  Counter gpu;
+  // How to open the device memory of its outbox, and the other processes that have done so.
+  std::atomic<bool> has_offer;
+  std::array<std::byte, 96> offer;
+  Counter importers;
+  std::array<OutboxSlot, 8> outbox;
+};
+
 // How a rank's region begins. Written by its rank alone, but for the freeing of chunks.
 struct Region {
   CallRecord& record_of(std::uint64_t sequence) { return records[sequence % kRecordedCalls]; }
@@ -82,6 +98,7 @@ struct Region {
   Whereabouts whereabouts;
   // Nobody compares these. In place of a digest, each has the number of collectives before it.
   std::array<CallRecord, kRecordedPeerCalls> peer_records;
+  DeviceRecord device;
   ProbeLine probe_line;
   alignas(kPage) std::array<std::byte, kFlagDepth * kShortSlotBytes> short_slots;
 };
@@ -92,10 +109,15 @@ struct MessageHeader {
     whole,
     // A longer one, whose pieces follow once the receiver grants it.
     offer,
+    // The receiver has room for the first `bytes`. It may grant more later.
     grant,
     piece,
   };
+  // In the payload of an offer or a grant: where that end keeps the pieces, or would like to.
+  enum class Way : std::uint8_t { buffer, ring, outbox };
   static constexpr std::int8_t kNoChunk = -1;
+
+  Way way() const { return static_cast<Way>(payload.front()); }
 
   Kind kind;
   std::int8_t chunk;
@@ -166,14 +188,14 @@ inline constexpr int kMostDeviceRanks = 64;
 struct alignas(kPage) DeviceFlags {
   struct alignas(kCacheLine) Line {
     // Written by the rank's CUDA streams.
-    Counter progress;
+    Counter stamp;
     // The other processes that have its staging open.
     Counter importers;
   };
 
+  std::uint64_t stamp_of(int rank) const { return lines[rank].stamp.load(std::memory_order_acquire); }
+
   std::array<Line, kMostDeviceRanks> lines;
-  // After a failure, hosts raise the words that streams wait for. This is the lowest such value, inverted.
-  Counter forged;
 };
 
 struct Header {

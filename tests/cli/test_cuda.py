@@ -6,10 +6,8 @@ import shutil
 import pytest
 from conftest import BUILD, SOURCE, shell
 
-TYPES = re.findall(r"ROW\(context, TUTTI_\w+, (\w+),", (SOURCE / "src/base/type_list.hpp").read_text())
-KERNELS = [f"reduce_{name}" for name in TYPES] + re.findall(
-    r"^  KERNEL\((\w+),", (SOURCE / "src/cuda/kernels/jobs.hpp").read_text(), re.MULTILINE
-)
+JOBS = (SOURCE / "src/cuda/kernels/jobs.hpp").read_text()
+KERNELS = ["run", *re.findall(r"^  KERNEL\((\w+),", JOBS, re.MULTILINE)]
 BUILD_EXAMPLE = f"nvcc -std=c++20 {SOURCE}/examples/on_gpu.cpp $(pkg-config --cflags --libs tutti) -o on_gpu"
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
@@ -26,8 +24,8 @@ def test_every_kernel_stays_in_registers(architecture):
     assert sorted(name for name, *_ in found) == sorted(KERNELS)
     for name, stack, spills, registers in found:
         assert (stack, spills) == ("0", "0"), name
-        # Two blocks then fit a multiprocessor. With sixteen lanes to a vector that would cost spills.
-        assert int(registers) <= 128 or name == "reduce_i8", name
+        # Two blocks then fit a multiprocessor.
+        assert int(registers) <= 128, name
 
 
 def test_every_kernel_loads_16_bytes_and_rounds_like_a_processor():
@@ -39,7 +37,9 @@ def test_every_kernel_loads_16_bytes_and_rounds_like_a_processor():
         assert re.search(rf"\bld{wide}", body), name
         # A quantized vector is narrower than its source.
         assert name.startswith("quantize") or re.search(rf"\bst{wide}", body), name
-        if name in ("reduce_i64", "reduce_u64"):
+        if name == "run":
+            # Peers write its data while it runs, so none may come from the cache for constant data.
+            assert ".nc." not in body
             # nvcc's division of 128-bit integers starts from an estimate, and then corrects it.
             body = body.replace("rcp.approx.f32", "")
         # An addition or a product with no rounding mode may still be fused.

@@ -8,7 +8,7 @@ endif()
 
 set(fake_folder ${PROJECT_BINARY_DIR}/fake-cuda)
 add_library(fake_cuda SHARED driver/devices.cpp driver/launches.cpp driver/memory.cpp driver/runtime.cpp
-  driver/streams.cpp)
+  driver/scheduler.cpp driver/streams.cpp)
 target_include_directories(fake_cuda PRIVATE ${PROJECT_SOURCE_DIR}/compat)
 target_link_libraries(fake_cuda PRIVATE simulated_grid tutti tutti_base tutti_compat)
 set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${fake_folder})
@@ -22,7 +22,8 @@ add_executable(gpu_core_tests detour/calls.cpp detour/experts.cpp detour/mirror.
 target_link_libraries(gpu_core_tests PRIVATE core_suites cuda_program GTest::gtest_main)
 add_dependencies(gpu_core_tests fake_cuda)
 
-add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp streams_test.cpp)
+add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp
+  independence_test.cpp streams_test.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE
   cuda_program nccl_for_cuda simulated_grid test_support tutti_comm GTest::gtest_main)

@@ -43,17 +43,20 @@ void expect_same_reduction(Arithmetic arithmetic, const std::vector<Bytes>& arra
   const Operator op = arithmetic.op;
   ReduceJob job{};
   std::vector<Placed> sources;
+  std::vector<const std::byte*> addresses;
+  std::vector<Scalar> weights;
   std::vector<std::uint16_t> summands;
   sources.reserve(arrays.size());
   for (std::size_t index = 0; index < arrays.size(); ++index) {
-    job.sources[index] = sources.emplace_back(arrays[index], skew).data();
-    job.weights[index] = encode(weight_type(type), 1.3 * static_cast<double>(index % 5) - 2.9);
+    job.sources[index] = {
+        addresses.emplace_back(sources.emplace_back(arrays[index], skew).data()),
+        weights.emplace_back(encode(weight_type(type), 1.3 * static_cast<double>(index % 5) - 2.9))};
     summands.push_back((partial >> index & 1) != 0 ? kPartialSum : index);
   }
   const std::size_t bytes = count * element_size(type);
   const Placed blank(Bytes(finishes ? bytes : bytes * widening_of(type, op)), skew);
   Placed wanted = blank;
-  const Reduction reference{{job.sources, arrays.size()}, wanted.data(), nullptr, bytes, job.weights, 7};
+  const Reduction reference{addresses, wanted.data(), nullptr, bytes, weights.data(), 7};
   if (partial == 0 && finishes)
     best_kernels().reduce(type, op)(reference);
   else
@@ -71,7 +74,7 @@ void expect_same_reduction(Arithmetic arithmetic, const std::vector<Bytes>& arra
     Placed second = blank;
     job.out = out.data();
     job.second_out = second.data();
-    simulate(kernel_for("reduce", type), &job, grid);
+    simulate_reduce(job, type, grid);
     ASSERT_TRUE(out == wanted && second == wanted)
         << kTypes[type].name << " " << name_of(op) << ", " << arrays.size() << " sources of " << count
         << ", skew " << skew << ", partial " << partial << ", " << grid.threads << " threads";

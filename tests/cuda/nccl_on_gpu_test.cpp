@@ -135,10 +135,12 @@ TEST(GpuNccl, ADeathIsAnAsynchronousError) {
     EXPECT_NCCL(all_reduce());
     ++*queued;
     if (gate && eventually([&] { return *queued == 2; })) suffer(SIGKILL);
-    stream.synchronize();
     ncclResult_t state = ncclSuccess;
-    EXPECT_NCCL(ncclCommGetAsyncError(comm, &state));
+    ASSERT_TRUE(eventually(
+        [&] { return ncclCommGetAsyncError(comm, &state) == ncclSuccess && state != ncclSuccess; }));
     expect_refused(state, ncclRemoteError, "rank 1");
+    std::this_thread::sleep_for(100ms);
+    EXPECT_EQ(cu().query_stream(stream.handle()), Result::not_ready);
   };
   on_nccl_processes(2, body, 1);
 }
@@ -158,8 +160,8 @@ TEST(GpuNccl, DestroyReportsAFailureThatNobodyHasAskedFor) {
       EXPECT_NCCL(ncclCommAbort(part));
       return;
     }
-    stream.synchronize();
     expect_refused(ncclCommDestroy(part), ncclRemoteError, "rank 0");
+    stream.synchronize();
   };
   on_nccl_processes(2, body);
 }

@@ -7,10 +7,16 @@
 namespace tutti::test {
 namespace {
 
-StreamHandle create_on(int device) {
+void* library() {
+  static void* const opened = dlopen("libcuda.so.1", RTLD_NOW);
+  if (opened == nullptr) throw std::runtime_error("libcuda.so.1 cannot be loaded");
+  return opened;
+}
+
+StreamHandle create_on(int device, unsigned flags) {
   set_device(device);
   StreamHandle stream = nullptr;
-  must(cu().create_stream(&stream, kNonBlockingStream));
+  must(cu().create_stream(&stream, flags));
   return stream;
 }
 
@@ -18,11 +24,9 @@ StreamHandle create_on(int device) {
 
 const ProgramCalls& cu() {
   static const ProgramCalls calls = [] {
-    void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-    if (library == nullptr) throw std::runtime_error(dlerror());
     ProgramCalls table{};
 #define TUTTI_LOOK_UP(member, symbol, ...) \
-  table.member = reinterpret_cast<decltype(table.member)>(dlsym(library, #symbol));
+  table.member = reinterpret_cast<decltype(table.member)>(dlsym(library(), #symbol));
     TUTTI_FOR_EACH_DRIVER_FUNCTION(TUTTI_LOOK_UP)
     TUTTI_FOR_EACH_PROGRAM_FUNCTION(TUTTI_LOOK_UP)
 #undef TUTTI_LOOK_UP
@@ -30,6 +34,8 @@ const ProgramCalls& cu() {
   }();
   return calls;
 }
+
+const Usage& usage() { return *reinterpret_cast<Usage* (*)()>(dlsym(library(), "fake_cuda_usage"))(); }
 
 void must(Result result) {
   if (result != Result::success)
@@ -43,8 +49,8 @@ void set_device(int device) {
   must(cu().set_context(context));
 }
 
-CudaStream::CudaStream(int device)
-    : device_(device), handle_(create_on(device)), queue_(Stream::cuda(device, handle_)) {}
+CudaStream::CudaStream(int device, unsigned flags)
+    : device_(device), handle_(create_on(device, flags)), queue_(Stream::cuda(device, handle_)) {}
 
 CudaStream::~CudaStream() {  // NOLINT(bugprone-exception-escape): the driver is loaded by now.
   { const Stream finished = std::move(queue_); }

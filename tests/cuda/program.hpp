@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "program_calls.hpp"
+#include "usage.hpp"
 
 namespace tutti::test {
 
@@ -18,6 +19,8 @@ struct ProgramCalls : Driver {
 };
 
 const ProgramCalls& cu();
+// Only the fake driver has it.
+const Usage& usage();
 // Throws unless it is a success.
 void must(Result result);
 // Makes it this thread's, like cudaSetDevice.
@@ -25,7 +28,7 @@ void set_device(int device);
 
 class CudaStream {
  public:
-  explicit CudaStream(int device = 0);
+  explicit CudaStream(int device = 0, unsigned flags = kNonBlockingStream);
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
   ~CudaStream();

@@ -339,6 +339,41 @@ TEST(Gpu, ADeadSenderReleasesAReceive) {
   in_processes(2, with_stream(body), {}, {1});
 }
 
+// Rank 1 dies once rank 0 has made its call.
+void expect_held(bool is_message,
+                 const std::function<void(Comm&, const CudaStream&, const Request&)>& afterwards) {
+  const Shared<std::atomic<bool>> is_queued;
+  const auto body = [&](Comm& comm, const CudaStream& stream) {
+    const DeviceWords values(stream, Words(9));
+    if (comm.rank() == 1 && eventually([&] { return is_queued->load(); })) suffer(SIGKILL);
+    stream.queue().hold_on_failure();
+    const auto calls = comm.on(stream.queue());
+    const Request request = is_message ? calls.recv(values.span(), 1) : calls.all_reduce(values.span());
+    *is_queued = true;
+    afterwards(comm, stream, request);
+  };
+  in_processes(2, with_stream(body), {}, {1});
+}
+
+TEST(Gpu, AStreamThatHoldsOnFailureGoesOnOnlyAfterAnAbort) {
+  for (const bool is_message : {false, true})
+    expect_held(is_message, [](Comm& comm, const CudaStream& stream, const Request& request) {
+      expect_error(TUTTI_PEER_LOST, {"rank 1"}, [&] { request.wait(); });
+      std::this_thread::sleep_for(100ms);
+      EXPECT_EQ(cu().query_stream(stream.handle()), Result::not_ready);
+      comm.abort();
+      stream.synchronize();
+    });
+}
+
+TEST(Gpu, AStreamThatIsHeldUnnoticedEndsInAnErrorOfCuda) {
+  expect_held(false, [](Comm&, const CudaStream& stream, const Request&) {
+    EXPECT_NE(cu().synchronize(stream.handle()), Result::success);
+    // Its stream can no longer be destroyed.
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  });
+}
+
 TEST(FakeGpu, ACrashedKernelFailsTheCallOnEveryRank) {
   const Shared<std::atomic<int>> queued;
   in_processes(2, with_stream([&](Comm& comm, const CudaStream& stream) {

@@ -40,6 +40,12 @@ static_assert(is(Result::capture_implied, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
 
 static_assert(kMultiprocessorCount == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kHasWordOperations == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS);
+static_assert(kHasPools == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+static_assert(kPoolMayAddWaits == CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES &&
+              kPoolKeeps == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+static_assert(PoolProperties().kind == CU_MEM_ALLOCATION_TYPE_PINNED &&
+              PoolProperties().location_kind == CU_MEM_LOCATION_TYPE_DEVICE &&
+              offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
 static_assert(kKindOfMemory == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
 static_assert(kPointerOnDevice == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
 static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED &&

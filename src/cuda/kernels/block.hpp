@@ -38,6 +38,32 @@ struct Block {
 #endif
   }
 
+  // One thread works, after a barrier.
+  template <class Work>
+  TUTTI_ANYWHERE void once(Work work) const {
+#ifdef __CUDA_ARCH__
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+#endif
+    work();
+  }
+
+  // Tests each of the first `count` threads, and ends in a barrier.
+  template <class Test>
+  TUTTI_ANYWHERE bool all_of(std::size_t count, Test test) const {
+#ifdef __CUDA_ARCH__
+    return __syncthreads_and(threadIdx.x >= count || test(threadIdx.x)) != 0;
+#else
+    for (unsigned thread = 0; thread < count; ++thread)
+      if (!test(thread)) return false;
+    return true;
+#endif
+  }
+
+  // Among the threads of all blocks.
+  TUTTI_ANYWHERE std::size_t worker(unsigned thread) const { return std::size_t{index} * threads + thread; }
+  TUTTI_ANYWHERE std::size_t workers() const { return std::size_t{blocks} * threads; }
+
   TUTTI_ANYWHERE void raise_shared(std::size_t word, int value) const {
 #ifdef __CUDA_ARCH__
     atomicMax(shared + word, value);
@@ -51,6 +77,26 @@ struct Block {
   unsigned threads;
   int* shared;
 };
+
+// These two order memory for the whole system: the host, and the other GPUs.
+TUTTI_ANYWHERE std::uint64_t load_acquire(const std::uint64_t* word) {
+#ifdef __CUDA_ARCH__
+  std::uint64_t value;
+  asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  return value;
+#else
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+#endif
+}
+
+TUTTI_ANYWHERE void store_release(std::uint64_t* word,
+                                  std::uint64_t value) {  // NOLINT(*-non-const-parameter)
+#ifdef __CUDA_ARCH__
+  asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+#else
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+#endif
+}
 
 // std::bit_cast is no device function.
 template <class To, class From>
@@ -112,10 +158,9 @@ using Width = std::integral_constant<int, kCount>;
 
 // Calls visit(Width, first element) for the share of one of `workers`: whole vectors if the memory is
 // aligned, and then single elements.
-template <class Element, class Visit>
+template <class Element, int kWide = kVectorBytes / sizeof(Element), class Visit>
 TUTTI_ANYWHERE void for_share(std::size_t count, bool aligned, std::size_t worker, std::size_t workers,
                               Visit visit) {
-  constexpr int kWide = kVectorBytes / sizeof(Element);
   const std::size_t in_vectors = aligned ? count / kWide * kWide : 0;
   TUTTI_ROLLED
   for (std::size_t at = worker * kWide; at < in_vectors; at += workers * kWide) visit(Width<kWide>(), at);

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "base/operator.hpp"
-#include "base/type_list.hpp"
 
 // NOLINTBEGIN(*-avoid-c-arrays): the members of std::array are not device functions.
 namespace tutti::core::cuda {
@@ -13,14 +12,17 @@ namespace tutti::core::cuda {
 inline constexpr unsigned kThreadsPerBlock = 256;
 // The widest load and store of a thread.
 inline constexpr std::size_t kVectorBytes = 16;
-// The sources of a reduction travel among the kernel's parameters, and its unfinished sums in registers.
+// The sources of a reduction fit one page of commands, and its unfinished sums the registers.
 inline constexpr int kMostSources = 64;
+
+struct Source {
+  const std::byte* data;
+  // In the accumulator's type. Only premul_sum reads it.
+  Scalar weight;
+};
 
 // Like Reduction: the order is fixed, and a destination may equal a source.
 struct ReduceJob {
-  const std::byte* sources[kMostSources];
-  // In the accumulator's type. Only premul_sum reads them.
-  Scalar weights[kMostSources];
   std::byte* out;
   std::byte* second_out;
   std::size_t count;
@@ -34,6 +36,8 @@ struct ReduceJob {
   bool finishes;
   // All addresses are multiples of kVectorBytes.
   bool aligned;
+  // A command ends after those that are used.
+  Source sources[kMostSources];
 };
 
 struct Span {
@@ -87,12 +91,8 @@ struct WeightedSumJob {
 }  // namespace tutti::core::cuda
 // NOLINTEND(*-avoid-c-arrays)
 
-#define TUTTI_REDUCE_KERNEL(KERNEL, constant, name, label, ...) \
-  KERNEL(reduce_##name, ReduceJob, (reduce<FormatOf<__VA_ARGS__>>))
-
-// KERNEL(name, job, body), where a name ends in that of its element type.
+// All but `run`, as KERNEL(name, job, body). A name ends in that of its element type.
 #define TUTTI_FOR_EACH_KERNEL(KERNEL)                           \
-  TUTTI_FOR_EACH_TYPE(TUTTI_REDUCE_KERNEL, KERNEL)              \
   KERNEL(gather_u8, GatherJob, gather)                          \
   KERNEL(quantize_f16, QuantizeJob, quantize<Narrow<HalfBits>>) \
   KERNEL(quantize_bf16, QuantizeJob, quantize<Bfloat>)          \

@@ -2,6 +2,9 @@
 // and the kernel waits for memory.
 #pragma once
 
+#include <tutti/tutti.h>
+
+#include "base/type_list.hpp"
 #include "cuda/kernels/formats.hpp"
 
 namespace tutti::core::cuda {
@@ -55,9 +58,9 @@ TUTTI_ANYWHERE void average_integers(const ReduceJob& job, std::size_t first) {
   TUTTI_ROLLED
   for (int source = 0; source < job.source_count; ++source) {
     if ((job.partial_sources >> source & 1) != 0)
-      add_exactly<Sum>(sums, job.sources[source], first);
+      add_exactly<Sum>(sums, job.sources[source].data, first);
     else
-      add_exactly<Element>(sums, job.sources[source], first);
+      add_exactly<Element>(sums, job.sources[source].data, first);
   }
   if (!job.finishes) return write_result(job, sums, first);
   Lanes<Element, kCount> means;
@@ -124,10 +127,11 @@ class Column {
 
   TUTTI_ANYWHERE Values operand(int source) const {
     const bool is_partial = (job_.partial_sources >> source & 1) != 0;
-    if (is_partial && has_wide_sums()) return load<Lane, kCount>(job_.sources[source], first_);
-    Values values = load_widened<Format, kCount>(job_.sources[source], first_);
+    if (is_partial && has_wide_sums()) return load<Lane, kCount>(job_.sources[source].data, first_);
+    Values values = load_widened<Format, kCount>(job_.sources[source].data, first_);
     if (job_.op != Operator::premul_sum || is_partial) return values;
-    const Lane weight = bits_as<Lanes<Lane, sizeof(Scalar) / sizeof(Lane)>>(job_.weights[source]).at[0];
+    const Lane weight =
+        bits_as<Lanes<Lane, sizeof(Scalar) / sizeof(Lane)>>(job_.sources[source].weight).at[0];
     TUTTI_UNROLLED
     for (int lane = 0; lane < kCount; ++lane)
       values.at[lane] = combine<Operator::prod>(values.at[lane], weight);
@@ -166,12 +170,21 @@ class Column {
 
 template <class Format>
 TUTTI_ANYWHERE void reduce(const ReduceJob& job, const Block& block) {
+  using Element = typename Format::Element;
+  // Sixteen lanes of unfinished sums would not fit the registers.
+  constexpr int kWide = sizeof(Element) == 1 ? kVectorBytes / 2 : kVectorBytes / sizeof(Element);
   block.each_thread([&](unsigned thread) {
-    for_share<typename Format::Element>(
-        job.count, job.aligned, std::size_t{block.index} * block.threads + thread,
-        std::size_t{block.blocks} * block.threads,
+    for_share<Element, kWide>(
+        job.count, job.aligned, block.worker(thread), block.workers(),
         [&](auto width, std::size_t first) { Column<Format, decltype(width)::value>(job, first).run(); });
   });
+}
+
+TUTTI_ANYWHERE void reduce(const ReduceJob& job, tutti_type type, const Block& block) {
+#define TUTTI_REDUCE(context, constant, name, label, ...) \
+  if (type == (constant)) return reduce<FormatOf<__VA_ARGS__>>(job, block);
+  TUTTI_FOR_EACH_TYPE(TUTTI_REDUCE, )
+#undef TUTTI_REDUCE
 }
 
 }  // namespace tutti::core::cuda

@@ -3,24 +3,14 @@
 
 #include <cmath>
 
+#include "cuda/kernels/copy.hpp"
 #include "cuda/kernels/formats.hpp"
 
 namespace tutti::core::cuda {
 
 TUTTI_ANYWHERE void gather(const GatherJob& job, const Block& block) {
-  for (std::size_t index = block.index; index < job.count; index += block.blocks) {
-    const Span span = job.spans[index];
-    const auto copy = [&](auto width, std::size_t first) {
-      constexpr int kCount = decltype(width)::value;
-      store(
-          span.from != nullptr ? load<std::uint8_t, kCount>(span.from, first) : Lanes<std::uint8_t, kCount>{},
-          span.to, first);
-    };
-    block.each_thread([&](unsigned thread) {
-      for_share<std::uint8_t>(span.bytes, is_aligned(span.to) && is_aligned(span.from), thread, block.threads,
-                              copy);
-    });
-  }
+  for (std::size_t index = block.index; index < job.count; index += block.blocks)
+    block.each_thread([&](unsigned thread) { copy_share(job.spans[index], thread, block.threads); });
 }
 
 struct Scale {

@@ -51,6 +51,8 @@ Device& current_device() {
   return *device;
 }
 
+test::Usage* fake_cuda_usage() { return &of_this_process<test::Usage>(); }
+
 Result cuInit(unsigned /*flags*/) {
   return answer([] { require(count_devices() != 0, Refusal::no_device); });
 }
@@ -69,12 +71,21 @@ Result cuDeviceGet(int* device, int ordinal) {
   return answer([&] { require_device(*device = ordinal); });
 }
 
-// One multiprocessor, and it has word operations.
 Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   return answer([&] {
     require_device(device);
-    require(attribute == kMultiprocessorCount || attribute == kHasWordOperations, Refusal::invalid_value);
-    *value = 1;
+    require(attribute == kMultiprocessorCount || attribute == kHasWordOperations || attribute == kHasPools,
+            Refusal::invalid_value);
+    *value = attribute == kMultiprocessorCount              ? kMultiprocessors
+             : attribute == kHasPools && is_set("no_pools") ? 0
+                                                            : 1;
+  });
+}
+
+Result cuDeviceGetUuid_v2(Uuid* uuid, int device) {
+  return answer([&] {
+    require_device(device);
+    *uuid = {{'f', 'a', 'k', 'e', static_cast<char>(device)}};
   });
 }
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 #include <vector>
 
 #include "base/numbers.hpp"
@@ -14,25 +15,65 @@ namespace {
 
 using test::Grid;
 
+template <class T>
+void reach(const Device& device, T*& pointer, std::size_t bytes, std::size_t alignment) {
+  require(address_of(pointer) % alignment == 0, Refusal::illegal_address);
+  pointer = reinterpret_cast<T*>(resolve(device, address_of(pointer), bytes));
+}
+
+void reach_all(const Device& device, ReduceJob& job, tutti_type type) {
+  const std::size_t element = core::element_size(type);
+  const auto reach_array = [&](auto*& array, bool is_partial) {
+    reach(device, array, job.count * element * (is_partial ? core::widening_of(type, job.op) : 1),
+          job.aligned ? kVectorBytes : element);
+  };
+  for (int source = 0; source < job.source_count; ++source)
+    reach_array(job.sources[source].data, (job.partial_sources >> source & 1) != 0);
+  reach_array(job.out, !job.finishes);
+  if (job.second_out != nullptr) reach_array(job.second_out, !job.finishes);
+}
+
+void reach_all(const Device& device, Page& page, bool counts) {
+  for (std::size_t offset = 0; Page::kHeaderBytes + offset < page.bytes;) {
+    auto& command = *reinterpret_cast<Command*>(&page.commands[offset]);
+    void* const job = &command + 1;
+    offset += command.bytes;
+    if (command.kind == Command::Kind::reduce) {
+      reach_all(device, *static_cast<ReduceJob*>(job), static_cast<tutti_type>(command.type));
+    } else if (command.kind == Command::Kind::copy) {
+      Span& span = *static_cast<Span*>(job);
+      for (const DeviceAddress address : {address_of(span.to), address_of(span.from)})
+        count_access(address, counts ? span.bytes : 0);
+      reach(device, span.to, span.bytes, 1);
+      reach(device, span.from, span.bytes, 1);
+    } else if (command.kind != Command::Kind::barrier) {
+      for (WordValue& goal : std::span(static_cast<WordValue*>(job), command.bytes / sizeof(WordValue)))
+        reach(device, goal.word, sizeof *goal.word, sizeof *goal.word);
+    }
+  }
+}
+
+void launch_interpreter(std::string_view /*name*/, const void* given, Grid grid, StreamHandle stream) {
+  RunJob job = *static_cast<const RunJob*>(given);
+  for (FeedJob& feed : job.feeds)
+    if (feed.blocks != 0)
+      reach(current_device(), feed.arrivals, feed.blocks * sizeof *feed.arrivals, sizeof *feed.arrivals);
+  const auto resume = [run = std::make_shared<test::SimulatedRun>(job, grid)](const Device& device) {
+    using enum test::SimulatedRun::State;
+    const auto state = run->resume([&](Page& page, bool is_first) { reach_all(device, page, is_first); });
+    require(state != trapped, Refusal::illegal_address);
+    return state == ended ? Advance::ended : state == moved ? Advance::some : Advance::none;
+  };
+  enqueue(stream, {resume, grid.blocks});
+}
+
 class Launch {
  public:
   Launch(const Device& device, std::string_view kernel, Grid grid)
       : device_(device), kernel_(kernel), grid_(grid) {
     const auto* const info =
         std::ranges::find(core::kTypes, kernel.substr(kernel.find('_') + 1), &core::TypeInfo::name);
-    type_ = static_cast<tutti_type>(info - core::kTypes.begin());
     element_ = info->size;
-  }
-
-  void run(ReduceJob job) const {
-    const std::size_t bytes = job.count * element_;
-    const std::size_t partial_bytes = bytes * core::widening_of(type_, job.op);
-    const std::size_t alignment = job.aligned ? kVectorBytes : element_;
-    for (int source = 0; source < job.source_count; ++source)
-      reach(job.sources[source], (job.partial_sources >> source & 1) != 0 ? partial_bytes : bytes, alignment);
-    reach(job.out, job.finishes ? bytes : partial_bytes, alignment);
-    if (job.second_out != nullptr) reach(job.second_out, job.finishes ? bytes : partial_bytes, alignment);
-    simulate(kernel_, &job, grid_);
   }
 
   void run(GatherJob job) const {
@@ -69,8 +110,7 @@ class Launch {
  private:
   template <class T>
   void reach(T*& pointer, std::size_t bytes, std::size_t alignment) const {
-    require(address_of(pointer) % alignment == 0, Refusal::illegal_address);
-    pointer = reinterpret_cast<T*>(resolve(device_, address_of(pointer), bytes));
+    fake::reach(device_, pointer, bytes, alignment);
   }
 
   template <class T>
@@ -82,7 +122,6 @@ class Launch {
   const Device& device_;
   std::string_view kernel_;
   Grid grid_;
-  tutti_type type_;
   std::size_t element_;
 };
 
@@ -93,13 +132,13 @@ struct Kernel {
 
 template <class Job>
 void launch(std::string_view name, const void* job, Grid grid, StreamHandle stream) {
-  enqueue(stream, [=, copy = *static_cast<const Job*>(job)](const Device& device) {
+  enqueue_whole(stream, [=, copy = *static_cast<const Job*>(job)](const Device& device) {
     Launch(device, name, grid).run(copy);
   });
 }
 
 #define TUTTI_KERNEL(name, Job, body) Kernel{#name, launch<Job>},
-std::array kernels{TUTTI_FOR_EACH_KERNEL(TUTTI_KERNEL)};
+std::array kernels{Kernel{"run", launch_interpreter}, TUTTI_FOR_EACH_KERNEL(TUTTI_KERNEL)};
 #undef TUTTI_KERNEL
 
 }  // namespace

@@ -18,7 +18,6 @@ namespace {
 
 using core::kPage;
 
-constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
 // Fresh memory holds rubbish, as far as that is cheap.
 constexpr std::size_t kMostSpoiled = 1 << 20;
 constexpr int kAnyDevice = -1;
@@ -28,11 +27,31 @@ enum class Kind : std::uint8_t { device, in_order, imported, pinned, registered 
 // The page before memory that can be exported lists the processes that have it open.
 using Importers = std::array<std::atomic<pid_t>, kPage / sizeof(pid_t)>;
 
+struct Pool {
+  std::uint64_t keeps = 0;
+};
+
 struct Export {
   pid_t pid;
   int file;
   std::size_t bytes;
 };
+
+// Of all devices together, and of pinned memory.
+std::size_t capacity() { return is_set("little_memory") ? 256 * core::kMiB : 16 * core::kGiB; }
+
+// Counts the bytes for as long as the result lives.
+std::shared_ptr<void> commit(Kind kind, std::size_t bytes) {
+  test::Usage& usage = *fake_cuda_usage();
+  auto& total = kind == Kind::pinned || kind == Kind::registered ? usage.pinned_bytes : usage.device_bytes;
+  require(bytes <= capacity() && total + bytes <= capacity(), Refusal::out_of_memory);
+  total += bytes;
+  return {nullptr, [&total, bytes](void*) { total -= bytes; }};
+}
+
+void wait_as_an_allocation_may() {
+  if (is_set("allocations_wait")) synchronize(current_device());
+}
 
 std::shared_ptr<std::byte> map(std::size_t bytes, int protection, int file = -1) {
   void* const pages = mmap(nullptr, bytes, protection,
@@ -52,11 +71,13 @@ struct Block {
   int file = -1;
   // The addresses that the caller is given.
   std::shared_ptr<std::byte> facade{};
+  std::shared_ptr<void> commitment{};
 };
 
 class Blocks {
  public:
   DeviceAddress add(Block block) {
+    if (block.kind != Kind::imported) block.commitment = commit(block.kind, block.bytes);
     block.facade = block.kind == Kind::pinned ? block.pages : map(block.bytes + kPage, PROT_NONE);
     const std::lock_guard lock(mutex_);
     return by_address_.emplace(address_of(block.facade.get()), block).first->first;
@@ -106,7 +127,8 @@ DeviceAddress allocate(Kind kind, std::size_t bytes) {
   const int device = current_device().ordinal;
   require_no_capture();
   require(bytes != 0, Refusal::invalid_value);
-  require(bytes <= kDeviceBytes, Refusal::out_of_memory);
+  require(bytes <= capacity(), Refusal::out_of_memory);
+  if (kind != Kind::in_order) wait_as_an_allocation_may();
   const int file = kind == Kind::device ? memfd_create("fake-cuda", MFD_CLOEXEC) : -1;
   const std::size_t lead = file < 0 ? 0 : kPage;
   require(file < 0 || ftruncate(file, static_cast<off_t>(lead + bytes)) == 0, Refusal::out_of_memory);
@@ -142,6 +164,11 @@ std::byte* resolve(const Device& device, DeviceAddress address, std::size_t byte
   return block.contents + offset;
 }
 
+void count_access(DeviceAddress address, std::size_t bytes) {
+  if (const auto found = blocks().holding(address); found && found->first.device == kAnyDevice)
+    fake_cuda_usage()->bus_bytes += bytes;
+}
+
 Result cuMemAlloc_v2(DeviceAddress* address, std::size_t bytes) {
   return answer([&] { *address = allocate(Kind::device, bytes); });
 }
@@ -160,13 +187,40 @@ Result cuMemFree_v2(DeviceAddress address) {
   });
 }
 
-Result cuMemAllocAsync(DeviceAddress* address, std::size_t bytes, StreamHandle /*stream*/) {
-  return answer([&] { *address = allocate(Kind::in_order, bytes); });
+Result cuMemPoolCreate(PoolHandle* pool, const PoolProperties* properties) {
+  return answer([&] {
+    require(!is_set("no_pools"), Refusal::not_supported);
+    require(properties->kind == 1 && properties->location_kind == 1, Refusal::invalid_value);
+    *pool = reinterpret_cast<PoolHandle>(&of_this_process<std::array<Pool, 64>>().at(properties->device));
+  });
+}
+
+Result cuMemPoolSetAttribute(PoolHandle handle, int attribute, void* value) {
+  return answer([&] {
+    require(attribute == kPoolKeeps || attribute == kPoolMayAddWaits, Refusal::invalid_value);
+    if (attribute == kPoolKeeps) reinterpret_cast<Pool*>(handle)->keeps = *static_cast<std::uint64_t*>(value);
+  });
+}
+
+// What its pool does not keep goes back to the system, and so is allocated anew.
+Result cuMemAllocFromPoolAsync(DeviceAddress* address, std::size_t bytes, PoolHandle pool,
+                               StreamHandle stream) {
+  return answer([&] {
+    require(!is_set("no_pools"), Refusal::not_supported);
+    if (pool == nullptr || reinterpret_cast<Pool*>(pool)->keeps < bytes)
+      ++fake_cuda_usage()->unpooled_allocations;
+    *address = allocate(Kind::in_order, bytes);
+    enqueue_whole(stream, [](const Device&) {});
+  });
+}
+
+Result cuMemAllocAsync(DeviceAddress* address, std::size_t bytes, StreamHandle stream) {
+  return cuMemAllocFromPoolAsync(address, bytes, nullptr, stream);
 }
 
 Result cuMemFreeAsync(DeviceAddress address, StreamHandle stream) {
   return answer(
-      [&] { enqueue(stream, [address](const Device&) { blocks().take(address, Kind::in_order); }); });
+      [&] { enqueue_whole(stream, [address](const Device&) { blocks().take(address, Kind::in_order); }); });
 }
 
 Result cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
@@ -183,6 +237,7 @@ Result cuMemFreeHost(void* memory) {
 Result cuMemHostRegister_v2(void* memory, std::size_t bytes, unsigned flags) {
   return answer([&] {
     current_device();
+    wait_as_an_allocation_may();
     require(flags == kPortableAndMapped, Refusal::invalid_value);
     require(blocks().alias_of(memory, bytes) == 0, Refusal::already_registered);
     blocks().add({Kind::registered, kAnyDevice, bytes, static_cast<std::byte*>(memory)});
@@ -211,7 +266,7 @@ Result cuPointerGetAttribute(void* value, int attribute, DeviceAddress address) 
 }
 
 Result cuMemGetInfo_v2(std::size_t* left, std::size_t* total) {
-  return answer([&] { *left = (*total = kDeviceBytes) - blocks().bytes_in_use(); });
+  return answer([&] { *left = (*total = capacity()) - blocks().bytes_in_use(); });
 }
 
 Result cuIpcGetMemHandle(IpcHandle* handle, DeviceAddress address) {
@@ -227,6 +282,7 @@ Result cuIpcGetMemHandle(IpcHandle* handle, DeviceAddress address) {
 Result cuIpcOpenMemHandle_v2(DeviceAddress* address, IpcHandle handle, unsigned flags) {
   return answer([&] {
     const int device = current_device().ordinal;
+    wait_as_an_allocation_may();
     Export offer{};
     std::memcpy(&offer, &handle, sizeof offer);
     require(offer.pid != getpid(), Refusal::invalid_context);

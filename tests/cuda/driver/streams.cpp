@@ -1,34 +1,21 @@
+#include <unistd.h>
+
 #include <cstring>
 #include <deque>
 #include <map>
 #include <thread>
 
 #include "cuda/per_process.hpp"
-#include "fake.hpp"
-#include "host/stream.hpp"
+#include "scheduler.hpp"
 
 namespace tutti::fake {
 namespace {
 
-// The handles of the default streams.
-constexpr std::uintptr_t kLastSpecialHandle = 2;
-
-struct FakeStream {
-  Device* device;
-  std::shared_ptr<compat::Stream> queue;
-  std::atomic<std::uint64_t> submitted{0};
-  std::atomic<std::uint64_t> completed{0};
-  std::atomic<bool> is_captured{false};
-};
-
-struct FakeEvent {
-  const FakeStream* stream = nullptr;
-  std::uint64_t goal = 0;
-};
+constexpr std::uint64_t kStreamDepth = 512;
 
 struct FakeEvents {
   std::mutex mutex;
-  std::deque<FakeEvent> all;
+  std::deque<Mark> all;
 };
 
 std::atomic<int> global_captures{0};
@@ -37,23 +24,23 @@ thread_local int capture_mode = 0;
 template <class Condition>
 void poll_until(Condition condition) {
   for (int attempt = 0; !condition(); ++attempt)
-    attempt < 100 ? std::this_thread::yield()
-                  : std::this_thread::sleep_for(std::chrono::microseconds(std::min(attempt, 2000)));
+    attempt < kYields ? std::this_thread::yield() : std::this_thread::sleep_for(nap_after(attempt));
 }
 
 // None is ever freed, so that work may refer to its stream.
 class FakeStreams {
  public:
-  StreamHandle create(Device& device) {
+  StreamHandle create(Device& device, bool is_blocking) {
     const std::lock_guard lock(mutex_);
-    return reinterpret_cast<StreamHandle>(&add(device));
+    return reinterpret_cast<StreamHandle>(&add(device, is_blocking));
   }
 
   FakeStream& find(StreamHandle handle) {
     const std::lock_guard lock(mutex_);
-    if (reinterpret_cast<std::uintptr_t>(handle) <= kLastSpecialHandle) {
-      FakeStream*& standard = defaults_[&current_device()];
-      return *(standard = standard != nullptr ? standard : &add(current_device()));
+    if (address_of(handle) <= kStreamOfThread) {
+      FakeStream*& standard =
+          defaults_[{&current_device(), address_of(handle) == kStreamOfThread ? gettid() : 0}];
+      return *(standard = standard != nullptr ? standard : &add(current_device(), true));
     }
     const auto found = alive_.find(handle);
     require(found != alive_.end(), Refusal::invalid_handle);
@@ -73,21 +60,29 @@ class FakeStreams {
     return found;
   }
 
+  void submit(FakeStream& target, Work work, std::vector<Mark> after) {
+    const std::lock_guard lock(mutex_);
+    const FakeStream* const legacy = defaults_[{target.device, 0}];
+    if (legacy != nullptr && target.is_blocking)
+      for (const auto& other : all_)
+        if (other->device == target.device && other->is_blocking &&
+            (&target == legacy || other.get() == legacy))
+          after.push_back({other.get(), other->submitted});
+    schedulers_[target.device].submit(target, std::move(work), std::move(after));
+  }
+
  private:
-  FakeStream& add(Device& device) {
-    std::shared_ptr<compat::Stream>& queue = queues_[&device];
-    if (!queue || is_set("own_queues"))
-      queue = std::make_shared<compat::Stream>(compat::Device{device.ordinal, device.ordinal},
-                                               compat::Stream::Kind::independent);
-    FakeStream& stream = *all_.emplace_back(new FakeStream{&device, queue});
+  FakeStream& add(Device& device, bool is_blocking) {
+    FakeStream& stream = *all_.emplace_back(new FakeStream{&device, is_blocking});
     return *(alive_[reinterpret_cast<StreamHandle>(&stream)] = &stream);
   }
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<FakeStream>> all_;
   std::map<StreamHandle, FakeStream*> alive_;
-  std::map<Device*, FakeStream*> defaults_;
-  std::map<Device*, std::shared_ptr<compat::Stream>> queues_;
+  // By thread, which is 0 for the legacy stream.
+  std::map<std::pair<Device*, pid_t>, FakeStream*> defaults_;
+  std::map<Device*, Scheduler> schedulers_;
 };
 
 FakeStream& stream_at(StreamHandle handle) { return of_this_process<FakeStreams>().find(handle); }
@@ -107,6 +102,20 @@ bool is_pageable(DeviceAddress address) {
   return cuPointerGetAttribute(&kind, kKindOfMemory, address) == static_cast<Result>(Refusal::invalid_value);
 }
 
+Mark submit(StreamHandle stream, Work work, std::vector<Mark> after = {}) {
+  FakeStream& target = stream_at(stream);
+  require(target.device == &current_device(), Refusal::invalid_context);
+  require(!target.is_captured, Refusal::capture_unsupported);
+  poll_until([&] { return target.submitted < target.completed + kStreamDepth; });
+  ++fake_cuda_usage()->operations;
+  of_this_process<FakeStreams>().submit(target, std::move(work), std::move(after));
+  return {&target, target.submitted};
+}
+
+Work no_work() {
+  return {[](const Device&) { return Advance::ended; }};
+}
+
 }  // namespace
 
 void require_no_capture() {
@@ -117,20 +126,20 @@ void synchronize(const Device& device) {
   for (const FakeStream* stream : of_this_process<FakeStreams>().on(device)) drain(*stream);
 }
 
-void enqueue(StreamHandle stream, std::function<void(const Device&)> work) {
-  FakeStream& target = stream_at(stream);
-  require(target.device == &current_device(), Refusal::invalid_context);
-  require(!target.is_captured, Refusal::capture_unsupported);
-  ++target.submitted;
-  target.queue->call([&target, work = std::move(work)] {
-    if (!target.device->has_crashed && answer([&] { work(*target.device); }) != Result::success)
-      target.device->has_crashed = true;
-    ++target.completed;
-  });
+void enqueue(StreamHandle stream, Work work) { submit(stream, std::move(work)); }
+
+void enqueue_whole(StreamHandle stream, std::function<void(const Device&)> work) {
+  enqueue(stream, {[work = std::move(work)](const Device& device) {
+            work(device);
+            return Advance::ended;
+          }});
 }
 
-Result cuStreamCreate(StreamHandle* stream, unsigned /*flags*/) {
-  return answer([&] { *stream = of_this_process<FakeStreams>().create(current_device()); });
+Result cuStreamCreate(StreamHandle* stream, unsigned flags) {
+  return answer([&] {
+    require(flags <= kNonBlockingStream, Refusal::invalid_value);
+    *stream = of_this_process<FakeStreams>().create(current_device(), flags != kNonBlockingStream);
+  });
 }
 
 Result cuStreamDestroy_v2(StreamHandle stream) {
@@ -159,17 +168,15 @@ Result cuEventCreate(EventHandle* event, unsigned /*flags*/) {
 }
 
 Result cuEventRecord(EventHandle event, StreamHandle stream) {
-  return answer([&] {
-    const FakeStream& target = stream_at(stream);
-    require(target.device == &current_device(), Refusal::invalid_context);
-    *reinterpret_cast<FakeEvent*>(event) = {&target, target.submitted};
-  });
+  return answer([&] { *reinterpret_cast<Mark*>(event) = submit(stream, no_work()); });
 }
 
 Result cuEventQuery(EventHandle event) {
-  const FakeEvent& asked = *reinterpret_cast<FakeEvent*>(event);
-  return asked.stream == nullptr || asked.stream->completed >= asked.goal ? Result::success
-                                                                          : Result::not_ready;
+  return reinterpret_cast<Mark*>(event)->is_reached() ? Result::success : Result::not_ready;
+}
+
+Result cuStreamWaitEvent(StreamHandle stream, EventHandle event, unsigned /*flags*/) {
+  return answer([&] { submit(stream, no_work(), {*reinterpret_cast<Mark*>(event)}); });
 }
 
 Result cuStreamGetCtx(StreamHandle stream, Context* context) {
@@ -202,7 +209,9 @@ Result cuMemcpyAsync(DeviceAddress to, DeviceAddress from, std::size_t bytes, St
     const bool to_pageable = is_pageable(to);
     const bool from_pageable = is_pageable(from);
     require(to - from >= bytes && from - to >= bytes, Refusal::invalid_value);
-    enqueue(stream, [=](const Device& device) {
+    enqueue_whole(stream, [=](const Device& device) {
+      count_access(to, bytes);
+      count_access(from, bytes);
       std::memcpy(to_pageable ? pointer_to(to) : resolve(device, to, bytes),
                   from_pageable ? pointer_to(from) : resolve(device, from, bytes), bytes);
     });
@@ -214,8 +223,9 @@ Result cuStreamWriteValue64_v2(StreamHandle stream, DeviceAddress address, std::
                                unsigned flags) {
   return answer([&] {
     require(flags == 0, Refusal::invalid_value);
-    enqueue(stream,
-            [=](const Device& device) { word_at(device, address).store(value, std::memory_order_release); });
+    enqueue_whole(stream, [=](const Device& device) {
+      word_at(device, address).store(value, std::memory_order_release);
+    });
   });
 }
 
@@ -224,12 +234,11 @@ Result cuStreamWaitValue64_v2(StreamHandle stream, DeviceAddress address, std::u
                               unsigned flags) {
   return answer([&] {
     require(flags == kWaitUntilAtLeast, Refusal::invalid_value);
-    enqueue(stream, [=](const Device& device) {
-      poll_until([&] {
-        return static_cast<std::int64_t>(word_at(device, address).load(std::memory_order_acquire) - value) >=
-               0;
-      });
-    });
+    const auto wait = [=](const Device& device) {
+      const std::uint64_t word = word_at(device, address).load(std::memory_order_acquire);
+      return static_cast<std::int64_t>(word - value) >= 0 ? Advance::ended : Advance::none;
+    };
+    enqueue(stream, {.resume = wait, .holds_queue = true});
   });
 }
 

@@ -1,0 +1,52 @@
+// All the memory that the messages of one communicator use on their way, whatever their number and length.
+#pragma once
+
+#include "cuda/peer_memory.hpp"
+
+namespace tutti::core::cuda {
+
+// Equal parts of some pinned memory. Any thread may use it.
+class SlotPool {
+ public:
+  SlotPool(Gpu& gpu, unsigned count, std::size_t slot_bytes)
+      : slot_bytes_(slot_bytes), memory_(borrow_pinned(gpu, count * slot_bytes)), idle_((1U << count) - 1) {}
+
+  std::size_t slot_bytes() const { return slot_bytes_; }
+  // If all are taken, it returns null and lets the caller's operation stand in line.
+  Memory take();
+
+ private:
+  std::size_t slot_bytes_;
+  Memory memory_;
+  std::atomic<unsigned> idle_;
+};
+
+class MessageMemory {
+ public:
+  // These two need the GPU's Scope.
+  MessageMemory(Gpu& gpu, const Communicator& comm);
+  // Opens the outboxes that peers have offered since the last time.
+  void meet_peers(const Communicator& comm);
+
+  // Device memory through which long messages go to the GPUs of this host. Null unless `gpu` can reach it.
+  std::byte* outbox_of(int rank, const Gpu& gpu) const {
+    return &gpu == &gpu_ ? open_outboxes_[rank].load(std::memory_order_acquire) : nullptr;
+  }
+  std::size_t outbox_slot_bytes() const { return outbox_slot_bytes_; }
+
+  // A message takes these only once its stream has come to it, and a ring only once it is matched. So each is
+  // given back soon, and no order of calls can exhaust them for good.
+  SlotPool short_slots;
+  SlotPool rings_in;
+  SlotPool rings_out;
+
+ private:
+  Gpu& gpu_;
+  std::size_t outbox_slot_bytes_;
+  std::optional<PeerMemory> outboxes_;
+  std::vector<std::atomic<std::byte*>> open_outboxes_;
+  std::mutex mutex_;
+  std::vector<int> unmet_;
+};
+
+}  // namespace tutti::core::cuda

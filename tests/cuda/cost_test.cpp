@@ -1,0 +1,160 @@
+// What calls cost in stream operations, in memory and on the bus. Only the fake driver counts that.
+#include <deque>
+
+#include "support.hpp"
+
+namespace tutti::test {
+namespace {
+
+using core::kMiB;
+
+std::size_t operations_of_all_reduce(const Comm& comm, const CudaStream& stream, std::size_t count) {
+  const DeviceWords values(stream, words_of(comm.rank(), count));
+  const std::size_t before = usage().operations;
+  comm.on(stream.queue()).all_reduce(values.span()).wait();
+  const std::size_t operations = usage().operations - before;
+  EXPECT_TRUE(same(values.read(), sums_of(comm.size(), count)));
+  return operations;
+}
+
+TEST(FakeGpu, AnAllReduceIsOneOperation) {
+  for (const int ranks : {2, 3, 8})
+    in_processes(ranks, with_stream([](Comm& comm, const CudaStream& stream) {
+                   for (const std::size_t count : {1, 257, 262'147, 3'000'001})
+                     EXPECT_EQ(operations_of_all_reduce(comm, stream, count), 1U) << count;
+                 }));
+}
+
+// The count is the process's, so one thread makes the calls of all ranks.
+double operations_of_threads(int ranks, std::size_t count, int devices) {
+  const std::vector<Comm> comms = Comm::create_all(ranks);
+  std::deque<CudaStream> streams;
+  std::deque<DeviceWords> arrays;
+  for (int rank = 0; rank < ranks; ++rank)
+    arrays.emplace_back(streams.emplace_back(rank % devices), words_of(rank, count));
+  const auto call = [&](std::size_t elements) {
+    Group group;
+    for (int rank = 0; rank < ranks; ++rank) {
+      group.use(streams[rank].queue());
+      comms[rank].all_reduce(arrays[rank].span().first(elements));
+    }
+    group.end();
+    for (const CudaStream& stream : streams) stream.synchronize();
+  };
+  call(0);
+  const std::size_t before = usage().operations;
+  call(count);
+  const std::size_t operations = usage().operations - before;
+  for (const DeviceWords& array : arrays) EXPECT_TRUE(same(array.read(), sums_of(ranks, count)));
+  return static_cast<double>(operations) / ranks;
+}
+
+TEST(FakeGpu, RanksOfOneProcessNeedFewOperationsToo) {
+  for (const int ranks : {2, 5, 8}) {
+    EXPECT_EQ(operations_of_threads(ranks, 262'147, ranks), 1);
+    EXPECT_LE(operations_of_threads(ranks, 257, 1), 2) << ranks;
+    EXPECT_LE(operations_of_threads(ranks, 262'147, 1), 3) << ranks;
+  }
+}
+
+constexpr std::size_t kLongMessage = 9 * kMiB / sizeof(Word) + 3;
+
+// Rank 0 queues all sends before rank 1 receives any.
+void send_many(const Comm& comm, const CudaStream& stream, std::size_t messages) {
+  std::deque<DeviceWords> arrays;
+  for (std::size_t index = 0; index < messages; ++index)
+    arrays.emplace_back(stream, words_of(comm.rank(), kLongMessage, index));
+  const auto calls = comm.on(stream.queue());
+  if (comm.rank() == 1) comm.barrier();
+  for (const DeviceWords& array : arrays)
+    comm.rank() == 0 ? calls.send(array.span(), 1) : calls.recv(array.span(), 0);
+  if (comm.rank() == 0) comm.barrier();
+  stream.queue().synchronize();
+  for (std::size_t index = 0; index < messages; ++index)
+    EXPECT_TRUE(same(arrays[index].read(), words_of(0, kLongMessage, index)));
+}
+
+TEST(FakeGpu, MessagesPinAFixedAmount) {
+  for (const char* words : {"", "no_peers"}) {
+    const Variable fake("FAKE_CUDA", words);
+    in_processes(2, [](Comm& comm) {
+      const CudaStream stream;
+      send_many(comm, stream, 4);
+      stream.synchronize();
+      EXPECT_LE(usage().pinned_bytes, 13 * kMiB);
+      EXPECT_LE(usage().device_bytes, 17 * kMiB);
+    });
+  }
+}
+
+TEST(FakeGpu, MessagesOfOneHostStayOnTheDevices) {
+  in_processes(3, [](Comm& comm) {
+    const CudaStream stream(comm.rank());
+    const DeviceWords own(stream, words_of(comm.rank(), kLongMessage));
+    const DeviceWords got(stream, Words(3 * kLongMessage));
+    const auto exchange = [&](std::size_t count) {
+      Group group;
+      group.use(stream.queue());
+      for (int peer = 0; peer < 3; ++peer) {
+        comm.recv(got.span().subspan(peer * kLongMessage, count), peer);
+        comm.send(own.span().first(count), peer);
+      }
+      group.end();
+      stream.queue().synchronize();
+    };
+    exchange(1);
+    const std::size_t before = usage().bus_bytes;
+    exchange(kLongMessage);
+    EXPECT_EQ(usage().bus_bytes, before);
+    const Words all = got.read();
+    for (int peer = 0; peer < 3; ++peer)
+      EXPECT_TRUE(std::ranges::equal(std::span(all).subspan(peer * kLongMessage, kLongMessage),
+                                     words_of(peer, kLongMessage)));
+  });
+}
+
+TEST(FakeGpu, MemoryIsTakenByTheFirstCallThatNeedsIt) {
+  in_processes(2, [](Comm& comm) {
+    const CudaStream stream;
+    EXPECT_LE(usage().device_bytes, kMiB);
+    EXPECT_LE(usage().pinned_bytes, 5 * kMiB);
+    expect_usable_on(comm, stream, 5'000'001);
+    stream.synchronize();
+    EXPECT_LE(usage().device_bytes, 33 * kMiB);
+    EXPECT_LE(usage().pinned_bytes, 5 * kMiB);
+  });
+}
+
+// Its blocks overlap in a way that only a copy can resolve.
+void shift_in_place(const Comm& comm, const CudaStream& stream, const DeviceWords& values) {
+  const std::array<std::size_t, 2> counts{1, 1};
+  comm.on(stream.queue())
+      .all_to_all_v(values.span().first(2), {counts}, values.span().last(2), {counts})
+      .wait();
+}
+
+TEST(FakeGpu, ScratchComesFromAPoolThatKeepsIt) {
+  in_processes(2, with_stream([](Comm& comm, const CudaStream& stream) {
+                 const Word first = 10 * comm.rank();
+                 const DeviceWords values(stream, {first + 1, first + 2, 0});
+                 const std::size_t before = usage().unpooled_allocations;
+                 shift_in_place(comm, stream, values);
+                 EXPECT_EQ(usage().unpooled_allocations, before);
+                 EXPECT_EQ(values.read(), comm.rank() == 0 ? (Words{1, 1, 11}) : (Words{11, 2, 12}));
+               }));
+}
+
+TEST(FakeGpu, AGpuWithoutPoolsIsRefusedOnlyWhereTheyAreNeeded) {
+  in_processes(2, [](Comm& comm) {
+    std::optional<Variable> fake(std::in_place, "FAKE_CUDA", "no_pools");
+    const CudaStream stream;
+    fake.reset();
+    expect_usable_on(comm, stream);
+    const DeviceWords values(stream, Words(3));
+    expect_error(TUTTI_UNSUPPORTED, {"memory pools"}, [&] { shift_in_place(comm, stream, values); });
+    expect_usable_on(comm, stream);
+  });
+}
+
+}  // namespace
+}  // namespace tutti::test
