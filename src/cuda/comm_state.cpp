@@ -15,10 +15,8 @@ CommState& CommState::of(Communicator& comm) {
 }
 
 CommState::CommState(Communicator& comm) : comm_(comm) {
-  const std::uint64_t own = comm.membership.peer_info(comm.rank).process;
   for (int peer = 0; peer < comm.topology.ranks(); ++peer)
-    if (peer != comm.rank && comm.membership.peer_info(peer).process == own)
-      ranks_in_process_.push_back(peer);
+    if (peer != comm.rank && is_in_this_process(comm, peer)) ranks_in_process_.push_back(peer);
 }
 
 void CommState::announce(const Gpu& gpu) const {

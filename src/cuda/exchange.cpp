@@ -1,6 +1,6 @@
 // Makes an exchange whose rows lie on GPUs. Its windows are registered as on the host, and still hold the
-// routes and round headers. The rows get device memory if all ranks reach each other's, and else the windows
-// are pinned.
+// routes and round headers. The rows get device memory if all ranks can open a probe of each other's, and
+// else the windows are pinned.
 #include "collective/collective_call.hpp"
 #include "cuda/calls.hpp"
 #include "cuda/peer_memory.hpp"
@@ -57,32 +57,21 @@ class ExchangeSetup final : public DelegatingOperation {
     const moe::Context& context = exchange_->context();
     PeerMemory::ImporterMasks masks;
     for (const Window::View& view : context.window->views)
-      masks.emplace_back(view.mapping, reinterpret_cast<Counter*>(view.base + moe::WindowMap::kImporterMask));
-    shared_ = std::make_shared<PeerMemory>(gpu_, *comm_, context.map.bytes(), std::move(masks));
-    offers_[comm_->rank] = shared_->offer();
+      masks.emplace_back(view.mapping,
+                         reinterpret_cast<Counter*>(view.base + moe::WindowMap::kDeviceRecords));
+    offers_[comm_->rank] = probe_.emplace(gpu_, *comm_, 1, std::move(masks)).offer();
+    connect_ = rows_on_devices(gpu_, probe_->offer());
   }
 
-  void vote() { votes_[comm_->rank] = shared_->open(*comm_, offers_) ? 1 : 0; }
+  void vote() {
+    votes_[comm_->rank] = probe_->open(*comm_, offers_) ? 1 : 0;
+    on_devices_ = connect_(*comm_, offers_);
+  }
 
   Progress place_rows() {
-    const moe::Context& context = exchange_->context();
-    const bool is_shared = std::ranges::count(votes_, 0) == 0;
-    if (is_shared) row_mover_->keep(shared_);
-    std::vector<std::byte*> row_bases(context.shape.ranks);
-    for (int owner = 0; owner < context.shape.ranks; ++owner)
-      row_bases[owner] =
-          is_shared ? shared_->part_of(owner) : pinned_window(context.is_near(owner) ? owner : context.rank);
-    row_mover_->place(std::move(row_bases));
+    row_mover_->place(std::ranges::count(votes_, 0) == 0 ? on_devices_ : pinned_rows(gpu_));
     deliver_(std::move(exchange_));
     return Progress::done;
-  }
-
-  std::byte* pinned_window(int owner) {
-    const moe::Context& context = exchange_->context();
-    const Window::View& view = context.window->views[owner];
-    const Memory pinned = pin(gpu_, {view.base, context.map.bytes()}, view.mapping);
-    row_mover_->keep(pinned);
-    return pinned.get();
   }
 
   Gpu& gpu_;
@@ -93,7 +82,9 @@ class ExchangeSetup final : public DelegatingOperation {
   std::vector<std::unique_ptr<Operation>> steps_;
   std::size_t done_ = 0;
   std::shared_ptr<moe::Exchange> exchange_;
-  std::shared_ptr<PeerMemory> shared_;
+  std::optional<PeerMemory> probe_;
+  Connect connect_;
+  std::shared_ptr<RowMemory> on_devices_;
 };
 
 }  // namespace

@@ -38,15 +38,14 @@ std::uint64_t importer_bit(const Communicator& comm) {
 
 }  // namespace
 
+bool is_in_this_process(const Communicator& comm, int rank) {
+  return comm.membership.peer_info(rank).process == comm.membership.peer_info(comm.rank).process;
+}
+
 PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks)
-    : gpu_(gpu), masks_(std::move(masks)), bit_(importer_bit(comm)), parts_(comm.topology.ranks()) {
-  const Memory& own = parts_[comm.rank] =
-      allocate_on_device(gpu, round_up(bytes, kExportUnit), has_no_importers(comm, masks_[comm.rank]));
-  offer_.key = random_word();
-  offer_.context = gpu.context();
-  offer_.is_exported =
-      driver().export_memory(&offer_.handle, address_of(own.get())) == Result::success ? 1 : 0;
-  lock_own_parts().second[offer_.key] = own;
+    : gpu_(gpu), masks_(std::move(masks)), parts_(comm.topology.ranks()) {
+  parts_[comm.rank] = export_memory(gpu, comm, bytes, masks_[comm.rank], offer_);
+  lock_own_parts().second[offer_.key] = parts_[comm.rank];
 }
 
 PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exists by now.
@@ -60,9 +59,8 @@ bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
 }
 
 bool PeerMemory::open(const Communicator& comm, int peer, const Offer& offer) {
-  const bool is_here =
-      comm.membership.peer_info(peer).process == comm.membership.peer_info(comm.rank).process;
-  parts_[peer] = is_here ? share(offer) : import(offer, masks_[peer]);
+  parts_[peer] =
+      is_in_this_process(comm, peer) ? share(offer) : import_memory(gpu_, comm, offer, masks_[peer]);
   if (!parts_[peer])
     comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
                    gpu_.ordinal(), peer);
@@ -79,8 +77,20 @@ Memory PeerMemory::share(const Offer& offer) const {
   return found == parts.end() ? nullptr : found->second.lock();
 }
 
-Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& mask) const {
-  const std::uint64_t bit = bit_;
+Memory export_memory(Gpu& gpu, const Communicator& comm, std::size_t bytes, std::shared_ptr<Counter> mask,
+                     PeerMemory::Offer& offer) {
+  Memory memory = allocate_on_device(gpu, round_up(std::max<std::size_t>(bytes, 1), kExportUnit),
+                                     has_no_importers(comm, std::move(mask)));
+  offer.key = random_word();
+  offer.context = gpu.context();
+  offer.is_exported =
+      driver().export_memory(&offer.handle, address_of(memory.get())) == Result::success ? 1 : 0;
+  return memory;
+}
+
+Memory import_memory(Gpu& gpu, const Communicator& comm, const PeerMemory::Offer& offer,
+                     const std::shared_ptr<Counter>& mask) {
+  const std::uint64_t bit = importer_bit(comm);
   mask->fetch_or(bit, std::memory_order_acq_rel);
   DeviceAddress address = 0;
   if (offer.is_exported == 0 ||
@@ -93,7 +103,7 @@ Memory PeerMemory::import(const Offer& offer, const std::shared_ptr<Counter>& ma
     mask->fetch_and(~bit, std::memory_order_release);
     return true;
   };
-  return {pointer_to(address), [&gpu = gpu_, release](std::byte*) { gpu.defer(release); }};
+  return {pointer_to(address), [&gpu, release](std::byte*) { gpu.defer(release); }};
 }
 
 }  // namespace tutti::core::cuda

@@ -11,6 +11,8 @@ inline bool could_share_device_memory(const Topology& topology) {
   return !topology.networked() && topology.ranks() <= kMostDeviceRanks;
 }
 
+bool is_in_this_process(const Communicator& comm, int rank);
+
 // Its members need the GPU's Scope.
 class PeerMemory {
  public:
@@ -40,14 +42,17 @@ class PeerMemory {
 
  private:
   Memory share(const Offer& offer) const;
-  Memory import(const Offer& offer, const std::shared_ptr<Counter>& mask) const;
 
   Gpu& gpu_;
   ImporterMasks masks_;
-  // Of this rank, in the masks.
-  std::uint64_t bit_;
   Offer offer_{};
   std::vector<Memory> parts_;
 };
+
+// One part alone, for the ranks of other processes. An import is null if CUDA refuses it.
+Memory export_memory(Gpu& gpu, const Communicator& comm, std::size_t bytes, std::shared_ptr<Counter> mask,
+                     PeerMemory::Offer& offer);
+Memory import_memory(Gpu& gpu, const Communicator& comm, const PeerMemory::Offer& offer,
+                     const std::shared_ptr<Counter>& mask);
 
 }  // namespace tutti::core::cuda

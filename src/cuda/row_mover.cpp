@@ -69,6 +69,16 @@ class DeviceRowMover::Dropped {
 DeviceRowMover::DeviceRowMover(const Queue& queue, const std::shared_ptr<Communicator>& comm)
     : queue_(queue), comm_(comm), dropped_(std::make_shared<Dropped>(*queue.gpu)) {}
 
+std::byte* DeviceRowMover::rows_in(const moe::Context& context, moe::Area area, std::size_t bytes) {
+  const Gpu::Scope scope(*queue_.gpu);
+  return memory_->rows_in(*comm_.lock(), context, area, bytes);
+}
+
+void DeviceRowMover::prepare_to_read(const moe::Context& context, moe::Direction direction, int region) {
+  const Gpu::Scope scope(*queue_.gpu);
+  memory_->prepare_to_read(*comm_.lock(), context, direction, region);
+}
+
 void DeviceRowMover::require_ready() const {
   const Gpu::Scope scope(*queue_.gpu);
   queue_.require_usable();

@@ -4,6 +4,7 @@
 
 #include "comm/communicator.hpp"
 #include "cuda/kernels/jobs.hpp"
+#include "cuda/row_memory.hpp"
 #include "cuda/submission.hpp"
 #include "moe/row_mover.hpp"
 
@@ -13,8 +14,13 @@ class DeviceRowMover final : public moe::RowMover {
  public:
   DeviceRowMover(const Queue& queue, const std::shared_ptr<Communicator>& comm);
 
-  // Keeps the memory of the windows' rows alive.
-  void keep(std::shared_ptr<const void> memory) { memory_->push_back(std::move(memory)); }
+  void place(std::shared_ptr<RowMemory> memory) { memory_ = std::move(memory); }
+
+  std::byte* rows_in(const moe::Context& context, moe::Area area, std::size_t bytes) override;
+  std::span<const std::byte> room(const moe::Context& context, int region) const override {
+    return memory_->room(context, region);
+  }
+  void prepare_to_read(const moe::Context& context, moe::Direction direction, int region) override;
 
   bool works_on_host() const override { return false; }
   void require_ready() const override;
@@ -34,14 +40,13 @@ class DeviceRowMover final : public moe::RowMover {
  private:
   class Fetch;
   class Dropped;
-  using Resources = std::vector<std::shared_ptr<const void>>;
 
   void require_rows(const void* rows, std::size_t count, std::size_t element, const char* name) const;
 
   Queue queue_;
   std::weak_ptr<Communicator> comm_;
   std::shared_ptr<Dropped> dropped_;
-  std::shared_ptr<Resources> memory_ = std::make_shared<Resources>();
+  std::shared_ptr<RowMemory> memory_;
 
   // The work of the present step. All its rows are alike.
   tutti_type type_ = TUTTI_F32;

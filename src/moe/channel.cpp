@@ -78,6 +78,7 @@ class Channel::StepRunner final : public PeerWait {
       case release: raise(round_header(context_.rank).released, step.peer, channel_.sent_ > round_); break;
       case wait: compare_calls(step.peer); break;
       case read:
+        context_.row_mover->prepare_to_read(context_, channel_.direction_, region_);
         payload_.read(region_);
         context_.row_mover->finish(comm_, record_.call);
         // A peer that has failed may have gone on to change its region.

@@ -58,11 +58,11 @@ tutti_moe_results checked_results(tutti_moe_results results, const Batch& batch,
       straddles_out(results.second_shared))
     fail(TUTTI_INVALID_ARGUMENT, "`out` overlaps an input; it may only be the same memory as `shared`");
   // Part of the lent outputs would be copied over another part.
-  const std::byte* const window = context.rows_of(context.rank);
-  bool is_lent = results.rows == private_room.data();
+  std::array<std::span<const std::byte>, kRoundsInFlight + 1> rooms{private_room};
   for (int region = 0; region < kRoundsInFlight; ++region)
-    is_lent |= results.rows == window + context.map.outputs(region);
-  for (const auto room : {std::span(window, context.map.bytes()), private_room})
+    rooms[region + 1] = context.row_mover->room(context, region);
+  const bool is_lent = std::ranges::count(rooms, results.rows, &std::span<const std::byte>::data) != 0;
+  for (const auto room : rooms)
     if (overlap(results.out, out_bytes, room.data(), room.size()) ||
         (!is_lent && overlap(results.rows, rows_bytes, room.data(), room.size())))
       fail(TUTTI_INVALID_ARGUMENT, "the room in the window serves only as the whole of the experts' outputs");
@@ -121,17 +121,24 @@ void OutputsOut::copy_inputs(std::byte* outputs) {
 // Within one call, this rank's own tokens find their outputs where the caller has them.
 void OutputsOut::write(int region) {
   const auto* const rows = static_cast<const std::byte*>(results_.rows);
-  std::byte* const window = context_.rows_of(context_.rank);
-  std::byte* const outputs = window + context_.map.outputs(region);
   const std::size_t row_bytes = context_.shape.row_bytes;
+  const Routing& routing = batch_.routing;
+  const bool presums = results_.presum != 0;
+  std::byte* const outputs = presums && copies_ == nullptr
+                                 ? nullptr
+                                 : context_.rows_in({Area::Kind::outputs, context_.rank, region},
+                                                    routing.places_on(context_.rank) * row_bytes);
+  std::byte* const sums = presums ? context_.rows_in({Area::Kind::sums, context_.rank, region},
+                                                     routing.slots_on(context_.rank) * row_bytes)
+                                  : nullptr;
   const bool past_cache =
       peers_are_far_ ||
       context_.is_past_cache(std::min(batch_.routing.rows(), batch_.routing.arrivals()) * row_bytes);
   if (copies_ != nullptr) copy_inputs(outputs);
   for (int source = 0; source < context_.shape.ranks; ++source) {
     if (source == context_.rank) continue;
-    if (results_.presum != 0) {
-      presum(source, window + context_.map.sums(region));
+    if (presums) {
+      presum(source, sums);
     } else if (rows != outputs && (context_.is_near(source) || !context_.row_mover->works_on_host())) {
       for (const Arrival& arrival : batch_.routing.arrivals_from(source))
         if (is_sent(arrival))
@@ -159,17 +166,23 @@ void OutputsOut::forward(int region, int peer, WindowLink& link) {
 }
 
 void OutputsIn::read(int region) {
-  const std::size_t near_rows =
-      results_.presum != 0 ? context_.map.sums(region) : context_.map.outputs(region);
+  const Routing& routing = batch_.routing;
+  const std::size_t row_bytes = context_.shape.row_bytes;
   bases_.resize(context_.shape.ranks);
-  for (int peer = 0; peer < context_.shape.ranks; ++peer)
-    bases_[peer] =
-        context_.rows_of(peer) +
-        (context_.is_near(peer) ? near_rows
-                                : context_.map.returns(region) +
-                                      batch_.routing.first_return_from(peer) * context_.shape.row_bytes);
+  for (int peer = 0; peer < context_.shape.ranks; ++peer) {
+    if (peer == context_.rank) continue;
+    if (!context_.is_near(peer))
+      bases_[peer] =
+          context_.rows_in({Area::Kind::returns, context_.rank, region}, routing.returns() * row_bytes) +
+          routing.first_return_from(peer) * row_bytes;
+    else if (results_.presum != 0)
+      bases_[peer] = context_.rows_in({Area::Kind::sums, peer, region}, routing.slots_on(peer) * row_bytes);
+    else
+      bases_[peer] =
+          context_.rows_in({Area::Kind::outputs, peer, region}, routing.places_on(peer) * row_bytes);
+  }
   bases_[context_.rank] = static_cast<const std::byte*>(results_.rows);
-  own_rows_in_window_ = results_.rows == context_.rows_of(context_.rank) + context_.map.outputs(region);
+  own_rows_in_window_ = context_.is_room(results_.rows, region);
   for (std::size_t token = 0; token < batch_.choices.tokens; ++token) sum(token);
 }
 

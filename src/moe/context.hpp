@@ -11,7 +11,12 @@ struct Context {
   bool is_near(int peer) const { return window->views[peer].base != nullptr; }
   // A near rank's window, or else this rank's, which holds the mirror.
   std::byte* window_of(int owner) const { return window->views[is_near(owner) ? owner : rank].base; }
-  std::byte* rows_of(int owner) const { return row_mover->rows_of(owner); }
+  std::byte* start_of(Area area) const { return window_of(area.owner) + map.offset(area); }
+  // As the row mover sees it.
+  std::byte* rows_in(Area area, std::size_t bytes) const { return row_mover->rows_in(*this, area, bytes); }
+  bool is_room(const void* rows, int region) const {
+    return rows != nullptr && rows == row_mover->room(*this, region).data();
+  }
   RoundHeader& round_header(int owner, Direction direction) const {
     return *reinterpret_cast<RoundHeader*>(window_of(owner) + map.round_header(owner, direction));
   }

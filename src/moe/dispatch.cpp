@@ -55,11 +55,10 @@ void TokensOut::write(int region) {
   std::ranges::copy(choices.weights, reinterpret_cast<float*>(std::ranges::copy(choices.copies, copies).out));
   const std::size_t stride = batch_.encoding.stride();
   const bool past_cache = context_.is_past_cache(choices.tokens * stride);
+  std::byte* const rows =
+      context_.rows_in({Area::Kind::tokens, context_.rank, region}, choices.tokens * stride);
   for (std::size_t token = 0; token < choices.tokens; ++token)
-    if (chooses_between(token, 0, INT32_MAX))
-      publish(token,
-              context_.rows_of(context_.rank) + context_.map.tokens(context_.rank, region) + token * stride,
-              past_cache);
+    if (chooses_between(token, 0, INT32_MAX)) publish(token, rows + token * stride, past_cache);
 }
 
 void TokensOut::forward(int region, int peer, WindowLink& link) {
@@ -94,11 +93,16 @@ void TokensIn::read(int region) {
 // Token by token, so that only the first of its rows has to wait for another core.
 void TokensIn::pull(int source, int region, bool past_cache) {
   const Encoding& encoding = batch_.encoding;
-  const std::byte* const tokens = context_.rows_of(source) + context_.map.tokens(source, region);
+  const auto arrivals = batch_.routing.arrivals_from(source);
+  if (arrivals.empty()) return;
+  const std::size_t spanned =
+      context_.is_near(source) ? arrivals.back().token + 1 : arrivals.back().slot - arrivals.front().slot + 1;
+  const std::byte* const tokens =
+      context_.rows_in({Area::Kind::tokens, source, region}, spanned * encoding.stride());
   std::byte* const rows = batch_.rows.data();
   RowMover& row_mover = *context_.row_mover;
   std::size_t slots = 0;
-  for (const Arrival& arrival : batch_.routing.arrivals_from(source)) {
+  for (const Arrival& arrival : arrivals) {
     if (arrival.opens_slot)
       ++slots;
     else if (context_.shape.layout == TUTTI_MOE_DEDUPLICATED)

@@ -37,9 +37,6 @@ WindowRegistration::Request Exchange::prepare(const std::shared_ptr<Communicator
   const auto finish = [comm, context, memory, deliver = std::move(deliver)](std::shared_ptr<Window> window) {
     Context placed = context;
     placed.window = std::move(window);
-    std::vector<std::byte*> row_bases(placed.shape.ranks);
-    for (int owner = 0; owner < placed.shape.ranks; ++owner) row_bases[owner] = placed.window_of(owner);
-    placed.row_mover->place(std::move(row_bases));
     deliver(std::make_shared<Exchange>(comm, std::move(placed)));
   };
   return {memory.get(), map.bytes(), finish, shape.signature(context.row_mover->works_on_host())};
@@ -187,8 +184,9 @@ std::byte* Exchange::lend_outputs(const Batch& batch) {
   if (peers_are_far_ && context_.row_mover->works_on_host() &&
       !context_.is_past_cache(batch.routing.rows() * shape().row_bytes))
     return lent_room_ = private_room_.data();
-  return lent_room_ = context_.rows_of(context_.rank) +
-                      context_.map.outputs(combines_.channel.region_of(combines_.channel.sent() + 1));
+  return lent_room_ = context_.rows_in(
+             {Area::Kind::outputs, context_.rank, combines_.channel.region_of(combines_.channel.sent() + 1)},
+             batch.routing.rows() * shape().row_bytes);
 }
 
 void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool whole) {
@@ -199,11 +197,9 @@ void Exchange::send_outputs(const Batch& batch, tutti_moe_results results, bool 
       context_.row_mover->prepare_inputs(results, shape(), batch.routing.rows(), batch.choices.tokens);
   const tutti_moe_results checked =
       checked_results(results, batch, context_, {private_room_.data(), private_room_.size()});
-  const std::byte* const window = context_.rows_of(context_.rank);
   const int next_region = combines_.channel.region_of(combines_.channel.sent() + 1);
   bool is_room = checked.rows == private_room_.data();
-  for (int region = 0; region < kRoundsInFlight; ++region)
-    is_room |= checked.rows == window + context_.map.outputs(region);
+  for (int region = 0; region < kRoundsInFlight; ++region) is_room |= context_.is_room(checked.rows, region);
   if (is_room && batch.routing.rows() != 0 && (borrower_ == nullptr || checked.rows != lent_room_))
     fail(TUTTI_INVALID_ARGUMENT, "the room in the window was lent for one combine only; ask for it again");
   peers_are_far_ = latency_probe_.peers_are_far();

@@ -134,6 +134,7 @@ void Routing::scan(const Context& context, int source, int region) {
 std::optional<Error> Routing::lay_out(const Shape& shape) {
   const Placement& placement = shape.placement;
   first_place_.resize(rows_by_copy_.size());
+  places_.resize(shape.ranks);
   for (int rank = 0; rank < shape.ranks; ++rank) {
     std::size_t rows = 0;
     for (int copy = placement.first_copy_on(rank); copy < placement.first_copy_on(rank + 1); ++copy) {
@@ -146,6 +147,7 @@ std::optional<Error> Routing::lay_out(const Shape& shape) {
       rows += shape.aligned(count);
     }
     if (shape.layout == TUTTI_MOE_DEDUPLICATED) rows = slots_[rank];
+    places_[rank] = rows;
     if (rows > shape.window_rows)
       return Error(
           TUTTI_INVALID_ARGUMENT,

@@ -61,6 +61,10 @@ class Routing {
   // where those of `peer` begin here.
   std::size_t first_return_to(int source) const { return first_return_to_[source]; }
   std::size_t first_return_from(int peer) const { return first_return_from_[peer]; }
+  std::size_t returns() const { return first_return_from_.back(); }
+  // How many rows a rank has among its outputs in the window, and among its sums.
+  std::size_t places_on(int rank) const { return places_[rank]; }
+  std::size_t slots_on(int rank) const { return slots_[rank]; }
 
   std::size_t rows() const { return rows_; }
   std::span<const std::size_t> counts() const { return counts_; }
@@ -88,6 +92,7 @@ class Routing {
   std::vector<std::int32_t> rows_by_copy_;
   std::vector<std::int32_t> first_place_;
   // By rank.
+  std::vector<std::size_t> places_;
   std::vector<std::int32_t> slots_;
   std::vector<std::int32_t> latest_token_;
 };

@@ -5,13 +5,15 @@
 #include <memory>
 
 #include "kernels/kernels.hpp"
-#include "moe/shape.hpp"
+#include "moe/window_map.hpp"
 
 namespace tutti::core {
 struct Communicator;
 }
 
 namespace tutti::core::moe {
+
+struct Context;
 
 class RowMover {
  public:
@@ -23,10 +25,13 @@ class RowMover {
   RowMover& operator=(const RowMover&) = delete;
   virtual ~RowMover() = default;
 
-  // Where the rows of a rank's window lie, at the window's offsets. For a distant rank that is this rank's
-  // own.
-  std::byte* rows_of(int owner) const { return row_bases_[owner]; }
-  void place(std::vector<std::byte*> row_bases) { row_bases_ = std::move(row_bases); }
+  // Where the first `bytes` of an area lie. If it is this rank's and longer than before, what it held is
+  // lost.
+  virtual std::byte* rows_in(const Context& context, Area area, std::size_t bytes);
+  // All that this rank's area for outputs has at present.
+  virtual std::span<const std::byte> room(const Context& context, int region) const;
+  // Once all peers have posted a round.
+  virtual void prepare_to_read(const Context& /*context*/, Direction /*direction*/, int /*region*/) {}
 
   // Otherwise a link cannot send the caller's rows as they lie.
   virtual bool works_on_host() const { return true; }
@@ -53,7 +58,6 @@ class RowMover {
 
  private:
   const Kernels& kernels_ = best_kernels();
-  std::vector<std::byte*> row_bases_;
 };
 
 }  // namespace tutti::core::moe

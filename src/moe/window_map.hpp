@@ -32,11 +32,21 @@ struct RoundHeader {
   std::array<RoundInfo, kRoundsInFlight> info;
 };
 
+// A part of a window that holds rows.
+struct Area {
+  enum class Kind : std::uint8_t { tokens, outputs, sums, returns };
+
+  Kind kind;
+  int owner;
+  int region;
+};
+
 // All results are offsets. `region` is a round modulo kRoundsInFlight.
 class WindowMap {
  public:
-  // A word in which the GPU ranks of a single host note who has imported whose memory.
-  static constexpr std::size_t kImporterMask = 2 * sizeof(RoundHeader);
+  // Where the GPU ranks of a single host tell each other of their memory.
+  static constexpr std::size_t kDeviceRecords = 2 * sizeof(RoundHeader);
+  static constexpr std::size_t kDeviceBytes = kPage - kDeviceRecords;
 
   WindowMap(const Shape& shape, bool networked)
       : networked_(networked),
@@ -70,9 +80,16 @@ class WindowMap {
   // What distant ranks send back, rank by rank.
   std::size_t returns(int region) const { return sums(region) + sums_bytes_; }
 
- private:
-  static_assert(kImporterMask < kPage);
+  std::size_t offset(Area area) const {
+    return std::array{tokens(area.owner, area.region), outputs(area.region), sums(area.region),
+                      returns(area.region)}[static_cast<std::size_t>(area.kind)];
+  }
+  std::size_t capacity(Area area) const {
+    return std::array{tokens_bytes_, outputs_bytes_, sums_bytes_,
+                      returns_bytes_}[static_cast<std::size_t>(area.kind)];
+  }
 
+ private:
   // More than any host has, and small enough for the sums above.
   static std::size_t pages(std::size_t count, std::size_t unit) {
     return round_up(std::min(count * unit, kMaxBufferBytes), kPage);

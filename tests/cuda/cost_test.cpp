@@ -1,5 +1,6 @@
 // What calls cost in stream operations, in memory and on the bus. Only the fake driver counts that.
 #include <deque>
+#include <numeric>
 
 #include "support.hpp"
 
@@ -123,6 +124,35 @@ TEST(FakeGpu, MemoryIsTakenByTheFirstCallThatNeedsIt) {
     EXPECT_LE(usage().device_bytes, 33 * kMiB);
     EXPECT_LE(usage().pinned_bytes, 5 * kMiB);
   });
+}
+
+// Each token goes to the next rank alone, so it comes back as it was.
+void send_round(const Comm& comm, const CudaStream& stream, const moe::Exchange& exchange, std::size_t tokens,
+                std::size_t hidden) {
+  std::vector<float> values(tokens * hidden);
+  std::iota(values.begin(), values.end(), static_cast<float>(comm.rank()));
+  const DeviceArray<float> rows(stream, values);
+  const DeviceArray<float> out(stream, std::vector<float>(values.size()));
+  std::vector<int> ids(tokens * 8, TUTTI_MOE_NO_EXPERT);
+  for (std::size_t token = 0; token < tokens; ++token) ids[token * 8] = (comm.rank() + 1) % 3 * 8;
+  const moe::Batch batch = exchange.dispatch({rows.span(), ids});
+  exchange.combine(batch, {batch.rows(), out.span()});
+  EXPECT_TRUE(out.read() == values);
+}
+
+// Its worst case is 0.9 GiB for each rank. The ranks end right after the call in which it has grown most.
+TEST(FakeGpu, AnExchangeTakesMemoryAsItsRowsCome) {
+  for (const char* words : {"little_memory", "little_memory,no_peers"}) {
+    const Variable fake("FAKE_CUDA", words);
+    on_ranks(3, [](Comm& comm) {
+      constexpr std::size_t kHidden = 4099;
+      const CudaStream stream;
+      const moe::Exchange exchange(comm, {.experts = 24, .top_k = 8, .hidden = kHidden, .max_tokens = 1024},
+                                   &stream.queue());
+      for (const std::size_t tokens : {1, 0, 150, 3, 7, 301})
+        send_round(comm, stream, exchange, tokens, kHidden);
+    });
+  }
 }
 
 // Its blocks overlap in a way that only a copy can resolve.
