@@ -93,7 +93,7 @@ DeviceCollective::DeviceCollective(std::shared_ptr<Communicator> comm, const Arg
   const Selector& selector = comm_->collectives.selector;
   if (!state_.is_connected() || state_.executor() != nullptr) {
     if (selector.is_steered(info_of(arguments.routine).collective))
-      spare_bytes_ = StreamExecutor::most_spare_bytes(comm_->topology);
+      spare_bytes_ = comm_->topology.spare_bytes_on_devices();
     if (checked_.in_place && selector.has_adopted_plans()) copy_bytes_ = bytes_in(checked_.binding.in, ranks);
   }
   if (checked_.input_in_the_way) copy_bytes_ = bytes_in(checked_.binding.in, ranks);

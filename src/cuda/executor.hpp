@@ -13,11 +13,6 @@ namespace tutti::core::cuda {
 // It belongs to the call that has the turn.
 class StreamExecutor final : public DeviceExecutor {
  public:
-  // A rank may have a few more spares than the pieces were sized for.
-  static std::size_t most_spare_bytes(const Topology& topology) {
-    return 2 * share_of_staging(topology.on_devices().staging_bytes);
-  }
-
   // It needs the GPU's Scope.
   StreamExecutor(Gpu& gpu, const Communicator& comm);
 

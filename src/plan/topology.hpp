@@ -6,6 +6,7 @@
 #include "base/machine.hpp"
 #include "base/numbers.hpp"
 #include "plan/cluster.hpp"
+#include "plan/staging.hpp"
 
 namespace tutti::core {
 
@@ -50,6 +51,8 @@ struct Topology {
     devices.caches = {4 * kGiB, 4 * kGiB};
     return devices;
   }
+  // A rank may have a few more spares than the pieces were sized for.
+  std::size_t spare_bytes_on_devices() const { return 2 * share_of_staging(on_devices().staging_bytes); }
 };
 
 }  // namespace tutti::core

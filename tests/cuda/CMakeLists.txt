@@ -23,7 +23,7 @@ target_link_libraries(gpu_core_tests PRIVATE core_suites cuda_program GTest::gte
 add_dependencies(gpu_core_tests fake_cuda)
 
 add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp
-  independence_test.cpp streams_test.cpp)
+  independence_test.cpp programs_test.cpp streams_test.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE
   cuda_program nccl_for_cuda simulated_grid test_support tutti_comm GTest::gtest_main)
@@ -38,7 +38,7 @@ gtest_discover_tests(gpu_tests TEST_FILTER *${one_thread} DISCOVERY_MODE PRE_TES
 # call that waits for nobody, or on a stream that nobody waits for.
 set(host_only *TwoBillion* *AThousand* *LongWait* *NeverPassesForSuccess* *AtDestroyAtTheLatest
   *TimeOutOnlyWhileAThreadWaitsForThem *ArriveInNumbers* *AmongManyOnAnUnorderedStream *PassManyThat*)
-# In these, several threads make their streams wait at once.
+# In these, several threads queue work behind calls that wait for each other.
 set(need_own_queues *ByManyThreads *AtOnceUnderDifferentTags)
 function(tutti_repeat_on_gpu name)
   cmake_parse_arguments(PARSE_ARGV 1 repeat "" "" "ENVIRONMENT;SUITES;WITHOUT")
@@ -58,7 +58,12 @@ else()
     ENVIRONMENT TEST_HOSTS=1+2/3 TEST_GPUS=3 FAKE_CUDA=own_queues WITHOUT *EveryType* */8 */13)
   tutti_repeat_on_gpu(NoPeerAccess SUITES ${moving} ENVIRONMENT TEST_GPUS=3 FAKE_CUDA=no_peers
     WITHOUT ${need_own_queues} *BeyondTheCache */8 */13)
-  foreach(test ACallHasItsPlace ACallSees CallsRunAhead TheCallsOfAGroup ADeadPeer AnAbort)
+  tutti_repeat_on_gpu(GpuEach SUITES Collectives Uneven ENVIRONMENT TEST_GPUS=8 FAKE_CUDA=allocations_wait,reorders
+    WITHOUT *EveryType* *BeyondTheCache */8 */13)
+  add_test(NAME GpusOnHosts.RandomPrograms COMMAND gpu_tests --gtest_filter=FakeGpu.RandomPrograms*)
+  set_tests_properties(GpusOnHosts.RandomPrograms PROPERTIES TIMEOUT 300 ENVIRONMENT "${on_fake};TEST_HOSTS=1+2/3")
+  foreach(test ACallHasItsPlace ACallSees CallsRunAhead TheCallsOfAGroup ADeadPeer AnAbort CallsReturn
+      OtherStreams AReceiveDoesNot AGroupPairsUp AStreamThatHolds)
     add_test(NAME GpusOnHosts.${test} COMMAND gpu_tests --gtest_filter=Gpu.${test}*)
     set_tests_properties(GpusOnHosts.${test} PROPERTIES TIMEOUT 300 ENVIRONMENT "${on_fake};TEST_HOSTS=1+2/3")
   endforeach()

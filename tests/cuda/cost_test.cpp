@@ -2,6 +2,8 @@
 #include <deque>
 #include <numeric>
 
+#include "algorithms/families.hpp"
+#include "select/selector.hpp"
 #include "support.hpp"
 
 namespace tutti::test {
@@ -172,6 +174,32 @@ TEST(FakeGpu, ScratchComesFromAPoolThatKeepsIt) {
                  EXPECT_EQ(usage().unpooled_allocations, before);
                  EXPECT_EQ(values.read(), comm.rank() == 0 ? (Words{1, 1, 11}) : (Words{11, 2, 12}));
                }));
+}
+
+// A call takes its scratch before its plan is known.
+TEST(GpuPlans, HaveNoMoreSparesThanTheirScratchHolds) {
+  using namespace core;
+  std::vector<std::string> choices{""};
+  for (const Family& family : families()) choices.emplace_back(family.name);
+  for (const int ranks : {2, 3, 7, 13, 64}) {
+    const Topology topology{.cluster = Cluster(ranks), .staging_bytes = kSmallStaging};
+    for (const std::string& choice : choices) {
+      for (const int rank : {0, 1, ranks / 2, ranks - 1}) {
+        Selector selector(topology, rank, parse_preferences(choice), Reproducible::off,
+                          {LogLevel::warn, rank});
+        for (std::size_t index = 0; index < kMeanings.size(); ++index) {
+          const auto collective = static_cast<Collective>(index);
+          const std::size_t bytes = kMeanings[index].moves_data() ? kGiB : 0;
+          const Choice& chosen =
+              selector.select({.collective = collective, .type = TUTTI_BF16, .on_device = true}, bytes)
+                  .staged;
+          EXPECT_LE(std::max(chosen.plan->spares, chosen.plan_in_place->spares) * chosen.geometry.cell_bytes,
+                    selector.is_steered(collective) ? topology.spare_bytes_on_devices() : 0)
+              << choice << " " << kMeanings[index].name << " on rank " << rank << " of " << ranks;
+        }
+      }
+    }
+  }
 }
 
 TEST(FakeGpu, AGpuWithoutPoolsIsRefusedOnlyWhereTheyAreNeeded) {

@@ -144,11 +144,15 @@ TEST(GpuKernels, GatherAndClear) {
     std::vector<Placed> wanted;
     std::vector<Span> spans;
     for (const std::size_t bytes : {1, 15, 16, 17, 4099}) {
-      for (const std::size_t variant : {0, 1, 2, 3}) {
-        const Bytes contents = variant == 3 ? Bytes(bytes) : random_elements(TUTTI_U8, bytes, variant);
-        wanted.emplace_back(contents, variant % 2);
-        spans.push_back({found.emplace_back(Bytes(bytes, std::byte{1}), variant % 2).data(),
-                         variant == 3 ? nullptr : sources.emplace_back(contents, variant / 2).data(), bytes});
+      // The last stands for no source.
+      for (const std::size_t source_skew : {0, 1, 3, 5, 8, 9}) {
+        for (const std::size_t skew : {0, 1}) {
+          const bool clears = source_skew == 9;
+          const Bytes contents = clears ? Bytes(bytes) : random_elements(TUTTI_U8, bytes, source_skew);
+          wanted.emplace_back(contents, skew);
+          spans.push_back({found.emplace_back(Bytes(bytes, std::byte{1}), skew).data(),
+                           clears ? nullptr : sources.emplace_back(contents, source_skew).data(), bytes});
+        }
       }
     }
     const GatherJob job{spans.data(), spans.size()};

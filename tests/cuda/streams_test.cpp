@@ -109,6 +109,24 @@ TEST(Gpu, AGrowingBatchWaitsForNoOtherStream) {
            }));
 }
 
+// Rank 0 makes whole calls and ends, while rank 1 has yet to open the memory that its rows have just got.
+TEST(Gpu, APeerThatIsLateToReceiveStillFindsTheRows) {
+  on_ranks(2, [](Comm& comm) {
+    const CudaStream stream;
+    const moe::Exchange exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1},
+                                 &stream.queue());
+    const std::vector<float> token{1, 2, 3, static_cast<float>(comm.rank())};
+    const DeviceArray<float> rows(stream, token);
+    const DeviceArray<float> out(stream, std::vector<float>(4));
+    const std::array ids{1 - comm.rank()};
+    const moe::Batch batch = exchange.dispatch({rows.span(), ids});
+    exchange.combine_send(batch, {batch.rows(), out.span()});
+    std::this_thread::sleep_for(comm.rank() * 200ms);
+    exchange.combine_receive(batch);
+    EXPECT_EQ(out.read(), token);
+  });
+}
+
 TEST(Gpu, ACaptureOnAnotherStreamIsLeftAlone) {
   in_processes(2, [](Comm& comm) {
     const std::array<CudaStream, 2> streams;
@@ -125,13 +143,20 @@ TEST(Gpu, EveryFamilyGivesTheBitsThatItGivesOnTheHost) {
   for (const core::Family& entry : core::families()) {
     const std::string name(entry.name);
     const char* const family = name.c_str();
-    const Body body = with_stream([](Comm& comm, const CudaStream& stream) {
-      Bytes values = random_elements(TUTTI_BF16, 5 * 777, comm.rank());
+    // On a GPU of its own, each rank has several blocks.
+    const Body body = [](Comm& comm) {
+      // A longer call may be sliced differently on a GPU, which changes the bits of a ring's sum.
+      constexpr std::size_t kCount = std::size_t{5} * 777;
+      int devices = 0;
+      check(tutti_cuda_device_count(&devices));
+      const CudaStream stream(comm.rank() % devices);
+      Bytes values = random_elements(TUTTI_BF16, kCount, comm.rank());
       const DeviceArray<std::byte> on_device(stream, values);
-      comm.on(stream.queue()).all_reduce(Output(on_device.data(), 5 * 777, TUTTI_BF16), TUTTI_AVG);
-      comm.all_reduce(Output(values.data(), 5 * 777, TUTTI_BF16), TUTTI_AVG);
+      comm.on(stream.queue()).all_reduce(Output(on_device.data(), kCount, TUTTI_BF16), TUTTI_AVG);
+      comm.all_reduce(Output(values.data(), kCount, TUTTI_BF16), TUTTI_AVG);
       EXPECT_TRUE(on_device.read() == values);
-    });
+      expect_usable_on(comm, stream, 700'001);
+    };
     SCOPED_TRACE(family);
     in_threads(5, body, {.staging_bytes = kSmallStaging, .algorithm = family});
   }
