@@ -3,10 +3,11 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/calls.cpp native/communicators.cpp native/dlpack_reader.cpp native/exit_status.cpp native/experts.cpp
-  native/group_table.cpp native/memory.cpp native/module.cpp native/streams.cpp native/torch_arguments.cpp
-  native/torch_calls.cpp native/waiting.cpp native/xla/abi.cpp native/xla/bindings.cpp native/xla/calls.cpp
-  native/xla/collectives.cpp native/xla/job.cpp native/xla/members.cpp native/xla/outcome.cpp)
+  native/calls.cpp native/communicators.cpp native/dlpack_capsules.cpp native/dlpack_reader.cpp
+  native/exit_status.cpp native/experts.cpp native/group_table.cpp native/memory.cpp native/module.cpp
+  native/streams.cpp native/torch_arguments.cpp
+  native/torch_calls.cpp native/waiting.cpp native/watchdog.cpp native/xla/abi.cpp native/xla/bindings.cpp
+  native/xla/calls.cpp native/xla/collectives.cpp native/xla/job.cpp native/xla/members.cpp native/xla/outcome.cpp)
 target_link_libraries(_core PRIVATE tutti)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 

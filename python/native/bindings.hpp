@@ -35,9 +35,11 @@ struct Buffer {
 
 struct Queue {
   Stream stream;
-  // A call on a CUDA stream returns only once the peers have made it.
-  bool waits_for_peers;
+  // A call on a CUDA stream may wait for CUDA, and the first collective waits for the peers.
+  bool may_wait;
 };
+
+class Watchdog;
 
 // A call shares the communicator, so that another thread or a signal handler may close it meanwhile.
 class Handle {
@@ -50,9 +52,20 @@ class Handle {
   }
   bool is_closed() const { return !comm_; }
   void close();
+  // While there is a watchdog, that decides.
+  void abort() const;
+
+  void start_watchdog(bool ends_process, std::string rank, std::string note);
+  // `queue` is a Queue for a CUDA stream.
+  void hold_on_failure(nb::handle queue) const;
+  // The streams may be released from now on.
+  void stop_watchdog(bool is_exiting);
 
  private:
+  Watchdog* own_watchdog() const;
+
   std::shared_ptr<Communicator> comm_;
+  std::shared_ptr<Watchdog> watchdog_;
 };
 
 // The name of a C function means nothing to a Python program.
@@ -63,6 +76,7 @@ inline std::string_view without_function(std::string_view message) {
 }
 
 void bind_memory(nb::module_& module);
+void bind_dlpack_capsules(nb::module_& module);
 void bind_dlpack_reader(nb::module_& module);
 void bind_experts(nb::module_& module);
 void bind_group_table(nb::module_& module);

@@ -10,7 +10,7 @@ Issued issue(const Handle& handle, MaybeStream stream, Call call) {
   const auto comm = handle.share();
   Issued request;
   const auto enqueue = [&] { request = call(comm->on((*stream)->stream)); };
-  if (stream && !(*stream)->waits_for_peers)
+  if (stream && !(*stream)->may_wait)
     enqueue();
   else
     wait_unlocked([&] { stream ? enqueue() : call(static_cast<const Calls<false>&>(*comm)); });

@@ -4,6 +4,7 @@
 
 #include "bindings.hpp"
 #include "exit_status.hpp"
+#include "watchdog.hpp"
 
 namespace tutti::python {
 namespace {
@@ -154,6 +155,31 @@ void Handle::close() {
     wait_unlocked([&] { comm->destroy(); });
 }
 
+void Handle::abort() const {
+  if (comm_ && (own_watchdog() == nullptr || watchdog_->allows_abort())) comm_->abort();
+}
+
+void Handle::start_watchdog(bool ends_process, std::string rank, std::string note) {
+  watchdog_.reset(new Watchdog(ends_process, std::move(rank), std::move(note)), [](const Watchdog* unused) {
+    if (!unused->is_inherited()) delete unused;
+  });
+}
+
+void Handle::hold_on_failure(nb::handle queue) const {
+  if (own_watchdog() == nullptr) return;
+  const Stream& stream = nb::cast<const Queue&>(queue).stream;
+  watchdog_->watch(stream, nb::borrow(queue));
+}
+
+void Handle::stop_watchdog(bool is_exiting) {
+  if (comm_ && own_watchdog() != nullptr) watchdog_->prepare_for_release(*comm_, is_exiting);
+  watchdog_.reset();
+}
+
+Watchdog* Handle::own_watchdog() const {
+  return watchdog_ && !watchdog_->is_inherited() ? watchdog_.get() : nullptr;
+}
+
 nb::class_<Handle> bind_communicators(nb::module_& module) {
   bind_joining(module);
   return nb::class_<Handle>(module, "Handle")
@@ -171,10 +197,10 @@ nb::class_<Handle> bind_communicators(nb::module_& module) {
       .def("set_timeout", [](const Handle& self, double seconds) { self.share()->set_timeout(seconds); })
       .def("check", [](const Handle& self) { check(self.share()->status()); })
       .def("blame", blame)
-      .def("abort",
-           [](const Handle& self) {
-             if (!self.is_closed()) self.share()->abort();
-           })
+      .def("abort", &Handle::abort)
+      .def("start_watchdog", &Handle::start_watchdog)
+      .def("hold_on_failure", &Handle::hold_on_failure)
+      .def("stop_watchdog", &Handle::stop_watchdog)
       .def("is_closed", &Handle::is_closed)
       .def("close", &Handle::close);
 }

@@ -74,6 +74,8 @@ nb::object DlpackReader::locate(nb::handle array, int access) {
   if (auto buffer = is_observed() ? std::nullopt : read(array, static_cast<Access>(access)))
     return nb::cast(std::move(*buffer));
   nb::object located = general_(array, access);
+  // A subclass stands for device memory, whose elements are not the host's.
+  if (!located.type().is(nb::type<Buffer>())) return located;
   const auto& buffer = nb::cast<const Buffer&>(located);
   // A complex tensor may have a conjugation pending, and the types without arithmetic share descriptions.
   const bool is_plain = nb::cast<int>(buffer.element.attr("lanes")) == 1 &&

@@ -38,7 +38,8 @@ std::unique_ptr<moe::Exchange> create_exchange(const Handle& handle, int experts
                                                std::size_t hidden, std::size_t max_tokens, int type,
                                                int layout, std::size_t alignment, std::size_t max_rows,
                                                int shared_experts, int shared_ranks,
-                                               std::vector<std::vector<int>> placement) {
+                                               std::vector<std::vector<int>> placement,
+                                               std::optional<const Queue*> queue) {
   const moe::Config config{experts,
                            top_k,
                            hidden,
@@ -51,7 +52,8 @@ std::unique_ptr<moe::Exchange> create_exchange(const Handle& handle, int experts
                            shared_ranks,
                            std::move(placement)};
   const auto comm = handle.share();
-  return result_unlocked([&] { return std::make_unique<moe::Exchange>(*comm, config); });
+  return result_unlocked(
+      [&] { return std::make_unique<moe::Exchange>(*comm, config, queue ? &(*queue)->stream : nullptr); });
 }
 
 std::optional<moe::Batch> dispatch(const moe::Exchange& exchange, bool whole, const Buffer& rows,
@@ -115,7 +117,8 @@ void bind_experts(nb::module_& module) {
       .def("combine_receive", [](const Exchange& self, const Batch& batch) {
         wait_unlocked([&] { self.combine_receive(batch); });
       });
-  module.def("create_exchange", create_exchange);
+  // The last argument is the stream.
+  module.def("create_exchange", create_exchange, nb::keep_alive<0, 13>());
 }
 
 }  // namespace tutti::python

@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {
   module.def("fail_at_exit", fail_at_exit);
   module.def("has_failed_process", has_failed_process);
   bind_memory(module);
+  bind_dlpack_capsules(module);
   bind_dlpack_reader(module);
   bind_streams(module);
   bind_calls(module, bind_communicators(module));

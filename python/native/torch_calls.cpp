@@ -239,7 +239,7 @@ class TorchCalls {
     } catch (...) {
       // Ctrl-C may have come before the call was noted, and nobody can tell when that one ends.
       describe().release();
-      if (!handle_.is_closed()) handle_.share()->abort();
+      handle_.abort();
       throw;
     }
   }

@@ -3,6 +3,8 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include "watchdog.hpp"
+
 namespace tutti::python {
 namespace {
 
@@ -12,7 +14,9 @@ constinit thread_local bool in_signal_handlers = false;
 
 bool is_interrupting_a_wait() { return in_signal_handlers; }
 
-Unlocked::Unlocked() : thread_(PyEval_SaveThread()) { tutti_set_interrupt_check(run_signal_handlers, this); }
+Unlocked::Unlocked(Interrupted interrupted) : thread_(PyEval_SaveThread()), interrupted_(interrupted) {
+  tutti_set_interrupt_check(run_signal_handlers, this);
+}
 
 Unlocked::~Unlocked() {
   tutti_set_interrupt_check(nullptr, nullptr);
@@ -36,6 +40,8 @@ int Unlocked::run_signal_handlers(void* self) {
     in_signal_handlers = true;
     unlocked.handler_raised_ = PyErr_CheckSignals() != 0;
     in_signal_handlers = false;
+    if (unlocked.handler_raised_ && unlocked.interrupted_ == Interrupted::is_aborted)
+      Watchdog::prepare_all_for_abort();
     PyEval_SaveThread();
   }
   return unlocked.handler_raised_ ? 1 : 0;

@@ -24,3 +24,5 @@ class Element:
     lane_bytes: int
     operators: dict[object, int]
     can_premultiply: bool = False
+    device: int | None = None
+    """The GPU of an array that has these elements, or None for the host."""

@@ -1,11 +1,12 @@
 """Stands in for torch's CUDA side, on the fake driver: a CPU build of torch has neither streams nor tensors.
 
-A tensor lies in pinned memory, which the fake GPU reaches. Torch's own operations on it run on the host,
-once the current stream has come that far.
+A tensor lies in pinned memory, which the fake GPU reaches. Copies between two are queued. Torch's other
+operations run on the host, once the current stream has come that far.
 """
 
 import contextlib
 import ctypes
+import itertools
 import math
 import os
 import shutil
@@ -13,6 +14,7 @@ import time
 
 import torch
 from conftest import SOURCE
+from tutticcl._arrays import cuda_driver
 
 DRIVER = SOURCE / "build/release/fake-cuda/libcuda.so.1"
 DEVICE = torch.device("cuda", 0)
@@ -40,9 +42,10 @@ class Event:
 
 
 class Stream:
-    def __init__(self, device=None):
-        self._handle = ctypes.c_void_p()
-        cuda("cuStreamCreate", ctypes.byref(self._handle), 1)
+    def __init__(self, handle=None, device=None):
+        self._handle = ctypes.c_void_p(handle)
+        if handle is None:
+            cuda("cuStreamCreate", ctypes.byref(self._handle), 1)
         self.cuda_stream = self._handle.value
 
     def record_event(self):
@@ -53,15 +56,16 @@ class Stream:
     def wait_event(self, event):
         cuda("cuStreamWaitValue64_v2", self._handle, ctypes.byref(event.word), ctypes.c_uint64(1), 0)
 
-    def wait_stream(self, other):
-        self.wait_event(other.record_event())
-
     def synchronize(self):
         cuda("cuStreamSynchronize", self._handle)
 
     def copy(self, target, source):
-        addresses = ctypes.c_void_p(target.data_ptr()), ctypes.c_void_p(source.data_ptr())
-        cuda("cuMemcpyAsync", *addresses, ctypes.c_size_t(source.nbytes), self._handle)
+        self.copy_bytes(target.data_ptr(), source.data_ptr(), source.nbytes)
+
+    def copy_bytes(self, target, source, size):
+        if size:
+            addresses = ctypes.c_void_p(target), ctypes.c_void_p(source)
+            cuda("cuMemcpyAsync", *addresses, ctypes.c_size_t(size), self._handle)
 
 
 class Tensor(torch.Tensor):
@@ -71,15 +75,25 @@ class Tensor(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def copy_(self, source):
-        _current[-1].synchronize()
-        return super().copy_(source)
+        if not isinstance(source, Tensor):
+            _current[-1].synchronize()
+            return super().copy_(source)
+        for index in itertools.product(*map(range, self.shape)):
+            _current[-1].copy(self[index], source[index])
+        return self
 
     def tolist(self):
         _current[-1].synchronize()
         return super().tolist()
 
-    def new_empty(self, shape):
-        return empty(shape, self.dtype)
+    def view(self, *how):
+        return super().view(*how).as_subclass(Tensor)
+
+    def t(self):
+        return super().t().as_subclass(Tensor)
+
+    def new_empty(self, shape, dtype=None):
+        return empty(shape, dtype or self.dtype)
 
     def record_stream(self, stream):
         self.used_on = stream
@@ -111,6 +125,24 @@ def to_gpu(tensor):
     return empty(tensor.shape, tensor.dtype).copy_(tensor).as_subclass(Tensor)
 
 
+def _as_tensor(array, device):
+    """Only a stream can touch the result."""
+    assert device == DEVICE
+    interface = array.__cuda_array_interface__
+    assert interface["typestr"] == "|u1"
+    if interface["shape"] == (0,):
+        return empty([0], torch.uint8)
+    memory = (ctypes.c_uint8 * interface["shape"][0]).from_address(interface["data"][0])
+    memory.owner = array
+    return torch.frombuffer(memory, dtype=torch.uint8).as_subclass(Tensor)
+
+
+def _device_of_pointer(ordinal, attribute, address):
+    """The fake driver does not say which device has the memory, and these tests use one."""
+    assert attribute == 9
+    return ctypes.CDLL(DRIVER).cuPointerGetAttribute(ctypes.byref(ctypes.c_uint()), 2, address)
+
+
 def hold_up(stream):
     """Returns what lets it go on."""
     gate = Event()
@@ -126,6 +158,13 @@ def eventually(condition):
 
 
 @contextlib.contextmanager
+def capturing(stream):
+    cuda("cuStreamBeginCapture_v2", ctypes.c_void_p(stream.cuda_stream), 0)
+    yield
+    cuda("cuStreamEndCapture", ctypes.c_void_p(stream.cuda_stream), ctypes.byref(ctypes.c_void_p()))
+
+
+@contextlib.contextmanager
 def _using(stream):
     _current.append(stream)
     try:
@@ -134,16 +173,16 @@ def _using(stream):
         _current.pop()
 
 
-def install():
+def install(*, own_queues=True):
     """For the rest of this process. Returns the default stream."""
-    os.environ["FAKE_CUDA"] = "own_queues,reads_kernels" if NVCC else "own_queues"
+    os.environ["FAKE_CUDA"] = ",".join(["own_queues"] * own_queues + ["reads_kernels"] * bool(NVCC))
     context = ctypes.c_void_p()
     cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     cuda("cuCtxSetCurrent", context)
     _current.append(Stream())
-    torch.cuda.Stream, torch.cuda.stream = Stream, _using
+    cuda_driver._driver().cuPointerGetAttribute = _device_of_pointer
+    torch.cuda.ExternalStream, torch.cuda.stream, torch.as_tensor = Stream, _using, _as_tensor
     torch.cuda.current_stream = lambda device=None: _current[-1]
-    torch.cuda.is_current_stream_capturing = lambda: False
     torch.cuda.get_device_capability = lambda device: (9, 0)
     torch.futures.Future = Future
     return _current[0]

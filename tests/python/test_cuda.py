@@ -1,5 +1,6 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,7 +10,10 @@ import torch
 import torch.distributed as dist
 import tutticcl
 from fake_gpu import to_gpu
-from torch_jobs import on_ranks, run_job, wait_for_files
+from torch_jobs import needs_torch, on_ranks, run_job, values, wait_for_files
+
+# A send of so many elements waits for its receive.
+LONG = 700_001
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +46,7 @@ def every_call(rank, place):
     dist.all_to_all([fresh(5) for _ in range(3)], blocks)
     dist.all_to_all_single(fresh(3 * (rank + 1)), place(noise(rank, 6)), [rank + 1] * 3, [1, 2, 3])
     dist.group.WORLD.allreduce_coalesced([fresh(4).copy_(noise(rank, 4)).as_subclass(type(blocks[0]))]).wait()
-    outputs.append(strided := place(noise(rank, 4, 6)).t().as_subclass(type(blocks[0])))
+    outputs.append(strided := place(noise(rank, 4, 6)).t())
     dist.all_reduce(strided)
     receive = dist.P2POp(dist.irecv, fresh(5), (rank - 1) % 3)
     for work in dist.batch_isend_irecv([receive, dist.P2POp(dist.isend, blocks[2], (rank + 1) % 3)]):
@@ -64,6 +68,7 @@ def test_every_call_gives_the_bits_of_the_cpu(hosts):
 def test_a_call_has_its_place_in_the_current_stream(rank):
     stream = fake_gpu.install()
     tensor, later, copy = (to_gpu(torch.full([9], value)) for value in (0.0, rank + 1.0, 0.0))
+    dist.all_reduce(tensor)
     go_on = fake_gpu.hold_up(stream)
     stream.copy(tensor, later)
     work = dist.all_reduce(tensor, async_op=True)
@@ -71,7 +76,7 @@ def test_a_call_has_its_place_in_the_current_stream(rank):
     stream.copy(copy, tensor)
     assert work.wait()
     assert not work.is_completed()
-    assert tensor.used_on is not stream
+    assert tensor.used_on.cuda_stream != stream.cuda_stream
     with pytest.raises(tutticcl.TimeoutError):
         work.wait(timedelta(seconds=0.05))
     go_on()
@@ -81,43 +86,101 @@ def test_a_call_has_its_place_in_the_current_stream(rank):
 
 @on_ranks(2)
 def test_what_cannot_work_is_refused(rank):
-    fake_gpu.install()
+    stream = fake_gpu.install()
     tensor = to_gpu(torch.ones(4))
-    with pytest.raises(tutticcl.UnsupportedError, match=r"go through torch\.distributed"):
-        dist.group.WORLD.communicator.all_reduce(tensor)
+    dist.all_reduce(tensor)
     with pytest.raises(tutticcl.InvalidArgumentError, match="on the CPU and on cuda:0"):
         dist.all_gather([to_gpu(torch.ones(4)) for _ in range(2)], torch.ones(4))
     elsewhere = to_gpu(torch.ones(4))
     elsewhere.device = torch.device("cuda", 1)
-    with pytest.raises(tutticcl.InvalidArgumentError, match="a group for each device"):
-        dist.all_reduce(elsewhere)
-    torch.cuda.is_current_stream_capturing = lambda: True
-    with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
-        dist.all_reduce(tensor)
-    with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
-        dist.isend(tensor, 1 - rank)
-    torch.cuda.is_current_stream_capturing = lambda: False
-    dist.all_reduce(tensor)
-    assert tensor.tolist() == [2.0] * 4
-    with pytest.raises(tutticcl.MismatchError, match=r"count 4.*count 5"):
-        dist.all_reduce(to_gpu(torch.ones(4 + rank)))
+    with pytest.raises(tutticcl.InvalidArgumentError, match="on cuda:0 and on cuda:1"):
+        dist.all_gather([elsewhere, elsewhere], tensor)
+    with fake_gpu.capturing(stream):
+        with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
+            dist.all_reduce(tensor)
+        with pytest.raises(tutticcl.UnsupportedError, match="outside the capture"):
+            dist.isend(tensor, 1 - rank)
+    assert dist.group.WORLD.communicator.all_reduce(tensor).tolist() == [4.0] * 4
 
 
 @on_ranks(2)
-def test_a_stream_goes_on_after_an_abort(rank):
+def test_a_message_has_its_place_in_the_current_stream(rank):
     stream = fake_gpu.install()
-    tensor = to_gpu(torch.ones(4))
-    if rank == 1:
-        go_on = fake_gpu.hold_up(stream)
-    work = dist.all_reduce(tensor, async_op=True)
-    work.wait()
-    Path(f"queued{rank}").touch()
+    tensor, later, copy = to_gpu(torch.zeros(LONG)), to_gpu(values(7, LONG)), to_gpu(torch.zeros(LONG))
+    go_on = fake_gpu.hold_up(stream)
     if rank == 0:
-        wait_for_files("queued1")
-        dist.group.WORLD.abort()
-        stream.synchronize()
-    fake_gpu.eventually(lambda: work.exception() is not None)
-    with pytest.raises(tutticcl.Error, match="aborted"):
+        stream.copy(tensor, later)
+    work = dist.isend(tensor, 1) if rank == 0 else dist.irecv(tensor, 0)
+    assert work.get_future().wait()[0] is tensor
+    stream.copy(copy, tensor)
+    assert not work.is_completed()
+    go_on()
+    assert copy.tolist() == values(7, LONG).tolist()
+
+
+@pytest.mark.parametrize("hosts", [None, "aab"])
+def test_messages_end_in_any_order(hosts):
+    def body(rank):
+        fake_gpu.install()
+        after, before, tags = (rank + 1) % 3, (rank - 1) % 3, [5, 9, 5]
+        got = [to_gpu(torch.zeros(LONG)) for _ in tags]
+        late = dist.irecv(last := to_gpu(torch.zeros(3, 5)).t(), tag=1) if rank else None
+        works = [
+            dist.isend(to_gpu(values(10 * rank + i, LONG)), after, tag=tag) for i, tag in enumerate(tags)
+        ]
+        works += [dist.irecv(got[i], before, tag=tags[i]) for i in (1, 0, 2)]
+        for work in reversed(works):
+            work.wait()
+        assert [each.tolist() for each in got] == [values(10 * before + i, LONG).tolist() for i in range(3)]
+        if late is not None:
+            assert late._source_rank() == before
+            assert last.tolist() == values(before, 5, 3).tolist()
+        if after:
+            dist.send(to_gpu(values(rank, 5, 3)), after, tag=1)
+
+    run_job(body, 3, hosts=hosts)
+
+
+@needs_torch(2, 14)
+@on_ranks(3)
+def test_a_batch_needs_only_one_hardware_queue(rank):
+    fake_gpu.install(own_queues=False)
+    peers = [peer for peer in range(3) if peer != rank]
+    for step in range(3):
+        got = {peer: to_gpu(torch.zeros(LONG)) for peer in peers}
+        sends = [dist.P2POp(dist.isend, to_gpu(values(9 * step + 3 * rank + to, LONG)), to) for to in peers]
+        (work,) = dist.batch_isend_irecv(sends + [dist.P2POp(dist.irecv, got[peer], peer) for peer in peers])
         work.wait()
-    if rank == 1:
-        go_on()
+        for peer in peers:
+            assert got[peer].tolist() == values(9 * step + 3 * peer + rank, LONG).tolist()
+    assert len(dist.group.WORLD.communicator._gpus.all) == 1
+
+
+@needs_torch(2, 14)
+@on_ranks(2)
+def test_a_batch_that_is_refused_makes_no_call(rank):
+    fake_gpu.install()
+    got, on_cpu = to_gpu(torch.zeros(5)), torch.zeros(3)
+    wrong = dist.P2POp(dist.isend, to_gpu(values(8, 5)), 1 - rank)
+    with pytest.raises(tutticcl.InvalidArgumentError, match="the tag"):
+        dist.batch_isend_irecv([wrong, dist.P2POp(dist.irecv, got, 1 - rank, tag=-1)])
+    works = [dist.isend(to_gpu(values(rank, 5)), 1 - rank), dist.isend(values(rank, 3), 1 - rank, tag=2)]
+    both = [dist.P2POp(dist.irecv, got, 1 - rank), dist.P2POp(dist.irecv, on_cpu, 1 - rank, tag=2)]
+    for work in dist.batch_isend_irecv(both) + works:
+        work.wait()
+    assert (got.tolist(), on_cpu.tolist()) == (values(1 - rank, 5).tolist(), values(1 - rank, 3).tolist())
+
+
+@on_ranks(2)
+def test_destroy_waits_for_a_send_whose_receive_is_late(rank):
+    fake_gpu.install()
+    tensor = to_gpu(values(rank, LONG))
+    tutticcl._comm.device_queues.GRACE_SECONDS = 0
+    if rank == 0:
+        dist.send(tensor, 1)
+        Path("sent").touch()
+    else:
+        wait_for_files("sent")
+        time.sleep(0.2)
+        dist.recv(tensor, 0)
+        assert tensor.tolist() == values(0, LONG).tolist()

@@ -17,14 +17,22 @@ from .staging import require_distinct_blocks
 
 def nothing_like(buffer: Buffer) -> Buffer:
     """Stands for a buffer that only the root has."""
-    return Buffer(0, 0, buffer.element.type, buffer.element, ())
+    return type(buffer)(0, 0, buffer.element.type, buffer.element, ())
 
 
 def require_one_type(source: Buffer, target: Buffer) -> None:
     if source.element is not target.element:
+        if source.element.device != target.element.device:
+            raise InvalidArgumentError(
+                f"the call has arrays on {place_of(source)} and on {place_of(target)}; move them to one side"
+            )
         raise InvalidArgumentError(
             f"the arrays hold {source.element.name} and {target.element.name}; give them one type"
         )
+
+
+def place_of(buffer: Buffer) -> str:
+    return "the CPU" if buffer.element.device is None else f"cuda:{buffer.element.device}"
 
 
 def whole_number(value: int, name: str, lowest: int = 0, highest: int = 2**31 - 1) -> int:
@@ -135,7 +143,7 @@ def _locate_list(arrays: Sequence[Array], access: int, ranks: int) -> Buffer:
         offsets.append(offset)
 
     counts = [count for _, count in places]
-    buffer = Buffer(base, max(map(operator.add, offsets, counts)), element.type, element, parts)
+    buffer = type(parts[0])(base, max(map(operator.add, offsets, counts)), element.type, element, parts)
     buffer.counts, buffer.offsets = counts, offsets
     if pending := [part.write_back for part in parts if part.write_back]:
         require_distinct_blocks(parts)

@@ -1,9 +1,13 @@
 """What the library makes of each element type, by the name that NumPy, ml_dtypes and torch all give it."""
 
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from .._core import named_type
 from .._elements import Element
+from .._errors import UnsupportedError
 
 # Both in the order of the C enumerations.
 _OPERATORS = {
@@ -36,3 +40,10 @@ def element_named(name: str, size: int) -> Element:
         operators = {"sum": logical["or"], "prod": logical["and"], **logical}
         return Element(name, named_type(name, _BYTE), 1, 1, operators)
     return Element(name, named_type(name, _BYTE), size, 1, {})
+
+
+@cache
+def element_of_dtype(dtype: np.dtype[Any]) -> Element:
+    if dtype.hasobject:
+        raise UnsupportedError(f"an array of {dtype} holds pointers, which mean nothing to another rank")
+    return element_named(str(dtype), dtype.itemsize)

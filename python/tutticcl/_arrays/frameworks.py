@@ -1,4 +1,4 @@
-"""What a framework must tell of its arrays, and the answers for NumPy and the buffer protocol."""
+"""What a framework must tell of its arrays, and the answers for NumPy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ import numpy as np
 from .. import _core
 from .._core import Buffer
 from .._elements import Element
-from .._errors import InvalidArgumentError, UnsupportedError
-from .element_types import element_named
+from .._errors import InvalidArgumentError
+from .element_types import element_of_dtype
 from .staging import Staging, footprint, require_distinct_elements
 
 Array: TypeAlias = Any
-"""A NumPy array, a torch tensor, or an object with the buffer protocol."""
+"""A NumPy array, a torch tensor, an object with the buffer protocol, or an array on a GPU."""
 
 READ, WRITE, UPDATE = 1, 2, 3
 
@@ -40,6 +40,10 @@ class Framework(ABC):
     @abstractmethod
     def view(self, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
         """An array of this framework on the bytes of a NumPy array."""
+
+    def view_on_device(self, device: int, memory: Array, type_name: str, shape: Sequence[int]) -> Array:
+        """The same where the NumPy array only gives an address on that GPU, and keeps the memory alive."""
+        raise NotImplementedError
 
 
 class NumPy(Framework):
@@ -80,27 +84,5 @@ class NumPy(Framework):
         return memory.view(np.sctypeDict.get(type_name, np.uint8)).reshape(shape)
 
     def _learn(self, dtype: np.dtype[Any]) -> Element:
-        if dtype.hasobject:
-            raise UnsupportedError(f"an array of {dtype} holds pointers, which mean nothing to another rank")
-        self._elements[dtype] = element_named(str(dtype), dtype.itemsize)
+        self._elements[dtype] = element_of_dtype(dtype)
         return self._elements[dtype]
-
-
-class BufferProtocol(NumPy):
-    def locate(self, array: Array, access: int) -> Buffer:
-        return super().locate(self._viewed(array), access)
-
-    def shape_of(self, array: Array) -> Sequence[int]:
-        return super().shape_of(self._viewed(array))
-
-    def empty(self, like: Array, shape: Sequence[int]) -> Array:
-        return super().empty(self._viewed(like), shape)
-
-    @staticmethod
-    def _viewed(array: Array) -> Array:
-        if isinstance(array, np.generic):
-            return np.broadcast_to(array, ())
-        try:
-            return array if isinstance(array, np.ndarray) else np.asarray(memoryview(array))
-        except TypeError:
-            raise TypeError(f"expected a NumPy array or a torch tensor, not {type(array).__name__}") from None

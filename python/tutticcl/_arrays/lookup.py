@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core import Buffer
-from .frameworks import Array, BufferProtocol, Framework, NumPy
+from .frameworks import Array, Framework, NumPy
+from .protocols import Protocols
 
 _BY_TYPE: dict[type, Framework] = {}
 
@@ -23,20 +24,13 @@ def framework_for(kind: type) -> Framework:
 
             _BY_TYPE[kind] = Torch(kind)
         else:
-            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else BufferProtocol()
+            _BY_TYPE[kind] = NumPy() if issubclass(kind, np.ndarray) else Protocols(kind)
     return _BY_TYPE[kind]
 
 
 def locate_unfilled(array: Array, access: int) -> Buffer:
     """For a call that may have to wait for earlier ones before its input can be copied."""
     return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
-
-
-def locate(array: Array, access: int) -> Buffer:
-    buffer = locate_unfilled(array, access)
-    if buffer.fill is not None:
-        buffer.fill()
-    return buffer
 
 
 def hold(array: object) -> Callable[[], object] | None:

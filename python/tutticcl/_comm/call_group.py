@@ -3,7 +3,7 @@
 import collections
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from .. import _core
 from .._arrays.staging import fill_of
 from .._errors import Error, UnsupportedError
-from .requests import CallQueue, Request, hold_arrays, release
+from .device_calls import DeviceCall, end_group
+from .requests import CallQueue, Request, aborting_if_interrupted, hold_arrays, release
 
 
 class RecordedCall:
@@ -45,7 +46,7 @@ class RecordedCall:
 
 
 RECORDINGS: dict[int, list[Any]] = {}
-"""By thread: each `RecordedCall` of its open groups, and whatever else the library is to fill in."""
+"""By thread: the calls of its open groups, and whatever else the library is to fill in."""
 
 
 class Group:
@@ -67,6 +68,8 @@ class Group:
             return _core.group_end()
         entries = self._take_entries()
         calls = [entry for entry in entries if isinstance(entry, RecordedCall)]
+        on_gpus = [entry for entry in entries if isinstance(entry, DeviceCall)]
+        all_calls = [entry for entry in entries if isinstance(entry, RecordedCall | DeviceCall)]
         try:
             if error is not None:
                 _core.group_cancel()
@@ -75,15 +78,15 @@ class Group:
                 raise UnsupportedError("a signal handler cannot communicate while it interrupts a wait")
             elif _need_copies_between(calls):
                 _core.group_cancel()
-                _run_on_streams(calls, len(entries))
+                _run_on_streams(all_calls, len(entries))
             else:
-                _run_in_library(calls)
+                _run_in_library(calls, on_gpus)
         except Error as failure:
-            for call in calls:
+            for call in all_calls:
                 call.queue.failures.note_seen(failure)
             raise
         finally:
-            for call in calls:
+            for call in all_calls:
                 call.release()
 
     def _take_entries(self) -> list[Any]:
@@ -123,7 +126,7 @@ def _need_copies_between(calls: list[RecordedCall]) -> bool:
     )
 
 
-def _run_in_library(calls: list[RecordedCall]) -> None:
+def _run_in_library(calls: list[RecordedCall], on_gpus: list[DeviceCall]) -> None:
     try:
         for call in calls:
             if call.fill:
@@ -131,7 +134,12 @@ def _run_in_library(calls: list[RecordedCall]) -> None:
     except BaseException:
         _core.group_cancel()
         raise
-    _core.group_end()
+    if on_gpus:
+        requests = end_group(on_gpus)
+        with aborting_if_interrupted(call.queue for call in on_gpus):
+            _wait_for_all(requests, [])
+    else:
+        _core.group_end()
     for call in calls:
         if call.queue.ordered:
             call.queue.sweep()
@@ -139,7 +147,7 @@ def _run_in_library(calls: list[RecordedCall]) -> None:
             call.write_back()
 
 
-def _run_on_streams(calls: list[RecordedCall], entries: int) -> None:
+def _run_on_streams(calls: Sequence[RecordedCall | DeviceCall], entries: int) -> None:
     """Nonblocking calls cannot block each other either, and keep their order through copies."""
     registering = _core.Handle.register_window, _core.Handle.deregister_window
     if len(calls) < entries or any(call.call in registering for call in calls):
@@ -148,21 +156,22 @@ def _run_on_streams(calls: list[RecordedCall], entries: int) -> None:
         )
     errors: list[Error] = []
     requests: list[Request] = []
-    try:
+    with aborting_if_interrupted(call.queue for call in calls):
         for call in calls:
             try:
                 requests.append(call.start())
             except Error as error:
                 errors.append(error)
-        for request in requests:
-            try:
-                request.wait()
-            except Error as error:
-                errors.append(error)
-    except BaseException:
-        for call in calls:
-            call.queue.handle.abort()
-        raise
+        _wait_for_all(requests, errors)
+
+
+def _wait_for_all(requests: list[Request], errors: list[Error]) -> None:
+    """Raises the first of the given errors and its own."""
+    for request in requests:
+        try:
+            request.wait()
+        except Error as error:
+            errors.append(error)
     if errors:
         raise errors[0]
 

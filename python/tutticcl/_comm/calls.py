@@ -24,6 +24,7 @@ from .._arrays.frameworks import READ, UPDATE, WRITE, Array
 from .._arrays.lookup import framework_of, locate_unfilled
 from .._core import Buffer, Handle, Receipt
 from .._elements import Operator
+from .device_queues import DeviceQueues
 from .requests import CallQueue
 from .window import Window, place_in
 
@@ -35,9 +36,9 @@ _ANY_SOURCE = -1
 class Calls(ABC, Generic[Result]):
     """Every rank makes the same collective calls in the same order.
 
-    Arrays are NumPy arrays or CPU tensors, and are used where they lie unless they are strided. Where a
-    call needs one block for each rank, it takes a list of arrays, or one array that it cuts into equal
-    parts or into `counts` rows. A collective gives back its output.
+    Arrays are NumPy arrays, tensors or CUDA arrays, and are used where they lie unless they are strided.
+    Where a call needs one block for each rank, it takes a list of arrays, or one array that it cuts into
+    equal parts or into `counts` rows. A collective gives back its output.
     """
 
     rank: int
@@ -47,6 +48,7 @@ class Calls(ABC, Generic[Result]):
     _handle: Handle
     _collectives: CallQueue
     _messages: CallQueue
+    _gpus: DeviceQueues
 
     @abstractmethod
     def _issue(
@@ -213,7 +215,9 @@ class Calls(ABC, Generic[Result]):
 
     def _locate_incoming(self, out: Array) -> Buffer:
         target = locate_unfilled(out, WRITE)
-        return self._messages.after_earlier_writes(target) if self._messages.unwritten else target
+        if self._messages.unwritten and type(target) is Buffer:
+            return self._messages.after_earlier_writes(target)
+        return target
 
     def _checked_rank(self, rank: int, name: str) -> int:
         return whole_number(rank, name, 0, self.size - 1)

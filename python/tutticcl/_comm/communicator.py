@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from .._arrays.arguments import whole_number
+from .._arrays.device_buffers import DeviceBuffer
 from .._arrays.frameworks import Array
 from .._arrays.memory import zeros
-from .._arrays.staging import fill_of, with_input_apart
+from .._arrays.staging import with_input_apart
 from .._core import Buffer, Handle, Receipt
 from .._errors import Error, InvalidArgumentError, OverlapError
 from .call_group import RECORDINGS, RecordedCall
 from .calls import Calls
+from .device_calls import DeviceCall
+from .device_queues import DeviceQueues
 from .failures import Failures
 from .forked_processes import close_with_process
 from .options import Options, native_options
@@ -28,6 +31,11 @@ if TYPE_CHECKING:
 _NONE = -1
 
 
+def refuse_open_group() -> None:
+    if get_ident() in RECORDINGS:
+        raise InvalidArgumentError("a Group is open; use the blocking form in it")
+
+
 class Nonblocking(Calls[Request]):
     """The calls of a communicator, each of which returns a `Request` at once.
 
@@ -36,7 +44,7 @@ class Nonblocking(Calls[Request]):
 
     def __init__(self, comm: Communicator) -> None:
         self.rank, self.size, self._handle = comm.rank, comm.size, comm._handle
-        self._collectives, self._messages = comm._collectives, comm._messages
+        self._collectives, self._messages, self._gpus = comm._collectives, comm._messages, comm._gpus
 
     def _issue(
         self,
@@ -46,8 +54,10 @@ class Nonblocking(Calls[Request]):
         target: Buffer | None,
         result: object,
     ) -> Request:
-        if RECORDINGS and get_ident() in RECORDINGS:
-            raise InvalidArgumentError("a Group is open; use the blocking form in it")
+        if RECORDINGS:
+            refuse_open_group()
+        if arguments and type(arguments[0]) is DeviceBuffer:
+            return DeviceCall(self._gpus, call, arguments, target, result).start()
         try:
             return queue.start(call, arguments, target, result)
         except OverlapError:
@@ -84,6 +94,7 @@ class Communicator(Calls[Any]):
         self._failures = Failures()
         self._collectives = CallQueue(handle, self._failures, ordered=True)
         self._messages = CallQueue(handle, self._failures, ordered=False)
+        self._gpus = DeviceQueues(handle, self._failures)
         self.nonblocking = Nonblocking(self)
         close_with_process(self)
 
@@ -173,8 +184,8 @@ class Communicator(Calls[Any]):
 
     def abort(self) -> None:
         """Makes this rank's current and later calls fail. Any thread may call it."""
-        self._failures.note_seen()
-        self._handle.abort()
+        self._gpus.stop_holding()
+        self._abort_unasked()
 
     def close(self) -> None:
         """Waits for nonblocking collectives, and frees the communicator. Exiting without it is fine.
@@ -186,13 +197,17 @@ class Communicator(Calls[Any]):
             return
         try:
             self._collectives.finish(math.inf)
+            self._gpus.finish()
             self._messages.finish(GRACE_SECONDS)
         finally:
             try:
+                self._gpus.stop_holding()
                 self._handle.close()
             except Error:
                 self._failures.note_seen()
                 raise
+            finally:
+                self._gpus.forget_streams()
         self._failures.raise_unseen()
 
     @property
@@ -208,6 +223,11 @@ class Communicator(Calls[Any]):
             self.abort()
         self.close()
 
+    def _abort_unasked(self) -> None:
+        """Unlike the program's own abort, it releases no stream that is held after a failure."""
+        self._failures.note_seen()
+        self._handle.abort()
+
     def _issue_collective(self, call: Callable[..., object], *arguments: object) -> None:
         self._issue(self._collectives, call, arguments, None, None)
 
@@ -222,6 +242,9 @@ class Communicator(Calls[Any]):
         target: Buffer | None,
         result: object,
     ) -> Any:
+        source: Any = arguments[0] if arguments else None
+        if type(source) is DeviceBuffer:
+            return self._issue_on_gpu(DeviceCall(self._gpus, call, arguments, target, result), result)
         if RECORDINGS and (recorded := RECORDINGS.get(get_ident())) is not None:
             try:
                 call(self._handle, None, *arguments)
@@ -237,10 +260,10 @@ class Communicator(Calls[Any]):
             try:
                 queue.drain()
             except BaseException:
-                self.abort()
+                self._abort_unasked()
                 raise
-        if fill := fill_of(arguments):
-            fill()
+        if type(source) is Buffer and source.fill is not None:
+            source.fill()
         try:
             call(self._handle, None, *arguments)
         except OverlapError:
@@ -253,6 +276,13 @@ class Communicator(Calls[Any]):
         if target is not None and target.write_back is not None:
             target.write_back()
         return result.sender if type(result) is Receipt else result
+
+    def _issue_on_gpu(self, call: DeviceCall, result: object) -> Any:
+        if (recorded := RECORDINGS.get(get_ident())) is None:
+            return call.run()
+        call.record(get_ident())
+        recorded.append(call)
+        return None if type(result) is Receipt else result
 
 
 def _place(rank: int, size: int) -> tuple[int, int]:

@@ -7,8 +7,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,13 @@ GRACE_SECONDS = 2.0
 
 Holds = list[Callable[[], object]]
 """Each of these, called once, lets the memory of an array go."""
+
+
+class NativeRequest(Protocol):
+    """The library's, or what stands for one."""
+
+    def test(self) -> bool: ...
+    def wait_for(self, seconds: float, /) -> bool: ...
 
 
 def hold_arrays(arguments: tuple[object, ...]) -> Holds:
@@ -62,7 +69,7 @@ class Request:
     def __init__(
         self,
         queue: "CallQueue",
-        native: _core.Request,
+        native: NativeRequest,
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
@@ -312,7 +319,8 @@ class CallQueue:
 
     def _stream_for(self, arguments: tuple[object, ...]) -> _core.Stream:
         """A call that is put on it next finds its input, and all that earlier calls write, in place."""
-        self.sweep()
+        if self.pending:
+            self.sweep()
         stream = self._stream = self._stream or self._make_stream()
         fill = fill_of(arguments)
         if self.ordered and (self.unwritten or (fill and self.pending)):
@@ -371,6 +379,20 @@ class CallQueue:
         """Later calls would otherwise use what the copy should have replaced."""
         self.failures.note_unseen(Error(f"an array could not be copied: {error!r}"))
         self.handle.abort()
+
+
+@contextlib.contextmanager
+def aborting_if_interrupted(queues: Iterable[CallQueue]) -> Iterator[None]:
+    """Ctrl-C in a blocking call aborts its communicator, also where it waits for requests."""
+    try:
+        yield
+    except Error:
+        raise
+    except BaseException:
+        for queue in queues:
+            queue.failures.note_seen()
+            queue.handle.abort()
+        raise
 
 
 _unfinished: dict[Request, None] = {}

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from .._arrays.arguments import require_one_type, whole_number
 from .._arrays.frameworks import UPDATE, Array
-from .._arrays.lookup import locate
+from .._arrays.lookup import locate_unfilled
 from .._core import Buffer, Handle, Receipt
-from .._errors import ForeignMemoryError, InvalidArgumentError
+from .._errors import ForeignMemoryError, InvalidArgumentError, UnsupportedError
+
+_ONLY_ON_HOST = "windows and one-sided calls take arrays on the CPU only; on a GPU, use send and recv"
 
 
 class Window:
@@ -21,7 +23,9 @@ class Window:
     def __init__(self, array: Array, handle: Handle, issue: Callable[..., None]) -> None:
         self.array, self._handle, self._issue = array, handle, issue
         self._receipt: Receipt | None = Receipt()
-        self._buffer = locate(array, UPDATE)
+        self._buffer = locate_unfilled(array, UPDATE)
+        if type(self._buffer) is not Buffer:
+            raise UnsupportedError(_ONLY_ON_HOST)
         try:
             issue(Handle.register_window, self._buffer, self._receipt)
         except ForeignMemoryError:
@@ -52,5 +56,7 @@ def place_in(window: Window, data: Buffer, offset: int) -> tuple[Receipt, int]:
         )
     if window._receipt is None:
         raise InvalidArgumentError("the window is closed")
+    if type(data) is not Buffer:
+        raise UnsupportedError(_ONLY_ON_HOST)
     require_one_type(data, window._buffer)
     return window._receipt, whole_number(offset, "the offset", 0, 2**47) * data.element.lanes

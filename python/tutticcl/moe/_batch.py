@@ -24,6 +24,8 @@ class Form:
     """Set in the batched layout."""
     choices_per_row: int | None
     """Set in the deduplicated layout."""
+    device: int | None
+    """The GPU that has the rows and their scales. The other arrays lie on the host."""
 
 
 class Batch:
@@ -31,7 +33,7 @@ class Batch:
 
     The arrays are views of the batch's own memory, and stay valid for as long as they are referred to. In
     the batched layout, the first axis of `rows` and its companions is two: [local experts, max_rows].
-    What lies beyond an expert's count is zeros.
+    What lies beyond an expert's count is zeros. On a GPU, only `rows` and `scales` lie there.
     """
 
     def __init__(self, native: _core.Batch, form: Form) -> None:
@@ -41,7 +43,7 @@ class Batch:
     @cached_property
     def rows(self) -> Array:
         """[rows, hidden]. Quantized rows are int8 or float8_e4m3fn; in NumPy without ml_dtypes, bytes."""
-        return self._by_row(self._native.rows(), self._form.row_type, self._form.hidden)
+        return self._rows_in(self._native.rows(), self._form.row_type, self._form.hidden)
 
     @cached_property
     def counts(self) -> Array:
@@ -72,7 +74,7 @@ class Batch:
     def scales(self) -> Array | None:
         """[rows, scales per row], float32, if the rows are quantized. A value is its code times its scale."""
         count = self._form.scales_per_row
-        return self._by_row(self._native.scales(), "float32", count) if count else None
+        return self._rows_in(self._native.scales(), "float32", count) if count else None
 
     def _room_of_its_own(self) -> Array | None:
         """Memory for the outputs, if the window will not do."""
@@ -85,3 +87,8 @@ class Batch:
 
     def _by_row(self, memory: Any, type_name: str, width: int | None) -> Array:
         return self._form.framework.view(memory, type_name, self._shape(width))
+
+    def _rows_in(self, memory: Any, type_name: str, width: int) -> Array:
+        if self._form.device is None:
+            return self._by_row(memory, type_name, width)
+        return self._form.framework.view_on_device(self._form.device, memory, type_name, self._shape(width))

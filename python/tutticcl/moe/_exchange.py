@@ -14,7 +14,7 @@ from .. import _core
 from .._arrays.arguments import whole_number
 from .._arrays.element_types import element_named
 from .._arrays.frameworks import READ, WRITE, Array
-from .._arrays.lookup import framework_of, locate
+from .._arrays.lookup import framework_of, locate_unfilled
 from .._comm.call_group import RECORDINGS
 from .._comm.communicator import Communicator
 from .._comm.requests import hold_arrays, release
@@ -22,6 +22,7 @@ from .._core import Buffer
 from .._errors import InvalidArgumentError
 from ._batch import Batch, Form
 from ._pending import Pending, PendingQueue
+from ._place import place_for
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -61,7 +62,7 @@ class CombineOptions(TypedDict, total=False):
 
 
 class Exchange:
-    """Collective. Moves tokens to their experts and back, as NumPy arrays or CPU tensors.
+    """Collective. Moves tokens to their experts and back, as NumPy arrays, tensors or CUDA arrays.
 
     Args:
         max_tokens: The most that one rank dispatches at once.
@@ -72,6 +73,7 @@ class Exchange:
         max_rows: The most that a rank, or in the batched layout an expert, may receive.
         shared_experts: Every token visits these too. They live on the first `shared_ranks` ranks.
         placement: For each rank, the experts that it has copies of. By default each has a run of them.
+        device: The GPU on which the rows lie: its number, a name such as "cuda:0", or a framework's device.
     """
 
     def __init__(
@@ -89,6 +91,7 @@ class Exchange:
         shared_experts: int = 0,
         shared_ranks: int = 0,
         placement: Sequence[Sequence[int]] | None = None,
+        device: Any = None,
     ) -> None:
         self.comm, self.experts, self.top_k, self.hidden = comm, experts, top_k, hidden
         self.max_tokens, self.layout, self.dtype = max_tokens, layout, _name_of(dtype)
@@ -97,6 +100,8 @@ class Exchange:
         if placement is not None and len(placement) != comm.size:
             raise InvalidArgumentError(f"the placement has {len(placement)} lists for {comm.size} ranks")
         self._dispatches, self._combines = PendingQueue("dispatch"), PendingQueue("combine")
+        self._place = place_for(device)
+        self.device = self._place.device
         self._native: _core.Exchange | None = _core.create_exchange(
             comm._handle,
             whole_number(experts, "experts", 1),
@@ -110,9 +115,10 @@ class Exchange:
             whole_number(shared_experts, "shared_experts"),
             whole_number(shared_ranks, "shared_ranks"),
             [] if placement is None else [[whole_number(id, "an expert") for id in ids] for ids in placement],
+            self._place.stream,
         )
         # An open group fills it in when it ends.
-        RECORDINGS.get(threading.get_ident(), []).append(((self._native,), None))
+        RECORDINGS.get(threading.get_ident(), []).append(((self._native, self._place), None))
 
     @cached_property
     def local_experts(self) -> tuple[int, ...]:
@@ -162,7 +168,7 @@ class Exchange:
             return room
         self._combines.finish_dropped()
         batch._has_borrowed = True
-        return batch._by_row(self._open().outputs(batch._native), self.dtype, self.hidden)
+        return batch._rows_in(self._open().outputs(batch._native), self.dtype, self.hidden)
 
     def combine(
         self, outputs: Array, batch: Batch, weights: Array | None = None, **options: Unpack[CombineOptions]
@@ -219,17 +225,24 @@ class Exchange:
         choices = (tokens, self.top_k)
         masks_tokens = active is not None and len(framework_of(active).shape_of(active)) == 1
         mask = _optional(active, "active", (tokens,) if masks_tokens else choices, ["bool", "uint8"])
+        rows = _checked(x, "x", (tokens, self.hidden), [self.dtype if scales is None else row_type])
+        ids = _optional(expert_ids, "expert_ids", choices, ["int32", "int64"])
+        factors = _weights(weights, choices)
+        given_scales = _optional(scales, "scales", (tokens, scales_per_row), ["float32"])
         self._dispatches.finish_dropped()
-        native = self._open().dispatch(
+        kept = self._place.prepare({"x": rows, "scales": given_scales}, [ids, factors, mask])
+        native = self._place.run(
+            kept,
+            self._open().dispatch,
             whole,
-            _checked(x, "x", (tokens, self.hidden), [self.dtype if scales is None else row_type]),
-            _optional(expert_ids, "expert_ids", choices, ["int32", "int64"]),
-            _weights(weights, choices),
+            rows,
+            ids,
+            factors,
             mask if masks_tokens else None,
             None if masks_tokens else mask,
             quantization,
             power_of_two_scales,
-            _optional(scales, "scales", (tokens, scales_per_row), ["float32"]),
+            given_scales,
             None if like is None else _require_batch(like)._native,
             0 if max_tokens is None else whole_number(max_tokens, "max_tokens", 1),
         )
@@ -240,7 +253,15 @@ class Exchange:
         rows_per_expert = most_rows if self.layout == "batched" else None
         choices_per_row = self._choices if self.layout == "deduplicated" else None
         form = Form(
-            framework, tokens, limit, self.hidden, row_type, scales_per_row, rows_per_expert, choices_per_row
+            framework,
+            tokens,
+            limit,
+            self.hidden,
+            row_type,
+            scales_per_row,
+            rows_per_expert,
+            choices_per_row,
+            self.device,
         )
         return Batch(native, form)
 
@@ -264,13 +285,16 @@ class Exchange:
         pair = shared if isinstance(shared, tuple) else (shared, None)
         first, second = (_optional(addend, "shared", shape, [self.dtype]) for addend in pair)
         self._combines.finish_dropped()
-        native.combine(whole, batch._native, source, target, factors, first, second, presum)
+        place = self._place
+        rows = {"outputs": source, "out": target, "shared": first, "shared[1]": second}
+        kept = place.prepare(rows, [factors])
+        place.run(kept, native.combine, whole, batch._native, source, target, factors, first, second, presum)
 
         def finish() -> Array:
             if not whole:
-                native.combine_receive(batch._native)
+                place.run(kept, native.combine_receive, batch._native)
             if target.write_back is not None:
-                target.write_back()
+                place.write_back(target.write_back)
             release(holds)
             return out
 
@@ -300,7 +324,7 @@ def _index_in(known: Sequence[str | None], value: str | None, name: str) -> int:
 
 
 def _checked(array: Array, name: str, shape: tuple[int, ...], types: list[str], access: int = READ) -> Buffer:
-    buffer, found = locate(array, access), tuple(framework_of(array).shape_of(array))
+    buffer, found = locate_unfilled(array, access), tuple(framework_of(array).shape_of(array))
     if found != shape:
         raise InvalidArgumentError(f"`{name}` has the shape {found}, but the call needs {shape}")
     if buffer.element.name not in types:

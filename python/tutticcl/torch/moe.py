@@ -18,7 +18,7 @@ from torch.autograd.function import once_differentiable
 
 from .._comm.communicator import Communicator
 from .._comm.world import create_id
-from .._errors import InvalidArgumentError
+from .._errors import InvalidArgumentError, UnsupportedError
 from ..moe import Batch, Exchange
 
 __all__ = ["combine", "communicator", "dispatch"]
@@ -70,6 +70,8 @@ def dispatch(
     active: Tensor | None = None,
 ) -> Batch:
     """Like `Exchange.dispatch`, but gradients flow from the batch's `rows` and `weights`."""
+    if exchange.device is not None:
+        raise UnsupportedError("gradients need an exchange on the CPU; on a GPU, call the exchange itself")
     batch = _TrackedBatch(exchange.dispatch(x, expert_ids, weights, active=active), weights, active)
     if exchange.layout == "batched" and torch.is_grad_enabled():
         # The library clears only the rows that it has written, but experts may have worked in place.

@@ -106,7 +106,7 @@ class Turn:
             if worker not in self._overtaken_on:
                 return
         # On another rank the callback may have come first, so the calls no longer match.
-        comm.abort()
+        comm._abort_unasked()
         raise UnsupportedError(
             "a future's callback called a group that had gone on with later collectives, since the future "
             "was late and came from a message or another group; wait for the future before those collectives"

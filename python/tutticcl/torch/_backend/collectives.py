@@ -176,7 +176,7 @@ class Collectives:
         self._issuer.begin_coalescing()
 
     def _end_coalescing(self, device: object = None) -> Work:
-        return self._issuer.end_coalescing()
+        return self._issuer.end_coalescing(device)
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._issuer.set_timeout(timeout)

@@ -13,6 +13,26 @@ from ..._errors import Error
 _LISTED_RANKS = 16
 
 
+class WorldRanks:
+    """The library counts ranks within the group, but users know them by their number in the world."""
+
+    def __init__(self, rank: int, world_ranks: Sequence[int]) -> None:
+        self.own_name = f"rank {world_ranks[rank] if world_ranks else rank}"
+        self.note = ""
+        if list(world_ranks) != list(range(len(world_ranks))):
+            listed = ", ".join(map(str, world_ranks[:_LISTED_RANKS]))
+            listed += ", ..." * (len(world_ranks) > _LISTED_RANKS)
+            self.own_name = f"world {self.own_name}"
+            self.note = f" (this group's ranks, from 0, are {listed} in the world)"
+
+    def explain(self, error: Error) -> Error:
+        if not self.note or error._lists_world_ranks:
+            return error
+        explained = type(error)(f"{error}{self.note}")
+        explained._lists_world_ranks = True
+        return explained
+
+
 class GroupContext:
     """The worker runs callbacks, and collectives that wait behind them. The notifier completes futures."""
 
@@ -20,7 +40,8 @@ class GroupContext:
         self.comm = comm
         self.worker, self.notifier = Worker(), Worker()
         self.timeout = timeout
-        self._world_ranks = world_ranks if list(world_ranks) != list(range(len(world_ranks))) else ()
+        self.ranks = WorldRanks(comm.rank, world_ranks)
+        self.explain = self.ranks.explain
         self._spare_workers: list[Worker] = []
         self._choosing_spare = threading.Lock()
         release = weakref.finalize(
@@ -37,17 +58,6 @@ class GroupContext:
             if not worker.is_stopped:
                 return worker.submit(job)
         return job()
-
-    def explain(self, error: Error) -> Error:
-        """The library counts ranks within the group, but users know them by their number in the world."""
-        if not self._world_ranks or error._lists_world_ranks:
-            return error
-        listed = ", ".join(map(str, self._world_ranks[:_LISTED_RANKS])) + ", ..." * (
-            self.comm.size > _LISTED_RANKS
-        )
-        explained = type(error)(f"{error} (this group's ranks, from 0, are {listed} in the world)")
-        explained._lists_world_ranks = True
-        return explained
 
     def _stop_threads(self) -> None:
         _release_threads(self.comm, (self.worker, self.notifier), self._spare_workers)

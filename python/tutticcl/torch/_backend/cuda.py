@@ -1,66 +1,145 @@
-"""Calls on CUDA tensors. As with NCCL they run on a stream of the group's, and waiting orders the streams."""
+"""Issues a group's calls on CUDA tensors, each on its caller's thread."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from typing import Any
 
 import torch
 
 from ... import _core
-from ..._arrays.staging import Staging, fill_of
-from ..._arrays.tensors import taking_cuda_tensors
 from ..._comm.calls import Calls
-from ..._comm.communicator import Communicator
+from ..._comm.communicator import Communicator, refuse_open_group
+from ..._comm.device_calls import DeviceCall, end_group
 from ..._comm.requests import CallQueue, Request
-from ..._errors import Error, InvalidArgumentError, UnsupportedError
-from .work import Outcome, failed_future
+from ..._errors import Error, InvalidArgumentError
+from .context import GroupContext
+from .cuda_failures import FailureHandling
+from .stream_work import StreamWork
+from .work import Requests
 
 
-def refuse_capture() -> None:
-    if torch.cuda.is_current_stream_capturing():
-        raise UnsupportedError("a CUDA graph could not replay this call; make it outside the capture")
+class CudaIssuer:
+    def __init__(self, context: GroupContext) -> None:
+        self._comm, self._ranks = context.comm, context.ranks
+        self._handling = FailureHandling.from_settings()
+        self._batch: _Batch | None = None
 
+    def collective(
+        self,
+        outputs: list[torch.Tensor],
+        job: Callable[..., Any],
+        arguments: Sequence[Any],
+        *,
+        is_async: bool,
+    ) -> StreamWork:
+        self._hold_on_failure()
+        started = job(self._comm.nonblocking, *arguments)
+        requests = started if isinstance(started, list) else [started]
+        if self._batch is not None:
+            self._batch.collectives += requests
+        work = self._work(outputs, lambda: requests)
+        work.prepare_future() if is_async else work.wait()
+        return work
 
-def _is_on_gpu(buffer: _core.Buffer) -> bool:
-    """Its owner is a tensor, or the buffers of several."""
-    owner: Any = buffer.owner.copy if isinstance(buffer.owner, Staging) else buffer.owner
-    return bool(owner.is_cuda) if isinstance(owner, torch.Tensor) else all(map(_is_on_gpu, owner))
+    def message(
+        self, tensor: torch.Tensor, job: Callable[..., Any], peer: int | None, tag: int
+    ) -> StreamWork:
+        self._hold_on_failure()
+        if (batch := self._batch) is not None and not batch.has_started:
+            try:
+                return self._work([tensor], batch.add(job(_Unstarted(self._comm), tensor, peer, tag), tensor))
+            except BaseException:
+                # torch does not end a batch that has raised.
+                self.drop_batch()
+                raise
+        requests = [job(self._comm.nonblocking, tensor, peer, tag)]
+        work = self._work([tensor], lambda: requests)
+        work.prepare_future()
+        return work
 
+    def begin_batch(self) -> None:
+        self.drop_batch()
+        self._batch = _Batch()
 
-class StreamCalls(Calls[Request]):
-    """A communicator's collectives on one GPU. Each returns once its work is queued."""
+    def has_batch(self) -> bool:
+        return self._batch is not None and bool(self._batch.collectives or self._batch.tensors)
 
-    def __init__(self, comm: Communicator, device: torch.device) -> None:
-        self.rank, self.size, self._handle = comm.rank, comm.size, comm._handle
-        self.device = device
-        self.stream = torch.cuda.Stream(device)
-        native = functools.partial(_core.Stream.cuda, device.index, self.stream.cuda_stream)
-        self._collectives = self._messages = self.queue = CallQueue(
-            comm._handle, comm._failures, ordered=True, make_stream=native
-        )
+    def end_batch(self, on_host: Requests) -> StreamWork:
+        batch, self._batch = self._batch or _Batch(), None
+        requests = [*batch.collectives, *batch.start(), *on_host]
+        work = self._work(batch.tensors, lambda: requests)
+        work.prepare_future()
+        return work
 
-    def run(self, job: Callable[..., Any], arguments: Sequence[Any]) -> list[Request]:
-        refuse_capture()
-        self.stream.wait_stream(torch.cuda.current_stream(self.device))
-        with torch.cuda.stream(self.stream), taking_cuda_tensors(self._use_in_place):
-            requests = job(self, *arguments)
-        return requests if isinstance(requests, list) else [requests]
-
-    def rejoin(self) -> None:
-        """Later work on the current stream waits for all calls so far."""
-        torch.cuda.current_stream(self.device).wait_stream(self.stream)
-
-    def _use_in_place(self, tensor: torch.Tensor) -> bool:
-        if tensor.device != self.device:
-            raise InvalidArgumentError(
-                f"the group's collectives run on {self.device}, but a tensor is on {tensor.device}; "
-                "make a group for each device"
+    def drop_batch(self) -> None:
+        batch, self._batch = self._batch, None
+        if batch is not None and not batch.has_started:
+            batch.error = InvalidArgumentError(
+                "the message was not made, since its batch has raised an error"
             )
-        tensor.record_stream(self.stream)
-        return True
+
+    def _hold_on_failure(self) -> None:
+        if not self._comm._gpus.is_holding:
+            self._comm._gpus.hold_on_failure(
+                ends_process=self._handling.ends_process, rank=self._ranks.own_name, note=self._ranks.note
+            )
+
+    def _work(self, outputs: list[torch.Tensor], get_requests: Callable[[], Requests]) -> StreamWork:
+        return StreamWork(outputs, get_requests, self._ranks.explain, wait_blocks=self._handling.wait_blocks)
+
+
+class _Batch:
+    """Its messages start as one group, so that they cannot block each other on the GPU."""
+
+    def __init__(self) -> None:
+        self.collectives: list[Request] = []
+        self.tensors: list[torch.Tensor] = []
+        self.error: Error | None = None
+        self.has_started = False
+        self._calls: list[DeviceCall] = []
+        self._requests: list[Request] = []
+
+    def add(self, call: DeviceCall, tensor: torch.Tensor) -> Callable[[], Requests]:
+        """Whoever asks for this message before the end of the batch starts all so far."""
+        index = len(self._calls)
+        self._calls.append(call)
+        self.tensors.append(tensor)
+        return lambda: [self.start()[index]]
+
+    def start(self) -> list[Request]:
+        calls, self._calls, self.has_started = self._calls, [], True
+        if calls and self.error is None:
+            try:
+                self._requests = _start_together(calls)
+            except Error as error:
+                calls[0].queues.failures.note_seen(error)
+                self.error = error
+        if self.error is not None:
+            raise self.error
+        return self._requests
+
+
+def _start_together(calls: Sequence[DeviceCall]) -> list[Request]:
+    refuse_open_group()
+    channels = frozenset(call.channel for call in calls)
+    _core.group_begin()
+    try:
+        try:
+            for call in calls:
+                call.record(channels)
+        except BaseException:
+            _core.group_cancel()
+            raise
+        return end_group(calls)
+    finally:
+        for call in calls:
+            call.release()
+
+
+class _Unstarted(Calls[DeviceCall]):
+    def __init__(self, comm: Communicator) -> None:
+        self.rank, self.size, self._messages, self._gpus = comm.rank, comm.size, comm._messages, comm._gpus
 
     def _issue(
         self,
@@ -69,69 +148,5 @@ class StreamCalls(Calls[Request]):
         arguments: tuple[object, ...],
         target: _core.Buffer | None,
         result: object,
-    ) -> Request:
-        if not all(_is_on_gpu(buffer) for buffer in arguments[:2] if isinstance(buffer, _core.Buffer)):
-            raise InvalidArgumentError(f"the call has tensors on the CPU and on {self.device}; move them")
-        if fill := fill_of(arguments):
-            fill()
-        # The allocator knows of the stream, so the request need not keep the tensors.
-        request = queue.start(lambda handle, stream: call(handle, stream, *arguments), (), None, None)
-        if target is not None and target.write_back is not None:
-            target.write_back()
-        return request
-
-
-def use_through_host(tensor: torch.Tensor) -> bool:
-    """For messages, which end in any order and so cannot share a stream. Another thread may write it back."""
-    refuse_capture()
-    torch.cuda.current_stream(tensor.device).synchronize()
-    return False
-
-
-class StreamWork(Outcome):
-    def __init__(
-        self,
-        calls: StreamCalls,
-        outputs: list[torch.Tensor],
-        requests: Sequence[Request],
-        explain: Callable[[Error], Error],
-    ) -> None:
-        super().__init__()
-        self._calls, self._outputs, self._requests, self._explain = calls, outputs, requests, explain
-        self._end = calls.stream.record_event()
-        self._future: torch.futures.Future[list[torch.Tensor]] | None = None
-
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        """Only with a timeout does the host wait too. It raises a failure that is known by now."""
-        torch.cuda.current_stream(self._calls.device).wait_event(self._end)
-        seconds = timeout.total_seconds() if timeout else 0
-        try:
-            for request in self._requests:
-                request.wait(seconds) if seconds > 0 else request.done()
-        except Error as error:
-            raise self._explain(error) from None
-        return True
-
-    def is_completed(self) -> bool:
-        try:
-            return all(request.done() for request in self._requests) and self._end.query()
-        except Error:
-            return True
-
-    def exception(self) -> Exception | None:
-        try:
-            for request in self._requests:
-                request.done()
-        except Error as error:
-            return self._explain(error)
-        return None
-
-    def _make_future(self) -> Any:
-        """It is complete at once, and makes the streams of those who use it wait."""
-        if (error := self.exception()) is not None:
-            return failed_future(error)
-        if self._future is None:
-            self._future = torch.futures.Future(devices=[self._calls.device])
-            with torch.cuda.stream(self._calls.stream):
-                self._future.set_result(self._outputs)
-        return self._future
+    ) -> DeviceCall:
+        return DeviceCall(self._gpus, call, arguments, target, result)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -13,7 +12,6 @@ import torch.distributed as dist
 from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
-from ..._arrays.tensors import taking_cuda_tensors
 from ..._comm.call_group import recording
 from ..._comm.communicator import Communicator
 from ..._comm.requests import Request
@@ -23,7 +21,7 @@ from .buffer_pool import BufferPool
 from .callback_order import RUNNING_INLINE, TURNS, has_turn, is_in_callback, note_call, queue_behind_callbacks
 from .checks import Checks, compare_shapes
 from .context import GroupContext
-from .cuda import StreamCalls, StreamWork, use_through_host
+from .cuda import CudaIssuer
 from .native_calls import native_calls_for
 from .sparse import sparse_all_reduce
 from .timeouts import CallTimeout, seconds_in
@@ -50,12 +48,11 @@ class Issuer(GroupContext):
         self.is_in_mixed_group = False
         self._collectives_called = 0
         self._earlier_messages: set[Request] = set()
-        self._gpu: StreamCalls | None = None
+        self._cuda = CudaIssuer(self)
         self._checks = Checks.from_settings()
         self.buffers = BufferPool()
-        self._used_gpus: list[torch.device] = []
-        """Once there is one, a barrier must wait for it, which the native code does not know."""
-        self.native = None if self._checks else native_calls_for(self, self._used_gpus)
+        # Once the group has a CUDA stream a barrier must wait for it, which the native code does not know.
+        self.native = None if self._checks else native_calls_for(self, comm._gpus.all)
 
     @property
     def collectives_called(self) -> int:
@@ -73,11 +70,9 @@ class Issuer(GroupContext):
         # A rank without outputs has its input first, and a barrier has neither.
         sample = outputs[0] if outputs else arguments[0] if arguments else None
         if not isinstance(sample, torch.Tensor):
-            self._await_gpu()
+            self._await_gpu(opts.timeout)
         elif sample.is_cuda and job not in STEPWISE:
-            return _profiled(
-                job, outputs, lambda: self._start_on_gpu(sample.device, opts, outputs, job, arguments)
-            )
+            return _profiled(job, outputs, lambda: self._start_on_gpu(opts, outputs, job, arguments))
         # Older versions of torch do not say, and wait at once.
         nonblocking = getattr(opts, "asyncOp", True)
         if nonblocking or opts.timeout.days >= 0 or self.worker.unfinished or private.is_profiling():
@@ -93,12 +88,12 @@ class Issuer(GroupContext):
             return Work(self, outputs, ())
         return FINISHED
 
-    def message(self, tensor: torch.Tensor, job: Job, peer: int | None, tag: int) -> Work:
-        def start() -> Work:
+    def message(self, tensor: torch.Tensor, job: Job, peer: int | None, tag: int) -> dist.Work:
+        def start() -> dist.Work:
             try:
-                with taking_cuda_tensors(use_through_host) if tensor.is_cuda else contextlib.nullcontext():
-                    request = job(self.comm.nonblocking, tensor, peer, tag)
-                return Work(self, [tensor], [request], is_message=True)
+                if tensor.is_cuda:
+                    return self._cuda.message(tensor, job, peer, tag)
+                return Work(self, [tensor], [job(self.comm.nonblocking, tensor, peer, tag)], is_message=True)
             except Error as error:
                 raise self.explain(error) from None
 
@@ -108,14 +103,19 @@ class Issuer(GroupContext):
         return _profiled(job, [tensor], start)
 
     def begin_coalescing(self) -> None:
-        """Calls cannot block each other anyway, so they start at once, and only their end is shared."""
+        """Only messages on a GPU could block each other. All else starts at once, and shares only its end."""
+        self._cuda.begin_batch()
         self._earlier_messages = set(self.comm._messages.pending)
 
-    def end_coalescing(self) -> Work:
-        if self._gpu is not None:
-            self._gpu.rejoin()
+    def end_coalescing(self, device: object) -> dist.Work:
         earlier, self._earlier_messages = self._earlier_messages, set()
         messages = [request for request in list(self.comm._messages.pending) if request not in earlier]
+        if self._cuda.has_batch() or getattr(device, "type", None) == "cuda":
+            try:
+                return self._cuda.end_batch([*self.comm._collectives.pending, *messages])
+            except Error as error:
+                raise self.explain(error) from None
+        self._cuda.drop_batch()
 
         def unfinished() -> Requests:
             requests = [*self.comm._collectives.pending, *messages]
@@ -130,12 +130,9 @@ class Issuer(GroupContext):
 
     def close(self) -> None:
         try:
-            if not is_interrupting_a_wait():
-                if not is_in_callback():
-                    queue_behind_callbacks(self.worker, self.comm, self.timeout)
-                    self.worker.stop(None)
-                if self._gpu is not None:
-                    self._gpu.queue.finish(math.inf)
+            if not is_interrupting_a_wait() and not is_in_callback():
+                queue_behind_callbacks(self.worker, self.comm, self.timeout)
+                self.worker.stop(None)
             self.comm.close()
         except Error as error:
             failure = self.explain(error)
@@ -157,7 +154,7 @@ class Issuer(GroupContext):
         inputs = arguments[0] if arguments else None
         checks.refuse_nan(job.__name__, self.comm.rank, inputs)
         if checks.compares_shapes:
-            self._await_gpu()
+            self._await_gpu(opts.timeout)
             self._start(False, opts.timeout, [], compare_shapes, (job.__name__, inputs, outputs))
 
     def _is_held_up(self) -> bool:
@@ -222,32 +219,22 @@ class Issuer(GroupContext):
         return CallTimeout(self.comm, seconds_in(timeout), lambda: self.timeout, is_behind=is_behind)
 
     def _start_on_gpu(
-        self,
-        device: torch.device,
-        opts: Any,
-        outputs: list[torch.Tensor],
-        job: Job,
-        arguments: tuple[Any, ...],
-    ) -> StreamWork:
+        self, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]
+    ) -> dist.Work:
         limit = self._limit(opts.timeout)
         if self._is_held_up():
             self.worker.promise(lambda: None).result()
-        if self._gpu is None:
-            self._gpu = StreamCalls(self.comm, device)
-            self._used_gpus.append(device)
         try:
             with limit:
-                work = StreamWork(self._gpu, outputs, self._gpu.run(job, arguments), self.explain)
+                return self._cuda.collective(outputs, job, arguments, is_async=getattr(opts, "asyncOp", True))
         except Error as error:
             raise self.explain(error) from None
-        if not getattr(opts, "asyncOp", True):
-            work.wait()
-        return work
 
-    def _await_gpu(self) -> None:
+    def _await_gpu(self, timeout: timedelta) -> None:
         """As with NCCL, a barrier comes after the group's earlier work on the GPU."""
-        if self._gpu is not None:
-            self._gpu.queue.drain()
+        if self.comm._gpus.all:
+            with self._limit(timeout):
+                self.comm._gpus.drain()
 
 
 def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], _Started]) -> _Started:

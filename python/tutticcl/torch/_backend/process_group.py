@@ -17,10 +17,10 @@ from ..._comm.communicator import Communicator
 from ..._comm.options import Options
 from ..._errors import UnsupportedError
 from .collectives import COMMUNICATING, Collectives
-from .cuda import StreamWork
 from .issuer import Issuer
 from .native_calls import try_native_calls_first
 from .rendezvous import join
+from .stream_work import StreamWork
 from .timeouts import seconds_in, seconds_in_variable
 from .work import Finished, Outcome, Work
 
@@ -67,6 +67,12 @@ class Backend(Collectives, c10d.Backend):  # type: ignore[misc]
         return self._options
 
 
+class _CudaBackend(Backend):
+    """`batch_isend_irecv` asks this of a device's backend. On the CPU it gives a `Work` for each message."""
+
+    supports_coalescing = True
+
+
 class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
     """A whole group. Calls from Python reach it directly, which takes half as long.
 
@@ -96,6 +102,7 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
         ]
         # With a backend inside, operators that go round the group's methods work too.
         self._backend = Backend(self._issuer, timeout) if can_subclass_backend() else None
+        self._cuda_backend = None if self._backend is None else _CudaBackend(self._issuer, timeout)
         self._through_dispatcher = None if self._backend is None else dist.ProcessGroup(store, rank, size)
         for group in (self, self._through_dispatcher) if self._through_dispatcher else ():
             for device in self._devices:
@@ -136,7 +143,9 @@ class ProcessGroup(Collectives, dist.ProcessGroup):  # type: ignore[misc]
             raise UnsupportedError(
                 f"No backend type associated with device type {device}: Tutti serves the CPU and visible GPUs"
             )
-        return self if self._backend is None else self._backend
+        if self._backend is None:
+            return self
+        return self._cuda_backend if torch.device(device).type == "cuda" else self._backend
 
 
 def _seen_by_modes(name: str) -> Callable[..., dist.Work]:

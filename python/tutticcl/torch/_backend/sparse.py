@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
+from ..._arrays.cuda_driver import gpu_at
 from ..._comm.calls import Calls
 from ..._elements import Operator
 from ..._errors import MismatchError, UnsupportedError
-from .cuda import refuse_capture
 
 
 def require_sum(op: Operator) -> None:
@@ -18,7 +18,7 @@ def require_sum(op: Operator) -> None:
 def sparse_all_reduce(comm: Calls[Any], tensor: torch.Tensor) -> None:
     """Every rank gathers all entries in rank order, and so gets the same bits."""
     if tensor.is_cuda:
-        refuse_capture()
+        gpu_at(tensor.device.index).refuse_capture(torch.cuda.current_stream(tensor.device).cuda_stream)
     comm._collectives.drain()
     with torch.inference_mode(tensor.is_inference()), torch.no_grad():
         own = tensor.coalesce().cpu()

@@ -1,0 +1,153 @@
+"""The CUDA streams of a communicator: which of them a call gets, and how they end."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Hashable
+
+from .. import _core
+from .._arrays.cuda_driver import CudaStream, gpu_at
+from .._errors import InvalidArgumentError
+from .failures import Failures
+from .forked_processes import finish_with_process
+from .requests import GRACE_SECONDS, CallQueue, Request
+
+
+class DeviceQueue(CallQueue):
+    """The unfinished calls of one CUDA stream."""
+
+    def __init__(self, handle: _core.Handle, failures: Failures, device: int, *, ordered: bool) -> None:
+        self.cuda_stream = CudaStream(gpu_at(device))
+        self.native = native = self.cuda_stream.for_library()
+        super().__init__(handle, failures, ordered=ordered, make_stream=lambda: native)
+        self.channel: Hashable = None
+        """What its latest messages have in common."""
+        self.reservations: set[object] = set()
+        """The calls that have chosen it and are not pending yet."""
+        self.awaited: set[Request] = set()
+        """The program counts these as made, since streams of its own wait for them."""
+
+    def note_awaited(self, request: Request) -> None:
+        if request in self.pending:
+            self.awaited.add(request)
+
+    def drain_awaited(self) -> None:
+        for request in list(self.awaited):
+            request._has_ended(math.inf)
+
+    def forget(self, request: Request) -> None:
+        super().forget(request)
+        self.awaited.discard(request)
+
+    def is_idle(self) -> bool:
+        return not self.reservations and all(request._has_ended() for request in list(self.pending))
+
+
+class DeviceQueues:
+    """Collectives share one stream. Messages end in any order, so only those of one channel do."""
+
+    def __init__(self, handle: _core.Handle, failures: Failures) -> None:
+        self.handle, self.failures = handle, failures
+        self.all: list[DeviceQueue] = []
+        self.is_holding = False
+        self._collectives: DeviceQueue | None = None
+        self._lock = threading.RLock()
+
+    def reserve(self, call: object, device: int, channel: Hashable) -> DeviceQueue:
+        """The channel of a collective is None."""
+        with self._lock:
+            queue = self._for_collectives(device) if channel is None else self._for_messages(device, channel)
+            queue.reservations.add(call)
+            return queue
+
+    def hold_on_failure(self, *, ends_process: bool, rank: str, note: str) -> None:
+        """For a caller whose own streams wait for calls, with nobody asking whether those have succeeded."""
+        with self._lock:
+            if self.is_holding:
+                return
+            self.handle.start_watchdog(ends_process, rank, note)
+            self.is_holding = True
+            for queue in self.all:
+                self.handle.hold_on_failure(queue.native)
+            _holding.add(self)
+            finish_with_process(self, _end_holding)
+
+    def drain(self) -> None:
+        """Waits for the collectives, and for the messages that a stream of the program waits for."""
+        for queue in list(self.all):
+            queue.drain() if queue.ordered else queue.drain_awaited()
+
+    def stop_holding(self) -> None:
+        """Before the program's own abort or destroy, which releases the streams."""
+        self.handle.stop_watchdog(False)
+        _holding.discard(self)
+
+    def finish(self) -> None:
+        """Aborts the communicator if messages that nothing waits for are still unmatched soon after."""
+        self.drain()
+        deadline = time.monotonic() + GRACE_SECONDS
+        for queue in self.all:
+            queue.drain(max(0.0, deadline - time.monotonic()))
+        self.stop_holding()
+        for queue in self.all:
+            queue.finish(0)
+
+    def forget_streams(self) -> None:
+        """Only after the communicator's end, since that of the last stream may wait for the whole GPU."""
+        self.all.clear()
+        self._collectives = None
+
+    def _for_collectives(self, device: int) -> DeviceQueue:
+        queue = self._collectives = self._collectives or self._add(device, ordered=True)
+        if queue.cuda_stream.gpu.ordinal != device:
+            raise InvalidArgumentError(
+                f"the collectives run on cuda:{queue.cuda_stream.gpu.ordinal}, but an array is on "
+                f"cuda:{device}; make a communicator or a group for each device"
+            )
+        return queue
+
+    def _for_messages(self, device: int, channel: Hashable) -> DeviceQueue:
+        queues = [each for each in self.all if not each.ordered and each.cuda_stream.gpu.ordinal == device]
+        queue = (
+            next((each for each in queues if each.channel == channel), None)
+            or next((each for each in queues if each.is_idle()), None)
+            or self._add(device, ordered=False)
+        )
+        queue.channel = channel
+        return queue
+
+    def _add(self, device: int, *, ordered: bool) -> DeviceQueue:
+        if self.handle.is_closed():
+            raise InvalidArgumentError("the communicator is closed")
+        queue = DeviceQueue(self.handle, self.failures, device, ordered=ordered)
+        self.handle.hold_on_failure(queue.native)
+        self.all.append(queue)
+        return queue
+
+
+_holding: set[DeviceQueues] = set()
+"""They stay alive here, since the finalizer of a dropped communicator would release their streams."""
+os.register_at_fork(after_in_child=_holding.clear)
+
+
+@atexit.register
+def _end_holding() -> None:
+    """Runs before the other calls are ended. After a failure the process ends here, with its streams held."""
+    for file in (sys.stdout, sys.stderr) if _holding else ():
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            file.flush()
+    for queues in list(_holding):
+        try:
+            for queue in queues.all:
+                queue.drain_awaited()
+        except BaseException:
+            queues.handle.abort()
+            raise
+        queues.handle.stop_watchdog(True)
+        _holding.discard(queues)
