@@ -168,6 +168,7 @@ void Handle::start_watchdog(bool ends_process, std::string rank, std::string not
 void Handle::hold_on_failure(nb::handle queue) const {
   if (own_watchdog() == nullptr) return;
   const Stream& stream = nb::cast<const Queue&>(queue).stream;
+  stream.hold_on_failure();
   watchdog_->watch(stream, nb::borrow(queue));
 }
 

@@ -91,6 +91,8 @@ def test_what_cannot_work_is_refused(rank):
     dist.all_reduce(tensor)
     with pytest.raises(tutticcl.InvalidArgumentError, match="on the CPU and on cuda:0"):
         dist.all_gather([to_gpu(torch.ones(4)) for _ in range(2)], torch.ones(4))
+    with pytest.raises(tutticcl.InvalidArgumentError, match="on the CPU and on a GPU"):
+        dist.group.WORLD.allreduce_coalesced([torch.ones(4), tensor])
     elsewhere = to_gpu(torch.ones(4))
     elsewhere.device = torch.device("cuda", 1)
     with pytest.raises(tutticcl.InvalidArgumentError, match="on cuda:0 and on cuda:1"):

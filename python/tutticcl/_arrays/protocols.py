@@ -22,9 +22,11 @@ class Protocols(NumPy):
         packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
         self._is_cupy = "cupy" in packages
         self._is_numba = not packages.isdisjoint(("numba", "numba_cuda"))
+        # CuPy has the buffer protocol where the host reaches its memory, but that would ignore its streams.
+        self._on_host = (lambda _: None) if self._is_cupy else _on_host
 
     def locate(self, array: Array, access: int) -> Buffer:
-        if (view := _on_host(array)) is not None:
+        if (view := self._on_host(array)) is not None:
             return super().locate(view, access)
         found = describe(array)
         if access != READ and not found.is_writable:
@@ -40,10 +42,10 @@ class Protocols(NumPy):
         return buffer
 
     def shape_of(self, array: Array) -> Sequence[int]:
-        return describe(array).shape if (view := _on_host(array)) is None else super().shape_of(view)
+        return describe(array).shape if (view := self._on_host(array)) is None else super().shape_of(view)
 
     def empty(self, like: Array, shape: Sequence[int]) -> Array:
-        if (view := _on_host(like)) is not None:
+        if (view := self._on_host(like)) is not None:
             return super().empty(view, shape)
         device = describe(like).device
         if self._is_cupy:

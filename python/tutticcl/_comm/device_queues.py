@@ -90,13 +90,15 @@ class DeviceQueues:
 
     def finish(self) -> None:
         """Aborts the communicator if messages that nothing waits for are still unmatched soon after."""
-        self.drain()
-        deadline = time.monotonic() + GRACE_SECONDS
-        for queue in self.all:
-            queue.drain(max(0.0, deadline - time.monotonic()))
-        self.stop_holding()
-        for queue in self.all:
-            queue.finish(0)
+        try:
+            self.drain()
+            deadline = time.monotonic() + GRACE_SECONDS
+            for queue in self.all:
+                queue.drain(max(0.0, deadline - time.monotonic()))
+        finally:
+            self.stop_holding()
+            for queue in self.all:
+                queue.finish(0)
 
     def forget_streams(self) -> None:
         """Only after the communicator's end, since that of the last stream may wait for the whole GPU."""
@@ -150,4 +152,6 @@ def _end_holding() -> None:
             queues.handle.abort()
             raise
         queues.handle.stop_watchdog(True)
+        # A later exit handler may make calls.
+        queues.is_holding = False
         _holding.discard(queues)

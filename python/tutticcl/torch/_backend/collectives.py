@@ -204,6 +204,8 @@ class Collectives:
             raise InvalidArgumentError(
                 f"there are {len(inputs)} inputs but {len(outputs)} outputs; give one for each"
             )
+        if len({input.is_cuda for input in inputs}) > 1:
+            raise InvalidArgumentError("the call has tensors on the CPU and on a GPU; move them to one side")
 
         def each(calls: Calls[Any], inputs: Sequence[Tensor]) -> list[Any]:
             return [call(calls, input, output, *rest) for input, output in zip(inputs, outputs, strict=True)]

@@ -221,12 +221,10 @@ class Issuer(GroupContext):
     def _start_on_gpu(
         self, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]
     ) -> dist.Work:
-        limit = self._limit(opts.timeout)
         if self._is_held_up():
             self.worker.promise(lambda: None).result()
         try:
-            with limit:
-                return self._cuda.collective(outputs, job, arguments, is_async=getattr(opts, "asyncOp", True))
+            return self._cuda.collective(outputs, job, arguments, is_async=getattr(opts, "asyncOp", True))
         except Error as error:
             raise self.explain(error) from None
 

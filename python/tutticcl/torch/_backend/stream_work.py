@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import math
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, cast
@@ -69,14 +72,16 @@ class StreamWork(Outcome):
         last = self._last_by_stream()
         if self._future is not None or not last:
             return
-        # Collectives must not wait for messages.
-        stream = min(last, key=lambda queue: queue.ordered).cuda_stream
-        for queue, request in last.items():
-            if queue.cuda_stream is not stream:
+        # One stream of each device stands for all. That of the collectives must not wait for messages.
+        queues = sorted(last, key=lambda queue: not queue.ordered)
+        streams = {torch.device("cuda", each.cuda_stream.gpu.ordinal): each.cuda_stream for each in queues}
+        for stream, (queue, request) in itertools.product(streams.values(), last.items()):
+            if queue.cuda_stream is not stream and queue.cuda_stream.gpu is stream.gpu:
                 _end_of(request).put_before(stream.handle)
-        device = torch.device("cuda", stream.gpu.ordinal)
-        self._future = torch.futures.Future(devices=[device])
-        with torch.cuda.stream(torch.cuda.ExternalStream(stream.handle, device)):
+        self._future = torch.futures.Future(devices=list(streams))
+        with contextlib.ExitStack() as stack:
+            for device, stream in streams.items():
+                stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream.handle, device)))
             self._future.set_result(self._outputs)
 
     def _make_future(self) -> Any:
@@ -86,7 +91,7 @@ class StreamWork(Outcome):
                 if isinstance(request._queue, DeviceQueue):
                     request._queue.note_awaited(request)
                 else:
-                    request._has_ended(float("inf"))
+                    request._has_ended(math.inf)
             error = self.exception()
         if error is not None:
             return failed_future(error)
