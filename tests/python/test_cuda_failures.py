@@ -22,6 +22,7 @@ import torch
 import torch.distributed as dist
 import tutticcl
 import tutticcl.torch
+from conftest import run_script
 from fake_gpu import to_gpu
 from torch_jobs import wait_for_files
 
@@ -247,3 +248,25 @@ def test_a_failure_on_the_cpu_is_only_raised():
 
     status, errors = run_pair(body, lambda stream: os.kill(os.getpid(), signal.SIGKILL))
     assert status == 0, errors
+
+
+def test_the_end_of_the_interpreter_waits_for_calls_and_releases_no_stream():
+    script = f"""
+        import sys
+        sys.path.append({str(Path(__file__).parent)!r})
+        import fake_gpu, torch, torch.distributed as dist
+
+        fake_gpu.install()
+        dist.init_process_group("tutti")
+        tensor = fake_gpu.to_gpu(torch.full([700_001], dist.get_rank()))
+        if dist.get_rank() == 1:
+            dist.send(tensor, 0)
+        else:
+            dist.recv(tensor, 1)
+            print("sum", sum(tensor.tolist()))
+            dist.irecv(tensor, 1, tag=3).get_future()
+        """
+    result = run_script(script, 2, status=1, TORCH_NCCL_ASYNC_ERROR_HANDLING="0")
+    assert result.stdout == "sum 700001\n"
+    assert f"rank 0 {ENDING}" in result.stderr
+    assert "neither aborted nor destroyed" in result.stderr
