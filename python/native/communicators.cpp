@@ -160,9 +160,10 @@ void Handle::abort() const {
 }
 
 void Handle::start_watchdog(bool ends_process, std::string rank, std::string note) {
-  watchdog_.reset(new Watchdog(ends_process, std::move(rank), std::move(note)), [](const Watchdog* unused) {
+  const auto free_own = [](const Watchdog* unused) {
     if (!unused->is_inherited()) delete unused;
-  });
+  };
+  watchdog_ = {new Watchdog(ends_process, std::move(rank), std::move(note)), free_own};
 }
 
 void Handle::hold_on_failure(nb::handle queue) const {
