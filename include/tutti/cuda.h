@@ -26,6 +26,9 @@ TUTTI_API tutti_status tutti_stream_hold_on_failure(tutti_stream* stream);
 /* What this thread's open group records from now on goes on `stream`, which is from tutti_stream_create_cuda
  * and lasts until tutti_group_end. NULL goes back to host memory, as does the end of the innermost group. */
 TUTTI_API tutti_status tutti_group_use_stream(tutti_stream* stream);
+/* Tells the other ranks in this process which device this one will use, as its first call would. Until they
+ * know that it is not theirs, their calls wait for their peers. */
+TUTTI_API tutti_status tutti_comm_announce_cuda_device(tutti_comm* comm, int device);
 /* Like tutti_moe_create, for rows on the device of `stream`, whose CUDA stream all its calls use. */
 TUTTI_API tutti_status tutti_moe_create_cuda(tutti_moe** moe, tutti_comm* comm,
                                              const tutti_moe_config* config, tutti_stream* stream);

@@ -2,7 +2,7 @@
 
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
-#include "cuda/memory.hpp"
+#include "cuda/comm_state.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;
@@ -19,6 +19,11 @@ cuda::Queue& cuda_queue_of(tutti_stream* stream) {
 
 tutti_status tutti_stream_hold_on_failure(tutti_stream* stream) {
   return guard([&] { cuda_queue_of(stream).holds_on_failure = true; });
+}
+
+tutti_status tutti_comm_announce_cuda_device(tutti_comm* comm, int device) {
+  return guard(
+      [&] { cuda::CommState::of(*require_own(comm).state).announce(cuda::Gpu::identity_of(device)); });
 }
 
 tutti_status tutti_cuda_device_count(int* count) {

@@ -25,9 +25,14 @@ class DeviceCollective final : public StreamCall {
 
   void take_place() noexcept override { call_.enlist(); }
   Needs needs() const override {
-    return {.connects = !state_.is_connected(),
-            .bytes = std::max(checked_.binding.in.reach, checked_.binding.out.reach),
+    return {.bytes = std::max(checked_.binding.in.reach, checked_.binding.out.reach),
             .scratch_bytes = spare_bytes_ + copy_bytes_};
+  }
+  // CUDA may let an import wait for all kernels, and one of those may need this call.
+  void prepare_launch() override {
+    if (!state_.has_unopened_offers() || Feed::is_any_running(gpu_)) return;
+    const Gpu::Scope scope(gpu_);
+    state_.open_offers();
   }
   std::string describe() const override { return call_.describe(); }
   int blocker() const override { return call_.blocker(); }
@@ -39,7 +44,9 @@ class DeviceCollective final : public StreamCall {
   struct Hooks final : Offload, Scratch {
     explicit Hooks(DeviceCollective& owner) : self(owner) {}
 
-    bool prepare(std::uint64_t digest) override { return self.state_.connect(self.gpu_, digest); }
+    bool prepare(std::uint64_t digest) override {
+      return self.state_.connect(digest, self.ring_, self.feed_->mode() != Feed::Mode::at_once);
+    }
     bool runs_on_device() const override { return self.state_.executor() != nullptr; }
     void start(const Choice& choice, std::uint64_t digest) override { self.start(choice, digest); }
     Progress advance() override { return self.run_plan(); }
@@ -71,6 +78,7 @@ class DeviceCollective final : public StreamCall {
   std::size_t spare_bytes_ = 0;
   std::size_t copy_bytes_ = 0;
   bool fetches_weight_ = false;
+  Memory ring_;
 
   Phase phase_ = Phase::queued;
   std::uint64_t weight_mark_ = 0;
@@ -89,9 +97,9 @@ DeviceCollective::DeviceCollective(std::shared_ptr<Communicator> comm, const Arg
   fetches_weight_ = weight.source != nullptr && needs_fetching(weight.source);
   if (fetches_weight_) cuda::require_reachable(gpu_, weight.source, element_size(weight.type), "scalar");
   claim_gpu();
-  state_.prepare_collectives(gpu_);
+  ring_ = state_.prepare_collective(gpu_);
   const Selector& selector = comm_->collectives.selector;
-  if (!state_.is_connected() || state_.executor() != nullptr) {
+  if (!state_.is_relayed_for_good()) {
     if (selector.is_steered(info_of(arguments.routine).collective))
       spare_bytes_ = comm_->topology.spare_bytes_on_devices();
     if (checked_.in_place && selector.has_adopted_plans()) copy_bytes_ = bytes_in(checked_.binding.in, ranks);
@@ -130,9 +138,7 @@ bool DeviceCollective::take_turn() {
   Weight& weight = checked_.weight;
   if (phase_ != Phase::fetching_weight) {
     phase_ = Phase::following;
-    if (state_.is_connected() && state_.executor() != nullptr &&
-        !state_.executor()->follow(*feed_, stream_wait_))
-      return false;
+    if (state_.executor() != nullptr && !state_.executor()->follow(*feed_, stream_wait_)) return false;
     if (!fetches_weight_) return true;
     phase_ = Phase::fetching_weight;
     feed_->copy(&feed_->scalar(), weight.source, element_size(weight.type));
@@ -159,8 +165,8 @@ void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {
   if (checked_.input_in_the_way) checked_.detach_input(hooks_);
   executor_ = state_.executor();
   if (executor_ == nullptr) {
-    feed_->keep(state_.relay_ring());
-    relay_.emplace(*feed_, host, checked_.binding, comm_->topology, state_.relay_ring().get());
+    feed_->keep(ring_);
+    relay_.emplace(*feed_, host, checked_.binding, comm_->topology, ring_.get());
     return relay_->start(choice, digest);
   }
   checked_.clear_the_way(choice, hooks_);

@@ -14,16 +14,17 @@ CommState& CommState::of(Communicator& comm) {
   return *static_cast<CommState*>(comm.device_state.get());
 }
 
-CommState::CommState(Communicator& comm) : comm_(comm) {
+CommState::CommState(Communicator& comm)
+    : comm_(comm), route_(could_share_device_memory(comm.topology) ? Route::undecided : Route::relayed) {
   for (int peer = 0; peer < comm.topology.ranks(); ++peer)
     if (peer != comm.rank && is_in_this_process(comm, peer)) ranks_in_process_.push_back(peer);
 }
 
-void CommState::announce(const Gpu& gpu) const {
+void CommState::announce(std::uint64_t gpu) const {
   Counter& own = comm_.membership.segment().region(comm_.rank).device.gpu;
   std::uint64_t known = own.load(std::memory_order_acquire);
-  if (known == 0 && own.compare_exchange_strong(known, gpu.identity(), std::memory_order_acq_rel)) return;
-  if (known != gpu.identity()) own.store(kSeveralGpus, std::memory_order_release);
+  if (known == 0 && own.compare_exchange_strong(known, gpu, std::memory_order_acq_rel)) return;
+  if (known != gpu) own.store(kSeveralGpus, std::memory_order_release);
 }
 
 std::uint64_t CommState::gpu_of(int rank) const {
@@ -49,19 +50,27 @@ const std::shared_ptr<MessageMemory>& CommState::messages(Gpu& gpu) {
   return messages_;
 }
 
-void CommState::prepare_collectives(Gpu& gpu) {
-  if (is_connected() || (could_share_device_memory(comm_.topology) && comm_.topology.ranks() > 1)) return;
+Memory CommState::prepare_collective(Gpu& gpu) {
+  if (executor() != nullptr) return nullptr;
   const std::lock_guard lock(mutex_);
-  if (is_connected()) return;
-  if (comm_.topology.ranks() > 1) return connect_through_host(gpu);
-  executor_ = std::make_unique<StreamExecutor>(gpu, comm_);
-  is_connected_.store(true, std::memory_order_release);
+  if (is_relayed_for_good())
+    executor_.reset();
+  else if (!executor_)
+    executor_ = std::make_unique<StreamExecutor>(gpu, comm_);
+  if (comm_.topology.ranks() == 1) {
+    route_.store(Route::direct, std::memory_order_release);
+    return nullptr;
+  }
+  Memory ring = ring_.lock();
+  if (!ring) ring_ = ring = borrow_pinned(gpu, Relay::ring_bytes(comm_.topology));
+  return ring;
 }
 
-void CommState::connect_through_host(Gpu& gpu) {
-  executor_.reset();
-  relay_ring_ = borrow_pinned(gpu, Relay::ring_bytes(comm_.topology));
-  is_connected_.store(true, std::memory_order_release);
+void CommState::open_offers() {
+  const std::lock_guard lock(mutex_);
+  if (executor_ && has_unopened_offers())
+    vote_.store(executor_->staging().open(comm_, offers_) ? Route::direct : Route::relayed,
+                std::memory_order_release);
 }
 
 template <class T>
@@ -76,22 +85,23 @@ void CommState::gather(std::vector<T>& all, T own, std::uint64_t digest) {
       comm_.collectives.selector.select({Collective::all_gather}, sizeof own).staged, setup_buffers_, digest);
 }
 
-bool CommState::connect(Gpu& gpu, std::uint64_t digest) {
-  if (is_connected()) return false;
-  if (stage_ == Stage::fresh) {
-    executor_ = std::make_unique<StreamExecutor>(gpu, comm_);
-    stage_ = Stage::offering;
+bool CommState::connect(std::uint64_t digest, const Memory& ring, bool may_call_cuda) {
+  const Exchange finished = std::exchange(exchange_, Exchange::none);
+  if (finished == Exchange::votes)
+    route_.store(std::ranges::min(std::span(votes_).first(comm_.topology.ranks())),
+                 std::memory_order_release);
+  if (is_relayed_for_good()) kept_ring_ = ring;
+  if (finished == Exchange::votes || route_.load(std::memory_order_acquire) != Route::undecided) return false;
+  if (finished == Exchange::offers) has_offers_.store(true, std::memory_order_release);
+  if (!has_offers_.load(std::memory_order_relaxed)) {
+    exchange_ = Exchange::offers;
     gather(offers_, executor_->staging().offer(), digest);
     return true;
   }
-  if (stage_ == Stage::offering) {
-    stage_ = Stage::voting;
-    gather<std::uint8_t>(votes_, executor_->staging().open(comm_, offers_) ? 1 : 0, digest);
-    return true;
-  }
-  if (std::ranges::count(votes_, 0) != 0) connect_through_host(gpu);
-  is_connected_.store(true, std::memory_order_release);
-  return false;
+  if (may_call_cuda) open_offers();
+  exchange_ = Exchange::votes;
+  gather(votes_, vote_.load(std::memory_order_acquire), digest);
+  return true;
 }
 
 }  // namespace tutti::core::cuda

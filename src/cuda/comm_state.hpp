@@ -1,5 +1,8 @@
 // What a communicator keeps for its calls on CUDA streams. Each part takes its memory at the first call that
 // needs it.
+//
+// Ranks connect without making a call wait. The first collective exchanges offers of their staging, a later
+// one opens them on its calling thread, and each takes a vote until all have. Until then they are relayed.
 #pragma once
 
 #include "cuda/executor.hpp"
@@ -13,47 +16,59 @@ class CommState {
   explicit CommState(Communicator& comm);
 
   // Tells the ranks of this host which GPU this one uses.
-  void announce(const Gpu& gpu) const;
+  void announce(std::uint64_t gpu) const;
   // As far as they have told. It is at least 1.
   int ranks_on(const Gpu& gpu) const;
   // Unless all other ranks of this process are known to use other GPUs.
   bool may_share_context(const Gpu& gpu) const;
 
-  // These three need the GPU's Scope.
+  // These three are for the calling thread, with the GPU's Scope.
   const std::shared_ptr<MessageMemory>& messages(Gpu& gpu);
-  // Where the ranks need no word from each other, that connects them.
-  void prepare_collectives(Gpu& gpu);
-  // Like Offload::prepare, for the call that has the turn.
-  bool connect(Gpu& gpu, std::uint64_t digest);
+  // Takes the memory that a collective may need. The result is the ring, unless the call cannot be relayed.
+  Memory prepare_collective(Gpu& gpu);
+  // Does nothing until all offers have come.
+  void open_offers();
 
-  // The rest is known once it is connected.
-  bool is_connected() const { return is_connected_.load(std::memory_order_acquire); }
-  // Null if some rank cannot reach the memory of another.
-  StreamExecutor* executor() const { return executor_.get(); }
-  // Only then.
-  const Memory& relay_ring() const { return relay_ring_; }
+  // Like Offload::prepare, for the call that has the turn. `ring` is that call's.
+  bool connect(std::uint64_t digest, const Memory& ring, bool may_call_cuda);
+  bool is_relayed_for_good() const { return route_.load(std::memory_order_acquire) == Route::relayed; }
+  // Null until the ranks are connected.
+  StreamExecutor* executor() const {
+    return route_.load(std::memory_order_acquire) == Route::direct ? executor_.get() : nullptr;
+  }
+  bool has_unopened_offers() const {
+    return has_offers_.load(std::memory_order_acquire) &&
+           vote_.load(std::memory_order_acquire) == Route::undecided;
+  }
 
  private:
-  enum class Stage : std::uint8_t { fresh, offering, voting };
+  // A vote has the same values, and the lowest wins.
+  enum class Route : std::uint8_t { relayed, undecided, direct };
+  enum class Exchange : std::uint8_t { none, offers, votes };
 
   template <class T>
   void gather(std::vector<T>& all, T own, std::uint64_t digest);
-  void connect_through_host(Gpu& gpu);
   // 0 if it has not told, or uses several.
   std::uint64_t gpu_of(int rank) const;
 
   Communicator& comm_;
   std::vector<int> ranks_in_process_;
 
+  // Its holder may block in CUDA, so only calling threads take it.
   std::mutex mutex_;
   std::shared_ptr<MessageMemory> messages_;
-
-  std::atomic<bool> is_connected_{false};
-  Stage stage_ = Stage::fresh;
   std::unique_ptr<StreamExecutor> executor_;
-  Memory relay_ring_;
+  std::weak_ptr<std::byte> ring_;
+
+  std::atomic<Route> route_;
+  std::atomic<Route> vote_{Route::undecided};
+  std::atomic<bool> has_offers_{false};
+
+  // These belong to the call that has the turn.
+  Exchange exchange_ = Exchange::none;
+  Memory kept_ring_;
   std::vector<PeerMemory::Offer> offers_;
-  std::vector<std::uint8_t> votes_;
+  std::vector<Route> votes_;
   Binding setup_buffers_;
 };
 

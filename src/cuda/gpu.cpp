@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <bit>
 #include <filesystem>
 
 #include "base/types.hpp"
@@ -61,6 +62,14 @@ int Gpu::current_ordinal() {
   return 0;
 }
 
+std::uint64_t Gpu::identity_of(int ordinal) {
+  require_range("the device", ordinal, 0, device_count() - 1);
+  Uuid uuid{};
+  check(driver().device_uuid(&uuid, handle_of(ordinal)), "ask about the GPU");
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(uuid);
+  return mix(mix(1, halves.front()), halves.back()) | 1;
+}
+
 void Gpu::sweep_all() noexcept try {
   auto [lock, gpus] = lock_table<int, Gpu>();
   for (auto& [ordinal, gpu] : gpus) {
@@ -81,9 +90,6 @@ Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
   const Scope scope(*this);
   load_kernels();
   check(driver().create_stream(&idle_stream_, kNonBlockingStream), "create a CUDA stream");
-  Uuid uuid{};
-  check(driver().device_uuid(&uuid, device), "ask about the GPU");
-  for (const char byte : uuid.bytes) identity_ = mix(identity_, byte) | 1;
   if (attribute_of(device, kHasPools) != 0) create_pool(device);
   pages_ = std::make_unique<CommandPages>();
 }

@@ -32,6 +32,8 @@ class Gpu {
   static Gpu& at(int ordinal);
   // That of CUDA's runtime, which is 0 until this thread has chosen one.
   static int current_ordinal();
+  // Equal in all processes, whichever devices they see, and never 0.
+  static std::uint64_t identity_of(int ordinal);
   // Frees what is no longer needed. CUDA may then wait for all streams, so only calls that destroy do this.
   static void sweep_all() noexcept;
 
@@ -40,7 +42,6 @@ class Gpu {
   int ordinal() const { return ordinal_; }
   Context context() const { return context_; }
   unsigned multiprocessors() const { return multiprocessors_; }
-  // Equal in all processes, whichever devices they see, and never 0.
   std::uint64_t identity() const { return identity_; }
   CommandPages& pages() { return *pages_; }
   // For memory in a stream's order. Throws if the device has no pools.
@@ -65,9 +66,9 @@ class Gpu {
   void create_pool(int device);
 
   int ordinal_;
+  std::uint64_t identity_ = identity_of(ordinal_);
   Context context_ = nullptr;
   unsigned multiprocessors_ = 0;
-  std::uint64_t identity_ = 0;
   StreamHandle idle_stream_ = nullptr;
   PoolHandle pool_ = nullptr;
   std::unique_ptr<CommandPages> pages_;

@@ -36,7 +36,6 @@ void LaunchPlan::add(StreamCall& call, const Queue& queue) {
   feed.bytes = std::max(feed.bytes, needs.bytes);
   feed.queue.holds_on_failure |= queue.holds_on_failure;
   calls_.push_back(&call);
-  connects_ |= needs.connects;
   is_mixed_ |= needs.is_message || identity_of(call) != identity_of(*calls_.front());
 }
 
@@ -55,8 +54,8 @@ bool LaunchPlan::take_pages() {
 
 // A kernel that waits is safe only if nothing that it needs can be queued behind it. That could happen to a
 // rank with the same context, and to the work of another stream if one of the two is the legacy stream.
-bool LaunchPlan::can_run_at_once(const GpuPlan& plan) const {
-  if (connects_ || (plan.streams.size() > 1 && plan.streams.contains(nullptr))) return false;
+bool LaunchPlan::can_run_at_once(const GpuPlan& plan) {
+  if (plan.streams.size() > 1 && plan.streams.contains(nullptr)) return false;
   for (const auto& [stream, feeds] : plan.streams)
     for (const auto& [key, feed] : feeds)
       if (feeds.size() > kMostFeeds || CommState::of(*key.first).may_share_context(*feed.queue.gpu))
@@ -65,7 +64,7 @@ bool LaunchPlan::can_run_at_once(const GpuPlan& plan) const {
 }
 
 Feed::Mode LaunchPlan::mode() const {
-  if (std::ranges::all_of(gpus_, [this](const auto& entry) { return can_run_at_once(entry.second); }))
+  if (std::ranges::all_of(gpus_, [](const auto& entry) { return can_run_at_once(entry.second); }))
     return Feed::Mode::at_once;
   return is_mixed_ ? Feed::Mode::in_parts_without_waits : Feed::Mode::in_parts;
 }

@@ -37,12 +37,11 @@ class LaunchPlan {
 
   bool take_pages();
   Feed::Mode mode() const;
-  bool can_run_at_once(const GpuPlan& plan) const;
+  static bool can_run_at_once(const GpuPlan& plan);
   static void launch(Gpu& gpu, GpuPlan& plan, Feed::Mode mode);
 
   std::map<Gpu*, GpuPlan> gpus_;
   std::vector<StreamCall*> calls_;
-  bool connects_ = false;
   // They are not all collectives of the ranks of one communicator.
   bool is_mixed_ = false;
 };

@@ -13,7 +13,7 @@ class Launcher final : public DelegatingOperation {
         scratch_(destination_.queue, call->needs().scratch_bytes),
         call_(std::move(call)) {
     call_->lend(scratch_.data());
-    CommState::of(*comm_).announce(*destination_.queue.gpu);
+    CommState::of(*comm_).announce(destination_.queue.gpu->identity());
     place_ = group_.calls.insert(group_.calls.end(), this);
   }
   ~Launcher() override { group_.calls.erase(place_); }

@@ -13,8 +13,6 @@ class StreamCall : public DelegatingOperation {
   // What the launch must know of it.
   struct Needs {
     bool is_message = false;
-    // It is the first on its communicator, and has to call CUDA between two exchanges with the peers.
-    bool connects = false;
     std::size_t bytes = 0;
     // Device memory that it may need while it runs.
     std::size_t scratch_bytes = 0;

@@ -22,7 +22,7 @@ add_executable(gpu_core_tests detour/calls.cpp detour/experts.cpp detour/mirror.
 target_link_libraries(gpu_core_tests PRIVATE core_suites cuda_program GTest::gtest_main)
 add_dependencies(gpu_core_tests fake_cuda)
 
-add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp
+add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp failures_test.cpp
   independence_test.cpp programs_test.cpp streams_test.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE

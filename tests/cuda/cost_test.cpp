@@ -124,7 +124,7 @@ TEST(FakeGpu, MemoryIsTakenByTheFirstCallThatNeedsIt) {
     expect_usable_on(comm, stream, 5'000'001);
     stream.synchronize();
     EXPECT_LE(usage().device_bytes, 33 * kMiB);
-    EXPECT_LE(usage().pinned_bytes, 5 * kMiB);
+    EXPECT_LE(usage().pinned_bytes, 21 * kMiB);
   });
 }
 

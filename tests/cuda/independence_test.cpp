@@ -58,6 +58,32 @@ TEST(Gpu, CallsReturnBeforeAPeerHasMadeThem) {
   with_a_late_rank({});
 }
 
+// Ranks that are threads need a GPU each for that.
+TEST(FakeGpu, EvenTheFirstCallReturnsAtOnceAndLaterOnesLeaveTheHostOut) {
+  const Variable fake("FAKE_CUDA", "allocations_wait");
+  const Shared<std::atomic<int>> early;
+  on_ranks(3, [&](Comm& comm) {
+    const CudaStream stream(comm.rank());
+    check(tutti_comm_announce_cuda_device(comm.get(), comm.rank()));
+    const DeviceWords values(stream, Words(kManyWords, comm.rank()));
+    const auto sum = [&] { comm.on(stream.queue()).all_reduce(values.span()); };
+    *early = 0;
+    comm.barrier();
+    if (comm.rank() == 2) {
+      ASSERT_TRUE(eventually([&] { return *early == 2; }, 5s));
+    }
+    sum();
+    sum();
+    ++*early;
+    stream.synchronize();
+    comm.barrier();
+    const std::size_t before = usage().bus_bytes;
+    sum();
+    EXPECT_TRUE(same(values.read(), Words(kManyWords, 27)));
+    EXPECT_EQ(usage().bus_bytes, before);
+  });
+}
+
 TEST(Gpu, OtherStreamsGoOnWhileACallWaitsForAPeer) {
   with_a_late_rank([](const Comm&, const CudaStream&) {
     const CudaStream other;

@@ -8,6 +8,7 @@ struct CUgraph_st;
 namespace tutti::core::cuda {
 
 inline constexpr DeviceAddress kStreamOfThread = 2;
+inline constexpr int kOrdinalOfMemory = 9;
 inline constexpr unsigned kWaitUntilAtLeast = 0;
 
 }  // namespace tutti::core::cuda

@@ -27,6 +27,12 @@ class Gate {
   void* word_ = nullptr;
 };
 
+inline void* allocate_a_little() {
+  void* memory = nullptr;
+  check(tutti_cuda_alloc(&memory, 1, 0));
+  return memory;
+}
+
 inline void expect_usable_on(const Comm& comm, const CudaStream& stream, std::size_t count = 1001) {
   const DeviceWords values(stream, words_of(comm.rank(), count));
   comm.on(stream.queue()).all_reduce(values.span()).wait();

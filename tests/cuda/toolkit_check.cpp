@@ -47,6 +47,7 @@ static_assert(PoolProperties().kind == CU_MEM_ALLOCATION_TYPE_PINNED &&
               PoolProperties().location_kind == CU_MEM_LOCATION_TYPE_DEVICE &&
               offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
 static_assert(kKindOfMemory == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && kDeviceMemory == CU_MEMORYTYPE_DEVICE);
+static_assert(kOrdinalOfMemory == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 static_assert(kPointerOnDevice == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
 static_assert(kRelaxedCapture == CU_STREAM_CAPTURE_MODE_RELAXED &&
               kNonBlockingStream == CU_STREAM_NON_BLOCKING);

@@ -14,7 +14,6 @@ import time
 
 import torch
 from conftest import SOURCE
-from tutticcl._arrays import cuda_driver
 
 DRIVER = SOURCE / "build/release/fake-cuda/libcuda.so.1"
 DEVICE = torch.device("cuda", 0)
@@ -137,12 +136,6 @@ def _as_tensor(array, device):
     return torch.frombuffer(memory, dtype=torch.uint8).as_subclass(Tensor)
 
 
-def _device_of_pointer(ordinal, attribute, address):
-    """The fake driver does not say which device has the memory, and these tests use one."""
-    assert attribute == 9
-    return ctypes.CDLL(DRIVER).cuPointerGetAttribute(ctypes.byref(ctypes.c_uint()), 2, address)
-
-
 def hold_up(stream):
     """Returns what lets it go on."""
     gate = Event()
@@ -180,7 +173,6 @@ def install(*, own_queues=True):
     cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     cuda("cuCtxSetCurrent", context)
     _current.append(Stream())
-    cuda_driver._driver().cuPointerGetAttribute = _device_of_pointer
     torch.cuda.ExternalStream, torch.cuda.stream, torch.as_tensor = Stream, _using, _as_tensor
     torch.cuda.current_stream = lambda device=None: _current[-1]
     torch.cuda.get_device_capability = lambda device: (9, 0)

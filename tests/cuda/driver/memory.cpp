@@ -255,7 +255,13 @@ Result cuMemHostGetDevicePointer_v2(DeviceAddress* address, void* memory, unsign
 Result cuPointerGetAttribute(void* value, int attribute, DeviceAddress address) {
   return answer([&] {
     const auto found = blocks().holding(address);
-    require(found && (attribute == kPointerOnDevice || attribute == kKindOfMemory), Refusal::invalid_value);
+    require(found && (attribute == kPointerOnDevice || attribute == kKindOfMemory ||
+                      attribute == kOrdinalOfMemory),
+            Refusal::invalid_value);
+    if (found && attribute == kOrdinalOfMemory) {
+      *static_cast<int*>(value) = std::max(found->first.device, 0);
+      return;
+    }
     if (found && attribute == kKindOfMemory) {
       *static_cast<unsigned*>(value) = found->first.device == kAnyDevice ? 1 : kDeviceMemory;
       return;
