@@ -68,40 +68,60 @@ Memory CommState::prepare_collective(Gpu& gpu) {
 
 void CommState::open_offers() {
   const std::lock_guard lock(mutex_);
-  if (executor_ && has_unopened_offers())
-    vote_.store(executor_->staging().open(comm_, offers_) ? Route::direct : Route::relayed,
-                std::memory_order_release);
+  if (!has_unopened_offers_.exchange(false, std::memory_order_acquire) || !executor_) return;
+  using enum DeviceFlags::Reach;
+  comm_.membership.segment().header().devices.lines[comm_.rank].reach.store(
+      executor_->staging().open(comm_, offers_) ? all : some, std::memory_order_release);
 }
 
-template <class T>
-void CommState::gather(std::vector<T>& all, T own, std::uint64_t digest) {
+void CommState::gather_offers(std::uint64_t digest) {
   // Its own comes last, apart from the output.
+  constexpr std::size_t kBytes = sizeof(PeerMemory::Offer);
   const std::size_t ranks = comm_.topology.ranks();
-  all.assign(ranks + 1, own);
-  auto* const bytes = reinterpret_cast<std::byte*>(all.data());
-  setup_buffers_ = {{bytes + ranks * sizeof own, sizeof own, sizeof own},
-                    {bytes, sizeof own, ranks * sizeof own}};
-  comm_.collectives.executor.start(
-      comm_.collectives.selector.select({Collective::all_gather}, sizeof own).staged, setup_buffers_, digest);
+  offers_.assign(ranks + 1, executor_->staging().offer());
+  auto* const bytes = reinterpret_cast<std::byte*>(offers_.data());
+  setup_buffers_ = {{bytes + ranks * kBytes, kBytes, kBytes}, {bytes, kBytes, ranks * kBytes}};
+  comm_.collectives.executor.start(comm_.collectives.selector.select({Collective::all_gather}, kBytes).staged,
+                                   setup_buffers_, digest);
+}
+
+// The rank that comes to a call first decides for all, so that none has to wait for another.
+CommState::Route CommState::route_of_next_call() {
+  using enum DeviceFlags::Reach;
+  DeviceFlags& flags = comm_.membership.segment().header().devices;
+  bool all_reach_all = true;
+  for (const DeviceFlags::Line& line : std::span(flags.lines).first(comm_.topology.ranks())) {
+    const auto reach = line.reach.load(std::memory_order_acquire);
+    if (reach == some) return Route::relayed;
+    all_reach_all &= reach == all;
+  }
+  const std::uint64_t proposal = 2 * ++calls_ + (all_reach_all ? 1 : 0);
+  std::uint64_t decided = flags.route.load(std::memory_order_acquire);
+  while (decided % 2 == 0 && decided / 2 < calls_)
+    if (flags.route.compare_exchange_weak(decided, proposal, std::memory_order_acq_rel)) decided = proposal;
+  return decided % 2 != 0 && decided / 2 <= calls_ ? Route::direct : Route::undecided;
 }
 
 bool CommState::connect(std::uint64_t digest, const Memory& ring, bool may_call_cuda) {
-  const Exchange finished = std::exchange(exchange_, Exchange::none);
-  if (finished == Exchange::votes)
-    route_.store(std::ranges::min(std::span(votes_).first(comm_.topology.ranks())),
-                 std::memory_order_release);
-  if (is_relayed_for_good()) kept_ring_ = ring;
-  if (finished == Exchange::votes || route_.load(std::memory_order_acquire) != Route::undecided) return false;
-  if (finished == Exchange::offers) has_offers_.store(true, std::memory_order_release);
-  if (!has_offers_.load(std::memory_order_relaxed)) {
-    exchange_ = Exchange::offers;
-    gather(offers_, executor_->staging().offer(), digest);
-    return true;
+  if (route_.load(std::memory_order_acquire) == Route::undecided) {
+    if (exchange_ == Exchange::none) {
+      exchange_ = Exchange::offers;
+      gather_offers(digest);
+      return true;
+    }
+    if (exchange_ == Exchange::offers) has_unopened_offers_.store(true, std::memory_order_release);
+    if (may_call_cuda) open_offers();
+    // Ranks whose calling threads wait anyway are connected after this barrier.
+    if (std::exchange(exchange_, Exchange::over) == Exchange::offers) {
+      setup_buffers_ = {};
+      comm_.collectives.executor.start(comm_.collectives.selector.select({}, 0).staged, setup_buffers_,
+                                       digest);
+      return true;
+    }
+    route_.store(route_of_next_call(), std::memory_order_release);
   }
-  if (may_call_cuda) open_offers();
-  exchange_ = Exchange::votes;
-  gather(votes_, vote_.load(std::memory_order_acquire), digest);
-  return true;
+  if (is_relayed_for_good()) kept_ring_ = ring;
+  return false;
 }
 
 }  // namespace tutti::core::cuda

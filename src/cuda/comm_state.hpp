@@ -1,8 +1,8 @@
 // What a communicator keeps for its calls on CUDA streams. Each part takes its memory at the first call that
 // needs it.
 //
-// Ranks connect without making a call wait. The first collective exchanges offers of their staging, a later
-// one opens them on its calling thread, and each takes a vote until all have. Until then they are relayed.
+// Ranks connect without making a call wait. The first collective exchanges offers of their staging, and each
+// rank opens them on the calling thread of a later one. Until all have, collectives are relayed.
 #pragma once
 
 #include "cuda/executor.hpp"
@@ -36,18 +36,14 @@ class CommState {
   StreamExecutor* executor() const {
     return route_.load(std::memory_order_acquire) == Route::direct ? executor_.get() : nullptr;
   }
-  bool has_unopened_offers() const {
-    return has_offers_.load(std::memory_order_acquire) &&
-           vote_.load(std::memory_order_acquire) == Route::undecided;
-  }
+  bool has_unopened_offers() const { return has_unopened_offers_.load(std::memory_order_acquire); }
 
  private:
-  // A vote has the same values, and the lowest wins.
   enum class Route : std::uint8_t { relayed, undecided, direct };
-  enum class Exchange : std::uint8_t { none, offers, votes };
+  enum class Exchange : std::uint8_t { none, offers, over };
 
-  template <class T>
-  void gather(std::vector<T>& all, T own, std::uint64_t digest);
+  void gather_offers(std::uint64_t digest);
+  Route route_of_next_call();
   // 0 if it has not told, or uses several.
   std::uint64_t gpu_of(int rank) const;
 
@@ -61,14 +57,13 @@ class CommState {
   std::weak_ptr<std::byte> ring_;
 
   std::atomic<Route> route_;
-  std::atomic<Route> vote_{Route::undecided};
-  std::atomic<bool> has_offers_{false};
+  std::atomic<bool> has_unopened_offers_{false};
 
   // These belong to the call that has the turn.
   Exchange exchange_ = Exchange::none;
   Memory kept_ring_;
   std::vector<PeerMemory::Offer> offers_;
-  std::vector<Route> votes_;
+  std::uint64_t calls_ = 0;
   Binding setup_buffers_;
 };
 

@@ -186,16 +186,22 @@ inline constexpr int kMostDeviceRanks = 64;
 
 // Pinned for the GPUs of all ranks.
 struct alignas(kPage) DeviceFlags {
+  enum class Reach : std::uint8_t { unknown, some, all };
   struct alignas(kCacheLine) Line {
     // Written by the rank's CUDA streams.
     Counter stamp;
     // The other processes that have its staging open.
     Counter importers;
+    // Whether it has opened the staging of all ranks, once it has tried.
+    std::atomic<Reach> reach;
   };
 
   std::uint64_t stamp_of(int rank) const { return lines[rank].stamp.load(std::memory_order_acquire); }
 
   std::array<Line, kMostDeviceRanks> lines;
+  // Twice the number of the latest collective on GPUs whose route is decided, plus 1 if it and all later ones
+  // use the staging.
+  Counter route;
 };
 
 struct Header {

@@ -24,8 +24,6 @@ void expect_delivery(const Body& send, const Body& receive) {
   ASSERT_EQ(pipe(lifeline.data()), 0);
   std::vector<Child> ranks = start_processes(2, [&](Comm& comm) {
     if (comm.rank() == 1) comm.send(std::span<const Word>(Words{7}), 0, 99);
-    // GPUs need two calls to connect, and until then every call needs all ranks.
-    comm.barrier();
     comm.barrier();
     if (comm.rank() == 0) {
       send(comm);

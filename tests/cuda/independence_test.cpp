@@ -76,10 +76,12 @@ TEST(FakeGpu, EvenTheFirstCallReturnsAtOnceAndLaterOnesLeaveTheHostOut) {
     sum();
     ++*early;
     stream.synchronize();
+    sum();
+    stream.synchronize();
     comm.barrier();
     const std::size_t before = usage().bus_bytes;
     sum();
-    EXPECT_TRUE(same(values.read(), Words(kManyWords, 27)));
+    EXPECT_TRUE(same(values.read(), Words(kManyWords, 81)));
     EXPECT_EQ(usage().bus_bytes, before);
   });
 }
