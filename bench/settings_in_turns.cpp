@@ -74,7 +74,7 @@ int main(int argc, char** argv) try {
   std::vector<tutti::Communicator> comms;
   for (int index = 1; index < std::max(argc, 2); ++index)
     comms.push_back(join_with(index < argc ? argv[index] : ""));
-  for (const std::size_t bytes : {8, 8 << 10, 256 << 10, 1 << 20, 16 << 20}) compare(comms, bytes);
+  for (const std::size_t bytes : {8, 8 << 10, 64 << 10, 256 << 10, 1 << 20, 16 << 20}) compare(comms, bytes);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -26,7 +26,8 @@ Network::Network(const Membership& membership, const Secret& secret, const Liste
                            [&membership, secret, name = kind.name](int peer) {
                              return secret.combined_with(membership.peer_info(peer).key).sign(name);
                            },
-                           self.peer_info.domains[DomainKind::node]});
+                           self.peer_info.domains[DomainKind::node],
+                           equivalent_addresses(address, system_interfaces(), settings)});
   self.peer_info.transport_address = transport().address();
   self.peer_info.address = address;
   self.peer_info.realm = realm;

@@ -66,6 +66,10 @@ bool is_held_by(const Address& address, const Interface& interface) {
   return address == interface.address || (interface.address.is_loopback() && interface.reaches(address));
 }
 
+bool names_interfaces(const Settings& settings) {
+  return !settings.interfaces.empty() && !settings.interfaces.starts_with('^');
+}
+
 }  // namespace
 
 bool Interface::reaches(const Address& other) const {
@@ -121,19 +125,29 @@ std::vector<Address> choose_addresses(std::span<const Interface> interfaces, con
 }
 
 std::vector<Interface> rail_interfaces(std::span<const Interface> interfaces, const Settings& settings) try {
-  const bool are_named = !settings.interfaces.empty() && !settings.interfaces.starts_with('^');
   std::vector<Interface> chosen;
   for (const Address& address : choose_addresses(interfaces, settings)) {
     const auto interface = std::ranges::find(interfaces, address, &Interface::address);
     if (interface == interfaces.end() || !interface->has_carrier || address.is_loopback()) continue;
-    if ((are_named || kind_of(*interface, {}) <= Kind::ordinary) && chosen.size() < kMostInterfaces &&
-        std::ranges::count(chosen, interface->name, &Interface::name) == 0)
+    if ((names_interfaces(settings) || kind_of(*interface, {}) <= Kind::ordinary) &&
+        chosen.size() < kMostInterfaces && std::ranges::count(chosen, interface->name, &Interface::name) == 0)
       chosen.push_back(*interface);
   }
   return chosen;
 } catch (const Error&) {
   // They have gone down since the rank chose where to listen.
   return {};
+}
+
+std::vector<Address> equivalent_addresses(const Address& own, std::span<const Interface> interfaces,
+                                          const Settings& settings) {
+  // Another library's variable may name networks that do not reach each other.
+  const bool are_named = names_interfaces(settings) && !settings.is_from_alias("TUTTI_SOCKET_IFNAME");
+  std::vector<Address> addresses;
+  for (const Interface& interface : rail_interfaces(interfaces, settings))
+    if (!own.is_loopback() && interface.address.ip != own.ip && (are_named || interface.reaches(own)))
+      addresses.push_back(interface.address);
+  return addresses;
 }
 
 void drop_absent_interfaces(Settings& settings) {

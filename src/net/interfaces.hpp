@@ -31,6 +31,11 @@ inline constexpr std::size_t kMostInterfaces = 8;
 // Those that long transfers may be striped over, best first, with one address each.
 std::vector<Interface> rail_interfaces(std::span<const Interface> interfaces, const Settings& settings);
 
+// The addresses among those that any peer which can reach `own` should reach too: in its subnet, or on an
+// interface that TUTTI_SOCKET_IFNAME names.
+std::vector<Address> equivalent_addresses(const Address& own, std::span<const Interface> interfaces,
+                                          const Settings& settings);
+
 // Passes over the interfaces and the family that other libraries' variables name, if this host has none such.
 void drop_absent_interfaces(Settings& settings);
 

@@ -24,7 +24,9 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  // Both return how many bytes they have moved, which may be none.
+  // Both return how many bytes they have moved, which may be none. A link may have begun with more, so the
+  // next call must pass the rest again, at the same addresses. A caller that gives up uses
+  // Transport::recall_memory().
   virtual std::size_t write(std::span<const iovec> parts) = 0;
   // While it is on, short writes may wait for the peer's acknowledgement of earlier ones, and travel
   // together.
@@ -32,6 +34,9 @@ class Link {
   // For a reader that waits for a peer which may be doing so.
   virtual void acknowledge_now() {}
   virtual std::size_t read(std::span<const iovec> parts) = 0;
+  // Whether it is now moving bytes that were passed to read (POLLIN) or write (POLLOUT). That ends without a
+  // call of the peer's. While it is not, the bytes that are left to write may change their place.
+  virtual bool is_using_memory(short /*events*/) const { return false; }
   // Whether all that was written will arrive, even if this process ends now. That may need the peer's
   // acknowledgement.
   virtual bool drained() = 0;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/settings.hpp"
+#include "net/address.hpp"
 #include "net/link.hpp"
 
 namespace tutti::core {
@@ -38,6 +39,9 @@ class Transport {
   virtual bool needs_polling() const { return false; }
   // The event loop calls this at every tick, so that peers make progress while this rank makes no call.
   virtual void progress() noexcept {}
+  // After a failure: from now on, memory is touched only during the call that passes it. Links may break for
+  // that.
+  virtual void recall_memory() noexcept {}
 };
 
 struct TransportRequest {
@@ -52,6 +56,8 @@ struct TransportRequest {
   std::function<std::uint64_t(int peer)> key_of;
   // The NUMA node that the rank is bound to, or negative.
   int node = -1;
+  // Those of further interfaces that may be used in place of `ip`.
+  std::vector<Address> other_ips{};
 };
 
 // Both refuse with TUTTI_UNSUPPORTED if this build or this host cannot use the transport. The second lists

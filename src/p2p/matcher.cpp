@@ -111,8 +111,13 @@ void Matcher::withdraw(Message& message) {
   receives_.erase({message.tag, message.peer, message.order});
   if (message.peer == TUTTI_ANY_SOURCE) return;
   waiting(message.outgoing).erase(key_by_serial(message));
-  if (Remote* const link = peers_[message.peer].remote.get(); link != nullptr && link->sending == &message)
-    link->abandoned = true;
+  Remote* const link = peers_[message.peer].remote.get();
+  if (link == nullptr) return;
+  if (link->sending == &message) link->abandoned = true;
+  // A receive may fail while its communicator does not.
+  if (message.state == Message::State::matched &&
+      link->frames.link().is_using_memory(message.outgoing ? POLLOUT : POLLIN))
+    resources_.network->transport().recall_memory();
 }
 
 std::optional<Envelope> Matcher::unfinished_send() {

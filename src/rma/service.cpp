@@ -9,11 +9,16 @@ namespace {
 // A polled transport has no socket to sleep on, so after traffic the service thread keeps polling for this
 // long.
 constexpr std::chrono::milliseconds kEagerTime{2};
+// A long write shows no traffic until it ends.
+constexpr std::chrono::milliseconds kEagerTimeInAWrite{100};
 
 }  // namespace
 
 RmaService::~RmaService() {
-  if (state_) state_->subscription.reset();
+  if (!state_) return;
+  state_->subscription.reset();
+  // A peer's put may be landing in a window that only its link keeps alive.
+  resources_.network->transport().recall_memory();
 }
 
 RmaService::State& RmaService::state() {
@@ -74,6 +79,7 @@ void RmaService::abandon() {
     const std::lock_guard lock(entry->mutex);
     entry->link.abandon();
   }
+  resources_.network->transport().recall_memory();
 }
 
 // A call may hold a link for long while it waits for control messages, and this thread must be free to read
@@ -94,6 +100,7 @@ bool RmaService::watch(std::vector<pollfd>& watched) {
 
 void RmaService::attend() {
   bool moved = false;
+  bool is_in_a_write = false;
   for (const auto& entry : state_->links) {
     if (!entry) continue;
     const std::unique_lock lock(entry->mutex, std::try_to_lock);
@@ -102,14 +109,15 @@ void RmaService::attend() {
       const std::uint64_t before = entry->link.moved();
       entry->link.pump();
       moved |= entry->link.moved() != before;
+      is_in_a_write |= entry->link.link().is_using_memory(POLLIN | POLLOUT);
     } catch (...) {
       entry->link.abandon();
       resources_.membership->publish_failure(current_error());
     }
   }
   if (!resources_.network->transport().needs_polling()) return;
-  if (moved)
-    state_->eager_until = Clock::now() + kEagerTime;
+  if (std::exchange(state_->was_in_a_write, is_in_a_write) != is_in_a_write || moved)
+    state_->eager_until = Clock::now() + (is_in_a_write ? kEagerTimeInAWrite : kEagerTime);
   else
     sched_yield();
 }

@@ -59,6 +59,7 @@ class RmaService final : public EventLoop::Client {
     std::vector<std::unique_ptr<LockedLink>> links;
     Descriptor always_ready;
     Clock::time_point eager_until;
+    bool was_in_a_write = false;
     std::optional<EventLoop::Subscription> subscription;
   };
 

@@ -14,9 +14,11 @@ constexpr std::size_t kLongRead = 64 * kKiB;
 
 // What the peer does after a read must not show in the answer. To wait until that has left would deadlock
 // two ranks that read from each other.
-void WindowLink::detach_answers() {
+bool WindowLink::detach_answers() {
   if (frames_.outgoing.moved_bytes() < end_of_answers_) flush();
-  if (frames_.outgoing.moved_bytes() >= std::exchange(end_of_answers_, 0)) return;
+  if (frames_.outgoing.moved_bytes() >= end_of_answers_) return true;
+  if (link().is_using_memory(POLLOUT)) return false;
+  end_of_answers_ = 0;
   frames_.outgoing.visit_waiting([](Answer& answer, std::span<iovec> blocks) {
     if (!std::exchange(answer.lies_in_window, false)) return;
     const auto* const rest = static_cast<const std::byte*>(blocks[0].iov_base);
@@ -24,6 +26,7 @@ void WindowLink::detach_answers() {
     blocks[0].iov_base = copy->data();
     answer.memory = {copy, copy->data()};
   });
+  return true;
 }
 
 void WindowLink::write(WindowAddress to, std::span<const iovec> blocks) {
@@ -42,10 +45,8 @@ void WindowLink::flush() { congested_ = !abandoned_ && !frames_.flush(); }
 
 void WindowLink::pump() try {
   while (!abandoned_) {
-    const bool is_open = frames_.has_header();
     const Header* const header = frames_.read_header();
-    if (header == nullptr || (is_open && !read_body(*header))) break;
-    if (!is_open) open_frame(*header);
+    if (header == nullptr || !(is_in_body_ ? read_body(*header) : open_frame(*header))) break;
   }
   flush();
 } catch (...) {
@@ -54,9 +55,9 @@ void WindowLink::pump() try {
   throw;
 }
 
-void WindowLink::open_frame(const Header& header) {
+bool WindowLink::open_frame(const Header& header) {
   const auto [kind, address, bytes] = header;
-  if (kind == Kind::write || kind == Kind::raise) detach_answers();
+  if ((kind == Kind::write || kind == Kind::raise) && !detach_answers()) return false;
   if (kind == Kind::write) {
     body_owner_ = resolve_(address, bytes);
     body_ = body_owner_.get();
@@ -80,6 +81,8 @@ void WindowLink::open_frame(const Header& header) {
   } else {
     fail(TUTTI_INTERNAL_ERROR, "rank {} sent a one-sided request that makes no sense", peer_);
   }
+  is_in_body_ = frames_.has_header();
+  return true;
 }
 
 bool WindowLink::read_body(const Header& header) {
@@ -95,6 +98,7 @@ bool WindowLink::read_body(const Header& header) {
     ++reads_answered_;
   }
   body_owner_.reset();
+  is_in_body_ = false;
   frames_.end_frame();
   return bytes < kLongRead;
 }

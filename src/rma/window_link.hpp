@@ -67,9 +67,9 @@ class WindowLink {
     bool lies_in_window = false;
   };
 
-  void detach_answers();
-  void open_frame(const Header& header);
-  // Returns whether to read on.
+  // These return whether to read on.
+  bool detach_answers();
+  bool open_frame(const Header& header);
   bool read_body(const Header& header);
 
   FramedLink<Header, Answer> frames_;
@@ -89,6 +89,7 @@ class WindowLink {
   std::uint64_t reads_sent_ = 0;
   std::uint64_t reads_answered_ = 0;
 
+  bool is_in_body_ = false;
   // Null if the body is thrown away.
   std::byte* body_ = nullptr;
   std::shared_ptr<std::byte> body_owner_;

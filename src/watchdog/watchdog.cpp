@@ -36,6 +36,8 @@ Watchdog::Watchdog(const RankResources& resources, const FlightRecorder& calls, 
 }
 
 Error Watchdog::remember(const Error& error) {
+  // Every call that fails comes by here before its caller gets the buffers back.
+  if (network_ != nullptr) network_->transport().recall_memory();
   const std::lock_guard lock(mutex_);
   if (!error_) {
     error_ = error;

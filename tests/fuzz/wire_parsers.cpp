@@ -240,7 +240,7 @@ void take_fabric_frames(std::string_view input) {
   while (!input.empty()) {
     const auto position = unpack<ofi::Position>(input);
     const std::size_t bytes = unpack<std::uint16_t>(input) % (ofi::kFrameBytes - sizeof(ofi::FrameHeader));
-    inbox.add(ofi::kStreamStart + position, bytes, chunk);
+    inbox.add(ofi::kStreamStart + position, {frame.data(), bytes}, &chunk);
     std::vector<std::byte> out(unpack<std::uint16_t>(input));
     const iovec room{out.data(), out.size()};
     ofi::Cursor cursor({&room, 1});

@@ -25,6 +25,24 @@ std::string chosen(const Variables& variables) {
   return names;
 }
 
+TEST(Addresses, AreEquivalentInOneSubnetOrWhereNamed) {
+  const std::vector<Interface> host{{"lo", literal("127.0.0.1"), 104},
+                                    {"ib0", literal("192.0.2.1"), 120},
+                                    {"ib1", literal("192.0.2.2"), 120},
+                                    {"ib2", literal("198.51.100.1"), 120},
+                                    {"ib3", literal("192.0.2.3"), 120, false}};
+  const auto equivalent = [&](const char* own, const Variables& variables) {
+    return equivalent_addresses({literal(own).ip, 9}, host, settings_with(variables));
+  };
+  const std::vector neighbour{literal("192.0.2.2")};
+  EXPECT_EQ(equivalent("192.0.2.1", {}), neighbour);
+  EXPECT_EQ(equivalent("192.0.2.1", {{"NCCL_SOCKET_IFNAME", "ib"}}), neighbour);
+  EXPECT_EQ(equivalent("192.0.2.1", {{"TUTTI_SOCKET_IFNAME", "ib0,ib2"}}),
+            std::vector{literal("198.51.100.1")});
+  EXPECT_TRUE(equivalent("192.0.2.1", {{"TUTTI_SOCKET_IFNAME", "^ib1"}}).empty());
+  EXPECT_TRUE(equivalent("127.0.0.1", {{"TUTTI_SOCKET_IFNAME", "ib"}}).empty());
+}
+
 TEST(Addresses, PairInterfacesThatShareASubnet) {
   const std::vector<Interface> host{
       {"lo", literal("127.0.0.1"), 104},           {"docker0", literal("198.18.1.1"), 120},

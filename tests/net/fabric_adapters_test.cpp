@@ -1,43 +1,36 @@
-// What EFA demands and the tcp provider does not, on a wrapper that poses as EFA.
-#include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
+// What adapters demand and the tcp provider does not, on a wrapper that poses as their providers.
+#include <sched.h>
+#include <sys/mount.h>
 
 #include <deque>
+#include <filesystem>
+#include <fstream>
 
 #include "base/error.hpp"
 #include "net/ofi/adapters.hpp"
-#include "support/fabric_job.hpp"
+#include "support/namespaces.hpp"
+#include "support/strict_fabric.hpp"
 
 namespace tutti::test {
 namespace {
 
-class StrictFabric : public FabricTest {
- protected:
-  // The library then finds it by its soname.
-  static void* load_wrapper() {
-    void* const wrapper = dlopen(STRICT_FABRIC, RTLD_NOW | RTLD_LOCAL);
-    EXPECT_NE(wrapper, nullptr) << dlerror();
-    return wrapper;
-  }
-
-  // Tests that run at the same time must not share adapters.
-  const std::string job_ = std::to_string(getpid());
-  const Variable adapters_{"STRICT_FABRIC_JOB", job_};
-};
-
-TEST_F(StrictFabric, LongTransfersAvoidTheFabricOfShortMessages) {
-  members_in_processes(2, [](Member& self) {
-    load_wrapper();
-    self.join();
-    EXPECT_THAT(self.fabric->describe(), testing::HasSubstr("efa"));
-    exchange(self, {1 - self.rank}, {Lane::collectives}, 3'000'017);
-  });
+TEST_F(StrictFabric, LongTransfersUseRmaWhereThereIsAny) {
+  for (const std::string pose : {"efa", "verbs", "cxi", "no_rma"})
+    members_in_processes(3, [&](Member& self) {
+      const strict::Counts& counts = pose_as(pose.c_str());
+      self.join();
+      EXPECT_THAT(self.fabric->describe(), testing::HasSubstr(pose));
+      exchange(self, {(self.rank + 1) % 3, (self.rank + 2) % 3}, {Lane::collectives}, 7'000'003);
+      self.meet();
+      self.close();
+      EXPECT_EQ(counts.bytes_written > 0, pose != "no_rma");
+      EXPECT_EQ(counts.open_registrations, 0);
+    });
 }
 
-TEST_F(StrictFabric, WithoutAnotherItIsRefused) {
+TEST_F(StrictFabric, AFabricOfShortMessagesIsRefused) {
   Child([] {
-    load_wrapper();
+    pose_as("efa");
     setenv("STRICT_FABRIC_ONLY_SHORT", "1", 1);
     EXPECT_THAT([] { open_on_loopback(0, 1, nullptr); },
                 testing::ThrowsMessage<core::Error>(testing::HasSubstr("at most 8192 bytes")));
@@ -45,23 +38,70 @@ TEST_F(StrictFabric, WithoutAnotherItIsRefused) {
 }
 
 TEST_F(StrictFabric, AHostUsesAllItsAdaptersEvenly) {
-  using Counts = std::array<std::atomic<int>, 3>;
-  void* const memory =
-      mmap(nullptr, sizeof(Counts), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  Counts& users = *new (memory) Counts{};
-  members_in_processes(7, [&](Member& self) {
-    const auto adapter = reinterpret_cast<const char* (*)()>(dlsym(load_wrapper(), "strict_fabric_adapter"));
-    self.join();
-    ++users.at(std::string(adapter()).back() - '0');
-    exchange(self, {(self.rank + 1) % 7, (self.rank + 6) % 7}, {Lane::collectives}, 100'003);
-  });
-  EXPECT_THAT((std::vector<int>(users.begin(), users.end())), testing::ElementsAre(3, 2, 2));
-  munmap(memory, sizeof(Counts));
+  for (const char* pose : {"efa", "verbs", "cxi"}) {
+    const Shared<std::array<std::atomic<int>, 3>> users;
+    members_in_processes(5, [&](Member& self) {
+      const strict::Counts& counts = pose_as(pose);
+      self.join();
+      ++users->at(counts.adapter);
+      exchange(self, {(self.rank + 1) % 5, (self.rank + 4) % 5}, {Lane::collectives}, 100'003);
+    });
+    EXPECT_THAT((std::vector<int>(users->begin(), users->end())), testing::ElementsAre(2, 2, 1)) << pose;
+  }
+}
+
+TEST_F(StrictFabric, VerbsKeepsToTheAddressesThatPeersCanReach) {
+  Child([] {
+    const strict::Counts& counts = pose_as("verbs");
+    std::vector<std::unique_ptr<Transport>> fabrics;
+    for (const int expected : {1, 2, 1}) {
+      fabrics.push_back(core::ofi::open_transport({0,
+                                                   1,
+                                                   "127.0.0.2",
+                                                   kFabricKey,
+                                                   nullptr,
+                                                   nullptr,
+                                                   -1,
+                                                   {*core::Address::from_literal("127.0.0.3")}}));
+      EXPECT_EQ(counts.adapter, expected);
+    }
+  }).expect_success();
+}
+
+// Nodes 0 and 1 are one socket, and nodes 4 and 5 the other.
+TEST_F(StrictFabric, ARankTakesTheAdapterThatIsNearest) {
+  if (!may_enter_namespaces(CLONE_NEWNS)) GTEST_SKIP() << "this user may not create namespaces";
+  Child([] {
+    ASSERT_TRUE(enter_namespaces(CLONE_NEWNS));
+    ASSERT_EQ(mount("", "/", nullptr, MS_REC | MS_PRIVATE, nullptr), 0);
+    const auto make_up = [](const std::filesystem::path& root, const char* file,
+                            const std::vector<std::pair<const char*, const char*>>& folders) {
+      ASSERT_EQ(mount("tmpfs", root.c_str(), "tmpfs", 0, nullptr), 0);
+      for (const auto& [folder, text] : folders) {
+        std::filesystem::create_directory(root / folder);
+        std::ofstream(root / folder / file) << text << '\n';
+      }
+    };
+    const strict::Counts& counts = pose_as("verbs");
+    open_on_loopback(0, 1, nullptr);
+    make_up("/sys/bus/pci/devices", "numa_node",
+            {{"0000:00:00.0", "5"}, {"0000:01:00.0", "0"}, {"0000:02:00.0", "5"}});
+    make_up("/sys/devices/system/node", "distance",
+            {{"node0", "10 12 32 32"},
+             {"node1", "12 10 32 32"},
+             {"node4", "32 32 10 12"},
+             {"node5", "32 32 12 10"}});
+    std::vector<std::unique_ptr<Transport>> fabrics;
+    for (const auto& [node, expected] : {std::pair{0, 1}, {1, 1}, {4, 0}, {5, 2}, {4, 0}, {-1, 2}}) {
+      fabrics.push_back(open_on_loopback(0, 1, nullptr, kFabricKey, node));
+      EXPECT_EQ(counts.adapter, expected) << "on node " << node;
+    }
+  }).expect_success();
 }
 
 TEST_F(StrictFabric, AnEntryWithoutAnAddressIsPassedOver) {
   Child([] {
-    load_wrapper();
+    pose_as("efa");
     setenv("STRICT_FABRIC_AS_NEW_TCP", "1", 1);
     for (const char* ip : {"127.0.0.1", ""})
       EXPECT_THAT(core::ofi::open_transport({0, 1, ip, kFabricKey, nullptr, nullptr})->describe(),
@@ -71,7 +111,7 @@ TEST_F(StrictFabric, AnEntryWithoutAnAddressIsPassedOver) {
 
 TEST_F(StrictFabric, ARankMayFork) {
   Child([] {
-    load_wrapper();
+    pose_as("efa");
     const auto fabric = open_on_loopback(0, 1, nullptr);
     Child([] {}).expect_success();
   }).expect_success();
@@ -86,7 +126,7 @@ TEST_F(StrictFabric, EndpointsTakeNearAdaptersAndFillGaps) {
   EXPECT_EQ((std::vector{claim(0), claim(1), claim(0), claim(1), claim(1)}),
             (std::vector<std::size_t>{0, 1, 2, 3, 1}));
   claims[2] = {};
-  EXPECT_EQ((std::vector{claim(-1), claim(5), claim(5)}), (std::vector<std::size_t>{2, 0, 2}));
+  EXPECT_EQ((std::vector{claim(-1), claim(-1), claim(-1)}), (std::vector<std::size_t>{2, 0, 2}));
 }
 
 }  // namespace

@@ -14,11 +14,12 @@ std::byte byte_at(std::size_t offset) { return static_cast<std::byte>(mix(1, off
 
 class FabricInbox : public testing::Test {
  protected:
-  bool add(std::size_t offset, std::size_t bytes) {
+  bool add(std::size_t offset, std::size_t bytes, bool is_in_a_chunk = true) {
     std::vector<std::byte>& frame = frames.emplace_back(sizeof(FrameHeader) + bytes);
     for (std::size_t index = 0; index < bytes; ++index)
       frame[sizeof(FrameHeader) + index] = byte_at(offset + index);
-    return inbox.add(kStreamStart + offset, bytes, chunks.emplace_back(Chunk{.data = frame.data()}));
+    return inbox.add(kStreamStart + offset, std::span(frame).last(bytes),
+                     is_in_a_chunk ? &chunks.emplace_back(Chunk{.data = frame.data()}) : nullptr);
   }
 
   std::size_t read_and_check(std::size_t limit) {
@@ -50,7 +51,7 @@ TEST_F(FabricInbox, PutsShuffledFramesInOrder) {
       batch.emplace_back(written, 1 + random() % (random() % 2 == 0 ? 50 : kFrameBytes));
     std::ranges::shuffle(batch, random);
     for (const auto& [offset, bytes] : batch) {
-      ASSERT_TRUE(add(offset, bytes));
+      ASSERT_TRUE(add(offset, bytes, random() % 4 != 0));
       if (random() % 8 == 0) inbox.spill();
       read_and_check(random() % 30'000);
     }

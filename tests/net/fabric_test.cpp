@@ -24,11 +24,6 @@ std::vector<int> others(const Member& self, int ranks) {
   return peers;
 }
 
-void keep_trying(Clock::duration time, const std::function<void()>& action) {
-  const auto end = Clock::now() + time;
-  until([&] { return action(), Clock::now() > end; });
-}
-
 void expect_prompt_close(Member& self) {
   const auto start = Clock::now();
   self.close();
@@ -39,7 +34,7 @@ TEST_F(FabricLinks, AllPeersSendAtOnceOnBothLanes) {
   for (const int ranks : {2, 3, 7})
     members_in_processes(ranks, [](Member& self) {
       self.join();
-      EXPECT_THAT(self.fabric->describe(), testing::HasSubstr("tcp"));
+      EXPECT_THAT(self.fabric->describe(), testing::HasSubstr(std::getenv("FI_PROVIDER")));
       exchange(self, others(self, self.ranks), kBothLanes, 5 * kMiB + 13);
     });
 }
@@ -139,7 +134,10 @@ TEST_F(FabricLinks, AWriteNeedsNoFurtherCallOfItsWriter) {
   for (const auto& limit : limits)
     members_in_processes(2, [&](Member& self) {
       setenv(limit.first, limit.second, 1);
+      // From libfabric 1.18 on, tcp runs without it unless asked.
+      setenv("FI_PROVIDER", "tcp;ofi_rxm", 1);
       self.join();
+      EXPECT_THAT(self.fabric->describe(), testing::HasSubstr("ofi_rxm"));
       exchange(self, {1 - self.rank}, {Lane::collectives}, 1);
       self.meet();
       self.stop_serving();

@@ -55,14 +55,17 @@ void serve(const std::stop_token& stop, Transport* fabric) {
 
 void FabricTest::SetUp() {
   if (TUTTI_WITH_LIBFABRIC == 0) GTEST_SKIP() << "built without libfabric";
-  setenv("FI_PROVIDER", "tcp", 1);
+  setenv("FI_PROVIDER", "tcp", 0);
 }
 
 std::unique_ptr<Transport> open_on_loopback(int rank, int ranks,
                                             std::function<core::TransportAddress(int)> address_of,
-                                            std::uint64_t key) {
+                                            std::uint64_t key, int node) {
+  // The wrapper's further adapters have these.
+  const std::vector others{*core::Address::from_literal("127.0.0.2"),
+                           *core::Address::from_literal("127.0.0.3")};
   return core::ofi::open_transport(
-      {rank, ranks, "127.0.0.1", key, std::move(address_of), [key](int) { return key; }});
+      {rank, ranks, "127.0.0.1", key, std::move(address_of), [key](int) { return key; }, node, others});
 }
 
 void until(const std::function<bool()>& step) {
@@ -71,6 +74,11 @@ void until(const std::function<bool()>& step) {
     if (Clock::now() > deadline) throw std::runtime_error("waited in vain");
     std::this_thread::yield();
   }
+}
+
+void keep_trying(Clock::duration time, const std::function<void()>& action) {
+  const auto end = Clock::now() + time;
+  until([&] { return action(), Clock::now() > end; });
 }
 
 void Member::join(std::uint64_t key) {
@@ -137,23 +145,32 @@ Flow Flow::from(const Member& self, int peer, std::size_t bytes, Lane lane) {
 }
 
 bool Flow::step(std::size_t limit) {
-  thread_local std::vector<unsigned char> received(kLongestCall);
   if (moved_ == bytes_) return true;
-  const std::size_t bytes = std::min(limit, bytes_ - moved_);
-  unsigned char* const expected = pattern().data() + (origin_ + moved_) % kPeriod;
-  unsigned char* const data = writing_ ? expected : received.data();
-  const std::array<iovec, 3> parts{{{data, bytes / 3}, {nullptr, 0}, {data + bytes / 3, bytes - bytes / 3}}};
+  if (moved_ == end_) {
+    begin_ = moved_;
+    end_ += std::min(limit, bytes_ - moved_);
+  }
+  const std::size_t length = end_ - begin_;
+  const std::size_t done = moved_ - begin_;
+  if (!writing_ && received_.size() < length) received_.resize(length);
+  unsigned char* const expected = pattern().data() + (origin_ + begin_) % kPeriod;
+  unsigned char* const data = writing_ ? expected : received_.data();
+  // The two ends divide their memory at different places.
+  const std::size_t cut = std::max(done, length / (writing_ ? 3 : 5));
+  const std::array<iovec, 3> parts{{{data + done, cut - done}, {nullptr, 0}, {data + cut, length - cut}}};
   const std::size_t moved = writing_ ? link_->write(parts) : link_->read(parts);
-  if (moved > bytes || (!writing_ && std::memcmp(data, expected, moved) != 0))
+  if (moved > length - done || (!writing_ && std::memcmp(data + done, expected + done, moved) != 0))
     throw std::runtime_error("wrong bytes after offset " + std::to_string(moved_));
   moved_ += moved;
   return moved_ == bytes_;
 }
 
 bool Flow::uneven_step() {
-  static constexpr std::array<std::size_t, 9> kSizes{1, 40, 41, 7, 4099, 16'360, 489, 16'361, kLongestCall};
+  static constexpr std::array<std::size_t, 11> kSizes{1,   40,     41,           7,      4099,   16'360,
+                                                      489, 16'361, kLongestCall, 70'001, 300'007};
   // The two ends go through the sizes at different rates.
-  return step(kSizes[(calls_ += writing_ ? 1 : 2) % kSizes.size()]);
+  if (moved_ == end_) calls_ += writing_ ? 1 : 2;
+  return step(kSizes[calls_ % kSizes.size()]);
 }
 
 void Flow::finish() {

@@ -1,4 +1,5 @@
-// Runs a test's body on ranks that are joined by nothing but libfabric's tcp provider, on loopback.
+// Runs a test's body on ranks that are joined by nothing but libfabric, on loopback. The provider is tcp
+// unless FI_PROVIDER names another.
 #pragma once
 
 #include <atomic>
@@ -24,10 +25,11 @@ class FabricTest : public testing::Test {
 
 std::unique_ptr<Transport> open_on_loopback(int rank, int ranks,
                                             std::function<core::TransportAddress(int)> address_of,
-                                            std::uint64_t key = kFabricKey);
+                                            std::uint64_t key = kFabricKey, int node = -1);
 
 // Repeats `step` until it returns true. Throws if that takes too long.
 void until(const std::function<bool()>& step);
+void keep_trying(Clock::duration time, const std::function<void()>& action);
 
 // Memory that all ranks of a job share.
 struct SharedState {
@@ -75,7 +77,8 @@ class Flow {
   static Flow to(const Member& self, int peer, std::size_t bytes, Lane lane = Lane::collectives);
   static Flow from(const Member& self, int peer, std::size_t bytes, Lane lane = Lane::collectives);
 
-  // Makes one call with up to `limit` bytes, in uneven parts. Returns whether all has moved.
+  // Makes one call with up to `limit` bytes, in uneven parts, or with the rest of the call before. Returns
+  // whether all has moved.
   bool step(std::size_t limit = kLongestCall);
   // The same with a size that changes from call to call.
   bool uneven_step();
@@ -83,7 +86,7 @@ class Flow {
   std::size_t moved() const { return moved_; }
 
  private:
-  static constexpr std::size_t kLongestCall = 300'007;
+  static constexpr std::size_t kLongestCall = 900'007;
 
   Flow(Link& link, bool writing, int source, int target, Lane lane, std::size_t bytes);
 
@@ -93,6 +96,10 @@ class Flow {
   std::size_t bytes_;
   std::size_t moved_ = 0;
   std::size_t calls_ = 0;
+  // Where the latest call began and ended in the stream.
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::vector<unsigned char> received_;
 };
 
 // Sends and receives that much at once, and drains.

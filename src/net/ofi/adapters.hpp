@@ -20,7 +20,10 @@ struct AdapterClaim {
   Descriptor socket{};
 };
 
-// Takes the adapter that has the fewest endpoints, among those on `node` if there are any. Ranks need not
+// The NUMA node of a PCI device such as "0000:3b:00.0". Negative if it is unknown.
+int node_of_device(const std::string& address);
+
+// Takes the adapter that has the fewest endpoints, among those that are nearest to `node`. Ranks need not
 // know each other for this, so it also holds between jobs, and however a launcher numbers its ranks.
 AdapterClaim claim_adapter(std::span<const Adapter> adapters, int node);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <span>
 
@@ -19,7 +20,26 @@ class Cursor {
 
   std::size_t remaining() const { return remaining_; }
 
-  // Both need that many bytes to remain.
+  struct Block {
+    // How many bytes come before it.
+    std::size_t lead = 0;
+    std::span<std::byte> memory{};
+  };
+  // The first contiguous run of at least `least` bytes that begins at most `furthest` bytes ahead. Its memory
+  // is empty if there is none.
+  Block find_block(std::size_t least, std::size_t furthest) const {
+    Cursor ahead = *this;
+    for (std::size_t lead = 0; lead <= furthest && ahead.remaining_ >= least;
+         lead = remaining_ - ahead.remaining_)
+      if (const std::span<std::byte> run = ahead.next(SIZE_MAX); run.size() >= least) return {lead, run};
+    return {};
+  }
+
+  // These need that many bytes to remain.
+  void skip(std::size_t bytes) {
+    while (bytes > 0) bytes -= next(bytes).size();
+  }
+
   void gather(std::span<std::byte> out) {
     while (!out.empty()) {
       const std::span<std::byte> run = next(out.size());

@@ -2,6 +2,7 @@
 
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -15,14 +16,12 @@ namespace {
 
 static_assert(offsetof(Chunk, context) == 0 && sizeof(Chunk::context) >= sizeof(fi_context2));
 
-// `action` completes "libfabric cannot ...".
-void require(ssize_t result, const char* action) {
-  if (result < 0) fail(TUTTI_SYSTEM_ERROR, "libfabric cannot {}: {}", action, describe(result));
-}
+// Peers' writes need room in the queue too. Areas hold half as many frames, and a link awaits one block.
+constexpr std::size_t kMostWaitingNotices = 4096;
 
-template <class Handle, class Open>
-void open_into(Handle& handle, const char* action, Open open) {
-  typename Handle::pointer object = nullptr;
+template <class Object, class Open>
+void open_into(Handle<Object>& handle, const char* action, Open open) {
+  Object* object = nullptr;
   require(open(&object), action);
   handle.reset(object);
 }
@@ -38,10 +37,25 @@ std::size_t eager_limit(const fi_info& info) {
   return std::clamp<std::int64_t>(limit, kKiB, kFrameBytes);
 }
 
+NoticeWay choose_notice_way(const fi_info& info) {
+  const std::string_view provider = info.fabric_attr->prov_name;
+  // cxi reports the room for data that a send has. Its writes have none by default.
+  if ((info.caps & FI_RMA) == 0 || provider == "cxi") return NoticeWay::frame;
+  // These crash in the reader if a connection ends in the middle of a write with data. But they store a
+  // write's bytes in order, and only while the reader polls.
+  if (provider == "tcp;ofi_rxm" || provider == "net;ofi_rxm")
+    return info.tx_attr->iov_limit >= 3 && info.tx_attr->rma_iov_limit >= 2 ? NoticeWay::mailbox
+                                                                            : NoticeWay::frame;
+  return info.domain_attr->cq_data_size >= sizeof(Notice) ? NoticeWay::completion : NoticeWay::frame;
+}
+
 }  // namespace
 
 Endpoint::Endpoint(Choice choice)
-    : claim_(std::move(choice.claim)), info_(std::move(choice.info)), send_limit_(eager_limit(*info_)) {
+    : claim_(std::move(choice.claim)),
+      info_(std::move(choice.info)),
+      send_limit_(eager_limit(*info_)),
+      notice_way_(choose_notice_way(*info_)) {
   open_into(fabric_, "open a fabric",
             [&](fid_fabric** out) { return library().fabric(info_->fabric_attr, out, nullptr); });
   open_into(domain_, "open a domain",
@@ -53,8 +67,8 @@ Endpoint::Endpoint(Choice choice)
             [&](fid_av** out) { return fi_av_open(domain_.get(), &table, out, nullptr); });
 
   fi_cq_attr queue{};
-  queue.size = info_->tx_attr->size + kReceives;
-  queue.format = FI_CQ_FORMAT_MSG;
+  queue.size = info_->tx_attr->size + kReceives + kMostWaitingNotices;
+  queue.format = FI_CQ_FORMAT_DATA;
   queue.wait_obj = FI_WAIT_NONE;
   open_into(queue_, "open a completion queue",
             [&](fid_cq** out) { return fi_cq_open(domain_.get(), &queue, out, nullptr); });
@@ -67,8 +81,24 @@ Endpoint::Endpoint(Choice choice)
 
   std::size_t name_bytes = name_.size();
   require(fi_getname(&endpoint_->fid, name_.data(), &name_bytes), "name an endpoint");
-  add_slab(kReceives, true);
-  post_receives();
+  registrations_.emplace(registrar_.emplace(*info_->domain_attr, *domain_, *endpoint_));
+  try {
+    for (const bool for_receiving : {true, false})
+      require(add_chunks(for_receiving ? kReceives : kSendsPerSlab, for_receiving),
+              "register memory (see `ulimit -l`)");
+    post_receives();
+  } catch (...) {
+    close();
+    throw;
+  }
+}
+
+// Registrations must outlast the operations that use them, unless they are bound to the endpoint.
+void Endpoint::close() {
+  if (!registrar_->binds_to_endpoint()) endpoint_.reset();
+  registrations_->close_all();
+  for (Slab& slab : slabs_) slab.region.handle.reset();
+  endpoint_.reset();
 }
 
 fi_addr_t Endpoint::insert(const EndpointName& name) {
@@ -77,9 +107,9 @@ fi_addr_t Endpoint::insert(const EndpointName& name) {
                                                                                    : FI_ADDR_NOTAVAIL;
 }
 
-Chunk& Endpoint::take_send_chunk() {
-  if (idle_sends_.empty()) add_slab(kSendsPerSlab, false);
-  Chunk& chunk = *idle_sends_.back();
+Chunk* Endpoint::take_send_chunk() {
+  if (idle_sends_.empty() && add_chunks(kSendsPerSlab, false) != 0) return nullptr;
+  Chunk* const chunk = idle_sends_.back();
   idle_sends_.pop_back();
   return chunk;
 }
@@ -94,16 +124,49 @@ ssize_t Endpoint::send(Chunk& chunk, std::size_t bytes, fi_addr_t peer, std::uin
   return fi_sendmsg(endpoint_.get(), &message, flags | FI_COMPLETION);
 }
 
+ssize_t Endpoint::write(const WriteSource& source, fi_addr_t peer, const WriteTarget& target) {
+  std::array<iovec, 3> parts{};
+  std::array<void*, 3> descriptors{};
+  std::array<fi_rma_iov, 2> places{{{target.place.address, target.place.bytes, target.place.key}}};
+  fi_msg_rma message{parts.data(),  descriptors.data(), 0, peer, places.data(), 1,
+                     &source.chunk, target.place.notice};
+  const auto add_part = [&](void* memory, std::size_t bytes, void* descriptor) {
+    if (bytes == 0) return;
+    descriptors[message.iov_count] = descriptor;
+    parts[message.iov_count++] = {memory, bytes};
+  };
+  add_part(source.chunk.data, source.chunk_bytes, source.chunk.registration);
+  add_part(source.block.data(), source.block.size(),
+           source.region != nullptr ? source.region->descriptor() : nullptr);
+  if (target.slot) {
+    const auto& [slot, number] = *target.slot;
+    source.chunk.letter = {target.place.notice, number};
+    add_part(&source.chunk.letter, sizeof(Letter), nullptr);
+    places[message.rma_iov_count++] = {slot.address, slot.bytes, slot.key};
+  }
+  return fi_writemsg(endpoint_.get(), &message,
+                     FI_COMPLETION | (notice_way_ == NoticeWay::completion ? FI_REMOTE_CQ_DATA : 0) |
+                         (carries_notice(target) ? FI_INJECT_COMPLETE : FI_DELIVERY_COMPLETE));
+}
+
+std::optional<Area> Endpoint::add_area(std::size_t bytes) {
+  std::optional<PinnedShare> share = PinnedShare::take(registrar_->pins_pages() ? bytes : 0);
+  if (!share || add_slab(bytes, FI_REMOTE_WRITE) != 0) return std::nullopt;
+  Slab& slab = slabs_.back();
+  slab.share = std::move(share);
+  return Area{{slab.memory.get(), bytes}, &slab.region};
+}
+
 std::span<const Completion> Endpoint::poll() {
   post_receives();
   const std::span completions(completions_.data(), read_queue());
   for (const Completion& completion : completions)
-    if (completion.chunk->for_receiving) --posted_receives_;
+    if (completion.chunk != nullptr && completion.chunk->for_receiving) --posted_receives_;
   return completions;
 }
 
 std::size_t Endpoint::read_queue() {
-  std::array<fi_cq_msg_entry, kBatch> entries;
+  std::array<fi_cq_data_entry, kBatch> entries;
   const ssize_t count = fi_cq_read(queue_.get(), entries.data(), entries.size());
   if (count == -FI_EAGAIN) return 0;
   if (count == -FI_EAVAIL) {
@@ -112,14 +175,19 @@ std::size_t Endpoint::read_queue() {
     if (result == -FI_EAGAIN) return 0;
     require(result, "read a failed completion");
     // A failed injection has no context and names no peer. Its link shows it by never draining.
-    if (entry.op_context == nullptr) return 0;
-    completions_[0] = {static_cast<Chunk*>(entry.op_context), 0, entry.err != 0 ? entry.err : FI_EOTHER};
+    if (entry.op_context == nullptr || (entry.flags & FI_REMOTE_WRITE) != 0) return 0;
+    completions_[0] = {static_cast<Chunk*>(entry.op_context), 0, entry.err != 0 ? entry.err : FI_EOTHER, 0};
     return 1;
   }
   require(count, "read completions");
-  for (ssize_t index = 0; index < count; ++index)
-    completions_[index] = {static_cast<Chunk*>(entries[index].op_context), entries[index].len, 0};
-  return count;
+  std::size_t kept = 0;
+  for (const fi_cq_data_entry& entry : std::span(entries).first(count)) {
+    Chunk* const chunk =
+        (entry.flags & FI_REMOTE_WRITE) != 0 ? nullptr : static_cast<Chunk*>(entry.op_context);
+    if (chunk != nullptr || (entry.flags & FI_REMOTE_CQ_DATA) != 0)
+      completions_[kept++] = {chunk, entry.len, 0, static_cast<Notice>(entry.data)};
+  }
+  return kept;
 }
 
 void Endpoint::post_receives() {
@@ -134,34 +202,31 @@ void Endpoint::post_receives() {
   }
 }
 
-void Endpoint::add_slab(std::size_t chunks, bool for_receiving) {
-  const std::size_t bytes = chunks * kFrameBytes;
-  const int mode = info_->domain_attr->mr_mode;
-  const int populate = (mode & FI_MR_ALLOCATED) != 0 ? MAP_POPULATE : 0;
+int Endpoint::add_slab(std::size_t bytes, std::uint64_t access) {
+  const int populate = registrar_->pins_pages() ? MAP_POPULATE : 0;
   void* const memory =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
-  if (memory == MAP_FAILED) fail_system("map memory for libfabric");
-  Slab slab{{static_cast<std::byte*>(memory), Unmap{bytes}}, nullptr};
+  if (memory == MAP_FAILED) return -FI_ENOMEM;
+  Slab slab{{static_cast<std::byte*>(memory), Unmap{bytes}}, {}};
   // After a fork, copy-on-write would move this process off the pages that the adapter has pinned.
   madvise(memory, bytes, MADV_DONTFORK);
+  slab.region = registrations_->add({slab.memory.get(), bytes}, access);
+  if (!slab.region.handle) return slab.region.error;
+  slabs_.push_back(std::move(slab));
+  return 0;
+}
 
-  open_into(slab.region, "register memory (see `ulimit -l`)", [&](fid_mr** out) {
-    const std::uint64_t unique_key = slabs_.size();
-    return fi_mr_reg(domain_.get(), memory, bytes, for_receiving ? FI_RECV : FI_SEND, 0, unique_key, 0, out,
-                     nullptr);
-  });
-  fid_mr* const region = slabs_.emplace_back(std::move(slab)).region.get();
-  if ((mode & FI_MR_ENDPOINT) != 0) {
-    require(fi_mr_bind(region, &endpoint_->fid, 0), "bind registered memory");
-    require(fi_mr_enable(region), "enable registered memory");
-  }
-
-  for (std::size_t index = 0; index < chunks; ++index) {
-    Chunk& chunk = chunks_.emplace_back(Chunk{.data = static_cast<std::byte*>(memory) + index * kFrameBytes,
-                                              .registration = fi_mr_desc(region),
+int Endpoint::add_chunks(std::size_t count, bool for_receiving) {
+  const std::uint64_t access = for_receiving ? FI_RECV : write_limit() > 0 ? FI_SEND | FI_WRITE : FI_SEND;
+  if (const int error = add_slab(count * kFrameBytes, access)) return error;
+  const Slab& slab = slabs_.back();
+  for (std::size_t index = 0; index < count; ++index) {
+    Chunk& chunk = chunks_.emplace_back(Chunk{.data = slab.memory.get() + index * kFrameBytes,
+                                              .registration = slab.region.descriptor(),
                                               .for_receiving = for_receiving});
     (for_receiving ? idle_receives_ : idle_sends_).push_back(&chunk);
   }
+  return 0;
 }
 
 void Endpoint::Unmap::operator()(std::byte* memory) const { munmap(memory, bytes); }

@@ -1,17 +1,20 @@
-// Loads libfabric and chooses a provider.
+// Loads libfabric, and owns its objects.
 #pragma once
 
 #include <rdma/fabric.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
-
-#include "net/ofi/adapters.hpp"
 
 namespace tutti::core::ofi {
 
 // The rest of libfabric's interface is inline, and calls through tables in its objects.
 struct Library {
+  // Below 1.18, EFA leaves RDMA off on older adapters. From 1.20 on, some structures are longer than older
+  // headers have them.
+  std::uint32_t interface_version() const { return std::min<std::uint32_t>(version(), FI_VERSION(1, 18)); }
+
   decltype(&fi_getinfo) getinfo;
   decltype(&fi_dupinfo) dupinfo;
   decltype(&fi_freeinfo) freeinfo;
@@ -25,19 +28,18 @@ const Library& library();
 
 // libfabric's codes are negative as results and positive in completions. This takes both.
 std::string describe(long code);
+// Throws if the result is an error. `action` completes "libfabric cannot ...".
+void require(long result, const char* action);
 
 using Info = std::unique_ptr<fi_info, void (*)(fi_info*)>;
 
-// What suits an Endpoint, best first. `address` is an IP address, or empty for any.
-Info find_providers(const std::string& address);
-
-struct Choice {
-  // One entry.
-  Info info;
-  AdapterClaim claim;
+struct Close {
+  template <class Object>
+  void operator()(Object* object) const {
+    fi_close(&object->fid);
+  }
 };
-
-// The best provider, on an adapter that is near the NUMA node `node` and has few endpoints.
-Choice choose_provider(const std::string& address, int node);
+template <class Object>
+using Handle = std::unique_ptr<Object, Close>;
 
 }  // namespace tutti::core::ofi

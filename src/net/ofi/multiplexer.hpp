@@ -52,9 +52,30 @@ class Multiplexer {
   // Tells the peers what has arrived and that nothing will follow. Gives up after a short time.
   void shut_down() noexcept;
 
+  // Whether links may let the provider use their callers' memory.
+  bool may_lend() const { return !has_recalled_ && !fault_; }
+  void recall_memory() noexcept;
+  // Makes an area for the frames of a link, unless there are too many.
+  std::optional<RemoteMemory> add_area(OfiLink& link);
+  // Makes the notice of a block that the link grants, which replaces its earlier one.
+  Notice expect_block(OfiLink& link);
+
  private:
+  struct LinksArea {
+    OfiLink* link;
+    std::span<const std::byte> memory;
+    std::uint32_t next_letter = 1;
+  };
+  struct ExpectedBlock {
+    OfiLink* link;
+    Notice notice;
+  };
+
   void route(const Completion& completion);
   bool deliver(Chunk& chunk, std::size_t bytes);
+  void deliver_write(Notice notice);
+  // Returns whether there were any letters.
+  bool empty_mailboxes();
   void retry_receipts();
 
   const TransportRequest request_;
@@ -64,7 +85,12 @@ class Multiplexer {
   std::vector<OfiLink*> directory_;
   std::vector<std::unique_ptr<OfiLink>> links_;
   std::vector<OfiLink*> receipts_due_;
+  std::vector<LinksArea> areas_;
+  std::vector<ExpectedBlock> expected_blocks_;
   Clock::time_point next_retry_;
+  bool has_recalled_ = false;
+  // Made in advance, since a recall must not fail.
+  const Error recall_fault_{TUTTI_ABORTED, "this rank has stopped its transfers after a failure"};
   std::optional<Error> fault_;
 };
 

@@ -68,7 +68,15 @@ class OfiTransport final : public Transport {
     if (mark_.inherited()) return;
     // Whoever holds the lock polls whenever it has to wait.
     const std::unique_lock lock(multiplexer_->mutex(), std::try_to_lock);
-    if (lock) multiplexer_->poll_until_quiet();
+    if (!lock) return;
+    multiplexer_->poll_until_quiet();
+    multiplexer_->endpoint().registrations().tidy();
+  }
+
+  void recall_memory() noexcept override {
+    if (mark_.inherited()) return;
+    const std::lock_guard lock(multiplexer_->mutex());
+    multiplexer_->recall_memory();
   }
 
  private:
@@ -86,9 +94,8 @@ std::unique_ptr<Transport> open_transport(TransportRequest request) {
 
 std::vector<std::string> usable_providers() {
   const SignalShield shield;
-  const Info found = find_providers("");
   std::vector<std::string> names;
-  for (const fi_info* info = found.get(); info != nullptr; info = info->next)
+  for (const Info& info : find_entries(""))
     if (const char* const name = info->fabric_attr->prov_name; std::ranges::count(names, name) == 0)
       names.emplace_back(name);
   return names;

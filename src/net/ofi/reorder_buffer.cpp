@@ -8,11 +8,10 @@ namespace tutti::core::ofi {
 
 static_assert(std::has_single_bit(kWindowBytes), "the ring must wrap where positions do");
 
-bool ReorderBuffer::add(Position position, std::size_t bytes, Chunk& chunk) {
+bool ReorderBuffer::add(Position position, std::span<const std::byte> bytes, Chunk* chunk) {
   const std::size_t ahead = position - consumed_;
-  if (bytes == 0 || ahead + bytes > kWindowBytes) return false;
-  const Piece piece{position, static_cast<Position>(position + bytes), &chunk,
-                    chunk.data + sizeof(FrameHeader)};
+  if (bytes.empty() || ahead + bytes.size() > kWindowBytes) return false;
+  const Piece piece{position, static_cast<Position>(position + bytes.size()), chunk, bytes.data()};
   auto place =
       std::ranges::partition_point(pieces_, [&](const Piece& held) { return !precedes(position, held.end); });
   if (place != pieces_.end() && precedes(place->begin, piece.end)) return false;
@@ -24,12 +23,12 @@ bool ReorderBuffer::add(Position position, std::size_t bytes, Chunk& chunk) {
 void ReorderBuffer::read(Cursor& out) {
   while (readable() && out.remaining() > 0) {
     Piece& piece = pieces_.front();
-    std::span<const std::byte> run = piece.chunk != nullptr ? std::span(piece.data, piece.end - piece.begin)
-                                                            : ring_run(piece.begin, piece.end);
+    std::span<const std::byte> run = piece.data != nullptr ? std::span(piece.data, piece.end - piece.begin)
+                                                           : ring_run(piece.begin, piece.end);
     run = run.first(std::min(run.size(), out.remaining()));
     out.scatter(run);
     consumed_ = piece.begin += run.size();
-    if (piece.chunk != nullptr) piece.data += run.size();
+    if (piece.data != nullptr) piece.data += run.size();
     if (piece.begin != piece.end) continue;
     if (piece.chunk != nullptr) released_.push_back(piece.chunk);
     pieces_.erase(pieces_.begin());
@@ -48,8 +47,10 @@ void ReorderBuffer::spill() {
         at += run.size();
       }
       released_.push_back(std::exchange(piece.chunk, nullptr));
+      piece.data = nullptr;
     }
-    if (kept > 0 && pieces_[kept - 1].end == piece.begin)
+    if (kept > 0 && piece.data == nullptr && pieces_[kept - 1].data == nullptr &&
+        pieces_[kept - 1].end == piece.begin)
       pieces_[kept - 1].end = piece.end;
     else
       pieces_[kept++] = piece;

@@ -20,18 +20,19 @@ class ReorderBuffer {
   Position consumed() const { return consumed_; }
   bool readable() const { return arrived_ != consumed_; }
 
-  // Keeps the chunk, whose payload has `bytes` bytes. Refuses what overlaps or lies outside the window.
-  bool add(Position position, std::size_t bytes, Chunk& chunk);
+  // Keeps the chunk that the bytes lie in. Without one, they must last until they are read. Refuses what
+  // overlaps or lies outside the window.
+  bool add(Position position, std::span<const std::byte> bytes, Chunk* chunk);
   void read(Cursor& out);
-  // Copies its bytes to memory of its own and releases all chunks.
+  // Copies the bytes of its chunks to memory of its own, and releases them.
   void spill();
 
  private:
   struct Piece {
     Position begin;
     Position end;
-    // Null once the bytes are in the ring.
     Chunk* chunk;
+    // Null once the bytes are in the ring.
     const std::byte* data;
   };
 

@@ -1,5 +1,6 @@
 if(TUTTI_WITH_LIBFABRIC)
-  set(ofi_sources adapters.cpp endpoint.cpp library.cpp multiplexer.cpp ofi_link.cpp ofi_transport.cpp reorder_buffer.cpp)
+  set(ofi_sources adapters.cpp endpoint.cpp frame_sender.cpp library.cpp memory_watch.cpp multiplexer.cpp ofi_link.cpp
+    ofi_transport.cpp providers.cpp registrar.cpp registration_cache.cpp reorder_buffer.cpp stream_reader.cpp stream_writer.cpp)
   target_include_directories(tutti_net SYSTEM PRIVATE ${TUTTI_LIBFABRIC_INCLUDE_DIR})
 else()
   set(ofi_sources absent.cpp reorder_buffer.cpp)

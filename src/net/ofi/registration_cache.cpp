@@ -1,0 +1,91 @@
+#include "net/ofi/registration_cache.hpp"
+
+namespace tutti::core::ofi {
+namespace {
+
+constexpr std::size_t kMostEntries = 512;
+// Other endpoints of the process may need the share.
+constexpr std::chrono::seconds kLongestIdleTime{30};
+
+}  // namespace
+
+RegistrationCache::Lease RegistrationCache::lease(std::span<const std::byte> memory, std::uint64_t access) {
+  const AddressRange range = AddressRange::of(memory);
+  if (watch_ != nullptr && watch_->is_up_to_date()) {
+    forget_changed_memory();
+    const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
+      return entry.share && entry.access == access && entry.range.contains(range);
+    });
+    if (known != entries_.end()) return use(known);
+  }
+  Region region = add(memory, access);
+  if (!region.handle) return nullptr;
+  Lease lease = use(entries_.insert(entries_.begin(), {std::move(region), range, access}));
+  if (registrar_.pins_pages()) admit(entries_.front());
+  return lease;
+}
+
+Region RegistrationCache::add(std::span<const std::byte> memory, std::uint64_t access) {
+  Region region = registrar_.add(memory, access);
+  if (region.handle || !drop_oldest_idle_entry()) return region;
+  while (drop_oldest_idle_entry()) {
+  }
+  return registrar_.add(memory, access);
+}
+
+RegistrationCache::Lease RegistrationCache::use(std::list<Entry>::iterator entry) {
+  entries_.splice(entries_.begin(), entries_, entry);
+  ++entry->users;
+  entry->last_use = Clock::now();
+  return {&entry->region, Release{this, entry}};
+}
+
+void RegistrationCache::Release::operator()(const Region* /*region*/) const {
+  if (--entry->users == 0 && !entry->share) cache->entries_.erase(entry);
+}
+
+void RegistrationCache::admit(Entry& entry) {
+  if (!std::exchange(has_sought_watch_, true)) watch_ = MemoryWatch::of_this_process();
+  if (watch_ == nullptr) return;
+  // Earlier changes do not concern this entry.
+  forget_changed_memory();
+  if (!watch_->watch(entry.range)) return;
+  const std::size_t best = registrar_.best_count();
+  if (entries_.size() > (best == 0 ? kMostEntries : std::min(kMostEntries, best / 2)) &&
+      !drop_oldest_idle_entry())
+    return;
+  do entry.share = PinnedShare::take(entry.range.end - entry.range.begin);
+  while (!entry.share && drop_oldest_idle_entry());
+}
+
+void RegistrationCache::forget_changed_memory() {
+  MemoryWatch::Changes room;
+  for (const AddressRange change : watch_->changes_since(seen_changes_, room)) {
+    for (Entry& entry : entries_)
+      if (entry.range.overlaps(change)) entry.share.reset();
+    entries_.remove_if([](const Entry& entry) { return entry.users == 0 && !entry.share; });
+  }
+}
+
+bool RegistrationCache::drop_oldest_idle_entry() {
+  const auto idle = std::ranges::find(entries_.rbegin(), entries_.rend(), 0, &Entry::users);
+  if (idle == entries_.rend()) return false;
+  entries_.erase(std::prev(idle.base()));
+  return true;
+}
+
+void RegistrationCache::tidy() {
+  if (watch_ == nullptr) return;
+  forget_changed_memory();
+  const Clock::time_point limit = Clock::now() - kLongestIdleTime;
+  entries_.remove_if([&](const Entry& entry) { return entry.users == 0 && entry.last_use < limit; });
+}
+
+void RegistrationCache::close_all() {
+  for (Entry& entry : entries_) {
+    entry.region.handle.reset();
+    entry.share.reset();
+  }
+}
+
+}  // namespace tutti::core::ofi

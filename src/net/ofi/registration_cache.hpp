@@ -1,0 +1,62 @@
+// The registrations of callers' memory. One is kept after its transfer only if it is costly to make, and if
+// the kernel will report that its pages have gone.
+#pragma once
+
+#include <list>
+
+#include "base/stopwatch.hpp"
+#include "net/ofi/memory_watch.hpp"
+#include "net/ofi/registrar.hpp"
+
+namespace tutti::core::ofi {
+
+class RegistrationCache {
+  struct Entry {
+    Region region;
+    AddressRange range;
+    std::uint64_t access;
+    // Empty unless it may serve later transfers.
+    std::optional<PinnedShare> share{};
+    int users = 0;
+    Clock::time_point last_use{};
+  };
+
+  struct Release {
+    void operator()(const Region* region) const;
+
+    RegistrationCache* cache;
+    std::list<Entry>::iterator entry;
+  };
+
+ public:
+  // Keeps a registration open for one transfer.
+  using Lease = std::unique_ptr<const Region, Release>;
+
+  explicit RegistrationCache(Registrar& registrar) : registrar_(registrar) {}
+
+  // Null if the provider refuses the memory.
+  Lease lease(std::span<const std::byte> memory, std::uint64_t access);
+  // Registers memory for the caller to keep. Idle entries make room for it if they have to.
+  Region add(std::span<const std::byte> memory, std::uint64_t access);
+  // Unpins memory that has been freed, or not used for long.
+  void tidy();
+  // Those that are leased too.
+  void close_all();
+
+ private:
+  Lease use(std::list<Entry>::iterator entry);
+  void admit(Entry& entry);
+  void forget_changed_memory();
+  // Returns whether there was one.
+  bool drop_oldest_idle_entry();
+
+  Registrar& registrar_;
+  // Null until an entry needs it.
+  MemoryWatch* watch_ = nullptr;
+  bool has_sought_watch_ = false;
+  std::uint64_t seen_changes_ = 0;
+  // The latest used comes first.
+  std::list<Entry> entries_;
+};
+
+}  // namespace tutti::core::ofi
