@@ -11,6 +11,7 @@ BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
 .PHONY: benchmark test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env test-mpi-programs
+.PHONY: test-fabrics
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -105,6 +106,10 @@ fuzz:
 test-mpi-programs:
 	$(call build,test,build test mpi programs)
 	TEST_MPI_PROGRAMS=1 PYTHONDONTWRITEBYTECODE=1 pytest-3 -q -rP -p no:cacheprovider tests/cli/test_mpi_programs.py
+
+test-fabrics:
+	$(call build,test,build test mpi,,--target average core_tests fabric_tests tutti_command)
+	scripts/test-fabrics
 
 test-arm:
 	@scripts/arm-libraries
