@@ -21,8 +21,12 @@ constexpr std::chrono::milliseconds kLongestWaitForGrant{10};
 std::size_t StreamWriter::write(Cursor in) {
   const std::size_t wanted = in.remaining();
   in.skip(std::min(taken_ - reported_, wanted));
+  const std::uint64_t taken_before = taken_;
   take_from(in);
-  if ((in.remaining() > 0 || !loans_.empty()) && multiplexer_.poll()) take_from(in);
+  // A grant that this poll brings waits for the next call. The caller may have an offer to answer, and over
+  // sockets its peer would otherwise stand idle during the whole write.
+  if (taken_ == taken_before && (in.remaining() > 0 || !loans_.empty()) && multiplexer_.poll() && !offer_)
+    take_from(in);
   end_loans();
   const std::size_t bytes = std::min((loans_.empty() ? taken_ : loans_.front().begin) - reported_, wanted);
   reported_ += bytes;
