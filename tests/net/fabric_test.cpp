@@ -134,6 +134,9 @@ TEST_F(FabricLinks, AWriteNeedsNoFurtherCallOfItsWriter) {
   for (const auto& limit : limits)
     members_in_processes(2, [&](Member& self) {
       setenv(limit.first, limit.second, 1);
+      // A send above the limit then needs a rendezvous.
+      setenv("FI_OFI_RXM_SAR_LIMIT", "1", 1);
+      setenv("FI_OFI_RXM_ENABLE_PASSTHRU", "0", 1);
       // From libfabric 1.18 on, tcp runs without it unless asked.
       setenv("FI_PROVIDER", "tcp;ofi_rxm", 1);
       self.join();

@@ -41,7 +41,7 @@ NoticeWay choose_notice_way(const fi_info& info) {
   const std::string_view provider = info.fabric_attr->prov_name;
   // cxi reports the room for data that a send has. Its writes have none by default.
   if ((info.caps & FI_RMA) == 0 || provider == "cxi") return NoticeWay::frame;
-  // These crash in the reader if a connection ends in the middle of a write with data. But they store a
+  // These crash in the reader if its endpoint closes in the middle of a write with data. But they store a
   // write's bytes in order, and only while the reader polls.
   if (provider == "tcp;ofi_rxm" || provider == "net;ofi_rxm")
     return info.tx_attr->iov_limit >= 3 && info.tx_attr->rma_iov_limit >= 2 ? NoticeWay::mailbox
