@@ -201,6 +201,8 @@ TEST(OneSided, NameTheDeadAndTheLate) {
     if (comm.rank() == 1) comm.signal(0, 3);
     comm.barrier();
     if (comm.rank() == 0) comm.set_timeout(0.2);
+    // If rank 1 had reported its own wait by then, the error would name a deadlock.
+    if (comm.rank() == 1) std::this_thread::sleep_for(500ms);
     expect_error(TUTTI_TIMEOUT,
                  {"in wait_signal(signal 3, from 1): rank 1 (pid", "has sent 1 of the 2 signals"},
                  [&] { comm.wait_signal(1 - comm.rank(), 3, 2); });
