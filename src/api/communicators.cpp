@@ -3,6 +3,7 @@
 #include "api/boundary.hpp"
 #include "api/handles.hpp"
 #include "base/text.hpp"
+#include "cuda/sweeper.hpp"
 
 using namespace tutti::api;
 using namespace tutti::core;

@@ -3,6 +3,7 @@
 
 #include "api/submission.hpp"
 #include "base/sized_struct.hpp"
+#include "cuda/sweeper.hpp"
 #include "moe/exchange.hpp"
 #include "moe/threaded_row_mover.hpp"
 

@@ -1,6 +1,7 @@
 #include <tutti/cuda.h>
 
 #include "api/submission.hpp"
+#include "cuda/sweeper.hpp"
 
 using namespace tutti;
 using namespace tutti::api;

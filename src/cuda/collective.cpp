@@ -28,12 +28,6 @@ class DeviceCollective final : public StreamCall {
     return {.bytes = std::max(checked_.binding.in.reach, checked_.binding.out.reach),
             .scratch_bytes = spare_bytes_ + copy_bytes_};
   }
-  // CUDA may let an import wait for all kernels, and one of those may need this call.
-  void prepare_launch() override {
-    if (!state_.has_unopened_offers() || Feed::is_any_running(gpu_)) return;
-    const Gpu::Scope scope(gpu_);
-    state_.open_offers();
-  }
   std::string describe() const override { return call_.describe(); }
   int blocker() const override { return call_.blocker(); }
 
@@ -45,7 +39,7 @@ class DeviceCollective final : public StreamCall {
     explicit Hooks(DeviceCollective& owner) : self(owner) {}
 
     bool prepare(std::uint64_t digest) override {
-      return self.state_.connect(digest, self.ring_, self.feed_->mode() != Feed::Mode::at_once);
+      return self.state_.connect(*self.feed_, digest, self.ring_);
     }
     bool runs_on_device() const override { return self.state_.executor() != nullptr; }
     void start(const Choice& choice, std::uint64_t digest) override { self.start(choice, digest); }
@@ -81,6 +75,7 @@ class DeviceCollective final : public StreamCall {
   Memory ring_;
 
   Phase phase_ = Phase::queued;
+  bool is_opening_ = false;
   std::uint64_t weight_mark_ = 0;
   StreamExecutor* executor_ = nullptr;
   std::optional<Relay> relay_;
@@ -127,7 +122,8 @@ void DeviceCollective::require_scratch(bool is_enough) const {
 
 Operation* DeviceCollective::host_part() {
   if (phase_ == Phase::queued) return &call_;
-  const bool waits_for_stream = phase_ != Phase::running || (relay_ && relay_->waits_for_stream()) ||
+  const bool waits_for_stream = phase_ != Phase::running || is_opening_ ||
+                                (relay_ && relay_->waits_for_stream()) ||
                                 (executor_ != nullptr && executor_->waits_for_stream());
   return waits_for_stream ? nullptr : &call_;
 }
@@ -157,7 +153,8 @@ Progress DeviceCollective::advance() {
   }
   if (phase_ != Phase::running && !take_turn()) return Progress::blocked;
   phase_ = Phase::running;
-  return call_.progress();
+  is_opening_ = state_.is_opening();
+  return is_opening_ ? Progress::blocked : call_.progress();
 }
 
 void DeviceCollective::start(const Choice& choice, std::uint64_t digest) {

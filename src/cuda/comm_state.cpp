@@ -66,19 +66,33 @@ Memory CommState::prepare_collective(Gpu& gpu) {
   return ring;
 }
 
-void CommState::open_offers() {
-  const std::lock_guard lock(mutex_);
-  if (!has_unopened_offers_.exchange(false, std::memory_order_acquire) || !executor_) return;
-  using enum DeviceFlags::Reach;
-  comm_.membership.segment().header().devices.lines[comm_.rank].reach.store(
-      executor_->staging().open(comm_, offers_) ? all : some, std::memory_order_release);
+void CommState::open_offers(Feed& feed) {
+  const auto open = [staging = executor_->staging(), offers = offers_, segment = comm_.membership.segment(),
+                     rank = comm_.rank] {
+    using enum DeviceFlags::Reach;
+    segment.header().devices.lines[rank].reach.store(staging->open(offers) ? all : some,
+                                                     std::memory_order_release);
+  };
+  // Only then is this the calling thread, with no kernel that waits for it.
+  if (feed.mode() != Feed::Mode::at_once) return open();
+  feed.gpu().in_background(open);
+  opening_.emplace();
+}
+
+bool CommState::is_opening() {
+  if (!opening_) return false;
+  const auto& reach = comm_.membership.segment().header().devices.lines[comm_.rank].reach;
+  if (reach.load(std::memory_order_acquire) != DeviceFlags::Reach::unknown ||
+      opening_->elapsed() > kLongestWaitForOpening)
+    opening_.reset();
+  return opening_.has_value();
 }
 
 void CommState::gather_offers(std::uint64_t digest) {
   // Its own comes last, apart from the output.
   constexpr std::size_t kBytes = sizeof(PeerMemory::Offer);
   const std::size_t ranks = comm_.topology.ranks();
-  offers_.assign(ranks + 1, executor_->staging().offer());
+  offers_.assign(ranks + 1, executor_->staging()->offer());
   auto* const bytes = reinterpret_cast<std::byte*>(offers_.data());
   setup_buffers_ = {{bytes + ranks * kBytes, kBytes, kBytes}, {bytes, kBytes, ranks * kBytes}};
   comm_.collectives.executor.start(comm_.collectives.selector.select({Collective::all_gather}, kBytes).staged,
@@ -102,17 +116,17 @@ CommState::Route CommState::route_of_next_call() {
   return decided % 2 != 0 && decided / 2 <= calls_ ? Route::direct : Route::undecided;
 }
 
-bool CommState::connect(std::uint64_t digest, const Memory& ring, bool may_call_cuda) {
+bool CommState::connect(Feed& feed, std::uint64_t digest, const Memory& ring) {
   if (route_.load(std::memory_order_acquire) == Route::undecided) {
     if (exchange_ == Exchange::none) {
       exchange_ = Exchange::offers;
       gather_offers(digest);
       return true;
     }
-    if (exchange_ == Exchange::offers) has_unopened_offers_.store(true, std::memory_order_release);
-    if (may_call_cuda) open_offers();
-    // Ranks whose calling threads wait anyway are connected after this barrier.
-    if (std::exchange(exchange_, Exchange::over) == Exchange::offers) {
+    if (exchange_ == Exchange::offers) {
+      exchange_ = Exchange::over;
+      open_offers(feed);
+      // After this barrier, each rank has opened the offers or has waited for that.
       setup_buffers_ = {};
       comm_.collectives.executor.start(comm_.collectives.selector.select({}, 0).staged, setup_buffers_,
                                        digest);

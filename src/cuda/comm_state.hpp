@@ -2,7 +2,7 @@
 // needs it.
 //
 // Ranks connect without making a call wait. The first collective exchanges offers of their staging, and each
-// rank opens them on the calling thread of a later one. Until all have, collectives are relayed.
+// rank opens them in the background. Collectives that begin before all have done so are relayed.
 #pragma once
 
 #include "cuda/executor.hpp"
@@ -22,27 +22,27 @@ class CommState {
   // Unless all other ranks of this process are known to use other GPUs.
   bool may_share_context(const Gpu& gpu) const;
 
-  // These three are for the calling thread, with the GPU's Scope.
+  // These two are for the calling thread, with the GPU's Scope.
   const std::shared_ptr<MessageMemory>& messages(Gpu& gpu);
   // Takes the memory that a collective may need. The result is the ring, unless the call cannot be relayed.
   Memory prepare_collective(Gpu& gpu);
-  // Does nothing until all offers have come.
-  void open_offers();
 
   // Like Offload::prepare, for the call that has the turn. `ring` is that call's.
-  bool connect(std::uint64_t digest, const Memory& ring, bool may_call_cuda);
+  bool connect(Feed& feed, std::uint64_t digest, const Memory& ring);
+  // That call gives the offers a moment to be opened.
+  bool is_opening();
   bool is_relayed_for_good() const { return route_.load(std::memory_order_acquire) == Route::relayed; }
   // Null until the ranks are connected.
   StreamExecutor* executor() const {
     return route_.load(std::memory_order_acquire) == Route::direct ? executor_.get() : nullptr;
   }
-  bool has_unopened_offers() const { return has_unopened_offers_.load(std::memory_order_acquire); }
 
  private:
   enum class Route : std::uint8_t { relayed, undecided, direct };
   enum class Exchange : std::uint8_t { none, offers, over };
 
   void gather_offers(std::uint64_t digest);
+  void open_offers(Feed& feed);
   Route route_of_next_call();
   // 0 if it has not told, or uses several.
   std::uint64_t gpu_of(int rank) const;
@@ -57,10 +57,10 @@ class CommState {
   std::weak_ptr<std::byte> ring_;
 
   std::atomic<Route> route_;
-  std::atomic<bool> has_unopened_offers_{false};
 
   // These belong to the call that has the turn.
   Exchange exchange_ = Exchange::none;
+  std::optional<Stopwatch> opening_;
   Memory kept_ring_;
   std::vector<PeerMemory::Offer> offers_;
   std::uint64_t calls_ = 0;

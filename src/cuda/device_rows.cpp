@@ -105,14 +105,15 @@ class DeviceRows final : public RowMemory {
     Peer& peer = peers_[area.owner];
     AreaRecord& record = record_of(context, area);
     if (!peer.is_imported || peer.versions[index_of(area)] == record.version) return;
-    Memory memory = import_memory(gpu_, comm, record.offer, importers_of(context, area));
+    const std::uint64_t bit = std::uint64_t{1} << context.rank;
+    Memory memory = import_memory(gpu_, bit, record.offer, importers_of(context, area));
     if (!memory)
       fail(TUTTI_PEER_LOST,
            "the rows of {} cannot be opened; it must keep its exchange until all ranks have received",
            comm.membership.name(area.owner));
     (*peer.areas)[index_of(area)].memory = std::move(memory);
     peer.versions[index_of(area)] = record.version;
-    record.openers.fetch_or(std::uint64_t{1} << context.rank, std::memory_order_release);
+    record.openers.fetch_or(bit, std::memory_order_release);
   }
 
   // Once its call has returned, this rank may end, after which nobody could open its memory.

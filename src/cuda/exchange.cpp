@@ -64,7 +64,7 @@ class ExchangeSetup final : public DelegatingOperation {
   }
 
   void vote() {
-    votes_[comm_->rank] = probe_->open(*comm_, offers_) ? 1 : 0;
+    votes_[comm_->rank] = probe_->open(offers_) ? 1 : 0;
     on_devices_ = connect_(*comm_, offers_);
   }
 

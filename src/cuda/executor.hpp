@@ -17,7 +17,7 @@ class StreamExecutor final : public DeviceExecutor {
   StreamExecutor(Gpu& gpu, const Communicator& comm);
 
   // A single rank has none.
-  PeerMemory& staging() const { return *staging_; }
+  const std::shared_ptr<PeerMemory>& staging() const { return staging_; }
 
   // Later commands of `feed` run after the latest call, which may lie on another stream. They never run if
   // that has failed. Returns false until it has seen to that.

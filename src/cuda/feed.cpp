@@ -1,6 +1,7 @@
 #include "cuda/feed.hpp"
 
 #include <cstring>
+#include <variant>
 
 #include "cuda/per_process.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 // A program that has not asked for the error by then is probably waiting for the stream, and never will.
 constexpr Seconds kLongestUnknownHold{5};
 
-auto lock_feeds_launched_at_once() { return lock_table<Feed*, const Gpu*>(); }
+auto lock_feeds() { return lock_table<Feed*, std::monostate>(); }
 
 }  // namespace
 
@@ -68,10 +69,11 @@ Feed::Feed(const Queue& queue, const CallContext& comm, Mode mode, unsigned bloc
       next_(pages[1]),
       earlier_{{0, pages[2]}} {
   next_->bytes = 0;
+  lock_feeds().second.try_emplace(this);
 }
 
 Feed::~Feed() {  // NOLINT(bugprone-exception-escape): the table exists by now.
-  if (launched_ == UINT64_MAX) lock_feeds_launched_at_once().second.erase(this);
+  lock_feeds().second.erase(this);
   CommandPages& pool = gpu().pages();
   pool.give_back(status_page_);
   if (next_ != nullptr) pool.give_back(next_);
@@ -111,15 +113,18 @@ void Feed::launch(std::span<const std::shared_ptr<Feed>> feeds) {
   }
   const Queue& queue = feeds.front()->queue_;
   queue.launch(queue.gpu->interpreter(), &run, blocks);
-  for (const auto& feed : feeds) feed->launched_ = UINT64_MAX;
-  for (const auto& feed : feeds) lock_feeds_launched_at_once().second.emplace(feed.get(), queue.gpu);
+  for (const auto& feed : feeds) {
+    const std::lock_guard lock(feed->mutex_);
+    feed->launched_ = UINT64_MAX;
+  }
 }
 
-bool Feed::is_any_running(const Gpu& gpu) {
-  const auto [lock, feeds] = lock_feeds_launched_at_once();
-  return std::ranges::any_of(feeds, [&](const auto& entry) {
-    const std::lock_guard reading(entry.first->mutex_);
-    return entry.second == &gpu && !entry.first->has_ended();
+bool Feed::is_any_running() {
+  const auto [lock, feeds] = lock_feeds();
+  return std::ranges::any_of(feeds, [](const auto& entry) {
+    // Its holder may be in a launch, which can wait.
+    const std::unique_lock reading(entry.first->mutex_, std::try_to_lock);
+    return !reading || !entry.first->has_ended();
   });
 }
 

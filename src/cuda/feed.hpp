@@ -29,8 +29,8 @@ class Feed {
                                     int writers, std::vector<Page*>& pages);
   // For up to kMostFeeds of one stream whose mode is at_once. It needs the GPU's Scope.
   static void launch(std::span<const std::shared_ptr<Feed>> feeds);
-  // Whether some kernel may be waiting for commands or for a peer.
-  static bool is_any_running(const Gpu& gpu);
+  // Whether some kernel in this process may be waiting for commands or for a peer.
+  static bool is_any_running();
   ~Feed();
 
   Mode mode() const { return mode_; }

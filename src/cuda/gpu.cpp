@@ -81,11 +81,13 @@ void Gpu::sweep_all() noexcept try {
   // Without memory there was no GPU either.
 }
 
-Gpu::Gpu(int ordinal) : ordinal_(ordinal) {
+Gpu::Gpu(int ordinal)
+    : ordinal_(ordinal),
+      multiprocessors_(attribute_of(handle_of(ordinal), kMultiprocessorCount)),
+      launches_block_(environment("CUDA_LAUNCH_BLOCKING").find_first_not_of('0') != std::string::npos) {
   const int device = handle_of(ordinal);
   if (attribute_of(device, kHasWordOperations) == 0)
     fail(TUTTI_UNSUPPORTED, "the streams of GPU {} cannot write a 64-bit word; use a newer driver", ordinal);
-  multiprocessors_ = attribute_of(device, kMultiprocessorCount);
   check(driver().retain_context(&context_, device), "open the GPU");
   const Scope scope(*this);
   load_kernels();
@@ -183,6 +185,15 @@ void Gpu::sweep() noexcept try {
   }
 } catch (...) {
   // CUDA has shut down, and has taken the memory with it.
+}
+
+void Gpu::in_background(std::function<void()> work) {
+  const std::lock_guard lock(mutex_);
+  if (!background_) background_ = std::make_unique<Stream>(Ordering::in_order);
+  background_->enqueue([this, work = std::move(work)] {
+    const Scope scope(*this);
+    work();
+  });
 }
 
 Stream& Gpu::cleanup_queue() {

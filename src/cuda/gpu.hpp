@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/block_budget.hpp"
 #include "cuda/command_pages.hpp"
 #include "cuda/driver.hpp"
 #include "progress/stream.hpp"
@@ -43,6 +44,9 @@ class Gpu {
   Context context() const { return context_; }
   unsigned multiprocessors() const { return multiprocessors_; }
   std::uint64_t identity() const { return identity_; }
+  // CUDA_LAUNCH_BLOCKING makes a launch return only once its kernel has ended.
+  bool launches_block() const { return launches_block_; }
+  BlockBudget& blocks() { return blocks_; }
   CommandPages& pages() { return *pages_; }
   // For memory in a stream's order. Throws if the device has no pools.
   PoolHandle pool() const;
@@ -60,6 +64,9 @@ class Gpu {
   void sweep() noexcept;
   // For work that outlasts its call.
   Stream& cleanup_queue();
+  // Runs it with the Scope, on a thread that no kernel depends on, since CUDA may let it wait for all of
+  // them.
+  void in_background(std::function<void()> work);
 
  private:
   void load_kernels();
@@ -68,7 +75,9 @@ class Gpu {
   int ordinal_;
   std::uint64_t identity_ = identity_of(ordinal_);
   Context context_ = nullptr;
-  unsigned multiprocessors_ = 0;
+  unsigned multiprocessors_;
+  bool launches_block_;
+  BlockBudget blocks_{multiprocessors_};
   StreamHandle idle_stream_ = nullptr;
   PoolHandle pool_ = nullptr;
   std::unique_ptr<CommandPages> pages_;
@@ -78,23 +87,10 @@ class Gpu {
   std::mutex mutex_;
   std::vector<std::function<bool()>> deferred_;
   std::unique_ptr<Stream> cleanup_queue_;
+  std::unique_ptr<Stream> background_;
   std::unique_ptr<Stream> fault_checker_;
   bool is_checking_faults_ = false;
   std::optional<Error> fault_;
-};
-
-// Sweeps when it ends, if what is being destroyed has used a GPU.
-class Sweeper {
- public:
-  explicit Sweeper(bool is_needed) : is_needed_(is_needed) {}
-  Sweeper(const Sweeper&) = delete;
-  Sweeper& operator=(const Sweeper&) = delete;
-  ~Sweeper() {
-    if (is_needed_) Gpu::sweep_all();
-  }
-
- private:
-  bool is_needed_;
 };
 
 }  // namespace tutti::core::cuda

@@ -8,12 +8,11 @@ namespace {
 // What the threads of a block copy in one pass.
 constexpr std::size_t kBytesPerBlock = 16 * kKiB;
 
-// The blocks of a feed wait for each other and for peers, so all must run at once, beside those of other
-// calls and of the other ranks on this GPU. A multiprocessor holds two.
-unsigned blocks_for(std::size_t bytes, const Gpu& gpu, int ranks_on_gpu, std::size_t feeds) {
-  const std::size_t most =
-      std::min<std::size_t>(gpu.multiprocessors() / std::max(ranks_on_gpu, 2), kMostBlocks);
-  return std::max<std::size_t>(std::min(divide_up(bytes, kBytesPerBlock), most / feeds), 1);
+// Ranks in other processes may share the GPU, and cannot be seen in its budget. A receive may wait for long,
+// and so leaves more to others.
+std::size_t most_blocks(const Gpu& gpu, int ranks_on_gpu, bool for_messages) {
+  const unsigned share = gpu.multiprocessors() / std::max(ranks_on_gpu, 2);
+  return std::min(share, for_messages ? std::max(gpu.multiprocessors() / 8, 2U) : kMostBlocks);
 }
 
 std::uint64_t identity_of(const StreamCall& call) { return call.comm()->membership.segment().header().nonce; }
@@ -35,8 +34,8 @@ void LaunchPlan::add(StreamCall& call, const Queue& queue) {
   feed.calls.push_back(&call);
   feed.bytes = std::max(feed.bytes, needs.bytes);
   feed.queue.holds_on_failure |= queue.holds_on_failure;
-  calls_.push_back(&call);
-  is_mixed_ |= needs.is_message || identity_of(call) != identity_of(*calls_.front());
+  if (first_ == nullptr) first_ = &call;
+  is_mixed_ |= needs.is_message || identity_of(call) != identity_of(*first_);
 }
 
 bool LaunchPlan::take_pages() {
@@ -64,6 +63,7 @@ bool LaunchPlan::can_run_at_once(const GpuPlan& plan) {
 }
 
 Feed::Mode LaunchPlan::mode() const {
+  if (gpus_.begin()->first->launches_block()) return Feed::Mode::in_parts_without_waits;
   if (std::ranges::all_of(gpus_, [](const auto& entry) { return can_run_at_once(entry.second); }))
     return Feed::Mode::at_once;
   return is_mixed_ ? Feed::Mode::in_parts_without_waits : Feed::Mode::in_parts;
@@ -73,23 +73,28 @@ void LaunchPlan::launch(Gpu& gpu, GpuPlan& plan, Feed::Mode mode) {
   const Gpu::Scope scope(gpu);
   for (const auto& [stream, planned] : plan.streams) {
     std::vector<std::shared_ptr<Feed>> feeds;
+    const std::size_t offered = gpu.blocks().offer(stream) / planned.size();
+    unsigned taken = 0;
     for (const auto& [key, feed] : planned) {
       const auto [comm, has_messages] = key;
-      const int ranks = CommState::of(*comm).ranks_on(gpu);
-      const unsigned blocks = blocks_for(feed.bytes, gpu, ranks, divide_up(plan.feeds, ranks));
+      const std::size_t most = most_blocks(gpu, CommState::of(*comm).ranks_on(gpu), has_messages);
+      const auto blocks = static_cast<unsigned>(
+          std::max<std::size_t>(std::min({divide_up(feed.bytes, kBytesPerBlock), most, offered}), 1));
+      taken += blocks;
       feeds.push_back(
           Feed::open(feed.queue, *comm, mode, blocks, static_cast<int>(feed.calls.size()), plan.pages));
       // An empty page tells messages that the stream has come to them.
       if (has_messages) feeds.back()->mark();
       for (StreamCall* call : feed.calls) call->attach(feeds.back());
     }
+    const auto share = gpu.blocks().take(stream, taken);
+    for (const auto& feed : feeds) feed->keep(share);
     if (mode == Feed::Mode::at_once) Feed::launch(feeds);
   }
 }
 
 bool LaunchPlan::launch() {
   if (!take_pages()) return false;
-  for (StreamCall* call : calls_) call->prepare_launch();
   const Feed::Mode chosen = mode();
   for (auto& [gpu, plan] : gpus_) launch(*gpu, plan, chosen);
   return true;

@@ -41,7 +41,7 @@ class LaunchPlan {
   static void launch(Gpu& gpu, GpuPlan& plan, Feed::Mode mode);
 
   std::map<Gpu*, GpuPlan> gpus_;
-  std::vector<StreamCall*> calls_;
+  const StreamCall* first_ = nullptr;
   // They are not all collectives of the ranks of one communicator.
   bool is_mixed_ = false;
 };

@@ -41,7 +41,6 @@ class DeviceMessage final : public StreamCall {
 
   void take_place() noexcept override { call_->enlist(); }
   Needs needs() const override { return {.is_message = true, .bytes = bytes_}; }
-  void prepare_launch() override { memory_->meet_peers(*comm_); }
   std::string describe() const override { return call_->describe(); }
   int blocker() const override { return call_->blocker(); }
 
@@ -71,6 +70,7 @@ class DeviceMessage final : public StreamCall {
   Phase phase_ = Phase::queued;
   std::unique_ptr<Transfer> transfer_;
   std::optional<OutboxWait> outbox_wait_;
+  bool is_opening_ = false;
   bool uses_ring_ = false;
 };
 
@@ -95,7 +95,7 @@ void DeviceMessage::note_posted() {
 }
 
 Operation* DeviceMessage::host_part() {
-  if (phase_ == Phase::queued) return nullptr;
+  if (phase_ == Phase::queued || is_opening_) return nullptr;
   if (phase_ != Phase::moving) return &*call_;
   if (transfer_->waits_for_stream()) return nullptr;
   if (outbox_wait_) return &*outbox_wait_;
@@ -126,7 +126,8 @@ Progress DeviceMessage::begin() {
     call_->read_from(staging_.whole.data());
     return start(transfer_whole(end(), staging_.whole.data()));
   }
-  staging_.has_outbox = outgoing_ && memory_->outbox_of(comm_->rank, gpu_) != nullptr;
+  staging_.has_outbox = outgoing_ && comm_->topology.near(comm_->rank, call_->seen().peer) &&
+                        memory_->outbox_of(comm_->rank, gpu_) != nullptr;
   call_->stage_through(staging_);
   phase_ = Phase::matching;
   const Progress progress = match();
@@ -140,7 +141,11 @@ Progress DeviceMessage::match() {
     return staging_.uses_outbox ? use_outbox() : start(transfer_whole(end(), staging_.whole.data()));
   if (phase_ == Phase::granting || call_->seen().state != Message::State::matched) return progress;
   keep_looking();
-  if (!outgoing_ && staging_.has_outbox && memory_->outbox_of(call_->seen().peer, gpu_) != nullptr) {
+  const bool could_take =
+      !outgoing_ && staging_.has_outbox && comm_->topology.near(comm_->rank, call_->seen().peer);
+  is_opening_ = could_take && memory_->is_opening(call_->seen().peer, gpu_);
+  if (is_opening_) return progress;
+  if (could_take && memory_->outbox_of(call_->seen().peer, gpu_) != nullptr) {
     phase_ = Phase::granting;
     call_->take_from_outbox();
     return Progress::advanced;

@@ -3,8 +3,6 @@
 #include <bit>
 #include <cstring>
 
-#include "cuda/feed.hpp"
-
 namespace tutti::core::cuda {
 namespace {
 
@@ -34,36 +32,34 @@ MessageMemory::MessageMemory(Gpu& gpu, const Communicator& comm)
       rings_out(gpu, kRings, Message::kRingBytes),
       gpu_(gpu),
       outbox_slot_bytes_(std::min(share_of_staging(comm.topology.staging_bytes), kLongestOutboxSlot)),
+      segment_(std::make_shared<const Segment>(comm.membership.segment())),
       open_outboxes_(comm.topology.ranks()) {
-  const auto segment = std::make_shared<const Segment>(comm.membership.segment());
-  if (segment->local_ranks().size() > kMostDeviceRanks) return;
+  if (segment_->local_ranks().size() > kMostDeviceRanks) return;
   PeerMemory::ImporterMasks masks(comm.topology.ranks());
-  for (const int rank : segment->local_ranks()) {
-    masks[rank] = {segment, &segment->region(rank).device.importers};
-    if (comm.topology.near(comm.rank, rank)) unmet_.push_back(rank);
-  }
-  DeviceRecord& own = segment->region(comm.rank).device;
+  for (const int rank : segment_->local_ranks())
+    masks[rank] = {segment_, &segment_->region(rank).device.importers};
+  DeviceRecord& own = segment_->region(comm.rank).device;
   outboxes_.emplace(gpu, comm, own.outbox.size() * outbox_slot_bytes_, std::move(masks));
+  // A peer reads it only after a message of this rank has told it to.
   std::memcpy(own.offer.data(), &outboxes_->offer(), sizeof(PeerMemory::Offer));
-  own.has_offer.store(true, std::memory_order_release);
-  meet_peers(comm);
+  open_outboxes_[comm.rank].store(outboxes_->part_of(comm.rank), std::memory_order_relaxed);
 }
 
-void MessageMemory::meet_peers(const Communicator& comm) {
+bool MessageMemory::is_opening(int sender, const Gpu& gpu) {
+  if (&gpu != &gpu_ || outbox_of(sender, gpu) != nullptr) return false;
   const std::lock_guard lock(mutex_);
-  std::erase_if(unmet_, [&](int peer) {
-    const DeviceRecord& theirs = comm.membership.segment().region(peer).device;
-    // CUDA may let an import wait for all kernels, and one of those may need this call.
-    if (!theirs.has_offer.load(std::memory_order_acquire) ||
-        (peer != comm.rank && Feed::is_any_running(gpu_)))
-      return false;
-    PeerMemory::Offer offer;
-    std::memcpy(&offer, theirs.offer.data(), sizeof offer);
-    const Gpu::Scope scope(gpu_);
-    if (outboxes_->open(comm, peer, offer))
-      open_outboxes_[peer].store(outboxes_->part_of(peer), std::memory_order_release);
-    return true;
-  });
+  const auto [entry, is_new] = deadlines_.try_emplace(
+      sender, Clock::now() + std::chrono::ceil<Clock::duration>(kLongestWaitForOpening));
+  if (is_new)
+    gpu_.in_background([this, self = shared_from_this(), sender] {
+      PeerMemory::Offer offer;
+      std::memcpy(&offer, segment_->region(sender).device.offer.data(), sizeof offer);
+      if (outboxes_->open(sender, offer))
+        open_outboxes_[sender].store(outboxes_->part_of(sender), std::memory_order_release);
+      const std::lock_guard ending(mutex_);
+      deadlines_[sender] = {};
+    });
+  return Clock::now() < entry->second;
 }
 
 }  // namespace tutti::core::cuda

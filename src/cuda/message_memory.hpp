@@ -21,13 +21,14 @@ class SlotPool {
   std::atomic<unsigned> idle_;
 };
 
-class MessageMemory {
+class MessageMemory : public std::enable_shared_from_this<MessageMemory> {
  public:
-  // These two need the GPU's Scope.
+  // It needs the GPU's Scope.
   MessageMemory(Gpu& gpu, const Communicator& comm);
-  // Opens the outboxes that peers have offered since the last time.
-  void meet_peers(const Communicator& comm);
 
+  // Opens the outbox that a sender has offered, in the background. Returns true while that is worth waiting
+  // for.
+  bool is_opening(int sender, const Gpu& gpu);
   // Device memory through which long messages go to the GPUs of this host. Null unless `gpu` can reach it.
   std::byte* outbox_of(int rank, const Gpu& gpu) const {
     return &gpu == &gpu_ ? open_outboxes_[rank].load(std::memory_order_acquire) : nullptr;
@@ -43,10 +44,12 @@ class MessageMemory {
  private:
   Gpu& gpu_;
   std::size_t outbox_slot_bytes_;
+  std::shared_ptr<const Segment> segment_;
   std::optional<PeerMemory> outboxes_;
   std::vector<std::atomic<std::byte*>> open_outboxes_;
   std::mutex mutex_;
-  std::vector<int> unmet_;
+  // By sender, for those that were asked for.
+  std::map<int, Clock::time_point> deadlines_;
 };
 
 }  // namespace tutti::core::cuda

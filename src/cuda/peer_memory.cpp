@@ -43,7 +43,12 @@ bool is_in_this_process(const Communicator& comm, int rank) {
 }
 
 PeerMemory::PeerMemory(Gpu& gpu, const Communicator& comm, std::size_t bytes, ImporterMasks masks)
-    : gpu_(gpu), masks_(std::move(masks)), parts_(comm.topology.ranks()) {
+    : gpu_(gpu),
+      masks_(std::move(masks)),
+      bit_(importer_bit(comm)),
+      log_(comm.log),
+      parts_(comm.topology.ranks()) {
+  for (int rank = 0; rank < comm.topology.ranks(); ++rank) is_here_.push_back(is_in_this_process(comm, rank));
   parts_[comm.rank] = export_memory(gpu, comm, bytes, masks_[comm.rank], offer_);
   lock_own_parts().second[offer_.key] = parts_[comm.rank];
 }
@@ -52,18 +57,17 @@ PeerMemory::~PeerMemory() {  // NOLINT(bugprone-exception-escape): the table exi
   lock_own_parts().second.erase(offer_.key);
 }
 
-bool PeerMemory::open(const Communicator& comm, std::span<const Offer> offers) {
+bool PeerMemory::open(std::span<const Offer> offers) {
   for (int peer = 0; peer < std::ssize(parts_); ++peer)
-    if (!open(comm, peer, offers[peer])) return false;
+    if (!open(peer, offers[peer])) return false;
   return true;
 }
 
-bool PeerMemory::open(const Communicator& comm, int peer, const Offer& offer) {
-  parts_[peer] =
-      is_in_this_process(comm, peer) ? share(offer) : import_memory(gpu_, comm, offer, masks_[peer]);
+bool PeerMemory::open(int peer, const Offer& offer) {
+  parts_[peer] = is_here_[peer] ? share(offer) : import_memory(gpu_, bit_, offer, masks_[peer]);
   if (!parts_[peer])
-    comm.log.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
-                   gpu_.ordinal(), peer);
+    log_.write(LogLevel::info, "GPU {} cannot reach the memory of rank {}, so data goes through the host",
+               gpu_.ordinal(), peer);
   return parts_[peer] != nullptr;
 }
 
@@ -88,9 +92,9 @@ Memory export_memory(Gpu& gpu, const Communicator& comm, std::size_t bytes, std:
   return memory;
 }
 
-Memory import_memory(Gpu& gpu, const Communicator& comm, const PeerMemory::Offer& offer,
+Memory import_memory(Gpu& gpu, std::uint64_t importer_bit, const PeerMemory::Offer& offer,
                      const std::shared_ptr<Counter>& mask) {
-  const std::uint64_t bit = importer_bit(comm);
+  const std::uint64_t bit = importer_bit;
   mask->fetch_or(bit, std::memory_order_acq_rel);
   DeviceAddress address = 0;
   if (offer.is_exported == 0 ||

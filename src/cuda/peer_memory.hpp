@@ -13,7 +13,10 @@ inline bool could_share_device_memory(const Topology& topology) {
 
 bool is_in_this_process(const Communicator& comm, int rank);
 
-// Its members need the GPU's Scope.
+// So long does a call wait for a peer's memory to be opened, before it goes through the host instead.
+inline constexpr Seconds kLongestWaitForOpening{0.1};
+
+// Its members need the GPU's Scope. It may outlive the communicator.
 class PeerMemory {
  public:
   // What a rank tells the others.
@@ -36,8 +39,8 @@ class PeerMemory {
 
   const Offer& offer() const { return offer_; }
   // Returns whether this rank reaches all parts.
-  bool open(const Communicator& comm, std::span<const Offer> offers);
-  bool open(const Communicator& comm, int peer, const Offer& offer);
+  bool open(std::span<const Offer> offers);
+  bool open(int peer, const Offer& offer);
   std::byte* part_of(int rank) const { return parts_[rank].get(); }
 
  private:
@@ -45,6 +48,10 @@ class PeerMemory {
 
   Gpu& gpu_;
   ImporterMasks masks_;
+  std::uint64_t bit_;
+  Log log_;
+  // By rank.
+  std::vector<bool> is_here_;
   Offer offer_{};
   std::vector<Memory> parts_;
 };
@@ -52,7 +59,7 @@ class PeerMemory {
 // One part alone, for the ranks of other processes. An import is null if CUDA refuses it.
 Memory export_memory(Gpu& gpu, const Communicator& comm, std::size_t bytes, std::shared_ptr<Counter> mask,
                      PeerMemory::Offer& offer);
-Memory import_memory(Gpu& gpu, const Communicator& comm, const PeerMemory::Offer& offer,
+Memory import_memory(Gpu& gpu, std::uint64_t importer_bit, const PeerMemory::Offer& offer,
                      const std::shared_ptr<Counter>& mask);
 
 }  // namespace tutti::core::cuda

@@ -23,8 +23,6 @@ class StreamCall : public DelegatingOperation {
   virtual Needs needs() const = 0;
   // Like enlist(), which comes too late: when the call moves to a thread of the library.
   virtual void take_place() noexcept = 0;
-  // The last chance for a call of CUDA that may wait for the stream.
-  virtual void prepare_launch() {}
   void attach(std::shared_ptr<Feed> feed) { feed_ = std::move(feed); }
 
   const Feed* feed() const { return feed_.get(); }

@@ -82,7 +82,6 @@ struct alignas(kCacheLine) DeviceRecord {
 
   Counter gpu;
   // How to open the device memory of its outbox, and the other processes that have done so.
-  std::atomic<bool> has_offer;
   std::array<std::byte, 96> offer;
   Counter importers;
   std::array<OutboxSlot, 8> outbox;

@@ -90,25 +90,40 @@ TEST(FakeGpu, MessagesPinAFixedAmount) {
   }
 }
 
-TEST(FakeGpu, MessagesOfOneHostStayOnTheDevices) {
+// On a busy machine, the first calls may begin before the peers' memory is open.
+void expect_to_leave_the_bus(const Comm& comm, const std::function<void()>& calls) {
+  std::array<std::uint64_t, 1> crossed{1};
+  for (int attempt = 0; attempt < 20 && crossed[0] != 0; ++attempt) {
+    const std::size_t before = usage().bus_bytes;
+    calls();
+    crossed[0] = usage().bus_bytes - before;
+    comm.all_reduce(crossed);
+  }
+  EXPECT_EQ(crossed[0], 0U);
+}
+
+// All the while, a kernel waits for a receive.
+TEST(FakeGpu, CallsOfOneHostStayOnTheDevices) {
+  const Variable fake("FAKE_CUDA", "own_queues");
   in_processes(3, [](Comm& comm) {
     const CudaStream stream(comm.rank());
+    const CudaStream waiting(comm.rank());
+    const DeviceWords last(waiting, Words(1));
+    comm.on(waiting.queue()).recv(last.span(), comm.rank(), 1);
     const DeviceWords own(stream, words_of(comm.rank(), kLongMessage));
     const DeviceWords got(stream, Words(3 * kLongMessage));
-    const auto exchange = [&](std::size_t count) {
+    expect_to_leave_the_bus(comm, [&] { comm.on(stream.queue()).all_reduce(got.span().first(1001)).wait(); });
+    expect_to_leave_the_bus(comm, [&] {
       Group group;
       group.use(stream.queue());
       for (int peer = 0; peer < 3; ++peer) {
-        comm.recv(got.span().subspan(peer * kLongMessage, count), peer);
-        comm.send(own.span().first(count), peer);
+        comm.recv(got.span().subspan(peer * kLongMessage, kLongMessage), peer);
+        comm.send(own.span(), peer);
       }
       group.end();
       stream.queue().synchronize();
-    };
-    exchange(1);
-    const std::size_t before = usage().bus_bytes;
-    exchange(kLongMessage);
-    EXPECT_EQ(usage().bus_bytes, before);
+    });
+    comm.on(stream.queue()).send(own.span().first(1), comm.rank(), 1);
     const Words all = got.read();
     for (int peer = 0; peer < 3; ++peer)
       EXPECT_TRUE(std::ranges::equal(std::span(all).subspan(peer * kLongMessage, kLongMessage),

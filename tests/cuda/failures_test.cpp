@@ -90,6 +90,30 @@ TEST(Gpu, AStreamThatHoldsOnFailureGoesOnOnlyAfterAnAbort) {
     });
 }
 
+TEST(Gpu, EndingOneCommunicatorDoesNotWaitForTheHeldStreamOfAnother) {
+  const Variable fake("FAKE_CUDA", "own_queues");
+  const Shared<std::atomic<bool>> is_queued;
+  const auto body = [&](Comm& world) {
+    std::array comms{*world.split(0, 0), *world.split(0, 0)};
+    const std::array<CudaStream, 2> streams;
+    for (const int index : {0, 1}) expect_usable_on(comms[index], streams[index]);
+    if (world.rank() == 1 && eventually([&] { return is_queued->load(); })) suffer(SIGKILL);
+    for (const int index : {0, 1}) {
+      streams[index].queue().hold_on_failure();
+      comms[index].on(streams[index].queue()).barrier();
+    }
+    *is_queued = true;
+    for (const int index : {0, 1}) {
+      expect_error(TUTTI_PEER_LOST, {"rank 1"}, [&] { streams[index].queue().synchronize(); });
+      comms[index].abort();
+      comms[index].destroy();
+    }
+    for (const CudaStream& stream : streams) stream.synchronize();
+    world.abort();
+  };
+  in_processes(2, body, {}, {1});
+}
+
 TEST(Gpu, AStreamThatIsHeldUnnoticedEndsInAnErrorOfCuda) {
   expect_held(false, [](Comm&, const CudaStream& stream, const Request&) {
     EXPECT_NE(cu().synchronize(stream.handle()), Result::success);

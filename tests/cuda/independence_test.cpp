@@ -1,4 +1,5 @@
 // A call holds up neither its thread, nor a stream that is not its own.
+#include <deque>
 #include <thread>
 
 #include "support.hpp"
@@ -59,7 +60,7 @@ TEST(Gpu, CallsReturnBeforeAPeerHasMadeThem) {
 }
 
 // Ranks that are threads need a GPU each for that.
-TEST(FakeGpu, EvenTheFirstCallReturnsAtOnceAndLaterOnesLeaveTheHostOut) {
+TEST(FakeGpu, EvenTheFirstCallReturnsAtOnce) {
   const Variable fake("FAKE_CUDA", "allocations_wait");
   const Shared<std::atomic<int>> early;
   on_ranks(3, [&](Comm& comm) {
@@ -75,14 +76,7 @@ TEST(FakeGpu, EvenTheFirstCallReturnsAtOnceAndLaterOnesLeaveTheHostOut) {
     sum();
     sum();
     ++*early;
-    stream.synchronize();
-    sum();
-    stream.synchronize();
-    comm.barrier();
-    const std::size_t before = usage().bus_bytes;
-    sum();
-    EXPECT_TRUE(same(values.read(), Words(kManyWords, 81)));
-    EXPECT_EQ(usage().bus_bytes, before);
+    EXPECT_TRUE(same(values.read(), Words(kManyWords, 9)));
   });
 }
 
@@ -108,6 +102,55 @@ TEST(Gpu, AReceiveDoesNotHoldUpASendOnAnotherStream) {
       EXPECT_TRUE(same(got.read(), words_of(1 - comm.rank(), kManyWords)));
     }
   });
+}
+
+TEST(Gpu, ManyReceivesLeaveRoomForTheirSends) {
+  const Variable fake("FAKE_CUDA", "own_queues");
+  in_processes(2, [](Comm& comm) {
+    constexpr int kTags = 6;
+    const std::array<CudaStream, kTags + 1> streams;
+    const DeviceWords own(streams.back(), words_of(comm.rank(), kManyWords));
+    std::deque<DeviceWords> got;
+    check(tutti_comm_set_timeout(comm.get(), 10));
+    for (int tag = 0; tag < kTags; ++tag)
+      comm.on(streams[tag].queue())
+          .recv(got.emplace_back(streams[tag], Words(kManyWords)).span(), 1 - comm.rank(), tag);
+    for (int tag = 0; tag < kTags; ++tag)
+      comm.on(streams.back().queue()).send(own.span(), 1 - comm.rank(), tag);
+    for (const DeviceWords& words : got)
+      EXPECT_TRUE(same(words.read(), words_of(1 - comm.rank(), kManyWords)));
+  });
+}
+
+// Rank 1 makes its calls in the opposite order, so all must run at once on rank 0.
+TEST(Gpu, ManyLongCollectivesFitOneGpu) {
+  const Variable fake("FAKE_CUDA", "own_queues");
+  in_processes(2, [](Comm& world) {
+    struct Member {
+      Comm comm;
+      CudaStream stream;
+      DeviceWords values{stream, Words(kManyWords, 1)};
+    };
+    std::vector<std::unique_ptr<Member>> members(7);
+    for (auto& member : members) member.reset(new Member{*world.split(0, 0), CudaStream()});
+    if (world.rank() == 1) std::ranges::reverse(members);
+    for (const auto& member : members) {
+      check(tutti_comm_set_timeout(member->comm.get(), 10));
+      member->comm.on(member->stream.queue()).all_reduce(member->values.span());
+      if (world.rank() == 1) member->stream.synchronize();
+    }
+    for (const auto& member : members) EXPECT_TRUE(same(member->values.read(), Words(kManyWords, 2)));
+  });
+}
+
+TEST(Gpu, CallsWorkWhereLaunchesWaitForTheirKernels) {
+  const Variable blocking("CUDA_LAUNCH_BLOCKING", "1");
+  on_ranks(2, with_stream([](Comm& comm, const CudaStream& stream) {
+             const DeviceWords values(stream, words_of(comm.rank(), kManyWords));
+             const auto calls = comm.on(stream.queue());
+             comm.rank() == 0 ? calls.send(values.span(), 1) : calls.recv(values.span(), 0);
+             EXPECT_TRUE(same(values.read(), words_of(0, kManyWords)));
+           }));
 }
 
 TEST(Gpu, CallsOnSeveralStreamsSurviveAnyOrderThatCudaMayChoose) {

@@ -39,11 +39,11 @@ inline void expect_usable_on(const Comm& comm, const CudaStream& stream, std::si
   EXPECT_TRUE(same(values.read(), sums_of(comm.size(), count)));
 }
 
-// Each rank has a stream, on which it has made enough calls to be connected.
+// Each rank has a stream, on which it has made its first call.
 inline Body with_stream(const std::function<void(Comm&, const CudaStream&)>& body) {
   return [body](Comm& comm) {
     const CudaStream stream;
-    for (int call = 0; call < 2; ++call) expect_usable_on(comm, stream);
+    expect_usable_on(comm, stream);
     body(comm, stream);
   };
 }

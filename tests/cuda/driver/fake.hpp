@@ -8,7 +8,8 @@
 // - freeing waits for the device, locks out queries meanwhile, and ends the process if another still has the
 //   memory open.
 //
-// FAKE_CUDA is a list of words that change it, and TUTTI_HOST_DEVICES counts the devices.
+// FAKE_CUDA is a list of words that change it, TUTTI_HOST_DEVICES counts the devices, and it follows
+// CUDA_LAUNCH_BLOCKING.
 // - `own_queues` gives each stream a queue.
 // - `reorders` runs the latest work first, unless streams or events order it. A wait still holds the queue.
 // - `allocations_wait` makes allocating, pinning and importing wait for the device.

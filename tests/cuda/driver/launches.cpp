@@ -167,6 +167,7 @@ Result cuLaunchKernel(Function function, unsigned blocks, unsigned blocks_y, uns
             Refusal::invalid_value);
     const Kernel& kernel = *reinterpret_cast<const Kernel*>(function);
     kernel.launch(kernel.name, arguments[0], {blocks, threads}, stream);
+    if (std::getenv("CUDA_LAUNCH_BLOCKING") != nullptr) static_cast<void>(cuStreamSynchronize(stream));
   });
 }
 

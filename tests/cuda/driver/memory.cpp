@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -35,7 +36,13 @@ struct Export {
   pid_t pid;
   int file;
   std::size_t bytes;
+  ino_t inode;
 };
+
+ino_t inode_at(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
 
 // Of all devices together, and of pinned memory.
 std::size_t capacity() { return is_set("little_memory") ? 256 * core::kMiB : 16 * core::kGiB; }
@@ -280,7 +287,8 @@ Result cuIpcGetMemHandle(IpcHandle* handle, DeviceAddress address) {
     current_device();
     const auto [block, offset] = blocks().holding(address).value_or(std::pair(Block{}, 1));
     require(offset == 0 && block.kind == Kind::device, Refusal::invalid_value);
-    const Export offer{getpid(), block.file, block.bytes};
+    const Export offer{getpid(), block.file, block.bytes,
+                       inode_at(fmt::format("/proc/self/fd/{}", block.file))};
     std::memcpy(handle, &offer, sizeof offer);
   });
 }
@@ -294,7 +302,10 @@ Result cuIpcOpenMemHandle_v2(DeviceAddress* address, IpcHandle handle, unsigned 
     require(offer.pid != getpid(), Refusal::invalid_context);
     require(flags == kEnablePeerAccess && !is_set("no_peers"), Refusal::no_peer_access);
     const int file = open(fmt::format("/proc/{}/fd/{}", offer.pid, offer.file).c_str(), O_RDWR | O_CLOEXEC);
-    require(file >= 0, Refusal::invalid_handle);
+    // Its owner may have freed it, and have used the number again.
+    const bool is_same = inode_at(fmt::format("/proc/self/fd/{}", file)) == offer.inode;
+    if (file >= 0 && !is_same) close(file);
+    require(is_same, Refusal::invalid_handle);
     const auto pages = map(kPage + offer.bytes, PROT_READ | PROT_WRITE, file);
     close(file);
     const Block block{Kind::imported, device, offer.bytes, pages.get() + kPage, pages};
