@@ -31,7 +31,8 @@ class WholeTransfer final : public Transfer {
     if (retire_stage() && end_.outgoing)
       std::memcpy(contents_ + offset_of(run_ - 1), slot_.get(), bytes_of(run_ - 1));
     if (run_ == stages_) return Progress::done;
-    if (run_ != written_ || (!slot_ && !(slot_ = end_.memory.short_slots.take()))) return Progress::blocked;
+    if (!slot_) slot_ = end_.memory.short_slots.take();
+    if (!slot_ || run_ != written_) return Progress::blocked;
     if (!end_.outgoing) std::memcpy(slot_.get(), contents_ + offset_of(written_), bytes_of(written_));
     write_stage(slot_.get());
     return Progress::advanced;
@@ -47,12 +48,13 @@ class RingTransfer final : public Transfer {
   RingTransfer(const End& end, MessageCall& call) : Transfer(end, Message::kStageBytes), call_(call) {}
 
   Progress advance() override {
-    if (!ring_ && !(ring_ = (end_.outgoing ? end_.memory.rings_out : end_.memory.rings_in).take()))
-      return Progress::blocked;
+    if (!ring_) ring_ = (end_.outgoing ? end_.memory.rings_out : end_.memory.rings_in).take();
+    if (!ring_) return Progress::blocked;
     keep_looking();
     bool has_moved = retire_stage();
-    if (const std::size_t limit = offset_of(end_.outgoing ? run_ : run_ + kSlots); limit != limit_)
-      call_.extend(ring_.get(), limit_ = limit);
+    if (const std::size_t limit = offset_of(end_.outgoing ? run_ : run_ + kSlots);
+        std::exchange(limit_, limit) != limit)
+      call_.extend(ring_.get(), limit);
     if (!has_crossed_) {
       const Progress progress = call_.progress();
       has_crossed_ = progress == Progress::done;

@@ -127,12 +127,14 @@ TEST(Gpu, ManyLongCollectivesFitOneGpu) {
   const Variable fake("FAKE_CUDA", "own_queues");
   in_processes(2, [](Comm& world) {
     struct Member {
+      explicit Member(Comm own) : comm(std::move(own)) {}
+
       Comm comm;
       CudaStream stream;
       DeviceWords values{stream, Words(kManyWords, 1)};
     };
     std::vector<std::unique_ptr<Member>> members(7);
-    for (auto& member : members) member.reset(new Member{*world.split(0, 0), CudaStream()});
+    for (auto& member : members) member = std::make_unique<Member>(*world.split(0, 0));
     if (world.rank() == 1) std::ranges::reverse(members);
     for (const auto& member : members) {
       check(tutti_comm_set_timeout(member->comm.get(), 10));
