@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/numbers.hpp"
+#include "net/own_memory.hpp"
 
 namespace tutti::core {
 namespace {
@@ -92,9 +93,13 @@ std::shared_ptr<Mapping> Mapping::find(FileIdentity identity) {
 Mapping::Mapping(const Descriptor& file, FileIdentity identity, FileRange range)
     : data_(static_cast<std::byte*>(map_aligned(file, range))), size_(range.bytes), identity_(identity) {
   if (data_ == MAP_FAILED) fail_system(fmt::format("map {} bytes of shared memory", size_));
+  add_own_memory({data_, size_});
 }
 
-Mapping::~Mapping() { munmap(data_, size_); }
+Mapping::~Mapping() {
+  remove_own_memory({data_, size_});
+  munmap(data_, size_);
+}
 
 void Mapping::gather_into_huge_pages(std::byte* first, std::size_t bytes) {
   // MADV_COLLAPSE of Linux 6.1, which older headers lack. It works where shared memory gets none by itself.

@@ -4,11 +4,12 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "net/ofi/memory_watch.hpp"
+#include "shm/shared_memory.hpp"
 #include "support/strict_fabric.hpp"
 
 namespace tutti::test {
@@ -41,6 +42,13 @@ Memory map_pages(std::size_t bytes, void* place = nullptr, int file = -1) {
   return {static_cast<std::byte*>(memory), bytes};
 }
 
+// The kind that tutti_mem_alloc returns.
+std::shared_ptr<core::Mapping> map_own_pages(std::size_t bytes) {
+  return core::Mapping::of(core::create_shared_file("block", bytes));
+}
+
+Memory memory_of(const core::Mapping& mapping) { return {mapping.data(), mapping.size()}; }
+
 // Rank 1 writes and rank 0 reads. Returns whether all has moved.
 bool move_some(const Member& self, Memory& rest) {
   const iovec part{rest.data(), rest.size()};
@@ -71,12 +79,6 @@ class FabricMemory : public StrictFabric {
       self.meet();
       return was_in_place_->load();
     });
-  }
-
-  static bool can_watch_memory() {
-    const Shared<bool> can;
-    Child([&] { *can = core::ofi::MemoryWatch::of_this_process() != nullptr; }).expect_success();
-    return *can;
   }
 
   // Leaves rank 1 in the middle of a write to rank 0, which has some of its bytes.
@@ -122,14 +124,11 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
       survives("mmap on top", fresh(), [](void* at) { return !map_pages(kBlockBytes, at).empty(); });
       survives("madvise", fresh(), [](void* at) { return madvise(at, kPage, MADV_DONTNEED) == 0; });
       survives("a fork", fresh(), [](void*) { return Child([] {}).expect_success(), true; });
-      survives("more changes than are kept", fresh(), [&](void* at) {
-        const Memory other = fresh();
-        transfer_in_place(self, counts, other);
+      std::shared_ptr<core::Mapping> own = map_own_pages(kBlockBytes);
+      survives("Tutti's own memory is freed", memory_of(*own), [&](void* at) {
         self.stop_serving();
-        bool is_done = madvise(at, kBlockBytes, MADV_DONTNEED) == 0;
-        for (std::size_t count = 0; count < core::ofi::MemoryWatch::kKeptChanges; ++count)
-          is_done &= madvise(other.data(), kPage, MADV_DONTNEED) == 0;
-        return is_done;
+        own.reset();
+        return !map_pages(kBlockBytes, at).empty();
       });
       const int file = memfd_create("block", MFD_CLOEXEC);
       ASSERT_EQ(ftruncate(file, kBlockBytes), 0);
@@ -138,6 +137,11 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
       });
       // The sanitizers follow neither mremap nor the heap of the C library.
       if (kSanitized) return;
+      survives("shmat on top", fresh(), [](void* at) {
+        const int segment = shmget(IPC_PRIVATE, kBlockBytes, 0600);
+        const bool is_attached = shmat(segment, at, SHM_REMAP) == at;
+        return shmctl(segment, IPC_RMID, nullptr) == 0 && is_attached;
+      });
       survives("mremap on top", fresh(), [&](void* at) { return move_to(fresh().data(), at, 0); });
       survives("mremap away", fresh(),
                [&](void* at) { return move_to(at, fresh().data(), MREMAP_DONTUNMAP); });
@@ -161,23 +165,35 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
 }
 
 TEST_F(FabricMemory, IsRegisteredOnceAndUnpinnedWhenFreed) {
-  if (!can_watch_memory()) GTEST_SKIP() << "there is no userfaultfd";
   members_in_processes(2, [&](Member& self) {
     strict::Counts& counts = pose_as("efa");
     self.join();
-    const Memory whole = map_pages(3 * kBlockBytes);
-    const Memory memory = whole.subspan(kBlockBytes + 3, kBlockBytes);
+    std::shared_ptr<core::Mapping> whole = map_own_pages(3 * kBlockBytes);
+    const Memory memory = memory_of(*whole).subspan(kBlockBytes + 3, kBlockBytes);
     transfer_in_place(self, counts, memory);
     const std::size_t made = counts.registrations_made;
     for (int round = 0; round < 9; ++round) transfer_in_place(self, counts, memory);
     // A round that goes by frames may add an area.
     EXPECT_LE(counts.registrations_made, made + 1);
     const std::size_t pinned = counts.registered_bytes;
-    // This fails for a mapping that has been split.
-    EXPECT_NE(mremap(whole.data(), whole.size(), 2 * whole.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
-                     map_pages(2 * whole.size()).data()),
-              MAP_FAILED);
+    whole.reset();
     until([&] { return counts.registered_bytes == pinned - kBlockBytes; });
+  });
+}
+
+TEST_F(FabricMemory, OfTheProgramIsLeftAsItWas) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers do not follow mremap";
+  members_in_processes(2, [&](Member& self) {
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const Memory whole = map_pages(3 * kBlockBytes);
+    ASSERT_EQ(mprotect(&whole[kBlockBytes], 2 * kBlockBytes, PROT_NONE), 0);
+    transfer_in_place(self, counts, whole.first(kBlockBytes));
+    // Frames and areas take whole MiB.
+    EXPECT_EQ(counts.registered_bytes % kMiB, 0);
+    ASSERT_EQ(mprotect(whole.data(), whole.size(), PROT_READ | PROT_WRITE), 0);
+    // This fails for a mapping that has been split.
+    EXPECT_NE(mremap(whole.data(), whole.size(), 2 * whole.size(), MREMAP_MAYMOVE), MAP_FAILED);
   });
 }
 
@@ -191,8 +207,9 @@ TEST_F(FabricMemory, RegistrationsAreBounded) {
       setenv("STRICT_FABRIC_REGISTRATIONS", allowed, 1);
       strict::Counts& counts = pose_as("verbs");
       self.join();
-      for (int round = 0; round < 21; ++round) {
-        transfer_in_place(self, counts, map_pages(kBlockBytes));
+      const auto own = map_own_pages(21 * kBlockBytes);
+      for (std::size_t round = 0; round < 21; ++round) {
+        transfer_in_place(self, counts, memory_of(*own).subspan(round * kBlockBytes, kBlockBytes));
         EXPECT_LE(counts.open_registrations, most_open);
         EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 2);
       }

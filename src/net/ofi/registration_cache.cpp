@@ -11,13 +11,11 @@ constexpr std::chrono::seconds kLongestIdleTime{30};
 
 RegistrationCache::Lease RegistrationCache::lease(std::span<const std::byte> memory, std::uint64_t access) {
   const AddressRange range = AddressRange::of(memory);
-  if (watch_ != nullptr && watch_->is_up_to_date()) {
-    forget_changed_memory();
-    const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return entry.share && entry.access == access && entry.range.contains(range);
-    });
-    if (known != entries_.end()) return use(known);
-  }
+  forget_freed_memory();
+  const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return entry.share && entry.access == access && entry.range.contains(range);
+  });
+  if (known != entries_.end()) return use(known);
   Region region = add(memory, access);
   if (!region.handle) return nullptr;
   Lease lease = use(entries_.insert(entries_.begin(), {std::move(region), range, access}));
@@ -45,11 +43,8 @@ void RegistrationCache::Release::operator()(const Region* /*region*/) const {
 }
 
 void RegistrationCache::admit(Entry& entry) {
-  if (!std::exchange(has_sought_watch_, true)) watch_ = MemoryWatch::of_this_process();
-  if (watch_ == nullptr) return;
-  // Earlier changes do not concern this entry.
-  forget_changed_memory();
-  if (!watch_->watch(entry.range)) return;
+  entry.life = life_of_own_memory(entry.range);
+  if (entry.life.expired()) return;
   const std::size_t best = registrar_.best_count();
   if (entries_.size() > (best == 0 ? kMostEntries : std::min(kMostEntries, best / 2)) &&
       !drop_oldest_idle_entry())
@@ -58,13 +53,10 @@ void RegistrationCache::admit(Entry& entry) {
   while (!entry.share && drop_oldest_idle_entry());
 }
 
-void RegistrationCache::forget_changed_memory() {
-  MemoryWatch::Changes room;
-  for (const AddressRange change : watch_->changes_since(seen_changes_, room)) {
-    for (Entry& entry : entries_)
-      if (entry.range.overlaps(change)) entry.share.reset();
-    entries_.remove_if([](const Entry& entry) { return entry.users == 0 && !entry.share; });
-  }
+void RegistrationCache::forget_freed_memory() {
+  for (Entry& entry : entries_)
+    if (entry.life.expired()) entry.share.reset();
+  entries_.remove_if([](const Entry& entry) { return entry.users == 0 && !entry.share; });
 }
 
 bool RegistrationCache::drop_oldest_idle_entry() {
@@ -75,8 +67,8 @@ bool RegistrationCache::drop_oldest_idle_entry() {
 }
 
 void RegistrationCache::tidy() {
-  if (watch_ == nullptr) return;
-  forget_changed_memory();
+  if (entries_.empty()) return;
+  forget_freed_memory();
   const Clock::time_point limit = Clock::now() - kLongestIdleTime;
   entries_.remove_if([&](const Entry& entry) { return entry.users == 0 && entry.last_use < limit; });
 }

@@ -1,12 +1,12 @@
 // The registrations of callers' memory. One is kept after its transfer only if it is costly to make, and if
-// the kernel will report that its pages have gone.
+// Tutti itself has mapped the memory.
 #pragma once
 
 #include <list>
 
 #include "base/stopwatch.hpp"
-#include "net/ofi/memory_watch.hpp"
 #include "net/ofi/registrar.hpp"
+#include "net/own_memory.hpp"
 
 namespace tutti::core::ofi {
 
@@ -17,6 +17,7 @@ class RegistrationCache {
     std::uint64_t access;
     // Empty unless it may serve later transfers.
     std::optional<PinnedShare> share{};
+    MemoryLife life{};
     int users = 0;
     Clock::time_point last_use{};
   };
@@ -46,15 +47,11 @@ class RegistrationCache {
  private:
   Lease use(std::list<Entry>::iterator entry);
   void admit(Entry& entry);
-  void forget_changed_memory();
+  void forget_freed_memory();
   // Returns whether there was one.
   bool drop_oldest_idle_entry();
 
   Registrar& registrar_;
-  // Null until an entry needs it.
-  MemoryWatch* watch_ = nullptr;
-  bool has_sought_watch_ = false;
-  std::uint64_t seen_changes_ = 0;
   // The latest used comes first.
   std::list<Entry> entries_;
 };
