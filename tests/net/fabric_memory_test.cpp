@@ -200,7 +200,7 @@ TEST_F(FabricMemory, OfTheProgramIsLeftAsItWas) {
 TEST_F(FabricMemory, RegistrationsAreBounded) {
   constexpr std::size_t kLockable = 2 * kMiB;
   // The frames of an endpoint take two registrations and 4 MiB.
-  for (const auto& [allowed, most_open] : {std::pair{"100", 2 + kLockable / 2 / kBlockBytes}, {"5", 5}})
+  for (const auto& [allowed, most_open] : {std::pair{"100", 2 + kLockable / 4 / kBlockBytes}, {"5", 5}})
     members_in_processes(2, [&, allowed = allowed, most_open = most_open](Member& self) {
       const rlimit limit{kLockable, kLockable};
       ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
@@ -211,9 +211,27 @@ TEST_F(FabricMemory, RegistrationsAreBounded) {
       for (std::size_t round = 0; round < 21; ++round) {
         transfer_in_place(self, counts, memory_of(*own).subspan(round * kBlockBytes, kBlockBytes));
         EXPECT_LE(counts.open_registrations, most_open);
-        EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 2);
+        EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 4);
       }
     });
+}
+
+TEST_F(FabricMemory, AFullCacheLeavesRoomForAnArea) {
+  members_in_processes(2, [&](Member& self) {
+    const rlimit limit{4 * kMiB, 4 * kMiB};
+    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const auto own = map_own_pages(16 * kBlockBytes);
+    for (std::size_t block = 0; block < 16; ++block)
+      transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
+    const std::size_t written = counts.bytes_written;
+    const Memory too_short_to_offer = map_pages(kBlockBytes / 2);
+    for (int round = 0; round < 5; ++round) transfer(self, too_short_to_offer);
+    if (self.rank == 1) {
+      EXPECT_GT(counts.bytes_written, written);
+    }
+  });
 }
 
 TEST_F(FabricMemory, ThatCannotBeRegisteredGoesByFrames) {

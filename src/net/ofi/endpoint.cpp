@@ -150,7 +150,8 @@ ssize_t Endpoint::write(const WriteSource& source, fi_addr_t peer, const WriteTa
 }
 
 std::optional<Area> Endpoint::add_area(std::size_t bytes) {
-  std::optional<PinnedShare> share = PinnedShare::take(registrar_->pins_pages() ? bytes : 0);
+  std::optional<PinnedShare> share =
+      PinnedShare::take(PinnedShare::Use::area, registrar_->pins_pages() ? bytes : 0);
   if (!share || add_slab(bytes, FI_REMOTE_WRITE) != 0) return std::nullopt;
   Slab& slab = slabs_.back();
   slab.share = std::move(share);

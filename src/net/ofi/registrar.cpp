@@ -9,7 +9,11 @@ namespace {
 
 constexpr std::size_t kMostSharedBytes = kGiB;
 
-constinit std::atomic<std::size_t> shared_bytes = 0;
+std::atomic<std::size_t>& shared_bytes(PinnedShare::Use use) {
+  static constinit std::atomic<std::size_t> of_areas = 0;
+  static constinit std::atomic<std::size_t> of_caches = 0;
+  return use == PinnedShare::Use::area ? of_areas : of_caches;
+}
 
 }  // namespace
 
@@ -32,16 +36,16 @@ Region Registrar::add(std::span<const std::byte> memory, std::uint64_t access) {
 
 std::uint64_t Registrar::next_key() { return keys_.sign("key", keys_made_++); }
 
-std::optional<PinnedShare> PinnedShare::take(std::size_t bytes) {
+std::optional<PinnedShare> PinnedShare::take(Use use, std::size_t bytes) {
   rlimit locked{};
   getrlimit(RLIMIT_MEMLOCK, &locked);
-  PinnedShare share(bytes);
-  if (shared_bytes.fetch_add(bytes, std::memory_order_relaxed) + bytes >
-      std::min<std::size_t>(kMostSharedBytes, locked.rlim_cur / 2))
+  PinnedShare share(use, bytes);
+  if (shared_bytes(use).fetch_add(bytes, std::memory_order_relaxed) + bytes >
+      std::min<std::size_t>(kMostSharedBytes, locked.rlim_cur / 4))
     return std::nullopt;
   return share;
 }
 
-PinnedShare::~PinnedShare() { shared_bytes.fetch_sub(bytes_, std::memory_order_relaxed); }
+PinnedShare::~PinnedShare() { shared_bytes(use_).fetch_sub(bytes_, std::memory_order_relaxed); }
 
 }  // namespace tutti::core::ofi

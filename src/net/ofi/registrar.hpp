@@ -57,18 +57,23 @@ class Registrar {
 // endpoints cannot do without.
 class PinnedShare {
  public:
-  static std::optional<PinnedShare> take(std::size_t bytes);
+  // Each has a budget of its own, since neither can make the other give way in another endpoint.
+  enum class Use : std::uint8_t { area, cache };
 
-  PinnedShare(PinnedShare&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  static std::optional<PinnedShare> take(Use use, std::size_t bytes);
+
+  PinnedShare(PinnedShare&& other) noexcept : use_(other.use_), bytes_(std::exchange(other.bytes_, 0)) {}
   PinnedShare& operator=(PinnedShare&& other) noexcept {
+    std::swap(use_, other.use_);
     std::swap(bytes_, other.bytes_);
     return *this;
   }
   ~PinnedShare();
 
  private:
-  explicit PinnedShare(std::size_t bytes) : bytes_(bytes) {}
+  PinnedShare(Use use, std::size_t bytes) : use_(use), bytes_(bytes) {}
 
+  Use use_;
   std::size_t bytes_;
 };
 

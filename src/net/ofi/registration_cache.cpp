@@ -49,7 +49,7 @@ void RegistrationCache::admit(Entry& entry) {
   if (entries_.size() > (best == 0 ? kMostEntries : std::min(kMostEntries, best / 2)) &&
       !drop_oldest_idle_entry())
     return;
-  do entry.share = PinnedShare::take(entry.range.end - entry.range.begin);
+  do entry.share = PinnedShare::take(PinnedShare::Use::cache, entry.range.end - entry.range.begin);
   while (!entry.share && drop_oldest_idle_entry());
 }
 
