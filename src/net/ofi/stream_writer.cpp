@@ -15,6 +15,14 @@ constexpr std::size_t kLongestLandedFrame = kShortestOfferToSoftware;
 constexpr std::size_t kShortestUncopiedBlock = 16 * kKiB;
 // A reader that is later than this finds a window's worth of the block waiting for it.
 constexpr std::chrono::milliseconds kLongestWaitForGrant{10};
+constexpr std::chrono::microseconds kShortestWaitForGrant{200};
+constexpr std::size_t kBytesCopiedPerNanosecond = 2;
+
+// What fits the window needs no reader, so a wait should cost little more than the copy that it may save.
+Clock::duration wait_for_grant(std::size_t bytes, std::size_t room) {
+  if (bytes > room) return kLongestWaitForGrant;
+  return kShortestWaitForGrant + std::chrono::nanoseconds(bytes / kBytesCopiedPerNanosecond);
+}
 
 }  // namespace
 
@@ -66,7 +74,7 @@ void StreamWriter::take_from(Cursor& in) {
 
 bool StreamWriter::take_next(Cursor& in) {
   Endpoint& endpoint = multiplexer_.endpoint();
-  const std::size_t room = kWindowBytes - (sender_.written() - peer_consumed_);
+  const std::size_t room = room_in_window();
   if (room == 0) return false;
   const std::size_t longest_send = endpoint.send_limit() - sizeof(FrameHeader);
   const Cursor::Block block =
@@ -86,7 +94,7 @@ bool StreamWriter::send_offer(Cursor& in, const Cursor::Block& block) {
   const std::uint64_t bytes =
       std::min({block.memory.size(), kLongestOffer, multiplexer_.endpoint().write_limit()});
   if (!sender_.send(FrameKind::offer, bytes_of_value(bytes), in, block.lead)) return false;
-  offer_ = {sender_.written(), bytes, Clock::now() + kLongestWaitForGrant};
+  offer_ = {sender_.written(), bytes, Clock::now() + wait_for_grant(in.remaining(), room_in_window())};
   return true;
 }
 

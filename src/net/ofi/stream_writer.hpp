@@ -42,6 +42,7 @@ class StreamWriter {
     std::optional<Notice> notice_to_send{};
   };
 
+  std::size_t room_in_window() const { return kWindowBytes - (sender_.written() - peer_consumed_); }
   void take_from(Cursor& in);
   // These return whether to go on.
   bool take_next(Cursor& in);
