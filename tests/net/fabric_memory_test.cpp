@@ -101,6 +101,7 @@ class FabricMemory : public StrictFabric {
 
   const Shared<std::atomic<int>> round_;
   const Shared<std::atomic<bool>> was_in_place_;
+  const Shared<std::atomic<bool>> has_hit_;
 };
 
 // The wrapper aborts if a write uses a registration whose pages are no longer at its address.
@@ -214,6 +215,27 @@ TEST_F(FabricMemory, RegistrationsAreBounded) {
         EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 4);
       }
     });
+}
+
+TEST_F(FabricMemory, ThatExceedsTheCacheStaysRegisteredInPart) {
+  constexpr std::size_t kBlocks = 4;
+  members_in_processes(2, [&](Member& self) {
+    // The cache holds three blocks, and there is no room for an area.
+    const rlimit limit{2 * kMiB, 2 * kMiB};
+    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const auto own = map_own_pages(kBlocks * kBlockBytes);
+    // On a busy machine, registrations may grow old within a round.
+    until([&] {
+      const std::size_t made = counts.registrations_made;
+      for (std::size_t block = 0; block < kBlocks; ++block)
+        transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
+      if (self.rank == 0) *has_hit_ = counts.registrations_made - made < kBlocks;
+      self.meet();
+      return has_hit_->load();
+    });
+  });
 }
 
 TEST_F(FabricMemory, AFullCacheLeavesRoomForAnArea) {

@@ -6,6 +6,8 @@ namespace {
 constexpr std::size_t kMostEntries = 512;
 // Other endpoints of the process may need the share.
 constexpr std::chrono::seconds kLongestIdleTime{30};
+// Otherwise each piece of a buffer that exceeds the cache would push out one that is needed sooner.
+constexpr std::chrono::seconds kShortestIdleTime{1};
 
 }  // namespace
 
@@ -45,12 +47,13 @@ void RegistrationCache::Release::operator()(const Region* /*region*/) const {
 void RegistrationCache::admit(Entry& entry) {
   entry.life = life_of_own_memory(entry.range);
   if (entry.life.expired()) return;
+  const Clock::time_point limit = Clock::now() - kShortestIdleTime;
   const std::size_t best = registrar_.best_count();
   if (entries_.size() > (best == 0 ? kMostEntries : std::min(kMostEntries, best / 2)) &&
-      !drop_oldest_idle_entry())
+      !drop_oldest_idle_entry(limit))
     return;
   do entry.share = PinnedShare::take(PinnedShare::Use::cache, entry.range.end - entry.range.begin);
-  while (!entry.share && drop_oldest_idle_entry());
+  while (!entry.share && drop_oldest_idle_entry(limit));
 }
 
 void RegistrationCache::forget_freed_memory() {
@@ -59,9 +62,9 @@ void RegistrationCache::forget_freed_memory() {
   entries_.remove_if([](const Entry& entry) { return entry.users == 0 && !entry.share; });
 }
 
-bool RegistrationCache::drop_oldest_idle_entry() {
+bool RegistrationCache::drop_oldest_idle_entry(Clock::time_point used_before) {
   const auto idle = std::ranges::find(entries_.rbegin(), entries_.rend(), 0, &Entry::users);
-  if (idle == entries_.rend()) return false;
+  if (idle == entries_.rend() || idle->last_use >= used_before) return false;
   entries_.erase(std::prev(idle.base()));
   return true;
 }

@@ -49,7 +49,7 @@ class RegistrationCache {
   void admit(Entry& entry);
   void forget_freed_memory();
   // Returns whether there was one.
-  bool drop_oldest_idle_entry();
+  bool drop_oldest_idle_entry(Clock::time_point used_before = Clock::time_point::max());
 
   Registrar& registrar_;
   // The latest used comes first.
