@@ -14,6 +14,17 @@ MatchKey key_by_serial(const Message& message) {
   return {static_cast<std::int64_t>(message.serial), message.peer, message.order};
 }
 
+// A recall ends the links to all peers, so the communicator must not go on to look sound.
+void report_broken_links(const RankResources& resources) noexcept try {
+  const Membership& membership = *resources.membership;
+  if (membership.inherited() || membership.is_gone(membership.rank())) return;
+  membership.publish_failure({TUTTI_PEER_LOST, "it gave up a message in the middle of its transfer"});
+  resources.network->propagate();
+} catch (...) {
+  // The next call that uses a link still finds its fault.
+  return;
+}
+
 }  // namespace
 
 void Message::fill_header(MessageHeader& header, MessageHeader::Kind kind) const {
@@ -137,7 +148,7 @@ void Matcher::resume(Message& message) {
 }
 
 void Matcher::withdraw(Message& message) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   delist(message);
   if (message.queue != nullptr) message.queue->erase(message);
   receives_.erase({message.tag, message.peer, message.order});
@@ -146,10 +157,13 @@ void Matcher::withdraw(Message& message) {
   Remote* const link = peers_[message.peer].remote.get();
   if (link == nullptr) return;
   if (link->sending == &message) link->abandoned = true;
+  if (message.state != Message::State::matched ||
+      !link->frames.link().is_using_memory(message.outgoing ? POLLOUT : POLLIN))
+    return;
   // A receive may fail while its communicator does not.
-  if (message.state == Message::State::matched &&
-      link->frames.link().is_using_memory(message.outgoing ? POLLOUT : POLLIN))
-    resources_.network->transport().recall_memory();
+  resources_.network->transport().recall_memory();
+  lock.unlock();
+  report_broken_links(resources_);
 }
 
 std::optional<Envelope> Matcher::unfinished_send() {

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
@@ -18,6 +19,7 @@ static_assert(offsetof(Chunk, context) == 0 && sizeof(Chunk::context) >= sizeof(
 
 // Peers' writes need room in the queue too. Areas hold half as many frames, and a link awaits one block.
 constexpr std::size_t kMostWaitingNotices = 4096;
+constexpr std::chrono::seconds kLongestClosing{5};
 
 template <class Object, class Open>
 void open_into(Handle<Object>& handle, const char* action, Open open) {
@@ -94,11 +96,28 @@ Endpoint::Endpoint(Choice choice)
 }
 
 // Registrations must outlast the operations that use them, unless they are bound to the endpoint.
-void Endpoint::close() {
-  if (!registrar_->binds_to_endpoint()) endpoint_.reset();
+bool Endpoint::close() {
+  if (!registrar_->binds_to_endpoint()) ask_to_close();
   registrations_->close_all();
   for (Slab& slab : slabs_) slab.region.handle.reset();
-  endpoint_.reset();
+  for (const auto deadline = Clock::now() + kLongestClosing; ask_to_close() && Clock::now() < deadline;)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  has_failed_to_close_ |= endpoint_.release() != nullptr;
+  if (!has_failed_to_close_) return true;
+  // The provider may still receive into these.
+  for (Slab& slab : slabs_) [[maybe_unused]] const std::byte* const abandoned = slab.memory.release();
+  return false;
+}
+
+bool Endpoint::ask_to_close() {
+  fid_ep* const open = endpoint_.release();
+  if (open == nullptr) return false;
+  const int result = fi_close(&open->fid);
+  if (result == -FI_EBUSY || result == -FI_EAGAIN)
+    endpoint_.reset(open);
+  else
+    has_failed_to_close_ = result != 0;
+  return endpoint_ != nullptr;
 }
 
 fi_addr_t Endpoint::insert(const EndpointName& name) {

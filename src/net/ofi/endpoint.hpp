@@ -59,8 +59,9 @@ class Endpoint {
   ~Endpoint() { close(); }
 
   // Ends the provider's use of all memory, which nothing else does for a write that is under way. Frames that
-  // have arrived can still be read.
-  void close();
+  // have arrived can still be read. Returns false if the provider keeps the endpoint open, which must then
+  // not be polled.
+  bool close();
 
   const EndpointName& name() const { return name_; }
   std::string provider() const { return info_->fabric_attr->prov_name; }
@@ -120,6 +121,8 @@ class Endpoint {
   // Both return 0 or one of libfabric's errors.
   int add_slab(std::size_t bytes, std::uint64_t access);
   int add_chunks(std::size_t count, bool for_receiving);
+  // Returns whether the provider is busy, and should be asked again.
+  bool ask_to_close();
   void post_receives();
   std::size_t read_queue();
 
@@ -141,6 +144,7 @@ class Endpoint {
   std::vector<Chunk*> idle_sends_;
   std::vector<Chunk*> idle_receives_;
   std::size_t posted_receives_ = 0;
+  bool has_failed_to_close_ = false;
   std::array<Completion, kBatch> completions_{};
 };
 

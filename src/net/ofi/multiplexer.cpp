@@ -131,7 +131,7 @@ Notice Multiplexer::expect_block(OfiLink& link) {
 void Multiplexer::recall_memory() noexcept {
   has_recalled_ = true;
   if (std::ranges::none_of(links_, [](const auto& link) { return link->has_lent_memory(); })) return;
-  endpoint_.close();
+  if (!endpoint_.close()) fault_ = closing_fault_;
   if (!fault_) fault_ = recall_fault_;
 }
 

@@ -91,6 +91,8 @@ class Multiplexer {
   bool has_recalled_ = false;
   // Made in advance, since a recall must not fail.
   const Error recall_fault_{TUTTI_ABORTED, "this rank has stopped its transfers after a failure"};
+  const Error closing_fault_{TUTTI_SYSTEM_ERROR,
+                             "libfabric cannot close an endpoint that has writes under way"};
   std::optional<Error> fault_;
 };
 
