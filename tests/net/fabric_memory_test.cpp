@@ -101,7 +101,7 @@ class FabricMemory : public StrictFabric {
 
   const Shared<std::atomic<int>> round_;
   const Shared<std::atomic<bool>> was_in_place_;
-  const Shared<std::atomic<bool>> has_hit_;
+  const Shared<std::atomic<bool>> has_succeeded_;
 };
 
 // The wrapper aborts if a write uses a registration whose pages are no longer at its address.
@@ -231,9 +231,9 @@ TEST_F(FabricMemory, ThatExceedsTheCacheStaysRegisteredInPart) {
       const std::size_t made = counts.registrations_made;
       for (std::size_t block = 0; block < kBlocks; ++block)
         transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
-      if (self.rank == 0) *has_hit_ = counts.registrations_made - made < kBlocks;
+      if (self.rank == 0) *has_succeeded_ = counts.registrations_made - made < kBlocks;
       self.meet();
-      return has_hit_->load();
+      return has_succeeded_->load();
     });
   });
 }
@@ -249,10 +249,12 @@ TEST_F(FabricMemory, AFullCacheLeavesRoomForAnArea) {
       transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
     const std::size_t written = counts.bytes_written;
     const Memory too_short_to_offer = map_pages(kBlockBytes / 2);
-    for (int round = 0; round < 5; ++round) transfer(self, too_short_to_offer);
-    if (self.rank == 1) {
-      EXPECT_GT(counts.bytes_written, written);
-    }
+    until([&] {
+      transfer(self, too_short_to_offer);
+      if (self.rank == 1) *has_succeeded_ = counts.bytes_written > written;
+      self.meet();
+      return has_succeeded_->load();
+    });
   });
 }
 
