@@ -4,11 +4,12 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 
 #include <csignal>
 #include <cstring>
 
-#include "net/ofi/memory_watch.hpp"
+#include "shm/shared_memory.hpp"
 #include "support/strict_fabric.hpp"
 
 namespace tutti::test {
@@ -40,6 +41,13 @@ Memory map_pages(std::size_t bytes, void* place = nullptr, int file = -1) {
   if (memory == MAP_FAILED) throw std::bad_alloc();
   return {static_cast<std::byte*>(memory), bytes};
 }
+
+// The kind that tutti_mem_alloc returns.
+std::shared_ptr<core::Mapping> map_own_pages(std::size_t bytes) {
+  return core::Mapping::of(core::create_shared_file("block", bytes));
+}
+
+Memory memory_of(const core::Mapping& mapping) { return {mapping.data(), mapping.size()}; }
 
 // Rank 1 writes and rank 0 reads. Returns whether all has moved.
 bool move_some(const Member& self, Memory& rest) {
@@ -73,12 +81,6 @@ class FabricMemory : public StrictFabric {
     });
   }
 
-  static bool can_watch_memory() {
-    const Shared<bool> can;
-    Child([&] { *can = core::ofi::MemoryWatch::of_this_process() != nullptr; }).expect_success();
-    return *can;
-  }
-
   // Leaves rank 1 in the middle of a write to rank 0, which has some of its bytes.
   Memory begin_long_write(Member& self, Memory memory) {
     self.join();
@@ -99,6 +101,7 @@ class FabricMemory : public StrictFabric {
 
   const Shared<std::atomic<int>> round_;
   const Shared<std::atomic<bool>> was_in_place_;
+  const Shared<std::atomic<bool>> has_succeeded_;
 };
 
 // The wrapper aborts if a write uses a registration whose pages are no longer at its address.
@@ -122,14 +125,11 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
       survives("mmap on top", fresh(), [](void* at) { return !map_pages(kBlockBytes, at).empty(); });
       survives("madvise", fresh(), [](void* at) { return madvise(at, kPage, MADV_DONTNEED) == 0; });
       survives("a fork", fresh(), [](void*) { return Child([] {}).expect_success(), true; });
-      survives("more changes than are kept", fresh(), [&](void* at) {
-        const Memory other = fresh();
-        transfer_in_place(self, counts, other);
+      std::shared_ptr<core::Mapping> own = map_own_pages(kBlockBytes);
+      survives("Tutti's own memory is freed", memory_of(*own), [&](void* at) {
         self.stop_serving();
-        bool is_done = madvise(at, kBlockBytes, MADV_DONTNEED) == 0;
-        for (std::size_t count = 0; count < core::ofi::MemoryWatch::kKeptChanges; ++count)
-          is_done &= madvise(other.data(), kPage, MADV_DONTNEED) == 0;
-        return is_done;
+        own.reset();
+        return !map_pages(kBlockBytes, at).empty();
       });
       const int file = memfd_create("block", MFD_CLOEXEC);
       ASSERT_EQ(ftruncate(file, kBlockBytes), 0);
@@ -138,6 +138,11 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
       });
       // The sanitizers follow neither mremap nor the heap of the C library.
       if (kSanitized) return;
+      survives("shmat on top", fresh(), [](void* at) {
+        const int segment = shmget(IPC_PRIVATE, kBlockBytes, 0600);
+        const bool is_attached = shmat(segment, at, SHM_REMAP) == at;
+        return shmctl(segment, IPC_RMID, nullptr) == 0 && is_attached;
+      });
       survives("mremap on top", fresh(), [&](void* at) { return move_to(fresh().data(), at, 0); });
       survives("mremap away", fresh(),
                [&](void* at) { return move_to(at, fresh().data(), MREMAP_DONTUNMAP); });
@@ -161,42 +166,96 @@ TEST_F(FabricMemory, AnAddressMayGetNewPages) {
 }
 
 TEST_F(FabricMemory, IsRegisteredOnceAndUnpinnedWhenFreed) {
-  if (!can_watch_memory()) GTEST_SKIP() << "there is no userfaultfd";
   members_in_processes(2, [&](Member& self) {
     strict::Counts& counts = pose_as("efa");
     self.join();
-    const Memory whole = map_pages(3 * kBlockBytes);
-    const Memory memory = whole.subspan(kBlockBytes + 3, kBlockBytes);
+    std::shared_ptr<core::Mapping> whole = map_own_pages(3 * kBlockBytes);
+    const Memory memory = memory_of(*whole).subspan(kBlockBytes + 3, kBlockBytes);
     transfer_in_place(self, counts, memory);
     const std::size_t made = counts.registrations_made;
     for (int round = 0; round < 9; ++round) transfer_in_place(self, counts, memory);
     // A round that goes by frames may add an area.
     EXPECT_LE(counts.registrations_made, made + 1);
     const std::size_t pinned = counts.registered_bytes;
-    // This fails for a mapping that has been split.
-    EXPECT_NE(mremap(whole.data(), whole.size(), 2 * whole.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
-                     map_pages(2 * whole.size()).data()),
-              MAP_FAILED);
+    whole.reset();
     until([&] { return counts.registered_bytes == pinned - kBlockBytes; });
+  });
+}
+
+TEST_F(FabricMemory, OfTheProgramIsLeftAsItWas) {
+  if (kSanitized) GTEST_SKIP() << "the sanitizers do not follow mremap";
+  members_in_processes(2, [&](Member& self) {
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const Memory whole = map_pages(3 * kBlockBytes);
+    ASSERT_EQ(mprotect(&whole[kBlockBytes], 2 * kBlockBytes, PROT_NONE), 0);
+    transfer_in_place(self, counts, whole.first(kBlockBytes));
+    // Frames and areas take whole MiB.
+    EXPECT_EQ(counts.registered_bytes % kMiB, 0);
+    ASSERT_EQ(mprotect(whole.data(), whole.size(), PROT_READ | PROT_WRITE), 0);
+    // This fails for a mapping that has been split.
+    EXPECT_NE(mremap(whole.data(), whole.size(), 2 * whole.size(), MREMAP_MAYMOVE), MAP_FAILED);
   });
 }
 
 TEST_F(FabricMemory, RegistrationsAreBounded) {
   constexpr std::size_t kLockable = 2 * kMiB;
   // The frames of an endpoint take two registrations and 4 MiB.
-  for (const auto& [allowed, most_open] : {std::pair{"100", 2 + kLockable / 2 / kBlockBytes}, {"5", 5}})
+  for (const auto& [allowed, most_open] : {std::pair{"100", 2 + kLockable / 4 / kBlockBytes}, {"5", 5}})
     members_in_processes(2, [&, allowed = allowed, most_open = most_open](Member& self) {
       const rlimit limit{kLockable, kLockable};
       ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
       setenv("STRICT_FABRIC_REGISTRATIONS", allowed, 1);
       strict::Counts& counts = pose_as("verbs");
       self.join();
-      for (int round = 0; round < 21; ++round) {
-        transfer_in_place(self, counts, map_pages(kBlockBytes));
+      const auto own = map_own_pages(21 * kBlockBytes);
+      for (std::size_t round = 0; round < 21; ++round) {
+        transfer_in_place(self, counts, memory_of(*own).subspan(round * kBlockBytes, kBlockBytes));
         EXPECT_LE(counts.open_registrations, most_open);
-        EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 2);
+        EXPECT_LE(counts.registered_bytes, 4 * kMiB + kLockable / 4);
       }
     });
+}
+
+TEST_F(FabricMemory, ThatExceedsTheCacheStaysRegisteredInPart) {
+  constexpr std::size_t kBlocks = 4;
+  members_in_processes(2, [&](Member& self) {
+    // The cache holds three blocks, and there is no room for an area.
+    const rlimit limit{2 * kMiB, 2 * kMiB};
+    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const auto own = map_own_pages(kBlocks * kBlockBytes);
+    // On a busy machine, registrations may grow old within a round.
+    until([&] {
+      const std::size_t made = counts.registrations_made;
+      for (std::size_t block = 0; block < kBlocks; ++block)
+        transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
+      if (self.rank == 0) *has_succeeded_ = counts.registrations_made - made < kBlocks;
+      self.meet();
+      return has_succeeded_->load();
+    });
+  });
+}
+
+TEST_F(FabricMemory, AFullCacheLeavesRoomForAnArea) {
+  members_in_processes(2, [&](Member& self) {
+    const rlimit limit{4 * kMiB, 4 * kMiB};
+    ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    strict::Counts& counts = pose_as("verbs");
+    self.join();
+    const auto own = map_own_pages(16 * kBlockBytes);
+    for (std::size_t block = 0; block < 16; ++block)
+      transfer_in_place(self, counts, memory_of(*own).subspan(block * kBlockBytes, kBlockBytes));
+    const std::size_t written = counts.bytes_written;
+    const Memory too_short_to_offer = map_pages(kBlockBytes / 2);
+    until([&] {
+      transfer(self, too_short_to_offer);
+      if (self.rank == 1) *has_succeeded_ = counts.bytes_written > written;
+      self.meet();
+      return has_succeeded_->load();
+    });
+  });
 }
 
 TEST_F(FabricMemory, ThatCannotBeRegisteredGoesByFrames) {
