@@ -155,6 +155,24 @@ TEST(Gpu, EveryFamilyGivesTheBitsThatItGivesOnTheHost) {
   }
 }
 
+// The input is copied aside, and no block of the kernel may write the output before all have done that.
+TEST(Gpu, BlocksThatMoveWithinOneBufferArriveWhole) {
+  in_processes(2, with_stream([](Comm& comm, const CudaStream& stream) {
+                 constexpr std::size_t kCount = 70'001;
+                 const std::array counts{kCount, kCount};
+                 const DeviceWords values(stream, words_of(comm.rank(), 2 * kCount + 999));
+                 comm.on(stream.queue())
+                     .all_to_all_v(values.span().first(2 * kCount), {counts}, values.span().subspan(999),
+                                   {counts});
+                 const Words found = values.read();
+                 for (const int peer : {0, 1}) {
+                   const Words sent = words_of(peer, 2 * kCount + 999);
+                   EXPECT_TRUE(std::ranges::equal(std::span(found).subspan(999 + peer * kCount, kCount),
+                                                  std::span(sent).subspan(comm.rank() * kCount, kCount)));
+                 }
+               }));
+}
+
 struct RingRank {
   static constexpr std::size_t kCount = 300'001;
 
