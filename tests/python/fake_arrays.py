@@ -95,6 +95,11 @@ class CuPyArray(WithInterface):
 class NumbaArray(WithInterface):
     __module__ = "numba.cuda.cudadrv.devicearray"
 
+    @property
+    def changes(self):
+        """Numba does not name its default stream."""
+        return {"stream": None} if self.stream.cuda_stream == 1 else {}
+
 
 def install():
     """Installs the fake GPU, and modules in the place of CuPy and Numba. Returns their stream."""

@@ -118,6 +118,7 @@ def test_a_call_comes_after_the_work_on_its_array(comm, stream):
         (WithDlpack, stream),
         (WithInterface, legacy),
         (WithOldInterface, legacy),
+        (NumbaArray, legacy),
     ]:
         go_on = fake_gpu.hold_up(producer)
         array = kind.of(noise(comm.rank, 9), producer)
@@ -126,13 +127,6 @@ def test_a_call_comes_after_the_work_on_its_array(comm, stream):
             request.wait(0.02)
         go_on()
         assert request.wait().get().tolist() == total
-
-    array = WithInterface.of(noise(comm.rank, 9), stream)
-    stream.synchronize()
-    go_on = fake_gpu.hold_up(stream)
-    array.changes = {"stream": None}
-    assert comm.all_reduce(array).get().tolist() == total
-    go_on()
 
 
 @on_ranks(3)

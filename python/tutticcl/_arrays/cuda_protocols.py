@@ -63,8 +63,8 @@ def _from_interface(array: Any, interface: dict[str, Any], device: int | None) -
         )
     if interface.get("mask") is not None:
         raise UnsupportedError("the array has a mask, which other ranks would not get; pass its data")
-    # Before version 3 nothing names the stream, and frameworks worked on the default one.
-    producer = interface.get("stream", LEGACY_STREAM if interface["version"] < 3 else None)
+    # Numba gives None for its default stream, and before version 3 nothing names the stream.
+    producer = LEGACY_STREAM if interface.get("stream") is None else interface["stream"]
     if producer == 0:
         raise InvalidArgumentError(
             "the array's __cuda_array_interface__ names the stream 0, which it forbids"
