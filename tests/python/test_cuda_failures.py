@@ -211,6 +211,22 @@ def test_an_interrupted_call_on_the_cpu_does_not_release_the_stream(monkeypatch)
     assert "has to be aborted while calls on CUDA tensors are under way" in errors
 
 
+@pytest.mark.parametrize("start", [lambda x: dist.all_reduce(x, async_op=True), lambda x: dist.irecv(x, 1)])
+def test_an_interrupted_destroy_does_not_release_the_stream(start):
+    def body(stream):
+        step(stream, start)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        try:
+            dist.destroy_process_group()
+        finally:
+            stream.synchronize()
+
+    status, errors = run_pair(body, stay_away)
+    assert (status, has_stepped()) == (1, False)
+    assert ENDING in errors
+
+
 def test_the_programs_own_abort_ends_a_call_that_has_not_failed():
     def body(stream):
         work = step(stream, lambda tensor: dist.irecv(tensor, 1))

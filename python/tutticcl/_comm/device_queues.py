@@ -37,6 +37,9 @@ class DeviceQueue(CallQueue):
         if request in self.pending:
             self.awaited.add(request)
 
+    def has_awaited_calls(self) -> bool:
+        return not all(request._has_ended() for request in list(self.awaited))
+
     def drain_awaited(self) -> None:
         for request in list(self.awaited):
             request._has_ended(math.inf)
@@ -96,6 +99,9 @@ class DeviceQueues:
             for queue in self.all:
                 queue.drain(max(0.0, deadline - time.monotonic()))
         finally:
+            # After a wait that was cut short, only the watchdog keeps the abort from releasing streams.
+            if self.is_holding and any(queue.has_awaited_calls() for queue in self.all):
+                self.handle.abort()
             self.stop_holding()
             for queue in self.all:
                 queue.finish(0)

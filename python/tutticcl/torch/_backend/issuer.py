@@ -136,6 +136,9 @@ class Issuer(GroupContext):
             self.comm.close()
         except Error as error:
             failure = self.explain(error)
+        except BaseException:
+            self.comm._abort_unasked()
+            raise
         else:
             return
         finally:
