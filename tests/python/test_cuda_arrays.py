@@ -181,8 +181,9 @@ def test_arrays_live_until_their_stream_has_passed_the_call(comm, stream):
     Path(f"queued{comm.rank}").touch()
     wait_for_files("queued0", "queued1")
     comm.abort()
+    tutticcl._comm.device_requests.ERROR_DELAY_SECONDS = 0.05
     for request in requests:
-        with pytest.raises(tutticcl.Error):
+        with pytest.raises(tutticcl.Error, match="may still write its arrays"):
             request.wait()
     gc.collect()
     assert all(reference() is not None for reference in references)
@@ -258,6 +259,28 @@ def test_a_blocking_call_raises_its_failure(grouping):
         wait_for_files("failed0", "failed1")
 
     tutticcl.spawn(body, 2, timeout=60)
+
+
+@on_ranks(2)
+def test_a_call_that_has_raised_leaves_its_array_alone(comm, stream):
+    comm.all_reduce(CuPyArray.of(noise(0, 3), stream))
+    comm.barrier()
+    if comm.rank == 1:
+        wait_for_files("queued")
+        comm.abort()
+        return
+    source, target = fake_gpu.to_gpu(torch.ones(3)), fake_gpu.to_gpu(torch.ones(2, 3))
+    go_on = fake_gpu.hold_up(stream)
+    request = comm.nonblocking.all_gather(source, target.t())
+    Path("queued").touch()
+    fake_gpu.eventually(comm.failed_ranks)
+    assert not request.done()
+    threading.Timer(0.2, go_on).start()
+    with pytest.raises(tutticcl.PeerLostError):
+        request.wait()
+    torch.Tensor.fill_(target, 7)
+    fake_gpu.Stream(comm._gpus.all[0].cuda_stream.handle).synchronize()
+    assert target.tolist() == [[7.0] * 3] * 2
 
 
 @on_ranks(2)

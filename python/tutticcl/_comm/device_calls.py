@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ class DeviceCall:
         try:
             self._reserve(self.channel)
             self._prepare()
-            return self._make_request(self._submit)
+            with _delaying_errors([self]):
+                return self._make_request(self._submit)
         finally:
             self.release()
 
@@ -96,7 +98,7 @@ class DeviceCall:
             native = submit(stream)
             if self.target is not None and self.target.write_back is not None:
                 self.target.write_back()
-            completion = Completion(native, self.queue.cuda_stream.end(), self._kept)
+            completion = Completion(native, self.queue.cuda_stream.end(), self._kept, self.queues.error_delay)
             self._kept = []
             return completion
 
@@ -114,13 +116,26 @@ def end_group(calls: Sequence[DeviceCall]) -> list[Request]:
     except BaseException:
         _core.group_cancel()
         raise
-    _core.group_end()
+    with _delaying_errors(calls):
+        _core.group_end()
     ends = {queue: GroupEnd(queue.native) for queue in dict.fromkeys(call.queue for call in calls)}
 
     def request_of(call: DeviceCall) -> Request:
         return call._make_request(lambda _: ends[call.queue])
 
     return [request_of(call) for call in calls]
+
+
+@contextlib.contextmanager
+def _delaying_errors(calls: Sequence[DeviceCall]) -> Iterator[None]:
+    """A call that fails as it starts may have put part of its work on its stream."""
+    try:
+        yield
+    except Error as error:
+        for call in calls:
+            with contextlib.suppress(Error):
+                call.queues.error_delay.raise_after(call.queue.cuda_stream.end(), error)
+        raise
 
 
 def _refuse_dependent_copies(calls: Sequence[DeviceCall]) -> None:

@@ -14,6 +14,7 @@ from collections.abc import Hashable
 from .. import _core
 from .._arrays.cuda_driver import CudaStream, gpu_at
 from .._errors import InvalidArgumentError
+from .device_requests import ErrorDelay
 from .failures import Failures
 from .forked_processes import finish_with_process
 from .requests import GRACE_SECONDS, CallQueue, Request
@@ -59,6 +60,7 @@ class DeviceQueues:
         self.handle, self.failures = handle, failures
         self.all: list[DeviceQueue] = []
         self.is_holding = False
+        self.error_delay = ErrorDelay()
         self._collectives: DeviceQueue | None = None
         self._lock = threading.RLock()
 
@@ -76,6 +78,8 @@ class DeviceQueues:
                 return
             self.handle.start_watchdog(ends_process, rank, note)
             self.is_holding = True
+            # A held stream never passes the failed call.
+            self.error_delay.is_wanted = False
             for queue in self.all:
                 self.handle.hold_on_failure(queue.native)
             _holding.add(self)

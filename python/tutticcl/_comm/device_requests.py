@@ -8,34 +8,64 @@ from collections.abc import Callable
 
 from .. import _core
 from .._arrays.cuda_driver import CudaStream, Event
-from .._errors import Error
+from .._errors import Error, InvalidArgumentError, UnsupportedError
 from .requests import NativeRequest
 
 _LONGEST_SLEEP_SECONDS = 1e-3
+ERROR_DELAY_SECONDS = 10.0
+
+
+class ErrorDelay:
+    """Holds a communicator's error back while a failed call may still write its arrays.
+
+    It has a limit, since the work before the call may in turn wait for the program.
+    """
+
+    def __init__(self) -> None:
+        self.is_wanted = True
+        self._limit: float | None = None
+
+    def raise_after(self, end: Event, error: Error, deadline: float = math.inf) -> None:
+        """Returns only if the deadline comes first."""
+        if not self.is_wanted or isinstance(error, InvalidArgumentError | UnsupportedError):
+            raise error
+        limit = self._limit = self._limit or time.monotonic() + ERROR_DELAY_SECONDS
+        if _poll(lambda: _is_over(end), min(deadline, limit)):
+            raise error
+        if time.monotonic() >= limit:
+            raise type(error)(f"{error}; the GPU has not passed the call, and may still write its arrays")
+
+
+def _is_over(end: Event) -> bool:
+    try:
+        return end.is_reached()
+    except Error:
+        # A GPU that refuses the question runs nothing any more.
+        return True
 
 
 class Completion:
     """Stands for the library's request, and also covers the copies that follow the call on its stream."""
 
-    def __init__(self, native: NativeRequest, end: Event, kept: list[object]) -> None:
+    def __init__(self, native: NativeRequest, end: Event, kept: list[object], delay: ErrorDelay) -> None:
         self.end = end
-        self._native, self._kept = native, kept
+        self._native, self._kept, self._delay = native, kept, delay
 
     def test(self) -> bool:
-        return self._ask(lambda: self._native.test() and self.end.is_reached())
+        return self._ask(self._native.test, 0)
 
     def wait_for(self, seconds: float, /) -> bool:
-        deadline = time.monotonic() + seconds
-        return self._ask(lambda: self._native.wait_for(seconds) and _poll(self.end.is_reached, deadline))
+        return self._ask(lambda: self._native.wait_for(seconds), time.monotonic() + seconds)
 
-    def _ask(self, has_ended: Callable[[], bool]) -> bool:
+    def _ask(self, has_succeeded: Callable[[], bool], deadline: float) -> bool:
         try:
-            if not has_ended():
+            if not (has_succeeded() and _poll(self.end.is_reached, deadline)):
                 return False
-        except Error:
+        except Error as error:
             _keep_until(self.end, self._kept)
             self._kept = []
-            raise
+            self._delay.raise_after(self.end, error, deadline)
+            return False
         self._kept = []
         return True
 
@@ -66,7 +96,7 @@ def keep_after_failure(stream: CudaStream, kept: list[object]) -> None:
 
 
 def _keep_until(end: Event, kept: list[object]) -> None:
-    """A failure is reported at once, when the stream may be yet to write the call's arrays."""
+    """A failure may be reported when the stream is yet to write the call's arrays."""
     if kept:
         _still_in_use.setdefault(end, []).extend(kept)
 
