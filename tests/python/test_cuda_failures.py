@@ -286,3 +286,24 @@ def test_the_end_of_the_interpreter_waits_for_calls_and_releases_no_stream():
     assert result.stdout == "sum 700001\n"
     assert f"rank 0 {ENDING}" in result.stderr
     assert "neither aborted nor destroyed" in result.stderr
+
+
+def test_an_uncaught_exception_does_not_wait_for_the_timeout():
+    script = f"""
+        import sys, time
+        sys.path.append({str(Path(__file__).parent)!r})
+        import fake_gpu, torch, torch.distributed as dist
+
+        fake_gpu.install()
+        dist.init_process_group("tutti")
+        tensor = fake_gpu.to_gpu(torch.ones(4))
+        dist.all_reduce(tensor)
+        dist.barrier()
+        if dist.get_rank() == 0:
+            dist.all_reduce(tensor)
+            raise ValueError("a bug")
+        fake_gpu.eventually(dist.group.WORLD.communicator.failed_ranks)
+        """
+    result = run_script(script, 2, status=1)
+    assert "ValueError: a bug" in result.stderr
+    assert f"rank 0 {ENDING}, since its group has to be aborted" in result.stderr

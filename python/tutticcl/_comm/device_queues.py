@@ -156,7 +156,10 @@ def _end_holding() -> None:
             file.flush()
     for queues in list(_holding):
         try:
-            for queue in queues.all:
+            for queue in list(queues.all):
+                if _ends_by_exception() and queue.has_awaited_calls():
+                    # The watchdog gives the calls their grace, and then ends the process.
+                    queues.handle.abort()
                 queue.drain_awaited()
         except BaseException:
             queues.handle.abort()
@@ -165,3 +168,8 @@ def _end_holding() -> None:
         # A later exit handler may make calls.
         queues.is_holding = False
         _holding.discard(queues)
+
+
+def _ends_by_exception() -> bool:
+    """An interactive interpreter also remembers the exceptions that it has survived."""
+    return hasattr(sys, "last_value") and not hasattr(sys, "ps1")
