@@ -58,6 +58,8 @@ class Handle {
   void start_watchdog(bool ends_process, std::string rank, std::string note);
   // `queue` is a Queue for a CUDA stream.
   void hold_on_failure(nb::handle queue) const;
+  // Refuses a stream that has calls or a failure, which the watchdog must still see.
+  bool stop_watching(nb::handle queue) const;
   // The streams may be released from now on.
   void stop_watchdog(bool is_exiting);
 

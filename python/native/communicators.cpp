@@ -173,6 +173,17 @@ void Handle::hold_on_failure(nb::handle queue) const {
   watchdog_->watch(stream, nb::borrow(queue));
 }
 
+bool Handle::stop_watching(nb::handle queue) const {
+  const Stream& stream = nb::cast<const Queue&>(queue).stream;
+  try {
+    if (!stream.test()) return false;
+  } catch (const Error&) {
+    return false;
+  }
+  if (own_watchdog() != nullptr) watchdog_->forget(stream, queue);
+  return true;
+}
+
 void Handle::stop_watchdog(bool is_exiting) {
   if (comm_ && own_watchdog() != nullptr) watchdog_->prepare_for_release(*comm_, is_exiting);
   watchdog_.reset();
@@ -202,6 +213,7 @@ nb::class_<Handle> bind_communicators(nb::module_& module) {
       .def("abort", &Handle::abort)
       .def("start_watchdog", &Handle::start_watchdog)
       .def("hold_on_failure", &Handle::hold_on_failure)
+      .def("stop_watching", &Handle::stop_watching)
       .def("stop_watchdog", &Handle::stop_watchdog)
       .def("is_closed", &Handle::is_closed)
       .def("close", &Handle::close);

@@ -45,6 +45,14 @@ void Watchdog::watch(const Stream& stream, nb::object owner) {
   streams_.push_back(&stream);
 }
 
+void Watchdog::forget(const Stream& stream, nb::handle owner) {
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase(streams_, &stream);
+  }
+  std::erase_if(owners_, [&](const nb::object& each) { return each.is(owner); });
+}
+
 bool Watchdog::allows_abort() {
   const State now = state_after_grace();
   if (now.failure && ends_process_) end_for_failure(*now.failure);

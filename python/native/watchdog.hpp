@@ -29,6 +29,7 @@ class Watchdog {
   // A forked child must neither use nor free its parent's.
   bool is_inherited() const { return process_ != getpid(); }
   void watch(const Stream& stream, nanobind::object owner);
+  void forget(const Stream& stream, nanobind::handle owner);
 
   // For an abort that the program has not asked for. It is needless after a failure, and harmless once the
   // calls have ended. If they do not end soon, the process does.

@@ -1,5 +1,6 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
+import os
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -186,3 +187,50 @@ def test_destroy_waits_for_a_send_whose_receive_is_late(rank):
         time.sleep(0.2)
         dist.recv(tensor, 0)
         assert tensor.tolist() == values(0, LONG).tolist()
+
+
+@on_ranks(2)
+def test_streams_and_threads_do_not_grow_with_the_tags(rank):
+    stream = fake_gpu.install()
+    queues, tags = dist.group.WORLD.communicator._gpus.all, range(20)
+    tensors = [to_gpu(values(100 * rank + tag, 4)) for tag in tags]
+    start = dist.isend if rank == 0 else dist.irecv
+    start(tensors[0], 1 - rank).wait()
+    dist.barrier()
+    threads = len(os.listdir("/proc/self/task"))
+
+    go_on = fake_gpu.hold_up(stream)
+    for tag in tags:
+        start(tensors[tag], 1 - rank, tag=tag).wait()
+    assert len(queues) == 1
+    go_on()
+    assert [each.tolist() for each in tensors] == [values(tag, 4).tolist() for tag in tags]
+
+    go_on = fake_gpu.hold_up(stream)
+    works = [start(tensors[tag], 1 - rank, tag=tag) for tag in tags]
+    go_on()
+    for work in works:
+        work.wait()
+    dist.barrier()
+    assert len(queues) <= 4
+    assert len(os.listdir("/proc/self/task")) < threads + 10
+    assert all(work.wait() for work in works)
+
+
+@on_ranks(2)
+def test_a_tag_keeps_its_order_when_another_has_taken_its_stream(rank):
+    stream = fake_gpu.install()
+    first, other, second = (to_gpu(values(10 * rank + i, LONG)) for i in range(3))
+    (dist.send, dist.recv)[rank](first, 1 - rank)
+    dist.barrier()
+    if rank == 0:
+        go_on = fake_gpu.hold_up(stream)
+        dist.send(first, 1)
+        dist.send(other, 1, tag=1)
+        with torch.cuda.stream(fake_gpu.Stream()):
+            dist.send(second, 1)
+        go_on()
+    else:
+        for tensor, tag in [(first, 0), (second, 0), (other, 1)]:
+            dist.recv(tensor, 0, tag=tag)
+        assert [first.tolist(), second.tolist()] == [values(i, LONG).tolist() for i in (0, 2)]

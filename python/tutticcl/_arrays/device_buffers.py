@@ -37,13 +37,13 @@ def parts_of(buffers: Iterable[object]) -> list[DeviceBuffer]:
 
 
 def refuse_capture(parts: Sequence[DeviceBuffer]) -> None:
-    for producer in _producers_of(parts):
+    for producer in producers_of(parts):
         gpu_at(parts[0].device).refuse_capture(producer)
 
 
 def hand_over(parts: Sequence[DeviceBuffer], stream: CudaStream) -> list[object]:
     """Later work of the stream finds the arrays complete. Gives what must live until that has finished."""
-    for producer in _producers_of(parts):
+    for producer in producers_of(parts):
         stream.follow(producer)
     return [kept for part in parts if part.hand_to and (kept := part.hand_to(stream)) is not None]
 
@@ -55,5 +55,5 @@ def exported(memory: Any, typestr: str, shape: Sequence[int]) -> object:
     return SimpleNamespace(__cuda_array_interface__=interface | {"strides": None}, memory=memory)
 
 
-def _producers_of(parts: Sequence[DeviceBuffer]) -> set[int]:
+def producers_of(parts: Sequence[DeviceBuffer]) -> set[int]:
     return {part.producer for part in parts if part.producer is not None}

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._arrays.device_buffers import DeviceBuffer, hand_over, parts_of, refuse_capture
+from .._arrays.device_buffers import DeviceBuffer, hand_over, parts_of, producers_of, refuse_capture
 from .._arrays.staging import Staging, footprint_of
 from .._core import Buffer, Handle
 from .._errors import Error, InvalidArgumentError, OverlapError, UnsupportedError
@@ -43,7 +43,7 @@ class DeviceCall:
 
     def start(self) -> Request:
         try:
-            self._reserve(self.channel)
+            self._reserve(self.channel, producers_of(self.parts))
             self._prepare()
             with _delaying_errors([self]):
                 return self._make_request(self._submit)
@@ -57,7 +57,7 @@ class DeviceCall:
 
     def record(self, group: Hashable) -> None:
         """The messages of one `group` share a stream. Call `release` in the end."""
-        self._reserve(self.channel and group)
+        self._reserve(self.channel and group, ())
         _core.group_use_stream(self.queue.native)
         try:
             self._submit(None)
@@ -74,10 +74,10 @@ class DeviceCall:
             keep_after_failure(self.queue.cuda_stream, self._kept)
             self._kept = []
 
-    def _reserve(self, channel: Hashable) -> None:
+    def _reserve(self, channel: Hashable, after: Collection[int]) -> None:
         self.release()
         drop_unused_arrays()
-        self.queue = self.queues.reserve(self, self._source.device, channel)
+        self.queue = self.queues.reserve(self, self._source.device, channel, after)
 
     def _prepare(self) -> None:
         self._kept = hand_over(self.parts, self.queue.cuda_stream)

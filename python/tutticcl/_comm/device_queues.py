@@ -9,15 +9,17 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from .. import _core
 from .._arrays.cuda_driver import CudaStream, gpu_at
 from .._errors import InvalidArgumentError
-from .device_requests import ErrorDelay
+from .device_requests import ErrorDelay, end_of
 from .failures import Failures
 from .forked_processes import finish_with_process
 from .requests import GRACE_SECONDS, CallQueue, Request
+
+_SPARE_QUEUES = 4
 
 
 class DeviceQueue(CallQueue):
@@ -25,18 +27,38 @@ class DeviceQueue(CallQueue):
 
     def __init__(self, handle: _core.Handle, failures: Failures, device: int, *, ordered: bool) -> None:
         self.cuda_stream = CudaStream(gpu_at(device))
-        self.native = native = self.cuda_stream.for_library()
-        super().__init__(handle, failures, ordered=ordered, make_stream=lambda: native)
+        self._native = native = [self.cuda_stream.for_library()]
+        super().__init__(handle, failures, ordered=ordered, make_stream=lambda: native[0])
         self.channel: Hashable = None
         """What its latest messages have in common."""
         self.reservations: set[object] = set()
         """The calls that have chosen it and are not pending yet."""
         self.awaited: set[Request] = set()
         """The program counts these as made, since streams of its own wait for them."""
+        self.followers: set[int] = set()
+        """The program's streams that wait for all its calls."""
+        self.earlier_channels: dict[Request, Hashable] = {}
+        """The last unfinished message of each channel that it had before."""
 
-    def note_awaited(self, request: Request) -> None:
+    @property
+    def native(self) -> _core.Stream:
+        return self._native[0]
+
+    def note_awaited(self, request: Request, stream: int | None = None) -> None:
         if request in self.pending:
             self.awaited.add(request)
+        if stream is not None and not self.reservations and list(self.pending)[-1:] == [request]:
+            self.followers.add(stream)
+
+    def change_channel(self, channel: Hashable) -> None:
+        for request in list(self.pending)[-1:]:
+            self.earlier_channels.setdefault(request, self.channel)
+        self.channel = channel
+
+    def retire(self) -> None:
+        """Ends the library's stream and its thread, although old requests may keep this object."""
+        self._native.clear()
+        self._stream = None
 
     def has_awaited_calls(self) -> bool:
         return not all(request._has_ended() for request in list(self.awaited))
@@ -48,13 +70,14 @@ class DeviceQueue(CallQueue):
     def forget(self, request: Request) -> None:
         super().forget(request)
         self.awaited.discard(request)
+        self.earlier_channels.pop(request, None)
 
     def is_idle(self) -> bool:
         return not self.reservations and all(request._has_ended() for request in list(self.pending))
 
 
 class DeviceQueues:
-    """Collectives share one stream. Messages end in any order, so only those of one channel do."""
+    """Collectives share one stream. Messages do only if they have to follow each other anyway."""
 
     def __init__(self, handle: _core.Handle, failures: Failures) -> None:
         self.handle, self.failures = handle, failures
@@ -64,11 +87,16 @@ class DeviceQueues:
         self._collectives: DeviceQueue | None = None
         self._lock = threading.RLock()
 
-    def reserve(self, call: object, device: int, channel: Hashable) -> DeviceQueue:
-        """The channel of a collective is None."""
+    def reserve(self, call: object, device: int, channel: Hashable, after: Collection[int]) -> DeviceQueue:
+        """The channel of a collective is None. The call will wait for the streams in `after`."""
         with self._lock:
-            queue = self._for_collectives(device) if channel is None else self._for_messages(device, channel)
+            if channel is None:
+                queue = self._for_collectives(device)
+            else:
+                queue = self._for_messages(device, channel, after)
             queue.reservations.add(call)
+            queue.followers.clear()
+            self._retire_idle()
             return queue
 
     def hold_on_failure(self, *, ends_process: bool, rank: str, note: str) -> None:
@@ -89,6 +117,8 @@ class DeviceQueues:
         """Waits for the collectives, and for the messages that a stream of the program waits for."""
         for queue in list(self.all):
             queue.drain() if queue.ordered else queue.drain_awaited()
+        with self._lock:
+            self._retire_idle()
 
     def stop_holding(self) -> None:
         """Before the program's own abort or destroy, which releases the streams."""
@@ -124,15 +154,28 @@ class DeviceQueues:
             )
         return queue
 
-    def _for_messages(self, device: int, channel: Hashable) -> DeviceQueue:
+    def _for_messages(self, device: int, channel: Hashable, after: Collection[int]) -> DeviceQueue:
         queues = [each for each in self.all if not each.ordered and each.cuda_stream.gpu.ordinal == device]
-        queue = (
-            next((each for each in queues if each.channel == channel), None)
-            or next((each for each in queues if each.is_idle()), None)
-            or self._add(device, ordered=False)
-        )
-        queue.channel = channel
+        if queue := next((each for each in queues if each.channel == channel), None):
+            return queue
+        # A message loses nothing behind calls that it has to wait for anyway.
+        usable = (each for each in queues if not each.followers.isdisjoint(after) or each.is_idle())
+        queue = next(usable, None) or self._add(device, ordered=False)
+        for other in queues:
+            for request, earlier in list(other.earlier_channels.items()):
+                if earlier == channel and other is not queue:
+                    end_of(request).put_before(queue.cuda_stream.handle)
+        queue.change_channel(channel)
         return queue
+
+    def _retire_idle(self) -> None:
+        if len(self.all) <= _SPARE_QUEUES:
+            return
+        idle = [queue for queue in self.all if not queue.ordered and queue.is_idle()]
+        for queue in idle[_SPARE_QUEUES:]:
+            if self.handle.stop_watching(queue.native):
+                self.all.remove(queue)
+                queue.retire()
 
     def _add(self, device: int, *, ordered: bool) -> DeviceQueue:
         if self.handle.is_closed():

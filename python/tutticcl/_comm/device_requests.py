@@ -5,11 +5,12 @@ import math
 import os
 import time
 from collections.abc import Callable
+from typing import cast
 
 from .. import _core
 from .._arrays.cuda_driver import CudaStream, Event
 from .._errors import Error, InvalidArgumentError, UnsupportedError
-from .requests import NativeRequest
+from .requests import NativeRequest, Request
 
 _LONGEST_SLEEP_SECONDS = 1e-3
 ERROR_DELAY_SECONDS = 10.0
@@ -68,6 +69,10 @@ class Completion:
             return False
         self._kept = []
         return True
+
+
+def end_of(request: Request) -> Event:
+    return cast(Completion, request._native).end
 
 
 class GroupEnd:

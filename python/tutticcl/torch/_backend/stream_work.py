@@ -7,13 +7,12 @@ import itertools
 import math
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
 import torch
 
-from ..._arrays.cuda_driver import Event
 from ..._comm.device_queues import DeviceQueue
-from ..._comm.device_requests import Completion
+from ..._comm.device_requests import end_of
 from ..._comm.requests import Request
 from ..._core import Receipt
 from ..._errors import Error
@@ -41,9 +40,9 @@ class StreamWork(Outcome):
         seconds = timeout.total_seconds() if timeout else 0
         try:
             for queue, request in self._last_by_stream().items():
-                queue.note_awaited(request)
                 current = torch.cuda.current_stream(queue.cuda_stream.gpu.ordinal)
-                _end_of(request).put_before(current.cuda_stream)
+                end_of(request).put_before(current.cuda_stream)
+                queue.note_awaited(request, current.cuda_stream)
             for request in self._get_requests():
                 if seconds > 0 or self._wait_blocks or not isinstance(request._queue, DeviceQueue):
                     request.wait(seconds if seconds > 0 else None)
@@ -77,7 +76,7 @@ class StreamWork(Outcome):
         streams = {torch.device("cuda", each.cuda_stream.gpu.ordinal): each.cuda_stream for each in queues}
         for stream, (queue, request) in itertools.product(streams.values(), last.items()):
             if queue.cuda_stream is not stream and queue.cuda_stream.gpu is stream.gpu:
-                _end_of(request).put_before(stream.handle)
+                end_of(request).put_before(stream.handle)
         self._future = torch.futures.Future(devices=list(streams))
         with contextlib.ExitStack() as stack:
             for device, stream in streams.items():
@@ -108,7 +107,3 @@ class StreamWork(Outcome):
 
     def _last_by_stream(self) -> dict[DeviceQueue, Request]:
         return {each._queue: each for each in self._get_requests() if isinstance(each._queue, DeviceQueue)}
-
-
-def _end_of(request: Request) -> Event:
-    return cast(Completion, request._native).end
