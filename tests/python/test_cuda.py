@@ -1,5 +1,6 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
+import functools
 import os
 import time
 from datetime import timedelta
@@ -234,3 +235,30 @@ def test_a_tag_keeps_its_order_when_another_has_taken_its_stream(rank):
         for tensor, tag in [(first, 0), (second, 0), (other, 1)]:
             dist.recv(tensor, 0, tag=tag)
         assert [first.tolist(), second.tolist()] == [values(i, LONG).tolist() for i in (0, 2)]
+
+
+@needs_torch(2, 14)
+@pytest.mark.parametrize("has_nan", [True, False])
+def test_a_message_starts_at_once_after_a_batch_that_has_raised(has_nan, monkeypatch):
+    def body(rank):
+        fake_gpu.install()
+        tensor = to_gpu(values(rank, 5))
+        if rank == 1:
+            dist.recv(tensor, 0)
+            assert tensor.tolist() == values(0, 5).tolist()
+            Path("received").touch()
+            return
+        batch = functools.partial(dist._coalescing_manager, device=fake_gpu.DEVICE)
+        with pytest.raises(Exception, match="NaN" if has_nan else "a bug"), batch():  # noqa: PT012
+            dist.isend(to_gpu(values(8, 5)), 1)
+            dist.isend(to_gpu(torch.full([5], torch.nan if has_nan else 0.0)), 1)
+            raise KeyError("a bug")
+        if not has_nan:
+            with batch():
+                pass
+        work = dist.isend(tensor, 1)
+        wait_for_files("received")
+        work.wait()
+
+    monkeypatch.setenv("TORCH_DIST_NAN_CHECK", "1")
+    run_job(body, 2)

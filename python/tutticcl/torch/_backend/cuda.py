@@ -47,12 +47,7 @@ class CudaIssuer:
     ) -> StreamWork:
         self._hold_on_failure()
         if (batch := self._batch) is not None and not batch.has_started:
-            try:
-                return self._work([tensor], batch.add(job(_Unstarted(self._comm), tensor, peer, tag), tensor))
-            except BaseException:
-                # torch does not end a batch that has raised.
-                self.drop_batch()
-                raise
+            return self._work([tensor], batch.add(job(_Unstarted(self._comm), tensor, peer, tag), tensor))
         requests = [job(self._comm.nonblocking, tensor, peer, tag)]
         work = self._work([tensor], lambda: requests)
         work.prepare_future()

@@ -98,9 +98,14 @@ class Issuer(GroupContext):
                 raise self.explain(error) from None
 
         note_call(None)
-        if self._checks and job.__name__ == "send":
-            self._checks.refuse_nan(job.__name__, self.comm.rank, tensor)
-        return _profiled(job, [tensor], start)
+        try:
+            if self._checks and job.__name__ == "send":
+                self._checks.refuse_nan(job.__name__, self.comm.rank, tensor)
+            return _profiled(job, [tensor], start)
+        except BaseException:
+            # torch does not end a batch that has raised.
+            self._cuda.drop_batch()
+            raise
 
     def begin_coalescing(self) -> None:
         """Only messages on a GPU could block each other. All else starts at once, and shares only its end."""
