@@ -1,7 +1,6 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
 import functools
-import os
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -198,7 +197,7 @@ def test_streams_and_threads_do_not_grow_with_the_tags(rank):
     start = dist.isend if rank == 0 else dist.irecv
     start(tensors[0], 1 - rank).wait()
     dist.barrier()
-    threads = len(os.listdir("/proc/self/task"))
+    threads = len(list(Path("/proc/self/task").iterdir()))
 
     go_on = fake_gpu.hold_up(stream)
     for tag in tags:
@@ -214,7 +213,7 @@ def test_streams_and_threads_do_not_grow_with_the_tags(rank):
         work.wait()
     dist.barrier()
     assert len(queues) <= 4
-    assert len(os.listdir("/proc/self/task")) < threads + 10
+    assert len(list(Path("/proc/self/task").iterdir())) < threads + 10
     assert all(work.wait() for work in works)
 
 
