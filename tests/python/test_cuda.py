@@ -192,8 +192,8 @@ def test_destroy_waits_for_a_send_whose_receive_is_late(rank):
 @on_ranks(2)
 def test_streams_and_threads_do_not_grow_with_the_tags(rank):
     stream = fake_gpu.install()
-    queues, tags = dist.group.WORLD.communicator._gpus.all, range(20)
-    tensors = [to_gpu(values(100 * rank + tag, 4)) for tag in tags]
+    queues, tags = dist.group.WORLD.communicator._gpus.all, range(150)
+    tensors = [to_gpu(values(1000 * rank + tag, 4)) for tag in tags]
     start = dist.isend if rank == 0 else dist.irecv
     start(tensors[0], 1 - rank).wait()
     dist.barrier()
@@ -202,12 +202,12 @@ def test_streams_and_threads_do_not_grow_with_the_tags(rank):
     go_on = fake_gpu.hold_up(stream)
     for tag in tags:
         start(tensors[tag], 1 - rank, tag=tag).wait()
-    assert len(queues) == 1
+    assert len(queues) <= 6
     go_on()
     assert [each.tolist() for each in tensors] == [values(tag, 4).tolist() for tag in tags]
 
     go_on = fake_gpu.hold_up(stream)
-    works = [start(tensors[tag], 1 - rank, tag=tag) for tag in tags]
+    works = [start(tensors[tag], 1 - rank, tag=tag) for tag in tags[:20]]
     go_on()
     for work in works:
         work.wait()

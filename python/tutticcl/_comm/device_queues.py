@@ -20,6 +20,8 @@ from .forked_processes import finish_with_process
 from .requests import GRACE_SECONDS, CallQueue, Request
 
 _SPARE_QUEUES = 4
+# CUDA blocks the caller once a stream has a few hundred pieces of work.
+_MOST_SHARING_CALLS = 32
 
 
 class DeviceQueue(CallQueue):
@@ -49,6 +51,10 @@ class DeviceQueue(CallQueue):
             self.awaited.add(request)
         if stream is not None and not self.reservations and list(self.pending)[-1:] == [request]:
             self.followers.add(stream)
+
+    def has_room_behind(self, streams: Collection[int]) -> bool:
+        """A message loses nothing behind calls that it has to wait for anyway."""
+        return len(self.pending) < _MOST_SHARING_CALLS and not self.followers.isdisjoint(streams)
 
     def change_channel(self, channel: Hashable) -> None:
         for request in list(self.pending)[-1:]:
@@ -158,8 +164,7 @@ class DeviceQueues:
         queues = [each for each in self.all if not each.ordered and each.cuda_stream.gpu.ordinal == device]
         if queue := next((each for each in queues if each.channel == channel), None):
             return queue
-        # A message loses nothing behind calls that it has to wait for anyway.
-        usable = (each for each in queues if not each.followers.isdisjoint(after) or each.is_idle())
+        usable = (each for each in queues if each.has_room_behind(after) or each.is_idle())
         queue = next(usable, None) or self._add(device, ordered=False)
         for other in queues:
             for request, earlier in list(other.earlier_channels.items()):
