@@ -1,5 +1,6 @@
 """The torch backend with tensors that claim to be CUDA's. Each result is compared with that on the CPU."""
 
+import functools
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -186,3 +187,77 @@ def test_destroy_waits_for_a_send_whose_receive_is_late(rank):
         time.sleep(0.2)
         dist.recv(tensor, 0)
         assert tensor.tolist() == values(0, LONG).tolist()
+
+
+@on_ranks(2)
+def test_streams_and_threads_do_not_grow_with_the_tags(rank):
+    stream = fake_gpu.install()
+    queues, tags = dist.group.WORLD.communicator._gpus.all, range(150)
+    tensors = [to_gpu(values(1000 * rank + tag, 4)) for tag in tags]
+    start = dist.isend if rank == 0 else dist.irecv
+    start(tensors[0], 1 - rank).wait()
+    dist.barrier()
+    threads = len(list(Path("/proc/self/task").iterdir()))
+
+    go_on = fake_gpu.hold_up(stream)
+    for tag in tags:
+        start(tensors[tag], 1 - rank, tag=tag).wait()
+    assert len(queues) <= 6
+    go_on()
+    assert [each.tolist() for each in tensors] == [values(tag, 4).tolist() for tag in tags]
+
+    go_on = fake_gpu.hold_up(stream)
+    works = [start(tensors[tag], 1 - rank, tag=tag) for tag in tags[:20]]
+    go_on()
+    for work in works:
+        work.wait()
+    dist.barrier()
+    assert len(queues) <= 4
+    assert len(list(Path("/proc/self/task").iterdir())) < threads + 10
+    assert all(work.wait() for work in works)
+
+
+@on_ranks(2)
+def test_a_tag_keeps_its_order_when_another_has_taken_its_stream(rank):
+    stream = fake_gpu.install()
+    first, other, second = (to_gpu(values(10 * rank + i, LONG)) for i in range(3))
+    (dist.send, dist.recv)[rank](first, 1 - rank)
+    dist.barrier()
+    if rank == 0:
+        go_on = fake_gpu.hold_up(stream)
+        dist.send(first, 1)
+        dist.send(other, 1, tag=1)
+        with torch.cuda.stream(fake_gpu.Stream()):
+            dist.send(second, 1)
+        go_on()
+    else:
+        for tensor, tag in [(first, 0), (second, 0), (other, 1)]:
+            dist.recv(tensor, 0, tag=tag)
+        assert [first.tolist(), second.tolist()] == [values(i, LONG).tolist() for i in (0, 2)]
+
+
+@needs_torch(2, 14)
+@pytest.mark.parametrize("has_nan", [True, False])
+def test_a_message_starts_at_once_after_a_batch_that_has_raised(has_nan, monkeypatch):
+    def body(rank):
+        fake_gpu.install()
+        tensor = to_gpu(values(rank, 5))
+        if rank == 1:
+            dist.recv(tensor, 0)
+            assert tensor.tolist() == values(0, 5).tolist()
+            Path("received").touch()
+            return
+        batch = functools.partial(dist._coalescing_manager, device=fake_gpu.DEVICE)
+        with pytest.raises(Exception, match="NaN" if has_nan else "a bug"), batch():  # noqa: PT012
+            dist.isend(to_gpu(values(8, 5)), 1)
+            dist.isend(to_gpu(torch.full([5], torch.nan if has_nan else 0.0)), 1)
+            raise KeyError("a bug")
+        if not has_nan:
+            with batch():
+                pass
+        work = dist.isend(tensor, 1)
+        wait_for_files("received")
+        work.wait()
+
+    monkeypatch.setenv("TORCH_DIST_NAN_CHECK", "1")
+    run_job(body, 2)

@@ -118,6 +118,7 @@ def test_a_call_comes_after_the_work_on_its_array(comm, stream):
         (WithDlpack, stream),
         (WithInterface, legacy),
         (WithOldInterface, legacy),
+        (NumbaArray, legacy),
     ]:
         go_on = fake_gpu.hold_up(producer)
         array = kind.of(noise(comm.rank, 9), producer)
@@ -126,13 +127,6 @@ def test_a_call_comes_after_the_work_on_its_array(comm, stream):
             request.wait(0.02)
         go_on()
         assert request.wait().get().tolist() == total
-
-    array = WithInterface.of(noise(comm.rank, 9), stream)
-    stream.synchronize()
-    go_on = fake_gpu.hold_up(stream)
-    array.changes = {"stream": None}
-    assert comm.all_reduce(array).get().tolist() == total
-    go_on()
 
 
 @on_ranks(3)
@@ -187,8 +181,9 @@ def test_arrays_live_until_their_stream_has_passed_the_call(comm, stream):
     Path(f"queued{comm.rank}").touch()
     wait_for_files("queued0", "queued1")
     comm.abort()
+    tutticcl._comm.device_requests.ERROR_DELAY_SECONDS = 0.05
     for request in requests:
-        with pytest.raises(tutticcl.Error):
+        with pytest.raises(tutticcl.Error, match="may still write its arrays"):
             request.wait()
     gc.collect()
     assert all(reference() is not None for reference in references)
@@ -264,6 +259,28 @@ def test_a_blocking_call_raises_its_failure(grouping):
         wait_for_files("failed0", "failed1")
 
     tutticcl.spawn(body, 2, timeout=60)
+
+
+@on_ranks(2)
+def test_a_call_that_has_raised_leaves_its_array_alone(comm, stream):
+    comm.all_reduce(CuPyArray.of(noise(0, 3), stream))
+    comm.barrier()
+    if comm.rank == 1:
+        wait_for_files("queued")
+        comm.abort()
+        return
+    source, target = fake_gpu.to_gpu(torch.ones(3)), fake_gpu.to_gpu(torch.ones(2, 3))
+    go_on = fake_gpu.hold_up(stream)
+    request = comm.nonblocking.all_gather(source, target.t())
+    Path("queued").touch()
+    fake_gpu.eventually(comm.failed_ranks)
+    assert not request.done()
+    threading.Timer(0.2, go_on).start()
+    with pytest.raises(tutticcl.PeerLostError):
+        request.wait()
+    torch.Tensor.fill_(target, 7)
+    fake_gpu.Stream(comm._gpus.all[0].cuda_stream.handle).synchronize()
+    assert target.tolist() == [[7.0] * 3] * 2
 
 
 @on_ranks(2)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._arrays.device_buffers import DeviceBuffer, hand_over, parts_of, refuse_capture
+from .._arrays.device_buffers import DeviceBuffer, hand_over, parts_of, producers_of, refuse_capture
 from .._arrays.staging import Staging, footprint_of
 from .._core import Buffer, Handle
 from .._errors import Error, InvalidArgumentError, OverlapError, UnsupportedError
@@ -42,9 +43,10 @@ class DeviceCall:
 
     def start(self) -> Request:
         try:
-            self._reserve(self.channel)
+            self._reserve(self.channel, producers_of(self.parts))
             self._prepare()
-            return self._make_request(self._submit)
+            with _delaying_errors([self]):
+                return self._make_request(self._submit)
         finally:
             self.release()
 
@@ -55,7 +57,7 @@ class DeviceCall:
 
     def record(self, group: Hashable) -> None:
         """The messages of one `group` share a stream. Call `release` in the end."""
-        self._reserve(self.channel and group)
+        self._reserve(self.channel and group, ())
         _core.group_use_stream(self.queue.native)
         try:
             self._submit(None)
@@ -72,10 +74,10 @@ class DeviceCall:
             keep_after_failure(self.queue.cuda_stream, self._kept)
             self._kept = []
 
-    def _reserve(self, channel: Hashable) -> None:
+    def _reserve(self, channel: Hashable, after: Collection[int]) -> None:
         self.release()
         drop_unused_arrays()
-        self.queue = self.queues.reserve(self, self._source.device, channel)
+        self.queue = self.queues.reserve(self, self._source.device, channel, after)
 
     def _prepare(self) -> None:
         self._kept = hand_over(self.parts, self.queue.cuda_stream)
@@ -96,7 +98,7 @@ class DeviceCall:
             native = submit(stream)
             if self.target is not None and self.target.write_back is not None:
                 self.target.write_back()
-            completion = Completion(native, self.queue.cuda_stream.end(), self._kept)
+            completion = Completion(native, self.queue.cuda_stream.end(), self._kept, self.queues.error_delay)
             self._kept = []
             return completion
 
@@ -114,13 +116,26 @@ def end_group(calls: Sequence[DeviceCall]) -> list[Request]:
     except BaseException:
         _core.group_cancel()
         raise
-    _core.group_end()
+    with _delaying_errors(calls):
+        _core.group_end()
     ends = {queue: GroupEnd(queue.native) for queue in dict.fromkeys(call.queue for call in calls)}
 
     def request_of(call: DeviceCall) -> Request:
         return call._make_request(lambda _: ends[call.queue])
 
     return [request_of(call) for call in calls]
+
+
+@contextlib.contextmanager
+def _delaying_errors(calls: Sequence[DeviceCall]) -> Iterator[None]:
+    """A call that fails as it starts may have put part of its work on its stream."""
+    try:
+        yield
+    except Error as error:
+        for call in calls:
+            with contextlib.suppress(Error):
+                call.queues.error_delay.raise_after(call.queue.cuda_stream.end(), error)
+        raise
 
 
 def _refuse_dependent_copies(calls: Sequence[DeviceCall]) -> None:
