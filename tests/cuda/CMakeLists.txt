@@ -23,7 +23,7 @@ target_link_libraries(gpu_core_tests PRIVATE core_suites cuda_program GTest::gte
 add_dependencies(gpu_core_tests fake_cuda)
 
 add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp failures_test.cpp
-  independence_test.cpp programs_test.cpp streams_test.cpp)
+  independence_test.cpp programs_test.cpp streams_test.cpp ${PROJECT_SOURCE_DIR}/src/cuda/command_writer.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE
   cuda_program nccl_for_cuda simulated_grid test_support tutti_comm GTest::gtest_main)
@@ -70,6 +70,8 @@ else()
 endif()
 
 if(TARGET gpu_kernels)
+  # The Python tests ask for the fake alone, and it may be told to need the kernels' file.
+  add_dependencies(fake_cuda gpu_kernels)
   file(REAL_PATH ${TUTTI_NVCC} nvcc)
   cmake_path(GET nvcc PARENT_PATH toolkit_programs)
   add_library(toolkit_check OBJECT toolkit_check.cpp)

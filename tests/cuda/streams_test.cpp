@@ -155,7 +155,6 @@ TEST(Gpu, EveryFamilyGivesTheBitsThatItGivesOnTheHost) {
   }
 }
 
-// The input is copied aside, and no block of the kernel may write the output before all have done that.
 TEST(Gpu, BlocksThatMoveWithinOneBufferArriveWhole) {
   in_processes(2, with_stream([](Comm& comm, const CudaStream& stream) {
                  constexpr std::size_t kCount = 70'001;
