@@ -1,8 +1,8 @@
 #include "moe/row_mover.hpp"
 
 #include <sys/mman.h>
-#include "moe/context.hpp"
 
+#include "moe/context.hpp"
 #include "shm/shared_memory.hpp"
 
 namespace tutti::core::moe {

@@ -66,15 +66,28 @@ TEST(Gpu, ACallSeesTheResultOfTheOneBefore) {
            }));
 }
 
+// Each of two ranks has dispatched one token to the other.
+struct SwappedToken {
+  SwappedToken(const Comm& comm, const CudaStream& stream)
+      : exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1}, &stream.queue()),
+        token{1, 2, 3, static_cast<float>(comm.rank())},
+        rows(stream, token),
+        out(stream, std::vector<float>(4)),
+        ids{1 - comm.rank()},
+        batch(exchange.dispatch({rows.span(), ids})) {}
+
+  moe::Exchange exchange;
+  std::vector<float> token;
+  DeviceArray<float> rows;
+  DeviceArray<float> out;
+  std::array<int, 1> ids;
+  moe::Batch batch;
+};
+
 TEST(Gpu, CombineWaitsForTheExpertsThatWriteIntoTheLentRoom) {
   in_processes(2, with_stream([](Comm& comm, const CudaStream& stream) {
-                 const moe::Exchange exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1},
-                                              &stream.queue());
-                 const std::vector<float> token{1, 2, 3, static_cast<float>(comm.rank())};
-                 const DeviceArray<float> rows(stream, token);
-                 const DeviceArray<float> out(stream, std::vector<float>(4));
-                 const std::array ids{1 - comm.rank()};
-                 const moe::Batch batch = exchange.dispatch({rows.span(), ids});
+                 const SwappedToken swapped(comm, stream);
+                 const auto& [exchange, token, rows, out, ids, batch] = swapped;
                  const Output room = exchange.outputs(batch);
                  const Gate gate(stream);
                  const std::jthread slow_expert([&] {
@@ -102,17 +115,12 @@ TEST(Gpu, AGrowingBatchWaitsForNoOtherStream) {
            }));
 }
 
-// Rank 0 makes whole calls and ends, while rank 1 has yet to open the memory that its rows have just got.
+// Rank 0 receives and ends, while rank 1 has yet to open the memory that its rows have just got.
 TEST(Gpu, APeerThatIsLateToReceiveStillFindsTheRows) {
   on_ranks(2, [](Comm& comm) {
     const CudaStream stream;
-    const moe::Exchange exchange(comm, {.experts = 2, .top_k = 1, .hidden = 4, .max_tokens = 1},
-                                 &stream.queue());
-    const std::vector<float> token{1, 2, 3, static_cast<float>(comm.rank())};
-    const DeviceArray<float> rows(stream, token);
-    const DeviceArray<float> out(stream, std::vector<float>(4));
-    const std::array ids{1 - comm.rank()};
-    const moe::Batch batch = exchange.dispatch({rows.span(), ids});
+    const SwappedToken swapped(comm, stream);
+    const auto& [exchange, token, rows, out, ids, batch] = swapped;
     exchange.combine_send(batch, {batch.rows(), out.span()});
     std::this_thread::sleep_for(comm.rank() * 200ms);
     exchange.combine_receive(batch);
