@@ -1,6 +1,6 @@
 #include "compiler/build.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <fstream>

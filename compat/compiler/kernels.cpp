@@ -1,6 +1,6 @@
 // A kernel's body becomes a lambda that holds the parameters, and calling the kernel enqueues that. So
 // deduction, overloads and conversions work as in any call.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "compiler/rewrite.hpp"
 

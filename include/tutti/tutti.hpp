@@ -1,4 +1,6 @@
-// Tutti: collective communication. This is the C++20 interface; docs/api.md is its manual.
+/// @file
+/// Tutti's C++20 interface. It wraps the C interface, whose comments give the full rules of each call.
+/// docs/api.md is a guide to both.
 #ifndef TUTTI_TUTTI_HPP
 #define TUTTI_TUTTI_HPP
 

@@ -28,6 +28,7 @@ class Call {
   bool has_rank(int rank) const { return rank >= 0 && rank < size(); }
 
   // Whether the communicator has a backing, on all its ranks. It is asked once, with equal `bytes` on all.
+  // A call whose lengths only some ranks know therefore passes 0, and earns a backing as a short call does.
   bool is_backed(std::size_t bytes) const {
     if (attachment_.backing() == nullptr) [[unlikely]] {
       attachment_.earn_backing(comm_, bytes);

@@ -1,16 +1,20 @@
 #include "mpi/comm/summary.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <tutti/error.hpp>
+#include <vector>
 
 namespace tutti::mpi {
 namespace {
 
+constexpr std::string_view kAsJson = "json";
+
+// None needs escaping in JSON.
 constexpr std::array<const char*, kOutcomes> kOutcomeWords{
     "taken",
     "summed in Tutti's order over MPI: the communicator is little used",
@@ -30,9 +34,9 @@ constexpr std::array<const char*, kOutcomes> kOutcomeWords{
 
 bool Summary::is_requested() {
   const std::string_view value = variable(kVariable);
-  if (!value.empty() && value != "0" && value != "1")
-    throw Error(TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be 0 or 1", kVariable, value));
-  return value == "1";
+  if (!value.empty() && value != "0" && value != "1" && value != kAsJson)
+    throw Error(TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be 0, 1 or json", kVariable, value));
+  return value == "1" || value == kAsJson;
 }
 
 void Summary::turn_on() {
@@ -70,18 +74,27 @@ void Summary::print_for(Handle comm) {
 }
 
 void Summary::print(const Counts& counts, std::string_view whose) {
-  std::string lines;
+  const bool as_json = variable(kVariable) == kAsJson;
+  std::vector<std::string> rows;
   Count taken = 0;
   Count all = 0;
   for (std::size_t index = 0; index < counts.size(); ++index) {
     if (counts[index] == 0) continue;
     all += counts[index];
     taken += static_cast<Outcome>(index % kOutcomes) == Outcome::taken ? counts[index] : 0;
-    lines += fmt::format("tutti:   {:<27}{:>11} {}\n", name_of(static_cast<Routine>(index / kOutcomes)),
-                         counts[index], kOutcomeWords[index % kOutcomes]);
+    const auto routine = name_of(static_cast<Routine>(index / kOutcomes));
+    const char* const outcome = kOutcomeWords[index % kOutcomes];
+    rows.push_back(as_json ? fmt::format(R"({{"routine": "{}", "count": {}, "outcome": "{}"}})", routine,
+                                         counts[index], outcome)
+                           : fmt::format("tutti:   {:<27}{:>11} {}\n", routine, counts[index], outcome));
   }
-  const std::string text = fmt::format("tutti: took {} of {} blocking collectives from {}, {}\n{}", taken,
-                                       all, library->constants.name, whose, lines);
+  const std::string text =
+      as_json ? fmt::format(
+                    R"({{"version": 1, "taken": {}, "total": {}, "mpi": "{}", "scope": "{}", "calls": [{}]}})"
+                    "\n",
+                    taken, all, library->constants.name, whose, fmt::join(rows, ", "))
+              : fmt::format("tutti: took {} of {} blocking collectives from {}, {}\n{}", taken, all,
+                            library->constants.name, whose, fmt::join(rows, ""));
   static_cast<void>(std::fputs(text.c_str(), stderr));
 }
 

@@ -79,6 +79,24 @@ tutti_status tutti_comm_set_timeout(tutti_comm* comm, double seconds) {
   return guard([&] { require(comm, "comm").state->watchdog.set_timeout(Seconds(seconds)); });
 }
 
+tutti_status tutti_comm_set_name(tutti_comm* comm, const char* name, const char* description) {
+  return guard([&] {
+    Header& header = require_own(comm).state->membership.segment().header();
+    header.name.write(name == nullptr ? "" : name);
+    header.description.write(description == nullptr ? "" : description);
+  });
+}
+
+tutti_status tutti_comm_set_words(tutti_comm* comm, tutti_words words) {
+  return guard([&] {
+    Header& header = require_own(comm).state->membership.segment().header();
+    if (words != TUTTI_WORDS_OWN && words != TUTTI_WORDS_TORCH)
+      fail(TUTTI_INVALID_ARGUMENT, "words {} are unknown; use a tutti_words constant",
+           static_cast<int>(words));
+    header.words.store(words, std::memory_order_release);
+  });
+}
+
 tutti_status tutti_comm_hosts(tutti_comm* comm, int* hosts) {
   return guard([&] {
     require(hosts, "hosts");

@@ -8,6 +8,7 @@
 
 #include "base/aliases.hpp"
 #include "base/error.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -65,8 +66,8 @@ Meaning require_word(std::string_view variable, std::string_view kind,
   if (const auto meaning = look_up(words, text)) return *meaning;
   std::array<std::string_view, kSize> choices;
   std::ranges::transform(words, choices.begin(), &Word<Meaning>::spelling);
-  fail(TUTTI_INVALID_ARGUMENT, "{} names the {} '{}'; choose from {}", variable, kind, text,
-       fmt::format("{}", fmt::join(choices, ", ")));
+  fail(TUTTI_INVALID_ARGUMENT, "{} names the {} '{}'; choose from {}{}", variable, kind, text,
+       fmt::format("{}", fmt::join(choices, ", ")), did_you_mean(text, choices));
 }
 
 // Entries that change nothing are left out, so that a value without effect equals no value.

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/document.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -117,8 +118,8 @@ void JsonValue::allow_only(const std::vector<std::string_view>& known) const {
   if (!tree_->repeated_key().empty()) refuse_file(tree_->origin(), tree_->repeated_key() + " is given twice");
   for (const std::string& key : keys())
     if (key != "comment" && std::ranges::find(known, key) == known.end())
-      refuse(fmt::format("has the key '{}'; choose from {} and comment", printable(key, 40),
-                         fmt::join(known, ", ")));
+      refuse(fmt::format("has the key '{}'; choose from {} and comment{}", printable(key, 40),
+                         fmt::join(known, ", "), did_you_mean(key, known)));
 }
 
 void JsonValue::require_version(std::string_view kind, std::string_view telling_key, int newest) const {

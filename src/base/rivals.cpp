@@ -24,6 +24,8 @@ constexpr int kReassuringYields = 256;
 constexpr int kReassuringYieldsInACrowd = 24;
 // In a crowd, most yields should not pay for the clock.
 constexpr int kUntimedYields = 4;
+// More than a step of a collective brings, and fewer than a sender gets out in the shortest slice.
+constexpr int kExcusingArrivals = 16;
 
 constexpr int kMostWaitsWithoutSpin = 256;
 constexpr int kGrowthWithoutSpin = 4;
@@ -59,6 +61,7 @@ void Rivals::note_yield(Clock::time_point start, Clock::time_point end, bool cro
   }
   wary_waits_ = wariness_;
   quick_yields_ = 0;
+  arrivals_to_excuse_ = kExcusingArrivals;
   lost_at_ = end;
 }
 

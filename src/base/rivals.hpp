@@ -12,7 +12,18 @@ class Rivals {
   void yield(bool crowded);
   void note_yield(Clock::time_point start, Clock::time_point end, bool crowded);
   // Asked once for each wait. After a while it says no, so that a yield can find out anew.
-  bool forbid_yields() { return wary_waits_ != 0 && spend_wary_wait(); }
+  bool forbid_yields() {
+    arrivals_to_excuse_ = 0;
+    return wary_waits_ != 0 && spend_wary_wait();
+  }
+  // A slice was not lost if many messages can be read before the next wait. Their sender has used it to run
+  // ahead, and would have to wake a sleeper for each of them.
+  void note_arrival() {
+    if (arrivals_to_excuse_ == 0) return;
+    if (--arrivals_to_excuse_ != 0) return;
+    has_lost_ = false;
+    wary_waits_ = 0;
+  }
 
   // Spinning is in vain if the peer needs this very processor, or takes long. Then it is tried ever more
   // rarely.
@@ -30,6 +41,7 @@ class Rivals {
   Clock::time_point lost_at_;
   int quick_yields_ = 0;
   int untimed_yields_ = 0;
+  int arrivals_to_excuse_ = 0;
 
   int waits_without_spin_ = 0;
   int next_waits_without_spin_ = 0;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/sized_struct.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -26,12 +27,14 @@ using Overrides = std::map<std::string_view, Override>;
 
 // The table's own copy of the name, which outlives the options.
 std::string_view known_variable(std::string_view name) {
+  std::vector<std::string_view> known;
   for (const SettingInfo& setting : setting_table()) {
-    if (setting.variable == name) return setting.variable;
-    for (const SettingAlias& alias : setting.aliases)
-      if (alias.variable == name) return alias.variable;
+    known.emplace_back(setting.variable);
+    for (const SettingAlias& alias : setting.aliases) known.emplace_back(alias.variable);
   }
-  fail(TUTTI_INVALID_ARGUMENT, "options->variables has '{}', which is no setting; write NAME=value", name);
+  if (const auto found = std::ranges::find(known, name); found != known.end()) return *found;
+  fail(TUTTI_INVALID_ARGUMENT, "options->variables has '{}', which is no setting; write NAME=value{}", name,
+       did_you_mean(name, known));
 }
 
 Overrides overrides_in(const tutti_options& given) {
@@ -56,15 +59,36 @@ Overrides overrides_in(const tutti_options& given) {
   return overrides;
 }
 
-Error malformed(std::string_view source, std::string_view text, std::string_view accepts) {
-  return {TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be {}", source, text, accepts)};
+// The names among a setting's values are those words of its syntax that it takes.
+std::vector<std::string_view> value_names(const SettingInfo& setting, const SettingAlias* alias) {
+  const auto is_taken = [&](std::string_view word) {
+    Settings scratch;
+    try {
+      const Translation own = alias == nullptr ? Translation(word) : alias->translate(word);
+      return own && (own->empty() || setting.assign(scratch, *own));
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  std::vector<std::string_view> names;
+  for (const std::string_view phrase : split(alias == nullptr ? setting.accepts : alias->accepts, ','))
+    for (const std::string_view word : split(phrase, ' '))
+      if (!parse_bytes(word) && is_taken(word)) names.push_back(word);
+  return names;
+}
+
+Error malformed(std::string_view source, std::string_view text, const SettingInfo& setting,
+                const SettingAlias* alias = nullptr) {
+  return {TUTTI_INVALID_ARGUMENT, fmt::format("{} is '{}'; it must be {}{}", source, text,
+                                              alias == nullptr ? setting.accepts : alias->accepts,
+                                              did_you_mean(text, value_names(setting, alias)))};
 }
 
 // These return whether there was a value.
 bool load_own(Settings& settings, const SettingInfo& setting, std::string_view source,
               std::string_view text) {
   if (text.empty()) return false;
-  if (!setting.assign(settings, text)) throw malformed(source, text, setting.accepts);
+  if (!setting.assign(settings, text)) throw malformed(source, text, setting);
   settings.sources[setting.variable] = source;
   return true;
 }
@@ -75,7 +99,7 @@ bool load_alias(Settings& settings, const SettingInfo& setting, const SettingAli
   const Translation translation = text.empty() ? Translation("") : alias.translate(text);
   if (translation && translation->empty()) return false;
   if (!translation || !setting.assign(settings, *translation))
-    throw malformed(alias.variable, text, alias.accepts);
+    throw malformed(alias.variable, text, setting, &alias);
   settings.sources[setting.variable] = alias.variable;
   return true;
 }

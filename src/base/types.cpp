@@ -40,13 +40,19 @@ tutti_type named_type(std::string_view name, tutti_type base) {
   return static_cast<tutti_type>(kNamedType | code_of_name(name) << kBaseTypeBits | base);
 }
 
+std::string_view common_name_of(tutti_type type) {
+  const std::size_t code = (type >> kBaseTypeBits) % kNameCodes;
+  return is_known(type) && type != base_of(type) && code < kCommonTypeNames.size() ? kCommonTypeNames[code]
+                                                                                   : "";
+}
+
 std::string type_name(tutti_type type) {
   if (!is_known(type)) return "an unknown type";
   const std::string_view base = kTypes[base_of(type)].name;
   if (type == base_of(type)) return std::string(base);
-  const std::size_t code = (type >> kBaseTypeBits) % kNameCodes;
-  if (code < kCommonTypeNames.size()) return fmt::format("{} as {}", kCommonTypeNames[code], base);
-  return fmt::format("named type {} as {}", code, base);
+  if (const std::string_view name = common_name_of(type); !name.empty())
+    return fmt::format("{} as {}", name, base);
+  return fmt::format("named type {} as {}", (type >> kBaseTypeBits) % kNameCodes, base);
 }
 
 Operator operator_of(tutti_op constant, tutti_type type) {

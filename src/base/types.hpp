@@ -59,6 +59,8 @@ constexpr bool is_signed(tutti_type type) { return kTypes[type].name.front() == 
 tutti_type named_type(std::string_view name, tutti_type base);
 // Of any value, since it may come from another process.
 std::string type_name(tutti_type type);
+// Empty unless it is a named type whose name every process knows.
+std::string_view common_name_of(tutti_type type);
 
 inline std::size_t element_size(tutti_type type) {
   if (!is_known(type))

@@ -109,9 +109,8 @@ void Join::inspect(Seconds /*stalled*/) {
       meeting_place_.keeper > MeetingPlace::Keeper::id_maker && expects_other_hosts() && !missing.empty() &&
       missing.front() == 0)
     missing.resize(1);
-  if (!error && is_late &&
-      (!missing.empty() || segment_.header().reaching_out.load(std::memory_order_acquire)))
-    error = timeout(missing);
+  // Nobody is missing if a rank has frozen between registering and announcing itself.
+  if (!error && is_late) error = timeout(missing);
   // The last rank may have joined, worked and left since this rank last looked.
   if (segment_.is_complete()) return;
   if (error) throw Error(*error);

@@ -12,11 +12,13 @@ namespace tutti::core {
 namespace {
 
 Segment find_segment(const Secret& secret, const SharedConfig& config, Seconds timeout,
-                     const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer) {
+                     const std::function<Descriptor()>& make_file, std::unique_ptr<FileOffer>& offer,
+                     const std::function<void(int)>& note_wait = {}) {
   Stopwatch stopwatch;
   const auto inspect = [&, check = interrupt_check](int pid) {
     const Seconds waited = stopwatch.elapsed();
     if (waited > kLongestNap && check.asks_to_stop()) throw interrupted_while_joining(config.author);
+    if (note_wait && pid != 0) note_wait(pid);
     if (waited > timeout)
       fail(TUTTI_TIMEOUT, "the rank that came first{} has not answered rank {} for {} s",
            pid == 0 ? "" : fmt::format(" (pid {})", pid), config.author, timeout.count());
@@ -57,11 +59,12 @@ void get_ready(RankResources& resources, const UniqueId& unique_id, const Settin
 // Until its links to other hosts are up, a rank could leave without their hearing of it.
 class OverlayStart final : public Operation {
  public:
-  OverlayStart(const RankResources& resources, Seconds timeout)
+  OverlayStart(const RankResources& resources, Seconds timeout, const std::function<void(int)>& note_wait)
       : membership_(*resources.membership),
         network_(*resources.network),
         overlay_(resources.network->start_overlay(resources.topology.cluster)),
-        timeout_(timeout) {}
+        timeout_(timeout),
+        note_wait_(note_wait) {}
 
   // A failure of ranks that are already at work is for this rank's first call to report.
   Progress progress() override {
@@ -73,6 +76,7 @@ class OverlayStart final : public Operation {
   void inspect(Seconds stalled) override {
     if (const auto trouble = network_.trouble()) throw publish_shared_error(membership_.segment(), *trouble);
     const auto unreached = overlay_.unmet();
+    if (unreached && note_wait_) note_wait_(unreached->rank);
     if (!unreached || (stalled < timeout_ && (unreached->fault.empty() || stalled < kPropagationTime)))
       return;
     if (network_.differs_in_tls_from(unreached->rank))
@@ -93,9 +97,11 @@ class OverlayStart final : public Operation {
   Network& network_;
   Overlay& overlay_;
   Seconds timeout_;
+  const std::function<void(int)>& note_wait_;
 };
 
-void connect_hosts(RankResources& resources, const Settings& settings) {
+void connect_hosts(RankResources& resources, const Settings& settings,
+                   const std::function<void(int)>& note_wait = {}) {
   std::vector<const PeerInfo*> peer_infos(resources.membership->segment().ranks());
   for (int rank = 0; rank < std::ssize(peer_infos); ++rank)
     peer_infos[rank] = &resources.membership->peer_info(rank);
@@ -104,7 +110,7 @@ void connect_hosts(RankResources& resources, const Settings& settings) {
   resources.thread_pool = ThreadPool::on(peer_infos[rank]->processors, threads_of(peer_infos)[rank]);
   resources.membership->take_region();
   if (!resources.topology.networked()) return resources.network.reset();
-  OverlayStart overlay_start(resources, settings.connect_timeout);
+  OverlayStart overlay_start(resources, settings.connect_timeout, note_wait);
   drive(overlay_start);
 }
 
@@ -145,7 +151,8 @@ RankResources gather(const JoinRequest& join_request, const Settings& settings, 
   std::unique_ptr<FileOffer> offer;
   const Secret secret = join_request.unique_id.secret_of_host(settings);
   const Segment segment = find_segment(
-      secret, config, settings.connect_timeout, [&] { return Segment::create(config); }, offer);
+      secret, config, settings.connect_timeout, [&] { return Segment::create(config); }, offer,
+      join_request.note_wait_for_leader);
   segment.header().arrived.fetch_add(1, std::memory_order_relaxed);
   Join joining(segment, join_request, settings, offer.get());
   // It outlasts the shared error, lest peers take this rank's leaving for the cause.
@@ -192,7 +199,7 @@ RankResources gather_or_withdraw(const JoinRequest& join_request, const Settings
 RankResources join(const JoinRequest& join_request, const Settings& settings) {
   RankResources resources = gather_or_withdraw(join_request, settings);
   try {
-    connect_hosts(resources, settings);
+    connect_hosts(resources, settings, join_request.note_wait_for_link);
   } catch (...) {
     // Some peers may have their communicators by now, and their first call is to say why this rank is gone.
     throw publish_shared_error(resources.membership->segment(),

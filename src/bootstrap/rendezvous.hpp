@@ -24,6 +24,9 @@ struct JoinRequest {
   // Sees the ranks that are late, and throws if one of them will never come. Only a host's leader has
   // first-hand news of other hosts.
   std::function<void(std::span<const int> late, bool is_leader)> inspect_late_ranks{};
+  // These see the waits before and after the ranks gather, so that a chain of waits leads through them too.
+  std::function<void(int pid)> note_wait_for_leader{};
+  std::function<void(int rank)> note_wait_for_link{};
 };
 
 // Returns once all ranks have joined.

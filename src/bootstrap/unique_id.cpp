@@ -1,6 +1,6 @@
 #include "bootstrap/unique_id.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

@@ -103,7 +103,7 @@ void CollectiveCall::prepare() {
 }
 
 [[gnu::noinline]] Progress CollectiveCall::end_preamble() {
-  if (phase_ == Phase::preparing)
+  if (offload_ != nullptr && phase_ == Phase::preparing)
     prepare();
   else if (phase_ == Phase::catching_up)
     run(engine_.postponed);
@@ -112,10 +112,21 @@ void CollectiveCall::prepare() {
   return Progress::advanced;
 }
 
-[[gnu::noinline]] void CollectiveCall::begin_unbound() {
+void CollectiveCall::enter() {
   context_.sequencer.begin(ticket_.number);
   digest_ = context_.calls.record(call_.signature);
   call_.binding.arithmetic = {call_.signature.type(), call_.signature.op()};
+}
+
+void CollectiveCall::start() {
+  const BoundRound* const round = engine_.admit({call_.signature, call_.variant});
+  if (round == nullptr) return plan();
+  phase_ = Phase::running;
+  engine_.executor.start(*round, call_.binding.in.base, call_.binding.out.base, digest_);
+}
+
+[[gnu::noinline]] void CollectiveCall::begin_unbound() {
+  enter();
   if (offload_ != nullptr) {
     digest_ += kOffloadMark;
     return prepare();
@@ -133,6 +144,17 @@ void CollectiveCall::prepare() {
   engine_.begin_bound(*round, ticket_.number, call_.binding.in.base, call_.binding.out.base);
 }
 
+[[gnu::always_inline]] inline Progress CollectiveCall::run_phase() {
+  const Progress progress =
+      offload_ != nullptr && phase_ == Phase::running ? offload_->advance() : engine_.executor.progress();
+  if (progress != Progress::done) return progress;
+  if (phase_ != Phase::running) return end_preamble();
+  if (has_negotiated_) engine_.negotiation.close();
+  return Progress::done;
+}
+
+Progress CollectiveCall::advance() { return run_phase(); }
+
 Progress CollectiveCall::progress() {
   if (phase_ == Phase::queued) {
     context_.watchdog.check();
@@ -141,11 +163,7 @@ Progress CollectiveCall::progress() {
   // From here on peers depend on this rank, so any error is theirs too.
   try {
     if (phase_ == Phase::queued) begin();
-    const Progress progress =
-        offload_ != nullptr && phase_ == Phase::running ? offload_->advance() : engine_.executor.progress();
-    if (progress != Progress::done) return progress;
-    if (phase_ != Phase::running) return end_preamble();
-    if (has_negotiated_) engine_.negotiation.close();
+    if (const Progress progress = run_phase(); progress != Progress::done) return progress;
   } catch (...) {
     context_.watchdog.fail_with_current_error();
   }
@@ -171,6 +189,8 @@ void CollectiveCall::watch(std::vector<pollfd>& watched) {
 
 void CollectiveCall::inspect(Seconds stalled) {
   if (phase_ == Phase::queued) return context_.inspect_queue(ticket_, call_.signature, stalled);
+  // It may not have posted yet. Doing this once keeps two sleepers from waking each other for ever.
+  if (!std::exchange(has_stalled_, true)) wake_voters();
   try {
     engine_.executor.net_exchange().visit_busy_links([&](int peer, const Link& link) {
       if (const auto fate = context_.watchdog.loss_of(peer, link, stalled))

@@ -38,6 +38,14 @@ class CollectiveCall final : public Call {
   bool has_turn() const { return context_.sequencer.is_up(ticket_.number); }
   Progress await_turn() { return ticket_.await(context_.sequencer); }
 
+  // The parts of progress(), for a caller that has the turn, has work of its own between them, and then ends
+  // the turn. The first shows the peers that this rank has entered the call.
+  void enter();
+  void start();
+  Progress advance();
+  // A peer in a LayoutVote may sleep until this rank has entered the call.
+  void wake_voters() { context_.membership.segment().rank_state(context_.rank).posted.notify(); }
+
   void enlist() noexcept override { ticket_.take(context_.sequencer); }
   Progress progress() override;
   bool is_short() const override {
@@ -49,7 +57,7 @@ class CollectiveCall final : public Call {
   void inspect(Seconds stalled) override;
   // Its number is its ticket's, since each turn records one call.
   std::string describe() const override {
-    return fmt::format("{} #{}", call_.signature.describe(), ticket_.number + 1);
+    return fmt::format("{} #{}", call_.signature.describe(words()), ticket_.number + 1);
   }
   int blocker() const override {
     return phase_ == Phase::queued ? TUTTI_NO_RANK : engine_.executor.blocker();
@@ -70,6 +78,7 @@ class CollectiveCall final : public Call {
   void run(const Choice& choice);
   void catch_up(const Choice& choice);
   Progress end_preamble();
+  Progress run_phase();
 
   Engine& engine_;
   CheckedCall call_;
@@ -77,6 +86,7 @@ class CollectiveCall final : public Call {
   std::uint64_t digest_ = 0;
   Phase phase_ = Phase::queued;
   bool has_negotiated_ = false;
+  bool has_stalled_ = false;
   Offload* offload_ = nullptr;
   HostScratch scratch_;
   StallTimer stall_timer_;

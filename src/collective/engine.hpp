@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collective/executor.hpp"
+#include "collective/layout_vote.hpp"
 #include "collective/negotiation.hpp"
 #include "collective/user_operators.hpp"
 #include "progress/call.hpp"
@@ -67,6 +68,7 @@ struct CollectiveEngine {
   int calls_since_audit = 0;
   bool is_inspection_due = false;
   Choice postponed;
+  LayoutVote layout_vote{context};
 };
 
 }  // namespace tutti::core

@@ -9,12 +9,13 @@ constexpr int kSkippedCalls = 15;
 // A try that fails may have taken seconds.
 constexpr int kCallsWithoutLending = 100;
 
-void require_equal_lengths(Signature call, int sender, std::size_t sent, int receiver, std::size_t expected) {
+void require_equal_lengths(const Vocabulary& words, Signature call, int sender, std::size_t sent,
+                           int receiver, std::size_t expected) {
   if (sent == expected) return;
-  const std::size_t element = element_size(call.type());
+  const std::size_t element = element_size(call.type()) * words.lanes(call.named_type());
   fail(TUTTI_MISMATCH,
        "the counts of {} disagree: rank {} sends {} elements to rank {}, but rank {} expects {}",
-       call.describe(), sender, sent / element, receiver, receiver, expected / element);
+       call.describe(words), sender, sent / element, receiver, receiver, expected / element);
 }
 
 void reduce_summaries(const Reduction& job) {
@@ -133,8 +134,10 @@ void Negotiation::weigh_terms(const CheckedCall& call, Demand demand) {
   Terms all{.weight = {}, .buffers = {}, .is_shareable = {true, true}};
   for (int peer = 0; peer < std::ssize(terms_.received); ++peer) {
     const Terms& terms = terms_.received[peer];
-    require_equal_lengths(call.signature, peer, terms.sends, rank_, terms_.sent[peer].expects);
-    require_equal_lengths(call.signature, rank_, terms_.sent[peer].sends, peer, terms.expects);
+    require_equal_lengths(segment_.words(), call.signature, peer, terms.sends, rank_,
+                          terms_.sent[peer].expects);
+    require_equal_lengths(segment_.words(), call.signature, rank_, terms_.sent[peer].sends, peer,
+                          terms.expects);
     executor_.weights()[peer] = terms.weight;
     all.longest_block = std::max(all.longest_block, terms.longest_block);
     for (const int side : {0, 1}) all.is_shareable[side] &= terms.is_shareable[side];

@@ -13,7 +13,8 @@ namespace tutti::core {
 class Negotiation {
  public:
   Negotiation(CallContext& context, Selector& selector, Executor& executor)
-      : rank_(context.rank),
+      : segment_(context.membership.segment()),
+        rank_(context.rank),
         ranks_(context.topology.ranks()),
         is_on_one_host_(!context.topology.networked()),
         selector_(selector),
@@ -71,6 +72,7 @@ class Negotiation {
   void weigh_terms(const CheckedCall& call, Demand demand);
   const Choice* lend();
 
+  const Segment& segment_;
   const int rank_;
   const int ranks_;
   const bool is_on_one_host_;

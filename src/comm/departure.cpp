@@ -81,7 +81,7 @@ class LastSends final : public Call {
   Communicator& comm_;
 
   std::optional<std::string> unfinished() const {
-    if (const auto send = comm_.p2p.matcher.unfinished_send()) return send->describe();
+    if (const auto send = comm_.p2p.matcher.unfinished_send()) return send->describe(words());
     for (int peer = 0; peer < comm_.topology.ranks(); ++peer)
       if (comm_.rma.order_by_peer[peer].sequencer.has_unfinished())
         return fmt::format("a one-sided call to rank {}", peer);

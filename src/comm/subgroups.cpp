@@ -18,6 +18,7 @@ UniqueId invite(const Communicator& parent, std::span<const int> ranks, std::str
       original.secret.combined_with(parent.membership.peer_info(0).key)
           .derive(fmt::format("{} {}", fmt::join(ranks, ","), label), parent.membership.identity()),
       {}};
+  unique_id.inherited_listen_spec = original.inherited_listen_spec;
   if (parent.resources.network) unique_id.inherited_listen_spec = parent.resources.network->listen_spec();
   const Cluster& cluster = parent.topology.cluster;
   if (std::ranges::any_of(ranks,
@@ -34,8 +35,7 @@ class LateRankWatch {
   LateRankWatch(Communicator& parent, std::span<const int> ranks, const InspectLateRank& inspect)
       : parent_(parent), ranks_(ranks), inspect_(inspect) {}
 
-  void look(std::span<const int> late, bool is_leader) {
-    parent_.watchdog.refuse_if_aborted_since(aborts_);
+  void note_wait(std::span<const int> late) {
     stall_cause_.suspects.clear();
     for (const int member : late)
       if (member < std::ssize(ranks_)) stall_cause_.suspects.push_back(ranks_[member]);
@@ -45,7 +45,20 @@ class LateRankWatch {
     if (!stall_cause_.suspects.empty())
       stall_timer_.keep(parent_.watchdog, waited, std::max(2 * waited, parent_.watchdog.timeout()),
                         [&] { return stall_cause_; });
+  }
 
+  void note_wait_for_process(int pid) {
+    const Membership& membership = parent_.membership;
+    // Of ranks that are threads, any may be the one.
+    if (pid == membership.peer_info(parent_.rank).pid) return;
+    for (int member = 0; member < std::ssize(ranks_); ++member)
+      if (!membership.is_elsewhere(ranks_[member]) && membership.peer_info(ranks_[member]).pid == pid)
+        return note_wait({&member, 1});
+  }
+
+  void look(std::span<const int> late, bool is_leader) {
+    parent_.watchdog.refuse_if_aborted_since(aborts_);
+    note_wait(late);
     parent_.membership.probe_peers();
     try {
       for (const int member : late)
@@ -62,7 +75,8 @@ class LateRankWatch {
   Error explain(const Error& error) const {
     const BlameFinder& blame_finder = parent_.watchdog.blame_finder();
     std::vector<int> frozen = blame_finder.frozen_ranks();
-    if (frozen.empty() && (stall_cause_.suspects.empty() || error.status() != TUTTI_TIMEOUT)) return error;
+    if (frozen.empty() && error.status() != TUTTI_TIMEOUT) return with_dead_member(error);
+    if (frozen.empty() && stall_cause_.suspects.empty()) return error;
     const Finding finding = blame_finder.investigate(stall_cause_, 0, {}, std::move(frozen));
     if (error.status() == TUTTI_TIMEOUT)
       for (const int rank : finding.culprits) parent_.membership.blame_while_absent(rank);
@@ -70,6 +84,21 @@ class LateRankWatch {
   }
 
  private:
+  // The meeting sees only that a host has left, and counts its ranks as the new communicator would.
+  Error with_dead_member(const Error& error) const {
+    if (std::string_view(error.what()).find("(pid ") != std::string_view::npos) return error;
+    const Membership& membership = parent_.membership;
+    auto dead = ranks_.end();
+    const auto is_known = [&] {
+      membership.probe_peers();
+      dead =
+          std::ranges::find(ranks_, Presence::vanished, [&](int rank) { return membership.presence(rank); });
+      return dead != ranks_.end();
+    };
+    if (!wait_until(is_known, kPropagationTime)) return error;
+    return {error.status(), fmt::format("{}. In the parent, {}", error.what(), membership.fate(*dead))};
+  }
+
   // A member may have come and gone before the news that it came. Time alone would also pass while this rank
   // is paused.
   static constexpr int kLooks = 8;
@@ -110,6 +139,8 @@ std::shared_ptr<Communicator> join_from(Communicator& parent, std::span<const in
                                         const InspectLateRank& inspect) {
   LateRankWatch watch(parent, ranks, inspect);
   join_request.inspect_late_ranks = std::bind_front(&LateRankWatch::look, &watch);
+  join_request.note_wait_for_leader = [&](int pid) { watch.note_wait_for_process(pid); };
+  join_request.note_wait_for_link = [&](int member) { watch.note_wait({&member, 1}); };
   try {
     return Communicator::create(join_request, settings, join_request.world_ranks.empty() ? 0 : parent.world);
   } catch (const Error& error) {

@@ -19,6 +19,9 @@ bool apply_report(const Membership& membership, int rank, const Report& report,
   if (!membership.is_elsewhere(rank)) return is_news;
   RankState& rank_state = membership.segment().rank_state(rank);
   for (const RecordedCall& call : calls) membership.segment().record_of(rank, call.sequence).mirror(call);
+  // These three are read in the opposite order.
+  is_news |= raise(rank_state.agreed_in, report.agreed_in);
+  is_news |= raise(rank_state.voted_in, report.voted_in);
   is_news |= raise(rank_state.calls, report.calls);
   is_news |= raise(rank_state.released, report.released);
   is_news |= raise(member.proposal, report.proposal);
@@ -72,6 +75,8 @@ Report Report::on(const Roster& roster, int rank) {
   report.proposal = member.proposal.load(std::memory_order_acquire);
   report.released = rank_state.released.load(std::memory_order_acquire);
   report.calls = rank_state.calls.load(std::memory_order_acquire);
+  report.voted_in = rank_state.voted_in.load(std::memory_order_acquire);
+  report.agreed_in = rank_state.agreed_in.load(std::memory_order_acquire);
   report.digest =
       roster.segment().record_of(rank, report.calls).read(report.calls).value_or(RecordedCall{}).digest;
   return report;

@@ -16,6 +16,8 @@ struct Report {
   // Of all those calls, or 0 if the latest one's record is lost.
   std::uint64_t digest = 0;
   std::uint64_t released = 0;
+  std::uint64_t voted_in = 0;
+  std::uint64_t agreed_in = 0;
   std::uint64_t answered = 0;
   std::uint64_t proposal = 0;
   std::uint64_t blamed_until = 0;

@@ -169,7 +169,7 @@ void DeviceRowMover::finish(Communicator& comm, const Signature& call) {
                              count, columns_};
     queue_.launch(gpu.kernel("weigh", type_), &job, count);
   }
-  submission.finish(comm, call.describe());
+  submission.finish(comm, call.describe(comm.membership.words()));
 }
 
 }  // namespace tutti::core::cuda

@@ -37,8 +37,8 @@ class Channel::StepRunner final : public PeerWait {
                                    : &comm_.membership.segment().rank_state(steps_.front().peer).posted;
   }
   std::string describe() const override {
-    return record_.sequence == 0 ? record_.call.describe()
-                                 : fmt::format("{} #{}", record_.call.describe(), record_.sequence);
+    return record_.sequence == 0 ? record_.call.describe(words())
+                                 : fmt::format("{} #{}", record_.call.describe(words()), record_.sequence);
   }
   int blocker() const override { return steps_.front().peer; }
 

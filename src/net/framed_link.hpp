@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "base/rivals.hpp"
 #include "net/link.hpp"
 
 namespace tutti::core {
@@ -70,6 +71,7 @@ class FrameQueue {
       iovec* const end = gather(received_, parts);
       const std::size_t bytes = link.read({parts.data(), end});
       if (bytes == 0) return true;
+      rivals_of_this_thread.note_arrival();
       if (header_bytes_ + bytes >= sizeof(Header) && received_ != frames_[frame_].header) return false;
       filled_all = advance(bytes) == end - parts.data();
     }
@@ -180,7 +182,10 @@ class FramedLink {
     read_of_frame_ += bytes;
     return bytes;
   }
-  void end_frame() { read_before_frame_ += std::exchange(read_of_frame_, 0); }
+  void end_frame() {
+    read_before_frame_ += std::exchange(read_of_frame_, 0);
+    rivals_of_this_thread.note_arrival();
+  }
   // Ends the frame and returns true once `body` is full. Pass the same memory each time.
   bool read_body(std::span<std::byte> body) {
     read_part(body.subspan(body_bytes()));

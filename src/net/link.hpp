@@ -13,8 +13,8 @@
 namespace tutti::core {
 
 // Each kind of traffic has streams of its own, so that none waits for another.
-enum class Lane : std::uint8_t { collectives, messages, windows };
-inline constexpr int kLanes = 3;
+enum class Lane : std::uint8_t { collectives, messages, windows, votes };
+inline constexpr int kLanes = 4;
 
 // One thread at a time uses a link, and no call blocks. It connects when it is first written to.
 class Link {

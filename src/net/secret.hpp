@@ -9,7 +9,7 @@
 namespace tutti::core {
 
 // Raise it whenever an id, a handshake or the shared segment changes.
-inline constexpr std::uint64_t kWireVersion = 11;
+inline constexpr std::uint64_t kWireVersion = 12;
 
 // `holder` is "a peer" or "the id".
 void require_wire_version(std::string_view holder, std::uint64_t version);

@@ -252,7 +252,8 @@ void Matcher::match(Message& receive, int sender, const MessageHeader& header, c
                         .tag = header.tag,
                         .outgoing = true};
     fail(TUTTI_MISMATCH, "a message differs in {} from its receive: rank {} called {}, but rank {} called {}",
-         header.bytes != receive.bytes ? "size" : "type", sender, sent.describe(), rank_, receive.describe());
+         header.bytes != receive.bytes ? "size" : "type", sender, sent.describe(segment_.words()), rank_,
+         receive.describe(segment_.words()));
   }
   receive.peer = sender;
   if (header.kind == MessageHeader::Kind::offer) {

@@ -20,7 +20,7 @@ struct Envelope {
     return {bytes / element_size(type), outgoing ? PeerCall::Kind::send : PeerCall::Kind::recv, tag,
             static_cast<std::int16_t>(peer), static_cast<std::uint16_t>(type)};
   }
-  std::string describe() const { return call().describe(); }
+  std::string describe(const Vocabulary& words) const { return call().describe(words); }
 
   std::size_t bytes = 0;
   std::size_t moved = 0;

@@ -38,7 +38,7 @@ class MessageCall final : public Call {
   Futex* futex() override { return matcher_.uses_network(seen_.peer) ? nullptr : &matcher_.futex(); }
   void watch(std::vector<pollfd>& watched) override { matcher_.watch(seen_.peer, watched); }
   void inspect(Seconds stalled) override;
-  std::string describe() const override { return seen_.describe(); }
+  std::string describe() const override { return seen_.describe(words()); }
   int blocker() const override { return seen_.peer; }
 
   // The rest is for buffers that the host cannot reach. One of these two comes before the first progress().

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 #include "plan/staging.hpp"
 
@@ -21,8 +22,8 @@ static_assert(kLongestChain <= kMaxStage - 8);
 
 Collective collective_named(std::string_view name) {
   if (const auto collective = find_collective(name)) return *collective;
-  fail(TUTTI_INVALID_ARGUMENT, "the collective is '{}'; choose from {}", printable(std::string(name), 40),
-       fmt::format("{}", fmt::join(kCollectiveNames, ", ")));
+  fail(TUTTI_INVALID_ARGUMENT, "the collective is '{}'; choose from {}{}", printable(std::string(name), 40),
+       fmt::format("{}", fmt::join(kCollectiveNames, ", ")), did_you_mean(name, kCollectiveNames));
 }
 
 Blueprint::Blueprint(const std::string& name, Collective collective, int ranks, int chunks, int root)

@@ -14,6 +14,7 @@ constexpr std::size_t kPiecesPerCoreCache = 4;
 // Where ranks share cores every round costs context switches, which outweigh cache misses.
 constexpr std::size_t kCrowdedSlot = 512 * kKiB;
 // A miss costs more on a mesh, so staging leaves more of the core's cache to the caller's buffers.
+// The sizes for a mesh were fitted on two cores of one Xeon.
 constexpr std::size_t kSlotOnMesh = 128 * kKiB;
 // Shorter runs of lines end before the hardware prefetcher is up to speed.
 constexpr std::size_t kShortestPiece = 16 * kKiB;

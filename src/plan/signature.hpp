@@ -8,6 +8,7 @@
 
 #include "base/types.hpp"
 #include "plan/meaning.hpp"
+#include "plan/vocabulary.hpp"
 
 namespace tutti::core {
 
@@ -120,7 +121,7 @@ class Signature {
            field(kOperatorShift, kRootShift) < kOperatorNames.size();
   }
   // "reduce(count 5, f32, sum, root 2)"
-  std::string describe() const;
+  std::string describe(const Vocabulary& words) const;
 
  private:
   static constexpr int kTypeShift = 8;
@@ -142,7 +143,7 @@ struct PeerCall {
   enum class Kind : std::uint8_t { send, recv, put, get, put_signal, signal, wait_signal };
 
   // "send(count 5, f32, to 1, tag 0)"
-  std::string describe() const;
+  std::string describe(const Vocabulary& words) const;
 
   std::uint64_t count : 56;
   Kind kind;

@@ -34,7 +34,7 @@ struct CallContext {
   void inspect_queue(const Sequencer& queue, const Ticket& ticket, Seconds stalled,
                      const std::function<std::string()>& describe);
   void inspect_queue(const Ticket& ticket, Signature call, Seconds stalled) {
-    inspect_queue(sequencer, ticket, stalled, [&] { return call.describe(); });
+    inspect_queue(sequencer, ticket, stalled, [&] { return call.describe(membership.words()); });
   }
 
   const std::shared_ptr<const RankResources> owned_resources;
@@ -64,6 +64,8 @@ class Call : public Operation {
 
  protected:
   explicit Call(CallContext& context) : context_(context) {}
+
+  const Vocabulary& words() const { return context_.membership.words(); }
 
   CallContext& context_;
 };

@@ -29,7 +29,7 @@ class OneSidedCall final : public PeerWait {
   bool is_short() const override { return data_.size() <= kShortCallBytes; }
   Futex* futex() override;
   void inspect(Seconds stalled) override;
-  std::string describe() const override { return summary().describe(); }
+  std::string describe() const override { return summary().describe(words()); }
   int blocker() const override { return call_.peer; }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "algorithms/levels.hpp"
 #include "base/error.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::core {
@@ -23,8 +24,9 @@ constexpr auto kSwitches = std::to_array<Word<bool Preference::*>>({{"pipelined"
 
 [[noreturn]] void refuse(std::string_view source, std::string_view kind, std::string_view name,
                          const Names& choices) {
-  fail(TUTTI_INVALID_ARGUMENT, "{} names the {} '{}'; choose from {}", source, kind,
-       printable(std::string(name), 60), fmt::format("{}", fmt::join(choices, ", ")));
+  fail(TUTTI_INVALID_ARGUMENT, "{} names the {} '{}'; choose from {}{}", source, kind,
+       printable(std::string(name), 60), fmt::format("{}", fmt::join(choices, ", ")),
+       did_you_mean(name, choices));
 }
 
 std::optional<Collective> take_collective(std::string_view& entry) {

@@ -34,6 +34,17 @@ std::optional<Error> read_shared_error(const Segment& segment) {
   }
 }
 
+bool Roster::is_named() const {
+  return !segment_.header().name.read().empty() || !segment_.header().description.read().empty();
+}
+
+std::string Roster::title() const {
+  const std::string name = segment_.header().name.read();
+  const std::string description = segment_.header().description.read();
+  return fmt::format("{} {}{}", words().title, name.empty() ? short_identity(identity()) : '"' + name + '"',
+                     description.empty() ? "" : " (" + description + ')');
+}
+
 bool Roster::is_stopped(int rank) const {
   return !is_elsewhere(rank) && !is_gone(rank) &&
          process_state(peer_info(rank).pid, peer_info(rank).start_time) == ProcessState::stopped;
@@ -87,10 +98,10 @@ std::string Roster::name(std::span<const int> ranks) const {
 }
 
 std::string Roster::fate(int rank) const {
-  const auto what = [&] {
+  const auto what = [&]() -> std::string {
     switch (presence(rank)) {
-      case Presence::destroyed: return "destroyed its communicator";
-      case Presence::aborted: return "aborted its communicator";
+      case Presence::destroyed: return fmt::format("destroyed its {}", words().communicator);
+      case Presence::aborted: return fmt::format("aborted its {}", words().communicator);
       case Presence::exited: return "exited";
       default: return is_settled(rank) ? "was killed or crashed" : "was killed, crashed or cut off";
     }

@@ -21,6 +21,11 @@ class Roster {
   // Equal on all hosts, once all ranks have joined.
   std::uint64_t identity() const { return peer_info(0).host; }
 
+  const Vocabulary& words() const { return segment_.words(); }
+  bool is_named() const;
+  // "communicator 3fa2b1", or with a name and in torch's words `group "3" (mesh_tp)`.
+  std::string title() const;
+
   // Of a rank that has joined.
   const PeerInfo& peer_info(int rank) const { return member(rank).peer_info; }
   bool is_elsewhere(int rank) const { return peer_info(rank).host != segment_.header().nonce; }

@@ -16,10 +16,12 @@
 #include "base/rate_limiter.hpp"
 #include "base/types.hpp"
 #include "plan/staging.hpp"
+#include "plan/vocabulary.hpp"
 #include "shm/call_record.hpp"
 #include "shm/peer_info.hpp"
 #include "shm/shared_config.hpp"
 #include "shm/shared_memory.hpp"
+#include "shm/shared_text.hpp"
 #include "shm/wait_record.hpp"
 
 namespace tutti::core {
@@ -66,6 +68,10 @@ struct RankState {
   alignas(kLinePair) Counter released;
   Counter calls;
   Counter peer_calls;
+  // For a LayoutVote: the latest call in which it has voted, its tag there, and the latest with a "yes".
+  Counter voted_in;
+  Counter layout_tag;
+  Counter agreed_in;
   // Notified when this rank posts or releases.
   alignas(kLinePair) Futex posted;
   // Notified when this rank's messages can move, or a signal has come.
@@ -224,6 +230,10 @@ struct Header {
   // Grows whenever the table has news of a distant rank.
   Counter changes;
   RateLimiter inquiries;
+  // How messages speak of the communicator, as the latest rank of this host has set it.
+  SharedText<TUTTI_MAX_COMM_NAME> name;
+  SharedText<TUTTI_MAX_COMM_NAME> description;
+  std::atomic<tutti_words> words;
   alignas(kLinePair) RateLimiter peer_probes;
   alignas(kLinePair) SharedError shared_error;
   DeviceFlags devices;
@@ -253,6 +263,7 @@ class Segment {
 
   Header& header() const { return *header_; }
   int ranks() const { return header_->config.ranks; }
+  const Vocabulary& words() const { return Vocabulary::of(header_->words.load(std::memory_order_acquire)); }
   bool is_complete() const { return header_->joined.load(std::memory_order_acquire) == ranks(); }
 
   Member& member(int rank) const { return members_[rank]; }

@@ -22,6 +22,8 @@ struct Hop {
   std::uint64_t background_of;
   std::array<char, 72> rank;
   std::array<char, 136> call;
+  // Roster::title of its communicator.
+  std::array<char, 2 * TUTTI_MAX_COMM_NAME + 24> title;
 };
 
 struct WaitRecord {
@@ -53,7 +55,7 @@ struct WaitRecord {
   // On its host's clock.
   Clock::time_point since{};
   // "rank 5 (pid 812) has not entered barrier() #3; its last call was ..."
-  std::array<char, 608> ending{};
+  std::array<char, 800> ending{};
   // The rank's own wait comes first.
   std::array<Hop, kMostHops> hops{};
 };

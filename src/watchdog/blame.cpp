@@ -128,11 +128,12 @@ std::vector<int> BlameFinder::culprits_of(const WaitChain& chain) const {
 Finding BlameFinder::investigate(const StallCause& stall_cause, std::uint64_t wait, Clock::time_point since,
                                  std::vector<int> frozen, bool follows_distant_waits) const {
   WaitRecord wait_record{.kind = WaitRecord::Kind::waiting, .length = 1, .since = since};
-  Hop& own = wait_record.hops.front() = {wait, membership_.identity(), 0, {}, {}};
+  Hop& own = wait_record.hops.front() = {wait, membership_.identity(), 0, {}, {}, {}};
   if (awaiter_of_inspected_work.kind != Awaiter::Kind::a_thread)
     own.background_of = membership_.peer_info(membership_.rank()).process;
   set_text(own.rank, membership_.name(membership_.rank()));
   set_text(own.call, stall_cause.call);
+  set_text(own.title, membership_.title());
   const auto blame = [&](std::span<const int> ranks, const std::string& reason) {
     for (std::size_t index = 0; index < wait_record.culprits.size(); ++index)
       wait_record.culprits[index] = index < ranks.size() ? membership_.peer_info(ranks[index]).process : 0;

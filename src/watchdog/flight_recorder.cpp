@@ -16,7 +16,7 @@ std::optional<FlightRecorder::Entry> FlightRecorder::entry(int rank, std::uint64
 std::string FlightRecorder::latest_call_of(int rank) const {
   const std::uint64_t sequence = calls_of(rank);
   const auto latest = entry(rank, sequence);
-  return latest ? fmt::format("{} #{}", latest->signature.describe(), sequence) : "none";
+  return latest ? fmt::format("{} #{}", latest->signature.describe(segment_.words()), sequence) : "none";
 }
 
 std::string FlightRecorder::last_word_on(int rank, std::string_view whose, bool is_certain) const {
@@ -34,13 +34,14 @@ std::vector<std::string> FlightRecorder::history_of(int rank, std::size_t most) 
     // What lay before a record that is lost would be out of order.
     if (!single && number != 0) break;
     if (single && single->digest >= sequence) {
-      calls.push_back(std::bit_cast<PeerCall>(std::array{single->count, single->details}).describe());
+      calls.push_back(
+          std::bit_cast<PeerCall>(std::array{single->count, single->details}).describe(segment_.words()));
       --number;
       continue;
     }
     const auto collective = entry(rank, sequence);
     if (!collective) break;
-    calls.push_back(fmt::format("{} #{}", collective->signature.describe(), sequence--));
+    calls.push_back(fmt::format("{} #{}", collective->signature.describe(segment_.words()), sequence--));
   }
   std::ranges::reverse(calls);
   return calls;
@@ -48,7 +49,7 @@ std::vector<std::string> FlightRecorder::history_of(int rank, std::size_t most) 
 
 std::string FlightRecorder::describe_call(std::span<const int> ranks, std::uint64_t sequence) const {
   for (const int rank : ranks)
-    if (const auto made = entry(rank, sequence)) return made->signature.describe();
+    if (const auto made = entry(rank, sequence)) return made->signature.describe(segment_.words());
   return "a collective";
 }
 
@@ -84,7 +85,7 @@ Error FlightRecorder::describe_mismatch(std::uint64_t sequence) const {
   for (int rank = 0; rank < segment_.ranks(); ++rank) {
     const auto made = entry(rank, sequence);
     if (!made) continue;
-    const std::string call = made->signature.describe();
+    const std::string call = made->signature.describe(segment_.words());
     auto variant = std::ranges::find(variants, call, &Variant::call);
     if (variant == variants.end()) variant = variants.insert(variant, {call, {}});
     variant->ranks.push_back(rank);

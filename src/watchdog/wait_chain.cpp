@@ -35,7 +35,8 @@ void acquit_if_victim(WaitRecord& end, const Roster& roster) {
 
 }  // namespace
 
-WaitChain::WaitChain(const Roster& roster, const WaitRecord& first) : communicator_(roster.identity()) {
+WaitChain::WaitChain(const Roster& roster, const WaitRecord& first)
+    : communicator_(roster.identity()), words_(&roster.words()) {
   const Clock::time_point since = first.since;
   for (std::optional<WaitRecord> wait_record = first; wait_record;) {
     end_ = *wait_record;
@@ -66,9 +67,9 @@ std::string WaitChain::describe(std::span<const Hop> hops) const {
   constexpr std::size_t kShown = 5;
   std::vector<std::string> parts;
   for (const Hop& hop : hops.first(std::min(kShown, hops.size())))
-    parts.push_back(fmt::format(
-        "{} waits in {}{}", text_in(hop.rank), text_in(hop.call),
-        hop.communicator == communicator_ ? "" : " on communicator " + short_identity(hop.communicator)));
+    parts.push_back(
+        fmt::format("{} waits in {}{}", text_in(hop.rank), text_in(hop.call),
+                    hop.communicator == communicator_ ? "" : fmt::format(" on {}", text_in(hop.title))));
   if (hops.size() > kShown) parts.emplace_back("and so on");
   return fmt::format("{}", fmt::join(parts, "; "));
 }
@@ -77,8 +78,8 @@ std::string WaitChain::describe() const {
   if (is_deadlock())
     return fmt::format(
         "a deadlock, in which each rank waits for the next: {}. Make these calls in the same order on all "
-        "ranks, or put them in a group",
-        describe(path_));
+        "ranks, or {}",
+        describe(path_), words_->way_out_of_deadlock);
   std::string ending(text_in(end_.ending));
   if (path_.size() <= 1) return ending;
   return fmt::format("{}. In between, {}", ending, describe(std::span(path_).subspan(1)));

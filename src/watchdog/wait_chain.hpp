@@ -29,6 +29,7 @@ class WaitChain {
   std::string describe(std::span<const Hop> hops) const;
 
   std::uint64_t communicator_;
+  const Vocabulary* words_;
   std::vector<Hop> path_;
   std::vector<int> ranks_;
   WaitRecord end_;

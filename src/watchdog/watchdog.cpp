@@ -13,6 +13,8 @@ namespace {
 constexpr Seconds kSuspiciousWait{0.1};
 // Other hosts are asked for news for this long at the start of a wait.
 constexpr Seconds kInquiryTime{1};
+// A busy host may be slow to send the calls that explain a mismatch.
+constexpr Seconds kLongestWaitForRecords{5};
 
 std::optional<Error> find_mismatch(const Membership& membership) {
   return FlightRecorder(membership.segment(), membership.rank()).find_mismatch();
@@ -35,17 +37,27 @@ Watchdog::Watchdog(const RankResources& resources, const FlightRecorder& calls, 
   if (network_ != nullptr) network_->audit_with(find_mismatch);
 }
 
+Error Watchdog::aborted() const {
+  return {TUTTI_ABORTED, fmt::format("the {} was aborted", membership_.words().communicator)};
+}
+
+Error Watchdog::titled(const Error& error) const {
+  const std::string title = membership_.title() + ": ";
+  if (!membership_.is_named() || std::string_view(error.what()).starts_with(title)) return error;
+  return {error.status(), title + error.what()};
+}
+
 Error Watchdog::remember(const Error& error) {
   // Every call that fails comes by here before its caller gets the buffers back.
   if (network_ != nullptr) network_->transport().recall_memory();
   const std::lock_guard lock(mutex_);
   if (!error_) {
-    error_ = error;
+    error_ = titled(error);
     error_->track_delivery();
-    if (error.status() != TUTTI_ABORTED) wait_table_.post_failure(error);
+    if (error.status() != TUTTI_ABORTED) wait_table_.post_failure(*error_);
     // Whoever aborts knows of it.
     log_.write(error.status() == TUTTI_ABORTED ? LogLevel::info : LogLevel::warn, "{}: {}",
-               status_name(error.status()), error.what());
+               status_name(error.status()), error_->what());
   }
   return *error_;
 }
@@ -55,15 +67,14 @@ std::optional<Error> Watchdog::known_error() {
   return error_;
 }
 
-void Watchdog::refuse_child() {
-  core::fail(TUTTI_INVALID_ARGUMENT,
-             "the communicator belongs to the parent of this forked process; make a new one");
+void Watchdog::refuse_child() const {
+  core::fail(TUTTI_INVALID_ARGUMENT, "the {} belongs to the parent of this forked process; make a new one",
+             membership_.words().communicator);
 }
 
 void Watchdog::raise() {
   refuse_if_inherited();
-  throw remember(read_shared_error(membership_.segment())
-                     .value_or(Error(TUTTI_ABORTED, "the communicator was aborted")));
+  throw remember(read_shared_error(membership_.segment()).value_or(aborted()));
 }
 
 void Watchdog::fail(const Error& error) { throw publish(error); }
@@ -81,7 +92,7 @@ Error Watchdog::publish(const Error& error) {
 
 void Watchdog::abort() {
   if (membership_.inherited()) return;
-  remember({TUTTI_ABORTED, "the communicator was aborted"});
+  remember(aborted());
   wait_table_.close();
   membership_.leave(Presence::aborted);
   aborts_.fetch_add(1, std::memory_order_relaxed);
@@ -89,7 +100,7 @@ void Watchdog::abort() {
 }
 
 void Watchdog::refuse_if_aborted_since(std::uint64_t aborts) const {
-  if (this->aborts() != aborts) core::fail(TUTTI_ABORTED, "the communicator was aborted");
+  if (this->aborts() != aborts) throw titled(aborted());
 }
 
 void Watchdog::audit() {
@@ -97,14 +108,28 @@ void Watchdog::audit() {
 }
 
 void Watchdog::audit_with_records_of(int peer) {
-  if (membership_.is_elsewhere(peer)) {
-    blame_finder_.begin_ping();
-    // The first news may be older than the call at fault.
-    wait_until([&] { return calls_.find_mismatch() || read_shared_error(membership_.segment()); },
-               kPropagationTime);
-    if (!calls_.find_mismatch()) check();
-  }
+  if (!membership_.is_elsewhere(peer)) return audit();
+  const std::uint64_t ping = blame_finder_.begin_ping();
+  const auto is_explained = [&] {
+    return calls_.find_mismatch() || read_shared_error(membership_.segment()) || known_error();
+  };
+  const auto has_answered = [&] {
+    return membership_.member(peer).answered.load(std::memory_order_acquire) >= ping ||
+           membership_.is_gone(peer);
+  };
+  // The first news may be older than the call at fault.
+  wait_until(is_explained, kPropagationTime);
+  wait_until([&] { return is_explained() || has_answered(); }, std::min(kLongestWaitForRecords, timeout()));
+  const bool is_silent = !has_answered();
   audit();
+  check();
+  const int rank = membership_.rank();
+  if (is_silent)
+    fail({TUTTI_MISMATCH,
+          fmt::format(
+              "the ranks disagree about call #{} or an earlier one: rank {} called {}, and {} does not "
+              "say what it called",
+              calls_.calls_of(rank), rank, calls_.latest_call_of(rank), membership_.name(peer))});
 }
 
 void Watchdog::inspect(Seconds stalled) {
@@ -155,7 +180,7 @@ void Watchdog::report_loss(const std::string& fate, const std::string& call, boo
   const Error error(TUTTI_PEER_LOST,
                     fmt::format("{} while rank {} needed it for {}", fate, membership_.rank(), call));
   for (int peer = 0; peer < membership_.ranks(); ++peer) may_fail_alone &= !membership_.has_failed(peer);
-  if (may_fail_alone) throw Error(error);
+  if (may_fail_alone) throw titled(error);
   fail(error);
 }
 
@@ -208,7 +233,8 @@ std::string Watchdog::blame() {
   check();
   audit();
   const StallCause stall_cause = blame_finder_.stall_cause_of_collective();
-  return fmt::format("rank {} waits in {}: {}", membership_.rank(), stall_cause.call,
+  return fmt::format("rank {} waits in {}{}: {}", membership_.rank(), stall_cause.call,
+                     membership_.is_named() ? " on " + membership_.title() : "",
                      blame_finder_.investigate(stall_cause, 0, {}, frozen).chain.describe());
 }
 
@@ -223,7 +249,7 @@ void Watchdog::set_timeout(Seconds timeout) {
 std::string Watchdog::describe(Seconds timeout) const {
   const char* const variable = timeout_variable_.load(std::memory_order_relaxed);
   return fmt::format("{} s ({})", timeout.count(),
-                     variable != nullptr ? variable : "the timeout that was set");
+                     variable != nullptr ? std::string_view(variable) : membership_.words().chosen_timeout);
 }
 
 }  // namespace tutti::core

@@ -99,8 +99,11 @@ class Watchdog {
   std::string describe(Seconds timeout) const;
 
  private:
-  [[noreturn]] static void refuse_child();
+  [[noreturn]] void refuse_child() const;
   [[noreturn]] void raise();
+  Error aborted() const;
+  // With the communicator's name in front, if it has one.
+  Error titled(const Error& error) const;
   Error remember(const Error& error);
 
   const Membership& membership_;

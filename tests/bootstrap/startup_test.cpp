@@ -8,6 +8,8 @@
 
 #include "bootstrap/unique_id.hpp"
 #include "net/local_socket.hpp"
+#include "shm/fd_passing.hpp"
+#include "shm/membership.hpp"
 #include "support/job.hpp"
 #include "support/process_state.hpp"
 
@@ -133,6 +135,24 @@ TEST(Startup, NamesARankThatFreezesWhileItSpeaksForItsHost) {
   expect_error(
       TUTTI_TIMEOUT, {"ranks 0-1 of 3 did not join"},
       [&] { Comm(id, 2, 3, {.timeout_seconds = 2, .host = "b"}); }, 2s + kPromptly);
+}
+
+TEST(Startup, NamesARankThatFreezesAfterItHasRegistered) {
+  const Id id = create_id();
+  const Child frozen([&] {
+    const core::Settings settings = core::load_settings(nullptr);
+    const core::Secret secret = core::UniqueId::from_id(id).secret_of_host(settings);
+    core::Descriptor file;
+    ASSERT_TRUE(eventually([&] { return static_cast<bool>(file = core::fetch_file(secret, [](int) {})); }));
+    const core::Membership membership(core::Segment(file), core::describe_self(1, settings));
+    suffer(SIGSTOP);
+  });
+  // A subgroup on one host has no meeting, and neither has this id.
+  core::UniqueId local = core::UniqueId::from_id(id);
+  local.meeting_place = {};
+  expect_error(
+      TUTTI_TIMEOUT, {"rank 1", "is frozen"}, [&] { Comm(local.to_id(), 0, 2, {.timeout_seconds = 2}); },
+      2s + kPromptly);
 }
 
 TEST(Startup, ReusesAnIdAndLeavesNothingOpen) {

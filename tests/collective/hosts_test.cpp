@@ -152,6 +152,39 @@ TEST(Hosts, NameAMismatchThatARootHasLeftFarBehind) {
   });
 }
 
+TEST(Hosts, NameAMismatchWithARootThatAnswersLateOrNever) {
+  const Variable hosts("TEST_HOSTS", "1+1");
+  for (const bool answers : {true, false}) {
+    const Shared<std::atomic<pid_t>> root;
+    const Shared<std::atomic<bool>> failed;
+    in_processes(2, [&](Comm& comm) {
+      Word word = 0;
+      const auto broadcast = [&](tutti_type type) {
+        return tutti_broadcast(comm.get(), &word, &word, 1, type, 0);
+      };
+      check(broadcast(TUTTI_U32));
+      comm.barrier();
+      if (comm.rank() == 0) {
+        check(broadcast(TUTTI_U32));
+        *root = getpid();
+        EXPECT_TRUE(eventually([&] { return failed->load(); }));
+        return;
+      }
+      ASSERT_TRUE(eventually([&] { return *root != 0; }));
+      kill(*root, SIGSTOP);
+      std::this_thread::sleep_for(50ms);
+      const std::jthread waker([&] {
+        eventually([&] { return failed->load(); }, answers ? 1s : 20s);
+        kill(*root, SIGCONT);
+      });
+      if (!answers) check(tutti_comm_set_timeout(comm.get(), 0.2));
+      expect_status(broadcast(TUTTI_F32), TUTTI_MISMATCH,
+                    {"disagree about call #3", "f32", answers ? "u32" : "does not say what it called"});
+      *failed = true;
+    });
+  }
+}
+
 TEST(Hosts, SurviveEveryoneCallingEveryoneAtOnce) {
   for (int attempt = 0; attempt < 5; ++attempt)
     on_hosts("9", [](Comm& comm) { expect_collectives(comm, 3); }, {.algorithm = "mesh", .transport = "tcp"});

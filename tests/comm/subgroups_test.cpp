@@ -1,9 +1,11 @@
 #include <malloc.h>
+#include <sched.h>
 
 #include <csignal>
 #include <thread>
 
 #include "support/conformance.hpp"
+#include "support/namespaces.hpp"
 #include "support/process_state.hpp"
 
 namespace tutti::test {
@@ -184,6 +186,62 @@ TEST(Subgroups, NameAMemberThatIsDeadAndARankThatDoesNotSplit) {
   on_ranks(3, [](Comm& world) {
     expect_error(TUTTI_MISMATCH, {"comm_split()", "barrier()"},
                  [&] { world.rank() == 2 ? world.barrier() : void(world.split(0)); });
+  });
+}
+
+// Rank 1 never calls, so the others are at the meeting when rank 2 dies. In the second order, it keeps that.
+TEST(Subgroups, NameAMemberWhoseHostLeavesTheMeetingByItsRankInTheParent) {
+  const Variable hosts("TEST_HOSTS", "1+1+1");
+  for (const Ranks& order : {Ranks{0, 2, 1}, Ranks{2, 0, 1}}) {
+    const Shared<std::atomic<bool>> is_over;
+    in_processes(
+        3,
+        [&](Comm& world) {
+          world.barrier();
+          if (world.rank() == 1) return void(eventually([&] { return is_over->load(); }));
+          if (world.rank() == 2) suffer_soon(SIGKILL);
+          EXPECT_THAT([&] { world.subset(order); },
+                      testing::ThrowsMessage<Error>(testing::ContainsRegex("rank 2 .pid [^)]*. was killed")));
+          *is_over = true;
+        },
+        {.timeout_seconds = 20}, {2});
+  }
+}
+
+TEST(Subgroups, LeadAChainOfWaitsToAFrozenMemberThatCameFirst) {
+  const Variable hosts("TEST_HOSTS", "2+1");
+  in_processes(
+      3,
+      [](Comm& world) {
+        world.barrier();
+        if (world.rank() == 0) suffer_soon(SIGSTOP);
+        if (world.rank() == 1) std::this_thread::sleep_for(250ms);
+        if (world.rank() == 2) world.set_timeout(1.5);
+        std::array<int, 1> never_sent{};
+        EXPECT_THAT(
+            [&] {
+              world.rank() == 2 ? world.recv(never_sent, 1)
+                                : void(world.subset(Ranks{0, 1}, 0, {.timeout_seconds = 2}));
+            },
+            testing::ThrowsMessage<Error>(testing::ContainsRegex("rank 0 .pid [^)]*. is (frozen|silent)")));
+      },
+      {.timeout_seconds = 20}, {0});
+}
+
+TEST(Subgroups, OfARankThatIsLeftAloneNeedNoInterfaceToBeUp) {
+  if (kForksOnce) GTEST_SKIP() << "ThreadSanitizer cannot follow a fork of several threads";
+  if (!may_enter_namespaces(CLONE_NEWNET)) GTEST_SKIP() << "this user may not create network namespaces";
+  in_children(1, [](int) {
+    const TwoHosts hosts;
+    in_processes(2,
+                 [](Comm& world) {
+                   const Comm alone = world.subset(Ranks{world.rank()});
+                   world.barrier();
+                   if (world.rank() != 0) return;
+                   TwoHosts::cut_wire();
+                   expect_usable(alone.subset(Ranks{0}));
+                 },
+                 {.transport = "tcp"});
   });
 }
 

@@ -1,4 +1,4 @@
-// The arithmetic that docs/api.md promises, one element at a time.
+// The arithmetic that tutti.h promises, one element at a time.
 #pragma once
 
 #include <tutti/tutti.h>

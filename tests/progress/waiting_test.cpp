@@ -225,6 +225,27 @@ TEST(Rivals, AreFearedMoreOnlyWhileThatMakesWaitsShort) {
   EXPECT_EQ(yield_for(4ms, {}), 0);
 }
 
+TEST(Rivals, AreNotFearedIfTheSliceHasBroughtManyMessages) {
+  core::Rivals rivals;
+  auto now = Clock::now() + 1h;
+  const auto lose_slice = [&](int arrivals) {
+    rivals.note_yield(now, now + 4ms, true);
+    now += 4ms;
+    for (int arrival = 0; arrival < arrivals; ++arrival) rivals.note_arrival();
+  };
+  for (int slice = 0; slice < 5; ++slice) {
+    lose_slice(300);
+    EXPECT_FALSE(rivals.forbid_yields());
+  }
+  lose_slice(3);
+  lose_slice(3);
+  // Messages that had to be waited for excuse nothing.
+  for (int wait = 0; wait < 4; ++wait) {
+    EXPECT_TRUE(rivals.forbid_yields());
+    for (int arrival = 0; arrival < 300; ++arrival) rivals.note_arrival();
+  }
+}
+
 TEST(Rivals, MakeSpinningRareWhileItIsInVain) {
   core::Rivals rivals;
   int spins = 0;

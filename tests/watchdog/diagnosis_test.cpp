@@ -37,6 +37,27 @@ void expect_blame(const std::string& culprit, const std::string& fault, const st
   }
 }
 
+TEST(Diagnosis, AnErrorHasTheNameAndTheWordsThatWereSet) {
+  on_ranks(2, [](Comm& comm) {
+    const Comm other = *comm.split(0);
+    comm.set_name("rows\n" + std::string(100, 'x'), "of the grid");
+    other.set_words(TUTTI_WORDS_TORCH);
+    expect_status(tutti_comm_set_words(comm.get(), TUTTI_WORDS_MAX_ENUM), TUTTI_INVALID_ARGUMENT,
+                  {"unknown"});
+    EXPECT_EQ(tutti_comm_set_name(other.get(), nullptr, "columns"), TUTTI_OK);
+    comm.barrier();
+    Words data(1 + comm.rank());
+    expect_error(
+        TUTTI_MISMATCH,
+        {"communicator \"rows?" + std::string(TUTTI_MAX_COMM_NAME - 5, 'x') + "\" (of the grid): the ranks",
+         "all_reduce(count 2, u32, sum)"},
+        [&] { comm.all_reduce(data); });
+    expect_error(TUTTI_MISMATCH,
+                 {" (columns): the ranks", "all_reduce(numel=2, dtype=torch.uint32, op=ReduceOp.BXOR)"},
+                 [&] { other.all_reduce(data, TUTTI_XOR); });
+  });
+}
+
 TEST(Diagnosis, AChainOfMessagesEndsAtTheLateRank) {
   const Pids pids;
   in_processes(7,

@@ -62,6 +62,7 @@ class StreamWriter {
   std::uint64_t taken_ = 0;
   std::vector<Loan> loans_;
 
+  // One at a time, so each block of a long transfer waits for a round trip.
   std::optional<Offer> offer_;
   // No block that begins before this byte is offered.
   std::uint64_t earliest_offer_ = 0;
