@@ -7,7 +7,9 @@
 #include "cli/bench/report.hpp"
 #include "cli/bench/sweep.hpp"
 #include "cli/bench/timing.hpp"
+#include "cli/common/layout.hpp"
 #include "cli/common/outputs.hpp"
+#include "cli/common/progress.hpp"
 #include "cli/run/rank_variables.hpp"
 #include "cli/run/self_launcher.hpp"
 #include "select/tuning.hpp"
@@ -90,10 +92,16 @@ int bench_as_rank(const BenchOptions& options, const std::vector<Task>& tasks) {
   Runner runner(options, comm, std::ranges::max(tasks, {}, &Task::bytes).bytes());
   std::optional<Report> report;
   if (comm.rank() == 0) report.emplace(options, comm.size());
+  ProgressLine progress(ProgressLine::Pace::stepwise);
+  std::size_t done = 0;
   bool correct = true;
   for (int cycle = 0; cycle < options.cycles; ++cycle) {
     for (const Task& task : tasks) {
+      if (report)
+        progress.show(fmt::format("timing {} of {}", options.operation, rounded_size(task.bytes())), done++,
+                      tasks.size() * options.cycles);
       const Row row = runner.measure(task);
+      progress.hide();
       correct &= row.out_of_place.wrong.value_or(0) + row.in_place.value_or(Timing{}).wrong.value_or(0) == 0;
       if (report) report->add(row);
     }
@@ -116,6 +124,8 @@ void follow_plan(const core::Blueprint& plan, BenchOptions& options) {
 
 // The ranks prove it again for the hosts that they find.
 void prove_early(const core::Blueprint& plan, const BenchOptions& options, const core::Settings& settings) {
+  ProgressLine progress(ProgressLine::Pace::animated);
+  progress.show("proving the plan");
   const JobShape& shape = options.job.shape;
   const core::Topology topology{.cluster = shape.ranks || !shape.hosts.empty() ? cluster_of(shape)
                                                                                : core::Cluster(plan.ranks())};
@@ -127,9 +137,8 @@ void prove_early(const core::Blueprint& plan, const BenchOptions& options, const
     core::fail(TUTTI_INVALID_ARGUMENT,
                "the plan changes the order of sums, so {} would overrule it; unset that",
                settings.source_of("TUTTI_REPRODUCIBLE"));
-  fmt::print("# the plan '{}' is proved{}\n", plan.name(),
-             keeps_order ? "" : "; its order of sums is not the reproducible one");
-  static_cast<void>(std::fflush(stdout));
+  progress.hide();
+  report_proof(plan.name(), keeps_order);
 }
 
 }  // namespace

@@ -4,8 +4,11 @@
 #include "cli/bench/bench.hpp"
 #include "cli/bench/expert_load.hpp"
 #include "cli/bench/issue.hpp"
+#include "cli/bench/report.hpp"
 #include "cli/bench/sweep.hpp"
 #include "cli/bench/timing.hpp"
+#include "cli/common/layout.hpp"
+#include "cli/common/progress.hpp"
 #include "cli/run/self_launcher.hpp"
 
 namespace tutti::cli {
@@ -31,14 +34,11 @@ double microseconds_of(const Communicator& comm, Iteration iteration) {
 
 int time_experts(const ExpertBenchOptions& options, moe::Config config) {
   Communicator comm = Communicator::from_env();
-  if (comm.rank() == 0)
-    fmt::print(
-        "# dispatch, experts and combine{} on {} ranks: top {} of {} experts, {} columns of "
-        "{}\n#{:>9}{:>13}{:>13}{:>12}{:>8}\n",
-        options.presum ? " with pre-summing" : "", comm.size(), config.top_k, config.experts, config.hidden,
-        core::kTypes[config.type].name, "tokens", "time (us)", "us/token", "rows GB/s", "#wrong");
+  if (comm.rank() == 0) report_expert_heading(options, config.type, comm.size());
+  ProgressLine progress(ProgressLine::Pace::stepwise);
   bool correct = true;
-  for (const int tokens : options.tokens) {
+  for (std::size_t done = 0; const int tokens : options.tokens) {
+    if (comm.rank() == 0) progress.show("timing " + counted(tokens, "token"), done++, options.tokens.size());
     config.max_tokens = tokens;
     const moe::Exchange exchange(comm, config);
     ExpertLoad load(config, comm.rank(), comm.size());
@@ -49,19 +49,12 @@ int time_experts(const ExpertBenchOptions& options, moe::Config config) {
     });
     const std::uint64_t wrong = count_wrong(comm, load, 2, run);
     correct &= wrong == 0;
-    const auto both_ways = static_cast<double>(2 * load.ids().size() * load.row_bytes());
+    progress.hide();
     if (comm.rank() == 0)
-      fmt::print("{:>10}{:>13.1f}{:>13.2f}{:>12.2f}{:>8}\n", tokens, microseconds, microseconds / tokens,
-                 both_ways / microseconds / 1e3, wrong);
+      report_expert_row(tokens, 2 * load.ids().size() * load.row_bytes(), microseconds, wrong);
   }
   comm.destroy();
   return correct ? kSuccess : kFailure;
-}
-
-void print_decode_heading(const DecodeBenchOptions& options) {
-  fmt::print("# {} bf16 all-reduces of {} bytes for each token\n#{:>7}{:>12}{:>12}{:>16}{:>8}\n",
-             options.calls, options.bytes, "ranks", "us/call", "ms/token", "most tokens/s", "#wrong");
-  static_cast<void>(std::fflush(stdout));
 }
 
 // As in a model, each call's input has just been written and its output is read at once.
@@ -74,6 +67,8 @@ int time_decoding(const DecodeBenchOptions& options) {
   std::vector<std::byte> memory(task.bytes());
   Workload data(task, comm.rank(), memory.data(), memory.data());
   const auto call = [&] { issue(comm.get(), task, data, TUTTI_SUM); };
+  ProgressLine progress(ProgressLine::Pace::stepwise);
+  if (comm.rank() == 0) progress.show("timing " + counted(comm.size(), "rank"));
   const double per_token = microseconds_of(comm, [&] {
     for (int index = 0; index < options.calls; ++index) {
       data.write_input();
@@ -82,9 +77,8 @@ int time_decoding(const DecodeBenchOptions& options) {
     }
   });
   const std::uint64_t wrong = count_wrong(comm, data, 2, call);
-  if (comm.rank() == 0)
-    fmt::print("{:>8}{:>12.2f}{:>12.3f}{:>16.0f}{:>8}\n", comm.size(), per_token / options.calls,
-               per_token / 1e3, 1e6 / per_token, wrong);
+  progress.hide();
+  if (comm.rank() == 0) report_decode_row(options, comm.size(), per_token, wrong);
   comm.destroy();
   return wrong == 0 ? kSuccess : kFailure;
 }
@@ -107,7 +101,7 @@ int bench_decoding(const MeasuringJob& job, const DecodeBenchOptions& options) {
   if (options.bytes < 2 || options.bytes > core::kGiB || options.bytes % 2 != 0)
     core::fail(TUTTI_INVALID_ARGUMENT, "the size is {}; it must be even, from 2 to 1G", options.bytes);
   const SelfLauncher first(job);
-  if (!job.launched && first.writes_files()) print_decode_heading(options);
+  if (!job.launched && first.writes_files()) report_decode_heading(options);
   if (first.is_rank()) return time_decoding(options);
   if (job.shape.ranks || !job.shape.hosts.empty()) return first.launch("bench");
   for (const int ranks : {2, 4, 8, 16})

@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/document.hpp"
+#include "cli/common/printing.hpp"
 #include "cli/common/task.hpp"
 
 namespace tutti::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using core::Collective;
 
 constexpr int kFormatVersion = 1;
@@ -43,7 +43,7 @@ std::string columns(const Task& task, const std::optional<Timing>& timing) {
                      timing->wrong ? std::to_string(*timing->wrong) : "N/A");
 }
 
-// One flat record for each timing, the same in both files.
+// One flat record for each timing, the same in the JSON and the CSV.
 Json records_of(const std::vector<Row>& rows) {
   Json records = Json::array();
   const auto add = [&](const Task& task, bool in_place, const Timing& timing) {
@@ -84,35 +84,45 @@ std::string to_csv(const Json& records) {
 }  // namespace
 
 Report::Report(const BenchOptions& options, int ranks) : options_(options), ranks_(ranks) {
-  fmt::print("# tutti {} {}: {} ranks, {} warm-up and {} timed iterations, inputs rewritten before each\n#\n",
-             tutti_version(), options.operation, ranks, options.warmup, options.iterations);
-  fmt::print("#{:51}{:^33}{:>20}\n", "", "out-of-place", "in-place");
+  record({{"tutti", tutti_version()},
+          {"operation", options.operation},
+          {"ranks", ranks},
+          {"warmup_iterations", options.warmup},
+          {"iterations", options.iterations}});
   constexpr std::string_view kHeading =
       "#{0:>11}  {1:>12}  {2:>8}  {3:>6}  {4:>6}  {5:>7}  {6:>6}  {7:>6}  {8:>6}  {5:>7}  {6:>6}  {7:>6}  "
       "{8:>6}\n";
-  fmt::print(kHeading, "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong");
-  fmt::print(kHeading, "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "");
+  print_text(
+      fmt::format(
+          "# tutti {} {}: {} ranks, {} warm-up and {} timed iterations, inputs rewritten before each\n#\n",
+          tutti_version(), options.operation, ranks, options.warmup, options.iterations) +
+      fmt::format("#{:51}{:^33}{:>20}\n", "", "out-of-place", "in-place") +
+      fmt::format(kHeading, "size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong") +
+      fmt::format(kHeading, "(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", ""));
 }
 
 void Report::add(const Row& row) {
   rows_.push_back(row);
   const Task& task = row.task;
-  fmt::print("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}\n", task.bytes(), task.count, type_label(task),
-             op_label(task), root_of(task), columns(task, row.out_of_place), columns(task, row.in_place));
-  static_cast<void>(std::fflush(stdout));
+  if (reports_json()) return record({{"results", records_of({row})}});
+  print_text(fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}\n", task.bytes(), task.count, type_label(task),
+                         op_label(task), root_of(task), columns(task, row.out_of_place),
+                         columns(task, row.in_place)));
 }
 
 void Report::finish() const {
   const Json records = records_of(rows_);
   std::uint64_t wrong = 0;
   double bandwidth = 0;
-  for (const Json& record : records) {
-    wrong += record["wrong"].is_null() ? 0 : record["wrong"].get<std::uint64_t>();
-    bandwidth += record["busbw_gbs"].get<double>() / static_cast<double>(records.size());
+  for (const Json& timing : records) {
+    wrong += timing["wrong"].is_null() ? 0 : timing["wrong"].get<std::uint64_t>();
+    bandwidth += timing["busbw_gbs"].get<double>() / static_cast<double>(records.size());
   }
-  fmt::print("# Out of bounds values : {}\n",
-             options_.check == 0 ? "not checked" : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED"));
-  fmt::print("# Avg bus bandwidth    : {:g}\n", bandwidth);
+  record({{"wrong", options_.check == 0 ? Json() : Json(wrong)}, {"mean_busbw_gbs", bandwidth}});
+  print_text(fmt::format(
+      "# Out of bounds values : {}\n# Avg bus bandwidth    : {:g}\n",
+      options_.check == 0 ? "not checked" : fmt::format("{} {}", wrong, wrong == 0 ? "OK" : "FAILED"),
+      bandwidth));
 
   const Json document{{"version", kFormatVersion},
                       {"tutti", tutti_version()},
@@ -121,6 +131,59 @@ void Report::finish() const {
                       {"results", records}};
   if (!options_.json_file.empty()) core::write_document(options_.json_file, document.dump(2) + "\n");
   if (!options_.csv_file.empty()) core::write_document(options_.csv_file, to_csv(records));
+}
+
+void report_proof(const std::string& plan, bool keeps_order) {
+  record({{"plan", plan}, {"reproducible_order", keeps_order}});
+  print_text(fmt::format("# the plan '{}' is proved{}\n", plan,
+                         keeps_order ? "" : "; its order of sums is not the reproducible one"));
+}
+
+void report_expert_heading(const ExpertBenchOptions& options, tutti_type type, int ranks) {
+  record({{"ranks", ranks},
+          {"presum", options.presum},
+          {"top_k", options.top_k},
+          {"experts", options.experts},
+          {"hidden", options.hidden},
+          {"type", core::kTypes[type].name}});
+  print_text(fmt::format(
+      "# dispatch, experts and combine{} on {} ranks: top {} of {} experts, {} columns of {}\n"
+      "#{:>9}{:>13}{:>13}{:>12}{:>8}\n",
+      options.presum ? " with pre-summing" : "", ranks, options.top_k, options.experts, options.hidden,
+      core::kTypes[type].name, "tokens", "time (us)", "us/token", "rows GB/s", "#wrong"));
+}
+
+void report_expert_row(int tokens, std::size_t bytes, double microseconds, std::uint64_t wrong) {
+  const double per_token = microseconds / tokens;
+  const double rate = static_cast<double>(bytes) / microseconds / 1e3;
+  record_result({{"tokens", tokens},
+                 {"time_us", microseconds},
+                 {"us_per_token", per_token},
+                 {"rows_gbs", rate},
+                 {"wrong", wrong}});
+  print_text(
+      fmt::format("{:>10}{:>13.1f}{:>13.2f}{:>12.2f}{:>8}\n", tokens, microseconds, per_token, rate, wrong));
+}
+
+void report_decode_heading(const DecodeBenchOptions& options) {
+  record({{"calls", options.calls}, {"size", options.bytes}, {"type", "bf16"}});
+  print_text(fmt::format("# {} bf16 all-reduces of {} bytes for each token\n#{:>7}{:>12}{:>12}{:>16}{:>8}\n",
+                         options.calls, options.bytes, "ranks", "us/call", "ms/token", "most tokens/s",
+                         "#wrong"));
+}
+
+void report_decode_row(const DecodeBenchOptions& options, int ranks, double microseconds_per_token,
+                       std::uint64_t wrong) {
+  const double per_call = microseconds_per_token / options.calls;
+  const double milliseconds = microseconds_per_token / 1e3;
+  const double rate = 1e6 / microseconds_per_token;
+  record_result({{"ranks", ranks},
+                 {"us_per_call", per_call},
+                 {"ms_per_token", milliseconds},
+                 {"most_tokens_per_second", rate},
+                 {"wrong", wrong}});
+  print_text(
+      fmt::format("{:>8}{:>12.2f}{:>12.3f}{:>16.0f}{:>8}\n", ranks, per_call, milliseconds, rate, wrong));
 }
 
 }  // namespace tutti::cli

@@ -1,4 +1,4 @@
-// The benchmark's table, in the columns of nccl-tests, and its JSON and CSV files.
+// The benchmarks' tables, and their JSON and CSV files. That of a collective has the columns of nccl-tests.
 #pragma once
 
 #include <optional>
@@ -35,5 +35,15 @@ class Report {
   int ranks_;
   std::vector<Row> rows_;
 };
+
+void report_proof(const std::string& plan, bool keeps_order);
+
+void report_expert_heading(const ExpertBenchOptions& options, tutti_type type, int ranks);
+// `bytes` are those of a rank's rows, there and back.
+void report_expert_row(int tokens, std::size_t bytes, double microseconds, std::uint64_t wrong);
+
+void report_decode_heading(const DecodeBenchOptions& options);
+void report_decode_row(const DecodeBenchOptions& options, int ranks, double microseconds_per_token,
+                       std::uint64_t wrong);
 
 }  // namespace tutti::cli

@@ -66,9 +66,9 @@ std::string obstacle_to(const PlanCandidate& candidate, const Scenario& scenario
   if (scenario.sizes.is_uneven() && outline.needs_even_counts)
     return "passes blocks through other ranks, and so needs even counts";
   if (!fit(outline, scenario.sizes.longest(), scenario.sizes.widening, scenario.topology))
-    return outline.route == Route::line         ? "does not fit a flag's line"
-           : outline.route == Route::short_slot ? "does not fit a short slot"
-                                                : "does not fit the staging memory";
+    return outline.route == Route::line         ? "is for messages that fit in a cache line"
+           : outline.route == Route::short_slot ? "is for smaller messages"
+                                                : "does not fit the staging buffer";
   if (outline.route == Route::window && !scenario.options.mapped) return "needs --mapped buffers";
   if (outline.route == Route::window && scenario.options.in_place && !candidate.plans.works_in_place)
     return "cannot work in place";

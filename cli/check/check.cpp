@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "base/text.hpp"
 #include "check/exchange_proof.hpp"
 #include "cli/check/check.hpp"
 #include "cli/check/full_proof.hpp"
@@ -10,11 +11,13 @@ namespace {
 
 using namespace core;
 
-int list_algorithms() {
-  fmt::print("{:<20}{:<18}{}\n", "family", "slices", "keeps the fixed order of sums on");
+constexpr int kMostListedRanks = 16;
+
+Json list_algorithms() {
+  Json rows = Json::array();
   for (const Family& family : families()) {
     std::vector<int> orderly;
-    for (int ranks = 2; ranks <= 16; ++ranks) {
+    for (int ranks = 2; ranks <= kMostListedRanks; ++ranks) {
       const Topology topology{.cluster = Cluster(ranks)};
       const Algorithm algorithm = slicings({&family}, Collective::all_reduce, {topology.cluster, 1}).back();
       if (Composition::make(algorithm, Collective::all_reduce, 0, Route::staged, topology)
@@ -22,16 +25,28 @@ int list_algorithms() {
               .keeps_order)
         orderly.push_back(ranks);
     }
-    fmt::print("{:<20}{:<18}{}\n", family.name,
-               std::array{"never", "if that is faster", "always"}[static_cast<std::size_t>(family.slicing)],
-               orderly.size() == 15 ? "2 to 16 ranks"
-                                    : fmt::format("{} ranks, of 2 to 16", fmt::join(orderly, ", ")));
+    rows.push_back({{"family", family.name},
+                    {"slices", std::array{"never", "if that is faster",
+                                          "always"}[static_cast<std::size_t>(family.slicing)]},
+                    {"keeps_order_on_ranks", orderly}});
+  }
+  return {{"most_ranks_tried", kMostListedRanks}, {"algorithms", rows}};
+}
+
+void print_algorithms(const Json& report) {
+  fmt::print("{:<20}{:<18}{}\n", "family", "slices", "keeps the fixed order of sums on");
+  for (const Json& row : report["algorithms"]) {
+    const auto orderly = row["keeps_order_on_ranks"].get<std::vector<int>>();
+    fmt::print(
+        "{:<20}{:<18}{}2 to {}{}\n", row["family"].get<std::string>(), row["slices"].get<std::string>(),
+        std::ssize(orderly) == kMostListedRanks - 1 ? ""
+                                                    : fmt::format("{} ranks, of ", fmt::join(orderly, ", ")),
+        kMostListedRanks, std::ssize(orderly) == kMostListedRanks - 1 ? " ranks" : "");
   }
   fmt::print(
       "\nName one for each level, as in mesh+ring, and add any of /line, /staged, /window, /domains, "
       "/pushed, /pipelined and "
       "/sliced=LEVELS.\n");
-  return kSuccess;
 }
 
 void print_needs(const Json& report) {
@@ -74,16 +89,27 @@ void print_details(const Json& report) {
                row["link"].get<std::string>(), row["sent"].dump(), row["received"].dump());
 }
 
-int check_call(const CheckOptions& options, const Scenario& scenario) {
+void print_proof(const Json& report) {
+  print_needs(report);
+  print_details(report);
+}
+
+Json check_call(const CheckOptions& options, const Scenario& scenario, ProgressLine& progress) {
   if (options.rank.value_or(0) >= scenario.topology.ranks())
     fail(TUTTI_INVALID_ARGUMENT, "--rank is {}; it must be 0 to {}", options.rank.value_or(0),
          scenario.topology.ranks() - 1);
+  progress.show(fmt::format("{} the plan for {} ranks", scenario.blueprint ? "proving" : "building",
+                            scenario.topology.ranks()));
   const ChosenPlan chosen = choose_plan(scenario);
+  progress.show(fmt::format("proving {} on {} ranks", chosen.candidate.name, scenario.topology.ranks()));
   if (auto refutation = scenario.blueprint ? std::nullopt : refute(chosen.candidate.plans))
     throw Refuted(std::move(*refutation));
-  Json report{{"version", kReportVersion},          {"verdict", "proved"},
-              {"call", scenario.describe_call()},   {"topology", describe(scenario.topology)},
-              {"plan", chosen.candidate.name},      {"chosen_by", chooser_of(chosen, scenario)},
+  Json report{{"verdict", "proved"},
+              {"properties", split(kProperties, ',')},
+              {"call", scenario.describe_call()},
+              {"topology", describe(scenario.topology)},
+              {"plan", chosen.candidate.name},
+              {"chosen_by", chooser_of(chosen, scenario)},
               {"needs", needs_of(chosen, scenario)}};
   if (scenario.is_batch)
     report["note"] =
@@ -92,13 +118,7 @@ int check_call(const CheckOptions& options, const Scenario& scenario) {
         "proved";
   if (options.steps) report["steps"] = steps_of(chosen, scenario, options.rank);
   if (options.traffic) report["traffic"] = exchanges_of(chosen, scenario, options.rank);
-  if (options.json) {
-    print_json(report);
-  } else {
-    print_needs(report);
-    print_details(report);
-  }
-  return kSuccess;
+  return report;
 }
 
 int check_exchange(const CheckOptions& options) {
@@ -106,29 +126,37 @@ int check_exchange(const CheckOptions& options) {
   if (clusters.empty())
     for (const char* layout : {"2", "3", "8", "2+1", "2x2", "3+2+1"})
       clusters.push_back(Cluster::parse(layout));
-  Json proved = Json::array();
+  ProgressLine progress(ProgressLine::Pace::animated);
   for (const Cluster& cluster : clusters) {
     for (const Topology& topology : topologies_of(cluster)) {
+      progress.show("proving dispatch and combine on " + describe(topology));
       const ExchangeVerdict verdict = prove_exchange(topology);
       if (verdict.refutation) throw Refuted(*verdict.refutation);
-      proved.push_back({{"topology", describe(topology)}, {"schedules", verdict.schedules}});
-      if (!options.json)
-        fmt::print("proved: dispatch and combine on {}, in {} orders of sends and receives\n",
-                   describe(topology), verdict.schedules);
+      const Json subject{{"topology", describe(topology)}, {"schedules", verdict.schedules}};
+      record({{"subjects", Json::array({subject})}});
+      progress.print(fmt::format("proved: dispatch and combine on {}, in {} orders of sends and receives\n",
+                                 describe(topology), verdict.schedules));
     }
   }
-  if (options.json) print_json({{"version", kReportVersion}, {"verdict", "proved"}, {"subjects", proved}});
+  record({{"verdict", "proved"}});
   return kSuccess;
 }
 
 }  // namespace
 
 int check(const CheckOptions& options) {
-  if (options.list) return list_algorithms();
+  if (options.list) {
+    publish(list_algorithms(), print_algorithms);
+    return kSuccess;
+  }
   if (options.scenario.subject.empty()) return prove_everything(options);
   if (options.scenario.subject == "moe") return check_exchange(options);
-  return with_scenario(options.scenario, options.json,
-                       [&](const Scenario& scenario) { return check_call(options, scenario); });
+  return report_on_scenario(
+      options.scenario,
+      [&](const Scenario& scenario, ProgressLine& progress) {
+        return check_call(options, scenario, progress);
+      },
+      print_proof);
 }
 
 }  // namespace tutti::cli

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/common/exit_status.hpp"
@@ -13,6 +14,8 @@ namespace tutti::cli {
 struct ScenarioOptions {
   // An operation, or a plan file.
   std::string subject;
+  // What else the subcommand takes there, to suggest for a misspelt one.
+  std::vector<std::string_view> other_subjects;
   std::vector<int> ranks;
   std::vector<std::string> hosts;
   std::string rank_table;
@@ -41,7 +44,6 @@ struct CheckOptions {
   bool steps = false;
   bool traffic = false;
   std::optional<int> rank;
-  bool json = false;
 };
 
 int check(const CheckOptions& options);

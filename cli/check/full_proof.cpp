@@ -1,7 +1,5 @@
 #include "cli/check/full_proof.hpp"
 
-#include <unistd.h>
-
 #include <future>
 #include <mutex>
 #include <numeric>
@@ -36,10 +34,7 @@ std::vector<ProofScope> subjects_of(const ScenarioOptions& options) {
 class FullProof {
  public:
   explicit FullProof(const CheckOptions& options)
-      : as_json_(options.json),
-        subjects_(subjects_of(options.scenario)),
-        proved_(subjects_.size()),
-        tasks_left_(subjects_.size()) {
+      : subjects_(subjects_of(options.scenario)), proved_(subjects_.size()), tasks_left_(subjects_.size()) {
     for (std::size_t subject = 0; subject < subjects_.size(); ++subject) {
       const auto& [topology, only] = subjects_[subject];
       for (std::size_t index = 0; index < kMeanings.size(); ++index) {
@@ -60,23 +55,22 @@ class FullProof {
         subjects_, [](const ProofScope& subject) { return subject.topology.ranks() > kMaxLocalRanks; });
     const cpu_set_t processors = allowed_processors();
     std::vector<std::future<void>> workers(is_large ? 1 : std::min(CPU_COUNT(&processors), kMostWorkers));
+    show_progress();
     for (auto& worker : workers) worker = std::async(std::launch::async, [this] { work(); });
     for (auto& worker : workers) worker.get();
 
     const int proved = std::reduce(proved_.begin(), proved_.end());
-    if (as_json_)
-      print_json({{"version", kReportVersion},
-                  {"verdict", refutations_.empty() ? "proved" : "refuted"},
-                  {"proved", proved},
-                  {"refutations", refutations_}});
-    else
-      fmt::print("{} proved, {} refuted ({})\n", proved, refutations_.size(), kProperties);
+    progress_.hide();
+    record({{"verdict", refutations_.empty() ? "proved" : "refuted"},
+            {"properties", split(kProperties, ',')},
+            {"proved", proved},
+            {"refutations", refutations_}});
+    print_text(fmt::format("{} proved, {} refuted ({})\n", proved, refutations_.size(), kProperties));
     return refutations_.empty() ? kSuccess : kFailure;
   }
 
  private:
   static constexpr int kMostWorkers = 8;
-  static constexpr std::size_t kBarWidth = 40;
 
   void work() {
     for (std::size_t index = next_++; index < tasks_.size(); index = next_++) {
@@ -95,7 +89,7 @@ class FullProof {
   void note(const Json& refutation) {
     const std::lock_guard lock(mutex_);
     refutations_.push_back(refutation);
-    print(render_refutation(refutation));
+    progress_.print(render_refutation(refutation));
   }
 
   void finish(const ProofTask& task, int proved) {
@@ -104,30 +98,25 @@ class FullProof {
     --tasks_left_[task.subject];
     for (; reported_ < subjects_.size() && tasks_left_[reported_] == 0; ++reported_) {
       const auto& [topology, only] = subjects_[reported_];
-      print(fmt::format("{:<32}{:>6} plans proved{}\n",
-                        describe(topology) + describe_domains(topology.cluster), proved_[reported_],
-                        only.empty() ? "" : fmt::format(" ({} only)", Algorithm{only}.name())));
+      const std::string name = describe(topology) + describe_domains(topology.cluster);
+      const std::string algorithm = only.empty() ? "" : Algorithm{only}.name();
+      const Json subject{{"topology", name},
+                         {"proved", proved_[reported_]},
+                         {"only", only.empty() ? Json() : Json(algorithm)}};
+      record({{"subjects", Json::array({subject})}});
+      progress_.print(fmt::format("{:<32}{:>6} plans proved{}\n", name, proved_[reported_],
+                                  only.empty() ? "" : fmt::format(" ({} only)", algorithm)));
     }
-    const std::size_t percent = ++finished_ * 100 / tasks_.size();
-    if (percent != std::exchange(drawn_percent_, percent))
-      draw(percent == 100 ? ""
-                          : fmt::format("[{:#<{}}{:<{}}] {}%", "", percent * kBarWidth / 100, "",
-                                        kBarWidth - percent * kBarWidth / 100, percent));
+    ++finished_;
+    show_progress();
   }
 
-  static void draw(const std::string& bar) {
-    if (isatty(STDERR_FILENO) != 0) static_cast<void>(std::fprintf(stderr, "\r\033[K%s", bar.c_str()));
+  void show_progress() {
+    if (reported_ < subjects_.size())
+      progress_.show("proving the plans for " + describe(subjects_[reported_].topology), finished_,
+                     tasks_.size());
   }
 
-  void print(const std::string& text) {
-    if (as_json_) return;
-    draw("");
-    drawn_percent_ = SIZE_MAX;
-    fmt::print("{}", text);
-    static_cast<void>(std::fflush(stdout));
-  }
-
-  const bool as_json_;
   const std::vector<ProofScope> subjects_;
   std::vector<ProofTask> tasks_;
   std::atomic<std::size_t> next_{0};
@@ -139,7 +128,7 @@ class FullProof {
   Json refutations_ = Json::array();
   std::size_t finished_ = 0;
   std::size_t reported_ = 0;
-  std::size_t drawn_percent_ = SIZE_MAX;
+  ProgressLine progress_{ProgressLine::Pace::animated};
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::cli {
@@ -27,6 +28,13 @@ double quantity(std::string_view text, const auto& units) {
   return number && unit ? *number * *unit : -1;
 }
 
+std::string suggestion_among(const auto& words, std::string_view typed) {
+  std::vector<std::string_view> spellings;
+  spellings.reserve(words.size());
+  for (const auto& word : words) spellings.push_back(word.spelling);
+  return look_up(words, typed) ? "" : did_you_mean(typed, spellings);
+}
+
 }  // namespace
 
 Links parse_links(const std::vector<std::string>& texts) {
@@ -42,8 +50,9 @@ Links parse_links(const std::vector<std::string>& texts) {
     if (!level || !kind || latency < 0 || rate <= 0)
       fail(TUTTI_INVALID_ARGUMENT,
            "--link is '{}'; write it like hosts=rdma:5us:400Gb/s, with ranks, hosts or pods; shm, tcp or "
-           "rdma; ns, us or ms; and GB/s or Gb/s",
-           text);
+           "rdma; ns, us or ms; and GB/s or Gb/s{}",
+           text,
+           level ? suggestion_among(kLinkKinds, fields[0]) : suggestion_among(kLinkLevels, halves.before));
     if (*kind == LinkKind::shm && *level != &Links::between_ranks)
       fail(TUTTI_INVALID_ARGUMENT, "--link is '{}', but only the ranks of one host share memory", text);
     links.** level = {*kind, latency, 1 / rate};

@@ -10,15 +10,15 @@ using namespace core;
 
 Json to_json(const Refutation& refutation, const std::string& subject, const CallSizes& sizes,
              const Topology& topology) {
-  Json record{{"verdict", "refuted"},
-              {"subject", subject},
-              {"property", name_of(refutation.property)},
-              {"explanation", refutation.explanation},
-              {"steps", refutation.steps},
-              {"bytes", nullptr}};
+  Json facts{{"verdict", "refuted"},
+             {"subject", subject},
+             {"property", name_of(refutation.property)},
+             {"explanation", refutation.explanation},
+             {"steps", refutation.steps},
+             {"bytes", nullptr}};
   if (const auto range = refutation.locate(sizes, topology))
-    record["bytes"] = {{"memory", range->memory}, {"first", range->first}, {"end", range->end}};
-  return record;
+    facts["bytes"] = {{"memory", range->memory}, {"first", range->first}, {"end", range->end}};
+  return facts;
 }
 
 std::string render_refutation(const Json& refutation) {
@@ -32,15 +32,21 @@ std::string render_refutation(const Json& refutation) {
   return lines;
 }
 
-int with_scenario(const ScenarioOptions& options, bool as_json,
-                  const std::function<int(const Scenario&)>& work) {
+int report_on_scenario(const ScenarioOptions& options,
+                       const std::function<Json(const Scenario&, ProgressLine&)>& work,
+                       void (*print)(const Json&)) {
   std::optional<Scenario> scenario;
   try {
-    return work(scenario.emplace(scenario_of(options)));
+    ProgressLine progress(ProgressLine::Pace::animated);
+    progress.show("reading " + options.subject);
+    const Json report = work(scenario.emplace(scenario_of(options)), progress);
+    progress.hide();
+    publish(report, print);
+    return kSuccess;
   } catch (const Refuted& refuted) {
-    Json record;
+    Json report;
     if (scenario) {
-      record = to_json(refuted.refutation,
+      report = to_json(refuted.refutation,
                        fmt::format("{}{} on {}", scenario->blueprint ? printable(options.subject) + ": " : "",
                                    scenario->describe_call(), describe(scenario->topology)),
                        scenario->sizes, scenario->topology);
@@ -51,11 +57,11 @@ int with_scenario(const ScenarioOptions& options, bool as_json,
                                   ? sizes_of(options, meaning_of(outline.collective), outline.ranks,
                                              element_size(pick_type(options.type)), false)
                                   : CallSizes{};
-      record =
+      report =
           to_json(refuted.refutation, printable(options.subject), sizes, {.cluster = Cluster(outline.ranks)});
     }
-    record["version"] = kReportVersion;
-    as_json ? print_json(record) : fmt::print("{}", render_refutation(record));
+    record(report);
+    print_text(render_refutation(report));
     return kFailure;
   }
 }

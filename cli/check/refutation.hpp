@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/check/report.hpp"
+#include "cli/common/progress.hpp"
 
 namespace tutti::cli {
 
@@ -10,8 +11,10 @@ Json to_json(const core::Refutation& refutation, const std::string& subject, con
 // In the manner of a compiler.
 std::string render_refutation(const Json& refutation);
 
-// Runs `work` on the scenario. A refutation on the way is printed, and gives the exit status.
-int with_scenario(const ScenarioOptions& options, bool as_json,
-                  const std::function<int(const Scenario&)>& work);
+// Publishes the report that `work` makes of the scenario, or else a refutation on the way. Returns the exit
+// status.
+int report_on_scenario(const ScenarioOptions& options,
+                       const std::function<Json(const Scenario&, ProgressLine&)>& work,
+                       void (*print)(const Json&));
 
 }  // namespace tutti::cli

@@ -54,27 +54,39 @@ Json steps_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<
   return ranks;
 }
 
+std::vector<BlockMove> moves_of(int rank, const ChosenPlan& chosen, const Scenario& scenario,
+                                const Geometry& geometry) {
+  const Outline& outline = chosen.candidate.plans.outline();
+  const auto sources = static_cast<std::uint16_t>(meaning_of(outline.collective).moves_data());
+  std::vector<BlockMove> moves;
+  const auto add = [&](int phase, int peer, bool is_sent, Place origin, bool is_partial) {
+    if (peer == rank) return;
+    const Step move{.sources = sources, .extent = origin, .partial = is_partial};
+    const std::size_t bytes = scenario.sizes.moved(move, outline, geometry, 0);
+    if (bytes != 0 || !scenario.is_batch) moves.push_back({phase - 1, peer, is_sent, bytes});
+  };
+  const RankSchedule part = chosen.candidate.part_of(rank);
+  for (const RankSchedule::Read& read : part.reads)
+    add(read.phase, read.reader, true, part.blocks[read.block].origin,
+        RankSchedule::is_partial(part.blocks[read.block], outline));
+  for (const RankSchedule::Block& block : part.blocks)
+    for (const RankSchedule::Source& source : part.sources_of(block))
+      add(block.phase, source.holder, false, block.origin, source.is_partial);
+  return moves;
+}
+
+Geometry whole_call(const Outline& outline, const Scenario& scenario) {
+  Geometry geometry{.block_bytes = slice_bytes(scenario.sizes.longest(), outline.slices)};
+  geometry.piece_bytes = divide_up(geometry.block_bytes, outline.pieces);
+  return geometry;
+}
+
 Json exchanges_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only) {
   // By rank, phase and peer: the bytes that it sends, and those that it receives.
   std::map<std::tuple<int, int, int>, std::array<std::size_t, 2>> bytes;
-  const Outline& outline = chosen.candidate.plans.outline();
-  for (int rank = only.value_or(0); rank <= only.value_or(outline.ranks - 1); ++rank) {
-    const auto add = [&](int phase, int peer, int direction, Place origin, bool is_partial) {
-      const Step move{.sources = static_cast<std::uint16_t>(meaning_of(outline.collective).moves_data()),
-                      .extent = origin,
-                      .partial = is_partial};
-      const std::size_t moved = scenario.sizes.moved(move, outline, chosen.geometry, 0);
-      if (peer != rank && (moved != 0 || !scenario.is_batch))
-        bytes[{rank, phase - 1, peer}][direction] += moved;
-    };
-    const RankSchedule part = chosen.candidate.part_of(rank);
-    for (const RankSchedule::Read& read : part.reads)
-      add(read.phase, read.reader, 0, part.blocks[read.block].origin,
-          RankSchedule::is_partial(part.blocks[read.block], outline));
-    for (const RankSchedule::Block& block : part.blocks)
-      for (const RankSchedule::Source& source : part.sources_of(block))
-        add(block.phase, source.holder, 1, block.origin, source.is_partial);
-  }
+  for (int rank = only.value_or(0); rank <= only.value_or(scenario.topology.ranks() - 1); ++rank)
+    for (const BlockMove& move : moves_of(rank, chosen, scenario, chosen.geometry))
+      bytes[{rank, move.phase, move.peer}][move.is_sent ? 0 : 1] += move.bytes;
   Json rows = Json::array();
   for (const auto& [key, amounts] : bytes) {
     const auto [rank, phase, peer] = key;
@@ -98,10 +110,6 @@ std::string chooser_of(const ChosenPlan& chosen, const Scenario& scenario) {
              : scenario.options.algorithm.empty() ? scenario.settings.source_of("TUTTI_ALGO")
                                                   : "--algo";
   }
-}
-
-void print_json(const Json& document) {
-  fmt::print("{}\n", document.dump(1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace tutti::cli

@@ -4,13 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/check/candidate.hpp"
+#include "cli/common/printing.hpp"
 
 namespace tutti::cli {
-
-using Json = nlohmann::ordered_json;
-
-// Of what --json prints.
-inline constexpr int kReportVersion = 1;
 
 // Its size, its order, and the memory and connections that the neediest rank uses.
 Json needs_of(const ChosenPlan& chosen, const Scenario& scenario);
@@ -19,9 +15,20 @@ Json needs_of(const ChosenPlan& chosen, const Scenario& scenario);
 Json steps_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only);
 Json exchanges_of(const ChosenPlan& chosen, const Scenario& scenario, std::optional<int> only);
 
+// A block that a rank sends to another rank, or receives from it. Phases count from 0.
+struct BlockMove {
+  int phase;
+  int peer;
+  bool is_sent;
+  std::size_t bytes;
+};
+// Those of the first round of `geometry`.
+std::vector<BlockMove> moves_of(int rank, const ChosenPlan& chosen, const Scenario& scenario,
+                                const core::Geometry& geometry);
+// As if the call were one round.
+core::Geometry whole_call(const core::Outline& outline, const Scenario& scenario);
+
 // "the cost model", or whoever else has chosen it.
 std::string chooser_of(const ChosenPlan& chosen, const Scenario& scenario);
-
-void print_json(const Json& document);
 
 }  // namespace tutti::cli

@@ -77,7 +77,7 @@ void read_subject(Scenario& scenario) {
   const std::string& subject = scenario.options.subject;
   if (names_operation(subject) ||
       (subject.find_first_of("./") == std::string::npos && !std::filesystem::exists(subject))) {
-    const Task task = pick_operation(subject);
+    const Task task = pick_operation(subject, scenario.options.other_subjects);
     scenario.is_batch = task.ring;
     if (task.ring && !scenario.options.algorithm.empty())
       fail(TUTTI_INVALID_ARGUMENT, "sendrecv has one algorithm; leave --algo out");

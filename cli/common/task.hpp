@@ -1,6 +1,7 @@
 // One call, and the names that the flags give its operation, type and operator.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,13 +29,18 @@ struct Task {
 };
 
 bool names_operation(std::string_view word);
-// These refuse unknown names.
-Task pick_operation(std::string_view wanted);
+// These refuse unknown names. `other_words` are what else the user may have meant in that place.
+Task pick_operation(std::string_view wanted, std::vector<std::string_view> other_words = {});
 tutti_type pick_type(std::string_view wanted);
 core::Operator pick_operator(std::string_view wanted);
 // These two also accept "all".
 std::vector<tutti_type> pick_types(std::string_view wanted);
 std::vector<core::Operator> pick_operators(std::string_view wanted);
+
+// The names that these take, with commas between them.
+std::string operation_choices();
+std::string type_choices();
+std::string operator_choices();
 
 // As nccl-tests spells them.
 std::string_view type_label(const Task& task);

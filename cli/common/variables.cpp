@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <numeric>
-#include <utility>
 
+#include "base/suggestion.hpp"
 #include "base/text.hpp"
 
 namespace tutti::cli {
@@ -16,20 +15,6 @@ constexpr std::array<std::string_view, 5> kOurPrefixes{"TUTTI_", "NCCL_", "RCCL_
 constexpr auto kReadElsewhere = std::to_array<std::string_view>(
     {"TUTTI_RANK", "TUTTI_WORLD_SIZE", "TUTTI_LOCAL_WORLD_SIZE", "TUTTI_JOB", "TUTTI_HOST_DEVICES",
      "TUTTI_MPI_SUMMARY", "TUTTI_REPLACE_GLOO", "TUTTI_REPORT_TO", "NCCL_ALGO", "NCCL_COMM_BLOCKING"});
-
-// Levenshtein's.
-std::size_t distance_between(const std::string& one, const std::string& other) {
-  std::vector<std::size_t> row(other.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : one) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (letter == other[column - 1] ? 0 : 1);
-      diagonal = std::exchange(row[column], std::min({replaced, row[column] + 1, row[column - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 }  // namespace
 
@@ -61,6 +46,14 @@ core::Translation translate(const core::SettingInfo& setting, std::string_view v
   return alias == setting.aliases.end() ? core::Translation(value) : alias->translate(core::trim(value));
 }
 
+core::Settings settings_from(const std::string& variable, const std::string& value) {
+  const std::string assignment = variable + "=" + value;
+  const std::array<const char*, 2> variables{assignment.c_str(), nullptr};
+  tutti_options options = TUTTI_OPTIONS_INIT;
+  options.variables = variables.data();
+  return core::amend_settings({}, &options);
+}
+
 bool is_read_elsewhere(std::string_view variable) {
   return std::ranges::count(kReadElsewhere, variable) != 0;
 }
@@ -71,11 +64,13 @@ std::string_view likely_meant(std::string_view variable) {
     known.emplace_back(setting.variable);
     for (const core::SettingAlias& alias : setting.aliases) known.emplace_back(alias.variable);
   }
-  const auto distance = [typed = core::lower_case(variable)](std::string_view name) {
-    return distance_between(typed, core::lower_case(name));
-  };
-  const std::string_view nearest = std::ranges::min(known, {}, distance);
-  return distance(nearest) <= (variable.starts_with("TUTTI_") ? 3 : 2) ? nearest : "";
+  // All our variables have the prefix, so it says nothing about how alike two of them are.
+  constexpr std::string_view kOwn = "TUTTI_";
+  const std::size_t most_edits =
+      variable.starts_with(kOwn) ? std::clamp<std::size_t>((variable.size() - kOwn.size() + 1) / 3, 1, 3) : 2;
+  const std::string_view nearest = core::nearest_word(variable, known, most_edits);
+  // Other libraries have variables that extend those that we read, such as NCCL_DEBUG_SUBSYS.
+  return nearest.empty() && variable.starts_with(kOwn) ? core::only_word_with_stem(variable, known) : nearest;
 }
 
 std::string misspelling_in(std::string_view variable) {
@@ -85,6 +80,14 @@ std::string misspelling_in(std::string_view variable) {
     return fmt::format("{} is not read; did you mean {}?", variable, meant);
   return variable.starts_with("TUTTI_") ? fmt::format("{} is no setting; `tutti --help` lists them", variable)
                                         : "";
+}
+
+std::vector<std::string> misspelt_variables() {
+  std::vector<std::string> messages;
+  for (const auto& [variable, value] : environment_variables())
+    if (variable.starts_with("TUTTI_") && !likely_meant(variable).empty())
+      if (const std::string message = misspelling_in(variable); !message.empty()) messages.push_back(message);
+  return messages;
 }
 
 }  // namespace tutti::cli

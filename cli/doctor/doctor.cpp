@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <tutti/tutti.hpp>
 
 #include "base/text.hpp"
+#include "cli/common/printing.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/doctor/findings.hpp"
 #include "cli/run/run.hpp"
@@ -13,7 +15,7 @@ namespace tutti::cli {
 namespace {
 
 constexpr std::size_t kLongestFinding = 400;
-// Three ranks and their meeting.
+// Three ranks and their rendezvous.
 constexpr int kPortsOfTest = 4;
 
 int test_as_rank() {
@@ -30,7 +32,6 @@ int test_as_rank() {
 }
 
 void test(Findings& findings, const char* subject, const char* hosts) {
-  static_cast<void>(std::fflush(stdout));
   bool has_passed = false;
   std::string reason = "see its errors above";
   try {
@@ -41,31 +42,42 @@ void test(Findings& findings, const char* subject, const char* hosts) {
   } catch (const std::exception& error) {
     reason = error.what();
   }
-  Findings::print(subject, has_passed ? "passed" : "failed");
+  findings.add(subject, has_passed ? "passed" : "failed");
   if (!has_passed) findings.faults.push_back(fmt::format("the test of {} has failed: {}", subject, reason));
 }
 
-void print_list(const char* heading, const std::vector<std::string>& items) {
-  if (!items.empty()) fmt::print("\n{}\n", heading);
-  for (const std::string& item : items) fmt::print("  - {}\n", core::printable(item, kLongestFinding));
+void report_list(const char* name, const char* heading, const std::vector<std::string>& items) {
+  record({{name, items}});
+  if (!items.empty()) print_text(fmt::format("\n{}\n", heading));
+  for (const std::string& item : items)
+    print_text(fmt::format("  - {}\n", core::printable(item, kLongestFinding)));
 }
 
 }  // namespace
 
-void Findings::print(std::string_view subject, std::string_view finding) {
-  fmt::print("  {}\n",
-             core::trim(core::printable(fmt::format("{:<22} {}", subject, finding), kLongestFinding)));
+void Findings::begin(const char* name, std::string_view heading) {
+  print_text(fmt::format("{}{}\n", section == nullptr ? "" : "\n", heading));
+  section = name;
+  record({{section, Json::array()}});
+}
+
+void Findings::add(std::string_view subject, std::string_view finding) const {
+  const Json entry{{"subject", subject}, {"finding", finding}};
+  record({{section, Json::array({entry})}});
+  print_text(fmt::format(
+      "  {}\n", core::trim(core::printable(fmt::format("{:<22} {}", subject, finding), kLongestFinding))));
 }
 
 int doctor(const DoctorOptions& options) {
   if (options.launched) return test_as_rank();
   Findings findings;
-  fmt::print("Settings\n");
+  record({{"tutti", tutti_version()}});
+  findings.begin("settings", "Settings");
   const core::Settings settings = examine_settings(findings);
-  fmt::print("\nThis host, for tutti {}\n", tutti_version());
+  findings.begin("host", fmt::format("This host, for tutti {}", tutti_version()));
   examine_host(findings, settings);
 
-  fmt::print("\nSelf-test, with all ranks on this machine\n");
+  findings.begin("self_test", "Self-test, with all ranks on this machine");
   // These belong to the job that the user has in mind, which the test must neither join nor disturb.
   for (const char* variable : {"TUTTI_MEETING", "NCCL_COMM_ID", "TUTTI_TRACE", "TUTTI_TUNING"})
     unsetenv(variable);
@@ -81,9 +93,9 @@ int doctor(const DoctorOptions& options) {
   test(findings, "one host", "3");
   test(findings, "two hosts", "2+1");
 
-  print_list("To change", findings.faults);
-  print_list("Worth knowing", findings.hints);
-  if (findings.faults.empty()) fmt::print("\nNothing needs to change.\n");
+  report_list("faults", "To change", findings.faults);
+  report_list("hints", "Worth knowing", findings.hints);
+  if (findings.faults.empty()) print_text("\nNothing needs to change.\n");
   return findings.faults.empty() ? kSuccess : kFailure;
 }
 

@@ -1,4 +1,4 @@
-// The parts of `tutti doctor`. Each prints what it finds, and notes what should change.
+// The parts of `tutti doctor`. Each reports what it finds, and notes what should change.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,11 @@
 namespace tutti::cli {
 
 struct Findings {
-  static void print(std::string_view subject, std::string_view finding);
+  // Later findings belong to this section. `name` is its key in JSON.
+  void begin(const char* name, std::string_view heading);
+  void add(std::string_view subject, std::string_view finding) const;
 
+  const char* section = nullptr;
   // Something will fail, or is not what was meant.
   std::vector<std::string> faults;
   // Jobs run, but some may run better.

@@ -36,14 +36,14 @@ void examine_processors(Findings& findings) {
   const int processors = CPU_COUNT(&allowed);
   const double quota = core::processor_quota().processors;
   const core::CacheSizes caches = core::cache_sizes();
-  Findings::print("instruction set", core::best_kernels().instruction_set);
-  Findings::print(
+  findings.add("instruction set", core::best_kernels().instruction_set);
+  findings.add(
       "processors",
       fmt::format("{}{}", processors, std::isinf(quota) ? "" : fmt::format(", with a quota of {}", quota)));
-  Findings::print("caches", fmt::format("{} KiB for each core, {} KiB shared", caches.per_core / core::kKiB,
-                                        caches.shared / core::kKiB));
-  Findings::print("cross-process reads", fmt::format("{}; Tutti needs none",
-                                                     allows_cross_process_reads() ? "allowed" : "forbidden"));
+  findings.add("caches", fmt::format("{} KiB for each core, {} KiB shared", caches.per_core / core::kKiB,
+                                     caches.shared / core::kKiB));
+  findings.add("cross-process reads",
+               fmt::format("{}; Tutti needs none", allows_cross_process_reads() ? "allowed" : "forbidden"));
   if (quota < processors)
     findings.hints.push_back(fmt::format(
         "the control group allows only {} processors' time; more ranks than that will take turns", quota));
@@ -53,19 +53,19 @@ void examine_limits(Findings& findings, const core::Settings& settings) {
   const auto examine = [&](auto resource, const char* type, char flag, rlim_t ample, const char* need) {
     rlimit limit{};
     getrlimit(resource, &limit);
-    Findings::print(type,
-                    limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
+    findings.add(type,
+                 limit.rlim_cur == RLIM_INFINITY ? "no limit" : fmt::format("at most {}", limit.rlim_cur));
     if (limit.rlim_cur < ample) findings.hints.push_back(fmt::format("{}; raise `ulimit -{}`", need, flag));
   };
   const std::size_t segment_bytes = settings.staging_bytes * TUTTI_MAX_LOCAL_RANKS;
   examine(RLIMIT_NOFILE, "open files", 'n', 1024,
-          "each communicator takes two descriptors, and more for each distant peer");
+          "each communicator takes two file descriptors, and more for each peer on another host");
   examine(RLIMIT_NPROC, "processes", 'u', 1024, "each stream takes a thread");
-  examine(RLIMIT_AS, "bytes of addresses", 'v', 4 * segment_bytes,
+  examine(RLIMIT_AS, "address space (bytes)", 'v', 4 * segment_bytes,
           "each communicator maps TUTTI_BUFFSIZE bytes for each rank");
-  examine(RLIMIT_FSIZE, "bytes of a file", 'f', segment_bytes,
+  examine(RLIMIT_FSIZE, "file size (bytes)", 'f', segment_bytes,
           "shared memory counts as a file of TUTTI_BUFFSIZE bytes for each rank");
-  Findings::print("shared memory", "anonymous; the size of /dev/shm does not matter");
+  findings.add("shared memory", "anonymous; the size of /dev/shm does not matter");
 }
 
 void examine_interfaces(Findings& findings, const core::Settings& settings) {
@@ -78,10 +78,9 @@ void examine_interfaces(Findings& findings, const core::Settings& settings) {
   }
   for (const core::Interface& interface : interfaces) {
     const bool is_first = !chosen.empty() && chosen.front().ip == interface.address.ip;
-    Findings::print(
-        "interface " + interface.name,
-        fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
-                    interface.has_carrier ? "" : ", no carrier", is_first ? ", the first choice" : ""));
+    findings.add("interface " + interface.name, fmt::format("{}{}{}", core::describe_ip(interface.address.ip),
+                                                            interface.has_carrier ? "" : ", no carrier",
+                                                            is_first ? ", the first choice" : ""));
   }
   if (!chosen.empty() && chosen.front().is_loopback())
     findings.hints.emplace_back(
@@ -92,10 +91,10 @@ void examine_transport(Findings& findings, const core::Settings& settings, const
   const bool is_wanted = settings.transport.wire == kind.wire;
   const std::string label = fmt::format("{} providers", kind.name);
   try {
-    Findings::print(label, fmt::format("{}{}", fmt::join(kind.providers(), ", "),
-                                       is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
+    findings.add(label, fmt::format("{}{}", fmt::join(kind.providers(), ", "),
+                                    is_wanted ? "" : " (unused without TUTTI_TRANSPORT)"));
   } catch (const core::Error& error) {
-    Findings::print(label, "none");
+    findings.add(label, "none");
     if (is_wanted) findings.faults.emplace_back(error.what());
   }
 }

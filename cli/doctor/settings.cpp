@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
 #include "bootstrap/placement.hpp"
+#include "cli/common/printing.hpp"
 #include "cli/common/variables.hpp"
 #include "cli/doctor/findings.hpp"
 #include "net/tcp/tls_context.hpp"
@@ -14,11 +15,7 @@ namespace tutti::cli {
 namespace {
 
 void require_usable(const std::string& variable, const std::string& value) {
-  const std::string assignment = variable + "=" + value;
-  const std::array<const char*, 2> variables{assignment.c_str(), nullptr};
-  tutti_options options = TUTTI_OPTIONS_INIT;
-  options.variables = variables.data();
-  core::Settings settings = core::amend_settings({}, &options);
+  core::Settings settings = settings_from(variable, value);
   core::parse_preferences(settings.algorithm);
   core::read_tuning(settings);
   core::prepare_trace_folder(settings.trace_folder);
@@ -43,7 +40,7 @@ void drop_malformed(Findings& findings) {
       if (setting_behind(variable) != nullptr) require_usable(variable, value);
     } catch (const core::Error& error) {
       findings.faults.emplace_back(error.what());
-      Findings::print(variable, "malformed");
+      findings.add(variable, "malformed");
       unsetenv(variable.c_str());
     }
   }
@@ -109,10 +106,10 @@ core::Settings examine_settings(Findings& findings) {
                                : is_read_elsewhere(variable) || variable.starts_with(core::kGlooTlsPrefix)
                                    ? value
                                    : effect_of_unknown(findings, variable);
-    if (!effect.empty()) Findings::print(variable, effect);
+    if (!effect.empty()) findings.add(variable, effect);
     has_any |= !effect.empty();
   }
-  if (!has_any) Findings::print("none is set", "");
+  if (!has_any) print_text("  none is set\n");
   examine_combinations(findings, settings);
   examine_placement(findings, settings);
   return settings;

@@ -12,9 +12,7 @@ using Crossed = std::array<std::size_t, kDomainKinds.size() + 1>;
 Crossed count_crossings(const std::function<RankSchedule(int)>& part_of, const Outline& outline,
                         const Scenario& scenario) {
   const Cluster& cluster = scenario.topology.cluster;
-  // As if the call were one round.
-  Geometry geometry{.block_bytes = slice_bytes(scenario.sizes.longest(), outline.slices)};
-  geometry.piece_bytes = divide_up(geometry.block_bytes, outline.pieces);
+  const Geometry geometry = whole_call(outline, scenario);
   Crossed crossed{};
   for (int rank = 0; rank < cluster.ranks(); ++rank) {
     const RankSchedule part = part_of(rank);

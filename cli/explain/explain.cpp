@@ -4,10 +4,12 @@
 #include "base/text.hpp"
 #include "cli/check/links.hpp"
 #include "cli/check/refutation.hpp"
+#include "cli/common/layout.hpp"
 #include "cli/common/outputs.hpp"
 #include "cli/explain/crossings.hpp"
 #include "cli/explain/explain.hpp"
 #include "cli/explain/pictures.hpp"
+#include "cli/explain/roles.hpp"
 #include "cli/explain/setting_effects.hpp"
 #include "select/cost_model.hpp"
 
@@ -18,6 +20,8 @@ using namespace core;
 
 // Above this, lowering every family for all ranks takes minutes.
 constexpr int kMostRanksForAllFamilies = 128;
+// Of so many ranks, the text lists only the fastest plans and the chosen one.
+constexpr std::size_t kFastestListed = 6;
 
 double simulate(std::span<const Plan> plans, const Geometry& geometry, const Scenario& scenario,
                 Timeline* timeline = nullptr) {
@@ -46,21 +50,24 @@ Json estimate_for(const PlanCandidate& candidate, const Scenario& scenario, std:
       {"remark", remark}};
 }
 
-Json candidates_beside(const ChosenPlan& chosen, const Scenario& scenario, bool all) {
+Json candidates_beside(const ChosenPlan& chosen, const Scenario& scenario, bool all, ProgressLine& progress) {
   std::vector<Json> estimates{estimate_for(chosen.candidate, scenario, "chosen")};
   std::set seen{chosen.candidate.fingerprint()};
   const std::vector<ShortlistEntry> listed = shortlist(scenario.demand.collective, scenario.topology, {});
-  for (const Algorithm& algorithm : scenario.is_batch
-                                        ? std::vector<Algorithm>{}
-                                        : all_rivals(scenario.demand.collective, scenario.topology)) {
+  const auto is_listed = [&](const Algorithm& algorithm) {
     const auto entry = std::ranges::find(listed, algorithm, &ShortlistEntry::algorithm);
-    const bool is_listed = entry != listed.end() && entry->least_bytes <= scenario.sizes.longest();
-    if (!is_listed && !all) continue;
+    return entry != listed.end() && entry->least_bytes <= scenario.sizes.longest();
+  };
+  std::vector<Algorithm> rivals;
+  if (!scenario.is_batch) rivals = all_rivals(scenario.demand.collective, scenario.topology);
+  if (!all) std::erase_if(rivals, std::not_fn(is_listed));
+  for (std::size_t done = 0; const Algorithm& algorithm : rivals) {
+    progress.show("simulating " + algorithm.name(), done++, rivals.size());
     try {
       for_each_route(algorithm, scenario.demand, scenario.topology, [&](const PlanCandidate& candidate) {
         if (seen.insert(candidate.fingerprint()).second)
           estimates.push_back(
-              estimate_for(candidate, scenario, is_listed ? "" : "runs only if forced or tuned"));
+              estimate_for(candidate, scenario, is_listed(algorithm) ? "" : "runs only if forced or tuned"));
       });
     } catch (const Error& error) {
       if (error.status() != TUTTI_UNSUPPORTED) throw;
@@ -98,9 +105,10 @@ std::string reason_for(const ChosenPlan& chosen, const Scenario& scenario) {
 
 std::string machine_of(const Scenario& scenario) {
   const Topology& topology = scenario.topology;
-  std::string text = fmt::format(
-      "{}, {} for {} ranks", topology.one_machine ? "one machine" : "a machine for each host",
-      topology.processors == 1 ? "one core" : fmt::format("{} cores", topology.processors), topology.ranks());
+  std::string text =
+      fmt::format("{}, {} for {}", topology.one_machine ? "one machine" : "a machine for each host",
+                  topology.processors == 1 ? "one core" : fmt::format("{} cores", topology.processors),
+                  counted(topology.ranks(), "rank"));
   const auto add = [&](const char* level, const std::optional<LinkModel>& link) {
     const auto is_named = [&](const std::string& given) { return given.starts_with(level); };
     if (link)
@@ -113,47 +121,65 @@ std::string machine_of(const Scenario& scenario) {
   return text;
 }
 
+void print_candidates(const Json& report) {
+  const auto time = [](const Json& value) {
+    return value.is_null() ? "-" : fmt::format("{:.2f}", value.get<double>());
+  };
+  const bool is_short = !report["full"].get<bool>() && !report["all_families"].get<bool>();
+  std::size_t left_out = 0;
+  fmt::print("\n{:>14}{:>16}  {}\n", "simulated us", "cost model us", "plan");
+  for (std::size_t place = 0; const Json& estimate : report["candidates"]) {
+    const std::string remark = estimate["remark"];
+    if (place++ >= kFastestListed && is_short && !remark.starts_with("chosen")) {
+      ++left_out;
+      continue;
+    }
+    fmt::print("{:>14}{:>16}  {}{}\n", time(estimate["simulated_us"]), time(estimate["model_us"]),
+               estimate["plan"].get<std::string>(), remark.empty() ? "" : fmt::format("  ({})", remark));
+  }
+  if (left_out != 0) fmt::print("{:32}and {}, which --full lists\n", "", counted(left_out, "other plan"));
+  fmt::print("\nAll times are simulated, with {}.\n{}", report["calibration"].get<std::string>(),
+             report["all_families"]
+                 ? ""
+                 : "Only the cost model's shortlist was simulated; --all adds the other algorithms.\n");
+}
+
 void print_explanation(const Json& report) {
   const auto text = [&](const char* key) { return report[key].get<std::string>(); };
-  fmt::print("call      {} on {}\nmachine   {}\nchosen    {}\nbecause   {}\n\n", text("call"),
-             text("topology"), text("machine"), text("plan"), text("reason"));
+  fmt::print("{}machine   {}\nchosen    {}\nbecause   {}\n\n",
+             wrapped(text("call") + " on " + text("topology"), 10, "call"), text("machine"), text("plan"),
+             text("reason"));
   if (report["settings"].empty()) fmt::print("No setting is in the environment.\n");
   for (const Json& setting : report["settings"])
     fmt::print("{}={}\n    {}\n", setting["variable"].get<std::string>(), printable(setting["value"], 200),
                setting["effect"].get<std::string>());
   print_crossings(report["crossings"]);
-  const auto time = [](const Json& value) {
-    return value.is_null() ? "-" : fmt::format("{:.2f}", value.get<double>());
-  };
-  fmt::print("\n{:>14}{:>16}  {}\n", "simulated us", "cost model us", "plan");
-  for (const Json& estimate : report["candidates"]) {
-    const std::string remark = estimate["remark"];
-    fmt::print("{:>14}{:>16}  {}{}\n", time(estimate["simulated_us"]), time(estimate["model_us"]),
-               estimate["plan"].get<std::string>(), remark.empty() ? "" : fmt::format("  ({})", remark));
-  }
-  fmt::print("\nAll times are simulated, with {}.{}\n", text("calibration"),
-             report["all_families"] ? "" : " --all adds the other families.");
+  print_levels_and_roles(report);
+  print_candidates(report);
 }
 
-int explain_call(const ExplainOptions& options, const Scenario& scenario) {
+Json explain_call(const ExplainOptions& options, const Scenario& scenario, ProgressLine& progress) {
+  for (const int rank : options.ranks) require_range("--rank", rank, 0, scenario.topology.ranks() - 1);
+  progress.show(fmt::format("building the plan for {} ranks", scenario.topology.ranks()));
   const ChosenPlan chosen = choose_plan(scenario);
   const bool all = options.all || scenario.topology.ranks() <= kMostRanksForAllFamilies;
+  progress.show("simulating " + chosen.candidate.name);
   Timeline timeline;
   const double time = simulate(chosen.candidate.steps(scenario), chosen.geometry, scenario, &timeline);
-  const Json report{{"version", kReportVersion},
-                    {"call", scenario.describe_call()},
-                    {"topology", describe(scenario.topology)},
-                    {"machine", machine_of(scenario)},
-                    {"plan", chosen.candidate.name},
-                    {"reason", reason_for(chosen, scenario)},
-                    {"simulated_us", time},
-                    {"calibration", scenario.tuning ? "the costs in TUTTI_TUNING"
-                                                    : "built-in costs; `tutti tune` measures this machine's"},
-                    {"settings", setting_effects_on(chosen, scenario)},
-                    {"crossings", crossings_of(chosen, scenario)},
-                    {"all_families", all},
-                    {"candidates", candidates_beside(chosen, scenario, all)}};
-  options.json ? print_json(report) : print_explanation(report);
+  Json report{{"call", scenario.describe_call()},
+              {"topology", describe(scenario.topology)},
+              {"machine", machine_of(scenario)},
+              {"plan", chosen.candidate.name},
+              {"reason", reason_for(chosen, scenario)},
+              {"simulated_us", time},
+              {"calibration", scenario.tuning ? "the costs in TUTTI_TUNING"
+                                              : "built-in costs; `tutti tune` measures this machine's"},
+              {"settings", setting_effects_on(chosen, scenario)},
+              {"crossings", crossings_of(chosen, scenario)},
+              {"full", options.full},
+              {"all_families", all}};
+  report.update(levels_and_roles_of(chosen, scenario, options));
+  report["candidates"] = candidates_beside(chosen, scenario, all, progress);
 
   const Picture picture{
       fmt::format("{} on {}", scenario.describe_call(), describe(scenario.topology)),
@@ -162,7 +188,7 @@ int explain_call(const ExplainOptions& options, const Scenario& scenario) {
       timeline, chosen.candidate.steps(scenario), scenario.topology.cluster};
   if (!options.svg_file.empty()) write_document(options.svg_file, to_svg(picture));
   if (!options.trace_file.empty()) write_document(options.trace_file, to_chrome_trace(picture));
-  return kSuccess;
+  return report;
 }
 
 }  // namespace
@@ -170,8 +196,12 @@ int explain_call(const ExplainOptions& options, const Scenario& scenario) {
 int explain(const ExplainOptions& options) {
   require_outputs({options.svg_file, options.trace_file},
                   {options.scenario.subject, options.scenario.rank_table});
-  return with_scenario(options.scenario, options.json,
-                       [&](const Scenario& scenario) { return explain_call(options, scenario); });
+  return report_on_scenario(
+      options.scenario,
+      [&](const Scenario& scenario, ProgressLine& progress) {
+        return explain_call(options, scenario, progress);
+      },
+      print_explanation);
 }
 
 }  // namespace tutti::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/check/check.hpp"
 
@@ -10,7 +11,9 @@ namespace tutti::cli {
 struct ExplainOptions {
   ScenarioOptions scenario;
   bool all = false;
-  bool json = false;
+  bool full = false;
+  // To show instead of one of each role.
+  std::vector<int> ranks;
   std::string svg_file;
   std::string trace_file;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <climits>
+
 #include "cli/check/flags.hpp"
 #include "cli/explain/explain.hpp"
 
@@ -7,16 +9,30 @@ namespace tutti::cli {
 
 inline Subcommand add_explain(CLI::App& app) {
   const auto options = std::make_shared<ExplainOptions>();
-  CLI::App* command =
-      app.add_subcommand("explain", "Say which algorithm a call gets and why, and simulate the candidates");
-  add_scenario(*command, options->scenario)->required();
-  command->add_flag("--all", options->all, "Simulate every family, even above 128 ranks");
-  command->add_option("--svg", options->svg_file, "Draw the chosen plan's timeline")->type_name("FILE");
-  command->add_option("--trace", options->trace_file, "Write it as a Chrome trace")->type_name("FILE");
-  command->add_flag("--json", options->json, "Print JSON");
-  command->footer(
-      "Example: tutti explain all_reduce --hosts 4x8 -s 16M --link hosts=rdma:5us:200Gb/s --svg plan.svg");
-  return {command, [options] { return explain(*options); }};
+  CLI::App& command =
+      add_command(app, "explain", "Show which algorithm a call gets and why, and simulate the alternatives",
+                  {.usages = {"SUBJECT [OPTIONS]"},
+                   .details = {"It summarises each level of the plan, and shows one rank of each role. No "
+                               "job is started, so the "
+                               "topology may be far larger than this machine."},
+                   .examples = {"tutti explain all_reduce --hosts 32x8 -s 16M --link hosts=rdma:5us:200Gb/s",
+                                "tutti explain broadcast --hosts 4x8 --rank 9 --svg plan.svg"}});
+  add_scenario(command, options->scenario)->required();
+  const OptionGroup output(command, kOutputGroup);
+  output.option("--rank", "RANK,...", options->ranks, "Show these ranks instead of one rank of each role")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(between(0, INT_MAX));
+  output.flag("--full", options->full,
+              "Shorten nothing: show every rank, every peer and every simulated plan");
+  output.flag("--all", options->all,
+              "Simulate every algorithm, which can take minutes. Above 128 ranks, only the cost model's "
+              "shortlist is simulated otherwise");
+  output.option("--svg", "FILE", options->svg_file, "Draw the timeline of the chosen plan");
+  output.option("--trace", "FILE", options->trace_file,
+                "Write that timeline for Perfetto or chrome://tracing");
+  add_json_flag(command);
+  return {.parser = &command, .execute = [options] { return explain(*options); }, .examines_variables = true};
 }
 
 }  // namespace tutti::cli

@@ -33,7 +33,11 @@ std::string effect_of(const std::string& variable, const std::string& value, con
                       const Scenario& scenario) {
   const SettingInfo* const setting = setting_behind(variable);
   if (is_read_elsewhere(variable)) return "nothing here: it is for a launcher, torch or the drop-in layer";
-  if (setting == nullptr) return "nothing: Tutti does not read it";
+  if (setting == nullptr) {
+    const std::string_view meant = likely_meant(variable);
+    return "nothing: Tutti does not read it" +
+           (meant.empty() ? "" : fmt::format("; did you mean {}?", meant));
+  }
   if (trim(value).empty()) return "nothing: it is empty";
   const std::string source = scenario.settings.source_of(setting->variable);
   const Translation translated = translate(*setting, variable, value);

@@ -7,15 +7,26 @@ namespace tutti::cli {
 
 inline Subcommand add_mpi(CLI::App& app, CommandLine& line) {
   const auto options = std::make_shared<MpiOptions>();
-  CLI::App* command = app.add_subcommand("mpi", "Run a rank of an MPI program with its collectives on Tutti");
-  command->add_flag("--summary", options->summary,
-                    "Say at exit which calls were taken, and why others were not");
-  CLI::Option* library = command->add_flag("--library", options->prints_library,
-                                           "Print the path for LD_PRELOAD, and run nothing");
-  command->add_option("program", "The program, followed by its arguments")->excludes(library);
-  command->footer("Example: mpirun -n 4 tutti mpi -- ./solver input.dat");
-  options->command = line.take_program(*command);
-  return {command, [options] { return run_mpi(*options); }};
+  CLI::App& command = add_command(
+      app, "mpi", "Run an MPI program with its collectives on Tutti",
+      {.usages = {"[OPTIONS] -- PROGRAM [ARG...]", "--library"},
+       .details =
+           {"Put it between mpirun and the program. It preloads a library, so the program is not rebuilt."},
+       .examples = {"mpirun -n 4 tutti mpi -- ./solver input.dat"}});
+  CLI::Option* program = OptionGroup(command, "Arguments")
+                             .option("program", "PROGRAM", "The MPI program, followed by its arguments");
+  const OptionGroup output(command, kOutputGroup);
+  output.flag(
+      "--summary", options->summary,
+      "At MPI_Finalize, print to standard error which calls ran on Tutti, and why the others did not");
+  CLI::Option* json =
+      output.flag("--json", options->summary_as_json, "Print that summary as one line of JSON");
+  output
+      .flag("--library", options->prints_library, "Print the library's path for LD_PRELOAD, and run nothing")
+      ->excludes(program)
+      ->excludes(json);
+  options->command = line.take_program(command);
+  return {.parser = &command, .execute = [options] { return run_mpi(*options); }, .runs_program = true};
 }
 
 }  // namespace tutti::cli

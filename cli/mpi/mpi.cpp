@@ -93,7 +93,8 @@ int run_mpi(const MpiOptions& options) {
   variables["LD_PRELOAD"] = appended_to("LD_PRELOAD", has_space ? library.filename() : library);
   // AddressSanitizer wants to be first lest its functions be replaced, and the library replaces only MPI's.
   variables["ASAN_OPTIONS"] = prepended_to("ASAN_OPTIONS", "verify_asan_link_order=0");
-  if (options.summary) variables["TUTTI_MPI_SUMMARY"] = "1";
+  if (options.summary || options.summary_as_json)
+    variables["TUTTI_MPI_SUMMARY"] = options.summary_as_json ? "json" : "1";
   become(options.command, variables);
 }
 

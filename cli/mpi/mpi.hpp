@@ -9,6 +9,7 @@ namespace tutti::cli {
 struct MpiOptions {
   std::vector<std::string> command;
   bool summary = false;
+  bool summary_as_json = false;
   bool prints_library = false;
 };
 

@@ -69,6 +69,7 @@ std::vector<RankVariables> variables_of_ranks(const JobShape& shape, int port) {
     set("WORLD_SIZE", cluster.ranks());
     set("LOCAL_WORLD_SIZE", cluster.host_mates(rank).size());
     variables["LOCAL_RANK"] = std::to_string(cluster.local_rank(rank));
+    variables["GROUP_RANK"] = std::to_string(host);
     if (shape.hosts.empty()) continue;
     variables["TUTTI_HOST"] = fmt::format("host {}", host);
     variables["TUTTI_POD"] = fmt::format("pod {}", cluster.pod_of(rank));

@@ -18,6 +18,7 @@
 #include "cli/run/output.hpp"
 #include "cli/run/port.hpp"
 #include "cli/run/processes.hpp"
+#include "cli/run/python_package.hpp"
 #include "cli/run/rank_variables.hpp"
 #include "cli/run/run.hpp"
 
@@ -108,8 +109,11 @@ class Job {
 
   void start_rank(const RankVariables& own, const Cores& cores) {
     const int number = own.rank;
-    Launch launch{
-        options_.command, cores, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}, original_mask_, own.variables};
+    Launch launch{options_.command,
+                  cores,
+                  {STDIN_FILENO, options_.output, STDERR_FILENO},
+                  original_mask_,
+                  own.variables};
     Rank rank{number, 0, {}};
     std::array<Descriptor, 3> ends;
     if (number != 0)
@@ -117,7 +121,7 @@ class Job {
           Descriptor::open("open /dev/null", [] { return open("/dev/null", O_RDONLY | O_CLOEXEC); });
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       // Prompts, progress bars and debuggers need the terminal itself.
-      if (number == 0 && !options_.tag_output && isatty(stream) != 0) continue;
+      if (number == 0 && !options_.tag_output && isatty(launch.streams[stream]) != 0) continue;
       rank.pipes.push_back(&pipes_.emplace_back(stream == STDOUT_FILENO ? output_ : errors_,
                                                 options_.tag_output ? fmt::format("[{}] ", number) : ""));
       ends[stream] = rank.pipes.back()->take_write_end();
@@ -188,7 +192,7 @@ class Job {
   sigset_t original_mask_{};
   Descriptor signals_;
   OutputQueue queue_;
-  OutputStream output_{queue_, STDOUT_FILENO};
+  OutputStream output_{queue_, options_.output};
   OutputStream errors_{queue_, STDERR_FILENO};
   std::deque<OutputPipe> pipes_;
   std::vector<Rank> ranks_;
@@ -207,6 +211,10 @@ int run(const RunOptions& options) {
   if (options.compat)
     for (const auto& [name, value] : compat_variables()) set_variable(name.c_str(), value);
   Job job(options);
+  if (options.replace_gloo) {
+    require_python_package(options.command.front());
+    set_variable("TUTTI_REPLACE_GLOO", 1);
+  }
   job.start();
   return job.supervise();
 }

@@ -1,6 +1,8 @@
 // `tutti run` starts the ranks of a job on this host, and supervises them.
 #pragma once
 
+#include <unistd.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,7 +25,10 @@ struct RunOptions {
   bool tag_output = false;
   bool keep_going = false;
   bool compat = false;
+  bool replace_gloo = false;
   std::vector<std::string> command;
+  // Where the ranks' standard output goes.
+  int output = STDOUT_FILENO;
 };
 
 int run(const RunOptions& options);

@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "base/text.hpp"
+#include "cli/common/layout.hpp"
+#include "cli/common/printing.hpp"
 #include "cli/status/live_segments.hpp"
 #include "cli/status/status.hpp"
 #include "watchdog/flight_recorder.hpp"
@@ -35,41 +38,49 @@ void print_line(int indent, const std::string& text) {
 std::string command_of(int pid) {
   std::string words = core::read_text_file(fmt::format("/proc/{}/cmdline", pid));
   std::ranges::replace(words, '\0', ' ');
-  return core::printable(std::string(core::trim(words)), 80);
+  return std::string(core::trim(words));
 }
 
-std::string describe_wait(const core::Roster& roster, const core::WaitRecord& wait_record) {
+Json wait_state(const core::Roster& roster, int rank, const core::WaitRecord& wait_record) {
   const core::Hop& own = wait_record.hops.front();
-  const std::string waiting =
-      fmt::format("has waited {:.1f} s in {}", core::Seconds(core::Clock::now() - wait_record.since).count(),
-                  core::text_in(own.call));
+  const double seconds = core::Seconds(core::Clock::now() - wait_record.since).count();
   // That communicator's own lines say for whom.
-  if (own.communicator != roster.identity())
-    return fmt::format("{} on communicator {}", waiting, core::short_identity(own.communicator));
-  return fmt::format("{}: {}", waiting, core::WaitChain(roster, wait_record).describe());
+  const std::string cause = own.communicator != roster.identity()
+                                ? fmt::format(" on {}", core::text_in(own.title))
+                                : ": " + core::WaitChain(roster, wait_record).describe();
+  return {{"state", "waiting"},
+          {"description", fmt::format("{} has waited {:.1f} s in {}{}", roster.name(rank), seconds,
+                                      core::text_in(own.call), cause)},
+          {"waiting_in", core::text_in(own.call)},
+          {"waited_seconds", seconds}};
 }
 
-std::string describe_rank(const LiveSegment& live, int rank, Activity before, core::Seconds interval) {
+Json state_of(const LiveSegment& live, int rank, Activity before, core::Seconds interval) {
   const core::Roster& roster = live.roster;
   const auto latest = core::FlightRecorder(roster.segment(), rank).history_of(rank, 1);
-  const auto with_call = [&](const std::string& state) {
-    return fmt::format("{}; its last call was {}", state, latest.empty() ? "none" : latest.back());
+  const auto with_call = [&](const char* state, const std::string& words) {
+    return Json{{"state", state},
+                {"description",
+                 fmt::format("{}; its last call was {}", words, latest.empty() ? "none" : latest.back())},
+                {"last_call", latest.empty() ? Json() : Json(latest.back())}};
   };
   const std::string name = roster.name(rank);
-  if (roster.is_gone(rank)) return with_call(roster.fate(rank));
-  if (live.has_died_unnoticed(rank)) return with_call(name + " has ended");
-  if (roster.is_stopped(rank)) return with_call(name + " is frozen by a signal or a debugger");
-  if (const auto wait_record = roster.wait_of(rank))
-    return fmt::format("{} {}", name, describe_wait(roster, *wait_record));
+  if (roster.is_gone(rank)) return with_call("gone", roster.fate(rank));
+  if (live.has_died_unnoticed(rank)) return with_call("gone", name + " has ended");
+  if (roster.is_stopped(rank)) return with_call("frozen", name + " is frozen by a signal or a debugger");
+  if (const auto wait_record = roster.wait_of(rank)) return wait_state(roster, rank, *wait_record);
   const Activity now = Activity::of(roster, rank);
-  if (now.calls != before.calls)
-    return with_call(fmt::format("{} makes {:.0f} calls a second", name,
-                                 static_cast<double>(now.calls - before.calls) / interval.count()));
-  return with_call(name + (now.rounds != before.rounds ? " is moving data" : " is outside any call"));
+  if (now.calls == before.calls)
+    return now.rounds != before.rounds ? with_call("moving data", name + " is moving data")
+                                       : with_call("outside calls", name + " is outside any call");
+  const double rate = static_cast<double>(now.calls - before.calls) / interval.count();
+  Json state = with_call("calling", fmt::format("{} makes {:.0f} calls a second", name, rate));
+  state["calls_per_second"] = rate;
+  return state;
 }
 
-void print_segment(const LiveSegment& live, std::span<const Activity> before, core::Seconds interval,
-                   std::size_t history) {
+Json communicator_of(const LiveSegment& live, std::span<const Activity> before, core::Seconds interval,
+                     std::size_t history) {
   const core::Roster& roster = live.roster;
   std::vector<int> absent;
   std::vector<int> distant;
@@ -79,20 +90,49 @@ void print_segment(const LiveSegment& live, std::span<const Activity> before, co
      : roster.is_elsewhere(rank)                     ? distant
                                                      : here)
         .push_back(rank);
-  print_line(
-      0, fmt::format("communicator {} with {} rank{}: {}",
-                     absent.empty() ? core::short_identity(roster.identity()) : "being made", roster.ranks(),
-                     roster.ranks() == 1 ? "" : "s", command_of(live.holders.front())));
-  if (const auto shared_error = core::read_shared_error(roster.segment()))
-    print_line(2, fmt::format("it has failed: {}", shared_error->what()));
+  Json ranks = Json::array();
   for (const int rank : here) {
-    print_line(2, absent.empty() ? describe_rank(live, rank, before[rank], interval)
-                                 : roster.name(rank) + " has joined");
-    for (const std::string& call : core::FlightRecorder(roster.segment(), rank).history_of(rank, history))
-      print_line(6, call);
+    Json entry{{"rank", rank}, {"pid", static_cast<int>(roster.peer_info(rank).pid)}};
+    entry.update(absent.empty()
+                     ? state_of(live, rank, before[rank], interval)
+                     : Json{{"state", "joined"}, {"description", roster.name(rank) + " has joined"}});
+    entry["calls"] = core::FlightRecorder(roster.segment(), rank).history_of(rank, history);
+    ranks.push_back(std::move(entry));
   }
-  if (!absent.empty()) print_line(2, "not here yet: " + core::name_ranks(absent));
-  if (!distant.empty()) print_line(2, "on other hosts: " + core::name_ranks(distant));
+  const auto shared_error = core::read_shared_error(roster.segment());
+  return {{"name", absent.empty() ? roster.title() : "communicator being made"},
+          {"size", roster.ranks()},
+          {"command", command_of(live.holders.front())},
+          {"failure", shared_error ? Json(shared_error->what()) : Json()},
+          {"ranks", ranks},
+          {"ranks_not_joined", absent},
+          {"ranks_on_other_hosts", distant}};
+}
+
+void print_communicator(const Json& communicator) {
+  const auto text = [](const Json& value) { return value.get<std::string>(); };
+  print_line(0, fmt::format("{} with {}: {}", text(communicator["name"]),
+                            counted(communicator["size"].get<std::size_t>(), "rank"),
+                            core::printable(text(communicator["command"]), 80)));
+  if (!communicator["failure"].is_null()) print_line(2, "it has failed: " + text(communicator["failure"]));
+  for (const Json& rank : communicator["ranks"]) {
+    print_line(2, text(rank["description"]));
+    for (const Json& call : rank["calls"]) print_line(6, text(call));
+  }
+  const auto print_ranks = [](const char* label, const Json& ranks) {
+    if (!ranks.empty()) print_line(2, label + core::name_ranks(ranks.get<std::vector<int>>()));
+  };
+  print_ranks("not here yet: ", communicator["ranks_not_joined"]);
+  print_ranks("on other hosts: ", communicator["ranks_on_other_hosts"]);
+}
+
+void print_status(const Json& report) {
+  for (const Json& communicator : report["communicators"]) print_communicator(communicator);
+  if (report["communicators"].empty())
+    fmt::print("no process {}of this user has a communicator on this host\n",
+               report["pid"].is_null() ? "" : report["pid"].dump() + " ");
+  if (const Json& others = report["communicators_of_other_releases"]; others != 0)
+    fmt::print("{} communicators belong to another release; use its `tutti status`\n", others.dump());
 }
 
 }  // namespace
@@ -111,15 +151,14 @@ int status(const StatusOptions& options) {
   }
   const auto start = core::Clock::now();
   if (!live.segments.empty()) std::this_thread::sleep_for(kBetweenLooks);
+  Json communicators = Json::array();
   for (std::size_t index = 0; index < live.segments.size(); ++index)
-    print_segment(live.segments[index], before[index], core::Clock::now() - start, options.calls);
-  if (live.segments.empty())
-    fmt::print("{} has a communicator on this host\n",
-               options.pid == 0 ? "no process of this user"
-                                : fmt::format("no process {} of this user", options.pid));
-  if (live.of_other_releases != 0)
-    fmt::print("{} communicators belong to another release; use its `tutti status`\n",
-               live.of_other_releases);
+    communicators.push_back(
+        communicator_of(live.segments[index], before[index], core::Clock::now() - start, options.calls));
+  publish({{"pid", options.pid == 0 ? Json() : Json(options.pid)},
+           {"communicators", communicators},
+           {"communicators_of_other_releases", live.of_other_releases}},
+          print_status);
   return kSuccess;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/document.hpp"
@@ -11,11 +12,18 @@
 #include "base/text.hpp"
 #include "base/trace_format.hpp"
 #include "cli/common/outputs.hpp"
+#include "cli/common/printing.hpp"
 #include "cli/trace/trace.hpp"
 #include "cli/trace/trace_runs.hpp"
 
 namespace tutti::cli {
 namespace {
+
+std::tm local_time(std::time_t time) {
+  std::tm local{};
+  localtime_r(&time, &local);
+  return local;
+}
 
 // Viewers give up at about this size.
 constexpr std::size_t kLongestChromeTrace = 512 * core::kMiB;
@@ -109,42 +117,61 @@ class ChromeTrace {
   int last_row_ = 0;
 };
 
-void print_table(const std::string& world, const std::map<int, Tally>& ranks) {
+Json waits_in(const std::string& world, const std::map<int, Tally>& ranks) {
   std::map<int, double> awaited;
-  for (const auto& [rank, tally] : ranks)
-    for (const auto& [peer, time] : tally.waits) awaited[peer] += time;
-  fmt::print("communicator {} and those made from it, in seconds\n{:>5} {:>9} {:>9} {:>9} {:>9}  {}\n",
-             core::printable(world, 16), "rank", "calls", "in calls", "waiting", "awaited",
-             "waited longest for");
   std::map<int, double> waiting;
+  for (const auto& [rank, tally] : ranks)
+    for (const auto& [peer, time] : tally.waits) {
+      awaited[peer] += time;
+      waiting[rank] += time;
+    }
+  Json rows = Json::array();
   for (const auto& [rank, tally] : ranks) {
-    for (const auto& [peer, time] : tally.waits) waiting[rank] += time;
     const auto longest =
         std::ranges::max_element(tally.waits, {}, [](const auto& wait) { return wait.second; });
-    fmt::print("{:>5} {:>9} {:>9.3f} {:>9.3f} {:>9.3f}  {}\n", rank, tally.calls, tally.in_calls,
-               waiting[rank], awaited[rank],
-               longest == tally.waits.end()
-                   ? "nobody"
-                   : fmt::format("rank {} ({:.3f})", longest->first, longest->second));
+    rows.push_back(
+        {{"rank", rank},
+         {"calls", tally.calls},
+         {"seconds_in_calls", tally.in_calls},
+         {"seconds_waiting", waiting[rank]},
+         {"seconds_awaited", awaited[rank]},
+         {"waited_longest_for", longest == tally.waits.end()
+                                    ? Json()
+                                    : Json{{"rank", longest->first}, {"seconds", longest->second}}}});
   }
   // A rank that only passes a delay on waits as long as it is awaited.
   const auto excess = [&](const auto& entry) { return entry.second - waiting[entry.first]; };
   const auto worst = std::ranges::max_element(awaited, {}, excess);
-  if (worst != awaited.end() && excess(*worst) > 0)
-    fmt::print("rank {} holds up the others most: it is awaited {:.3f} s longer than it waits\n",
-               worst->first, excess(*worst));
+  const bool has_straggler = worst != awaited.end() && excess(*worst) > 0;
+  return {{"name", world},
+          {"ranks", rows},
+          {"straggler", has_straggler ? Json{{"rank", worst->first}, {"seconds", excess(*worst)}} : Json()}};
 }
 
-const TracedRun& choose_run(const std::vector<TracedRun>& runs, const TraceOptions& options) {
-  const std::size_t number = options.run.value_or(runs.size());
-  if (number < 1 || number > runs.size())
-    core::refuse_file(options.folder,
-                      fmt::format("there is no run {}; --run must be 1 to {}", number, runs.size()));
-  const TracedRun& run = runs[number - 1];
-  if (runs.size() > 1)
+void print_table(const Json& world) {
+  fmt::print("communicator {} and those made from it, in seconds\n{:>5} {:>9} {:>9} {:>9} {:>9}  {}\n",
+             core::printable(world["name"].get<std::string>(), 16), "rank", "calls", "in calls", "waiting",
+             "awaited", "waited longest for");
+  for (const Json& row : world["ranks"]) {
+    const Json& longest = row["waited_longest_for"];
+    fmt::print("{:>5} {:>9} {:>9.3f} {:>9.3f} {:>9.3f}  {}\n", row["rank"].dump(), row["calls"].dump(),
+               row["seconds_in_calls"].get<double>(), row["seconds_waiting"].get<double>(),
+               row["seconds_awaited"].get<double>(),
+               longest.is_null() ? "nobody"
+                                 : fmt::format("rank {} ({:.3f})", longest["rank"].dump(),
+                                               longest["seconds"].get<double>()));
+  }
+  if (const Json& straggler = world["straggler"]; !straggler.is_null())
+    fmt::print("rank {} holds up the others most: it is awaited {:.3f} s longer than it waits\n",
+               straggler["rank"].dump(), straggler["seconds"].get<double>());
+}
+
+void print_run(const Json& report) {
+  if (report["runs"] != 1)
     fmt::print("the folder holds {} runs; this is run {}, of {:%F %T}, and --run N shows another\n",
-               runs.size(), number, fmt::localtime(static_cast<std::time_t>(run.began / 1'000'000'000)));
-  return run;
+               report["runs"].dump(), report["run"].dump(),
+               local_time(report["began_unix_seconds"].get<std::time_t>()));
+  for (const Json& world : report["communicators"]) print_table(world);
 }
 
 }  // namespace
@@ -156,7 +183,11 @@ int trace(const TraceOptions& options) {
   for (const std::string& file : files)
     read_trace(file, [&](TraceReader& reader) { summaries.push_back(summarize(file, reader)); });
   const std::vector<TracedRun> runs = runs_of(std::move(summaries));
-  const TracedRun& run = choose_run(runs, options);
+  const std::size_t number = options.run.value_or(runs.size());
+  if (number < 1 || number > runs.size())
+    core::refuse_file(options.folder,
+                      fmt::format("there is no run {}; --run must be 1 to {}", number, runs.size()));
+  const TracedRun& run = runs[number - 1];
   Tallies tallies;
   std::int64_t origin = INT64_MAX;
   for (const TraceSummary& summary : run.files) {
@@ -169,7 +200,13 @@ int trace(const TraceOptions& options) {
     tally.in_calls += summary.in_calls;
     for (const auto& [peer, time] : summary.waits) tally.waits[peer] += time;
   }
-  for (const auto& [world, ranks] : tallies) print_table(world, ranks);
+  Json worlds = Json::array();
+  for (const auto& [world, ranks] : tallies) worlds.push_back(waits_in(world, ranks));
+  publish({{"runs", runs.size()},
+           {"run", number},
+           {"began_unix_seconds", run.began / 1'000'000'000},
+           {"communicators", worlds}},
+          print_run);
   if (options.chrome_file.empty()) return kSuccess;
 
   std::map<std::string, std::int64_t> first_processes;

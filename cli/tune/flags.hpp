@@ -5,74 +5,73 @@
 
 namespace tutti::cli {
 
-inline constexpr const char* kSweepGroup = "With -- COMMAND";
+inline constexpr const char* kSweepGroup = "Comparing settings (with -- COMMAND)";
+
+inline void add_sweep(CLI::App& command, SweepOptions& sweep) {
+  const OptionGroup group(command, kSweepGroup);
+  group
+      .option("--grid", "NAME=A,B,...", sweep.grids,
+              "Try these values of a variable. Several grids give every combination")
+      ->allow_extra_args(false);
+  group.option("--set", "'LABEL: NAME=A ...'", sweep.sets, "Try these variables together, under a label")
+      ->allow_extra_args(false);
+  group.option("--base", "NAME=VALUE", sweep.base, "Set this variable in every run, including the baseline")
+      ->allow_extra_args(false);
+  CLI::Option* metric =
+      group.option("--metric", "REGEX", sweep.metric,
+                   "Find the number to rank by in the command's output (default: rank by wall time)");
+  CLI::Option* lower = group.flag("--lower", sweep.lower, "A lower metric is better");
+  group.flag("--higher", sweep.higher, "A higher metric is better")->needs(metric)->excludes(lower);
+  CLI::Option* compared = group.option(
+      "--compare", "REGEX", sweep.compared,
+      "Select the output that must equal the baseline's (default: all lines except those of the metric)");
+  group.flag("--no-compare", sweep.compares_nothing, "Accept a setting even if it changes the output")
+      ->excludes(compared);
+  group.number("--warmup", sweep.warmup, 0, 10'000, "Untimed runs of each setting");
+  group.number("--repeats", sweep.repeats, 1, 10'000, "Timed runs of each setting");
+  group.option("--timeout", "SECONDS", sweep.timeout_seconds, "The time limit of one run")
+      ->capture_default_str()
+      ->check(between(0.001, 1e9));
+  group.option("--csv", "FILE", sweep.csv_file, "Write a row to this file as each run ends");
+}
 
 inline Subcommand add_tune(CLI::App& app, CommandLine& line) {
   const auto options = std::make_shared<TuneOptions>();
-  CLI::App* command = app.add_subcommand(
-      "tune", "Measure the algorithms and write a tuning table, or sweep settings over a command");
-  add_measuring_job(*command, options->job, line);
-  command->add_option("operations", options->operations, "The collectives to measure (default: all)");
-  command->add_option("-b,--minbytes", options->min_bytes, "First size (default: 8)")
-      ->transform(byte_size())
-      ->type_name("SIZE");
-  command->add_option("-e,--maxbytes", options->max_bytes, "Last size (default: 32M)")
-      ->transform(byte_size())
-      ->type_name("SIZE");
-  command->add_option("-o,--output", options->table_file, "The table to write")
-      ->capture_default_str()
-      ->type_name("FILE");
-  const std::vector<CLI::Option*> for_tables = command->get_options();
-
+  CLI::App& command = add_command(
+      app, "tune", "Find the fastest algorithms on this machine, or the best settings for a command",
+      {.usages = {"[COLLECTIVE...] [OPTIONS]", "--grid NAME=A,B,... [OPTIONS] -- COMMAND [ARG...]"},
+       .details = {"The first form times every algorithm and writes a tuning table for TUTTI_TUNING. The "
+                   "second form runs "
+                   "your command under each setting and ranks the settings."},
+       .examples = {
+           "tutti tune -n 2",
+           "tutti tune --grid TUTTI_BUFFSIZE=1M,6M --metric 'tokens/s: (\\S+)' --higher -- ./train.sh"}});
+  OptionGroup(command, "Arguments")
+      .option("operations", "COLLECTIVE", options->operations, "The collectives to time (default: all)");
+  add_measuring_job(command, options->job, line);
+  const OptionGroup table(command, "Making a tuning table");
+  table.size("-b,--minbytes", options->min_bytes, "The smallest message size");
+  table.size("-e,--maxbytes", options->max_bytes, "The largest message size");
+  table.text("-o,--output", "FILE", options->table_file, "The table to write");
   SweepOptions& sweep = options->sweep;
-  command->add_option("--grid", sweep.grids, "Values to try; all grids are crossed")
-      ->allow_extra_args(false)
-      ->type_name("NAME=A,B,...");
-  command->add_option("--set", sweep.sets, "A named set of variables to try")
-      ->allow_extra_args(false)
-      ->type_name("'LABEL: NAME=A ...'");
-  command->add_option("--base", sweep.base, "A variable of the baseline, and so of all")
-      ->allow_extra_args(false)
-      ->type_name("NAME=VALUE");
-  CLI::Option* metric =
-      command->add_option("--metric", sweep.metric, "Finds the number to rank by (default: wall time)")
-          ->type_name("PATTERN");
-  command->add_flag("--lower", sweep.lower, "A lower metric is better")
-      ->excludes(command->add_flag("--higher", sweep.higher, "A higher one is")->needs(metric));
-  command->add_flag("--no-compare", sweep.compares_nothing, "Accept any output")
-      ->excludes(command
-                     ->add_option("--compare", sweep.compared,
-                                  "Selects what must not change (default: all but the metric's lines)")
-                     ->type_name("PATTERN"));
-  command->add_option("--warmup", sweep.warmup, "Untimed runs of each")
-      ->capture_default_str()
-      ->check(CLI::Range(0, 10'000));
-  command->add_option("--repeats", sweep.repeats, "Timed runs of each")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 10'000));
-  command->add_option("--timeout", sweep.timeout_seconds, "Seconds for one run")
-      ->capture_default_str()
-      ->check(CLI::PositiveNumber);
-  command->add_option("--csv", sweep.csv_file, "Write each run here as it ends")->type_name("FILE");
+  add_sweep(command, sweep);
+  add_json_flag(command);
 
-  for (CLI::Option* option : command->get_options())
-    if (std::ranges::count(for_tables, option) == 0) option->group(kSweepGroup);
-  command->callback([command, &sweep] {
-    for (const CLI::Option* option : command->get_options())
-      if (option->count() > 0 && (option->get_group() == kSweepGroup) == sweep.command.empty())
+  command.callback([&command, &sweep] {
+    for (const CLI::Option* option : command.get_options())
+      if (option->count() > 0 && option->get_group() != kOutputGroup &&
+          (option->get_group() == kSweepGroup) == sweep.command.empty())
         throw CLI::ValidationError(
-            option->get_name(), sweep.command.empty()
-                                    ? "it needs a command, after --"
-                                    : "it is for making a table; to sweep, put all of the command after --");
+            option->get_name(),
+            sweep.command.empty()
+                ? "it needs a command, after --"
+                : "it is for making a table; to compare settings, put all of the command after --");
   });
-  command->footer(
-      "Examples: tutti tune -n 2\n          tutti tune --grid TUTTI_BUFFSIZE=1M,6M --metric 'tokens/s: "
-      "(\\S+)' --higher -- tutti run -n 2 ./train");
-  if (line.is_for(*command)) {
+  if (line.is_for(command)) {
     line.parse_only(std::ranges::find(line.words, std::string_view("--")) - line.words.begin() + 1);
     sweep.command = line.from(line.parsed_words);
   }
-  return {command, [options] { return tune(*options); }};
+  return {.parser = &command, .execute = [options] { return tune(*options); }, .examines_variables = true};
 }
 
 }  // namespace tutti::cli

@@ -1,6 +1,7 @@
 // How the variants of a sweep have done.
 #pragma once
 
+#include "cli/common/printing.hpp"
 #include "cli/tune/variants.hpp"
 
 namespace tutti::cli {
@@ -12,8 +13,9 @@ struct VariantResult {
   std::string fault{};
 };
 
-// Prints the ranked table, the verdict and the line to export. The baseline comes first. Says whether any
-// variant has a result.
-bool print_ranking(std::vector<VariantResult> results, const SweepOptions& options);
+// The baseline comes first. "best" is null if no variant has a result.
+Json ranking_of(std::vector<VariantResult> results, const SweepOptions& options);
+// The ranked table, the verdict and the line to export.
+void print_ranking(const Json& report);
 
 }  // namespace tutti::cli

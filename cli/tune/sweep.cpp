@@ -1,10 +1,12 @@
 #include "cli/tune/sweep.hpp"
 
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "cli/common/outputs.hpp"
+#include "cli/common/progress.hpp"
 #include "cli/tune/ranking.hpp"
 #include "cli/tune/trial_output.hpp"
 
@@ -41,30 +43,34 @@ class SettingsSweep {
       const std::size_t first = turn + options_.warmup;
       for (std::size_t index = 0; goes_on && index < results_.size(); ++index)
         if (VariantResult& result = results_[(first + index) % results_.size()]; result.fault.empty())
-          goes_on = take_turn(result, turn);
+          goes_on = take_turn(result, turn, first * results_.size() + index);
     }
+    progress_.hide();
     if (!results_.front().fault.empty()) refuse_baseline();
-    if (!goes_on) fmt::print("Interrupted. These runs had finished:\n");
-    return print_ranking(results_, options_) && goes_on ? kSuccess : kFailure;
+    Json report = ranking_of(results_, options_);
+    report["interrupted"] = !goes_on;
+    publish(report, print_ranking);
+    return goes_on && !report["best"].is_null() ? kSuccess : kFailure;
   }
 
  private:
   // Says whether the sweep goes on.
-  bool take_turn(VariantResult& result, int turn) {
+  bool take_turn(VariantResult& result, int turn, std::size_t runs_behind) {
+    progress_.show(
+        fmt::format("{} of {}", turn < 0 ? "warm-up" : fmt::format("run {}", turn + 1), result.variant.name),
+        runs_behind, results_.size() * (options_.warmup + options_.repeats));
     const TrialRun run = runner_.run(result.variant.variables);
     if (run.end == TrialRun::End::interrupted) return false;
+    progress_.hide();
     const RunStatus outcome = evaluate(run);
     if (outcome.status != "ok") result.fault = fmt::format("{}: {}", outcome.status, outcome.detail);
     if (outcome.metric && result.fault.empty() && turn >= 0) result.metrics.push_back(*outcome.metric);
 
     const std::string label = turn < 0 ? "warm-up" : std::to_string(turn + 1);
     const std::string metric = outcome.metric ? fmt::format("{}", *outcome.metric) : "";
-    record(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(result.variant.name),
-                       csv_text(shell_assignments(result.variant.variables)), label, outcome.status, metric,
-                       run.seconds, csv_text(outcome.detail)));
-    static_cast<void>(std::fprintf(stderr, "run %s of %s: %s\n", label.c_str(),
-                                   core::printable(result.variant.name, 200).c_str(),
-                                   (result.fault.empty() ? metric : result.fault).c_str()));
+    write_row(fmt::format("{},{},{},{},{},{:.6f},{}\n", csv_text(result.variant.name),
+                          csv_text(shell_assignments(result.variant.variables)), label, outcome.status,
+                          metric, run.seconds, csv_text(outcome.detail)));
     return results_.front().fault.empty();
   }
 
@@ -96,7 +102,7 @@ class SettingsSweep {
   }
 
   // An earlier file lasts until there is a run to replace it with.
-  void record(const std::string& row) {
+  void write_row(const std::string& row) {
     if (options_.csv_file.empty()) return;
     if (!csv_.is_open()) {
       csv_.open(options_.csv_file);
@@ -119,6 +125,7 @@ class SettingsSweep {
   std::vector<VariantResult> results_;
   std::optional<TrialOutput> reference_;
   std::ofstream csv_;
+  ProgressLine progress_{ProgressLine::Pace::stepwise};
 };
 
 }  // namespace

@@ -7,7 +7,10 @@
 #include "base/text.hpp"
 #include "bootstrap/placement.hpp"
 #include "cli/bench/sweep.hpp"
+#include "cli/check/report.hpp"
+#include "cli/common/layout.hpp"
 #include "cli/common/outputs.hpp"
+#include "cli/common/progress.hpp"
 #include "cli/run/self_launcher.hpp"
 #include "cli/tune/calibration.hpp"
 #include "cli/tune/shell_words.hpp"
@@ -82,6 +85,7 @@ class TableMaker {
     scenario_.tuning = read_tuning(scenario_.settings);
     scenario_.topology = topology_of_job(world_, scenario_.settings);
     table_.shape = shape_of(scenario_.topology);
+    record({{"topology", describe(scenario_.topology)}, {"had_table", scenario_.tuning.has_value()}});
     say(fmt::format(
         "Tuning f32 sums on {}. \"now\" is what runs with {}.\n\n{:<15}{:>10}{:>11}{:>11}{:>10}  {}\n",
         describe(scenario_.topology), scenario_.tuning ? "the table in TUTTI_TUNING" : "no table",
@@ -92,6 +96,9 @@ class TableMaker {
     std::byte* const in =
         memory_.data() + (0 - reinterpret_cast<std::uintptr_t>(memory_.data())) % core::kPage;
     std::map<const Task*, Passes> results;
+    std::size_t steps = 0;
+    for (const std::vector<Task>& tasks : lists) steps += kPasses * tasks.size();
+    std::size_t done = 0;
     for (int pass = 0; pass < kPasses; ++pass) {
       for (std::size_t list = 0; list < lists.size(); ++list) {
         scenario_.demand = {.collective = lists[list].front().collective, .type = TUTTI_F32};
@@ -99,6 +106,10 @@ class TableMaker {
             pass == 0 ? comparisons_.emplace_back(world_, scenario_) : comparisons_[list];
         comparison.open();
         for (std::size_t previous = 0; const Task& task : lists[list]) {
+          if (is_speaker_)
+            progress_.show(fmt::format("pass {} of {}: timing {} of {}", pass + 1, kPasses,
+                                       meaning_of(task.collective).name, rounded_size(task.bytes())),
+                           done++, steps);
           results[&task].push_back(comparison.run(task, in, in + buffer_bytes_));
           // Each choice holds from halfway between two measured sizes.
           const double halfway = std::sqrt(static_cast<double>(std::exchange(previous, task.block_bytes())) *
@@ -114,30 +125,53 @@ class TableMaker {
   int finish(const std::string& file) {
     world_.destroy();
     if (samples_.empty()) return kSuccess;
+    progress_.hide();
+    report_losses();
+    fit_model();
+    if (saw_wrong_result_)
+      core::fail(TUTTI_INTERNAL_ERROR, "an algorithm gave a wrong result, so no table is written");
+    core::write_document(file, table_.to_json());
+    const std::string path = std::filesystem::absolute(file);
+    record({{"table", path}});
+    say(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(path)));
+    return kSuccess;
+  }
+
+ private:
+  void report_losses() {
     std::ranges::sort(losses_);
-    say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n",
-                    losses_[losses_.size() / 2], losses_.back(),
-                    std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; }), losses_.size()));
+    const double middle = losses_[losses_.size() / 2];
+    const auto above = std::ranges::count_if(losses_, [](double loss) { return loss > 1.1; });
+    record(
+        {{"median_ratio", middle}, {"worst_ratio", losses_.back()}, {"sizes_over_10_percent_slower", above}});
+    say(fmt::format("\nnow/best: median {:.2f}, worst {:.2f}; {} of {} sizes are above 1.10\n", middle,
+                    losses_.back(), above, losses_.size()));
+    if (scenario_.topology.networked() || scenario_.topology.crowded()) return;
     const auto is_far = [](const Sample& sample) { return sample.result.distance == core::Distance::far; };
-    if (!scenario_.topology.networked() && !scenario_.topology.crowded())
-      say(fmt::format("The cores were far from each other in {}% of the timings\n",
-                      100 * std::ranges::count_if(samples_, is_far) / std::ssize(samples_)));
+    const auto percent = 100 * std::ranges::count_if(samples_, is_far) / std::ssize(samples_);
+    record({{"far_cores_percent", percent}});
+    say(fmt::format("The cores were far from each other in {}% of the timings\n", percent));
+  }
+
+  void fit_model() {
+    ProgressLine fitting(ProgressLine::Pace::animated);
+    fitting.show("fitting the simulator to the timings");
     table_.model = calibrate(samples_);
     const Errors before = errors_of(scenario_.tuning ? &scenario_.tuning->model : nullptr, samples_);
     const Errors after = errors_of(&table_.model, samples_);
+    fitting.hide();
+    const auto in_percent = [](const Errors& errors) {
+      return Json{{"median", 100 * errors.median}, {"ninth_decile", 100 * errors.ninth_decile}};
+    };
+    record({{"timings", samples_.size()},
+            {"simulator_error_percent", {{"now", in_percent(before)}, {"fitted", in_percent(after)}}}});
     say(
         fmt::format("The simulator's error over {} timings: median {:.0f}% and ninth decile {:.0f}% now; "
                     "{:.0f}% and {:.0f}% once fitted to them\n",
                     samples_.size(), 100 * before.median, 100 * before.ninth_decile, 100 * after.median,
                     100 * after.ninth_decile));
-    if (saw_wrong_result_)
-      core::fail(TUTTI_INTERNAL_ERROR, "an algorithm gave a wrong result, so no table is written");
-    core::write_document(file, table_.to_json());
-    say(fmt::format("\nexport TUTTI_TUNING={}\n", shell_word(std::filesystem::absolute(file))));
-    return kSuccess;
   }
 
- private:
   static std::size_t choice_in(const Scenario& scenario, const std::vector<Result>& results) {
     const auto found =
         std::ranges::find(results, choose_plan(scenario).candidate.fingerprint(),
@@ -169,18 +203,26 @@ class TableMaker {
     say(fmt::format("{:<15}{:>10}{:>11.2f}{:>11.2f}{:>10.2f}  {}\n", meaning_of(task.collective).name,
                     task.bytes(), now, time_of(passes, best), losses_.back(),
                     candidates[best].candidate->name));
+    Json wrong = Json::array();
     for (const std::vector<Result>& pass : passes)
       for (const Result& result : pass) {
         samples_.push_back({result, scenario_.sizes});
-        saw_wrong_result_ |= result.is_wrong;
-        if (result.is_wrong) say(fmt::format("  {} gave a wrong result\n", result.candidate->name));
+        if (!result.is_wrong) continue;
+        saw_wrong_result_ = true;
+        wrong.push_back(result.candidate->name);
+        say(fmt::format("  {} gave a wrong result\n", result.candidate->name));
       }
+    record_result({{"collective", meaning_of(task.collective).name},
+                   {"size", task.bytes()},
+                   {"now_us", now},
+                   {"best_us", time_of(passes, best)},
+                   {"ratio", losses_.back()},
+                   {"best", candidates[best].candidate->name},
+                   {"wrong_plans", wrong}});
   }
 
-  void say(const std::string& text) const {
-    if (!is_speaker_) return;
-    fmt::print("{}", text);
-    static_cast<void>(std::fflush(stdout));
+  void say(const std::string& text) {
+    if (is_speaker_) progress_.print(text);
   }
 
   Communicator world_;
@@ -194,6 +236,7 @@ class TableMaker {
   std::vector<Sample> samples_;
   std::vector<double> losses_;
   bool saw_wrong_result_ = false;
+  ProgressLine progress_{ProgressLine::Pace::stepwise};
 };
 
 }  // namespace

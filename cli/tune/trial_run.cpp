@@ -1,13 +1,13 @@
 #include "cli/tune/trial_run.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/process.hpp"
 #include "base/settings.hpp"
+#include "cli/run/capture.hpp"
 #include "cli/run/processes.hpp"
 
 namespace tutti::cli {
@@ -15,22 +15,7 @@ namespace {
 
 using core::Descriptor;
 
-constexpr off_t kMostOutput = 256 << 20;
 constexpr timespec kTick{0, 50'000'000};
-
-// A file in memory never makes the command wait, as a pipe would.
-Descriptor new_capture() {
-  return Descriptor::open("keep the output", [] { return memfd_create("output", MFD_CLOEXEC); });
-}
-
-off_t size_of(const Descriptor& capture) { return lseek(capture.get(), 0, SEEK_END); }
-
-std::string contents_of(const Descriptor& capture) {
-  std::string text(std::min(size_of(capture), kMostOutput), '\0');
-  if (pread(capture.get(), text.data(), text.size(), 0) != std::ssize(text))
-    core::fail_system("read the output");
-  return text;
-}
 
 void end_descendants() {
   for (std::vector<pid_t> left = descendants(); !left.empty(); left = descendants()) {
@@ -53,12 +38,11 @@ TrialRunner::TrialRunner(std::vector<std::string> command, double timeout_second
 TrialRun TrialRunner::run(const Assignments& variables) const {
   const Descriptor nothing =
       Descriptor::open("open /dev/null", [] { return open("/dev/null", O_RDONLY | O_CLOEXEC); });
-  const Descriptor output = new_capture();
-  const Descriptor errors = new_capture();
-  for (const Descriptor* capture : {&output, &errors}) fcntl(capture->get(), F_SETFL, O_APPEND);
+  const Capture output;
+  const Capture errors;
   const auto start = core::Clock::now();
-  const pid_t child =
-      spawn({command_, {}, {nothing.get(), output.get(), errors.get()}, original_mask_, variables});
+  const pid_t child = spawn(
+      {command_, {}, {nothing.get(), output.descriptor(), errors.descriptor()}, original_mask_, variables});
 
   TrialRun run{TrialRun::End::finished, "", 0, "", ""};
   for (int status = 0; run.end == TrialRun::End::finished;) {
@@ -66,7 +50,7 @@ TrialRun TrialRunner::run(const Assignments& variables) const {
     run.seconds = core::Seconds(core::Clock::now() - start).count();
     if (signal > 0 && signal != SIGCHLD) {
       run.end = TrialRun::End::interrupted;
-    } else if (size_of(output) + size_of(errors) > kMostOutput) {
+    } else if (output.size() + errors.size() > Capture::kMostBytes) {
       std::tie(run.end, run.cause) = std::pair(TrialRun::End::crashed, "printed over 256 MiB");
     } else if (waitpid(child, &status, WNOHANG) == child) {
       if (status == 0) break;
@@ -77,8 +61,8 @@ TrialRun TrialRunner::run(const Assignments& variables) const {
     }
   }
   end_descendants();
-  run.output = contents_of(output);
-  run.errors = contents_of(errors);
+  run.output = output.text();
+  run.errors = errors.text();
   return run;
 }
 

@@ -8,10 +8,8 @@ namespace tutti::cli {
 
 int tune(const TuneOptions& options) {
   // The results would be taken for those of a setting that was never in force.
-  for (const auto& [variable, value] : environment_variables())
-    if (const std::string misspelling = misspelling_in(variable);
-        variable.starts_with("TUTTI_") && !misspelling.empty() && !likely_meant(variable).empty())
-      throw core::Error(TUTTI_INVALID_ARGUMENT, misspelling);
+  if (const std::vector<std::string> messages = misspelt_variables(); !messages.empty())
+    throw core::Error(TUTTI_INVALID_ARGUMENT, messages.front());
   return options.sweep.command.empty() ? make_table(options) : sweep_settings(options.sweep);
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "cli/common/variables.hpp"
 #include "cli/tune/shell_words.hpp"
+#include "select/preference.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -50,6 +51,12 @@ Variant named_set(const std::string& text) {
   return set;
 }
 
+// The command would otherwise crash under it, perhaps hours into the sweep.
+void require_valid_settings(const Variant& variant) {
+  for (const auto& [name, value] : variant.variables)
+    if (setting_behind(name) != nullptr) core::parse_preferences(settings_from(name, value).algorithm);
+}
+
 }  // namespace
 
 std::vector<Variant> variants_of(const SweepOptions& options) {
@@ -88,6 +95,7 @@ std::vector<Variant> variants_of(const SweepOptions& options) {
     variant.variables.merge(Assignments(all.front().variables));
     all.push_back(std::move(variant));
   }
+  std::ranges::for_each(all, require_valid_settings);
   return all;
 }
 

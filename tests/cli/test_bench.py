@@ -1,7 +1,9 @@
 import contextlib
 import csv
 import json
+import os
 import re
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -60,6 +62,24 @@ def test_accepts_the_flags_of_nccl_tests(flags):
 def test_joins_the_job_of_a_launcher():
     assert len(rows(f"tutti run -n 3 -- tutti bench barrier {QUICK} -J out.json")) == 1
     assert json.loads(Path("out.json").read_text())["ranks"] == 3
+
+
+@pytest.mark.parametrize("launcher", ["", "tutti run -n 2 --"])
+def test_json_has_the_rows_of_the_file(launcher):
+    report = json.loads(shell(f"{launcher} tutti bench reduce -e 16 {QUICK} --json -J out.json").stdout)
+    assert json.loads(Path("out.json").read_text()).items() <= report.items()
+    assert (len(report["results"]), report["wrong"]) == (4, 0)
+
+
+def test_json_is_one_document_when_rank_0_is_killed():
+    command = ["tutti", "bench", "barrier", "--iters", "1000000000", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as launcher:
+        children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children")
+        while len(ranks := children.read_text().split()) < 2:
+            time.sleep(0.01)
+        os.kill(int(ranks[0]), signal.SIGKILL)
+        assert "the job has failed" in json.loads(launcher.communicate()[0])["error"]
+    assert launcher.returncode == 1
 
 
 def test_says_when_nothing_was_verified():
@@ -124,8 +144,8 @@ def test_moe_verifies_what_comes_back(flags):
 
 
 def test_decode_prints_a_row_for_each_number_of_ranks():
-    rows = [line.split() for line in shell("tutti bench decode --calls 3").stdout.splitlines()[2:]]
-    assert [(row[0], row[-1]) for row in rows] == [(str(ranks), "0") for ranks in (2, 4, 8, 16)]
+    results = json.loads(shell("tutti bench decode --calls 3 --json").stdout)["results"]
+    assert [(row["ranks"], row["wrong"]) for row in results] == [(ranks, 0) for ranks in (2, 4, 8, 16)]
 
 
 def test_the_ranks_of_a_later_job_still_hear_signals():

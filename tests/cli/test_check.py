@@ -1,9 +1,5 @@
-import contextlib
 import json
-import os
-import pty
 import re
-import subprocess
 
 import pytest
 from conftest import SOURCE, shell
@@ -35,20 +31,18 @@ def test_proves_the_topologies_that_it_is_given():
     ]
 
 
-def test_draws_a_progress_bar_only_on_a_terminal():
-    assert shell("tutti check -n 2").stderr == ""
-    reader, terminal = pty.openpty()
-    with subprocess.Popen(["tutti", "check", "-n", "2"], stdout=subprocess.DEVNULL, stderr=terminal):
-        os.close(terminal)
-        drawn = b""
-        with contextlib.suppress(OSError):
-            while True:
-                drawn += os.read(reader, 1 << 16)
-    assert re.search(rb"\[#+ +\] \d+%", drawn)
-
-
 def report(arguments, status=0):
     return json.loads(shell(f"tutti check {arguments} --json", status).stdout)
+
+
+def test_the_json_of_many_proofs_has_the_counts_of_the_text():
+    found = report("-n 2")
+    assert {subject["topology"]: subject["proved"] for subject in found["subjects"]} == proved("-n 2")
+    assert (found["verdict"], found["refutations"]) == ("proved", [])
+    assert [subject["topology"] for subject in report("moe -n 2")["subjects"]] == [
+        "one host of 2",
+        "2 on a network",
+    ]
 
 
 def test_reports_needs_and_order():

@@ -63,6 +63,16 @@ def test_status_says_who_holds_up_whom(chain, ranks):
             ), text
             assert "      all_gather(count 1, i32) #1\n      recv(count 1, i32, from 2, tag 7)\n" in text
             assert ("on other hosts: rank 2" in text) == ("--hosts" in ranks)
+            (communicator,) = json.loads(shell(f"tutti status --pid {pids[0]} --json").stdout)[
+                "communicators"
+            ]
+            first = communicator["ranks"][0]
+            assert (first["pid"], first["state"], first["waiting_in"]) == (
+                pids[0],
+                "waiting",
+                "recv(count 1, i32, from 1, tag 7)",
+            )
+            assert communicator["ranks_on_other_hosts"] == ([2] if "--hosts" in ranks else [])
             status_once_it_says(pids[2], "is outside any call; its last call was all_gather(count 1, i32) #1")
             os.kill(pids[2], signal.SIGSTOP)
             status_once_it_says(pids[2], "is frozen")
@@ -145,6 +155,22 @@ def test_a_trace_of_version_1_opens(text):
     assert 'on a"<b>' in json.loads(Path("run.json").read_text())["traceEvents"][0]["args"]["name"]
 
 
+def test_a_trace_has_the_same_figures_in_json():
+    write_trace(HEADING + CALL)
+    (world,) = json.loads(shell("tutti trace calls --json").stdout)["communicators"]
+    assert world["straggler"] == {"rank": 1, "seconds": 2}
+    assert world["ranks"] == [
+        {
+            "rank": 0,
+            "calls": 1,
+            "seconds_in_calls": 3,
+            "seconds_waiting": 2,
+            "seconds_awaited": 0,
+            "waited_longest_for": {"rank": 1, "seconds": 2},
+        }
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -197,6 +223,15 @@ def test_doctor_reports_the_host_and_tests_it():
 )
 def test_doctor_says_what_to_change(variables, advice):
     assert advice in shell(f"{variables} tutti doctor", 1).stdout.partition("To change")[2]
+
+
+def test_doctor_has_the_same_findings_in_json():
+    result = shell(r"TUTTI_TOKEN=hush TUTTI_TIMEOT=5 TUTTI_NICKNAME=$'a\x22\xff' tutti doctor --json", 1)
+    report = json.loads(result.stdout)
+    assert report["faults"] == ["TUTTI_TIMEOT is not read; did you mean TUTTI_TIMEOUT?"]
+    assert {"subject": "TUTTI_NICKNAME", "finding": 'a"\ufffd'} in report["settings"]
+    assert [test["finding"] for test in report["self_test"]] == ["passed", "passed"]
+    assert "hush" not in result.stdout
 
 
 def test_a_host_keeps_its_name_in_traces():

@@ -108,5 +108,62 @@ def test_a_byte_crosses_between_sockets_once_each_way(machine, ranks, nodes):
     )
     crossings = {row["between"]: row for row in found["crossings"]}
     assert crossings["sockets"]["bytes"] == 2 * size
+    assert (found["levels"][-1]["between"], found["levels"][-1]["bytes"]) == ("sockets", 2 * size)
     assert crossings["NUMA nodes"]["bytes"] == 2 * (nodes - 1) * size
     assert crossings["sockets"]["bytes_without_domains"] == ranks * size
+
+
+def test_summarises_the_levels_and_finds_the_roles():
+    call = "broadcast --hosts 4x3 -r 4 -d uint8 --count 1000 --algo mesh+ring/sliced=0"
+    found = explained(call)
+    columns = ("between", "algorithm", "groups", "most_members", "bytes", "most_bytes_from_a_rank")
+    assert [[level[column] for column in columns] for level in found["levels"]] == [
+        ["ranks", "mesh", 4, 3, 8000, 2000],
+        ["hosts", "ring", 1, 4, 3000, 1000],
+    ]
+    # The root, the end of the ring, the two ranks along the ring, and those that only receive.
+    assert sorted(len(role["ranks"]) for role in found["roles"]) == [1, 1, 2, 8]
+    assert sorted(rank for role in found["roles"] for rank in role["ranks"]) == list(range(12))
+    assert [rank["rank"] for rank in found["ranks"]] == [role["busiest_rank"] for role in found["roles"]]
+    assert (found["ranks"][0]["is_root"], found["ranks"][0]["levels"][0]["sends_to"]) == (True, [3, 5])
+
+    text = shell(f"tutti explain {call} --rank 5").stdout
+    assert re.findall(r"^rank (\d+) on host", text, re.MULTILINE) == ["5"]
+    assert "  level 1  receives 1000 B from rank 4\n" in text
+    assert len(explained(f"{call} --full")["ranks"]) == 12
+    assert "must be 0 to 11" in shell(f"tutti explain {call} --rank 12", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "levels"),
+    [("mesh", ["ranks"]), ("mesh+ring", ["ranks", "hosts"]), ("mesh+ring+mesh", ["ranks", "hosts", "pods"])],
+)
+def test_names_what_each_level_connects(algorithm, levels):
+    found = explained(f"barrier --hosts 2x2/2x2 --algo {algorithm}")
+    assert [level["between"] for level in found["levels"]] == levels
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "all_reduce --hosts 128x8 -s 8",
+        "broadcast --hosts 1024x1 -s 8",
+        "reduce --hosts 100x8+31x7+6+1 -r 77 -s 8",
+    ],
+)
+def test_stays_short_with_a_thousand_ranks(call):
+    lines = shell(f"tutti explain {call}").stdout.splitlines()
+    assert len(lines) <= 60
+    assert max(map(len, lines)) <= 120
+    assert 1 <= sum(line.startswith("rank ") for line in lines) <= 6
+    assert any("(chosen" in line for line in lines)
+    assert any("--rank N shows any other" in line for line in lines)
+
+
+def test_names_a_misspelt_variable_and_keeps_any_bytes_in_json():
+    found = explained("barrier", r"TUTTI_ALGOS=$'\x22\xff'")
+    assert {
+        "variable": "TUTTI_ALGOS",
+        "value": '"\ufffd',
+        "effect": "nothing: Tutti does not read it; did you mean TUTTI_ALGO?",
+    } in found["settings"]

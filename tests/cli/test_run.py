@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, job, shell
+from conftest import BUILD, SOURCE, job, shell
 
 REPORT = shlex.quote(
     "import json, os; print(json.dumps({**os.environ, 'cores': sorted(os.sched_getaffinity(0))}))"
@@ -39,6 +39,36 @@ def test_sets_the_usual_variables():
         assert {report[name] for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "TUTTI_WORLD_SIZE")} == {"3"}
         assert report["MASTER_ADDR"] == "127.0.0.1"
     assert len({(report["MASTER_PORT"], report["TUTTI_TOKEN"]) for report in ranks}) == 1
+
+
+def test_tells_each_rank_the_index_of_its_host():
+    assert [report["GROUP_RANK"] for report in reports("-n 2", "GROUP_RANK=5")] == ["0", "0"]
+    assert [report["GROUP_RANK"] for report in reports("--hosts 2+1")] == ["0", "0", "1"]
+
+
+@pytest.mark.parametrize(
+    "shape", ["-n 2", "--hosts 1+1", "--hosts 1+2 --host-index 1 --meet localhost:19731"]
+)
+def test_replacing_gloo_sets_the_variable_for_every_rank(shape):
+    script = "echo ${TUTTI_REPLACE_GLOO-unset}"
+    assert shell("TUTTI_REPLACE_GLOO=0 " + job(f"{shape} --replace-gloo", script)).stdout == "1\n1\n"
+    assert shell(job(shape, script)).stdout == "unset\nunset\n"
+
+
+def test_replacing_gloo_refuses_a_python_without_the_package():
+    shell(f"{sys.executable} -m venv --without-pip bare")
+    command = "echo typed | tutti run -n 1 --replace-gloo -- bare/bin/python3 -c 'print(input())'"
+    refused = shell(f"unset PYTHONPATH; {command}", status=2)
+    assert "needs the package tutticcl, which 'bare/bin/python3' does not have" in refused.stderr
+    assert refused.stdout == ""
+    assert shell(f"export PYTHONPATH={SOURCE}/python; {command}").stdout == "typed\n"
+    assert "cannot run './python'" in shell("tutti run -n 1 --replace-gloo -- ./python", status=2).stderr
+
+
+def test_replacing_gloo_runs_another_program_only_as_a_rank():
+    Path("python_job.sh").write_text('#!/bin/sh\necho "$RANK" >> runs')
+    Path("python_job.sh").chmod(0o755)
+    assert shell("tutti run -n 1 --replace-gloo -- ./python_job.sh && cat runs").stdout == "0\n"
 
 
 def test_shares_out_the_allowed_cores():

@@ -62,6 +62,13 @@ def test_all_ranks_need_the_same_sound_table(table):
     )
 
 
+def test_a_table_is_reported_in_json():
+    report = json.loads(shell("tutti tune barrier --json").stdout)
+    (row,) = report["results"]
+    assert (row["collective"], row["ratio"]) == ("barrier", pytest.approx(row["now_us"] / row["best_us"]))
+    assert "barrier" in json.loads(Path(report["table"]).read_text())["choices"]
+
+
 def sweep(flags, script, status=0):
     return shell(f"tutti tune {flags} --csv runs.csv -- sh -c {shlex.quote(script)}", status)
 
@@ -109,6 +116,15 @@ def test_says_when_a_lead_is_noise_and_keeps_text_as_text():
     assert "changed output" in sweep(r"--grid A=2 --compare 'r=(\d) v=(\d)'", "echo r=0 v=${A:-1}").stdout
     assert "--compare" in sweep("--grid A=1", "echo $$", status=1).stderr
     assert "Wall time" in sweep("--grid A=1 --no-compare --repeats 1", "echo $$").stdout
+
+
+def test_a_sweep_is_reported_in_json():
+    flags = r"--json --grid X=4,bad,$'\xff' --base X=2 --metric 'rate (\d)' --higher --repeats 3"
+    report = json.loads(sweep(flags, "echo same; echo rate $X | tr -d '\\377'").stdout)
+    rows = [(row["variables"]["X"], row["median"], row["to_baseline_percent"]) for row in report["results"]]
+    assert rows == [("4", 4, 100), ("2", 2, 0), ("bad", None, None), ("\ufffd", None, None)]
+    assert report["leads"] == [{"leader": "X=4", "over": "baseline", "verdict": "clear"}]
+    assert "baseline itself fails" in json.loads(sweep("--json --grid A=1", "exit 3", 1).stdout)["error"]
 
 
 def test_keeps_finished_runs_when_interrupted():
