@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_UNITY_BUILD OFF)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/calls.cpp native/communicators.cpp native/dlpack_capsules.cpp native/dlpack_reader.cpp
+  native/call_log.cpp native/calls.cpp native/communicators.cpp native/dlpack_capsules.cpp native/dlpack_reader.cpp
   native/exit_status.cpp native/experts.cpp native/group_table.cpp native/memory.cpp native/module.cpp
   native/streams.cpp native/torch_arguments.cpp
   native/torch_calls.cpp native/waiting.cpp native/watchdog.cpp native/xla/abi.cpp native/xla/bindings.cpp

@@ -21,6 +21,11 @@ namespace nb = nanobind;
 struct Buffer {
   Blocks blocks() const { return {counts, offsets}; }
   bool is_even() const { return counts.empty(); }
+  bool is_permuted() const { return !axes.empty(); }
+  // Returns false if the array has gaps or overlaps. `size` is that of an element, in the unit of the
+  // strides.
+  bool permute(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides, std::int64_t size,
+               std::size_t lanes);
 
   Output memory;
   // These four are for the Python code.
@@ -31,6 +36,10 @@ struct Buffer {
 
   std::vector<std::size_t> counts{};
   std::vector<std::size_t> offsets{};
+  // Only for a call that works in place, and has a permuted form.
+  std::vector<tutti_axis> axes{};
+  // Of a tensor that a DlpackReader has just read. It lasts until Python code runs.
+  std::span<const std::int64_t> shape{};
 };
 
 struct Queue {
@@ -47,13 +56,16 @@ class Handle {
   explicit Handle(Communicator comm);
 
   std::shared_ptr<const Communicator> share() const {
-    if (!comm_) throw Error(TUTTI_INVALID_ARGUMENT, "the communicator is closed");
+    if (!comm_) throw Error(TUTTI_INVALID_ARGUMENT, closed_text_);
     return comm_;
   }
   bool is_closed() const { return !comm_; }
   void close();
   // While there is a watchdog, that decides.
   void abort() const;
+  // It does nothing once the communicator is closed.
+  void set_name(const nb::bytes& name, const nb::bytes& description) const;
+  void use_torch_words();
 
   void start_watchdog(bool ends_process, std::string rank, std::string note);
   // `queue` is a Queue for a CUDA stream.
@@ -68,6 +80,7 @@ class Handle {
 
   std::shared_ptr<Communicator> comm_;
   std::shared_ptr<Watchdog> watchdog_;
+  const char* closed_text_ = "the communicator is closed";
 };
 
 // The name of a C function means nothing to a Python program.
@@ -77,6 +90,7 @@ inline std::string_view without_function(std::string_view message) {
                                                                           : message;
 }
 
+void bind_call_log(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_dlpack_capsules(nb::module_& module);
 void bind_dlpack_reader(nb::module_& module);

@@ -32,20 +32,25 @@ Issued issue(const Handle& handle, MaybeStream stream, nb::handle op, Call call)
 
 Issued all_reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,
                   nb::handle op) {
-  return issue(handle, stream, op,
-               [&](const auto& calls, tutti_op how) { return calls.all_reduce(in.memory, out.memory, how); });
+  return issue(handle, stream, op, [&](const auto& calls, tutti_op how) {
+    return in.is_permuted() ? calls.all_reduce_permuted(in.memory, in.axes, how)
+                            : calls.all_reduce(in.memory, out.memory, how);
+  });
 }
 
 Issued reduce(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, nb::handle op,
               int root) {
   return issue(handle, stream, op, [&](const auto& calls, tutti_op how) {
-    return calls.reduce(in.memory, out.memory, how, root);
+    return in.is_permuted() ? calls.reduce_permuted(in.memory, in.axes, how, root)
+                            : calls.reduce(in.memory, out.memory, how, root);
   });
 }
 
 Issued broadcast(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out, int root) {
-  return issue(handle, stream,
-               [&](const auto& calls) { return calls.broadcast(in.memory, out.memory, root); });
+  return issue(handle, stream, [&](const auto& calls) {
+    return in.is_permuted() ? calls.broadcast_permuted(in.memory, in.axes, root)
+                            : calls.broadcast(in.memory, out.memory, root);
+  });
 }
 
 Issued reduce_scatter(const Handle& handle, MaybeStream stream, const Buffer& in, const Buffer& out,

@@ -159,6 +159,16 @@ void Handle::abort() const {
   if (comm_ && (own_watchdog() == nullptr || watchdog_->allows_abort())) comm_->abort();
 }
 
+void Handle::set_name(const nb::bytes& name, const nb::bytes& description) const {
+  // It fails only in a forked child, which must leave its parent's name alone.
+  if (comm_) tutti_comm_set_name(comm_->get(), name.c_str(), description.c_str());
+}
+
+void Handle::use_torch_words() {
+  share()->set_words(TUTTI_WORDS_TORCH);
+  closed_text_ = "the process group is destroyed";
+}
+
 void Handle::start_watchdog(bool ends_process, std::string rank, std::string note) {
   const auto free_own = [](const Watchdog* unused) {
     if (!unused->is_inherited()) delete unused;
@@ -208,6 +218,8 @@ nb::class_<Handle> bind_communicators(nb::module_& module) {
              return self.share()->translate_rank(rank, *other.share());
            })
       .def("set_timeout", [](const Handle& self, double seconds) { self.share()->set_timeout(seconds); })
+      .def("set_name", &Handle::set_name)
+      .def("use_torch_words", &Handle::use_torch_words)
       .def("check", [](const Handle& self) { check(self.share()->status()); })
       .def("blame", blame)
       .def("abort", &Handle::abort)

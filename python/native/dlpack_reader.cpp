@@ -52,28 +52,36 @@ std::size_t DlpackReader::rows_of(nb::handle array) const {
   return tensor && tensor->ndim > 0 ? tensor->shape[0] : 1;
 }
 
-std::optional<Buffer> DlpackReader::read(nb::handle array, Access access) const {
+std::optional<Buffer> DlpackReader::read(nb::handle array, Access access, Order order) const {
   const auto tensor = describe(array);
   if (!tensor || tensor->data == nullptr || tensor->device.device_type != nb::device::cpu::value)
     return std::nullopt;
   const auto known = std::ranges::find(types_, tensor->dtype, &KnownType::dtype);
   const auto count = packed_count(*tensor);
   // DLPack cannot say that a negation is pending.
-  if (known == types_.end() || !count || array.attr(is_negated_)().is(Py_True)) return std::nullopt;
+  if (known == types_.end() || (!count && order == Order::row_major) || array.attr(is_negated_)().is(Py_True))
+    return std::nullopt;
   // It describes the integers of fewer than eight bits as bytes.
   if (tensor->dtype.bits == 8 && !array.attr(dtype_).is(known->own_dtype)) return std::nullopt;
+  const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, count.value_or(0),
+                      known->type);
+  std::optional<Buffer> buffer = Buffer{memory, known->element, nb::borrow(array)};
+  const auto axes = static_cast<std::size_t>(tensor->ndim);
+  buffer->shape = {tensor->shape, axes};
+  if (!count && !buffer->permute(buffer->shape, {tensor->strides, axes}, 1, 1)) return std::nullopt;
   if (access != Access::read) {
     if (requires_grad(array)) return std::nullopt;
     increment_versions_(nb::make_tuple(array));
   }
-  const Output memory(static_cast<std::byte*>(tensor->data) + tensor->byte_offset, *count, known->type);
-  return Buffer{memory, known->element, nb::borrow(array)};
+  return buffer;
 }
 
-nb::object DlpackReader::locate(nb::handle array, int access) {
-  if (auto buffer = is_observed() ? std::nullopt : read(array, static_cast<Access>(access)))
+nb::object DlpackReader::locate(nb::handle array, int access, bool in_any_order) {
+  if (auto buffer = is_observed()
+                        ? std::nullopt
+                        : read(array, static_cast<Access>(access), static_cast<Order>(in_any_order)))
     return nb::cast(std::move(*buffer));
-  nb::object located = general_(array, access);
+  nb::object located = general_(array, access, in_any_order);
   // A subclass stands for device memory, whose elements are not the host's.
   if (!located.type().is(nb::type<Buffer>())) return located;
   const auto& buffer = nb::cast<const Buffer&>(located);

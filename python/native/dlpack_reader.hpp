@@ -11,7 +11,10 @@ inline nb::str interned(const char* name) { return nb::steal<nb::str>(PyUnicode_
 
 enum class Access : std::uint8_t { read = 1, write = 2, update = 3 };
 
-// Serves plain, contiguous CPU tensors of the types that `general` has already accepted. It leaves to
+// Which orders of the elements a call can take.
+enum class Order : bool { row_major, any };
+
+// Serves plain, dense CPU tensors of the types that `general` has already accepted. It leaves to
 // that function all calls that autograd or a tracer must hear more of than that the tensor has changed.
 class DlpackReader {
  public:
@@ -21,12 +24,14 @@ class DlpackReader {
   // Whether a tracer or a dispatch mode watches this thread's calls.
   bool is_observed() const;
   // For a call that is not observed.
-  std::optional<Buffer> read(nb::handle array, Access access) const;
+  std::optional<Buffer> read(nb::handle array, Access access, Order order) const;
   bool requires_grad(nb::handle array) const { return array.attr(requires_grad_).is(Py_True); }
+  // Empty if DLPack has no words for it.
+  std::optional<nb::dlpack::dltensor> describe(nb::handle array) const;
   // Of a tensor that has been read.
   std::size_t rows_of(nb::handle array) const;
   // Falls back on `general`.
-  nb::object locate(nb::handle array, int access);
+  nb::object locate(nb::handle array, int access, bool in_any_order);
 
  private:
   struct Table;
@@ -36,8 +41,6 @@ class DlpackReader {
     nb::object element;
     nb::object own_dtype;
   };
-
-  std::optional<nb::dlpack::dltensor> describe(nb::handle array) const;
 
   const Table& table_;
   nb::callable general_;

@@ -14,7 +14,7 @@ using namespace nb::literals;
 // Asks for no format, since NumPy has none for types such as ml_dtypes'.
 std::uintptr_t address_of(nb::handle array) {
   Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_SIMPLE) != 0) throw nb::python_error();
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
   const auto address = reinterpret_cast<std::uintptr_t>(view.buf);
   PyBuffer_Release(&view);
   return address;
@@ -48,6 +48,28 @@ void copy_from(const Buffer& packed, const Buffer& source) {
 
 }  // namespace
 
+bool Buffer::permute(std::span<const std::int64_t> shape, std::span<const std::int64_t> strides,
+                     std::int64_t size, std::size_t lanes) {
+  std::vector<tutti_axis> found;
+  found.reserve(shape.size() + 1);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (shape[axis] == 0 || strides[axis] <= 0 || (size != 1 && strides[axis] % size != 0)) return false;
+    found.push_back(
+        {static_cast<std::size_t>(shape[axis]), (size == 1 ? strides[axis] : strides[axis] / size) * lanes});
+  }
+  std::size_t reach = lanes;
+  for (std::size_t left = found.size(); left > 0; --left) {
+    const auto next = std::ranges::find(found, reach, &tutti_axis::stride);
+    if (next == found.end()) return false;
+    reach *= next->length;
+  }
+  found.push_back({lanes, 1});
+  axes = std::move(found);
+  memory.count = reach;
+  return true;
+}
+
 void bind_memory(nb::module_& module) {
   module.def("address_of", address_of);
   module.def("allocate", allocate);
@@ -63,6 +85,11 @@ void bind_memory(nb::module_& module) {
       .def_prop_ro("address",
                    [](const Buffer& self) { return reinterpret_cast<std::uintptr_t>(self.memory.data); })
       .def_prop_ro("count", [](const Buffer& self) { return self.memory.count; })
+      .def("permute",
+           [](Buffer& self, const std::vector<std::int64_t>& shape, const std::vector<std::int64_t>& strides,
+              std::int64_t size, std::size_t lanes) {
+             return shape.size() == strides.size() && size > 0 && self.permute(shape, strides, size, lanes);
+           })
       .def("packed_like", packed_like)
       .def("copy_from", copy_from)
       .def_ro("element", &Buffer::element)

@@ -37,6 +37,7 @@ NB_MODULE(_core, module) {
   bind_memory(module);
   bind_dlpack_capsules(module);
   bind_dlpack_reader(module);
+  bind_call_log(module);
   bind_streams(module);
   bind_calls(module, bind_communicators(module));
   bind_torch_calls(module);

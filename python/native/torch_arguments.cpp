@@ -17,7 +17,7 @@ nb::object first_of(nb::handle list) { return nb::borrow<nb::list>(list)[0]; }
 TorchArguments::TorchArguments(const TorchVocabulary& vocabulary, const Given& given, std::size_t count,
                                bool has_options)
     : vocabulary_(vocabulary), given_(given) {
-  const auto& [context, positional, named] = given;
+  const auto& [context, name, positional, named] = given;
   if (!require(positional.size() >= count &&
                positional.size() + named.size() == count + (has_options ? 1 : 0)) ||
       !has_options)
@@ -33,21 +33,21 @@ bool TorchArguments::is_async() const {
   return !options_ || !nb::getattr(options_, vocabulary_.is_async, Py_True).is(Py_False);
 }
 
-Buffer TorchArguments::read(nb::handle array, Access access) {
+Buffer TorchArguments::read(nb::handle array, Access access, Order order) {
   const DlpackReader& reader = vocabulary_.reader;
   if (!require(array.type().is(vocabulary_.tensor_class)) ||
       !require(access != Access::read || !reader.requires_grad(array)))
     return no_buffer();
-  std::optional<Buffer> buffer = reader.read(array, access);
+  std::optional<Buffer> buffer = reader.read(array, access, order);
   require(buffer.has_value());
   return buffer ? std::move(*buffer) : no_buffer();
 }
 
-Buffer TorchArguments::tensor(std::size_t index, Access access, bool is_result) {
+Buffer TorchArguments::tensor(std::size_t index, Access access, bool is_result, Order order) {
   if (!is_plain_) return no_buffer();
   const nb::object array = is_list_of(at(index), 1) ? first_of(at(index)) : nb::borrow(at(index));
   if (is_result) results_.append(array);
-  return read(array, access);
+  return read(array, access, order);
 }
 
 Buffer TorchArguments::blocks(std::size_t index, Access access) {
@@ -57,7 +57,7 @@ Buffer TorchArguments::blocks(std::size_t index, Access access) {
   if (!require(is_list_of(arrays, vocabulary_.ranks))) return no_buffer();
   std::vector<Buffer> parts;
   for (const nb::handle array : nb::borrow<nb::list>(arrays)) {
-    parts.push_back(read(array, access));
+    parts.push_back(read(array, access, Order::row_major));
     require_one_type(parts.front(), parts.back());
     if (access != Access::read) results_.append(array);
   }
@@ -124,6 +124,11 @@ int TorchArguments::number_in(nb::handle value, int end) {
 
 int TorchArguments::root() {
   return is_plain_ ? number_in(nb::getattr(options_, vocabulary_.root, nb::none()), vocabulary_.ranks) : 0;
+}
+
+int TorchArguments::root_of_only_tensor() {
+  if (is_plain_) number_in(nb::getattr(options_, vocabulary_.root_tensor, nb::none()), 1);
+  return root();
 }
 
 int TorchArguments::number(std::size_t index, int end) { return is_plain_ ? number_in(at(index), end) : 0; }

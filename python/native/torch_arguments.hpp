@@ -21,6 +21,7 @@ struct TorchVocabulary {
   nb::str days = interned("days");
   nb::str reduce_op = interned("reduceOp");
   nb::str root = interned("rootRank");
+  nb::str root_tensor = interned("rootTensor");
   nb::str operators_of_element = interned("operators");
 };
 
@@ -29,6 +30,7 @@ inline Buffer no_buffer() { return {Output(nullptr, 0, TUTTI_U8), nb::none(), nb
 struct Given {
   // The group's, for its Works. No native object keeps it, since the collector would not see the cycle.
   nb::handle context;
+  nb::handle name;
   const nb::tuple& positional;
   const nb::dict& named;
 };
@@ -42,11 +44,12 @@ class TorchArguments {
   // Returns whether it is still plain.
   bool require(bool condition) { return is_plain_ = is_plain_ && condition; }
   nb::handle context() const { return given_.context; }
+  nb::handle name() const { return given_.name; }
   // Only if it is plain so far.
   bool is_async() const;
 
   // A tensor, or a list of one. A result is among the call's outputs, written or not.
-  Buffer tensor(std::size_t index, Access access, bool is_result);
+  Buffer tensor(std::size_t index, Access access, bool is_result, Order order = Order::row_major);
   // A list with a tensor for each rank, or a list of one such list. They stay where they are, as blocks of a
   // buffer that spans them all.
   Buffer blocks(std::size_t index, Access access);
@@ -58,6 +61,8 @@ class TorchArguments {
 
   nb::object op(const Buffer& buffer);
   int root();
+  // Of the options that name one of the root's tensors too.
+  int root_of_only_tensor();
   // From 0 to below `end`.
   int number(std::size_t index, int end);
   bool is_none(std::size_t index) const { return is_plain_ && at(index).is_none(); }
@@ -65,7 +70,7 @@ class TorchArguments {
 
  private:
   nb::handle at(std::size_t index) const { return given_.positional[index]; }
-  Buffer read(nb::handle array, Access access);
+  Buffer read(nb::handle array, Access access, Order order);
   int number_in(nb::handle value, int end);
 
   const TorchVocabulary& vocabulary_;

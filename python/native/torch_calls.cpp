@@ -6,6 +6,7 @@
 #include <climits>
 #include <numeric>
 
+#include "call_log.hpp"
 #include "calls.hpp"
 #include "torch_arguments.hpp"
 
@@ -51,13 +52,14 @@ struct Lane {
 class TorchCalls {
  public:
   // `works` has FINISHED, Finished and adopt.
-  TorchCalls(const Handle& handle, TorchVocabulary vocabulary, Lane collectives, Lane messages,
+  TorchCalls(const Handle& handle, TorchVocabulary vocabulary, Lane collectives, Lane messages, GroupLog& log,
              nb::handle names, nb::handle works)
       : handle_(handle),
         vocabulary_(std::move(vocabulary)),
         rank_(handle.share()->rank()),
         collectives_(std::move(collectives)),
         messages_(std::move(messages)),
+        log_(log),
         profiler_(names.attr("profiler")),
         is_profiling_(names.attr("PROFILER_FLAG")),
         registers_works_(names.attr("wait_tensor_covers_eager_calls")),
@@ -65,11 +67,9 @@ class TorchCalls {
         make_finished_(works.attr("Finished")),
         adopt_(works.attr("adopt")) {}
 
-  std::uint64_t collectives_called() const { return collectives_called_; }
-
   nb::object all_reduce(const Given& given) {
     TorchArguments call = collective(given, 1);
-    const Buffer data = call.tensor(0, Access::update, true);
+    const Buffer data = call.tensor(0, Access::update, true, Order::any);
     const nb::object op = call.op(data);
     return issue(call, data, data,
                  [&](MaybeStream stream) { return python::all_reduce(handle_, stream, data, data, op); });
@@ -77,8 +77,8 @@ class TorchCalls {
 
   nb::object reduce(const Given& given) {
     TorchArguments call = collective(given, 1);
-    const int root = call.root();
-    const Buffer data = call.tensor(0, root == rank_ ? Access::update : Access::read, true);
+    const int root = call.root_of_only_tensor();
+    const Buffer data = call.tensor(0, root == rank_ ? Access::update : Access::read, true, Order::any);
     const nb::object op = call.op(data);
     return issue(call, data, data,
                  [&](MaybeStream stream) { return python::reduce(handle_, stream, data, data, op, root); });
@@ -86,8 +86,8 @@ class TorchCalls {
 
   nb::object broadcast(const Given& given) {
     TorchArguments call = collective(given, 1);
-    const int root = call.root();
-    const Buffer data = call.tensor(0, root == rank_ ? Access::read : Access::write, true);
+    const int root = call.root_of_only_tensor();
+    const Buffer data = call.tensor(0, root == rank_ ? Access::read : Access::write, true, Order::any);
     return issue(call, data, data,
                  [&](MaybeStream stream) { return python::broadcast(handle_, stream, data, data, root); });
   }
@@ -207,15 +207,32 @@ class TorchCalls {
   nb::object issue(TorchArguments& call, const Buffer& in, const Buffer& out, Make make) {
     call.require_one_type(in, out);
     if (!call.is_plain()) return nb::none();
-    nb::object work = nb::none();
-    if (call.is_async()) {
-      work = start(collectives_, call, bytes_of(in) + bytes_of(out), nb::none(), make, [&] {
+    const bool is_async = call.is_async();
+    if (!is_async && nb::len(collectives_.pending) != 0) return nb::none();
+    return logged(call, in, out, [&]() -> nb::object {
+      if (!is_async) return attempt(make, std::nullopt) ? finished_ : nb::none();
+      return start(collectives_, call, bytes_of(in) + bytes_of(out), nb::none(), make, [&] {
         return &in == &out ? nb::make_tuple(Buffer(in)) : nb::make_tuple(Buffer(in), Buffer(out));
       });
-    } else if (nb::len(collectives_.pending) == 0 && attempt(make, std::nullopt)) {
-      work = finished_;
+    });
+  }
+
+  template <class Issue>
+  nb::object logged(const TorchArguments& call, const Buffer& in, const Buffer& out, Issue issue) {
+    const std::uint64_t id = log_.begin(call.name(), in, out);
+    nb::object work;
+    try {
+      work = issue();
+    } catch (const std::exception&) {
+      log_.end(id, log_.group().attr("failure")());
+      throw;
     }
-    if (!work.is_none()) ++collectives_called_;
+    if (work.is_none()) {
+      log_.end(id, work);
+      return work;
+    }
+    log_.end(id, work.type().is(make_finished_) ? nb::borrow(Py_True) : log_.group().attr("follow")(work));
+    log_.count_call();
     return work;
   }
 
@@ -231,11 +248,13 @@ class TorchCalls {
     std::optional<Issued> issued = attempt(make, nb::cast<Queue*>(stream));
     if (!issued || !*issued) return nb::none();
     const bool is_short = bytes <= kShortBytes && (&lane == &messages_ || nb::len(lane.pending) == 0);
+    // A collective is counted once it has started.
+    const std::uint64_t number = log_.calls() + (&lane == &messages_ ? 0 : 1);
     if (is_short && ends_soon(**issued, lane.patience))
-      return make_finished_(call.context(), call.results(), receipt, &lane == &messages_);
+      return make_finished_(call.context(), call.results(), receipt, call.name(), number);
     try {
       return adopt_(call.context(), lane.queue, std::move(**issued), describe(), receipt, call.results(),
-                    is_short);
+                    is_short, call.name(), number);
     } catch (...) {
       // Ctrl-C may have come before the call was noted, and nobody can tell when that one ends.
       describe().release();
@@ -259,6 +278,7 @@ class TorchCalls {
   int rank_;
   Lane collectives_;
   Lane messages_;
+  GroupLog& log_;
   nb::object profiler_;
   nb::object is_profiling_;
   nb::object registers_works_;
@@ -266,12 +286,12 @@ class TorchCalls {
   nb::object make_finished_;
   nb::object adopt_;
   nb::str stream_ = interned("_stream");
-  std::uint64_t collectives_called_ = 0;
 };
 
 template <nb::object (TorchCalls::*kMethod)(const Given&)>
-nb::object method(TorchCalls& calls, nb::handle context, const nb::tuple& positional, const nb::dict& named) {
-  return (calls.*kMethod)({context, positional, named});
+nb::object method(TorchCalls& calls, nb::handle context, nb::handle name, const nb::tuple& positional,
+                  const nb::dict& named) {
+  return (calls.*kMethod)({context, name, positional, named});
 }
 
 }  // namespace
@@ -279,19 +299,18 @@ nb::object method(TorchCalls& calls, nb::handle context, const nb::tuple& positi
 void bind_torch_calls(nb::module_& module) {
   const auto create = [](TorchCalls* self, const Handle& handle, const DlpackReader& reader,
                          nb::type_object tensor_class, nb::set option_classes, nb::dict operators,
-                         const nb::tuple& collectives, const nb::tuple& messages, nb::handle names,
-                         nb::handle works) {
+                         const nb::tuple& collectives, const nb::tuple& messages, GroupLog& log,
+                         nb::handle names, nb::handle works) {
     const auto lane_of = [](const nb::tuple& parts) {
       return Lane{.queue = parts[0], .obstacles = nb::cast<nb::tuple>(parts[1])};
     };
     new (self) TorchCalls(handle,
                           {reader, std::move(tensor_class), std::move(option_classes), std::move(operators),
                            handle.share()->size()},
-                          lane_of(collectives), lane_of(messages), names, works);
+                          lane_of(collectives), lane_of(messages), log, names, works);
   };
   nb::class_<TorchCalls>(module, "TorchCalls")
-      .def("__init__", create, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
-      .def_prop_ro("collectives_called", &TorchCalls::collectives_called)
+      .def("__init__", create, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 9>())
       .def("all_reduce", method<&TorchCalls::all_reduce>)
       .def("reduce", method<&TorchCalls::reduce>)
       .def("broadcast", method<&TorchCalls::broadcast>)

@@ -1,12 +1,9 @@
-"""Tutti: fast collective communication for NumPy arrays and torch tensors.
+"""Tutti provides collective communication for NumPy arrays and torch tensors.
 
-    import numpy as np, tutticcl
+Each rank calls `tutticcl.init()` to get a `Communicator`, and then calls methods such as `all_reduce`. Start
+the ranks with `tutti run -n 4 -- python program.py`, torchrun, mpirun or `tutticcl.spawn`.
 
-    comm = tutticcl.init()
-    total = comm.all_reduce(np.ones(3))
-
-Start the ranks with `tutti run -n 4 -- python program.py`, torchrun, mpirun or `tutticcl.spawn`. PyTorch
-programs need no import: they call `torch.distributed.init_process_group("tutti")`.
+PyTorch programs need not import this package. They call `torch.distributed.init_process_group("tutti")`.
 """
 
 import sys

@@ -4,17 +4,25 @@ import builtins
 
 
 class Error(RuntimeError):
-    """The base of all of Tutti's errors. By itself: the system refused a resource, or Tutti has a fault."""
+    """This is the base class of all of Tutti's errors.
+
+    Tutti raises it directly when the operating system refuses a resource, or when Tutti itself has a fault.
+
+    Errors are reported even if the program never asks for them. If an asynchronous call has failed unnoticed,
+    or an asynchronous collective is still waiting for its peers at exit, the process prints the error and
+    exits with status 1 instead of 0. The same holds for a forked worker of `multiprocessing`, whose
+    communicators are closed when it ends.
+    """
 
     _lists_world_ranks = False
 
 
 class InvalidArgumentError(Error, ValueError):
-    """The call was refused and had no effect. Peers wait for a corrected one."""
+    """The call was rejected and had no effect. The peers keep waiting for a corrected call."""
 
 
 class UnsupportedError(Error):
-    """Tutti cannot do this. The call had no effect."""
+    """Tutti does not support what the call asked for. The call had no effect."""
 
 
 class MismatchError(Error):
@@ -22,11 +30,15 @@ class MismatchError(Error):
 
 
 class PeerLostError(Error):
-    """A rank that was needed died, left or aborted. The communicator has failed."""
+    """A rank that the call needed has died, left or aborted. The communicator has failed."""
 
 
 class TimeoutError(Error, builtins.TimeoutError):
-    """A rank is late. The communicator has failed, unless only `Request.wait` ran out of time."""
+    """A rank did not arrive in time.
+
+    The communicator has failed, unless only the `timeout` of `Request.wait` has expired. This class also
+    derives from Python's built-in `TimeoutError`.
+    """
 
 
 class AbortedError(Error):

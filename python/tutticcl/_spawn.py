@@ -43,9 +43,15 @@ def spawn(
 ) -> list[Result]:
     """Runs `function(comm, *args)` in `n` new processes, and returns their results in rank order.
 
-    The ranks have the variables of `tutti run`, so `init_process_group` works in them too. If one raises or
-    dies, the others are ended and that failure is raised here. `timeout` limits the whole job, in seconds.
-    With "fork", `function` may be a lambda or come from a notebook; the other methods must import it.
+    There may be up to 256 ranks, and their results must be picklable. The ranks get the environment variables
+    of `tutti run`, so `init_process_group` works in them too. If the parent has imported torch, a forked rank
+    limits torch to one thread.
+
+    If a rank raises an exception or dies, the other ranks are ended. That failure is then raised here, and an
+    exception carries the rank's traceback. `timeout` limits the whole job, in seconds.
+
+    With the start method `"fork"`, `function` may be a lambda or come from a notebook. Use `"spawn"` if the
+    parent uses CUDA or its threads may hold locks. `"spawn"` and `"forkserver"` need an importable function.
     """
     n = whole_number(n, "the number of ranks", 1, _MOST_RANKS)
     context: Any = multiprocessing.get_context(start_method)

@@ -1,7 +1,7 @@
-"""Named groups of the job's ranks, in the shape of HCCL's Python interface.
+"""This module gives names to groups of the job's ranks, as HCCL's Python interface does.
 
-No call needs `tutticcl.init()` first. Creating a group is local, and a group numbers its members in the
-order of their world ranks. Bad arguments raise `ValueError`.
+You need not call `tutticcl.init()` first. A group numbers its members in the order of their world ranks.
+Every invalid argument raises `ValueError`.
 """
 
 import functools
@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 WORLD = "hccl_world_group"
-"""The name of the group of all ranks."""
+"""This is the name of the group of all ranks."""
 _LONGEST_NAME = 127
 
 # The library keeps the groups. A group's attachment is its Communicator.
@@ -38,7 +38,10 @@ os.register_at_fork(after_in_child=_table.cache_clear)
 
 
 def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:
-    """Names a group of `rank_num` world ranks. Its members call this, and nobody else."""
+    """Creates a group named `group` from the `rank_num` world ranks in `rank_ids`.
+
+    Only the members call it, and the call waits for no peer. The name must have 1 to 127 bytes.
+    """
     _check_name(group)
     if not isinstance(rank_ids, list | tuple | range):
         raise InvalidArgumentError(f"rank_ids must be a list, not {type(rank_ids).__name__}")
@@ -54,7 +57,7 @@ def create_group(group: str, rank_num: int, rank_ids: Sequence[int]) -> None:
 
 
 def destroy_group(group: str) -> None:
-    """Forgets a group, and closes its communicator if it has one."""
+    """Removes the group, and closes its communicator if it has one. The world cannot be destroyed."""
     _describe(group)
     if group == WORLD:
         raise InvalidArgumentError("the world group cannot be destroyed")
@@ -65,33 +68,40 @@ def destroy_group(group: str) -> None:
 
 
 def get_rank_size(group: str = WORLD) -> int:
-    """The number of ranks in the group."""
+    """Returns the number of ranks in the group, without waiting for any peer."""
     return len(_describe(group).members)
 
 
 def get_rank_id(group: str = WORLD) -> int:
-    """This rank's number in the group."""
+    """Returns this rank's number in the group, without waiting for any peer."""
     return _describe(group).rank
 
 
 def get_local_rank_size(group: str = WORLD) -> int:
-    """The number of the group's ranks on this host."""
+    """Returns how many of the group's ranks are on this host.
+
+    If the launcher does not say which ranks share a host, the call first waits for all ranks to join the job.
+    That is the case for a subgroup of a job on several hosts that has no rank table.
+    """
     return _describe_with_hosts(group).local_ranks
 
 
 def get_local_rank_id(group: str = WORLD) -> int:
-    """This rank's number among the group's ranks on this host."""
+    """Returns this rank's number among the group's ranks on this host.
+
+    Like `get_local_rank_size`, it may first wait for all ranks to join the job.
+    """
     return _describe_with_hosts(group).local_rank
 
 
 def get_world_rank_from_group_rank(group: str, rank: int) -> int:
-    """The world rank of the group's member `rank`."""
+    """Returns the world rank of the member that has the number `rank` in the group."""
     members = _describe(group).members
     return members[_rank_in(group, len(members), rank)]
 
 
 def get_group_rank_from_world_rank(rank: int, group: str) -> int:
-    """The number in the group of the world rank `rank`."""
+    """Returns the number that the world rank `rank` has in the group."""
     members = _describe(group).members
     if _rank_in(WORLD, get_rank_size(), rank) not in members:
         raise InvalidArgumentError(f"world rank {rank} is no member of {group!r}")
@@ -99,9 +109,10 @@ def get_group_rank_from_world_rank(rank: int, group: str) -> int:
 
 
 def communicator(group: str = WORLD) -> Communicator:
-    """The group's communicator. The first call waits for the other members to make it too.
+    """Returns the group's communicator, and creates it on first use.
 
-    If the job has not been joined yet, it first waits for all ranks to join.
+    The first call waits for the other members to call it too. The communicator is derived from the world's
+    communicator, so every rank of the job must call `tutticcl.init()` or this function.
     """
     members = _describe(group).members
     if group == WORLD:

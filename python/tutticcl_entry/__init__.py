@@ -5,32 +5,37 @@ This module registers the backend with torch, for them and for `tutticcl`.
 
 import contextlib
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+from .flight_recorder import wrap_dumps
+
 NAME = "tutti"
 
 
-def try_to_register(create: Callable[..., Any]) -> None:
+def try_to_register(creation: Callable[[], Any]) -> None:
     try:
-        register_backend(create)
+        register_backend(creation)
     except Exception as error:
         # Warnings may have been made errors.
         with contextlib.suppress(Exception):
             warnings.warn(f"the torch.distributed backend {NAME!r} is not available: {error!r}", stacklevel=2)
 
 
-def register_backend(create: Callable[..., Any]) -> None:
-    """`create` takes a store, a rank, a size, a timeout and options, and returns a group."""
+def register_backend(creation: Callable[[], Any]) -> None:
+    """`creation` returns the module that makes groups, which it may load only then."""
     import torch.distributed as dist
     from torch.version import cuda
 
     def create_from_options(group: Any, options: Any) -> Any:
-        return create(group.store, group.group_rank, group.group_size, group.timeout, options)
+        return creation().create(group.store, group.group_rank, group.group_size, group.timeout, options)
 
     if not dist.is_available():
         return
+    c10d = sys.modules["torch._C._distributed_c10d"]
+    wrap_dumps(c10d)
     if NAME not in dist.Backend.backend_list:
         dist.Backend.register_backend(
             NAME, create_from_options, extended_api=True, devices=["cpu", "cuda"] if cuda else ["cpu"]
@@ -41,4 +46,4 @@ def register_backend(create: Callable[..., Any]) -> None:
     if switch == "1":
         from .gloo import replace_gloo
 
-        replace_gloo(create)
+        replace_gloo(creation, c10d)

@@ -6,14 +6,14 @@ from . import register_backend, try_to_register
 
 
 def autoload() -> None:
-    try_to_register(_create)
+    try_to_register(_creation)
 
 
 def register() -> None:
-    register_backend(_create)
+    register_backend(_creation)
 
 
-def _create(*arguments: Any) -> Any:
-    from tutticcl.torch._backend.creation import create
+def _creation() -> Any:
+    from tutticcl.torch._backend import creation
 
-    return create(*arguments)
+    return creation

@@ -48,3 +48,13 @@ def run_script(text, ranks=None, **options):
     Path("script.py").write_text(textwrap.dedent(text))
     launcher = ["tutti", "run", "-n", str(ranks), "--"] if ranks else []
     return run(*launcher, sys.executable, "script.py", **options)
+
+
+@pytest.fixture
+def jax_environment(_user_environment, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("JAX_", "XLA_"))]:
+        monkeypatch.delenv(name)
+    # JAX would look for accelerators, and might ask a cloud about them.
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    Path("jax_checks.py").symlink_to(Path(__file__).with_name("jax_checks.py"))

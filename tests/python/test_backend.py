@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import re
 import threading
 from datetime import timedelta
 from pathlib import Path
@@ -12,7 +11,6 @@ import torch
 import torch.distributed as dist
 import tutticcl
 import tutticcl.torch
-import tutticcl_entry.backend
 from torch.distributed import ReduceOp
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch_jobs import TORCH, needs_torch, on_ranks, run_job, values
@@ -276,31 +274,6 @@ def test_dispatch_modes_see_collectives(rank):
         assert make_fx(summed)(torch.ones(1))(torch.tensor([5.0])) == 12
 
 
-@on_ranks(2)
-def test_a_profile_may_end_before_its_collectives(rank):
-    for _ in range(20):
-        with torch.autograd.profiler.profile():
-            work = dist.all_reduce(x := torch.ones(100_001), async_op=True)
-        assert work.wait()
-        assert x[-1] == 2
-
-
-@on_ranks(2)
-def test_collectives_show_in_the_profiler(rank):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        dist.all_reduce(torch.ones(3))
-        dist.broadcast(torch.ones(500_001), 0, async_op=True).wait()
-        (dist.recv if rank else dist.send)(torch.ones(3), 1 - rank)
-        dist.barrier()
-    names = [event.name for event in profile.events() if re.match("tutti:(?!wait)", event.name)]
-    assert names == [
-        "tutti:all_reduce",
-        "tutti:broadcast",
-        "tutti:recv" if rank else "tutti:send",
-        "tutti:barrier",
-    ]
-
-
 def test_destroy_and_init_again_on_one_store(tmp_path):
     def resources():
         gc.collect()
@@ -359,23 +332,3 @@ def test_a_group_shared_with_another_backend():
     refusal = pytest.raises(RuntimeError, match=r"only from torch 2\.14")
     with refusal if TORCH < (2, 14) else contextlib.nullcontext():
         run_job(body, 3, "cpu:tutti,cuda:gloo")
-
-
-def test_the_switch_replaces_gloo(monkeypatch, capfd):
-    monkeypatch.setenv("TUTTI_REPLACE_GLOO", "1")
-
-    def body(comm):
-        tutticcl_entry.backend.register()
-        dist.init_process_group("gloo")
-        for group in (None, dist.new_group(backend="gloo")):
-            # Gloo has no int16.
-            dist.all_reduce(x := torch.ones(1, dtype=torch.int16), group=group)
-            assert x == 2
-        dist.monitored_barrier()
-        assert dist.get_backend() == "gloo"
-        assert type(dist.distributed_c10d.ProcessGroupGloo(dist.HashStore(), 0, 1)) is dist.ProcessGroupGloo
-        comm.barrier()
-        dist.destroy_process_group()
-
-    tutticcl.spawn(body, 2)
-    assert capfd.readouterr().err.count("TUTTI_REPLACE_GLOO") == 1

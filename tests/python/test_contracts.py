@@ -162,7 +162,7 @@ def test_a_work_reports_its_end_and_its_failure_in_every_way(backend):
         work = dist.all_reduce(torch.ones(2 + rank), async_op=True)
         chained = work.get_future().then(lambda future: future.value())
         for ask in (chained.wait, work.wait, work.result, work.get_future().wait):
-            with pytest.raises(RuntimeError, match="count 3"):
+            with pytest.raises(RuntimeError, match="numel=3"):
                 ask()
         assert work.is_completed()
         assert not work.is_success()

@@ -108,7 +108,8 @@ def test_the_process_ends_before_the_optimizer_steps(mode, hosts, monkeypatch):
     status, errors = run_pair(body, hosts=hosts)
     assert not has_stepped()
     assert status == 1
-    assert f"rank 0 {ENDING}, since a call on CUDA tensors has failed: rank 1 " in errors
+    assert f"rank 0 {ENDING}, since a call on CUDA tensors has failed: " in errors
+    assert ": rank 1 (pid" in errors
 
 
 def test_a_mismatch_ends_the_process():
@@ -119,7 +120,7 @@ def test_a_mismatch_ends_the_process():
 
     status, errors = run_pair(lambda stream: (step(stream), stream.synchronize()), peer)
     assert (status, has_stepped()) == (1, False)
-    assert all(text in errors for text in (ENDING, "count 7", "count 8"))
+    assert all(text in errors for text in (ENDING, "numel=7", "numel=8"))
 
 
 def test_a_receive_that_times_out_ends_the_process():

@@ -139,7 +139,7 @@ def test_a_group_that_hides_a_mismatch_can_still_be_destroyed(rank):
     dist.broadcast(torch.ones(1), 0)
     Path("sent").touch()
     wait_for_files("refused")
-    with pytest.raises(tutticcl.MismatchError, match="count 2"):
+    with pytest.raises(tutticcl.MismatchError, match="numel=2"):
         dist.destroy_process_group()
     assert not dist.is_initialized()
     return None

@@ -129,7 +129,7 @@ def test_destroy_raises_the_failure_of_a_dropped_work_and_still_destroys(backend
             work = dist.all_reduce(torch.ones(2 + rank), group=group, async_op=True)
             if has_future:
                 work.get_future().then(lambda _: None).wait()
-        with pytest.raises(RuntimeError, match=r"rank 0 .*count 2.*rank 1 .*count 3"):
+        with pytest.raises(RuntimeError, match=r"rank 0 .*numel=2.*rank 1 .*numel=3"):
             dist.destroy_process_group()
         assert not dist.is_initialized()
 

@@ -69,10 +69,12 @@ def strided(tensor):
     return torch.empty(*tensor.shape, 2)[..., 0].copy_(tensor)
 
 
-def native_count():
-    group = dist.group.WORLD
-    issuer = getattr(group, "_issuer", None) or group._get_backend(torch.device("cpu"))._issuer
-    return issuer.native.collectives_called
+def count_python_calls():
+    """Returns a list that gets an entry for each collective that the native code leaves to Python."""
+    issuer, left = dist.group.WORLD._get_backend(torch.device("cpu"))._issuer, []
+    general = issuer.collective
+    issuer.collective = lambda *arguments: (left.append(None), general(*arguments))[1]
+    return left
 
 
 @needs_torch(2, 14)
@@ -82,7 +84,7 @@ def native_count():
 def test_ranks_may_take_different_ways(backend, way):
     def body(rank):
         dist.all_reduce(torch.ones(1), async_op=True).wait()
-        before, started = native_count(), []
+        left, started = count_python_calls(), []
         if way == "late peer" and rank == 1:
             time.sleep(0.2)
         for call in every_call(rank, strided if rank == 2 else torch.clone, async_op=way != "blocking"):
@@ -95,7 +97,7 @@ def test_ranks_may_take_different_ways(backend, way):
             if way != "blocking":
                 work.get_future().wait()
             torch.testing.assert_close(outputs, wanted, rtol=0, atol=0)
-        return native_count() - before, len(started)
+        return len(started) - len(left), len(started)
 
     (first, calls), (second, _), (third, _) = run_job(body, RANKS, backend)
     assert first == second == calls

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 import tutticcl
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
-from torch_jobs import BACKENDS, run_job
+from torch_jobs import BACKENDS, on_ranks, run_job
 
 LAYOUTS = {
     "contiguous": lambda x: x[:5],
@@ -190,3 +190,28 @@ def test_a_callback_that_has_been_overtaken_fails_and_mixes_nothing(monkeypatch)
         return None
 
     run_job(body, 2)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+@on_ranks(2)
+def test_a_callback_on_an_awaited_call_runs_inside_then(rank, is_late):
+    time.sleep(0.1 * rank * is_late)
+    work, x = dist.all_reduce(torch.ones(1), async_op=True), torch.tensor([rank + 1])
+    work.wait()
+    assert (
+        work.get_future().then(lambda _: (dist.all_reduce(x), threading.get_ident())).value()[1]
+        == threading.get_ident()
+    )
+    assert x == 3
+
+
+@on_ranks(2)
+def test_it_does_so_while_a_callback_of_another_group_is_pending(rank):
+    other, may_end = dist.new_group(), threading.Event()
+    pending = dist.all_reduce(torch.ones(1), group=other, async_op=True).get_future()
+    work = dist.all_reduce(torch.ones(1), async_op=True)
+    pending = pending.then(lambda _: may_end.wait(30))
+    work.wait()
+    is_done = work.get_future().then(lambda _: None).done()
+    may_end.set()
+    assert (is_done, pending.wait()) == (True, True)

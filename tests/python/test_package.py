@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from conftest import SOURCE, run, run_script
 
 WHEEL = os.environ.get("WHEEL_UNDER_TEST")
 needs_wheel = pytest.mark.skipif(not WHEEL, reason="`make test` builds the wheel and names it")
+LOSS = 0.7612  # What examples/train.py reaches on Gloo.
 
 
 def install_and_run_the_main_job(requirement):
@@ -38,6 +40,21 @@ def install_and_run_the_main_job(requirement):
     python = ["clean/bin/python", SOURCE / "examples" / "nccl_ctypes.py"]
     assert run("clean/bin/tutti", "run", "--compat", "-n", "1", "--", *python).stdout == "[111, 111, 111]\n"
     assert "0 OK" in run("clean/bin/python", "-m", "tutticcl", "bench", "all_reduce", "-e", "64").stdout
+    build_and_run = f"nvcc {SOURCE}/examples/nccl_kernels.cu -lnccl && ./a.out"
+    printed = run("clean/bin/tutti", "run", "--compat", "-n", "1", "--", "sh", "-c", build_and_run)
+    assert printed.stdout == "the total is 2997000\n"
+
+    # The environment borrows torch, behind its own packages.
+    (packages,) = Path("clean/lib").glob("*/site-packages")
+    (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
+    train = f"import runpy, tutticcl; runpy.run_path('{SOURCE}/examples/train.py'); print(tutticcl.__file__)"
+    lines = run(
+        "clean/bin/tutti", "run", "-n", "2", "--", "clean/bin/python", "-c", train
+    ).stdout.splitlines()
+    assert lines.count(str(packages.resolve() / "tutticcl/__init__.py")) == 2
+    assert [float(line.split()[1]) for line in lines if line.startswith("loss")] == [
+        pytest.approx(LOSS, abs=1e-3)
+    ]
 
 
 @needs_wheel
@@ -91,8 +108,8 @@ def test_importing_one_loads_nothing_of_the_other():
     run_script("import sys, tutticcl; assert 'torch' not in sys.modules")
     run_script("""
         import sys, torch
-        ours = [name for name in sys.modules if "tutti" in name]
-        assert ours == ["tutticcl_entry", "tutticcl_entry.backend"]
+        ours = sorted(name for name in sys.modules if "tutti" in name)
+        assert ours == ["tutticcl_entry", "tutticcl_entry.backend", "tutticcl_entry.flight_recorder"]
         assert "libtutti" not in open("/proc/self/maps").read()
         assert "tutti" in torch.distributed.Backend.backend_list
     """)

@@ -28,7 +28,7 @@ def meet_by_files(rank, ranks):
 @on_ranks(3)
 def test_different_sizes_are_named(rank):
     first, second, third, fourth = (dist.new_group() for _ in range(4))
-    with pytest.raises(RuntimeError, match=r"(?=.*[02] called all_reduce\(count 5).*rank 1 called \S+ 6"):
+    with pytest.raises(RuntimeError, match=r"(?=.*[02] called all_reduce\(numel=5).*rank 1 called \S+=6"):
         dist.all_reduce(torch.ones(5 + rank % 2), group=first)
     counts = [3 if rank == 2 else 2, 2, 2]
     with pytest.raises(RuntimeError, match=r"rank 0 .*rank 2 "):
@@ -38,7 +38,7 @@ def test_different_sizes_are_named(rank):
             dist.send(torch.ones(5), 1, group)
         if rank == 1:
             with pytest.raises(
-                RuntimeError, match=rf"send\(count (5|20),.*recv\(count ({count}|{4 * count}),"
+                RuntimeError, match=rf"send\(numel=(5|20),.*recv\(numel=({count}|{4 * count}),"
             ):
                 dist.recv(torch.ones(count), 0, group)
     meet_by_files(rank, 3)

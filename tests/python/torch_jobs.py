@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch._dynamo  # DDP would load it anew in each rank
 import torch.distributed as dist
 import torch.distributed.tensor  # assert_close would load it anew in each rank
 import tutticcl

@@ -88,7 +88,9 @@ def empty_rows(like: Array, rows: int) -> Array:
 
 def equal_counts(array: Array, ranks: int) -> list[int]:
     if rows_of(array) % ranks != 0:
-        raise InvalidArgumentError(f"{rows_of(array)} rows do not make {ranks} equal blocks; give counts")
+        raise InvalidArgumentError(
+            f"{rows_of(array)} rows do not make {ranks} equal blocks; pad them, or give the blocks' sizes"
+        )
     return [rows_of(array) // ranks] * ranks
 
 
@@ -116,7 +118,9 @@ def locate_blocks(array: Array, access: int, ranks: int, counts: Sequence[int] |
         buffer.counts = [count * length for count in counts]
     elif buffer.count % (ranks * buffer.element.lanes) != 0:
         elements = buffer.count // buffer.element.lanes
-        raise InvalidArgumentError(f"{elements} elements do not make {ranks} equal blocks; give counts")
+        raise InvalidArgumentError(
+            f"{elements} elements do not make {ranks} equal blocks; pad them, or give the blocks' sizes"
+        )
     return buffer
 
 

@@ -21,8 +21,11 @@ READ, WRITE, UPDATE = 1, 2, 3
 
 class Framework(ABC):
     @abstractmethod
-    def locate(self, array: Array, access: int) -> Buffer:
-        """The array's own memory if it is contiguous, or else that of a copy to fill and write back."""
+    def locate(self, array: Array, access: int, in_any_order: bool) -> Buffer:
+        """The array's own memory if it is contiguous, or else that of a copy to fill and write back.
+
+        With `in_any_order`, an array on the host needs no copy unless it has gaps or overlaps.
+        """
 
     def hold(self, array: Array) -> Callable[[], object] | None:
         """Keeps the array's memory in place, if a reference does not, until the result has been called."""
@@ -50,13 +53,17 @@ class NumPy(Framework):
     def __init__(self) -> None:
         self._elements: dict[object, Element] = {}
 
-    def locate(self, array: Array, access: int) -> Buffer:
+    def locate(self, array: Array, access: int, in_any_order: bool) -> Buffer:
         element = self._elements.get(array.dtype) or self._learn(array.dtype)
         flags = array.flags
         if access != READ and not flags.writeable:
             raise InvalidArgumentError("the output is read-only; pass a writable array as `out`")
         if flags.c_contiguous and flags.aligned:
             return Buffer(_core.address_of(array), array.size * element.lanes, element.type, element, array)
+        if in_any_order and flags.aligned:
+            buffer = Buffer(_core.address_of(array), 0, element.type, element, array)
+            if buffer.permute(array.shape, array.strides, array.itemsize, element.lanes):
+                return buffer
         if access != READ:
             require_distinct_elements(array.shape, array.strides, array.itemsize)
         # The caller may give its own object another shape meanwhile.

@@ -28,9 +28,9 @@ def framework_for(kind: type) -> Framework:
     return _BY_TYPE[kind]
 
 
-def locate_unfilled(array: Array, access: int) -> Buffer:
+def locate_unfilled(array: Array, access: int, in_any_order: bool = False) -> Buffer:
     """For a call that may have to wait for earlier ones before its input can be copied."""
-    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access)
+    return (_BY_TYPE.get(type(array)) or framework_of(array)).locate(array, access, in_any_order)
 
 
 def hold(array: object) -> Callable[[], object] | None:

@@ -16,9 +16,10 @@ _LARGEST = 2**47
 
 
 def zeros(shape: int | Sequence[int], dtype: Any = "float32") -> Array:
-    """An array of zeros that `Communicator.register` accepts; a tensor, if `dtype` is one of torch's.
+    """Allocates a shareable buffer of zeros, which `Communicator.register` accepts.
 
-    A forked child shares this memory rather than copying it.
+    The result is a tensor if `dtype` is a torch type, and otherwise a NumPy array. Each allocation holds one
+    file descriptor. A forked child shares the memory with its parent instead of copying it.
     """
     sizes = shape if isinstance(shape, Sequence) else [shape]
     sizes = [whole_number(size, "a dimension", 0, _LARGEST) for size in sizes]

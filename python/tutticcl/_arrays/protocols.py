@@ -25,9 +25,9 @@ class Protocols(NumPy):
         # CuPy has the buffer protocol where the host reaches its memory, but that would ignore its streams.
         self._on_host = (lambda _: None) if self._is_cupy else _on_host
 
-    def locate(self, array: Array, access: int) -> Buffer:
+    def locate(self, array: Array, access: int, in_any_order: bool) -> Buffer:
         if (view := self._on_host(array)) is not None:
-            return super().locate(view, access)
+            return super().locate(view, access, in_any_order)
         found = describe(array)
         if access != READ and not found.is_writable:
             raise InvalidArgumentError("the output is read-only; pass a writable array as `out`")

@@ -27,7 +27,7 @@ class Torch(Framework):
             self.reader = DlpackReader(table, self.locate, private)
             vars(self)["locate"] = self.reader.locate
 
-    def locate(self, array: torch.Tensor, access: int) -> Buffer:
+    def locate(self, array: torch.Tensor, access: int, in_any_order: bool) -> Buffer:
         refuse_tracing()
         element = self._elements.get(array.dtype) or self._learn(array)
         is_cuda = array.is_cuda
@@ -39,13 +39,14 @@ class Torch(Framework):
         if access != READ:
             note_write(array, is_read_too=access != WRITE)
         # Conjugation and negation may be pending, with the memory holding other values.
-        if (
-            self._has_memory
-            and array.is_contiguous()
-            and not (array.is_neg() or (element.lanes == 2 and array.is_conj()))
-        ):
+        if self._has_memory and not (array.is_neg() or (element.lanes == 2 and array.is_conj())):
             address = array.data_ptr()
-            if address or not private.is_zero_without_memory(array):
+            if not array.is_contiguous():
+                if in_any_order and address and not is_cuda:
+                    buffer = Buffer(address, 0, element.type, element, array)
+                    if buffer.permute(array.shape, array.stride(), 1, element.lanes):
+                        return buffer
+            elif address or not private.is_zero_without_memory(array):
                 if is_cuda:
                     return _CudaUse(array).buffer(element, array)
                 return Buffer(address, array.numel() * element.lanes, element.type, element, array)

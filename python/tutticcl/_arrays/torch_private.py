@@ -6,7 +6,8 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from types import FrameType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -25,6 +26,7 @@ set_grad_enabled = torch._C._set_grad_enabled
 
 # A build without torch.distributed has none of these, and no use for them.
 c10d: Any = getattr(torch._C, "_distributed_c10d", None)
+distributed_c10d: Any = getattr(torch.distributed, "distributed_c10d", None)
 if TYPE_CHECKING:
     from torch._C._distributed_c10d import Store as Store
 else:
@@ -115,11 +117,15 @@ class GroupRequest(NamedTuple):
     group: Any
     device: Any
     backend_type: Any
+    name: Any
+    description: Any
+    enable_reconfigure: Any
 
 
 def request_for_group() -> GroupRequest:
     names = "timeout", "global_ranks_in_group", "backend_config", "pg", "device", "backend_type"
-    return GroupRequest(*map(locals_of("_new_process_group_helper").get, names))
+    more = "group_name", "group_desc", "enable_reconfigure"
+    return GroupRequest(*map(locals_of("_new_process_group_helper").get, (*names, *more)))
 
 
 def register_backend(group: Any, device: torch.device, kind: object, backend: object) -> None:
@@ -128,6 +134,113 @@ def register_backend(group: Any, device: torch.device, kind: object, backend: ob
 
 def set_default_backend(group: Any, kind: object) -> None:
     group._set_default_backend(kind)
+
+
+def backends_of(group: Any) -> list[Any]:
+    return [group._get_backend(device) for device in group._device_types]
+
+
+def methods_that_give_backends() -> tuple[Callable[..., None], Callable[..., None]]:
+    return c10d.ProcessGroup._register_backend, c10d.ProcessGroup._set_default_backend
+
+
+def replace_methods_that_give_backends(register: object, set_default: object) -> None:
+    c10d.ProcessGroup._register_backend, c10d.ProcessGroup._set_default_backend = register, set_default
+
+
+def backend_options(timeout: object) -> Any:
+    """Older versions of torch have no names and ranks in theirs, and their C++ code does not ask for it."""
+    if hasattr(c10d.Backend.Options, "global_ranks_in_group"):
+        return c10d.Backend.Options("tutti", timeout)
+    return SimpleNamespace(backend="tutti", _timeout=timeout)
+
+
+def timeout_in(options: Any) -> Any:
+    return getattr(options, "_timeout", None)
+
+
+def set_timeout_in(options: Any, timeout: object) -> None:
+    options._timeout = timeout
+
+
+def renumber_group(group: object, world_ranks: Sequence[int]) -> None:
+    """torch keeps the members of the groups that it has made, and does not expect them to change."""
+    known = distributed_c10d._world.pg_group_ranks
+    if group in known:
+        known[group] = {world_rank: rank for rank, world_rank in enumerate(world_ranks)}
+
+
+def name_group(group: Any, name: str, description: str) -> None:
+    group._set_group_name(name)
+    group._set_group_desc(description)
+
+
+def abort_and_forget_subgroups() -> None:
+    """torch names groups by counting them, which begins anew."""
+    world = distributed_c10d._world
+    for group in [group for group in world.pg_names if group is not world.default_pg]:
+        distributed_c10d._abort_process_group(group)
+    world.group_count = 1
+
+
+def forget_compiled_code() -> None:
+    if "torch._dynamo" in sys.modules:
+        torch.compiler.reset()
+
+
+def wrap_registering_of_hooks(in_python: Callable[[Any], Any], built_in: Callable[[Any], Any]) -> None:
+    """The first gets a function that takes DDP's reducer, and the second a method of DDP."""
+    module: Any = torch.distributed
+    model: Any = torch.nn.parallel.DistributedDataParallel
+    module._register_comm_hook = in_python(module._register_comm_hook)
+    model._register_builtin_comm_hook = built_in(model._register_builtin_comm_hook)
+
+
+def wrap_in_c10d(name: str, wrap: Callable[[Any], Any]) -> None:
+    """For a function of `distributed_c10d`. A torch that lacks it has no need of the wrapper."""
+    if hasattr(distributed_c10d, name):
+        setattr(distributed_c10d, name, wrap(getattr(distributed_c10d, name)))
+
+
+def is_in_final_callbacks() -> bool:
+    """Of a backward pass, if this thread is in one."""
+    return torch._C._current_autograd_node() is None
+
+
+def at_end_of_backward(callback: Callable[[], None]) -> None:
+    torch.autograd.Variable._execution_engine.queue_callback(callback)
+
+
+def outermost_frame_in_backward() -> FrameType:
+    """That of the function which the autograd engine has called."""
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_back.f_code.co_name != "_engine_run_backward":
+        frame = frame.f_back
+    return frame
+
+
+# The profiler.
+
+name_given_to_calls: Callable[[], str] = getattr(c10d, "_get_comm_profiling_name", lambda: "")
+
+
+def begin_range(name: str, tensors: Iterable[torch.Tensor]) -> Callable[[], object]:
+    """Returns what ends the range. Any thread may call that, once, while the profiler runs."""
+    end = Future([])
+    with _python_dispatch._disable_current_modes():
+        handle = torch._C._autograd._record_function_with_args_enter(name, *tensors)
+        torch.ops.profiler._call_end_callbacks_on_jit_fut._RecordFunction(handle, end)
+    return functools.partial(end.set_result, None)
+
+
+def before_profiler_stops(action: Callable[[], None]) -> None:
+    stop = profiler._disable_profiler
+
+    def act_and_stop() -> Any:
+        action()
+        return stop()
+
+    profiler._disable_profiler = act_and_stop
 
 
 def hide_from_compiler(kind: type) -> None:
@@ -265,6 +378,10 @@ def _forward_wrapped_works() -> None:
     for name in (
         *("is_completed", "is_success", "exception", "result"),
         *("source_rank", "_source_rank", "synchronize", "get_future"),
+        *("_get_op_type", "_get_sequence_number", "_get_duration", "block_current_stream"),
     ):
         if hasattr(plain, name):
             setattr(plain, name, forwarding(name, getattr(plain, name)))
+    if hasattr(plain, "timeout"):
+        own_timeout = plain.timeout.fget
+        plain.timeout = property(lambda work: getattr(inner(work), "timeout", None) or own_timeout(work))

@@ -50,10 +50,13 @@ RECORDINGS: dict[int, list[Any]] = {}
 
 
 class Group:
-    """Records this thread's blocking calls, and runs them together when the `with` block ends.
+    """A `with` block on a group records this thread's blocking calls, and runs them together at its end.
 
-    None of them can block another, even on different communicators or different ranks of one. Their
-    outputs hold results only after the block. If the block raises, nothing runs. Groups may nest.
+    The calls cannot block each other, even if they belong to different communicators or to different ranks of
+    one communicator. Their outputs hold the results only after the block, and `recv` returns `None`.
+
+    If the block raises an exception, none of its calls runs. Groups may be nested, and the calls then run at
+    the end of the outermost block. The calls of `Communicator.nonblocking` are rejected inside a group.
     """
 
     def __enter__(self) -> None:

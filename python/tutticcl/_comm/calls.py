@@ -31,20 +31,16 @@ from .window import Window, place_in
 Result = TypeVar("Result")
 Counts = Sequence[int] | None
 _ANY_SOURCE = -1
+_IN_ANY_ORDER = True
 
 
 class Calls(ABC, Generic[Result]):
-    """Every rank makes the same collective calls in the same order.
-
-    Arrays are NumPy arrays, tensors or CUDA arrays, and are used where they lie unless they are strided.
-    Where a call needs one block for each rank, it takes a list of arrays, or one array that it cuts into
-    equal parts or into `counts` rows. A collective gives back its output.
-    """
+    """`Communicator` and `Nonblocking` share these methods, and differ in how they issue a call."""
 
     rank: int
-    """This rank's number, from 0."""
+    """This is the number of this rank, counted from 0."""
     size: int
-    """The number of ranks."""
+    """This is the number of ranks."""
     _handle: Handle
     _collectives: CallQueue
     _messages: CallQueue
@@ -61,43 +57,49 @@ class Calls(ABC, Generic[Result]):
     ) -> Result: ...
 
     def all_reduce(self, x: Array, out: Array | None = None, op: Operator = "sum") -> Result:
-        """Combines `x` of all ranks into `out` on every rank. Without `out` it works in place."""
+        """Reduces `x` of all ranks into `out` on every rank. Without `out`, it works in place."""
         if out is None or out is x:
             out = x
-            source = target = locate_unfilled(x, UPDATE)
+            source = target = locate_unfilled(x, UPDATE, _IN_ANY_ORDER)
         else:
             source, target = _locate_pair(x, out)
         how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.all_reduce, (source, target, how), target, out)
 
     def reduce(self, x: Array, out: Array | None = None, op: Operator = "sum", root: int = 0) -> Result:
-        """Combines `x` of all ranks into the root's `out`, or its `x`. The others get None."""
+        """Reduces `x` of all ranks into `out` on the root. Without `out`, it works in place.
+
+        The other ranks get `None`, and their arrays are not written.
+        """
         root = self._checked_rank(root, "the root")
         if self.rank != root:
-            source = locate_unfilled(x, READ)
+            source = locate_unfilled(x, READ, _IN_ANY_ORDER)
             target, out = nothing_like(source), None
         elif out is None:
             out = x
-            source = target = locate_unfilled(x, UPDATE)
+            source = target = locate_unfilled(x, UPDATE, _IN_ANY_ORDER)
         else:
             source, target = _locate_pair(x, out)
         how = operator_for(op, source.element)
         return self._issue(self._collectives, Handle.reduce, (source, target, how, root), target, out)
 
     def broadcast(self, x: Array, out: Array | None = None, root: int = 0) -> Result:
-        """Copies the root's `x` into `out` on every rank. Without `out` it works in place."""
+        """Copies the root's `x` into `out` on every rank. Without `out`, it works in place."""
         root = self._checked_rank(root, "the root")
         if self.rank == root and out is not None:
             source, target = _locate_pair(x, out)
         else:
             out = x if out is None else out
-            source = target = locate_unfilled(out, READ if self.rank == root else WRITE)
+            source = target = locate_unfilled(out, READ if self.rank == root else WRITE, _IN_ANY_ORDER)
         return self._issue(self._collectives, Handle.broadcast, (source, target, root), target, out)
 
     def reduce_scatter(
         self, x: Array, out: Array | None = None, op: Operator = "sum", *, counts: Counts = None
     ) -> Result:
-        """Combines block r of all ranks' `x` into `out` on rank r. Without `out` it makes one."""
+        """Reduces block `r` of every rank's `x` into `out` on rank `r`.
+
+        `counts` gives the number of rows in each block of `x`. Without `out`, the call allocates the output.
+        """
         source = locate_blocks(x, READ, self.size, counts)
         if out is None:
             out = self._empty_block(x, counts)
@@ -107,13 +109,20 @@ class Calls(ABC, Generic[Result]):
         return self._issue(self._collectives, Handle.reduce_scatter, (source, target, how), target, out)
 
     def all_gather(self, x: Array, out: Array | None = None, *, counts: Counts = None) -> Result:
-        """Copies rank r's `x` into block r of `out` on every rank. Without `out` it makes one."""
+        """Copies `x` of rank `r` into block `r` of `out` on every rank.
+
+        `counts` gives the number of rows in each block of `out`. Without `out`, the call allocates an array
+        that joins the blocks along the first axis.
+        """
         source = locate_unfilled(x, READ)
         out, target = self._gathering(x, source, out, counts)
         return self._issue(self._collectives, Handle.all_gather, (source, target), target, out)
 
     def gather(self, x: Array, out: Array | None = None, root: int = 0, *, counts: Counts = None) -> Result:
-        """Like `all_gather`, but only the root gets the output. The others get None."""
+        """Copies `x` of rank `r` into block `r` of `out` on the root. The other ranks get `None`.
+
+        Only the root's `out` and `counts` matter, and they work as in `all_gather`.
+        """
         root = self._checked_rank(root, "the root")
         source = locate_unfilled(x, READ)
         if self.rank == root:
@@ -124,7 +133,11 @@ class Calls(ABC, Generic[Result]):
         return self._issue(self._collectives, Handle.gather, (source, target, root), target, out)
 
     def scatter(self, x: Array | None, out: Array, root: int = 0, *, counts: Counts = None) -> Result:
-        """Copies block r of the root's `x` into `out` on rank r. The others may pass None as `x`."""
+        """Copies block `r` of the root's `x` into `out` on rank `r`.
+
+        `counts` gives the number of rows in each block of `x`. Only the root's `x` and `counts` matter, so
+        the other ranks may pass `None`.
+        """
         root = self._checked_rank(root, "the root")
         target = locate_unfilled(out, WRITE)
         source = nothing_like(target)
@@ -136,9 +149,10 @@ class Calls(ABC, Generic[Result]):
     def all_to_all(
         self, x: Array, out: Array | None = None, *, counts: Counts = None, out_counts: Counts = None
     ) -> Result:
-        """Copies block j of rank i's `x` into block i of rank j's `out`. Without `out` it works in place.
+        """Copies block `j` of `x` on rank `i` into block `i` of `out` on rank `j`.
 
-        Either all ranks pass lists or counts, or none does.
+        `counts` and `out_counts` give the number of rows in each block of `x` and of `out`. If one rank
+        passes lists or counts, all ranks must. Without `out`, the call works in place.
         """
         if out is None:
             out, out_counts = x, counts if out_counts is None else out_counts
@@ -153,9 +167,10 @@ class Calls(ABC, Generic[Result]):
     def all_to_all_matrix(
         self, x: Array, out: Array | None = None, *, matrix: Sequence[Sequence[int]]
     ) -> Result:
-        """An uneven `all_to_all` in which all know that `matrix[i][j]` rows go from rank i to rank j.
+        """Runs an uneven `all_to_all` in which rank `i` sends `matrix[i][j]` rows to rank `j`.
 
-        That saves an exchange of lengths. Without `out` it makes one.
+        All ranks pass the same matrix, which saves an exchange of the counts. Without `out`, the call
+        allocates the output.
         """
         rows = [checked_counts(row, self.size) for row in matrix]
         incoming = checked_counts((row[self.rank] for row in rows), self.size)
@@ -170,7 +185,10 @@ class Calls(ABC, Generic[Result]):
         return self._issue(self._collectives, Handle.barrier, (), None, None)
 
     def send(self, x: Array, peer: int, tag: int = 0) -> Result:
-        """Sends `x` to the `recv` of `peer` that has the same tag. It may wait for that call."""
+        """Sends `x` to the `recv` on rank `peer` that has the same tag.
+
+        The call may wait until the peer has posted that receive. Tags must not be negative.
+        """
         arguments = (
             locate_unfilled(x, READ),
             self._checked_rank(peer, "the peer"),
@@ -179,16 +197,23 @@ class Calls(ABC, Generic[Result]):
         return self._issue(self._messages, Handle.send, arguments, None, None)
 
     def recv(self, out: Array, peer: int | None = None, tag: int = 0) -> Result:
-        """Fills `out` with a message from `peer`, or from any rank, and gives back the sender's rank."""
+        """Receives a message with this tag into `out`, and returns the sender's rank.
+
+        If `peer` is `None`, the message may come from any rank. `out` must have the size and the element type
+        of the message.
+        """
         target, receipt = self._locate_incoming(out), Receipt()
         peer = _ANY_SOURCE if peer is None else self._checked_rank(peer, "the peer")
         arguments = target, peer, whole_number(tag, "the tag"), receipt
         return self._issue(self._messages, Handle.recv, arguments, target, receipt)
 
     def put(self, x: Array, peer: int, window: Window, offset: int = 0, signal: int | None = None) -> Result:
-        """Writes `x` into the peer's window, `offset` elements from its start. The peer makes no call.
+        """Writes `x` into the window of `peer`, starting `offset` elements from the window's beginning.
 
-        It ends when the data lies there. With a `signal` it may end sooner, and the signal follows the data.
+        The peer makes no call. `x` must be on the CPU and have the window's element type.
+
+        Without `signal`, the call completes when the data is in the window. With `signal`, it may complete as
+        soon as `x` can be reused, and the peer receives that signal after the data.
         """
         source = locate_unfilled(x, READ)
         number = None if signal is None else whole_number(signal, "the signal")
@@ -196,18 +221,21 @@ class Calls(ABC, Generic[Result]):
         return self._issue(self._messages, Handle.put, arguments, None, None)
 
     def get(self, out: Array, peer: int, window: Window, offset: int = 0) -> Result:
-        """Fills `out` from the peer's window, `offset` elements from its start. The peer makes no call."""
+        """Reads the window of `peer` into `out`, starting `offset` elements from the window's beginning.
+
+        The peer makes no call. `out` must be on the CPU and have the window's element type.
+        """
         target = self._locate_incoming(out)
         arguments = target, self._checked_rank(peer, "the peer"), *place_in(window, target, offset)
         return self._issue(self._messages, Handle.get, arguments, target, out)
 
     def signal(self, peer: int, signal: int = 0) -> Result:
-        """Sends one of the signals 0 to 15. It arrives after this rank's earlier puts to that peer."""
+        """Sends a signal, numbered 0 to 15, to `peer`. It arrives after this rank's earlier puts there."""
         arguments = self._checked_rank(peer, "the peer"), whole_number(signal, "the signal")
         return self._issue(self._messages, Handle.signal, arguments, None, None)
 
     def wait_signal(self, peer: int, signal: int = 0, count: int = 1) -> Result:
-        """Waits for `count` more of this signal from `peer` than earlier calls have waited for."""
+        """Waits until `peer` has sent this signal `count` more times than earlier calls have waited for."""
         numbers = whole_number(signal, "the signal"), whole_number(count, "the count")
         return self._issue(
             self._messages, Handle.wait_signal, (self._checked_rank(peer, "the peer"), *numbers), None, None

@@ -8,22 +8,25 @@ from .._errors import InvalidArgumentError
 
 
 class Options(TypedDict, total=False):
-    """Keyword arguments of the functions that make communicators. Each overrides a variable."""
+    """Every function that creates a communicator takes these keyword arguments.
+
+    Each argument overrides an environment variable.
+    """
 
     timeout: float | None
-    """TUTTI_TIMEOUT: the seconds that a call may make no progress."""
+    """A call may make no progress for this many seconds. It overrides `TUTTI_TIMEOUT`."""
     staging_bytes: int | None
-    """TUTTI_BUFFSIZE"""
+    """Each rank's staging buffer has this many bytes. It overrides `TUTTI_BUFFSIZE`."""
     algorithm: str | None
-    """TUTTI_ALGO"""
+    """This forces the choice of algorithms. It overrides `TUTTI_ALGO`."""
     transport: str | None
-    """TUTTI_TRANSPORT"""
+    """This selects the transport that carries the data. It overrides `TUTTI_TRANSPORT`."""
     host: str | None
-    """TUTTI_HOST"""
+    """Ranks with different labels act as if they were on different hosts. It overrides `TUTTI_HOST`."""
     pod: str | None
-    """TUTTI_POD"""
+    """The hosts of one pod share this label. It overrides `TUTTI_POD`."""
     nickname: str | None
-    """TUTTI_NICKNAME: what messages call this rank, beside its number and pid."""
+    """Error messages show this name beside the rank's number and pid. It overrides `TUTTI_NICKNAME`."""
 
 
 def native_options(options: Options) -> _core.Options:

@@ -49,18 +49,21 @@ def release(holds: Holds) -> None:
 
 
 class Request:
-    """A nonblocking call. It goes on with nobody waiting, even if this object is dropped.
+    """A request stands for an asynchronous call.
 
-    Its output holds the result once `wait` has returned or `done` has answered True.
+    The output holds the result once `wait` has returned or `done` has returned `True`. Leave the call's
+    arrays alone until then. The call keeps running and keeps its arrays alive even if you drop the request.
     """
 
     __slots__ = (
+        "__weakref__",
         "_arguments",
         "_error",
         "_holds",
         "_is_overdue",
         "_lock",
         "_native",
+        "_on_failure",
         "_queue",
         "_result",
         "_target",
@@ -82,13 +85,15 @@ class Request:
         self._result = result
         self._holds = holds
         self._error: Error | None = None
+        self._on_failure: Callable[[], object] | None = None
         self._is_overdue = False
         self._lock = threading.Lock()
 
     def wait(self, timeout: float | None = None) -> Any:
-        """Returns what the blocking call would, or raises its error. It may be called again.
+        """Waits for the call, and returns the result or raises the error that the blocking call would.
 
-        After `timeout` seconds it raises `TimeoutError`. Then, and after Ctrl-C, the call goes on.
+        If `timeout` seconds pass first, it raises `TimeoutError`. The call keeps running after that error and
+        after Ctrl-C. You may wait for a request more than once.
         """
         if timeout is not None and not timeout >= 0:
             raise InvalidArgumentError(f"the timeout is {timeout}; it must be seconds from 0, or None")
@@ -104,7 +109,7 @@ class Request:
         return self._result.sender if type(self._result) is _core.Receipt else self._result
 
     def done(self) -> bool:
-        """Says whether the call has ended, and raises its error if it has failed."""
+        """Returns whether the call has ended, without waiting. It raises the error of a failed call."""
         try:
             return self._settle(None)
         except Error as error:
@@ -139,6 +144,8 @@ class Request:
         The caller of an overdue call knows already that its peers have not come.
         """
         self._error = type(error)(str(error))
+        if self._on_failure is not None:
+            self._on_failure()
         may_lack_peer = type(self._result) is _core.Receipt or self._is_overdue
         if self in self._queue.pending and (isinstance(error, MismatchError) or not may_lack_peer):
             self._queue.failures.note_unseen(error)

@@ -12,13 +12,17 @@ _ONLY_ON_HOST = "windows and one-sided calls take arrays on the CPU only; on a G
 
 
 class Window:
-    """Registered memory, which peers can `put` into and `get` from. Long collectives on it skip a copy.
+    """A window is registered memory that peers can access with `put` and `get`.
 
-    It lasts until `close` or the communicator's end. As a context manager it gives its array and closes.
+    Get a window from `Communicator.register` or `Communicator.symmetric`. Large collectives on its memory can
+    skip a copy. The window lasts until you close it or its communicator.
+
+    A `with` block yields the window's array and closes the window at the end. One-sided calls take the window
+    itself, and not that array.
     """
 
     array: Array
-    """The registered array, which stays usable after `close`."""
+    """This is the registered array. It stays usable after `close`."""
 
     def __init__(self, array: Array, handle: Handle, issue: Callable[..., None]) -> None:
         self.array, self._handle, self._issue = array, handle, issue
@@ -34,7 +38,7 @@ class Window:
             ) from None
 
     def close(self) -> None:
-        """Collective. Ends the registration."""
+        """Ends the registration. All ranks must call it, and earlier one-sided calls take effect first."""
         receipt, self._receipt = self._receipt, None
         if receipt is not None and not self._handle.is_closed():
             self._issue(Handle.deregister_window, receipt)

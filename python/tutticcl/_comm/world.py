@@ -17,9 +17,10 @@ os.register_at_fork(after_in_child=_world.clear)
 
 
 def init(**options: Unpack[Options]) -> Communicator:
-    """Joins the job of `tutti run`, torchrun, mpirun or srun. With no launcher there is one rank.
+    """Joins the job of a launcher such as `tutti run`, torchrun, mpirun or srun.
 
-    It waits for all ranks. Each call makes a new communicator. For the options, see `Options`.
+    The call waits for all ranks, and returns a new communicator each time. Without a launcher, the
+    communicator has one rank. `Options` lists the keyword arguments.
     """
     comm = Communicator(_core.from_env(native_options(options)))
     if existing_world() is None:
@@ -33,5 +34,9 @@ def existing_world() -> Communicator | None:
 
 
 def create_id() -> bytes:
-    """Makes a secret to send to all ranks, for `Communicator.from_id`. Stay alive until they have joined."""
+    """Returns a new id for `Communicator.from_id` or `Communicator.grow`.
+
+    The id holds a secret, so send it only to the ranks. The process that created it must stay alive until
+    they have joined.
+    """
     return _core.create_id()

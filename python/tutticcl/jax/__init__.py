@@ -1,10 +1,8 @@
-"""JAX on CPUs, with its collectives on Tutti.
+"""This module runs JAX's collectives between CPU processes on Tutti.
 
-    import tutticcl.jax
-
-    tutticcl.jax.initialize()
-
-Start the processes with `tutti run -n 4 -- python program.py`, mpirun or srun.
+Call `tutticcl.jax.initialize()` in place of `jax.distributed.initialize()`. Start the processes with
+`tutti run -n 4 -- python program.py`, mpirun or srun. The module needs JAX 0.9 or later. You may import it
+before or after `jax`, unless your build of jaxlib lacks a symbol table.
 """
 
 from __future__ import annotations
@@ -42,10 +40,23 @@ _first_options: list[Options] = []
 
 
 def initialize(**options: Unpack[Options]) -> None:
-    """Joins the launcher's job, in place of `jax.distributed.initialize`. Each process has one device.
+    """Joins the launcher's job, in place of `jax.distributed.initialize`.
 
-    Call it before JAX makes an array or looks for devices. It waits for all processes. With no launcher JAX
-    stays a single process, and a second call does nothing. For the options, see `tutticcl.Options`.
+    Call it after setting options such as `jax_platforms`, and before JAX creates an array or looks for
+    devices. It waits for all processes and starts JAX's backends. Each process must have one CPU device, and
+    all must have the same version of JAX. `tutticcl.Options` lists the keyword arguments.
+
+    Without a launcher, JAX stays a single process. A second call does nothing, and cannot change the options.
+    The call also does nothing in a `multiprocessing` worker that is importing the main module.
+
+    Process 0 runs JAX's coordinator on a free port, at the address by which the other hosts reach it. Proxy
+    variables are ignored. `jax.distributed.shutdown` has no barrier afterwards. In error messages, a world
+    rank is a process index. Ctrl-C ends a waiting collective, unless the program has installed its own
+    handler for SIGINT.
+
+    XLA allocates its buffers for each run, and their page faults can cost more than a collective. This
+    function therefore lets glibc keep up to 256 MiB of freed memory in each heap, unless you have tuned the
+    allocator with `MALLOC_TRIM_THRESHOLD_` or a similar variable.
     """
     native = native_options(options)
     # A worker of `multiprocessing` imports the main module again, with the variables of its parent's rank.

@@ -1,8 +1,8 @@
-"""Dispatch and combine for mixtures of experts.
+"""Moves the tokens of a mixture of experts between ranks.
 
-moe = tutticcl.moe.Exchange(comm, experts=4, top_k=2, hidden=2, max_tokens=3)
-batch = moe.dispatch(x, expert_ids)
-out = moe.combine(run_my_experts(batch.rows, batch.counts), batch, weights)
+Create an `Exchange` on all ranks. Its `dispatch` sends each token to the ranks of the experts that the token
+has chosen, and returns a `Batch`. Run your experts on the batch's rows, and call `combine` to get the
+weighted sum for each token.
 """
 
 from ._batch import Batch

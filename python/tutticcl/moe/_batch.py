@@ -29,11 +29,19 @@ class Form:
 
 
 class Batch:
-    """The rows that this rank's experts have to work on, as arrays of the kind that was dispatched.
+    """Holds the rows that one dispatch has brought to this rank's experts.
 
-    The arrays are views of the batch's own memory, and stay valid for as long as they are referred to. In
-    the batched layout, the first axis of `rows` and its companions is two: [local experts, max_rows].
-    What lies beyond an expert's count is zeros. On a GPU, only `rows` and `scales` lie there.
+    Its arrays are of the kind that was dispatched, such as NumPy arrays or tensors. They are views of the
+    batch's own memory, and stay valid for as long as you refer to them. A batch can be combined at any later
+    time, and more than once.
+
+    In the batched layout, the two axes `[local experts, max_rows]` replace the axis `rows` in all shapes
+    below, and zeros pad each expert's rows. Anything that you write into the padding may reappear in a later
+    batch.
+
+    On a GPU, only `rows` and `scales` are device memory. They are arrays of torch, CuPy or Numba if the
+    tokens were, and otherwise objects with `__cuda_array_interface__`. A later dispatch reuses the memory of
+    a batch that you have dropped, so work on a batch belongs on the stream of that dispatch's tokens.
     """
 
     def __init__(self, native: _core.Batch, form: Form) -> None:
@@ -42,37 +50,57 @@ class Batch:
 
     @cached_property
     def rows(self) -> Array:
-        """[rows, hidden]. Quantized rows are int8 or float8_e4m3fn; in NumPy without ml_dtypes, bytes."""
+        """The received tokens have the shape `[rows, hidden]`.
+
+        Quantized rows are `int8` or `float8_e4m3fn`. NumPy shows fp8 as bytes unless it has `ml_dtypes`.
+        """
         return self._rows_in(self._native.rows(), self._form.row_type, self._form.hidden)
 
     @cached_property
     def counts(self) -> Array:
-        """[local experts], int64: how many rows each has."""
+        """This `int64` array has the number of rows of each local expert."""
         return self._form.framework.view(self._native.counts(), "int64", (-1,))
 
     @cached_property
     def offsets(self) -> Array:
-        """[local experts + 1], int64: each expert's first row. Without gaps, the running sums of `counts`."""
+        """This `int64` array has the first row of each local expert, and one more entry for the end.
+
+        Without padding, these are the running sums of `counts`. They do not locate rows in the deduplicated
+        layout.
+        """
         return self._form.framework.view(self._native.offsets(), "int64", (-1,))
 
     @cached_property
     def origins(self) -> Array:
-        """[rows, 3], int32: the rank, token and k that each row comes from."""
+        """This `int32` array has the shape `[rows, 3]`, and gives each row's source rank, token and k.
+
+        All three are -1 in a padding row.
+        """
         return self._by_row(self._native.origins(), "int32", 3)
 
     @cached_property
     def local_ids(self) -> Array:
-        """[rows], int32: each row's local expert. Deduplicated: [rows, choices], with -1 for other ranks'."""
+        """This `int32` array has the local expert of each row, or -1 for padding.
+
+        In the deduplicated layout it has the shape `[rows, top_k + shared_experts]`, and is -1 for the
+        experts of other ranks.
+        """
         return self._by_row(self._native.local_ids(), "int32", self._form.choices_per_row)
 
     @cached_property
     def weights(self) -> Array:
-        """Like `local_ids`, in float32: the weights that were given to dispatch, or ones."""
+        """This `float32` array has the weight for each entry of `local_ids`.
+
+        The weights are those that were given to dispatch, or else 1. They are 0 wherever the local id is -1.
+        """
         return self._by_row(self._native.weights(), "float32", self._form.choices_per_row)
 
     @cached_property
     def scales(self) -> Array | None:
-        """[rows, scales per row], float32, if the rows are quantized. A value is its code times its scale."""
+        """This `float32` array has the shape `[rows, scales per row]`, or is `None` without quantization.
+
+        The value of an element is its code times its scale.
+        """
         count = self._form.scales_per_row
         return self._rows_in(self._native.scales(), "float32", count) if count else None
 

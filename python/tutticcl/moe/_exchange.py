@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 
 Layout = Literal["packed", "batched", "deduplicated"]
+"""A layout says how the rows of a batch are arranged. `Exchange` describes the three layouts."""
 
 # Both in the order of the C enumerations.
 _LAYOUTS = ["packed", "batched", "deduplicated"]
@@ -38,42 +39,89 @@ _FP8_GROUP = 128
 
 
 class DispatchOptions(TypedDict, total=False):
+    """Lists the keyword arguments of `Exchange.dispatch` and `Exchange.dispatch_send`."""
+
     active: Array | None
-    """[tokens] or [tokens, top_k], bool. What is False is not sent, whatever its id."""
+    """This boolean mask has the shape `[tokens]` or `[tokens, top_k]`.
+
+    A token or choice whose entry is false is not sent, and may have any id. A token with no active choice
+    gets zeros from the combine.
+    """
     quantize: Literal["int8", "fp8"] | None
-    """Sends int8 with a scale for each token, or fp8 with one for each 128 columns. Equal on all ranks."""
+    """The tokens travel and arrive in this format, which must be the same on all ranks.
+
+    With `"int8"`, each token has one scale, which is its largest magnitude divided by 127. With `"fp8"`, the
+    format is e4m3 and each group of 128 columns has one scale. That scale is the group's largest magnitude,
+    or 1e-4 if that is larger, divided by 448. Columns that share a scale with an infinity or a NaN get the
+    scale NaN. The experts' outputs always have the type of the exchange.
+    """
     power_of_two_scales: bool
-    """Rounds each scale up to a power of two."""
+    """If this is true, each scale is rounded up to a power of two."""
     scales: Array | None
-    """[tokens, scales per row], float32, if `x` is quantized already."""
+    """These `float32` scales say that `x` is already in the format of `quantize`.
+
+    They have the shape `[tokens, scales per row]`.
+    """
     like: Batch | None
-    """In place of `expert_ids`: sends the tokens where those of this batch went."""
+    """This batch takes the place of `expert_ids`: the tokens go where the tokens of that batch went.
+
+    Such a dispatch does not count towards `Exchange.load`.
+    """
     max_tokens: int | None
-    """Lowers the exchange's for this dispatch, and so the rows of a batched expert. Equal on all ranks."""
+    """This lowers the exchange's `max_tokens` for this dispatch, and must be the same on all ranks.
+
+    In the batched layout, an expert then has room for at most `ranks * max_tokens` rows.
+    """
 
 
 class CombineOptions(TypedDict, total=False):
+    """Lists the keyword arguments of `Exchange.combine` and `Exchange.combine_send`."""
+
     shared: Array | tuple[Array, Array] | None
-    """[tokens, hidden], or a pair: the output of a shared expert that ran on this rank. It is added last."""
+    """These rows have the shape `[tokens, hidden]`, and are added last to each active token.
+
+    They are meant for the output of a shared expert that ran on this rank, and give the same bits as a shared
+    expert on a rank of its own. The two arrays of a pair are added in turn, with no rounding in between.
+    """
     presum: bool
-    """Sums on the experts' ranks first, so the bits depend on the ranks. Equal on all ranks."""
+    """If this is true, each rank first sums and rounds its outputs for a token, so that only one row travels.
+
+    The value must be the same on all ranks, and the weights must have been given to dispatch. The bits are
+    then the same in every run, but they depend on the placement.
+    """
     out: Array | None
-    """[tokens, hidden], to write the result into."""
+    """The result is written into this array of the shape `[tokens, hidden]`, and not into a new array."""
 
 
 class Exchange:
-    """Collective. Moves tokens to their experts and back, as NumPy arrays, tensors or CUDA arrays.
+    """Moves tokens to their experts and back, as NumPy arrays, tensors or CUDA arrays.
 
-    Args:
-        max_tokens: The most that one rank dispatches at once.
-        dtype: float32, bfloat16 or float16, by name or as a type of NumPy or torch.
-        layout: "packed" has a row for each choice, ordered by local expert, source rank, token and k.
-            "batched" gives each expert `max_rows` rows. "deduplicated" has one row for each token.
-        alignment: In the packed layout, each expert begins at a multiple of this many rows.
-        max_rows: The most that a rank, or in the batched layout an expert, may receive.
-        shared_experts: Every token visits these too. They live on the first `shared_ranks` ranks.
-        placement: For each rank, the experts that it has copies of. By default each has a run of them.
-        device: The GPU on which the rows lie: its number, a name such as "cuda:0", or a framework's device.
+    Creating an exchange is collective, and all ranks give the same arguments except for the number of their
+    GPU. Only one thread at a time may use an exchange. A `with` block closes it.
+
+    There are up to 65,535 `experts`, of which each token chooses `top_k`, which is at most 64. A token has
+    `hidden` columns, and one rank dispatches at most `max_tokens` tokens at once. Both must be below `2**24`.
+    The `dtype` is `float32`, `bfloat16` or `float16`, given by name or as a type of NumPy or torch.
+
+    The `layout` arranges the rows of a batch. With `"packed"`, there is a row for each choice, ordered by
+    local expert, source rank, token and k, and each expert begins at a multiple of `alignment` rows. With
+    `"batched"`, the order is the same, but each expert has room for `max_rows` rows. With `"deduplicated"`,
+    there is one row for each token that chose any local expert, ordered by source rank and token. In that
+    layout you apply `Batch.weights` yourself, and sum the outputs of your experts for each row.
+
+    `max_rows` limits the rows that a rank may receive. The default is the worst case, which needs a window of
+    about `2 * ranks * max_tokens * top_k` rows. In the batched layout it limits the rows of each expert
+    instead, and defaults to `ranks * max_tokens`, which only repeated ids can exceed.
+
+    `placement` lists the experts that each rank holds. If an expert has several copies, token t of rank r
+    goes to copy `r + t` modulo their number. By default each rank gets consecutive experts, and the first
+    ranks get one more if the experts do not divide evenly.
+
+    Every active token also visits the `shared_experts` with the weight 1, as its choices from `top_k` on.
+    They divide the first `shared_ranks` ranks evenly among themselves, and those ranks hold no other expert.
+
+    With `device`, the rows lie on that GPU. Give its number, a name such as `"cuda:0"`, or a framework's
+    device. Ids, masks and weights may still lie on the host. This has never run on a GPU.
     """
 
     def __init__(
@@ -122,15 +170,21 @@ class Exchange:
 
     @cached_property
     def local_experts(self) -> tuple[int, ...]:
-        """The ids of this rank's experts, in their local order. Shared expert j has the id `experts + j`."""
+        """This tuple has the ids of this rank's experts, in their local order.
+
+        Shared expert j has the id `experts + j`.
+        """
         return self.experts_on(self.comm.rank)
 
     def experts_on(self, rank: int) -> tuple[int, ...]:
-        """The `local_experts` of any rank."""
+        """Returns the ids of the experts on any rank, in their local order."""
         return tuple(self._open().local_experts(whole_number(rank, "the rank")))
 
     def load(self, reset: bool = False) -> Array:
-        """How often the tokens of all ranks have chosen each expert, in NumPy. It waits for no peer."""
+        """Returns a NumPy array that says how often the tokens of all ranks have chosen each expert.
+
+        With `reset`, the counts then start again from zero. The call waits for no peer.
+        """
         return np.array(self._open().load(reset), np.int64)
 
     def dispatch(
@@ -140,9 +194,16 @@ class Exchange:
         weights: Array | None = None,
         **options: Unpack[DispatchOptions],
     ) -> Batch:
-        """Collective. Sends `x` [tokens, hidden] to the experts in `expert_ids` [tokens, top_k]; -1 is none.
+        """Sends each token to the ranks of its experts, and returns the rows for this rank's experts.
 
-        An id out of range, or too many tokens, raises on every rank and leaves the exchange usable.
+        The call is collective. `x` has the shape `[tokens, hidden]`, and ranks may have different numbers of
+        tokens, or none. `expert_ids` has the shape `[tokens, top_k]` in `int32` or `int64`. The id -1 chooses
+        nothing, and a token may choose an expert twice. `weights` has the same shape, and serves the combine
+        unless that is given others. `DispatchOptions` lists the keyword arguments.
+
+        If any rank has an id out of range or too many tokens, or would get more than `max_rows` rows, all
+        ranks raise the same `InvalidArgumentError`, and the exchange stays usable. Any other bad argument
+        raises only on the rank that gave it.
         """
         return self._dispatch(True, x, expert_ids, weights, **options)
 
@@ -153,7 +214,11 @@ class Exchange:
         weights: Array | None = None,
         **options: Unpack[DispatchOptions],
     ) -> Pending[Batch]:
-        """The first half of `dispatch`. The arrays may be changed at once. Two may be pending."""
+        """Makes the send half of `dispatch`. You may change the input arrays once it returns.
+
+        All ranks make their sends in the same order. A send waits only until the peers have received the last
+        but one dispatch.
+        """
         native, batch = self._open(), self._dispatch(False, x, expert_ids, weights, **options)
 
         def finish() -> Batch:
@@ -163,7 +228,15 @@ class Exchange:
         return Pending(self._dispatches, finish)
 
     def outputs(self, batch: Batch) -> Array:
-        """Lends room for the experts' outputs, from where the next combine takes them without a copy."""
+        """Lends an array for the experts' outputs, from which `combine` takes them fastest.
+
+        The array usually lies in the window, where peers read it without a copy. It serves only one combine,
+        which must be the next that is sent, and from then on it belongs to the exchange again. The call waits
+        for the peers as `combine_send` would. It raises `UnsupportedError` in the batched layout.
+
+        For a batch from `tutticcl.torch.moe.dispatch`, it returns ordinary memory while gradients are
+        enabled, because autograd may keep the outputs beyond the next combine.
+        """
         if (room := _require_batch(batch)._room_of_its_own()) is not None:
             return room
         self._combines.finish_dropped()
@@ -173,20 +246,30 @@ class Exchange:
     def combine(
         self, outputs: Array, batch: Batch, weights: Array | None = None, **options: Unpack[CombineOptions]
     ) -> Array:
-        """Collective. Gives each token the weighted sum of its experts' `outputs`, shaped like the rows.
+        """Returns the weighted sum of the experts' outputs for each of this rank's tokens.
 
-        Without `weights` [tokens, top_k] it takes those of the dispatch, or else ones.
+        The call is collective. `outputs` has the shape of `batch.rows`, and `weights` has the shape
+        `[tokens, top_k]`. Without `weights`, it uses the weights of the dispatch, or 1 if that had none. The
+        deduplicated layout takes weights only in the dispatch. `CombineOptions` lists the keyword arguments.
+
+        The sum runs in the order of k, in fp32 without fused multiply-adds, and is rounded once. Its bits
+        therefore do not depend on the number of ranks or on the placement, except with `presum` or in the
+        deduplicated layout.
         """
         return self._combine(True, outputs, batch, weights, **options)()
 
     def combine_send(
         self, outputs: Array, batch: Batch, weights: Array | None = None, **options: Unpack[CombineOptions]
     ) -> Pending[Array]:
-        """The first half of `combine`. The inputs may be changed at once. Two may be pending."""
+        """Makes the send half of `combine`. You may change the input arrays once it returns.
+
+        The result is written when the combine is received, and a tensor given as `out` keeps its memory until
+        then. A send waits only until the peers have received the last but one combine.
+        """
         return Pending(self._combines, self._combine(False, outputs, batch, weights, **options))
 
     def close(self) -> None:
-        """Frees the window, once no batch is left. It waits for no peer."""
+        """Closes the exchange without waiting for any peer. The window is freed once no batch is left."""
         self._native = None
         self._dispatches, self._combines = PendingQueue("dispatch"), PendingQueue("combine")
 

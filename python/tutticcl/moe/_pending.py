@@ -14,7 +14,11 @@ Result = TypeVar("Result")
 
 
 class Pending(Generic[Result]):
-    """A dispatch or combine that has been sent. Receive those of one kind in the order of their sends."""
+    """Stands for a dispatch or a combine that has been sent but not yet received.
+
+    Two dispatches and two combines may be pending at a time. Receive each kind in the order in which you sent
+    it. If you drop this object, the exchange receives the call when a later call needs its place.
+    """
 
     def __init__(self, queue: PendingQueue, finish: Callable[[], Result]) -> None:
         self._queue = queue
@@ -22,7 +26,7 @@ class Pending(Generic[Result]):
         queue.add(self, finish)
 
     def receive(self) -> Result:
-        """Waits for the peers, and gives the batch or the combined tokens."""
+        """Waits for the peers, and returns the batch of a dispatch or the result of a combine."""
         if self._finish is not None:
             self._queue.remove(self)
             self._result = self._finish()

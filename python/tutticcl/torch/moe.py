@@ -1,10 +1,10 @@
-"""Dispatch and combine with gradients.
+"""Makes dispatch and combine differentiable, for training a mixture of experts on CPU tensors.
 
-    exchange = tutticcl.moe.Exchange(communicator(), experts, top_k, hidden, max_tokens)
-    batch = dispatch(exchange, x, expert_ids)
-    out = combine(exchange, run_my_experts(batch.rows, batch.counts), batch, weights)
+Gradients reach the tokens, the weights, `shared` and the experts, in all layouts and to first order. Padding
+rows and inactive tokens contribute to no gradient. There is no quantized dispatch with gradients.
 
-The backward pass is collective too, so `x` and `weights` must require gradients on all ranks or on none.
+The backward pass is collective, so every rank must run it. The tokens and the weights must each require
+gradients on all ranks or on none. If some rank holds no expert, one of the two must require gradients.
 """
 
 from __future__ import annotations
@@ -25,7 +25,10 @@ __all__ = ["combine", "communicator", "dispatch"]
 
 
 def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
-    """Collective. A new communicator with the ranks of a process group, whichever CPU backend that has."""
+    """Creates a communicator with the ranks of a process group, which may have any CPU backend.
+
+    The call is collective. Without `group`, it uses the default group.
+    """
     group = group or dist.group.WORLD
     id = torch.tensor(
         list(create_id() if dist.get_rank(group) == 0 else bytes(128)), dtype=torch.uint8, device="cpu"
@@ -69,7 +72,11 @@ def dispatch(
     *,
     active: Tensor | None = None,
 ) -> Batch:
-    """Like `Exchange.dispatch`, but gradients flow from the batch's `rows` and `weights`."""
+    """Dispatches like `Exchange.dispatch`, but gradients flow back from the batch's `rows` and `weights`.
+
+    While gradients are enabled, it also clears all the padding of the batched layout. It raises
+    `UnsupportedError` for an exchange on a GPU.
+    """
     if exchange.device is not None:
         raise UnsupportedError("gradients need an exchange on the CPU; on a GPU, call the exchange itself")
     batch = _TrackedBatch(exchange.dispatch(x, expert_ids, weights, active=active), weights, active)
@@ -90,7 +97,10 @@ def combine(
     shared: Tensor | None = None,
     presum: bool = False,
 ) -> Tensor:
-    """Like `Exchange.combine`, but gradients flow to `outputs`, `shared` and the weights."""
+    """Combines like `Exchange.combine`, but gradients flow back to `outputs`, `shared` and the weights.
+
+    The batch must come from this module's `dispatch`.
+    """
     if not isinstance(batch, _TrackedBatch):
         raise InvalidArgumentError("the batch has no gradients; make it with tutticcl.torch.moe.dispatch")
     if weights is None and exchange.layout != "deduplicated":

@@ -129,9 +129,9 @@ def is_in_callback() -> bool:
     return _running.turn is not None
 
 
-def code_to_run_inline(callback: Callable[..., object], worker: Worker | None) -> CodeType | None:
-    """None unless it would be next in turn, and has run before without communicating."""
-    if TURNS or RUNNING_INLINE or (worker is not None and worker.unfinished):
+def code_to_run_inline(callback: Callable[..., object]) -> CodeType | None:
+    """None unless no other callback is pending, and it has run before without communicating."""
+    if TURNS or RUNNING_INLINE:
         return None
     code = _code_of(callback)
     return code if code is not None and _uses.get(code) is _Use.NO_GROUP else None

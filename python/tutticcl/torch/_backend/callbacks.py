@@ -8,6 +8,7 @@ the first future has been asked for. They treat all other futures as before.
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
@@ -25,11 +26,16 @@ _origins: dict[ref[Any], _Origin] = {}
 """By future. A WeakKeyDictionary would run more Python code for each than a short collective takes."""
 _forget = _origins.pop
 _plain_wait = private.Future.wait
+_plain_add_callback = private.Future.add_done_callback
 
 
 def note_origin(future: Any, works: Sequence[Any], worker: Worker | None) -> None:
     _wrap_methods()
     _origins[ref(future, _forget)] = works, worker
+
+
+def is_of_a_group(future: object) -> bool:
+    return isinstance(future, private.Future) and ref(future) in _origins
 
 
 @functools.cache
@@ -55,7 +61,11 @@ def _in_turn(attach: Callable[[Any, Any], Any], *, keeps_errors: bool) -> Callab
             return attach(future, callback)
         works, worker = origin
         call = callback if keeps_errors else works[0].context.comm._failures.unheard()(callback)
-        if future.done() and (code := code_to_run_inline(callback, worker)) and private.is_state_plain():
+        is_next = (worker is None or not worker.unfinished) and future.done()
+        if is_next and works[0].was_awaited and all(work.was_awaited for work in works):
+            # On Gloo this one is sure to run here, and torchft relies on that.
+            result = _attach_inline(attach, future, call)
+        elif is_next and (code := code_to_run_inline(callback)) and private.is_state_plain():
             thread = get_ident()
             RUNNING_INLINE[thread] = code, worker
             try:
@@ -108,14 +118,16 @@ def _attach_inline(attach: Callable[[Any, Any], Any], future: Any, call: Callabl
 
     def call_as_on_a_new_thread(_: object) -> Any:
         had_gradients = torch.is_grad_enabled()
-        private.set_grad_enabled(True)
+        if not had_gradients:
+            private.set_grad_enabled(True)
         try:
             return call(future)
         except (KeyboardInterrupt, SystemExit) as interruption:
             interruptions.append(interruption)
             raise
         finally:
-            private.set_grad_enabled(had_gradients)
+            if torch.is_grad_enabled() is not had_gradients:
+                private.set_grad_enabled(had_gradients)
 
     result = attach(future, call_as_on_a_new_thread)
     if interruptions:
@@ -135,6 +147,14 @@ def _finish_calls(future: Any) -> None:
             work.finish()
 
 
+def _await_callbacks(future: Any) -> None:
+    """torch's own wait is deaf to Ctrl-C."""
+    if not future.done() and is_of_a_group(future):
+        is_done = threading.Event()
+        _plain_add_callback(future, lambda _: is_done.set())
+        is_done.wait()
+
+
 def _noting_errors(read: Callable[[Any], Any], *, waits: bool) -> Callable[[Any], Any]:
     """A group raises at its end those errors that nobody has read."""
 
@@ -142,6 +162,7 @@ def _noting_errors(read: Callable[[Any], Any], *, waits: bool) -> Callable[[Any]
     def read_and_note(future: Any) -> Any:
         if waits and not future.done():
             _finish_calls(future)
+            _await_callbacks(future)
         try:
             return read(future)
         except RuntimeError:

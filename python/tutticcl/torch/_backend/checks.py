@@ -13,6 +13,7 @@ import torch
 from ..._arrays import torch_private as private
 from ..._comm.calls import Calls
 from ..._errors import InvalidArgumentError, MismatchError
+from .options import listed
 
 _LISTED_RANKS = 8
 
@@ -29,7 +30,7 @@ class Checks:
         return Checks(refuses_nan, compares_shapes) if refuses_nan or compares_shapes else None
 
     def refuse_nan(self, call: str, rank: int, inputs: Any) -> None:
-        for tensor in _listed(inputs) if self.refuses_nan else ():
+        for tensor in listed(inputs) if self.refuses_nan else ():
             values = tensor.detach().coalesce().values() if tensor.is_sparse else tensor
             if (values.is_floating_point() or values.is_complex()) and values.isnan().any():
                 raise InvalidArgumentError(
@@ -58,7 +59,7 @@ def compare_shapes(comm: Calls[Any], call: str, inputs: Any, outputs: list[torch
 
 def _describe(call: str, inputs: Any, outputs: list[torch.Tensor]) -> dict[str, object]:
     """`shapes` are equal on all ranks, unless one has a list of blocks that differ."""
-    sources = _listed(inputs)
+    sources = listed(inputs)
     shared, blocks = (
         (outputs, sources) if call in ("broadcast", "scatter", "reduce_scatter") else (sources, outputs)
     )
@@ -69,7 +70,3 @@ def _describe(call: str, inputs: Any, outputs: list[torch.Tensor]) -> dict[str, 
         "shapes": [list(tensor.shape) for tensor in shared],
         "is_even": call != "all_to_all" and not has_blocks,
     }
-
-
-def _listed(tensors: Any) -> list[torch.Tensor]:
-    return [] if tensors is None else [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)

@@ -1,11 +1,9 @@
-"""The methods that torch calls, under the names of all its versions."""
+"""The methods by which torch communicates, under the names of all its versions."""
 
 import re
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.distributed import Work, default_pg_timeout
 
@@ -13,9 +11,9 @@ from ..._arrays.arguments import equal_counts
 from ..._arrays.autograd import link_to_inputs, note_write, refuse_tracing, warn_in_backward
 from ..._arrays.torch_private import c10d
 from ..._comm.calls import Calls
-from ..._errors import InvalidArgumentError, UnsupportedError
+from ..._errors import InvalidArgumentError
 from .issuer import Issuer, Job
-from .options import only_list, only_tensor, operator_of, options_from
+from .options import only_list, only_tensor, operator_of, options_from, root_in
 from .sparse import require_sum, sparse_all_reduce
 
 
@@ -24,21 +22,8 @@ class Collectives:
 
     _issuer: Issuer
 
-    # In torch 2.14, asking for one of these crashes unless the subclass has it.
-    supports_abort_hooks = supports_coalescing = supports_reconfigure = supports_shrinking = False
-    supports_splitting = supports_time_estimate = _supports_time_estimate = supports_window = False
-
-    def supports_tensor_alloc(self, device: object) -> bool:
-        """DDP asks from C++, with a number. It could not pass its options on to `allocate_tensor`."""
-        return isinstance(device, torch.device) and device.type == "cpu"
-
-    def allocate_tensor(self, size: int, *, dtype: torch.dtype, device: torch.device) -> Tensor:
-        """Memory that the peers on this host can read where it lies."""
-        if not self.supports_tensor_alloc(torch.device(device)):
-            raise UnsupportedError(f"the group allocates on the CPU only, not on {device}; use torch.empty")
-        return self._issuer.buffers.take(size, dtype)
-
     def allreduce(self, tensors: Any, opts: Any = None, *more: Any, **named: Any) -> Work:
+        """Reduces one tensor over all ranks, in place. A sparse tensor can only be summed."""
         if type(opts) is not c10d.AllreduceOptions:
             opts = options_from(c10d.AllreduceOptions, opts, *more, **named)
         tensor, op = only_tensor(tensors), operator_of(opts)
@@ -50,34 +35,39 @@ class Collectives:
         return self._issuer.collective(opts, [tensor], Calls.all_reduce, tensor, None, op)
 
     def allreduce_coalesced(self, tensors: Sequence[Tensor], opts: Any = None) -> Work:
+        """Reduces each of the tensors over all ranks, in place."""
         opts = opts or c10d.AllreduceCoalescedOptions()
         return self._coalesced(opts, Calls.all_reduce, tensors, tensors, operator_of(opts))
 
     def broadcast(self, tensors: Any, *more: Any, **named: Any) -> Work:
+        """Copies the root's tensor into the tensor of every other rank."""
         opts, tensor = options_from(c10d.BroadcastOptions, *more, **named), only_tensor(tensors)
         warn_in_backward(tensor)
-        root = opts.rootRank
+        root = root_in(opts)
         source, target = (tensor, None) if root == self._issuer.comm.rank else (None, tensor)
         return self._issuer.collective(opts, [tensor], Calls.broadcast, source, target, root)
 
     def reduce(self, tensors: Any, *more: Any, **named: Any) -> Work:
+        """Reduces one tensor over all ranks into the root's tensor."""
         opts, tensor = options_from(c10d.ReduceOptions, *more, **named), only_tensor(tensors)
         warn_in_backward(tensor)
         return self._issuer.collective(
-            opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), opts.rootRank
+            opts, [tensor], Calls.reduce, tensor, None, operator_of(opts), root_in(opts)
         )
 
     def allgather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
+        """Gathers each rank's tensor into a list on every rank. The tensors may differ in size."""
         opts, outputs = options_from(c10d.AllgatherOptions, *more, **named), only_list(output_tensors)
         return self._issuer.collective(opts, outputs, Calls.all_gather, only_tensor(input_tensors), outputs)
 
     def allgather_coalesced(
         self, output_lists: Sequence[Sequence[Tensor]], input_list: Sequence[Tensor], opts: Any = None
     ) -> Work:
-        """`output_lists[r]` gets the tensors of rank r."""
+        """Gathers several tensors from each rank. `output_lists[r]` receives the tensors of rank `r`."""
         return self.all_gather_single_coalesced(list(zip(*output_lists, strict=True)), input_list, opts)
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        """Gathers each rank's `input` into the equal parts of `output` on every rank."""
         if input.requires_grad:
             link_to_inputs([output], [input])
         return self._issuer.collective(
@@ -87,19 +77,23 @@ class Collectives:
     def all_gather_single_coalesced(
         self, outputs: Sequence[Any], inputs: Sequence[Tensor], opts: Any = None
     ) -> Work:
+        """Runs `all_gather_single` on each pair of an output and an input."""
         return self._coalesced(opts or c10d.AllgatherOptions(), Calls.all_gather, inputs, outputs)
 
     def gather(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
+        """Gathers each rank's tensor into a list on the root. The tensors may differ in size."""
         opts, outputs = options_from(c10d.GatherOptions, *more, **named), only_list(output_tensors)
         return self._issuer.collective(
             opts, outputs, Calls.gather, only_tensor(input_tensors), outputs, opts.rootRank
         )
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        """Gathers each rank's `input` into the equal parts of the root's `output`."""
         opts = opts or c10d.GatherOptions()
         return self._issuer.collective(opts, [output], Calls.gather, input, output, opts.rootRank)
 
     def scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
+        """Copies tensor `r` of the root's list to rank `r`. The tensors may differ in size."""
         opts, output = options_from(c10d.ScatterOptions, *more, **named), only_tensor(output_tensors)
         warn_in_backward(output)
         return self._issuer.collective(
@@ -107,10 +101,12 @@ class Collectives:
         )
 
     def reduce_scatter(self, output_tensors: Any, input_tensors: Any, *more: Any, **named: Any) -> Work:
+        """Reduces tensor `r` of every rank's list into the output of rank `r`."""
         opts = options_from(c10d.ReduceScatterOptions, *more, **named)
         return self.reduce_scatter_single(only_tensor(output_tensors), only_list(input_tensors), opts)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor | list[Tensor], opts: Any = None) -> Work:
+        """Reduces part `r` of every rank's `input` into `output` on rank `r`."""
         opts = opts or c10d.ReduceScatterOptions()
         if isinstance(input, list) or input.requires_grad:
             link_to_inputs([output], input if isinstance(input, list) else [input])
@@ -119,6 +115,7 @@ class Collectives:
     def reduce_scatter_single_coalesced(
         self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], opts: Any = None
     ) -> Work:
+        """Runs `reduce_scatter_single` on each pair of an output and an input."""
         opts = opts or c10d.ReduceScatterOptions()
         return self._coalesced(opts, Calls.reduce_scatter, inputs, outputs, operator_of(opts))
 
@@ -131,6 +128,10 @@ class Collectives:
         *more: Any,
         **named: Any,
     ) -> Work:
+        """Copies part `j` of `input` on rank `i` into part `i` of `output` on rank `j`.
+
+        The split sizes count rows. Without them, the parts are equal.
+        """
         # Ranks whose splits happen to be equal may leave them out, so all take the uneven form.
         ranks = self._issuer.comm.size
         counts = list(input_split_sizes or ()) or equal_counts(input, ranks)
@@ -146,6 +147,7 @@ class Collectives:
     def alltoall(
         self, output_tensors: Sequence[Tensor], input_tensors: Sequence[Tensor], opts: Any = None
     ) -> Work:
+        """Copies input tensor `j` of rank `i` into output tensor `i` of rank `j`."""
         outputs = list(output_tensors)
         link_to_inputs(outputs, input_tensors)
         return self._issuer.collective(
@@ -153,49 +155,43 @@ class Collectives:
         )
 
     def barrier(self, *more: Any, **named: Any) -> Work:
+        """Completes once all ranks have called it."""
         refuse_tracing()
         return self._issuer.collective(options_from(c10d.BarrierOptions, *more, **named), [], Calls.barrier)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
-        """Any barrier here names all absent ranks, and does so on every rank."""
+        """Waits in a barrier that has its own timeout.
+
+        If the timeout expires, the error names all absent ranks, and does so on every waiting rank.
+        `wait_all_ranks` therefore has no effect.
+        """
         limit = options_from(c10d.BarrierOptions, timeout).timeout
         # torch gives its own default if the caller has given none.
         is_left_out = limit == default_pg_timeout and self._issuer.follows_variable
         self.barrier(opts=options_from(c10d.BarrierOptions, None if is_left_out else limit)).wait()
 
     def send(self, tensors: Any, dstRank: int, tag: int = 0) -> Work:
+        """Starts sending one tensor to `dstRank`. The tag must not be negative."""
         return self._issuer.message(only_tensor(tensors), Calls.send, dstRank, tag)
 
     def recv(self, tensors: Any, srcRank: int | None, tag: int = 0) -> Work:
+        """Starts receiving one tensor from `srcRank`. It must have the size and type of the sent tensor."""
         return self._issuer.message(only_tensor(tensors), Calls.recv, srcRank, tag)
 
     def recv_anysource(self, tensors: Any, tag: int = 0) -> Work:
+        """Starts receiving one tensor from any rank. `Work.source_rank` then gives the sender."""
         return self.recv(tensors, None, tag)
 
     def _start_coalescing(self, device: object = None) -> None:
+        """Begins a batch of calls, as torch's `_coalescing_manager` does on entry.
+
+        Point-to-point messages on CUDA tensors are held until the batch ends. All other calls start at once.
+        """
         self._issuer.begin_coalescing()
 
     def _end_coalescing(self, device: object = None) -> Work:
+        """Ends the batch, and returns one `Work` for all of its calls."""
         return self._issuer.end_coalescing(device)
-
-    def set_timeout(self, timeout: timedelta) -> None:
-        self._issuer.set_timeout(timeout)
-
-    def abort(self) -> None:
-        self._issuer.comm.abort()
-
-    def shutdown(self) -> None:
-        self._issuer.close()
-
-    def getBackendName(self) -> str:
-        """Also in place of Gloo, since DDP would look for Gloo's own class in a group of that name."""
-        return "tutti"
-
-    def _get_sequence_number_for_group(self) -> int:
-        return self._issuer.collectives_called
-
-    def _set_sequence_number_for_group(self) -> None:
-        """Every group counts from zero."""
 
     def _coalesced(
         self, opts: Any, call: Job, inputs: Sequence[Tensor], outputs: Sequence[Any], *rest: Any
@@ -226,7 +222,6 @@ class Collectives:
     recvAnysource = recv_anysource
     start_coalescing = _start_coalescing
     end_coalescing = _end_coalescing
-    _set_default_timeout = set_timeout
 
 
 COMMUNICATING = [

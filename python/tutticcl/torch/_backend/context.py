@@ -38,6 +38,7 @@ class GroupContext:
 
     def __init__(self, comm: Communicator, timeout: float, world_ranks: Sequence[int]) -> None:
         self.comm = comm
+        comm._handle.use_torch_words()
         self.worker, self.notifier = Worker(), Worker()
         self.timeout = timeout
         self.ranks = WorldRanks(comm.rank, world_ranks)
@@ -48,6 +49,10 @@ class GroupContext:
             self, _release_threads, comm, (self.worker, self.notifier), self._spare_workers
         )
         finish_with_process(self, release)
+
+    def set_name(self, name: str, description: str) -> None:
+        """Takes torch's `group_name` and `group_desc`, for errors and `tutti status`."""
+        self.comm.set_name(name, "" if description == "undefined" else description)
 
     def run_apart(self, job: Callable[[], None]) -> None:
         """For a callback that may wait for anything, and so must have no other job behind it."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
-from torch.autograd import profiler
 
 from ..._arrays import torch_private as private
 from ..._comm.call_group import recording
@@ -22,10 +22,12 @@ from .callback_order import RUNNING_INLINE, TURNS, has_turn, is_in_callback, not
 from .checks import Checks, compare_shapes
 from .context import GroupContext
 from .cuda import CudaIssuer
+from .flight_recorder import GroupRecord, LoggedCall
 from .native_calls import native_calls_for
+from .profiling import profiled, timed
 from .sparse import sparse_all_reduce
-from .timeouts import CallTimeout, seconds_in
-from .work import FINISHED, Requests, Work
+from .timeouts import CallTimeout, as_timedelta, seconds_in
+from .work import FINISHED, Outcome, Requests, Work
 
 Job = Callable[..., Any]
 """A method of `Calls`, or a function like one that may return a list of requests. Its input comes first."""
@@ -33,7 +35,22 @@ Job = Callable[..., Any]
 STEPWISE: set[Job] = {sparse_all_reduce, compare_shapes}
 """These need the result of one call for the next, and so are always given blocking calls."""
 
-_Started = TypeVar("_Started", bound=dist.Work)
+
+class _Call(NamedTuple):
+    job: Job
+    arguments: tuple[Any, ...]
+    outputs: list[torch.Tensor]
+    timeout: timedelta | None
+    """None unless it has one of its own."""
+    is_async: bool
+
+    @property
+    def inputs(self) -> Any:
+        return self.arguments[0] if self.arguments else None
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.timeout is None else seconds_in(self.timeout)
 
 
 class Issuer(GroupContext):
@@ -45,51 +62,51 @@ class Issuer(GroupContext):
         super().__init__(comm, timeout, world_ranks)
         self.follows_variable = follows_variable
         """Whether the timeout comes from TUTTI_TIMEOUT."""
-        self.is_in_mixed_group = False
-        self._collectives_called = 0
+        self.is_behind_dispatcher = False
+        self._record = GroupRecord(world_ranks or range(comm.size), timeout)
+        self.log = self._record.open_log()
         self._earlier_messages: set[Request] = set()
         self._cuda = CudaIssuer(self)
         self._checks = Checks.from_settings()
+        self._is_timing = False
+        self._extensions: list[float] = []
+        """Seconds to add to the timeout of the next collective."""
         self.buffers = BufferPool()
         # Once the group has a CUDA stream a barrier must wait for it, which the native code does not know.
-        self.native = None if self._checks else native_calls_for(self, comm._gpus.all)
+        obstacles = comm._gpus.all, self._extensions
+        self.native = None if self._checks else native_calls_for(self, self.log, *obstacles)
 
-    @property
-    def collectives_called(self) -> int:
-        return self._collectives_called + (0 if self.native is None else self.native.collectives_called)
+    def set_name(self, name: str, description: str) -> None:
+        super().set_name(name, description)
+        self._record.name, self._record.description = name, description
 
     def collective(self, opts: Any, outputs: list[torch.Tensor], job: Job, *arguments: Any) -> dist.Work:
-        self._collectives_called += 1
+        # Older versions of torch do not say whether a call is asynchronous, and wait at once.
+        call = _Call(job, arguments, outputs, self._timeout_in(opts), getattr(opts, "asyncOp", True))
         if RUNNING_INLINE:
             note_call(self.worker)
         if TURNS:
-            timeout = self.timeout if opts.timeout.days < 0 else seconds_in(opts.timeout)
-            queue_behind_callbacks(self.worker, self.comm, timeout)
+            queue_behind_callbacks(self.worker, self.comm, call.seconds or self.timeout)
         if self._checks:
-            self._check(self._checks, opts, outputs, job, arguments)
+            self._check(self._checks, call)
         # A rank without outputs has its input first, and a barrier has neither.
-        sample = outputs[0] if outputs else arguments[0] if arguments else None
+        sample = outputs[0] if outputs else call.inputs
+        start = self._start
         if not isinstance(sample, torch.Tensor):
-            self._await_gpu(opts.timeout)
+            self._await_gpu(call)
         elif sample.is_cuda and job not in STEPWISE:
-            return _profiled(job, outputs, lambda: self._start_on_gpu(opts, outputs, job, arguments))
-        # Older versions of torch do not say, and wait at once.
-        nonblocking = getattr(opts, "asyncOp", True)
-        if nonblocking or opts.timeout.days >= 0 or self.worker.unfinished or private.is_profiling():
-            return _profiled(
-                job, outputs, lambda: self._start(nonblocking, opts.timeout, outputs, job, arguments)
-            )
-        try:
-            job(self.comm, *arguments)
-        except Error as error:
-            raise self.explain(error) from None
-        if self.is_in_mixed_group and private.wait_tensor_covers_eager_calls():
-            # torch registers the call for `wait_tensor`, and only a work with outputs can undo that.
-            return Work(self, outputs, ())
-        return FINISHED
+            start = self._start_on_gpu
+        work = self._observed(job, (call.inputs, outputs), lambda: start(call))
+        self.log.count_call()
+        if work is FINISHED and self.is_behind_dispatcher:
+            # torch may register the call for `wait_tensor`, and only a work with outputs can undo that.
+            work = Work(self, outputs, ())
+        if work is not FINISHED:
+            work._name, work._number, work._own_timeout = job.__name__, self.log.calls, call.timeout
+        return work
 
     def message(self, tensor: torch.Tensor, job: Job, peer: int | None, tag: int) -> dist.Work:
-        def start() -> dist.Work:
+        def start() -> Outcome:
             try:
                 if tensor.is_cuda:
                     return self._cuda.message(tensor, job, peer, tag)
@@ -101,11 +118,13 @@ class Issuer(GroupContext):
         try:
             if self._checks and job.__name__ == "send":
                 self._checks.refuse_nan(job.__name__, self.comm.rank, tensor)
-            return _profiled(job, [tensor], start)
+            work = self._observed(job, (tensor, None), start)
         except BaseException:
             # torch does not end a batch that has raised.
             self._cuda.drop_batch()
             raise
+        work._name, work._number = job.__name__, self.log.calls
+        return work
 
     def begin_coalescing(self) -> None:
         """Only messages on a GPU could block each other. All else starts at once, and shares only its end."""
@@ -129,9 +148,21 @@ class Issuer(GroupContext):
 
         return Work(self, [], self.worker.promise(unfinished) if self._is_held_up() else unfinished())
 
-    def set_timeout(self, timeout: timedelta) -> None:
-        self.comm.set_timeout(seconds_in(timeout))
-        self.timeout = seconds_in(timeout)
+    def set_timeout(self, seconds: float) -> None:
+        self.comm.set_timeout(seconds)
+        self.timeout = self._record.timeout = seconds
+
+    def extend_next_timeout(self, seconds: float) -> None:
+        self._extensions.append(seconds)
+
+    def enable_timing(self) -> None:
+        self._is_timing, self.native = True, None
+
+    def discard(self) -> None:
+        """For a group that has been replaced, and whose failure is therefore no news."""
+        self.comm.abort()
+        with contextlib.suppress(Error):
+            self.close()
 
     def close(self) -> None:
         try:
@@ -150,103 +181,107 @@ class Issuer(GroupContext):
             self.comm.abort()
             self._stop_threads()
             self.buffers = BufferPool()
+            self._record.is_closed = True
         # The error would leave torch half way through destroying its groups, so that is finished first.
         if request := private.locals_of("destroy_process_group"):
             with contextlib.suppress(Error):
                 dist.destroy_process_group(request.get("group"))
         raise failure
 
-    def _check(
-        self, checks: Checks, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]
-    ) -> None:
-        inputs = arguments[0] if arguments else None
-        checks.refuse_nan(job.__name__, self.comm.rank, inputs)
+    def _timeout_in(self, opts: Any) -> timedelta | None:
+        timeout: timedelta | None = None if opts.timeout.days < 0 else opts.timeout
+        if self._extensions:
+            seconds = self.timeout if timeout is None else seconds_in(timeout)
+            timeout = as_timedelta(seconds + sum(self._extensions))
+            self._extensions.clear()
+        return timeout
+
+    def _observed(self, job: Job, tensors: tuple[Any, Any], start: Callable[[], Outcome]) -> Outcome:
+        if self._is_timing:
+            start = functools.partial(timed, start)
+        return profiled(job.__name__, *tensors, start) if private.is_profiling() else start()
+
+    def _check(self, checks: Checks, call: _Call) -> None:
+        checks.refuse_nan(call.job.__name__, self.comm.rank, call.inputs)
         if checks.compares_shapes:
-            self._await_gpu(opts.timeout)
-            self._start(False, opts.timeout, [], compare_shapes, (job.__name__, inputs, outputs))
+            self._await_gpu(call)
+            arguments = call.job.__name__, call.inputs, call.outputs
+            self._start(_Call(compare_shapes, arguments, [], call.timeout, is_async=False))
 
     def _is_held_up(self) -> bool:
         return bool(self.worker.unfinished) and not has_turn(self.worker)
 
-    def _start(
-        self,
-        nonblocking: bool,
-        timeout: timedelta,
-        outputs: list[torch.Tensor],
-        job: Job,
-        arguments: tuple[Any, ...],
-    ) -> Work:
+    def _start(self, call: _Call) -> Outcome:
+        job, arguments, outputs = call.job, call.arguments, call.outputs
         # Another thread would have another CUDA stream.
-        nonblocking = nonblocking and not (outputs and outputs[0].is_cuda)
-        has_timeout = timeout.days >= 0
-        needs_thread = has_timeout or job in STEPWISE
+        is_async = call.is_async and not (outputs and outputs[0].is_cuda)
+        needs_thread = call.timeout is not None or job in STEPWISE
         try:
-            if self._is_held_up() or (nonblocking and needs_thread and not has_turn(self.worker)):
-                work = Work(self, outputs, self.worker.promise(self._prepare(timeout, job, arguments)))
-                if not nonblocking:
+            if self._is_held_up() or (is_async and needs_thread and not has_turn(self.worker)):
+                work = Work(self, outputs, self.worker.promise(self._prepare(call)))
+                if not is_async:
                     work.wait()
                 return work
-            if nonblocking and not needs_thread:
-                requests = job(self.comm.nonblocking, *arguments)
-                return Work(self, outputs, requests if isinstance(requests, list) else [requests])
-            with self._limit(timeout):
-                job(self.comm, *arguments)
-            return Work(self, outputs, ())
+            with self._logged(call) as requests:
+                if is_async and not needs_thread:
+                    started = job(self.comm.nonblocking, *arguments)
+                    requests += started if isinstance(started, list) else [started]
+                else:
+                    with self._limit(call):
+                        job(self.comm, *arguments)
+            return Work(self, outputs, requests) if call.is_async else FINISHED
         except Error as error:
             raise self.explain(error) from None
 
-    def _prepare(self, timeout: timedelta, job: Job, arguments: tuple[Any, ...]) -> Callable[[], Requests]:
+    def _logged(self, call: _Call) -> contextlib.AbstractContextManager[list[Request]]:
+        if call.job is compare_shapes:
+            return contextlib.nullcontext([])
+        return LoggedCall(self.log, call.job.__name__, call.inputs, call.outputs)
+
+    def _prepare(self, call: _Call) -> Callable[[], Requests]:
         """Checks a call and takes hold of its memory now, for the worker to issue it later."""
-        with recording() as calls:
-            if job not in STEPWISE:
-                job(self.comm, *arguments)
-        limit = self._limit(timeout)
+        with recording() as parts:
+            if call.job not in STEPWISE:
+                call.job(self.comm, *call.arguments)
+        limit = self._limit(call)
 
         def issue() -> Requests:
             try:
-                with limit:
-                    if job in STEPWISE:
-                        job(self.comm, *arguments)
-                    requests = [call.start() for call in calls]
-                    if timeout.days >= 0:
+                with self._logged(call) as requests, limit:
+                    if call.job in STEPWISE:
+                        call.job(self.comm, *call.arguments)
+                    requests += [part.start() for part in parts]
+                    if call.timeout is not None:
                         self.comm._collectives.drain()
-                    return requests
             except Error as error:
                 self.comm._failures.note_unseen(error)
                 raise
             finally:
-                for call in calls:
-                    call.release()
+                for part in parts:
+                    part.release()
+            return requests
 
         return issue
 
-    def _limit(self, timeout: timedelta) -> contextlib.AbstractContextManager[None]:
-        if timeout.days < 0:
+    def _limit(self, call: _Call) -> contextlib.AbstractContextManager[None]:
+        if call.seconds is None:
             return contextlib.nullcontext()
         is_behind = self._is_held_up() or bool(self.comm._collectives.pending)
-        return CallTimeout(self.comm, seconds_in(timeout), lambda: self.timeout, is_behind=is_behind)
+        return CallTimeout(self.comm, call.seconds, lambda: self.timeout, is_behind=is_behind)
 
-    def _start_on_gpu(
-        self, opts: Any, outputs: list[torch.Tensor], job: Job, arguments: tuple[Any, ...]
-    ) -> dist.Work:
+    def _start_on_gpu(self, call: _Call) -> Outcome:
         if self._is_held_up():
             self.worker.promise(lambda: None).result()
         try:
-            return self._cuda.collective(outputs, job, arguments, is_async=getattr(opts, "asyncOp", True))
+            with self._logged(call) as requests:
+                work = self._cuda.collective(call.outputs, call.job, call.arguments, is_async=call.is_async)
+                requests += work.requests()
         except Error as error:
             raise self.explain(error) from None
+        return work
 
-    def _await_gpu(self, timeout: timedelta) -> None:
+    def _await_gpu(self, call: _Call) -> None:
         """As with NCCL, a barrier comes after the group's earlier work on the GPU."""
         if self.comm._gpus.all:
-            with self._limit(timeout):
+            with self._limit(call):
                 self.comm._gpus.drain()
-
-
-def _profiled(job: Job, tensors: list[torch.Tensor], start: Callable[[], _Started]) -> _Started:
-    """A range that another thread ended later could outlive the profiler, which crashes torch."""
-    if not private.is_profiling():
-        return start()
-    shapes = ", ".join(f"{tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
-    with profiler.record_function(f"tutti:{job.__name__}", shapes):
-        return start()

@@ -7,7 +7,7 @@ import torch
 from torch.distributed import ReduceOp
 
 from ..._elements import Operator, PremulSum
-from ..._errors import UnsupportedError
+from ..._errors import InvalidArgumentError, UnsupportedError
 
 _NAMES: dict[str, Operator] = {
     "SUM": "sum",
@@ -54,6 +54,14 @@ def options_from(kind: type, *values: Any, **named: Any) -> Any:
     return opts
 
 
+def root_in(opts: Any) -> int:
+    if opts.rootTensor != 0:
+        raise InvalidArgumentError(
+            f"rootTensor is {opts.rootTensor}, but a rank passes one tensor; leave it 0"
+        )
+    return int(opts.rootRank)
+
+
 def only_tensor(tensors: Any) -> torch.Tensor:
     """A tensor, or a list of one."""
     if type(tensors) is not list and isinstance(tensors, torch.Tensor):
@@ -73,3 +81,8 @@ def only_list(tensors: Any) -> list[torch.Tensor]:
     if len(tensors) != 1:
         raise UnsupportedError(f"a rank passes one list of tensors, not {len(tensors)}")
     return list(tensors[0])
+
+
+def listed(tensors: Any) -> list[torch.Tensor]:
+    """None, a tensor, or a list of them."""
+    return [] if tensors is None else [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)

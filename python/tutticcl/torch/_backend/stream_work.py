@@ -52,6 +52,12 @@ class StreamWork(Outcome):
             raise self._explain(error) from None
         return True
 
+    def block_current_stream(self) -> None:
+        self.wait()
+
+    def requests(self) -> Requests:
+        return self._get_requests()
+
     def is_completed(self) -> bool:
         try:
             return all(request.done() for request in self._get_requests())

@@ -9,10 +9,17 @@ from datetime import timedelta
 from ..._comm.communicator import Communicator
 from ..._errors import Error, InvalidArgumentError
 
+_CENTURY_SECONDS = 100 * 365 * 24 * 3600
+
 
 def seconds_in(timeout: timedelta) -> float:
     """To torch a timeout of zero means at once, and the library needs more."""
     return max(timeout.total_seconds(), 0.001)
+
+
+def as_timedelta(seconds: float) -> timedelta:
+    """torch cannot say "never", and counts nanoseconds in 63 bits."""
+    return timedelta(seconds=min(seconds, _CENTURY_SECONDS))
 
 
 def seconds_in_variable(name: str) -> float | None:

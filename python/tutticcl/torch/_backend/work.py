@@ -7,7 +7,7 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -23,17 +23,45 @@ from ..._errors import Error, TimeoutError, UnsupportedError
 from .callback_order import has_turn
 from .callbacks import note_origin
 from .context import GroupContext
+from .ddp import await_if_reducer_asks
+from .timeouts import as_timedelta
 
 Requests = Sequence[Request]
 
 _PATIENCE_SECONDS = 2e-4
 """Completing a future on another thread takes about this long, so a short call is first given as much."""
 
+_OP_TYPES = {
+    "all_reduce": "ALLREDUCE",
+    "sparse_all_reduce": "_ALLREDUCE_SPARSE",
+    "all_gather": "ALLGATHER",
+    "all_to_all": "ALLTOALL",
+    **{
+        name: name.upper()
+        for name in ("broadcast", "reduce", "gather", "scatter", "reduce_scatter", "barrier", "send", "recv")
+    },
+}
+_construct_work = dist.Work.__init__
+
 
 class Outcome(dist.Work):
     """What follows from a subclass's `wait`, `exception` and `_make_future`."""
 
     _outputs: list[torch.Tensor]
+    context: GroupContext | None = None
+    was_awaited = False
+    """Whether the program has called `wait`."""
+    _name = ""
+    """Of its call."""
+    _number = 0
+    """That of the group's collectives, up to its call."""
+    _own_timeout: timedelta | None = None
+    _durations: list[float] | None = None
+    """If the group times its calls, this gets the seconds."""
+
+    def when_ended(self, action: Callable[[], object]) -> None:
+        """`action` must neither raise nor wait. A call on a GPU counts as ended once it is enqueued."""
+        action()
 
     def _make_future(self) -> Any:
         raise NotImplementedError
@@ -62,10 +90,32 @@ class Outcome(dist.Work):
 
     _source_rank = source_rank
 
+    def _get_op_type(self) -> int:
+        return int(getattr(private.c10d.OpType, _OP_TYPES.get(self._name, "UNKNOWN")))
+
+    def _get_sequence_number(self) -> int:
+        return self._number
+
+    def _get_duration(self) -> float:
+        """In milliseconds."""
+        if self._durations is None:
+            raise UnsupportedError(
+                "the call was not timed; only those on the CPU are, after _enable_collectives_timing"
+            )
+        self.wait()
+        return 1000 * self._durations[0]
+
+    @property
+    def timeout(self) -> timedelta:
+        if self._own_timeout is not None:
+            return self._own_timeout
+        return dist.default_pg_timeout if self.context is None else as_timedelta(self.context.timeout)
+
 
 class Work(Outcome):
     """`requests` is a future while the call waits for the group's worker to issue it."""
 
+    context: GroupContext
     _promise: _Promise | None = None
     _is_future_read = False
     """DDP reads its futures in C++, where nothing shows that it has seen their errors."""
@@ -94,6 +144,7 @@ class Work(Outcome):
             request._queue.watch(request)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        self.was_awaited = True
         if not private.is_profiling() or self.is_completed():
             return self._wait(timeout)
         with profiler.record_function("tutti:wait"):
@@ -130,19 +181,34 @@ class Work(Outcome):
             self.context.comm._failures.note_seen(error)
         return error
 
+    def requests(self) -> Requests:
+        """Of a call that has been issued."""
+        return self._await_issue(None)
+
     def _sender(self) -> int | None:
         return self._issued(None)[0].wait() if self._is_message else None
 
+    def when_ended(self, action: Callable[[], object]) -> None:
+        self._promised().when_kept(action)
+
     def _make_future(self) -> Any:
-        is_first = self._promise is None
-        if is_first and self._may_end_soon:
+        if self._promise is None and self._may_end_soon:
             self._issued(None)[0]._has_ended(_PATIENCE_SECONDS)
-        self._promise = self._promise or _Promise(self._outputs)
-        self._is_future_read |= private.is_in_backward()
-        future = self._promise.future()
+        is_in_backward = private.is_in_backward()
+        self._is_future_read |= is_in_backward
+        future = self._promised().future()
         note_origin(future, [self], None if self._is_message else self.context.worker)
-        if self.is_completed() or not is_first:
-            return future
+        if not self.is_completed() and is_in_backward:
+            await_if_reducer_asks(future)
+        return future
+
+    def _promised(self) -> _Promise:
+        """From now on a thread sees to the call's end."""
+        if self._promise is not None:
+            return self._promise
+        self._promise = _Promise(self._outputs)
+        if self.is_completed():
+            return self._promise
         notifier = self.context.notifier
         if self._is_message:
             request = self._issued(None)[0]
@@ -152,7 +218,7 @@ class Work(Outcome):
             self._requests.add_done_callback(lambda _: notifier.submit(self.finish))
         else:
             notifier.submit(self.finish)
-        return future
+        return self._promise
 
     def _has_ended(self) -> bool:
         is_issued = not isinstance(self._requests, concurrent.futures.Future) or self._requests.done()
@@ -245,6 +311,9 @@ class _Promise:
 
         return self._gate.then(deliver)
 
+    def when_kept(self, action: Callable[[], object]) -> None:
+        self._gate.add_done_callback(lambda _: action())
+
     def keep(self, error: Exception | None) -> None:
         with self._lock:
             if self._gate.done():
@@ -270,27 +339,35 @@ def adopt(
     receipt: Receipt | None,
     outputs: list[torch.Tensor],
     is_short: bool,
+    name: str,
+    number: int,
 ) -> Work:
     """For a call that native code has started, and that is still under way."""
     work = Work(context, outputs, [queue.adopt(native, arguments, receipt)], is_message=not queue.ordered)
-    work._may_end_soon = is_short and queue.ordered
+    work._may_end_soon, work._name, work._number = is_short and queue.ordered, name, number
     return work
 
 
 class Finished(Outcome):
     """A call that had succeeded by the time that it returned."""
 
+    # A dictionary for them would be a tenth of a short call.
+    __slots__ = "_name", "_number", "_outputs", "_receipt", "context", "was_awaited"
+
     def __init__(
         self,
         context: GroupContext | None,
         outputs: list[torch.Tensor],
-        receipt: Receipt | None,
-        is_message: bool,
+        receipt: Receipt | None = None,
+        name: str = "",
+        number: int = 0,
     ) -> None:
-        dist.Work.__init__(self)
-        self.context, self._outputs, self._receipt, self._is_message = context, outputs, receipt, is_message
+        _construct_work(self)
+        self.context, self._outputs, self._receipt = context, outputs, receipt
+        self._name, self._number, self.was_awaited = name, number, False
 
     def wait(self, timeout: timedelta | None = None) -> bool:
+        self.was_awaited = True
         return True
 
     def is_completed(self) -> bool:
@@ -308,15 +385,15 @@ class Finished(Outcome):
     def _sender(self) -> int | None:
         return None if self._receipt is None else self._receipt.sender
 
-    def _make_future(self) -> Any:
+    def get_future(self) -> Any:
         future = private.Future(())
-        future.set_result(list(self._outputs))
-        if self.context is not None:
-            note_origin(future, [self], None if self._is_message else self.context.worker)
+        future.set_result(self._outputs[:])
+        if not private.reveal_if_sought(self) and (context := self.context) is not None:
+            note_origin(future, (self,), None if self._name in ("send", "recv") else context.worker)
         return future
 
 
-FINISHED = Finished(None, [], None, False)
+FINISHED = Finished(None, [])
 """All blocking calls return this one, since making a Work takes longer than a short collective."""
 
 

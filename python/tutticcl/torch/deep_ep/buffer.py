@@ -33,12 +33,22 @@ _NO_MASKS = "Tutti cannot mask ranks; make a new Buffer on the ranks that are le
 
 
 class Buffer:
-    """Collective. Takes a process group of any CPU backend, or else mpi4py's communicator as `comm`.
+    """Offers the calls of DeepEP's `Buffer` on CPU tensors.
 
-    It makes its windows when it sees the shapes.
+    Creating a buffer is collective. It takes a process group of any CPU backend, or else a communicator of
+    mpi4py as `comm`. `enable_shrink` raises `UnsupportedError`. The attribute `runtime` has the methods
+    `is_available`, `get_num_rdma_ranks` and `get_rdma_rank`, for which an RDMA rank is a host.
+
+    A buffer creates a window when it first sees a shape, which is the number of experts, `top_k`, the hidden
+    size and the type. That takes milliseconds. It keeps the windows of the latest two shapes for its normal
+    calls, and of two more for its low-latency calls. A window serves all token limits up to the largest so
+    far.
+
+    Handles are tuples with DeepEP's items, but a call accepts only the very object that a dispatch returned.
     """
 
     num_sms: ClassVar[int] = 20
+    """This is the `num_sms` of the default `Config`."""
 
     def __init__(
         self,
@@ -82,22 +92,22 @@ class Buffer:
 
     @staticmethod
     def is_sm90_compiled() -> bool:
-        """True, since programs ask this to learn whether fp8 and the low-latency calls work."""
+        """Returns `True`, because programs ask this to learn whether fp8 and the low-latency calls work."""
         return True
 
     @staticmethod
     def capture() -> EventOverlap:
-        """An event for `previous_event`."""
+        """Returns an event that can be passed as `previous_event`."""
         return _event(True)
 
     @staticmethod
     def set_num_sms(new_num_sms: int) -> None:
-        """Only changes `Buffer.num_sms`."""
+        """Sets `Buffer.num_sms`, which changes only the number of channels in a handle."""
         Buffer.num_sms = new_num_sms
 
     @staticmethod
     def get_dispatch_config(num_ranks: int) -> Config:
-        """A `Config`, for any number of ranks."""
+        """Returns the default `Config`, which is the same for any number of ranks."""
         return Config(Buffer.num_sms)
 
     get_combine_config = get_dispatch_config
@@ -106,11 +116,11 @@ class Buffer:
     def get_low_latency_rdma_size_hint(
         num_max_dispatch_tokens_per_rank: int, hidden: int, num_ranks: int, num_experts: int
     ) -> int:
-        """Zero, since a `Buffer` finds its own memory."""
+        """Returns 0, because a `Buffer` allocates the memory that it needs."""
         return 0
 
     def get_comm_stream(self) -> torch.cpu.Stream:
-        """A stream that never has work."""
+        """Returns a stream that never has any work."""
         return self._stream
 
     def get_local_buffer_tensor(
@@ -120,7 +130,11 @@ class Buffer:
         offset: int = 0,
         use_rdma_buffer: bool = False,
     ) -> Tensor:
-        """A view, from element `offset`, of as many bytes as the constructor was given. No call uses them."""
+        """Returns a view of scratch memory that begins at the element `offset`.
+
+        The memory has `num_nvl_bytes` bytes, or `num_rdma_bytes` with `use_rdma_buffer`. No other call uses
+        it.
+        """
         name = "num_rdma_bytes" if use_rdma_buffer else "num_nvl_bytes"
         held = getattr(self, name) // dtype.itemsize
         shape = (held - offset,) if size is None else size
@@ -141,7 +155,11 @@ class Buffer:
         async_finish: bool = False,
         allocate_on_comm_stream: bool = False,
     ) -> tuple[Tensor, Tensor | None, Tensor, Tensor, EventOverlap]:
-        """Counts this rank's tokens by rank, by host (None on one) and by expert, and says which go where."""
+        """Counts where this rank's tokens will go, without any communication.
+
+        It returns the number of tokens for each rank, for each host and for each expert, then the mask
+        `is_token_in_rank`, and an event. The counts for hosts are `None` if there is only one host.
+        """
         in_rank = ranks_of_tokens(topk_idx, num_experts, self.group_size)
         hosts = self._comm.hosts
         by_host = hosts_of_tokens(in_rank, hosts).sum(0).int() if len(set(hosts)) > 1 else None
@@ -165,7 +183,21 @@ class Buffer:
         async_finish: bool = False,
         allocate_on_comm_stream: bool = False,
     ) -> tuple[Tokens, Tensor | None, Tensor | None, list[int] | None, Handle | None, EventOverlap]:
-        """Sends each token once to each rank that has one of its experts, or where the handle's went."""
+        """Sends each token once to every rank that holds one of its experts.
+
+        The call is collective. Give it the results of `get_dispatch_layout`, or a `handle` to send the tokens
+        where those of an earlier dispatch went. Tokens and their scales may have any type. A layout that
+        disagrees with `topk_idx` is refused. Without `topk_idx`, there may be at most 64 ranks.
+
+        It returns the received tokens, their local expert ids, their weights, the number of tokens for each
+        local expert, a handle and an event.
+
+        On one host, the handle's items are `rank_prefix_matrix`, `channel_prefix_matrix`,
+        `recv_channel_prefix_matrix`, `recv_src_idx`, `is_token_in_rank` and `send_head`. On several hosts
+        there are ten items. The first three are `is_token_in_rank`, `rdma_channel_prefix_matrix` and
+        `gbl_channel_prefix_matrix`, the seventh is `recv_gbl_rank_prefix_sum`, and the others are `None`. A
+        channel is one of `num_sms / 2` equal runs of a rank's tokens.
+        """
         payload, event = Payload(x), _event(async_finish)
         if expert_alignment < 1 or num_worst_tokens < 0:
             raise InvalidArgumentError("expert_alignment must be at least 1, and num_worst_tokens at least 0")
@@ -216,7 +248,12 @@ class Buffer:
         async_finish: bool = False,
         allocate_on_comm_stream: bool = False,
     ) -> tuple[Tensor, Tensor | None, EventOverlap]:
-        """Sums what the ranks have made of each token, with no weights, and likewise sums `topk_weights`."""
+        """Sums the rows that the ranks return for each token, without weights, and adds `bias`.
+
+        The call is collective. It returns the sums, the sums of `topk_weights` if those are given, and an
+        event. `x` must be `bfloat16`, `float16` or `float32`. If its width or type differs from that of the
+        dispatch, the call costs one more dispatch.
+        """
         route, rows = _checked(handle, Handle, "dispatch").route, len(handle.batch.origins)
         exchange, batch = handle.exchange, handle.batch
         for name, tensor in ("x", x), ("topk_weights", topk_weights):
@@ -253,7 +290,19 @@ class Buffer:
         use_nvfp4: bool = False,
         x_global_scale: Tensor | None = None,
     ) -> tuple[Tokens, Tensor, LowLatencyHandle, EventOverlap, Hook]:
-        """Gives each local expert its rows, ordered by source rank and token, and their count."""
+        """Sends each token to its experts, and returns padded rows for each local expert.
+
+        The call is collective, and takes any hidden size. It returns the rows, the count for each expert, a
+        handle, an event, and a hook if `return_recv_hook` is set. The tensors are then filled when you call
+        the hook. An expert's rows are ordered by source rank and token, and its padding is zeros. The rows
+        are copied once more than with an `Exchange`.
+
+        The handle's items are `src_info`, `layout_range`, the token limit, the hidden size and the number of
+        experts.
+
+        All ranks refuse a dispatch whose repeated ids would give an expert more rows than its tensor has.
+        `dispatch_wait_recv_cost_stats`, `use_nvfp4` and `x_global_scale` raise `UnsupportedError`.
+        """
         _refuse(
             dispatch_wait_recv_cost_stats=dispatch_wait_recv_cost_stats,
             use_nvfp4=use_nvfp4,
@@ -284,7 +333,7 @@ class Buffer:
         return received.tokens, received.counts, received.handle, _event(async_finish), hook
 
     def get_next_low_latency_combine_buffer(self, handle: LowLatencyHandle) -> Tensor:
-        """The tensor that `low_latency_combine` reads with `zero_copy`. Here it is copied like any other."""
+        """Returns the tensor that `low_latency_combine` reads with `zero_copy`. Here that saves no copy."""
         return _checked(handle, LowLatencyHandle, "low_latency_dispatch").outputs()
 
     def low_latency_combine(
@@ -303,7 +352,12 @@ class Buffer:
         overlap: bool = False,
         **overlap_signals: object,
     ) -> tuple[Tensor, EventOverlap, Hook]:
-        """Gives each token the weighted sum of its experts' outputs. `topk_idx` is that of the dispatch."""
+        """Gives each token the weighted sum of its experts' outputs.
+
+        The call is collective, and `topk_idx` must equal that of the dispatch. It returns the sums, an event,
+        and a hook if `return_recv_hook` is set. `use_logfmt`, `combine_wait_recv_cost_stats` and `overlap`
+        raise `UnsupportedError`.
+        """
         _refuse(
             use_logfmt=use_logfmt, combine_wait_recv_cost_stats=combine_wait_recv_cost_stats, overlap=overlap
         )
@@ -326,18 +380,18 @@ class Buffer:
     def clean_low_latency_buffer(
         self, num_max_dispatch_tokens_per_rank: int, hidden: int, num_experts: int
     ) -> None:
-        """Has nothing to do, since rounds are numbered."""
+        """Does nothing, because Tutti's buffers need no cleaning between calls."""
 
     def low_latency_update_mask_buffer(self, rank_to_mask: int, mask: bool = False) -> None:
-        """Refused: an exchange fails when one of its ranks does."""
+        """Raises `UnsupportedError`, because Tutti cannot mask ranks."""
         raise UnsupportedError(_NO_MASKS)
 
     def low_latency_query_mask_buffer(self, mask_status: Tensor) -> None:
-        """Refused, like `enable_shrink`, which it needs."""
+        """Raises `UnsupportedError`, because Tutti cannot mask ranks."""
         raise UnsupportedError(_NO_MASKS)
 
     def low_latency_clean_mask_buffer(self) -> None:
-        """Refused, like `enable_shrink`, which it needs."""
+        """Raises `UnsupportedError`, because Tutti cannot mask ranks."""
         raise UnsupportedError(_NO_MASKS)
 
     def _send(self, payload: Payload, route: Route, weights: Tensor | None = None) -> tuple[Exchange, Batch]:

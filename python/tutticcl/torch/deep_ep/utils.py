@@ -1,4 +1,4 @@
-"""DeepEP's events. The work that one stands for is always done."""
+"""Offers DeepEP's events. The work that an event stands for has always finished."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ __all__ = ["EventHandle", "EventOverlap", "check_nvlink_connections"]
 
 
 class EventHandle:
-    """An event that has always been reached."""
+    """Stands for an event that has already been reached."""
 
     def current_stream_wait(self) -> None:
         """Returns at once."""
 
 
 class EventOverlap:
-    """Holds an event, or None after a call without `async_finish`. A `with` block ends with a wait."""
+    """Holds an event in `event`, which is `None` after a call without `async_finish`.
+
+    A `with` block on this object calls `current_stream_wait` when it ends.
+    """
 
     def __init__(self, event: EventHandle | None = None, extra_tensors: object = None) -> None:
         self.event, self.extra_tensors = event, extra_tensors
@@ -23,7 +26,7 @@ class EventOverlap:
         self._block_releases = False
 
     def current_stream_wait(self, release_handle: bool = False) -> None:
-        """Runs the hook, if there is one. With `release_handle` it drops the event."""
+        """Runs the registered hook, if there is one. With `release_handle`, it also drops the event."""
         hook, self.hook_after_wait = self.hook_after_wait, None
         if hook is not None:
             hook()
@@ -31,13 +34,13 @@ class EventOverlap:
             self.event = None
 
     def register_hook_after_wait(self, hook_after_wait: Callable[[], object]) -> None:
-        """Has the next wait call this."""
+        """Registers a function for the next `current_stream_wait` to call. Only one may be registered."""
         if self.hook_after_wait is not None:
             raise ValueError("the event has a hook already; wait for it first")
         self.hook_after_wait = hook_after_wait
 
     def __call__(self, release_handle: bool = False) -> EventOverlap:
-        """Gives `release_handle` to the wait of the next `with` block."""
+        """Sets `release_handle` for the wait that ends the next `with` block."""
         self._block_releases = release_handle
         return self
 
@@ -50,4 +53,4 @@ class EventOverlap:
 
 
 def check_nvlink_connections(group: object) -> None:
-    """Passes, since any two ranks can reach each other."""
+    """Does nothing, because any two ranks can reach each other."""
