@@ -57,7 +57,7 @@ endif()
 add_library(core_suites OBJECT
   base/machine_test.cpp bootstrap/meeting_test.cpp bootstrap/startup_test.cpp collective/arguments_test.cpp
   collective/collectives_test.cpp collective/domains_test.cpp collective/hosts_test.cpp collective/lending_test.cpp
-  collective/plans_test.cpp collective/repeated_test.cpp collective/uneven_test.cpp
+  collective/permuted_test.cpp collective/plans_test.cpp collective/repeated_test.cpp collective/uneven_test.cpp
   comm/fork_test.cpp comm/leaving_test.cpp comm/limits_test.cpp comm/recovery_test.cpp comm/subgroups_test.cpp
   moe/experts_test.cpp net/encryption_test.cpp net/striping_test.cpp
   p2p/messages_test.cpp progress/streams_test.cpp progress/waiting_test.cpp
@@ -75,8 +75,8 @@ function(tutti_repeat_suites name)
   if(NOT repeat_PROGRAM)
     set(repeat_PROGRAM core_tests)
     set(repeat_SUITES
-      Collectives Diagnosis Experts Faults Messages Mismatch OneSided Plans Recovery Repeated Streams Subgroups Uneven
-      Windows)
+      Collectives Diagnosis Experts Faults Messages Mismatch OneSided Permuted Plans Recovery Repeated Streams Subgroups
+      Uneven Windows)
   endif()
   foreach(suite ${repeat_SUITES} ${repeat_ALSO})
     add_test(NAME ${name}.${suite}
@@ -135,11 +135,7 @@ set_source_files_properties(compat/hip_vectors_test.cpp
 if(NOT TUTTI_SANITIZERS)
   add_subdirectory(kernel)
   tutti_test_program(resource_tests SOURCES base/large_files_test.cpp comm/resources_test.cpp LINKS test_support)
-
-  add_executable(soak soak/main.cpp soak/program.cpp soak/trial.cpp)
-  target_link_libraries(soak PRIVATE test_support)
-  add_test(NAME Soak COMMAND soak 30)
-  set_tests_properties(Soak PROPERTIES TIMEOUT 300 PROCESSORS 2)
+  add_subdirectory(soak)
 endif()
 
 if(TUTTI_BUILD_COMMAND)
@@ -149,11 +145,14 @@ if(TUTTI_BUILD_COMMAND)
   target_link_libraries(settings_page PRIVATE tutti_base)
 
   find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-  foreach(subject bench check compat compat_builds cuda diagnosis docs explain hosts install launchers mpi mpi_programs plan_files run tune)
+  foreach(subject bench check compat compat_builds cuda diagnosis docs explain help hosts install launchers mpi mpi_programs plan_files progress run tune)
     add_test(NAME Command.${subject}
       COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_${subject}.py)
     # Some of them name fixed ports.
     set_tests_properties(Command.${subject} PROPERTIES TIMEOUT 600 RESOURCE_LOCK ports COST 100
       ENVIRONMENT "TUTTI_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
   endforeach()
+  add_test(NAME Site COMMAND ${PYTEST} -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/cli/test_site.py)
+  set_tests_properties(Site PROPERTIES TIMEOUT 600 COST 100
+    ENVIRONMENT "TUTTI_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endif()

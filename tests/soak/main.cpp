@@ -1,91 +1,140 @@
-// soak FAULTS [FIRST_SEED [JOBS_AT_ONCE]]
-#include <fmt/core.h>
+// soak FAULTS [FIRST_SEED [JOBS_AT_ONCE [FRONT_END]]]
+#include <fmt/ranges.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
 
 #include "base/text.hpp"
-#include "soak/trial.hpp"
-#include "support/namespaces.hpp"
+#include "soak/judge.hpp"
 
 namespace tutti::test {
 namespace {
 
-constexpr unsigned kSecondsUntilHang = 60;
+// CTest reports it as a skipped test.
+constexpr int kSomeWereSkipped = 77;
 
-struct Totals {
-  std::atomic<int> taken;
-  std::array<std::atomic<int>, Trial::kFaultNames.size()> by_fault;
-  std::atomic<int> at_start_up;
-  std::atomic<int> hung;
-  std::atomic<int> failed;
-  std::atomic<int> left_processes;
+struct Arguments {
+  int faults;
+  int first_seed;
+  int jobs_at_once;
+  std::optional<FrontEnd> only;
 };
 
-void attempt(const Trial& trial, Totals& totals) {
-  static_cast<void>(std::fflush(nullptr));
-  const pid_t child = fork();
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    alarm(kSecondsUntilHang);
-    try {
-      trial.run();
-    } catch (const std::exception& error) {
-      ADD_FAILURE() << error.what();
+struct Tally {
+  std::array<std::atomic<int>, Trial::kFaultNames.size()> by_fault;
+  std::atomic<int> at_start_up;
+  std::atomic<std::int64_t> results_checked;
+  std::atomic<int> passed;
+  std::atomic<int> failed;
+  std::atomic<int> hung;
+  std::atomic<int> left_a_process;
+
+  std::atomic<int>& of(Verdict verdict) {
+    return *std::array{&passed, &failed, &hung, &left_a_process}[static_cast<std::size_t>(verdict)];
+  }
+};
+
+struct Section {
+  int faults = 0;
+  std::unique_ptr<Launcher> launcher;
+  std::string missing;
+  Shared<Tally> tally;
+};
+
+class Soak {
+ public:
+  explicit Soak(const Arguments& arguments) : arguments_(arguments) {}
+
+  int run() {
+    if (!may_cut_) fmt::print("this user may not create network namespaces, so no link is cut\n");
+    const auto start = Clock::now();
+    for (int number = 0; number < arguments_.faults; ++number) ++sections_[draw(number).front_end].faults;
+    for (auto& [front_end, section] : sections_) section.launcher = make_launcher(front_end);
+    for (auto& [front_end, section] : sections_) section.missing = section.launcher->find_what_is_missing();
+    const Shared<std::atomic<int>> taken;
+    in_children(arguments_.jobs_at_once, [&](int) {
+      for (int number = (*taken)++; number < arguments_.faults; number = (*taken)++) attempt(draw(number));
+    });
+    return summarize((Clock::now() - start) / 1s);
+  }
+
+ private:
+  Trial draw(int number) const {
+    const std::uint64_t seed = arguments_.first_seed + number;
+    return {arguments_.only.value_or(front_end_of(seed)), seed, may_cut_, arguments_.jobs_at_once};
+  }
+
+  void attempt(const Trial& trial) const {
+    const Section& section = sections_.at(trial.front_end);
+    if (!section.missing.empty()) return;
+    Tally& tally = *section.tally;
+    const auto record = [&](const Outcome& outcome) {
+      ++tally.by_fault[static_cast<std::size_t>(trial.fault)];
+      tally.at_start_up += trial.at_start_up ? 1 : 0;
+      tally.results_checked += outcome.results_checked;
+      ++tally.of(outcome.verdict);
+      if (outcome.verdict != Verdict::passed)
+        fmt::print("FAILED: {}\n{}To repeat it: soak 1 {} {} {}\n\n", trial.describe(), outcome.account,
+                   trial.seed, arguments_.jobs_at_once,
+                   kFrontEndNames[static_cast<std::size_t>(trial.front_end)]);
+      return 0;
+    };
+    int status = -1;
+    waitpid(start_process([&] { return record(judge(trial, *section.launcher)); }), &status, 0);
+    if (status != 0) record({.verdict = Verdict::failed, .account = "  the judge itself has failed\n"});
+  }
+
+  int summarize(std::int64_t seconds) const {
+    fmt::print("{:8}{:>8}{:>10}{:>10}{:>8}{:>8}{:>8}{:>16}\n", "", fmt::join(Trial::kFaultNames, ""),
+               "start-up", "results", "passed", "failed", "hung", "left a process");
+    int passed = 0;
+    int skipped = 0;
+    for (const auto& [front_end, section] : sections_) {
+      const Tally& tally = *section.tally;
+      fmt::print("{:8}", kFrontEndNames[static_cast<std::size_t>(front_end)]);
+      if (!section.missing.empty()) {
+        fmt::print("    {} skipped: {}\n", section.faults, section.missing);
+        skipped += section.faults;
+        continue;
+      }
+      for (const auto& count : tally.by_fault) fmt::print("{:>8}", count.load());
+      fmt::print("{:>10}{:>10}{:>8}{:>8}{:>8}{:>16}\n", tally.at_start_up.load(),
+                 tally.results_checked.load(), tally.passed.load(), tally.failed.load(), tally.hung.load(),
+                 tally.left_a_process.load());
+      passed += tally.passed;
     }
-    _exit(std::fflush(nullptr) != 0 || testing::Test::HasFailure() ? 1 : 0);
+    const int failed = arguments_.faults - passed - skipped;
+    fmt::print("{} faults in {} s: {} passed, {} did not, {} skipped\n", arguments_.faults, seconds, passed,
+               failed, skipped);
+    return failed > 0 ? 1 : skipped > 0 ? kSomeWereSkipped : 0;
   }
-  int status = -1;
-  waitpid(child, &status, 0);
-  const bool has_hung = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-  // Orphans come to this process.
-  const bool has_left_processes = waitpid(-1, nullptr, WNOHANG) != -1;
-  if (has_left_processes) eventually([] { return waitpid(-1, nullptr, WNOHANG) == -1; }, 5s);
 
-  ++totals.by_fault[static_cast<std::size_t>(trial.fault)];
-  totals.at_start_up += trial.at_start_up ? 1 : 0;
-  if (status == 0 && !has_left_processes) return;
-  ++(has_hung ? totals.hung : status != 0 ? totals.failed : totals.left_processes);
-  fmt::print("{}: {}\n", has_hung ? "HUNG" : "FAILED", trial.describe());
-}
+  Arguments arguments_;
+  bool may_cut_ = may_enter_namespaces(CLONE_NEWNET);
+  std::map<FrontEnd, Section> sections_;
+};
 
-int soak(int faults, std::uint64_t first_seed, int workers) {
-  const bool may_cut = may_enter_namespaces(CLONE_NEWNET);
-  if (!may_cut) fmt::print("this user may not create network namespaces, so no link is cut\n");
-  const auto start = Clock::now();
-  const Shared<Totals> totals;
-  in_children(workers, [&](int) {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    for (int number = totals->taken++; number < faults; number = totals->taken++)
-      attempt({first_seed + number, may_cut}, *totals);
-  });
-
-  int done = 0;
-  for (std::size_t fault = 0; fault < Trial::kFaultNames.size(); ++fault) {
-    fmt::print("{:>8} {}\n", Trial::kFaultNames[fault], totals->by_fault[fault].load());
-    done += totals->by_fault[fault];
-  }
-  fmt::print(
-      "{} faults, {} of them during start-up, in {} s: {} hung, {} failed a check, {} left a process\n", done,
-      totals->at_start_up.load(), (Clock::now() - start) / 1s, totals->hung.load(), totals->failed.load(),
-      totals->left_processes.load());
-  return done == faults && totals->hung + totals->failed + totals->left_processes == 0 ? 0 : 1;
+std::optional<Arguments> parse_arguments(std::span<char*> words) {
+  const auto number = [&](std::size_t place, int fallback) {
+    return static_cast<int>(place < words.size() ? core::parse_integer(words[place]).value_or(-1) : fallback);
+  };
+  Arguments arguments{number(1, 0), number(2, 1), number(3, 16), std::nullopt};
+  if (arguments.faults <= 0 || arguments.first_seed < 0 || arguments.jobs_at_once <= 0 || words.size() > 5)
+    return std::nullopt;
+  if (words.size() < 5) return arguments;
+  const auto* const name = std::ranges::find(kFrontEndNames, std::string_view(words[4]));
+  if (name == kFrontEndNames.end()) return std::nullopt;
+  arguments.only = static_cast<FrontEnd>(name - kFrontEndNames.begin());
+  return arguments;
 }
 
 }  // namespace
 }  // namespace tutti::test
 
 int main(int argc, char** argv) try {
-  const auto number = [&](int place, int fallback) {
-    return static_cast<int>(place < argc ? tutti::core::parse_integer(argv[place]).value_or(-1) : fallback);
-  };
-  if (number(1, 0) > 0 && number(2, 1) >= 0 && number(3, 3) > 0)
-    return tutti::test::soak(number(1, 0), number(2, 1), number(3, 3));
-  static_cast<void>(
-      std::fputs("usage: soak FAULTS [FIRST_SEED [JOBS_AT_ONCE]]\nExample: soak 1000\n", stderr));
+  using namespace tutti::test;
+  if (const auto arguments = parse_arguments({argv, argv + argc})) return Soak(*arguments).run();
+  fmt::print(stderr, "usage: soak FAULTS [FIRST_SEED [JOBS_AT_ONCE [{}]]]\nExample: soak 1000\n",
+             fmt::join(kFrontEndNames, "|"));
   return 2;
 } catch (const std::exception& error) {
   static_cast<void>(std::fprintf(stderr, "soak: %s\n", error.what()));

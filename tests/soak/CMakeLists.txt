@@ -1,0 +1,35 @@
+add_executable(soak judge.cpp launcher.cpp ledger.cpp main.cpp native_rank.cpp program.cpp trial.cpp)
+target_link_libraries(soak PRIVATE test_support)
+target_compile_definitions(soak PRIVATE
+  SOAK_PYTHON="${PROJECT_SOURCE_DIR}/build/torch-env/bin/python" SOAK_TESTS="${PROJECT_SOURCE_DIR}/tests")
+# The first six seeds strike one job of each front end.
+add_test(NAME Soak COMMAND soak 30 0 10)
+set_tests_properties(Soak PROPERTIES TIMEOUT 300 PROCESSORS 2 SKIP_RETURN_CODE 77)
+
+set(object ${CMAKE_CURRENT_BINARY_DIR}/nccl_rank.o)
+add_custom_command(OUTPUT ${object} DEPENDS nccl_rank.cu compat_nvcc DEPFILE ${object}.d VERBATIM
+  COMMAND compat_nvcc -ccbin ${CMAKE_CXX_COMPILER} -std=c++17 -O1 -Wall -Wextra -Werror -fPIC -I${PROJECT_SOURCE_DIR}/tests
+          -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/nccl_rank.cu -o ${object})
+add_executable(soak_nccl ${object})
+set_target_properties(soak_nccl PROPERTIES LINKER_LANGUAGE CXX)
+target_link_libraries(soak_nccl PRIVATE cudart nccl)
+add_dependencies(soak soak_nccl)
+
+function(soak_on_mpi name package launcher)
+  string(TOUPPER SOAK_${name} variable)
+  find_program(TUTTI_${variable} ${launcher})
+  if(TUTTI_${variable})
+    set(launcher ${TUTTI_${variable}})
+  endif()
+  target_compile_definitions(soak PRIVATE ${variable}="${launcher}")
+  pkg_check_modules(soak_${name} QUIET IMPORTED_TARGET ${package})
+  if(soak_${name}_FOUND AND TARGET tutti_command AND TARGET tutti_mpi)
+    add_executable(soak_${name} mpi_rank.cpp)
+    target_compile_definitions(soak_${name} PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
+    target_include_directories(soak_${name} PRIVATE ..)
+    target_link_libraries(soak_${name} PRIVATE PkgConfig::soak_${name})
+    add_dependencies(soak soak_${name} tutti_command tutti_mpi)
+  endif()
+endfunction()
+soak_on_mpi(openmpi ompi-c mpirun.openmpi)
+soak_on_mpi(mpich mpich mpiexec.mpich)
