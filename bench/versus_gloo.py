@@ -2,6 +2,7 @@
 
 Examples: tutti run -n 2 -- python bench/versus_gloo.py all_reduce
           tutti run -n 2 -- python bench/versus_gloo.py calls
+          tutti run -n 2 -- python bench/versus_gloo.py layouts
           tutti run -n 4 -- python bench/versus_gloo.py training
 """
 
@@ -30,6 +31,7 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 
 SIZES = [8, 1 << 10, 8 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
+LAYOUT_SIZES = [1 << power for power in (10, 12, 14, 16, 18, 20, 24, 26)]
 BATCH_SECONDS = 0.02
 
 Contender = Callable[[int], object]
@@ -170,6 +172,45 @@ def calls(group: Any, turns: int) -> None:
         report_row(name, tutti, alone, tutti / alone)
 
 
+def layouts(group: Any, turns: int, largest: int) -> None:
+    """The time of each call on a channels_last tensor, over that on a contiguous one in the same memory."""
+    comm, rank, ranks = tutticcl.init(), dist.get_rank(), dist.get_world_size()
+
+    def start(data: torch.Tensor) -> Any:
+        return dist.all_reduce(data, group=group, async_op=True)
+
+    ways: dict[str, Callable[[torch.Tensor], object]] = {
+        "blocking": lambda data: dist.all_reduce(data, group=group),
+        "async": lambda data: start(data).wait(),
+        "reduce": lambda data: dist.reduce(data, 0, group=group),
+        "broadcast": lambda data: dist.broadcast(data, 0, group=group),
+        "tutticcl": comm.all_reduce,
+    }
+    report_row("bytes", "plain us", *ways, "mixed")
+    for size in (size for size in LAYOUT_SIZES if size <= largest):
+        side = min(2 ** ((size.bit_length() - 7) // 2), 64)
+        plain = torch.empty(size // 4).view(-1, 16, side, side)
+        permuted = plain.view(-1, side, side, 16).permute(0, 3, 1, 2)
+        pattern = (torch.arange(size // 4) % 1021).view(plain.shape)
+        cases = {name: (way, permuted) for name, way in ways.items()}
+        # It comes last, since across hosts the calls after it would copy too.
+        cases["mixed"] = ways["blocking"], permuted if rank else plain
+        times, ratios = [], []
+        for name, (way, data) in cases.items():
+            way(data.copy_(pattern + rank))
+            wanted = pattern if name == "broadcast" else ranks * pattern + sum(range(ranks))
+            if (name != "reduce" or rank == 0) and not torch.equal(data, wanted.float()):
+                raise SystemExit(f"{name} gave a wrong result of {size} bytes")
+            data.zero_()
+            # Short batches in pairs, since the machine's drift is larger than the difference.
+            contenders = [functools.partial(repeat, way, each) for each in (plain, data)]
+            repeats = min(max(1, (4 << 20) // size), 100)
+            pairs = [[slowest_time(each, repeats) for each in contenders] for _ in range(turns)]
+            times.append(statistics.median(first for first, _ in pairs))
+            ratios.append(statistics.median(second / first for first, second in pairs))
+        report_row(size, 1e6 * times[0], *ratios)
+
+
 def repeat(call: Callable[[Any], object], argument: object, repeats: int) -> None:
     for _ in range(repeats):
         call(argument)
@@ -226,7 +267,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("subject", choices=["all_reduce", "calls", "training"])
+    parser.add_argument("subject", choices=["all_reduce", "calls", "layouts", "training"])
     parser.add_argument("--turns", type=int, default=25, help="timed batches of each contender")
     parser.add_argument("--largest", type=int, default=SIZES[-1], help="in bytes")
     parser.add_argument(
@@ -242,6 +283,8 @@ def main() -> None:
         all_reduce(groups, arguments.turns, arguments.largest, arguments.deepspeed and load_deepspeed())
     elif arguments.subject == "calls":
         calls(groups["tutti"], arguments.turns)
+    elif arguments.subject == "layouts":
+        layouts(groups["tutti"], arguments.turns, arguments.largest)
     else:
         training(groups, arguments.turns)
     dist.destroy_process_group()
