@@ -5,13 +5,14 @@ PYTHON ?= python3
 TORCH ?= 2.14.1
 FAULTS ?= 1000
 SEED ?= 1
+AT_ONCE ?= 16
 FUZZ_SECONDS ?= 600
 BIN := build/release/bin
 BUNDLE := build/gpu-bundle
 
 .PHONY: all demo wheel test test-native test-python test-torch test-arm install sanitize soak fuzz versus-mpi
 .PHONY: benchmark test-gpu gpu-bundle sanitize-core lint docs format clean torch-download torch-env test-mpi-programs
-.PHONY: test-fabrics
+.PHONY: test-fabrics test-frameworks
 .NOTPARALLEL:
 
 # $(call build,PRESET,PACKAGES[,CMAKE FLAGS[,BUILD FLAGS]])
@@ -51,7 +52,7 @@ torch-env:
 test: test-native test-python
 
 test-native: torch-env
-	$(call build,test,build test mpi)
+	$(call build,test,build test mpi docs)
 	ctest --preset test
 
 test-python: torch-env
@@ -66,6 +67,10 @@ test-torch: torch-env
 	$(SUITE) --ranks 8
 	$(SUITE) --ranks 3 --name gloo
 	$(SUITE) --ranks 3 --name mpi all_to_all
+
+test-frameworks: torch-env
+	place=$$(scripts/frameworks-env $(ENV)) && PATH="$(CURDIR)/$(ENV)/bin:$$PATH" PYTHONDONTWRITEBYTECODE=1 \
+	  "$$place/bin/python" -m pytest -q -p no:cacheprovider tests/frameworks
 
 # A bundle that has come without its build folder was built elsewhere, and runs as it is.
 test-gpu:
@@ -95,9 +100,9 @@ sanitize-core:
 	$(call build,tsan,build test,,--target core_tests)
 	ctest --preset tsan -L core
 
-soak:
+soak: torch-env
 	$(call build,test,build test mpi,,--target soak)
-	$(BIN)/soak $(FAULTS) $(SEED)
+	$(BIN)/soak $(FAULTS) $(SEED) $(AT_ONCE)
 
 fuzz:
 	$(call build,fuzz,build test fuzz)
@@ -130,9 +135,10 @@ lint: torch-env
 	scripts/tidy
 
 docs: torch-env
-	$(call build,test,build test mpi,,--target settings_page)
+	$(call build,test,build test mpi docs,,--target settings_page)
 	$(BIN)/settings_page <docs/settings.md >build/settings.md && mv build/settings.md docs
 	$(ENV)/bin/python bench/report.py .
+	scripts/build-site
 
 format:
 	git ls-files -z '*.c' '*.cpp' '*.cu' '*.h' '*.hpp' | xargs -0 clang-format -i

@@ -1,3 +1,6 @@
+# Builds the examples that need only an installed Tutti:
+#
+#   cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=$PREFIX && cmake --build build/examples
 cmake_minimum_required(VERSION 3.25)
 project(TuttiExamples LANGUAGES C CXX)
 

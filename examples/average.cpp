@@ -1,3 +1,7 @@
+// Averages an array over all ranks with one all-reduce. This is the simplest Tutti program in C++.
+//
+//   c++ -std=c++20 examples/average.cpp $(pkg-config --cflags --libs tutti) -o average
+//   tutti run -n 4 -- ./average
 #include <iostream>
 #include <tutti/tutti.hpp>
 #include <vector>

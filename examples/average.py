@@ -1,4 +1,9 @@
-"""Averages an array over the ranks of a job."""
+"""Averages a NumPy array over all ranks with one all-reduce.
+
+Run it with:
+
+    tutti run -n 4 -- python examples/average.py
+"""
 
 import numpy as np
 import tutticcl

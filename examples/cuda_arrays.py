@@ -1,4 +1,11 @@
-"""Averages an array on the GPU, and passes it round a ring. Each rank uses CuPy's current device."""
+"""Averages a CuPy array on the GPU, and then sends it to the next rank in a ring.
+
+It needs CuPy and an NVIDIA GPU. Each rank uses CuPy's current device.
+
+Run it with:
+
+    tutti run -n 2 -- python examples/cuda_arrays.py
+"""
 
 import cupy  # type: ignore[import-not-found]
 import tutticcl

@@ -1,4 +1,9 @@
-/* Sends each rank's token to two experts and back. The experts change nothing. */
+/* Shows mixture-of-experts dispatch and combine in C. Each rank sends one token to two experts, which return
+ * it unchanged, and gets back the weighted sum.
+ *
+ *   cc examples/experts.c $(pkg-config --cflags --libs tutti) -o experts
+ *   tutti run -n 3 -- ./experts
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tutti/moe.h>

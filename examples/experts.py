@@ -1,4 +1,11 @@
-"""Sends tokens to their experts and back. Expert e multiplies by e + 1."""
+"""Shows mixture-of-experts dispatch and combine on NumPy arrays.
+
+Each rank sends its tokens to their experts and gets back the weighted sums. Expert e multiplies by e + 1.
+
+Run it with:
+
+    tutti run -n 2 -- python examples/experts.py
+"""
 
 import numpy as np
 import tutticcl

@@ -1,4 +1,8 @@
-// Sums along the rows and the columns of a grid that is two ranks wide.
+// Shows two ways to create sub-communicators. The ranks form a grid with two columns, and sum their numbers
+// along each row and each column. The number of ranks must be even.
+//
+//   c++ -std=c++20 examples/grid.cpp $(pkg-config --cflags --libs tutti) -o grid
+//   tutti run -n 6 -- ./grid
 #include <array>
 #include <cstdio>
 #include <tutti/tutti.hpp>

@@ -1,4 +1,4 @@
-// What the two HCCL programs share.
+// Error checking and device buffers for hccl_threads.cpp and hccl_timed.cpp.
 #pragma once
 
 #include <hccl/hccl.h>

@@ -1,4 +1,9 @@
-// An HCCL program with one thread for each device. Nothing in it knows of Tutti.
+// An ordinary HCCL program that runs an all-reduce with one thread per device. With Tutti's drop-in
+// libraries, installed under $PREFIX, it needs no accelerator.
+//
+//   . $PREFIX/lib/tutti/compat/env.sh
+//   c++ examples/hccl_threads.cpp -I$ASCEND_HOME_PATH/include -L$ASCEND_HOME_PATH/lib64 -lhccl -lascendcl
+//   ./a.out
 #include <thread>
 
 #include "hccl_check.h"

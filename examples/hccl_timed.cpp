@@ -1,4 +1,9 @@
-// An HCCL program with one MPI process for each device, which times itself with events.
+// An ordinary HCCL program that times all-reduces with events, with one MPI process per device. With Tutti's
+// drop-in libraries, installed under $PREFIX, it needs no accelerator.
+//
+//   . $PREFIX/lib/tutti/compat/env.sh
+//   mpicxx examples/hccl_timed.cpp -I$ASCEND_HOME_PATH/include -L$ASCEND_HOME_PATH/lib64 -lhccl -lascendcl
+//   mpirun -n 2 ./a.out
 #include <mpi.h>
 
 #include "hccl_check.h"

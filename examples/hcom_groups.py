@@ -1,4 +1,11 @@
-"""Uses HCCL's groups through ctypes, with no init call. Nothing in it knows of Tutti."""
+"""Splits the ranks into even and odd groups with HCCL's Hcom functions, called through ctypes.
+
+It makes no init call, so the ranks come from the launcher. --compat supplies Tutti's drop-in libraries.
+
+Run it with:
+
+    tutti run --compat -n 4 -- python examples/hcom_groups.py
+"""
 
 import ctypes
 

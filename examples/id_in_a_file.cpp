@@ -1,4 +1,9 @@
-// Joins without a launcher: id_in_a_file FILE RANK SIZE, where all ranks see FILE and it does not exist yet.
+// Creates a communicator without a launcher. Rank 0 writes a unique id to a file, and the other ranks read
+// it. The arguments are the file, the rank and the number of ranks. All ranks must see the file, and it must
+// not exist yet.
+//
+//   c++ -std=c++20 examples/id_in_a_file.cpp $(pkg-config --cflags --libs tutti) -o id_in_a_file
+//   ./id_in_a_file job.id 0 2 & ./id_in_a_file job.id 1 2
 #include <array>
 #include <chrono>
 #include <filesystem>

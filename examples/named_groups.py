@@ -1,4 +1,9 @@
-"""Puts the even ranks in a named group."""
+"""Creates a named group of the even ranks, and runs an all-reduce within it.
+
+Run it with:
+
+    tutti run -n 5 -- python examples/named_groups.py
+"""
 
 import numpy as np
 from tutticcl import groups

@@ -1,4 +1,11 @@
-"""Calls NCCL through ctypes, as inference servers do. Nothing in it knows of Tutti."""
+"""Runs an NCCL all-reduce through ctypes, as inference servers do.
+
+It starts three processes itself. With Tutti's drop-in libraries it needs no GPU.
+
+Run it with:
+
+    tutti run --compat -n 1 -- python examples/nccl_ctypes.py
+"""
 
 import ctypes
 import multiprocessing

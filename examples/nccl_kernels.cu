@@ -1,4 +1,9 @@
-// Each device fills a buffer with a kernel, NCCL sums the buffers, and a second kernel sums the result.
+// An ordinary CUDA program. Each device fills a buffer with a kernel, NCCL sums the buffers, and a second
+// kernel adds up the result. Tutti's drop-in nvcc, installed under $PREFIX, compiles it for the CPU.
+//
+//   . $PREFIX/lib/tutti/compat/env.sh
+//   nvcc examples/nccl_kernels.cu -lnccl
+//   ./a.out
 #include <cuda_runtime.h>
 #include <nccl.h>
 

@@ -1,4 +1,9 @@
-// An NCCL program whose four ranks share GPU 0. Nothing in it knows of Tutti.
+// An NCCL program whose four ranks share GPU 0, which Tutti's NCCL library for real GPUs allows. It needs
+// NVIDIA's nvcc, a GPU, and Tutti installed under $PREFIX.
+//
+//   NCCL=$PREFIX/lib/tutti/cuda
+//   nvcc -std=c++20 examples/nccl_on_one_gpu.cpp -I$NCCL/include -L$NCCL/lib -lnccl
+//   LD_LIBRARY_PATH=$NCCL/lib:$LD_LIBRARY_PATH ./a.out
 #include <cuda_runtime.h>
 #include <nccl.h>
 

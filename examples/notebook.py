@@ -1,4 +1,12 @@
-"""Nonblocking calls, windows and groups, in a job that needs no launcher."""
+"""Shows two ways to run several ranks without a launcher, as you would in a notebook.
+
+The first spawns three processes, which make nonblocking calls on shareable buffers. The second drives three
+ranks from one thread with a group of calls.
+
+Run it with:
+
+    python examples/notebook.py
+"""
 
 import numpy as np
 import tutticcl

@@ -1,4 +1,7 @@
-// An all-reduce of device memory, with any number of ranks on GPU 0.
+// Runs an all-reduce of GPU memory on a CUDA stream. All ranks share GPU 0. It needs NVIDIA's nvcc and a GPU.
+//
+//   nvcc -std=c++20 examples/on_gpu.cpp $(pkg-config --cflags --libs tutti) -o on_gpu
+//   tutti run -n 3 -- ./on_gpu
 #include <cuda_runtime.h>
 
 #include <array>

@@ -1,4 +1,8 @@
-// Each rank writes into the window of the next.
+// Shows one-sided communication. Each rank writes a number into the next rank's window, and waits for the
+// signal that the previous rank has done the same.
+//
+//   c++ -std=c++20 examples/one_sided.cpp $(pkg-config --cflags --libs tutti) -o one_sided
+//   tutti run -n 3 -- ./one_sided
 #include <array>
 #include <cstdio>
 #include <tutti/tutti.hpp>

@@ -1,4 +1,8 @@
-// Sums one layer on a stream while the next is computed, in memory that peers can read directly.
+// Overlaps communication with computation. A stream sums one layer's gradients while the program computes the
+// next layer. The gradients are in a shareable buffer, which peers read directly.
+//
+//   c++ -std=c++20 examples/overlap.cpp $(pkg-config --cflags --libs tutti) -o overlap
+//   tutti run -n 3 -- ./overlap
 #include <algorithm>
 #include <iostream>
 #include <tutti/tutti.hpp>

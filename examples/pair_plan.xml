@@ -1,4 +1,4 @@
-<!-- Each of two ranks sums one half, and the other fetches it. -->
+<!-- An all-reduce in MSCCL's format, in which two ranks each sum one half. Prove it with `tutti check`. -->
 <algo name="halves" coll="allreduce" ngpus="2" nchunksperloop="2" nchannels="1" proto="Simple" inplace="1">
   <gpu id="0" i_chunks="2" o_chunks="0" s_chunks="1">
     <tb id="0" send="1" recv="1" chan="0">

@@ -1,4 +1,8 @@
-// An MPI program that knows nothing of Tutti. It integrates 4 / (1 + x * x) from 0 to 1.
+// An ordinary MPI program that computes pi by integrating 4 / (1 + x * x) from 0 to 1. `tutti mpi` runs its
+// collectives on Tutti.
+//
+//   mpicxx examples/pi_with_mpi.cpp -o pi
+//   mpirun -n 4 tutti mpi -- ./pi
 #include <mpi.h>
 
 #include <cstdio>

@@ -1,4 +1,9 @@
-// An RCCL program with one MPI process for each device. Nothing in it knows of Tutti.
+// An ordinary RCCL program that runs a reduce-scatter with one MPI process per device. With Tutti's drop-in
+// libraries, installed under $PREFIX, it needs no GPU.
+//
+//   . $PREFIX/lib/tutti/compat/env.sh
+//   hipcc examples/rccl_reduce_scatter.cu -lmpi -lrccl
+//   mpirun -n 2 ./a.out
 #include <hip/hip_runtime.h>
 #include <mpi.h>
 #include <rccl.h>

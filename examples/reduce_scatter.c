@@ -1,4 +1,9 @@
-/* Every rank contributes four numbers for each rank, and gets the sums of its own four. */
+/* Runs a reduce-scatter in C. Every rank contributes four numbers for each rank, and receives the four sums
+ * that are meant for it.
+ *
+ *   cc examples/reduce_scatter.c $(pkg-config --cflags --libs tutti) -o reduce_scatter
+ *   tutti run -n 8 -- ./reduce_scatter
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tutti/tutti.h>

@@ -1,4 +1,8 @@
-// One thread drives three ranks, which pass a number round a ring. It needs no launcher.
+// Shows point-to-point calls in a group. One thread drives three ranks, and each sends a number to the next.
+// It needs no launcher.
+//
+//   c++ -std=c++20 examples/ring.cpp $(pkg-config --cflags --libs tutti) -o ring
+//   ./ring
 #include <array>
 #include <iostream>
 #include <tutti/tutti.hpp>

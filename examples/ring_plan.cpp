@@ -1,4 +1,8 @@
-// Writes a ring all-reduce for so many ranks into a plan file.
+// Shows how to write an algorithm of your own. It builds a ring all-reduce for the given number of ranks and
+// saves it as a plan file, which `tutti check` proves and run_plan.cpp runs.
+//
+//   c++ -std=c++20 examples/ring_plan.cpp $(pkg-config --cflags --libs tutti) -o ring_plan
+//   ./ring_plan 4 ring.json && tutti check ring.json
 #include <iostream>
 #include <tutti/tutti.hpp>
 

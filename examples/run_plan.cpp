@@ -1,4 +1,8 @@
-// Runs an all-reduce by the plan in a file.
+// Loads an all-reduce algorithm from a plan file, proves it, and runs it. The job must have as many ranks as
+// the plan.
+//
+//   c++ -std=c++20 examples/run_plan.cpp $(pkg-config --cflags --libs tutti) -o run_plan
+//   tutti run -n 2 -- ./run_plan examples/pair_plan.json
 #include <iostream>
 #include <tutti/tutti.hpp>
 

@@ -1,6 +1,7 @@
-"""The model of decode.py. Each rank loads its share of the heads, of the hidden units and of the vocabulary.
+"""The tensor-parallel language model that decode.py imports. Run decode.py to try it.
 
-A layer's attention and its feed-forward block each give a partial result, which one all-reduce completes.
+Each rank loads its share of the attention heads, the hidden units and the vocabulary. In every layer, the
+attention and the feed-forward block each give a partial result, which an all-reduce completes.
 """
 
 import json

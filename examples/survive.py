@@ -1,4 +1,11 @@
-"""Keeps training after a rank is killed. Start it with `tutti run -n 4 --keep-going`."""
+"""Keeps training a NumPy model after a rank is killed.
+
+Rank 0 kills itself part of the way through. The survivors shrink the communicator and finish the job.
+
+Run it with:
+
+    tutti run -n 4 --keep-going -- python examples/survive.py
+"""
 
 import os
 import signal

@@ -1,4 +1,12 @@
-"""Data-parallel training. The loss is the same on any number of ranks that divides the batch."""
+"""Trains a small network with PyTorch's DistributedDataParallel on Tutti.
+
+Only the backend's name differs from a Gloo script. The loss is the same on any number of ranks that divides
+the batch of 240.
+
+Run it with:
+
+    tutti run -n 2 -- python examples/train.py
+"""
 
 import torch
 import torch.distributed as dist

@@ -1,4 +1,11 @@
-"""Trains a mixture whose experts are spread over the ranks."""
+"""Trains a mixture-of-experts layer in PyTorch, with the experts spread over the ranks.
+
+Gradients flow back through Tutti's dispatch and combine.
+
+Run it with:
+
+    tutti run -n 2 -- python examples/train_experts.py
+"""
 
 import torch
 import torch.distributed as dist

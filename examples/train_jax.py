@@ -1,4 +1,11 @@
-"""Data-parallel training in JAX. The loss is the same on any number of processes that divides the batch."""
+"""Trains a small network with data parallelism in JAX, with the collectives on Tutti.
+
+The loss is the same on any number of processes that divides the batch.
+
+Run it with:
+
+    JAX_PLATFORMS=cpu tutti run -n 3 -- python examples/train_jax.py
+"""
 
 import jax
 import jax.numpy as jnp

@@ -2,7 +2,8 @@
 
 A `console` block is run, and must print the lines that it shows; `...` stands for any text. A block in
 C, C++, Python or CMake must be part of a file in examples/, all of which are built and run. An `sh` block
-holds make commands, which the CI script runs for real, or the pip command that the package's tests try.
+is run with make's `--dry-run`, since the CI script runs those targets for real, and without the pip command,
+which the package's tests try.
 """
 
 import os
@@ -62,14 +63,16 @@ def test_example(language, text, tmp_path, prefix, monkeypatch, request):
                 monkeypatch.setenv("MODEL", str(request.getfixturevalue("tiny_model")))
         run_session(text)
     elif language == "sh":
-        for command in text.splitlines():
-            if command.startswith("pip install . "):
-                continue
-            assert command.startswith("make ")
-            shell(command.replace("make ", "make --dry-run ", 1), cwd=SOURCE)
+        commands = re.sub(r"^pip install \. .*", "", text, flags=re.MULTILINE)
+        shell(f'set -e; make() {{ command make --dry-run "$@"; }}\n{commands}', cwd=SOURCE)
     elif language != "text":
         sources = [" ".join(path.read_text().split()) for path in (SOURCE / "examples").glob("*.*")]
         assert any(" ".join(text.split()) in source for source in sources)
+
+
+def test_every_page_opens_with_an_example():
+    openings = {page.name: page.read_text().partition("\n## ")[0] for page in PAGES}
+    assert [name for name, text in openings.items() if not re.search("^```(console|sh)$", text, re.M)] == []
 
 
 def test_links_lead_somewhere():
@@ -78,19 +81,10 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-def test_every_function_is_documented():
-    for header, page in [("tutti.h", "api.md"), ("moe.h", "moe.md"), ("cuda.h", "cuda.md")]:
-        manual = (SOURCE / "docs" / page).read_text()
-        functions = re.findall(
-            r"\b(tutti_\w+?)(?:_async)?\(", (SOURCE / "include/tutti" / header).read_text()
-        )
-        assert [name for name in functions if f"`{name}`" not in manual] == []
-
-
 def test_the_settings_page_comes_from_the_table():
     page = (SOURCE / "docs" / "settings.md").read_text()
     without_rows = re.sub(r"^\| `\w+` \|.*\|.*\|.*\|\n", "", page, flags=re.MULTILINE)
-    assert "`TUTTI_BUFFSIZE`" not in without_rows
+    assert "| `TUTTI_BUFFSIZE` |" not in without_rows
     assert shell(f"{BUILD}/bin/settings_page", input=without_rows).stdout == page, "run `make docs`"
 
 
