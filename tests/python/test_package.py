@@ -72,6 +72,14 @@ def test_the_wheel_works_by_itself():
     assert {"tutticcl/py.typed", "tutticcl/_core.pyi"} <= set(names)
 
 
+@needs_wheel
+def test_torch_loads_after_a_package_that_was_built_from_source():
+    (unrepaired,) = SOURCE.glob(f"build/wheel-{sys.implementation.cache_tag}/plain/*.whl")
+    zipfile.ZipFile(unrepaired).extractall(".")
+    printed = run_script("import tutticcl, torch; print(tutticcl._core.__file__)").stdout
+    assert printed.startswith(str(Path.cwd()))
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_a_git_url_installs():
