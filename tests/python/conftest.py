@@ -21,7 +21,7 @@ FOREIGN_VARIABLES = (
     "PYTHONPATH",
 )
 
-pytest.register_assert_rewrite("torch_jobs")
+pytest.register_assert_rewrite("every_call", "torch_jobs")
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 import tutticcl
+from every_call import every_torch_call
 from fake_gpu import to_gpu
 from torch_jobs import needs_torch, on_ranks, run_job, values, wait_for_files
 
@@ -22,45 +23,11 @@ def _one_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
 
 
-def noise(rank, *shape, dtype=torch.bfloat16):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(rank)).to(dtype)
-
-
-def every_call(rank, place):
-    """Gives the outputs."""
-    blocks = [place(noise(rank + 10 * block, 5)) for block in range(3)]
-    outputs = [place(noise(rank, 7, 3)) for _ in range(5)]
-    dist.all_reduce(outputs[0])
-    dist.all_reduce(outputs[1], dist.ReduceOp.AVG, async_op=True).wait()
-    dist.all_reduce(outputs[2], dist._make_nccl_premul_sum(0.3))
-    dist.reduce(outputs[3], 1, dist.ReduceOp.MAX)
-    dist.broadcast(outputs[4], 2)
-
-    def fresh(*shape):
-        outputs.append(place(torch.zeros(shape, dtype=torch.bfloat16)))
-        return outputs[-1]
-
-    dist.all_gather([fresh(5) for _ in range(3)], blocks[0])
-    dist.gather(blocks[1], [fresh(5) for _ in range(3)] if rank == 1 else None, 1)
-    dist.scatter(fresh(5), blocks if rank == 2 else None, 2)
-    dist.reduce_scatter(fresh(5), blocks)
-    dist.all_to_all([fresh(5) for _ in range(3)], blocks)
-    dist.all_to_all_single(fresh(3 * (rank + 1)), place(noise(rank, 6)), [rank + 1] * 3, [1, 2, 3])
-    dist.group.WORLD.allreduce_coalesced([fresh(4).copy_(noise(rank, 4)).as_subclass(type(blocks[0]))]).wait()
-    outputs.append(strided := place(noise(rank, 4, 6)).t())
-    dist.all_reduce(strided)
-    receive = dist.P2POp(dist.irecv, fresh(5), (rank - 1) % 3)
-    for work in dist.batch_isend_irecv([receive, dist.P2POp(dist.isend, blocks[2], (rank + 1) % 3)]):
-        work.wait()
-    dist.barrier()
-    return [output.tolist() for output in outputs]
-
-
 @pytest.mark.parametrize("hosts", [None, "aab"])
 def test_every_call_gives_the_bits_of_the_cpu(hosts):
     def body(rank):
         fake_gpu.install()
-        assert every_call(rank, to_gpu) == every_call(rank, torch.clone)
+        assert every_torch_call(rank, to_gpu) == every_torch_call(rank, torch.clone)
 
     run_job(body, 3, hosts=hosts)
 

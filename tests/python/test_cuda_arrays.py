@@ -20,6 +20,7 @@ import torch
 import tutticcl
 import tutticcl.torch.moe
 from conftest import SOURCE
+from every_call import every_array_call, noise
 from fake_arrays import CuPyArray, NumbaArray, WithDlpack, WithInterface, WithOldDlpack, WithOldInterface
 from routed_tokens import EXPERTS, HIDDEN, TOP_K, tokens_of
 from torch_jobs import wait_for_files
@@ -41,51 +42,10 @@ def on_ranks(ranks):
     return decorate
 
 
-def noise(seed, *shape, dtype=np.float32):
-    return np.random.default_rng(seed).normal(0, 9, shape).astype(dtype)
-
-
 def placing(kind, stream):
     if kind is fake_gpu.Tensor:
         return lambda values: fake_gpu.to_gpu(torch.from_numpy(values))
     return functools.partial(kind.of, stream=stream)
-
-
-def every_call(comm, place):
-    """Gives the outputs."""
-    rank, counts, matrix = comm.rank, [2, 0, 3], [[1, 0, 2], [4, 1, 0], [0, 0, 5]]
-
-    def x(*shape, dtype=np.float32):
-        return place(noise(rank + sum(shape), *shape, dtype=dtype))
-
-    outputs = [
-        comm.all_reduce(x(7, 3)),
-        comm.all_reduce(x(7, dtype=np.float16), x(7, dtype=np.float16), tutticcl.PremulSum(0.3)),
-        comm.all_reduce(x(5, dtype=np.int64), op=tutticcl.PremulSum(3)),
-        comm.all_reduce(x(5, dtype=np.complex64)),
-        comm.all_reduce(place(noise(rank, 9) > 0)),
-        comm.reduce(x(5), op="max", root=1),
-        comm.broadcast(x(5), root=2),
-        comm.reduce_scatter(x(6, 3)),
-        comm.reduce_scatter(x(5, 3), counts=counts),
-        comm.all_gather(x(counts[rank], 3), counts=counts),
-        *comm.all_gather(x(rank + 1), [x(1), x(2), x(3)]),
-        comm.gather(x(5), root=2),
-        comm.scatter(x(5) if rank == 1 else None, x(counts[rank]), 1, counts=counts),
-        comm.all_to_all(x(9)),
-        comm.all_to_all(x(6), x(3 * (rank + 1)), counts=[1, 2, 3], out_counts=[rank + 1] * 3),
-        comm.all_to_all_matrix(x(sum(matrix[rank]), 3), matrix=matrix),
-        comm.nonblocking.all_gather(comm.nonblocking.all_reduce(x(3)).wait()).wait(),
-    ]
-    sent = comm.nonblocking.send(x(11), (rank + 1) % 3, tag=4)
-    received = x(11)
-    assert comm.recv(received, tag=4) == (rank - 1) % 3
-    sent.wait()
-    with tutticcl.Group():
-        comm.recv(in_group := x(13), (rank + 1) % 3)
-        outputs += [received, in_group, comm.all_gather(x(3))]
-        comm.send(x(13), (rank - 1) % 3)
-    return [output for output in outputs if output is not None]
 
 
 @pytest.mark.parametrize(
@@ -100,9 +60,11 @@ def test_every_call_gives_the_bits_of_the_cpu(kinds, hosts):
         id = world.broadcast(bytearray(tutticcl.create_id()))
         comm = tutticcl.Communicator.from_id(bytes(id), world.rank, 3, host=hosts[world.rank])
         kind = kinds[world.rank]
-        outputs = every_call(comm, placing(kind, fake_arrays.install()))
+        outputs = every_array_call(comm, placing(kind, fake_arrays.install()))
         assert {type(output) for output in outputs} == {kind}
-        assert [each.tolist() for each in outputs] == [each.tolist() for each in every_call(comm, np.copy)]
+        assert [each.tolist() for each in outputs] == [
+            each.tolist() for each in every_array_call(comm, np.copy)
+        ]
         comm.close()
 
     tutticcl.spawn(body, 3, timeout=60)

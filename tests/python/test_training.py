@@ -14,34 +14,11 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
-from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, parallel
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, parallel
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 from torch_jobs import needs_torch, on_ranks, values
-
-STEPS = 3
-
-
-def network():
-    return nn.Sequential(nn.Linear(7, 24), nn.Tanh(), nn.Linear(24, 24), nn.Tanh(), nn.Linear(24, 5))
-
-
-def batch(step, part=0, parts=1):
-    return torch.randn(24, 7, generator=torch.Generator().manual_seed(step)).chunk(parts)[part]
-
-
-def train(model, part=0, parts=1, optimizer=None, data=batch):
-    optimizer = optimizer or torch.optim.SGD(model.parameters(), lr=0.5)
-    for step in range(STEPS):
-        optimizer.zero_grad()
-        model(data(step, part, parts)).square().mean().backward()
-        optimizer.step()
-    return model
-
-
-def assert_same_weights(model, reference, **tolerance):
-    for got, wanted in zip(model.parameters(), reference.parameters(), strict=True):
-        assert_close(got.full_tensor() if isinstance(got, DTensor) else got, wanted, **tolerance)
+from training import assert_same_weights, batch, network, sharded, train
 
 
 @pytest.mark.parametrize(
@@ -110,12 +87,6 @@ def test_zero_redundancy_optimizer(rank):
     model = DistributedDataParallel(copy.deepcopy(reference))
     optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=0.5)
     assert_same_weights(train(model, rank, 3, optimizer), train(reference))
-
-
-def sharded(model, mesh):
-    for module in (*model[::2], model):
-        fully_shard(module, mesh=mesh)
-    return model
 
 
 @on_ranks(3)
