@@ -23,6 +23,7 @@ struct Topology {
   bool one_machine = true;
   // That any rank has for its long copies and sums.
   int fewest_threads = 1;
+  bool is_on_devices = false;
 
   int ranks() const { return cluster.ranks(); }
   bool crowded() const { return ranks() > processors; }
@@ -46,6 +47,7 @@ struct Topology {
   // megabyte could move, so pieces fill their slots, and those are larger.
   Topology on_devices() const {
     Topology devices = *this;
+    devices.is_on_devices = true;
     devices.processors = ranks();
     devices.staging_bytes = std::min(8 * staging_bytes, 768 * kMiB);
     devices.caches = {4 * kGiB, 4 * kGiB};

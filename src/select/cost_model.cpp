@@ -8,7 +8,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
                             const Topology& topology, tutti_type type, Distance distance) {
   // Staged plans are chosen before anyone knows the distance, so it counts only in what tells them from
   // windows.
-  const MachineModel model;
+  const MachineModel model = topology.is_on_devices ? gpu_costs() : MachineModel();
   const double convert = kTypes[type].integer || kTypes[type].size > 1 ? 0 : model.fp8_byte;
   const auto rounds = static_cast<double>(geometry.rounds());
   const auto bytes = static_cast<double>(geometry.block_bytes) / outline.pieces;
@@ -22,7 +22,7 @@ double estimate_nanoseconds(const Outline& outline, const Traffic& traffic, cons
   int exposed = 0;
   for (const Work& work : traffic.by_rank) {
     const double by_distance =
-        work.pulled_within_cache * (built_in_costs(Distance::near).pull_byte - pull) +
+        work.pulled_within_cache * (model.near_pull_byte - pull) +
         work.pulled_across_nodes * (model.node_pull_byte - pull) +
         work.pushed_across_nodes *
             ((geometry.streams_to_far_peers ? model.node_stream_byte : model.node_push_byte) -

@@ -41,6 +41,8 @@ struct MachineModel {
   // The simulator does not tell these cases apart, so they are not fitted and no table holds them.
   // Reading one of several flags, whose loads overlap.
   double overlapped_flag = 20;
+  // Reading what a core with the same cache wrote.
+  double near_pull_byte = 0.015;
   // Writing lines that this core has read last.
   double reclaim_byte = 0.02;
   // Widening and narrowing an operand of fp8.
@@ -65,8 +67,22 @@ constexpr MachineModel built_in_costs(Distance distance) {
   model.call = 105;
   model.flag = 28;
   model.miss = 21;
-  model.pull_byte = 0.015;
+  model.pull_byte = model.near_pull_byte;
   model.push_byte = 0.027;
+  return model;
+}
+
+// For ranks whose staging lies on GPUs, where the nodes and caches of the processors do not count.
+constexpr MachineModel gpu_costs() {
+  MachineModel model;
+  // Measured on an H100, where a hop takes two misses.
+  model.miss = 3500;
+  model.local_byte = model.reclaim_byte = 0.0004;
+  // Assumed: NVLink at 330 GB/s.
+  model.pull_byte = model.near_pull_byte = model.node_pull_byte = 0.003;
+  model.push_byte = model.node_push_byte = model.node_stream_byte = 0.003;
+  model.fp8_byte = 0.003;
+  model.node_link_byte = model.socket_link_byte = model.node_flag = 0;
   return model;
 }
 
