@@ -3,6 +3,7 @@
 Examples: tutti run -n 2 -- python bench/versus_gloo.py all_reduce
           tutti run -n 2 -- python bench/versus_gloo.py calls
           tutti run -n 2 -- python bench/versus_gloo.py layouts
+          tutti run -n 2 -- python bench/versus_gloo.py gpu
           tutti run -n 4 -- python bench/versus_gloo.py training
 """
 
@@ -32,6 +33,7 @@ from torch.distributed.fsdp import fully_shard
 
 SIZES = [8, 1 << 10, 8 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
 LAYOUT_SIZES = [1 << power for power in (10, 12, 14, 16, 18, 20, 24, 26)]
+GPU_SIZES = [1 << 10, 1 << 20, 64 << 20]
 BATCH_SECONDS = 0.02
 
 Contender = Callable[[int], object]
@@ -211,6 +213,50 @@ def layouts(group: Any, turns: int, largest: int) -> None:
         report_row(size, 1e6 * times[0], *ratios)
 
 
+def on_gpu(groups: Mapping[str, Any], turns: int) -> None:
+    """All ranks share GPU 0. Sizes are those of the output."""
+    rank, ranks = dist.get_rank(), dist.get_world_size()
+    after, before = (rank + 1) % ranks, (rank - 1) % ranks
+
+    def gather(data: torch.Tensor, group: Any) -> None:
+        dist.all_gather_into_tensor(data, data.chunk(ranks)[rank], group=group)
+
+    def pass_on(data: torch.Tensor, group: Any) -> None:
+        # Gloo's messages take only CPU tensors.
+        sent = data.cpu() if group is groups["gloo"] else data
+        got = torch.empty_like(sent)
+        ring = [dist.P2POp(dist.isend, sent, after, group), dist.P2POp(dist.irecv, got, before, group)]
+        for work in dist.batch_isend_irecv(ring):
+            work.wait()
+        data.copy_(got)
+
+    def finish(way: Callable[..., object], data: torch.Tensor, group: Any, repeats: int) -> None:
+        for _ in range(repeats):
+            way(data, group=group)
+        torch.cuda.synchronize()
+
+    report_row("call", "bytes", "gloo us", "tutti us", "speed-up")
+    for size in GPU_SIZES:
+        pattern = (torch.arange(size // 4 // ranks * ranks, device="cuda") % 1021).float()
+        owners = torch.arange(ranks, device="cuda").repeat_interleave(len(pattern) // ranks)
+        ways: dict[str, tuple[Callable[..., object], torch.Tensor]] = {
+            "all_reduce": (dist.all_reduce, ranks * pattern + sum(range(ranks))),
+            "broadcast": (functools.partial(dist.broadcast, src=0), pattern),
+            "all_gather": (gather, pattern + owners),
+            "message": (pass_on, pattern + before),
+        }
+        for call, (way, wanted) in ways.items():
+            data = torch.empty_like(pattern)
+            contenders = {name: functools.partial(finish, way, data, group) for name, group in groups.items()}
+            for name, contender in contenders.items():
+                data.copy_(pattern + rank)
+                contender(1)
+                if not torch.equal(data, wanted):
+                    raise SystemExit(f"{name}'s {call} gave a wrong result of {size} bytes")
+            gloo, tutti = (1e6 * each for each in take_turns(contenders, turns, BATCH_SECONDS).values())
+            report_row(call, size, gloo, tutti, gloo / tutti)
+
+
 def repeat(call: Callable[[Any], object], argument: object, repeats: int) -> None:
     for _ in range(repeats):
         call(argument)
@@ -267,7 +313,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("subject", choices=["all_reduce", "calls", "layouts", "training"])
+    parser.add_argument("subject", choices=["all_reduce", "calls", "gpu", "layouts", "training"])
     parser.add_argument("--turns", type=int, default=25, help="timed batches of each contender")
     parser.add_argument("--largest", type=int, default=SIZES[-1], help="in bytes")
     parser.add_argument(
@@ -283,6 +329,8 @@ def main() -> None:
         all_reduce(groups, arguments.turns, arguments.largest, arguments.deepspeed and load_deepspeed())
     elif arguments.subject == "calls":
         calls(groups["tutti"], arguments.turns)
+    elif arguments.subject == "gpu":
+        on_gpu(groups, arguments.turns)
     elif arguments.subject == "layouts":
         layouts(groups["tutti"], arguments.turns, arguments.largest)
     else:
