@@ -5,15 +5,15 @@
 
 namespace tutti::core::cuda {
 
-CommandPages::CommandPages() : start_(random_word()) {
+CommandPages::CommandPages() : steps_(random_word()) {
+  constexpr std::size_t kLinks = kPages / kLeastPerFeed;
   void* pinned = nullptr;
   check(driver().allocate_pinned(&pinned, kPages * sizeof(Page), kPortableAndMapped), "pin host memory");
-  first_ = static_cast<Page*>(pinned);
-  DeviceAddress words = 0;
-  check(driver().allocate(&words, kPages * kMostBlocks * sizeof *arrivals_), "allocate memory on the GPU");
-  arrivals_ = reinterpret_cast<std::uint64_t*>(pointer_to(words));
-  idle_.reserve(kPages);
-  for (Page& page : std::span(first_, kPages)) idle_.push_back(&page);
+  DeviceAddress links = 0;
+  check(driver().allocate(&links, kLinks * sizeof(BlockLink)), "allocate memory on the GPU");
+  for (Page& page : std::span(static_cast<Page*>(pinned), kPages)) idle_.push_back(&page);
+  for (BlockLink& link : std::span(reinterpret_cast<BlockLink*>(pointer_to(links)), kLinks))
+    idle_links_.push_back(&link);
 }
 
 std::vector<Page*> CommandPages::take(std::size_t count, std::size_t reserve) {
@@ -27,6 +27,18 @@ std::vector<Page*> CommandPages::take(std::size_t count, std::size_t reserve) {
 void CommandPages::give_back(Page* page) noexcept {
   const std::lock_guard lock(mutex_);
   idle_.push_back(page);
+}
+
+BlockLink* CommandPages::take_link() noexcept {
+  const std::lock_guard lock(mutex_);
+  BlockLink* const link = idle_links_.back();
+  idle_links_.pop_back();
+  return link;
+}
+
+void CommandPages::give_back(BlockLink* link) noexcept {
+  const std::lock_guard lock(mutex_);
+  idle_links_.push_back(link);
 }
 
 }  // namespace tutti::core::cuda

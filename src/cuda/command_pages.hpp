@@ -16,6 +16,8 @@ class CommandPages {
   static constexpr std::size_t kPages = 2048;
   // Half of them are kept for new calls, so that one long call cannot hold those up.
   static constexpr std::size_t kReserved = kPages / 2;
+  // Its status, the page that the kernel reads, and the next.
+  static constexpr std::size_t kLeastPerFeed = 3;
 
   // It needs the GPU's Scope.
   CommandPages();
@@ -24,17 +26,17 @@ class CommandPages {
   std::vector<Page*> take(std::size_t count, std::size_t reserve = 0);
   void give_back(Page* page) noexcept;
 
-  // Device memory for the barriers of the feed whose status lies in this page.
-  std::uint64_t* arrivals_of(const Page* page) const { return arrivals_ + (page - first_) * kMostBlocks; }
-  // A number from which a feed can count its barriers, and which that memory is unlikely to hold by chance.
-  std::uint64_t fresh_start() { return start_.fetch_add(std::uint64_t{1} << 32, std::memory_order_relaxed); }
+  // There is one for each feed that has its pages.
+  BlockLink* take_link() noexcept;
+  void give_back(BlockLink* link) noexcept;
+  // For FeedJob::first_step. A link that was never used is unlikely to hold it by chance.
+  std::uint64_t fresh_steps() { return steps_.fetch_add(kStepsPerLaunch, std::memory_order_relaxed); }
 
  private:
-  Page* first_ = nullptr;
-  std::uint64_t* arrivals_ = nullptr;
-  std::atomic<std::uint64_t> start_;
+  std::atomic<std::uint64_t> steps_;
   std::mutex mutex_;
   std::vector<Page*> idle_;
+  std::vector<BlockLink*> idle_links_;
 };
 
 }  // namespace tutti::core::cuda

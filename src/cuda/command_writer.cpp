@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/types.hpp"
 
@@ -34,7 +35,10 @@ void CommandWriter::reduce(const ReduceJob& job, tutti_type type) {
 
 // The threads of a block look at the words of one command all at once.
 void CommandWriter::wait(WordValue goal) {
-  if (open_wait_ != nullptr && pages_.back().bytes + sizeof goal <= kPageBytes) {
+  // The block that lets the others pass has waited for all of them at the signal.
+  accesses_.erase(accesses_.begin(),
+                  accesses_.begin() + static_cast<std::ptrdiff_t>(std::exchange(signalled_, 0)));
+  if (open_wait_ != nullptr && pages_.back().extent + sizeof goal <= kPageBytes) {
     open_wait_->bytes += sizeof goal;
     return append(&goal, sizeof goal);
   }
@@ -42,7 +46,7 @@ void CommandWriter::wait(WordValue goal) {
 }
 
 void CommandWriter::signal(WordValue value) {
-  barrier();
+  signalled_ = accesses_.size();
   add(Command::Kind::signal, &value, sizeof value);
 }
 
@@ -58,26 +62,26 @@ void CommandWriter::pop_front() {
 }
 
 void CommandWriter::open_page() {
-  pages_.emplace_back().bytes = Page::kHeaderBytes;
+  pages_.emplace_back().extent = Page::kHeaderBytes;
   has_open_page_ = true;
 }
 
 void CommandWriter::append(const void* bytes, std::size_t count) {
   Page& page = pages_.back();
-  std::memcpy(&page.commands[page.bytes - Page::kHeaderBytes], bytes, count);
-  page.bytes += count;
+  std::memcpy(&page.commands[page.extent - Page::kHeaderBytes], bytes, count);
+  page.extent += count;
 }
 
 void CommandWriter::add(Command::Kind kind, const void* job, std::size_t bytes, tutti_type type) {
   const Command command{kind, static_cast<std::uint16_t>(type),
                         static_cast<std::uint32_t>(sizeof command + bytes)};
-  if (!has_open_page_ || pages_.back().bytes + command.bytes > kPageBytes) open_page();
+  if (!has_open_page_ || pages_.back().extent + command.bytes > kPageBytes) open_page();
   Page& page = pages_.back();
   open_wait_ = kind == Command::Kind::wait
-                   ? reinterpret_cast<Command*>(&page.commands[page.bytes - Page::kHeaderBytes])
+                   ? reinterpret_cast<Command*>(&page.commands[page.extent - Page::kHeaderBytes])
                    : nullptr;
   append(&command, sizeof command);
-  append(job, bytes);
+  if (bytes != 0) append(job, bytes);
 }
 
 void CommandWriter::note(const void* memory, std::size_t bytes, bool writes) {
@@ -97,10 +101,9 @@ void CommandWriter::order_accesses() {
 }
 
 void CommandWriter::barrier() {
-  if (accesses_.empty()) return;
   accesses_.clear();
-  const WordValue number{nullptr, ++barrier_};
-  add(Command::Kind::barrier, &number, sizeof number);
+  signalled_ = 0;
+  add(Command::Kind::barrier, nullptr, 0);
 }
 
 }  // namespace tutti::core::cuda

@@ -12,7 +12,7 @@ namespace tutti::core::cuda {
 
 class CommandWriter {
  public:
-  CommandWriter(unsigned blocks, std::uint64_t barrier_start) : blocks_(blocks), barrier_(barrier_start) {}
+  explicit CommandWriter(unsigned blocks) : blocks_(blocks) {}
 
   void copy(const Span& span);
   void reduce(const ReduceJob& job, tutti_type type);
@@ -20,9 +20,12 @@ class CommandWriter {
   // The word changes once all that earlier commands have written can be seen.
   void signal(WordValue value);
 
+  // What is written so far stays as it is.
+  void end_command() { open_wait_ = nullptr; }
   // Later commands go on another page. If this one has none, it is empty.
   void end_page();
   std::size_t pages() const { return pages_.size(); }
+  bool has_open_page() const { return has_open_page_; }
   const Page& front() const { return pages_.front(); }
   void pop_front();
 
@@ -41,7 +44,6 @@ class CommandWriter {
   void barrier();
 
   unsigned blocks_;
-  std::uint64_t barrier_;
   std::deque<Page> pages_;
   bool has_open_page_ = false;
   // The latest command, if it is a wait on the open page.
@@ -49,6 +51,8 @@ class CommandWriter {
   // Since the latest barrier, and of the command that is being added.
   std::vector<Access> accesses_;
   std::vector<Access> fresh_;
+  // So many of the former lie before the latest signal.
+  std::size_t signalled_ = 0;
 };
 
 }  // namespace tutti::core::cuda

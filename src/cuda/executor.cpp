@@ -8,6 +8,14 @@ constexpr int kEntered = 1;
 static_assert(kMostDeviceRanks <= kMostSources);
 static_assert(offsetof(DeviceFlags, lines) == 0 && offsetof(DeviceFlags::Line, stamp) == 0);
 
+// A peer needs a release only after its next round. If it hears from this rank there, that post's launch will
+// do for both.
+bool is_awaited_at_once(const Step& step, const Cursor& cursor) {
+  return step.action == Action::post ||
+         (step.action == Action::release &&
+          (cursor.is_last_round() || !cursor.plan->outline.everyone_hears_everyone));
+}
+
 }  // namespace
 
 StreamExecutor::StreamExecutor(Gpu& gpu, const Communicator& comm)
@@ -50,8 +58,7 @@ void StreamExecutor::start(Feed& feed, StreamWait& stream_wait, std::span<const 
 // launch has to be made first.
 bool StreamExecutor::perform(const Step& step, const Cursor& cursor) {
   has_written_step_ = has_written_step_ || write(step, cursor);
-  const bool must_launch =
-      feed_->mode() != Feed::Mode::at_once && (step.action == Action::post || step.action == Action::release);
+  const bool must_launch = feed_->mode() != Feed::Mode::at_once && is_awaited_at_once(step, cursor);
   waits_for_stream_ = !has_written_step_ || !(must_launch ? feed_->flush() : feed_->flush_if_long());
   if (waits_for_stream_) return false;
   has_written_step_ = false;

@@ -64,17 +64,19 @@ Feed::Feed(const Queue& queue, const CallContext& comm, Mode mode, unsigned bloc
       timeout_(comm.watchdog.timeout()),
       status_page_(pages[0]),
       status_(new (status_page_) FeedStatus{}),
-      writer_(blocks, gpu().pages().fresh_start()),
+      writer_(blocks),
       writers_(writers),
       next_(pages[1]),
       earlier_{{0, pages[2]}} {
-  next_->bytes = 0;
+  next_->extent = 0;
   lock_feeds().second.try_emplace(this);
+  link_ = gpu().pages().take_link();
 }
 
 Feed::~Feed() {  // NOLINT(bugprone-exception-escape): the table exists by now.
   lock_feeds().second.erase(this);
   CommandPages& pool = gpu().pages();
+  pool.give_back(link_);
   pool.give_back(status_page_);
   if (next_ != nullptr) pool.give_back(next_);
   for (const auto& [number, page] : earlier_) pool.give_back(page);
@@ -94,14 +96,11 @@ bool Feed::has_ended() const {
 }
 
 std::uint64_t Feed::pages_run() const {
-  std::uint64_t fewest = UINT64_MAX;
-  for (std::uint64_t& pages : std::span(status_->finished, blocks_))
-    fewest = std::min(fewest, std::atomic_ref(pages).load(std::memory_order_acquire));
-  return fewest;
+  return std::atomic_ref(status_->finished).load(std::memory_order_acquire);
 }
 
 FeedJob Feed::job(const Page* first, std::uint64_t begin, std::uint64_t end) const {
-  return {first, status_, gpu().pages().arrivals_of(status_page_), begin, end, 0, blocks_};
+  return {first, status_, link_, gpu().pages().fresh_steps(), begin, end, 0, blocks_};
 }
 
 void Feed::launch(std::span<const std::shared_ptr<Feed>> feeds) {
@@ -153,7 +152,8 @@ std::uint64_t Feed::mark() {
 std::uint64_t Feed::leave() {
   const std::lock_guard lock(mutex_);
   // Only a page can tell a running kernel that it is the last.
-  if (--writers_ == 0 && mode_ == Mode::at_once && writer_.pages() == 0) writer_.end_page();
+  const bool needs_last_page = --writers_ == 0 && mode_ == Mode::at_once && writer_.pages() == 0;
+  if (needs_last_page || writer_.has_open_page()) writer_.end_page();
   return published_ + writer_.pages();
 }
 
@@ -170,19 +170,34 @@ Page* Feed::free_page() {
   return taken.empty() ? nullptr : taken.front();
 }
 
+void Feed::show_draft(std::uint64_t flags) {
+  const Page& draft = writer_.front();
+  const std::size_t bytes = draft.extent - Page::kHeaderBytes;
+  std::memcpy(next_->commands + shown_bytes_, draft.commands + shown_bytes_, bytes - shown_bytes_);
+  shown_bytes_ = bytes;
+  std::atomic_ref(next_->extent).store(draft.extent | flags, std::memory_order_release);
+}
+
 bool Feed::publish(std::size_t drafts_to_keep) {
   const std::lock_guard lock(mutex_);
   const Page* const first = next_;
+  // Each page costs the kernel microseconds, so one that is running is shown the open page as it grows.
+  const bool grows = drafts_to_keep == 0 && mode_ == Mode::at_once && writer_.has_open_page();
+  if (grows) drafts_to_keep = 1;
   for (; writer_.pages() > drafts_to_keep; writer_.pop_front()) {
     const bool is_last = writers_ == 0 && writer_.pages() == 1;
     Page* const after = is_last ? nullptr : free_page();
     if (!is_last && after == nullptr) break;
-    if (after != nullptr) after->bytes = 0;
-    Page& page = *earlier_.emplace_back(++published_, std::exchange(next_, after)).second;
-    const Page& draft = writer_.front();
-    page.next = after;
-    std::memcpy(page.commands, draft.commands, draft.bytes - Page::kHeaderBytes);
-    std::atomic_ref(page.bytes).store(draft.bytes, std::memory_order_release);
+    if (after != nullptr) after->extent = 0;
+    earlier_.emplace_back(++published_, next_);
+    next_->next = after;
+    show_draft(Page::kWhole);
+    next_ = after;
+    shown_bytes_ = 0;
+  }
+  if (grows && writer_.pages() == 1) {
+    writer_.end_command();
+    show_draft(0);
   }
   if (launched_ < published_) {
     const RunJob run{{job(first, launched_, published_)}};

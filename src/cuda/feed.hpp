@@ -21,8 +21,7 @@ class Feed {
     // The same, but the host does the waiting, since the stream has other calls' commands to run meanwhile.
     in_parts_without_waits,
   };
-  // Its status, the page that the kernel reads, and the next.
-  static constexpr std::size_t kLeastPages = 3;
+  static constexpr std::size_t kLeastPages = CommandPages::kLeastPerFeed;
 
   // Takes the last kLeastPages of `pages`. It ends once so many writers have left.
   static std::shared_ptr<Feed> open(const Queue& queue, const CallContext& comm, Mode mode, unsigned blocks,
@@ -67,6 +66,7 @@ class Feed {
   static void drop(Feed* feed) noexcept;
   FeedJob job(const Page* first, std::uint64_t begin, std::uint64_t end) const;
   bool publish(std::size_t drafts_to_keep);
+  void show_draft(std::uint64_t flags);
   Page* free_page();
   bool has_ended() const;
 
@@ -78,6 +78,7 @@ class Feed {
   const Seconds timeout_;
   Page* const status_page_;
   FeedStatus* const status_;
+  BlockLink* link_ = nullptr;
 
   std::mutex mutex_;
   CommandWriter writer_;
@@ -87,6 +88,8 @@ class Feed {
   // The page that is published next, and the others with their numbers, oldest first.
   Page* next_;
   std::deque<std::pair<std::uint64_t, Page*>> earlier_;
+  // Of the commands on the next page.
+  std::size_t shown_bytes_ = 0;
   std::uint64_t published_ = 0;
   std::uint64_t launched_ = 0;
 };

@@ -85,7 +85,7 @@ TEST(FakeGpu, MessagesPinAFixedAmount) {
       send_many(comm, stream, 4);
       stream.synchronize();
       EXPECT_LE(usage().pinned_bytes, 13 * kMiB);
-      EXPECT_LE(usage().device_bytes, 17 * kMiB);
+      EXPECT_LE(usage().device_bytes, 18 * kMiB);
     });
   }
 }
@@ -134,11 +134,11 @@ TEST(FakeGpu, CallsOfOneHostStayOnTheDevices) {
 TEST(FakeGpu, MemoryIsTakenByTheFirstCallThatNeedsIt) {
   in_processes(2, [](Comm& comm) {
     const CudaStream stream;
-    EXPECT_LE(usage().device_bytes, kMiB);
+    EXPECT_LE(usage().device_bytes, 2 * kMiB);
     EXPECT_LE(usage().pinned_bytes, 5 * kMiB);
     expect_usable_on(comm, stream, 5'000'001);
     stream.synchronize();
-    EXPECT_LE(usage().device_bytes, 33 * kMiB);
+    EXPECT_LE(usage().device_bytes, 34 * kMiB);
     EXPECT_LE(usage().pinned_bytes, 21 * kMiB);
   });
 }

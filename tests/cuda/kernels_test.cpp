@@ -84,7 +84,7 @@ void expect_same_reduction(Arithmetic arithmetic, const std::vector<Bytes>& arra
 
 TEST(GpuKernels, ReduceLikeTheProcessor) {
   for_each_reduction([](tutti_type type, Operator op) {
-    for (const std::size_t sources : {1, 2, 3, 5, 6, 8, 13, 33, 63, 64}) {
+    for (const std::size_t sources : {1, 2, 3, 4, 5, 6, 7, 8, 13, 33, 63, 64}) {
       const std::size_t count = sources < 10 ? 211 : 37;
       std::vector<Bytes> arrays(sources);
       for (std::size_t source = 0; source < sources; ++source)
@@ -170,12 +170,14 @@ TEST(GpuKernels, BlocksWaitForEachOtherBetweenDependentCopies) {
   const Bytes contents = random_elements(TUTTI_U8, kBytes, 1);
   Bytes first = contents;
   Bytes second(kBytes);
-  CommandWriter writer(kGrid.blocks, 100);
+  CommandWriter writer(kGrid.blocks);
   writer.copy({second.data(), first.data(), kBytes});
   writer.copy({first.data(), &second[kShift], kBytes - kShift});
   FeedStatus status{};
-  std::array<std::uint64_t, kGrid.blocks> arrivals{};
-  SimulatedRun run({{{&writer.front(), &status, arrivals.data(), 0, 1, 0, kGrid.blocks}}}, kGrid);
+  BlockLink link{};
+  Page page = writer.front();
+  page.extent |= Page::kWhole;
+  SimulatedRun run({{{&page, &status, &link, kStepsPerLaunch, 0, 1, 0, kGrid.blocks}}}, kGrid);
   while (run.resume([](Page&, bool) {}) != SimulatedRun::State::ended) continue;
   EXPECT_TRUE(
       std::ranges::equal(std::span(first).first(kBytes - kShift), std::span(contents).subspan(kShift)));

@@ -7,12 +7,6 @@
 
 #include "cuda/kernels/jobs.hpp"
 
-#ifdef __CUDACC__
-#define TUTTI_ANYWHERE __host__ __device__ __forceinline__
-#else
-#define TUTTI_ANYWHERE inline
-#endif
-
 #ifdef __CUDA_ARCH__
 // An array stays in registers only if every index is a constant.
 #define TUTTI_UNROLLED _Pragma("unroll")
@@ -25,6 +19,8 @@
 namespace tutti::core::cuda {
 
 inline constexpr unsigned kSharedWords = 256;
+// Memory is far away, a peer's all the more, so each thread has several loads under way.
+inline constexpr int kLoadsAtOnce = 8;
 
 struct Block {
   // Ends in a barrier.
@@ -78,21 +74,31 @@ struct Block {
   int* shared;
 };
 
-// These two order memory for the whole system: the host, and the other GPUs.
+// For whom memory is ordered. The system includes the host and the other GPUs, and costs microseconds.
+enum class Scope : std::uint8_t { gpu, system };
+
+template <Scope kScope = Scope::system>
 TUTTI_ANYWHERE std::uint64_t load_acquire(const std::uint64_t* word) {
 #ifdef __CUDA_ARCH__
   std::uint64_t value;
-  asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  if constexpr (kScope == Scope::gpu)
+    asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+  else
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
   return value;
 #else
   return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 #endif
 }
 
-TUTTI_ANYWHERE void store_release(std::uint64_t* word,
-                                  std::uint64_t value) {  // NOLINT(*-non-const-parameter)
+template <Scope kScope = Scope::system>
+TUTTI_ANYWHERE void store_release(std::uint64_t* word,  // NOLINT(*-non-const-parameter)
+                                  std::uint64_t value) {
 #ifdef __CUDA_ARCH__
-  asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+  if constexpr (kScope == Scope::gpu)
+    asm volatile("st.release.gpu.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
+  else
+    asm volatile("st.release.sys.u64 [%0], %1;" : : "l"(word), "l"(value) : "memory");
 #else
   __atomic_store_n(word, value, __ATOMIC_RELEASE);
 #endif

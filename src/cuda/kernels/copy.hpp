@@ -8,8 +8,6 @@ namespace tutti::core::cuda {
 // The two addresses lie equally far past a multiple of kWidth.
 template <int kWidth>
 TUTTI_ANYWHERE void copy_in(const Span& span, std::size_t worker, std::size_t workers) {
-  // A peer's memory is far away, so each thread has several loads under way.
-  constexpr int kLoads = 4;
   using Unit = Access<kWidth>;
   const std::size_t gap = -reinterpret_cast<std::uintptr_t>(span.to) % kWidth;
   const std::size_t head = gap < span.bytes ? gap : span.bytes;
@@ -18,13 +16,13 @@ TUTTI_ANYWHERE void copy_in(const Span& span, std::size_t worker, std::size_t wo
   auto* const to = reinterpret_cast<Unit*>(span.to + head);
   const auto* const from = reinterpret_cast<const Unit*>(clears ? nullptr : span.from + head);
   TUTTI_ROLLED
-  for (std::size_t first = worker; first < units; first += kLoads * workers) {
-    Lanes<Unit, kLoads> values{};
+  for (std::size_t first = worker; first < units; first += kLoadsAtOnce * workers) {
+    Lanes<Unit, kLoadsAtOnce> values{};
     TUTTI_UNROLLED
-    for (int index = 0; index < kLoads; ++index)
+    for (int index = 0; index < kLoadsAtOnce; ++index)
       if (!clears && first + index * workers < units) values.at[index] = from[first + index * workers];
     TUTTI_UNROLLED
-    for (int index = 0; index < kLoads; ++index)
+    for (int index = 0; index < kLoadsAtOnce; ++index)
       if (first + index * workers < units) to[first + index * workers] = values.at[index];
   }
   TUTTI_ROLLED

@@ -81,12 +81,17 @@ using FormatOf =
                        std::conditional_t<std::is_same_v<Bits, BfloatBits>, Bfloat, Narrow<Bits>>>;
 
 template <class Format, int kCount>
-TUTTI_ANYWHERE Lanes<typename Format::Lane, kCount> load_widened(const std::byte* array, std::size_t first) {
-  const auto stored = load<typename Format::Element, kCount>(array, first);
+TUTTI_ANYWHERE Lanes<typename Format::Lane, kCount> widened(
+    const Lanes<typename Format::Element, kCount>& stored) {
   Lanes<typename Format::Lane, kCount> lanes;
   TUTTI_UNROLLED
   for (int lane = 0; lane < kCount; ++lane) lanes.at[lane] = Format::widen(stored.at[lane]);
   return lanes;
+}
+
+template <class Format, int kCount>
+TUTTI_ANYWHERE Lanes<typename Format::Lane, kCount> load_widened(const std::byte* array, std::size_t first) {
+  return widened<Format>(load<typename Format::Element, kCount>(array, first));
 }
 
 template <class Format, int kCount>

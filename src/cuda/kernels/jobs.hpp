@@ -6,6 +6,12 @@
 
 #include "base/operator.hpp"
 
+#ifdef __CUDACC__
+#define TUTTI_ANYWHERE __host__ __device__ __forceinline__
+#else
+#define TUTTI_ANYWHERE inline
+#endif
+
 // NOLINTBEGIN(*-avoid-c-arrays): the members of std::array are not device functions.
 namespace tutti::core::cuda {
 

@@ -83,7 +83,21 @@ class Column {
   TUTTI_ANYWHERE void run() const {
     if constexpr (std::is_integral_v<Lane>)
       if (job_.op == Operator::avg) return average_integers<Element, kCount>(job_, first_);
-    Values total = tree();
+    finish(tree());
+  }
+
+  // The same sum of at most kSources operands, which are loaded already.
+  template <int kSources>
+  TUTTI_ANYWHERE void sum(const Lanes<Lanes<Element, kCount>, kSources>& operands) const {
+    finish(subtree<0, kSources>(operands.at));
+  }
+
+ private:
+  // The last pair is never kept.
+  static constexpr int kLevels = 5;
+  static_assert(kMostSources <= 2 << kLevels);
+
+  TUTTI_ANYWHERE void finish(Values total) const {
     if ((job_.op == Operator::avg || job_.op == Operator::wrapping_avg) && job_.finishes) divide(total);
     if (has_wide_sums() && !job_.finishes)
       write_result(job_, narrowed<Exact<Lane>>(total), first_);
@@ -91,10 +105,17 @@ class Column {
       write_result(job_, narrowed<Format>(total), first_);
   }
 
- private:
-  // The last pair is never kept.
-  static constexpr int kLevels = 5;
-  static_assert(kMostSources <= 2 << kLevels);
+  template <int kFirst, int kSources>
+  TUTTI_ANYWHERE Values subtree(const Lanes<Element, kCount>* operands) const {
+    if constexpr (kSources == 1) {
+      return widened<Format>(operands[kFirst]);
+    } else {
+      constexpr int kHalf = kSources / 2;
+      const Values left = subtree<kFirst, kHalf>(operands);
+      if (kFirst + kHalf >= job_.source_count) return left;
+      return join_with<Operator::sum>(left, subtree<kFirst + kHalf, kHalf>(operands));
+    }
+  }
 
   TUTTI_ANYWHERE bool has_wide_sums() const {
     return sizeof(Element) < sizeof(Lane) && job_.op != Operator::min && job_.op != Operator::max;
@@ -168,15 +189,65 @@ class Column {
   std::size_t first_;
 };
 
+// Column::run has one load under way at a time, which leaves the memory idle. This has kLoadsAtOnce.
+template <class Format, int kSources>
+TUTTI_ANYWHERE void sum_vectors(const ReduceJob& job, std::size_t count, std::size_t worker,
+                                std::size_t workers) {
+  using Element = typename Format::Element;
+  constexpr int kWide = kVectorBytes / sizeof(Element);
+  constexpr int kColumns = kLoadsAtOnce / kSources;
+  const std::size_t stride = workers * kWide;
+  TUTTI_ROLLED
+  for (std::size_t first = worker * kWide; first < count; first += kColumns * stride) {
+    Lanes<Lanes<Access<kVectorBytes>, kSources>, kColumns> columns{};
+    TUTTI_UNROLLED
+    for (int index = 0; index < kLoadsAtOnce; ++index) {
+      const int source = index % kSources;
+      if (const std::size_t at = first + index / kSources * stride; source < job.source_count && at < count)
+        columns.at[index / kSources].at[source] =
+            load<Access<kVectorBytes>, 1>(job.sources[source].data, at / kWide).at[0];
+    }
+    TUTTI_UNROLLED
+    for (int column = 0; column < kColumns; ++column)
+      if (const std::size_t at = first + column * stride; at < count)
+        Column<Format, kWide>(job, at).sum(
+            bits_as<Lanes<Lanes<Element, kWide>, kSources>>(columns.at[column]));
+  }
+}
+
+// Does the share of one of `workers` if it is a sum that training needs, and returns how many elements they
+// have done together.
+template <class Format>
+TUTTI_ANYWHERE std::size_t sum_quickly(const ReduceJob& job, std::size_t worker, std::size_t workers) {
+  using Element = typename Format::Element;
+  if constexpr (!std::is_same_v<typename Format::Lane, float> || sizeof(Element) == 1) {
+    return 0;
+  } else {
+    if ((job.op != Operator::sum && job.op != Operator::avg) || !job.aligned || job.partial_sources != 0 ||
+        job.source_count > kLoadsAtOnce)
+      return 0;
+    const std::size_t count = job.count - job.count % (kVectorBytes / sizeof(Element));
+    if (job.source_count <= 2)
+      sum_vectors<Format, 2>(job, count, worker, workers);
+    else if (job.source_count <= 4)
+      sum_vectors<Format, 4>(job, count, worker, workers);
+    else
+      sum_vectors<Format, kLoadsAtOnce>(job, count, worker, workers);
+    return count;
+  }
+}
+
 template <class Format>
 TUTTI_ANYWHERE void reduce(const ReduceJob& job, const Block& block) {
   using Element = typename Format::Element;
   // Sixteen lanes of unfinished sums would not fit the registers.
   constexpr int kWide = sizeof(Element) == 1 ? kVectorBytes / 2 : kVectorBytes / sizeof(Element);
   block.each_thread([&](unsigned thread) {
-    for_share<Element, kWide>(
-        job.count, job.aligned, block.worker(thread), block.workers(),
-        [&](auto width, std::size_t first) { Column<Format, decltype(width)::value>(job, first).run(); });
+    const std::size_t done = sum_quickly<Format>(job, block.worker(thread), block.workers());
+    for_share<Element, kWide>(job.count - done, job.aligned, block.worker(thread), block.workers(),
+                              [&](auto width, std::size_t first) {
+                                Column<Format, decltype(width)::value>(job, done + first).run();
+                              });
   });
 }
 

@@ -34,7 +34,7 @@ void reach_all(const Device& device, ReduceJob& job, tutti_type type) {
 }
 
 void reach_all(const Device& device, Page& page, bool counts) {
-  for (std::size_t offset = 0; Page::kHeaderBytes + offset < page.bytes;) {
+  for (std::size_t offset = 0; Page::kHeaderBytes + offset < Page::bytes_in(page.extent);) {
     auto& command = *reinterpret_cast<Command*>(&page.commands[offset]);
     void* const job = &command + 1;
     offset += command.bytes;
@@ -56,8 +56,7 @@ void reach_all(const Device& device, Page& page, bool counts) {
 void launch_interpreter(std::string_view /*name*/, const void* given, Grid grid, StreamHandle stream) {
   RunJob job = *static_cast<const RunJob*>(given);
   for (FeedJob& feed : job.feeds)
-    if (feed.blocks != 0)
-      reach(current_device(), feed.arrivals, feed.blocks * sizeof *feed.arrivals, sizeof *feed.arrivals);
+    if (feed.blocks != 0) reach(current_device(), feed.link, sizeof *feed.link, alignof(BlockLink));
   const auto resume = [run = std::make_shared<test::SimulatedRun>(job, grid)](const Device& device) {
     using enum test::SimulatedRun::State;
     const auto state = run->resume([&](Page& page, bool is_first) { reach_all(device, page, is_first); });
