@@ -23,7 +23,8 @@ target_link_libraries(gpu_core_tests PRIVATE core_suites cuda_program GTest::gte
 add_dependencies(gpu_core_tests fake_cuda)
 
 add_executable(gpu_tests kernels_test.cpp nccl_on_gpu_test.cpp cost_test.cpp failures_test.cpp
-  independence_test.cpp programs_test.cpp streams_test.cpp ${PROJECT_SOURCE_DIR}/src/cuda/command_writer.cpp)
+  independence_test.cpp interpreter_test.cpp programs_test.cpp streams_test.cpp
+  ${PROJECT_SOURCE_DIR}/src/cuda/command_writer.cpp)
 target_include_directories(gpu_tests PRIVATE $<TARGET_PROPERTY:nccl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gpu_tests PRIVATE
   cuda_program nccl_for_cuda simulated_grid test_support tutti_comm GTest::gtest_main)

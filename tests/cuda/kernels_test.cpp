@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include "collective/partial_sums.hpp"
-#include "cuda/command_writer.hpp"
 #include "plan/plan.hpp"
 #include "simulated_grid.hpp"
 #include "support/elements.hpp"
@@ -160,27 +159,6 @@ TEST(GpuKernels, GatherAndClear) {
     simulate("gather_u8", &job, grid);
     EXPECT_TRUE(found == wanted) << grid.threads << " threads";
   }
-}
-
-// Each copy is shifted against the one before, so a block needs what others have written or read.
-TEST(GpuKernels, BlocksWaitForEachOtherBetweenDependentCopies) {
-  constexpr Grid kGrid{3, 5};
-  constexpr std::size_t kBytes = 1001;
-  constexpr std::size_t kShift = 80;
-  const Bytes contents = random_elements(TUTTI_U8, kBytes, 1);
-  Bytes first = contents;
-  Bytes second(kBytes);
-  CommandWriter writer(kGrid.blocks);
-  writer.copy({second.data(), first.data(), kBytes});
-  writer.copy({first.data(), &second[kShift], kBytes - kShift});
-  FeedStatus status{};
-  BlockLink link{};
-  Page page = writer.front();
-  page.extent |= Page::kWhole;
-  SimulatedRun run({{{&page, &status, &link, kStepsPerLaunch, 0, 1, 0, kGrid.blocks}}}, kGrid);
-  while (run.resume([](Page&, bool) {}) != SimulatedRun::State::ended) continue;
-  EXPECT_TRUE(
-      std::ranges::equal(std::span(first).first(kBytes - kShift), std::span(contents).subspan(kShift)));
 }
 
 void expect_same_quantization(tutti_type type, const Bytes& row, QuantizeJob job, std::size_t skew) {
