@@ -61,7 +61,7 @@ else()
     WITHOUT ${need_own_queues} *BeyondTheCache */8 */13)
   tutti_repeat_on_gpu(GpuEach SUITES Collectives Uneven ENVIRONMENT TEST_GPUS=8 FAKE_CUDA=allocations_wait,reorders
     WITHOUT *EveryType* *BeyondTheCache */8 */13)
-  add_test(NAME GpusOnHosts.RandomPrograms COMMAND gpu_tests --gtest_filter=FakeGpu.RandomPrograms*)
+  add_test(NAME GpusOnHosts.RandomPrograms COMMAND gpu_tests --gtest_filter=Gpu.RandomPrograms*)
   set_tests_properties(GpusOnHosts.RandomPrograms PROPERTIES TIMEOUT 300 ENVIRONMENT "${on_fake};TEST_HOSTS=1+2/3")
   foreach(test ACallHasItsPlace ACallSees CallsRunAhead TheCallsOfAGroup ADeadPeer AnAbort CallsReturn
       OtherStreams AReceiveDoesNot AGroupPairsUp AStreamThatHolds)

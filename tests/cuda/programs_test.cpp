@@ -104,7 +104,7 @@ class RandomProgram {
   std::vector<Outcome> results_;
 };
 
-TEST(FakeGpu, RandomProgramsGiveTheRightWords) {
+TEST(Gpu, RandomProgramsGiveTheRightWords) {
   std::uint64_t seed =
       testing::UnitTest::GetInstance()->random_seed() * std::uint64_t{GTEST_FLAG_GET(shuffle)};
   for (const char* words : {"allocations_wait", "reorders", "no_peers", "own_queues"}) {
@@ -112,9 +112,12 @@ TEST(FakeGpu, RandomProgramsGiveTheRightWords) {
     // Threads then have a GPU each, share one, or do both.
     const int devices = std::array{8, 1, 2}[++seed % 3];
     SCOPED_TRACE(testing::Message() << words << ", seed " << seed);
-    on_ranks(3,
-             [&](Comm& comm) { RandomProgram(comm, comm.rank() % devices, seed).run(kSanitized ? 4 : 12); },
-             {.staging_bytes = seed % 2 == 0 ? kSmallStaging : 0});
+    const auto body = [&](Comm& comm) {
+      int present = 0;
+      check(tutti_cuda_device_count(&present));
+      RandomProgram(comm, comm.rank() % std::min(devices, present), seed).run(kSanitized ? 4 : 12);
+    };
+    on_ranks(3, body, {.staging_bytes = seed % 2 == 0 ? kSmallStaging : 0});
   }
 }
 
