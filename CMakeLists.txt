@@ -45,8 +45,6 @@ endif()
 if(SKBUILD)
   # A build from source may link to libraries that the loader does not search for, such as those of conda.
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-  # The newer kind of run path hides the interpreter's. conda's torch would then find the system's libstdc++ loaded.
-  add_link_options(LINKER:--disable-new-dtags)
 endif()
 
 find_package(Threads REQUIRED)

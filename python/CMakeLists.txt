@@ -10,6 +10,8 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   native/xla/calls.cpp native/xla/collectives.cpp native/xla/job.cpp native/xla/members.cpp native/xla/outcome.cpp)
 target_link_libraries(_core PRIVATE tutti)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The newer kind of run path hides the interpreter's. conda's torch would then find the system's libstdc++ loaded.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
 # jaxlib looks up every name of MPI in the extension. Those in capitals are constants.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/xla/unused_names.txt)
