@@ -24,7 +24,7 @@ constexpr int kReassuringYields = 256;
 constexpr int kReassuringYieldsInACrowd = 24;
 // In a crowd, most yields should not pay for the clock.
 constexpr int kUntimedYields = 4;
-// More than a step of a collective brings, and fewer than a sender gets out in the shortest slice.
+// More than a short step among a few ranks brings, and fewer than a sender gets out in the shortest slice.
 constexpr int kExcusingArrivals = 16;
 
 constexpr int kMostWaitsWithoutSpin = 256;

@@ -128,7 +128,10 @@ Error interrupted_while_joining(int rank) {
 }
 
 std::string Join::advice(std::span<const int> missing) const {
-  if (!join_request_.world_ranks.empty()) {
+  const bool is_subgroup = !join_request_.world_ranks.empty();
+  if (missing.empty() && (is_subgroup || !segment_.header().reaching_out.load(std::memory_order_acquire)))
+    return "none is known to be absent, so look for a process that has stalled since it came";
+  if (is_subgroup) {
     std::vector<int> in_world;
     for (const int rank : missing) in_world.push_back(join_request_.world_ranks[rank]);
     std::ranges::sort(in_world);

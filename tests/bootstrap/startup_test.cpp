@@ -137,7 +137,8 @@ TEST(Startup, NamesARankThatFreezesWhileItSpeaksForItsHost) {
       [&] { Comm(id, 2, 3, {.timeout_seconds = 2, .host = "b"}); }, 2s + kPromptly);
 }
 
-TEST(Startup, NamesARankThatFreezesAfterItHasRegistered) {
+void expect_timeout_if_registered_rank(const std::function<void()>& stalls,
+                                       const std::vector<std::string>& words) {
   const Id id = create_id();
   const Child frozen([&] {
     const core::Settings settings = core::load_settings(nullptr);
@@ -145,14 +146,21 @@ TEST(Startup, NamesARankThatFreezesAfterItHasRegistered) {
     core::Descriptor file;
     ASSERT_TRUE(eventually([&] { return static_cast<bool>(file = core::fetch_file(secret, [](int) {})); }));
     const core::Membership membership(core::Segment(file), core::describe_self(1, settings));
-    suffer(SIGSTOP);
+    stalls();
   });
   // A subgroup on one host has no meeting, and neither has this id.
   core::UniqueId local = core::UniqueId::from_id(id);
   local.meeting_place = {};
   expect_error(
-      TUTTI_TIMEOUT, {"rank 1", "is frozen"}, [&] { Comm(local.to_id(), 0, 2, {.timeout_seconds = 2}); },
-      2s + kPromptly);
+      TUTTI_TIMEOUT, words, [&] { Comm(local.to_id(), 0, 2, {.timeout_seconds = 2}); }, 2s + kPromptly);
+}
+
+TEST(Startup, NamesARankThatFreezesAfterItHasRegistered) {
+  expect_timeout_if_registered_rank([] { suffer(SIGSTOP); }, {"rank 1", "is frozen"});
+}
+
+TEST(Startup, DoesNotBlameTheSettingsForARankThatStallsAfterItHasRegistered) {
+  expect_timeout_if_registered_rank([] { std::this_thread::sleep_for(1h); }, {"has stalled"});
 }
 
 TEST(Startup, ReusesAnIdAndLeavesNothingOpen) {
