@@ -91,12 +91,16 @@ class Hearing {
     require(!ledger_.wait_until([&] { return has_any_given_up(); }, 0s), "the job failed before the fault");
   }
 
+  static void signal(pid_t victim, int number) {
+    require(kill(victim, number) == 0, "the victim was gone before the fault");
+  }
+
   void strike() {
     const pid_t target = pid_of(trial_.victim);
     switch (trial_.fault) {
-      case Fault::kill: kill(target, SIGKILL); break;
+      case Fault::kill: signal(target, SIGKILL); break;
       case Fault::stop:
-      case Fault::pause: kill(target, SIGSTOP); break;
+      case Fault::pause: signal(target, SIGSTOP); break;
       case Fault::cut: TwoHosts::cut_wire(); break;
       case Fault::absence:
       case Fault::delay:
@@ -136,6 +140,7 @@ class Hearing {
       expect(!has(rank, "wrong"), "has a wrong result");
       if (trial_.is_harmless()) {
         expect(!has(rank, "error") && has_succeeded, "has failed, though the fault was harmless");
+        expect(ledger_.find(rank, "checked").value_or("0") != "0", "has compared no result");
       } else if (rank == trial_.victim) {
         // One that is cut off can only blame the others.
         expect(trial_.fault != Fault::cut || has_succeeded, "has not ended cleanly");
@@ -172,7 +177,8 @@ class Hearing {
   // A rank that never came has no pid, and its neighbours may have been waiting for it to speak for their
   // host.
   bool names_victim_or_its_host(std::string_view text) const {
-    text.remove_prefix(text.find(": ") + 2);
+    if (const std::size_t colon = text.find(": "); colon != std::string_view::npos)
+      text.remove_prefix(colon + 2);
     std::vector<int> mates;
     for (const int rank : everyone_)
       if (trial_.host_of(rank) == trial_.host_of(trial_.victim)) mates.push_back(rank);

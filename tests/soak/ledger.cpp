@@ -19,6 +19,7 @@ Ledger::Ledger() : folder_(std::filesystem::temp_directory_path() / "tutti-soak-
     throw std::runtime_error("cannot make a ledger in " + folder_);
   // Being a writer too, it never meets the pipe's end.
   pipe_ = open((folder_ + "/ledger").c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC);
+  if (pipe_ < 0) throw std::runtime_error("cannot open the ledger in " + folder_);
 }
 
 Ledger::~Ledger() {
