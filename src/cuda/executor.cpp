@@ -8,6 +8,8 @@ constexpr int kEntered = 1;
 static_assert(kMostDeviceRanks <= kMostSources);
 static_assert(offsetof(DeviceFlags, lines) == 0 && offsetof(DeviceFlags::Line, stamp) == 0);
 
+static_assert(depth_of(Pool::exchange) >= 2);
+
 // A peer needs a release only after its next round. If it hears from this rank there, that post's launch will
 // do for both.
 bool is_awaited_at_once(const Step& step, const Cursor& cursor) {

@@ -173,6 +173,7 @@ Page* Feed::free_page() {
 void Feed::show_draft(std::uint64_t flags) {
   const Page& draft = writer_.front();
   const std::size_t bytes = draft.extent - Page::kHeaderBytes;
+  if (bytes == shown_bytes_ && flags == 0) return;
   std::memcpy(next_->commands + shown_bytes_, draft.commands + shown_bytes_, bytes - shown_bytes_);
   shown_bytes_ = bytes;
   std::atomic_ref(next_->extent).store(draft.extent | flags, std::memory_order_release);

@@ -51,7 +51,9 @@ class RandomFeed {
 
   // Returns whether it has ended.
   bool resume(SimulatedRun& run) {
-    const bool has_ended = run.resume([](Page&, bool) {}) == SimulatedRun::State::ended;
+    // Some blocks lag for longer than another takes to look at the verdict.
+    if (random_() % 40 == 0) resting_ = random_() % 7;
+    const bool has_ended = run.resume([](Page&, bool) {}, resting_) == SimulatedRun::State::ended;
     for (const auto& [signal, record] : records_)
       EXPECT_TRUE(signal > signalled || record.found == record.wanted) << "before signal " << signal;
     for (const auto& [wait, bytes] : behind_waits_)
@@ -112,6 +114,7 @@ class RandomFeed {
   std::size_t shown_ = 0;
   BlockLink link_{};
   std::uint64_t first_step_ = 0;
+  std::uint64_t resting_ = 0;
 };
 
 constexpr int kMostResumes = 10'000;
@@ -139,10 +142,10 @@ TEST(GpuKernels, BlocksRunCommandsAsIfInOrder) {
 }
 
 TEST(GpuKernels, AllBlocksGiveUpAndLaterLaunchesDoNothing) {
-  for (unsigned seed = 0; seed < 30; ++seed) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
     RandomFeed feed(seed);
     SimulatedRun run = feed.launch(0, 1);
-    ASSERT_FALSE(drive(feed, run, 1, static_cast<int>(seed)));
+    ASSERT_FALSE(drive(feed, run, 1, static_cast<int>(seed / 2)));
     feed.status.verdict = static_cast<std::uint64_t>(Verdict::give_up);
     ASSERT_TRUE(drive(feed, run, 0)) << seed;
     EXPECT_EQ(feed.status.finished, 1U) << seed;

@@ -4,6 +4,7 @@
 #include <array>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "cuda/kernels/interpreter.hpp"
 #include "cuda/kernels/rows.hpp"
@@ -30,10 +31,11 @@ SimulatedRun::SimulatedRun(const RunJob& job, Grid grid) : job_(job) {
 
 SimulatedRun::~SimulatedRun() = default;
 
-SimulatedRun::State SimulatedRun::resume(const Inspect& inspect) {
+SimulatedRun::State SimulatedRun::resume(const Inspect& inspect, std::uint64_t resting) {
   using enum Interpreter::Pause;
   State state = State::waiting;
   for (auto& block : blocks_) {
+    if (std::exchange(resting, resting / 2) % 2 != 0) continue;
     for (Interpreter::Pause pause{}; block && (pause = block->interpreter.resume()) != waiting;) {
       state = State::moved;
       if (pause == trapped) return State::trapped;

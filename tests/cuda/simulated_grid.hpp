@@ -35,7 +35,8 @@ class SimulatedRun {
   SimulatedRun& operator=(const SimulatedRun&) = delete;
   ~SimulatedRun();
 
-  State resume(const Inspect& inspect);
+  // `resting` has a bit for each of the blocks that are left, and those do not move.
+  State resume(const Inspect& inspect, std::uint64_t resting = 0);
 
  private:
   struct RunningBlock;

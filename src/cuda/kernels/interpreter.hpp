@@ -1,4 +1,4 @@
-// The body of the kernel `run`. Each block reads all commands of its feed, and moves its share of the data.
+// The body of the kernel `run`. Each block runs all commands of its feed on its share of the data.
 //
 // Only the first block, the leader, touches the host's words and pages. A GPU serves the reads of one line of
 // host memory one after another, at more than a microsecond each.
@@ -168,7 +168,7 @@ class Interpreter {
     has_moved_data_ = false;
   }
 
-  // Each of the next four takes a step, and those that return false have to be called again.
+  // meet, gather, follow_leader and let_others_pass each take a step, or return false to be called again.
 
   // All blocks wait for all.
   TUTTI_ANYWHERE bool meet() {
@@ -204,6 +204,7 @@ class Interpreter {
     const auto has_come = [&](unsigned other) {
       if (other == block_.index) return true;
       const std::uint64_t step = load_acquire<Scope::gpu>(&feed_.link->arrivals[other]) - feed_.first_step;
+      // A follower that has ended has passed every step. The leader says the same only to give up.
       return step - step_ < kMostLead || (other != 0 && step == kLastStep);
     };
     if (!block_.all_of(blocks, has_come)) return false;
