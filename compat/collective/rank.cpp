@@ -95,7 +95,9 @@ void Rank::join(Rank& through, Make make) {
 void Rank::adopt(tutti_comm* comm) {
   const std::lock_guard lock(mutex_);
   comm_ = std::make_shared<Communicator>(comm);
-  if (has_real_devices()) require_ok(tutti_comm_announce_cuda_device(comm, device_.ordinal));
+  // A rank that only takes part in a split gets no communicator.
+  if (comm != nullptr && has_real_devices())
+    require_ok(tutti_comm_announce_cuda_device(comm, device_.ordinal));
   if (aborted_.load(std::memory_order_relaxed)) comm_->abort();
   state_ = State::ready;
   changed_.notify_all();

@@ -69,6 +69,26 @@ TEST(GpuNccl, ProcessesShareOneDevice) {
   });
 }
 
+TEST(GpuNccl, ARankMayStayOutOfASplitOrAShrink) {
+  on_nccl_processes(3, [](int rank, ncclComm_t comm, const CudaStream& stream) {
+    std::array<ncclComm_t, 2> parts{};
+    EXPECT_NCCL(ncclCommSplit(comm, rank == 2 ? NCCL_SPLIT_NOCOLOR : 7, 0, parts.data(), nullptr));
+    int excluded = 2;
+    if (rank == excluded) {
+      EXPECT_EQ(parts[0], nullptr);
+      return;
+    }
+    EXPECT_NCCL(ncclCommShrink(comm, &excluded, 1, &parts[1], nullptr, NCCL_SHRINK_DEFAULT));
+    for (ncclComm_t part : parts) {
+      const DeviceWords values(stream, words_of(rank, 1001));
+      EXPECT_NCCL(
+          ncclAllReduce(values.data(), values.data(), 1001, ncclUint32, ncclSum, part, handle_of(stream)));
+      EXPECT_TRUE(same(values.read(), sums_of(2, 1001)));
+      EXPECT_NCCL(ncclCommDestroy(part));
+    }
+  });
+}
+
 TEST(GpuNccl, WhatIsNotOfferedIsRefused) {
   on_nccl_processes(1, [](int, ncclComm_t comm, const CudaStream& stream) {
     const DeviceWords values(stream, Words(4));

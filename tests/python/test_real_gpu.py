@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 import tutticcl
 from conftest import SOURCE, run, run_script
 from every_call import every_array_call, every_torch_call
@@ -20,6 +21,7 @@ from routed_tokens import EXPERTS, HIDDEN, TOP_K, tokens_of
 from torch.distributed import pipelining
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FullyShardedDataParallel
 from torch.distributed.tensor import parallel
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
@@ -33,6 +35,12 @@ pytestmark = pytest.mark.skipif(
 
 # More than the staging holds.
 LONG = 9_000_001
+NCCL = Path(tutticcl.__file__).parent / "lib/tutti/cuda/lib/libnccl.so.2"
+BACKEND = "nccl" if os.environ.get("LD_PRELOAD") == str(NCCL) else "tutti"
+
+
+def on_either_backend(body):
+    return pytest.mark.either_backend(on_ranks(3, backend=BACKEND)(body))
 
 
 def gpu_batch(*which):
@@ -80,7 +88,7 @@ def test_the_example_for_cupy():
     assert printed.stdout == "average 1.0\n"
 
 
-@on_ranks(3)
+@on_either_backend
 def test_calls_have_their_place_in_a_busy_stream(rank):
     after, before = (rank + 1) % 3, (rank - 1) % 3
     source = values(rank, LONG).cuda()
@@ -110,7 +118,7 @@ def test_a_tensor_that_is_dropped_is_not_reused_during_its_call(rank):
 
 
 @pytest.mark.parametrize(("hook", "tolerance"), [(None, 1e-6), (default_hooks.fp16_compress_hook, 1e-3)])
-@on_ranks(3)
+@on_either_backend
 def test_ddp(rank, hook, tolerance):
     reference = network().cuda()
     model = copy.deepcopy(reference) if rank == 0 else network().cuda()
@@ -121,14 +129,14 @@ def test_ddp(rank, hook, tolerance):
     assert_same_weights(model, train(reference, data=gpu_batch), atol=tolerance, rtol=0)
 
 
-@on_ranks(3)
+@on_either_backend
 def test_fsdp2(rank):
     mesh, reference = gpu_mesh(), network().cuda()
     model = train(sharded(copy.deepcopy(reference), mesh), rank, 3, data=gpu_batch)
     assert_same_weights(model, train(reference, data=gpu_batch))
 
 
-@on_ranks(3)
+@on_either_backend
 def test_tensor_parallel(rank):
     mesh, reference = gpu_mesh(), network().cuda()
     plan = {"0": parallel.ColwiseParallel(), "2": parallel.RowwiseParallel()}
@@ -138,7 +146,7 @@ def test_tensor_parallel(rank):
     assert_same_weights(model, train(reference, data=gpu_batch))
 
 
-@on_ranks(3)
+@on_either_backend
 def test_pipelining(rank):
     reference, target = network().cuda(), values(0, 24, 5).cuda()
     part = copy.deepcopy(reference[2 * rank : 2 * rank + 2])
@@ -149,7 +157,7 @@ def test_pipelining(rank):
     assert_close(part[0].weight.grad, reference[2 * rank].weight.grad)
 
 
-@on_ranks(3)
+@on_either_backend
 def test_objects_and_subgroups(rank):
     gathered = [None] * 3
     dist.all_gather_object(gathered, "x" * rank)
@@ -158,6 +166,56 @@ def test_objects_and_subgroups(rank):
     if rank != 1:
         dist.all_reduce(tensor, group=pair)
         assert torch.equal(tensor.cpu(), values(0, 1001) + values(2, 1001))
+
+
+@on_either_backend
+def test_synchronized_batch_norm(rank):
+    reference = torch.nn.Sequential(torch.nn.Linear(7, 7), torch.nn.BatchNorm1d(7), network()).cuda()
+    model = torch.nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(reference))
+    train(DistributedDataParallel(model, [0]), rank, 3, data=gpu_batch)
+    assert_same_weights(model, train(reference, data=gpu_batch), atol=1e-5, rtol=0)
+
+
+@on_either_backend
+def test_fsdp1(rank):
+    reference = network().cuda()
+    model = FullyShardedDataParallel(copy.deepcopy(reference), device_id=0)
+    train(model, rank, 3, data=gpu_batch)
+    with FullyShardedDataParallel.summon_full_params(model):
+        assert_same_weights(model, train(reference, data=gpu_batch))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@on_either_backend
+def test_compiled_collectives(rank):
+    def exchange(x):
+        return functional.all_gather_tensor(
+            functional.all_reduce(2 * x, "sum", dist.group.WORLD), 0, dist.group.WORLD
+        )
+
+    got = torch.compile(exchange, backend="aot_eager", fullgraph=True)(values(rank, 1001).cuda())
+    assert torch.equal(got.cpu(), sum(2 * values(r, 1001) for r in range(3)).repeat(3))
+
+
+def test_torchs_nccl_backend_on_our_library():
+    again = sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "either_backend", __file__
+    run(*again, LD_PRELOAD=str(NCCL))
+
+
+@pytest.mark.parametrize("backend", ["tutti", "nccl"])
+def test_a_group_that_is_bound_to_its_device_splits(backend):
+    script = f"""
+        import torch, torch.distributed as dist
+
+        dist.init_process_group("{backend}", device_id=torch.device("cuda", 0))
+        pair, tensor = dist.new_group([0, 2]), torch.full([5], dist.get_rank() + 1, device="cuda")
+        if dist.get_rank() != 1:
+            dist.all_reduce(tensor, group=pair)
+            assert tensor.tolist() == [4] * 5
+        dist.barrier()
+        dist.destroy_process_group()
+        """
+    run_script(script, 3, LD_PRELOAD=str(NCCL))
 
 
 @on_ranks(2)
