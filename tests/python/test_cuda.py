@@ -12,7 +12,7 @@ import torch.distributed as dist
 import tutticcl
 from every_call import every_torch_call
 from fake_gpu import to_gpu
-from torch_jobs import needs_torch, on_ranks, run_job, values, wait_for_files
+from torch_jobs import TORCH, needs_torch, on_ranks, run_job, values, wait_for_files
 
 # A send of so many elements waits for its receive.
 LONG = 700_001
@@ -30,6 +30,28 @@ def test_every_call_gives_the_bits_of_the_cpu(hosts):
         assert every_torch_call(rank, to_gpu) == every_torch_call(rank, torch.clone)
 
     run_job(body, 3, hosts=hosts)
+
+
+@pytest.mark.parametrize("backend", ["tutti", pytest.param("cpu:gloo,cuda:tutti", marks=needs_torch(2, 14))])
+def test_a_group_may_be_bound_to_its_device(backend, monkeypatch):
+    def body(comm):
+        store, device = f"file://{Path.cwd()}/store", fake_gpu.DEVICE
+        dist.init_process_group(backend, store, world_size=3, rank=comm.rank, device_id=device)
+        assert dist.group.WORLD.bound_device_id == device
+        pairs = [dist.new_group([0, 2])]
+        if backend == "tutti" and TORCH >= (2, 11):
+            pairs.append(dist.split_group(split_ranks=[[0, 2]]))
+        for pair in pairs if comm.rank != 1 else ():
+            assert pair.bound_device_id == device
+            dist.all_reduce(tensor := values(comm.rank, 5), group=pair)
+            assert torch.equal(tensor, values(0, 5) + values(2, 5))
+        comm.barrier()
+        dist.destroy_process_group()
+
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device("cuda"))
+    tutticcl.spawn(body, 3, timeout=60)
 
 
 @on_ranks(2)

@@ -208,10 +208,12 @@ def test_a_group_that_is_bound_to_its_device_splits(backend):
         import torch, torch.distributed as dist
 
         dist.init_process_group("{backend}", device_id=torch.device("cuda", 0))
-        pair, tensor = dist.new_group([0, 2]), torch.full([5], dist.get_rank() + 1, device="cuda")
-        if dist.get_rank() != 1:
-            dist.all_reduce(tensor, group=pair)
-            assert tensor.tolist() == [4] * 5
+        for pair in (dist.new_group([0, 2]), dist.split_group(split_ranks=[[0, 2]])):
+            if dist.get_rank() != 1:
+                model = torch.nn.Linear(1, 1).cuda()
+                ddp = torch.nn.parallel.DistributedDataParallel(model, [0], process_group=pair)
+                ddp(torch.full([1], dist.get_rank() + 1.0, device="cuda")).backward()
+                assert model.weight.grad.item() == 2
         dist.barrier()
         dist.destroy_process_group()
         """

@@ -120,11 +120,12 @@ class GroupRequest(NamedTuple):
     name: Any
     description: Any
     enable_reconfigure: Any
+    bound_device: Any
 
 
 def request_for_group() -> GroupRequest:
     names = "timeout", "global_ranks_in_group", "backend_config", "pg", "device", "backend_type"
-    more = "group_name", "group_desc", "enable_reconfigure"
+    more = "group_name", "group_desc", "enable_reconfigure", "device_id"
     return GroupRequest(*map(locals_of("_new_process_group_helper").get, (*names, *more)))
 
 

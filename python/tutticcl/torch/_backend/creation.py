@@ -45,7 +45,7 @@ def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any)
     elif not request.enable_reconfigure:
         membership.connect()
     if not is_mixed:
-        return ProcessGroup._of(membership)
+        return ProcessGroup._of(membership, request.bound_device)
     backend = Backend(membership).enter_plain_group()
     if all(part is not None for part in (request.group, request.device, request.backend_type)):
         # A group keeps the first backend of a type. So torch's wrapper for debugging, which would compare

@@ -99,6 +99,12 @@ class Management:
     def _set_sequence_number_for_group(self) -> None:
         """Every group counts from zero."""
 
+    def eager_connect_single_device(self, device: torch.device) -> None:
+        """Does nothing, since a group connects when it is made."""
+
+    def perform_nocolor_split(self, device: torch.device) -> None:
+        """Does nothing, since the members of a new group wait only for each other."""
+
     def get_error(self) -> Any:
         """Returns the group's state as one of torch's `ErrorType` values.
 

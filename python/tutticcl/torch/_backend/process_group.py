@@ -149,9 +149,11 @@ class ProcessGroup(Collectives, Management, Hooks, dist.ProcessGroup):  # type: 
         self._assemble(membership if enable_reconfigure else membership.connect())
 
     @classmethod
-    def _of(cls, membership: Membership) -> ProcessGroup:
+    def _of(cls, membership: Membership, bound_device: torch.device | None = None) -> ProcessGroup:
         group = cls.__new__(cls)
         group._assemble(membership)
+        if bound_device is not None:
+            group.bound_device_id = bound_device
         return group
 
     def _assemble(self, membership: Membership) -> None:
@@ -310,7 +312,7 @@ def _wrap_shrinking() -> None:
             membership.rename(
                 name, "default:shrunken" if is_world else f"{facts['original_group_name']}:shrunk"
             )
-            return ProcessGroup._of(membership)
+            return ProcessGroup._of(membership, facts.get("bound_device_id"))
 
         return create_shrunk_group
 
