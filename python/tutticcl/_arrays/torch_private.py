@@ -149,9 +149,19 @@ def replace_methods_that_give_backends(register: object, set_default: object) ->
     c10d.ProcessGroup._register_backend, c10d.ProcessGroup._set_default_backend = register, set_default
 
 
+@functools.cache
+def can_subclass_backend() -> bool:
+    """True from torch 2.14."""
+    try:
+        type("Probe", (c10d.Backend,), {})(0, 1)
+    except TypeError:
+        return False
+    return True
+
+
 def backend_options(timeout: object) -> Any:
-    """Older versions of torch have no names and ranks in theirs, and their C++ code does not ask for it."""
-    if hasattr(c10d.Backend.Options, "global_ranks_in_group"):
+    """Older versions of torch never ask for it from C++, and `split_group` could not copy their own class."""
+    if can_subclass_backend():
         return c10d.Backend.Options("tutti", timeout)
     return SimpleNamespace(backend="tutti", _timeout=timeout)
 

@@ -9,10 +9,10 @@ import torch
 import torch.distributed as dist
 
 from ..._arrays import torch_private as private
-from ..._arrays.torch_private import Store
+from ..._arrays.torch_private import Store, can_subclass_backend
 from ..._errors import UnsupportedError
 from .membership import Membership, Settings
-from .process_group import Backend, ProcessGroup, can_subclass_backend
+from .process_group import Backend, ProcessGroup
 
 
 def create(store: Store, rank: int, size: int, timeout: timedelta, options: Any) -> Any:

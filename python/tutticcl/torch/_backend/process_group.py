@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 from ..._arrays import torch_private as private
-from ..._arrays.torch_private import Store, c10d
+from ..._arrays.torch_private import Store, c10d, can_subclass_backend
 from ..._comm.communicator import Communicator
 from ..._comm.options import Options
 from ..._errors import InvalidArgumentError, UnsupportedError
@@ -23,16 +23,6 @@ from .native_calls import try_native_calls_first
 from .reconfiguration import Reconfiguration
 from .stream_work import StreamWork
 from .work import Finished, Outcome, Work
-
-
-@functools.cache
-def can_subclass_backend() -> bool:
-    """True from torch 2.14."""
-    try:
-        type("Probe", (c10d.Backend,), {})(0, 1)
-    except TypeError:
-        return False
-    return True
 
 
 class Backend(Collectives, Management, c10d.Backend):  # type: ignore[misc]
