@@ -12,7 +12,7 @@ extern "C" {
  * @defgroup cuda CUDA
  *
  * The header `<tutti/cuda.h>` runs calls on device memory and CUDA streams. It includes no header of CUDA's.
- * Functions that need a GPU return `TUTTI_UNSUPPORTED` where there is none. This code has never run on a GPU.
+ * Functions that need a GPU return `TUTTI_UNSUPPORTED` where there is none. No job has used several GPUs.
  *
  * A call launches one kernel and returns, whether or not its peers have made their calls. The kernel waits
  * for the peers, so a call holds up its own stream and no other. A send that is larger than a 192nd of

@@ -121,7 +121,7 @@ class Exchange:
     They divide the first `shared_ranks` ranks evenly among themselves, and those ranks hold no other expert.
 
     With `device`, the rows lie on that GPU. Give its number, a name such as `"cuda:0"`, or a framework's
-    device. Ids, masks and weights may still lie on the host. This has never run on a GPU.
+    device. Ids, masks and weights may still lie on the host.
     """
 
     def __init__(
