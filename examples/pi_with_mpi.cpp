@@ -2,7 +2,7 @@
 // collectives on Tutti.
 //
 //   mpicxx examples/pi_with_mpi.cpp -o pi
-//   mpirun -n 4 tutti mpi -- ./pi
+//   mpirun -n 2 tutti mpi -- ./pi
 #include <mpi.h>
 
 #include <cstdio>

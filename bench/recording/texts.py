@@ -164,21 +164,14 @@ def experts_table() -> str:
 
 
 def selection_table() -> str:
-    def listed(name: str, form: str) -> str:
-        return ", ".join(form.format(value) for value in RUN[f"selection/{name}"])
+    def spread(name: str, form: str) -> str:
+        return " to ".join(form.format(end(RUN[f"selection/{name}"])) for end in (min, max))
 
     rows = (
-        [
-            title,
-            listed(f"{name}/worst", "{:.2f}"),
-            listed(f"{name}/error", "{:.0f}%"),
-            listed(f"{name}/far", "{:.0f}%"),
-        ]
-        for title, name in (("Built-in costs", "no table"), ("A table from the run before", "table"))
+        [title, spread(f"{name}/worst", "{:.2f}"), spread(f"{name}/error", "{:.0f}%")]
+        for title, name in (("Built-in costs", "no table"), ("A tuning table", "table"))
     )
-    return table(
-        ["In each repeat", "Worst choice over the best", "The simulator's median error", "Far cores"], rows
-    )
+    return table(["Choosing by", "Worst choice over the best", "The simulator's median error"], rows)
 
 
 def slowest_over_fp32(*kinds: str) -> str:

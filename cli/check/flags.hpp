@@ -14,7 +14,7 @@ inline void add_topology(CLI::App& command, ScenarioOptions& options, CLI::Optio
               "The number of ranks, all on one host (default for one call: 2)")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(between(1, core::kMaxLocalRanks));
+      ->check(between(1, core::kMaxLocalRanks, "; larger jobs need several hosts, as in --hosts 128x8"));
   group
       .option("--hosts", "LAYOUT", options.hosts,
               "The number of ranks on each host: 3+1 is two hosts, 128x8 is 128 hosts of eight ranks, and "

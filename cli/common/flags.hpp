@@ -67,11 +67,11 @@ inline CLI::Validator byte_size() {
 }
 
 template <class Number>
-CLI::Validator between(Number least, Number most) {
+CLI::Validator between(Number least, Number most, const char* advice = "") {
   const auto test = [=](std::string& text) -> std::string {
     if (CLI::Range(least, most)(text).empty()) return "";
-    return fmt::format("'{}' is not a {}number from {} to {}", text,
-                       std::is_integral_v<Number> ? "whole " : "", least, most);
+    return fmt::format("'{}' is not a {}number from {} to {}{}", text,
+                       std::is_integral_v<Number> ? "whole " : "", least, most, advice);
   };
   return {test, ""};
 }

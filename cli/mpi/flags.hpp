@@ -12,7 +12,7 @@ inline Subcommand add_mpi(CLI::App& app, CommandLine& line) {
       {.usages = {"[OPTIONS] -- PROGRAM [ARG...]", "--library"},
        .details =
            {"Put it between mpirun and the program. It preloads a library, so the program is not rebuilt."},
-       .examples = {"mpirun -n 4 tutti mpi -- ./solver input.dat"}});
+       .examples = {"mpirun -n 2 tutti mpi -- ./solver input.dat"}});
   CLI::Option* program = OptionGroup(command, "Arguments")
                              .option("program", "PROGRAM", "The MPI program, followed by its arguments");
   const OptionGroup output(command, kOutputGroup);

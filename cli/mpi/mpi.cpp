@@ -79,7 +79,7 @@ int run_mpi(const MpiOptions& options) {
     return kSuccess;
   }
   if (options.command.empty())
-    core::fail(TUTTI_INVALID_ARGUMENT, "name a program, as in: mpirun -n 4 tutti mpi -- ./solver");
+    core::fail(TUTTI_INVALID_ARGUMENT, "name a program, as in: mpirun -n 2 tutti mpi -- ./solver");
   if (library.string().find_first_of(":;") != std::string::npos)
     core::fail(TUTTI_UNSUPPORTED,
                "the loader cannot preload {}; move Tutti to a path without a colon or a semicolon",

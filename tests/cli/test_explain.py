@@ -167,3 +167,7 @@ def test_names_a_misspelt_variable_and_keeps_any_bytes_in_json():
         "value": '"\ufffd',
         "effect": "nothing: Tutti does not read it; did you mean TUTTI_ALGO?",
     } in found["settings"]
+
+
+def test_too_many_ranks_for_a_host_lead_to_the_option_for_hosts():
+    assert "--hosts 128x8" in shell("tutti explain all_reduce -n 1024", 2).stderr
