@@ -156,11 +156,11 @@ void report_expert_heading(const ExpertBenchOptions& options, tutti_type type, i
 void report_expert_row(int tokens, std::size_t bytes, double microseconds, std::uint64_t wrong) {
   const double per_token = microseconds / tokens;
   const double rate = static_cast<double>(bytes) / microseconds / 1e3;
-  record_result({{"tokens", tokens},
-                 {"time_us", microseconds},
-                 {"us_per_token", per_token},
-                 {"rows_gbs", rate},
-                 {"wrong", wrong}});
+  record_in("results", {{"tokens", tokens},
+                        {"time_us", microseconds},
+                        {"us_per_token", per_token},
+                        {"rows_gbs", rate},
+                        {"wrong", wrong}});
   print_text(
       fmt::format("{:>10}{:>13.1f}{:>13.2f}{:>12.2f}{:>8}\n", tokens, microseconds, per_token, rate, wrong));
 }
@@ -177,11 +177,11 @@ void report_decode_row(const DecodeBenchOptions& options, int ranks, double micr
   const double per_call = microseconds_per_token / options.calls;
   const double milliseconds = microseconds_per_token / 1e3;
   const double rate = 1e6 / microseconds_per_token;
-  record_result({{"ranks", ranks},
-                 {"us_per_call", per_call},
-                 {"ms_per_token", milliseconds},
-                 {"most_tokens_per_second", rate},
-                 {"wrong", wrong}});
+  record_in("results", {{"ranks", ranks},
+                        {"us_per_call", per_call},
+                        {"ms_per_token", milliseconds},
+                        {"most_tokens_per_second", rate},
+                        {"wrong", wrong}});
   print_text(
       fmt::format("{:>8}{:>12.2f}{:>12.3f}{:>16.0f}{:>8}\n", ranks, per_call, milliseconds, rate, wrong));
 }

@@ -37,11 +37,11 @@ void print_algorithms(const Json& report) {
   fmt::print("{:<20}{:<18}{}\n", "family", "slices", "keeps the fixed order of sums on");
   for (const Json& row : report["algorithms"]) {
     const auto orderly = row["keeps_order_on_ranks"].get<std::vector<int>>();
-    fmt::print(
-        "{:<20}{:<18}{}2 to {}{}\n", row["family"].get<std::string>(), row["slices"].get<std::string>(),
-        std::ssize(orderly) == kMostListedRanks - 1 ? ""
-                                                    : fmt::format("{} ranks, of ", fmt::join(orderly, ", ")),
-        kMostListedRanks, std::ssize(orderly) == kMostListedRanks - 1 ? " ranks" : "");
+    const std::string ranks =
+        std::ssize(orderly) == kMostListedRanks - 1
+            ? fmt::format("2 to {} ranks", kMostListedRanks)
+            : fmt::format("{} ranks, of 2 to {}", fmt::join(orderly, ", "), kMostListedRanks);
+    fmt::print("{:<20}{:<18}{}\n", row["family"].get<std::string>(), row["slices"].get<std::string>(), ranks);
   }
   fmt::print(
       "\nName one for each level, as in mesh+ring, and add any of /line, /staged, /window, /domains, "
@@ -132,8 +132,7 @@ int check_exchange(const CheckOptions& options) {
       progress.show("proving dispatch and combine on " + describe(topology));
       const ExchangeVerdict verdict = prove_exchange(topology);
       if (verdict.refutation) throw Refuted(*verdict.refutation);
-      const Json subject{{"topology", describe(topology)}, {"schedules", verdict.schedules}};
-      record({{"subjects", Json::array({subject})}});
+      record_in("subjects", {{"topology", describe(topology)}, {"schedules", verdict.schedules}});
       progress.print(fmt::format("proved: dispatch and combine on {}, in {} orders of sends and receives\n",
                                  describe(topology), verdict.schedules));
     }

@@ -103,7 +103,7 @@ class FullProof {
       const Json subject{{"topology", name},
                          {"proved", proved_[reported_]},
                          {"only", only.empty() ? Json() : Json(algorithm)}};
-      record({{"subjects", Json::array({subject})}});
+      record_in("subjects", subject);
       progress_.print(fmt::format("{:<32}{:>6} plans proved{}\n", name, proved_[reported_],
                                   only.empty() ? "" : fmt::format(" ({} only)", algorithm)));
     }

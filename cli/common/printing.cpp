@@ -53,7 +53,7 @@ void record(const Json& facts) {
   }
 }
 
-void record_result(const Json& row) { record({{"results", Json::array({row})}}); }
+void record_in(const char* list, const Json& item) { record({{list, Json::array({item})}}); }
 
 void publish(const Json& report, void (*print)(const Json&)) { document ? record(report) : print(report); }
 

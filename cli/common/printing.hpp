@@ -16,8 +16,8 @@ bool reports_json();
 void print_text(std::string_view text);
 // Adds the members of an object to the JSON document, if there is one. Lists grow, and other values replace.
 void record(const Json& facts);
-// Adds a row to the list "results".
-void record_result(const Json& row);
+// Adds an item to one of its lists.
+void record_in(const char* list, const Json& item);
 // Records a whole report, or prints it as text.
 void publish(const Json& report, void (*print)(const Json&));
 

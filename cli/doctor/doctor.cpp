@@ -62,8 +62,7 @@ void Findings::begin(const char* name, std::string_view heading) {
 }
 
 void Findings::add(std::string_view subject, std::string_view finding) const {
-  const Json entry{{"subject", subject}, {"finding", finding}};
-  record({{section, Json::array({entry})}});
+  record_in(section, {{"subject", subject}, {"finding", finding}});
   print_text(fmt::format(
       "  {}\n", core::trim(core::printable(fmt::format("{:<22} {}", subject, finding), kLongestFinding))));
 }

@@ -212,13 +212,13 @@ class TableMaker {
         wrong.push_back(result.candidate->name);
         say(fmt::format("  {} gave a wrong result\n", result.candidate->name));
       }
-    record_result({{"collective", meaning_of(task.collective).name},
-                   {"size", task.bytes()},
-                   {"now_us", now},
-                   {"best_us", time_of(passes, best)},
-                   {"ratio", losses_.back()},
-                   {"best", candidates[best].candidate->name},
-                   {"wrong_plans", wrong}});
+    record_in("results", {{"collective", meaning_of(task.collective).name},
+                          {"size", task.bytes()},
+                          {"now_us", now},
+                          {"best_us", time_of(passes, best)},
+                          {"ratio", losses_.back()},
+                          {"best", candidates[best].candidate->name},
+                          {"wrong_plans", wrong}});
   }
 
   void say(const std::string& text) {

@@ -55,7 +55,7 @@ class Pattern {
 
 namespace {
 
-// ProgressLine bars end their lines with a bare return.
+// Progress bars end their lines with a bare return.
 std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {

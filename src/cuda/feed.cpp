@@ -49,8 +49,9 @@ class Feed::Cancellation final : public Operation {
 
 std::shared_ptr<Feed> Feed::open(const Queue& queue, const CallContext& comm, Mode mode, unsigned blocks,
                                  int writers, std::vector<Page*>& pages) {
-  auto* const feed = new Feed(queue, comm, mode, blocks, writers, std::span(pages).last(kLeastPages));
-  pages.resize(pages.size() - kLeastPages);
+  auto* const feed =
+      new Feed(queue, comm, mode, blocks, writers, std::span(pages).last(CommandPages::kLeastPerFeed));
+  pages.resize(pages.size() - CommandPages::kLeastPerFeed);
   return {feed, drop};
 }
 

@@ -21,9 +21,8 @@ class Feed {
     // The same, but the host does the waiting, since the stream has other calls' commands to run meanwhile.
     in_parts_without_waits,
   };
-  static constexpr std::size_t kLeastPages = CommandPages::kLeastPerFeed;
 
-  // Takes the last kLeastPages of `pages`. It ends once so many writers have left.
+  // Takes the last kLeastPerFeed of `pages`. It ends once so many writers have left.
   static std::shared_ptr<Feed> open(const Queue& queue, const CallContext& comm, Mode mode, unsigned blocks,
                                     int writers, std::vector<Page*>& pages);
   // For up to kMostFeeds of one stream whose mode is at_once. It needs the GPU's Scope.

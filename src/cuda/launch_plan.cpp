@@ -39,13 +39,13 @@ void LaunchPlan::add(StreamCall& call, const Queue& queue) {
 }
 
 bool LaunchPlan::take_pages() {
-  constexpr std::size_t kMostInAGroup = CommandPages::kReserved / Feed::kLeastPages;
+  constexpr std::size_t kMostInAGroup = CommandPages::kReserved / CommandPages::kLeastPerFeed;
   for (auto& [gpu, plan] : gpus_) {
     if (plan.feeds > kMostInAGroup)
       fail(TUTTI_UNSUPPORTED,
            "a group may use at most {} pairs of communicator and stream on one GPU; split it",
            kMostInAGroup / 2);
-    plan.pages = gpu->pages().take(plan.feeds * Feed::kLeastPages);
+    plan.pages = gpu->pages().take(plan.feeds * CommandPages::kLeastPerFeed);
     if (plan.pages.empty()) return false;
   }
   return true;
